@@ -1,0 +1,79 @@
+/* Reads an ONNX file into the IR. */
+#ifndef FRONTEND_FRONTEND_H
+#define FRONTEND_FRONTEND_H
+
+#include "ir/graph.h"
+
+/* Fixes an input's whole shape. */
+struct shape_option {
+    const char *input;
+    int rank;
+    int64_t dims[MAX_RANK];
+};
+
+/* Gives a named dimension its range; min == max makes it static. */
+struct dim_option {
+    const char *name;
+    int64_t min;
+    int64_t typical;
+    int64_t max;
+};
+
+/* A dense tensor in host memory. */
+struct host_tensor {
+    const char *name;
+    enum dtype type;
+    int rank;
+    int64_t dims[MAX_RANK];
+    const void *data;
+};
+
+struct frontend_options {
+    LIST(struct shape_option) shapes;
+    LIST(struct dim_option) dims;
+    LIST(struct host_tensor) bindings; /* inputs that become constants */
+    LIST(const char *) outputs;        /* if any, the tensors to compute instead of the model's */
+};
+
+struct frontend_report {
+    /* After a failure: an input that decides the graph's structure and so must be bound. */
+    const char *input_to_bind;
+};
+
+/* Fills an empty graph. Messages do not name the file: the caller does. `report` may be NULL. */
+bool frontend_load(struct graph *g, const char *path, const struct frontend_options *options,
+                   struct frontend_report *report, struct error *err);
+
+/* A model's interface and operators, readable even when it cannot be compiled. */
+struct port_summary {
+    const char *name;
+    const char *type;  /* such as "f32" */
+    int rank;          /* -1 if the model does not say */
+    const char **dims; /* a number, a name, or "?" */
+};
+
+struct operator_summary {
+    const char *name; /* with its domain in front, unless that is the default */
+    int count;
+    bool supported;
+};
+
+struct model_summary {
+    const char *producer;
+    int64_t opset;
+    int64_t weight_bytes;
+    LIST(struct port_summary) inputs; /* without initialisers */
+    LIST(struct port_summary) outputs;
+    LIST(struct operator_summary) operators;
+};
+
+bool frontend_summarise(struct arena *arena, const char *path, struct model_summary *summary,
+                        struct error *err);
+
+/* Single tensors in ONNX's .pb form. */
+bool frontend_read_tensor(struct arena *arena, const char *path, struct host_tensor *tensor,
+                          struct error *err);
+const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor *tensor,
+                                   size_t *size);
+
+#endif

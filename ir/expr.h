@@ -1,0 +1,185 @@
+/* One expression language for dimensions, indices and arithmetic.
+ *
+ * Expressions are immutable and hash-consed: equal pointers mean equal expressions. They simplify
+ * as they are built. Index arithmetic is exact and kept as a sum of products, so that equal
+ * polynomials are one expression. Float arithmetic is never reassociated. */
+#ifndef IR_EXPR_H
+#define IR_EXPR_H
+
+#include "ir/arena.h"
+#include "ir/dtype.h"
+
+struct graph;
+struct value;
+
+enum expr_op {
+    OP_CONST,
+    OP_VAR,    /* a node's axis: 0 <= var < extent */
+    OP_SYMBOL, /* a size that is known only when the model runs */
+    OP_ACC,    /* the finished result of one of the node's accumulators */
+    OP_LOAD,   /* one argument for each dimension of `source` */
+    OP_CAST,
+    /* A load may be out of range in the side not taken, if the condition compares indices. */
+    OP_SELECT,
+    /* (x, limit): x, if 0 <= x < limit. Otherwise 0, and the run fails with fault `number`. */
+    OP_CHECKED,
+
+    /* Two operands of one type; ADD and MUL of indices hold any number. Integers wrap. Integer
+     * division by zero gives an unspecified value and never traps. */
+    OP_ADD,
+    OP_SUB,
+    OP_MUL,
+    OP_DIV,       /* integers truncate */
+    OP_REM,       /* has the dividend's sign */
+    OP_FLOOR_DIV, /* integers only */
+    OP_FLOOR_MOD, /* integers only; has the divisor's sign */
+    OP_MIN,       /* MIN and MAX pass a NaN on */
+    OP_MAX,
+    OP_POW, /* floats only */
+    OP_AND, /* AND, OR, XOR and NOT are logical on bool and bitwise on integers */
+    OP_OR,
+    OP_XOR,
+    OP_SHIFT_LEFT, /* unsigned only; shifting by the width or more gives 0 */
+    OP_SHIFT_RIGHT,
+    OP_LESS,
+    OP_LESS_EQUAL,
+    OP_EQUAL,
+
+    /* One operand; floats only from FLOOR on. */
+    OP_NOT,
+    OP_NEG,
+    OP_ABS,
+    OP_FLOOR,
+    OP_CEIL,
+    OP_ROUND, /* halves go to the even neighbour */
+    OP_SQRT,
+    OP_EXP,
+    OP_EXPM1,
+    OP_LOG,
+    OP_LOG1P,
+    OP_ERF,
+    OP_SIN,
+    OP_COS,
+    OP_TAN,
+    OP_ASIN,
+    OP_ACOS,
+    OP_ATAN,
+    OP_SINH,
+    OP_COSH,
+    OP_TANH,
+    OP_ASINH,
+    OP_ACOSH,
+    OP_ATANH,
+    OP_COUNT
+};
+
+/* What an expression contains, itself included. */
+enum {
+    HAS_SYMBOL = 1,
+    HAS_ACC = 2,
+    HAS_LOAD = 4,
+    HAS_CHECK = 8,
+    HAS_FLOAT = 16
+};
+
+typedef const struct expr_node *expr;
+
+struct expr_node {
+    enum expr_op op;
+    enum dtype type;
+    union scalar constant; /* CONST */
+    int number;            /* VAR, SYMBOL, ACC, CHECKED */
+    expr extent;           /* VAR */
+    struct value *source;  /* LOAD */
+    int count;
+    const expr *args;
+
+    /* Derived from the above. */
+    int id;        /* counts up from 0 in a graph; arguments have lower ids */
+    int depth;     /* of the longest chain of arguments */
+    unsigned has;  /* HAS_* */
+    uint64_t vars; /* var_bit() of every variable inside */
+    int64_t min;   /* bounds of an integer; INT64_MIN and INT64_MAX stand for none */
+    int64_t max;
+};
+
+static inline uint64_t var_bit(int number)
+{
+    return UINT64_C(1) << (number < 63 ? number : 63);
+}
+
+/* The lower-case name that the text form uses, such as "floor_div". */
+const char *op_name(enum expr_op op);
+/* Applies an operator from OP_ADD on to operands of `type`. Unary ones ignore `b`. */
+union scalar op_apply(enum expr_op op, enum dtype type, union scalar a, union scalar b);
+
+/* Leaves. */
+expr expr_const(struct graph *g, enum dtype type, union scalar x);
+expr expr_index(struct graph *g, int64_t x);
+expr expr_bool(struct graph *g, bool x);
+/* `x` converted to any type. */
+expr expr_number(struct graph *g, enum dtype type, double x);
+/* The constant 0 when the extent is 1. */
+expr expr_var(struct graph *g, int number, expr extent);
+expr expr_acc(struct graph *g, int number, enum dtype type);
+expr expr_load(struct graph *g, struct value *source, const expr *index);
+
+/* Operators. Operands must have one type. f16 and bf16 are computed in f32 and rounded back. */
+expr expr_unary(struct graph *g, enum expr_op op, expr a);
+expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b);
+expr expr_cast(struct graph *g, enum dtype type, expr a);
+expr expr_select(struct graph *g, expr condition, expr if_true, expr if_false);
+/* For an index that comes from data; `fault` comes from graph_add_fault(). */
+expr expr_checked(struct graph *g, expr x, expr limit, int fault);
+
+expr expr_add(struct graph *g, expr a, expr b);
+expr expr_sub(struct graph *g, expr a, expr b);
+expr expr_mul(struct graph *g, expr a, expr b);
+expr expr_floor_div(struct graph *g, expr a, expr b);
+expr expr_floor_mod(struct graph *g, expr a, expr b);
+expr expr_min(struct graph *g, expr a, expr b);
+expr expr_max(struct graph *g, expr a, expr b);
+expr expr_less(struct graph *g, expr a, expr b);
+expr expr_less_equal(struct graph *g, expr a, expr b);
+expr expr_equal(struct graph *g, expr a, expr b);
+expr expr_and(struct graph *g, expr a, expr b);
+expr expr_or(struct graph *g, expr a, expr b);
+expr expr_not(struct graph *g, expr a);
+
+/* Shorthands for indices. */
+expr expr_offset(struct graph *g, expr a, int64_t offset);
+expr expr_scale(struct graph *g, expr a, int64_t factor);
+expr expr_ceil_div(struct graph *g, expr a, expr b);
+/* 0 <= x < limit */
+expr expr_within(struct graph *g, expr x, expr limit);
+
+/* Questions. A false answer means "not proved". */
+bool expr_is_const(expr e);
+/* Whether `e` is the constant `x`, in whatever type. */
+bool expr_is(expr e, double x);
+/* Free of variables, accumulators and loads, so the host can compute it from the symbols. */
+bool expr_is_uniform(expr e);
+bool expr_proves_less_equal(struct graph *g, expr a, expr b);
+bool expr_divisible(struct graph *g, expr e, int64_t divisor);
+
+/* The same operator over other arguments, simplified. */
+expr expr_rebuild(struct graph *g, expr e, const expr *args);
+/* Rebuilds `e` from the leaves up. `rule` sees each distinct part, with the rewritten arguments,
+ * and returns its replacement, or NULL to have it rebuilt. A NULL rule simplifies afresh. */
+typedef expr (*expr_rule)(struct graph *g, expr original, const expr *args, void *context);
+expr expr_rewrite(struct graph *g, expr e, expr_rule rule, void *context);
+/* Replaces every variable n < count, all at once, by `replacements[n]` unless that is NULL. */
+expr expr_substitute(struct graph *g, expr e, const expr *replacements, int count);
+expr expr_replace(struct graph *g, expr e, expr part, expr replacement);
+
+struct expr_list {
+    expr *items;
+    int count;
+    int capacity;
+};
+/* The distinct parts of the roots, each after its arguments. A variable's extent is no part. */
+struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count);
+/* The value of a uniform expression, given one size for each symbol. */
+union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes);
+
+#endif

@@ -1,0 +1,16 @@
+/* Turns the frontend's graph into one whose nodes are each a kernel. */
+#ifndef PASSES_PIPELINE_H
+#define PASSES_PIPELINE_H
+
+#include "ir/graph.h"
+
+/* Called after each pass, for progress and `--dump-ir`. Returning false stops the pipeline. */
+struct pass_observer {
+    bool (*after_pass)(void *context, struct graph *g, const char *pass, struct error *err);
+    void *context;
+};
+
+/* Verifies the graph before the first pass and after each. `observer` may be NULL. */
+bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err);
+
+#endif

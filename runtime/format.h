@@ -1,0 +1,42 @@
+/* The layout of a bundle file. All numbers are little-endian.
+ *
+ *     header | section table | manifest (bundle.proto) | padding | weights
+ *
+ * Checksums are XXH3, 64 bits, with no seed. */
+#ifndef RUNTIME_FORMAT_H
+#define RUNTIME_FORMAT_H
+
+#include <stdint.h>
+
+/* The high bit and the line ends show a transfer in text mode for what it is. */
+#define BUNDLE_MAGIC "\211CLONX\r\n"
+
+enum {
+    BUNDLE_MAGIC_BYTES = 8,
+    BUNDLE_VERSION = 1,
+    BUNDLE_PAGE_BYTES = 4096,    /* the weights section starts at a multiple of this */
+    BUNDLE_WEIGHT_ALIGNMENT = 64 /* and each weight at a multiple of this, with zeros between */
+};
+
+enum {
+    SECTION_MANIFEST = 1,
+    SECTION_WEIGHTS = 2
+};
+
+struct bundle_header {
+    char magic[BUNDLE_MAGIC_BYTES];
+    uint32_t version;
+    uint32_t section_count;
+    uint64_t file_bytes;
+    uint64_t table_checksum; /* of the section table, which follows the header */
+};
+
+/* A reader skips kinds that it does not know. */
+struct bundle_section {
+    uint64_t kind;
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t checksum;
+};
+
+#endif
