@@ -1,0 +1,35 @@
+/* Reads and checks a bundle, with no device. Internal: for the runtime and the command.
+ *
+ * Internal names start with clx_, as libclonx.a shares a namespace with the application. */
+#ifndef RUNTIME_BUNDLE_H
+#define RUNTIME_BUNDLE_H
+
+#include "runtime/bundle.pb-c.h"
+#include "runtime/include/clonx.h"
+
+#include <stdbool.h>
+
+/* Once read, every index and enum in the manifest is in range. */
+struct clx_bundle {
+    Bundle__Manifest *manifest;
+    uint32_t version;
+    uint64_t file_bytes;
+    const uint8_t *weights;
+    uint64_t weight_bytes;
+    void *mapping; /* of `file_bytes`; NULL if the caller owns the bytes */
+};
+
+/* `flags` are a model's. After a failure there is nothing to close. */
+clonx_error *clx_bundle_open(const char *path, uint64_t flags, struct clx_bundle *bundle);
+/* `weights` points into `data`. */
+clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
+                             struct clx_bundle *bundle);
+/* Lets go of the file and keeps the manifest. */
+void clx_bundle_drop_weights(struct clx_bundle *bundle);
+void clx_bundle_close(struct clx_bundle *bundle);
+
+/* Of a valid element type. Names are NumPy's, such as "float32". */
+const char *clx_type_name(int32_t type);
+uint32_t clx_type_bytes(int32_t type);
+
+#endif
