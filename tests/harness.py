@@ -1,0 +1,124 @@
+"""Runs the clonx command on models, and compares the results with ONNX Runtime's.
+
+A model is an onnx.ModelProto or a path. Inputs are a dict of arrays by name. Outputs are a list of
+arrays in the graph's order.
+"""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+COMMAND = Path(os.environ.get("CLONX_COMMAND", BUILD / "clonx"))
+PLANS = ("portable", "gpu", "cpu")
+
+
+def clonx(*args, status=0, env=None, **options):
+    """Runs the command, checks its exit status and returns the CompletedProcess."""
+    result = subprocess.run(
+        [COMMAND, *map(str, args)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=1800,
+        **options,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def port(name, dtype=np.float32, shape=None):
+    """An input or output. A dimension is a number or a name."""
+    return helper.make_tensor_value_info(
+        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+    )
+
+
+def make_model(nodes, inputs, outputs, weights=None, opset=18):
+    """`inputs` and `outputs` are lists of port(); `weights` is a dict of arrays."""
+    initializers = [numpy_helper.from_array(np.asarray(w), n) for n, w in (weights or {}).items()]
+    graph = helper.make_graph(nodes, "test", inputs, outputs, initializers)
+    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def save_model(model, folder):
+    if not isinstance(model, onnx.ModelProto):
+        return Path(model)
+    path = Path(folder) / "model.onnx"
+    onnx.save(model, path)
+    return path
+
+
+def save_tensor(path, array, name=None):
+    onnx.save_tensor(numpy_helper.from_array(np.asarray(array), name), path)
+    return path
+
+
+def compile_model(model, folder, *compile_args):
+    """Returns the path of the bundle, in `folder`."""
+    bundle = Path(folder) / "model.clonx"
+    clonx("compile", save_model(model, folder), "-o", bundle, *compile_args)
+    return bundle
+
+
+def run_model(model, inputs, plan=None, compile_args=()):
+    """`model` may also be a bundle's path."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        files = [
+            f"{input_name}={save_tensor(folder / f'input_{i}.pb', array)}"
+            for i, (input_name, array) in enumerate(inputs.items())
+        ]
+        options = [*compile_args, *(["--plan", plan] if plan else [])]
+        out = folder / "out"
+        clonx("run", save_model(model, folder), *files, "-o", out, "--format", "pb", *options)
+        paths = [out / f"output_{i}.pb" for i in range(len(list(out.iterdir())))]
+        return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def run_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    return session.run(None, inputs)
+
+
+def relative_l2(actual, expected):
+    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-300)
+
+
+def assert_close(actual, expected, rtol=1e-4, atol=1e-5, l2=None):
+    """Compares lists of outputs. Types, shapes and integers must be equal.
+
+    Floats are compared one by one, or as a whole if `l2` bounds the relative L2 error.
+    """
+    assert len(actual) == len(expected)
+    for i, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        label = f"output {i}"
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), label
+        if want.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, want, err_msg=label)
+        elif l2 is not None:
+            assert relative_l2(got, want) <= l2, label
+        else:
+            np.testing.assert_allclose(
+                got.astype(np.float64), want.astype(np.float64), rtol, atol, err_msg=label
+            )
+
+
+def assert_matches_onnxruntime(model, inputs, plan=None, compile_args=(), **tolerances):
+    """`tolerances` are assert_close()'s."""
+    actual = run_model(model, inputs, plan, compile_args)
+    assert_close(actual, run_onnxruntime(model, inputs), **tolerances)
