@@ -1,0 +1,120 @@
+#include "ir/graph.h"
+
+#include "ir/pool.h"
+
+struct graph *graph_create(struct arena *arena)
+{
+    struct graph *g = arena_alloc(arena, sizeof *g);
+    g->arena = arena;
+    g->pool = arena_alloc(arena, sizeof *g->pool);
+    return g;
+}
+
+expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max)
+{
+    const struct expr_node key = {
+        .op = OP_SYMBOL, .type = TYPE_INDEX, .number = g->symbols.count, .min = min, .max = max};
+    expr size = pool_intern(g, &key);
+    list_push(g->arena, &g->symbols, ((struct symbol){name, min, max, typical, size}));
+    return size;
+}
+
+int graph_add_fault(struct graph *g, const char *message)
+{
+    list_push(g->arena, &g->faults, message);
+    return g->faults.count - 1;
+}
+
+struct value *graph_add_value(struct graph *g, enum dtype type, const struct shape *shape)
+{
+    struct value *value = arena_alloc(g->arena, sizeof *value);
+    *value = (struct value){.id = g->values.count, .type = type, .shape = *shape};
+    list_push(g->arena, &g->values, value);
+    return value;
+}
+
+struct value *graph_add_input(struct graph *g, const char *name, enum dtype type,
+                              const struct shape *shape)
+{
+    struct value *value = graph_add_value(g, type, shape);
+    value->name = name;
+    list_push(g->arena, &g->inputs, ((struct port){name, value, *shape}));
+    return value;
+}
+
+struct value *graph_add_constant(struct graph *g, enum dtype type, const struct shape *shape,
+                                 const void *data)
+{
+    struct value *value = graph_add_value(g, type, shape);
+    value->data = data;
+    return value;
+}
+
+void graph_add_output(struct graph *g, const char *name, struct value *value)
+{
+    list_push(g->arena, &g->outputs, ((struct port){name, value, value->shape}));
+}
+
+const int64_t *graph_typical_sizes(struct graph *g)
+{
+    int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);
+    for (int i = 0; i < g->symbols.count; i++) {
+        const struct symbol *symbol = &g->symbols.items[i];
+        /* Requirements may have narrowed the range, or tied it to older symbols. */
+        sizes[i] = symbol->typical > symbol->size->max ? symbol->size->max : symbol->typical;
+        sizes[i] = sizes[i] < symbol->size->min ? symbol->size->min : sizes[i];
+        sizes[i] = expr_evaluate(g, pool_settle(symbol->size), sizes).i;
+    }
+    return sizes;
+}
+
+expr shape_size(struct graph *g, const struct shape *shape)
+{
+    expr size = expr_index(g, 1);
+    for (int i = 0; i < shape->rank; i++)
+        size = expr_mul(g, size, shape->dims[i]);
+    return size;
+}
+
+bool shape_is_static(const struct shape *shape)
+{
+    for (int i = 0; i < shape->rank; i++) {
+        if (!expr_is_const(shape->dims[i]))
+            return false;
+    }
+    return true;
+}
+
+bool shape_equal(const struct shape *a, const struct shape *b)
+{
+    for (int i = 0; i < a->rank && i < b->rank; i++) {
+        if (pool_settle(a->dims[i]) != pool_settle(b->dims[i]))
+            return false;
+    }
+    return a->rank == b->rank;
+}
+
+expr shape_flatten(struct graph *g, const struct shape *shape, const expr *index)
+{
+    expr offset = expr_index(g, 0);
+    for (int i = 0; i < shape->rank; i++)
+        offset = expr_add(g, expr_mul(g, offset, shape->dims[i]), index[i]);
+    return offset;
+}
+
+struct position shape_unflatten(struct graph *g, const struct shape *shape, expr offset)
+{
+    int outermost = 0;
+    while (outermost < shape->rank && expr_is(shape->dims[outermost], 1))
+        outermost++;
+    struct position position = {0};
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        if (i <= outermost) {
+            position.at[i] = i == outermost ? offset : expr_index(g, 0);
+            continue;
+        }
+        position.at[i] = expr_floor_mod(g, offset, shape->dims[i]);
+        offset = expr_floor_div(g, offset, shape->dims[i]);
+    }
+    return position;
+}

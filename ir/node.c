@@ -1,0 +1,155 @@
+/* Building, reading and changing nodes. */
+#include "ir/pool.h"
+
+#include <assert.h>
+
+struct node *node_create(struct graph *g, enum node_kind kind)
+{
+    struct node *node = arena_alloc(g->arena, sizeof *node);
+    node->kind = kind;
+    if (g->origin)
+        list_push(g->arena, &node->origins, g->origin);
+    return node;
+}
+
+expr node_add_outer(struct graph *g, struct node *node, expr extent)
+{
+    expr axis = expr_var(g, node->axis_count, pool_settle(extent));
+    if (axis->op == OP_VAR) {
+        assert(node->axis_count < MAX_AXES);
+        node->axes[node->axis_count++] = axis;
+    }
+    return axis;
+}
+
+expr node_add_inner(struct graph *g, struct node *node, expr extent)
+{
+    expr axis = node_add_outer(g, node, extent);
+    node->inner |= axis->vars;
+    return axis;
+}
+
+struct position node_add_outers(struct graph *g, struct node *node, const struct shape *shape)
+{
+    struct position position = {0};
+    for (int i = 0; i < shape->rank; i++)
+        position.at[i] = node_add_outer(g, node, shape->dims[i]);
+    return position;
+}
+
+expr node_accumulate(struct graph *g, struct node *node, enum expr_op op, expr term)
+{
+    list_push(g->arena, &node->accumulators, ((struct accumulator){op, term, NULL}));
+    return expr_acc(g, node->accumulators.count - 1, term->type);
+}
+
+expr node_contract(struct graph *g, struct node *node, expr term, expr factor)
+{
+    expr sum = node_accumulate(g, node, OP_ADD, term);
+    node->accumulators.items[sum->number].factor = factor;
+    return sum;
+}
+
+struct value *node_store(struct graph *g, struct node *node, const struct shape *shape,
+                         const expr *index, expr element)
+{
+    struct store store = {.target = graph_add_value(g, element->type, shape), .element = element};
+    store.target->producer = node;
+    for (int i = 0; i < shape->rank; i++)
+        store.position.at[i] = index[i];
+    if (node->stores.count == 0)
+        list_push(g->arena, &g->nodes, node);
+    list_push(g->arena, &node->stores, store);
+    return store.target;
+}
+
+union scalar accumulator_identity(const struct accumulator *accumulator)
+{
+    const enum dtype type = accumulator->term->type;
+    if (accumulator->op == OP_MIN)
+        return dtype_highest(type);
+    if (accumulator->op == OP_MAX)
+        return dtype_lowest(type);
+    return scalar_cast(type, TYPE_INDEX, (union scalar){.i = accumulator->op == OP_MUL});
+}
+
+bool store_spans_inner(const struct node *node, const struct store *store)
+{
+    for (int i = 0; i < store->target->shape.rank; i++) {
+        if (store->position.at[i]->vars & node->inner)
+            return true;
+    }
+    return false;
+}
+
+expr node_extent(struct graph *g, const struct node *node, uint64_t axes)
+{
+    expr extent = expr_index(g, 1);
+    for (int i = 0; i < node->axis_count; i++) {
+        if (axes & var_bit(i))
+            extent = expr_mul(g, extent, node->axes[i]->extent);
+    }
+    return extent;
+}
+
+struct slot_list {
+    expr **items;
+    int count;
+    int capacity;
+};
+
+/* Every place in the node that holds an expression over its axes. */
+static struct slot_list find_slots(struct graph *g, const struct node *node)
+{
+    struct slot_list slots = {0};
+    for (int i = 0; i < node->accumulators.count; i++) {
+        struct accumulator *accumulator = &node->accumulators.items[i];
+        list_push(g->arena, &slots, &accumulator->term);
+        if (accumulator->factor)
+            list_push(g->arena, &slots, &accumulator->factor);
+    }
+    for (int i = 0; i < node->stores.count; i++) {
+        struct store *store = &node->stores.items[i];
+        list_push(g->arena, &slots, &store->element);
+        for (int d = 0; d < store->target->shape.rank; d++)
+            list_push(g->arena, &slots, &store->position.at[d]);
+    }
+    return slots;
+}
+
+struct expr_list node_parts(struct graph *g, const struct node *node)
+{
+    const struct slot_list slots = find_slots(g, node);
+    expr *roots = arena_array(g->arena, (size_t)slots.count, sizeof(expr));
+    for (int i = 0; i < slots.count; i++)
+        roots[i] = *slots.items[i];
+    return expr_parts(g, g->arena, roots, slots.count);
+}
+
+void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context)
+{
+    const struct slot_list slots = find_slots(g, node);
+    for (int i = 0; i < slots.count; i++)
+        *slots.items[i] = expr_rewrite(g, *slots.items[i], rule, context);
+}
+
+void node_substitute(struct graph *g, struct node *node, const expr *replacements, int count)
+{
+    const struct slot_list slots = find_slots(g, node);
+    for (int i = 0; i < slots.count; i++)
+        *slots.items[i] = expr_substitute(g, *slots.items[i], replacements, count);
+}
+
+void node_inherit_origins(struct graph *g, struct node *node, const struct node *from)
+{
+    enum {
+        MOST_WORTH_LISTING = 64
+    };
+    for (int i = 0; i < from->origins.count && node->origins.count < MOST_WORTH_LISTING; i++) {
+        bool is_listed = false;
+        for (int j = 0; j < node->origins.count; j++)
+            is_listed |= node->origins.items[j] == from->origins.items[i];
+        if (!is_listed)
+            list_push(g->arena, &node->origins, from->origins.items[i]);
+    }
+}

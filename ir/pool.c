@@ -1,0 +1,113 @@
+#include "ir/pool.h"
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ (hash >> 29);
+}
+
+static uint64_t hash_key(const struct expr_node *key)
+{
+    uint64_t hash = mix(key->op, (uint64_t)key->type << 8);
+    hash = mix(hash, (uint64_t)key->constant.i);
+    hash = mix(hash, (uint64_t)key->number);
+    hash = mix(hash, key->extent ? (uint64_t)key->extent->id : 0);
+    hash = mix(hash, key->source ? (uint64_t)key->source->id : 0);
+    for (int i = 0; i < key->count; i++)
+        hash = mix(hash, (uint64_t)key->args[i]->id);
+    return hash;
+}
+
+static bool same_key(const struct expr_node *a, const struct expr_node *b)
+{
+    if (a->op != b->op || a->type != b->type || a->constant.i != b->constant.i ||
+        a->number != b->number || a->extent != b->extent || a->source != b->source ||
+        a->count != b->count)
+        return false;
+    for (int i = 0; i < a->count; i++) {
+        if (a->args[i] != b->args[i])
+            return false;
+    }
+    return true;
+}
+
+static void link_entry(struct expr_pool *pool, struct pool_entry *entry)
+{
+    struct pool_entry **bucket = &pool->buckets[entry->hash & (pool->bucket_count - 1)];
+    entry->next_in_bucket = *bucket;
+    *bucket = entry;
+}
+
+static void grow_table(struct graph *g)
+{
+    struct expr_pool *pool = g->pool;
+    struct pool_entry **old = pool->buckets;
+    const size_t old_count = pool->bucket_count;
+    pool->bucket_count = old_count ? 4 * old_count : 1024;
+    pool->buckets = arena_array(g->arena, pool->bucket_count, sizeof(struct pool_entry *));
+    for (size_t i = 0; i < old_count; i++) {
+        while (old[i]) {
+            struct pool_entry *entry = old[i];
+            old[i] = entry->next_in_bucket;
+            link_entry(pool, entry);
+        }
+    }
+}
+
+static void derive_contents(struct expr_node *e)
+{
+    e->vars = e->op == OP_VAR ? var_bit(e->number) : 0;
+    e->has = dtype_is_float(e->type) ? HAS_FLOAT : 0;
+    e->has |= e->op == OP_SYMBOL ? HAS_SYMBOL : 0;
+    e->has |= e->op == OP_ACC ? HAS_ACC : 0;
+    e->has |= e->op == OP_LOAD ? HAS_LOAD : 0;
+    e->has |= e->op == OP_CHECKED ? HAS_CHECK : 0;
+    e->depth = 0;
+    for (int i = 0; i < e->count; i++) {
+        e->vars |= e->args[i]->vars;
+        e->has |= e->args[i]->has;
+        if (e->args[i]->depth >= e->depth)
+            e->depth = e->args[i]->depth + 1;
+    }
+}
+
+expr pool_intern(struct graph *g, const struct expr_node *key)
+{
+    struct expr_pool *pool = g->pool;
+    if ((size_t)pool->count >= pool->bucket_count)
+        grow_table(g);
+    const uint64_t hash = hash_key(key);
+    struct pool_entry *entry = pool->buckets[hash & (pool->bucket_count - 1)];
+    while (entry && !(entry->hash == hash && same_key(&entry->node, key)))
+        entry = entry->next_in_bucket;
+    if (!entry) {
+        entry = arena_alloc(g->arena, sizeof *entry);
+        entry->node = *key;
+        entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
+        entry->node.id = pool->count++;
+        entry->hash = hash;
+        derive_contents(&entry->node);
+        link_entry(pool, entry);
+    }
+    /* Also for an old expression: a requirement may have narrowed a symbol since. */
+    derive_bounds(&entry->node);
+    return &entry->node;
+}
+
+expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count)
+{
+    return pool_intern(g,
+                       &(struct expr_node){.op = op, .type = type, .count = count, .args = args});
+}
+
+expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b)
+{
+    return pool_operator(g, op, type, (expr[]){a, b}, 2);
+}
+
+expr pool_settle(expr e)
+{
+    while (pool_entry(e)->replacement)
+        e = pool_entry(e)->replacement;
+    return e;
+}

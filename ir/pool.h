@@ -1,0 +1,42 @@
+/* Inside ir/ only: the table that makes equal expressions one. */
+#ifndef IR_POOL_H
+#define IR_POOL_H
+
+#include "ir/graph.h"
+
+/* An expression, and what has been learnt about it since it was made. */
+struct pool_entry {
+    struct expr_node node;
+    struct pool_entry *next_in_bucket;
+    uint64_t hash;
+    expr replacement; /* equal to it by a requirement, and simpler */
+    expr quotient;    /* FLOOR_MOD: the matching FLOOR_DIV, simplified */
+    uint64_t visit;   /* the last walk that came here, and what it found */
+    expr rewritten;
+    union scalar evaluated;
+};
+
+struct expr_pool {
+    struct pool_entry **buckets;
+    size_t bucket_count;
+    int count;
+    uint64_t visits;
+    int nesting; /* of rules that call one another */
+};
+
+static inline struct pool_entry *pool_entry(expr e)
+{
+    return (struct pool_entry *)e;
+}
+
+/* The one expression equal to `key`, of which only the underived fields matter. No rule applies. */
+expr pool_intern(struct graph *g, const struct expr_node *key);
+expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count);
+expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b);
+/* `e`, or what the requirements say to use instead. */
+expr pool_settle(expr e);
+
+/* Sets `min` and `max` from the arguments'. In ir/bounds.c. */
+void derive_bounds(struct expr_node *e);
+
+#endif

@@ -1,0 +1,87 @@
+/* Short names for the operators that are used most. */
+#include "ir/expr.h"
+
+expr expr_add(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_ADD, a, b);
+}
+
+expr expr_sub(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_SUB, a, b);
+}
+
+expr expr_mul(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_MUL, a, b);
+}
+
+expr expr_floor_div(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_FLOOR_DIV, a, b);
+}
+
+expr expr_floor_mod(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_FLOOR_MOD, a, b);
+}
+
+expr expr_min(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_MIN, a, b);
+}
+
+expr expr_max(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_MAX, a, b);
+}
+
+expr expr_less(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_LESS, a, b);
+}
+
+expr expr_less_equal(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_LESS_EQUAL, a, b);
+}
+
+expr expr_equal(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_EQUAL, a, b);
+}
+
+expr expr_and(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_AND, a, b);
+}
+
+expr expr_or(struct graph *g, expr a, expr b)
+{
+    return expr_binary(g, OP_OR, a, b);
+}
+
+expr expr_not(struct graph *g, expr a)
+{
+    return expr_unary(g, OP_NOT, a);
+}
+
+expr expr_offset(struct graph *g, expr a, int64_t offset)
+{
+    return expr_add(g, a, expr_index(g, offset));
+}
+
+expr expr_scale(struct graph *g, expr a, int64_t factor)
+{
+    return expr_mul(g, a, expr_index(g, factor));
+}
+
+expr expr_ceil_div(struct graph *g, expr a, expr b)
+{
+    return expr_floor_div(g, expr_offset(g, expr_add(g, a, b), -1), b);
+}
+
+expr expr_within(struct graph *g, expr x, expr limit)
+{
+    return expr_and(g, expr_less_equal(g, expr_index(g, 0), x), expr_less(g, x, limit));
+}
