@@ -5,5 +5,7 @@
 #include "ir/graph.h"
 
 bool graph_verify(struct graph *g, struct error *err);
+/* Whether an operator from OP_ADD on is defined for operands of `type`. */
+bool op_accepts(enum expr_op op, enum dtype type);
 
 #endif

@@ -1,0 +1,34 @@
+/* Writes expressions and literals. */
+#ifndef IR_TEXT_WRITE_EXPR_H
+#define IR_TEXT_WRITE_EXPR_H
+
+#include "ir/expr_map.h"
+#include "ir/graph.h"
+#include "ir/writer.h"
+
+/* A scope is the expressions of one statement, among which big parts that recur are written once,
+ * under a name. */
+struct printer {
+    struct graph *g;
+    struct arena *scratch;
+    struct writer out;
+    const int *value_numbers; /* by value id; NULL to write the ids */
+    struct expr_list parts;   /* of the scope, each after its arguments */
+    struct expr_map names;    /* one more than the number of each part named so far */
+    struct expr_list to_name;
+    int name_count;
+};
+
+void printer_open_scope(struct printer *p, const expr *roots, int count);
+/* Writes "t0 = ..." for one of `to_name`, after which it goes by that name. */
+void write_definition(struct printer *p, expr part);
+void write_expr(struct printer *p, expr e);
+/* "[a, b]" */
+void write_expr_list(struct printer *p, const expr *items, int count);
+/* Without its type. */
+void write_scalar(struct printer *p, enum dtype type, union scalar x);
+void write_string(struct printer *p, const char *text);
+void write_symbol_name(struct printer *p, const char *name);
+void write_value_name(struct printer *p, const struct value *value);
+
+#endif

@@ -1,0 +1,409 @@
+#include "ir/verify.h"
+
+#include "ir/expr_map.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+
+struct verifier {
+    struct graph *g;
+    struct error *err;
+    struct arena *scratch;
+    bool *defined; /* by value id: inputs, and the results of the nodes so far */
+    const struct node *node;
+    struct expr_map accumulators_needed; /* one more than the last that a part uses */
+};
+
+bool op_accepts(enum expr_op op, enum dtype type)
+{
+    switch (op) {
+    case OP_FLOOR_DIV:
+    case OP_FLOOR_MOD:
+    case OP_AND:
+    case OP_OR:
+    case OP_XOR:
+    case OP_NOT:
+        return !dtype_is_float(type);
+    case OP_SHIFT_LEFT:
+    case OP_SHIFT_RIGHT:
+        return dtype_is_unsigned(type);
+    case OP_POW:
+        return dtype_is_float(type);
+    default:
+        return op < OP_FLOOR || dtype_is_float(type);
+    }
+}
+
+static bool verify_size(struct verifier *v, expr size)
+{
+    if (!size || size->type != TYPE_INDEX)
+        return error_set(v->err, "a size is not an index");
+    if (!expr_is_uniform(size))
+        return error_set(v->err, "the size %s is not uniform", expr_to_text(v->g, size));
+    if (expr_is_const(size) && size->constant.i < 0)
+        return error_set(v->err, "the size %" PRId64 " is negative", size->constant.i);
+    return true;
+}
+
+static bool verify_shape(struct verifier *v, const struct shape *shape)
+{
+    if (shape->rank < 0 || shape->rank > MAX_RANK)
+        return error_set(v->err, "the rank %d is invalid", shape->rank);
+    for (int d = 0; d < shape->rank; d++)
+        if (!verify_size(v, shape->dims[d]))
+            return false;
+    return true;
+}
+
+static bool verify_value(struct verifier *v, const struct value *value)
+{
+    if (!value || value->id < 0 || value->id >= v->g->values.count ||
+        v->g->values.items[value->id] != value)
+        return error_set(v->err, "a value does not belong to the graph");
+    if (value->type == TYPE_INDEX)
+        return error_set(v->err, "value %d is a tensor of indices", value->id);
+    if (!verify_shape(v, &value->shape))
+        return error_wrap(v->err, "value %d", value->id);
+    if (value->data && value->producer)
+        return error_set(v->err, "value %d is a constant and has a producer", value->id);
+    if (value->data && !shape_is_static(&value->shape))
+        return error_set(v->err, "value %d is a constant of symbolic shape", value->id);
+    return true;
+}
+
+static bool verify_read(struct verifier *v, const struct value *value)
+{
+    if (!verify_value(v, value))
+        return false;
+    if (!value->data && !v->defined[value->id])
+        return error_set(v->err, "value %d is read before anything defines it", value->id);
+    return true;
+}
+
+static bool define(struct verifier *v, const struct value *value, const struct node *producer)
+{
+    if (v->defined[value->id])
+        return error_set(v->err, "value %d is defined twice", value->id);
+    if (value->data)
+        return error_set(v->err, "value %d is already a constant", value->id);
+    if (value->producer != producer)
+        return error_set(v->err, "value %d has the wrong producer", value->id);
+    v->defined[value->id] = true;
+    return true;
+}
+
+static bool args_are(expr e, int first, enum dtype type)
+{
+    for (int i = first; i < e->count; i++)
+        if (e->args[i]->type != type)
+            return false;
+    return true;
+}
+
+static bool operator_is_well_typed(expr e)
+{
+    const bool any_number = e->type == TYPE_INDEX && (e->op == OP_ADD || e->op == OP_MUL);
+    if (any_number ? e->count < 2 : e->count != (e->op >= OP_NOT ? 1 : 2))
+        return false;
+    const enum dtype type = e->args[0]->type;
+    if (type == TYPE_INDEX && (e->op == OP_SUB || e->op == OP_NEG))
+        return false;
+    const bool compares = e->op == OP_LESS || e->op == OP_LESS_EQUAL || e->op == OP_EQUAL;
+    return args_are(e, 1, type) && op_accepts(e->op, type) &&
+           e->type == (compares ? TYPE_BOOL : type);
+}
+
+static bool is_well_typed(expr e)
+{
+    switch (e->op) {
+    case OP_CONST:
+    case OP_ACC:
+        return e->count == 0;
+    case OP_VAR:
+    case OP_SYMBOL:
+        return e->count == 0 && e->type == TYPE_INDEX;
+    case OP_LOAD:
+        return e->type == e->source->type && args_are(e, 0, TYPE_INDEX);
+    case OP_CAST:
+        return e->count == 1;
+    case OP_SELECT:
+        return e->count == 3 && e->args[0]->type == TYPE_BOOL && args_are(e, 1, e->type);
+    case OP_CHECKED:
+        return e->count == 2 && e->type == TYPE_INDEX && args_are(e, 0, TYPE_INDEX);
+    default:
+        return operator_is_well_typed(e);
+    }
+}
+
+static bool is_below(int number, int count)
+{
+    return number >= 0 && number < count;
+}
+
+static bool verify_variable(struct verifier *v, expr e)
+{
+    if (!is_below(e->number, v->node->axis_count))
+        return error_set(v->err, "i%d is not one of the node's axes", e->number);
+    const expr axis = v->node->axes[e->number];
+    if (e != axis)
+        return error_set(v->err, "i%d is used with extent %s, but its axis has %s", e->number,
+                         expr_to_text(v->g, e->extent), expr_to_text(v->g, axis->extent));
+    return true;
+}
+
+static bool verify_reference(struct verifier *v, expr e)
+{
+    switch (e->op) {
+    case OP_VAR:
+        return verify_variable(v, e);
+    case OP_SYMBOL:
+        if (!is_below(e->number, v->g->symbols.count))
+            return error_set(v->err, "there is no symbol %d", e->number);
+        return true;
+    case OP_ACC:
+        if (!is_below(e->number, v->node->accumulators.count))
+            return error_set(v->err, "a%d is not one of the node's accumulators", e->number);
+        if (e->type != v->node->accumulators.items[e->number].term->type)
+            return error_set(v->err, "a%d is used with another type than its term's", e->number);
+        return true;
+    case OP_LOAD:
+        if (!verify_read(v, e->source))
+            return false;
+        if (e->count != e->source->shape.rank)
+            return error_set(v->err, "a load has %d indices, but value %d has rank %d", e->count,
+                             e->source->id, e->source->shape.rank);
+        return true;
+    case OP_CHECKED:
+        if (!is_below(e->number, v->g->faults.count))
+            return error_set(v->err, "there is no fault %d", e->number);
+        return true;
+    default:
+        return true;
+    }
+}
+
+static void note_accumulators_needed(struct verifier *v, expr e)
+{
+    int needed = e->op == OP_ACC ? e->number + 1 : 0;
+    for (int i = 0; i < e->count; i++) {
+        const int by_arg = expr_map_get(&v->accumulators_needed, e->args[i]);
+        needed = by_arg > needed ? by_arg : needed;
+    }
+    expr_map_put(&v->accumulators_needed, e, needed);
+}
+
+static bool verify_parts(struct verifier *v)
+{
+    const struct node *node = v->node;
+    struct expr_list roots = {0};
+    for (int i = 0; i < node->accumulators.count; i++) {
+        list_push(v->scratch, &roots, node->accumulators.items[i].term);
+        if (node->accumulators.items[i].factor)
+            list_push(v->scratch, &roots, node->accumulators.items[i].factor);
+    }
+    for (int i = 0; i < node->stores.count; i++) {
+        const struct store *store = &node->stores.items[i];
+        list_push(v->scratch, &roots, store->element);
+        for (int d = 0; d < store->target->shape.rank; d++)
+            list_push(v->scratch, &roots, store->position.at[d]);
+    }
+    const struct expr_list parts = expr_parts(v->g, v->scratch, roots.items, roots.count);
+    for (int i = 0; i < parts.count; i++) {
+        const expr e = parts.items[i];
+        if (!verify_reference(v, e))
+            return false;
+        if (!is_well_typed(e))
+            return error_set(v->err, "%s has the wrong operands", op_name(e->op));
+        if (e->has & HAS_ACC)
+            note_accumulators_needed(v, e);
+    }
+    return true;
+}
+
+static bool verify_axes(struct verifier *v)
+{
+    const struct node *node = v->node;
+    if (!is_below(node->axis_count, MAX_AXES + 1))
+        return error_set(v->err, "it has %d axes", node->axis_count);
+    if (node->inner >> node->axis_count)
+        return error_set(v->err, "an inner axis is not one of its axes");
+    for (int n = 0; n < node->axis_count; n++) {
+        const expr axis = node->axes[n];
+        if (!axis || axis->op != OP_VAR || axis->number != n)
+            return error_set(v->err, "axis %d is not variable %d", n, n);
+        if (!verify_size(v, axis->extent))
+            return error_wrap(v->err, "axis %d", n);
+    }
+    return true;
+}
+
+static bool verify_kind(struct verifier *v)
+{
+    const struct node *node = v->node;
+    if (node->stores.count == 0)
+        return error_set(v->err, "it stores nothing");
+    if (node->kind == NODE_MAP && (node->inner || node->accumulators.count > 0))
+        return error_set(v->err, "a map has inner axes or accumulators");
+    if (node->kind == NODE_CONTRACT &&
+        (node->accumulators.count != 1 || node->accumulators.items[0].op != OP_ADD))
+        return error_set(v->err, "a contraction must have one accumulator, a sum");
+    return true;
+}
+
+static bool verify_accumulator(struct verifier *v, const struct accumulator *accumulator)
+{
+    const enum expr_op op = accumulator->op;
+    if (op != OP_ADD && op != OP_MUL && op != OP_MIN && op != OP_MAX)
+        return error_set(v->err, "%s cannot accumulate", op_name(op));
+    if (!accumulator->term)
+        return error_set(v->err, "it has no term");
+    const enum dtype type = accumulator->term->type;
+    if (dtype_for_arithmetic(type) != type)
+        return error_set(v->err, "%s must be accumulated as f32", dtype_name(type));
+    if ((accumulator->factor != NULL) != (v->node->kind == NODE_CONTRACT))
+        return error_set(v->err, "contractions, and only they, have a factor");
+    if (accumulator->factor && accumulator->factor->type != type)
+        return error_set(v->err, "its term and factor differ in type");
+    return true;
+}
+
+static bool verify_accumulator_order(struct verifier *v)
+{
+    for (int i = 0; i < v->node->accumulators.count; i++) {
+        const struct accumulator *accumulator = &v->node->accumulators.items[i];
+        if (expr_map_get(&v->accumulators_needed, accumulator->term) > i ||
+            (accumulator->factor && (accumulator->factor->has & HAS_ACC)))
+            return error_set(v->err, "a%d uses an accumulator that is not finished", i);
+    }
+    return true;
+}
+
+/* Equal sizes may be different expressions, so only static ones are compared. */
+static bool verify_coverage(struct verifier *v, const struct shape *shape, uint64_t skipped_axes)
+{
+    if (!shape_is_static(shape))
+        return true;
+    uint64_t elements = 1;
+    for (int d = 0; d < shape->rank; d++)
+        elements *= (uint64_t)shape->dims[d]->constant.i;
+    uint64_t points = 1;
+    for (int n = 0; n < v->node->axis_count; n++) {
+        const expr extent = v->node->axes[n]->extent;
+        if (skipped_axes & var_bit(n))
+            continue;
+        if (!expr_is_const(extent))
+            return true;
+        points *= (uint64_t)extent->constant.i;
+    }
+    if (points != elements)
+        return error_set(v->err, "it writes %" PRIu64 " of %" PRIu64 " elements", points, elements);
+    return true;
+}
+
+static bool verify_store(struct verifier *v, const struct store *store)
+{
+    if (!verify_value(v, store->target))
+        return false;
+    if (!store->element || store->element->type != store->target->type)
+        return error_set(v->err, "the element's type is not the target's");
+    for (int d = 0; d < store->target->shape.rank; d++) {
+        const expr at = store->position.at[d];
+        if (!at || at->type != TYPE_INDEX)
+            return error_set(v->err, "dimension %d has no index", d);
+        if (at->has & (HAS_ACC | HAS_LOAD | HAS_CHECK))
+            return error_set(v->err, "the position depends on data");
+    }
+    const bool spans_inner = store_spans_inner(v->node, store);
+    if (spans_inner && v->node->kind != NODE_REDUCE)
+        return error_set(v->err, "only a reduce may store along an inner axis");
+    if (!spans_inner && (store->element->vars & v->node->inner))
+        return error_set(v->err, "the element uses an inner axis, but the position does not");
+    return verify_coverage(v, &store->target->shape, spans_inner ? 0 : v->node->inner);
+}
+
+static bool verify_node(struct verifier *v)
+{
+    const struct node *node = v->node;
+    if (!verify_axes(v) || !verify_kind(v))
+        return false;
+    for (int i = 0; i < node->accumulators.count; i++)
+        if (!verify_accumulator(v, &node->accumulators.items[i]))
+            return error_wrap(v->err, "a%d", i);
+    for (int i = 0; i < node->stores.count; i++)
+        if (!verify_store(v, &node->stores.items[i]))
+            return error_wrap(v->err, "store %d", i);
+    if (!verify_parts(v) || !verify_accumulator_order(v))
+        return false;
+    for (int i = 0; i < node->stores.count; i++)
+        if (!define(v, node->stores.items[i].target, node))
+            return false;
+    return true;
+}
+
+static bool verify_symbols(struct verifier *v)
+{
+    const struct graph *g = v->g;
+    for (int i = 0; i < g->symbols.count; i++) {
+        const struct symbol *symbol = &g->symbols.items[i];
+        if (symbol->min < 0 || symbol->min > symbol->typical || symbol->typical > symbol->max)
+            return error_set(v->err, "symbol '%s' needs 0 <= min <= typical <= max", symbol->name);
+    }
+    for (int i = 0; i < g->requirements.count; i++) {
+        const struct requirement *requirement = &g->requirements.items[i];
+        if (requirement->holds->type != TYPE_BOOL || !expr_is_uniform(requirement->holds))
+            return error_set(v->err, "requirement %d is not a uniform condition", i);
+        if (!requirement->message)
+            return error_set(v->err, "requirement %d has no message", i);
+    }
+    return true;
+}
+
+static bool verify_port(struct verifier *v, const struct port *port)
+{
+    if (!port->name)
+        return error_set(v->err, "it has no name");
+    if (!verify_value(v, port->value) || !verify_shape(v, &port->shape))
+        return false;
+    const struct shape *actual = &port->value->shape;
+    bool agrees = port->shape.rank == actual->rank;
+    for (int d = 0; agrees && d < actual->rank; d++)
+        if (expr_is_const(actual->dims[d]) && expr_is_const(port->shape.dims[d]))
+            agrees = actual->dims[d] == port->shape.dims[d];
+    if (!agrees)
+        return error_set(v->err, "it is declared as %s, but its value is %s",
+                         shape_to_text(v->g, &port->shape), shape_to_text(v->g, actual));
+    return true;
+}
+
+static bool verify_all(struct verifier *v)
+{
+    const struct graph *g = v->g;
+    if (!verify_symbols(v))
+        return false;
+    for (int i = 0; i < g->inputs.count; i++)
+        if (!verify_port(v, &g->inputs.items[i]) || !define(v, g->inputs.items[i].value, NULL))
+            return error_wrap(v->err, "input %d", i);
+    for (int i = 0; i < g->nodes.count; i++) {
+        v->node = g->nodes.items[i];
+        if (verify_node(v))
+            continue;
+        if (v->node->origins.count > 0)
+            return error_wrap(v->err, "node %d, from %s", i, v->node->origins.items[0]);
+        return error_wrap(v->err, "node %d", i);
+    }
+    for (int i = 0; i < g->outputs.count; i++)
+        if (!verify_port(v, &g->outputs.items[i]) || !verify_read(v, g->outputs.items[i].value))
+            return error_wrap(v->err, "output %d", i);
+    return true;
+}
+
+bool graph_verify(struct graph *g, struct error *err)
+{
+    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct verifier v = {.g = g, .err = err, .scratch = &scratch};
+    v.defined = arena_array(&scratch, (size_t)g->values.count, sizeof *v.defined);
+    v.accumulators_needed.arena = &scratch;
+    const bool ok = verify_all(&v);
+    arena_free(&scratch);
+    return ok;
+}
