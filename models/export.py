@@ -1,17 +1,18 @@
 """Writes a benchmark model as an ONNX file: with seeded random weights, or pretrained."""
 
 import argparse
+import hashlib
 import shutil
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from compare import EXPORTERS, positive
+from networks import MAX_TOKENS, NETWORKS, Network, build, make_inputs
 from torch import nn
 
-from networks import MAX_TOKENS, NETWORKS, Network, build, make_inputs
-
-EXPORTERS = ("torchscript", "dynamo")
+SOURCES = ("export.py", "networks.py")
 TIMM_RESNET50 = "timm/resnet50.a1_in1k"
 XENOVA_MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -93,10 +94,14 @@ def export(name: str, path: Path, options: Options) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
-    return int(text)
+def cached_export(name: str, folder: Path, options: Options) -> Path:
+    """Exports into `folder`, unless this version of these scripts has done so already."""
+    sources = b"".join(Path(__file__).with_name(file).read_bytes() for file in SOURCES)
+    key = hashlib.sha256(sources + f"{options} {torch.__version__}".encode()).hexdigest()[:8]
+    path = folder / f"{name.replace('/', '-')}-{options.batch or 'dynamic'}-{key}.onnx"
+    if not path.exists():
+        export(name, path, options)
+    return path
 
 
 def main() -> None:

@@ -95,17 +95,19 @@ def make_inputs(
 
 def randomise_parameters(model: nn.Module) -> None:
     """Replaces the libraries' zeros and ones, behind which a dropped bias or scale would hide."""
-    for module in model.modules():
+    for path, module in model.named_modules():
+        # At full strength, BERT's residual branches make all tokens alike within a few layers.
+        gain = 0.4 if path.endswith("output.dense") else 1.0
         for name, parameter in module.named_parameters(recurse=False):
             if isinstance(module, nn.BatchNorm2d) and name == "bias":
                 # Centred rectifiers make a deep random network amplify rounding errors.
                 parameter.normal_(1.0, 0.3)
             elif name.endswith("bias"):
-                parameter.normal_(0.0, 0.1)
+                parameter.normal_(0.0, 0.1 * gain)
             elif parameter.ndim == 1:
                 parameter.uniform_(0.6, 1.2)
             else:
-                parameter.normal_(0.0, parameter[0].numel() ** -0.5)
+                parameter.normal_(0.0, gain * parameter[0].numel() ** -0.5)
 
 
 def calibrate_batch_norms(model: nn.Module) -> None:

@@ -1,0 +1,120 @@
+"""Runs a model with the clonx command and with ONNX Runtime, and measures the difference."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+EXPORTERS = ("torchscript", "dynamo")
+TOLERANCE = 1e-4
+
+Array: TypeAlias = NDArray[Any]
+Inputs = dict[str, Array]
+
+
+class StepError(Exception):
+    """One step failed; the steps that do not depend on it can go on."""
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def add_common_options(parser: argparse.ArgumentParser, timeout: int) -> None:
+    add = parser.add_argument
+    add("--clonx", type=Path, default=BUILD / "clonx", help="default: build/clonx")
+    add("--device", help="the OpenCL device, as clonx takes it")
+    add("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
+    add("--work", type=Path, default=BUILD / "models", help="keeps exports; default: build/models")
+    add("--timeout", type=positive, default=timeout, help=f"seconds a step; default: {timeout}")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def open_reference(model: Path, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The relative L2 error. A wrong shape or a value that is not finite is an error in itself."""
+    if actual.shape != expected.shape:
+        raise StepError(f"the output has shape {actual.shape}, not {expected.shape}")
+    if not (np.isfinite(actual).all() and np.isfinite(expected).all()):
+        raise StepError("the output or its reference holds NaN or infinity")
+    exact = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - exact) / np.linalg.norm(exact))
+
+
+def require_agreement(error: float) -> None:
+    if not error < TOLERANCE:
+        raise StepError(f"differs from ONNX Runtime by {error:.1e}; the limit is {TOLERANCE:.0e}")
+
+
+def save_inputs(inputs: Inputs, folder: Path) -> list[str]:
+    """Returns the NAME=FILE arguments that pass these inputs to clonx."""
+    for name, value in inputs.items():
+        np.save(folder / f"{name}.npy", value)
+    return [f"{name}={folder / name}.npy" for name in inputs]
+
+
+@dataclass(frozen=True)
+class Clonx:
+    program: Path
+    timeout: float
+    device: str | None = None
+    plan: str | None = None
+
+    def call(self, *arguments: str | Path) -> str:
+        step = f"clonx {arguments[0]}"
+        try:
+            done = subprocess.run(
+                [self.program, *arguments],
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=self.timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise StepError(f"{step} took over {self.timeout:g} s; raise --timeout") from error
+        except OSError as error:
+            raise StepError(f"{self.program}: {error.strerror}; build it with ninja") from error
+        if done.returncode != 0:
+            raise StepError(f"{step} ended with status {done.returncode}: {done.stderr.strip()}")
+        return done.stdout
+
+    def placement(self) -> list[str]:
+        choices = {"--device": self.device, "--plan": self.plan}
+        return [word for flag, value in choices.items() if value for word in (flag, value)]
+
+    def compile(self, model: Path, bundle: Path, options: Sequence[str] = ()) -> None:
+        self.call("compile", model, "-o", bundle, *options)
+
+    def run(self, bundle: Path, inputs: Sequence[str]) -> Array:
+        """The first output."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.call("run", bundle, *inputs, "-o", folder, *self.placement())
+            output: Array = np.load(Path(folder) / "output_0.npy")
+        return output
+
+    def bench(self, bundle: Path, arguments: Sequence[str]) -> dict[str, Any]:
+        return dict(json.loads(self.call("bench", bundle, *arguments, "--json", *self.placement())))
