@@ -4,7 +4,7 @@
 #ifndef RUNTIME_BUNDLE_H
 #define RUNTIME_BUNDLE_H
 
-#include "runtime/bundle.pb-c.h"
+#include "runtime/formula.h"
 #include "runtime/include/clonx.h"
 
 #include <stdbool.h>
@@ -12,6 +12,8 @@
 /* Once read, every index and enum in the manifest is in range. */
 struct clx_bundle {
     Bundle__Manifest *manifest;
+    union clx_value *typical; /* each formula's value at the symbols' typical sizes */
+    bool *varies;             /* whether each formula depends on a symbol */
     uint32_t version;
     uint64_t file_bytes;
     const uint8_t *weights;
@@ -28,7 +30,10 @@ clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
 void clx_bundle_drop_weights(struct clx_bundle *bundle);
 void clx_bundle_close(struct clx_bundle *bundle);
 
-/* Of a valid element type. Names are NumPy's, such as "float32". */
+/* Whether the buffer belongs to the model, and not to a session. */
+bool clx_is_shared(const Bundle__Buffer *buffer);
+
+/* Names are NumPy's, such as "float32". An unknown type has 0 bytes. */
 const char *clx_type_name(int32_t type);
 uint32_t clx_type_bytes(int32_t type);
 

@@ -14,4 +14,7 @@ union clx_value {
  * each formula, so a port's dimension is `values[port->dims[axis]].integer`. */
 void clx_evaluate(const Bundle__Manifest *manifest, const int64_t *sizes, union clx_value *values);
 
+/* Saturates. */
+int64_t clx_multiply(int64_t a, int64_t b);
+
 #endif

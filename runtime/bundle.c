@@ -1,0 +1,206 @@
+#include "runtime/bundle.h"
+
+#include "runtime/checksum.h"
+#include "runtime/format.h"
+#include "runtime/os.h"
+#include "runtime/validate.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "bundles are little-endian, and so must the host be"
+#endif
+
+static const struct {
+    const char *name;
+    uint32_t bytes;
+} types[] = {
+    [CLONX_BOOL] = {"bool", 1},   [CLONX_I8] = {"int8", 1},       [CLONX_I16] = {"int16", 2},
+    [CLONX_I32] = {"int32", 4},   [CLONX_I64] = {"int64", 8},     [CLONX_U8] = {"uint8", 1},
+    [CLONX_U16] = {"uint16", 2},  [CLONX_U32] = {"uint32", 4},    [CLONX_U64] = {"uint64", 8},
+    [CLONX_F16] = {"float16", 2}, [CLONX_BF16] = {"bfloat16", 2}, [CLONX_F32] = {"float32", 4},
+    [CLONX_F64] = {"float64", 8},
+};
+
+uint32_t clx_type_bytes(int32_t type)
+{
+    return type > 0 && (size_t)type < sizeof types / sizeof *types ? types[type].bytes : 0;
+}
+
+const char *clx_type_name(int32_t type)
+{
+    return clx_type_bytes(type) ? types[type].name : "an unknown type";
+}
+
+bool clx_is_shared(const Bundle__Buffer *buffer)
+{
+    return buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_WEIGHT ||
+           buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_PACKED;
+}
+
+static clonx_error *damaged(const char *cause)
+{
+    return clx_error(CLONX_DAMAGED,
+                     "the bundle is damaged: %s; copy it again, or remake it with `clonx compile`",
+                     cause);
+}
+
+static clonx_error *truncated(uint64_t bytes, uint64_t expected)
+{
+    return clx_error(CLONX_DAMAGED,
+                     "the bundle is truncated: it has %" PRIu64 " bytes and needs %" PRIu64
+                     "; copy it again, or remake it with `clonx compile`",
+                     bytes, expected);
+}
+
+static clonx_error *check_magic(const uint8_t *data, uint64_t bytes)
+{
+    /* An ONNX model starts with the tag of its ir_version. */
+    const uint8_t onnx_first_byte = 0x08;
+    if (bytes == 0)
+        return clx_error(CLONX_DAMAGED, "not a bundle: it is empty; make one with `clonx compile`");
+    const size_t present = bytes < BUNDLE_MAGIC_BYTES ? (size_t)bytes : BUNDLE_MAGIC_BYTES;
+    if (memcmp(data, BUNDLE_MAGIC, present) == 0)
+        return NULL;
+    if (present == BUNDLE_MAGIC_BYTES && memcmp(data + 1, "CLONX", strlen("CLONX")) == 0)
+        return damaged("its first bytes were changed, as by a transfer in text mode");
+    if (data[0] == onnx_first_byte)
+        return clx_error(CLONX_DAMAGED, "not a bundle: it looks like an ONNX model; turn it into "
+                                        "a bundle with `clonx compile`");
+    return clx_error(CLONX_DAMAGED, "not a bundle: it does not start like one; make one from an "
+                                    "ONNX model with `clonx compile`");
+}
+
+static clonx_error *read_header(const uint8_t *data, uint64_t bytes, struct bundle_header *header)
+{
+    clonx_error *error = check_magic(data, bytes);
+    if (error)
+        return error;
+    if (bytes < sizeof *header)
+        return truncated(bytes, sizeof *header);
+    memcpy(header, data, sizeof *header);
+    if (header->version > BUNDLE_VERSION)
+        return clx_error(CLONX_TOO_NEW,
+                         "the bundle has format version %" PRIu32 " and this clonx reads up to %d; "
+                         "upgrade clonx, or compile the model again with this version",
+                         header->version, BUNDLE_VERSION);
+    if (header->version == 0)
+        return damaged("its format version is 0");
+    if (bytes < header->file_bytes)
+        return truncated(bytes, header->file_bytes);
+    if (bytes > header->file_bytes)
+        return damaged("it is longer than its header says");
+    const uint64_t table_bytes = (uint64_t)header->section_count * sizeof(struct bundle_section);
+    if (table_bytes > bytes - sizeof *header ||
+        clx_checksum(data + sizeof *header, (size_t)table_bytes, 0) != header->table_checksum)
+        return damaged("the checksum of its section table is wrong");
+    return NULL;
+}
+
+static clonx_error *find_section(const uint8_t *data, const struct bundle_header *header,
+                                 uint64_t kind, struct bundle_section *found)
+{
+    int count = 0;
+    for (size_t i = 0; i < header->section_count; i++) {
+        struct bundle_section section;
+        memcpy(&section, data + sizeof *header + i * sizeof section, sizeof section);
+        if (section.kind == kind) {
+            *found = section;
+            count++;
+        }
+    }
+    if (count != 1)
+        return damaged("a section is missing or repeated");
+    if (found->offset > header->file_bytes || found->bytes > header->file_bytes - found->offset)
+        return damaged("a section lies outside the file");
+    return NULL;
+}
+
+static bool is_intact(const uint8_t *data, const struct bundle_section *section)
+{
+    return clx_checksum(data + section->offset, (size_t)section->bytes, 0) == section->checksum;
+}
+
+static clonx_error *read_manifest(const uint8_t *data, size_t bytes, struct clx_bundle *bundle)
+{
+    bundle->manifest = bundle__manifest__unpack(NULL, bytes, data);
+    if (!bundle->manifest)
+        return damaged("its manifest cannot be decoded");
+    const size_t count = bundle->manifest->n_formulas;
+    bundle->typical = calloc(count + 1, sizeof *bundle->typical);
+    bundle->varies = calloc(count + 1, sizeof *bundle->varies);
+    if (!bundle->typical || !bundle->varies)
+        return clx_out_of_memory();
+    clonx_error *error = clx_validate(bundle->manifest, bundle->weight_bytes, bundle->varies);
+    if (!error)
+        clx_evaluate(bundle->manifest, NULL, bundle->typical);
+    return error;
+}
+
+static clonx_error *read_sections(const uint8_t *data, uint64_t flags, struct clx_bundle *bundle)
+{
+    struct bundle_header header = {0};
+    struct bundle_section manifest = {0};
+    struct bundle_section weights = {0};
+    clonx_error *error = read_header(data, bundle->file_bytes, &header);
+    if (!error)
+        error = find_section(data, &header, SECTION_MANIFEST, &manifest);
+    if (!error)
+        error = find_section(data, &header, SECTION_WEIGHTS, &weights);
+    if (error)
+        return error;
+    if (!is_intact(data, &manifest))
+        return damaged("the checksum of its manifest is wrong");
+    if (!(flags & CLONX_NO_WEIGHT_CHECKSUM) && !is_intact(data, &weights))
+        return damaged("the checksum of its weights is wrong");
+    bundle->version = header.version;
+    bundle->weights = data + weights.offset;
+    bundle->weight_bytes = weights.bytes;
+    return read_manifest(data + manifest.offset, (size_t)manifest.bytes, bundle);
+}
+
+clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
+                             struct clx_bundle *bundle)
+{
+    *bundle = (struct clx_bundle){.file_bytes = bytes};
+    clonx_error *error = read_sections(data, flags, bundle);
+    if (error)
+        clx_bundle_close(bundle);
+    return error;
+}
+
+clonx_error *clx_bundle_open(const char *path, uint64_t flags, struct clx_bundle *bundle)
+{
+    *bundle = (struct clx_bundle){0};
+    void *mapping = NULL;
+    uint64_t bytes = 0;
+    clonx_error *error = clx_map_file(path, &mapping, &bytes);
+    if (!error)
+        error = clx_bundle_read(mapping, bytes, flags, bundle);
+    if (error) {
+        clx_unmap_file(mapping, bytes);
+        return clx_error_wrap(error, "%s", path);
+    }
+    bundle->mapping = mapping;
+    clx_evict_pages(mapping, bytes);
+    return NULL;
+}
+
+void clx_bundle_drop_weights(struct clx_bundle *bundle)
+{
+    clx_unmap_file(bundle->mapping, bundle->file_bytes);
+    bundle->mapping = NULL;
+    bundle->weights = NULL;
+}
+
+void clx_bundle_close(struct clx_bundle *bundle)
+{
+    clx_bundle_drop_weights(bundle);
+    if (bundle->manifest)
+        bundle__manifest__free_unpacked(bundle->manifest, NULL);
+    free(bundle->typical);
+    free(bundle->varies);
+    *bundle = (struct clx_bundle){0};
+}

@@ -1,0 +1,86 @@
+/* A model as JSON. */
+#include "runtime/abi.h"
+#include "runtime/model.h"
+
+static void write_rejections(struct clx_text *json, const clonx_model *model)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    clx_json_raw(json, "rejected_plans", "[");
+    for (size_t i = 0; i < manifest->n_plans; i++) {
+        if (!model->rejections[i])
+            continue;
+        clx_json_raw(json, NULL, "{");
+        clx_json_string(json, "plan", manifest->plans[i]->target);
+        clx_json_string(json, "reason", clonx_error_message(model->rejections[i]));
+        clx_print(json, "}");
+    }
+    clx_print(json, "]");
+}
+
+static void write_symbols(struct clx_text *json, const Bundle__Manifest *manifest)
+{
+    clx_json_raw(json, "symbols", "[");
+    for (size_t i = 0; i < manifest->n_symbols; i++) {
+        clx_json_raw(json, NULL, "{");
+        clx_json_string(json, "name", manifest->symbols[i]->name);
+        clx_json_integer(json, "min", manifest->symbols[i]->min);
+        clx_json_integer(json, "typical", manifest->symbols[i]->typical);
+        clx_json_integer(json, "max", manifest->symbols[i]->max);
+        clx_print(json, "}");
+    }
+    clx_print(json, "]");
+}
+
+static void write_dim(struct clx_text *json, const struct clx_bundle *bundle, uint32_t dim)
+{
+    const Bundle__Symbol *symbol = clx_as_symbol(bundle->manifest, dim);
+    if (symbol)
+        clx_json_string(json, NULL, symbol->name);
+    else if (bundle->varies[dim])
+        clx_json_raw(json, NULL, "null");
+    else
+        clx_json_integer(json, NULL, bundle->typical[dim].integer);
+}
+
+static void write_ports(struct clx_text *json, const char *key, const clonx_model *model,
+                        int32_t kind)
+{
+    clx_json_raw(json, key, "[");
+    for (int32_t i = 0; i < clonx_model_count(model, kind); i++) {
+        const Bundle__Port *port = clx_ports(model, kind)[i];
+        clx_json_raw(json, NULL, "{");
+        clx_json_string(json, "name", port->name);
+        clx_json_string(json, "type", clx_type_name((int32_t)port->type));
+        clx_json_raw(json, "dims", "[");
+        for (size_t axis = 0; axis < port->n_dims; axis++)
+            write_dim(json, &model->bundle, port->dims[axis]);
+        clx_print(json, "]");
+        clx_json_raw(json, "typical_shape", "[");
+        for (size_t axis = 0; axis < port->n_dims; axis++)
+            clx_json_integer(json, NULL, model->bundle.typical[port->dims[axis]].integer);
+        clx_print(json, "]}");
+    }
+    clx_print(json, "]");
+}
+
+clonx_error *clonx_model_describe(const clonx_model *model, char **json)
+{
+    if (json)
+        *json = NULL;
+    if (!model || !json)
+        return clx_null_argument(__func__);
+    struct clx_text text = {0};
+    clx_print(&text, "{");
+    clx_json_string(&text, "device", model->device->about.name);
+    clx_json_string(&text, "driver", model->device->about.driver);
+    clx_json_string(&text, "plan", model->plan->target);
+    write_rejections(&text, model);
+    clx_json_raw(&text, "from_cache", model->program.from_cache ? "true" : "false");
+    clx_json_string(&text, "precision", model->bundle.manifest->precision);
+    clx_json_string(&text, "producer", model->bundle.manifest->producer);
+    write_symbols(&text, model->bundle.manifest);
+    write_ports(&text, "inputs", model, CLONX_INPUT);
+    write_ports(&text, "outputs", model, CLONX_OUTPUT);
+    clx_print(&text, "}");
+    return clx_export_json(&text, json);
+}

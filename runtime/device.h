@@ -1,0 +1,46 @@
+/* OpenCL devices, and all that the runtime knows about particular drivers. */
+#ifndef RUNTIME_DEVICE_H
+#define RUNTIME_DEVICE_H
+
+#include "runtime/error.h"
+#include "runtime/opencl.h"
+
+#include <stdatomic.h>
+
+struct clx_description {
+    cl_platform_id platform_id;
+    cl_device_id id;
+    char *name;
+    char *vendor;
+    char *platform;
+    char *platform_version;
+    char *driver;
+    char *version;
+    char *extensions;
+    const char *build_options;
+    bool is_gpu;
+    bool saves_binaries; /* whether our cache of programs is worth its cost */
+    int preference;      /* the higher, the better a default */
+    cl_uint compute_units;
+    cl_uint megahertz;
+    cl_uint vector_width;
+    cl_uint address_bits;
+    cl_ulong memory_bytes;
+    cl_ulong max_allocation;
+    cl_ulong local_bytes;
+    size_t max_group_size; /* in one dimension */
+};
+
+struct clonx_device {
+    atomic_int references;
+    struct clx_description about;
+    cl_context context;
+};
+
+/* On failure there is nothing to free. */
+clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
+                                  struct clx_description *about);
+void clx_description_free(struct clx_description *about);
+bool clx_has_extension(const struct clx_description *about, const char *extension);
+
+#endif

@@ -1,0 +1,137 @@
+/* Describes one device, with what its driver is known to need. */
+#include "runtime/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PREFER_EMULATOR,
+    PREFER_CPU,
+    PREFER_INTEGRATED_GPU,
+    PREFER_DISCRETE_GPU
+};
+
+/* CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, which the 1.1 headers lack. */
+enum {
+    EXACT_DIVISION = 1 << 7
+};
+
+/* The first failure sticks, so a run of queries needs one check. */
+struct query {
+    struct clx_description *about;
+    cl_int status;
+};
+
+static void query_value(struct query *q, cl_device_info what, void *value, size_t bytes)
+{
+    if (q->status == CL_SUCCESS)
+        q->status = clGetDeviceInfo(q->about->id, what, bytes, value, NULL);
+}
+
+static cl_int get_info(const struct query *q, cl_uint what, size_t bytes, char *text,
+                       size_t *needed)
+{
+    if (what == CL_PLATFORM_NAME || what == CL_PLATFORM_VERSION)
+        return clGetPlatformInfo(q->about->platform_id, what, bytes, text, needed);
+    return clGetDeviceInfo(q->about->id, what, bytes, text, needed);
+}
+
+static char *query_text(struct query *q, cl_uint what)
+{
+    size_t bytes = 0;
+    if (q->status == CL_SUCCESS)
+        q->status = get_info(q, what, 0, NULL, &bytes);
+    if (q->status != CL_SUCCESS)
+        return NULL;
+    char *text = calloc(bytes + 1, 1);
+    q->status = text ? get_info(q, what, bytes + 1, text, NULL) : CL_OUT_OF_HOST_MEMORY;
+    return text;
+}
+
+static void query_limits(struct query *q)
+{
+    struct clx_description *about = q->about;
+    size_t item_sizes[16] = {0};
+    query_value(q, CL_DEVICE_MAX_COMPUTE_UNITS, &about->compute_units, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_MAX_CLOCK_FREQUENCY, &about->megahertz, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, &about->vector_width, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_ADDRESS_BITS, &about->address_bits, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_GLOBAL_MEM_SIZE, &about->memory_bytes, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_MAX_MEM_ALLOC_SIZE, &about->max_allocation, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_LOCAL_MEM_SIZE, &about->local_bytes, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_MAX_WORK_GROUP_SIZE, &about->max_group_size, sizeof(size_t));
+    query_value(q, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes, sizeof item_sizes);
+    if (item_sizes[0] < about->max_group_size)
+        about->max_group_size = item_sizes[0];
+}
+
+static void classify(struct query *q)
+{
+    struct clx_description *about = q->about;
+    cl_device_type type = 0;
+    cl_bool shares_memory = CL_FALSE;
+    cl_device_fp_config floats = 0;
+    query_value(q, CL_DEVICE_TYPE, &type, sizeof type);
+    query_value(q, CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory, sizeof shares_memory);
+    query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
+    if (q->status != CL_SUCCESS)
+        return;
+
+    const bool is_emulator = strstr(about->name, "llvmpipe") || strstr(about->name, "Oclgrind");
+    about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
+    if (about->is_gpu)
+        about->preference = shares_memory ? PREFER_INTEGRATED_GPU : PREFER_DISCRETE_GPU;
+    else
+        about->preference = is_emulator ? PREFER_EMULATOR : PREFER_CPU;
+
+    /* PoCL has a cache of its own, and compiles every kernel once more to export a binary. */
+    about->saves_binaries = !is_emulator && !strstr(about->platform, "Portable Computing Language");
+
+    /* Some drivers print warnings on stderr. An inexact quotient can change floor(a / b). */
+    about->build_options =
+        floats & EXACT_DIVISION ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+}
+
+clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
+                                  struct clx_description *about)
+{
+    *about = (struct clx_description){.platform_id = platform, .id = id};
+    struct query q = {about, CL_SUCCESS};
+    about->name = query_text(&q, CL_DEVICE_NAME);
+    about->vendor = query_text(&q, CL_DEVICE_VENDOR);
+    about->platform = query_text(&q, CL_PLATFORM_NAME);
+    about->platform_version = query_text(&q, CL_PLATFORM_VERSION);
+    about->driver = query_text(&q, CL_DRIVER_VERSION);
+    about->version = query_text(&q, CL_DEVICE_VERSION);
+    about->extensions = query_text(&q, CL_DEVICE_EXTENSIONS);
+    query_limits(&q);
+    classify(&q);
+    if (q.status == CL_SUCCESS)
+        return NULL;
+    clx_description_free(about);
+    return clx_driver_error(q.status, "clGetDeviceInfo");
+}
+
+void clx_description_free(struct clx_description *about)
+{
+    free(about->name);
+    free(about->vendor);
+    free(about->platform);
+    free(about->platform_version);
+    free(about->driver);
+    free(about->version);
+    free(about->extensions);
+    *about = (struct clx_description){0};
+}
+
+bool clx_has_extension(const struct clx_description *about, const char *extension)
+{
+    const char *word = about->extensions;
+    while (*word) {
+        const size_t length = strcspn(word, " ");
+        if (length == strlen(extension) && memcmp(word, extension, length) == 0)
+            return true;
+        word += length + strspn(word + length, " ");
+    }
+    return false;
+}

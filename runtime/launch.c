@@ -1,0 +1,110 @@
+#include "runtime/launch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static clonx_error *out_of_range(int64_t size)
+{
+    return clx_error(CLONX_SHAPE,
+                     "a size comes to %" PRId64 ", which the kernel cannot take; use other shapes",
+                     size);
+}
+
+static clonx_error *create_kernel(struct clx_launch *launch, const clonx_model *model,
+                                  const Bundle__Step *step)
+{
+    if (!launch->arguments)
+        launch->arguments = calloc(step->n_arguments + 1, sizeof *launch->arguments);
+    if (!launch->arguments)
+        return clx_out_of_memory();
+    const char *name = model->bundle.manifest->kernels[step->kernel]->name;
+    cl_int status = CL_SUCCESS;
+    launch->kernel = clCreateKernel(model->program.handle, name, &status);
+    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateKernel");
+}
+
+static clonx_error *bind_argument(struct clx_launch *launch, cl_uint position,
+                                  const Bundle__Argument *argument, const union clx_value *values,
+                                  struct clx_memory *const *memories)
+{
+    const bool is_buffer = argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER;
+    const cl_long value =
+        is_buffer ? memories[argument->index]->generation : values[argument->index].integer;
+    if (position < launch->known_arguments && launch->arguments[position] == value)
+        return NULL;
+    cl_int status = CL_SUCCESS;
+    if (is_buffer) {
+        status = clSetKernelArg(launch->kernel, position, sizeof(cl_mem),
+                                &memories[argument->index]->handle);
+    } else if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG) {
+        status = clSetKernelArg(launch->kernel, position, sizeof value, &value);
+    } else if (value >= INT32_MIN && value <= INT32_MAX) {
+        const cl_int narrow = (cl_int)value;
+        status = clSetKernelArg(launch->kernel, position, sizeof narrow, &narrow);
+    } else {
+        return out_of_range(value);
+    }
+    if (status != CL_SUCCESS) {
+        launch->known_arguments = 0;
+        return clx_driver_error(status, "clSetKernelArg");
+    }
+    launch->arguments[position] = value;
+    return NULL;
+}
+
+clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
+                             const Bundle__Step *step, const union clx_value *values,
+                             struct clx_memory *const *memories)
+{
+    const int64_t items = values[step->items].integer;
+    const size_t group_size = model->group_sizes[step->kernel];
+    const uint64_t largest_grid =
+        model->device->about.address_bits < 64 ? UINT32_MAX : SIZE_MAX / 2;
+    launch->global_size = 0;
+    if (items == 0)
+        return NULL;
+    if (items < 0 || (uint64_t)items + group_size > largest_grid)
+        return clx_step_error(out_of_range(items), model, step);
+    clonx_error *error = launch->kernel ? NULL : create_kernel(launch, model, step);
+    for (cl_uint i = 0; !error && i < step->n_arguments; i++)
+        error = bind_argument(launch, i, step->arguments[i], values, memories);
+    if (error)
+        return clx_step_error(error, model, step);
+    launch->known_arguments = step->n_arguments;
+    launch->group_size = group_size;
+    launch->global_size = ((size_t)items + group_size - 1) / group_size * group_size;
+    return NULL;
+}
+
+static void release_event(struct clx_launch *launch)
+{
+    if (launch->event)
+        (void)clReleaseEvent(launch->event);
+    launch->event = NULL;
+}
+
+cl_int clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue, bool profile)
+{
+    if (launch->global_size == 0)
+        return CL_SUCCESS;
+    release_event(launch);
+    return clEnqueueNDRangeKernel(queue, launch->kernel, 1, NULL, &launch->global_size,
+                                  &launch->group_size, 0, NULL, profile ? &launch->event : NULL);
+}
+
+void clx_launch_release(struct clx_launch *launch)
+{
+    release_event(launch);
+    if (launch->kernel)
+        (void)clReleaseKernel(launch->kernel);
+    free(launch->arguments);
+    *launch = (struct clx_launch){0};
+}
+
+clonx_error *clx_step_error(clonx_error *cause, const clonx_model *model, const Bundle__Step *step)
+{
+    const char *kernel = model->bundle.manifest->kernels[step->kernel]->name;
+    if (step->n_origins == 0)
+        return clx_error_wrap(cause, "kernel %s", kernel);
+    return clx_error_wrap(cause, "kernel %s (for %s)", kernel, step->origins[0]);
+}

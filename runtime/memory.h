@@ -1,0 +1,25 @@
+/* A buffer on the device that only grows. All zeros is one that is not yet allocated. */
+#ifndef RUNTIME_MEMORY_H
+#define RUNTIME_MEMORY_H
+
+#include "runtime/device.h"
+
+struct clx_memory {
+    cl_mem handle;
+    uint64_t bytes;
+    /* Counts allocations. Handles cannot be compared, as a new one may reuse an old address. */
+    int64_t generation;
+};
+
+clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes);
+/* Growing loses the contents. A size beyond the device's limit changes nothing. */
+clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *memory,
+                                uint64_t bytes);
+/* Both block. */
+clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
+                              const void *host, uint64_t bytes);
+clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory, void *host,
+                             uint64_t bytes);
+void clx_memory_release(struct clx_memory *memory);
+
+#endif

@@ -1,0 +1,190 @@
+#include "runtime/model.h"
+
+#include "runtime/abi.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
+{
+    return kind == CLONX_INPUT ? model->bundle.manifest->inputs : model->bundle.manifest->outputs;
+}
+
+const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
+{
+    if (manifest->formulas[formula]->op != BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
+        return NULL;
+    return manifest->symbols[manifest->formulas[formula]->integer];
+}
+
+uint64_t clx_tensor_bytes(const clonx_tensor *tensor)
+{
+    int64_t bytes = clx_type_bytes(tensor->dtype);
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        bytes = clx_multiply(bytes, tensor->dims[axis]);
+    return (uint64_t)bytes;
+}
+
+static clonx_tensor describe_port(const struct clx_bundle *bundle, const Bundle__Port *port,
+                                  int64_t *dims)
+{
+    clonx_tensor tensor = {.dtype = (int32_t)port->type,
+                           .rank = (int32_t)port->n_dims,
+                           .dims = dims,
+                           .name = port->name};
+    bool is_fixed = true;
+    for (size_t axis = 0; axis < port->n_dims; axis++) {
+        const uint32_t dim = port->dims[axis];
+        dims[axis] = bundle->varies[dim] ? -1 : bundle->typical[dim].integer;
+        is_fixed = is_fixed && dims[axis] >= 0;
+    }
+    tensor.bytes = is_fixed ? clx_tensor_bytes(&tensor) : 0;
+    return tensor;
+}
+
+static clonx_error *describe_ports(clonx_model *model)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    size_t dim_count = 0;
+    for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
+        for (int32_t i = 0; i < clonx_model_count(model, kind); i++)
+            dim_count += clx_ports(model, kind)[i]->n_dims;
+    model->port_dims = calloc(dim_count + 1, sizeof *model->port_dims);
+    model->ports[CLONX_INPUT] = calloc(manifest->n_inputs + 1, sizeof(clonx_tensor));
+    model->ports[CLONX_OUTPUT] = calloc(manifest->n_outputs + 1, sizeof(clonx_tensor));
+    if (!model->port_dims || !model->ports[CLONX_INPUT] || !model->ports[CLONX_OUTPUT])
+        return clx_out_of_memory();
+    int64_t *dims = model->port_dims;
+    for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
+        for (int32_t i = 0; i < clonx_model_count(model, kind); i++) {
+            model->ports[kind][i] = describe_port(&model->bundle, clx_ports(model, kind)[i], dims);
+            dims += model->ports[kind][i].rank;
+        }
+    }
+    return NULL;
+}
+
+/* Takes over the bundle, also when it fails. */
+static clonx_error *create_model(clonx_device *device, struct clx_bundle *bundle,
+                                 const clonx_model_options *options, clonx_model **result)
+{
+    clonx_model *model = calloc(1, sizeof *model);
+    if (!model) {
+        clx_bundle_close(bundle);
+        return clx_out_of_memory();
+    }
+    atomic_init(&model->references, 1);
+    atomic_fetch_add(&device->references, 1);
+    model->device = device;
+    model->bundle = *bundle;
+    clonx_error *error = describe_ports(model);
+    if (!error)
+        error = clx_choose_plan(model, options);
+    if (!error)
+        error = clx_load_weights(model);
+    if (error) {
+        clonx_model_close(model);
+        return error;
+    }
+    clx_bundle_drop_weights(&model->bundle);
+    *result = model;
+    return NULL;
+}
+
+static clonx_error *import_options(clonx_model_options *ours, const clonx_model_options *theirs)
+{
+    clonx_error *error = clx_import_struct(ours, sizeof *ours, theirs);
+    return error ? error : clx_check_flags(ours->flags, CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM);
+}
+
+clonx_error *clonx_model_open(clonx_device *device, const char *path,
+                              const clonx_model_options *options, clonx_model **model)
+{
+    if (model)
+        *model = NULL;
+    if (!device || !path || !model)
+        return clx_null_argument(__func__);
+    clonx_model_options settings;
+    struct clx_bundle bundle;
+    clonx_error *error = import_options(&settings, options);
+    if (!error)
+        error = clx_bundle_open(path, settings.flags, &bundle);
+    if (error)
+        return error;
+    error = create_model(device, &bundle, &settings, model);
+    return error ? clx_error_wrap(error, "%s", path) : NULL;
+}
+
+clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle, uint64_t bytes,
+                                     const clonx_model_options *options, clonx_model **model)
+{
+    if (model)
+        *model = NULL;
+    if (!device || !bundle || !model)
+        return clx_null_argument(__func__);
+    clonx_model_options settings;
+    struct clx_bundle contents;
+    clonx_error *error = import_options(&settings, options);
+    if (!error)
+        error = clx_bundle_read(bundle, bytes, settings.flags, &contents);
+    return error ? error : create_model(device, &contents, &settings, model);
+}
+
+int32_t clonx_model_count(const clonx_model *model, int32_t kind)
+{
+    if (model && kind == CLONX_INPUT)
+        return (int32_t)model->bundle.manifest->n_inputs;
+    if (model && kind == CLONX_OUTPUT)
+        return (int32_t)model->bundle.manifest->n_outputs;
+    return 0;
+}
+
+int32_t clonx_model_find(const clonx_model *model, int32_t kind, const char *name)
+{
+    for (int32_t i = 0; name && i < clonx_model_count(model, kind); i++)
+        if (strcmp(model->ports[kind][i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index)
+{
+    if (kind != CLONX_INPUT && kind != CLONX_OUTPUT)
+        return clx_error(CLONX_INVALID, "a kind of port is CLONX_INPUT or CLONX_OUTPUT, not %d",
+                         kind);
+    if (index < 0 || index >= clonx_model_count(model, kind))
+        return clx_error(CLONX_INVALID, "there is no %s %d: the model has %d, counted from 0",
+                         kind == CLONX_INPUT ? "input" : "output", index,
+                         clonx_model_count(model, kind));
+    return NULL;
+}
+
+clonx_error *clonx_model_port(const clonx_model *model, int32_t kind, int32_t index,
+                              clonx_tensor *port)
+{
+    if (!model || !port)
+        return clx_null_argument(__func__);
+    clonx_error *error = clx_check_port(model, kind, index);
+    return error ? error : clx_export_tensor(port, model->ports[kind][index]);
+}
+
+void clonx_model_close(clonx_model *model)
+{
+    if (!model || atomic_fetch_sub(&model->references, 1) != 1)
+        return;
+    for (size_t i = 0; model->memories && i < model->plan->n_buffers; i++)
+        clx_memory_release(&model->memories[i]);
+    for (size_t i = 0; model->rejections && i < model->bundle.manifest->n_plans; i++)
+        clonx_error_free(model->rejections[i]);
+    if (model->program.handle)
+        (void)clReleaseProgram(model->program.handle);
+    free(model->memories);
+    free(model->rejections);
+    free(model->group_sizes);
+    free(model->ports[CLONX_INPUT]);
+    free(model->ports[CLONX_OUTPUT]);
+    free(model->port_dims);
+    clx_bundle_close(&model->bundle);
+    clonx_device_close(model->device);
+    free(model);
+}

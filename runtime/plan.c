@@ -1,0 +1,201 @@
+/* Chooses the first plan that a device can run, and builds it. */
+#include "runtime/model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_description *about)
+{
+    const Bundle__DeviceKind kind =
+        about->is_gpu ? BUNDLE__DEVICE_KIND__DEVICE_GPU : BUNDLE__DEVICE_KIND__DEVICE_CPU;
+    if (plan->suits != BUNDLE__DEVICE_KIND__DEVICE_ANY && plan->suits != kind)
+        return clx_error(CLONX_NO_PLAN, "it is meant for a %s", about->is_gpu ? "CPU" : "GPU");
+    if (plan->suits_vector_width > about->vector_width)
+        return clx_error(CLONX_NO_PLAN,
+                         "it is meant for vectors of %" PRIu32 " floats and the device's hold %u",
+                         plan->suits_vector_width, about->vector_width);
+    return NULL;
+}
+
+static clonx_error *check_limit(const char *what, uint64_t needed, uint64_t allowed)
+{
+    if (needed <= allowed)
+        return NULL;
+    return clx_error(CLONX_NO_PLAN, "it needs %" PRIu64 " %s and the device allows %" PRIu64,
+                     needed, what, allowed);
+}
+
+static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *plan)
+{
+    const struct clx_description *about = &model->device->about;
+    for (size_t i = 0; i < plan->n_needs_extensions; i++)
+        if (!clx_has_extension(about, plan->needs_extensions[i]))
+            return clx_error(CLONX_NO_PLAN, "it needs the extension %s", plan->needs_extensions[i]);
+    clonx_error *error =
+        check_limit("work-items in a group", plan->needs_group_size, about->max_group_size);
+    if (!error)
+        error = check_limit("bytes of local memory", plan->needs_local_bytes, about->local_bytes);
+    for (size_t i = 0; !error && i < plan->n_buffers; i++) {
+        const uint32_t bytes = plan->buffers[i]->bytes;
+        if (!model->bundle.varies[bytes])
+            error =
+                clx_check_allocation(model->device, (uint64_t)model->bundle.typical[bytes].integer);
+    }
+    return error;
+}
+
+/* Sets the group size of each kernel in the plan to its wish, and the others' to 0. */
+static void mark_kernels(clonx_model *model, const Bundle__Plan *plan)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    memset(model->group_sizes, 0, manifest->n_kernels * sizeof *model->group_sizes);
+    for (size_t i = 0; i < plan->n_prepare + plan->n_run; i++) {
+        const Bundle__Step *step =
+            i < plan->n_prepare ? plan->prepare[i] : plan->run[i - plan->n_prepare];
+        model->group_sizes[step->kernel] = manifest->kernels[step->kernel]->group_size;
+    }
+}
+
+static clonx_error *build_kernels(clonx_model *model, const clonx_model_options *options)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    struct clx_text source = {0};
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        if (model->group_sizes[i])
+            clx_print(&source, "%s\n", manifest->kernels[i]->source);
+    clonx_error *error = NULL;
+    if (source.failed)
+        error = clx_out_of_memory();
+    else if (source.data)
+        error = clx_build_program(model->device, source.data, options, &model->program);
+    free(source.data);
+    return error;
+}
+
+/* A built kernel may allow a smaller group than its device does, as registers run out. */
+static clonx_error *fit_kernel(const clonx_model *model, const Bundle__Kernel *kernel,
+                               size_t *group_size)
+{
+    const struct clx_description *about = &model->device->about;
+    cl_int status = CL_SUCCESS;
+    cl_kernel handle = clCreateKernel(model->program.handle, kernel->name, &status);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clCreateKernel");
+    size_t limit = 0;
+    cl_ulong local_bytes = 0;
+    status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit,
+                                      &limit, NULL);
+    if (status == CL_SUCCESS)
+        status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_LOCAL_MEM_SIZE,
+                                          sizeof local_bytes, &local_bytes, NULL);
+    (void)clReleaseKernel(handle);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clGetKernelWorkGroupInfo");
+    if (limit > about->max_group_size)
+        limit = about->max_group_size;
+    if (kernel->any_group_size && limit > 0 && *group_size > limit)
+        *group_size = limit;
+    clonx_error *error = check_limit("work-items in a group", *group_size, limit);
+    return error ? error : check_limit("bytes of local memory", local_bytes, about->local_bytes);
+}
+
+static clonx_error *fit_kernels(clonx_model *model)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    for (size_t i = 0; i < manifest->n_kernels; i++) {
+        if (!model->group_sizes[i])
+            continue;
+        clonx_error *error = fit_kernel(model, manifest->kernels[i], &model->group_sizes[i]);
+        if (error)
+            return clx_error_wrap(error, "kernel %s", manifest->kernels[i]->name);
+    }
+    return NULL;
+}
+
+/* Makes it the model's plan, or says why not. */
+static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
+                             const clonx_model_options *options)
+{
+    mark_kernels(model, plan);
+    clonx_error *error = check_needs(model, plan);
+    if (!error)
+        error = build_kernels(model, options);
+    if (!error)
+        error = fit_kernels(model);
+    if (!error) {
+        model->plan = plan;
+        return NULL;
+    }
+    if (model->program.handle)
+        (void)clReleaseProgram(model->program.handle);
+    model->program = (struct clx_program){0};
+    return error;
+}
+
+/* Tries in order the plans that suit the device, or those that do not. */
+static void try_plans(clonx_model *model, const clonx_model_options *options, bool suited)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    for (size_t i = 0; !model->plan && i < manifest->n_plans; i++) {
+        const Bundle__Plan *plan = manifest->plans[i];
+        if (options->plan && strcmp(options->plan, plan->target) != 0)
+            continue;
+        clonx_error *reason = check_suits(plan, &model->device->about);
+        if (!reason && !suited)
+            continue;
+        if (!reason || !suited) {
+            clonx_error_free(reason);
+            reason = try_plan(model, plan, options);
+        }
+        clonx_error_free(model->rejections[i]);
+        model->rejections[i] = reason;
+    }
+}
+
+static clonx_error *no_such_plan(const Bundle__Manifest *manifest, const char *name)
+{
+    struct clx_text message = {0};
+    clx_print(&message, "the bundle has no plan '%s'; choose one of", name);
+    for (size_t i = 0; i < manifest->n_plans; i++)
+        clx_print(&message, "%s %s", i ? "," : ":", manifest->plans[i]->target);
+    return clx_error_from_text(CLONX_NO_PLAN, &message);
+}
+
+static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    struct clx_text reasons = {0};
+    for (size_t i = 0; i < manifest->n_plans; i++)
+        if (model->rejections[i])
+            clx_print(&reasons, "\n  %s: %s", manifest->plans[i]->target,
+                      clonx_error_message(model->rejections[i]));
+    clonx_error *error = NULL;
+    if (reasons.failed)
+        error = clx_out_of_memory();
+    else if (!reasons.data)
+        error = no_such_plan(manifest, forced);
+    else
+        error = clx_error(CLONX_NO_PLAN, "no plan works on %s; %s, or use another device:%s",
+                          model->device->about.name,
+                          forced ? "do not force a plan"
+                                 : "compile the model for every target, force a plan that is only "
+                                   "meant for other devices",
+                          reasons.data);
+    free(reasons.data);
+    return error;
+}
+
+clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    model->rejections = calloc(manifest->n_plans, sizeof(clonx_error *));
+    model->group_sizes = calloc(manifest->n_kernels + 1, sizeof *model->group_sizes);
+    if (!model->rejections || !model->group_sizes)
+        return clx_out_of_memory();
+    /* Plans may share a target's name, so even a forced name gets one that suits if it can. */
+    try_plans(model, options, true);
+    if (options->plan)
+        try_plans(model, options, false);
+    return model->plan ? NULL : no_plan_works(model, options->plan);
+}

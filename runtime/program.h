@@ -1,0 +1,15 @@
+/* Builds OpenCL programs, through a cache on disk. Trouble with the cache costs only time. */
+#ifndef RUNTIME_PROGRAM_H
+#define RUNTIME_PROGRAM_H
+
+#include "runtime/device.h"
+
+struct clx_program {
+    cl_program handle; /* NULL after a failure */
+    bool from_cache;
+};
+
+clonx_error *clx_build_program(const clonx_device *device, const char *source,
+                               const clonx_model_options *options, struct clx_program *program);
+
+#endif

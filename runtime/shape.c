@@ -1,0 +1,184 @@
+/* From the inputs' shapes to every other size, or to a message that says what does not fit. */
+#include "runtime/session.h"
+
+#include <inttypes.h>
+
+static void print_shape(struct clx_text *text, const clonx_tensor *tensor)
+{
+    clx_print(text, "[");
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        clx_print(text, "%s%" PRId64, axis ? ", " : "", tensor->dims[axis]);
+    clx_print(text, "]");
+}
+
+/* Starts a message with the shape that was given and the one that the model takes. */
+static struct clx_text mismatch(const struct clx_bundle *bundle, const Bundle__Port *port,
+                                const clonx_tensor *given)
+{
+    struct clx_text text = {0};
+    clx_print(&text, "input '%s' has shape ", port->name);
+    print_shape(&text, given);
+    clx_print(&text, " and the model takes [");
+    for (size_t axis = 0; axis < port->n_dims; axis++) {
+        const uint32_t dim = port->dims[axis];
+        const Bundle__Symbol *symbol = clx_as_symbol(bundle->manifest, dim);
+        clx_print(&text, "%s", axis ? ", " : "");
+        if (bundle->varies[dim])
+            clx_print(&text, "%s", symbol ? symbol->name : "?");
+        else
+            clx_print(&text, "%" PRId64, bundle->typical[dim].integer);
+    }
+    clx_print(&text, "]");
+    return text;
+}
+
+static clonx_error *check_dim(const struct clx_bundle *bundle, const Bundle__Port *port,
+                              const clonx_tensor *given, int32_t axis)
+{
+    const uint32_t dim = port->dims[axis];
+    const int64_t size = given->dims[axis];
+    const Bundle__Symbol *symbol = clx_as_symbol(bundle->manifest, dim);
+    const bool fits = symbol ? size >= symbol->min && size <= symbol->max
+                             : bundle->varies[dim] || size == bundle->typical[dim].integer;
+    if (fits && size >= 0)
+        return NULL;
+    struct clx_text message = mismatch(bundle, port, given);
+    if (size < 0)
+        clx_print(&message, "; give every dimension its actual size");
+    else if (symbol)
+        clx_print(&message,
+                  " with %s from %" PRId64 " to %" PRId64
+                  "; resize the input, or compile the model with a wider --dim",
+                  symbol->name, symbol->min, symbol->max);
+    else
+        clx_print(&message, "; resize axis %d of the input, or compile the model for this shape",
+                  axis);
+    return clx_error_from_text(CLONX_SHAPE, &message);
+}
+
+clonx_error *clx_check_input(const clonx_model *model, int32_t index, const clonx_tensor *tensor)
+{
+    const Bundle__Port *port = model->bundle.manifest->inputs[index];
+    if (tensor->dtype != (int32_t)port->type)
+        return clx_error(CLONX_INVALID, "input '%s' is %s and the model takes %s; convert it",
+                         port->name, clx_type_name(tensor->dtype),
+                         clx_type_name((int32_t)port->type));
+    if (tensor->rank < 0 || (tensor->rank > 0 && !tensor->dims))
+        return clx_error(CLONX_INVALID, "input '%s' has no shape; set `rank` and `dims`",
+                         port->name);
+    if ((size_t)tensor->rank != port->n_dims) {
+        struct clx_text message = mismatch(&model->bundle, port, tensor);
+        clx_print(&message, "; reshape it to rank %zu", port->n_dims);
+        return clx_error_from_text(CLONX_SHAPE, &message);
+    }
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        clonx_error *error = check_dim(&model->bundle, port, tensor, axis);
+        if (error)
+            return error;
+    }
+    if (tensor->bytes != clx_tensor_bytes(tensor))
+        return clx_error(CLONX_INVALID,
+                         "input '%s' has `bytes` %" PRIu64 " and its type and shape need %" PRIu64,
+                         port->name, tensor->bytes, clx_tensor_bytes(tensor));
+    if (tensor->bytes > 0 && !tensor->host)
+        return clx_error(CLONX_INVALID, "input '%s' has no data; set `host`", port->name);
+    return NULL;
+}
+
+/* Backwards, so that the first input to use a symbol decides it. */
+static void bind_symbols(const clonx_session *session)
+{
+    const Bundle__Manifest *manifest = session->model->bundle.manifest;
+    for (size_t i = 0; i < manifest->n_symbols; i++)
+        session->sizes[i] = manifest->symbols[i]->typical;
+    for (size_t i = manifest->n_inputs; i-- > 0;) {
+        for (size_t axis = manifest->inputs[i]->n_dims; axis-- > 0;) {
+            const Bundle__Formula *dim = manifest->formulas[manifest->inputs[i]->dims[axis]];
+            if (dim->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
+                session->sizes[dim->integer] = session->ports[CLONX_INPUT][i].dims[axis];
+        }
+    }
+}
+
+/* Ends a message with every input's shape. */
+static clonx_error *shapes_error(const clonx_session *session, struct clx_text *message)
+{
+    const Bundle__Manifest *manifest = session->model->bundle.manifest;
+    clx_print(message, "; change the inputs' shapes");
+    for (size_t i = 0; i < manifest->n_inputs; i++) {
+        clx_print(message, "%s '%s' ", i ? "," : ", now", manifest->inputs[i]->name);
+        print_shape(message, &session->ports[CLONX_INPUT][i].tensor);
+    }
+    for (size_t i = 0; i < manifest->n_symbols; i++)
+        clx_print(message, "%s%s = %" PRId64 "%s", i ? ", " : " (", manifest->symbols[i]->name,
+                  session->sizes[i], i + 1 == manifest->n_symbols ? ")" : "");
+    return clx_error_from_text(CLONX_SHAPE, message);
+}
+
+static clonx_error *check_agreement(const clonx_session *session, size_t input)
+{
+    const struct clx_bundle *bundle = &session->model->bundle;
+    const Bundle__Port *port = bundle->manifest->inputs[input];
+    const clonx_tensor *given = &session->ports[CLONX_INPUT][input].tensor;
+    for (size_t axis = 0; axis < port->n_dims; axis++) {
+        const int64_t expected = session->values[port->dims[axis]].integer;
+        if (given->dims[axis] != expected) {
+            struct clx_text message = mismatch(bundle, port, given);
+            clx_print(&message, ", where axis %zu must be %" PRId64, axis, expected);
+            return shapes_error(session, &message);
+        }
+    }
+    return NULL;
+}
+
+static clonx_error *check_requirements(const clonx_session *session,
+                                       Bundle__Requirement *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!session->values[list[i]->holds].integer) {
+            struct clx_text message = {0};
+            clx_print(&message, "%s", list[i]->message);
+            return shapes_error(session, &message);
+        }
+    }
+    return NULL;
+}
+
+static clonx_error *shape_output(const clonx_session *session, size_t index)
+{
+    const Bundle__Port *port = session->model->bundle.manifest->outputs[index];
+    struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
+    for (size_t axis = 0; axis < port->n_dims; axis++) {
+        output->dims[axis] = session->values[port->dims[axis]].integer;
+        if (output->dims[axis] < 0) {
+            struct clx_text message = {0};
+            clx_print(&message, "axis %zu of output '%s' would have size %" PRId64, axis,
+                      port->name, output->dims[axis]);
+            return shapes_error(session, &message);
+        }
+    }
+    output->tensor.bytes = clx_tensor_bytes(&output->tensor);
+    return NULL;
+}
+
+clonx_error *clx_resolve_shapes(clonx_session *session)
+{
+    const Bundle__Manifest *manifest = session->model->bundle.manifest;
+    const Bundle__Plan *plan = session->model->plan;
+    for (size_t i = 0; i < manifest->n_inputs; i++)
+        if (!session->ports[CLONX_INPUT][i].is_set)
+            return clx_error(CLONX_INVALID, "input '%s' is not set; set every input before a run",
+                             manifest->inputs[i]->name);
+    bind_symbols(session);
+    clx_evaluate(manifest, session->sizes, session->values);
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < manifest->n_inputs; i++)
+        error = check_agreement(session, i);
+    if (!error)
+        error = check_requirements(session, manifest->requirements, manifest->n_requirements);
+    if (!error)
+        error = check_requirements(session, plan->requirements, plan->n_requirements);
+    for (size_t i = 0; !error && i < manifest->n_outputs; i++)
+        error = shape_output(session, i);
+    return error;
+}

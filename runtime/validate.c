@@ -1,0 +1,277 @@
+#include "runtime/validate.h"
+
+#include "runtime/bundle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What is known of a formula. */
+enum {
+    IS_REAL = 1,
+    VARIES = 2,
+    IS_UNBOUND = 4 /* it depends on a symbol that no input gives a size */
+};
+
+/* The checks return what is wrong, or NULL. */
+struct checker {
+    const Bundle__Manifest *manifest;
+    uint8_t *traits;
+};
+
+/* Each operation's result, then its operands: integer, real, or the same as operand 1. */
+static const char *const signatures[] = {
+    [BUNDLE__FORMULA_OP__FORMULA_CONSTANT] = "i",
+    [BUNDLE__FORMULA_OP__FORMULA_SYMBOL] = "i",
+    [BUNDLE__FORMULA_OP__FORMULA_ADD] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_MULTIPLY] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_FLOOR_DIVIDE] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_FLOOR_MODULO] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_MIN] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_MAX] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_LESS_EQUAL] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_EQUAL] = "iii",
+    [BUNDLE__FORMULA_OP__FORMULA_SELECT] = "=i==",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_CONSTANT] = "r",
+    [BUNDLE__FORMULA_OP__FORMULA_TO_REAL] = "ri",
+    [BUNDLE__FORMULA_OP__FORMULA_TO_INTEGER] = "ir",
+    [BUNDLE__FORMULA_OP__FORMULA_TO_SINGLE] = "rr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_ADD] = "rrr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_MULTIPLY] = "rrr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_DIVIDE] = "rrr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_FLOOR] = "rr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_SQRT] = "rr",
+    [BUNDLE__FORMULA_OP__FORMULA_REAL_LESS_EQUAL] = "irr",
+};
+
+static bool input_binds(const Bundle__Manifest *manifest, const Bundle__Port *input, int64_t symbol)
+{
+    for (size_t axis = 0; axis < input->n_dims; axis++) {
+        if (input->dims[axis] >= manifest->n_formulas)
+            continue;
+        const Bundle__Formula *dim = manifest->formulas[input->dims[axis]];
+        if (dim->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL && dim->integer == symbol)
+            return true;
+    }
+    return false;
+}
+
+static bool is_bound(const Bundle__Manifest *manifest, int64_t symbol)
+{
+    for (size_t i = 0; i < manifest->n_inputs; i++)
+        if (input_binds(manifest, manifest->inputs[i], symbol))
+            return true;
+    return manifest->symbols[symbol]->min == manifest->symbols[symbol]->max;
+}
+
+static uint8_t kind_in(const struct checker *c, const Bundle__Formula *formula, char letter)
+{
+    if (letter == '=')
+        return c->traits[formula->operands[1]] & IS_REAL;
+    return letter == 'r' ? IS_REAL : 0;
+}
+
+static const char *check_formula(const struct checker *c, size_t index)
+{
+    const Bundle__Formula *formula = c->manifest->formulas[index];
+    if ((size_t)formula->op >= sizeof signatures / sizeof *signatures)
+        return "a formula has an unknown operation";
+    const char *signature = signatures[formula->op];
+    if (formula->n_operands != strlen(signature) - 1)
+        return "a formula has the wrong number of operands";
+    for (size_t i = 0; i < formula->n_operands; i++)
+        if (formula->operands[i] >= index)
+            return "a formula's operand does not come before it";
+    uint8_t traits = kind_in(c, formula, signature[0]);
+    for (size_t i = 0; i < formula->n_operands; i++) {
+        const uint8_t operand = c->traits[formula->operands[i]];
+        if ((operand & IS_REAL) != kind_in(c, formula, signature[i + 1]))
+            return "a formula mixes integers and reals";
+        traits |= operand & ~IS_REAL;
+    }
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL) {
+        if ((uint64_t)formula->integer >= c->manifest->n_symbols)
+            return "a formula names a symbol that does not exist";
+        traits = is_bound(c->manifest, formula->integer) ? VARIES : VARIES | IS_UNBOUND;
+    }
+    c->traits[index] = traits;
+    return NULL;
+}
+
+static const char *check_use(const struct checker *c, uint32_t formula, bool at_load)
+{
+    if (formula >= c->manifest->n_formulas)
+        return "it refers to a formula that does not exist";
+    if (c->traits[formula] & IS_REAL)
+        return "it uses a real formula as a size";
+    if (c->traits[formula] & IS_UNBOUND)
+        return "it uses a symbol that no input gives a size";
+    if (at_load && (c->traits[formula] & VARIES))
+        return "it uses a symbol at load";
+    return NULL;
+}
+
+static const char *check_ports(const struct checker *c, Bundle__Port *const *ports, size_t count)
+{
+    const char *flaw = NULL;
+    for (size_t i = 0; !flaw && i < count; i++) {
+        if (clx_type_bytes((int32_t)ports[i]->type) == 0)
+            return "a port has an unknown element type";
+        for (size_t axis = 0; !flaw && axis < ports[i]->n_dims; axis++)
+            flaw = check_use(c, ports[i]->dims[axis], false);
+    }
+    return flaw;
+}
+
+static const char *check_requirements(const struct checker *c, Bundle__Requirement *const *list,
+                                      size_t count)
+{
+    const char *flaw = NULL;
+    for (size_t i = 0; !flaw && i < count; i++)
+        flaw = check_use(c, list[i]->holds, false);
+    return flaw;
+}
+
+static const char *check_buffer(const struct checker *c, const Bundle__Buffer *buffer)
+{
+    size_t limit = SIZE_MAX;
+    switch (buffer->kind) {
+    case BUNDLE__BUFFER_KIND__BUFFER_INPUT:
+        limit = c->manifest->n_inputs;
+        break;
+    case BUNDLE__BUFFER_KIND__BUFFER_OUTPUT:
+        limit = c->manifest->n_outputs;
+        break;
+    case BUNDLE__BUFFER_KIND__BUFFER_WEIGHT:
+        limit = c->manifest->n_weights;
+        break;
+    case BUNDLE__BUFFER_KIND__BUFFER_PACKED:
+    case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
+    case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
+        break;
+    default:
+        return "a buffer has an unknown kind";
+    }
+    if (buffer->index >= limit)
+        return "a buffer names a port or weight that does not exist";
+    return check_use(c, buffer->bytes, clx_is_shared(buffer));
+}
+
+static const char *check_argument(const struct checker *c, const Bundle__Plan *plan,
+                                  const Bundle__Argument *argument, bool at_load)
+{
+    if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
+        argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
+        return check_use(c, argument->index, at_load);
+    if (argument->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
+        return "an argument has an unknown kind";
+    if (argument->index >= plan->n_buffers)
+        return "an argument names a buffer that does not exist";
+    if (at_load && !clx_is_shared(plan->buffers[argument->index]))
+        return "a prepare step uses a session's buffer";
+    return NULL;
+}
+
+static const char *check_step(const struct checker *c, const Bundle__Plan *plan,
+                              const Bundle__Step *step, bool at_load)
+{
+    if (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
+        return "a step has an unknown kind";
+    if (step->kernel >= c->manifest->n_kernels)
+        return "a step names a kernel that does not exist";
+    const char *flaw = check_use(c, step->items, at_load);
+    /* Only a run's steps are profiled. */
+    if (!flaw && !at_load)
+        flaw = check_use(c, step->flops, false);
+    if (!flaw && !at_load)
+        flaw = check_use(c, step->bytes_moved, false);
+    for (size_t i = 0; !flaw && i < step->n_arguments; i++)
+        flaw = check_argument(c, plan, step->arguments[i], at_load);
+    return flaw;
+}
+
+static size_t count_output_buffers(const Bundle__Plan *plan, size_t output)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        count += plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_OUTPUT &&
+                 plan->buffers[i]->index == output;
+    return count;
+}
+
+static const char *check_plan(const struct checker *c, const Bundle__Plan *plan)
+{
+    if ((uint32_t)plan->suits > BUNDLE__DEVICE_KIND__DEVICE_CPU)
+        return "a plan suits an unknown kind of device";
+    const char *flaw = check_requirements(c, plan->requirements, plan->n_requirements);
+    for (size_t i = 0; !flaw && i < plan->n_buffers; i++)
+        flaw = check_buffer(c, plan->buffers[i]);
+    for (size_t i = 0; !flaw && i < plan->n_prepare; i++)
+        flaw = check_step(c, plan, plan->prepare[i], true);
+    for (size_t i = 0; !flaw && i < plan->n_run; i++)
+        flaw = check_step(c, plan, plan->run[i], false);
+    for (size_t i = 0; !flaw && i < c->manifest->n_outputs; i++)
+        if (count_output_buffers(plan, i) != 1)
+            flaw = "a plan does not have one buffer for each output";
+    return flaw;
+}
+
+static const char *check_tables(const Bundle__Manifest *manifest, uint64_t weight_bytes)
+{
+    for (size_t i = 0; i < manifest->n_symbols; i++) {
+        const Bundle__Symbol *symbol = manifest->symbols[i];
+        if (symbol->min < 0 || symbol->typical < symbol->min || symbol->max < symbol->typical)
+            return "a symbol's sizes are out of order";
+    }
+    for (size_t i = 0; i < manifest->n_weights; i++) {
+        const Bundle__Weight *weight = manifest->weights[i];
+        if (weight->offset > weight_bytes || weight->bytes > weight_bytes - weight->offset)
+            return "a weight lies outside its section";
+    }
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        if (manifest->kernels[i]->group_size == 0)
+            return "a kernel has no group size";
+    return manifest->n_plans == 0 ? "it has no plan" : NULL;
+}
+
+static const char *check_manifest(const struct checker *c, uint64_t weight_bytes)
+{
+    const Bundle__Manifest *manifest = c->manifest;
+    const char *flaw = check_tables(manifest, weight_bytes);
+    for (size_t i = 0; !flaw && i < manifest->n_formulas; i++)
+        flaw = check_formula(c, i);
+    if (!flaw)
+        flaw = check_ports(c, manifest->inputs, manifest->n_inputs);
+    if (!flaw)
+        flaw = check_ports(c, manifest->outputs, manifest->n_outputs);
+    if (!flaw)
+        flaw = check_requirements(c, manifest->requirements, manifest->n_requirements);
+    for (size_t i = 0; !flaw && i < manifest->n_plans; i++)
+        flaw = check_plan(c, manifest->plans[i]);
+    return flaw;
+}
+
+clonx_error *clx_validate(const Bundle__Manifest *manifest, uint64_t weight_bytes, bool *varies)
+{
+    /* This version of the format has no optional features. */
+    if (manifest->n_features > 0)
+        return clx_error(CLONX_TOO_NEW,
+                         "the bundle needs the feature '%s', which this clonx lacks; upgrade "
+                         "clonx, or compile the model again with this version",
+                         manifest->features[0]);
+    const struct checker c = {manifest, calloc(manifest->n_formulas + 1, 1)};
+    if (!c.traits)
+        return clx_out_of_memory();
+    const char *flaw = check_manifest(&c, weight_bytes);
+    for (size_t i = 0; i < manifest->n_formulas; i++)
+        varies[i] = c.traits[i] & VARIES;
+    free(c.traits);
+    return flaw ? clx_invalid_bundle(flaw) : NULL;
+}
+
+clonx_error *clx_invalid_bundle(const char *flaw)
+{
+    return clx_error(CLONX_DAMAGED,
+                     "the bundle is invalid: %s; remake it with `clonx compile`, and report a bug "
+                     "if that does not help",
+                     flaw);
+}

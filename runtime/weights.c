@@ -1,0 +1,106 @@
+/* Loads a plan's shared buffers. Each exists only from its first use to its last, so packing never
+ * holds two copies of all the weights. */
+#include "runtime/launch.h"
+#include "runtime/os.h"
+#include "runtime/validate.h"
+
+#include <stdlib.h>
+
+struct loader {
+    clonx_model *model;
+    cl_command_queue queue;
+    struct clx_memory **memories;
+    size_t *uses_left; /* of each buffer; those by run steps never go */
+};
+
+static bool is_buffer(const Bundle__Argument *argument)
+{
+    return argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER;
+}
+
+static void count_uses(const struct loader *l, Bundle__Step *const *steps, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < steps[i]->n_arguments; k++)
+            if (is_buffer(steps[i]->arguments[k]))
+                l->uses_left[steps[i]->arguments[k]->index]++;
+}
+
+static clonx_error *load_buffer(const struct loader *l, size_t index)
+{
+    const struct clx_bundle *bundle = &l->model->bundle;
+    const Bundle__Buffer *buffer = l->model->plan->buffers[index];
+    struct clx_memory *memory = l->memories[index];
+    if (memory->handle)
+        return NULL;
+    const uint64_t bytes = (uint64_t)bundle->typical[buffer->bytes].integer;
+    clonx_error *error = clx_memory_reserve(l->model->device, memory, bytes);
+    if (error || buffer->kind != BUNDLE__BUFFER_KIND__BUFFER_WEIGHT)
+        return error;
+    const Bundle__Weight *weight = bundle->manifest->weights[buffer->index];
+    if (weight->bytes != bytes)
+        return clx_invalid_bundle("a weight and its buffer differ in size");
+    /* With CL_MEM_COPY_HOST_PTR instead, a driver may keep a copy on the host. */
+    error = clx_memory_write(l->queue, memory, bundle->weights + weight->offset, bytes);
+    if (bundle->mapping)
+        clx_evict_pages(bundle->weights + weight->offset, bytes);
+    return error;
+}
+
+static clonx_error *run_prepare_step(const struct loader *l, const Bundle__Step *step)
+{
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < step->n_arguments; i++)
+        if (is_buffer(step->arguments[i]))
+            error = load_buffer(l, step->arguments[i]->index);
+    if (error)
+        return error;
+    struct clx_launch launch = {0};
+    error = clx_launch_bind(&launch, l->model, step, l->model->bundle.typical, l->memories);
+    const cl_int status = error ? CL_SUCCESS : clx_launch_enqueue(&launch, l->queue, false);
+    clx_launch_release(&launch);
+    if (status != CL_SUCCESS)
+        return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), l->model, step);
+    for (size_t i = 0; i < step->n_arguments; i++)
+        if (is_buffer(step->arguments[i]) && --l->uses_left[step->arguments[i]->index] == 0)
+            clx_memory_release(l->memories[step->arguments[i]->index]);
+    return error;
+}
+
+static clonx_error *load(struct loader *l)
+{
+    const clonx_device *device = l->model->device;
+    const Bundle__Plan *plan = l->model->plan;
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        l->memories[i] = &l->model->memories[i];
+    count_uses(l, plan->prepare, plan->n_prepare);
+    count_uses(l, plan->run, plan->n_run);
+
+    cl_int status = CL_SUCCESS;
+    l->queue = clCreateCommandQueue(device->context, device->about.id, 0, &status);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clCreateCommandQueue");
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < plan->n_prepare; i++)
+        error = run_prepare_step(l, plan->prepare[i]);
+    for (size_t i = 0; !error && i < plan->n_buffers; i++)
+        if (clx_is_shared(plan->buffers[i]) && l->uses_left[i] > 0)
+            error = load_buffer(l, i);
+    status = clFinish(l->queue);
+    (void)clReleaseCommandQueue(l->queue);
+    return error || status == CL_SUCCESS ? error : clx_driver_error(status, "clFinish");
+}
+
+clonx_error *clx_load_weights(clonx_model *model)
+{
+    const size_t count = model->plan->n_buffers + 1;
+    model->memories = calloc(count, sizeof *model->memories);
+    struct loader l = {.model = model,
+                       .memories = calloc(count, sizeof(struct clx_memory *)),
+                       .uses_left = calloc(count, sizeof *l.uses_left)};
+    clonx_error *error =
+        model->memories && l.memories && l.uses_left ? load(&l) : clx_out_of_memory();
+    free(l.memories);
+    free(l.uses_left);
+    return error ? clx_error_wrap(error, "loading the weights") : NULL;
+}
