@@ -1,6 +1,6 @@
 /* Reads and checks a bundle, with no device. Internal: for the runtime and the command.
  *
- * Internal names start with clx_, as libclonx.a shares a namespace with the application. */
+ * Internal names start with clx_, as the command links the runtime beside the compiler. */
 #ifndef RUNTIME_BUNDLE_H
 #define RUNTIME_BUNDLE_H
 
