@@ -155,7 +155,20 @@ expr node_extent(struct graph *g, const struct node *node, uint64_t axes);
 /* The distinct parts of all its expressions, each after its arguments. */
 struct expr_list node_parts(struct graph *g, const struct node *node);
 
+struct value_list {
+    struct value **items;
+    int count;
+    int capacity;
+};
+/* The distinct values that it loads. */
+struct value_list node_sources(struct graph *g, const struct node *node);
+
 /* Changing a node. */
+/* A copy that can be changed without touching the original. It is not in the graph. */
+struct node *node_copy(struct graph *g, const struct node *node);
+/* Gives the node the axes of `frame`; `replacements[n]` is old axis n in terms of those. */
+void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
+                      const expr *replacements);
 void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context);
 void node_substitute(struct graph *g, struct node *node, const expr *replacements, int count);
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from);

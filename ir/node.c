@@ -2,6 +2,7 @@
 #include "ir/pool.h"
 
 #include <assert.h>
+#include <string.h>
 
 struct node *node_create(struct graph *g, enum node_kind kind)
 {
@@ -124,6 +125,42 @@ struct expr_list node_parts(struct graph *g, const struct node *node)
     for (int i = 0; i < slots.count; i++)
         roots[i] = *slots.items[i];
     return expr_parts(g, g->arena, roots, slots.count);
+}
+
+struct value_list node_sources(struct graph *g, const struct node *node)
+{
+    struct value_list sources = {0};
+    const struct expr_list parts = node_parts(g, node);
+    for (int i = 0; i < parts.count; i++) {
+        bool is_new = parts.items[i]->op == OP_LOAD;
+        for (int j = 0; j < sources.count && is_new; j++)
+            is_new = sources.items[j] != parts.items[i]->source;
+        if (is_new)
+            list_push(g->arena, &sources, parts.items[i]->source);
+    }
+    return sources;
+}
+
+struct node *node_copy(struct graph *g, const struct node *node)
+{
+    struct node *copy = arena_alloc(g->arena, sizeof *copy);
+    *copy = (struct node){.kind = node->kind, .axis_count = node->axis_count, .inner = node->inner};
+    memcpy(copy->axes, node->axes, sizeof copy->axes);
+    for (int i = 0; i < node->accumulators.count; i++)
+        list_push(g->arena, &copy->accumulators, node->accumulators.items[i]);
+    for (int i = 0; i < node->stores.count; i++)
+        list_push(g->arena, &copy->stores, node->stores.items[i]);
+    node_inherit_origins(g, copy, node);
+    return copy;
+}
+
+void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
+                      const expr *replacements)
+{
+    node_substitute(g, node, replacements, node->axis_count);
+    node->axis_count = frame->axis_count;
+    node->inner = frame->inner;
+    memcpy(node->axes, frame->axes, sizeof node->axes);
 }
 
 void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context)

@@ -1,0 +1,93 @@
+#include "ir/address.h"
+
+#include "ir/polynomial.h"
+
+expr load_address(struct graph *g, expr load)
+{
+    return shape_flatten(g, &load->source->shape, load->args);
+}
+
+expr store_address(struct graph *g, const struct store *store)
+{
+    return shape_flatten(g, &store->target->shape, store->position.at);
+}
+
+expr address_stride(struct graph *g, expr address, expr var)
+{
+    expr stride;
+    expr rest;
+    split_multiple(g, address, var, &stride, &rest);
+    return expr_is_uniform(stride) && !(rest->vars & var->vars) ? stride : NULL;
+}
+
+static expr find_digit(struct graph *g, const struct node *node, expr address, expr stride)
+{
+    for (int i = 0; i < node->axis_count; i++) {
+        if ((address->vars & var_bit(i)) && address_stride(g, address, node->axes[i]) == stride)
+            return node->axes[i];
+    }
+    return NULL;
+}
+
+bool solve_address(struct graph *g, const struct node *node, expr address, expr size, expr wanted,
+                   expr *axes)
+{
+    expr stride = expr_index(g, 1);
+    while (!expr_is(address, 0)) {
+        expr digit = find_digit(g, node, address, stride);
+        if (!digit)
+            return false;
+        address = expr_sub(g, address, expr_mul(g, digit, stride));
+        stride = expr_mul(g, stride, digit->extent);
+        axes[digit->number] =
+            expr_is(address, 0) ? wanted : expr_floor_mod(g, wanted, digit->extent);
+        wanted = expr_floor_div(g, wanted, digit->extent);
+    }
+    return stride == size;
+}
+
+bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
+                   struct position *position)
+{
+    *shape = (struct shape){0};
+    for (int i = 0; i < node->axis_count; i++) {
+        if (!(axes & var_bit(i)))
+            continue;
+        if (shape->rank == MAX_RANK)
+            return false;
+        position->at[shape->rank] = node->axes[i];
+        shape->dims[shape->rank++] = node->axes[i]->extent;
+    }
+    return true;
+}
+
+expr store_separately(struct graph *g, const struct node *node, expr e)
+{
+    struct shape shape;
+    struct position in_node;
+    if (!axes_as_shape(node, e->vars, &shape, &in_node))
+        return NULL;
+    struct node *map = node_create(g, NODE_MAP);
+    node_inherit_origins(g, map, node);
+    const struct position in_map = node_add_outers(g, map, &shape);
+    expr renamed[MAX_AXES] = {0};
+    for (int i = 0; i < shape.rank; i++)
+        renamed[in_node.at[i]->number] = in_map.at[i];
+    expr element = expr_substitute(g, e, renamed, node->axis_count);
+    return expr_load(g, node_store(g, map, &shape, in_map.at, element), in_node.at);
+}
+
+bool reads_only_constants(struct graph *g, expr e)
+{
+    if (!(e->has & HAS_LOAD) || (e->has & (HAS_SYMBOL | HAS_ACC | HAS_CHECK)))
+        return false;
+    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    for (int i = 0; i < parts.count; i++) {
+        expr part = parts.items[i];
+        if (part->op == OP_LOAD && !part->source->data)
+            return false;
+        if (part->op == OP_VAR && !expr_is_const(part->extent))
+            return false;
+    }
+    return true;
+}

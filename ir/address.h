@@ -1,0 +1,30 @@
+/* How a node's axes move through memory. Shared by the passes and codegen. */
+#ifndef IR_ADDRESS_H
+#define IR_ADDRESS_H
+
+#include "ir/graph.h"
+
+expr load_address(struct graph *g, expr load);
+expr store_address(struct graph *g, const struct store *store);
+
+/* How far `address` moves for each step of `var`; NULL unless that is uniform. */
+expr address_stride(struct graph *g, expr address, expr var);
+
+/* If `address` counts through 0..size-1 with some of the node's axes as its digits, sets
+ * `axes[n]` to the digit n that makes it equal `wanted`, and returns true. */
+bool solve_address(struct graph *g, const struct node *node, expr address, expr size, expr wanted,
+                   expr *axes);
+
+/* The extents of the axes in a mask, as a shape, and the axes themselves as a position in it.
+ * False if there are more than MAX_RANK. */
+bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
+                   struct position *position);
+
+/* Has `e` computed by a new map over the node's axes that it uses, which is appended to the
+ * graph, and returns a load of the result. NULL if it uses more than MAX_RANK axes. */
+expr store_separately(struct graph *g, const struct node *node, expr e);
+
+/* Whether it loads something, and depends on nothing but constant tensors and static axes. */
+bool reads_only_constants(struct graph *g, expr e);
+
+#endif

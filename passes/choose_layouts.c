@@ -1,0 +1,116 @@
+/* Kernels are fastest when neighbours in a vector are neighbours in memory. A contraction with
+ * weights computes the weights' own axis side by side, which for a convolution means channels
+ * last. Every other node follows its largest source. Inputs and outputs keep their order. */
+#include "passes/passes.h"
+
+#include "ir/address.h"
+
+struct layouts {
+    struct graph *g;
+    const int64_t *sizes;
+    bool *is_output;      /* by value id, as are the others */
+    struct value **moved; /* its replacement, with one dimension moved to the end */
+    int *moved_dim;
+};
+
+static void move_to_end(expr *items, int count, int from)
+{
+    expr item = items[from];
+    for (int i = from; i + 1 < count; i++)
+        items[i] = items[i + 1];
+    items[count - 1] = item;
+}
+
+static expr load_moved(struct graph *g, expr e, const expr *args, void *context)
+{
+    const struct layouts *l = context;
+    if (e->op != OP_LOAD || !l->moved[e->source->id])
+        return NULL;
+    expr index[MAX_RANK];
+    for (int i = 0; i < e->count; i++)
+        index[i] = args[i];
+    move_to_end(index, e->count, l->moved_dim[e->source->id]);
+    return expr_load(g, l->moved[e->source->id], index);
+}
+
+static expr last_axis_in(const struct node *node, uint64_t axes)
+{
+    for (int i = node->axis_count - 1; i >= 0; i--) {
+        if (axes & var_bit(i))
+            return node->axes[i];
+    }
+    return NULL;
+}
+
+static expr axis_of_weights(struct graph *g, const struct node *node)
+{
+    const struct accumulator *sum = &node->accumulators.items[0];
+    const bool term_is_weights = reads_only_constants(g, sum->term);
+    expr weights = term_is_weights ? sum->term : sum->factor;
+    expr data = term_is_weights ? sum->factor : sum->term;
+    /* Without weights, only a convolution (which sums over several axes) gains by it. */
+    if (!reads_only_constants(g, weights) && __builtin_popcountll(node->inner) < 2)
+        return NULL;
+    expr own = last_axis_in(node, weights->vars & ~data->vars & ~node->inner);
+    return own ? own : last_axis_in(node, weights->vars & ~node->inner);
+}
+
+static expr axis_of_largest_source(const struct layouts *l, const struct node *node)
+{
+    struct graph *g = l->g;
+    const struct expr_list parts = node_parts(g, node);
+    expr best = NULL;
+    int64_t best_size = 0;
+    for (int i = 0; i < parts.count; i++) {
+        expr e = parts.items[i];
+        if (e->op != OP_LOAD || e->source->data)
+            continue;
+        const int64_t size = expr_evaluate(g, shape_size(g, &e->source->shape), l->sizes).i;
+        for (int a = 0; a < node->axis_count && size > best_size; a++) {
+            if (address_stride(g, load_address(g, e), node->axes[a]) == expr_index(g, 1)) {
+                best = node->axes[a];
+                best_size = size;
+            }
+        }
+    }
+    return best;
+}
+
+static void store_with_axis_last(struct layouts *l, struct store *store, expr axis)
+{
+    struct value *old = store->target;
+    struct shape shape = old->shape;
+    int dim = shape.rank - 1;
+    while (dim >= 0 && !(store->position.at[dim]->vars & axis->vars))
+        dim--;
+    if (l->is_output[old->id] || dim < 0 || dim == shape.rank - 1)
+        return;
+    move_to_end(shape.dims, shape.rank, dim);
+    move_to_end(store->position.at, shape.rank, dim);
+    store->target = graph_add_value(l->g, old->type, &shape);
+    store->target->name = old->name;
+    store->target->producer = old->producer;
+    old->producer = NULL;
+    l->moved[old->id] = store->target;
+    l->moved_dim[old->id] = dim;
+}
+
+bool choose_layouts(struct graph *g, struct error *err)
+{
+    (void)err;
+    const size_t count = (size_t)g->values.count;
+    struct layouts l = {g, graph_typical_sizes(g), arena_array(g->arena, count, sizeof(bool)),
+                        arena_array(g->arena, count, sizeof(struct value *)),
+                        arena_array(g->arena, count, sizeof(int))};
+    for (int i = 0; i < g->outputs.count; i++)
+        l.is_output[g->outputs.items[i].value->id] = true;
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i];
+        node_rewrite(g, node, load_moved, &l);
+        expr axis = node->kind == NODE_CONTRACT ? axis_of_weights(g, node)
+                                                : axis_of_largest_source(&l, node);
+        for (int j = 0; j < node->stores.count && axis; j++)
+            store_with_axis_last(&l, &node->stores.items[j], axis);
+    }
+    return true;
+}

@@ -1,0 +1,76 @@
+#include "passes/passes.h"
+
+#include "ir/interpret.h"
+#include "passes/usage.h"
+
+/* What is not folded here is computed on the device, once, when the model is loaded. */
+enum {
+    ALWAYS_FOLDED_BYTES = 16 * 1024,
+    MAX_FOLDED_REDUCTION = 1 << 24
+};
+
+static double static_bytes(struct graph *g, const struct value *value)
+{
+    return (double)shape_size(g, &value->shape)->max * (double)dtype_size(value->type);
+}
+
+static bool is_static(struct graph *g, const struct node *node)
+{
+    const struct expr_list parts = node_parts(g, node);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_SYMBOL ||
+            (parts.items[i]->op == OP_LOAD && !parts.items[i]->source->data))
+            return false;
+    }
+    for (int i = 0; i < node->axis_count; i++) {
+        if (!expr_is_const(node->axes[i]->extent))
+            return false;
+    }
+    for (int i = 0; i < node->stores.count; i++) {
+        if (!shape_is_static(&node->stores.items[i].target->shape))
+            return false;
+    }
+    return true;
+}
+
+static bool is_worth_folding(struct graph *g, const struct node *node)
+{
+    const struct value_list sources = node_sources(g, node);
+    double growth = 0;
+    for (int i = 0; i < sources.count; i++)
+        growth -= static_bytes(g, sources.items[i]);
+    for (int i = 0; i < node->stores.count; i++)
+        growth += static_bytes(g, node->stores.items[i].target);
+    return growth <= ALWAYS_FOLDED_BYTES &&
+           (node->kind == NODE_MAP ||
+            node_extent(g, node, UINT64_MAX)->max <= MAX_FOLDED_REDUCTION);
+}
+
+static expr reload(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)context;
+    return e->op == OP_LOAD && e->source->data ? expr_load(g, e->source, args) : NULL;
+}
+
+bool fold_constants(struct graph *g, struct error *err)
+{
+    struct interpreter run = {.graph = g, .arena = g->arena};
+    run.data = arena_array(g->arena, (size_t)g->values.count, sizeof *run.data);
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i];
+        /* Single elements of what has just been folded become literals. */
+        node_rewrite(g, node, reload, NULL);
+        if (!is_static(g, node) || !is_worth_folding(g, node))
+            continue;
+        if (!interpret_node(&run, node, err))
+            return false;
+        for (int j = 0; j < node->stores.count; j++) {
+            struct value *result = node->stores.items[j].target;
+            result->data = run.data[result->id];
+            result->producer = NULL;
+        }
+        node->stores.count = 0;
+    }
+    drop_empty_nodes(g);
+    return true;
+}

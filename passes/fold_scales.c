@@ -1,0 +1,95 @@
+#include "passes/passes.h"
+
+#include "ir/address.h"
+
+/* The part of an epilogue that is sum * scale + shift, with both constant for each weight. */
+struct affine {
+    expr part;
+    expr scale;
+    expr shift;
+};
+
+/* The one expression in the node that uses `e`, or NULL if there are more or `e` is stored. */
+static expr only_user(const struct node *node, const struct expr_list *parts, expr e)
+{
+    for (int i = 0; i < node->stores.count; i++) {
+        if (node->stores.items[i].element == e)
+            return NULL;
+    }
+    expr user = NULL;
+    for (int i = 0; i < parts->count; i++) {
+        for (int j = 0; j < parts->items[i]->count; j++) {
+            if (parts->items[i]->args[j] != e)
+                continue;
+            if (user)
+                return NULL;
+            user = parts->items[i];
+        }
+    }
+    return user;
+}
+
+static bool extend(struct graph *g, struct affine *affine, expr user, uint64_t weight_axes)
+{
+    if (user->op != OP_ADD && user->op != OP_SUB && user->op != OP_MUL && user->op != OP_DIV)
+        return false;
+    const bool is_first = user->args[0] == affine->part;
+    expr other = user->args[is_first ? 1 : 0];
+    if (!is_first && (user->op == OP_SUB || user->op == OP_DIV))
+        return false;
+    if ((other->vars & ~weight_axes) || !(expr_is_const(other) || reads_only_constants(g, other)))
+        return false;
+    if (user->op == OP_MUL || user->op == OP_DIV)
+        affine->scale = expr_binary(g, user->op, affine->scale, other);
+    affine->shift = expr_binary(g, user->op, affine->shift, other);
+    affine->part = user;
+    return true;
+}
+
+static bool is_whole_weight(struct graph *g, const struct node *node, expr operand)
+{
+    return operand->op == OP_LOAD && dtype_is_float(operand->type) &&
+           reads_only_constants(g, operand) &&
+           node_extent(g, node, operand->vars) == shape_size(g, &operand->source->shape) &&
+           __builtin_popcountll(operand->vars) <= MAX_RANK;
+}
+
+static void fold_into(struct graph *g, struct node *node, expr *weight)
+{
+    const struct expr_list parts = node_parts(g, node);
+    const enum dtype type = (*weight)->type;
+    expr sum = expr_acc(g, 0, type);
+    struct affine affine = {sum, expr_number(g, type, 1), expr_number(g, type, 0)};
+    expr user = only_user(node, &parts, sum);
+    while (user && extend(g, &affine, user, (*weight)->vars))
+        user = only_user(node, &parts, user);
+    /* One literal factor costs less in the epilogue than a second copy of shared weights. */
+    if (!(affine.scale->has & HAS_LOAD))
+        return;
+    *weight =
+        store_separately(g, node, expr_mul(g, *weight, store_separately(g, node, affine.scale)));
+    expr folded = expr_add(g, sum, store_separately(g, node, affine.shift));
+    for (int i = 0; i < node->stores.count; i++) {
+        expr *element = &node->stores.items[i].element;
+        *element = expr_replace(g, *element, affine.part, folded);
+    }
+}
+
+bool fold_scales(struct graph *g, struct error *err)
+{
+    (void)err;
+    const int count = g->nodes.count;
+    struct node **nodes =
+        arena_copy(g->arena, g->nodes.items, (size_t)count * sizeof(struct node *));
+    g->nodes.count = 0;
+    for (int i = 0; i < count; i++) {
+        struct node *node = nodes[i];
+        struct accumulator *sum = node->accumulators.items;
+        if (node->kind == NODE_CONTRACT && is_whole_weight(g, node, sum->factor))
+            fold_into(g, node, &sum->factor);
+        else if (node->kind == NODE_CONTRACT && is_whole_weight(g, node, sum->term))
+            fold_into(g, node, &sum->term);
+        list_push(g->arena, &g->nodes, node);
+    }
+    return true;
+}

@@ -1,0 +1,211 @@
+/* Fusion forwards: a load of a map's result becomes the map's expression. */
+#include "passes/passes.h"
+
+#include "ir/address.h"
+#include "passes/usage.h"
+
+/* Costs are in units of one addition. */
+enum {
+    MAX_VIEW_PARTS = 60,
+    LOAD_COST = 2,
+    FUNCTION_COST = 12,
+    STORING_COST = 10, /* for each element that is written and read back */
+    LAUNCH_COST = 100000,
+    MAX_PROLOGUE_COST = 6
+};
+
+/* The element of a map's only result at `index`, or NULL if its position cannot be inverted. */
+static expr map_element(struct graph *g, const struct node *map, const expr *index)
+{
+    const struct store *store = &map->stores.items[0];
+    const struct shape *shape = &store->target->shape;
+    expr axes[MAX_AXES] = {0};
+    for (int i = 0; i < shape->rank; i++) {
+        if (!solve_address(g, map, store->position.at[i], shape->dims[i], index[i], axes))
+            return NULL;
+    }
+    for (int i = 0; i < map->axis_count; i++) {
+        if (!axes[i])
+            return NULL;
+    }
+    return expr_substitute(g, store->element, axes, map->axis_count);
+}
+
+static bool is_simple_map(const struct node *node)
+{
+    return node && node->kind == NODE_MAP && node->stores.count == 1;
+}
+
+static int element_cost(struct graph *g, const struct node *map)
+{
+    const struct expr_list parts = node_parts(g, map);
+    int cost = 0;
+    for (int i = 0; i < parts.count; i++) {
+        expr e = parts.items[i];
+        if (e->op == OP_LOAD)
+            cost += LOAD_COST;
+        else if (e->op >= OP_SQRT || e->op == OP_POW || (e->op == OP_DIV && e->type != TYPE_INDEX))
+            cost += FUNCTION_COST;
+        else if (e->count > 0 && e->type != TYPE_INDEX && !expr_is_uniform(e))
+            cost++;
+    }
+    return cost;
+}
+
+/* One load, perhaps padded with constants. */
+static bool only_moves_data(expr e)
+{
+    if (e->op == OP_SELECT && !(e->args[0]->has & HAS_LOAD)) {
+        const bool pads_true_side = expr_is_const(e->args[1]);
+        return (pads_true_side || expr_is_const(e->args[2])) &&
+               only_moves_data(e->args[pads_true_side ? 2 : 1]);
+    }
+    for (int i = 0; i < e->count; i++) {
+        if (e->args[i]->has & HAS_LOAD)
+            return false;
+    }
+    return e->op == OP_LOAD;
+}
+
+static bool is_view(struct graph *g, const struct node *node)
+{
+    if (!is_simple_map(node) || node_parts(g, node).count > MAX_VIEW_PARTS)
+        return false;
+    expr element = node->stores.items[0].element;
+    if (expr_is_uniform(element) || only_moves_data(element))
+        return true;
+    return !(element->has & HAS_LOAD) && element_cost(g, node) < FUNCTION_COST;
+}
+
+/* `is_chosen` is by value id. */
+static expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen)
+{
+    if (e->op != OP_LOAD || !((const bool *)is_chosen)[e->source->id])
+        return NULL;
+    return map_element(g, e->source->producer, args);
+}
+
+bool inline_views(struct graph *g, struct error *err)
+{
+    (void)err;
+    bool *is_chosen = arena_array(g->arena, (size_t)g->values.count, sizeof *is_chosen);
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i];
+        node_rewrite(g, node, inline_load, is_chosen);
+        if (is_view(g, node))
+            is_chosen[node->stores.items[0].target->id] = true;
+    }
+    return true;
+}
+
+struct inliner {
+    struct graph *g;
+    const int64_t *sizes;
+    struct usage *usage;
+    bool *is_chosen;
+};
+
+static double typical(const struct inliner *in, expr size)
+{
+    return (double)expr_evaluate(in->g, size, in->sizes).i;
+}
+
+static bool loads_from(struct graph *g, expr e, const struct value *value)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->source == value)
+            return true;
+    }
+    return false;
+}
+
+/* How often the reader would evaluate the value's expression. */
+static double count_evaluations(const struct inliner *in, const struct node *reader,
+                                const struct value *value)
+{
+    const struct expr_list parts = node_parts(in->g, reader);
+    double evaluations = 0;
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->source != value)
+            continue;
+        const uint64_t axes = parts.items[i]->vars & reader->inner ? UINT64_MAX : ~reader->inner;
+        evaluations += typical(in, node_extent(in->g, reader, axes));
+    }
+    return evaluations;
+}
+
+/* A prologue is repeated for every tile, so it must be cheap, unless it is packed with weights. */
+static bool suits_operand(const struct inliner *in, const struct node *reader, expr operand,
+                          const struct value *value)
+{
+    const struct node *map = value->producer;
+    expr element = map->stores.items[0].element;
+    if (!loads_from(in->g, operand, value) || reads_only_constants(in->g, element))
+        return true;
+    const double points = typical(in, node_extent(in->g, reader, operand->vars));
+    return points <= typical(in, shape_size(in->g, &value->shape)) && element->op != OP_SELECT &&
+           !(element->has & HAS_CHECK) && element_cost(in->g, map) <= MAX_PROLOGUE_COST;
+}
+
+static bool pays_to_inline(const struct inliner *in, const struct node *reader,
+                           const struct value *value)
+{
+    if (reader->kind == NODE_CONTRACT) {
+        const struct accumulator *sum = &reader->accumulators.items[0];
+        if (loads_from(in->g, sum->term, value) || loads_from(in->g, sum->factor, value))
+            return suits_operand(in, reader, sum->term, value) &&
+                   suits_operand(in, reader, sum->factor, value);
+    }
+    const double size = typical(in, shape_size(in->g, &value->shape));
+    const double repeats = count_evaluations(in, reader, value) - size;
+    return repeats * element_cost(in->g, value->producer) <= size * STORING_COST + LAUNCH_COST;
+}
+
+static bool try_inlining(struct inliner *in, struct node *reader, struct value *value)
+{
+    struct graph *g = in->g;
+    struct node *map = value->producer;
+    if (!is_simple_map(map) || in->usage[value->id].readers != 1 ||
+        !pays_to_inline(in, reader, value))
+        return false;
+    struct node *fused = node_copy(g, reader);
+    in->is_chosen[value->id] = true;
+    node_rewrite(g, fused, inline_load, in->is_chosen);
+    in->is_chosen[value->id] = false;
+    if (!fits_one_kernel(g, fused) || !map_element(g, map, map->stores.items[0].position.at))
+        return false;
+    count_node(g, in->usage, reader, -1);
+    count_node(g, in->usage, map, -1);
+    *reader = *fused;
+    node_inherit_origins(g, reader, map);
+    count_node(g, in->usage, reader, 1);
+    map->stores.count = 0;
+    value->producer = NULL;
+    return true;
+}
+
+static bool inline_one_source(struct inliner *in, struct node *reader)
+{
+    const struct value_list sources = node_sources(in->g, reader);
+    for (int i = 0; i < sources.count; i++) {
+        if (try_inlining(in, reader, sources.items[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Backwards, so that a value whose readers have joined counts as having one. */
+bool inline_maps(struct graph *g, struct error *err)
+{
+    (void)err;
+    struct inliner in = {g, graph_typical_sizes(g), count_readers(g),
+                         arena_array(g->arena, (size_t)g->values.count, sizeof(bool))};
+    for (int i = g->nodes.count - 1; i >= 0; i--) {
+        bool changed = g->nodes.items[i]->stores.count > 0;
+        while (changed)
+            changed = inline_one_source(&in, g->nodes.items[i]);
+    }
+    drop_empty_nodes(g);
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Every pass. Each leaves a valid graph that computes the same outputs. */
+#ifndef PASSES_PASSES_H
+#define PASSES_PASSES_H
+
+#include "ir/graph.h"
+
+/* Applies the requirements everywhere, and turns reductions over one or no element into maps. */
+bool simplify(struct graph *g, struct error *err);
+/* Drops the stores, accumulators and nodes that no output needs. */
+bool remove_dead(struct graph *g, struct error *err);
+/* Keeps one of each set of equal constants, and of equal nodes. */
+bool remove_duplicates(struct graph *g, struct error *err);
+/* Computes nodes that read only constants, unless the result would be much larger than those. */
+bool fold_constants(struct graph *g, struct error *err);
+/* Substitutes maps that only move data into all their readers. */
+bool inline_views(struct graph *g, struct error *err);
+/* Substitutes a map into its only reader, where that repeats little work. */
+bool inline_maps(struct graph *g, struct error *err);
+/* Splits an axis in two where addresses divide it, so that they become linear. */
+bool split_axes(struct graph *g, struct error *err);
+/* Moves maps into the contraction or reduction before them, and joins reductions over one row. */
+bool fuse_epilogues(struct graph *g, struct error *err);
+/* The same, and maps also join maps, as further results. */
+bool fuse_remaining(struct graph *g, struct error *err);
+/* Moves constant scales that follow a contraction into its weights, as for a BatchNorm. */
+bool fold_scales(struct graph *g, struct error *err);
+/* Stores each intermediate with the dimension last that its producer computes side by side. */
+bool choose_layouts(struct graph *g, struct error *err);
+/* Makes each output a result of its own, copying inputs, constants and repeats. */
+bool own_outputs(struct graph *g, struct error *err);
+
+#endif

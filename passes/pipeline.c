@@ -1,0 +1,41 @@
+#include "passes/pipeline.h"
+
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+static const struct pass {
+    const char *name;
+    bool (*run)(struct graph *g, struct error *err);
+} pipeline[] = {
+    {"simplify", simplify},
+    {"inline-views", inline_views},
+    {"fold-constants", fold_constants},
+    {"remove-duplicates", remove_duplicates},
+    {"split-axes", split_axes},
+    {"fuse-epilogues", fuse_epilogues},
+    {"fold-scales", fold_scales},
+    {"fold-constants", fold_constants},
+    {"inline-maps", inline_maps},
+    {"split-axes", split_axes},
+    {"fuse-remaining", fuse_remaining},
+    {"choose-layouts", choose_layouts},
+    {"split-axes", split_axes},
+    {"own-outputs", own_outputs},
+};
+
+bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err)
+{
+    g->origin = NULL;
+    if (!graph_verify(g, err))
+        return error_wrap(err, "internal error in the frontend; please report it");
+    for (int i = 0; i < COUNT_OF(pipeline); i++) {
+        const struct pass *pass = &pipeline[i];
+        if (!pass->run(g, err) || !remove_dead(g, err))
+            return false;
+        if (!graph_verify(g, err))
+            return error_wrap(err, "internal error in pass %s; please report it", pass->name);
+        if (observer && !observer->after_pass(observer->context, g, pass->name, err))
+            return false;
+    }
+    return true;
+}

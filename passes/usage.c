@@ -1,0 +1,42 @@
+#include "passes/usage.h"
+
+enum {
+    MAX_FUSED_TENSORS = 32,
+    MAX_FUSED_PARTS = 500
+};
+
+void count_node(struct graph *g, struct usage *usage, struct node *node, int change)
+{
+    const struct value_list sources = node_sources(g, node);
+    for (int i = 0; i < sources.count; i++) {
+        usage[sources.items[i]->id].readers += change;
+        if (change > 0)
+            usage[sources.items[i]->id].reader = node;
+    }
+}
+
+struct usage *count_readers(struct graph *g)
+{
+    struct usage *usage = arena_array(g->arena, (size_t)g->values.count, sizeof *usage);
+    for (int i = 0; i < g->nodes.count; i++)
+        count_node(g, usage, g->nodes.items[i], 1);
+    for (int i = 0; i < g->outputs.count; i++)
+        usage[g->outputs.items[i].value->id].readers++;
+    return usage;
+}
+
+bool fits_one_kernel(struct graph *g, const struct node *node)
+{
+    return node_parts(g, node).count <= MAX_FUSED_PARTS &&
+           node_sources(g, node).count + node->stores.count <= MAX_FUSED_TENSORS;
+}
+
+void drop_empty_nodes(struct graph *g)
+{
+    int kept = 0;
+    for (int i = 0; i < g->nodes.count; i++) {
+        if (g->nodes.items[i]->stores.count > 0)
+            g->nodes.items[kept++] = g->nodes.items[i];
+    }
+    g->nodes.count = kept;
+}

@@ -1,0 +1,23 @@
+/* Who reads each value, and how much a node may grow by fusion. */
+#ifndef PASSES_USAGE_H
+#define PASSES_USAGE_H
+
+#include "ir/graph.h"
+
+struct usage {
+    int readers;         /* distinct nodes, and one more for each output that it is */
+    struct node *reader; /* the node that was counted last */
+};
+
+/* By value id, for the values that exist now. */
+struct usage *count_readers(struct graph *g);
+/* Adds a node's reads to the counts (`change` 1) or takes them off (-1). */
+void count_node(struct graph *g, struct usage *usage, struct node *node, int change);
+
+/* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
+bool fits_one_kernel(struct graph *g, const struct node *node);
+
+/* Removes the nodes that have no stores left. */
+void drop_empty_nodes(struct graph *g);
+
+#endif
