@@ -316,19 +316,18 @@ void program_run(struct program *program, uint64_t moved)
     program->has_run = true;
 }
 
-/* Whether a condition is made of comparisons of indices alone. */
+/* Whether a condition is a comparison of indices, or logic over at least one. */
 static bool compares_indices(const struct step *step)
 {
     const expr e = step->part;
-    if (e->op == OP_LESS || e->op == OP_LESS_EQUAL || e->op == OP_EQUAL)
-        if (e->args[0]->type == TYPE_INDEX)
-            return true;
-    if (e->type != TYPE_BOOL || e->op == OP_LOAD || e->op == OP_ACC)
+    if (e->type != TYPE_BOOL)
         return false;
+    if (e->op >= OP_LESS && e->op <= OP_EQUAL && e->args[0]->type == TYPE_INDEX)
+        return true;
     for (int i = 0; i < e->count; i++)
-        if (!step->args[i]->compares_indices)
-            return false;
-    return true;
+        if (step->args[i]->compares_indices)
+            return true;
+    return false;
 }
 
 static void prepare_step(const struct program *program, struct step *step, expr e)

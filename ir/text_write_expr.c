@@ -1,5 +1,6 @@
 #include "ir/text_write_expr.h"
 
+#include "ir/random.h"
 #include "ir/text_syntax.h"
 
 #include <float.h>
@@ -14,6 +15,75 @@ enum {
     MAX_INLINE_DEPTH = 24  /* keeps lines short and the reader's recursion shallow */
 };
 
+static int number_of(const struct printer *p, const struct value *value)
+{
+    return p->value_numbers ? p->value_numbers[value->id] : value->id;
+}
+
+/* The simplifier orders these operands by age, which would make the text depend on history. */
+static bool has_unordered_args(expr e)
+{
+    return (e->op == OP_ADD || e->op == OP_MUL || e->op == OP_MIN || e->op == OP_MAX ||
+            e->op == OP_EQUAL) &&
+           e->args[0]->type == TYPE_INDEX;
+}
+
+static int fingerprint(const struct printer *p, expr e)
+{
+    if (e->op == OP_SYMBOL || e->op == OP_VAR)
+        return e->number;
+    uint64_t state = (uint64_t)e->constant.i * OP_COUNT + e->op;
+    state = random_next(&state) + e->type;
+    state = random_next(&state) + (uint64_t)(e->source ? number_of(p, e->source) : e->number);
+    for (int i = 0; i < e->count; i++) {
+        const expr arg = e->args[i];
+        uint64_t of_arg = (uint64_t)expr_map_get(&p->prints, arg) * OP_COUNT + arg->op;
+        state = (has_unordered_args(e) ? state : random_next(&state)) + random_next(&of_arg);
+    }
+    return (int)(random_next(&state) >> 33);
+}
+
+/* Gives "2*N*i0" in products, and elsewhere "i0 + i1 + N + 2". */
+static int64_t sort_key(const struct printer *p, expr parent, expr arg)
+{
+    const bool in_product = parent->op == OP_MUL;
+    if (expr_is_const(arg))
+        return in_product ? -1 : INT64_MAX;
+    int64_t group = in_product ? 0 : 65;
+    if (arg->vars)
+        group = 1 + __builtin_ctzll(arg->vars);
+    const expr core =
+        arg->op == OP_MUL && arg->count == 2 && expr_is_const(arg->args[0]) ? arg->args[1] : arg;
+    return group << 32 | expr_map_get(&p->prints, core);
+}
+
+static const expr *ordered_args(const struct printer *p, expr e)
+{
+    if (!has_unordered_args(e))
+        return e->args;
+    expr *args = arena_array(p->scratch, (size_t)e->count, sizeof(expr));
+    for (int i = 0; i < e->count; i++) {
+        const int64_t key = sort_key(p, e, e->args[i]);
+        int slot = i;
+        for (; slot > 0 && sort_key(p, e, args[slot - 1]) > key; slot--)
+            args[slot] = args[slot - 1];
+        args[slot] = e->args[i];
+    }
+    return args;
+}
+
+static void count_use(struct printer *p, struct expr_map *uses, expr e)
+{
+    const int earlier = expr_map_get(uses, e);
+    expr_map_put(uses, e, earlier + 1);
+    if (earlier > 0)
+        return;
+    const expr *args = ordered_args(p, e);
+    for (int i = 0; i < e->count; i++)
+        count_use(p, uses, args[i]);
+    list_push(p->scratch, &p->parts, e);
+}
+
 void printer_open_scope(struct printer *p, const expr *roots, int count)
 {
     struct expr_map uses = {.arena = p->scratch};
@@ -22,14 +92,13 @@ void printer_open_scope(struct printer *p, const expr *roots, int count)
     p->names = uses;
     p->name_count = 0;
     p->to_name.count = 0;
-    p->parts = expr_parts(p->g, p->scratch, roots, count);
+    p->prints = uses;
+    p->parts.count = 0;
+    const struct expr_list unordered = expr_parts(p->g, p->scratch, roots, count);
+    for (int i = 0; i < unordered.count; i++)
+        expr_map_put(&p->prints, unordered.items[i], fingerprint(p, unordered.items[i]));
     for (int i = 0; i < count; i++)
-        expr_map_put(&uses, roots[i], expr_map_get(&uses, roots[i]) + 1);
-    for (int i = 0; i < p->parts.count; i++) {
-        const expr e = p->parts.items[i];
-        for (int a = 0; a < e->count; a++)
-            expr_map_put(&uses, e->args[a], expr_map_get(&uses, e->args[a]) + 1);
-    }
+        count_use(p, &uses, roots[i]);
     for (int i = 0; i < p->parts.count; i++) {
         const expr e = p->parts.items[i];
         int size = 1;
@@ -73,7 +142,7 @@ void write_symbol_name(struct printer *p, const char *name)
 
 void write_value_name(struct printer *p, const struct value *value)
 {
-    writer_printf(&p->out, "%%%d", p->value_numbers ? p->value_numbers[value->id] : value->id);
+    writer_printf(&p->out, "%%%d", number_of(p, value));
 }
 
 /* The fewest digits that read back as `x`. */
@@ -174,7 +243,8 @@ static void write_magnitude(struct printer *p, expr term, enum precedence at_lea
     if (coefficient != 1)
         writer_printf(&p->out, "%" PRId64 "*", coefficient);
     const bool alone = coefficient == 1 && term->count == 2;
-    write_joined(p, term->args + 1, term->count - 1, "*", alone ? at_least : BINDS_UNARY);
+    write_joined(p, ordered_args(p, term) + 1, term->count - 1, "*",
+                 alone ? at_least : BINDS_UNARY);
 }
 
 static void write_index_product(struct printer *p, expr e)
@@ -183,38 +253,39 @@ static void write_index_product(struct printer *p, expr e)
         writer_append(&p->out, "-");
         write_magnitude(p, e, BINDS_UNARY);
     } else {
-        write_joined(p, e->args, e->count, "*", BINDS_UNARY);
+        write_joined(p, ordered_args(p, e), e->count, "*", BINDS_UNARY);
     }
 }
 
 static void write_index_sum(struct printer *p, expr e)
 {
+    const expr *args = ordered_args(p, e);
     /* Lead with a positive term, if there is one: "N - i0", "7 - i0". */
     int lead = 0;
-    while (lead < e->count && is_negative(p, e->args[lead]))
+    while (lead < e->count && is_negative(p, args[lead]))
         lead++;
     lead %= e->count;
-    write_operand(p, e->args[lead], BINDS_SUM);
+    write_operand(p, args[lead], BINDS_SUM);
     for (int i = 0; i < e->count; i++) {
         if (i == lead)
             continue;
-        if (is_negative(p, e->args[i])) {
+        if (is_negative(p, args[i])) {
             writer_append(&p->out, " - ");
-            write_magnitude(p, e->args[i], BINDS_PRODUCT);
+            write_magnitude(p, args[i], BINDS_PRODUCT);
         } else {
             writer_append(&p->out, " + ");
-            write_operand(p, e->args[i], BINDS_PRODUCT);
+            write_operand(p, args[i], BINDS_PRODUCT);
         }
     }
 }
 
 static void write_infix(struct printer *p, expr e, const struct infix *infix)
 {
+    const expr *args = ordered_args(p, e);
     const enum precedence tighter = infix->precedence + 1;
-    write_operand(p, e->args[0],
-                  infix->precedence == BINDS_COMPARISON ? tighter : infix->precedence);
+    write_operand(p, args[0], infix->precedence == BINDS_COMPARISON ? tighter : infix->precedence);
     writer_printf(&p->out, " %s ", infix->sign);
-    write_operand(p, e->args[1], tighter);
+    write_operand(p, args[1], tighter);
 }
 
 static void write_operator(struct printer *p, expr e)
@@ -231,7 +302,7 @@ static void write_operator(struct printer *p, expr e)
         write_operand(p, e->args[0], BINDS_UNARY);
     } else {
         writer_printf(&p->out, "%s(", e->op == OP_CAST ? dtype_name(e->type) : op_name(e->op));
-        write_joined(p, e->args, e->count, ", ", BINDS_OR);
+        write_joined(p, ordered_args(p, e), e->count, ", ", BINDS_OR);
         if (e->op == OP_CHECKED)
             writer_printf(&p->out, ", %d", e->number);
         writer_append(&p->out, ")");

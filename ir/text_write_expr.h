@@ -15,6 +15,7 @@ struct printer {
     const int *value_numbers; /* by value id; NULL to write the ids */
     struct expr_list parts;   /* of the scope, each after its arguments */
     struct expr_map names;    /* one more than the number of each part named so far */
+    struct expr_map prints;   /* a number for each part that depends only on its structure */
     struct expr_list to_name;
     int name_count;
 };
