@@ -1,0 +1,11 @@
+/* The two forms of `clonx check`. */
+#ifndef CLI_CHECK_H
+#define CLI_CHECK_H
+
+#include "cli/cli.h"
+
+/* The operands are folders, after the model if `model_path` is not NULL. */
+bool check_folders(struct cli *cli, const char *model_path);
+bool check_against_interpreter(struct cli *cli, const char *path);
+
+#endif

@@ -1,0 +1,185 @@
+/* Checks the device against the interpreter, which runs the graph before any pass. */
+#include "cli/check.h"
+
+#include "cli/compare.h"
+#include "cli/inputs.h"
+#include "cli/terminal.h"
+#include "ir/interpret.h"
+
+struct comparison {
+    struct cli *cli;
+    struct compilation job;
+    struct tensor_list inputs;
+    struct interpreter reference;
+};
+
+/* A value that the device gets wrong. */
+struct culprit {
+    const struct value *value;
+    const char *difference;
+};
+
+static struct host_tensor expected_tensor(const struct comparison *c, const struct value *value)
+{
+    struct host_tensor tensor = {
+        .type = value->type,
+        .rank = value->shape.rank,
+        .data = c->reference.data[value->id],
+    };
+    for (int axis = 0; axis < tensor.rank; axis++)
+        tensor.dims[axis] =
+            expr_evaluate(c->reference.graph, value->shape.dims[axis], c->reference.sizes).i;
+    return tensor;
+}
+
+/* The runtime has accepted the inputs' shapes by now. */
+static bool interpret(struct comparison *c)
+{
+    struct cli *cli = c->cli;
+    struct graph *g = NULL;
+    if (!load_graph(cli, &c->job, &g))
+        return false;
+    int64_t *sizes =
+        arena_copy(cli->arena, graph_typical_sizes(g), (size_t)g->symbols.count * sizeof *sizes);
+    const void **data = arena_array(cli->arena, (size_t)g->values.count, sizeof *data);
+    for (int i = 0; i < g->inputs.count; i++) {
+        const struct port *port = &g->inputs.items[i];
+        data[port->value->id] = c->inputs.items[i].data;
+        for (int axis = 0; axis < port->shape.rank; axis++)
+            if (port->shape.dims[axis]->op == OP_SYMBOL)
+                sizes[port->shape.dims[axis]->number] = c->inputs.items[i].dims[axis];
+    }
+    c->reference = (struct interpreter){g, cli->arena, sizes, data};
+    show_progress(cli, "interpreting %d nodes on the host", g->nodes.count);
+    return interpret_graph(&c->reference, cli->err) ||
+           error_wrap(cli->err, "%s: in the interpreter", c->job.path);
+}
+
+/* Compiles the model with this value as its only output, which keeps the fusion before it. */
+static bool probe(struct comparison *c, const struct value *value, const char **difference)
+{
+    struct cli *cli = c->cli;
+    struct compilation job = c->job;
+    const char *name = value->name;
+    job.frontend.outputs.items = &name;
+    job.frontend.outputs.count = 1;
+    job.dump_ir = NULL;
+
+    struct model model;
+    struct tensor_list inputs = {0};
+    struct tensor_list outputs;
+    bool ok = model_compile(cli, &job, &model);
+    for (int i = 0; ok && i < c->inputs.count; i++)
+        if (clonx_model_find(model.handle, CLONX_INPUT, c->inputs.items[i].name) >= 0)
+            list_push(cli->arena, &inputs, c->inputs.items[i]);
+    ok = ok && model_infer(cli, &model, &inputs, &outputs);
+    model_close(&model);
+    if (!ok)
+        return error_wrap(cli->err, "while looking for the first node that differs");
+    const struct host_tensor expected = expected_tensor(c, value);
+    *difference = find_difference(cli, &outputs.items[0], &expected);
+    return true;
+}
+
+/* Marks, by id, every value that a marked one is computed from. */
+static void mark_sources(struct graph *g, bool *marked)
+{
+    for (int n = g->nodes.count - 1; n >= 0; n--) {
+        const struct node *node = g->nodes.items[n];
+        bool is_marked = false;
+        for (int i = 0; i < node->stores.count; i++)
+            is_marked = is_marked || marked[node->stores.items[i].target->id];
+        if (!is_marked)
+            continue;
+        const struct expr_list parts = node_parts(g, node);
+        for (int i = 0; i < parts.count; i++)
+            if (parts.items[i]->op == OP_LOAD)
+                marked[parts.items[i]->source->id] = true;
+    }
+}
+
+/* The middle one of the culprit's named sources that are not yet cleared, or NULL. */
+static const struct value *next_suspect(struct graph *g, const struct value *culprit, bool *cleared)
+{
+    bool *is_source = arena_array(g->arena, (size_t)g->values.count, sizeof *is_source);
+    is_source[culprit->id] = true;
+    mark_sources(g, is_source);
+    mark_sources(g, cleared);
+    is_source[culprit->id] = false;
+
+    LIST(const struct value *) suspects = {0};
+    for (int id = 0; id < g->values.count; id++) {
+        const struct value *value = g->values.items[id];
+        if (is_source[id] && !cleared[id] && value->name && value->producer)
+            list_push(g->arena, &suspects, value);
+    }
+    return suspects.count > 0 ? suspects.items[suspects.count / 2] : NULL;
+}
+
+/* Halves the suspects until the culprit is a wrong value whose sources are all right. */
+static bool trace_back(struct comparison *c, struct culprit *culprit)
+{
+    struct graph *g = c->reference.graph;
+    bool *cleared = arena_array(g->arena, (size_t)g->values.count, sizeof *cleared);
+    for (;;) {
+        const struct value *suspect = next_suspect(g, culprit->value, cleared);
+        const char *difference = NULL;
+        if (!suspect)
+            return true;
+        if (!probe(c, suspect, &difference))
+            return false;
+        if (difference)
+            *culprit = (struct culprit){suspect, difference};
+        else
+            cleared[suspect->id] = true;
+    }
+}
+
+static bool name_culprit(struct comparison *c, struct culprit culprit)
+{
+    (void)fflush(stdout);
+    if (!trace_back(c, &culprit))
+        return false;
+    const struct node *node = culprit.value->producer;
+    return error_set(c->cli->err,
+                     "%s: the device and the interpreter first differ at %s, in '%s': %s\n"
+                     "If that is only rounding, raise --rtol or --atol. Otherwise try another "
+                     "--plan, and report the fault.",
+                     c->job.path,
+                     node && node->origins.count > 0 ? node->origins.items[0] : "no node",
+                     culprit.value->name ? culprit.value->name : "", culprit.difference);
+}
+
+static bool compare_outputs(struct comparison *c, const struct tensor_list *outputs)
+{
+    struct cli *cli = c->cli;
+    struct culprit first = {0};
+    for (int i = 0; i < outputs->count; i++) {
+        const struct value *value = c->reference.graph->outputs.items[i].value;
+        const struct host_tensor expected = expected_tensor(c, value);
+        const char *difference = find_difference(cli, &outputs->items[i], &expected);
+        if (difference)
+            print_line(cli, "FAIL  %s: %s", outputs->items[i].name, difference);
+        else
+            print_line(cli, "ok    %s", outputs->items[i].name);
+        if (difference && (!first.value || value->id < first.value->id))
+            first = (struct culprit){value, difference};
+    }
+    return !first.value || name_culprit(c, first);
+}
+
+bool check_against_interpreter(struct cli *cli, const char *path)
+{
+    struct comparison c = {.cli = cli};
+    struct model model = {0};
+    struct tensor_list outputs;
+    const bool ran = compilation_from_arguments(cli, path, &c.job) &&
+                     model_compile(cli, &c.job, &model) && read_inputs(cli, &model, &c.inputs) &&
+                     invent_inputs(cli, &model, &c.inputs) &&
+                     model_infer(cli, &model, &c.inputs, &outputs);
+    if (ran)
+        print_line(cli, "plan %s on %s, against the interpreter",
+                   json_text(model.description, "plan"), json_text(model.description, "device"));
+    model_close(&model);
+    return ran && interpret(&c) && compare_outputs(&c, &outputs);
+}

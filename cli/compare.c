@@ -1,0 +1,98 @@
+#include "cli/compare.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    LEAST_EXPONENT = DBL_MIN_EXP - DBL_MANT_DIG,
+    EXPONENTS = DBL_MAX_EXP - LEAST_EXPONENT
+};
+
+/* Of the finite values other than zero, rounded down to a power of two; 0 if there are none. */
+static double median_magnitude(const struct host_tensor *tensor)
+{
+    int64_t histogram[EXPONENTS] = {0};
+    int64_t total = 0;
+    const int64_t count = tensor_count(tensor);
+    for (int64_t i = 0; i < count; i++) {
+        const double x = tensor_number(tensor, i);
+        if (x != 0 && isfinite(x)) {
+            histogram[ilogb(x) - LEAST_EXPONENT]++;
+            total++;
+        }
+    }
+    int64_t seen = 0;
+    for (int i = 0; total > 0 && i < EXPONENTS; i++) {
+        seen += histogram[i];
+        if (2 * seen >= total)
+            return ldexp(1, i + LEAST_EXPONENT);
+    }
+    return 0;
+}
+
+/* The narrow types get two units in the last place. */
+static double relative_tolerance(const struct cli *cli, enum dtype type)
+{
+    if (cli->args.rtol >= 0)
+        return cli->args.rtol;
+    return type == TYPE_BF16 ? 0x1p-6 : type == TYPE_F16 ? 0x1p-9 : 1e-3;
+}
+
+/* A sum that cancels to nearly zero keeps the rounding error of its terms, and the tensor's other
+ * values show how large those are. */
+static double absolute_tolerance(const struct cli *cli, const struct host_tensor *expected)
+{
+    return cli->args.atol >= 0 ? cli->args.atol : fmax(1e-4 * median_magnitude(expected), 1e-7);
+}
+
+/* How far beyond the tolerance; positive if at all. */
+static double excess(double actual, double expected, double rtol, double atol)
+{
+    if (actual == expected || (isnan(actual) && isnan(expected)))
+        return 0;
+    if (!isfinite(actual) || !isfinite(expected))
+        return INFINITY;
+    return fabs(actual - expected) - (atol + rtol * fabs(expected));
+}
+
+static const char *find_wrong_elements(struct cli *cli, const struct host_tensor *actual,
+                                       const struct host_tensor *expected)
+{
+    const enum dtype type = expected->type;
+    const double rtol = relative_tolerance(cli, type);
+    const double atol = absolute_tolerance(cli, expected);
+    const int64_t count = tensor_count(expected);
+    int64_t wrong = 0;
+    int64_t worst_position = 0;
+    double worst = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const union scalar a = scalar_load(type, actual->data, i);
+        const union scalar b = scalar_load(type, expected->data, i);
+        const double beyond = dtype_is_float(type) ? excess(a.f, b.f, rtol, atol) : a.i != b.i;
+        wrong += beyond > 0;
+        if (beyond > worst) {
+            worst = beyond;
+            worst_position = i;
+        }
+    }
+    if (wrong == 0)
+        return NULL;
+    const char *tolerance =
+        dtype_is_float(type) ? arena_printf(cli->arena, " (rtol %g, atol %g)", rtol, atol) : "";
+    return arena_printf(
+        cli->arena, "%lld of %lld values differ%s; at %s it is %s, not %s", (long long)wrong,
+        (long long)count, tolerance, position_text(cli, expected, worst_position),
+        element_text(cli, actual, worst_position), element_text(cli, expected, worst_position));
+}
+
+const char *find_difference(struct cli *cli, const struct host_tensor *actual,
+                            const struct host_tensor *expected)
+{
+    if (actual->type == expected->type && actual->rank == expected->rank &&
+        memcmp(actual->dims, expected->dims, (size_t)actual->rank * sizeof *actual->dims) == 0)
+        return find_wrong_elements(cli, actual, expected);
+    return arena_printf(cli->arena, "it is %s %s, not %s %s", type_text(actual->type),
+                        dims_text(cli, actual), type_text(expected->type),
+                        dims_text(cli, expected));
+}

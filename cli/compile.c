@@ -1,0 +1,42 @@
+/* clonx compile */
+#include "cli/compiler.h"
+#include "cli/terminal.h"
+#include "runtime/format.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *default_output(struct cli *cli, const char *model)
+{
+    const size_t length = strlen(model) - (has_extension(model, ".onnx") ? strlen(".onnx") : 0);
+    return arena_printf(cli->arena, "%.*s.clonx", (int)length, model);
+}
+
+static bool check_paths(struct cli *cli, const char *model, const char *output)
+{
+    struct bytes start;
+    if (!read_file(cli, model, BUNDLE_MAGIC_BYTES, &start))
+        return false;
+    if (bytes_start_with(start, BUNDLE_MAGIC))
+        return error_set(cli->err, "%s: this is a bundle already; give the .onnx file", model);
+    if (is_same_file(model, output))
+        return usage_error(cli, "-o %s would overwrite the model; choose another path", output);
+    if (has_extension(output, ".onnx"))
+        return usage_error(cli, "-o %s: a bundle is not an ONNX file; end its name in .clonx",
+                           output);
+    return true;
+}
+
+bool command_compile(struct cli *cli)
+{
+    const char *model = cli->args.operands.items[0];
+    const char *output = cli->args.output ? cli->args.output : default_output(cli, model);
+    struct compilation job;
+    if (!check_paths(cli, model, output) || !compilation_from_arguments(cli, model, &job) ||
+        !compile_to_file(cli, &job, output))
+        return false;
+    struct stat status;
+    if (stat(output, &status) == 0 && S_ISREG(status.st_mode))
+        print_line(cli, "wrote %s (%s)", output, bytes_text(cli, (double)status.st_size));
+    return true;
+}

@@ -1,0 +1,163 @@
+#include "cli/compiler.h"
+
+#include "cli/inputs.h"
+#include "cli/terminal.h"
+#include "ir/text.h"
+#include "passes/pipeline.h"
+#include "runtime/format.h"
+
+#include <string.h>
+
+struct stages {
+    struct cli *cli;
+    const struct compilation *job;
+    int count;
+};
+
+bool identify_file(struct cli *cli, const char *path, bool *is_onnx)
+{
+    struct bytes start;
+    if (!read_file(cli, path, BUNDLE_MAGIC_BYTES, &start))
+        return false;
+    /* Writers put field 1, the IR version, first. */
+    const bool starts_like_onnx = bytes_start_with(start, "\x08");
+    *is_onnx =
+        !bytes_start_with(start, BUNDLE_MAGIC) &&
+        (has_extension(path, ".onnx") || (starts_like_onnx && !has_extension(path, ".clonx")));
+    return true;
+}
+
+bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports)
+{
+    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct model_summary summary = {0};
+    const bool ok = frontend_summarise(&scratch, path, &summary, cli->err);
+    *ports = (struct tensor_list){0};
+    for (int i = 0; ok && i < summary.inputs.count; i++) {
+        const struct host_tensor port = {
+            .name = arena_printf(cli->arena, "%s", summary.inputs.items[i].name),
+            .type = type_from_ir_name(summary.inputs.items[i].type),
+        };
+        list_push(cli->arena, ports, port);
+    }
+    arena_free(&scratch);
+    return ok || error_wrap(cli->err, "%s", path);
+}
+
+static bool read_binding(struct cli *cli, const struct tensor_list *ports, const char *word,
+                         struct host_tensor *tensor)
+{
+    const char *path = NULL;
+    const int index = find_named_port(ports, word, &path);
+    if (index >= 0 && ports->items[index].type != TYPE_INDEX) {
+        if (!read_tensor(cli, path, tensor))
+            return false;
+        tensor->name = ports->items[index].name;
+        return match_type(cli, path, &ports->items[index], tensor);
+    }
+    /* The frontend knows what to make of any other name. */
+    if (!path)
+        path = strchr(word, '=') + 1;
+    if (!read_tensor(cli, path, tensor))
+        return false;
+    tensor->name = arena_printf(cli->arena, "%.*s", (int)(path - word - 1), word);
+    return true;
+}
+
+bool compilation_from_arguments(struct cli *cli, const char *path, struct compilation *job)
+{
+    const struct arguments *args = &cli->args;
+    *job = (struct compilation){
+        .path = path,
+        .frontend = args->frontend,
+        .codegen = args->codegen,
+        .dump_ir = args->dump_ir,
+    };
+    if (args->plan && job->codegen.targets.count == 0)
+        list_push(cli->arena, &job->codegen.targets, args->plan);
+
+    struct tensor_list ports = {0};
+    if (args->bindings.count > 0 && !list_model_inputs(cli, path, &ports))
+        return false;
+    for (int i = 0; i < args->bindings.count; i++) {
+        struct host_tensor tensor;
+        if (!read_binding(cli, &ports, args->bindings.items[i], &tensor))
+            return false;
+        list_push(cli->arena, &job->frontend.bindings, tensor);
+    }
+    return true;
+}
+
+static bool load_into(struct cli *cli, struct compilation *job, struct graph *g)
+{
+    struct frontend_report report = {0};
+    show_progress(cli, "reading %s", job->path);
+    if (frontend_load(g, job->path, &job->frontend, &report, cli->err))
+        return true;
+    if (report.input_to_bind)
+        job->input_to_bind = arena_printf(cli->arena, "%s", report.input_to_bind);
+    return error_wrap(cli->err, "%s", job->path);
+}
+
+bool load_graph(struct cli *cli, struct compilation *job, struct graph **g)
+{
+    *g = graph_create(cli->arena);
+    return load_into(cli, job, *g);
+}
+
+static bool after_stage(void *context, struct graph *g, const char *stage, struct error *err)
+{
+    struct stages *stages = context;
+    struct cli *cli = stages->cli;
+    (void)err; /* it is cli->err */
+    show_progress(cli, "optimising: %d nodes after %s", g->nodes.count, stage);
+    if (!stages->job->dump_ir)
+        return true;
+    const char *name = arena_printf(cli->arena, "%02d-%s.ir", stages->count++, stage);
+    const char *text = graph_to_text(g);
+    return make_folder(cli, stages->job->dump_ir) &&
+           write_file(cli, join_path(cli, stages->job->dump_ir, name), text, strlen(text));
+}
+
+static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph *g)
+{
+    struct stages stages = {.cli = cli, .job = job};
+    const struct pass_observer observer = {.after_pass = after_stage, .context = &stages};
+    if (!load_into(cli, job, g) || !after_stage(&stages, g, "frontend", cli->err))
+        return false;
+    return run_pipeline(g, &observer, cli->err) || error_wrap(cli->err, "%s", job->path);
+}
+
+static bool write_bundle(struct cli *cli, const struct compilation *job, struct graph *g, FILE *out)
+{
+    show_progress(cli, "generating %d kernel%s", g->nodes.count, plural(g->nodes.count));
+    return codegen_write_bundle(g, &job->codegen, out, cli->err) ||
+           error_wrap(cli->err, "%s", job->path);
+}
+
+bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
+{
+    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct graph *g = graph_create(&scratch);
+    struct output output;
+    const bool ok = prepare_graph(cli, job, g) && output_open(cli, path, &output) &&
+                    output_close(cli, &output, write_bundle(cli, job, g, output.stream));
+    arena_free(&scratch);
+    return ok;
+}
+
+bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, size_t *size)
+{
+    *bundle = NULL;
+    FILE *stream = open_memstream(bundle, size);
+    if (!stream)
+        longjmp(*cli->arena->on_exhausted, 1);
+    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct graph *g = graph_create(&scratch);
+    const bool ok = prepare_graph(cli, job, g) && write_bundle(cli, job, g, stream);
+    arena_free(&scratch);
+    const bool overflowed = ferror(stream);
+    if (fclose(stream) != 0 || overflowed)
+        longjmp(*cli->arena->on_exhausted, 1);
+    return ok;
+}

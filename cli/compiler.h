@@ -1,0 +1,28 @@
+/* Drives the compiler's layers. Messages name the model's file. */
+#ifndef CLI_COMPILER_H
+#define CLI_COMPILER_H
+
+#include "cli/tensor.h"
+
+struct compilation {
+    const char *path;
+    struct frontend_options frontend;
+    struct codegen_options codegen;
+    const char *dump_ir;
+    const char *input_to_bind; /* after a failure that binding this input would cure */
+};
+
+/* Tells a model from a bundle, by the file's contents where they say. */
+bool identify_file(struct cli *cli, const char *path, bool *is_onnx);
+/* What the command line asks for, with the files of --bind read. */
+bool compilation_from_arguments(struct cli *cli, const char *path, struct compilation *job);
+/* The inputs' names and types as the model declares them; TYPE_INDEX for a type that we lack. */
+bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports);
+
+/* The graph as the frontend leaves it, in `cli->arena`. */
+bool load_graph(struct cli *cli, struct compilation *job, struct graph **g);
+bool compile_to_file(struct cli *cli, struct compilation *job, const char *path);
+/* The caller frees `*bundle`, after a failure too. */
+bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, size_t *size);
+
+#endif

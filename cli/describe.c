@@ -1,0 +1,149 @@
+#include "cli/describe.h"
+
+#include "cli/tensor.h"
+#include "runtime/formula.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static cJSON *describe_dim(const Bundle__Manifest *manifest, uint32_t index)
+{
+    const Bundle__Formula *formula = manifest->formulas[index];
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_CONSTANT)
+        return cJSON_CreateNumber((double)formula->integer);
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
+        return cJSON_CreateString(manifest->symbols[formula->integer]->name);
+    return cJSON_CreateNull();
+}
+
+static void describe_port(const Bundle__Manifest *manifest, const union clx_value *typical,
+                          const Bundle__Port *port, cJSON *object)
+{
+    cJSON_AddStringToObject(object, "name", port->name);
+    cJSON_AddStringToObject(object, "type", clx_type_name((int32_t)port->type));
+    cJSON *dims = cJSON_AddArrayToObject(object, "dims");
+    cJSON *sizes = cJSON_AddArrayToObject(object, "typical_shape");
+    for (size_t axis = 0; axis < port->n_dims; axis++) {
+        cJSON_AddItemToArray(dims, describe_dim(manifest, port->dims[axis]));
+        cJSON_AddItemToArray(sizes, cJSON_CreateNumber((double)typical[port->dims[axis]].integer));
+    }
+}
+
+static void describe_symbol(const Bundle__Symbol *symbol, cJSON *object)
+{
+    cJSON_AddStringToObject(object, "name", symbol->name);
+    cJSON_AddNumberToObject(object, "min", (double)symbol->min);
+    cJSON_AddNumberToObject(object, "typical", (double)symbol->typical);
+    cJSON_AddNumberToObject(object, "max", (double)symbol->max);
+}
+
+const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
+                            const Bundle__Plan *plan)
+{
+    bool *used = arena_array(cli->arena, manifest->n_kernels, sizeof *used);
+    for (size_t i = 0; i < plan->n_prepare; i++)
+        used[plan->prepare[i]->kernel] = true;
+    for (size_t i = 0; i < plan->n_run; i++)
+        used[plan->run[i]->kernel] = true;
+    return used;
+}
+
+static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
+                          const union clx_value *typical, const Bundle__Plan *plan, cJSON *object)
+{
+    const bool *used = kernels_of_plan(cli, manifest, plan);
+    int kernels = 0;
+    int launches = 0;
+    double flops = 0;
+    double intermediate_bytes = 0;
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        kernels += used[i];
+    for (size_t i = 0; i < plan->n_run; i++) {
+        if (typical[plan->run[i]->items].integer <= 0)
+            continue;
+        launches++;
+        flops += (double)typical[plan->run[i]->flops].integer;
+    }
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_ARENA)
+            intermediate_bytes += (double)typical[plan->buffers[i]->bytes].integer;
+
+    cJSON_AddStringToObject(object, "target", plan->target);
+    cJSON_AddNumberToObject(object, "kernels", kernels);
+    cJSON_AddNumberToObject(object, "launches", launches);
+    cJSON_AddNumberToObject(object, "flops", flops);
+    cJSON_AddNumberToObject(object, "intermediate_bytes", intermediate_bytes);
+}
+
+void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *report)
+{
+    const Bundle__Manifest *manifest = bundle->manifest;
+    union clx_value *typical = arena_array(cli->arena, manifest->n_formulas, sizeof *typical);
+    clx_evaluate(manifest, NULL, typical);
+
+    cJSON_AddStringToObject(report, "kind", "bundle");
+    cJSON_AddNumberToObject(report, "format", bundle->version);
+    cJSON_AddStringToObject(report, "producer", manifest->producer);
+    cJSON_AddStringToObject(report, "precision", manifest->precision);
+    cJSON_AddNumberToObject(report, "weight_bytes", (double)bundle->weight_bytes);
+    cJSON *array = cJSON_AddArrayToObject(report, "inputs");
+    for (size_t i = 0; i < manifest->n_inputs; i++)
+        describe_port(manifest, typical, manifest->inputs[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "outputs");
+    for (size_t i = 0; i < manifest->n_outputs; i++)
+        describe_port(manifest, typical, manifest->outputs[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "symbols");
+    for (size_t i = 0; i < manifest->n_symbols; i++)
+        describe_symbol(manifest->symbols[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "requirements");
+    for (size_t i = 0; i < manifest->n_requirements; i++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(manifest->requirements[i]->message));
+    array = cJSON_AddArrayToObject(report, "plans");
+    for (size_t i = 0; i < manifest->n_plans; i++)
+        describe_plan(cli, manifest, typical, manifest->plans[i], json_append_object(array));
+}
+
+static cJSON *describe_declared_dim(const char *text)
+{
+    if (strcmp(text, "?") == 0)
+        return cJSON_CreateNull();
+    if (*text && !text[strspn(text, "0123456789")])
+        return cJSON_CreateNumber(strtod(text, NULL));
+    return cJSON_CreateString(text);
+}
+
+static void describe_declared_port(const struct port_summary *port, cJSON *object)
+{
+    const enum dtype type = type_from_ir_name(port->type);
+    cJSON_AddStringToObject(object, "name", port->name);
+    cJSON_AddStringToObject(object, "type", type == TYPE_INDEX ? port->type : type_text(type));
+    cJSON *dims = port->rank < 0 ? cJSON_AddNullToObject(object, "dims")
+                                 : cJSON_AddArrayToObject(object, "dims");
+    for (int axis = 0; axis < port->rank; axis++)
+        cJSON_AddItemToArray(dims, describe_declared_dim(port->dims[axis]));
+}
+
+bool describe_model(struct cli *cli, const char *path, cJSON *report)
+{
+    struct model_summary summary = {0};
+    if (!frontend_summarise(cli->arena, path, &summary, cli->err))
+        return error_wrap(cli->err, "%s", path);
+    cJSON_AddStringToObject(report, "kind", "onnx");
+    cJSON_AddNumberToObject(report, "opset", (double)summary.opset);
+    cJSON_AddStringToObject(report, "producer", summary.producer ? summary.producer : "");
+    cJSON_AddNumberToObject(report, "weight_bytes", (double)summary.weight_bytes);
+    cJSON *array = cJSON_AddArrayToObject(report, "inputs");
+    for (int i = 0; i < summary.inputs.count; i++)
+        describe_declared_port(&summary.inputs.items[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "outputs");
+    for (int i = 0; i < summary.outputs.count; i++)
+        describe_declared_port(&summary.outputs.items[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "operators");
+    for (int i = 0; i < summary.operators.count; i++) {
+        cJSON *object = json_append_object(array);
+        cJSON_AddStringToObject(object, "name", summary.operators.items[i].name);
+        cJSON_AddNumberToObject(object, "count", summary.operators.items[i].count);
+        cJSON_AddBoolToObject(object, "supported", summary.operators.items[i].supported);
+    }
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Finds a tensor for each of a model's inputs. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "cli/model.h"
+
+/* The port that a NAME=FILE word names, or -1. Both halves may hold '=': the longest name wins. */
+int find_named_port(const struct tensor_list *ports, const char *word, const char **path);
+/* Reads the files in the operands after the first. An input with no file is left with no data. */
+bool read_inputs(struct cli *cli, const struct model *model, struct tensor_list *inputs);
+bool require_all_inputs(struct cli *cli, const struct model *model,
+                        const struct tensor_list *inputs);
+/* Makes up the inputs that have no data. Their sizes follow the other inputs and --dim. */
+bool invent_inputs(struct cli *cli, const struct model *model, struct tensor_list *inputs);
+
+#endif

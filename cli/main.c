@@ -1,0 +1,143 @@
+/* The clonx command: picks the subcommand and turns its result into an exit status. */
+#include "cli/files.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+struct command {
+    const char *name;
+    unsigned bit;
+    bool (*run)(struct cli *cli);
+    int min_operands;
+    int max_operands;
+    const char *forms[2];
+    const char *summary;
+};
+
+/* clang-format off */
+static const struct command commands[] = {
+    {"compile", FOR_COMPILE, command_compile, 1, 1, {"MODEL.onnx"},
+     "Compile a model into one bundle of OpenCL kernels and weights."},
+    {"run", FOR_RUN, command_run, 1, INT_MAX, {"BUNDLE|MODEL.onnx [NAME=]FILE..."},
+     "Run a model on .npy files, .pb files or pictures."},
+    {"bench", FOR_BENCH, command_bench, 1, INT_MAX, {"BUNDLE|MODEL.onnx [[NAME=]FILE...]"},
+     "Time a model, on made-up inputs where no file is given."},
+    {"check", FOR_CHECK, command_check, 1, INT_MAX,
+     {"[BUNDLE] FOLDER...", "MODEL.onnx [[NAME=]FILE...]"},
+     "Compare the device's outputs with stored ones, or with the interpreter's."},
+    {"inspect", FOR_INSPECT, command_inspect, 1, 1, {"BUNDLE|MODEL.onnx"},
+     "Show inputs, outputs, and a bundle's plans or a model's operators."},
+    {"devices", FOR_DEVICES, command_devices, 0, 0, {""},
+     "List the OpenCL devices."},
+};
+/* clang-format on */
+
+static const struct command *find_command(const char *name)
+{
+    for (int i = 0; name && i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static void print_overview(struct cli *cli)
+{
+    print_line(cli, "usage: clonx COMMAND [ARGUMENT]...");
+    print_blank_line(cli);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        print_line(cli, "  %-8s %s", commands[i].name, commands[i].summary);
+    print_blank_line(cli);
+    print_line(cli,
+               "'clonx COMMAND --help' lists its options; 'clonx --version' gives the version.");
+}
+
+static void print_help(struct cli *cli, const struct command *command)
+{
+    for (int i = 0; i < COUNT_OF(command->forms) && command->forms[i]; i++)
+        print_line(cli, "%s clonx %s [OPTION]... %s", i == 0 ? "usage:" : "      ", command->name,
+                   command->forms[i]);
+    print_blank_line(cli);
+    print_line(cli, "%s", command->summary);
+    print_blank_line(cli);
+    print_options(cli, command->bit);
+}
+
+static bool run_command(struct cli *cli, const struct command *command, char **words)
+{
+    if (!parse_arguments(cli, command->bit, words))
+        return false;
+    if (cli->args.help) {
+        print_help(cli, command);
+        return true;
+    }
+    if (cli->args.operands.count < command->min_operands)
+        return usage_error(cli, "%s needs %s", command->name, command->forms[0]);
+    if (cli->args.operands.count > command->max_operands)
+        return usage_error(cli, "unexpected argument '%s'",
+                           cli->args.operands.items[command->max_operands]);
+    return command->run(cli);
+}
+
+static bool dispatch(struct cli *cli, char **words)
+{
+    const char *first = words[0];
+    if (!first)
+        return usage_error(cli, "give a command: compile, run, bench, check, inspect or devices");
+    if (find_command(first))
+        return run_command(cli, find_command(first), words + 1);
+
+    if (strcmp(first, "--version") == 0)
+        print_line(cli, "clonx %s", CLONX_COMMAND_VERSION);
+    else if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
+        return usage_error(cli, "unknown command '%s'", first);
+    else if (find_command(words[1]))
+        print_help(cli, find_command(words[1]));
+    else
+        print_overview(cli);
+    return true;
+}
+
+static bool dispatch_within_memory(struct cli *cli, char **words)
+{
+    struct arena *const arena = cli->arena;
+    if (setjmp(*arena->on_exhausted) == 0)
+        return dispatch(cli, words);
+    cli->arena = arena;
+    output_remove_unfinished();
+    return error_set(cli->err, "out of memory; close other programs or use smaller sizes");
+}
+
+static bool flush_results(struct cli *cli)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    return error_set(cli->err, "cannot write to standard output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv)
+{
+    jmp_buf on_exhausted;
+    struct arena arena = {.on_exhausted = &on_exhausted};
+    struct error err = {{0}};
+    struct cli cli = {.arena = &arena, .err = &err};
+    char **words = argc > 0 ? argv + 1 : argv;
+
+    output_guard_against_signals();
+    const bool ok = dispatch_within_memory(&cli, words) && flush_results(&cli);
+    clear_progress(&cli);
+    if (!ok && err.message[0])
+        print_error(&cli);
+    if (cli.wrong_usage) {
+        const struct command *command = find_command(words[0]);
+        (void)fprintf(stderr, "See 'clonx %s%s--help'.\n", command ? command->name : "",
+                      command ? " " : "");
+    }
+    clonx_device_close(cli.device);
+    arena_free(&arena);
+    if (ok)
+        return 0;
+    return cli.wrong_usage ? 2 : 1;
+}

@@ -1,0 +1,187 @@
+#include "cli/model.h"
+
+#include "cli/terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+bool succeeded(struct cli *cli, clonx_error *error)
+{
+    if (!error)
+        return true;
+    error_format(cli->err, "%s", clonx_error_message(error));
+    clonx_error_free(error);
+    return false;
+}
+
+bool succeeded_on(struct cli *cli, const char *path, clonx_error *error)
+{
+    if (succeeded(cli, error))
+        return true;
+    return strstr(cli->err->message, path) ? false : error_wrap(cli->err, "%s", path);
+}
+
+double milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+bool open_device(struct cli *cli)
+{
+    return cli->device || succeeded(cli, clonx_device_open(cli->args.device, &cli->device));
+}
+
+bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims)
+{
+    const char *option = cli->args.compile_option;
+    if (!option && !takes_dims && cli->args.frontend.dims.count > 0)
+        option = "--dim";
+    return !option || usage_error(cli,
+                                  "%s is for compiling, and %s is a bundle already; give the "
+                                  ".onnx file, or drop the option",
+                                  option, bundle);
+}
+
+static bool add_tensor(struct cli *cli, const clonx_tensor *from, struct tensor_list *list)
+{
+    if (from->rank > MAX_RANK)
+        return error_set(cli->err, "'%s' has over %d dimensions; this needs a newer clonx",
+                         from->name, MAX_RANK);
+    struct host_tensor tensor = {
+        .name = arena_printf(cli->arena, "%s", from->name),
+        .type = (enum dtype)from->dtype,
+        .rank = from->rank,
+    };
+    for (int axis = 0; axis < from->rank; axis++)
+        tensor.dims[axis] = from->dims[axis];
+    list_push(cli->arena, list, tensor);
+    return true;
+}
+
+static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struct tensor_list *list)
+{
+    for (int32_t i = 0; i < clonx_model_count(model->handle, kind); i++) {
+        clonx_tensor port = {.size = sizeof port};
+        if (!succeeded(cli, clonx_model_port(model->handle, kind, i, &port)) ||
+            !add_tensor(cli, &port, list))
+            return false;
+    }
+    return true;
+}
+
+/* From `model->path` if there are no bytes. */
+static bool load(struct cli *cli, struct model *model, const char *bytes, size_t size)
+{
+    if (!open_device(cli))
+        return false;
+    show_progress(cli, "building the kernels of %s", model->path);
+    const clonx_model_options options = {.size = sizeof options, .plan = cli->args.plan};
+    const double start = milliseconds_now();
+    clonx_error *error =
+        bytes ? clonx_model_open_memory(cli->device, bytes, size, &options, &model->handle)
+              : clonx_model_open(cli->device, model->path, &options, &model->handle);
+    model->load_ms = milliseconds_now() - start;
+
+    char *description = NULL;
+    return succeeded_on(cli, model->path, error) &&
+           succeeded(cli, clonx_model_describe(model->handle, &description)) &&
+           json_take(cli, description, &model->description) &&
+           list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
+           list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
+           model_start_session(cli, model, 0);
+}
+
+bool model_compile(struct cli *cli, struct compilation *job, struct model *model)
+{
+    *model = (struct model){.path = job->path, .is_onnx = true};
+    char *bundle = NULL;
+    size_t size = 0;
+    const bool ok = compile_to_memory(cli, job, &bundle, &size) && load(cli, model, bundle, size);
+    free(bundle);
+    return ok;
+}
+
+bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model)
+{
+    *model = (struct model){.path = path};
+    if (!identify_file(cli, path, &model->is_onnx))
+        return false;
+    if (!model->is_onnx)
+        return refuse_compile_options(cli, path, takes_dims) && load(cli, model, NULL, 0);
+    struct compilation job;
+    return compilation_from_arguments(cli, path, &job) && model_compile(cli, &job, model);
+}
+
+void model_close(struct model *model)
+{
+    clonx_session_close(model->session);
+    clonx_model_close(model->handle);
+    cJSON_Delete(model->description);
+    *model = (struct model){0};
+}
+
+bool model_start_session(struct cli *cli, struct model *model, uint64_t flags)
+{
+    const clonx_session_options options = {.size = sizeof options, .flags = flags};
+    clonx_session_close(model->session);
+    model->session = NULL;
+    return succeeded_on(cli, model->path,
+                        clonx_session_create(model->handle, &options, &model->session));
+}
+
+bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs)
+{
+    for (int i = 0; i < inputs->count; i++) {
+        const struct host_tensor *input = &inputs->items[i];
+        const clonx_tensor tensor = {
+            .size = sizeof tensor,
+            .dtype = (int32_t)input->type,
+            .rank = input->rank,
+            .dims = input->dims,
+            .bytes = tensor_bytes(input),
+            .host = input->data,
+        };
+        if (!succeeded_on(cli, model->path, clonx_set_input(model->session, i, &tensor)))
+            return false;
+    }
+    return true;
+}
+
+bool model_run(struct cli *cli, struct model *model)
+{
+    return succeeded_on(cli, model->path, clonx_run(model->session));
+}
+
+bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list *outputs)
+{
+    *outputs = (struct tensor_list){0};
+    for (int i = 0; i < model->outputs.count; i++) {
+        clonx_tensor shape = {.size = sizeof shape};
+        if (!succeeded_on(cli, model->path, clonx_output_shape(model->session, i, &shape)) ||
+            !add_tensor(cli, &shape, outputs))
+            return false;
+        void *data = tensor_allocate(cli->arena, &outputs->items[i]);
+        if (!succeeded_on(cli, model->path,
+                          clonx_read_output(model->session, i, data, shape.bytes)))
+            return false;
+    }
+    return true;
+}
+
+bool model_infer(struct cli *cli, struct model *model, const struct tensor_list *inputs,
+                 struct tensor_list *outputs)
+{
+    show_progress(cli, "running %s on %s", model->path, json_text(model->description, "device"));
+    return model_set_inputs(cli, model, inputs) && model_run(cli, model) &&
+           model_read_outputs(cli, model, outputs);
+}
+
+bool model_stats(struct cli *cli, struct model *model, cJSON **stats)
+{
+    char *text = NULL;
+    return succeeded_on(cli, model->path, clonx_session_stats(model->session, &text)) &&
+           json_take(cli, text, stats);
+}

@@ -1,0 +1,46 @@
+/* A model on the device, with one session: the runtime in the command's terms. */
+#ifndef CLI_MODEL_H
+#define CLI_MODEL_H
+
+#include "cli/compiler.h"
+#include "cli/json.h"
+
+struct model {
+    const char *path;
+    bool is_onnx;
+    clonx_model *handle;
+    clonx_session *session;
+    cJSON *description;        /* clonx_model_describe()'s */
+    struct tensor_list inputs; /* the ports, with no data */
+    struct tensor_list outputs;
+    double load_ms;
+};
+
+/* True for NULL; otherwise moves the runtime's message to `cli->err`. */
+bool succeeded(struct cli *cli, clonx_error *error);
+/* The same, and names the file unless the runtime has. */
+bool succeeded_on(struct cli *cli, const char *path, clonx_error *error);
+double milliseconds_now(void);
+bool open_device(struct cli *cli);
+/* Fails if the command line has an option that only compiling can honour. */
+bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims);
+
+/* Close the model whether or not these succeed. The first takes a bundle or an .onnx file.
+ * `takes_dims` says that the caller has a use for --dim with a bundle. */
+bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model);
+bool model_compile(struct cli *cli, struct compilation *job, struct model *model);
+void model_close(struct model *model);
+
+/* Replaces the session with a new one that has these flags and no inputs. */
+bool model_start_session(struct cli *cli, struct model *model, uint64_t flags);
+/* One tensor for each input. */
+bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs);
+bool model_run(struct cli *cli, struct model *model);
+bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list *outputs);
+/* All three. */
+bool model_infer(struct cli *cli, struct model *model, const struct tensor_list *inputs,
+                 struct tensor_list *outputs);
+/* clonx_session_stats()'s; the caller deletes it. */
+bool model_stats(struct cli *cli, struct model *model, cJSON **stats);
+
+#endif

@@ -1,0 +1,336 @@
+#include "cli/options.h"
+
+#include "cli/terminal.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+struct option {
+    const char *name;
+    const char *value; /* its placeholder; NULL if it takes none */
+    unsigned commands;
+    bool (*parse)(struct cli *cli, const char *value, void *field);
+    size_t field; /* an offset in struct arguments */
+    const char *help;
+};
+
+enum {
+    COMPILING = FOR_COMPILE | FOR_RUN | FOR_BENCH | FOR_CHECK | FOR_INSPECT,
+    RUNNING = FOR_RUN | FOR_BENCH | FOR_CHECK,
+    NEEDS_ONNX = 256
+};
+
+static const char *skip_spaces(const char *text)
+{
+    return text + strspn(text, " \t");
+}
+
+/* Reads a whole number that is not negative, and the spaces round it. */
+static bool take_number(const char **text, int64_t *number)
+{
+    const char *start = skip_spaces(*text);
+    if (!isdigit((unsigned char)*start))
+        return false;
+    char *end = NULL;
+    errno = 0;
+    *number = strtoll(start, &end, 10);
+    *text = skip_spaces(end);
+    return errno == 0;
+}
+
+static bool parse_flag(struct cli *cli, const char *value, void *field)
+{
+    (void)cli;
+    (void)value;
+    *(bool *)field = true;
+    return true;
+}
+
+static bool parse_text(struct cli *cli, const char *value, void *field)
+{
+    *(const char **)field = value;
+    return *value || usage_error(cli, "the value is empty");
+}
+
+static bool parse_at_least(struct cli *cli, const char *value, int least, int *field)
+{
+    int64_t number = 0;
+    if (!take_number(&value, &number) || *value || number < least || number > INT_MAX)
+        return usage_error(cli, "expected a whole number, %d or more", least);
+    *field = (int)number;
+    return true;
+}
+
+static bool parse_count(struct cli *cli, const char *value, void *field)
+{
+    return parse_at_least(cli, value, 0, field);
+}
+
+static bool parse_positive(struct cli *cli, const char *value, void *field)
+{
+    return parse_at_least(cli, value, 1, field);
+}
+
+static bool parse_tolerance(struct cli *cli, const char *value, void *field)
+{
+    char *end = NULL;
+    const double number = strtod(value, &end);
+    if (end == value || *end || !isfinite(number) || number < 0)
+        return usage_error(cli, "expected a number that is not negative, such as 1e-3");
+    *(double *)field = number;
+    return true;
+}
+
+static bool parse_format(struct cli *cli, const char *value, void *field)
+{
+    static const char *const names[] = {
+        [FORMAT_NPY] = "npy", [FORMAT_PB] = "pb", [FORMAT_PNG] = "png"};
+    for (int format = FORMAT_NPY; format < COUNT_OF(names); format++) {
+        if (strcasecmp(value, names[format]) == 0) {
+            *(enum tensor_format *)field = (enum tensor_format)format;
+            return true;
+        }
+    }
+    return usage_error(cli, "the formats are npy, pb and png");
+}
+
+static bool parse_precision(struct cli *cli, const char *value, void *field)
+{
+    (void)field;
+    return strcasecmp(value, "fp32") == 0 || usage_error(cli, "the only precision is fp32");
+}
+
+/* Splits at the last '=', as a name may hold one. NULL if there is no name. */
+static const char *take_name(struct cli *cli, const char **text)
+{
+    const char *equals = strrchr(*text, '=');
+    if (!equals || equals == *text)
+        return NULL;
+    const char *name = arena_printf(cli->arena, "%.*s", (int)(equals - *text), *text);
+    *text = equals + 1;
+    return name;
+}
+
+/* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224] or (5,). */
+static bool take_dims(const char *text, struct shape_option *shape)
+{
+    static const char times[] = "\xc3\x97";
+    text = skip_spaces(text);
+    const char *closer = *text == '[' ? "]" : *text == '(' ? ")" : "";
+    text = skip_spaces(text + strlen(closer));
+    while (shape->rank < MAX_RANK && take_number(&text, &shape->dims[shape->rank])) {
+        if (shape->dims[shape->rank++] > SYMBOL_UNBOUNDED)
+            return false;
+        if (strncmp(text, times, strlen(times)) == 0)
+            text += strlen(times);
+        else if (*text && strchr("xX,", *text))
+            text++;
+        else
+            continue;
+        if (!*skip_spaces(text))
+            return false;
+    }
+    return strcmp(skip_spaces(text), closer) == 0 && (shape->rank > 0 || *closer);
+}
+
+static bool parse_shape(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    struct shape_option shape = {.input = take_name(cli, &value)};
+    if (!shape.input || !take_dims(value, &shape))
+        return usage_error(cli, "expected an input's name and its sizes, as in image=1x3x224x224");
+    for (int i = 0; i < options->shapes.count; i++)
+        if (strcmp(options->shapes.items[i].input, shape.input) == 0)
+            return usage_error(cli, "'%s' already has a shape", shape.input);
+    list_push(cli->arena, &options->shapes, shape);
+    return true;
+}
+
+static bool take_range(const char *text, struct dim_option *dim)
+{
+    if (!take_number(&text, &dim->min))
+        return false;
+    dim->typical = dim->min;
+    dim->max = dim->min;
+    if (!*text)
+        return true;
+    return *text++ == ':' && take_number(&text, &dim->typical) && *text++ == ':' &&
+           take_number(&text, &dim->max) && !*text;
+}
+
+static bool parse_dim(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    struct dim_option dim = {.name = take_name(cli, &value)};
+    if (!dim.name || !take_range(value, &dim))
+        return usage_error(cli, "expected NAME=N or NAME=MIN:TYPICAL:MAX, as in batch=1:8:32");
+    if (dim.min > dim.typical || dim.typical > dim.max)
+        return usage_error(cli, "MIN:TYPICAL:MAX must be in rising order");
+    if (dim.max > SYMBOL_UNBOUNDED)
+        return usage_error(cli, "a size is at most %lld", (long long)SYMBOL_UNBOUNDED);
+    for (int i = 0; i < options->dims.count; i++)
+        if (strcmp(options->dims.items[i].name, dim.name) == 0)
+            return usage_error(cli, "'%s' already has a size", dim.name);
+    list_push(cli->arena, &options->dims, dim);
+    return true;
+}
+
+static bool parse_binding(struct cli *cli, const char *value, void *field)
+{
+    (void)field;
+    if (!strchr(value, '='))
+        return usage_error(cli, "expected an input's name and a file, as in axes=axes.npy");
+    list_push(cli->arena, &cli->args.bindings, value);
+    return true;
+}
+
+/* The next name of a list. A backslash before a comma makes it part of the name. */
+static const char *take_item(struct cli *cli, const char **text)
+{
+    const char *from = skip_spaces(*text);
+    char *item = arena_alloc(cli->arena, strlen(from) + 1);
+    for (char *to = item; *from && *from != ',';) {
+        if (from[0] == '\\' && from[1] == ',')
+            from++;
+        *to++ = *from++;
+    }
+    *text = *from ? from + 1 : from;
+    return item;
+}
+
+static bool parse_outputs(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    do {
+        const char *name = take_item(cli, &value);
+        if (!*name)
+            return usage_error(cli, "expected tensors' names with commas between them");
+        list_push(cli->arena, &options->outputs, name);
+    } while (*value);
+    return true;
+}
+
+static bool parse_targets(struct cli *cli, const char *value, void *field)
+{
+    struct codegen_options *options = field;
+    do {
+        const char *name = take_item(cli, &value);
+        if (!*name)
+            return usage_error(cli, "expected targets with commas between them, as in gpu,cpu");
+        list_push(cli->arena, &options->targets, name);
+    } while (*value);
+    return true;
+}
+
+#define FIELD(name) offsetof(struct arguments, name)
+
+static const struct option options[] = {
+    {"-o", "FILE", FOR_COMPILE, parse_text, FIELD(output),
+     "the bundle (default: the model's path, ending in .clonx)"},
+    {"-o", "DIR", FOR_RUN, parse_text, FIELD(output), "write output_0.npy, output_1.npy, ... here"},
+    {"--format", "npy|pb|png", FOR_RUN, parse_format, FIELD(format), "of the files that -o writes"},
+    {"--top", "K", FOR_RUN, parse_positive, FIELD(top), "print the K highest scores of each row"},
+    {"--runs", "N", FOR_BENCH, parse_positive, FIELD(runs),
+     "timed runs (default: a second's worth, 5 to 1000)"},
+    {"--warmup", "N", FOR_BENCH, parse_count, FIELD(warmup),
+     "untimed runs before them (default: a quarter second's worth)"},
+    {"--profile", NULL, FOR_BENCH, parse_flag, FIELD(profile), "also time each kernel"},
+    {"--rtol", "R", FOR_CHECK, parse_tolerance, FIELD(rtol), "relative tolerance (default: 1e-3)"},
+    {"--atol", "A", FOR_CHECK, parse_tolerance, FIELD(atol),
+     "absolute tolerance (default: 1e-4 of the median magnitude)"},
+    {"--kernels", "DIR", FOR_INSPECT, parse_text, FIELD(kernels),
+     "write each plan's OpenCL C source here"},
+    {"--json", NULL, FOR_BENCH | FOR_INSPECT | FOR_DEVICES, parse_flag, FIELD(json), "print JSON"},
+    {"--device", "N|NAME", RUNNING, parse_text, FIELD(device),
+     "default: $CLONX_DEVICE, else the best GPU, else a CPU"},
+    {"--plan", "TARGET", RUNNING, parse_text, FIELD(plan), "use this target's plan"},
+    {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(frontend),
+     "a dimension's size; or its range, as NAME=MIN:TYPICAL:MAX"},
+    {"--shape", "NAME=1x3x224x224", COMPILING | NEEDS_ONNX, parse_shape, FIELD(frontend),
+     "fix an input's shape"},
+    {"--bind", "NAME=FILE", COMPILING | NEEDS_ONNX, parse_binding, 0, "make an input a constant"},
+    {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
+     "compute these tensors instead of the model's outputs"},
+    {"--precision", "fp32", COMPILING | NEEDS_ONNX, parse_precision, 0, "of the arithmetic"},
+    {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
+     "some of portable, gpu, cpu and cpu-wide (default: all)"},
+    {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(dump_ir),
+     "write the graph here after each pass"},
+    {"--help", NULL, COMPILING | FOR_DEVICES, parse_flag, FIELD(help), "show this text"},
+};
+
+static const struct option *find_option(unsigned command, const char *word, size_t length)
+{
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        const struct option *option = &options[i];
+        if (option->commands & command && strlen(option->name) == length &&
+            strncmp(option->name, word, length) == 0)
+            return option;
+    }
+    return NULL;
+}
+
+/* Leaves `*words` on the last word that it used. */
+static bool parse_option(struct cli *cli, unsigned command, char ***words)
+{
+    const char *word = strcmp(**words, "-h") == 0 ? "--help" : **words;
+    const size_t length = strcspn(word, "=");
+    const struct option *option = find_option(command, word, length);
+    if (!option)
+        return usage_error(cli, "unknown option '%.*s'", (int)length, word);
+
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (value && !option->value)
+        return usage_error(cli, "%s takes no value", option->name);
+    if (!value)
+        value = option->value ? *++*words : "";
+    if (!value)
+        return usage_error(cli, "%s needs a value: %s", option->name, option->value);
+
+    if (option->commands & NEEDS_ONNX)
+        cli->args.compile_option = option->name;
+    return option->parse(cli, value, (char *)&cli->args + option->field) ||
+           error_wrap(cli->err, "%s %s", option->name, value);
+}
+
+bool parse_arguments(struct cli *cli, unsigned command, char **words)
+{
+    cli->args = (struct arguments){.top = -1, .runs = -1, .warmup = -1, .rtol = -1, .atol = -1};
+    bool options_ended = false;
+    for (; *words; words++) {
+        if (options_ended || **words != '-')
+            list_push(cli->arena, &cli->args.operands, *words);
+        else if (strcmp(*words, "--") == 0)
+            options_ended = true;
+        else if (!parse_option(cli, command, &words))
+            return false;
+    }
+    return true;
+}
+
+static void print_some_options(struct cli *cli, unsigned command, unsigned needs_onnx)
+{
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        const struct option *option = &options[i];
+        if (!(option->commands & command) || (option->commands & NEEDS_ONNX) != needs_onnx)
+            continue;
+        const char *form =
+            arena_printf(cli->arena, "%s %s", option->name, option->value ? option->value : "");
+        print_line(cli, "  %-25s %s", form, option->help);
+    }
+}
+
+void print_options(struct cli *cli, unsigned command)
+{
+    print_some_options(cli, command, 0);
+    if (command & COMPILING & ~(unsigned)FOR_COMPILE) {
+        print_blank_line(cli);
+        print_line(cli, "When it compiles an .onnx file:");
+    }
+    print_some_options(cli, command, NEEDS_ONNX);
+}

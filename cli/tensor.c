@@ -1,0 +1,177 @@
+#include "cli/tensor.h"
+
+#include "cli/npy.h"
+#include "cli/picture.h"
+#include "cli/terminal.h"
+#include "ir/writer.h"
+#include "runtime/bundle.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+_Static_assert((int)TYPE_BOOL == CLONX_BOOL && (int)TYPE_U8 == CLONX_U8 &&
+                   (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64,
+               "the command passes element types between compiler and runtime unchanged");
+
+const char *type_text(enum dtype type)
+{
+    return clx_type_name((int32_t)type);
+}
+
+enum dtype type_from_ir_name(const char *name)
+{
+    for (int type = TYPE_BOOL; name && type < TYPE_COUNT; type++)
+        if (strcmp(dtype_name((enum dtype)type), name) == 0)
+            return (enum dtype)type;
+    return TYPE_INDEX;
+}
+
+const char *dims_text(struct cli *cli, const struct host_tensor *tensor)
+{
+    struct writer w = {.arena = cli->arena};
+    writer_append(&w, "[");
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        writer_append(&w, axis > 0 ? ", " : "");
+        if (tensor->dims[axis] == ANY_SIZE)
+            writer_append(&w, "?");
+        else
+            writer_printf(&w, "%" PRId64, tensor->dims[axis]);
+    }
+    writer_append(&w, "]");
+    return writer_text(&w);
+}
+
+const char *element_text(struct cli *cli, const struct host_tensor *tensor, int64_t position)
+{
+    const union scalar x = scalar_load(tensor->type, tensor->data, position);
+    if (dtype_is_float(tensor->type))
+        return arena_printf(cli->arena, "%.7g", x.f);
+    if (dtype_is_unsigned(tensor->type))
+        return arena_printf(cli->arena, "%" PRIu64, (uint64_t)x.i);
+    return arena_printf(cli->arena, "%" PRId64, x.i);
+}
+
+const char *position_text(struct cli *cli, const struct host_tensor *tensor, int64_t position)
+{
+    struct host_tensor indices = *tensor;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        indices.dims[axis] = position % tensor->dims[axis];
+        position /= tensor->dims[axis];
+    }
+    return dims_text(cli, &indices);
+}
+
+int64_t tensor_count(const struct host_tensor *tensor)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (__builtin_mul_overflow(count, tensor->dims[axis], &count))
+            count = INT64_MAX;
+    return count;
+}
+
+size_t tensor_bytes(const struct host_tensor *tensor)
+{
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(tensor_count(tensor), dtype_size(tensor->type), &bytes))
+        return SIZE_MAX;
+    return bytes;
+}
+
+double tensor_number(const struct host_tensor *tensor, int64_t position)
+{
+    return scalar_cast(TYPE_F64, tensor->type, scalar_load(tensor->type, tensor->data, position)).f;
+}
+
+void *tensor_allocate(struct arena *arena, struct host_tensor *tensor)
+{
+    void *data = arena_alloc(arena, tensor_bytes(tensor));
+    tensor->data = data;
+    return data;
+}
+
+static bool survives(enum dtype from, union scalar before, enum dtype to, union scalar after)
+{
+    const double old_number = scalar_cast(TYPE_F64, from, before).f;
+    const double new_number = scalar_cast(TYPE_F64, to, after).f;
+    if (dtype_is_float(to))
+        return !isinf(new_number) || isinf(old_number);
+    return new_number == old_number && (dtype_is_float(from) || after.i == before.i);
+}
+
+bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type)
+{
+    const struct host_tensor source = *tensor;
+    const int64_t count = tensor_count(&source);
+    tensor->type = type;
+    void *data = tensor_allocate(cli->arena, tensor);
+    for (int64_t i = 0; i < count; i++) {
+        const union scalar before = scalar_load(source.type, source.data, i);
+        const union scalar after = scalar_cast(type, source.type, before);
+        if (!survives(source.type, before, type, after))
+            return error_set(cli->err, "%s cannot hold the value %s at %s", type_text(type),
+                             element_text(cli, &source, i), position_text(cli, &source, i));
+        scalar_store(type, data, i, after);
+    }
+    return true;
+}
+
+static bool decode_tensor(struct cli *cli, const char *path, struct bytes contents,
+                          struct host_tensor *tensor)
+{
+    if (contents.size == 0)
+        return error_set(cli->err, "the file is empty; save it again");
+    if (bytes_start_with(contents, "PK\3\4"))
+        return error_set(cli->err, "this is an archive, such as .npz or .pt; save each array by "
+                                   "itself with numpy.save");
+    if (bytes_start_with(contents, NPY_MAGIC) || has_extension(path, ".npy"))
+        return npy_decode(cli->arena, contents, tensor, cli->err);
+    if (frontend_read_tensor(cli->arena, path, tensor, cli->err))
+        return true;
+    if (has_extension(path, ".pb"))
+        return false;
+    return error_set(cli->err, "this is no .npy file, ONNX .pb tensor or picture (" PICTURE_FORMATS
+                               "); convert it to one of those");
+}
+
+bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor)
+{
+    struct bytes contents;
+    if (!read_file(cli, path, SIZE_MAX, &contents))
+        return false;
+    return decode_tensor(cli, path, contents, tensor) || error_wrap(cli->err, "%s", path);
+}
+
+bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
+                struct host_tensor *tensor)
+{
+    const enum dtype stored = tensor->type;
+    if (stored == port->type)
+        return true;
+    if (!tensor_convert(cli, tensor, port->type)) {
+        const char *cause = arena_printf(cli->arena, "%s", cli->err->message);
+        return error_set(cli->err,
+                         "%s: it is %s, but input '%s' is %s, and %s; give the input a "
+                         "file of its own type",
+                         path, type_text(stored), port->name, type_text(port->type), cause);
+    }
+    print_notice(cli, "%s: converted from %s to %s for input '%s'", path, type_text(stored),
+                 type_text(port->type), port->name);
+    return true;
+}
+
+bool read_tensor_for(struct cli *cli, const char *path, const struct host_tensor *port,
+                     struct host_tensor *tensor)
+{
+    struct bytes contents;
+    if (!read_file(cli, path, SIZE_MAX, &contents))
+        return false;
+    if (is_picture(contents))
+        return picture_decode(cli, path, contents, port, tensor) ||
+               error_wrap(cli->err, "%s", path);
+    if (!decode_tensor(cli, path, contents, tensor))
+        return error_wrap(cli->err, "%s", path);
+    tensor->name = port->name;
+    return match_type(cli, path, port, tensor);
+}

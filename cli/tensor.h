@@ -1,0 +1,46 @@
+/* Tensors in host memory, and the files that hold them. */
+#ifndef CLI_TENSOR_H
+#define CLI_TENSOR_H
+
+#include "cli/files.h"
+
+enum {
+    ANY_SIZE = -1 /* in a port's dims */
+};
+
+struct tensor_list {
+    struct host_tensor *items;
+    int count;
+    int capacity;
+};
+
+/* Such as "float32". */
+const char *type_text(enum dtype type);
+/* From a name such as "f32"; TYPE_INDEX if no tensor can have that type. */
+enum dtype type_from_ir_name(const char *name);
+/* Such as "[1, 3, ?, ?]". */
+const char *dims_text(struct cli *cli, const struct host_tensor *tensor);
+const char *element_text(struct cli *cli, const struct host_tensor *tensor, int64_t position);
+/* The indices of a row-major position, such as "[0, 2]". */
+const char *position_text(struct cli *cli, const struct host_tensor *tensor, int64_t position);
+
+/* INT64_MAX if there are more than that. */
+int64_t tensor_count(const struct host_tensor *tensor);
+size_t tensor_bytes(const struct host_tensor *tensor);
+double tensor_number(const struct host_tensor *tensor, int64_t position);
+/* Gives the tensor zeroed elements, and returns them for writing. */
+void *tensor_allocate(struct arena *arena, struct host_tensor *tensor);
+/* Floats may be rounded. Any other change to a value is a failure. */
+bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type);
+/* Converts a tensor from the file `path` to the port's type, with a notice. */
+bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
+                struct host_tensor *tensor);
+
+/* Reads a .npy file, a .pb file or a picture, and gives it the port's name and type. Only a picture
+ * is fitted to the port's shape. Messages name the file. */
+bool read_tensor_for(struct cli *cli, const char *path, const struct host_tensor *port,
+                     struct host_tensor *tensor);
+/* The same, as the file has it; no pictures. */
+bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor);
+
+#endif

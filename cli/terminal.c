@@ -1,0 +1,158 @@
+#include "cli/terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    NOT_UTF8 = -1,
+    DEFAULT_COLUMNS = 80
+};
+
+enum style {
+    ONE_LINE,
+    MANY_LINES,
+    JSON_TEXT
+};
+
+/* The code point that starts `text`, or NOT_UTF8 for one stray byte. */
+static int32_t decode(const unsigned char *text, int *length)
+{
+    static const int32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    *length = 1;
+    if (text[0] < 0x80)
+        return text[0];
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return NOT_UTF8;
+    const int count = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    int32_t point = text[0] & (0x7f >> count);
+    for (int i = 1; i < count; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return NOT_UTF8;
+        point = point << 6 | (text[i] & 0x3f);
+    }
+    if (point < least[count] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+        return NOT_UTF8;
+    *length = count;
+    return point;
+}
+
+/* Controls, line separators, and the marks that reorder the text round them. */
+static bool steers_terminal(int32_t point)
+{
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
+           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
+static void put_text(FILE *stream, const char *text, enum style style)
+{
+    int length = 0;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at += length) {
+        const int32_t point = decode(at, &length);
+        const bool is_layout =
+            (style != ONE_LINE && point == '\n') || (style == JSON_TEXT && point == '\t');
+        if (is_layout || !steers_terminal(point))
+            (void)fwrite(at, 1, (size_t)length, stream);
+        else if (style == JSON_TEXT)
+            (void)fprintf(stream, "\\u%04x", point == NOT_UTF8 ? 0xfffd : (unsigned)point);
+        else if (length == 1)
+            (void)fprintf(stream, "\\x%02x", *at);
+        else
+            (void)fprintf(stream, "\\u%04x", (unsigned)point);
+    }
+}
+
+static void put_line(struct cli *cli, FILE *stream, const char *text, enum style style)
+{
+    clear_progress(cli);
+    if (stream == stderr) {
+        (void)fflush(stdout);
+        (void)fputs("clonx: ", stream);
+    }
+    put_text(stream, text, style);
+    (void)fputc('\n', stream);
+}
+
+void print_line(struct cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put_line(cli, stdout, arena_vprintf(cli->arena, format, args), ONE_LINE);
+    va_end(args);
+}
+
+void print_blank_line(struct cli *cli)
+{
+    put_line(cli, stdout, "", ONE_LINE);
+}
+
+bool print_json(struct cli *cli, const cJSON *json)
+{
+    char *text = cJSON_Print(json);
+    if (!text)
+        return error_set(cli->err, "out of memory for the JSON text");
+    put_line(cli, stdout, text, JSON_TEXT);
+    cJSON_free(text);
+    return true;
+}
+
+void print_notice(struct cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put_line(cli, stderr, arena_vprintf(cli->arena, format, args), ONE_LINE);
+    va_end(args);
+}
+
+void print_error(struct cli *cli)
+{
+    put_line(cli, stderr, cli->err->message, MANY_LINES);
+}
+
+static bool can_show_progress(void)
+{
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void show_progress(struct cli *cli, const char *format, ...)
+{
+    if (!can_show_progress())
+        return;
+    /* A line that wraps cannot be erased, so it is cut, and kept to one column a byte. */
+    char text[256];
+    struct winsize window = {0};
+    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const size_t columns = window.ws_col > 0 ? window.ws_col : DEFAULT_COLUMNS;
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(text, columns < sizeof text ? columns : sizeof text, format, args);
+    va_end(args);
+    for (unsigned char *at = (unsigned char *)text; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    (void)fprintf(stderr, "\r\033[K%s", text);
+    cli->progress_shown = true;
+}
+
+void clear_progress(struct cli *cli)
+{
+    if (cli->progress_shown)
+        (void)fputs("\r\033[K", stderr);
+    cli->progress_shown = false;
+}
+
+const char *bytes_text(struct cli *cli, double bytes)
+{
+    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+    int unit = 0;
+    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1000;
+    return arena_printf(cli->arena, "%.*f %s", unit > 0, bytes, units[unit]);
+}
+
+const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
