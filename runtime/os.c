@@ -1,6 +1,6 @@
 /* For madvise, which is not POSIX: glibc's posix_madvise ignores the advice that we need. */
 #ifndef _DEFAULT_SOURCE
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier)
 #endif
 
 #include "runtime/os.h"
