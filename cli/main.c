@@ -129,7 +129,7 @@ int main(int argc, char **argv)
     const bool ok = dispatch_within_memory(&cli, words) && flush_results(&cli);
     clear_progress(&cli);
     if (!ok && err.message[0])
-        print_error(&cli);
+        show_error(&cli);
     if (cli.wrong_usage) {
         const struct command *command = find_command(words[0]);
         (void)fprintf(stderr, "See 'clonx %s%s--help'.\n", command ? command->name : "",

@@ -105,7 +105,7 @@ void print_notice(struct cli *cli, const char *format, ...)
     va_end(args);
 }
 
-void print_error(struct cli *cli)
+void show_error(struct cli *cli)
 {
     put_line(cli, stderr, cli->err->message, MANY_LINES);
 }

@@ -15,7 +15,7 @@ bool print_json(struct cli *cli, const cJSON *json);
 /* To standard error. */
 void print_notice(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Shows `cli->err`. It allocates nothing. */
-void print_error(struct cli *cli);
+void show_error(struct cli *cli);
 /* One line that the next output replaces; only on a terminal. */
 void show_progress(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 void clear_progress(struct cli *cli);
