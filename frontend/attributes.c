@@ -1,0 +1,124 @@
+/* A node's attributes. Reading one checks its kind and marks it as understood. */
+#include "frontend/op.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define KIND(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
+
+static int find_attribute(const struct op *op, const char *name)
+{
+    for (size_t i = 0; i < op->proto->n_attribute; i++)
+        if (strcmp(text_or_empty(op->proto->attribute[i]->name), name) == 0)
+            return (int)i;
+    return -1;
+}
+
+static const Onnx__AttributeProto *read_attribute(struct op *op, const char *name,
+                                                  Onnx__AttributeProto__AttributeType kind,
+                                                  const char *noun)
+{
+    const int i = find_attribute(op, name);
+    if (i < 0)
+        return NULL;
+    if (op->proto->attribute[i]->type != kind)
+        op_refuse(op, "attribute '%s' must be %s", name, noun);
+    op->attribute_read[i] = true;
+    return op->proto->attribute[i];
+}
+
+bool attr_present(const struct op *op, const char *name)
+{
+    return find_attribute(op, name) >= 0;
+}
+
+void attr_expect(struct op *op, const char *name)
+{
+    if (!attr_present(op, name))
+        op_refuse(op, "attribute '%s' is missing", name);
+}
+
+void attr_ignore(struct op *op, const char *name)
+{
+    const int i = find_attribute(op, name);
+    if (i >= 0)
+        op->attribute_read[i] = true;
+}
+
+int64_t attr_int(struct op *op, const char *name, int64_t fallback)
+{
+    const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(INT), "an integer");
+    return attribute ? attribute->i : fallback;
+}
+
+int64_t attr_size(struct op *op, const char *name, int64_t min, int64_t fallback)
+{
+    if (fallback < min)
+        attr_expect(op, name);
+    const int64_t size = attr_int(op, name, fallback);
+    if (size < min || size > INT32_MAX)
+        op_refuse(op, "attribute '%s' is %" PRId64 ", but must be from %" PRId64 " to %d", name,
+                  size, min, INT32_MAX);
+    return size;
+}
+
+bool attr_flag(struct op *op, const char *name, bool fallback)
+{
+    const int64_t flag = attr_int(op, name, fallback);
+    if (flag != 0 && flag != 1)
+        op_refuse(op, "attribute '%s' is %" PRId64 ", but must be 0 or 1", name, flag);
+    return flag == 1;
+}
+
+float attr_float(struct op *op, const char *name, float fallback)
+{
+    const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(FLOAT), "a float");
+    return attribute ? attribute->f : fallback;
+}
+
+struct ints attr_ints(struct op *op, const char *name)
+{
+    const Onnx__AttributeProto *list = read_attribute(op, name, KIND(INTS), "a list of integers");
+    return list ? (struct ints){(int)list->n_ints, list->ints} : (struct ints){0};
+}
+
+struct floats attr_floats(struct op *op, const char *name)
+{
+    const Onnx__AttributeProto *list = read_attribute(op, name, KIND(FLOATS), "a list of floats");
+    return list ? (struct floats){(int)list->n_floats, list->floats} : (struct floats){0};
+}
+
+int attr_choice(struct op *op, const char *name, const char *choices)
+{
+    const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(STRING), "a string");
+    if (!attribute || attribute->s.len == 0)
+        return 0;
+    const ProtobufCBinaryData text = attribute->s;
+    const char *choice = choices;
+    for (int position = 0; *choice; position++) {
+        const size_t length = strcspn(choice, "|");
+        if (length == text.len && memcmp(choice, text.data, length) == 0)
+            return position;
+        choice += length + (choice[length] == '|');
+    }
+    op_refuse(op, "attribute '%s' is '%.*s', but must be one of %s", name,
+              text.len < 64 ? (int)text.len : 64, (const char *)text.data, choices);
+}
+
+enum dtype attr_type(struct op *op, const char *name, enum dtype fallback)
+{
+    enum dtype type = fallback;
+    if (attr_present(op, name))
+        op_check(op, dtype_from_onnx(attr_int(op, name, 0), &type, op->err));
+    return type;
+}
+
+struct value *attr_tensor(struct op *op, const char *name)
+{
+    const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(TENSOR), "a tensor");
+    if (!attribute || !attribute->t)
+        op_refuse(op, "attribute '%s' is missing", name);
+    struct host_tensor tensor;
+    op_check(op, tensor_decode(op->g->arena, op->lowering->path, attribute->t, &tensor, op->err));
+    return tensor_to_constant(op->g, &tensor);
+}

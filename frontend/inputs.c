@@ -1,0 +1,253 @@
+/* The graph's inputs, and the symbols that stand for their open dimensions. */
+#include "frontend/lowering.h"
+#include "frontend/tensor.h"
+#include "ir/writer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    TYPICAL_BATCH = 1,
+    TYPICAL_IMAGE_SIDE = 224,
+    TYPICAL_LENGTH = 128
+};
+
+struct declarer {
+    struct lowering *lowering;
+    struct graph *g;
+    const struct frontend_options *options;
+    struct names dims;       /* of expr: every open dimension so far, by name */
+    struct names fixed_dims; /* of int64_t: the named ones that --shape decides */
+    struct writer dim_names; /* for a message */
+};
+
+static const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *input)
+{
+    const bool is_tensor =
+        input->type && input->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    return is_tensor ? input->type->tensor_type : NULL;
+}
+
+static bool is_fixed(const Onnx__TensorShapeProto__Dimension *dim)
+{
+    return dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
+           dim->dim_value >= 0;
+}
+
+/* Converters write "?", "None" and "-1" for sizes that have nothing to do with one another. */
+static const char *dim_name(const Onnx__TensorShapeProto__Dimension *dim)
+{
+    static const char *const anonymous[] = {"", "?", "None", "-1"};
+    if (dim->value_case != ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM)
+        return NULL;
+    for (int i = 0; i < COUNT_OF(anonymous); i++)
+        if (strcmp(dim->dim_param, anonymous[i]) == 0)
+            return NULL;
+    return dim->dim_param;
+}
+
+static bool find_input(const struct declarer *declarer, const char *option, const char *name,
+                       const Onnx__ValueInfoProto **input, struct error *err)
+{
+    const Onnx__GraphProto *graph = declarer->lowering->model->graph;
+    struct writer known = {.arena = declarer->g->arena};
+    for (size_t i = 0; i < graph->n_input; i++) {
+        *input = graph->input[i];
+        const char *candidate = text_or_empty((*input)->name);
+        if (strcmp(candidate, name) == 0)
+            return true;
+        if (!names_find(&declarer->lowering->initialisers, candidate))
+            writer_printf(&known, "%s'%s'", known.length > 0 ? ", " : "", candidate);
+    }
+    return error_set(err, "%s %s: the model has no such input; it has %s", option, name,
+                     known.length > 0 ? writer_text(&known) : "none");
+}
+
+/* Whether sizes from the command line fit what the model declares. */
+static bool check_dims(const Onnx__ValueInfoProto *input, int rank, const int64_t *dims,
+                       struct error *err)
+{
+    const Onnx__TypeProto__Tensor *type = tensor_type(input);
+    int64_t count = 0;
+    if (!type)
+        return error_set(err, "the input is not a tensor");
+    if (type->shape && type->shape->n_dim != (size_t)rank)
+        return error_set(err, "the input has rank %zu, not %d", type->shape->n_dim, rank);
+    for (int d = 0; type->shape && d < rank; d++)
+        if (is_fixed(type->shape->dim[d]) && type->shape->dim[d]->dim_value != dims[d])
+            return error_set(err, "the model fixes dimension %d at %" PRId64 ", not %" PRId64, d,
+                             type->shape->dim[d]->dim_value, dims[d]);
+    return count_elements(dims, (size_t)rank, &count, err);
+}
+
+static bool bind_input(struct declarer *declarer, const struct host_tensor *tensor,
+                       struct error *err)
+{
+    const Onnx__ValueInfoProto *input = NULL;
+    if (!find_input(declarer, "--bind", tensor->name, &input, err))
+        return false;
+    if (!check_dims(input, tensor->rank, tensor->dims, err))
+        return error_wrap(err, "--bind %s", tensor->name);
+    const char *declared = onnx_type_name(tensor_type(input)->elem_type);
+    if (strcmp(declared, dtype_name(tensor->type)) != 0)
+        return error_set(err, "--bind %s: the input has type %s, not %s", tensor->name, declared,
+                         dtype_name(tensor->type));
+    struct value *value = tensor_to_constant(declarer->g, tensor);
+    value->name = input->name;
+    names_set(declarer->g->arena, &declarer->lowering->values, tensor->name, value);
+    return true;
+}
+
+/* A named dimension that --shape fixes is fixed in the other inputs too. */
+static bool note_shape_option(struct declarer *declarer, struct shape_option *option,
+                              struct error *err)
+{
+    const Onnx__ValueInfoProto *input = NULL;
+    if (!find_input(declarer, "--shape", option->input, &input, err))
+        return false;
+    if (!check_dims(input, option->rank, option->dims, err))
+        return error_wrap(err, "--shape %s", option->input);
+    const Onnx__TensorShapeProto *shape = tensor_type(input)->shape;
+    for (int d = 0; shape && d < option->rank; d++)
+        if (dim_name(shape->dim[d]))
+            names_set(declarer->g->arena, &declarer->fixed_dims, dim_name(shape->dim[d]),
+                      &option->dims[d]);
+    return true;
+}
+
+static int64_t typical_size(int d, int rank)
+{
+    if (d == 0)
+        return TYPICAL_BATCH;
+    return rank == 4 && d >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+}
+
+static expr open_dim(struct declarer *declarer, const char *name, int64_t typical)
+{
+    struct graph *g = declarer->g;
+    const int64_t *fixed = names_find(&declarer->fixed_dims, name);
+    expr size = fixed ? expr_index(g, *fixed) : names_find(&declarer->dims, name);
+    if (size)
+        return size;
+    struct dim_option range = {name, 0, typical, SYMBOL_UNBOUNDED};
+    for (int i = 0; i < declarer->options->dims.count; i++)
+        if (strcmp(declarer->options->dims.items[i].name, name) == 0)
+            range = declarer->options->dims.items[i];
+    size = range.min == range.max ? expr_index(g, range.min)
+                                  : graph_add_symbol(g, name, range.min, range.typical, range.max);
+    names_set(g->arena, &declarer->dims, name, (void *)size);
+    writer_printf(&declarer->dim_names, "%s'%s'", declarer->dims.count > 1 ? ", " : "", name);
+    return size;
+}
+
+static bool declared_shape(struct declarer *declarer, const char *input,
+                           const Onnx__TensorShapeProto *declared, struct shape *shape,
+                           struct error *err)
+{
+    struct graph *g = declarer->g;
+    int64_t smallest[MAX_RANK];
+    int64_t count = 0;
+    if (!declared)
+        return error_set(err, "the model does not give its rank; add --shape %s=SIZExSIZE...",
+                         input);
+    if (declared->n_dim > MAX_RANK)
+        return error_set(err, "rank %zu is over the limit of %d", declared->n_dim, MAX_RANK);
+    shape->rank = (int)declared->n_dim;
+    for (int d = 0; d < shape->rank; d++) {
+        const Onnx__TensorShapeProto__Dimension *dim = declared->dim[d];
+        if (is_fixed(dim)) {
+            shape->dims[d] = expr_index(g, dim->dim_value);
+        } else {
+            const char *name =
+                dim_name(dim) ? dim_name(dim) : arena_printf(g->arena, "%s_dim%d", input, d);
+            shape->dims[d] = open_dim(declarer, name, typical_size(d, shape->rank));
+        }
+        smallest[d] = shape->dims[d]->min;
+    }
+    return count_elements(smallest, declared->n_dim, &count, err);
+}
+
+static bool apply_shape_option(const struct declarer *declarer, const char *input,
+                               struct shape *shape)
+{
+    for (int i = declarer->options->shapes.count - 1; i >= 0; i--) {
+        const struct shape_option *option = &declarer->options->shapes.items[i];
+        if (strcmp(option->input, input) != 0)
+            continue;
+        shape->rank = option->rank;
+        for (int d = 0; d < option->rank; d++)
+            shape->dims[d] = expr_index(declarer->g, option->dims[d]);
+        return true;
+    }
+    return false;
+}
+
+static bool declare_input(struct declarer *declarer, const Onnx__ValueInfoProto *input,
+                          struct error *err)
+{
+    struct lowering *lowering = declarer->lowering;
+    const char *name = text_or_empty(input->name);
+    const struct value *known = names_find(&lowering->values, name);
+    if (!*name || (known && !known->data))
+        return error_set(err, "its name is empty or repeated; export the model again");
+    if (known || names_find(&lowering->initialisers, name))
+        return true;
+    const Onnx__TypeProto__Tensor *declared = tensor_type(input);
+    if (!declared)
+        return error_set(err, "sequences, maps, optionals and sparse tensors are not supported; "
+                              "export the model with plain tensors as inputs");
+    enum dtype type = TYPE_F32;
+    struct shape shape = {0};
+    if (!dtype_from_onnx(declared->elem_type, &type, err))
+        return false;
+    if (!apply_shape_option(declarer, name, &shape) &&
+        !declared_shape(declarer, name, declared->shape, &shape, err))
+        return false;
+    struct value *value = graph_add_input(declarer->g, name, type, &shape);
+    names_set(declarer->g->arena, &lowering->values, name, value);
+    return true;
+}
+
+static bool check_dim_range(const struct dim_option *option, struct error *err)
+{
+    if (option->min < 0 || option->min > option->typical || option->typical > option->max ||
+        option->max > SYMBOL_UNBOUNDED)
+        return error_set(err, "--dim %s: the sizes must rise from MIN to MAX, within 0 to %" PRId64,
+                         option->name, SYMBOL_UNBOUNDED);
+    return true;
+}
+
+static bool check_dim_applied(const struct declarer *declarer, const struct dim_option *option,
+                              struct error *err)
+{
+    const int64_t *fixed = names_find(&declarer->fixed_dims, option->name);
+    if (fixed && (*fixed < option->min || *fixed > option->max))
+        return error_set(err, "--dim %s: --shape fixes it at %" PRId64 "; drop one of the two",
+                         option->name, *fixed);
+    if (!fixed && !names_find(&declarer->dims, option->name))
+        return error_set(err, "--dim %s: the inputs have no such open dimension; they have %s",
+                         option->name,
+                         declarer->dims.count > 0 ? writer_text(&declarer->dim_names) : "none");
+    return true;
+}
+
+bool declare_inputs(struct lowering *lowering, struct error *err)
+{
+    const struct frontend_options *options = lowering->options;
+    const Onnx__GraphProto *graph = lowering->model->graph;
+    struct declarer declarer = {.lowering = lowering, .g = lowering->g, .options = options};
+    declarer.dim_names.arena = lowering->g->arena;
+    bool ok = true;
+    for (int i = 0; ok && i < options->dims.count; i++)
+        ok = check_dim_range(&options->dims.items[i], err);
+    for (int i = 0; ok && i < options->bindings.count; i++)
+        ok = bind_input(&declarer, &options->bindings.items[i], err);
+    for (int i = 0; ok && i < options->shapes.count; i++)
+        ok = note_shape_option(&declarer, &options->shapes.items[i], err);
+    for (size_t i = 0; ok && i < graph->n_input; i++)
+        ok = declare_input(&declarer, graph->input[i], err) ||
+             error_wrap(err, "input '%s'", text_or_empty(graph->input[i]->name));
+    for (int i = 0; ok && i < options->dims.count; i++)
+        ok = check_dim_applied(&declarer, &options->dims.items[i], err);
+    return ok;
+}

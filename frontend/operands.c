@@ -1,0 +1,189 @@
+/* A node's inputs and outputs, and the contents of the inputs that decide its structure. */
+#include "frontend/op.h"
+
+#include "ir/text.h"
+
+enum {
+    /* Shapes and axes are far shorter; the sizes of a Split come closest. */
+    MAX_KNOWN_ELEMENTS = 1 << 16
+};
+
+bool op_has_input(const struct op *op, int i)
+{
+    return i < op->input_count && op->inputs[i];
+}
+
+struct value *op_input(struct op *op, int i)
+{
+    if (!op_has_input(op, i))
+        op_refuse(op, "input %d is missing", i);
+    return op->inputs[i];
+}
+
+static const char *input_label(const struct op *op, int i)
+{
+    return arena_printf(op->g->arena, "input %d ('%s')", i, op->proto->input[i]);
+}
+
+struct value *op_input_of(struct op *op, int i, unsigned types)
+{
+    struct value *x = op_input(op, i);
+    if (!(types & 1U << x->type))
+        op_refuse(op, "%s may not have type %s; add a Cast", input_label(op, i),
+                  dtype_name(x->type));
+    return x;
+}
+
+struct value *op_input_alike(struct op *op, int i)
+{
+    const enum dtype type = op_input(op, 0)->type;
+    struct value *x = op_input(op, i);
+    if (x->type != type)
+        op_refuse(op, "%s has type %s, but input 0 has type %s; add a Cast", input_label(op, i),
+                  dtype_name(x->type), dtype_name(type));
+    return x;
+}
+
+void op_expect_rank(struct op *op, int i, int min, int max)
+{
+    const struct shape *shape = &op_input(op, i)->shape;
+    if (shape->rank < min || shape->rank > max)
+        op_refuse(op, "%s has shape %s, but its rank must be %s%d", input_label(op, i),
+                  shape_to_text(op->g, shape),
+                  min == max ? "" : (shape->rank < min ? "at least " : "at most "),
+                  shape->rank < min ? min : max);
+}
+
+expr op_scalar(struct op *op, int i, unsigned types)
+{
+    struct graph *g = op->g;
+    struct value *x = op_input_of(op, i, types);
+    struct position origin = {0};
+    for (int d = 0; d < x->shape.rank; d++) {
+        op_require(op, equals(g, x->shape.dims[d], 1), "%s must have exactly one element",
+                   input_label(op, i));
+        origin.at[d] = expr_index(g, 0);
+    }
+    return expr_load(g, x, origin.at);
+}
+
+/* A graph input whose elements `x` is computed from, or NULL. */
+static const char *find_deciding_input(struct graph *g, const struct value *x)
+{
+    bool *reached = arena_array(g->arena, (size_t)g->values.count, sizeof *reached);
+    reached[x->id] = true;
+    for (int id = x->id; id >= 0; id--) {
+        const struct node *producer = g->values.items[id]->producer;
+        if (!reached[id] || !producer)
+            continue;
+        const struct expr_list parts = node_parts(g, producer);
+        for (int p = 0; p < parts.count; p++)
+            if (parts.items[p]->op == OP_LOAD)
+                reached[parts.items[p]->source->id] = true;
+    }
+    for (int i = 0; i < g->inputs.count; i++)
+        if (reached[g->inputs.items[i].value->id])
+            return g->inputs.items[i].name;
+    return NULL;
+}
+
+static _Noreturn void refuse_unknown(struct op *op, int i)
+{
+    const char *input = find_deciding_input(op->g, op->inputs[i]);
+    op->lowering->report->input_to_bind = input;
+    if (input)
+        op_refuse(op,
+                  "%s must be known when compiling, but depends on the model's input '%s'; give "
+                  "that a fixed value with --bind %s=FILE",
+                  input_label(op, i), input, input);
+    op_refuse(op,
+              "%s must be known when compiling, but cannot be worked out; fix the sizes with "
+              "--shape or --dim, or export the model with constant folding",
+              input_label(op, i));
+}
+
+struct expr_list op_known(struct op *op, int i, unsigned types)
+{
+    struct graph *g = op->g;
+    struct value *x = op_input_of(op, i, types);
+    const expr size = refresh(g, shape_size(g, &x->shape));
+    if (!expr_is_const(size))
+        refuse_unknown(op, i);
+    if (size->constant.i > MAX_KNOWN_ELEMENTS)
+        op_refuse(op, "%s has too many elements", input_label(op, i));
+    struct expr_list list = {0};
+    for (int64_t offset = 0; offset < size->constant.i; offset++) {
+        const expr element = value_element(g, x, offset);
+        if (!element)
+            refuse_unknown(op, i);
+        list_push(g->arena, &list, refresh(g, element));
+    }
+    return list;
+}
+
+expr op_known_scalar(struct op *op, int i, unsigned types)
+{
+    const struct expr_list list = op_known(op, i, types);
+    if (list.count != 1)
+        op_refuse(op, "%s must have exactly one element", input_label(op, i));
+    return list.items[0];
+}
+
+static expr clamped_index(struct graph *g, int64_t x)
+{
+    if (x > MAX_ELEMENTS)
+        return expr_index(g, MAX_ELEMENTS);
+    return expr_index(g, x < -MAX_ELEMENTS ? -MAX_ELEMENTS : x);
+}
+
+struct expr_list op_indices(struct op *op, int i)
+{
+    const struct expr_list list = op_known(op, i, SIGNED);
+    for (int n = 0; n < list.count; n++) {
+        const expr x = list.items[n];
+        list.items[n] = expr_is_const(x) ? clamped_index(op->g, x->constant.i)
+                                         : expr_cast(op->g, TYPE_INDEX, x);
+    }
+    return list;
+}
+
+struct ints op_ints(struct op *op, int i)
+{
+    const struct expr_list list = op_indices(op, i);
+    int64_t *items = arena_array(op->g->arena, (size_t)list.count, sizeof *items);
+    for (int n = 0; n < list.count; n++) {
+        if (!expr_is_const(list.items[n]))
+            refuse_unknown(op, i);
+        items[n] = list.items[n]->constant.i;
+    }
+    return (struct ints){list.count, items};
+}
+
+struct expr_list op_moved_indices(struct op *op, const char *name, int since, int i)
+{
+    struct expr_list list = {0};
+    if (op->opset >= since)
+        return op_has_input(op, i) ? op_indices(op, i) : list;
+    const struct ints ints = attr_ints(op, name);
+    for (int n = 0; n < ints.count; n++)
+        list_push(op->g->arena, &list, clamped_index(op->g, ints.items[n]));
+    return list;
+}
+
+struct ints op_moved_ints(struct op *op, const char *name, int since, int i)
+{
+    if (op->opset < since)
+        return attr_ints(op, name);
+    return op_has_input(op, i) ? op_ints(op, i) : (struct ints){0};
+}
+
+bool op_wants_output(const struct op *op, int i)
+{
+    return i < op->output_count && *op->proto->output[i];
+}
+
+void op_set_output(struct op *op, int i, struct value *value)
+{
+    if (i < op->output_count)
+        op->outputs[i] = value;
+}

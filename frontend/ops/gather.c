@@ -1,0 +1,79 @@
+/* Operators that load at positions given by another tensor. */
+#include "frontend/op.h"
+
+static struct value *lower_gather(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    const int axis = attr_axis(op, 0, x->shape.rank);
+    const struct shape after = shape_between(&x->shape, axis + 1, x->shape.rank);
+    struct shape shape = shape_between(&x->shape, 0, axis);
+    shape_extend(op, &shape, &indices->shape);
+    shape_extend(op, &shape, &after);
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const expr uses = shape_size(g, &indices->shape);
+    /* A single known index is checked before the run instead of during it. */
+    const expr known = expr_is(uses, 1) ? value_element(g, indices, 0) : NULL;
+    const expr index = known ? known : expr_load(g, indices, map.at + axis);
+    struct nest source = map;
+    source.at[axis] = op_data_index(op, index, x->shape.dims[axis], uses);
+    for (int d = 0; d < after.rank; d++)
+        source.at[axis + 1 + d] = map.at[axis + indices->shape.rank + d];
+    return nest_store(g, &map, expr_load(g, x, source.at));
+}
+
+static struct value *lower_gather_elements(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    const int axis = attr_axis(op, 0, x->shape.rank);
+    op_expect_rank(op, 1, x->shape.rank, x->shape.rank);
+    for (int d = 0; d < x->shape.rank; d++)
+        if (d != axis)
+            op_require(op, expr_less_equal(g, indices->shape.dims[d], x->shape.dims[d]),
+                       "dimension %d of the indices is larger than the data's", d);
+    const struct nest map = nest_begin(op, NODE_MAP, &indices->shape);
+    struct nest source = map;
+    source.at[axis] = op_data_index(op, expr_load(g, indices, map.at), x->shape.dims[axis],
+                                    shape_size(g, &map.shape));
+    return nest_store(g, &map, expr_load(g, x, source.at));
+}
+
+static struct value *lower_gather_nd(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    op_expect_rank(op, 1, 1, MAX_RANK);
+    const int outer = indices->shape.rank - 1;
+    const int64_t batch = attr_size(op, "batch_dims", 0, 0);
+    const expr tuple = refresh(g, indices->shape.dims[outer]);
+    if (!expr_is_const(tuple))
+        op_refuse(op, "the last dimension of the indices must be fixed; use --shape or --dim");
+    if (batch > outer || batch + tuple->constant.i > x->shape.rank)
+        op_refuse(op, "the indices and batch_dims address more dimensions than there are");
+    const int addressed = (int)(batch + tuple->constant.i);
+    const struct shape slice = shape_between(&x->shape, addressed, x->shape.rank);
+    struct shape shape = shape_between(&indices->shape, 0, outer);
+    for (int d = 0; d < batch; d++)
+        shape.dims[d] = op_require_equal(op, shape.dims[d], x->shape.dims[d], "the batch sizes");
+    const expr uses = shape_size(g, &shape);
+    shape_extend(op, &shape, &slice);
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    struct nest entry = map;
+    for (int d = (int)batch; d < addressed; d++) {
+        entry.at[outer] = expr_index(g, d - batch);
+        source.at[d] = op_data_index(op, expr_load(g, indices, entry.at), x->shape.dims[d], uses);
+    }
+    for (int d = 0; d < slice.rank; d++)
+        source.at[addressed + d] = map.at[outer + d];
+    return nest_store(g, &map, expr_load(g, x, source.at));
+}
+
+static const struct op_row rows[] = {
+    {"Gather", 1, 2, 2, ANY_TYPE, lower_gather, 0},
+    {"GatherElements", 11, 2, 2, ANY_TYPE, lower_gather_elements, 0},
+    {"GatherND", 11, 2, 2, ANY_TYPE, lower_gather_nd, 0},
+};
+
+const struct op_family gather_ops = {"", rows, COUNT_OF(rows)};

@@ -1,0 +1,57 @@
+/* The operators that clonx can lower. Each file in ops/ holds one family's rows. */
+#ifndef FRONTEND_TABLE_H
+#define FRONTEND_TABLE_H
+
+#include "frontend/lowering.h"
+
+struct op;
+
+/* Sets of element types. */
+enum {
+    BOOLS = 1 << TYPE_BOOL,
+    SIGNED = 1 << TYPE_I8 | 1 << TYPE_I16 | 1 << TYPE_I32 | 1 << TYPE_I64,
+    UNSIGNED = 1 << TYPE_U8 | 1 << TYPE_U16 | 1 << TYPE_U32 | 1 << TYPE_U64,
+    FLOATS = 1 << TYPE_F16 | 1 << TYPE_BF16 | 1 << TYPE_F32 | 1 << TYPE_F64,
+    INTEGERS = SIGNED | UNSIGNED,
+    NUMBERS = INTEGERS | FLOATS,
+    ANY_TYPE = NUMBERS | BOOLS
+};
+
+enum {
+    VARIADIC = INT32_MAX
+};
+
+struct op_row {
+    const char *name;
+    int since; /* the row holds from this opset until a later row takes over */
+    int min_inputs;
+    int max_inputs;
+    unsigned types; /* of the first input */
+    /* Returns the first output; op_set_output() gives the others. */
+    struct value *(*lower)(struct graph *g, struct op *op);
+    int variant; /* tells apart the rows that share a function */
+};
+
+struct op_family {
+    const char *domain;
+    const struct op_row *rows;
+    int count;
+};
+
+extern const struct op_family activation_ops;
+extern const struct op_family constant_ops;
+extern const struct op_family convolution_ops;
+extern const struct op_family elementwise_ops;
+extern const struct op_family gather_ops;
+extern const struct op_family matmul_ops;
+extern const struct op_family normalisation_ops;
+extern const struct op_family pooling_ops;
+extern const struct op_family reduction_ops;
+extern const struct op_family reshape_ops;
+extern const struct op_family resize_ops;
+extern const struct op_family slicing_ops;
+
+/* NULL if the node's operator is not supported at the model's opset. */
+const struct op_row *find_operator(const Onnx__ModelProto *model, const Onnx__NodeProto *node);
+
+#endif
