@@ -59,12 +59,12 @@ static bool has_name(const struct host_tensor *tensor, const char *name)
     return tensor->name && strcmp(tensor->name, name) == 0;
 }
 
-static int find_by_name(const struct tensor_list *list, const char *name)
+static const struct host_tensor *find_by_name(const struct tensor_list *list, const char *name)
 {
     for (int i = 0; i < list->count; i++)
         if (has_name(&list->items[i], name))
-            return i;
-    return -1;
+            return &list->items[i];
+    return NULL;
 }
 
 /* One stored tensor for each port: by name if every port's is there, else by position. */
@@ -74,7 +74,7 @@ static bool match_stored(struct cli *cli, const struct tensor_list *ports,
 {
     bool by_name = true;
     for (int i = 0; i < ports->count; i++)
-        by_name = by_name && find_by_name(stored, ports->items[i].name) >= 0;
+        by_name = by_name && find_by_name(stored, ports->items[i].name);
     if (!by_name && stored->count != ports->count)
         return error_set(cli->err, "the model has %d %s%s, but %d %s stored as %s_0.pb and so on",
                          ports->count, kind, plural(ports->count), stored->count,
@@ -82,7 +82,8 @@ static bool match_stored(struct cli *cli, const struct tensor_list *ports,
     *matched = (struct tensor_list){0};
     for (int i = 0; i < ports->count; i++) {
         const char *name = ports->items[i].name;
-        list_push(cli->arena, matched, stored->items[by_name ? find_by_name(stored, name) : i]);
+        const struct host_tensor *named = by_name ? find_by_name(stored, name) : NULL;
+        list_push(cli->arena, matched, named ? *named : stored->items[i]);
         matched->items[i].name = name;
     }
     return true;
@@ -103,10 +104,10 @@ static bool bind_stored(struct cli *cli, struct test_case *test, struct data_set
     for (int i = 0; i < job->frontend.bindings.count; i++)
         if (has_name(&job->frontend.bindings.items[i], name))
             return false;
-    const int index = find_by_name(&set->inputs, name);
-    if (index < 0)
+    const struct host_tensor *input = find_by_name(&set->inputs, name);
+    if (!input)
         return false;
-    list_push(cli->arena, &job->frontend.bindings, set->inputs.items[index]);
+    list_push(cli->arena, &job->frontend.bindings, *input);
     writer_printf(&test->bound, "%s%s", test->bound.length > 0 ? ", " : "", name);
     job->input_to_bind = NULL;
     return true;

@@ -1,6 +1,5 @@
 #include "cli/compiler.h"
 
-#include "cli/inputs.h"
 #include "cli/terminal.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
@@ -47,21 +46,13 @@ bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *po
 static bool read_binding(struct cli *cli, const struct tensor_list *ports, const char *word,
                          struct host_tensor *tensor)
 {
-    const char *path = NULL;
-    const int index = find_named_port(ports, word, &path);
-    if (index >= 0 && ports->items[index].type != TYPE_INDEX) {
-        if (!read_tensor(cli, path, tensor))
-            return false;
-        tensor->name = ports->items[index].name;
-        return match_type(cli, path, &ports->items[index], tensor);
-    }
-    /* The frontend knows what to make of any other name. */
-    if (!path)
-        path = strchr(word, '=') + 1;
+    /* The frontend knows what to make of a name that is no input's. */
+    const char *path = strchr(word, '=') + 1;
+    const struct host_tensor *port = find_named_port(ports, word, &path);
     if (!read_tensor(cli, path, tensor))
         return false;
     tensor->name = arena_printf(cli->arena, "%.*s", (int)(path - word - 1), word);
-    return true;
+    return !port || port->type == TYPE_INDEX || match_type(cli, path, port, tensor);
 }
 
 bool compilation_from_arguments(struct cli *cli, const char *path, struct compilation *job)

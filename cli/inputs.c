@@ -25,35 +25,21 @@ static const char *input_names(struct cli *cli, const struct model *model)
     return model->inputs.count > 0 ? writer_text(&w) : "none";
 }
 
-int find_named_port(const struct tensor_list *ports, const char *word, const char **path)
-{
-    int found = -1;
-    for (int i = 0; i < ports->count; i++) {
-        const size_t length = strlen(ports->items[i].name);
-        if (strncmp(word, ports->items[i].name, length) != 0 || word[length] != '=')
-            continue;
-        if (found < 0 || word + length >= *path) {
-            found = i;
-            *path = word + length + 1;
-        }
-    }
-    return found;
-}
-
 static bool assign_named(struct cli *cli, const struct model *model, const char **paths)
 {
     for (int i = 1; i < cli->args.operands.count; i++) {
         const char *word = cli->args.operands.items[i];
         const char *path = NULL;
-        const int index = find_named_port(&model->inputs, word, &path);
+        const struct host_tensor *port = find_named_port(&model->inputs, word, &path);
         const char *equals = strrchr(word, '=');
-        if (index < 0 && equals && !path_exists(word) && path_exists(equals + 1))
+        if (!port && equals && !path_exists(word) && path_exists(equals + 1))
             return usage_error(cli, "%s has no input '%.*s'; its inputs are %s", model->path,
                                (int)(equals - word), word, input_names(cli, model));
-        if (index >= 0 && paths[index])
-            return usage_error(cli, "input '%s' is given twice", model->inputs.items[index].name);
-        if (index >= 0)
-            paths[index] = path;
+        if (!port)
+            continue;
+        if (paths[port - model->inputs.items])
+            return usage_error(cli, "input '%s' is given twice", port->name);
+        paths[port - model->inputs.items] = path;
     }
     return true;
 }
@@ -64,7 +50,7 @@ static bool assign_unnamed(struct cli *cli, const struct model *model, const cha
     for (int i = 1; i < cli->args.operands.count; i++) {
         const char *word = cli->args.operands.items[i];
         const char *path = NULL;
-        if (find_named_port(&model->inputs, word, &path) >= 0)
+        if (find_named_port(&model->inputs, word, &path))
             continue;
         while (next < model->inputs.count && paths[next])
             next++;

@@ -4,8 +4,6 @@
 
 #include "cli/model.h"
 
-/* The port that a NAME=FILE word names, or -1. Both halves may hold '=': the longest name wins. */
-int find_named_port(const struct tensor_list *ports, const char *word, const char **path);
 /* Reads the files in the operands after the first. An input with no file is left with no data. */
 bool read_inputs(struct cli *cli, const struct model *model, struct tensor_list *inputs);
 bool require_all_inputs(struct cli *cli, const struct model *model,

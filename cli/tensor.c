@@ -117,6 +117,22 @@ bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type
     return true;
 }
 
+const struct host_tensor *find_named_port(const struct tensor_list *ports, const char *word,
+                                          const char **path)
+{
+    const struct host_tensor *found = NULL;
+    for (int i = 0; i < ports->count; i++) {
+        const size_t length = strlen(ports->items[i].name);
+        if (strncmp(word, ports->items[i].name, length) != 0 || word[length] != '=')
+            continue;
+        if (!found || word + length >= *path) {
+            found = &ports->items[i];
+            *path = word + length + 1;
+        }
+    }
+    return found;
+}
+
 static bool decode_tensor(struct cli *cli, const char *path, struct bytes contents,
                           struct host_tensor *tensor)
 {

@@ -36,6 +36,10 @@ bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type
 bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
                 struct host_tensor *tensor);
 
+/* The port that a NAME=FILE word names, or NULL. Both halves may hold '=': the longest name wins.
+ */
+const struct host_tensor *find_named_port(const struct tensor_list *ports, const char *word,
+                                          const char **path);
 /* Reads a .npy file, a .pb file or a picture, and gives it the port's name and type. Only a picture
  * is fitted to the port's shape. Messages name the file. */
 bool read_tensor_for(struct cli *cli, const char *path, const struct host_tensor *port,
