@@ -62,11 +62,16 @@ expr expr_load(struct graph *g, struct value *source, const expr *index)
     bool is_known = source->data != NULL;
     int64_t offset = 0;
     expr at[MAX_RANK];
+    bool is_checked = false;
+    for (int i = 0; i < shape->rank; i++)
+        is_checked |= (index[i]->has & HAS_CHECK) != 0;
     for (int i = 0; i < shape->rank; i++) {
-        /* A load that is ever performed is in range, which leaves nothing, or one choice. */
-        if (expr_is(shape->dims[i], 0))
+        /* A load that is ever performed is in range, which leaves nothing, or one choice. But a
+         * check must stay, to report the index that is not. */
+        if (expr_is(shape->dims[i], 0) && !is_checked)
             return expr_number(g, source->type, 0);
-        at[i] = expr_is(shape->dims[i], 1) ? expr_index(g, 0) : index[i];
+        const bool is_forced = expr_is(shape->dims[i], 1) && !(index[i]->has & HAS_CHECK);
+        at[i] = is_forced ? expr_index(g, 0) : index[i];
         is_known &= expr_is_const(at[i]) && at[i]->min >= 0 && at[i]->max < shape->dims[i]->min;
         if (is_known)
             offset = offset * shape->dims[i]->min + at[i]->min;
@@ -120,6 +125,8 @@ static expr negate_condition(struct graph *g, expr a)
 {
     if (a->op == OP_LESS_EQUAL && a->args[0]->type == TYPE_INDEX)
         return expr_less(g, a->args[1], a->args[0]);
+    if (a->op == OP_LESS && a->args[0]->type == TYPE_INDEX)
+        return expr_less_equal(g, a->args[1], a->args[0]);
     return pool_settle(pool_operator(g, OP_NOT, TYPE_BOOL, &a, 1));
 }
 
@@ -165,14 +172,6 @@ static expr index_extreme(struct graph *g, enum expr_op op, expr a, expr b)
     if (!expr_is_const(b) && a->id > b->id)
         return pool_binary(g, op, TYPE_INDEX, b, a);
     return pool_binary(g, op, TYPE_INDEX, a, b);
-}
-
-static expr index_less(struct graph *g, expr a, expr b)
-{
-    if (!expr_is_const(b))
-        return a->min == INT64_MAX ? expr_bool(g, false)
-                                   : expr_less_equal(g, expr_offset(g, a, 1), b);
-    return b->min == INT64_MIN ? expr_bool(g, false) : expr_less_equal(g, a, expr_offset(g, b, -1));
 }
 
 static expr simplify_indices(struct graph *g, enum expr_op op, expr a, expr b)
@@ -275,6 +274,17 @@ static expr simplify_logic(enum expr_op op, expr a, expr b)
     return NULL;
 }
 
+/* Indices never wrap: a proof that tries a large bound must not see the sign flip. */
+static bool overflows_index(enum expr_op op, expr a, expr b)
+{
+    const int64_t x = a->constant.i;
+    const int64_t y = b->constant.i;
+    int64_t result;
+    return a->type == TYPE_INDEX && ((op == OP_ADD && __builtin_add_overflow(x, y, &result)) ||
+                                     (op == OP_SUB && __builtin_sub_overflow(x, y, &result)) ||
+                                     (op == OP_MUL && __builtin_mul_overflow(x, y, &result)));
+}
+
 expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
 {
     const enum dtype type = is_comparison(op) ? TYPE_BOOL : a->type;
@@ -287,9 +297,9 @@ expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
     }
     a = pool_settle(a);
     b = pool_settle(b);
-    if (expr_is_const(a) && expr_is_const(b))
+    if (expr_is_const(a) && expr_is_const(b) && !overflows_index(op, a, b))
         return expr_const(g, type, op_apply(op, a->type, a->constant, b->constant));
-    if (expr_is_const(a) && is_commutative(op))
+    if (expr_is_const(a) && !expr_is_const(b) && is_commutative(op))
         return expr_binary(g, op, b, a);
     expr simpler;
     if (a->type == TYPE_INDEX)
@@ -308,9 +318,10 @@ expr expr_select(struct graph *g, expr condition, expr if_true, expr if_false)
         return expr_is(condition, 0) ? if_false : if_true;
     if (condition->op == OP_NOT)
         return expr_select(g, condition->args[0], if_false, if_true);
-    /* Two guards in a row, unless the outer one guards a load in the inner condition. */
+    /* Two guards in a row, unless the outer one guards a load or check in the inner condition. */
     if (if_true->op == OP_SELECT && if_true->args[2] == if_false &&
-        !(if_true->args[0]->has & (HAS_LOAD | HAS_ACC)) && !(condition->has & (HAS_LOAD | HAS_ACC)))
+        !(if_true->args[0]->has & (HAS_LOAD | HAS_ACC | HAS_CHECK)) &&
+        !(condition->has & (HAS_LOAD | HAS_ACC)))
         return expr_select(g, expr_and(g, condition, if_true->args[0]), if_true->args[1], if_false);
     expr x = index_behind(g, if_true);
     expr y = index_behind(g, if_false);

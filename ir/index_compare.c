@@ -175,6 +175,16 @@ static bool is_huge(expr e)
     return expr_is_const(e) && (e->min > INT64_MAX / 2 || e->max < INT64_MIN / 2);
 }
 
+/* An index cast from data or from a float may be the largest there is, and adding 1 would wrap. */
+static bool may_be_huge(expr e)
+{
+    /* A product of sizes has huge bounds too, but no real tensor is that large. */
+    const bool is_size = e->op == OP_VAR || e->op == OP_ADD || e->op == OP_MUL ||
+                         e->op == OP_FLOOR_DIV || e->op == OP_FLOOR_MOD;
+    const bool is_arbitrary = !is_size || (e->has & (HAS_LOAD | HAS_ACC | HAS_FLOAT));
+    return is_arbitrary && (e->max > INT64_MAX / 2 || e->min < INT64_MIN / 2);
+}
+
 static bool proves_less(struct graph *g, expr a, expr b)
 {
     if (is_huge(a) || is_huge(b))
@@ -189,9 +199,22 @@ expr index_less_equal(struct graph *g, expr a, expr b)
     if (proves_less(g, b, a))
         return expr_bool(g, false);
     expr tidy = NULL;
-    if (!is_huge(a) && !is_huge(b))
+    if (!may_be_huge(a) && !may_be_huge(b))
         tidy = compare_sides(g, OP_LESS_EQUAL, drop_small_terms(g, expr_sub(g, b, a)));
     return tidy ? tidy : pool_binary(g, OP_LESS_EQUAL, TYPE_BOOL, a, b);
+}
+
+expr index_less(struct graph *g, expr a, expr b)
+{
+    if (a->min == INT64_MAX || b->max == INT64_MIN)
+        return expr_bool(g, false);
+    if (expr_is_const(b))
+        return expr_less_equal(g, a, expr_offset(g, b, -1));
+    if (expr_is_const(a) || !may_be_huge(a))
+        return expr_less_equal(g, expr_offset(g, a, 1), b);
+    if (expr_proves_less_equal(g, b, a))
+        return expr_bool(g, false);
+    return proves_less(g, a, b) ? expr_bool(g, true) : pool_binary(g, OP_LESS, TYPE_BOOL, a, b);
 }
 
 expr index_equal(struct graph *g, expr a, expr b)
@@ -200,6 +223,7 @@ expr index_equal(struct graph *g, expr a, expr b)
         return expr_bool(g, true);
     if (proves_less(g, a, b) || proves_less(g, b, a))
         return expr_bool(g, false);
-    expr tidy = is_huge(a) || is_huge(b) ? NULL : compare_sides(g, OP_EQUAL, expr_sub(g, b, a));
+    expr tidy =
+        may_be_huge(a) || may_be_huge(b) ? NULL : compare_sides(g, OP_EQUAL, expr_sub(g, b, a));
     return tidy ? tidy : pool_binary(g, OP_EQUAL, TYPE_BOOL, a, b);
 }

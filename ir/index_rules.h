@@ -1,4 +1,4 @@
-/* Inside ir/ only: how operators on indices simplify. Operands are not both constant. */
+/* Inside ir/ only: how operators on indices simplify. */
 #ifndef IR_INDEX_RULES_H
 #define IR_INDEX_RULES_H
 
@@ -16,6 +16,7 @@ expr index_mul(struct graph *g, expr a, expr b);
 expr index_floor_div(struct graph *g, expr x, expr d);
 expr index_floor_mod(struct graph *g, expr x, expr d);
 /* ir/index_compare.c */
+expr index_less(struct graph *g, expr a, expr b);
 expr index_less_equal(struct graph *g, expr a, expr b);
 expr index_equal(struct graph *g, expr a, expr b);
 

@@ -57,7 +57,7 @@ static bool read_shape(struct reader *r, struct shape *shape)
 
 static bool read_optional_string(struct reader *r, const char **text)
 {
-    return scan_peek(&r->in) != '"' || expect_string(&r->in, text);
+    return scan_peek(&r->in) != '"' || expect_quoted(&r->in, text);
 }
 
 static bool read_declaration(struct reader *r, struct declaration *d)
@@ -79,7 +79,7 @@ static bool read_declaration(struct reader *r, struct declaration *d)
 static bool read_symbol(struct reader *r)
 {
     const char *name = accept_identifier(&r->in);
-    if (!name && !expect_string(&r->in, &name))
+    if (!name && !expect_quoted(&r->in, &name))
         return false;
     if (find_symbol(r, name))
         return error_set(r->in.err, "symbol '%s' is defined twice", name);
@@ -107,7 +107,7 @@ static bool read_requirement(struct reader *r)
     expr holds = NULL;
     const char *message = NULL;
     if (!read_expr(r, &holds) || !give_type(r, &holds, TYPE_BOOL) ||
-        !expect_string(&r->in, &message))
+        !expect_quoted(&r->in, &message))
         return false;
     if (!expr_is_uniform(holds))
         return error_set(r->in.err, "a requirement may use only symbols");
@@ -119,7 +119,7 @@ static bool read_fault(struct reader *r)
 {
     union scalar number;
     const char *message = NULL;
-    if (!expect_scalar(&r->in, TYPE_I32, &number) || !expect_string(&r->in, &message))
+    if (!expect_scalar(&r->in, TYPE_I32, &number) || !expect_quoted(&r->in, &message))
         return false;
     if (graph_add_fault(r->g, message) != number.i)
         return error_set(r->in.err, "faults are numbered from 0, in order");
@@ -197,7 +197,7 @@ static bool read_output(struct reader *r)
 {
     const char *name = NULL;
     struct value *value = NULL;
-    if (!expect_string(&r->in, &name) || !read_value(r, &value))
+    if (!expect_quoted(&r->in, &name) || !read_value(r, &value))
         return false;
     graph_add_output(r->g, name, value);
     return !accept_token(&r->in, "as") ||
@@ -256,7 +256,7 @@ static bool read_header(struct reader *r, struct node *node)
     }
     while (scan_peek(&r->in) == '"') {
         const char *origin = NULL;
-        if (!expect_string(&r->in, &origin))
+        if (!expect_quoted(&r->in, &origin))
             return false;
         list_push(r->g->arena, &node->origins, origin);
     }

@@ -205,7 +205,7 @@ static bool read_operand(struct reader *r, expr *e)
     if (scan_peek(in) == '%')
         return read_load(r, e);
     if (scan_peek(in) == '"')
-        return expect_string(in, &name) && resolve_symbol(r, name, e);
+        return expect_quoted(in, &name) && resolve_symbol(r, name, e);
     name = accept_identifier(in);
     if (!name)
         return scan_fail(in, "an expression");

@@ -96,7 +96,7 @@ static char take_escape(struct scanner *s)
     return (char)strtol(digits, NULL, 16);
 }
 
-bool expect_string(struct scanner *s, const char **text)
+bool expect_quoted(struct scanner *s, const char **text)
 {
     if (!accept_token(s, "\""))
         return scan_fail(s, "a string");

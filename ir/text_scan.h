@@ -26,7 +26,7 @@ bool expect_token(struct scanner *s, const char *token);
 /* NULL if there is none. */
 const char *accept_identifier(struct scanner *s);
 bool accept_type(struct scanner *s, enum dtype *type);
-bool expect_string(struct scanner *s, const char **text);
+bool expect_quoted(struct scanner *s, const char **text);
 /* What follows a '%'. */
 bool expect_value_name(struct scanner *s, const char **name);
 
