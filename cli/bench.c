@@ -37,7 +37,7 @@ static bool run_with_transfers(struct bench *b)
     for (int i = 0; i < b->outputs.count; i++) {
         const struct host_tensor *output = &b->outputs.items[i];
         if (!succeeded(b->cli, clonx_read_output(b->model.session, i, (void *)output->data,
-                                                 tensor_bytes(output))))
+                                                 host_tensor_bytes(output))))
             return false;
     }
     return true;

@@ -141,7 +141,7 @@ bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_
             .dtype = (int32_t)input->type,
             .rank = input->rank,
             .dims = input->dims,
-            .bytes = tensor_bytes(input),
+            .bytes = host_tensor_bytes(input),
             .host = input->data,
         };
         if (!succeeded_on(cli, model->path, clonx_set_input(model->session, i, &tensor)))

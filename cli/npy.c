@@ -116,7 +116,7 @@ static void copy_elements(const struct host_tensor *tensor, struct storage stora
                           const uint8_t *from, uint8_t *to)
 {
     if (!storage.big_endian && !storage.column_major && tensor->type != TYPE_BOOL) {
-        memcpy(to, from, tensor_bytes(tensor));
+        memcpy(to, from, host_tensor_bytes(tensor));
         return;
     }
     const size_t size = dtype_size(tensor->type);
@@ -165,11 +165,11 @@ bool npy_decode(struct arena *arena, struct bytes file, struct host_tensor *tens
         return false;
     const uint8_t *elements = header.data + header.size;
     const size_t available = (size_t)(file.data + file.size - elements);
-    if (available != tensor_bytes(tensor))
+    if (available != host_tensor_bytes(tensor))
         return error_set(
             err, "the file %s: its shape needs %zu bytes and it has %zu; save it again",
-            available < tensor_bytes(tensor) ? "is truncated" : "holds more than one array",
-            tensor_bytes(tensor), available);
+            available < host_tensor_bytes(tensor) ? "is truncated" : "holds more than one array",
+            host_tensor_bytes(tensor), available);
     copy_elements(tensor, storage, elements, tensor_allocate(arena, tensor));
     return true;
 }
@@ -187,12 +187,12 @@ struct bytes npy_encode(struct arena *arena, const struct host_tensor *tensor)
         writer_append(&header, " ");
     writer_append(&header, "\n");
 
-    const size_t size = start + header.length + tensor_bytes(tensor);
+    const size_t size = start + header.length + host_tensor_bytes(tensor);
     uint8_t *file = arena_alloc(arena, size);
     memcpy(file, NPY_MAGIC "\1", MAGIC_BYTES + VERSION_BYTES);
     file[start - 2] = (uint8_t)header.length;
     file[start - 1] = (uint8_t)(header.length >> 8);
     memcpy(file + start, writer_text(&header), header.length);
-    memcpy(file + start + header.length, tensor->data, tensor_bytes(tensor));
+    memcpy(file + start + header.length, tensor->data, host_tensor_bytes(tensor));
     return (struct bytes){file, size};
 }

@@ -71,7 +71,7 @@ int64_t tensor_count(const struct host_tensor *tensor)
     return count;
 }
 
-size_t tensor_bytes(const struct host_tensor *tensor)
+size_t host_tensor_bytes(const struct host_tensor *tensor)
 {
     size_t bytes = 0;
     if (__builtin_mul_overflow(tensor_count(tensor), dtype_size(tensor->type), &bytes))
@@ -86,7 +86,7 @@ double tensor_number(const struct host_tensor *tensor, int64_t position)
 
 void *tensor_allocate(struct arena *arena, struct host_tensor *tensor)
 {
-    void *data = arena_alloc(arena, tensor_bytes(tensor));
+    void *data = arena_alloc(arena, host_tensor_bytes(tensor));
     tensor->data = data;
     return data;
 }

@@ -26,7 +26,7 @@ const char *position_text(struct cli *cli, const struct host_tensor *tensor, int
 
 /* INT64_MAX if there are more than that. */
 int64_t tensor_count(const struct host_tensor *tensor);
-size_t tensor_bytes(const struct host_tensor *tensor);
+size_t host_tensor_bytes(const struct host_tensor *tensor);
 double tensor_number(const struct host_tensor *tensor, int64_t position);
 /* Gives the tensor zeroed elements, and returns them for writing. */
 void *tensor_allocate(struct arena *arena, struct host_tensor *tensor);
