@@ -65,15 +65,29 @@ union scalar dtype_lowest(enum dtype type)
     return (union scalar){.i = dtype_is_unsigned(type) ? 0 : -dtype_highest(type).i - 1};
 }
 
+/* These two stand in for ldexp() and ilogb(), which are too slow for converting weights. */
+static double power_of_two(int exponent)
+{
+    return (union scalar){.i = (int64_t)(exponent + 1023) << 52}.f;
+}
+
+static int exponent_at_least(double x, int least)
+{
+    const int exponent = (int)((union scalar){.f = fabs(x)}.i >> 52) - 1023;
+    return exponent < least ? least : exponent;
+}
+
 /* Rounds to a binary format with `digits` significant bits and an IEEE exponent range. */
 static double round_to_format(double x, int digits, int max_exponent)
 {
-    if (x == 0 || !isfinite(x))
-        return x;
-    const int exponent = ilogb(x) < 1 - max_exponent ? 1 - max_exponent : ilogb(x);
-    const double step = ldexp(1, exponent - digits + 1);
-    const double rounded = nearbyint(x / step) * step;
-    return fabs(rounded) >= ldexp(2, max_exponent) ? copysign(INFINITY, x) : rounded;
+    const int exponent = exponent_at_least(x, 1 - max_exponent);
+    if (exponent > max_exponent)
+        return isnan(x) ? x : copysign(INFINITY, x);
+    /* Beside this number, a double has room for just the digits that are kept. */
+    const double large = power_of_two(exponent + 53 - digits);
+    const double sum = fabs(x) + large;
+    const double rounded = sum - large;
+    return copysign(rounded >= power_of_two(max_exponent + 1) ? INFINITY : rounded, x);
 }
 
 union scalar scalar_narrow(enum dtype type, union scalar x)
@@ -140,8 +154,9 @@ static uint16_t encode_f16(double x)
     const int sign = signbit(x) ? 0x8000 : 0;
     if (!isfinite(x))
         return (uint16_t)(sign | (isnan(x) ? 0x7e00 : 0x7c00));
-    const int exponent = fabs(x) < ldexp(1, -14) ? -14 : ilogb(x);
-    return (uint16_t)(sign | (((exponent + 14) << 10) + (int)ldexp(fabs(x), 10 - exponent)));
+    const int exponent = exponent_at_least(x, -14);
+    return (uint16_t)(sign |
+                      (((exponent + 14) << 10) + (int)(fabs(x) * power_of_two(10 - exponent))));
 }
 
 static double decode_bf16(uint16_t bits)

@@ -88,8 +88,9 @@ bool address_resolve(const struct address *address, int count, int64_t *offsets)
     int64_t base = 0;
     for (int i = 0; i < address->axis_count; i++)
         base += address->block->origin[address->axes[i]] * address->axis_strides[i];
+    const int64_t *lane_offsets = address->lane_offsets;
     for (int p = 0; p < count; p++)
-        offsets[p] = base + address->lane_offsets[p];
+        offsets[p] = base + lane_offsets[p];
 
     bool all_inside = true;
     for (int i = 0; i < address->coordinate_count; i++) {
@@ -251,8 +252,10 @@ static void compute_variable(const struct block *block, struct step *step, int c
 {
     const int64_t origin = block->origin[step->part->number];
     const int64_t *spread = block->spread[step->part->number];
-    for (int p = 0; p < count; p++)
-        step->lanes.x[p].i = origin + (spread ? spread[p] : 0);
+    union scalar *out = step->lanes.x;
+    out[0].i = origin;
+    for (int p = 1; spread && p < count; p++)
+        out[p].i = origin + spread[p];
 }
 
 static void compute(const struct block *block, struct step *step, int count)
@@ -294,9 +297,11 @@ static void compute(const struct block *block, struct step *step, int count)
 static void broadcast_first_lane(const struct block *block, struct lanes *lanes)
 {
     const union scalar first = lanes->x[0];
-    for (int p = 1; p < block->width; p++)
-        lanes->x[p] = first;
-    for (int p = 1; lanes->poisoned && p < block->width; p++)
+    const int width = block->width;
+    union scalar *out = lanes->x;
+    for (int p = 1; p < width; p++)
+        out[p] = first;
+    for (int p = 1; lanes->poisoned && p < width; p++)
         lanes->poison[p] = lanes->poison[0];
 }
 

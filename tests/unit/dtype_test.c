@@ -40,6 +40,8 @@ static void halves_have_their_standard_bits(void **state)
         assert_int_equal(encode(cases[i].type, cases[i].value), cases[i].bits);
     }
     assert_int_equal(encode(TYPE_F16, 65519.9), 0x7bff);
+    assert_int_equal(encode(TYPE_F16, -1e300), 0xfc00);
+    assert_int_equal(encode(TYPE_F16, -1e-320), 0x8000);
     assert_int_equal(encode(TYPE_F16, 65520), 0x7c00);
     assert_int_equal(encode(TYPE_BF16, 0x1.ffp127), 0x7f80);
 }
