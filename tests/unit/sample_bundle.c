@@ -316,12 +316,6 @@ void assert_ok(clonx_error *error)
         fail_msg("%s", clonx_error_message(error));
 }
 
-void assert_contains(const char *text, const char *part)
-{
-    if (!text || !strstr(text, part))
-        fail_msg("expected <%s> in <%s>", part, text ? text : "");
-}
-
 void assert_error(clonx_error *error, int32_t code, const char *part)
 {
     assert_contains(clonx_error_message(error), part);

@@ -9,12 +9,7 @@
 
 #include "runtime/format.h"
 #include "runtime/model.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+#include "tests/unit/support.h"
 
 /* Positions in the manifest's lists. */
 enum {
@@ -123,7 +118,6 @@ int close_test_device(void **state);
 void assert_ok(clonx_error *error);
 /* Frees the error. */
 void assert_error(clonx_error *error, int32_t code, const char *part);
-void assert_contains(const char *text, const char *part);
 void assert_described(const clonx_model *model, const char *part);
 void write_test_file(const char *path, const void *data, size_t bytes);
 

@@ -48,8 +48,8 @@ void assert_graph_is(struct graph *g, const char *expected)
 
 void assert_contains(const char *text, const char *part)
 {
-    if (!strstr(text, part))
-        fail_msg("'%s' is not in '%s'", part, text);
+    if (!text || !strstr(text, part))
+        fail_msg("'%s' is not in '%s'", part, text ? text : "");
 }
 
 static int64_t count_elements(struct graph *g, const struct shape *shape, const int64_t *sizes)
