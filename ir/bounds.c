@@ -84,6 +84,14 @@ static struct interval floor_modulo(expr a, expr d)
     return (struct interval){0, a->min >= 0 ? smaller(a->max, most) : most};
 }
 
+static struct interval mix_bits(expr a, expr b)
+{
+    if (a->min < 0 || b->min < 0)
+        return unbounded;
+    return (struct interval){
+        0, (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a->max | b->max | 1)))};
+}
+
 static struct interval fold(expr e, struct interval (*combine)(struct interval, expr))
 {
     struct interval result = {e->args[0]->min, e->args[0]->max};
@@ -123,6 +131,8 @@ static struct interval bounds_of_index(expr e)
     case OP_MAX:
         return (struct interval){larger(args[0]->min, args[1]->min),
                                  larger(args[0]->max, args[1]->max)};
+    case OP_XOR:
+        return mix_bits(args[0], args[1]);
     case OP_SELECT:
         return (struct interval){smaller(args[1]->min, args[2]->min),
                                  larger(args[1]->max, args[2]->max)};

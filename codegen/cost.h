@@ -1,0 +1,25 @@
+/* The cost models that choose schedules. */
+#ifndef CODEGEN_COST_H
+#define CODEGEN_COST_H
+
+#include "codegen/kernels/kernels.h"
+
+/* A schedule, and the sizes at which it is the one to run. */
+struct variant {
+    struct schedule schedule;
+    expr applies;
+};
+
+enum {
+    MAX_VARIANTS = 3
+};
+
+/* For a map or a reduction: pointwise or row. In codegen/cost_simple.c. */
+struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node);
+/* In codegen/cost_blocked.c. */
+struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);
+/* Returns how many. At any sizes, exactly one applies. In codegen/variants.c. */
+int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
+                          struct variant variants[MAX_VARIANTS]);
+
+#endif

@@ -1,0 +1,95 @@
+/* Maps and reductions wait for memory, so the aim is wide accesses and enough work-items. */
+#include "codegen/cost.h"
+
+#include "ir/address.h"
+
+enum {
+    SHORT_ROW = 16,
+    SMALL_WINDOW = 49,
+    MOST_ROWS = 8,
+    VECTORS_PER_SLICE = 4
+};
+
+static bool vectors_follow_memory(struct graph *g, const struct node *node, int width)
+{
+    const struct axis_list outer = pointwise_axes(g, node);
+    if (outer.count == 0 || expr_divisible(g, outer.axes[outer.count - 1]->extent, width))
+        return outer.count > 0;
+    /* Otherwise vectors straddle rows, which works only if nothing broadcasts along them. */
+    expr lane = lane_variable(g, width);
+    expr vector = expr_var(g, 0, expr_floor_div(g, axes_extent(g, &outer), expr_index(g, width)));
+    expr point[MAX_AXES] = {0};
+    place_axes(g, &outer, expr_add(g, expr_scale(g, vector, width), lane), point);
+    for (int i = 0; i < node->stores.count; i++) {
+        if (!loads_whole_vectors(g, expr_at(g, node->stores.items[i].element, point, NULL), lane))
+            return false;
+    }
+    return node->kind == NODE_MAP;
+}
+
+static struct schedule choose_pointwise(const struct generator *gen, const struct node *node)
+{
+    struct graph *g = gen->g;
+    struct schedule s = {TEMPLATE_POINTWISE, .width = gen->target->vector_width, .item_m = 1};
+    while (s.width > 1 && !(pointwise_fits(g, node, &s) && vectors_follow_memory(g, node, s.width)))
+        s.width /= 2;
+    if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
+        return s;
+    const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
+    for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
+        const bool fits_registers = s.item_m <= gen->target->vector_registers / 4;
+        if (fits_registers && items / s.item_m >= gen->target->busy_items &&
+            pointwise_fits(g, node, &s))
+            break;
+    }
+    return s;
+}
+
+static struct schedule choose_row(const struct generator *gen, const struct node *node)
+{
+    struct graph *g = gen->g;
+    const bool is_across = rows_are_columns(g, node);
+    const bool cooperates = gen->target->group_size > 1;
+    expr length = node_extent(g, node, node->inner);
+    struct schedule s = {TEMPLATE_ROW, .width = gen->target->vector_width, .slices = 1};
+    /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
+    while (s.width > 1 && (!row_fits(gen, node, &s) ||
+                           (!is_across && (length->max < s.width ||
+                                           (cooperates && !expr_divisible(g, length, s.width))))))
+        s.width /= 2;
+    const int64_t rows =
+        typical_size(g, node_extent(g, node, ~node->inner)) / (is_across ? s.width : 1);
+    const int64_t steps = typical_size(g, length) / (is_across ? 1 : s.width);
+    for (;;) {
+        struct schedule wider = s;
+        wider.slices *= 2;
+        const bool lacks_items = rows * s.slices < gen->target->busy_items &&
+                                 wider.slices * (is_across ? 2 : 1) <= steps;
+        const bool is_scattered = !is_across && steps > (int64_t)s.slices * VECTORS_PER_SLICE;
+        const bool keeps_columns_together =
+            !is_across || wider.slices * 4 <= gen->target->group_size || rows < 4;
+        if (!(lacks_items || is_scattered) || !keeps_columns_together ||
+            !row_fits(gen, node, &wider))
+            return s;
+        s = wider;
+    }
+}
+
+static bool suits_pointwise(const struct generator *gen, const struct node *node)
+{
+    struct graph *g = gen->g;
+    if (node->kind == NODE_MAP)
+        return true;
+    if (!pointwise_fits(g, node, &(struct schedule){.width = 1, .item_m = 1}))
+        return false;
+    const int64_t length = typical_size(g, node_extent(g, node, node->inner));
+    const int64_t outputs = typical_size(g, node_extent(g, node, ~node->inner));
+    const bool is_window = row_address(g, node)->vars & node->inner && length <= SMALL_WINDOW &&
+                           outputs >= gen->target->busy_items / 8;
+    return length < SHORT_ROW || (is_window && rows_are_columns(g, node));
+}
+
+struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node)
+{
+    return suits_pointwise(gen, node) ? choose_pointwise(gen, node) : choose_row(gen, node);
+}

@@ -1,0 +1,21 @@
+/* The time that a tiled contraction takes on a large GPU. */
+#ifndef CODEGEN_COST_TILED_H
+#define CODEGEN_COST_TILED_H
+
+#include "codegen/schedule.h"
+#include "codegen/target.h"
+
+struct product {
+    double batch;
+    double m;
+    double n;
+    double k;
+    int a_width; /* floats in one load */
+    int b_width;
+};
+
+/* Steps through the schedules worth considering, starting from all zeros. False at the end. */
+bool next_tiled_candidate(const struct target *target, struct schedule *s);
+double tiled_cycles(const struct product *p, const struct schedule *s);
+
+#endif

@@ -1,0 +1,329 @@
+#include "codegen/manifest.h"
+
+#include "codegen/formulas.h"
+#include "ir/text.h"
+#include "runtime/format.h"
+
+#include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* A copy of a message in the arena. */
+#define KEEP(b, message) arena_copy((b)->g->arena, &(message), sizeof(message))
+#define POINTERS(b, count) arena_array((b)->g->arena, (size_t)(count), sizeof(void *))
+
+struct builder {
+    struct graph *g;
+    struct manifest *manifest;
+    struct formulas formulas;
+    LIST(Bundle__Weight *) weights;
+    int *weight_of; /* by value id: 1 + its position */
+    LIST(Bundle__Kernel *) kernels;
+    LIST(const struct launch *) launches; /* the first of each kernel */
+    uint32_t *kernel_slots;               /* a hash table of 1 + positions in those */
+    size_t kernel_slot_count;
+};
+
+static uint32_t formula(struct builder *b, expr e)
+{
+    return formula_for(&b->formulas, e);
+}
+
+static Bundle__ElementType element_type(enum dtype type)
+{
+    static const Bundle__ElementType types[TYPE_COUNT] = {
+        [TYPE_BOOL] = BUNDLE__ELEMENT_TYPE__ELEMENT_BOOL,
+        [TYPE_I8] = BUNDLE__ELEMENT_TYPE__ELEMENT_I8,
+        [TYPE_I16] = BUNDLE__ELEMENT_TYPE__ELEMENT_I16,
+        [TYPE_I32] = BUNDLE__ELEMENT_TYPE__ELEMENT_I32,
+        [TYPE_I64] = BUNDLE__ELEMENT_TYPE__ELEMENT_I64,
+        [TYPE_U8] = BUNDLE__ELEMENT_TYPE__ELEMENT_U8,
+        [TYPE_U16] = BUNDLE__ELEMENT_TYPE__ELEMENT_U16,
+        [TYPE_U32] = BUNDLE__ELEMENT_TYPE__ELEMENT_U32,
+        [TYPE_U64] = BUNDLE__ELEMENT_TYPE__ELEMENT_U64,
+        [TYPE_F16] = BUNDLE__ELEMENT_TYPE__ELEMENT_F16,
+        [TYPE_BF16] = BUNDLE__ELEMENT_TYPE__ELEMENT_BF16,
+        [TYPE_F32] = BUNDLE__ELEMENT_TYPE__ELEMENT_F32,
+        [TYPE_F64] = BUNDLE__ELEMENT_TYPE__ELEMENT_F64,
+    };
+    return types[type];
+}
+
+static Bundle__Port **describe_ports(struct builder *b, const struct port *ports, int count)
+{
+    Bundle__Port **messages = POINTERS(b, count);
+    for (int i = 0; i < count; i++) {
+        Bundle__Port port = BUNDLE__PORT__INIT;
+        port.name = (char *)ports[i].name;
+        port.type = element_type(ports[i].value->type);
+        port.n_dims = (size_t)ports[i].shape.rank;
+        port.dims = arena_array(b->g->arena, port.n_dims, sizeof *port.dims);
+        for (size_t d = 0; d < port.n_dims; d++)
+            port.dims[d] = formula(b, ports[i].shape.dims[d]);
+        messages[i] = KEEP(b, port);
+    }
+    return messages;
+}
+
+static Bundle__Requirement *describe_requirement(struct builder *b, expr holds, const char *message)
+{
+    Bundle__Requirement requirement = BUNDLE__REQUIREMENT__INIT;
+    requirement.holds = formula(b, holds);
+    requirement.message = (char *)message;
+    return KEEP(b, requirement);
+}
+
+static void describe_interface(struct builder *b, Bundle__Manifest *m)
+{
+    struct graph *g = b->g;
+    const int64_t *typical = graph_typical_sizes(g);
+    m->n_symbols = (size_t)g->symbols.count;
+    m->symbols = POINTERS(b, m->n_symbols);
+    for (int i = 0; i < g->symbols.count; i++) {
+        Bundle__Symbol symbol = BUNDLE__SYMBOL__INIT;
+        symbol.name = (char *)g->symbols.items[i].name;
+        symbol.min = g->symbols.items[i].min;
+        symbol.max = g->symbols.items[i].max;
+        symbol.typical =
+            typical[i] >= symbol.min && typical[i] <= symbol.max ? typical[i] : symbol.min;
+        m->symbols[i] = KEEP(b, symbol);
+    }
+    m->n_inputs = (size_t)g->inputs.count;
+    m->inputs = describe_ports(b, g->inputs.items, g->inputs.count);
+    m->n_outputs = (size_t)g->outputs.count;
+    m->outputs = describe_ports(b, g->outputs.items, g->outputs.count);
+    m->n_requirements = (size_t)g->requirements.count;
+    m->requirements = POINTERS(b, m->n_requirements);
+    for (int i = 0; i < g->requirements.count; i++)
+        m->requirements[i] = describe_requirement(b, g->requirements.items[i].holds,
+                                                  g->requirements.items[i].message);
+    m->n_faults = (size_t)g->faults.count;
+    m->faults = (char **)g->faults.items;
+}
+
+static uint32_t weight_for(struct builder *b, const struct value *value)
+{
+    struct manifest *manifest = b->manifest;
+    if (!b->weight_of[value->id]) {
+        Bundle__Weight weight = BUNDLE__WEIGHT__INIT;
+        weight.offset = (manifest->weight_bytes + BUNDLE_WEIGHT_ALIGNMENT - 1) /
+                        BUNDLE_WEIGHT_ALIGNMENT * BUNDLE_WEIGHT_ALIGNMENT;
+        weight.bytes = (uint64_t)value_bytes(b->g, value)->min;
+        manifest->weight_bytes = weight.offset + weight.bytes;
+        list_push(b->g->arena, &b->weights, KEEP(b, weight));
+        list_push(b->g->arena, &manifest->weights, value);
+        b->weight_of[value->id] = b->weights.count;
+    }
+    return (uint32_t)b->weight_of[value->id] - 1;
+}
+
+static bool is_same_kernel(const struct launch *a, const struct launch *b)
+{
+    return a->group_size == b->group_size && a->any_group_size == b->any_group_size &&
+           strcmp(a->definition, b->definition) == 0;
+}
+
+static uint32_t kernel_for(struct builder *b, const struct launch *launch)
+{
+    size_t slot =
+        XXH3_64bits(launch->definition, strlen(launch->definition)) % b->kernel_slot_count;
+    while (b->kernel_slots[slot] &&
+           !is_same_kernel(b->launches.items[b->kernel_slots[slot] - 1], launch))
+        slot = (slot + 1) % b->kernel_slot_count;
+    if (!b->kernel_slots[slot]) {
+        struct arena *arena = b->g->arena;
+        Bundle__Kernel kernel = BUNDLE__KERNEL__INIT;
+        kernel.name = arena_printf(arena, "%s_%d", launch->kind, b->kernels.count);
+        kernel.source = arena_printf(arena, "%s%skernel void %s%s", launch->functions,
+                                     launch->attribute, kernel.name, launch->definition);
+        kernel.group_size = (uint32_t)launch->group_size;
+        kernel.any_group_size = launch->any_group_size;
+        list_push(arena, &b->kernels, KEEP(b, kernel));
+        list_push(arena, &b->launches, launch);
+        b->kernel_slots[slot] = (uint32_t)b->kernels.count;
+    }
+    return b->kernel_slots[slot] - 1;
+}
+
+static Bundle__Argument *describe_argument(struct builder *b, const struct plan *plan,
+                                           const struct parameter *parameter)
+{
+    Bundle__Argument argument = BUNDLE__ARGUMENT__INIT;
+    if (parameter->number) {
+        argument.kind = parameter->is_long ? BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG
+                                           : BUNDLE__ARGUMENT_KIND__ARGUMENT_INT;
+        argument.index = formula(b, parameter->number);
+    } else {
+        argument.index = (uint32_t)(parameter->value ? plan->buffer_of[parameter->value->id]
+                                                     : plan->fault_buffer);
+    }
+    return KEEP(b, argument);
+}
+
+/* Two for each multiply-add of a contraction; else one for each term, or element of a map. */
+static expr count_flops(struct graph *g, const struct node *node)
+{
+    const int each = node->kind == NODE_CONTRACT ? 2
+                     : node->kind == NODE_MAP    ? 1
+                                                 : node->accumulators.count;
+    return expr_scale(g, node_extent(g, node, UINT64_MAX), each);
+}
+
+/* Each tensor counts once, but for no more elements than the node has points, as a gather shows. */
+static expr count_bytes(struct graph *g, const struct step *step)
+{
+    expr points = node_extent(g, step->node, UINT64_MAX);
+    expr bytes = expr_index(g, 0);
+    for (int i = 0; i < step->launch->parameters.count; i++) {
+        const struct value *value = step->launch->parameters.items[i].value;
+        expr size = value ? shape_size(g, &value->shape) : NULL;
+        if (value && step->node->kind != NODE_CONTRACT)
+            size = expr_min(g, size, points);
+        if (value)
+            bytes = expr_add(g, bytes, expr_scale(g, size, (int64_t)dtype_size(value->type)));
+    }
+    return bytes;
+}
+
+static Bundle__Step **describe_steps(struct builder *b, const struct plan *plan,
+                                     const struct step_list *steps)
+{
+    Bundle__Step **messages = POINTERS(b, steps->count);
+    for (int i = 0; i < steps->count; i++) {
+        const struct step *step = &steps->items[i];
+        Bundle__Step message = BUNDLE__STEP__INIT;
+        message.kernel = kernel_for(b, step->launch);
+        message.items = formula(b, step->items);
+        message.n_arguments = (size_t)step->launch->parameters.count;
+        message.arguments = POINTERS(b, message.n_arguments);
+        for (size_t j = 0; j < message.n_arguments; j++)
+            message.arguments[j] = describe_argument(b, plan, &step->launch->parameters.items[j]);
+        message.flops = formula(b, count_flops(b->g, step->node));
+        message.bytes_moved = formula(b, count_bytes(b->g, step));
+        message.n_origins = (size_t)step->node->origins.count;
+        message.origins = (char **)step->node->origins.items;
+        messages[i] = KEEP(b, message);
+    }
+    return messages;
+}
+
+static Bundle__Buffer *describe_buffer(struct builder *b, const struct buffer *buffer)
+{
+    static const Bundle__BufferKind kinds[] = {
+        [INPUT_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_INPUT,
+        [OUTPUT_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_OUTPUT,
+        [WEIGHT_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_WEIGHT,
+        [PACKED_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_PACKED,
+        [ARENA_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_ARENA,
+        [FAULT_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_FAULT,
+    };
+    Bundle__Buffer message = BUNDLE__BUFFER__INIT;
+    message.kind = kinds[buffer->kind];
+    message.index = buffer->weight ? weight_for(b, buffer->weight) : (uint32_t)buffer->port;
+    message.bytes = formula(b, buffer->bytes);
+    return KEEP(b, message);
+}
+
+static void add_needs(struct builder *b, Bundle__Plan *message, const struct step_list *steps)
+{
+    for (int i = 0; i < steps->count; i++) {
+        const struct launch *launch = steps->items[i].launch;
+        if (!launch->any_group_size && (uint32_t)launch->group_size > message->needs_group_size)
+            message->needs_group_size = (uint32_t)launch->group_size;
+        if ((uint32_t)launch->local_bytes > message->needs_local_bytes)
+            message->needs_local_bytes = (uint32_t)launch->local_bytes;
+        if (launch->needs_double && !message->needs_extensions) {
+            const char *extension = "cl_khr_fp64";
+            message->needs_extensions = KEEP(b, extension);
+            message->n_needs_extensions = 1;
+        }
+    }
+}
+
+static void require_small_indices(struct builder *b, Bundle__Plan *message,
+                                  const struct step_list *steps)
+{
+    struct graph *g = b->g;
+    LIST(expr) bounds = {0};
+    for (int i = 0; i < steps->count; i++) {
+        for (int j = 0; j < steps->items[i].launch->must_fit_int.count; j++)
+            list_push(g->arena, &bounds, steps->items[i].launch->must_fit_int.items[j]);
+    }
+    expr holds = expr_bool(g, true);
+    bool *is_listed = NULL;
+    int most_id = 0;
+    for (int i = 0; i < bounds.count; i++)
+        most_id = bounds.items[i]->id > most_id ? bounds.items[i]->id : most_id;
+    is_listed = arena_array(g->arena, (size_t)most_id + 1, sizeof *is_listed);
+    for (int i = 0; i < bounds.count; i++) {
+        if (!is_listed[bounds.items[i]->id]) {
+            holds =
+                expr_and(g, holds, expr_less_equal(g, bounds.items[i], expr_index(g, INT32_MAX)));
+            formula(b, holds); /* as it grows, to keep the recursion shallow */
+        }
+        is_listed[bounds.items[i]->id] = true;
+    }
+    if (expr_is(holds, 1))
+        return;
+    Bundle__Requirement *requirement = describe_requirement(
+        b, holds,
+        "the inputs are too large for this bundle's 32-bit indices; compile it with "
+        "--dim NAME=MIN:TYPICAL:MAX for each dimension that varies");
+    message->requirements = arena_copy(g->arena, &requirement, sizeof(Bundle__Requirement *));
+    message->n_requirements = 1;
+}
+
+static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
+{
+    static const Bundle__DeviceKind kinds[] = {[ANY_DEVICE] = BUNDLE__DEVICE_KIND__DEVICE_ANY,
+                                               [GPU_DEVICE] = BUNDLE__DEVICE_KIND__DEVICE_GPU,
+                                               [CPU_DEVICE] = BUNDLE__DEVICE_KIND__DEVICE_CPU};
+    Bundle__Plan message = BUNDLE__PLAN__INIT;
+    message.target = (char *)plan->target->name;
+    message.suits = kinds[plan->target->suits];
+    message.suits_vector_width = (uint32_t)plan->target->suits_vector_width;
+    add_needs(b, &message, &plan->prepare);
+    add_needs(b, &message, &plan->run);
+    require_small_indices(b, &message, &plan->run);
+    message.n_buffers = (size_t)plan->buffers.count;
+    message.buffers = POINTERS(b, message.n_buffers);
+    for (int i = 0; i < plan->buffers.count; i++)
+        message.buffers[i] = describe_buffer(b, &plan->buffers.items[i]);
+    message.n_prepare = (size_t)plan->prepare.count;
+    message.prepare = describe_steps(b, plan, &plan->prepare);
+    message.n_run = (size_t)plan->run.count;
+    message.run = describe_steps(b, plan, &plan->run);
+    return KEEP(b, message);
+}
+
+bool build_manifest(struct graph *g, struct plan *const *plans, int count,
+                    struct manifest *manifest, struct error *err)
+{
+    struct builder b = {.g = g, .manifest = manifest, .formulas = {.g = g}, .kernel_slot_count = 1};
+    b.weight_of = arena_array(g->arena, (size_t)g->values.count, sizeof *b.weight_of);
+    for (int i = 0; i < count; i++)
+        b.kernel_slot_count += 2 * (size_t)(plans[i]->prepare.count + plans[i]->run.count);
+    b.kernel_slots = arena_array(g->arena, b.kernel_slot_count, sizeof *b.kernel_slots);
+    *manifest = (struct manifest){.message = BUNDLE__MANIFEST__INIT};
+    Bundle__Manifest *m = &manifest->message;
+    m->producer = "clonx";
+    m->precision = "fp32";
+    describe_interface(&b, m);
+    m->n_plans = (size_t)count;
+    m->plans = POINTERS(&b, count);
+    for (int i = 0; i < count; i++)
+        m->plans[i] = describe_plan(&b, plans[i]);
+    m->n_formulas = (size_t)b.formulas.table.count;
+    m->formulas = b.formulas.table.items;
+    m->n_weights = (size_t)b.weights.count;
+    m->weights = b.weights.items;
+    m->n_kernels = (size_t)b.kernels.count;
+    m->kernels = b.kernels.items;
+    if (b.formulas.unsupported) {
+        return error_set(err,
+                         "a size depends on %s, which cannot be computed when the model runs; fix "
+                         "the inputs' shapes with --shape or --dim",
+                         expr_to_text(g, b.formulas.unsupported));
+    }
+    return true;
+}

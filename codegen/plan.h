@@ -1,0 +1,53 @@
+/* One target's way to run the graph: launches in order, and the buffers that they use. */
+#ifndef CODEGEN_PLAN_H
+#define CODEGEN_PLAN_H
+
+#include "codegen/schedule.h"
+#include "codegen/source/kernel.h"
+#include "codegen/target.h"
+
+struct step {
+    const struct node *node; /* the variants of a node are consecutive steps */
+    const struct launch *launch;
+    expr items;
+};
+
+struct step_list {
+    struct step *items;
+    int count;
+    int capacity;
+};
+
+enum buffer_kind {
+    INPUT_BUFFER,
+    OUTPUT_BUFFER,
+    WEIGHT_BUFFER,
+    PACKED_BUFFER,
+    ARENA_BUFFER,
+    FAULT_BUFFER
+};
+
+struct buffer {
+    enum buffer_kind kind;
+    int port;                   /* inputs and outputs */
+    const struct value *weight; /* weights */
+    expr bytes;
+};
+
+struct plan {
+    const struct target *target;
+    struct step_list prepare; /* once, when the model is loaded */
+    struct step_list run;
+    LIST(struct buffer) buffers;
+    int *buffer_of; /* by value id */
+    int fault_buffer;
+};
+
+/* `forced` may be NULL. Leaves the graph's nodes as they were. In codegen/plan.c. */
+struct plan *plan_for_target(struct graph *g, const struct target *target,
+                             const struct schedule *forced);
+/* Gives every tensor of the steps a buffer. In codegen/memory.c. */
+void assign_buffers(struct graph *g, struct plan *plan);
+expr value_bytes(struct graph *g, const struct value *value);
+
+#endif

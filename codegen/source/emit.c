@@ -1,0 +1,288 @@
+/* Expressions as C, one element or one vector at a time. What has no vector form is computed
+ * lane by lane, so every expression can be asked for as a vector. */
+#include "codegen/source/internal.h"
+
+#include "ir/address.h"
+
+static int lane_count(expr lane)
+{
+    return lane->op == OP_VAR ? (int)lane->extent->min : 1;
+}
+
+const char *kernel_type(struct kernel *k, enum dtype type, expr lane)
+{
+    const char *element = register_type(k, type);
+    return lane_count(lane) == 1 ? element : kernel_format(k, "%s%d", element, lane_count(lane));
+}
+
+const char *type_of(struct kernel *k, expr e)
+{
+    if (e->type == TYPE_INDEX)
+        return is_long_index(k, e) ? "long" : "int";
+    return register_type(k, e->type);
+}
+
+const char *as_operand(struct kernel *k, struct code code, enum precedence least)
+{
+    return code.precedence >= least ? code.text : kernel_format(k, "(%s)", code.text);
+}
+
+int placement(const struct kernel *k, expr e, const struct code *operands, int count)
+{
+    if (e->has & (HAS_LOAD | HAS_CHECK))
+        return kernel_depth(k);
+    int depth = 0;
+    for (int i = 0; i < count; i++)
+        depth = operands[i].depth > depth ? operands[i].depth : depth;
+    return depth;
+}
+
+static expr in_lane(struct kernel *k, expr e, expr lane, int number)
+{
+    return lane->op == OP_VAR ? expr_replace(k->g, e, lane, expr_index(k->g, number)) : e;
+}
+
+bool is_aligned_vector(struct graph *g, expr address, expr lane)
+{
+    expr start = expr_sub(g, address, lane);
+    return !(start->vars & lane->vars) && expr_divisible(g, start, lane_count(lane));
+}
+
+static const char *register_text(const struct kernel *k, const struct value *value)
+{
+    for (int i = 0; i < k->registers.count; i++) {
+        if (k->registers.items[i].value == value)
+            return k->registers.items[i].text;
+    }
+    return NULL;
+}
+
+static const char *pointer_text(struct kernel *k, const struct value *value, bool is_written,
+                                expr address)
+{
+    const char *offset = as_operand(k, emit_code(k, address), BINDS_AS_PRODUCT);
+    return kernel_format(k, "%s + %s", tensor_parameter(k, value, is_written), offset);
+}
+
+const char *emit_pointer(struct kernel *k, expr load)
+{
+    return pointer_text(k, load->source, false, load_address(k->g, load));
+}
+
+static bool is_single_access(struct kernel *k, expr e, expr lane)
+{
+    if (e->op != OP_LOAD || register_text(k, e->source))
+        return false;
+    expr address = load_address(k->g, e);
+    return lane->op != OP_VAR || (e->type == TYPE_F32 && is_aligned_vector(k->g, address, lane));
+}
+
+static const char *access_text(struct kernel *k, expr load, expr lane)
+{
+    if (lane->op == OP_VAR) {
+        expr start = expr_sub(k->g, load_address(k->g, load), lane);
+        return kernel_format(k, "*(global const %s *)(%s)", kernel_type(k, load->type, lane),
+                             pointer_text(k, load->source, false, start));
+    }
+    const char *address = emit_scalar(k, load_address(k->g, load));
+    return decode_text(
+        k, load->type,
+        kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address));
+}
+
+/* Only such a condition can stand between a load and the end of its tensor. */
+static bool compares_indices(expr condition)
+{
+    if (condition->op == OP_LESS_EQUAL || condition->op == OP_EQUAL || condition->op == OP_LESS)
+        return condition->args[0]->type == TYPE_INDEX;
+    bool found = false;
+    for (int i = 0; i < condition->count && !found; i++)
+        found = condition->args[i]->type == TYPE_BOOL &&
+                (condition->depth > 16 || compares_indices(condition->args[i]));
+    return found;
+}
+
+static bool must_branch(expr select)
+{
+    return ((select->args[1]->has | select->args[2]->has) & (HAS_LOAD | HAS_CHECK)) &&
+           compares_indices(select->args[0]);
+}
+
+static const char *type_in_lanes(struct kernel *k, expr e, expr lane)
+{
+    return lane->op == OP_VAR ? kernel_type(k, e->type, lane) : type_of(k, e);
+}
+
+static bool is_guarded_access(struct kernel *k, expr select, expr lane)
+{
+    return expr_is_const(select->args[2]) && is_single_access(k, select->args[1], lane) &&
+           !(load_address(k->g, select->args[1])->has & (HAS_LOAD | HAS_CHECK));
+}
+
+/* Evaluates only the side that is taken. All lanes take the same. */
+static struct code emit_branches(struct kernel *k, expr e, expr lane)
+{
+    const int depth = kernel_depth(k);
+    const char *type = type_in_lanes(k, e, lane);
+    const char *condition = emit_scalar(k, e->args[0]);
+    if (is_guarded_access(k, e, lane)) {
+        const char *access = access_text(k, e->args[1], lane);
+        return define(
+            k, depth, type,
+            kernel_format(k, "%s ? %s : %s", condition, access, emit_vector(k, e->args[2], lane)));
+    }
+    const char *result = new_temporary(k, type);
+    kernel_line(k, "%s %s;", type, result);
+    for (int side = 1; side <= 2; side++) {
+        /* Not `else`: hoisting may write a line between the two. */
+        kernel_open(k, side == 1 ? "if (%s)" : "if (!(%s))", condition);
+        kernel_line(k, "%s = %s;", result, emit_vector(k, e->args[side], lane));
+        kernel_close_to(k, depth);
+    }
+    return (struct code){result, BINDS_TIGHTLY, depth};
+}
+
+static const char *operation_text(struct kernel *k, expr e, const char *const *operands)
+{
+    if (e->op == OP_CAST)
+        return cast_text(k, e->type, e->args[0]->type, operands[0]);
+    if (e->op == OP_SELECT)
+        return kernel_format(k, "%s ? %s : %s", operands[0], operands[1], operands[2]);
+    return operator_text(k, e->op, e->args[0]->type, operands[0], operands[1]);
+}
+
+static struct code emit_operation(struct kernel *k, expr e)
+{
+    struct code operands[3];
+    const char *texts[3] = {0};
+    const bool compares_sums =
+        e->type == TYPE_BOOL && e->op != OP_CAST && e->args[0]->type == TYPE_INDEX;
+    for (int i = 0; i < e->count; i++) {
+        operands[i] = emit_code(k, e->args[i]);
+        texts[i] = as_operand(k, operands[i], compares_sums ? BINDS_AS_SUM : BINDS_TIGHTLY);
+    }
+    const char *text = operation_text(k, e, texts);
+    return define(k, placement(k, e, operands, e->count), type_of(k, e), text);
+}
+
+static struct code emit_load(struct kernel *k, expr e)
+{
+    const char *held = register_text(k, e->source);
+    if (!held)
+        return define(k, kernel_depth(k), type_of(k, e), access_text(k, e, kernel_lane(k, 1)));
+    if (e->count > 0)
+        held = kernel_format(k, "%s.s%x", held, (unsigned)e->args[0]->min);
+    return (struct code){held, BINDS_TIGHTLY, kernel_depth(k)};
+}
+
+struct code emit_code(struct kernel *k, expr e)
+{
+    if (expr_is_const(e))
+        return (struct code){literal(k, e), BINDS_TIGHTLY, 0};
+    const struct code *known = recall(k, e);
+    if (known)
+        return *known;
+    struct code code;
+    if (e->op == OP_LOAD)
+        code = emit_load(k, e);
+    else if (e->op == OP_SELECT && must_branch(e))
+        code = emit_branches(k, e, kernel_lane(k, 1));
+    else if (e->type != TYPE_INDEX || !emit_index_operator(k, e, &code))
+        code = emit_operation(k, e);
+    return remember(k, e, code);
+}
+
+const char *emit_scalar(struct kernel *k, expr e)
+{
+    return emit_code(k, e).text;
+}
+
+static const char *gather_lanes(struct kernel *k, expr e, expr lane, const char *type,
+                                const char *sign)
+{
+    struct writer lanes = {.arena = &k->arena};
+    for (int i = 0; i < lane_count(lane); i++) {
+        const char *element = emit_scalar(k, in_lane(k, e, lane, i));
+        writer_printf(&lanes, "%s%s%s", i > 0 ? ", " : "", sign, element);
+    }
+    return kernel_format(k, "(%s%d)(%s)", type, lane_count(lane), writer_text(&lanes));
+}
+
+/* A condition for the vector form of `?:`. */
+static const char *emit_mask(struct kernel *k, expr e, expr lane)
+{
+    if (!(e->vars & lane->vars))
+        return emit_scalar(k, e);
+    if (e->op < OP_LESS || e->op > OP_EQUAL || e->args[0]->type != TYPE_F32)
+        return gather_lanes(k, e, lane, "int", "-");
+    const char *a = emit_vector(k, e->args[0], lane);
+    const char *b = emit_vector(k, e->args[1], lane);
+    return kernel_format(k, "(%s)", operator_text(k, e->op, TYPE_F32, a, b));
+}
+
+static const char *vector_text(struct kernel *k, expr e, expr lane)
+{
+    if (is_single_access(k, e, lane))
+        return access_text(k, e, lane);
+    if (e->op == OP_LOAD || e->op == OP_CAST || (e->op == OP_SELECT && must_branch(e)))
+        return gather_lanes(k, e, lane, "float", "");
+    const char *operands[3] = {0};
+    for (int i = 0; i < e->count; i++) {
+        const bool is_condition = e->op == OP_SELECT && i == 0;
+        operands[i] = (is_condition ? emit_mask : emit_vector)(k, e->args[i], lane);
+    }
+    return operation_text(k, e, operands);
+}
+
+const char *emit_vector(struct kernel *k, expr e, expr lane)
+{
+    if (lane->op != OP_VAR)
+        return as_operand(k, emit_code(k, e), BINDS_TIGHTLY);
+    const char *type = kernel_type(k, e->type, lane);
+    if (!(e->vars & lane->vars))
+        return kernel_format(k, "(%s)(%s)", type, emit_scalar(k, e));
+    if (e->op == OP_LOAD && register_text(k, e->source))
+        return register_text(k, e->source);
+    const struct code *known = recall(k, e);
+    if (known)
+        return known->text;
+    if (e->op == OP_SELECT && must_branch(e) && !(e->args[0]->vars & lane->vars))
+        return remember(k, e, emit_branches(k, e, lane)).text;
+    const char *text = vector_text(k, e, lane);
+    return remember(k, e, define(k, kernel_depth(k), type, text)).text;
+}
+
+void emit_store(struct kernel *k, const struct value *target, expr address, expr element, expr lane)
+{
+    if (lane->op == OP_VAR && element->type == TYPE_F32) {
+        const char *vector = emit_vector(k, element, lane);
+        if (is_aligned_vector(k->g, address, lane)) {
+            const char *pointer = pointer_text(k, target, true, expr_sub(k->g, address, lane));
+            kernel_line(k, "*(global %s *)(%s) = %s;", kernel_type(k, TYPE_F32, lane), pointer,
+                        vector);
+            return;
+        }
+        if (element->vars & lane->vars)
+            element = kernel_register(k, vector, TYPE_F32, lane);
+    }
+    for (int i = 0; i < lane_count(lane); i++) {
+        const char *stored =
+            encode_text(k, element->type, emit_scalar(k, in_lane(k, element, lane, i)));
+        const char *place = emit_scalar(k, in_lane(k, address, lane, i));
+        kernel_line(k, "%s[%s] = %s;", tensor_parameter(k, target, true), place, stored);
+    }
+}
+
+void emit_accumulate(struct kernel *k, const char *variable, const struct accumulator *a, expr lane)
+{
+    const enum dtype type = a->term->type;
+    if (a->factor && dtype_is_float(type)) {
+        /* In one statement, so that the compiler may fuse them. */
+        const char *term = emit_vector(k, a->term, lane);
+        kernel_line(k, "%s += %s * %s;", variable, term, emit_vector(k, a->factor, lane));
+        return;
+    }
+    const char *term =
+        emit_vector(k, a->factor ? expr_mul(k->g, a->term, a->factor) : a->term, lane);
+    kernel_line(k, "%s = %s;", variable, operator_text(k, a->op, type, variable, term));
+}

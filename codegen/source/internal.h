@@ -1,0 +1,101 @@
+/* What the files that write kernel source share. */
+#ifndef CODEGEN_SOURCE_INTERNAL_H
+#define CODEGEN_SOURCE_INTERNAL_H
+
+#include "codegen/source/kernel.h"
+
+/* Variables below this number belong to nodes, and those above to templates. */
+enum {
+    LANE_NUMBER = MAX_AXES
+};
+
+enum precedence {
+    BINDS_LOOSELY,
+    BINDS_AS_SUM,
+    BINDS_AS_PRODUCT,
+    BINDS_TIGHTLY
+};
+
+/* C text for an expression, and the outermost scope in which it is valid. */
+struct code {
+    const char *text;
+    enum precedence precedence;
+    int depth;
+};
+
+struct scope {
+    int serial;
+    struct writer text; /* with its opening line, but without the scope that is open in it */
+};
+
+struct known_code {
+    expr e;
+    struct code code;
+    int serial; /* of the scope at the code's depth when it was written */
+};
+
+struct c_register {
+    const struct value *value;
+    const char *text;
+};
+
+struct kernel {
+    struct graph *g;
+    struct arena arena;
+    const int64_t *largest_sizes;
+    struct launch *launch;
+    LIST(struct scope) scopes;
+    int scopes_opened;
+    int variables;
+    int temporaries;
+    LIST(struct c_register) registers;
+    LIST(const char *) functions;
+    struct known_code *known; /* a hash table */
+    size_t known_size;
+    size_t known_count;
+};
+
+/* codegen/source/kernel.c */
+const struct code *recall(const struct kernel *k, expr e);
+struct code remember(struct kernel *k, expr e, struct code code);
+/* Writes `const type name = text;` in the scope at `depth`. */
+struct code define(struct kernel *k, int depth, const char *type, const char *text);
+const char *new_temporary(struct kernel *k, const char *type);
+
+/* codegen/source/signature.c */
+const char *tensor_parameter(struct kernel *k, const struct value *value, bool is_written);
+const char *number_parameter(struct kernel *k, expr number);
+const char *fault_parameter(struct kernel *k);
+void write_signature(struct kernel *k, struct writer *w);
+
+/* codegen/source/emit.c */
+struct code emit_code(struct kernel *k, expr e);
+/* The code's text, in brackets unless it binds at least that tightly. */
+const char *as_operand(struct kernel *k, struct code code, enum precedence least);
+/* The C type of one element of `e`. */
+const char *type_of(struct kernel *k, expr e);
+/* The innermost scope if `e` reads memory, else the deepest of its operands'. */
+int placement(const struct kernel *k, expr e, const struct code *operands, int count);
+
+/* codegen/source/emit_index.c: false for operators that have no special form on indices. */
+bool emit_index_operator(struct kernel *k, expr e, struct code *code);
+
+/* codegen/source/index_width.c: whether an index needs 64 bits. */
+bool is_long_index(struct kernel *k, expr e);
+
+/* codegen/source/syntax.c */
+const char *register_type(struct kernel *k, enum dtype type);
+const char *memory_type(struct kernel *k, enum dtype type);
+const char *literal(struct kernel *k, expr e);
+/* Operands bind tightly and may be repeated. `b` is NULL for unary operators. */
+const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, const char *a,
+                          const char *b);
+const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
+const char *decode_text(struct kernel *k, enum dtype type, const char *stored);
+const char *encode_text(struct kernel *k, enum dtype type, const char *a);
+
+/* codegen/source/functions.c: has the named helper defined ahead of the kernel. */
+const char *use_function(struct kernel *k, const char *name);
+void write_functions(const struct kernel *k, struct writer *w);
+
+#endif

@@ -1,0 +1,275 @@
+/* Scopes, variables and the record of what has been computed. */
+#include "codegen/source/internal.h"
+
+static struct writer *current_text(struct kernel *k)
+{
+    return &k->scopes.items[k->scopes.count - 1].text;
+}
+
+static void push_scope(struct kernel *k)
+{
+    const struct scope scope = {++k->scopes_opened, {.arena = &k->arena, .depth = k->scopes.count}};
+    list_push(&k->arena, &k->scopes, scope);
+}
+
+struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *largest_sizes)
+{
+    struct kernel *k = arena_alloc(g->arena, sizeof *k);
+    k->g = g;
+    k->arena.on_exhausted = g->arena->on_exhausted;
+    k->largest_sizes = largest_sizes;
+    k->launch = arena_alloc(g->arena, sizeof *k->launch);
+    k->launch->kind = kind;
+    k->launch->attribute = "";
+    push_scope(k);
+    current_text(k)->depth++;
+    return k;
+}
+
+struct launch *kernel_finish(struct kernel *k)
+{
+    kernel_close_to(k, 0);
+    struct writer signature = {.arena = &k->arena};
+    struct writer functions = {.arena = &k->arena};
+    write_signature(k, &signature);
+    write_functions(k, &functions);
+    k->launch->functions = arena_printf(k->g->arena, "%s", writer_text(&functions));
+    k->launch->definition = arena_printf(k->g->arena, "%s\n{\n%s}\n", writer_text(&signature),
+                                         writer_text(current_text(k)));
+    arena_free(&k->arena);
+    return k->launch;
+}
+
+const char *kernel_format(struct kernel *k, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *text = arena_vprintf(&k->arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void kernel_line(struct kernel *k, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    writer_vline(current_text(k), format, args);
+    va_end(args);
+}
+
+void kernel_barrier(struct kernel *k)
+{
+    kernel_line(k, "barrier(CLK_LOCAL_MEM_FENCE);");
+}
+
+static void open_scope(struct kernel *k, const char *pragma, const char *opening)
+{
+    push_scope(k);
+    if (pragma)
+        kernel_line(k, "#pragma %s", pragma);
+    kernel_line(k, "%s {", opening);
+    current_text(k)->depth++;
+}
+
+void kernel_open(struct kernel *k, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    open_scope(k, NULL, arena_vprintf(&k->arena, format, args));
+    va_end(args);
+}
+
+int kernel_depth(const struct kernel *k)
+{
+    return k->scopes.count - 1;
+}
+
+void kernel_close_to(struct kernel *k, int depth)
+{
+    while (kernel_depth(k) > depth) {
+        const char *closed = writer_text(current_text(k));
+        k->scopes.count--;
+        writer_append(current_text(k), closed);
+        kernel_line(k, "}");
+    }
+}
+
+static struct known_code *find_slot(const struct kernel *k, expr e)
+{
+    size_t slot = (size_t)e->id * 2654435761U % k->known_size;
+    while (k->known[slot].e && k->known[slot].e != e)
+        slot = (slot + 1) % k->known_size;
+    return &k->known[slot];
+}
+
+const struct code *recall(const struct kernel *k, expr e)
+{
+    const struct known_code *known = k->known ? find_slot(k, e) : NULL;
+    if (!known || !known->e || known->code.depth > kernel_depth(k))
+        return NULL;
+    return k->scopes.items[known->code.depth].serial == known->serial ? &known->code : NULL;
+}
+
+static void grow_known(struct kernel *k)
+{
+    const struct known_code *old = k->known;
+    const size_t old_size = k->known_size;
+    k->known_size = 4 * old_size + 255;
+    k->known = arena_array(&k->arena, k->known_size, sizeof *k->known);
+    for (size_t i = 0; i < old_size; i++) {
+        if (old[i].e)
+            *find_slot(k, old[i].e) = old[i];
+    }
+}
+
+struct code remember(struct kernel *k, expr e, struct code code)
+{
+    if (2 * k->known_count >= k->known_size)
+        grow_known(k);
+    struct known_code *slot = find_slot(k, e);
+    k->known_count += !slot->e;
+    *slot = (struct known_code){e, code, k->scopes.items[code.depth].serial};
+    return code;
+}
+
+const char *new_temporary(struct kernel *k, const char *type)
+{
+    const bool is_real = type[0] == 'f' || type[0] == 'd';
+    return kernel_format(k, "%c%d", is_real ? 'v' : 't', k->temporaries++);
+}
+
+struct code define(struct kernel *k, int depth, const char *type, const char *text)
+{
+    const char *name = new_temporary(k, type);
+    writer_line(&k->scopes.items[depth].text, "const %s %s = %s;", type, name, text);
+    return (struct code){name, BINDS_TIGHTLY, depth};
+}
+
+/* The caller declares `name` in the scope at `depth`. */
+static expr new_variable(struct kernel *k, const char *name, expr extent, int depth)
+{
+    expr variable = expr_var(k->g, LANE_NUMBER + ++k->variables, extent);
+    if (variable->op == OP_VAR)
+        remember(k, variable, (struct code){name, BINDS_TIGHTLY, depth});
+    return variable;
+}
+
+static const char *unique_name(struct kernel *k, const char *name)
+{
+    return kernel_format(k, "%s%d", name, k->temporaries++);
+}
+
+expr kernel_independent_items(struct kernel *k, expr items, int wished_group_size)
+{
+    k->launch->items = items;
+    k->launch->group_size = wished_group_size;
+    k->launch->any_group_size = true;
+    const char *limit = emit_scalar(k, items);
+    kernel_line(k, "const %s item = get_global_id(0);",
+                type_of(k, expr_offset(k->g, items, wished_group_size)));
+    kernel_line(k, "if (item >= %s)", limit);
+    kernel_line(k, "    return;");
+    return new_variable(k, "item", items, 0);
+}
+
+void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, expr *item)
+{
+    k->launch->items = expr_scale(k->g, groups, group_size);
+    k->launch->group_size = group_size;
+    k->launch->attribute =
+        arena_printf(k->g->arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", group_size);
+    kernel_line(k, "const %s group = get_group_id(0);", type_of(k, groups));
+    kernel_line(k, "const int item = get_local_id(0);");
+    *group = new_variable(k, "group", groups, 0);
+    *item = new_variable(k, "item", expr_index(k->g, group_size), 0);
+}
+
+void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count)
+{
+    const char *element = type == TYPE_BOOL ? "uchar" : kernel_type(k, type, kernel_lane(k, width));
+    kernel_line(k, "local %s %s[%d];", element, name, count);
+    k->launch->local_bytes += count * width * (int)dtype_size(dtype_for_arithmetic(type));
+}
+
+static expr open_loop(struct kernel *k, const char *pragma, const char *name, expr first,
+                      expr extent, int step)
+{
+    name = unique_name(k, name);
+    const char *type = type_of(k, expr_offset(k->g, extent, step - 1));
+    const char *start = emit_scalar(k, first);
+    const char *limit = emit_scalar(k, extent);
+    const char *advance = step == 1 ? "++" : kernel_format(k, " += %d", step);
+    open_scope(k, pragma,
+               kernel_format(k, "for (%s %s = %s; %s < %s; %s%s)", type, name, start, name, limit,
+                             name, advance));
+    return new_variable(k, name, extent, kernel_depth(k));
+}
+
+expr kernel_loop(struct kernel *k, const char *name, expr extent)
+{
+    expr zero = expr_index(k->g, 0);
+    return expr_is(extent, 1) ? zero : open_loop(k, NULL, name, zero, extent, 1);
+}
+
+expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent)
+{
+    expr zero = expr_index(k->g, 0);
+    return extent == 1 ? zero : open_loop(k, "unroll", name, zero, expr_index(k->g, extent), 1);
+}
+
+expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step)
+{
+    return open_loop(k, NULL, name, first, extent, step);
+}
+
+static expr name_in_scope(struct kernel *k, const char *name, struct code code, expr extent,
+                          int depth)
+{
+    name = unique_name(k, name);
+    if (!expr_is(extent, 1))
+        writer_line(&k->scopes.items[depth].text, "const %s %s = %s;", type_of(k, extent), name,
+                    code.text);
+    return new_variable(k, name, extent, depth);
+}
+
+expr kernel_name(struct kernel *k, const char *name, expr x, expr extent)
+{
+    if (x->op == OP_CONST || (x->op == OP_VAR && x->extent == extent))
+        return x;
+    const struct code code = emit_code(k, x);
+    return name_in_scope(k, name, code, extent, code.depth);
+}
+
+expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent)
+{
+    expr is_inside = expr_less(k->g, x, extent);
+    if (expr_is(is_inside, 1))
+        return x;
+    const struct code code = emit_code(k, x);
+    kernel_open(k, "if (%s)", emit_scalar(k, is_inside));
+    return name_in_scope(k, name, code, extent, kernel_depth(k));
+}
+
+expr kernel_clamp(struct kernel *k, const char *name, expr x, expr extent)
+{
+    expr clamped = expr_min(k->g, x, expr_offset(k->g, extent, -1));
+    return clamped == x ? x : kernel_name(k, name, clamped, extent);
+}
+
+expr lane_variable(struct graph *g, int width)
+{
+    return expr_var(g, LANE_NUMBER, expr_index(g, width));
+}
+
+expr kernel_lane(struct kernel *k, int width)
+{
+    return lane_variable(k->g, width);
+}
+
+expr kernel_register(struct kernel *k, const char *text, enum dtype type, expr lane)
+{
+    const struct shape shape = {lane->op == OP_VAR, {lane->extent}};
+    struct value *value = graph_add_value(k->g, type, &shape);
+    list_push(&k->arena, &k->registers, ((struct c_register){value, text}));
+    return expr_load(k->g, value, &lane);
+}

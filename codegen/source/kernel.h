@@ -1,0 +1,87 @@
+/* Writes one OpenCL C kernel. Templates write the loops; expressions write themselves.
+ *
+ * The text is a stack of open scopes. Index arithmetic is placed in the outermost scope that knows
+ * its variables, so addresses and guards leave loops by themselves, and whatever has been computed
+ * in an open scope is reused. */
+#ifndef CODEGEN_SOURCE_KERNEL_H
+#define CODEGEN_SOURCE_KERNEL_H
+
+#include "ir/graph.h"
+#include "ir/writer.h"
+
+/* A tensor, a number that the host computes, or (with neither) the fault flag. */
+struct parameter {
+    const char *name;
+    const struct value *value;
+    bool is_written;
+    expr number;
+    bool is_long;
+};
+
+/* A finished kernel, and what launching it takes. */
+struct launch {
+    const char *kind;      /* such as "tiled"; its name starts with this */
+    const char *functions; /* those that it calls */
+    const char *attribute;
+    const char *definition; /* all that follows its name */
+    LIST(struct parameter) parameters;
+    expr items;
+    int group_size;
+    bool any_group_size;
+    int local_bytes;
+    bool needs_double;
+    struct expr_list must_fit_int; /* sizes that its 32-bit indices rely on */
+};
+
+struct kernel;
+
+/* `largest_sizes` are the symbols' sizes up to which indices must not overflow. */
+struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *largest_sizes);
+/* Closes the scopes that are still open, and frees the kernel. */
+struct launch *kernel_finish(struct kernel *k);
+
+/* The two ways to start. Each sets the launch's size, and returns variables for the work-item. */
+expr kernel_independent_items(struct kernel *k, expr items, int wished_group_size);
+void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, expr *item);
+void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count);
+
+/* Statements. The strings that these return last until the kernel is finished. */
+const char *kernel_format(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
+void kernel_line(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
+void kernel_barrier(struct kernel *k);
+void kernel_open(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
+int kernel_depth(const struct kernel *k);
+void kernel_close_to(struct kernel *k, int depth);
+
+/* Variables. Each returns an expression that the simplifier knows to be in 0..extent-1. */
+expr kernel_loop(struct kernel *k, const char *name, expr extent);
+expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent);
+expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step);
+expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
+/* `x`, which is not negative: under an `if` that is left open, or else held at the last one. */
+expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent);
+expr kernel_clamp(struct kernel *k, const char *name, expr x, expr extent);
+/* The position within a vector; 0 if the width is 1. */
+expr kernel_lane(struct kernel *k, int width);
+/* An expression for a C variable that holds one element for each lane. */
+expr kernel_register(struct kernel *k, const char *text, enum dtype type, expr lane);
+
+/* Expressions. Each writes the statements that it needs, and returns C text. */
+const char *emit_scalar(struct kernel *k, expr e);
+/* All lanes of `e` at once. If there are several, `e` is f32. */
+const char *emit_vector(struct kernel *k, expr e, expr lane);
+void emit_store(struct kernel *k, const struct value *target, expr address, expr element,
+                expr lane);
+/* The address of the element that a load reads. */
+const char *emit_pointer(struct kernel *k, expr load);
+/* variable = variable op term (* factor), for all lanes. */
+void emit_accumulate(struct kernel *k, const char *variable, const struct accumulator *a,
+                     expr lane);
+/* The C type that holds all lanes. */
+const char *kernel_type(struct kernel *k, enum dtype type, expr lane);
+
+/* Whether the lanes lie side by side, starting at a multiple of their number. */
+bool is_aligned_vector(struct graph *g, expr address, expr lane);
+expr lane_variable(struct graph *g, int width);
+
+#endif

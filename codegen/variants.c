@@ -1,0 +1,158 @@
+/* With dynamic sizes no one tiling is good for all, so a few are compiled and the amount of work
+ * picks one. They are chosen along a ladder of sizes that halves and doubles the typical ones. */
+#include "codegen/cost.h"
+
+#include "codegen/cost_tiled.h"
+
+#include <math.h>
+
+enum {
+    RUNGS_EACH_WAY = 8,
+    MAX_RUNGS = 2 * RUNGS_EACH_WAY + 1,
+    TYPICAL_WEIGHT = 16
+};
+
+/* A further variant must save this share of the time, on average over the ladder. */
+static const double worthwhile_gain = 0.02;
+
+struct rung {
+    struct product product;
+    int64_t outputs;
+    double weight;
+    double cycles; /* of the best variant so far */
+    int variant;
+};
+
+struct ladder {
+    int count;
+    struct rung rungs[MAX_RUNGS];
+};
+
+static expr output_count(struct graph *g, const struct contraction *c)
+{
+    return expr_mul(g, c->extents[AXIS_BATCH], expr_mul(g, c->extents[AXIS_M], c->extents[AXIS_N]));
+}
+
+/* Halves the largest symbol, or doubles the smallest. False when none can move. */
+static bool climb(const struct graph *g, int64_t *sizes, bool up)
+{
+    int chosen = -1;
+    for (int i = 0; i < g->symbols.count; i++) {
+        expr range = g->symbols.items[i].size;
+        const bool can_move = sizes[i] > 0 && (up ? sizes[i] <= range->max / 2
+                                                  : sizes[i] > 1 && sizes[i] / 2 >= range->min);
+        if (can_move && (chosen < 0 || (up ? sizes[i] < sizes[chosen] : sizes[i] > sizes[chosen])))
+            chosen = i;
+    }
+    if (chosen >= 0)
+        sizes[chosen] = up ? sizes[chosen] * 2 : sizes[chosen] / 2;
+    return chosen >= 0;
+}
+
+/* Keeps the rungs in order of size, and one for each size. */
+static void add_rung(struct graph *g, const struct contraction *c, struct ladder *ladder,
+                     const int64_t *sizes, struct product product)
+{
+    double *const extents[FLAT_AXES] = {&product.batch, &product.m, &product.n, &product.k};
+    for (int i = 0; i < FLAT_AXES; i++)
+        *extents[i] = fmax(1, (double)expr_evaluate(g, c->extents[i], sizes).i);
+    const struct rung rung = {product, expr_evaluate(g, output_count(g, c), sizes).i,
+                              ladder->count == 0 ? TYPICAL_WEIGHT : 1, 1e30, 0};
+    for (int i = 0; i < ladder->count; i++) {
+        if (ladder->rungs[i].outputs == rung.outputs)
+            return;
+    }
+    int slot = ladder->count++;
+    for (; slot > 0 && ladder->rungs[slot - 1].outputs > rung.outputs; slot--)
+        ladder->rungs[slot] = ladder->rungs[slot - 1];
+    ladder->rungs[slot] = rung;
+}
+
+static void build_ladder(struct graph *g, const struct contraction *c, struct ladder *ladder)
+{
+    const struct product widths = {.a_width = staging_width(g, c, &c->a),
+                                   .b_width = staging_width(g, c, &c->b)};
+    const int64_t *typical = graph_typical_sizes(g);
+    add_rung(g, c, ladder, typical, widths);
+    for (int up = 0; up < 2; up++) {
+        int64_t *sizes = arena_copy(g->arena, typical, (size_t)g->symbols.count * sizeof *sizes);
+        for (int i = 0; i < RUNGS_EACH_WAY && climb(g, sizes, up); i++)
+            add_rung(g, c, ladder, sizes, widths);
+    }
+}
+
+/* The mean logarithm of the speed-up that adding a schedule would bring. */
+static double gain_from(const struct ladder *ladder, const struct schedule *s)
+{
+    double gain = 0;
+    double weights = 0;
+    for (int i = 0; i < ladder->count; i++) {
+        const struct rung *rung = &ladder->rungs[i];
+        gain += rung->weight * fmax(0, log(rung->cycles / tiled_cycles(&rung->product, s)));
+        weights += rung->weight;
+    }
+    return gain / weights;
+}
+
+static double find_best_addition(const struct target *target, const struct ladder *ladder,
+                                 struct schedule *best)
+{
+    struct schedule s = {0};
+    double best_gain = 0;
+    while (next_tiled_candidate(target, &s)) {
+        const double gain = gain_from(ladder, &s);
+        if (gain > best_gain) {
+            *best = s;
+            best_gain = gain;
+        }
+    }
+    return best_gain;
+}
+
+static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
+{
+    for (int i = 0; i < ladder->count; i++) {
+        struct rung *rung = &ladder->rungs[i];
+        const double cycles = tiled_cycles(&rung->product, s);
+        if (cycles < rung->cycles) {
+            rung->cycles = cycles;
+            rung->variant = variant;
+        }
+    }
+}
+
+/* Each rung's variant serves up to halfway to the next rung. */
+static void divide_sizes(struct graph *g, expr outputs, const struct ladder *ladder,
+                         struct variant *variants)
+{
+    expr is_above = expr_bool(g, true);
+    for (int i = 0; i < ladder->count; i++) {
+        const struct rung *rung = &ladder->rungs[i];
+        const bool is_last = i + 1 == ladder->count;
+        if (!is_last && rung[1].variant == rung->variant)
+            continue;
+        expr is_below = expr_bool(g, true);
+        if (!is_last)
+            is_below =
+                expr_less_equal(g, outputs, expr_index(g, rung->outputs / 2 + rung[1].outputs / 2));
+        expr *applies = &variants[rung->variant].applies;
+        *applies = expr_or(g, *applies, expr_and(g, is_above, is_below));
+        is_above = expr_not(g, is_below);
+    }
+}
+
+int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
+                          struct variant variants[MAX_VARIANTS])
+{
+    struct ladder ladder = {0};
+    build_ladder(gen->g, c, &ladder);
+    int count = 0;
+    for (; count < MAX_VARIANTS && count < ladder.count; count++) {
+        if (find_best_addition(gen->target, &ladder, &variants[count].schedule) < worthwhile_gain)
+            break;
+        variants[count].applies = expr_bool(gen->g, false);
+        adopt(&ladder, &variants[count].schedule, count);
+    }
+    divide_sizes(gen->g, output_count(gen->g, c), &ladder, variants);
+    return count;
+}
