@@ -6,7 +6,7 @@ import resource
 import numpy as np
 import pytest
 from cli_models import X, dense, difference, save, unsupported
-from harness import clonx, compile_model, save_model
+from harness import COMMAND, clonx, compile_model, save_model
 
 MODEL = dense().SerializeToString()
 
@@ -101,6 +101,7 @@ def test_plan_is_not_in_the_bundle(tmp_path):
     assert_fails(["bench", bundle, "--plan", "gpu"], "gpu", "portable")
 
 
+@pytest.mark.skipif(COMMAND.name.endswith("_san"), reason="ASan needs terabytes of address space")
 def test_out_of_memory(tmp_path):
     with open(tmp_path / "huge.npy", "wb") as file:
         file.truncate(2**30)
