@@ -32,7 +32,7 @@ static void observe(struct graph *g, const expr *dims, const int64_t *sizes, str
 /* Tries each sample for all the symbols at once, and for each against a 1 in the others. */
 static struct evidence sample(struct graph *g, expr a, expr b)
 {
-    static const int64_t samples[] = {1, 2, 7, 224, 5003};
+    static const int64_t samples[] = {1, 2, 3, 4, 7, 224, 5003};
     const expr dims[] = {a, b};
     const struct expr_list parts = expr_parts(g, g->arena, dims, 2);
     int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);

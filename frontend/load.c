@@ -11,11 +11,12 @@ static bool check_opset(const Onnx__ModelProto *model, struct error *err)
     if (model->n_opset_import == 0)
         return error_set(err, "the model names no opset, so the file is truncated or very old; "
                               "download or export it again");
-    if (opset != 0 && (opset < OLDEST_OPSET || opset > NEWEST_OPSET))
+    if (opset > NEWEST_OPSET)
         return error_set(err,
-                         "the model uses opset %" PRId64 ", but clonx knows %d to %d; export it at "
-                         "one of those, or convert it with onnx.version_converter",
-                         opset, OLDEST_OPSET, NEWEST_OPSET);
+                         "the model uses opset %" PRId64
+                         ", but clonx knows none after %d; export it at "
+                         "an earlier one, or convert it with onnx.version_converter",
+                         opset, NEWEST_OPSET);
     return true;
 }
 
@@ -34,10 +35,12 @@ static bool check_operators(const struct lowering *lowering, const struct node_l
     }
     if (missing.length == 0)
         return true;
-    return error_set(err,
-                     "unsupported operators at opset %" PRId64 ": %s; export the model without "
-                     "them, or stop before them with --outputs",
-                     model_opset(lowering->model, ""), writer_text(&missing));
+    const int64_t opset = model_opset(lowering->model, "");
+    return error_set(err, "unsupported operators at opset %" PRId64 ": %s; %s", opset,
+                     writer_text(&missing),
+                     opset < OLDEST_COMPLETE_OPSET
+                         ? "convert the model to a later opset with onnx.version_converter"
+                         : "export the model without them, or stop before them with --outputs");
 }
 
 static bool index_initialisers(struct lowering *lowering, struct error *err)

@@ -6,9 +6,11 @@
 #include "frontend/names.h"
 #include "frontend/protobuf.h"
 
-/* The opsets of the default domain whose meaning clonx knows. */
+/* Opsets of the default domain. */
 enum {
-    OLDEST_OPSET = 6,
+    /* Many operators have no row before this one. */
+    OLDEST_COMPLETE_OPSET = 6,
+    /* A later one may have changed what any operator means. */
     NEWEST_OPSET = 27
 };
 
@@ -34,8 +36,7 @@ struct operator_list {
     int capacity;
 };
 
-/* The nodes that the named tensors depend on, each after its producers, else in the file's order.
- */
+/* The nodes that the named tensors depend on, each after its producers. */
 bool order_nodes(struct arena *arena, const Onnx__GraphProto *graph, const char *const *wanted,
                  int wanted_count, struct node_list *order, struct error *err);
 /* Adds the inputs and their symbols to the graph, and turns bound inputs into constants. */

@@ -150,7 +150,7 @@ expr op_data_index(struct op *op, expr index, expr dim, expr uses);
 
 /* ---- Broadcasting (broadcast.c) ---- */
 
-/* The shape that both stretch to. Whether they do is checked by the two functions after it. */
+/* The shape that both stretch to. Only the next two functions check that they do. */
 struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct shape *b);
 /* The position in `from` that stretches to position `at` in `to`. */
 struct position broadcast_position(struct op *op, const struct shape *from, const struct shape *to,

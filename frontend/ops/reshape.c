@@ -82,7 +82,7 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
         op_refuse(op, "entry %d of the shape is 0, but the input has no such dimension to copy", d);
     if (expr_is(target, 0))
         return input->dims[d];
-    if (d < input->rank && target->min <= 0 && target != refresh(g, input->dims[d]))
+    if (d < input->rank && !expr_is_const(target) && target != refresh(g, input->dims[d]))
         op_require(op, expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0)),
                    "entry %d of the shape, %s, must be at least 1", d, expr_to_text(g, target));
     return target;
