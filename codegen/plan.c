@@ -1,115 +1,16 @@
-/* Turns each node into launches: picks its template and schedule, and has its operands packed.
- * Helpers, such as the maps that pack, are appended to the graph as usual and planned first. */
+/* Puts the nodes' launches in order, each after its helpers, and moves to load time those that
+ * depend on nothing but weights. */
 #include "codegen/plan.h"
 
-#include "codegen/cost.h"
-#include "codegen/long_rows.h"
-#include "ir/address.h"
+#include "codegen/dispatch.h"
 
 struct planner {
     struct generator gen;
-    const struct schedule *forced;
     struct plan *plan;
     LIST(bool) is_fixed; /* by value id: a prepare step computes it */
 };
 
-struct launches {
-    int count;
-    struct step steps[MAX_VARIANTS];
-};
-
 static void plan_node(struct planner *p, const struct node *node, bool is_helper);
-
-static bool is_forced(const struct planner *p, enum template_kind kind)
-{
-    return p->forced && p->forced->kind == kind;
-}
-
-static void add_launch(struct planner *p, struct launches *list, const struct launch *launch,
-                       expr applies)
-{
-    struct graph *g = p->gen.g;
-    list->steps[list->count++] =
-        (struct step){NULL, launch, expr_select(g, applies, launch->items, expr_index(g, 0))};
-}
-
-static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
-{
-    const bool is_ready = operand->element->op == OP_LOAD && operand->runs_along_own &&
-                          staging_width(g, c, operand) > 1;
-    if (operand->is_constant && !is_ready && expr_is_const(operand->readable) &&
-        operand->readable->min > 0)
-        pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
-}
-
-static void write_tiled_variants(struct planner *p, struct contraction *c, struct launches *list)
-{
-    struct graph *g = p->gen.g;
-    pack_for_tiles(g, c, &c->a);
-    pack_for_tiles(g, c, &c->b);
-    struct variant variants[MAX_VARIANTS];
-    int count = 1;
-    if (is_forced(p, TEMPLATE_TILED) && tiled_fits(p->gen.target, p->forced))
-        variants[0] = (struct variant){*p->forced, expr_bool(g, true)};
-    else
-        count = choose_tiled_variants(&p->gen, c, variants);
-    for (int i = 0; i < count; i++) {
-        if (!expr_is(variants[i].applies, 0))
-            add_launch(p, list, write_tiled(&p->gen, c, &variants[i].schedule),
-                       variants[i].applies);
-    }
-}
-
-static void write_blocked_kernel(struct planner *p, struct contraction *c, struct launches *list)
-{
-    struct graph *g = p->gen.g;
-    const bool obeys = is_forced(p, TEMPLATE_BLOCKED) && blocked_fits(p->gen.target, p->forced);
-    const struct schedule s = obeys ? *p->forced : choose_blocked_schedule(&p->gen, c);
-    /* A prologue would run in the innermost loop, one scalar at a time. */
-    if (c->a.element->op != OP_LOAD && c->a.element->op != OP_SELECT &&
-        c->k_run == c->extents[AXIS_K])
-        store_operand(g, c, &c->a);
-    pack_operand(g, c, &c->b, s.item_n);
-    add_launch(p, list, write_blocked(&p->gen, c, &s), expr_bool(g, true));
-}
-
-/* Lays a depthwise filter out with the axis last that vectors lie along. */
-static void pack_filter(struct graph *g, struct node *node)
-{
-    const struct axis_list outer = pointwise_axes(g, node);
-    expr *filter = &node->accumulators.items[0].factor;
-    if (outer.count == 0 || !reads_only_constants(g, *filter) || !rows_are_columns(g, node))
-        return;
-    expr fastest = outer.axes[outer.count - 1];
-    if (!((*filter)->vars & fastest->vars) ||
-        (unit_stride_axis(g, node, main_address(g, *filter)) & fastest->vars))
-        return;
-    struct node frame = {0};
-    expr renamed[MAX_AXES];
-    for (int i = 0; i < node->axis_count; i++) {
-        if (node->axes[i] != fastest)
-            renamed[i] = (node->inner & var_bit(i) ? node_add_inner : node_add_outer)(
-                g, &frame, node->axes[i]->extent);
-    }
-    renamed[fastest->number] = node_add_outer(g, &frame, fastest->extent);
-    node_change_axes(g, node, &frame, renamed);
-    expr packed = store_separately(g, node, *filter);
-    *filter = packed ? packed : *filter;
-}
-
-static void write_simple_kernel(struct planner *p, struct node *node, struct launches *list)
-{
-    struct graph *g = p->gen.g;
-    if (node->kind == NODE_CONTRACT)
-        pack_filter(g, node);
-    struct schedule s = choose_simple_schedule(&p->gen, node);
-    const bool allows_width = p->forced && p->forced->width <= p->gen.target->vector_width;
-    if (allows_width && ((is_forced(p, TEMPLATE_POINTWISE) && pointwise_fits(g, node, p->forced)) ||
-                         (is_forced(p, TEMPLATE_ROW) && row_fits(&p->gen, node, p->forced))))
-        s = *p->forced;
-    add_launch(p, list, (s.kind == TEMPLATE_ROW ? write_row : write_pointwise)(&p->gen, node, &s),
-               expr_bool(g, true));
-}
 
 static bool is_output(const struct graph *g, const struct value *value)
 {
@@ -167,15 +68,7 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
     if (expr_is(node_extent(g, original, ~original->inner), 0))
         return;
     struct node *node = node_copy(g, original);
-    struct launches list = {0};
-    struct contraction c;
-    if (view_as_matrices(g, node, p->gen.target, &c)) {
-        (p->gen.target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(p, &c, &list);
-    } else {
-        if (!is_helper)
-            split_long_rows(g, p->gen.target, node);
-        write_simple_kernel(p, node, &list);
-    }
+    struct launches list = write_launches(&p->gen, node, is_helper);
     plan_helpers(p);
     add_steps(p, node, &list);
 }
@@ -195,7 +88,7 @@ static const int64_t *find_largest_sizes(struct graph *g)
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced)
 {
-    struct planner p = {.gen = {g, target, find_largest_sizes(g)}, .forced = forced};
+    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced}};
     p.plan = arena_alloc(g->arena, sizeof *p.plan);
     p.plan->target = target;
     const struct graph before = *g;

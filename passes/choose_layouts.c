@@ -1,6 +1,7 @@
 /* Kernels are fastest when neighbours in a vector are neighbours in memory. A contraction with
  * weights computes the weights' own axis side by side, which for a convolution means channels
- * last. Every other node follows its largest source. Inputs and outputs keep their order. */
+ * last. Every other node follows the load that it performs most. Inputs and outputs keep their
+ * order. */
 #include "passes/passes.h"
 
 #include "ir/address.h"
@@ -55,7 +56,7 @@ static expr axis_of_weights(struct graph *g, const struct node *node)
     return own ? own : last_axis_in(node, weights->vars & ~node->inner);
 }
 
-static expr axis_of_largest_source(const struct layouts *l, const struct node *node)
+static expr axis_of_main_load(const struct layouts *l, const struct node *node)
 {
     struct graph *g = l->g;
     const struct expr_list parts = node_parts(g, node);
@@ -63,9 +64,9 @@ static expr axis_of_largest_source(const struct layouts *l, const struct node *n
     int64_t best_size = 0;
     for (int i = 0; i < parts.count; i++) {
         expr e = parts.items[i];
-        if (e->op != OP_LOAD || e->source->data)
+        if (e->op != OP_LOAD)
             continue;
-        const int64_t size = expr_evaluate(g, shape_size(g, &e->source->shape), l->sizes).i;
+        const int64_t size = expr_evaluate(g, node_extent(g, node, e->vars), l->sizes).i;
         for (int a = 0; a < node->axis_count && size > best_size; a++) {
             if (address_stride(g, load_address(g, e), node->axes[a]) == expr_index(g, 1)) {
                 best = node->axes[a];
@@ -107,8 +108,8 @@ bool choose_layouts(struct graph *g, struct error *err)
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         node_rewrite(g, node, load_moved, &l);
-        expr axis = node->kind == NODE_CONTRACT ? axis_of_weights(g, node)
-                                                : axis_of_largest_source(&l, node);
+        expr axis =
+            node->kind == NODE_CONTRACT ? axis_of_weights(g, node) : axis_of_main_load(&l, node);
         for (int j = 0; j < node->stores.count && axis; j++)
             store_with_axis_last(&l, &node->stores.items[j], axis);
     }

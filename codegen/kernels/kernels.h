@@ -10,6 +10,7 @@ struct generator {
     struct graph *g;
     const struct target *target;
     const int64_t *largest_sizes;
+    const struct schedule *forced; /* or NULL */
 };
 
 /* The outer axes in the order that the pointwise template walks them. */

@@ -1,0 +1,18 @@
+/* Turns a map, a reduction or a contraction into kernels: picks the template and its schedule. */
+#ifndef CODEGEN_DISPATCH_H
+#define CODEGEN_DISPATCH_H
+
+#include "codegen/cost.h"
+#include "codegen/plan.h"
+
+/* At any sizes, at most one of them has work-items. */
+struct launches {
+    int count;
+    struct step steps[MAX_VARIANTS];
+};
+
+/* May change the node, and append helpers to the graph that must run before it, such as the maps
+ * that pack its operands. */
+struct launches write_launches(const struct generator *gen, struct node *node, bool is_helper);
+
+#endif
