@@ -44,7 +44,7 @@ WRONG_FILES = {
     "PyTorch": b"PK\x03\x04" + bytes(40),
     "TFLite": b"\x1c\0\0\0TFL3" + bytes(40),
     ".ort": b"\x14\0\0\0ORTM" + bytes(40),
-    "clonx bundle": b"\x89CLONX\r\n" + bytes(40),
+    "a bundle already": b"\x89CLONX\r\n" + bytes(40),
     "not an ONNX model": b"just some words\n",
     "nested too deeply": nested_graphs(3000),
     "too many parts": length_prefixed(7, b"\x2a\0" * 2_000_000),
