@@ -1,0 +1,111 @@
+#include "tests/unit/device_support.h"
+
+#include "codegen/codegen.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define assert_succeeds(call) check_call(call, #call)
+
+static void check_call(clonx_error *error, const char *call)
+{
+    if (error)
+        fail_msg("%s: %s", call, clonx_error_message(error));
+}
+
+int device_set_up(void **state)
+{
+    check_call(clonx_device_open(NULL, (clonx_device **)state), "opening the device");
+    return 0;
+}
+
+int device_tear_down(void **state)
+{
+    clonx_device_close(*state);
+    return 0;
+}
+
+clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
+{
+    struct codegen_options options = {.schedule = schedule};
+    list_push(g->arena, &options.targets, target);
+    char *bundle = NULL;
+    size_t bytes = 0;
+    struct error err;
+    FILE *stream = open_memstream(&bundle, &bytes);
+    assert_non_null(stream);
+    if (!codegen_write_bundle(g, &options, stream, &err))
+        fail_msg("%s", err.message);
+    assert_int_equal(fclose(stream), 0);
+
+    const clonx_model_options forcing = {.size = sizeof forcing, .plan = target};
+    const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
+    clonx_device *device = NULL;
+    clonx_model *model = NULL;
+    clonx_session *session = NULL;
+    assert_succeeds(clonx_device_open(NULL, &device));
+    assert_succeeds(clonx_model_open_memory(device, bundle, bytes, &forcing, &model));
+    assert_succeeds(clonx_session_create(model, &profiling, &session));
+    clonx_model_close(model);
+    clonx_device_close(device);
+    free(bundle);
+    return session;
+}
+
+static void set_input(clonx_session *session, struct graph *g, const int64_t *sizes, int index,
+                      const struct tensor *input)
+{
+    const struct shape *shape = &g->inputs.items[index].shape;
+    int64_t dims[MAX_RANK];
+    for (int i = 0; i < shape->rank; i++)
+        dims[i] = expr_evaluate(g, shape->dims[i], sizes).i;
+    const clonx_tensor tensor = {
+        .size = sizeof tensor,
+        .dtype = (int32_t)input->type, /* the IR and the API number them alike */
+        .rank = shape->rank,
+        .bytes = (uint64_t)input->count * dtype_size(input->type),
+        .dims = dims,
+        .host = input->data,
+    };
+    assert_succeeds(clonx_set_input(session, index, &tensor));
+}
+
+struct tensor *device_outputs(clonx_session *session, struct graph *g, const int64_t *sizes,
+                              const struct tensor *inputs)
+{
+    sizes = sizes ? sizes : graph_typical_sizes(g);
+    inputs = inputs ? inputs : seeded_inputs(g, sizes);
+    for (int i = 0; i < g->inputs.count; i++)
+        set_input(session, g, sizes, i, &inputs[i]);
+    assert_succeeds(clonx_run(session));
+    struct tensor *outputs = arena_array(g->arena, (size_t)g->outputs.count, sizeof *outputs);
+    for (int i = 0; i < g->outputs.count; i++) {
+        const enum dtype type = g->outputs.items[i].value->type;
+        clonx_tensor port = {.size = sizeof port};
+        assert_succeeds(clonx_output_shape(session, i, &port));
+        void *data = arena_alloc(g->arena, port.bytes);
+        assert_succeeds(clonx_read_output(session, i, data, port.bytes));
+        outputs[i] = (struct tensor){type, (int64_t)(port.bytes / dtype_size(type)), data};
+    }
+    return outputs;
+}
+
+void assert_device_agrees(clonx_session *session, struct graph *g, const int64_t *sizes,
+                          double tolerance)
+{
+    const struct tensor *expected = interpret_outputs(g, sizes, NULL);
+    const struct tensor *actual = device_outputs(session, g, sizes, NULL);
+    for (int i = 0; i < g->outputs.count; i++)
+        assert_tensor_close(&actual[i], &expected[i], tolerance);
+}
+
+int count_launches(clonx_session *session, const char *kind)
+{
+    char *json = NULL;
+    assert_succeeds(clonx_session_stats(session, &json));
+    int count = 0;
+    for (const char *at = strstr(json, kind); at; at = strstr(at + 1, kind))
+        count += at[-1] == '"' && at[strlen(kind)] == '_';
+    clonx_free(json);
+    return count;
+}

@@ -1,0 +1,25 @@
+/* Runs graphs on the default OpenCL device, to compare them with the interpreter. */
+#ifndef TESTS_UNIT_DEVICE_SUPPORT_H
+#define TESTS_UNIT_DEVICE_SUPPORT_H
+
+#include "clonx.h"
+#include "codegen/schedule.h"
+#include "tests/unit/support.h"
+
+/* For cmocka_run_group_tests: PoCL starts afresh whenever its last context closes. A group that
+ * uses these lists its tests with arena_test() as usual. */
+int device_set_up(void **state);
+int device_tear_down(void **state);
+
+/* Generates the graph's kernels as it stands, with no passes, so each output must be a node's own
+ * result. `schedule` may be NULL. The caller closes the session. */
+clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule);
+/* As interpret_outputs(). */
+struct tensor *device_outputs(clonx_session *session, struct graph *g, const int64_t *sizes,
+                              const struct tensor *inputs);
+void assert_device_agrees(clonx_session *session, struct graph *g, const int64_t *sizes,
+                          double tolerance);
+/* How many launches of the last run had a kernel whose name starts so. */
+int count_launches(clonx_session *session, const char *kind);
+
+#endif
