@@ -110,6 +110,24 @@ expr expr_cast(struct graph *g, enum dtype type, expr a)
     return pool_settle(pool_operator(g, OP_CAST, type, &a, 1));
 }
 
+union scalar scalar_bitcast(enum dtype to, enum dtype from, union scalar x)
+{
+    _Alignas(union scalar) unsigned char bytes[sizeof x] = {0};
+    scalar_store(from, bytes, 0, x);
+    return scalar_load(to, bytes, 0);
+}
+
+expr expr_bitcast(struct graph *g, enum dtype type, expr a)
+{
+    if (a->type == type)
+        return a;
+    if (a->op == OP_BITCAST)
+        return expr_bitcast(g, type, a->args[0]);
+    if (expr_is_const(a))
+        return expr_const(g, type, scalar_bitcast(type, a->type, a->constant));
+    return pool_operator(g, OP_BITCAST, type, &a, 1);
+}
+
 /* The index that a signed integer is a copy of, or NULL. */
 static expr index_behind(struct graph *g, expr e)
 {

@@ -19,6 +19,7 @@ enum expr_op {
     OP_ACC,    /* the finished result of one of the node's accumulators */
     OP_LOAD,   /* one argument for each dimension of `source` */
     OP_CAST,
+    OP_BITCAST, /* the same bits as another type of the same size; neither is bool or index */
     /* A load may be out of range in the side not taken, if the condition compares indices. */
     OP_SELECT,
     /* (x, limit): x, if 0 <= x < limit. Otherwise 0, and the run fails with fault `number`. */
@@ -97,6 +98,7 @@ struct expr_node {
     /* Derived from the above. */
     int id;        /* counts up from 0 in a graph; arguments have lower ids */
     int depth;     /* of the longest chain of arguments */
+    int moment;    /* of the last control node that defines a symbol in it, or in an extent */
     unsigned has;  /* HAS_* */
     uint64_t vars; /* var_bit() of every variable inside */
     int64_t min;   /* bounds of an integer; INT64_MIN and INT64_MAX stand for none */
@@ -112,6 +114,7 @@ static inline uint64_t var_bit(int number)
 const char *op_name(enum expr_op op);
 /* Applies an operator from OP_ADD on to operands of `type`. Unary ones ignore `b`. */
 union scalar op_apply(enum expr_op op, enum dtype type, union scalar a, union scalar b);
+union scalar scalar_bitcast(enum dtype to, enum dtype from, union scalar x);
 
 /* Leaves. */
 expr expr_const(struct graph *g, enum dtype type, union scalar x);
@@ -128,6 +131,7 @@ expr expr_load(struct graph *g, struct value *source, const expr *index);
 expr expr_unary(struct graph *g, enum expr_op op, expr a);
 expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b);
 expr expr_cast(struct graph *g, enum dtype type, expr a);
+expr expr_bitcast(struct graph *g, enum dtype type, expr a);
 expr expr_select(struct graph *g, expr condition, expr if_true, expr if_false);
 /* For an index that comes from data; `fault` comes from graph_add_fault(). */
 expr expr_checked(struct graph *g, expr x, expr limit, int fault);

@@ -38,7 +38,7 @@ struct value *graph_add_input(struct graph *g, const char *name, enum dtype type
 {
     struct value *value = graph_add_value(g, type, shape);
     value->name = name;
-    list_push(g->arena, &g->inputs, ((struct port){name, value, *shape}));
+    list_push(g->arena, &g->inputs, ((struct port){name, value, *shape, type}));
     return value;
 }
 
@@ -52,7 +52,22 @@ struct value *graph_add_constant(struct graph *g, enum dtype type, const struct 
 
 void graph_add_output(struct graph *g, const char *name, struct value *value)
 {
-    list_push(g->arena, &g->outputs, ((struct port){name, value, value->shape}));
+    list_push(g->arena, &g->outputs, ((struct port){name, value, value->shape, value->type}));
+}
+
+struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,
+                                     enum dtype type, const struct shape *shape)
+{
+    struct value *bytes = graph_add_value(g, TYPE_U8, &(struct shape){1, {byte_count}});
+    bytes->name = name;
+    list_push(g->arena, &g->inputs, ((struct port){name, bytes, *shape, type}));
+    return bytes;
+}
+
+void graph_add_packed_output(struct graph *g, const char *name, struct value *bytes,
+                             enum dtype type, const struct shape *shape)
+{
+    list_push(g->arena, &g->outputs, ((struct port){name, bytes, *shape, type}));
 }
 
 const int64_t *graph_typical_sizes(struct graph *g)

@@ -35,9 +35,24 @@ struct value {
 };
 
 enum node_kind {
-    NODE_MAP,     /* stores only */
-    NODE_REDUCE,  /* accumulators over the inner axes, one after another, then stores */
-    NODE_CONTRACT /* a reduce whose one accumulator sums term * factor */
+    NODE_MAP,      /* stores only */
+    NODE_REDUCE,   /* accumulators over the inner axes, one after another, then stores */
+    NODE_CONTRACT, /* a reduce whose one accumulator sums term * factor */
+
+    /* These are defined beside their builders, below. */
+    NODE_SCAN,
+    NODE_SORT,
+    NODE_SCATTER,
+    NODE_FILTER,
+
+    /* Control nodes are the host's steps, with no axes and no stores. See ir/control.h. */
+    NODE_READ,
+    NODE_IF,
+    NODE_ELSE,
+    NODE_END_IF,
+    NODE_LOOP,
+    NODE_REPEAT,
+    NODE_END_LOOP
 };
 
 /* Folds `term` over the inner axes, starting from the operator's identity. The term may use
@@ -49,37 +64,30 @@ struct accumulator {
 };
 
 /* target[position] = element, which writes every element of the target exactly once. It runs for
- * each point of the outer axes; if the position uses an inner axis (only in a reduce), for each
- * point of all axes. */
+ * each point of the outer axes; if the position uses an inner axis (never in a contraction), for
+ * each point of all axes. */
 struct store {
     struct value *target;
     struct position position;
     expr element;
 };
 
-struct node {
-    enum node_kind kind;
-    int axis_count;
-    expr axes[MAX_AXES]; /* axes[n] is variable n; no extent is the constant 1 */
-    uint64_t inner;      /* var_bit() of the axes that are reduced */
-    LIST(struct accumulator) accumulators;
-    LIST(struct store) stores;
-    LIST(const char *) origins; /* the model's nodes that this one came from */
+/* `to` takes the contents of `from`, which has its type and shape. */
+struct move {
+    struct value *from;
+    struct value *to;
 };
 
-struct symbol {
-    const char *name;
-    int64_t min; /* the range that the bundle accepts */
-    int64_t max;
-    int64_t typical; /* the size that schedules favour */
-    expr size;
+struct move_list {
+    struct move *items;
+    int count;
+    int capacity;
 };
 
-/* An input or output. Several outputs may share a value, which may be an input or a constant. */
-struct port {
-    const char *name;
-    struct value *value;
-    struct shape shape; /* as declared: requirements never simplify an input's symbols away */
+/* A late symbol takes a size. The run fails if that is outside the symbol's range. */
+struct definition {
+    expr symbol;
+    expr size; /* uniform; NULL in a read */
 };
 
 /* A fact about the symbols that the runtime checks and the simplifier may assume. It is kept as
@@ -89,17 +97,66 @@ struct requirement {
     const char *message;
 };
 
+struct requirement_list {
+    struct requirement *items;
+    int count;
+    int capacity;
+};
+
+/* The `combine` of a scatter that overwrites. */
+#define COMBINE_REPLACE OP_CONST
+
+struct node {
+    enum node_kind kind;
+    int axis_count;
+    expr axes[MAX_AXES]; /* axes[n] is variable n; no extent is the constant 1 */
+    uint64_t inner;      /* var_bit() of the axes that are reduced */
+    LIST(struct accumulator) accumulators;
+    LIST(struct store) stores;
+    LIST(const char *) origins; /* the model's nodes that this one came from */
+
+    expr condition;         /* scatter, filter, if and loop; else NULL */
+    expr limit;             /* filter; else NULL */
+    enum expr_op combine;   /* scatter */
+    struct move_list moves; /* scatter and control nodes */
+
+    /* Control nodes. */
+    struct value *fetched;   /* read */
+    struct move_list stacks; /* repeat */
+    LIST(struct definition) definitions;
+    struct requirement_list requirements;
+    int moment; /* counts the control nodes from 1, in the order that they were made */
+};
+
+struct symbol {
+    const char *name;
+    int64_t min; /* the range that the bundle accepts */
+    int64_t max;
+    int64_t typical; /* the size that schedules favour */
+    expr size;       /* `size->moment` is 0 if the inputs decide it, and else it is a late symbol */
+};
+
+/* An input or output. Several outputs may share a value, which may be an input or a constant.
+ * If `type` is not the value's, the port is packed: the value is its bytes, as u8 of rank 1. */
+struct port {
+    const char *name;
+    struct value *value;
+    struct shape shape; /* as declared: requirements never simplify an input's symbols away */
+    enum dtype type;
+};
+
 struct graph {
     struct arena *arena;
     struct expr_pool *pool;
     LIST(struct symbol) symbols;
-    LIST(struct requirement) requirements;
-    LIST(const char *) faults; /* the messages of OP_CHECKED */
+    struct requirement_list requirements; /* checked before the run; control nodes hold others */
+    LIST(const char *) faults;            /* the messages of OP_CHECKED */
     LIST(struct port) inputs;
     LIST(struct port) outputs;
-    LIST(struct value *) values; /* by id; dead ones too */
-    LIST(struct node *) nodes;   /* producers before readers */
-    const char *origin;          /* given to each new node, if not NULL */
+    LIST(struct value *) values;  /* by id; dead ones too */
+    LIST(struct node *) nodes;    /* producers before readers */
+    const char *origin;           /* given to each new node, if not NULL */
+    LIST(struct node *) controls; /* by moment - 1; dead ones too */
 };
 
 /* Everything lives in `arena`, and strings and data passed in must live as long. */
@@ -113,11 +170,17 @@ struct value *graph_add_input(struct graph *g, const char *name, enum dtype type
 struct value *graph_add_constant(struct graph *g, enum dtype type, const struct shape *shape,
                                  const void *data);
 void graph_add_output(struct graph *g, const char *name, struct value *value);
+/* Both take the bytes, and the type and shape of what is packed in them. */
+struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,
+                                     enum dtype type, const struct shape *shape);
+void graph_add_packed_output(struct graph *g, const char *name, struct value *bytes,
+                             enum dtype type, const struct shape *shape);
 /* Each symbol's typical size, for expr_evaluate(). */
 const int64_t *graph_typical_sizes(struct graph *g);
 
 /* Both return false if the fact can never hold. Expressions built later assume it; older ones do
- * after expr_rewrite() with no rule. */
+ * after expr_rewrite() with no rule. It is checked as soon as its symbols are known. One that is
+ * stated in a region is checked only if that runs, and is assumed only until the region ends. */
 bool graph_require(struct graph *g, expr holds, const char *message);
 bool graph_require_equal(struct graph *g, expr a, expr b, const char *message);
 
@@ -146,7 +209,45 @@ expr node_contract(struct graph *g, struct node *node, expr term, expr factor);
 struct value *node_store(struct graph *g, struct node *node, const struct shape *shape,
                          const expr *index, expr element);
 
+/* The next four kinds lack their inner axes when the extent is 1. The passes make maps of such
+ * scans, sorts and filters, so a kernel always has them. */
+
+/* A scan has one inner axis and is built like a reduce. An accumulator's result is the fold of its
+ * terms up to and including this point. No term uses an accumulator, and every store's position
+ * uses the inner axis. To go backwards or leave a point out, change the indices. */
+
+/* A sort orders the points of its one inner axis by keys, of which the first matters most. Ties
+ * keep their order, in either direction. NaN is above all else and ties with NaN; -0 ties with 0.
+ * A key is an accumulator: OP_MIN ascends and OP_MAX descends. */
+void node_add_key(struct graph *g, struct node *node, expr key, bool descending);
+/* The sort's only store. In `index` the inner axis is the rank in the order, and the element
+ * (accumulator 0, as i32) is the point of the inner axis that has this rank. */
+struct value *node_store_order(struct graph *g, struct node *node, const struct shape *shape,
+                               const expr *index);
+
+/* A scatter's only store. The result starts as `base` (`moves[0]`). At each point where
+ * `condition` holds, result[index] becomes `element`, or itself combined with that by ADD, MUL,
+ * MIN or MAX. Elsewhere `index` and `element` are not evaluated. `index` may load. Points that
+ * differ in an outer axis never share an index; those of the inner axes run in row-major order.
+ * A NULL condition becomes `true`. After the passes, `base` is a kernel's result in the same
+ * region that nothing else reads, not even this node, so the result can take its buffer. */
+struct value *node_scatter(struct graph *g, struct node *node, struct value *base,
+                           const expr *index, expr element, enum expr_op combine, expr condition);
+
+/* A filter's only store, of bool. It has two inner axes of one extent: first the candidate i,
+ * then the rival j. Going up from 0, i is kept if `eligible` (`condition`) holds, fewer than
+ * `limit` are kept so far, and `conflicts` (the term of accumulator 0) holds for no kept j < i.
+ * Only `conflicts` uses j. `limit` is an index that may load but uses no inner axis. The element
+ * is accumulator 0, which says whether i is kept. */
+struct value *node_filter(struct graph *g, struct node *node, const struct shape *shape,
+                          const expr *index, expr eligible, expr conflicts, expr limit);
+
 /* Reading a node. */
+static inline bool node_is_control(const struct node *node)
+{
+    return node->kind >= NODE_READ;
+}
+
 union scalar accumulator_identity(const struct accumulator *accumulator);
 /* Whether the store runs for the inner axes too. */
 bool store_spans_inner(const struct node *node, const struct store *store);
@@ -160,7 +261,7 @@ struct value_list {
     int count;
     int capacity;
 };
-/* The distinct values that it loads. */
+/* The distinct values that it loads, fetches, moves or stacks. */
 struct value_list node_sources(struct graph *g, const struct node *node);
 
 /* Changing a node. */

@@ -282,6 +282,10 @@ static void compute(const struct block *block, struct step *step, int count)
         for (int p = 0; p < count; p++)
             out[p] = scalar_cast(e->type, e->args[0]->type, step->args[0]->lanes.x[p]);
         break;
+    case OP_BITCAST:
+        for (int p = 0; p < count; p++)
+            out[p] = scalar_bitcast(e->type, e->args[0]->type, step->args[0]->lanes.x[p]);
+        break;
     case OP_SELECT:
         for (int p = 0; p < count; p++)
             out[p] = step->args[step->args[0]->lanes.x[p].i ? 1 : 2]->lanes.x[p];

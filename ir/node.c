@@ -64,6 +64,35 @@ struct value *node_store(struct graph *g, struct node *node, const struct shape 
     return store.target;
 }
 
+void node_add_key(struct graph *g, struct node *node, expr key, bool descending)
+{
+    node_accumulate(g, node, descending ? OP_MAX : OP_MIN, key);
+}
+
+struct value *node_store_order(struct graph *g, struct node *node, const struct shape *shape,
+                               const expr *index)
+{
+    return node_store(g, node, shape, index, expr_acc(g, 0, TYPE_I32));
+}
+
+struct value *node_scatter(struct graph *g, struct node *node, struct value *base,
+                           const expr *index, expr element, enum expr_op combine, expr condition)
+{
+    struct value *result = node_store(g, node, &base->shape, index, element);
+    node->combine = combine;
+    node->condition = condition ? condition : expr_bool(g, true);
+    list_push(g->arena, &node->moves, ((struct move){base, result}));
+    return result;
+}
+
+struct value *node_filter(struct graph *g, struct node *node, const struct shape *shape,
+                          const expr *index, expr eligible, expr conflicts, expr limit)
+{
+    node->condition = eligible;
+    node->limit = limit;
+    return node_store(g, node, shape, index, node_accumulate(g, node, OP_MAX, conflicts));
+}
+
 union scalar accumulator_identity(const struct accumulator *accumulator)
 {
     const enum dtype type = accumulator->term->type;

@@ -13,6 +13,7 @@ static const struct {
     [OP_ACC] = {"acc", NULL},
     [OP_LOAD] = {"load", NULL},
     [OP_CAST] = {"cast", NULL},
+    [OP_BITCAST] = {"bitcast", NULL},
     [OP_SELECT] = {"select", NULL},
     [OP_CHECKED] = {"checked", NULL},
     [OP_ADD] = {"add", NULL},

@@ -13,6 +13,8 @@ expr expr_rebuild(struct graph *g, expr e, const expr *args)
         return expr_load(g, e->source, args);
     case OP_CAST:
         return expr_cast(g, e->type, args[0]);
+    case OP_BITCAST:
+        return expr_bitcast(g, e->type, args[0]);
     case OP_SELECT:
         return expr_select(g, args[0], args[1], args[2]);
     case OP_CHECKED:
@@ -131,6 +133,8 @@ static union scalar evaluate_operator(expr e, const int64_t *sizes, uint64_t vis
     union scalar x = evaluate(e->args[0], sizes, visit);
     if (e->op == OP_CAST)
         return scalar_cast(e->type, operand_type, x);
+    if (e->op == OP_BITCAST)
+        return scalar_bitcast(e->type, operand_type, x);
     if (e->op == OP_SELECT)
         return evaluate(e->args[x.i ? 1 : 2], sizes, visit);
     if (e->op == OP_CHECKED)

@@ -126,6 +126,9 @@ static bool is_well_typed(expr e)
         return e->type == e->source->type && args_are(e, 0, TYPE_INDEX);
     case OP_CAST:
         return e->count == 1;
+    case OP_BITCAST:
+        return e->count == 1 && e->type > TYPE_BOOL && e->args[0]->type > TYPE_BOOL &&
+               dtype_size(e->type) == dtype_size(e->args[0]->type);
     case OP_SELECT:
         return e->count == 3 && e->args[0]->type == TYPE_BOOL && args_are(e, 1, e->type);
     case OP_CHECKED:
@@ -365,6 +368,11 @@ static bool verify_port(struct verifier *v, const struct port *port)
     if (!verify_value(v, port->value) || !verify_shape(v, &port->shape))
         return false;
     const struct shape *actual = &port->value->shape;
+    if (port->type != port->value->type) {
+        if (port->value->type != TYPE_U8 || actual->rank != 1)
+            return error_set(v->err, "it is packed, but its value is not a list of bytes");
+        return true;
+    }
     bool agrees = port->shape.rank == actual->rank;
     for (int d = 0; agrees && d < actual->rank; d++)
         if (expr_is_const(actual->dims[d]) && expr_is_const(port->shape.dims[d]))

@@ -21,7 +21,7 @@ struct fuser {
     bool maps_may_host;
 };
 
-struct move {
+struct joining {
     struct node *host;
     const struct node *guest;
     expr axes[MAX_AXES]; /* the guest's, in terms of the host's */
@@ -38,7 +38,7 @@ static const struct store *find_store(const struct node *node, const struct valu
 }
 
 /* Of the loads from the host, the one that ties down most of the guest's axes. */
-static expr find_anchor(struct graph *g, const struct move *move)
+static expr find_anchor(struct graph *g, const struct joining *move)
 {
     const struct expr_list parts = node_parts(g, move->guest);
     expr anchor = NULL;
@@ -52,7 +52,7 @@ static expr find_anchor(struct graph *g, const struct move *move)
 }
 
 /* Lays the guest's `free_axes` along the host's row. */
-static bool align_with_row(struct graph *g, struct move *move, uint64_t free_axes)
+static bool align_with_row(struct graph *g, struct joining *move, uint64_t free_axes)
 {
     struct shape row;
     struct shape free_shape;
@@ -70,7 +70,7 @@ static bool align_with_row(struct graph *g, struct move *move, uint64_t free_axe
 }
 
 /* Pairs the guest's points one to one with the host's outer points, or with all its points. */
-static bool align_axes(struct graph *g, struct move *move)
+static bool align_axes(struct graph *g, struct joining *move)
 {
     expr anchor = find_anchor(g, move);
     const struct store *store = find_store(move->host, anchor->source);
@@ -86,7 +86,7 @@ static bool align_axes(struct graph *g, struct move *move)
            align_with_row(g, move, free_axes);
 }
 
-static bool reduces_same_row(struct graph *g, const struct move *move)
+static bool reduces_same_row(struct graph *g, const struct joining *move)
 {
     for (int i = 0; i < move->guest->axis_count; i++) {
         const uint64_t allowed =
@@ -100,7 +100,7 @@ static bool reduces_same_row(struct graph *g, const struct move *move)
 
 static expr translate(struct graph *g, expr e, const expr *args, void *context)
 {
-    struct move *move = context;
+    struct joining *move = context;
     if (e->op == OP_VAR)
         return move->axes[e->number];
     if (e->op == OP_ACC)
@@ -112,7 +112,7 @@ static expr translate(struct graph *g, expr e, const expr *args, void *context)
     return store->element;
 }
 
-static bool wants_more_parallelism(const struct fuser *f, const struct move *move)
+static bool wants_more_parallelism(const struct fuser *f, const struct joining *move)
 {
     const struct node *host = move->host;
     uint64_t used = 0;
@@ -125,7 +125,7 @@ static bool wants_more_parallelism(const struct fuser *f, const struct move *mov
 
 /* Such as the squares of an RMS norm: its source is stored anyway, and a reduction can inline it.
  */
-static bool is_better_inlined(const struct fuser *f, const struct move *move)
+static bool is_better_inlined(const struct fuser *f, const struct joining *move)
 {
     if (f->maps_may_host || move->guest->kind != NODE_MAP || move->host->kind != NODE_CONTRACT)
         return false;
@@ -144,7 +144,7 @@ static bool can_host(const struct fuser *f, const struct node *host, const struc
 }
 
 /* The host with the guest in it, without the results that only the guest read; or NULL. */
-static struct node *join(struct fuser *f, struct move *move)
+static struct node *join(struct fuser *f, struct joining *move)
 {
     struct graph *g = f->g;
     struct node *moved = node_copy(g, move->guest);
@@ -200,7 +200,7 @@ static struct node *last_producer(const struct fuser *f, const struct node *node
 
 static void try_moving(struct fuser *f, struct node *guest)
 {
-    struct move move = {.host = last_producer(f, guest), .guest = guest};
+    struct joining move = {.host = last_producer(f, guest), .guest = guest};
     if (!move.host || !can_host(f, move.host, guest) || !align_axes(f->g, &move))
         return;
     if (guest->kind == NODE_REDUCE && !reduces_same_row(f->g, &move))

@@ -79,7 +79,7 @@ bool simplify(struct graph *g, struct error *err)
     for (int i = 0; i < g->values.count; i++)
         simplify_shape(g, &g->values.items[i]->shape);
     for (int i = 0; i < g->outputs.count; i++)
-        g->outputs.items[i].shape = g->outputs.items[i].value->shape;
+        simplify_shape(g, &g->outputs.items[i].shape);
     for (int i = 0; i < g->nodes.count; i++)
         simplify_node(g, g->nodes.items[i]);
     return true;
