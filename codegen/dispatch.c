@@ -12,8 +12,8 @@ static void add_launch(const struct generator *gen, struct launches *list,
                        const struct launch *launch, expr applies)
 {
     struct graph *g = gen->g;
-    list->steps[list->count++] =
-        (struct step){NULL, launch, expr_select(g, applies, launch->items, expr_index(g, 0))};
+    list->steps[list->count++] = (struct step){
+        .launch = launch, .items = expr_select(g, applies, launch->items, expr_index(g, 0))};
 }
 
 static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)

@@ -3,20 +3,8 @@
 #define CODEGEN_PLAN_H
 
 #include "codegen/schedule.h"
-#include "codegen/source/kernel.h"
+#include "codegen/steps.h"
 #include "codegen/target.h"
-
-struct step {
-    const struct node *node; /* the variants of a node are consecutive steps */
-    const struct launch *launch;
-    expr items;
-};
-
-struct step_list {
-    struct step *items;
-    int count;
-    int capacity;
-};
 
 enum buffer_kind {
     INPUT_BUFFER,

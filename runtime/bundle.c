@@ -15,23 +15,41 @@
 
 static const struct {
     const char *name;
-    uint32_t bytes;
+    uint32_t bits;
 } types[] = {
-    [CLONX_BOOL] = {"bool", 1},   [CLONX_I8] = {"int8", 1},       [CLONX_I16] = {"int16", 2},
-    [CLONX_I32] = {"int32", 4},   [CLONX_I64] = {"int64", 8},     [CLONX_U8] = {"uint8", 1},
-    [CLONX_U16] = {"uint16", 2},  [CLONX_U32] = {"uint32", 4},    [CLONX_U64] = {"uint64", 8},
-    [CLONX_F16] = {"float16", 2}, [CLONX_BF16] = {"bfloat16", 2}, [CLONX_F32] = {"float32", 4},
-    [CLONX_F64] = {"float64", 8},
+    [CLONX_BOOL] = {"bool", 8},
+    [CLONX_I8] = {"int8", 8},
+    [CLONX_I16] = {"int16", 16},
+    [CLONX_I32] = {"int32", 32},
+    [CLONX_I64] = {"int64", 64},
+    [CLONX_U8] = {"uint8", 8},
+    [CLONX_U16] = {"uint16", 16},
+    [CLONX_U32] = {"uint32", 32},
+    [CLONX_U64] = {"uint64", 64},
+    [CLONX_F16] = {"float16", 16},
+    [CLONX_BF16] = {"bfloat16", 16},
+    [CLONX_F32] = {"float32", 32},
+    [CLONX_F64] = {"float64", 64},
+    [CLONX_F8E4M3FN] = {"float8_e4m3fn", 8},
+    [CLONX_F8E4M3FNUZ] = {"float8_e4m3fnuz", 8},
+    [CLONX_F8E5M2] = {"float8_e5m2", 8},
+    [CLONX_F8E5M2FNUZ] = {"float8_e5m2fnuz", 8},
+    [CLONX_F8E8M0] = {"float8_e8m0fnu", 8},
+    [CLONX_F4E2M1] = {"float4_e2m1fn", 4},
+    [CLONX_I4] = {"int4", 4},
+    [CLONX_U4] = {"uint4", 4},
+    [CLONX_I2] = {"int2", 2},
+    [CLONX_U2] = {"uint2", 2},
 };
 
-uint32_t clx_type_bytes(int32_t type)
+uint32_t clx_type_bits(int32_t type)
 {
-    return type > 0 && (size_t)type < sizeof types / sizeof *types ? types[type].bytes : 0;
+    return type > 0 && (size_t)type < sizeof types / sizeof *types ? types[type].bits : 0;
 }
 
 const char *clx_type_name(int32_t type)
 {
-    return clx_type_bytes(type) ? types[type].name : "an unknown type";
+    return clx_type_bits(type) ? types[type].name : "an unknown type";
 }
 
 bool clx_is_shared(const Bundle__Buffer *buffer)

@@ -33,8 +33,8 @@ void clx_bundle_close(struct clx_bundle *bundle);
 /* Whether the buffer belongs to the model, and not to a session. */
 bool clx_is_shared(const Bundle__Buffer *buffer);
 
-/* Names are NumPy's, such as "float32". An unknown type has 0 bytes. */
+/* Names are NumPy's and ml_dtypes', such as "float32". An unknown type has 0 bits. */
 const char *clx_type_name(int32_t type);
-uint32_t clx_type_bytes(int32_t type);
+uint32_t clx_type_bits(int32_t type);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "runtime/abi.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,10 +20,10 @@ const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t f
 
 uint64_t clx_tensor_bytes(const clonx_tensor *tensor)
 {
-    int64_t bytes = clx_type_bytes(tensor->dtype);
+    int64_t bits = clx_type_bits(tensor->dtype);
     for (int32_t axis = 0; axis < tensor->rank; axis++)
-        bytes = clx_multiply(bytes, tensor->dims[axis]);
-    return (uint64_t)bytes;
+        bits = clx_multiply(bits, tensor->dims[axis]);
+    return bits == INT64_MAX ? INT64_MAX : ((uint64_t)bits + CHAR_BIT - 1) / CHAR_BIT;
 }
 
 static clonx_tensor describe_port(const struct clx_bundle *bundle, const Bundle__Port *port,

@@ -114,7 +114,7 @@ static const char *check_ports(const struct checker *c, Bundle__Port *const *por
 {
     const char *flaw = NULL;
     for (size_t i = 0; !flaw && i < count; i++) {
-        if (clx_type_bytes((int32_t)ports[i]->type) == 0)
+        if (clx_type_bits((int32_t)ports[i]->type) == 0)
             return "a port has an unknown element type";
         for (size_t axis = 0; !flaw && axis < ports[i]->n_dims; axis++)
             flaw = check_use(c, ports[i]->dims[axis], false);

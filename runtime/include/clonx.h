@@ -42,7 +42,8 @@ enum {
     CLONX_BAD_DATA = 10  /* a kernel met a value it cannot use, such as an index out of range */
 };
 
-/* Element types. A bool is one byte, 0 or 1. */
+/* Element types. A bool is one byte, 0 or 1. Elements of 4 and 2 bits are packed, low bits first,
+ * with no padding but at the end of the tensor. */
 enum {
     CLONX_BOOL = 1,
     CLONX_I8 = 2,
@@ -56,7 +57,17 @@ enum {
     CLONX_F16 = 10,
     CLONX_BF16 = 11,
     CLONX_F32 = 12,
-    CLONX_F64 = 13
+    CLONX_F64 = 13,
+    CLONX_F8E4M3FN = 14,
+    CLONX_F8E4M3FNUZ = 15,
+    CLONX_F8E5M2 = 16,
+    CLONX_F8E5M2FNUZ = 17,
+    CLONX_F8E8M0 = 18,
+    CLONX_F4E2M1 = 19,
+    CLONX_I4 = 20,
+    CLONX_U4 = 21,
+    CLONX_I2 = 22,
+    CLONX_U2 = 23
 };
 
 /* Kinds of port. */
