@@ -11,16 +11,34 @@ enum family {
 
 static const struct {
     const char *name;
-    size_t size;
+    int bits;
     enum family family;
+    struct float_format format;
 } types[TYPE_COUNT] = {
-    [TYPE_INDEX] = {"index", 8, SIGNED}, [TYPE_BOOL] = {"bool", 1, UNSIGNED},
-    [TYPE_I8] = {"i8", 1, SIGNED},       [TYPE_I16] = {"i16", 2, SIGNED},
-    [TYPE_I32] = {"i32", 4, SIGNED},     [TYPE_I64] = {"i64", 8, SIGNED},
-    [TYPE_U8] = {"u8", 1, UNSIGNED},     [TYPE_U16] = {"u16", 2, UNSIGNED},
-    [TYPE_U32] = {"u32", 4, UNSIGNED},   [TYPE_U64] = {"u64", 8, UNSIGNED},
-    [TYPE_F16] = {"f16", 2, FLOAT},      [TYPE_BF16] = {"bf16", 2, FLOAT},
-    [TYPE_F32] = {"f32", 4, FLOAT},      [TYPE_F64] = {"f64", 8, FLOAT},
+    [TYPE_INDEX] = {"index", 64, SIGNED, {0}},
+    [TYPE_BOOL] = {"bool", 8, UNSIGNED, {0}},
+    [TYPE_I8] = {"i8", 8, SIGNED, {0}},
+    [TYPE_I16] = {"i16", 16, SIGNED, {0}},
+    [TYPE_I32] = {"i32", 32, SIGNED, {0}},
+    [TYPE_I64] = {"i64", 64, SIGNED, {0}},
+    [TYPE_U8] = {"u8", 8, UNSIGNED, {0}},
+    [TYPE_U16] = {"u16", 16, UNSIGNED, {0}},
+    [TYPE_U32] = {"u32", 32, UNSIGNED, {0}},
+    [TYPE_U64] = {"u64", 64, UNSIGNED, {0}},
+    [TYPE_F16] = {"f16", 16, FLOAT, {10, 15, 0x7bff, 65504, SPECIALS_IEEE}},
+    [TYPE_BF16] = {"bf16", 16, FLOAT, {7, 127, 0x7f7f, 0x1.fep127, SPECIALS_IEEE}},
+    [TYPE_F32] = {"f32", 32, FLOAT, {0}},
+    [TYPE_F64] = {"f64", 64, FLOAT, {0}},
+    [TYPE_F8E4M3FN] = {"f8e4m3fn", 8, FLOAT, {3, 7, 0x7e, 448, SPECIALS_NAN}},
+    [TYPE_F8E4M3FNUZ] = {"f8e4m3fnuz", 8, FLOAT, {3, 8, 0x7f, 240, SPECIALS_UNSIGNED_ZERO}},
+    [TYPE_F8E5M2] = {"f8e5m2", 8, FLOAT, {2, 15, 0x7b, 57344, SPECIALS_IEEE}},
+    [TYPE_F8E5M2FNUZ] = {"f8e5m2fnuz", 8, FLOAT, {2, 16, 0x7f, 57344, SPECIALS_UNSIGNED_ZERO}},
+    [TYPE_F8E8M0] = {"f8e8m0", 8, FLOAT, {0, 127, 0xfe, 0x1p127, SPECIALS_POWERS}},
+    [TYPE_F4E2M1] = {"f4e2m1", 4, FLOAT, {1, 1, 0x7, 6, SPECIALS_NONE}},
+    [TYPE_I4] = {"i4", 4, SIGNED, {0}},
+    [TYPE_U4] = {"u4", 4, UNSIGNED, {0}},
+    [TYPE_I2] = {"i2", 2, SIGNED, {0}},
+    [TYPE_U2] = {"u2", 2, UNSIGNED, {0}},
 };
 
 const char *dtype_name(enum dtype type)
@@ -30,7 +48,12 @@ const char *dtype_name(enum dtype type)
 
 size_t dtype_size(enum dtype type)
 {
-    return types[type].size;
+    return (size_t)(types[type].bits + 7) / 8;
+}
+
+int dtype_bits(enum dtype type)
+{
+    return types[type].bits;
 }
 
 bool dtype_is_float(enum dtype type)
@@ -43,25 +66,47 @@ bool dtype_is_unsigned(enum dtype type)
     return types[type].family == UNSIGNED;
 }
 
+const struct float_format *dtype_format(enum dtype type)
+{
+    return &types[type].format;
+}
+
+bool dtype_holds(enum dtype wide, enum dtype narrow)
+{
+    if (narrow == TYPE_F8E8M0 && wide == TYPE_F16)
+        return false;
+    return dtype_size(narrow) < dtype_size(wide);
+}
+
+static bool is_narrow_float(enum dtype type)
+{
+    return dtype_is_float(type) && dtype_bits(type) < 32;
+}
+
 enum dtype dtype_for_arithmetic(enum dtype type)
 {
-    return type == TYPE_F16 || type == TYPE_BF16 ? TYPE_F32 : type;
+    if (is_narrow_float(type))
+        return TYPE_F32;
+    if (dtype_bits(type) < 8)
+        return dtype_is_unsigned(type) ? TYPE_U8 : TYPE_I8;
+    return type;
 }
 
 union scalar dtype_highest(enum dtype type)
 {
+    const struct float_format *format = dtype_format(type);
     if (dtype_is_float(type))
-        return (union scalar){.f = INFINITY};
+        return (union scalar){.f = format->specials == SPECIALS_IEEE ? INFINITY : format->largest};
     if (type == TYPE_BOOL)
         return (union scalar){.i = 1};
-    const size_t unused_bits = 64 - 8 * dtype_size(type) + !dtype_is_unsigned(type);
+    const int unused_bits = 64 - dtype_bits(type) + !dtype_is_unsigned(type);
     return (union scalar){.i = (int64_t)(UINT64_MAX >> unused_bits)};
 }
 
 union scalar dtype_lowest(enum dtype type)
 {
     if (dtype_is_float(type))
-        return (union scalar){.f = -INFINITY};
+        return (union scalar){.f = type == TYPE_F8E8M0 ? 0x1p-127 : -dtype_highest(type).f};
     return (union scalar){.i = dtype_is_unsigned(type) ? 0 : -dtype_highest(type).i - 1};
 }
 
@@ -77,32 +122,49 @@ static int exponent_at_least(double x, int least)
     return exponent < least ? least : exponent;
 }
 
-/* Rounds to a binary format with `digits` significant bits and an IEEE exponent range. */
-static double round_to_format(double x, int digits, int max_exponent)
+static double round_to_power(double x)
 {
-    const int exponent = exponent_at_least(x, 1 - max_exponent);
-    if (exponent > max_exponent)
+    const int exponent = exponent_at_least(x, -127);
+    const int rounded = exponent + (exponent < 128 && fabs(x) >= 1.5 * power_of_two(exponent));
+    return rounded > 127 ? NAN : power_of_two(rounded);
+}
+
+static double beyond_range(const struct float_format *format, double x)
+{
+    if (format->specials == SPECIALS_NONE)
+        return isnan(x) ? -0.0 : copysign(format->largest, x);
+    if (format->specials == SPECIALS_IEEE)
         return isnan(x) ? x : copysign(INFINITY, x);
+    return copysign(NAN, x);
+}
+
+static double round_to_format(const struct float_format *format, double x)
+{
+    if (format->specials == SPECIALS_POWERS)
+        return round_to_power(x);
+    const int exponent = exponent_at_least(x, 1 - format->bias);
+    if (exponent > 127)
+        return beyond_range(format, x);
     /* Beside this number, a double has room for just the digits that are kept. */
-    const double large = power_of_two(exponent + 53 - digits);
+    const double large = power_of_two(exponent + 52 - format->fraction_bits);
     const double sum = fabs(x) + large;
     const double rounded = sum - large;
-    return copysign(rounded >= power_of_two(max_exponent + 1) ? INFINITY : rounded, x);
+    if (rounded > format->largest)
+        return beyond_range(format, x);
+    return rounded == 0 && format->specials == SPECIALS_UNSIGNED_ZERO ? 0 : copysign(rounded, x);
 }
 
 union scalar scalar_narrow(enum dtype type, union scalar x)
 {
     if (type == TYPE_F32)
         return (union scalar){.f = (float)x.f};
-    if (type == TYPE_F16)
-        return (union scalar){.f = round_to_format(x.f, 11, 15)};
-    if (type == TYPE_BF16)
-        return (union scalar){.f = round_to_format(x.f, 8, 127)};
+    if (dtype_bits(type) == 64)
+        return x;
+    if (dtype_is_float(type))
+        return (union scalar){.f = round_to_format(dtype_format(type), x.f)};
     if (type == TYPE_BOOL)
         return (union scalar){.i = x.i != 0};
-    if (dtype_size(type) == 8)
-        return x;
-    const int64_t range = INT64_C(1) << (8 * dtype_size(type));
+    const int64_t range = INT64_C(1) << dtype_bits(type);
     const int64_t low_bits = x.i & (range - 1);
     return (union scalar){.i = low_bits > dtype_highest(type).i ? low_bits - range : low_bits};
 }
@@ -137,66 +199,103 @@ union scalar scalar_cast(enum dtype to, enum dtype from, union scalar x)
     return scalar_narrow(to, x);
 }
 
-static double decode_f16(uint16_t bits)
+/* A NaN keeps its payload, so that moving an element changes none of its bits. */
+static double decode(enum dtype type, uint32_t code)
 {
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    double magnitude = ldexp(fraction + 1024, exponent - 25);
-    if (exponent == 0)
-        magnitude = ldexp(fraction, -24);
-    if (exponent == 31)
-        magnitude = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
+    const struct float_format *format = dtype_format(type);
+    if (format->specials == SPECIALS_POWERS)
+        return code > format->largest_code ? NAN : power_of_two((int)code - format->bias);
+    const uint32_t sign = UINT32_C(1) << (dtype_bits(type) - 1);
+    if (format->specials == SPECIALS_UNSIGNED_ZERO && code == sign)
+        return NAN;
+    const int64_t rest = code & (sign - 1);
+    const int64_t aligned = rest << (52 - format->fraction_bits);
+    union scalar x = {.i = aligned + ((int64_t)(1023 - format->bias) << 52)};
+    if (rest > format->largest_code)
+        x.i = aligned | INT64_C(0x7ff) << 52;
+    else if (rest >> format->fraction_bits == 0)
+        x.f = (double)rest * power_of_two(1 - format->bias - format->fraction_bits);
+    return code & sign ? -x.f : x.f;
 }
 
-static uint16_t encode_f16(double x)
+static uint32_t encode_magnitude(const struct float_format *format, double x, uint32_t mask)
 {
-    const int sign = signbit(x) ? 0x8000 : 0;
-    if (!isfinite(x))
-        return (uint16_t)(sign | (isnan(x) ? 0x7e00 : 0x7c00));
-    const int exponent = exponent_at_least(x, -14);
-    return (uint16_t)(sign |
-                      (((exponent + 14) << 10) + (int)(fabs(x) * power_of_two(10 - exponent))));
+    if (isfinite(x)) {
+        const int exponent = exponent_at_least(x, 1 - format->bias);
+        return ((uint32_t)(exponent + format->bias - 1) << format->fraction_bits) +
+               (uint32_t)(fabs(x) * power_of_two(format->fraction_bits - exponent));
+    }
+    if (format->specials == SPECIALS_NAN)
+        return mask;
+    const uint32_t top =
+        (uint32_t)((union scalar){.f = x}.i >> (52 - format->fraction_bits)) & mask;
+    return isnan(x) && top == format->largest_code + 1 ? top + 1 : top;
 }
 
-static double decode_bf16(uint16_t bits)
+static uint32_t encode(enum dtype type, double unrounded)
 {
-    const uint32_t wide = (uint32_t)bits << 16;
-    float x;
-    memcpy(&x, &wide, sizeof x);
-    return x;
+    const struct float_format *format = dtype_format(type);
+    const double x = round_to_format(format, unrounded);
+    if (format->specials == SPECIALS_POWERS)
+        return isnan(x) ? format->largest_code + 1 : (uint32_t)(ilogb(x) + format->bias);
+    const uint32_t sign = UINT32_C(1) << (dtype_bits(type) - 1);
+    if (format->specials == SPECIALS_UNSIGNED_ZERO && isnan(x))
+        return sign;
+    return (signbit(x) ? sign : 0) | encode_magnitude(format, x, sign - 1);
 }
 
-static uint16_t encode_bf16(double x)
-{
-    const float single = (float)x;
-    uint32_t wide;
-    memcpy(&wide, &single, sizeof wide);
-    return (uint16_t)(wide >> 16);
-}
-
+/* The host is little-endian, so a narrow element is the scalar's first bytes. */
 union scalar scalar_load(enum dtype type, const void *data, int64_t position)
 {
-    union scalar x = {0};
     if (type == TYPE_F32)
-        x.f = ((const float *)data)[position];
-    else if (type == TYPE_F16)
-        x.f = decode_f16(((const uint16_t *)data)[position]);
-    else if (type == TYPE_BF16)
-        x.f = decode_bf16(((const uint16_t *)data)[position]);
+        return (union scalar){.f = ((const float *)data)[position]};
+    union scalar x = {0};
+    if (dtype_size(type) == 1)
+        x.i = ((const uint8_t *)data)[position];
+    else if (dtype_size(type) == 2)
+        x.i = ((const uint16_t *)data)[position];
     else
         memcpy(&x, (const char *)data + (size_t)position * dtype_size(type), dtype_size(type));
-    return dtype_is_float(type) ? x : scalar_narrow(type, x);
+    if (is_narrow_float(type))
+        return (union scalar){.f = decode(type, (uint32_t)x.i)};
+    return scalar_narrow(type, x);
 }
 
 void scalar_store(enum dtype type, void *data, int64_t position, union scalar x)
 {
+    if (is_narrow_float(type))
+        x.i = encode(type, x.f);
     if (type == TYPE_F32)
         ((float *)data)[position] = (float)x.f;
-    else if (type == TYPE_F16)
-        ((uint16_t *)data)[position] = encode_f16(scalar_narrow(type, x).f);
-    else if (type == TYPE_BF16)
-        ((uint16_t *)data)[position] = encode_bf16(scalar_narrow(type, x).f);
-    else /* The host is little-endian, so a narrow integer is the scalar's first bytes. */
+    else if (dtype_size(type) == 1)
+        ((uint8_t *)data)[position] = (uint8_t)x.i;
+    else if (dtype_size(type) == 2)
+        ((uint16_t *)data)[position] = (uint16_t)x.i;
+    else
         memcpy((char *)data + (size_t)position * dtype_size(type), &x, dtype_size(type));
+}
+
+union scalar scalar_load_packed(enum dtype type, const void *data, int64_t position)
+{
+    const int bits = dtype_bits(type);
+    if (bits >= 8)
+        return scalar_load(type, data, position);
+    const uint8_t byte = ((const uint8_t *)data)[position * bits / 8];
+    const uint8_t element = (uint8_t)(byte >> position * bits % 8 & ((1 << bits) - 1));
+    return scalar_load(type, &element, 0);
+}
+
+void scalar_store_packed(enum dtype type, void *data, int64_t position, union scalar x)
+{
+    const int bits = dtype_bits(type);
+    if (bits >= 8) {
+        scalar_store(type, data, position, x);
+        return;
+    }
+    uint8_t element = 0;
+    scalar_store(type, &element, 0, x);
+    uint8_t *byte = (uint8_t *)data + position * bits / 8;
+    const int shift = (int)(position * bits % 8);
+    const int mask = ((1 << bits) - 1) << shift;
+    *byte = (uint8_t)((*byte & ~mask) | (element << shift & mask));
 }

@@ -89,8 +89,7 @@ expr expr_load(struct graph *g, struct value *source, const expr *index)
 static bool fits_in(expr e, enum dtype type)
 {
     if (dtype_is_float(e->type) || dtype_is_float(type)) {
-        return dtype_is_float(e->type) && dtype_is_float(type) &&
-               dtype_size(e->type) < dtype_size(type);
+        return dtype_is_float(e->type) && dtype_is_float(type) && dtype_holds(type, e->type);
     }
     if (e->type == TYPE_U64 || type == TYPE_U64)
         return e->min >= 0;

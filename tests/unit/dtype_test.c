@@ -98,12 +98,13 @@ static void storing_leaves_the_neighbours_alone(void **state)
     (void)state;
     for (enum dtype type = TYPE_BOOL; type < TYPE_COUNT; type++) {
         int64_t data[4] = {0};
+        const union scalar untouched = scalar_load(type, data, 0);
         scalar_store(type, data, 2, dtype_highest(type));
         scalar_store(type, data, 1, dtype_lowest(type));
-        assert_int_equal(scalar_load(type, data, 0).i, 0);
+        assert_int_equal(scalar_load(type, data, 0).i, untouched.i);
         assert_int_equal(scalar_load(type, data, 1).i, dtype_lowest(type).i);
         assert_int_equal(scalar_load(type, data, 2).i, dtype_highest(type).i);
-        assert_int_equal(scalar_load(type, data, 3).i, 0);
+        assert_int_equal(scalar_load(type, data, 3).i, untouched.i);
     }
 }
 
