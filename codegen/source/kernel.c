@@ -191,6 +191,16 @@ void kernel_local_array(struct kernel *k, enum dtype type, int width, const char
     k->launch->local_bytes += count * width * (int)dtype_size(dtype_for_arithmetic(type));
 }
 
+const char *kernel_argument(struct kernel *k, expr number)
+{
+    return number_parameter(k, number);
+}
+
+void kernel_updates(struct kernel *k, const struct value *value)
+{
+    tensor_parameter(k, value, true);
+}
+
 static expr open_loop(struct kernel *k, const char *pragma, const char *name, expr first,
                       expr extent, int step)
 {
@@ -254,6 +264,11 @@ expr kernel_clamp(struct kernel *k, const char *name, expr x, expr extent)
 {
     expr clamped = expr_min(k->g, x, expr_offset(k->g, extent, -1));
     return clamped == x ? x : kernel_name(k, name, clamped, extent);
+}
+
+expr kernel_variable(struct kernel *k, const char *name, expr extent)
+{
+    return new_variable(k, name, extent, kernel_depth(k));
 }
 
 expr lane_variable(struct graph *g, int width)

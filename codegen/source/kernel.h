@@ -44,6 +44,10 @@ struct launch *kernel_finish(struct kernel *k);
 expr kernel_independent_items(struct kernel *k, expr items, int wished_group_size);
 void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, expr *item);
 void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count);
+/* The name of a number that the host passes, so that launches that differ in it share a kernel. */
+const char *kernel_argument(struct kernel *k, expr number);
+/* Call this first for a tensor that the kernel both loads and stores. */
+void kernel_updates(struct kernel *k, const struct value *value);
 
 /* Statements. The strings that these return last until the kernel is finished. */
 const char *kernel_format(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -61,6 +65,8 @@ expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
 /* `x`, which is not negative: under an `if` that is left open, or else held at the last one. */
 expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent);
 expr kernel_clamp(struct kernel *k, const char *name, expr x, expr extent);
+/* A C variable that the template declared. Ask again whenever it has changed. */
+expr kernel_variable(struct kernel *k, const char *name, expr extent);
 /* The position within a vector; 0 if the width is 1. */
 expr kernel_lane(struct kernel *k, int width);
 /* An expression for a C variable that holds one element for each lane. */
