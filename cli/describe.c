@@ -44,7 +44,8 @@ const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
     for (size_t i = 0; i < plan->n_prepare; i++)
         used[plan->prepare[i]->kernel] = true;
     for (size_t i = 0; i < plan->n_run; i++)
-        used[plan->run[i]->kernel] = true;
+        if (plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
+            used[plan->run[i]->kernel] = true;
     return used;
 }
 
@@ -59,7 +60,8 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     for (size_t i = 0; i < manifest->n_kernels; i++)
         kernels += used[i];
     for (size_t i = 0; i < plan->n_run; i++) {
-        if (typical[plan->run[i]->items].integer <= 0)
+        if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH ||
+            typical[plan->run[i]->items].integer <= 0)
             continue;
         launches++;
         flops += (double)typical[plan->run[i]->flops].integer;

@@ -39,6 +39,7 @@ static void add_rows(const cJSON *stats, struct samples *times, int count, cJSON
         json_copy_field(row, step, "kernel");
         cJSON_AddNumberToObject(row, "ms", ns / 1e6);
         cJSON_AddNumberToObject(row, "share", ratio(ns, total_ns));
+        json_copy_field(row, step, "launches");
         json_copy_field(row, step, "flops");
         json_copy_field(row, step, "bytes");
         cJSON_AddNumberToObject(row, "gflop_per_s", ratio(json_number(step, "flops"), ns));

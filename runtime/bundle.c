@@ -149,9 +149,10 @@ static clonx_error *read_manifest(const uint8_t *data, size_t bytes, struct clx_
     const size_t count = bundle->manifest->n_formulas;
     bundle->typical = calloc(count + 1, sizeof *bundle->typical);
     bundle->varies = calloc(count + 1, sizeof *bundle->varies);
-    if (!bundle->typical || !bundle->varies)
+    bundle->follows_variables = calloc(count + 1, sizeof *bundle->follows_variables);
+    if (!bundle->typical || !bundle->varies || !bundle->follows_variables)
         return clx_out_of_memory();
-    clonx_error *error = clx_validate(bundle->manifest, bundle->weight_bytes, bundle->varies);
+    clonx_error *error = clx_validate(bundle);
     if (!error)
         clx_evaluate(bundle->manifest, NULL, bundle->typical);
     return error;
@@ -220,5 +221,6 @@ void clx_bundle_close(struct clx_bundle *bundle)
         bundle__manifest__free_unpacked(bundle->manifest, NULL);
     free(bundle->typical);
     free(bundle->varies);
+    free(bundle->follows_variables);
     *bundle = (struct clx_bundle){0};
 }

@@ -13,7 +13,8 @@
 struct clx_bundle {
     Bundle__Manifest *manifest;
     union clx_value *typical; /* each formula's value at the symbols' typical sizes */
-    bool *varies;             /* whether each formula depends on a symbol */
+    bool *varies;             /* whether each formula depends on a symbol or a variable */
+    bool *follows_variables;  /* whether it depends on a variable */
     uint32_t version;
     uint64_t file_bytes;
     const uint8_t *weights;

@@ -19,8 +19,9 @@ struct clx_description {
     char *extensions;
     const char *build_options;
     bool is_gpu;
-    bool saves_binaries; /* whether our cache of programs is worth its cost */
-    int preference;      /* the higher, the better a default */
+    bool cuts_loops_short; /* so it may give wrong results, and is used only when asked for */
+    bool saves_binaries;   /* whether our cache of programs is worth its cost */
+    int preference;        /* the higher, the better a default */
     cl_uint compute_units;
     cl_uint megahertz;
     cl_uint vector_width;

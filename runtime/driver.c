@@ -77,7 +77,8 @@ static void classify(struct query *q)
     if (q->status != CL_SUCCESS)
         return;
 
-    const bool is_emulator = strstr(about->name, "llvmpipe") || strstr(about->name, "Oclgrind");
+    about->cuts_loops_short = strstr(about->name, "llvmpipe");
+    const bool is_emulator = about->cuts_loops_short || strstr(about->name, "Oclgrind");
     about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
     if (about->is_gpu)
         about->preference = shares_memory ? PREFER_INTEGRATED_GPU : PREFER_DISCRETE_GPU;

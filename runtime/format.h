@@ -18,6 +18,11 @@ enum {
     BUNDLE_WEIGHT_ALIGNMENT = 64 /* and each weight at a multiple of this, with zeros between */
 };
 
+/* Of the bodies of steps. */
+enum {
+    BUNDLE_MAX_NESTING = 256
+};
+
 enum {
     SECTION_MANIFEST = 1,
     SECTION_WEIGHTS = 2

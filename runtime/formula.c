@@ -1,9 +1,9 @@
 #include "runtime/formula.h"
 
 #include <math.h>
-#include <stdbool.h>
+#include <stdlib.h>
 
-static int64_t add(int64_t a, int64_t b)
+int64_t clx_add(int64_t a, int64_t b)
 {
     if (b > 0 && a > INT64_MAX - b)
         return INT64_MAX;
@@ -65,7 +65,7 @@ static union clx_value apply(const Bundle__Formula *formula, const union clx_val
     const int64_t b = x[1].integer;
     switch (formula->op) {
     case BUNDLE__FORMULA_OP__FORMULA_ADD:
-        return integer(add(a, b));
+        return integer(clx_add(a, b));
     case BUNDLE__FORMULA_OP__FORMULA_MULTIPLY:
         return integer(clx_multiply(a, b));
     case BUNDLE__FORMULA_OP__FORMULA_FLOOR_DIVIDE:
@@ -107,18 +107,85 @@ static union clx_value apply(const Bundle__Formula *formula, const union clx_val
     }
 }
 
+static union clx_value evaluate(const Bundle__Formula *formula, const union clx_value *values)
+{
+    union clx_value operands[3] = {{0}};
+    for (size_t k = 0; k < formula->n_operands; k++)
+        operands[k] = values[formula->operands[k]];
+    return apply(formula, operands);
+}
+
 void clx_evaluate(const Bundle__Manifest *manifest, const int64_t *sizes, union clx_value *values)
 {
     for (size_t i = 0; i < manifest->n_formulas; i++) {
         const Bundle__Formula *formula = manifest->formulas[i];
-        if (formula->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL) {
-            const size_t symbol = (size_t)formula->integer;
-            values[i].integer = sizes ? sizes[symbol] : manifest->symbols[symbol]->typical;
+        const size_t position = (size_t)formula->integer;
+        if (formula->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
+            values[i].integer = sizes ? sizes[position] : manifest->symbols[position]->typical;
+        else if (formula->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE)
+            values[i].integer = manifest->variables[position]->typical;
+        else
+            values[i] = evaluate(formula, values);
+    }
+}
+
+bool clx_calculator_init(struct clx_calculator *c, const Bundle__Manifest *manifest,
+                         const bool *follows_variables)
+{
+    *c = (struct clx_calculator){.manifest = manifest, .follows_variables = follows_variables};
+    c->values = calloc(manifest->n_formulas + 1, sizeof *c->values);
+    c->evaluated_at = calloc(manifest->n_formulas + 1, sizeof *c->evaluated_at);
+    c->stack = calloc(manifest->n_formulas + 1, sizeof *c->stack);
+    c->variables = calloc(manifest->n_variables + 1, sizeof *c->variables);
+    return c->values && c->evaluated_at && c->stack && c->variables;
+}
+
+void clx_calculator_free(struct clx_calculator *c)
+{
+    free(c->values);
+    free(c->evaluated_at);
+    free(c->stack);
+    free(c->variables);
+}
+
+void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes)
+{
+    clx_evaluate(c->manifest, sizes, c->values);
+    c->clock++;
+}
+
+void clx_set_variable(struct clx_calculator *c, uint32_t variable, int64_t value)
+{
+    c->clock += c->variables[variable] != value;
+    c->variables[variable] = value;
+}
+
+static bool is_stale(const struct clx_calculator *c, uint32_t formula)
+{
+    return c->follows_variables[formula] && c->evaluated_at[formula] != c->clock;
+}
+
+/* With a stack of its own, as a chain of formulas may be of any length. */
+int64_t clx_calculate(struct clx_calculator *c, uint32_t formula)
+{
+    size_t depth = 0;
+    if (is_stale(c, formula))
+        c->stack[depth++] = formula;
+    while (depth > 0) {
+        const uint32_t top = c->stack[depth - 1];
+        const Bundle__Formula *f = c->manifest->formulas[top];
+        size_t k = 0;
+        while (k < f->n_operands && !is_stale(c, f->operands[k]))
+            k++;
+        if (k < f->n_operands) {
+            c->stack[depth++] = f->operands[k];
             continue;
         }
-        union clx_value operands[3] = {{0}};
-        for (size_t k = 0; k < formula->n_operands; k++)
-            operands[k] = values[formula->operands[k]];
-        values[i] = apply(formula, operands);
+        c->values[top] = f->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE
+                             ? integer(c->variables[f->integer])
+                             : evaluate(f, c->values);
+        c->evaluated_at[top] = c->clock;
+        depth--;
     }
+    return c->values[formula].integer;
 }

@@ -76,25 +76,16 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
     return NULL;
 }
 
-static void release_event(struct clx_launch *launch)
-{
-    if (launch->event)
-        (void)clReleaseEvent(launch->event);
-    launch->event = NULL;
-}
-
-cl_int clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue, bool profile)
+cl_int clx_launch_enqueue(const struct clx_launch *launch, cl_command_queue queue, cl_event *event)
 {
     if (launch->global_size == 0)
         return CL_SUCCESS;
-    release_event(launch);
     return clEnqueueNDRangeKernel(queue, launch->kernel, 1, NULL, &launch->global_size,
-                                  &launch->group_size, 0, NULL, profile ? &launch->event : NULL);
+                                  &launch->group_size, 0, NULL, event);
 }
 
 void clx_launch_release(struct clx_launch *launch)
 {
-    release_event(launch);
     if (launch->kernel)
         (void)clReleaseKernel(launch->kernel);
     free(launch->arguments);

@@ -10,14 +10,14 @@ struct clx_launch {
     size_t group_size;
     int64_t *arguments; /* as last set: a number, or a buffer's generation */
     size_t known_arguments;
-    cl_event event; /* of the last profiled launch */
 };
 
 /* Sets the grid, and those arguments that changed. `memories` has one for each buffer. */
 clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
                              const Bundle__Step *step, const union clx_value *values,
                              struct clx_memory *const *memories);
-cl_int clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue, bool profile);
+/* `event` may be NULL. */
+cl_int clx_launch_enqueue(const struct clx_launch *launch, cl_command_queue queue, cl_event *event);
 void clx_launch_release(struct clx_launch *launch);
 /* Names the step's kernel and first node in front of the message. */
 CLX_NEVER_NULL clonx_error *clx_step_error(clonx_error *cause, const clonx_model *model,

@@ -35,6 +35,46 @@ clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *m
     return NULL;
 }
 
+static clonx_error *copy_memory(cl_command_queue queue, const struct clx_memory *to,
+                                const struct clx_memory *from)
+{
+    if (from->bytes == 0)
+        return NULL;
+    const cl_int status = clEnqueueCopyBuffer(queue, from->handle, to->handle, 0, 0,
+                                              (size_t)from->bytes, 0, NULL, NULL);
+    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueCopyBuffer");
+}
+
+clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
+                             struct clx_memory *memory, uint64_t bytes, bool keeps_contents)
+{
+    if (memory->handle && bytes <= memory->bytes)
+        return NULL;
+    const uint64_t doubled = 2 * memory->bytes;
+    const uint64_t ample =
+        doubled < device->about.max_allocation ? doubled : device->about.max_allocation;
+    if (ample > bytes && ample <= SIZE_MAX / 2)
+        bytes = ample;
+    if (!keeps_contents)
+        return clx_memory_reserve(device, memory, bytes);
+    struct clx_memory other = {0};
+    clonx_error *error = clx_memory_reserve(device, &other, bytes);
+    if (!error)
+        error = copy_memory(queue, &other, memory);
+    if (!error)
+        clx_memory_swap(memory, &other);
+    /* The driver keeps a buffer until the commands that use it have ended. */
+    clx_memory_release(&other);
+    return error;
+}
+
+void clx_memory_swap(struct clx_memory *a, struct clx_memory *b)
+{
+    const struct clx_memory old = *a;
+    *a = (struct clx_memory){b->handle, b->bytes, a->generation + 1};
+    *b = (struct clx_memory){old.handle, old.bytes, b->generation + 1};
+}
+
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes)
 {
@@ -45,13 +85,13 @@ clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *m
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueWriteBuffer");
 }
 
-clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory, void *host,
-                             uint64_t bytes)
+clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory,
+                             uint64_t offset, void *host, uint64_t bytes)
 {
     if (bytes == 0)
         return NULL;
-    const cl_int status =
-        clEnqueueReadBuffer(queue, memory->handle, CL_TRUE, 0, (size_t)bytes, host, 0, NULL, NULL);
+    const cl_int status = clEnqueueReadBuffer(queue, memory->handle, CL_TRUE, (size_t)offset,
+                                              (size_t)bytes, host, 0, NULL, NULL);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueReadBuffer");
 }
 

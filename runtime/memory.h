@@ -7,7 +7,8 @@
 struct clx_memory {
     cl_mem handle;
     uint64_t bytes;
-    /* Counts allocations. Handles cannot be compared, as a new one may reuse an old address. */
+    /* Counts changes of handle. Handles cannot be compared, as a new one may reuse an old address.
+     */
     int64_t generation;
 };
 
@@ -15,11 +16,15 @@ clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes);
 /* Growing loses the contents. A size beyond the device's limit changes nothing. */
 clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *memory,
                                 uint64_t bytes);
+/* For sizes that creep up: it at least doubles, if the device allows. It does not wait. */
+clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
+                             struct clx_memory *memory, uint64_t bytes, bool keeps_contents);
+void clx_memory_swap(struct clx_memory *a, struct clx_memory *b);
 /* Both block. */
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes);
-clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory, void *host,
-                             uint64_t bytes);
+clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory,
+                             uint64_t offset, void *host, uint64_t bytes);
 void clx_memory_release(struct clx_memory *memory);
 
 #endif

@@ -26,12 +26,21 @@ static clonx_error *check_limit(const char *what, uint64_t needed, uint64_t allo
                      needed, what, allowed);
 }
 
+static clonx_error *lacks_extension(const char *extension)
+{
+    if (strcmp(extension, "cl_khr_fp64") == 0)
+        return clx_error(CLONX_NO_PLAN,
+                         "the model computes in float64 and the device cannot, as it lacks "
+                         "cl_khr_fp64; convert the model to float32");
+    return clx_error(CLONX_NO_PLAN, "it needs the extension %s", extension);
+}
+
 static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *plan)
 {
     const struct clx_description *about = &model->device->about;
     for (size_t i = 0; i < plan->n_needs_extensions; i++)
         if (!clx_has_extension(about, plan->needs_extensions[i]))
-            return clx_error(CLONX_NO_PLAN, "it needs the extension %s", plan->needs_extensions[i]);
+            return lacks_extension(plan->needs_extensions[i]);
     clonx_error *error =
         check_limit("work-items in a group", plan->needs_group_size, about->max_group_size);
     if (!error)
@@ -53,7 +62,8 @@ static void mark_kernels(clonx_model *model, const Bundle__Plan *plan)
     for (size_t i = 0; i < plan->n_prepare + plan->n_run; i++) {
         const Bundle__Step *step =
             i < plan->n_prepare ? plan->prepare[i] : plan->run[i - plan->n_prepare];
-        model->group_sizes[step->kernel] = manifest->kernels[step->kernel]->group_size;
+        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
+            model->group_sizes[step->kernel] = manifest->kernels[step->kernel]->group_size;
     }
 }
 

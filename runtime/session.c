@@ -31,10 +31,10 @@ static bool allocate_tables(clonx_session *session)
     session->memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
     session->launches = calloc(plan->n_run + 1, sizeof *session->launches);
     session->sizes = calloc(manifest->n_symbols + 1, sizeof *session->sizes);
-    session->values = calloc(manifest->n_formulas + 1, sizeof *session->values);
-    return session->arenas && session->memories && session->launches && session->sizes &&
-           session->values && allocate_ports(session, CLONX_INPUT) &&
-           allocate_ports(session, CLONX_OUTPUT);
+    return clx_calculator_init(&session->calculator, manifest,
+                               session->model->bundle.follows_variables) &&
+           session->arenas && session->memories && session->launches && session->sizes &&
+           allocate_ports(session, CLONX_INPUT) && allocate_ports(session, CLONX_OUTPUT);
 }
 
 static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
@@ -54,12 +54,20 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
     }
 }
 
-static clonx_error *set_up(clonx_session *session)
+static clonx_error *set_up(clonx_session *session, bool profiles)
 {
-    if (!allocate_tables(session))
+    const Bundle__Plan *plan = session->model->plan;
+    if (profiles)
+        session->profile =
+            calloc(1, sizeof *session->profile + plan->n_run * sizeof *session->profile->steps);
+    if (!allocate_tables(session) || (profiles && !session->profile))
         return clx_out_of_memory();
-    for (size_t i = 0; i < session->model->plan->n_buffers; i++)
+    for (size_t i = 0; i < plan->n_buffers; i++)
         session->memories[i] = locate_buffer(session, i);
+    session->only_launches = true;
+    for (size_t i = 0; i < plan->n_run; i++)
+        if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
+            session->only_launches = false;
     const clonx_device *device = session->model->device;
     cl_int status = CL_SUCCESS;
     session->queue =
@@ -86,8 +94,7 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
         return clx_out_of_memory();
     atomic_fetch_add(&model->references, 1);
     created->model = model;
-    created->profile = settings.flags & CLONX_PROFILE;
-    error = set_up(created);
+    error = set_up(created, settings.flags & CLONX_PROFILE);
     if (error)
         clonx_session_close(created);
     else
@@ -174,7 +181,7 @@ clonx_error *clonx_read_output(clonx_session *session, int32_t index, void *host
                          "output '%s' has %" PRIu64 " bytes and there is room for %" PRIu64
                          "; ask clonx_output_shape for its size",
                          output->tensor.name, output->tensor.bytes, capacity);
-    return clx_memory_read(session->queue, &output->memory, host, output->tensor.bytes);
+    return clx_memory_read(session->queue, &output->memory, 0, host, output->tensor.bytes);
 }
 
 static void free_ports(clonx_session *session, int32_t kind)
@@ -194,6 +201,8 @@ void clonx_session_close(clonx_session *session)
     const Bundle__Plan *plan = session->model->plan;
     if (session->queue)
         (void)clFinish(session->queue);
+    if (session->profile)
+        clx_profile_clear(session->profile, plan->n_run);
     for (size_t i = 0; session->launches && i < plan->n_run; i++)
         clx_launch_release(&session->launches[i]);
     for (size_t i = 0; session->arenas && i < plan->n_buffers; i++)
@@ -207,7 +216,8 @@ void clonx_session_close(clonx_session *session)
     free(session->memories);
     free(session->launches);
     free(session->sizes);
-    free(session->values);
+    free(session->profile);
+    clx_calculator_free(&session->calculator);
     clonx_model_close(session->model);
     free(session);
 }

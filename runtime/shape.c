@@ -121,7 +121,7 @@ static clonx_error *check_agreement(const clonx_session *session, size_t input)
     const Bundle__Port *port = bundle->manifest->inputs[input];
     const clonx_tensor *given = &session->ports[CLONX_INPUT][input].tensor;
     for (size_t axis = 0; axis < port->n_dims; axis++) {
-        const int64_t expected = session->values[port->dims[axis]].integer;
+        const int64_t expected = session->calculator.values[port->dims[axis]].integer;
         if (given->dims[axis] != expected) {
             struct clx_text message = mismatch(bundle, port, given);
             clx_print(&message, ", where axis %zu must be %" PRId64, axis, expected);
@@ -131,25 +131,28 @@ static clonx_error *check_agreement(const clonx_session *session, size_t input)
     return NULL;
 }
 
+clonx_error *clx_failed_requirement(const clonx_session *session, const char *message)
+{
+    struct clx_text text = {0};
+    clx_print(&text, "%s", message);
+    return shapes_error(session, &text);
+}
+
 static clonx_error *check_requirements(const clonx_session *session,
                                        Bundle__Requirement *const *list, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!session->values[list[i]->holds].integer) {
-            struct clx_text message = {0};
-            clx_print(&message, "%s", list[i]->message);
-            return shapes_error(session, &message);
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        if (!session->calculator.values[list[i]->holds].integer)
+            return clx_failed_requirement(session, list[i]->message);
     return NULL;
 }
 
-static clonx_error *shape_output(const clonx_session *session, size_t index)
+static clonx_error *shape_output(clonx_session *session, size_t index)
 {
     const Bundle__Port *port = session->model->bundle.manifest->outputs[index];
     struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
     for (size_t axis = 0; axis < port->n_dims; axis++) {
-        output->dims[axis] = session->values[port->dims[axis]].integer;
+        output->dims[axis] = clx_calculate(&session->calculator, port->dims[axis]);
         if (output->dims[axis] < 0) {
             struct clx_text message = {0};
             clx_print(&message, "axis %zu of output '%s' would have size %" PRId64, axis,
@@ -161,6 +164,14 @@ static clonx_error *shape_output(const clonx_session *session, size_t index)
     return NULL;
 }
 
+clonx_error *clx_shape_outputs(clonx_session *session)
+{
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < session->model->bundle.manifest->n_outputs; i++)
+        error = shape_output(session, i);
+    return error;
+}
+
 clonx_error *clx_resolve_shapes(clonx_session *session)
 {
     const Bundle__Manifest *manifest = session->model->bundle.manifest;
@@ -170,7 +181,7 @@ clonx_error *clx_resolve_shapes(clonx_session *session)
             return clx_error(CLONX_INVALID, "input '%s' is not set; set every input before a run",
                              manifest->inputs[i]->name);
     bind_symbols(session);
-    clx_evaluate(manifest, session->sizes, session->values);
+    clx_set_symbols(&session->calculator, session->sizes);
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < manifest->n_inputs; i++)
         error = check_agreement(session, i);
@@ -178,7 +189,5 @@ clonx_error *clx_resolve_shapes(clonx_session *session)
         error = check_requirements(session, manifest->requirements, manifest->n_requirements);
     if (!error)
         error = check_requirements(session, plan->requirements, plan->n_requirements);
-    for (size_t i = 0; !error && i < manifest->n_outputs; i++)
-        error = shape_output(session, i);
     return error;
 }

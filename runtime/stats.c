@@ -7,12 +7,9 @@
 static void write_totals(struct clx_text *json, const clonx_session *session)
 {
     const clonx_model *model = session->model;
-    int64_t launches = 0;
     uint64_t weights = 0;
     uint64_t intermediates = session->fault.bytes;
     uint64_t io = 0;
-    for (size_t i = 0; i < model->plan->n_run; i++)
-        launches += session->launches[i].global_size > 0;
     for (size_t i = 0; i < model->plan->n_buffers; i++) {
         weights += model->memories[i].bytes;
         intermediates += session->arenas[i].bytes;
@@ -20,40 +17,24 @@ static void write_totals(struct clx_text *json, const clonx_session *session)
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
         for (int32_t i = 0; i < clonx_model_count(model, kind); i++)
             io += session->ports[kind][i].memory.bytes;
-    clx_json_integer(json, "launches", launches);
+    clx_json_integer(json, "launches", session->launch_count);
     clx_json_integer(json, "device_bytes", (int64_t)(weights + intermediates + io));
     clx_json_integer(json, "weight_bytes", (int64_t)weights);
     clx_json_integer(json, "intermediate_bytes", (int64_t)intermediates);
     clx_json_integer(json, "io_bytes", (int64_t)io);
 }
 
-struct interval {
-    cl_ulong start;
-    cl_ulong end;
-};
-
-static cl_int read_times(cl_event event, struct interval *time)
-{
-    /* A read of the fault buffer shows that a kernel has ended, not that its event is updated. */
-    cl_int status = clWaitForEvents(1, &event);
-    if (status == CL_SUCCESS)
-        status = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof time->start,
-                                         &time->start, NULL);
-    if (status == CL_SUCCESS)
-        status = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof time->end,
-                                         &time->end, NULL);
-    return status;
-}
-
 static void write_step(struct clx_text *json, const clonx_session *session,
-                       const Bundle__Step *step, struct interval time, cl_ulong run_start)
+                       const Bundle__Step *step, const struct clx_step_totals *totals,
+                       cl_ulong run_start)
 {
     clx_json_raw(json, NULL, "{");
     clx_json_string(json, "kernel", session->model->bundle.manifest->kernels[step->kernel]->name);
-    clx_json_integer(json, "start_ns", (int64_t)(time.start - run_start));
-    clx_json_integer(json, "duration_ns", (int64_t)(time.end - time.start));
-    clx_json_integer(json, "flops", session->values[step->flops].integer);
-    clx_json_integer(json, "bytes", session->values[step->bytes_moved].integer);
+    clx_json_integer(json, "start_ns", (int64_t)(totals->first_start - run_start));
+    clx_json_integer(json, "duration_ns", (int64_t)totals->duration);
+    clx_json_integer(json, "launches", totals->launches);
+    clx_json_integer(json, "flops", totals->flops);
+    clx_json_integer(json, "bytes", totals->bytes);
     clx_json_raw(json, "origins", "[");
     for (size_t i = 0; i < step->n_origins; i++)
         clx_json_string(json, NULL, step->origins[i]);
@@ -63,19 +44,18 @@ static void write_step(struct clx_text *json, const clonx_session *session,
 static clonx_error *write_steps(struct clx_text *json, const clonx_session *session)
 {
     const Bundle__Plan *plan = session->model->plan;
+    const struct clx_step_totals *totals = session->profile->steps;
+    clonx_error *error = clx_profile_collect(session->profile);
+    if (error)
+        return error;
     cl_ulong run_start = CL_ULONG_MAX;
+    for (size_t i = 0; i < plan->n_run; i++)
+        if (totals[i].launches > 0 && totals[i].first_start < run_start)
+            run_start = totals[i].first_start;
     clx_json_raw(json, "steps", "[");
-    for (size_t i = 0; i < plan->n_run; i++) {
-        if (session->launches[i].global_size == 0)
-            continue;
-        struct interval time = {0};
-        const cl_int status = read_times(session->launches[i].event, &time);
-        if (status != CL_SUCCESS)
-            return clx_driver_error(status, "clGetEventProfilingInfo");
-        if (run_start == CL_ULONG_MAX)
-            run_start = time.start;
-        write_step(json, session, plan->run[i], time, run_start);
-    }
+    for (size_t i = 0; i < plan->n_run; i++)
+        if (totals[i].launches > 0)
+            write_step(json, session, plan->run[i], &totals[i], run_start);
     clx_print(json, "]");
     return NULL;
 }

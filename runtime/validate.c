@@ -1,22 +1,9 @@
 #include "runtime/validate.h"
 
-#include "runtime/bundle.h"
+#include "runtime/checker.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* What is known of a formula. */
-enum {
-    IS_REAL = 1,
-    VARIES = 2,
-    IS_UNBOUND = 4 /* it depends on a symbol that no input gives a size */
-};
-
-/* The checks return what is wrong, or NULL. */
-struct checker {
-    const Bundle__Manifest *manifest;
-    uint8_t *traits;
-};
 
 /* Each operation's result, then its operands: integer, real, or the same as operand 1. */
 static const char *const signatures[] = {
@@ -41,6 +28,7 @@ static const char *const signatures[] = {
     [BUNDLE__FORMULA_OP__FORMULA_REAL_FLOOR] = "rr",
     [BUNDLE__FORMULA_OP__FORMULA_REAL_SQRT] = "rr",
     [BUNDLE__FORMULA_OP__FORMULA_REAL_LESS_EQUAL] = "irr",
+    [BUNDLE__FORMULA_OP__FORMULA_VARIABLE] = "i",
 };
 
 static bool input_binds(const Bundle__Manifest *manifest, const Bundle__Port *input, int64_t symbol)
@@ -63,14 +51,14 @@ static bool is_bound(const Bundle__Manifest *manifest, int64_t symbol)
     return manifest->symbols[symbol]->min == manifest->symbols[symbol]->max;
 }
 
-static uint8_t kind_in(const struct checker *c, const Bundle__Formula *formula, char letter)
+static uint8_t kind_in(const struct clx_checker *c, const Bundle__Formula *formula, char letter)
 {
     if (letter == '=')
         return c->traits[formula->operands[1]] & IS_REAL;
     return letter == 'r' ? IS_REAL : 0;
 }
 
-static const char *check_formula(const struct checker *c, size_t index)
+static const char *check_formula(const struct clx_checker *c, size_t index)
 {
     const Bundle__Formula *formula = c->manifest->formulas[index];
     if ((size_t)formula->op >= sizeof signatures / sizeof *signatures)
@@ -93,11 +81,16 @@ static const char *check_formula(const struct checker *c, size_t index)
             return "a formula names a symbol that does not exist";
         traits = is_bound(c->manifest, formula->integer) ? VARIES : VARIES | IS_UNBOUND;
     }
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE) {
+        if ((uint64_t)formula->integer >= c->manifest->n_variables)
+            return "a formula names a variable that does not exist";
+        traits = VARIES | FOLLOWS_VARIABLES;
+    }
     c->traits[index] = traits;
     return NULL;
 }
 
-static const char *check_use(const struct checker *c, uint32_t formula, bool at_load)
+const char *clx_check_use(const struct clx_checker *c, uint32_t formula, unsigned barred)
 {
     if (formula >= c->manifest->n_formulas)
         return "it refers to a formula that does not exist";
@@ -105,33 +98,36 @@ static const char *check_use(const struct checker *c, uint32_t formula, bool at_
         return "it uses a real formula as a size";
     if (c->traits[formula] & IS_UNBOUND)
         return "it uses a symbol that no input gives a size";
-    if (at_load && (c->traits[formula] & VARIES))
+    if (c->traits[formula] & barred & VARIES)
         return "it uses a symbol at load";
+    if (c->traits[formula] & barred)
+        return "it uses a variable before the run";
     return NULL;
 }
 
-static const char *check_ports(const struct checker *c, Bundle__Port *const *ports, size_t count)
+static const char *check_ports(const struct clx_checker *c, Bundle__Port *const *ports,
+                               size_t count, unsigned barred)
 {
     const char *flaw = NULL;
     for (size_t i = 0; !flaw && i < count; i++) {
         if (clx_type_bits((int32_t)ports[i]->type) == 0)
             return "a port has an unknown element type";
         for (size_t axis = 0; !flaw && axis < ports[i]->n_dims; axis++)
-            flaw = check_use(c, ports[i]->dims[axis], false);
+            flaw = clx_check_use(c, ports[i]->dims[axis], barred);
     }
     return flaw;
 }
 
-static const char *check_requirements(const struct checker *c, Bundle__Requirement *const *list,
+static const char *check_requirements(const struct clx_checker *c, Bundle__Requirement *const *list,
                                       size_t count)
 {
     const char *flaw = NULL;
     for (size_t i = 0; !flaw && i < count; i++)
-        flaw = check_use(c, list[i]->holds, false);
+        flaw = clx_check_use(c, list[i]->holds, FOLLOWS_VARIABLES);
     return flaw;
 }
 
-static const char *check_buffer(const struct checker *c, const Bundle__Buffer *buffer)
+static const char *check_buffer(const struct clx_checker *c, const Bundle__Buffer *buffer)
 {
     size_t limit = SIZE_MAX;
     switch (buffer->kind) {
@@ -153,75 +149,46 @@ static const char *check_buffer(const struct checker *c, const Bundle__Buffer *b
     }
     if (buffer->index >= limit)
         return "a buffer names a port or weight that does not exist";
-    return check_use(c, buffer->bytes, clx_is_shared(buffer));
+    return clx_check_use(c, buffer->bytes, clx_is_shared(buffer) ? VARIES : FOLLOWS_VARIABLES);
 }
 
-static const char *check_argument(const struct checker *c, const Bundle__Plan *plan,
-                                  const Bundle__Argument *argument, bool at_load)
+static const char *check_output_buffers(const struct clx_checker *c, const Bundle__Plan *plan)
 {
-    if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
-        argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
-        return check_use(c, argument->index, at_load);
-    if (argument->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
-        return "an argument has an unknown kind";
-    if (argument->index >= plan->n_buffers)
-        return "an argument names a buffer that does not exist";
-    if (at_load && !clx_is_shared(plan->buffers[argument->index]))
-        return "a prepare step uses a session's buffer";
+    memset(c->output_buffers, 0, c->manifest->n_outputs * sizeof *c->output_buffers);
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_OUTPUT)
+            c->output_buffers[plan->buffers[i]->index]++;
+    for (size_t i = 0; i < c->manifest->n_outputs; i++)
+        if (c->output_buffers[i] != 1)
+            return "a plan does not have one buffer for each output";
     return NULL;
 }
 
-static const char *check_step(const struct checker *c, const Bundle__Plan *plan,
-                              const Bundle__Step *step, bool at_load)
-{
-    if (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
-        return "a step has an unknown kind";
-    if (step->kernel >= c->manifest->n_kernels)
-        return "a step names a kernel that does not exist";
-    const char *flaw = check_use(c, step->items, at_load);
-    /* Only a run's steps are profiled. */
-    if (!flaw && !at_load)
-        flaw = check_use(c, step->flops, false);
-    if (!flaw && !at_load)
-        flaw = check_use(c, step->bytes_moved, false);
-    for (size_t i = 0; !flaw && i < step->n_arguments; i++)
-        flaw = check_argument(c, plan, step->arguments[i], at_load);
-    return flaw;
-}
-
-static size_t count_output_buffers(const Bundle__Plan *plan, size_t output)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < plan->n_buffers; i++)
-        count += plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_OUTPUT &&
-                 plan->buffers[i]->index == output;
-    return count;
-}
-
-static const char *check_plan(const struct checker *c, const Bundle__Plan *plan)
+static const char *check_plan(const struct clx_checker *c, const Bundle__Plan *plan)
 {
     if ((uint32_t)plan->suits > BUNDLE__DEVICE_KIND__DEVICE_CPU)
         return "a plan suits an unknown kind of device";
     const char *flaw = check_requirements(c, plan->requirements, plan->n_requirements);
     for (size_t i = 0; !flaw && i < plan->n_buffers; i++)
         flaw = check_buffer(c, plan->buffers[i]);
-    for (size_t i = 0; !flaw && i < plan->n_prepare; i++)
-        flaw = check_step(c, plan, plan->prepare[i], true);
-    for (size_t i = 0; !flaw && i < plan->n_run; i++)
-        flaw = check_step(c, plan, plan->run[i], false);
-    for (size_t i = 0; !flaw && i < c->manifest->n_outputs; i++)
-        if (count_output_buffers(plan, i) != 1)
-            flaw = "a plan does not have one buffer for each output";
-    return flaw;
+    if (!flaw)
+        flaw = clx_check_steps(c, plan);
+    return flaw ? flaw : check_output_buffers(c, plan);
+}
+
+static bool is_in_order(const Bundle__Symbol *symbol)
+{
+    return symbol->min <= symbol->typical && symbol->typical <= symbol->max;
 }
 
 static const char *check_tables(const Bundle__Manifest *manifest, uint64_t weight_bytes)
 {
-    for (size_t i = 0; i < manifest->n_symbols; i++) {
-        const Bundle__Symbol *symbol = manifest->symbols[i];
-        if (symbol->min < 0 || symbol->typical < symbol->min || symbol->max < symbol->typical)
+    for (size_t i = 0; i < manifest->n_symbols; i++)
+        if (manifest->symbols[i]->min < 0 || !is_in_order(manifest->symbols[i]))
             return "a symbol's sizes are out of order";
-    }
+    for (size_t i = 0; i < manifest->n_variables; i++)
+        if (!is_in_order(manifest->variables[i]))
+            return "a variable's values are out of order";
     for (size_t i = 0; i < manifest->n_weights; i++) {
         const Bundle__Weight *weight = manifest->weights[i];
         if (weight->offset > weight_bytes || weight->bytes > weight_bytes - weight->offset)
@@ -233,16 +200,16 @@ static const char *check_tables(const Bundle__Manifest *manifest, uint64_t weigh
     return manifest->n_plans == 0 ? "it has no plan" : NULL;
 }
 
-static const char *check_manifest(const struct checker *c, uint64_t weight_bytes)
+static const char *check_manifest(const struct clx_checker *c, uint64_t weight_bytes)
 {
     const Bundle__Manifest *manifest = c->manifest;
     const char *flaw = check_tables(manifest, weight_bytes);
     for (size_t i = 0; !flaw && i < manifest->n_formulas; i++)
         flaw = check_formula(c, i);
     if (!flaw)
-        flaw = check_ports(c, manifest->inputs, manifest->n_inputs);
+        flaw = check_ports(c, manifest->inputs, manifest->n_inputs, FOLLOWS_VARIABLES);
     if (!flaw)
-        flaw = check_ports(c, manifest->outputs, manifest->n_outputs);
+        flaw = check_ports(c, manifest->outputs, manifest->n_outputs, 0);
     if (!flaw)
         flaw = check_requirements(c, manifest->requirements, manifest->n_requirements);
     for (size_t i = 0; !flaw && i < manifest->n_plans; i++)
@@ -250,22 +217,39 @@ static const char *check_manifest(const struct checker *c, uint64_t weight_bytes
     return flaw;
 }
 
-clonx_error *clx_validate(const Bundle__Manifest *manifest, uint64_t weight_bytes, bool *varies)
+static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle *bundle)
 {
+    if (!c->traits || !c->variable_scopes || !c->formula_scopes || !c->output_buffers)
+        return clx_out_of_memory();
+    const char *flaw = check_manifest(c, bundle->weight_bytes);
+    for (size_t i = 0; i < c->manifest->n_formulas; i++) {
+        bundle->varies[i] = c->traits[i] & VARIES;
+        bundle->follows_variables[i] = c->traits[i] & FOLLOWS_VARIABLES;
+    }
+    return flaw ? clx_invalid_bundle(flaw) : NULL;
+}
+
+clonx_error *clx_validate(struct clx_bundle *bundle)
+{
+    const Bundle__Manifest *manifest = bundle->manifest;
     /* This version of the format has no optional features. */
     if (manifest->n_features > 0)
         return clx_error(CLONX_TOO_NEW,
                          "the bundle needs the feature '%s', which this clonx lacks; upgrade "
                          "clonx, or compile the model again with this version",
                          manifest->features[0]);
-    const struct checker c = {manifest, calloc(manifest->n_formulas + 1, 1)};
-    if (!c.traits)
-        return clx_out_of_memory();
-    const char *flaw = check_manifest(&c, weight_bytes);
-    for (size_t i = 0; i < manifest->n_formulas; i++)
-        varies[i] = c.traits[i] & VARIES;
+    const struct clx_checker c = {
+        .manifest = manifest,
+        .traits = calloc(manifest->n_formulas + 1, sizeof *c.traits),
+        .variable_scopes = calloc(manifest->n_variables + 1, sizeof *c.variable_scopes),
+        .formula_scopes = calloc(manifest->n_formulas + 1, sizeof *c.formula_scopes),
+        .output_buffers = calloc(manifest->n_outputs + 1, sizeof *c.output_buffers)};
+    clonx_error *error = check_bundle(&c, bundle);
     free(c.traits);
-    return flaw ? clx_invalid_bundle(flaw) : NULL;
+    free(c.variable_scopes);
+    free(c.formula_scopes);
+    free(c.output_buffers);
+    return error;
 }
 
 clonx_error *clx_invalid_bundle(const char *flaw)

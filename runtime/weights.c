@@ -57,7 +57,7 @@ static clonx_error *run_prepare_step(const struct loader *l, const Bundle__Step 
         return error;
     struct clx_launch launch = {0};
     error = clx_launch_bind(&launch, l->model, step, l->model->bundle.typical, l->memories);
-    const cl_int status = error ? CL_SUCCESS : clx_launch_enqueue(&launch, l->queue, false);
+    const cl_int status = error ? CL_SUCCESS : clx_launch_enqueue(&launch, l->queue, NULL);
     clx_launch_release(&launch);
     if (status != CL_SUCCESS)
         return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), l->model, step);

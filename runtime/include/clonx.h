@@ -39,7 +39,7 @@ enum {
     CLONX_SHAPE = 7,     /* the inputs' shapes are not ones that the model takes */
     CLONX_NO_MEMORY = 8, /* on the host or the device */
     CLONX_DRIVER = 9,    /* an OpenCL call failed */
-    CLONX_BAD_DATA = 10  /* a kernel met a value it cannot use, such as an index out of range */
+    CLONX_BAD_DATA = 10  /* the inputs' values give an index out of range, or an impossible size */
 };
 
 /* Element types. A bool is one byte, 0 or 1. Elements of 4 and 2 bits are packed, low bits first,
@@ -153,7 +153,8 @@ CLONX_API clonx_error *clonx_set_input(clonx_session *session, int32_t index,
                                        const clonx_tensor *tensor);
 /* Enqueues a run and waits for it. */
 CLONX_API clonx_error *clonx_run(clonx_session *session);
-/* Starts a run. Several may be enqueued before a wait; the outputs are then the last one's. */
+/* Starts a run. Several may be enqueued before a wait; the outputs are then the last one's. If a
+ * size or a condition depends on data, this call waits for the device to compute it. */
 CLONX_API clonx_error *clonx_enqueue(clonx_session *session);
 /* Waits for all enqueued runs, and fails if any of them did. */
 CLONX_API clonx_error *clonx_wait(clonx_session *session);
@@ -165,8 +166,9 @@ CLONX_API clonx_error *clonx_read_output(clonx_session *session, int32_t index, 
                                          uint64_t capacity);
 /* Of the last run, for which it waits:
  * {"launches", "device_bytes", "weight_bytes", "intermediate_bytes", "io_bytes"}, and with
- * CLONX_PROFILE "steps": [{"kernel", "start_ns", "duration_ns", "flops", "bytes", "origins"}].
- * `start_ns` counts from the start of the run's first kernel. */
+ * CLONX_PROFILE "steps": [{"kernel", "start_ns", "duration_ns", "launches", "flops", "bytes",
+ * "origins"}]. A step in a loop is listed once, with its sums. `start_ns` is of its first launch,
+ * and counts from the start of the run's first kernel. */
 CLONX_API clonx_error *clonx_session_stats(clonx_session *session, char **json);
 CLONX_API void clonx_session_close(clonx_session *session);
 

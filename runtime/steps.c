@@ -1,0 +1,186 @@
+/* Runs the steps of a plan. Only a read waits for the device. */
+#include "runtime/session.h"
+#include "runtime/validate.h"
+
+#include <inttypes.h>
+
+/* Some drivers start nothing before a flush, and every queued launch takes memory on the host. */
+enum {
+    LAUNCHES_BETWEEN_FLUSHES = 256,
+    MOST_QUEUED_LAUNCHES = 32768
+};
+
+/* Counts of launches, as they were when each last happened. */
+struct runner {
+    clonx_session *session;
+    int64_t flushed_at;
+    int64_t waited_at;
+};
+
+static clonx_error *run_range(struct runner *r, size_t first, size_t end);
+
+static clonx_error *enqueue_launch(clonx_session *session, size_t index)
+{
+    const struct clx_launch *launch = &session->launches[index];
+    if (launch->global_size == 0)
+        return NULL;
+    cl_event event = NULL;
+    const cl_int status =
+        clx_launch_enqueue(launch, session->queue, session->profile ? &event : NULL);
+    if (status != CL_SUCCESS)
+        return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), session->model,
+                              session->model->plan->run[index]);
+    session->launch_count++;
+    return session->profile ? clx_profile_add(session, index, event) : NULL;
+}
+
+static clonx_error *bind_and_launch(clonx_session *session, size_t index)
+{
+    const Bundle__Step *step = session->model->plan->run[index];
+    if (clx_calculate(&session->calculator, step->items) == 0)
+        return NULL;
+    for (size_t i = 0; i < step->n_arguments; i++)
+        if (step->arguments[i]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
+            (void)clx_calculate(&session->calculator, step->arguments[i]->index);
+    clonx_error *error = clx_launch_bind(&session->launches[index], session->model, step,
+                                         session->calculator.values, session->memories);
+    return error ? error : enqueue_launch(session, index);
+}
+
+static clonx_error *name_node(clonx_error *error, const Bundle__Step *step)
+{
+    return error && step->n_origins > 0 ? clx_error_wrap(error, "%s", step->origins[0]) : error;
+}
+
+static clonx_error *set_variable(clonx_session *session, const Bundle__Step *step, int64_t value)
+{
+    const Bundle__Symbol *range = session->model->bundle.manifest->variables[step->variable];
+    if (value < range->min || value > range->max)
+        return name_node(clx_error(CLONX_BAD_DATA,
+                                   "a size or count comes to %" PRId64 " and must be from %" PRId64
+                                   " to %" PRId64 "; check the inputs' values",
+                                   value, range->min, range->max),
+                         step);
+    clx_set_variable(&session->calculator, step->variable, value);
+    return NULL;
+}
+
+static clonx_error *read_variable(struct runner *r, const Bundle__Step *step, int64_t position)
+{
+    clonx_session *session = r->session;
+    const struct clx_memory *source = session->memories[step->source];
+    int64_t value = 0;
+    if ((uint64_t)position >= source->bytes / sizeof value)
+        return clx_invalid_bundle("a step reads beyond its buffer");
+    /* After a fault the number means nothing, and might ask for any amount of memory or time. */
+    clonx_error *error = session->fault.handle ? clx_read_fault(session) : NULL;
+    if (!error)
+        error = clx_memory_read(session->queue, source, (uint64_t)position * sizeof value, &value,
+                                sizeof value);
+    r->flushed_at = r->waited_at = session->launch_count;
+    return error ? error : set_variable(session, step, value);
+}
+
+static clonx_error *failed_check(const clonx_session *session, const Bundle__Step *step)
+{
+    if (session->model->bundle.follows_variables[step->formula])
+        return clx_error(CLONX_BAD_DATA, "%s; check the inputs' values and shapes", step->message);
+    return clx_failed_requirement(session, step->message);
+}
+
+static clonx_error *pace_loop(struct runner *r)
+{
+    const int64_t count = r->session->launch_count;
+    if (count - r->waited_at >= MOST_QUEUED_LAUNCHES) {
+        r->flushed_at = r->waited_at = count;
+        return clx_read_fault(r->session);
+    }
+    if (count - r->flushed_at < LAUNCHES_BETWEEN_FLUSHES)
+        return NULL;
+    r->flushed_at = count;
+    const cl_int status = clFlush(r->session->queue);
+    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFlush");
+}
+
+static clonx_error *run_loop(struct runner *r, size_t index)
+{
+    const Bundle__Step *step = r->session->model->plan->run[index];
+    clonx_error *error = NULL;
+    while (!error && clx_calculate(&r->session->calculator, step->formula)) {
+        error = run_range(r, index + 1, index + 1 + step->length);
+        if (!error)
+            error = pace_loop(r);
+    }
+    return error;
+}
+
+static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t bytes, bool keeps)
+{
+    if (bytes < 0)
+        return clx_error(CLONX_BAD_DATA,
+                         "a tensor's size comes out negative; check the inputs' values and shapes");
+    return clx_memory_grow(session->model->device, session->queue, session->memories[buffer],
+                           (uint64_t)bytes, keeps);
+}
+
+/* Each buffer must still have the size that the plan gives it, whatever memory it now holds. */
+static clonx_error *move_buffer(clonx_session *session, const Bundle__Step *step)
+{
+    Bundle__Buffer *const *buffers = session->model->plan->buffers;
+    const union clx_value *values = session->calculator.values;
+    clx_memory_swap(session->memories[step->target], session->memories[step->source]);
+    clonx_error *error =
+        grow_buffer(session, step->target, values[buffers[step->target]->bytes].integer, true);
+    if (error)
+        return error;
+    return grow_buffer(session, step->source, values[buffers[step->source]->bytes].integer, false);
+}
+
+static clonx_error *run_step(struct runner *r, size_t index)
+{
+    clonx_session *session = r->session;
+    const Bundle__Step *step = session->model->plan->run[index];
+    if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
+        return bind_and_launch(session, index);
+    if (step->kind == BUNDLE__STEP_KIND__STEP_MOVE)
+        return name_node(move_buffer(session, step), step);
+    const int64_t number = clx_calculate(&session->calculator, step->formula);
+    switch (step->kind) {
+    case BUNDLE__STEP_KIND__STEP_READ:
+        return read_variable(r, step, number);
+    case BUNDLE__STEP_KIND__STEP_SET:
+        return set_variable(session, step, number);
+    case BUNDLE__STEP_KIND__STEP_CHECK:
+        return number ? NULL : failed_check(session, step);
+    case BUNDLE__STEP_KIND__STEP_IF:
+        return number ? run_range(r, index + 1, index + 1 + step->length) : NULL;
+    case BUNDLE__STEP_KIND__STEP_WHILE:
+        return run_loop(r, index);
+    default:
+        return name_node(grow_buffer(session, step->target, number,
+                                     step->kind == BUNDLE__STEP_KIND__STEP_EXTEND),
+                         step);
+    }
+}
+
+static clonx_error *run_range(struct runner *r, size_t first, size_t end)
+{
+    Bundle__Step *const *steps = r->session->model->plan->run;
+    clonx_error *error = NULL;
+    for (size_t i = first; !error && i < end; i += 1 + (size_t)steps[i]->length)
+        error = run_step(r, i);
+    return error;
+}
+
+clonx_error *clx_run_steps(clonx_session *session)
+{
+    return run_range(&(struct runner){.session = session}, 0, session->model->plan->n_run);
+}
+
+clonx_error *clx_enqueue_launches(clonx_session *session)
+{
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
+        error = enqueue_launch(session, i);
+    return error;
+}
