@@ -88,6 +88,18 @@ struct floats attr_floats(struct op *op, const char *name)
     return list ? (struct floats){(int)list->n_floats, list->floats} : (struct floats){0};
 }
 
+const char *attr_text(struct op *op, const char *name)
+{
+    attr_expect(op, name);
+    const ProtobufCBinaryData text = read_attribute(op, name, KIND(STRING), "a string")->s;
+    char *copy = arena_alloc(op->g->arena, text.len + 1);
+    if (text.len > 0)
+        memcpy(copy, text.data, text.len);
+    if (strlen(copy) != text.len)
+        op_refuse(op, "attribute '%s' holds a zero byte", name);
+    return copy;
+}
+
 int attr_choice(struct op *op, const char *name, const char *choices)
 {
     const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(STRING), "a string");

@@ -92,6 +92,8 @@ float attr_float(struct op *op, const char *name, float fallback);
 /* Lists are empty if absent. */
 struct ints attr_ints(struct op *op, const char *name);
 struct floats attr_floats(struct op *op, const char *name);
+/* A mandatory string. */
+const char *attr_text(struct op *op, const char *name);
 /* The position of a string among `choices`, such as "constant|reflect|edge"; 0 if absent. */
 int attr_choice(struct op *op, const char *name, const char *choices);
 enum dtype attr_type(struct op *op, const char *name, enum dtype fallback);

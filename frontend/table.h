@@ -39,16 +39,20 @@ struct op_family {
 };
 
 extern const struct op_family activation_ops;
+extern const struct op_family attention_ops;
 extern const struct op_family constant_ops;
 extern const struct op_family convolution_ops;
+extern const struct op_family einsum_ops;
 extern const struct op_family elementwise_ops;
 extern const struct op_family gather_ops;
 extern const struct op_family matmul_ops;
 extern const struct op_family normalisation_ops;
 extern const struct op_family pooling_ops;
+extern const struct op_family random_ops;
 extern const struct op_family reduction_ops;
 extern const struct op_family reshape_ops;
 extern const struct op_family resize_ops;
+extern const struct op_family roi_ops;
 extern const struct op_family slicing_ops;
 
 /* NULL if the node's operator is not supported at the model's opset. */

@@ -1,11 +1,13 @@
 """Builds one model out of many small cases, since each process and program is slow to start."""
 
 import numpy as np
+import pytest
 from harness import assert_close, make_model, port, run_model, run_onnxruntime
 from onnx import helper
 
 INT64_MAX = 2**63 - 1
 INT64_MIN = -(2**63)
+DOMAIN_VERSIONS = {"ai.onnx.ml": 5}
 
 
 def ints(*values):
@@ -47,6 +49,10 @@ class Cases:
         """An input with the given elements, which the compiler cannot fold."""
         return self._declare(array.dtype, array.shape, lambda sizes: array)
 
+    def made(self, dtype, shape, make):
+        """An input whose elements `make` derives from the sizes, which it takes as keywords."""
+        return self._declare(dtype, shape, lambda sizes: np.asarray(make(**sizes), dtype))
+
     def weight(self, *shape, low=-1, high=1):
         return self.random.uniform(low, high, shape).astype(np.float32)
 
@@ -78,7 +84,10 @@ class Cases:
 
     def model(self):
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs]
-        return make_model(self.nodes, self.ports, outputs, self.weights, self.opset)
+        model = make_model(self.nodes, self.ports, outputs, self.weights, self.opset)
+        for domain in sorted({node.domain for node in self.nodes} - {""}):
+            model.opset_import.append(helper.make_opsetid(domain, DOMAIN_VERSIONS.get(domain, 1)))
+        return model
 
     def inputs(self, **sizes):
         return {name: make(sizes) for name, make in self.makers.items()}
@@ -96,3 +105,8 @@ class Cases:
                     assert_close([actual], [np.asarray(expected)], **tolerances)
                 except AssertionError as difference:
                     raise AssertionError(f"{name} at {sizes}: {difference}") from None
+
+    def assert_refused(self, message, **sizes):
+        """The compiler or the run fails with a message that matches the pattern."""
+        with pytest.raises(AssertionError, match=message):
+            run_model(self.model(), self.inputs(**sizes))

@@ -102,7 +102,6 @@ BAD_NODES = [
     ("Conv", [X, X], {"strides": [0, 1]}, "strides"),
     ("Conv", [X, X], {"group": 2}, "multiple of 2"),
     ("MaxPool", [X], {"kernel_shape": [5, 5]}, "smaller than the window"),
-    ("Dropout", [X, np.float32(0.5), np.bool_(True)], {}, "training"),
 ]
 
 

@@ -9,29 +9,6 @@ static struct value *lower_identity(struct graph *g, struct op *op)
     return op_input(op, 0);
 }
 
-static bool drops_elements(struct op *op)
-{
-    attr_ignore(op, "seed");
-    if (op->opset >= 12)
-        return op_has_input(op, 2) && !expr_is(op_known_scalar(op, 2, BOOLS), 0) &&
-               !(op_has_input(op, 1) && expr_is(op_known_scalar(op, 1, FLOATS), 0));
-    const float ratio = attr_float(op, "ratio", 0.5F);
-    return op->opset < 7 && !attr_flag(op, "is_test", false) && ratio != 0;
-}
-
-static struct value *lower_dropout(struct graph *g, struct op *op)
-{
-    struct value *x = op_input(op, 0);
-    if (drops_elements(op))
-        op_refuse(op, "training mode is not supported; export the model for inference");
-    if (op_wants_output(op, 1)) {
-        const struct nest mask = nest_begin(op, NODE_MAP, &x->shape);
-        const expr kept = expr_number(g, op->opset < 10 ? x->type : TYPE_BOOL, 1);
-        op_set_output(op, 1, nest_store(g, &mask, kept));
-    }
-    return x;
-}
-
 static void append_factors(struct graph *g, struct expr_list *factors, expr x)
 {
     if (x->op != OP_MUL) {
@@ -248,8 +225,6 @@ static struct value *lower_tile(struct graph *g, struct op *op)
 
 static const struct op_row rows[] = {
     {"DepthToSpace", 1, 1, 1, ANY_TYPE, lower_depth_to_space, 0},
-    {"Dropout", 6, 1, 1, FLOATS, lower_dropout, 0},
-    {"Dropout", 12, 1, 3, FLOATS, lower_dropout, 0},
     {"Expand", 8, 2, 2, ANY_TYPE, lower_expand, 0},
     {"Flatten", 1, 1, 1, ANY_TYPE, lower_flatten, 0},
     {"Identity", 1, 1, 1, ANY_TYPE, lower_identity, 0},

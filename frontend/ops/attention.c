@@ -1,0 +1,138 @@
+/* ONNX's own attention and rotary embedding. */
+#include "frontend/attention.h"
+
+#include <math.h>
+
+/* Input `i` with its heads apart. `attribute` counts them. */
+static struct value *read_heads(struct op *op, struct value *x, int i, const char *attribute)
+{
+    op_expect_rank(op, 0, 3, 4);
+    op_expect_rank(op, i, op_input(op, 0)->shape.rank, op_input(op, 0)->shape.rank);
+    if (x->shape.rank == 3)
+        return split_heads(op, x, expr_index(op->g, attr_size(op, attribute, 1, 0)));
+    const int64_t heads = attr_size(op, attribute, 0, 0);
+    if (heads > 0)
+        op_require_equal(op, x->shape.dims[HEAD], expr_index(op->g, heads), "the numbers of heads");
+    return x;
+}
+
+/* A mask that is shorter than the keys hides the rest. */
+static struct value *apply_mask(struct op *op, struct value *scores, struct value *mask)
+{
+    struct graph *g = op->g;
+    op_expect_rank(op, 3, 1, 4);
+    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    struct shape covered = map.shape;
+    covered.dims[KEY] = mask->shape.dims[mask->shape.rank - 1];
+    op_require(op, expr_less_equal(g, covered.dims[KEY], map.shape.dims[KEY]),
+               "the mask is longer than the keys");
+    const expr score = expr_load(g, scores, map.at);
+    const expr hidden = number_like(g, score, -INFINITY);
+    const expr entry = broadcast_load(op, mask, &covered, map.at);
+    const expr masked = mask->type == TYPE_BOOL
+                            ? expr_select(g, entry, score, hidden)
+                            : expr_add(g, score, expr_cast(g, score->type, entry));
+    return nest_store(g, &map,
+                      expr_select(g, expr_less(g, map.at[KEY], covered.dims[KEY]), masked, hidden));
+}
+
+/* In a padded cache the queries are its last real tokens, so that is where causality is aligned,
+ * as in ONNX Runtime. */
+static struct value *hide_padding(struct op *op, struct value *scores, bool causal)
+{
+    struct graph *g = op->g;
+    const struct shape batch = shape_between(&scores->shape, 0, 1);
+    struct value *lengths = op_input_shaped(op, 6, 1U << TYPE_I64, &batch);
+    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const expr later = expr_offset(g, expr_sub(g, map.shape.dims[QUERY], map.at[QUERY]), -1);
+    const expr key = expr_cast(g, TYPE_I64, causal ? expr_add(g, map.at[KEY], later) : map.at[KEY]);
+    return hide_scores(g, &map, scores, expr_less(g, key, expr_load(g, lengths, map.at)));
+}
+
+/* The precision asked for is a least one; ours is never below f32. */
+static struct value *to_softmax_precision(struct op *op, struct value *scores)
+{
+    const enum dtype precision = attr_type(op, "softmax_precision", scores->type);
+    if (!dtype_is_float(precision))
+        op_refuse(op, "attribute 'softmax_precision' must be a float type");
+    return precision == TYPE_F64 ? convert_value(op, scores, precision) : scores;
+}
+
+static float read_scale(struct op *op)
+{
+    if (attr_float(op, "scale", 1) == 0)
+        op_refuse(op, "attribute 'scale' is 0; leave it out for 1 / sqrt(head size)");
+    return attr_float(op, "scale", 0);
+}
+
+enum stage {
+    PRODUCT,
+    CAPPED,
+    MASKED,
+    WEIGHTS,
+    STAGES
+};
+
+static struct value *lower_attention(struct graph *g, struct op *op)
+{
+    struct value *query = read_heads(op, op_input(op, 0), 0, "q_num_heads");
+    struct value *key = read_heads(op, op_input_alike(op, 1), 1, "kv_num_heads");
+    struct value *value = read_heads(op, op_input_of(op, 2, FLOATS), 2, "kv_num_heads");
+    expr past = expr_index(g, 0);
+    if (op_has_input(op, 4) || op_has_input(op, 5)) {
+        op_forbid_input(op, 6, "nonpad_kv_seqlen beside a past");
+        key = append_tokens(op, op_input(op, 4), key);
+        value = append_tokens(op, op_input(op, 5), value);
+        past = op_input(op, 4)->shape.dims[TOKEN];
+    }
+    op_set_output(op, 1, key);
+    op_set_output(op, 2, value);
+
+    struct value *stages[STAGES] = {attention_scores(op, query, key, read_scale(op))};
+    stages[CAPPED] = cap_scores(op, stages[PRODUCT]);
+    struct value *scores = stages[CAPPED];
+    if (op_has_input(op, 3))
+        scores = apply_mask(op, scores, op_input_of(op, 3, ANY_TYPE));
+    const bool causal = attr_flag(op, "is_causal", false);
+    if (op_has_input(op, 6))
+        scores = hide_padding(op, scores, causal);
+    else if (causal)
+        scores = hide_future(op, scores, past);
+    stages[MASKED] = scores;
+    stages[WEIGHTS] = attention_weights(op, to_softmax_precision(op, stages[MASKED]), NULL);
+
+    const int64_t shown = attr_size(op, "qk_matmul_output_mode", 0, PRODUCT);
+    if (shown >= STAGES)
+        op_refuse(op, "attribute 'qk_matmul_output_mode' must be from 0 to 3");
+    op_set_output(op, 3, convert_value(op, stages[shown], query->type));
+    struct value *y = attention_result(op, stages[WEIGHTS], value);
+    return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
+}
+
+static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
+{
+    struct value *x = read_heads(op, op_input(op, 0), 0, "num_heads");
+    struct rotation rotation = {op_input_alike(op, 1), op_input_alike(op, 2),
+                                attr_flag(op, "interleaved", false)};
+    if (op_has_input(op, 3)) {
+        op_expect_rank(op, 3, 2, 2);
+        rotation = rotation_at(op, 1, op_input_of(op, 3, SIGNED), rotation.interleaved);
+    } else {
+        op_expect_rank(op, 1, 3, 3);
+        op_expect_rank(op, 2, 3, 3);
+    }
+    const int64_t rotated = attr_size(op, "rotary_embedding_dim", 0, 0);
+    op_require_equal(op, rotated ? expr_index(g, rotated) : x->shape.dims[FEATURE],
+                     expr_scale(g, rotation.cos->shape.dims[2], 2),
+                     "the rotated features and twice the tables' width");
+    struct value *y = rotate(op, x, &rotation);
+    return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
+}
+
+static const struct op_row rows[] = {
+    {"Attention", 23, 3, 6, FLOATS, lower_attention, 0},
+    {"Attention", 24, 3, 7, FLOATS, lower_attention, 0},
+    {"RotaryEmbedding", 23, 3, 4, FLOATS, lower_rotary_embedding, 0},
+};
+
+const struct op_family attention_ops = {"", rows, COUNT_OF(rows)};
