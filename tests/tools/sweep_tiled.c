@@ -165,7 +165,10 @@ static void try_schedule(struct sweep *sweep, struct arena *arena, const struct 
     int count = 0;
     struct writer w = {.arena = arena};
     writer_line(&w, "input %%seed: f32[]");
-    writer_line(&w, "map [i:32000000] { %%flush: f32[32000000] at [i] = %%seed[] }");
+    /* Empties the caches, and keeps the device busy until the host has enqueued all the rest. */
+    writer_line(
+        &w, "reduce [i:32000000] over [r:15] { a = sum sin(sin(sin(%%seed[] + f32(r + i %% 64))))");
+    writer_line(&w, "%%flush: f32[32000000] at [i] = a }");
     for (int i = 0; i < sweep->count; i++) {
         if (cycles(&sweep->shapes[i], s) <= sweep->slack * sweep->shapes[i].best_cycles) {
             write_convolution(&w, &sweep->shapes[i], i);
