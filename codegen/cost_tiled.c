@@ -4,6 +4,38 @@
 
 #include <math.h>
 
+/* These, and the shares in tiled_cycles(), are a least-squares fit to what tests/tools/sweep_tiled
+ * measures on the widest GPU that we know. Tiles that fill that one also fill smaller ones. */
+static const struct {
+    double units;
+    double lanes; /* this and the rest are for one unit */
+    double registers;
+    double local_bytes;
+    double instructions_per_fetch;
+    double cycles_per_local_read;
+    double cycles_per_local_write;
+    double cycles_per_fetched_float;
+    double cycles_per_sum;
+    double cycles_per_sliced_sum;
+    double memory_latency;
+    double start_cycles;
+    double launch_cycles;
+} gpu = {
+    .units = 132,
+    .lanes = 139,
+    .registers = 65536,
+    .local_bytes = 220000,
+    .instructions_per_fetch = 27,
+    .cycles_per_local_read = 0.078,
+    .cycles_per_local_write = 0.029,
+    .cycles_per_fetched_float = 0.096,
+    .cycles_per_sum = 0.025,
+    .cycles_per_sliced_sum = 0.038,
+    .memory_latency = 700,
+    .start_cycles = 1030,
+    .launch_cycles = 10000,
+};
+
 /* Doubles one size like the wheel of an odometer; false when it wraps round. */
 static bool turn(int *size, int least, int most)
 {
@@ -30,28 +62,67 @@ bool next_tiled_candidate(const struct target *target, struct schedule *s)
     return false;
 }
 
-double tiled_cycles(const struct product *p, const struct schedule *s)
+/* The larger, but more than that when they are close: limits never overlap perfectly. */
+static double slower_of(double a, double b)
+{
+    return cbrt(a * a * a + b * b * b);
+}
+
+static double staged_floats(const struct schedule *s)
+{
+    return (double)s->tile_k * (s->tile_m + s->tile_n);
+}
+
+static double local_reads(const struct schedule *s)
+{
+    return (double)s->tile_k / s->slices * (s->item_m + s->item_n) / 4;
+}
+
+/* What one work-item executes for each staged tile. */
+static double instructions(const struct product *p, const struct schedule *s)
+{
+    const double fetches =
+        s->tile_k * ((double)s->tile_m / p->a_width + (double)s->tile_n / p->b_width);
+    const double multiplies = (double)s->tile_k / s->slices * s->item_m * s->item_n;
+    return multiplies + local_reads(s) + gpu.instructions_per_fetch * fetches / tiled_group_size(s);
+}
+
+/* How long a staged tile occupies a unit: its issue slots, its local memory or its share of cache.
+ */
+static double busy_cycles(const struct product *p, const struct schedule *s)
 {
     const double items = tiled_group_size(s);
-    const double warps = items / 32;
-    const double depth = (double)s->tile_k / s->slices;
-    const double steps = ceil(p->k / s->tile_k);
-    const double groups = p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n);
-    const double per_unit = ceil(groups / 132);
-    const double fetches =
-        s->tile_k * ((double)s->tile_m / p->a_width + (double)s->tile_n / p->b_width) / items;
-    const double staged = (double)s->tile_k * (s->tile_m + s->tile_n);
+    const double issue = items * instructions(p, s) / gpu.lanes;
+    const double local = items * local_reads(s) * gpu.cycles_per_local_read +
+                         staged_floats(s) * gpu.cycles_per_local_write;
+    /* A narrow tile uses only part of each cache line. */
+    const double fetched = staged_floats(s) + 0.8 * s->tile_k * fmax(0, 32 - s->tile_n);
+    return slower_of(slower_of(issue, local), fetched * gpu.cycles_per_fetched_float);
+}
+
+static double resident_groups(const struct schedule *s)
+{
+    const double items = tiled_group_size(s);
     const double registers =
-        s->item_m * s->item_n + 2 * (s->item_m + s->item_n) + staged / items + 16;
-    const double resident =
-        fmax(1, fmin(floor(65536 / (registers * items)), floor(220000.0 / tiled_local_bytes(s))));
-    const double reads = depth * (s->item_m + s->item_n) / 4;
-    const double instructions = depth * s->item_m * s->item_n + reads + 14 * fetches + 20;
-    const double work =
-        fmax(fmax(warps * instructions / 4, warps * reads * 2.5 + staged / 16), staged * 4 / 32);
-    const double alone = fmax(work, 1.5 * instructions);
-    const double waves = ceil(per_unit / resident);
-    const double finish = 1500 + (s->slices > 1 ? 200 + 10 * s->slices : 0);
-    return fmax(per_unit * steps * work, waves * steps * fmax(alone + 100, 700)) + waves * finish +
-           per_unit * items * s->item_m * s->item_n / 8;
+        s->item_m * s->item_n + 2 * (s->item_m + s->item_n) + staged_floats(s) / items + 19;
+    return fmax(1,
+                fmin(gpu.registers / (registers * items), gpu.local_bytes / tiled_local_bytes(s)));
+}
+
+double tiled_cycles(const struct product *p, const struct schedule *s)
+{
+    const double steps = ceil(p->k / s->tile_k);
+    const double groups =
+        ceil(p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n) / gpu.units);
+    const double resident = resident_groups(s);
+    const double sums = (double)tiled_group_size(s) * s->item_m * s->item_n;
+    const double epilogue = sums * (s->slices > 1 ? gpu.cycles_per_sliced_sum : gpu.cycles_per_sum);
+    const double work = steps * busy_cycles(p, s);
+    /* While a group waits at a barrier or for its first tile, only other groups can fill in. */
+    const double stalls = (0.3 * work + 0.64 * epilogue + gpu.start_cycles) / resident;
+    const double throughput = groups * (work + epilogue + stalls);
+
+    const double waves = groups > resident ? groups / resident + 0.65 : 1;
+    const double latency = waves * steps * (gpu.memory_latency + 0.62 * instructions(p, s));
+    return gpu.launch_cycles + slower_of(throughput, latency);
 }

@@ -1,0 +1,134 @@
+/* The pointwise and row templates against the interpreter, on ragged sizes. */
+#include "tests/unit/device_support.h"
+
+static const double tolerance = 2e-5;
+static const char *const plans[] = {"gpu", "cpu-wide", "cpu", "portable"};
+
+/* Vectors with a broadcast, a mask and a concatenation; a transpose that allows none. */
+#define MAPS                                                                                       \
+    "input %a: f32[5, 32]; input %b: f32[5]; input %m: bool[48]; input %c: f32[5, 16]\n"           \
+    "map [i:5, j:48] { x = select(j < 32, %a[i, j], %c[i, j - 32])\n"                              \
+    "  %joined: f32[5, 48] at [i, j] = select(%m[j], tanh(x) * %b[i], select(x < 0.0, -x, 2.0)) "  \
+    "}\n"                                                                                          \
+    "map [i:47, j:5] { %turned: i32[47, 5] at [i, j] = i32(%joined[j, i + 1] * 0.0) + i32(i) }\n"  \
+    "output \"joined\" %joined; output \"turned\" %turned\n"
+
+#define WINDOWS                                                                                    \
+    "input %p: f32[13, 14, 32]; const %f: f32[32, 3, 3] = random\n"                                \
+    "contract [c:32, y:13, x:14] over [i:3, j:3] { v = y + i - 1; u = x + j - 1\n"                 \
+    "  a = dot select(0 <= v && v < 13 && 0 <= u && u < 14, %p[v, u, c], 0.0), %f[c, i, j]\n"      \
+    "  %depthwise: f32[13, 14, 32] at [y, x, c] = a }\n"                                           \
+    "reduce [y:7, x:7, c:32] over [i:3, j:3] { v = 2*y + i - 1; u = 2*x + j - 1\n"                 \
+    "  a = max select(0 <= v && v < 13 && 0 <= u, %p[v, u, c], -inf)\n"                            \
+    "  %pooled: f32[7, 7, 32] at [y, x, c] = a }\n"                                                \
+    "output \"depthwise\" %depthwise; output \"pooled\" %pooled\n"
+
+#define ROWS                                                                                       \
+    "symbol R 0:5:64; symbol L 0:37:5000\n"                                                        \
+    "input %x: f32[R, L]; input %y: f32[7, 100]; input %z: f32[70, 48]\n"                          \
+    "reduce [r:R] over [i:L] { top = max %x[r, i]; total = sum exp(%x[r, i] - top)\n"              \
+    "  %softmax: f32[R, L] at [r, i] = exp(%x[r, i] - top) / total; %top: f32[R] at [r] = top }\n" \
+    "reduce [r:7] over [i:100] { mean = sum %y[r, i] / 100.0\n"                                    \
+    "  %centred: f32[7, 100] at [r, i] = %y[r, i] - mean }\n"                                      \
+    "reduce [r:7] over [i:100] { least = min %y[r, i]\n"                                           \
+    "  first = min select(%y[r, i] == least, i64(i), i64(100)); %argmin: i64[7] at [r] = first "   \
+    "}\n"                                                                                          \
+    "reduce [c:48] over [i:70] { a = sum %z[i, c]\n"                                               \
+    "  %by_column: f32[70, 48] at [i, c] = %z[i, c] * a }\n"                                       \
+    "output \"softmax\" %softmax; output \"top\" %top; output \"centred\" %centred\n"              \
+    "output \"argmin\" %argmin; output \"by_column\" %by_column\n"
+
+#define MATRIX_VECTOR                                                                              \
+    "input %v: f32[203]; const %w: f32[45, 203] = random; const %t: f32[203, 44] = random\n"       \
+    "contract [n:45] over [k:203] { a = dot %v[k], %w[n, k]; %along: f32[45] at [n] = a }\n"       \
+    "contract [n:44] over [k:203] { a = dot %v[k], %t[k, n]; %across: f32[44] at [n] = a }\n"      \
+    "output \"along\" %along; output \"across\" %across\n"
+
+static const int64_t row_sizes[][2] = {{1, 1}, {3, 4099}, {64, 16}, {2, 0}, {0, 9}, {5, 37}};
+
+static void check_rows(struct arena *arena, const char *target, const struct schedule *schedule)
+{
+    struct graph *g = parse_graph(arena, ROWS MATRIX_VECTOR);
+    clonx_session *session = open_on_device(g, target, schedule);
+    for (int i = 0; i < COUNT_OF(row_sizes); i++)
+        assert_device_agrees(session, g, row_sizes[i], tolerance);
+    assert_int_equal(count_launches(session, "row"), 4);
+    assert_int_equal(count_launches(session, "matvec"), 2);
+    clonx_session_close(session);
+}
+
+static void check_pointwise(struct arena *arena, const char *target,
+                            const struct schedule *schedule)
+{
+    struct graph *g = parse_graph(arena, MAPS WINDOWS);
+    clonx_session *session = open_on_device(g, target, schedule);
+    assert_device_agrees(session, g, NULL, tolerance);
+    assert_int_equal(count_launches(session, "map"), 2);
+    assert_int_equal(count_launches(session, "window"), 2);
+    clonx_session_close(session);
+}
+
+static void maps_and_windows_are_right_under_each_plan(void **state)
+{
+    for (int i = 0; i < COUNT_OF(plans); i++)
+        check_pointwise(*state, plans[i], NULL);
+}
+
+static void windows_that_share_loads_are_right(void **state)
+{
+    check_pointwise(*state, "gpu", &(struct schedule){TEMPLATE_POINTWISE, 4, .item_m = 7});
+}
+
+static void rows_are_right_under_each_plan(void **state)
+{
+    for (int i = 0; i < COUNT_OF(plans); i++)
+        check_rows(*state, plans[i], NULL);
+}
+
+static void rows_are_right_however_many_share_them(void **state)
+{
+    check_rows(*state, "gpu", &(struct schedule){TEMPLATE_ROW, 4, .slices = 2});
+    check_rows(*state, "gpu", &(struct schedule){TEMPLATE_ROW, 4, .slices = 256});
+}
+
+static void a_long_row_is_split_and_stays_accurate(void **state)
+{
+    for (int i = 0; i < COUNT_OF(plans); i++) {
+        struct graph *g = parse_graph(
+            *state,
+            "input %x: f32[2, 300007]\n"
+            "reduce [r:2] over [i:300007] { top = max %x[r, i]; total = sum exp(%x[r, i] - top)\n"
+            "  %y: f32[2, 300007] at [r, i] = %x[r, i] * total; %total: f32[2] at [r] = total }\n"
+            "output \"y\" %y; output \"total\" %total\n");
+        clonx_session *session = open_on_device(g, plans[i], NULL);
+        assert_device_agrees(session, g, NULL, 1e-6);
+        assert_int_equal(count_launches(session, "row"), 4);
+        clonx_session_close(session);
+    }
+}
+
+/* Four thousand million elements are too many to test, so the arithmetic is made that large. */
+static void indices_beyond_32_bits_are_exact(void **state)
+{
+    struct graph *g =
+        parse_graph(*state, "symbol N 1:5:100000; input %x: f32[N]\n"
+                            "map [i:N] { %y: f32[N] at [i] = %x[(i * 1000003 * N) // 7 % N]\n"
+                            "  %z: i64[N] at [i] = i64(i * N * N) }\n"
+                            "output \"y\" %y; output \"z\" %z\n");
+    clonx_session *session = open_on_device(g, "portable", NULL);
+    assert_device_agrees(session, g, (int64_t[]){99991}, 0);
+    clonx_session_close(session);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        arena_test(maps_and_windows_are_right_under_each_plan),
+        arena_test(windows_that_share_loads_are_right),
+        arena_test(rows_are_right_under_each_plan),
+        arena_test(rows_are_right_however_many_share_them),
+        arena_test(a_long_row_is_split_and_stays_accurate),
+        arena_test(indices_beyond_32_bits_are_exact),
+    };
+    return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
+}
