@@ -73,6 +73,18 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
     add_steps(p, node, &list);
 }
 
+/* A symbol with no upper bound is taken to be typical; the runtime checks what that implies. */
+static const int64_t *find_largest_sizes(struct graph *g)
+{
+    int64_t *sizes =
+        arena_copy(g->arena, graph_typical_sizes(g), (size_t)g->symbols.count * sizeof *sizes);
+    for (int i = 0; i < g->symbols.count; i++) {
+        if (g->symbols.items[i].size->max < SYMBOL_UNBOUNDED)
+            sizes[i] = g->symbols.items[i].size->max;
+    }
+    return sizes;
+}
+
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced)
 {
