@@ -19,16 +19,30 @@ struct culprit {
     const char *difference;
 };
 
-static struct host_tensor expected_tensor(const struct comparison *c, const struct value *value)
+static struct host_tensor interpreted(const struct comparison *c, const struct value *value,
+                                      enum dtype type, const struct shape *shape)
 {
     struct host_tensor tensor = {
-        .type = value->type,
-        .rank = value->shape.rank,
+        .type = type,
+        .rank = shape->rank,
         .data = c->reference.data[value->id],
     };
     for (int axis = 0; axis < tensor.rank; axis++)
         tensor.dims[axis] =
-            expr_evaluate(c->reference.graph, value->shape.dims[axis], c->reference.sizes).i;
+            expr_evaluate(c->reference.graph, shape->dims[axis], c->reference.sizes).i;
+    return tensor;
+}
+
+/* The value as it would be if it were an output. */
+static struct host_tensor expected_tensor(const struct comparison *c, const struct value *value)
+{
+    struct host_tensor tensor = interpreted(c, value, value->type, &value->shape);
+    if (dtype_bits(tensor.type) >= 8)
+        return tensor;
+    const void *elements = tensor.data;
+    void *packed = tensor_allocate(c->cli->arena, &tensor);
+    for (int64_t i = 0; i < tensor_count(&tensor); i++)
+        scalar_store_packed(tensor.type, packed, i, scalar_load(tensor.type, elements, i));
     return tensor;
 }
 
@@ -155,8 +169,9 @@ static bool compare_outputs(struct comparison *c, const struct tensor_list *outp
     struct cli *cli = c->cli;
     struct culprit first = {0};
     for (int i = 0; i < outputs->count; i++) {
-        const struct value *value = c->reference.graph->outputs.items[i].value;
-        const struct host_tensor expected = expected_tensor(c, value);
+        const struct port *port = &c->reference.graph->outputs.items[i];
+        const struct value *value = port->value;
+        const struct host_tensor expected = interpreted(c, value, port->type, &port->shape);
         const char *difference = find_difference(cli, &outputs->items[i], &expected);
         if (difference)
             print_line(cli, "FAIL  %s: %s", outputs->items[i].name, difference);

@@ -31,7 +31,7 @@ static double median_magnitude(const struct host_tensor *tensor)
     return 0;
 }
 
-/* The narrow types get two units in the last place. */
+/* The 16-bit types get two units in the last place. Narrower ones are too coarse to get any. */
 static double relative_tolerance(const struct cli *cli, enum dtype type)
 {
     if (cli->args.rtol >= 0)
@@ -67,8 +67,8 @@ static const char *find_wrong_elements(struct cli *cli, const struct host_tensor
     int64_t worst_position = 0;
     double worst = 0;
     for (int64_t i = 0; i < count; i++) {
-        const union scalar a = scalar_load(type, actual->data, i);
-        const union scalar b = scalar_load(type, expected->data, i);
+        const union scalar a = scalar_load_packed(type, actual->data, i);
+        const union scalar b = scalar_load_packed(type, expected->data, i);
         const double beyond = dtype_is_float(type) ? excess(a.f, b.f, rtol, atol) : a.i != b.i;
         wrong += beyond > 0;
         if (beyond > worst) {

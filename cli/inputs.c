@@ -175,12 +175,13 @@ static void invent_elements(struct arena *arena, struct host_tensor *tensor)
     const struct random_range floats = {1.0 / 256, 1};
     void *data = tensor_allocate(arena, tensor);
     const int64_t count = tensor_count(tensor);
-    if (dtype_is_float(tensor->type)) {
+    if (dtype_is_float(tensor->type) && dtype_bits(tensor->type) >= 8) {
         random_fill(random_seed(tensor->name), floats, tensor->type, data, count);
         return;
     }
+    const union scalar one = scalar_cast(tensor->type, TYPE_I32, (union scalar){.i = 1});
     for (int64_t i = 0; i < count; i++)
-        scalar_store(tensor->type, data, i, (union scalar){.i = 1});
+        scalar_store_packed(tensor->type, data, i, one);
 }
 
 bool invent_inputs(struct cli *cli, const struct model *model, struct tensor_list *inputs)

@@ -174,6 +174,11 @@ bool npy_decode(struct arena *arena, struct bytes file, struct host_tensor *tens
     return true;
 }
 
+enum dtype npy_type_for(enum dtype type)
+{
+    return type_codes[type] ? type : dtype_for_arithmetic(type);
+}
+
 struct bytes npy_encode(struct arena *arena, const struct host_tensor *tensor)
 {
     const size_t start = MAGIC_BYTES + VERSION_BYTES + 2;

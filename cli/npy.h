@@ -9,7 +9,9 @@
 /* Any version, order and byte order. */
 bool npy_decode(struct arena *arena, struct bytes file, struct host_tensor *tensor,
                 struct error *err);
-/* Any type but bf16, which the format lacks. */
+/* The type itself if the format has it, else one that holds all its values. */
+enum dtype npy_type_for(enum dtype type);
+/* Only for a type that the format has. */
 struct bytes npy_encode(struct arena *arena, const struct host_tensor *tensor);
 
 #endif

@@ -176,8 +176,8 @@ static void fill_tensor(struct arena *arena, const struct image *image, struct l
     for (int64_t i = 0; i < count; i++) {
         const double sample = image->samples[i];
         const union scalar x = {.f = tensor->type == TYPE_U8 ? rint(sample * UINT8_MAX) : sample};
-        scalar_store(tensor->type, data, tensor_position(layout, image, i),
-                     scalar_cast(tensor->type, TYPE_F64, x));
+        scalar_store_packed(tensor->type, data, tensor_position(layout, image, i),
+                            scalar_cast(tensor->type, TYPE_F64, x));
     }
 }
 

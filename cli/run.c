@@ -69,9 +69,11 @@ static bool encode(struct cli *cli, struct host_tensor output, struct bytes *fil
         file->data = frontend_encode_tensor(cli->arena, &output, &file->size);
         return true;
     }
-    if (output.type == TYPE_BF16) {
-        print_notice(cli, "output '%s': written as float32, as .npy has no bfloat16", output.name);
-        if (!tensor_convert(cli, &output, TYPE_F32))
+    const enum dtype stored = npy_type_for(output.type);
+    if (stored != output.type) {
+        print_notice(cli, "output '%s': written as %s, as .npy has no %s", output.name,
+                     type_text(stored), type_text(output.type));
+        if (!tensor_convert(cli, &output, stored))
             return false;
     }
     *file = npy_encode(cli->arena, &output);

@@ -11,7 +11,8 @@
 #include <string.h>
 
 _Static_assert((int)TYPE_BOOL == CLONX_BOOL && (int)TYPE_U8 == CLONX_U8 &&
-                   (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64,
+                   (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64 &&
+                   (int)TYPE_F8E8M0 == CLONX_F8E8M0 && (int)TYPE_U2 == CLONX_U2,
                "the command passes element types between compiler and runtime unchanged");
 
 const char *type_text(enum dtype type)
@@ -44,7 +45,7 @@ const char *dims_text(struct cli *cli, const struct host_tensor *tensor)
 
 const char *element_text(struct cli *cli, const struct host_tensor *tensor, int64_t position)
 {
-    const union scalar x = scalar_load(tensor->type, tensor->data, position);
+    const union scalar x = scalar_load_packed(tensor->type, tensor->data, position);
     if (dtype_is_float(tensor->type))
         return arena_printf(cli->arena, "%.7g", x.f);
     if (dtype_is_unsigned(tensor->type))
@@ -73,6 +74,9 @@ int64_t tensor_count(const struct host_tensor *tensor)
 
 size_t host_tensor_bytes(const struct host_tensor *tensor)
 {
+    const int per_byte = 8 / dtype_bits(tensor->type);
+    if (per_byte > 1)
+        return ((size_t)tensor_count(tensor) + (size_t)per_byte - 1) / (size_t)per_byte;
     size_t bytes = 0;
     if (__builtin_mul_overflow(tensor_count(tensor), dtype_size(tensor->type), &bytes))
         return SIZE_MAX;
@@ -81,7 +85,9 @@ size_t host_tensor_bytes(const struct host_tensor *tensor)
 
 double tensor_number(const struct host_tensor *tensor, int64_t position)
 {
-    return scalar_cast(TYPE_F64, tensor->type, scalar_load(tensor->type, tensor->data, position)).f;
+    return scalar_cast(TYPE_F64, tensor->type,
+                       scalar_load_packed(tensor->type, tensor->data, position))
+        .f;
 }
 
 void *tensor_allocate(struct arena *arena, struct host_tensor *tensor)
@@ -95,8 +101,13 @@ static bool survives(enum dtype from, union scalar before, enum dtype to, union 
 {
     const double old_number = scalar_cast(TYPE_F64, from, before).f;
     const double new_number = scalar_cast(TYPE_F64, to, after).f;
+    if (dtype_is_float(to) && !isfinite(old_number))
+        return isnan(old_number) ? isnan(new_number) : new_number == old_number;
+    /* One of these would stop at its largest number, and the other drop a sign or a zero. */
+    if (to == TYPE_F4E2M1 || to == TYPE_F8E8M0)
+        return old_number >= dtype_lowest(to).f && old_number <= dtype_highest(to).f;
     if (dtype_is_float(to))
-        return !isinf(new_number) || isinf(old_number);
+        return isfinite(new_number);
     return new_number == old_number && (dtype_is_float(from) || after.i == before.i);
 }
 
@@ -107,12 +118,12 @@ bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type
     tensor->type = type;
     void *data = tensor_allocate(cli->arena, tensor);
     for (int64_t i = 0; i < count; i++) {
-        const union scalar before = scalar_load(source.type, source.data, i);
+        const union scalar before = scalar_load_packed(source.type, source.data, i);
         const union scalar after = scalar_cast(type, source.type, before);
         if (!survives(source.type, before, type, after))
             return error_set(cli->err, "%s cannot hold the value %s at %s", type_text(type),
                              element_text(cli, &source, i), position_text(cli, &source, i));
-        scalar_store(type, data, i, after);
+        scalar_store_packed(type, data, i, after);
     }
     return true;
 }

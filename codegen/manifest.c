@@ -31,21 +31,16 @@ static uint32_t formula(struct builder *b, expr e)
 
 static Bundle__ElementType element_type(enum dtype type)
 {
+#define ELEMENT(name) [TYPE_##name] = BUNDLE__ELEMENT_TYPE__ELEMENT_##name
     static const Bundle__ElementType types[TYPE_COUNT] = {
-        [TYPE_BOOL] = BUNDLE__ELEMENT_TYPE__ELEMENT_BOOL,
-        [TYPE_I8] = BUNDLE__ELEMENT_TYPE__ELEMENT_I8,
-        [TYPE_I16] = BUNDLE__ELEMENT_TYPE__ELEMENT_I16,
-        [TYPE_I32] = BUNDLE__ELEMENT_TYPE__ELEMENT_I32,
-        [TYPE_I64] = BUNDLE__ELEMENT_TYPE__ELEMENT_I64,
-        [TYPE_U8] = BUNDLE__ELEMENT_TYPE__ELEMENT_U8,
-        [TYPE_U16] = BUNDLE__ELEMENT_TYPE__ELEMENT_U16,
-        [TYPE_U32] = BUNDLE__ELEMENT_TYPE__ELEMENT_U32,
-        [TYPE_U64] = BUNDLE__ELEMENT_TYPE__ELEMENT_U64,
-        [TYPE_F16] = BUNDLE__ELEMENT_TYPE__ELEMENT_F16,
-        [TYPE_BF16] = BUNDLE__ELEMENT_TYPE__ELEMENT_BF16,
-        [TYPE_F32] = BUNDLE__ELEMENT_TYPE__ELEMENT_F32,
-        [TYPE_F64] = BUNDLE__ELEMENT_TYPE__ELEMENT_F64,
+        ELEMENT(BOOL),       ELEMENT(I8),       ELEMENT(I16),        ELEMENT(I32),
+        ELEMENT(I64),        ELEMENT(U8),       ELEMENT(U16),        ELEMENT(U32),
+        ELEMENT(U64),        ELEMENT(F16),      ELEMENT(BF16),       ELEMENT(F32),
+        ELEMENT(F64),        ELEMENT(F8E4M3FN), ELEMENT(F8E4M3FNUZ), ELEMENT(F8E5M2),
+        ELEMENT(F8E5M2FNUZ), ELEMENT(F8E8M0),   ELEMENT(F4E2M1),     ELEMENT(I4),
+        ELEMENT(U4),         ELEMENT(I2),       ELEMENT(U2),
     };
+#undef ELEMENT
     return types[type];
 }
 
@@ -55,7 +50,7 @@ static Bundle__Port **describe_ports(struct builder *b, const struct port *ports
     for (int i = 0; i < count; i++) {
         Bundle__Port port = BUNDLE__PORT__INIT;
         port.name = (char *)ports[i].name;
-        port.type = element_type(ports[i].value->type);
+        port.type = element_type(ports[i].type);
         port.n_dims = (size_t)ports[i].shape.rank;
         port.dims = arena_array(b->g->arena, port.n_dims, sizeof *port.dims);
         for (size_t d = 0; d < port.n_dims; d++)

@@ -19,7 +19,7 @@ struct dim_option {
     int64_t max;
 };
 
-/* A dense tensor in host memory. */
+/* A dense tensor in host memory. Types of less than a byte are packed. */
 struct host_tensor {
     const char *name;
     enum dtype type;

@@ -1,5 +1,6 @@
 /* The graph's inputs, and the symbols that stand for their open dimensions. */
 #include "frontend/lowering.h"
+#include "frontend/packing.h"
 #include "frontend/tensor.h"
 #include "ir/writer.h"
 
@@ -182,13 +183,21 @@ static bool apply_shape_option(const struct declarer *declarer, const char *inpu
     return false;
 }
 
+static bool is_bound(const struct declarer *declarer, const char *name)
+{
+    for (int i = 0; i < declarer->options->bindings.count; i++)
+        if (strcmp(declarer->options->bindings.items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 static bool declare_input(struct declarer *declarer, const Onnx__ValueInfoProto *input,
                           struct error *err)
 {
     struct lowering *lowering = declarer->lowering;
     const char *name = text_or_empty(input->name);
     const struct value *known = names_find(&lowering->values, name);
-    if (!*name || (known && !known->data))
+    if (!*name || (known && !is_bound(declarer, name)))
         return error_set(err, "its name is empty or repeated; export the model again");
     if (known || names_find(&lowering->initialisers, name))
         return true;
@@ -203,7 +212,7 @@ static bool declare_input(struct declarer *declarer, const Onnx__ValueInfoProto 
     if (!apply_shape_option(declarer, name, &shape) &&
         !declared_shape(declarer, name, declared->shape, &shape, err))
         return false;
-    struct value *value = graph_add_input(declarer->g, name, type, &shape);
+    struct value *value = add_input(declarer->g, name, type, &shape);
     names_set(declarer->g->arena, &lowering->values, name, value);
     return true;
 }

@@ -1,5 +1,6 @@
 /* A whole model, from its file to its outputs. */
 #include "frontend/lowering.h"
+#include "frontend/packing.h"
 #include "frontend/tensor.h"
 #include "ir/writer.h"
 
@@ -93,7 +94,7 @@ static bool lower_graph(struct lowering *lowering, const char *const *outputs, i
         struct value *value = NULL;
         if (!lowering_find_value(lowering, outputs[i], &value, err))
             return error_wrap(err, "output %d", i);
-        graph_add_output(g, arena_printf(g->arena, "%s", outputs[i]), value);
+        add_output(g, arena_printf(g->arena, "%s", outputs[i]), value);
     }
     return true;
 }

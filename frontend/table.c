@@ -3,10 +3,10 @@
 #include <string.h>
 
 static const struct op_family *const families[] = {
-    &activation_ops,    &attention_ops,   &constant_ops, &convolution_ops,
-    &einsum_ops,        &elementwise_ops, &gather_ops,   &matmul_ops,
-    &normalisation_ops, &pooling_ops,     &random_ops,   &reduction_ops,
-    &reshape_ops,       &resize_ops,      &roi_ops,      &slicing_ops,
+    &activation_ops, &attention_ops,   &cast_ops,      &constant_ops, &convolution_ops,
+    &einsum_ops,     &elementwise_ops, &gather_ops,    &matmul_ops,   &normalisation_ops,
+    &pooling_ops,    &random_ops,      &reduction_ops, &reshape_ops,  &resize_ops,
+    &roi_ops,        &slicing_ops,
 };
 
 static const char *plain_domain(const char *domain)

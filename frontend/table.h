@@ -14,7 +14,10 @@ enum {
     FLOATS = 1 << TYPE_F16 | 1 << TYPE_BF16 | 1 << TYPE_F32 | 1 << TYPE_F64,
     INTEGERS = SIGNED | UNSIGNED,
     NUMBERS = INTEGERS | FLOATS,
-    ANY_TYPE = NUMBERS | BOOLS
+    /* These are only stored, moved and converted. */
+    FLOAT8S = 1 << TYPE_F8E4M3FN | 1 << TYPE_F8E4M3FNUZ | 1 << TYPE_F8E5M2 | 1 << TYPE_F8E5M2FNUZ,
+    SMALL_INTEGERS = 1 << TYPE_I4 | 1 << TYPE_U4 | 1 << TYPE_I2 | 1 << TYPE_U2,
+    ANY_TYPE = NUMBERS | BOOLS | FLOAT8S | SMALL_INTEGERS | 1 << TYPE_F8E8M0 | 1 << TYPE_F4E2M1
 };
 
 enum {
@@ -40,6 +43,7 @@ struct op_family {
 
 extern const struct op_family activation_ops;
 extern const struct op_family attention_ops;
+extern const struct op_family cast_ops;
 extern const struct op_family constant_ops;
 extern const struct op_family convolution_ops;
 extern const struct op_family einsum_ops;

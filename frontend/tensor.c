@@ -1,5 +1,7 @@
 #include "frontend/tensor.h"
 
+#include "frontend/packing.h"
+
 #include <inttypes.h>
 
 /* By TensorProto.DataType, in numbers because an old schema lacks the later ones. A row without a
@@ -26,16 +28,16 @@ static const struct onnx_type {
     [14] = {.name = "complex64", .bits = 64},
     [15] = {.name = "complex128", .bits = 128},
     [16] = {.type = TYPE_BF16, .bits = 16},
-    [17] = {.name = "float8e4m3fn", .bits = 8},
-    [18] = {.name = "float8e4m3fnuz", .bits = 8},
-    [19] = {.name = "float8e5m2", .bits = 8},
-    [20] = {.name = "float8e5m2fnuz", .bits = 8},
-    [21] = {.name = "uint4", .bits = 4},
-    [22] = {.name = "int4", .bits = 4},
-    [23] = {.name = "float4e2m1", .bits = 4},
-    [24] = {.name = "float8e8m0", .bits = 8},
-    [25] = {.name = "uint2", .bits = 2},
-    [26] = {.name = "int2", .bits = 2},
+    [17] = {.type = TYPE_F8E4M3FN, .bits = 8},
+    [18] = {.type = TYPE_F8E4M3FNUZ, .bits = 8},
+    [19] = {.type = TYPE_F8E5M2, .bits = 8},
+    [20] = {.type = TYPE_F8E5M2FNUZ, .bits = 8},
+    [21] = {.type = TYPE_U4, .bits = 4},
+    [22] = {.type = TYPE_I4, .bits = 4},
+    [23] = {.type = TYPE_F4E2M1, .bits = 4},
+    [24] = {.type = TYPE_F8E8M0, .bits = 8},
+    [25] = {.type = TYPE_U2, .bits = 2},
+    [26] = {.type = TYPE_I2, .bits = 2},
 };
 
 static struct onnx_type find_type(int64_t code)
@@ -56,8 +58,8 @@ bool dtype_from_onnx(int64_t code, enum dtype *type, struct error *err)
     const struct onnx_type row = find_type(code);
     if (row.name)
         return error_set(err,
-                         "element type %" PRId64 " (%s) is not supported; use bool, an integer of "
-                         "8 to 64 bits or a float of 16 to 64 bits",
+                         "element type %" PRId64 " (%s) is not supported; use bool, an integer "
+                         "or a real float",
                          code, row.name);
     *type = row.type;
     return true;
@@ -114,11 +116,12 @@ static struct typed_field find_typed_field(const Onnx__TensorProto *proto, enum 
     }
 }
 
-/* Narrow types are stored in wider integers, 16-bit floats as their bits. */
+/* Narrow types are stored in wider integers: floats as their bits, packed types byte by byte. */
 static void *narrow_items(struct arena *arena, struct typed_field field, enum dtype type)
 {
     const enum dtype wide = field.item_size == sizeof(int32_t) ? TYPE_I32 : TYPE_U64;
-    const enum dtype narrow = dtype_is_float(type) ? TYPE_U16 : type;
+    const enum dtype bits = dtype_size(type) == 1 ? TYPE_U8 : TYPE_U16;
+    const enum dtype narrow = dtype_is_float(type) || dtype_bits(type) < 8 ? bits : type;
     void *data = arena_array(arena, field.count, dtype_size(narrow));
     for (int64_t i = 0; i < (int64_t)field.count; i++)
         scalar_store(narrow, data, i, scalar_cast(narrow, wide, scalar_load(wide, field.items, i)));
@@ -126,9 +129,9 @@ static void *narrow_items(struct arena *arena, struct typed_field field, enum dt
 }
 
 static bool decode_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                        enum dtype type, int64_t count, void **data, struct error *err)
+                        enum dtype type, void **data, struct error *err)
 {
-    const uint64_t size = (uint64_t)count * dtype_size(type);
+    const uint64_t size = (uint64_t)tensor_bytes(proto);
     const struct typed_field field = find_typed_field(proto, type);
     if (size > SIZE_MAX / 2)
         return error_set(err, "the tensor is too large for this machine");
@@ -164,7 +167,7 @@ bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProt
         return error_set(err, "tensors in segments are not supported; store it whole");
     if (!dtype_from_onnx(proto->data_type, &tensor->type, err) ||
         !count_elements(proto->dims, proto->n_dims, &count, err) ||
-        !decode_data(arena, path, proto, tensor->type, count, &data, err))
+        !decode_data(arena, path, proto, tensor->type, &data, err))
         return false;
     tensor->rank = (int)proto->n_dims;
     for (int d = 0; d < tensor->rank; d++)
@@ -182,7 +185,7 @@ struct value *tensor_to_constant(struct graph *g, const struct host_tensor *tens
     for (int d = 0; d < shape.rank; d++)
         shape.dims[d] = expr_index(g, tensor->dims[d]);
     const void *data = tensor->data ? tensor->data : arena_alloc(g->arena, 0);
-    return graph_add_constant(g, tensor->type, &shape, data);
+    return add_constant(g, tensor->type, &shape, data);
 }
 
 bool frontend_read_tensor(struct arena *arena, const char *path, struct host_tensor *tensor,

@@ -77,7 +77,7 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
     return lane->op != OP_VAR || (e->type == TYPE_F32 && is_aligned_vector(k->g, address, lane));
 }
 
-static const char *access_text(struct kernel *k, expr load, expr lane)
+static const char *plain_access_text(struct kernel *k, expr load, expr lane)
 {
     if (lane->op == OP_VAR) {
         expr start = expr_sub(k->g, load_address(k->g, load), lane);
@@ -90,12 +90,27 @@ static const char *access_text(struct kernel *k, expr load, expr lane)
         kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address));
 }
 
+/* A failed check stands for index 0, which an empty dimension does not have. */
+static const char *access_text(struct kernel *k, expr load, expr lane)
+{
+    expr has_elements = expr_bool(k->g, true);
+    for (int i = 0; i < load->count; i++) {
+        if (load->args[i]->has & HAS_CHECK) {
+            expr dim = load->source->shape.dims[i];
+            has_elements = expr_and(k->g, has_elements, expr_less(k->g, expr_index(k->g, 0), dim));
+        }
+    }
+    const char *access = plain_access_text(k, load, lane);
+    if (expr_is(has_elements, 1))
+        return access;
+    return kernel_format(k, "%s ? %s : 0", emit_scalar(k, has_elements), access);
+}
+
 /* Only such a condition can stand between a load and the end of its tensor. */
 static bool compares_indices(expr condition)
 {
-    if (condition->op == OP_LESS_EQUAL || condition->op == OP_EQUAL || condition->op == OP_LESS)
-        return condition->args[0]->type == TYPE_INDEX;
-    bool found = false;
+    bool found = condition->op >= OP_LESS && condition->op <= OP_EQUAL &&
+                 condition->args[0]->type == TYPE_INDEX;
     for (int i = 0; i < condition->count && !found; i++)
         found = condition->args[i]->type == TYPE_BOOL &&
                 (condition->depth > 16 || compares_indices(condition->args[i]));
@@ -146,6 +161,8 @@ static const char *operation_text(struct kernel *k, expr e, const char *const *o
 {
     if (e->op == OP_CAST)
         return cast_text(k, e->type, e->args[0]->type, operands[0]);
+    if (e->op == OP_BITCAST)
+        return bitcast_text(k, e->type, e->args[0]->type, operands[0]);
     if (e->op == OP_SELECT)
         return kernel_format(k, "%s ? %s : %s", operands[0], operands[1], operands[2]);
     return operator_text(k, e->op, e->args[0]->type, operands[0], operands[1]);
@@ -224,7 +241,8 @@ static const char *vector_text(struct kernel *k, expr e, expr lane)
 {
     if (is_single_access(k, e, lane))
         return access_text(k, e, lane);
-    if (e->op == OP_LOAD || e->op == OP_CAST || (e->op == OP_SELECT && must_branch(e)))
+    if (e->op == OP_LOAD || e->op == OP_CAST || e->op == OP_BITCAST ||
+        (e->op == OP_SELECT && must_branch(e)))
         return gather_lanes(k, e, lane, "float", "");
     const char *operands[3] = {0};
     for (int i = 0; i < e->count; i++) {

@@ -127,7 +127,7 @@ static const char *binary_text(struct kernel *k, expr e, const struct code *oper
     if (e->op == OP_FLOOR_DIV || e->op == OP_FLOOR_MOD)
         return division_text(k, e, operands);
     if (e->op == OP_CHECKED) {
-        const char *function = use_function(k, "checked");
+        const char *function = use_helper(k, HELPER_CHECKED);
         return kernel_format(k, "%s(%s, %s, %s, %d)", function, operands[0].text, operands[1].text,
                              fault_parameter(k), e->number + 1);
     }

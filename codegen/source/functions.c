@@ -2,74 +2,167 @@
  * kernels can be joined into one program. */
 #include "codegen/source/internal.h"
 
-#include <string.h>
+enum {
+    F32_FRACTION_BITS = 23,
+    F32_BIAS = 127
+};
 
 static const struct {
     const char *name;
     const char *source;
-} functions[] = {
-    {"checked", "long checked(long index, long limit, global int *fault, int code)\n"
-                "{\n"
-                "    if (index >= 0 && index < limit)\n"
-                "        return index;\n"
-                "    *fault = code;\n"
-                "    return 0;\n"
-                "}\n"},
-    /* Written without denormal floats, which many devices flush to zero. */
-    {"decode_f16",
-     "float decode_f16(ushort bits)\n"
-     "{\n"
-     "    const uint rest = bits & 0x7fff;\n"
-     "    const uint bias = rest >= 0x7c00 ? 0x70000000 : 0x38000000;\n"
-     "    const float x = rest < 0x400 ? rest * 0x1p-24f : as_float((rest << 13) + bias);\n"
-     "    return as_float(as_uint(x) | (uint)(bits & 0x8000) << 16);\n"
-     "}\n"},
-    {"encode_f16", "ushort encode_f16(float x)\n"
-                   "{\n"
-                   "    const uint sign = as_uint(x) >> 16 & 0x8000;\n"
-                   "    const uint rest = as_uint(x) & 0x7fffffff;\n"
-                   "    if (rest >= 0x477ff000)\n"
-                   "        return sign | (rest > 0x7f800000 ? 0x7e00 : 0x7c00);\n"
-                   "    if (rest < 0x38800000)\n"
-                   "        return sign | (uint)rint(as_float(rest) * 0x1p24f);\n"
-                   "    return sign | (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;\n"
-                   "}\n"},
-    {"decode_bf16", "float decode_bf16(ushort bits)\n"
-                    "{\n"
-                    "    return as_float((uint)bits << 16);\n"
-                    "}\n"},
-    {"encode_bf16",
-     "ushort encode_bf16(float x)\n"
-     "{\n"
-     "    const uint bits = as_uint(x);\n"
-     "    return (x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;\n"
-     "}\n"},
+} helpers[HELPER_COUNT] = {
+    [HELPER_CHECKED] = {"checked",
+                        "long checked(long index, long limit, global int *fault, int code)\n"
+                        "{\n"
+                        "    if (index >= 0 && index < limit)\n"
+                        "        return index;\n"
+                        "    *fault = code;\n"
+                        "    return 0;\n"
+                        "}\n"},
+    /* An inexact result is odd, so rounding it again to fewer digits sees no false tie. */
+    [HELPER_ROUND_TO_ODD] =
+        {"round_to_odd", "float round_to_odd(double x)\n"
+                         "{\n"
+                         "    const float near = (float)x;\n"
+                         "    const uint down = as_uint(near) - (fabs((double)near) > fabs(x));\n"
+                         "    return as_float(down | (near < x || near > x));\n"
+                         "}\n"},
 };
 
-static bool is_used(const struct kernel *k, const char *name)
+const char *use_helper(struct kernel *k, enum helper helper)
 {
-    for (int i = 0; i < k->functions.count; i++) {
-        if (strcmp(k->functions.items[i], name) == 0)
-            return true;
-    }
-    return false;
+    k->helpers |= 1U << helper;
+    return helpers[helper].name;
 }
 
-const char *use_function(struct kernel *k, const char *name)
+bool is_encoded(enum dtype type)
 {
-    if (!is_used(k, name))
-        list_push(&k->arena, &k->functions, name);
-    return name;
+    return dtype_is_float(type) && dtype_bits(type) < 32;
+}
+
+const char *decode_text(struct kernel *k, enum dtype type, const char *stored)
+{
+    if (!is_encoded(type))
+        return stored;
+    k->decoded_types |= 1U << type;
+    return kernel_format(k, "decode_%s(%s)", dtype_name(type), stored);
+}
+
+const char *encode_text(struct kernel *k, enum dtype type, const char *a)
+{
+    if (!is_encoded(type))
+        return a;
+    k->encoded_types |= 1U << type;
+    return kernel_format(k, "encode_%s(%s)", dtype_name(type), a);
+}
+
+/* A narrow float's bits, seen from those of an f32. */
+struct layout {
+    const struct float_format *format;
+    unsigned sign;
+    int sign_shift;
+    int shift;       /* of the exponent and fraction */
+    unsigned rebias; /* what is added to them then */
+    int least_power; /* the smallest denormal is 2 to this */
+};
+
+static struct layout layout_of(enum dtype type)
+{
+    const struct float_format *format = dtype_format(type);
+    return (struct layout){format,
+                           1U << (dtype_bits(type) - 1),
+                           32 - dtype_bits(type),
+                           F32_FRACTION_BITS - format->fraction_bits,
+                           (unsigned)(F32_BIAS - format->bias) << F32_FRACTION_BITS,
+                           1 - format->bias - format->fraction_bits};
+}
+
+/* No conversion computes with denormal floats, which many devices flush to zero. A NaN keeps its
+ * payload, so that moving an element changes none of its bits. */
+static void write_decoding(struct writer *w, enum dtype type)
+{
+    const struct layout l = layout_of(type);
+    if (l.format->specials == SPECIALS_POWERS) {
+        writer_line(w, "return as_float(bits << 23 | (bits == 0 || bits == 255) << 22);");
+        return;
+    }
+    if (l.rebias == 0) {
+        writer_line(w, "return as_float(bits << %d);", l.shift);
+        return;
+    }
+    writer_line(w, "const uint rest = bits & %#x;", l.sign - 1);
+    writer_line(w, "const uint wide = rest > %#x ? rest << %d | 0x7f800000 : (rest << %d) + %#x;",
+                l.format->largest_code, l.shift, l.shift, l.rebias);
+    writer_line(w, "const uint magnitude = rest < %#x ? as_uint(rest * 0x1p%df) : wide;",
+                1U << l.format->fraction_bits, l.least_power);
+    if (l.format->specials == SPECIALS_UNSIGNED_ZERO)
+        writer_line(w, "if (bits == %#x) return NAN;", l.sign);
+    writer_line(w, "return as_float(magnitude | (bits & %#x) << %d);", l.sign, l.sign_shift);
+}
+
+/* Puts `code`, which may be too large, together with `sign`. */
+static void write_special_cases(struct writer *w, const struct layout *l)
+{
+    const unsigned largest = l->format->largest_code;
+    if (l->format->specials == SPECIALS_IEEE) {
+        writer_line(w, "const uint payload = max(rest >> %d & %#xU, %#xU);", l->shift, l->sign - 1,
+                    largest + 2);
+        writer_line(w, "return sign | (rest > 0x7f800000 ? payload : min(code, %#xU));",
+                    largest + 1);
+    } else if (l->format->specials == SPECIALS_NAN) {
+        writer_line(w, "return sign | min(code, %#xU);", largest + 1);
+    } else if (l->format->specials == SPECIALS_UNSIGNED_ZERO) {
+        writer_line(w, "return code > %#x ? %#x : code == 0 ? 0 : sign | code;", largest, l->sign);
+    } else {
+        writer_line(w, "return rest > 0x7f800000 ? %#x : sign | min(code, %#xU);", l->sign,
+                    largest);
+    }
+}
+
+static void write_encoding(struct writer *w, enum dtype type)
+{
+    const struct layout l = layout_of(type);
+    writer_line(w, "const uint rest = as_uint(x) & 0x7fffffff;");
+    if (l.format->specials == SPECIALS_POWERS) {
+        writer_line(w, "return rest < 0x600000 ? 0 : min((rest + 0x400000) >> 23, 255U);");
+        return;
+    }
+    writer_line(w, "const uint sign = as_uint(x) >> %d & %#x;", l.sign_shift, l.sign);
+    writer_line(w, "uint code = (rest - %#x + %#x + (rest >> %d & 1)) >> %d;", l.rebias,
+                (1U << (l.shift - 1)) - 1, l.shift, l.shift);
+    if (l.rebias != 0)
+        writer_line(w, "if (rest < %#x) code = (uint)rint(as_float(rest) * 0x1p%df);",
+                    l.rebias + (1U << F32_FRACTION_BITS), -l.least_power);
+    write_special_cases(w, &l);
+}
+
+static void write_conversion(struct writer *w, enum dtype type, bool decodes)
+{
+    const char *verb = decodes ? "decode" : "encode";
+    const char *name = dtype_name(type);
+    writer_printf(w, "#ifndef HAVE_%s_%s\n#define HAVE_%s_%s\n", verb, name, verb, name);
+    writer_printf(w, "%s %s_%s(%s)\n{\n", decodes ? "float" : "uint", verb, name,
+                  decodes ? "uint bits" : "float x");
+    w->depth++;
+    (decodes ? write_decoding : write_encoding)(w, type);
+    w->depth--;
+    writer_append(w, "}\n#endif\n");
 }
 
 void write_functions(const struct kernel *k, struct writer *w)
 {
     if (k->launch->needs_double)
         writer_append(w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
-    for (int i = 0; i < COUNT_OF(functions); i++) {
-        const char *name = functions[i].name;
-        if (is_used(k, name))
+    for (int i = 0; i < HELPER_COUNT; i++) {
+        const char *name = helpers[i].name;
+        if (k->helpers & 1U << i)
             writer_printf(w, "#ifndef HAVE_%s\n#define HAVE_%s\n%s#endif\n", name, name,
-                          functions[i].source);
+                          helpers[i].source);
+    }
+    for (enum dtype type = 0; type < TYPE_COUNT; type++) {
+        if (k->decoded_types & 1U << type)
+            write_conversion(w, type, true);
+        if (k->encoded_types & 1U << type)
+            write_conversion(w, type, false);
     }
 }

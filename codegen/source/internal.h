@@ -49,7 +49,9 @@ struct kernel {
     int variables;
     int temporaries;
     LIST(struct c_register) registers;
-    LIST(const char *) functions;
+    unsigned helpers;       /* a bit for each enum helper that it calls */
+    unsigned decoded_types; /* a bit for each dtype */
+    unsigned encoded_types;
     struct known_code *known; /* a hash table */
     size_t known_size;
     size_t known_count;
@@ -91,11 +93,19 @@ const char *literal(struct kernel *k, expr e);
 const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, const char *a,
                           const char *b);
 const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
+const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
+
+/* codegen/source/functions.c: each has what it names defined ahead of the kernel. */
+enum helper {
+    HELPER_CHECKED,
+    HELPER_ROUND_TO_ODD,
+    HELPER_COUNT
+};
+const char *use_helper(struct kernel *k, enum helper helper);
+/* Whether a register holds the type as a float, and memory as bits. */
+bool is_encoded(enum dtype type);
 const char *decode_text(struct kernel *k, enum dtype type, const char *stored);
 const char *encode_text(struct kernel *k, enum dtype type, const char *a);
-
-/* codegen/source/functions.c: has the named helper defined ahead of the kernel. */
-const char *use_function(struct kernel *k, const char *name);
 void write_functions(const struct kernel *k, struct writer *w);
 
 #endif

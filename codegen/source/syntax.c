@@ -6,29 +6,24 @@
 #include <math.h>
 #include <string.h>
 
-static const struct {
-    const char *in_register;
-    const char *in_memory;
-} c_types[TYPE_COUNT] = {
-    [TYPE_INDEX] = {"long", "long"},  [TYPE_BOOL] = {"bool", "uchar"},
-    [TYPE_I8] = {"char", "char"},     [TYPE_I16] = {"short", "short"},
-    [TYPE_I32] = {"int", "int"},      [TYPE_I64] = {"long", "long"},
-    [TYPE_U8] = {"uchar", "uchar"},   [TYPE_U16] = {"ushort", "ushort"},
-    [TYPE_U32] = {"uint", "uint"},    [TYPE_U64] = {"ulong", "ulong"},
-    [TYPE_F16] = {"float", "ushort"}, [TYPE_BF16] = {"float", "ushort"},
-    [TYPE_F32] = {"float", "float"},  [TYPE_F64] = {"double", "double"},
+/* The narrow types are held in registers as the type that their arithmetic happens in. */
+static const char *const c_types[TYPE_COUNT] = {
+    [TYPE_INDEX] = "long", [TYPE_BOOL] = "bool", [TYPE_I8] = "char",   [TYPE_I16] = "short",
+    [TYPE_I32] = "int",    [TYPE_I64] = "long",  [TYPE_U8] = "uchar",  [TYPE_U16] = "ushort",
+    [TYPE_U32] = "uint",   [TYPE_U64] = "ulong", [TYPE_F32] = "float", [TYPE_F64] = "double",
 };
 
 const char *register_type(struct kernel *k, enum dtype type)
 {
     k->launch->needs_double |= type == TYPE_F64;
-    return c_types[type].in_register;
+    return c_types[dtype_for_arithmetic(type)];
 }
 
 const char *memory_type(struct kernel *k, enum dtype type)
 {
-    k->launch->needs_double |= type == TYPE_F64;
-    return c_types[type].in_memory;
+    if (type == TYPE_BOOL || is_encoded(type))
+        return dtype_size(type) == 1 ? "uchar" : "ushort";
+    return register_type(k, type);
 }
 
 static const char *real_literal(struct kernel *k, double x, bool is_double)
@@ -130,20 +125,25 @@ const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, co
     return writer_text(&text);
 }
 
-const char *decode_text(struct kernel *k, enum dtype type, const char *stored)
+/* Keeps the low bits, and extends the sign. */
+static const char *wrap_text(struct kernel *k, enum dtype to, const char *a)
 {
-    if (dtype_for_arithmetic(type) == type)
-        return stored;
-    return kernel_format(k, "%s(%s)",
-                         use_function(k, type == TYPE_F16 ? "decode_f16" : "decode_bf16"), stored);
+    const int bits = dtype_bits(to);
+    if (bits >= 8)
+        return kernel_format(k, "(%s)%s", register_type(k, to), a);
+    if (dtype_is_unsigned(to))
+        return kernel_format(k, "%s & %d", a, (1 << bits) - 1);
+    const int sign = 1 << (bits - 1);
+    return kernel_format(k, "(int)((%s & %d) ^ %d) - %d", a, 2 * sign - 1, sign, sign);
 }
 
-const char *encode_text(struct kernel *k, enum dtype type, const char *a)
+static const char *truncation_text(struct kernel *k, enum dtype to, const char *a)
 {
-    if (dtype_for_arithmetic(type) == type)
-        return a;
-    return kernel_format(k, "%s(%s)",
-                         use_function(k, type == TYPE_F16 ? "encode_f16" : "encode_bf16"), a);
+    const char *converted = kernel_format(k, "convert_%s_sat(%s)", register_type(k, to), a);
+    if (dtype_bits(to) < 8)
+        converted = kernel_format(k, "clamp((int)%s, %d, %d)", converted, (int)dtype_lowest(to).i,
+                                  (int)dtype_highest(to).i);
+    return kernel_format(k, "%s != %s ? 0 : %s", a, a, converted);
 }
 
 const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a)
@@ -151,9 +151,23 @@ const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const ch
     if (to == TYPE_BOOL)
         return kernel_format(k, "%s != 0", a);
     if (dtype_is_float(from) && !dtype_is_float(to))
-        return kernel_format(k, "%s != %s ? 0 : convert_%s_sat(%s)", a, a, register_type(k, to), a);
-    if (to == TYPE_INDEX)
-        return a;
-    const char *converted = kernel_format(k, "(%s)%s", register_type(k, to), a);
-    return decode_text(k, to, encode_text(k, to, converted));
+        return truncation_text(k, to, a);
+    if (!dtype_is_float(to))
+        return to == TYPE_INDEX ? a : wrap_text(k, to, a);
+    if (!is_encoded(to))
+        return kernel_format(k, "(%s)%s", register_type(k, to), a);
+    const char *single = from == TYPE_F64
+                             ? kernel_format(k, "%s(%s)", use_helper(k, HELPER_ROUND_TO_ODD), a)
+                             : kernel_format(k, "(float)%s", a);
+    return decode_text(k, to, encode_text(k, to, single));
+}
+
+const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a)
+{
+    if (dtype_bits(to) >= 32)
+        return kernel_format(k, "as_%s((%s)%s)", register_type(k, to), register_type(k, from), a);
+    const char *bits = encode_text(k, from, a);
+    if (!is_encoded(to))
+        return wrap_text(k, to, bits);
+    return decode_text(k, to, kernel_format(k, "(%s)%s", memory_type(k, to), bits));
 }

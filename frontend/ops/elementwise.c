@@ -80,9 +80,9 @@ static struct value *lower_is_inf(struct graph *g, struct op *op)
     const struct operands in = load_operands(op);
     expr found = expr_bool(g, false);
     if (attr_flag(op, "detect_negative", true))
-        found = expr_or(g, found, equals(g, in.x[0], -INFINITY));
+        found = expr_or(g, found, equals(g, widen(g, in.x[0]), -INFINITY));
     if (attr_flag(op, "detect_positive", true))
-        found = expr_or(g, found, equals(g, in.x[0], INFINITY));
+        found = expr_or(g, found, equals(g, widen(g, in.x[0]), INFINITY));
     return nest_store(g, &in.map, found);
 }
 
@@ -190,22 +190,6 @@ static struct value *lower_where(struct graph *g, struct op *op)
     return nest_store(g, &in.map, expr_select(g, in.x[0], in.x[1], in.x[2]));
 }
 
-static struct value *lower_cast(struct graph *g, struct op *op)
-{
-    struct value *x = op_input(op, 0);
-    if (op->input_count == 1)
-        attr_expect(op, "to");
-    const enum dtype type =
-        op->input_count == 1 ? attr_type(op, "to", x->type) : op_input(op, 1)->type;
-    /* These two only concern 8-bit floats. */
-    attr_ignore(op, "saturate");
-    attr_ignore(op, "round_mode");
-    if (type == x->type)
-        return x;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    return nest_store(g, &map, expr_cast(g, type, expr_load(g, x, map.at)));
-}
-
 static const struct op_row rows[] = {
     {"Abs", 6, 1, 1, NUMBERS, lower_unary, OP_ABS},
     {"Acos", 7, 1, 1, FLOATS, lower_unary, OP_ACOS},
@@ -221,8 +205,6 @@ static const struct op_row rows[] = {
     {"BitwiseNot", 18, 1, 1, INTEGERS, lower_unary, OP_NOT},
     {"BitwiseOr", 18, 2, 2, INTEGERS, lower_binary, OP_OR},
     {"BitwiseXor", 18, 2, 2, INTEGERS, lower_binary, OP_XOR},
-    {"Cast", 6, 1, 1, ANY_TYPE, lower_cast, 0},
-    {"CastLike", 15, 2, 2, ANY_TYPE, lower_cast, 0},
     {"Ceil", 6, 1, 1, FLOATS, lower_unary, OP_CEIL},
     {"Cos", 7, 1, 1, FLOATS, lower_unary, OP_COS},
     {"Cosh", 9, 1, 1, FLOATS, lower_unary, OP_COSH},
@@ -233,8 +215,8 @@ static const struct op_row rows[] = {
     {"Floor", 6, 1, 1, FLOATS, lower_unary, OP_FLOOR},
     {"Greater", 1, 2, 2, NUMBERS, lower_binary, OP_LESS | SWAPPED},
     {"GreaterOrEqual", 12, 2, 2, NUMBERS, lower_binary, OP_LESS_EQUAL | SWAPPED},
-    {"IsInf", 10, 1, 1, FLOATS, lower_is_inf, 0},
-    {"IsNaN", 9, 1, 1, FLOATS, lower_is_nan, 0},
+    {"IsInf", 10, 1, 1, FLOATS | FLOAT8S, lower_is_inf, 0},
+    {"IsNaN", 9, 1, 1, FLOATS | FLOAT8S, lower_is_nan, 0},
     {"Less", 1, 2, 2, NUMBERS, lower_binary, OP_LESS},
     {"LessOrEqual", 12, 2, 2, NUMBERS, lower_binary, OP_LESS_EQUAL},
     {"Log", 6, 1, 1, FLOATS, lower_unary, OP_LOG},
