@@ -6,10 +6,10 @@
 static bool should_swap(struct graph *g, const struct node *node, const struct target *target)
 {
     const struct accumulator *sum = &node->accumulators.items[0];
-    const bool term_is_constant = reads_only_constants(g, sum->term);
+    const bool term_packs_at_load = reads_only_constants(g, sum->term);
     /* With no local memory to reorder through, n's operand is packed: best if that happens once. */
-    if (target->group_size == 1 && term_is_constant != reads_only_constants(g, sum->factor))
-        return term_is_constant;
+    if (target->group_size == 1 && term_packs_at_load != reads_only_constants(g, sum->factor))
+        return term_packs_at_load;
     const uint64_t contiguous = unit_stride_axis(g, node, store_address(g, &node->stores.items[0]));
     return contiguous & sum->term->vars & ~sum->factor->vars;
 }
@@ -32,12 +32,28 @@ static void end_with_unguarded_axis(struct axis_list *list, expr operand)
     }
 }
 
+/* Quantised weights are unpacked as they are read, so that they stay small on the device. */
+static bool is_worth_packing_once(struct graph *g, const struct node *node, expr operand)
+{
+    if (!reads_only_constants(g, operand))
+        return false;
+    const struct expr_list parts = expr_parts(g, g->arena, &operand, 1);
+    double stored_bytes = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const struct value *source = parts.items[i]->source;
+        if (source)
+            stored_bytes +=
+                (double)shape_size(g, &source->shape)->max * (double)dtype_size(source->type);
+    }
+    return (double)node_extent(g, node, operand->vars)->max * sizeof(float) <= 2 * stored_bytes;
+}
+
 static struct operand flatten_operand(struct graph *g, const struct contraction *c, expr e,
                                       enum flat_axis own, const expr *point)
 {
     const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
     return (struct operand){expr_at(g, e, point, NULL), own, c->extents[own],
-                            reads_only_constants(g, e), !(contiguous & c->node->inner)};
+                            is_worth_packing_once(g, c->node, e), !(contiguous & c->node->inner)};
 }
 
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
@@ -85,6 +101,19 @@ expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr
     expr point[FLAT_AXES] = {[AXIS_BATCH] = batch, [AXIS_K] = k};
     point[operand->own] = own;
     return expr_substitute(g, operand->element, point, FLAT_AXES);
+}
+
+bool loads_vectors_along(struct graph *g, const struct contraction *c,
+                         const struct operand *operand, enum flat_axis axis, int width)
+{
+    expr extent = axis == AXIS_K ? c->extents[AXIS_K] : operand->readable;
+    if (!expr_divisible(g, extent, width))
+        return false;
+    expr lane = lane_variable(g, width);
+    expr vector = expr_var(g, (int)axis, expr_floor_div(g, extent, expr_index(g, width)));
+    expr point[FLAT_AXES] = {0};
+    point[axis] = expr_add(g, expr_scale(g, vector, width), lane);
+    return loads_whole_vectors(g, expr_substitute(g, operand->element, point, FLAT_AXES), lane);
 }
 
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,

@@ -19,7 +19,7 @@ struct operand {
     expr element;       /* over batch, k and its own axis */
     enum flat_axis own; /* m or n */
     expr readable;      /* how far along its own axis; packing pads that with zeros */
-    bool is_constant;
+    bool packs_at_load;
     bool runs_along_own; /* its neighbours in memory differ in its own axis, not in k */
 };
 
@@ -44,6 +44,8 @@ bool view_as_matrices(struct graph *g, const struct node *node, const struct tar
                       struct contraction *c);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
+bool loads_vectors_along(struct graph *g, const struct contraction *c,
+                         const struct operand *operand, enum flat_axis axis, int width);
 /* Has a new map store the operand as [batch][own / panel][k][own % panel], and reads it there. */
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
                   int64_t panel);

@@ -3,6 +3,10 @@
 #include "codegen/long_rows.h"
 #include "ir/address.h"
 
+enum {
+    SHORT_SUM = 256
+};
+
 static bool is_forced(const struct generator *gen, enum template_kind kind)
 {
     return gen->forced && gen->forced->kind == kind;
@@ -20,7 +24,7 @@ static void pack_for_tiles(struct graph *g, const struct contraction *c, struct 
 {
     const bool is_ready = operand->element->op == OP_LOAD && operand->runs_along_own &&
                           staging_width(g, c, operand) > 1;
-    if (operand->is_constant && !is_ready && expr_is_const(operand->readable) &&
+    if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
         operand->readable->min > 0)
         pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
 }
@@ -43,6 +47,16 @@ static void write_tiled_variants(const struct generator *gen, struct contraction
     }
 }
 
+/* Whether a panel of b can be read where it lies: in whole vectors, and from few cache lines. */
+static bool is_ready_for_blocks(struct graph *g, const struct contraction *c,
+                                const struct schedule *s)
+{
+    return c->b.element->op == OP_LOAD && !c->b.packs_at_load &&
+           typical_size(g, c->extents[AXIS_K]) <= SHORT_SUM &&
+           expr_divisible(g, c->b.readable, s->item_n) &&
+           loads_vectors_along(g, c, &c->b, AXIS_N, s->width);
+}
+
 static void write_blocked_kernel(const struct generator *gen, struct contraction *c,
                                  struct launches *list)
 {
@@ -53,7 +67,8 @@ static void write_blocked_kernel(const struct generator *gen, struct contraction
     if (c->a.element->op != OP_LOAD && c->a.element->op != OP_SELECT &&
         c->k_run == c->extents[AXIS_K])
         store_operand(g, c, &c->a);
-    pack_operand(g, c, &c->b, s.item_n);
+    if (!is_ready_for_blocks(g, c, &s))
+        pack_operand(g, c, &c->b, s.item_n);
     add_launch(gen, list, write_blocked(gen, c, &s), expr_bool(g, true));
 }
 

@@ -48,7 +48,9 @@ def test_one_minilm_bundle_serves_every_shape(style, plan, tmp_path):
         assert_agrees(model, bundle, networks.text_inputs(*shape), plan)
     # A layer has eight products, a Softmax and two LayerNorms.
     # The mask, the embeddings' sum and its LayerNorm come first.
-    assert launches(bundle, plan) <= 11 * networks.LAYERS + 3
+    # With no local memory to reorder through, attention's keys and values may be packed first.
+    packings = 0 if plan == "gpu" else 2
+    assert launches(bundle, plan) <= (11 + packings) * networks.LAYERS + 3
 
 
 def test_demo_classifies_its_picture(tmp_path):

@@ -86,16 +86,7 @@ bool tiled_fits(const struct target *target, const struct schedule *s)
 int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand)
 {
     const enum flat_axis axis = operand->runs_along_own ? operand->own : AXIS_K;
-    expr extent = operand->runs_along_own ? operand->readable : c->extents[AXIS_K];
-    if (!expr_divisible(g, extent, QUAD))
-        return 1;
-    expr lane = lane_variable(g, QUAD);
-    expr point[FLAT_AXES] = {0};
-    expr quad = expr_var(g, (int)axis, expr_floor_div(g, extent, expr_index(g, QUAD)));
-    point[axis] = expr_add(g, expr_scale(g, quad, QUAD), lane);
-    return loads_whole_vectors(g, expr_substitute(g, operand->element, point, FLAT_AXES), lane)
-               ? QUAD
-               : 1;
+    return loads_vectors_along(g, c, operand, axis, QUAD) ? QUAD : 1;
 }
 
 /* (x / stride) mod count */
