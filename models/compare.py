@@ -32,11 +32,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_common_options(parser: argparse.ArgumentParser, timeout: int) -> None:
+def add_common_options(
+    parser: argparse.ArgumentParser, timeout: int, exporter: str | None = EXPORTERS[0]
+) -> None:
     add = parser.add_argument
     add("--clonx", type=Path, default=BUILD / "clonx", help="default: build/clonx")
     add("--device", help="the OpenCL device, as clonx takes it")
-    add("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
+    add("--exporter", choices=EXPORTERS, default=exporter, help=f"default: {exporter or 'both'}")
     add("--work", type=Path, default=BUILD / "models", help="keeps exports; default: build/models")
     add("--timeout", type=positive, default=timeout, help=f"seconds a step; default: {timeout}")
 
@@ -60,13 +62,15 @@ def relative_error(actual: Array, expected: Array) -> float:
         raise StepError(f"the output has shape {actual.shape}, not {expected.shape}")
     if not (np.isfinite(actual).all() and np.isfinite(expected).all()):
         raise StepError("the output or its reference holds NaN or infinity")
+    if not expected.any():
+        raise StepError("the reference is empty or all zeros, so it tests nothing")
     exact = expected.astype(np.float64)
     return float(np.linalg.norm(actual - exact) / np.linalg.norm(exact))
 
 
-def require_agreement(error: float) -> None:
-    if not error < TOLERANCE:
-        raise StepError(f"differs from ONNX Runtime by {error:.1e}; the limit is {TOLERANCE:.0e}")
+def require_agreement(error: float, limit: float = TOLERANCE) -> None:
+    if not error < limit:
+        raise StepError(f"differs from ONNX Runtime by {error:.1e}; the limit is {limit:.0e}")
 
 
 def save_inputs(inputs: Inputs, folder: Path) -> list[str]:
@@ -109,12 +113,15 @@ class Clonx:
     def compile(self, model: Path, bundle: Path, options: Sequence[str] = ()) -> None:
         self.call("compile", model, "-o", bundle, *options)
 
-    def run(self, bundle: Path, inputs: Sequence[str]) -> Array:
-        """The first output."""
+    def run_all(self, bundle: Path, inputs: Sequence[str]) -> list[Array]:
         with tempfile.TemporaryDirectory() as folder:
             self.call("run", bundle, *inputs, "-o", folder, *self.placement())
-            output: Array = np.load(Path(folder) / "output_0.npy")
-        return output
+            count = len(os.listdir(folder))
+            return [np.load(Path(folder) / f"output_{i}.npy") for i in range(count)]
+
+    def run(self, bundle: Path, inputs: Sequence[str]) -> Array:
+        """The first output."""
+        return self.run_all(bundle, inputs)[0]
 
     def bench(self, bundle: Path, arguments: Sequence[str]) -> dict[str, Any]:
         return dict(json.loads(self.call("bench", bundle, *arguments, "--json", *self.placement())))

@@ -1,4 +1,4 @@
-"""Writes a benchmark model as an ONNX file: with seeded random weights, or pretrained."""
+"""Writes a model as an ONNX file: with seeded random weights, or pretrained."""
 
 import argparse
 import hashlib
@@ -9,78 +9,74 @@ from pathlib import Path
 
 import torch
 from compare import EXPORTERS, positive
-from networks import MAX_TOKENS, NETWORKS, Network, build, make_inputs
+from networks import NETWORKS, PRETRAINED, Network, Positional, build, make_inputs
+from quantise import QUANTISERS
 from torch import nn
 
-SOURCES = ("export.py", "networks.py")
-TIMM_RESNET50 = "timm/resnet50.a1_in1k"
+SOURCES = ("architectures.py", "export.py", "networks.py", "quantise.py")
 XENOVA_MINILM = "Xenova/all-MiniLM-L6-v2"
+PIPER = "rhasspy/piper-voices"
+PUBLISHED = {
+    XENOVA_MINILM: "onnx/model.onnx",
+    PIPER: "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    batch: int | None = 1  # None leaves the batch and the sequence length dynamic
+    batch: int | None = 1  # None leaves every named dimension dynamic
     exporter: str = "torchscript"
     fold: bool = True
+    quantise: str | None = None
 
 
-def export_torchscript(model: nn.Module, network: Network, path: Path, options: Options) -> None:
-    axes = {0: "batch", 1: "sequence"} if network.reads_text else {0: "batch"}
-    dynamic_axes = dict.fromkeys((*network.inputs, network.output), axes)
+def dynamic_axes(network: Network) -> dict[str, dict[int, str]]:
+    return {
+        name: {axis: dim for axis, dim in enumerate(dims) if isinstance(dim, str)}
+        for name, dims in network.inputs.items()
+    }
+
+
+def export_module(model: nn.Module, network: Network, path: Path, options: Options) -> None:
+    axes = None if options.batch else dynamic_axes(network)
+    if options.exporter == "dynamo":
+        # Positional takes its inputs as one variadic argument.
+        shapes = (tuple(axes.values()),) if axes else None
+        style = {"dynamo": True, "dynamic_shapes": shapes, "optimize": options.fold}
+    else:
+        style = {"dynamo": False, "dynamic_axes": axes, "do_constant_folding": options.fold}
+        style["opset_version"] = 17
     torch.onnx.export(
         model,
+        # An example batch of 1 would be taken for a constant.
         tuple(make_inputs(network, options.batch or 2).values()),
         str(path),
         input_names=list(network.inputs),
-        output_names=[network.output],
-        opset_version=17,
-        dynamo=False,
-        dynamic_axes=None if options.batch else dynamic_axes,
-        do_constant_folding=options.fold,
-    )
-
-
-def export_dynamo(model: nn.Module, network: Network, path: Path, options: Options) -> None:
-    # An example batch of 1 would be taken for a constant.
-    inputs = tuple(make_inputs(network, options.batch or 2).values())
-    axes = {0: torch.export.Dim("batch")}
-    if network.reads_text:
-        axes[1] = torch.export.Dim("sequence", max=MAX_TOKENS)
-    # TextModel takes its inputs as one variadic argument.
-    dynamic_shapes = ((axes,) * len(inputs),) if network.reads_text else (axes,)
-    torch.onnx.export(
-        model,
-        inputs,
-        str(path),
-        input_names=list(network.inputs),
-        output_names=[network.output],
-        dynamo=True,
-        dynamic_shapes=None if options.batch else dynamic_shapes,
-        optimize=options.fold,
+        output_names=list(network.outputs),
         external_data=False,
         verbose=False,
+        **style,
     )
 
 
 def load(name: str) -> tuple[nn.Module, Network]:
-    if name != TIMM_RESNET50:
+    if name in NETWORKS:
         return build(NETWORKS[name]), NETWORKS[name]
-    import timm
-
-    return timm.create_model(f"hf_hub:{name}", pretrained=True).eval(), NETWORKS["resnet50"]
+    network = PRETRAINED[name]
+    return Positional(network.make(), network).eval(), network
 
 
 def write_model(name: str, path: Path, options: Options) -> None:
-    if name == XENOVA_MINILM:
+    if name in PUBLISHED:
         from huggingface_hub import hf_hub_download
 
-        shutil.copyfile(hf_hub_download(name, "onnx/model.onnx"), path)
-        return
-    write = export_dynamo if options.exporter == "dynamo" else export_torchscript
-    model, network = load(name)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        write(model, network, path, options)
+        shutil.copyfile(hf_hub_download(name, PUBLISHED[name]), path)
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            export_module(*load(name), path, options)
+    if options.quantise:
+        QUANTISERS[options.quantise](path)
 
 
 def export(name: str, path: Path, options: Options) -> None:
@@ -106,18 +102,19 @@ def cached_export(name: str, folder: Path, options: Options) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=[*NETWORKS, TIMM_RESNET50, XENOVA_MINILM])
+    parser.add_argument("model", choices=[*NETWORKS, *PRETRAINED, *PUBLISHED])
     parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
     shape = parser.add_mutually_exclusive_group()
     shape.add_argument("--batch", type=positive, help="a static batch size (default: 1)")
-    shape.add_argument("--dynamic", action="store_true", help="name batch and sequence length")
+    shape.add_argument("--dynamic", action="store_true", help="name the batch and other sizes")
     parser.add_argument("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
     parser.add_argument("--no-fold", action="store_true", help="keep BatchNorm and constant nodes")
+    parser.add_argument("--quantise", choices=QUANTISERS, help="with ONNX Runtime's tools")
     args = parser.parse_args()
-    options = Options(None if args.dynamic else args.batch or 1, args.exporter, not args.no_fold)
-    if args.model == XENOVA_MINILM and (args.batch or options != Options(options.batch)):
+    batch = None if args.dynamic else args.batch or 1
+    if args.model in PUBLISHED and (args.batch or args.no_fold or args.exporter != EXPORTERS[0]):
         parser.error(f"{args.model} is downloaded as published; drop the export options")
-    export(args.model, args.output, options)
+    export(args.model, args.output, Options(batch, args.exporter, not args.no_fold, args.quantise))
 
 
 if __name__ == "__main__":
