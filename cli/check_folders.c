@@ -40,8 +40,7 @@ static const char *stored_path(struct cli *cli, const char *folder, const char *
     return path_exists(pb) ? pb : path_exists(npy) ? npy : NULL;
 }
 
-static bool read_stored(struct cli *cli, const char *folder, const char *kind,
-                        struct tensor_list *list)
+bool read_stored(struct cli *cli, const char *folder, const char *kind, struct tensor_list *list)
 {
     for (;;) {
         const char *path = stored_path(cli, folder, kind, list->count);

@@ -2,9 +2,9 @@
 #include "cli/check.h"
 
 #include "cli/compare.h"
+#include "cli/host.h"
 #include "cli/inputs.h"
 #include "cli/terminal.h"
-#include "ir/interpret.h"
 
 struct comparison {
     struct cli *cli;
@@ -19,24 +19,10 @@ struct culprit {
     const char *difference;
 };
 
-static struct host_tensor interpreted(const struct comparison *c, const struct value *value,
-                                      enum dtype type, const struct shape *shape)
-{
-    struct host_tensor tensor = {
-        .type = type,
-        .rank = shape->rank,
-        .data = c->reference.data[value->id],
-    };
-    for (int axis = 0; axis < tensor.rank; axis++)
-        tensor.dims[axis] =
-            expr_evaluate(c->reference.graph, shape->dims[axis], c->reference.sizes).i;
-    return tensor;
-}
-
 /* The value as it would be if it were an output. */
 static struct host_tensor expected_tensor(const struct comparison *c, const struct value *value)
 {
-    struct host_tensor tensor = interpreted(c, value, value->type, &value->shape);
+    struct host_tensor tensor = host_result(&c->reference, value, value->type, &value->shape);
     if (dtype_bits(tensor.type) >= 8)
         return tensor;
     const void *elements = tensor.data;
@@ -53,20 +39,9 @@ static bool interpret(struct comparison *c)
     struct graph *g = NULL;
     if (!load_graph(cli, &c->job, &g))
         return false;
-    int64_t *sizes =
-        arena_copy(cli->arena, graph_typical_sizes(g), (size_t)g->symbols.count * sizeof *sizes);
-    const void **data = arena_array(cli->arena, (size_t)g->values.count, sizeof *data);
-    for (int i = 0; i < g->inputs.count; i++) {
-        const struct port *port = &g->inputs.items[i];
-        data[port->value->id] = c->inputs.items[i].data;
-        for (int axis = 0; axis < port->shape.rank; axis++)
-            if (port->shape.dims[axis]->op == OP_SYMBOL)
-                sizes[port->shape.dims[axis]->number] = c->inputs.items[i].dims[axis];
-    }
-    c->reference = (struct interpreter){g, cli->arena, sizes, data};
     show_progress(cli, "interpreting %d nodes on the host", g->nodes.count);
-    return interpret_graph(&c->reference, cli->err) ||
-           error_wrap(cli->err, "%s: in the interpreter", c->job.path);
+    return run_on_host(cli, g, &c->inputs, &c->reference) ||
+           error_wrap(cli->err, "%s", c->job.path);
 }
 
 /* Compiles the model with this value as its only output, which keeps the fusion before it. */
@@ -171,7 +146,8 @@ static bool compare_outputs(struct comparison *c, const struct tensor_list *outp
     for (int i = 0; i < outputs->count; i++) {
         const struct port *port = &c->reference.graph->outputs.items[i];
         const struct value *value = port->value;
-        const struct host_tensor expected = interpreted(c, value, port->type, &port->shape);
+        const struct host_tensor expected =
+            host_result(&c->reference, value, port->type, &port->shape);
         const char *difference = find_difference(cli, &outputs->items[i], &expected);
         if (difference)
             print_line(cli, "FAIL  %s: %s", outputs->items[i].name, difference);

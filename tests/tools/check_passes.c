@@ -1,0 +1,88 @@
+/* Like `clonx check FOLDER...`, but runs the optimised graph in the interpreter, which spares the
+ * driver's compiler. Every target's kernels are generated, and thrown away. */
+#include "cli/check.h"
+#include "cli/compare.h"
+#include "cli/compiler.h"
+#include "cli/host.h"
+#include "cli/options.h"
+#include "passes/pipeline.h"
+
+#include <stdlib.h>
+
+static bool check_data_set(struct cli *cli, struct graph *g, const char *folder)
+{
+    struct tensor_list inputs = {0};
+    struct tensor_list outputs = {0};
+    struct interpreter run;
+    if (!read_stored(cli, folder, "input", &inputs) ||
+        !read_stored(cli, folder, "output", &outputs))
+        return false;
+    if (inputs.count != g->inputs.count || outputs.count != g->outputs.count)
+        return error_set(cli->err, "store one file for each input and output");
+    if (!run_on_host(cli, g, &inputs, &run))
+        return false;
+    for (int i = 0; i < outputs.count; i++) {
+        const struct port *port = &g->outputs.items[i];
+        const struct host_tensor actual = host_result(&run, port->value, port->type, &port->shape);
+        const char *difference = find_difference(cli, &actual, &outputs.items[i]);
+        if (difference)
+            return error_set(cli->err, "output '%s': %s", port->name, difference);
+    }
+    return true;
+}
+
+static bool generates_code(struct cli *cli, struct compilation *job)
+{
+    char *bundle = NULL;
+    size_t size = 0;
+    const bool ok = compile_to_memory(cli, job, &bundle, &size);
+    free(bundle);
+    return ok;
+}
+
+static bool check_folder(struct cli *cli, const char *folder)
+{
+    struct compilation job;
+    struct graph *g = NULL;
+    if (!compilation_from_arguments(cli, join_path(cli, folder, "model.onnx"), &job) ||
+        !load_graph(cli, &job, &g) || !run_pipeline(g, NULL, cli->err))
+        return false;
+    for (int i = 0;; i++) {
+        const char *name = arena_printf(cli->arena, "test_data_set_%d", i);
+        const char *data_set = join_path(cli, folder, name);
+        if (i > 0 && !is_folder(data_set))
+            return generates_code(cli, &job);
+        if (!check_data_set(cli, g, data_set))
+            return error_wrap(cli->err, "%s", name);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    jmp_buf on_exhausted;
+    if (setjmp(on_exhausted) != 0)
+        abort();
+    struct arena lasting = {.on_exhausted = &on_exhausted};
+    struct error err = {{0}};
+    struct cli cli = {.arena = &lasting, .err = &err};
+    if (argc < 2 || !parse_arguments(&cli, FOR_CHECK, argv + 1)) {
+        (void)fprintf(stderr, "usage: check_passes [--rtol R] [--atol A] FOLDER...\n");
+        return 2;
+    }
+    int failed = 0;
+    for (int i = 0; i < cli.args.operands.count; i++) {
+        const char *folder = cli.args.operands.items[i];
+        struct arena scratch = {.on_exhausted = &on_exhausted};
+        cli.arena = &scratch;
+        if (check_folder(&cli, folder)) {
+            printf("ok    %s\n", folder);
+        } else {
+            printf("FAIL  %s: %s\n", folder, err.message);
+            failed++;
+        }
+        (void)fflush(stdout);
+        arena_free(&scratch);
+    }
+    arena_free(&lasting);
+    return failed > 0;
+}
