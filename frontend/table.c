@@ -3,10 +3,29 @@
 #include <string.h>
 
 static const struct op_family *const families[] = {
-    &activation_ops, &attention_ops,   &cast_ops,      &constant_ops, &convolution_ops,
-    &einsum_ops,     &elementwise_ops, &gather_ops,    &matmul_ops,   &normalisation_ops,
-    &pooling_ops,    &random_ops,      &reduction_ops, &reshape_ops,  &resize_ops,
-    &roi_ops,        &slicing_ops,
+    &activation_ops,
+    &attention_ops,
+    &block_quantised_ops,
+    &cast_ops,
+    &constant_ops,
+    &convolution_ops,
+    &einsum_ops,
+    &elementwise_ops,
+    &gather_ops,
+    &integer_product_ops,
+    &matmul_ops,
+    &microsoft_product_ops,
+    &microsoft_quantise_ops,
+    &normalisation_ops,
+    &pooling_ops,
+    &qlinear_ops,
+    &quantise_ops,
+    &random_ops,
+    &reduction_ops,
+    &reshape_ops,
+    &resize_ops,
+    &roi_ops,
+    &slicing_ops,
 };
 
 static const char *plain_domain(const char *domain)

@@ -43,15 +43,21 @@ struct op_family {
 
 extern const struct op_family activation_ops;
 extern const struct op_family attention_ops;
+extern const struct op_family block_quantised_ops;
 extern const struct op_family cast_ops;
 extern const struct op_family constant_ops;
 extern const struct op_family convolution_ops;
 extern const struct op_family einsum_ops;
 extern const struct op_family elementwise_ops;
 extern const struct op_family gather_ops;
+extern const struct op_family integer_product_ops;
 extern const struct op_family matmul_ops;
+extern const struct op_family microsoft_product_ops;
+extern const struct op_family microsoft_quantise_ops;
 extern const struct op_family normalisation_ops;
 extern const struct op_family pooling_ops;
+extern const struct op_family qlinear_ops;
+extern const struct op_family quantise_ops;
 extern const struct op_family random_ops;
 extern const struct op_family reduction_ops;
 extern const struct op_family reshape_ops;

@@ -1,0 +1,274 @@
+/* Matrix products and convolutions of 8-bit integers. Their sums are exact. */
+#include "frontend/exact_sum.h"
+#include "frontend/window.h"
+
+/* A scale or zero point, made ready to broadcast: a vector lies along the axis that has `after`
+ * others behind it. */
+static struct value *align(struct op *op, struct value *x, int after)
+{
+    if (!x || (x->shape.rank != 1 && !has_one_element(op->g, x)))
+        return x;
+    struct shape shape = {0};
+    for (int d = 0; !has_one_element(op->g, x) && d <= after; d++)
+        shape_append(op, &shape, d == 0 ? x->shape.dims[0] : expr_index(op->g, 1));
+    return reshape_value(op, x, &shape);
+}
+
+static expr load_centred(struct op *op, struct value *x, struct value *zero, const expr *at)
+{
+    const expr element = expr_load(op->g, x, at);
+    return centre(op->g, element, zero ? broadcast_load(op, zero, &x->shape, at) : NULL);
+}
+
+/* The other operand is centred where it is used, because it is mostly a large constant. */
+static struct value *centre_activations(struct op *op, struct value *x, struct value *zero)
+{
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(op->g, &map, load_centred(op, x, zero, map.at));
+}
+
+/* Sums, and what turns them into real numbers. */
+struct product {
+    struct value *sums;
+    struct value *scales[2]; /* both broadcast to `sums`, like the bias */
+    struct value *bias;      /* i32, or NULL */
+    float alpha;
+};
+
+static struct value *as_matrix(struct op *op, struct value *x, bool is_row)
+{
+    const expr one = expr_index(op->g, 1);
+    const expr length = x->shape.dims[0];
+    const struct shape shape = {2, {is_row ? one : length, is_row ? length : one}};
+    return x->shape.rank == 1 ? reshape_value(op, x, &shape) : x;
+}
+
+static struct position matrix_position(struct op *op, const struct value *x,
+                                       const struct nest *nest, expr row, expr column,
+                                       bool is_transposed)
+{
+    const struct shape own = shape_between(&x->shape, 0, x->shape.rank - 2);
+    const struct shape batch = shape_between(&nest->shape, 0, nest->shape.rank - 2);
+    struct position position = broadcast_position(op, &own, &batch, nest->at);
+    position.at[own.rank + is_transposed] = row;
+    position.at[own.rank + !is_transposed] = column;
+    return position;
+}
+
+/* Vectors count as matrices; drop_vector_axes() undoes that. */
+static struct product multiply(struct op *op, const struct quantised *a, const struct quantised *b,
+                               bool transposes_a, bool transposes_b)
+{
+    struct graph *g = op->g;
+    if (a->stored->shape.rank == 0 || b->stored->shape.rank == 0)
+        op_refuse(op, "a scalar is no matrix; use Mul");
+    struct value *left =
+        centre_activations(op, as_matrix(op, a->stored, true), align(op, a->zero, !transposes_a));
+    const struct quantised right = {as_matrix(op, b->stored, false), NULL, b->zero};
+    struct value *right_zero = align(op, b->zero, transposes_b);
+    const struct shape a_batch = shape_between(&left->shape, 0, left->shape.rank - 2);
+    const struct shape b_batch =
+        shape_between(&right.stored->shape, 0, right.stored->shape.rank - 2);
+    const expr *a_dims = left->shape.dims + a_batch.rank;
+    const expr *b_dims = right.stored->shape.dims + b_batch.rank;
+    const expr depth =
+        op_require_equal(op, a_dims[!transposes_a], b_dims[transposes_b], "the inner dimensions");
+    struct shape shape = broadcast_shapes(op, &a_batch, &b_batch);
+    shape_append(op, &shape, a_dims[transposes_a]);
+    shape_append(op, &shape, b_dims[!transposes_b]);
+
+    struct exact_sum sum = exact_sum_plan(g, &right, transposes_b, depth, expr_index(g, 1));
+    const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
+    const expr k = exact_sum_add_axis(g, &sum, nest.node);
+    const struct position in_a =
+        matrix_position(op, left, &nest, nest.at[shape.rank - 2], k, transposes_a);
+    const struct position in_b =
+        matrix_position(op, right.stored, &nest, k, nest.at[shape.rank - 1], transposes_b);
+    const expr term = expr_load(g, left, in_a.at);
+    const expr factor = load_centred(op, right.stored, right_zero, in_b.at);
+    struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
+    product.scales[0] = align(op, a->scale, 1);
+    product.scales[1] = align(op, b->scale, 0);
+    return product;
+}
+
+static struct value *drop_vector_axes(struct op *op, struct value *y, const struct quantised *a,
+                                      const struct quantised *b)
+{
+    struct shape shape = shape_between(&y->shape, 0, y->shape.rank - 2);
+    if (a->stored->shape.rank > 1)
+        shape_append(op, &shape, y->shape.dims[y->shape.rank - 2]);
+    if (b->stored->shape.rank > 1)
+        shape_append(op, &shape, y->shape.dims[y->shape.rank - 1]);
+    return reshape_value(op, y, &shape);
+}
+
+static struct product convolve(struct op *op, const struct quantised *x, const struct quantised *w)
+{
+    struct graph *g = op->g;
+    const struct shape *filter = &w->stored->shape;
+    const struct window window = window_read(op, &x->stored->shape, filter, false);
+    const expr groups = expr_index(g, attr_size(op, "group", 1, 1));
+    const expr outputs = op_divide_exactly(op, filter->dims[0], groups, "the output channels");
+    op_require_equal(op, x->stored->shape.dims[1], expr_mul(g, groups, filter->dims[1]),
+                     "the input's channels and those that the weights take");
+    if ((x->zero && !has_one_element(g, x->zero)) || (x->scale && !has_one_element(g, x->scale)))
+        op_refuse(op, "the input must have one scale and one zero point");
+    struct value *input = centre_activations(op, x->stored, align(op, x->zero, 0));
+    struct value *zero = align(op, w->zero, filter->rank - 1);
+
+    struct exact_sum sum =
+        exact_sum_plan(g, w, true, filter->dims[1], size_between(g, filter, 2, filter->rank));
+    struct nest nest = {.node = node_create(g, NODE_CONTRACT),
+                        .shape =
+                            window_output_shape(&window, input->shape.dims[0], filter->dims[0])};
+    op_check_shape(op, &nest.shape);
+    nest.at[0] = node_add_outer(g, nest.node, nest.shape.dims[0]);
+    const expr group = node_add_outer(g, nest.node, groups);
+    nest.at[1] = expr_add(g, expr_mul(g, group, outputs), node_add_outer(g, nest.node, outputs));
+    for (int d = 2; d < nest.shape.rank; d++)
+        nest.at[d] = node_add_outer(g, nest.node, nest.shape.dims[d]);
+    struct position in_filter = {{nest.at[1], exact_sum_add_axis(g, &sum, nest.node)}};
+    const struct tap tap = window_slide(g, nest.node, &window, nest.at + 2);
+    for (int d = 0; d < window.rank; d++)
+        in_filter.at[2 + d] = tap.kernel[d];
+    const expr channel = expr_add(g, expr_mul(g, group, filter->dims[1]), in_filter.at[1]);
+    const expr element = load_spatial(g, input, nest.at[0], channel, tap.input);
+    const expr term = expr_select(g, tap.inside, element, number_like(g, element, 0));
+    const expr factor = load_centred(op, w->stored, zero, in_filter.at);
+    struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
+    product.scales[0] = align(op, x->scale, 0);
+    product.scales[1] = align(op, w->scale, window.rank);
+    return product;
+}
+
+static expr load_real(struct op *op, struct value *x, const struct nest *map)
+{
+    return expr_cast(op->g, TYPE_F32, broadcast_load(op, x, &map->shape, map->at));
+}
+
+/* The factors are combined first, as ONNX Runtime does, so that results round the same way. */
+static expr scaled_sum(struct op *op, const struct product *p, const struct nest *map, expr divisor)
+{
+    struct graph *g = op->g;
+    expr sum = expr_load(g, p->sums, map->at);
+    if (p->bias)
+        sum = expr_add(g, sum, broadcast_load(op, p->bias, &map->shape, map->at));
+    const expr first = times(g, load_real(op, p->scales[0], map), p->alpha);
+    const expr factor = expr_mul(g, first, load_real(op, p->scales[1], map));
+    return expr_mul(g, expr_cast(g, TYPE_F32, sum), divisor ? divide(g, factor, divisor) : factor);
+}
+
+/* The output's scale is input `scale`, and its zero point the next. */
+static struct value *requantise(struct op *op, const struct product *p, int scale)
+{
+    const expr divisor = op_scalar(op, scale, FLOATS);
+    const expr zero = op_scalar(op, scale + 1, BYTES);
+    const struct nest map = nest_begin(op, NODE_MAP, &p->sums->shape);
+    const expr scaled = scaled_sum(op, p, &map, divisor);
+    return nest_store(op->g, &map, quantise(op->g, zero->type, scaled, zero));
+}
+
+/* `bias` may be NULL. */
+static struct value *to_float(struct op *op, const struct product *p, struct value *bias)
+{
+    const struct nest map = nest_begin(op, NODE_MAP, &p->sums->shape);
+    expr real = scaled_sum(op, p, &map, NULL);
+    if (bias)
+        real = expr_add(op->g, real, load_real(op, bias, &map));
+    return nest_store(op->g, &map, expr_cast(op->g, p->scales[0]->type, real));
+}
+
+static struct value *optional_input(struct op *op, int input, unsigned types)
+{
+    return op_has_input(op, input) ? op_input_of(op, input, types) : NULL;
+}
+
+static struct value *lower_matmul_integer(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised a = op_quantised(op, 0, -1, 2);
+    const struct quantised b = op_quantised(op, 1, -1, 3);
+    return drop_vector_axes(op, multiply(op, &a, &b, false, false).sums, &a, &b);
+}
+
+static struct value *lower_qlinear_matmul(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised a = op_quantised(op, 0, 1, 2);
+    const struct quantised b = op_quantised(op, 3, 4, 5);
+    const struct product product = multiply(op, &a, &b, false, false);
+    return drop_vector_axes(op, requantise(op, &product, 6), &a, &b);
+}
+
+static struct value *multiply_to_float(struct op *op, const struct quantised *a,
+                                       const struct quantised *b, int bias)
+{
+    const struct product product = multiply(op, a, b, false, false);
+    return drop_vector_axes(op, to_float(op, &product, optional_input(op, bias, FLOATS)), a, b);
+}
+
+static struct value *lower_matmul_to_float(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised a = op_quantised(op, 0, 2, 4);
+    const struct quantised b = op_quantised(op, 1, 3, 5);
+    return multiply_to_float(op, &a, &b, 6);
+}
+
+static struct value *lower_dynamic_matmul(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised a = quantise_dynamically(op, op_input(op, 0));
+    const struct quantised b = op_quantised(op, 1, 2, 3);
+    return multiply_to_float(op, &a, &b, 4);
+}
+
+static struct value *lower_gemm(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised a = op_quantised(op, 0, 1, 2);
+    const struct quantised b = op_quantised(op, 3, 4, 5);
+    op_expect_rank(op, 0, 2, 2);
+    op_expect_rank(op, 3, 2, 2);
+    struct product product =
+        multiply(op, &a, &b, attr_flag(op, "transA", false), attr_flag(op, "transB", false));
+    product.bias = optional_input(op, 6, 1 << TYPE_I32);
+    product.alpha = attr_float(op, "alpha", 1);
+    return op_has_input(op, 7) ? requantise(op, &product, 7) : to_float(op, &product, NULL);
+}
+
+static struct value *lower_conv_integer(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised x = op_quantised(op, 0, -1, 2);
+    const struct quantised w = op_quantised(op, 1, -1, 3);
+    return convolve(op, &x, &w).sums;
+}
+
+static struct value *lower_qlinear_conv(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct quantised x = op_quantised(op, 0, 1, 2);
+    const struct quantised w = op_quantised(op, 3, 4, 5);
+    struct product product = convolve(op, &x, &w);
+    product.bias = align(op, optional_input(op, 8, 1 << TYPE_I32), product.sums->shape.rank - 2);
+    return requantise(op, &product, 6);
+}
+
+static const struct op_row rows[] = {
+    {"ConvInteger", 10, 2, 4, BYTES, lower_conv_integer, 0},
+    {"MatMulInteger", 10, 2, 4, BYTES, lower_matmul_integer, 0},
+    {"QLinearConv", 10, 8, 9, BYTES, lower_qlinear_conv, 0},
+    {"QLinearMatMul", 10, 8, 8, BYTES, lower_qlinear_matmul, 0},
+};
+
+static const struct op_row microsoft_rows[] = {
+    {"DynamicQuantizeMatMul", 1, 3, 5, 1 << TYPE_F32, lower_dynamic_matmul, 0},
+    {"MatMulIntegerToFloat", 1, 4, 7, BYTES, lower_matmul_to_float, 0},
+    {"QGemm", 1, 5, 9, BYTES, lower_gemm, 0},
+};
+
+const struct op_family integer_product_ops = {"", rows, COUNT_OF(rows)};
+const struct op_family microsoft_product_ops = {"com.microsoft", microsoft_rows,
+                                                COUNT_OF(microsoft_rows)};

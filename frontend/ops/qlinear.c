@@ -1,0 +1,148 @@
+/* ONNX Runtime's operators that stand for DequantizeLinear, a float operator and QuantizeLinear. */
+#include "frontend/delegate.h"
+#include "frontend/quantisation.h"
+
+enum {
+    FLOAT_OPSET = 19
+};
+
+enum float_operator {
+    ADD,
+    MUL,
+    AVERAGE_POOL,
+    GLOBAL_AVERAGE_POOL,
+    LEAKY_RELU,
+    SIGMOID
+};
+
+static const struct {
+    const struct op_family *family;
+    const char *name;
+} float_operators[] = {
+    [ADD] = {&elementwise_ops, "Add"},
+    [MUL] = {&elementwise_ops, "Mul"},
+    [AVERAGE_POOL] = {&pooling_ops, "AveragePool"},
+    [GLOBAL_AVERAGE_POOL] = {&pooling_ops, "GlobalAveragePool"},
+    [LEAKY_RELU] = {&activation_ops, "LeakyRelu"},
+    [SIGMOID] = {&activation_ops, "Sigmoid"},
+};
+
+static struct value *apply_variant(struct op *op, struct value **inputs, int count)
+{
+    return lower_as(op, float_operators[op->variant].family, float_operators[op->variant].name,
+                    FLOAT_OPSET, inputs, count);
+}
+
+static expr zero_point(struct op *op, int input, enum dtype type)
+{
+    return op_has_input(op, input) ? op_scalar(op, input, 1U << type) : NULL;
+}
+
+/* The scale and the zero point are the two inputs after the tensor. */
+static struct value *dequantised_input(struct op *op, int input)
+{
+    struct graph *g = op->g;
+    struct value *x = op_input_of(op, input, BYTES);
+    const expr scale = op_scalar(op, input + 1, 1 << TYPE_F32);
+    const expr zero = zero_point(op, input + 2, x->type);
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(g, &map, expr_mul(g, centre(g, expr_load(g, x, map.at), zero), scale));
+}
+
+/* The zero point is the input after the scale. */
+static struct value *quantised_result(struct op *op, struct value *y, int scale_input,
+                                      enum dtype type)
+{
+    struct graph *g = op->g;
+    const expr scale = op_scalar(op, scale_input, 1 << TYPE_F32);
+    const expr zero = zero_point(op, scale_input + 1, type);
+    const struct nest map = nest_begin(op, NODE_MAP, &y->shape);
+    return nest_store(g, &map, quantise(g, type, divide(g, expr_load(g, y, map.at), scale), zero));
+}
+
+static struct value *lower_unary(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct value *x = dequantised_input(op, 0);
+    return quantised_result(op, apply_variant(op, &x, 1), 3, op_input(op, 0)->type);
+}
+
+static struct value *lower_binary(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct value *operands[2];
+    for (int i = 0; i < COUNT_OF(operands); i++)
+        operands[i] = dequantised_input(op, 3 * i);
+    return quantised_result(op, apply_variant(op, operands, 2), 6, op_input_alike(op, 3)->type);
+}
+
+/* Dimension d of the result is dimension d + shift of `x`, counting round all but the first. */
+static struct value *rotate_dimensions(struct op *op, struct value *x, int shift)
+{
+    const int count = x->shape.rank - 1;
+    struct shape shape = x->shape;
+    for (int d = 0; d < count; d++)
+        shape.dims[1 + d] = x->shape.dims[1 + (d + count + shift) % count];
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct position source = {{map.at[0]}};
+    for (int d = 0; d < count; d++)
+        source.at[1 + (d + count + shift) % count] = map.at[1 + d];
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
+static struct value *lower_pool(struct graph *g, struct op *op)
+{
+    if (!attr_flag(op, "channels_last", false))
+        return lower_unary(g, op);
+    op_expect_rank(op, 0, 3, MAX_RANK);
+    struct value *x = rotate_dimensions(op, dequantised_input(op, 0), -1);
+    struct value *y = rotate_dimensions(op, apply_variant(op, &x, 1), 1);
+    return quantised_result(op, y, 3, op_input(op, 0)->type);
+}
+
+static struct value *lower_softmax(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct value *x = dequantised_input(op, 0);
+    /* Unlike Softmax's, its default axis is the last one at every opset. */
+    const int64_t opset = attr_size(op, "opset", 1, 0);
+    struct value *y = lower_as(op, &reduction_ops, "Softmax",
+                               attr_present(op, "axis") ? opset : FLOAT_OPSET, &x, 1);
+    return quantised_result(op, y, 3, op_input(op, 0)->type);
+}
+
+static struct value *lower_concat(struct graph *g, struct op *op)
+{
+    if (op->input_count % 3 != 2)
+        op_refuse(op, "each tensor needs a scale and a zero point after it");
+    const int count = op->input_count / 3;
+    struct value **parts = (struct value **)arena_array(g->arena, (size_t)count, sizeof(void *));
+    for (int i = 0; i < count; i++)
+        parts[i] = dequantised_input(op, 2 + 3 * i);
+    struct value *y = lower_as(op, &slicing_ops, "Concat", FLOAT_OPSET, parts, count);
+    return quantised_result(op, y, 0, op_input_of(op, 1, BYTES)->type);
+}
+
+static struct value *lower_where(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct value *operands[3] = {op_input(op, 0)};
+    for (int i = 1; i < COUNT_OF(operands); i++)
+        operands[i] = dequantised_input(op, 3 * i - 2);
+    struct value *y = lower_as(op, &elementwise_ops, "Where", FLOAT_OPSET, operands, 3);
+    return quantised_result(op, y, 7, op_input(op, 1)->type);
+}
+
+static const struct op_row rows[] = {
+    {"QLinearAdd", 1, 2, 8, BYTES, lower_binary, ADD},
+    {"QLinearAveragePool", 1, 2, 5, BYTES, lower_pool, AVERAGE_POOL},
+    {"QLinearConcat", 1, 4, VARIADIC, 1 << TYPE_F32, lower_concat, 0},
+    {"QLinearGlobalAveragePool", 1, 2, 5, BYTES, lower_pool, GLOBAL_AVERAGE_POOL},
+    {"QLinearLeakyRelu", 1, 2, 5, BYTES, lower_unary, LEAKY_RELU},
+    {"QLinearMul", 1, 2, 8, BYTES, lower_binary, MUL},
+    {"QLinearSigmoid", 1, 2, 5, BYTES, lower_unary, SIGMOID},
+    {"QLinearSoftmax", 1, 2, 5, BYTES, lower_softmax, 0},
+    {"QLinearWhere", 1, 3, 9, BOOLS, lower_where, 0},
+};
+
+const struct op_family qlinear_ops = {"com.microsoft", rows, COUNT_OF(rows)};

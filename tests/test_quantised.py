@@ -1,0 +1,229 @@
+"""Quantised operators against ONNX Runtime, and against numpy where it must be exact."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cases import Cases
+from harness import PLANS, assert_close, clonx, run_model, run_onnxruntime
+from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
+
+MICROSOFT = {"domain": "com.microsoft"}
+u8, i8, f32 = np.uint8, np.int8, np.float32
+
+
+class QuantisedCases(Cases):
+    def __init__(self, opset=21):
+        super().__init__(opset)
+
+    def model(self):
+        model = super().model()
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        return model
+
+    def integers(self, dtype, *shape):
+        """Over the type's whole range."""
+        info = ml_dtypes.iinfo(dtype)
+        return np.asarray(self.random.integers(info.min, info.max + 1, shape)).astype(dtype)
+
+    def stored(self, dtype, *shape):
+        return self.input(*shape, dtype=dtype, low=np.iinfo(dtype).min, high=np.iinfo(dtype).max)
+
+    def scales(self, *shape):
+        return np.asarray(self.weight(*shape, low=0.01, high=0.03))
+
+    def triple(self, dtype, *shape):
+        """An input, its scale and its zero point."""
+        return self.stored(dtype, *shape), self.scales(), self.integers(dtype)
+
+
+def reference(model, inputs):
+    return ReferenceEvaluator(model).run(None, inputs)
+
+
+def test_quantise_and_dequantise_at_each_granularity():
+    c = QuantisedCases()
+    x = c.input("N", 10, 3, low=-6, high=6)
+    for dtype in (u8, i8, np.uint16, np.int16, ml_dtypes.uint4, ml_dtypes.int4):
+        for shape, attributes in (
+            ((), {}),
+            ((10,), {"axis": -2}),
+            ((5, 3, 3), {"axis": 1, "block_size": 4}),
+        ):
+            parameters = c.scales(*shape) * f32(4), c.integers(dtype, *shape)
+            stored = c.step("QuantizeLinear", x, *parameters, **attributes)
+            c.add("DequantizeLinear", stored, *parameters, **attributes)
+    ties = c.given(np.arange(-300, 301, dtype=f32) * f32(1.5))
+    c.add("QuantizeLinear", ties, f32(3), u8(7))
+    c.add("QuantizeLinear", ties, f32(3), output_dtype=TensorProto.INT8)
+    c.add("QuantizeLinear", x, c.scales(3), c.integers(i8, 3), axis=2, **MICROSOFT)
+    c.add("DequantizeLinear", *c.triple(np.uint16, 7), **MICROSOFT)
+    c.add("DequantizeLinear", c.given(c.integers(np.int32, 9)), c.scales())
+    c.add("DequantizeLinear", c.stored(i8, 9), np.float16(0.37), i8(-3))
+    c.check({"N": 5}, rtol=0, atol=0)
+
+
+def test_quantise_to_narrow_floats_and_two_bits():
+    c = QuantisedCases(25)
+    x = c.given(np.append(c.weight(200, low=-9, high=9) ** 5, f32([0, np.inf, -np.inf, np.nan])))
+    for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"):
+        zero = np.zeros((), getattr(ml_dtypes, f"float8_{name}"))
+        for saturate in (0, 1):
+            stored = c.step("QuantizeLinear", x, f32(0.3), zero, saturate=saturate)
+            c.add("DequantizeLinear", stored, f32(0.3), zero)
+    small = c.input(2, 16, low=-9, high=9)
+    powers = f32([[0.5, 2], [1, 4]]).astype(ml_dtypes.float8_e8m0fnu)
+    for dtype in (TensorProto.FLOAT4E2M1, TensorProto.INT2, TensorProto.UINT2):
+        stored = c.step("QuantizeLinear", small, powers, block_size=8, output_dtype=dtype)
+        c.add("DequantizeLinear", stored, powers.astype(f32), block_size=8)
+    c.check(oracle=reference, rtol=0, atol=0)
+
+
+def test_the_division_has_the_stated_precision():
+    c = QuantisedCases(23)
+    x, scale = c.weight(300, low=-99, high=99), f32(0.007)
+    c.add("QuantizeLinear", c.given(x), scale, np.int16(0), precision=TensorProto.FLOAT16)
+    expected = np.rint(x.astype(np.float16) / np.float16(scale)).astype(np.int16)
+    c.check(oracle=lambda model, inputs: [expected])
+
+
+def test_microscaling_weights():
+    c = QuantisedCases(25)
+    stored = c.weight(40, 64, low=-6, high=6).astype(ml_dtypes.float4_e2m1fn)
+    powers = c.weight(40, 2, low=0.01, high=99).astype(ml_dtypes.float8_e8m0fnu)
+    c.add("DequantizeLinear", stored, powers, block_size=32, output_dtype=TensorProto.FLOAT16)
+    expected = stored.astype(f32) * powers.astype(f32).repeat(32, axis=1)
+    c.check(oracle=lambda model, inputs: [expected.astype(np.float16)], rtol=0, atol=0)
+
+
+def test_dynamic_quantisation():
+    c = QuantisedCases()
+    for x in (
+        c.input("N", 40),
+        c.input(9, low=1, high=3),
+        c.input(9, low=-3, high=-1),
+        c.given(np.zeros(4, f32)),
+    ):
+        c.add("DynamicQuantizeLinear", x, outputs=3)
+    c.check({"N": 3}, {"N": 900}, rtol=0, atol=0)
+
+
+def test_integer_products():
+    c = QuantisedCases()
+    a, b = c.triple(u8, 2, "M", 37), (c.integers(u8, 37, 10), c.scales(10), c.integers(u8, 10))
+    y = f32(0.9), u8(121)
+    c.add("MatMulInteger", a[0], b[0], a[2], b[2])
+    c.add("MatMulInteger", c.stored(i8, 37), c.stored(i8, 3, 37, 4))
+    c.add("MatMulInteger", a[0], c.stored(u8, 37), a[2])
+    c.add("QLinearMatMul", *a, *b, *y)
+    c.add("MatMulIntegerToFloat", a[0], b[0], a[1], b[1], a[2], b[2], c.weight(10), **MICROSOFT)
+    c.add("DynamicQuantizeMatMul", c.input("M", 37), *b, c.weight(10), **MICROSOFT)
+    bias = c.integers(np.int16, 10).astype(np.int32)
+    c.add("QGemm", *c.triple(u8, 37, 5), *b, bias, *y, transA=1, alpha=0.5, **MICROSOFT)
+    c.add("QGemm", *c.triple(u8, 5, 37), b[0].T, *b[1:], bias, transB=1, **MICROSOFT)
+    x, w = c.triple(u8, 2, 6, 7, "M"), (c.integers(u8, 10, 3, 3, 2), c.scales(10), u8(130))
+    window = {"group": 2, "pads": [1, 1, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
+    c.add("ConvInteger", x[0], w[0], x[2], w[2], **window)
+    c.add("QLinearConv", *x, *w, *y, bias, **window)
+    depthwise = c.integers(i8, 4, 1, 3), c.scales(4), np.zeros(4, i8)
+    c.add("QLinearConv", *c.triple(i8, 1, 4, 9), *depthwise, f32(0.1), i8(-5), group=4)
+    c.check({"M": 1}, {"M": 9}, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_long_integer_sums_are_exact(plan):
+    """Large products of one sign, so that sums pass 2^24 and f32 would round them."""
+    c = QuantisedCases()
+
+    def large(*shape):
+        return c.random.integers(240, 256, shape).astype(u8)
+
+    def given(*shape):
+        return c.input(*shape, dtype=u8, low=240, high=256)
+
+    c.add("MatMulInteger", given(5, 1000), large(1000, 6))
+    c.add("MatMulInteger", given(5, 1009), large(1009, 6), u8(1), u8([0, 1, 2, 3, 4, 5]))
+    c.add("MatMulInteger", given(2, 5, "K"), given("K", 6))
+    c.add("MatMulInteger", given(5, 700), c.integers(i8, 700, 6))
+    c.add("ConvInteger", given(1, 67, 4, 4), large(3, 67, 3, 3), u8(1), pads=[1] * 4)
+    c.add("ConvInteger", given(1, 2, 303), large(3, 2, 301))
+    for depth in (0, 100, 777):
+        inputs = c.inputs(K=depth)
+        assert_close(run_model(c.model(), inputs, plan), reference(c.model(), inputs))
+
+
+def test_a_zero_point_for_each_row():
+    c = QuantisedCases()
+    a, b, zero = c.integers(u8, 4, 4), c.integers(i8, 4, 4), c.integers(u8, 4)
+    c.add("MatMulInteger", c.given(a), b, zero)
+    expected = (a.astype(np.int32) - zero[:, None]) @ b
+    c.check(oracle=lambda model, inputs: [expected])
+
+
+def test_qlinear_operators():
+    c = QuantisedCases()
+    for dtype, zero in ((u8, u8(120)), (i8, i8(-7))):
+        x, other, y = c.triple(dtype, 2, 6, 5, 7), c.triple(dtype, 5, 1), (f32(0.0437), zero)
+        c.add_each("QLinearAdd QLinearMul", *x, *other, *y, **MICROSOFT)
+        c.add("QLinearSigmoid", *x, f32(0.009), zero, **MICROSOFT)
+        c.add("QLinearLeakyRelu", *x, *y, alpha=0.2, **MICROSOFT)
+        c.add("QLinearConcat", *y, *x, *c.triple(dtype, 2, 1, 5, 7), axis=1, **MICROSOFT)
+        c.add("QLinearWhere", c.input(7, dtype=bool), *x, *other, *y, **MICROSOFT)
+        for last in (0, 1):
+            window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 1]}
+            c.add("QLinearAveragePool", *x, *y, channels_last=last, **window, **MICROSOFT)
+            c.add("QLinearGlobalAveragePool", *x, *y, channels_last=last, **MICROSOFT)
+        for opset in (11, 13):
+            lowest = dtype(np.iinfo(dtype).min)
+            c.add("QLinearSoftmax", *x, f32(1 / 256), lowest, axis=2, opset=opset, **MICROSOFT)
+    model, inputs = c.model(), c.inputs()
+    results = zip(c.outputs, run_model(model, inputs), run_onnxruntime(model, inputs), strict=True)
+    # These are float operators, so a result beside a tie may round either way.
+    for name, actual, expected in results:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+        difference = np.abs(actual.astype(int) - expected)
+        assert difference.max() <= 1 and difference.mean() < 0.01, name
+
+
+def test_block_quantised_weights():
+    c = QuantisedCases()
+    a = c.input(2, "M", 40)
+    for bits in (2, 4, 8):
+        sizes = {"K": 40, "N": 7, "bits": bits, "block_size": 16, **MICROSOFT}
+        weights = c.integers(u8, 7, 3, 2 * bits), c.scales(7, 3)
+        c.add("MatMulNBits", a, *weights, **sizes)
+        zeros = c.integers(u8, 7, -(-3 * bits // 8))
+        c.add("MatMulNBits", a, *weights, zeros, None, c.weight(7), **sizes)
+    sizes["bits"], weights = 4, (c.integers(u8, 7, 3, 8), c.scales(21))
+    c.add("MatMulNBits", a, *weights, c.weight(21, low=0, high=15), **sizes)
+    c.add("MatMulNBits", a, *weights, None, c.random.integers(0, 3, 40, np.int32), **sizes)
+
+    ids, blocks = c.input("M", 2, dtype=np.int64, low=-30, high=30), {"block_size": 16, **MICROSOFT}
+    for dtype in (ml_dtypes.int4, ml_dtypes.uint4):
+        table = c.integers(dtype, 33, 41)
+        zeros = c.integers(dtype, 33, 3)
+        c.add("GatherBlockQuantized", table, ids, c.scales(33, 3), zeros, **blocks)
+        axes = {"gather_axis": 1, "quantize_axis": 0}
+        c.add("GatherBlockQuantized", table, ids, c.scales(3, 41), **axes, **blocks)
+    for bits in (2, 4, 8):
+        operands = c.integers(u8, 20, 6 * bits), ids, c.scales(20, 3)
+        zeros = c.integers(u8, 20, -(-3 * bits // 8))
+        c.add("GatherBlockQuantized", *operands, bits=bits, **blocks)
+        c.add("GatherBlockQuantized", *operands, zeros, bits=bits, **blocks)
+    c.check({"M": 1}, {"M": 11}, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("operands", "attributes", "message"),
+    [
+        ((np.ones(4, f32),), {}, "scales or zero points given"),
+        ((np.ones((2, 2), f32),), {"block_size": 2}, "scales or zero points given"),
+        ((f32(1), i8(0)), {"output_dtype": TensorProto.UINT8}, "'output_dtype' cannot be u8"),
+    ],
+)
+def test_wrong_parameters_are_refused(operands, attributes, message, tmp_path):
+    c = QuantisedCases()
+    c.add("QuantizeLinear", c.input(2, 6), *operands, **attributes)
+    path = tmp_path / "model.onnx"
+    path.write_bytes(c.model().SerializeToString())
+    assert message in clonx("compile", path, status=1).stderr
