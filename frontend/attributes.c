@@ -134,3 +134,27 @@ struct value *attr_tensor(struct op *op, const char *name)
     op_check(op, tensor_decode(op->g->arena, op->lowering->path, attribute->t, &tensor, op->err));
     return tensor_to_constant(op->g, &tensor);
 }
+
+struct name_list attr_strings(struct op *op, const char *name)
+{
+    struct arena *arena = op->g->arena;
+    const Onnx__AttributeProto *list = read_attribute(op, name, KIND(STRINGS), "a list of strings");
+    struct name_list strings = {0};
+    for (size_t i = 0; list && i < list->n_strings; i++)
+        list_push(arena, &strings, bytes_to_text(arena, list->strings[i]));
+    return strings;
+}
+
+const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, int outputs)
+{
+    const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(GRAPH), "a graph");
+    if (!attribute || !attribute->g)
+        op_refuse(op, "attribute '%s' is missing", name);
+    const Onnx__GraphProto *graph = attribute->g;
+    if (graph->n_input != (size_t)inputs)
+        op_refuse(op, "graph '%s' has %zu inputs, but must have %d", name, graph->n_input, inputs);
+    if (graph->n_output != (size_t)outputs)
+        op_refuse(op, "graph '%s' has %zu outputs, but must have %d", name, graph->n_output,
+                  outputs);
+    return graph;
+}

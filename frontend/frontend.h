@@ -28,16 +28,25 @@ struct host_tensor {
     const void *data;
 };
 
+/* Gives an input that is a sequence its length. Its elements are the ports NAME.0, NAME.1... */
+struct length_option {
+    const char *input;
+    int length;
+};
+
 struct frontend_options {
     LIST(struct shape_option) shapes;
     LIST(struct dim_option) dims;
     LIST(struct host_tensor) bindings; /* inputs that become constants */
-    LIST(const char *) outputs;        /* if any, the tensors to compute instead of the model's */
+    LIST(struct length_option) lengths;
+    LIST(const char *) absent;  /* optional inputs that hold nothing */
+    LIST(const char *) outputs; /* if any, the tensors to compute instead of the model's */
 };
 
 struct frontend_report {
     /* After a failure: an input that decides the graph's structure and so must be bound. */
     const char *input_to_bind;
+    LIST(const char *) warnings;
 };
 
 /* Fills an empty graph. Messages do not name the file: the caller does. `report` may be NULL. */

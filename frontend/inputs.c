@@ -1,6 +1,6 @@
 /* The graph's inputs, and the symbols that stand for their open dimensions. */
-#include "frontend/lowering.h"
 #include "frontend/packing.h"
+#include "frontend/slots.h"
 #include "frontend/tensor.h"
 #include "ir/writer.h"
 
@@ -14,20 +14,14 @@ enum {
 };
 
 struct declarer {
-    struct lowering *lowering;
+    struct scope *scope;
+    struct slot_list slots;
     struct graph *g;
     const struct frontend_options *options;
     struct names dims;       /* of expr: every open dimension so far, by name */
     struct names fixed_dims; /* of int64_t: the named ones that --shape decides */
     struct writer dim_names; /* for a message */
 };
-
-static const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *input)
-{
-    const bool is_tensor =
-        input->type && input->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    return is_tensor ? input->type->tensor_type : NULL;
-}
 
 static bool is_fixed(const Onnx__TensorShapeProto__Dimension *dim)
 {
@@ -47,31 +41,34 @@ static const char *dim_name(const Onnx__TensorShapeProto__Dimension *dim)
     return dim->dim_param;
 }
 
-static bool find_input(const struct declarer *declarer, const char *option, const char *name,
-                       const Onnx__ValueInfoProto **input, struct error *err)
+static const char *slot_dim_name(const struct slot *slot, int d)
 {
-    const Onnx__GraphProto *graph = declarer->lowering->model->graph;
+    return slot->is_element ? NULL : dim_name(slot->type->shape->dim[d]);
+}
+
+static bool find_input(const struct declarer *declarer, const char *option, const char *name,
+                       struct slot **input, struct error *err)
+{
     struct writer known = {.arena = declarer->g->arena};
-    for (size_t i = 0; i < graph->n_input; i++) {
-        *input = graph->input[i];
-        const char *candidate = text_or_empty((*input)->name);
-        if (strcmp(candidate, name) == 0)
+    for (int i = 0; i < declarer->slots.count; i++) {
+        *input = &declarer->slots.items[i];
+        if (strcmp((*input)->name, name) == 0)
             return true;
-        if (!names_find(&declarer->lowering->initialisers, candidate))
-            writer_printf(&known, "%s'%s'", known.length > 0 ? ", " : "", candidate);
+        if (!(*input)->has_default)
+            writer_printf(&known, "%s'%s'", known.length > 0 ? ", " : "", (*input)->name);
     }
     return error_set(err, "%s %s: the model has no such input; it has %s", option, name,
                      known.length > 0 ? writer_text(&known) : "none");
 }
 
-/* Whether sizes from the command line fit what the model declares. */
-static bool check_dims(const Onnx__ValueInfoProto *input, int rank, const int64_t *dims,
-                       struct error *err)
+/* Whether sizes from the command line fit what the model declares. Runtimes do not hold the
+ * elements of a sequence to their declared shape, and models rely on that. */
+static bool check_dims(const struct slot *input, int rank, const int64_t *dims, struct error *err)
 {
-    const Onnx__TypeProto__Tensor *type = tensor_type(input);
+    const Onnx__TypeProto__Tensor *type = input->type;
     int64_t count = 0;
-    if (!type)
-        return error_set(err, "the input is not a tensor");
+    if (input->is_element)
+        return count_elements(dims, (size_t)rank, &count, err);
     if (type->shape && type->shape->n_dim != (size_t)rank)
         return error_set(err, "the input has rank %zu, not %d", type->shape->n_dim, rank);
     for (int d = 0; type->shape && d < rank; d++)
@@ -84,18 +81,17 @@ static bool check_dims(const Onnx__ValueInfoProto *input, int rank, const int64_
 static bool bind_input(struct declarer *declarer, const struct host_tensor *tensor,
                        struct error *err)
 {
-    const Onnx__ValueInfoProto *input = NULL;
+    struct slot *input = NULL;
     if (!find_input(declarer, "--bind", tensor->name, &input, err))
         return false;
     if (!check_dims(input, tensor->rank, tensor->dims, err))
         return error_wrap(err, "--bind %s", tensor->name);
-    const char *declared = onnx_type_name(tensor_type(input)->elem_type);
+    const char *declared = onnx_type_name(input->type->elem_type);
     if (strcmp(declared, dtype_name(tensor->type)) != 0)
         return error_set(err, "--bind %s: the input has type %s, not %s", tensor->name, declared,
                          dtype_name(tensor->type));
-    struct value *value = tensor_to_constant(declarer->g, tensor);
-    value->name = input->name;
-    names_set(declarer->g->arena, &declarer->lowering->values, tensor->name, value);
+    input->value = tensor_to_constant(declarer->g, tensor);
+    input->value->name = input->name;
     return true;
 }
 
@@ -103,15 +99,15 @@ static bool bind_input(struct declarer *declarer, const struct host_tensor *tens
 static bool note_shape_option(struct declarer *declarer, struct shape_option *option,
                               struct error *err)
 {
-    const Onnx__ValueInfoProto *input = NULL;
+    struct slot *input = NULL;
     if (!find_input(declarer, "--shape", option->input, &input, err))
         return false;
     if (!check_dims(input, option->rank, option->dims, err))
         return error_wrap(err, "--shape %s", option->input);
-    const Onnx__TensorShapeProto *shape = tensor_type(input)->shape;
+    const Onnx__TensorShapeProto *shape = input->type->shape;
     for (int d = 0; shape && d < option->rank; d++)
-        if (dim_name(shape->dim[d]))
-            names_set(declarer->g->arena, &declarer->fixed_dims, dim_name(shape->dim[d]),
+        if (slot_dim_name(input, d))
+            names_set(declarer->g->arena, &declarer->fixed_dims, slot_dim_name(input, d),
                       &option->dims[d]);
     return true;
 }
@@ -141,10 +137,11 @@ static expr open_dim(struct declarer *declarer, const char *name, int64_t typica
     return size;
 }
 
-static bool declared_shape(struct declarer *declarer, const char *input,
-                           const Onnx__TensorShapeProto *declared, struct shape *shape,
+static bool declared_shape(struct declarer *declarer, const struct slot *slot, struct shape *shape,
                            struct error *err)
 {
+    const char *input = slot->name;
+    const Onnx__TensorShapeProto *declared = slot->type->shape;
     struct graph *g = declarer->g;
     int64_t smallest[MAX_RANK];
     int64_t count = 0;
@@ -159,8 +156,9 @@ static bool declared_shape(struct declarer *declarer, const char *input,
         if (is_fixed(dim)) {
             shape->dims[d] = expr_index(g, dim->dim_value);
         } else {
-            const char *name =
-                dim_name(dim) ? dim_name(dim) : arena_printf(g->arena, "%s_dim%d", input, d);
+            const char *name = slot_dim_name(slot, d)
+                                   ? slot_dim_name(slot, d)
+                                   : arena_printf(g->arena, "%s_dim%d", input, d);
             shape->dims[d] = open_dim(declarer, name, typical_size(d, shape->rank));
         }
         smallest[d] = shape->dims[d]->min;
@@ -183,37 +181,18 @@ static bool apply_shape_option(const struct declarer *declarer, const char *inpu
     return false;
 }
 
-static bool is_bound(const struct declarer *declarer, const char *name)
+static bool declare_input(struct declarer *declarer, struct slot *slot, struct error *err)
 {
-    for (int i = 0; i < declarer->options->bindings.count; i++)
-        if (strcmp(declarer->options->bindings.items[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-static bool declare_input(struct declarer *declarer, const Onnx__ValueInfoProto *input,
-                          struct error *err)
-{
-    struct lowering *lowering = declarer->lowering;
-    const char *name = text_or_empty(input->name);
-    const struct value *known = names_find(&lowering->values, name);
-    if (!*name || (known && !is_bound(declarer, name)))
-        return error_set(err, "its name is empty or repeated; export the model again");
-    if (known || names_find(&lowering->initialisers, name))
-        return true;
-    const Onnx__TypeProto__Tensor *declared = tensor_type(input);
-    if (!declared)
-        return error_set(err, "sequences, maps, optionals and sparse tensors are not supported; "
-                              "export the model with plain tensors as inputs");
     enum dtype type = TYPE_F32;
     struct shape shape = {0};
-    if (!dtype_from_onnx(declared->elem_type, &type, err))
+    if (slot->value || slot->has_default)
+        return true;
+    if (!dtype_from_onnx(slot->type->elem_type, &type, err))
         return false;
-    if (!apply_shape_option(declarer, name, &shape) &&
-        !declared_shape(declarer, name, declared->shape, &shape, err))
+    if (!apply_shape_option(declarer, slot->name, &shape) &&
+        !declared_shape(declarer, slot, &shape, err))
         return false;
-    struct value *value = add_input(declarer->g, name, type, &shape);
-    names_set(declarer->g->arena, &lowering->values, name, value);
+    slot->value = add_input(declarer->g, slot->name, type, &shape);
     return true;
 }
 
@@ -240,23 +219,36 @@ static bool check_dim_applied(const struct declarer *declarer, const struct dim_
     return true;
 }
 
-bool declare_inputs(struct lowering *lowering, struct error *err)
+/* Gives each input the values of its slots. */
+static void define_inputs(const struct declarer *declarer)
 {
-    const struct frontend_options *options = lowering->options;
-    const Onnx__GraphProto *graph = lowering->model->graph;
-    struct declarer declarer = {.lowering = lowering, .g = lowering->g, .options = options};
-    declarer.dim_names.arena = lowering->g->arena;
-    bool ok = true;
+    for (int i = 0; i < declarer->slots.count; i++) {
+        const struct slot *slot = &declarer->slots.items[i];
+        if (!slot->value)
+            continue;
+        list_push(declarer->g->arena, &slot->datum->tensors, slot->value);
+        if (slot->has_default)
+            scope_define(declarer->scope, slot->name, slot->datum);
+    }
+}
+
+bool declare_inputs(struct scope *scope, struct error *err)
+{
+    const struct frontend_options *options = scope->lowering->options;
+    struct declarer declarer = {.scope = scope, .g = scope->lowering->g, .options = options};
+    declarer.dim_names.arena = declarer.g->arena;
+    bool ok = list_slots(scope, &declarer.slots, err);
     for (int i = 0; ok && i < options->dims.count; i++)
         ok = check_dim_range(&options->dims.items[i], err);
     for (int i = 0; ok && i < options->bindings.count; i++)
         ok = bind_input(&declarer, &options->bindings.items[i], err);
     for (int i = 0; ok && i < options->shapes.count; i++)
         ok = note_shape_option(&declarer, &options->shapes.items[i], err);
-    for (size_t i = 0; ok && i < graph->n_input; i++)
-        ok = declare_input(&declarer, graph->input[i], err) ||
-             error_wrap(err, "input '%s'", text_or_empty(graph->input[i]->name));
+    for (int i = 0; ok && i < declarer.slots.count; i++)
+        ok = declare_input(&declarer, &declarer.slots.items[i], err) ||
+             error_wrap(err, "input '%s'", declarer.slots.items[i].name);
     for (int i = 0; ok && i < options->dims.count; i++)
         ok = check_dim_applied(&declarer, &options->dims.items[i], err);
+    define_inputs(&declarer);
     return ok;
 }

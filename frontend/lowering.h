@@ -14,18 +14,69 @@ enum {
     NEWEST_OPSET = 27
 };
 
+/* What a name stands for. Sequences have a known length and optionals a known presence, so both
+ * are tuples of tensors; an optional that holds something is the thing that it holds. */
+enum datum_kind {
+    DATUM_TENSOR,
+    DATUM_SEQUENCE,
+    DATUM_ABSENT, /* an optional that holds nothing */
+    DATUM_OMITTED /* a function's input that the call leaves out */
+};
+
+struct datum {
+    enum datum_kind kind;
+    struct value_list tensors;
+};
+
+/* An element that the host has read from the device. */
+struct fetched {
+    expr element;
+    expr symbol;
+};
+
 struct lowering {
     struct graph *g;
     const char *path;
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
     struct frontend_report *report;
+    struct names functions;       /* of Onnx__FunctionProto */
+    LIST(struct fetched) fetched; /* in the open regions */
+    int depth;                    /* of the nodes that are being lowered, one inside another */
+    int nested_count;             /* of the nodes lowered so far inside others */
+};
+
+struct opsets {
+    Onnx__OperatorSetIdProto *const *items; /* a later one overrides an earlier */
+    size_t count;
+};
+
+/* The model's graph, or one call of a function. */
+struct frame {
+    const struct frame *caller;
+    const Onnx__FunctionProto *function;
+    struct opsets opsets;
+    struct names attributes; /* of Onnx__AttributeProto: the call's, and the defaults */
+    const char *prefix;      /* of its nodes' labels */
+};
+
+/* The names of one graph or function. A graph inside a node sees those round it too. */
+struct scope {
+    struct lowering *lowering;
+    struct scope *outer;
+    const struct frame *frame;
     struct names initialisers; /* of Onnx__TensorProto */
-    struct names values;       /* of struct value */
+    struct names data;         /* of struct datum */
 };
 
 struct node_list {
     const Onnx__NodeProto **items;
+    int count;
+    int capacity;
+};
+
+struct name_list {
+    const char **items;
     int count;
     int capacity;
 };
@@ -36,21 +87,62 @@ struct operator_list {
     int capacity;
 };
 
-/* The nodes that the named tensors depend on, each after its producers. */
-bool order_nodes(struct arena *arena, const Onnx__GraphProto *graph, const char *const *wanted,
-                 int wanted_count, struct node_list *order, struct error *err);
-/* Adds the inputs and their symbols to the graph, and turns bound inputs into constants. */
-bool declare_inputs(struct lowering *lowering, struct error *err);
-/* Decodes an initialiser when it is first asked for. */
-bool lowering_find_value(struct lowering *lowering, const char *name, struct value **value,
-                         struct error *err);
-bool lower_node(struct lowering *lowering, const Onnx__NodeProto *node, struct error *err);
+/* ---- Scopes (scope.c) ---- */
 
-/* The version at which the model imports a domain ("" is the default one), or 0. */
-int64_t model_opset(const Onnx__ModelProto *model, const char *domain);
-/* The operators of some nodes and of the graphs inside them, in order of appearance. */
-struct operator_list list_operators(struct arena *arena, const Onnx__ModelProto *model,
-                                    const Onnx__NodeProto *const *nodes, size_t count);
+struct datum *tensor_datum(struct arena *arena, struct value *tensor);
+struct datum *empty_datum(struct arena *arena, enum datum_kind kind);
+/* Such as "a sequence". */
+const char *datum_noun(const struct datum *datum);
+/* The name of the port that carries one element of a sequence. */
+const char *element_name(struct arena *arena, const char *sequence, int position);
+struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph);
+
+bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err);
+void scope_define(struct scope *scope, const char *name, struct datum *datum);
+/* Decodes an initialiser when it is first asked for. */
+bool scope_find(struct scope *scope, const char *name, struct datum **datum, struct error *err);
+/* Orders the nodes that `wanted` depends on, and checks that they are supported. */
+bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t count,
+                struct name_list wanted, struct node_list *order, struct error *err);
+bool scope_lower(struct scope *scope, const struct node_list *order, struct name_list wanted,
+                 struct datum **results, struct error *err);
+/* One argument for each of the graph's inputs, and one result for each output. */
+bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
+                    struct datum *const *arguments, struct datum **results, struct error *err);
+
+/* ---- Functions (functions.c) ---- */
+
+bool index_functions(struct arena *arena, const Onnx__ModelProto *model, struct names *functions,
+                     struct error *err);
+/* The function that a node calls, or NULL. A row of the operator table goes before it. */
+const Onnx__FunctionProto *find_function(struct arena *arena, const struct names *functions,
+                                         const Onnx__NodeProto *node);
+struct opsets function_opsets(struct arena *arena, struct opsets caller,
+                              const Onnx__FunctionProto *function);
+
+/* ---- The other stages ---- */
+
+/* The nodes that the named tensors depend on, each after its producers. */
+bool order_nodes(struct arena *arena, Onnx__NodeProto *const *nodes, size_t count,
+                 struct name_list wanted, struct node_list *order, struct error *err);
+/* Adds the inputs and their symbols to the graph, and turns bound inputs into constants. */
+bool declare_inputs(struct scope *scope, struct error *err);
+bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *err);
+
+static inline struct opsets model_opsets(const Onnx__ModelProto *model)
+{
+    return (struct opsets){model->opset_import, model->n_opset_import};
+}
+
+/* "" for the default domain, which has two names. */
+const char *plain_domain(const char *domain);
+/* The version at which a domain is imported, or 0. */
+int64_t opset_of(struct opsets opsets, const char *domain);
+/* The operators of some nodes, of the graphs inside them and of the functions that they call, in
+ * order of appearance. */
+struct operator_list list_operators(struct arena *arena, const struct names *functions,
+                                    struct opsets opsets, const Onnx__NodeProto *const *nodes,
+                                    size_t count);
 /* The node's name; failing that, its operator and first output. */
 const char *node_label(struct arena *arena, const Onnx__NodeProto *node);
 

@@ -3,6 +3,14 @@
 
 #include "ir/text.h"
 
+#include <string.h>
+
+/* A small file can describe a vast graph. */
+enum {
+    MAX_NESTING = 64,
+    MAX_NESTED_NODES = 200000
+};
+
 _Noreturn void op_refuse(struct op *op, const char *format, ...)
 {
     va_list args;
@@ -61,17 +69,43 @@ expr op_divide_exactly(struct op *op, expr count, expr divisor, const char *what
     return expr_floor_div(g, count, divisor);
 }
 
+void op_warn(struct op *op, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *warning = in_context(op, arena_vprintf(op->g->arena, format, args));
+    va_end(args);
+    struct frontend_report *report = op->lowering->report;
+    for (int i = 0; i < report->warnings.count; i++)
+        if (strcmp(report->warnings.items[i], warning) == 0)
+            return;
+    list_push(op->g->arena, &report->warnings, warning);
+}
+
+static void find_input(struct op *op, int i, bool tensors_only)
+{
+    const char *name = op->proto->input[i];
+    struct datum *datum = NULL;
+    op_check(op, scope_find(op->scope, name, &datum, op->err));
+    if (datum->kind == DATUM_OMITTED)
+        return;
+    op->operands[i] = datum;
+    if (datum->kind == DATUM_TENSOR)
+        op->inputs[i] = datum->tensors.items[0];
+    else if (tensors_only)
+        op_input(op, i);
+}
+
 static void find_inputs(struct op *op, const struct op_row *row)
 {
+    for (int i = 0; i < op->input_count; i++)
+        if (*op->proto->input[i])
+            find_input(op, i, row->types != ANY_DATUM);
     if (op->input_count < row->min_inputs || op->input_count > row->max_inputs)
         op_refuse(op, "it has %d inputs, but takes %s %d at this opset", op->input_count,
                   op->input_count < row->min_inputs ? "at least" : "at most",
                   op->input_count < row->min_inputs ? row->min_inputs : row->max_inputs);
-    for (int i = 0; i < op->input_count; i++)
-        if (*op->proto->input[i])
-            op_check(op, lowering_find_value(op->lowering, op->proto->input[i], &op->inputs[i],
-                                             op->err));
-    for (int i = 0; i < row->min_inputs; i++)
+    for (int i = 0; row->types != ANY_DATUM && i < row->min_inputs; i++)
         op_input_of(op, i, i == 0 ? row->types : ANY_TYPE);
 }
 
@@ -85,28 +119,39 @@ static void check_attributes_read(struct op *op)
 
 static void publish_output(struct op *op, int i)
 {
-    struct lowering *lowering = op->lowering;
     const char *name = op->proto->output[i];
-    struct value *value = op->outputs[i];
-    if (!value)
+    if (!op->results[i] && !op->outputs[i])
         op_refuse(op, "output %d ('%s') is not supported; export the model for inference", i, name);
-    if (names_find(&lowering->values, name) || names_find(&lowering->initialisers, name))
+    if (names_find(&op->scope->data, name) || names_find(&op->scope->initialisers, name))
         op_refuse(op, "tensor '%s' is defined twice; export the model again", name);
-    op_check_shape(op, &value->shape);
-    if (!value->name)
-        value->name = name;
-    names_set(op->g->arena, &lowering->values, name, value);
+    struct datum *datum =
+        op->results[i] ? op->results[i] : tensor_datum(op->g->arena, op->outputs[i]);
+    if (datum->kind == DATUM_OMITTED)
+        op_refuse(op, "output %d ('%s') is an input that it was not given", i, name);
+    if (datum->kind == DATUM_TENSOR) {
+        struct value *value = datum->tensors.items[0];
+        op_check_shape(op, &value->shape);
+        if (!value->name)
+            value->name = name;
+    }
+    scope_define(op->scope, name, datum);
 }
 
 static bool try_lowering(struct op *op, const struct op_row *row)
 {
     if (setjmp(op->refused))
         return false;
-    if (!row)
-        op_refuse(op, "the operator is not supported");
+    if (op->lowering->depth > MAX_NESTING)
+        op_refuse(op, "functions and graphs are nested more than %d deep", MAX_NESTING);
+    if (op->lowering->nested_count > MAX_NESTED_NODES)
+        op_refuse(op, "functions and unrolled loops expand to more than %d nodes",
+                  MAX_NESTED_NODES);
+    resolve_references(op);
     op->variant = row->variant;
     find_inputs(op, row);
-    op_set_output(op, 0, row->lower(op->g, op));
+    struct value *first = row->lower(op->g, op);
+    if (first)
+        op_set_output(op, 0, first);
     check_attributes_read(op);
     for (int i = 0; i < op->output_count; i++)
         if (op_wants_output(op, i))
@@ -114,25 +159,38 @@ static bool try_lowering(struct op *op, const struct op_row *row)
     return true;
 }
 
-bool lower_node(struct lowering *lowering, const Onnx__NodeProto *node, struct error *err)
+bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *err)
 {
+    static const struct op_row call = {"", 1, 0, VARIADIC, ANY_DATUM, lower_call, 0};
+    struct lowering *lowering = scope->lowering;
     struct graph *g = lowering->g;
-    g->origin = node_label(g->arena, node);
+    const char *outer_origin = g->origin;
+    g->origin = arena_printf(g->arena, "%s%s", scope->frame->prefix, node_label(g->arena, node));
     struct op op = {
         .g = g,
         .lowering = lowering,
+        .scope = scope,
         .proto = node,
         .context =
             arena_printf(g->arena, "node '%s' (%s)", g->origin, text_or_empty(node->op_type)),
-        .opset = model_opset(lowering->model, node->domain),
+        .opset = opset_of(scope->frame->opsets, node->domain),
         .input_count = (int)node->n_input,
         .output_count = (int)node->n_output,
         .inputs = arena_array(g->arena, node->n_input, sizeof(struct value *)),
         .outputs = arena_array(g->arena, node->n_output, sizeof(struct value *)),
+        .operands = arena_array(g->arena, node->n_input, sizeof(struct datum *)),
+        .results = arena_array(g->arena, node->n_output, sizeof(struct datum *)),
         .attribute_read = arena_array(g->arena, node->n_attribute, sizeof(bool)),
         .err = err,
     };
-    const bool lowered = try_lowering(&op, find_operator(lowering->model, node));
-    g->origin = NULL;
-    return lowered || error_wrap(err, "%s", op.context);
+    const struct op_row *row = find_operator(scope->frame->opsets, node);
+    lowering->nested_count += lowering->depth > 0;
+    lowering->depth++;
+    const bool lowered = try_lowering(&op, row ? row : &call);
+    lowering->depth--;
+    g->origin = outer_origin;
+    /* The nodes in between would crowd out the cause. */
+    if (!lowered && (lowering->depth == 0 || strlen(err->message) < sizeof err->message / 8))
+        error_prefix(err, "%s", op.context);
+    return lowered;
 }

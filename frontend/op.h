@@ -13,14 +13,17 @@
 struct op {
     struct graph *g;
     struct lowering *lowering;
+    struct scope *scope;
     const Onnx__NodeProto *proto;
     const char *context; /* "node 'conv1' (Conv)" */
     int64_t opset;
     int variant; /* from its row */
     int input_count;
     int output_count;
-    struct value **inputs; /* NULL where one is omitted */
+    struct value **inputs; /* NULL where one is omitted, or is no tensor */
     struct value **outputs;
+    struct datum **operands; /* the inputs, of whatever kind */
+    struct datum **results;  /* where set, they stand in for `outputs` */
     bool *attribute_read;
     struct error *err;
     jmp_buf refused;
@@ -55,6 +58,15 @@ expr op_require_equal(struct op *op, expr a, expr b, const char *what);
 /* `what` names the things that `count` counts, as in "the channels". */
 expr op_divide_exactly(struct op *op, expr count, expr divisor, const char *what);
 
+/* Tells the user of a guess, and goes on. */
+void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* ---- Functions (functions.c) ---- */
+
+/* Gives the node the attributes that its own refer to. */
+void resolve_references(struct op *op);
+struct value *lower_call(struct graph *g, struct op *op);
+
 /* ---- Operands (operands.c) ---- */
 
 bool op_has_input(const struct op *op, int i);
@@ -77,6 +89,12 @@ struct expr_list op_moved_indices(struct op *op, const char *name, int since, in
 struct ints op_moved_ints(struct op *op, const char *name, int since, int i);
 bool op_wants_output(const struct op *op, int i);
 void op_set_output(struct op *op, int i, struct value *value);
+/* For rows of ANY_DATUM. */
+struct datum *op_operand(struct op *op, int i);
+struct value_list op_sequence(struct op *op, int i);
+void op_set_result(struct op *op, int i, struct datum *datum);
+/* Refuses because `x`, which `what` names, is not known when compiling; asks for --bind. */
+_Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what);
 
 /* ---- Attributes (attributes.c) ---- */
 
@@ -98,6 +116,9 @@ const char *attr_text(struct op *op, const char *name);
 int attr_choice(struct op *op, const char *name, const char *choices);
 enum dtype attr_type(struct op *op, const char *name, enum dtype fallback);
 struct value *attr_tensor(struct op *op, const char *name);
+struct name_list attr_strings(struct op *op, const char *name);
+/* A graph with so many inputs and outputs. */
+const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, int outputs);
 
 /* ---- Axes, shapes and maps (build.c) ---- */
 

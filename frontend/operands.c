@@ -13,16 +13,36 @@ bool op_has_input(const struct op *op, int i)
     return i < op->input_count && op->inputs[i];
 }
 
-struct value *op_input(struct op *op, int i)
-{
-    if (!op_has_input(op, i))
-        op_refuse(op, "input %d is missing", i);
-    return op->inputs[i];
-}
-
 static const char *input_label(const struct op *op, int i)
 {
     return arena_printf(op->g->arena, "input %d ('%s')", i, op->proto->input[i]);
+}
+
+struct datum *op_operand(struct op *op, int i)
+{
+    if (i >= op->input_count || !op->operands[i])
+        op_refuse(op, "input %d is missing", i);
+    return op->operands[i];
+}
+
+static _Noreturn void refuse_kind(struct op *op, int i, const char *wanted)
+{
+    const char *found = datum_noun(op_operand(op, i));
+    op_refuse(op, "%s must be %s, but is %s", input_label(op, i), wanted, found);
+}
+
+struct value *op_input(struct op *op, int i)
+{
+    if (!op_has_input(op, i))
+        refuse_kind(op, i, "a tensor");
+    return op->inputs[i];
+}
+
+struct value_list op_sequence(struct op *op, int i)
+{
+    if (op_operand(op, i)->kind != DATUM_SEQUENCE)
+        refuse_kind(op, i, "a sequence");
+    return op->operands[i]->tensors;
 }
 
 struct value *op_input_of(struct op *op, int i, unsigned types)
@@ -76,10 +96,9 @@ static const char *find_deciding_input(struct graph *g, const struct value *x)
         const struct node *producer = g->values.items[id]->producer;
         if (!reached[id] || !producer)
             continue;
-        const struct expr_list parts = node_parts(g, producer);
-        for (int p = 0; p < parts.count; p++)
-            if (parts.items[p]->op == OP_LOAD)
-                reached[parts.items[p]->source->id] = true;
+        const struct value_list sources = node_sources(g, producer);
+        for (int s = 0; s < sources.count; s++)
+            reached[sources.items[s]->id] = true;
     }
     for (int i = 0; i < g->inputs.count; i++)
         if (reached[g->inputs.items[i].value->id])
@@ -87,19 +106,24 @@ static const char *find_deciding_input(struct graph *g, const struct value *x)
     return NULL;
 }
 
-static _Noreturn void refuse_unknown(struct op *op, int i)
+_Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what)
 {
-    const char *input = find_deciding_input(op->g, op->inputs[i]);
+    const char *input = find_deciding_input(op->g, x);
     op->lowering->report->input_to_bind = input;
     if (input)
         op_refuse(op,
                   "%s must be known when compiling, but depends on the model's input '%s'; give "
                   "that a fixed value with --bind %s=FILE",
-                  input_label(op, i), input, input);
+                  what, input, input);
     op_refuse(op,
               "%s must be known when compiling, but cannot be worked out; fix the sizes with "
               "--shape or --dim, or export the model with constant folding",
-              input_label(op, i));
+              what);
+}
+
+static _Noreturn void refuse_unknown(struct op *op, int i)
+{
+    op_refuse_unknown(op, op->inputs[i], input_label(op, i));
 }
 
 struct expr_list op_known(struct op *op, int i, unsigned types)
@@ -186,4 +210,10 @@ void op_set_output(struct op *op, int i, struct value *value)
 {
     if (i < op->output_count)
         op->outputs[i] = value;
+}
+
+void op_set_result(struct op *op, int i, struct datum *datum)
+{
+    if (i < op->output_count)
+        op->results[i] = datum;
 }

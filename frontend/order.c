@@ -42,22 +42,51 @@ static bool add_outputs(struct sorter *sorter, struct vertex *vertex, struct err
     return true;
 }
 
-static void add_source(struct sorter *sorter, struct vertex *vertex, const char *name)
+/* The names that a graph inside a node defines, which hide those further out. */
+struct hidden {
+    struct names names;
+    const struct hidden *outer;
+};
+
+static void add_source(struct sorter *sorter, struct vertex *vertex, const struct hidden *hidden,
+                       const char *name)
 {
+    for (; hidden; hidden = hidden->outer)
+        if (names_find(&hidden->names, text_or_empty(name)))
+            return;
     struct vertex *source = names_find(&sorter->producers, text_or_empty(name));
     if (source)
         list_push(sorter->arena, &vertex->sources, source);
 }
 
+static struct names defined_names(struct arena *arena, const Onnx__GraphProto *graph)
+{
+    struct names names = {0};
+    for (size_t i = 0; i < graph->n_input; i++)
+        names_set(arena, &names, text_or_empty(graph->input[i]->name), graph->input[i]);
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        names_set(arena, &names, text_or_empty(graph->initializer[i]->name), graph->initializer[i]);
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t o = 0; o < graph->node[i]->n_output; o++)
+            names_set(arena, &names, graph->node[i]->output[o], graph->node[i]);
+    return names;
+}
+
 /* A graph in an attribute may read any tensor of the graph round it. */
-static void add_sources(struct sorter *sorter, struct vertex *vertex, const Onnx__NodeProto *node)
+static void add_sources(struct sorter *sorter, struct vertex *vertex, const struct hidden *hidden,
+                        const Onnx__NodeProto *node)
 {
     for (size_t i = 0; i < node->n_input; i++)
-        add_source(sorter, vertex, node->input[i]);
+        add_source(sorter, vertex, hidden, node->input[i]);
     for (size_t a = 0; a < node->n_attribute; a++) {
         const Onnx__GraphProto *body = node->attribute[a]->g;
-        for (size_t i = 0; body && i < body->n_node; i++)
-            add_sources(sorter, vertex, body->node[i]);
+        if (!body)
+            continue;
+        const struct hidden inner = {defined_names(sorter->arena, body), hidden};
+        for (size_t i = 0; i < body->n_node; i++)
+            add_sources(sorter, vertex, &inner, body->node[i]);
+        for (size_t i = 0; i < body->n_output; i++)
+            add_source(sorter, vertex, &inner, body->output[i]->name);
     }
 }
 
@@ -95,24 +124,24 @@ static bool append_after_sources(struct sorter *sorter, struct vertex *root,
     return true;
 }
 
-bool order_nodes(struct arena *arena, const Onnx__GraphProto *graph, const char *const *wanted,
-                 int wanted_count, struct node_list *order, struct error *err)
+bool order_nodes(struct arena *arena, Onnx__NodeProto *const *nodes, size_t count,
+                 struct name_list wanted, struct node_list *order, struct error *err)
 {
     struct sorter sorter = {.arena = arena};
-    struct vertex *vertices = arena_array(arena, graph->n_node, sizeof *vertices);
-    for (size_t i = 0; i < graph->n_node; i++) {
-        vertices[i].node = graph->node[i];
+    struct vertex *vertices = arena_array(arena, count, sizeof *vertices);
+    for (size_t i = 0; i < count; i++) {
+        vertices[i].node = nodes[i];
         if (!add_outputs(&sorter, &vertices[i], err))
             return false;
     }
-    for (size_t i = 0; i < graph->n_node; i++)
-        add_sources(&sorter, &vertices[i], vertices[i].node);
-    for (int i = 0; i < wanted_count; i++) {
-        struct vertex *producer = names_find(&sorter.producers, wanted[i]);
+    for (size_t i = 0; i < count; i++)
+        add_sources(&sorter, &vertices[i], NULL, vertices[i].node);
+    for (int i = 0; i < wanted.count; i++) {
+        struct vertex *producer = names_find(&sorter.producers, wanted.items[i]);
         if (producer)
             mark_needed(&sorter, producer);
     }
-    for (size_t i = 0; i < graph->n_node; i++)
+    for (size_t i = 0; i < count; i++)
         if (vertices[i].needed && !append_after_sources(&sorter, &vertices[i], order, err))
             return false;
     return true;

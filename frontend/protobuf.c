@@ -13,6 +13,7 @@
  * message of two becomes hundreds, and only a hostile file is made of those. */
 enum {
     BUDGET_BASE = 128 << 20,
+    BUDGET_OF_PART = 64 << 10,
     BUDGET_PER_BYTE = 12
 };
 
@@ -175,4 +176,72 @@ bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto *
     const struct expectation expected = {&onnx__tensor_proto__descriptor, "tensor", has_type};
     *tensor = (Onnx__TensorProto *)read_message(arena, path, &expected, err);
     return *tensor != NULL;
+}
+
+ProtobufCMessage *unpack_part(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                              ProtobufCBinaryData bytes)
+{
+    struct budget budget = {arena, BUDGET_OF_PART + (uint64_t)bytes.len * BUDGET_PER_BYTE, false};
+    ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
+    if (wire_scan(type, bytes.data, bytes.len) != WIRE_SOUND)
+        return NULL;
+    return protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
+}
+
+const char *bytes_to_text(struct arena *arena, ProtobufCBinaryData bytes)
+{
+    return bytes.len > 0 ? arena_printf(arena, "%.*s", (int)bytes.len, (const char *)bytes.data)
+                         : "";
+}
+
+/* An unknown field's data begins with its length. */
+static bool unknown_payload(const ProtobufCMessageUnknownField *field, uint32_t number,
+                            ProtobufCBinaryData *payload)
+{
+    if (field->tag != number || field->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+        return false;
+    size_t prefix = 1;
+    while (field->data[prefix - 1] >= 0x80)
+        prefix++;
+    *payload = (ProtobufCBinaryData){field->len - prefix, field->data + prefix};
+    return true;
+}
+
+static const void *member(const ProtobufCMessage *message, unsigned offset)
+{
+    return (const char *)message + offset;
+}
+
+const char *newer_text(struct arena *arena, const ProtobufCMessage *message, uint32_t number)
+{
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    if (known)
+        return text_or_empty(*(char *const *)member(message, known->offset));
+    ProtobufCBinaryData text = {0};
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        unknown_payload(&message->unknown_fields[i], number, &text);
+    return bytes_to_text(arena, text);
+}
+
+bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32_t number,
+                    const ProtobufCMessageDescriptor *type, struct message_list *list)
+{
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    if (known) {
+        list->items = *(ProtobufCMessage * *const *)member(message, known->offset);
+        list->count = (int)*(const size_t *)member(message, known->quantifier_offset);
+        return true;
+    }
+    for (unsigned i = 0; i < message->n_unknown_fields; i++) {
+        ProtobufCBinaryData payload;
+        if (!unknown_payload(&message->unknown_fields[i], number, &payload))
+            continue;
+        ProtobufCMessage *item = unpack_part(arena, type, payload);
+        if (!item)
+            return false;
+        list_push(arena, list, item);
+    }
+    return true;
 }

@@ -83,17 +83,20 @@ bool frontend_summarise(struct arena *arena, const char *path, struct model_summ
                         struct error *err)
 {
     Onnx__ModelProto *model = NULL;
-    if (!read_model_file(arena, path, &model, err))
+    struct names functions = {0};
+    if (!read_model_file(arena, path, &model, err) ||
+        !index_functions(arena, model, &functions, err))
         return false;
     const Onnx__GraphProto *graph = model->graph;
     const char *version = text_or_empty(model->producer_version);
-    *summary = (struct model_summary){.opset = model_opset(model, "")};
+    *summary = (struct model_summary){.opset = opset_of(model_opsets(model), "")};
     summary->producer = arena_printf(arena, "%s%s%s", text_or_empty(model->producer_name),
                                      *version ? " " : "", version);
     add_weights(summary, graph);
     add_ports(arena, summary, graph);
     const struct operator_list operators =
-        list_operators(arena, model, (const Onnx__NodeProto *const *)graph->node, graph->n_node);
+        list_operators(arena, &functions, model_opsets(model),
+                       (const Onnx__NodeProto *const *)graph->node, graph->n_node);
     for (int i = 0; i < operators.count; i++)
         list_push(arena, &summary->operators, operators.items[i]);
     return true;

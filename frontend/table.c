@@ -28,23 +28,23 @@ static const struct op_family *const families[] = {
     &slicing_ops,
 };
 
-static const char *plain_domain(const char *domain)
+const char *plain_domain(const char *domain)
 {
     return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-int64_t model_opset(const Onnx__ModelProto *model, const char *domain)
+int64_t opset_of(struct opsets opsets, const char *domain)
 {
     int64_t version = 0;
-    for (size_t i = 0; i < model->n_opset_import; i++)
-        if (strcmp(plain_domain(model->opset_import[i]->domain), plain_domain(domain)) == 0)
-            version = model->opset_import[i]->version;
+    for (size_t i = 0; i < opsets.count; i++)
+        if (strcmp(plain_domain(opsets.items[i]->domain), plain_domain(domain)) == 0)
+            version = opsets.items[i]->version;
     return version;
 }
 
-const struct op_row *find_operator(const Onnx__ModelProto *model, const Onnx__NodeProto *node)
+const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node)
 {
-    const int64_t opset = model_opset(model, node->domain);
+    const int64_t opset = opset_of(opsets, node->domain);
     const struct op_row *best = NULL;
     for (int f = 0; f < COUNT_OF(families); f++) {
         if (strcmp(families[f]->domain, plain_domain(node->domain)) != 0)
@@ -59,14 +59,44 @@ const struct op_row *find_operator(const Onnx__ModelProto *model, const Onnx__No
     return best;
 }
 
+const char *explain_unsupported(const char *name)
+{
+    static const char strings[] = ", on strings, which clonx does not compute with";
+    static const char maps[] = ", on maps, which clonx does not compute with";
+    static const char *const reasons[][2] = {
+        {"ImageDecoder", ", whose work belongs on the host: give the model decoded pixels"},
+        {"RegexFullMatch", strings},
+        {"StringConcat", strings},
+        {"StringNormalizer", strings},
+        {"StringSplit", strings},
+        {"ai.onnx.ml.CategoryMapper", strings},
+        {"ai.onnx.ml.CastMap", maps},
+        {"ai.onnx.ml.DictVectorizer", maps},
+        {"ai.onnx.ml.ZipMap", maps},
+    };
+    for (int i = 0; i < COUNT_OF(reasons); i++)
+        if (strcmp(reasons[i][0], name) == 0)
+            return reasons[i][1];
+    return "";
+}
+
 struct census {
     struct arena *arena;
-    const Onnx__ModelProto *model;
+    const struct names *functions;
     struct names by_name;
     LIST(struct operator_summary *) entries;
+    LIST(const Onnx__FunctionProto *) called; /* each is counted once */
 };
 
-static void count_node(struct census *census, const Onnx__NodeProto *node)
+static void note_call(struct census *census, const Onnx__FunctionProto *function)
+{
+    for (int i = 0; i < census->called.count; i++)
+        if (census->called.items[i] == function)
+            return;
+    list_push(census->arena, &census->called, function);
+}
+
+static struct operator_summary *find_entry(struct census *census, const Onnx__NodeProto *node)
 {
     const char *domain = plain_domain(node->domain);
     const char *name = text_or_empty(node->op_type);
@@ -75,25 +105,45 @@ static void count_node(struct census *census, const Onnx__NodeProto *node)
     struct operator_summary *entry = names_find(&census->by_name, name);
     if (!entry) {
         entry = arena_alloc(census->arena, sizeof *entry);
-        *entry = (struct operator_summary){name, 0, find_operator(census->model, node) != NULL};
+        *entry = (struct operator_summary){name, 0, true};
         names_set(census->arena, &census->by_name, name, entry);
         list_push(census->arena, &census->entries, entry);
     }
+    return entry;
+}
+
+static void count_node(struct census *census, struct opsets opsets, const Onnx__NodeProto *node)
+{
+    struct operator_summary *entry = find_entry(census, node);
     entry->count++;
+    if (!find_operator(opsets, node)) {
+        const Onnx__FunctionProto *function = find_function(census->arena, census->functions, node);
+        if (function)
+            note_call(census, function);
+        else
+            entry->supported = false;
+    }
     for (size_t a = 0; a < node->n_attribute; a++) {
         const Onnx__GraphProto *body = node->attribute[a]->g;
         for (size_t i = 0; body && i < body->n_node; i++)
-            count_node(census, body->node[i]);
+            count_node(census, opsets, body->node[i]);
     }
 }
 
-struct operator_list list_operators(struct arena *arena, const Onnx__ModelProto *model,
-                                    const Onnx__NodeProto *const *nodes, size_t count)
+struct operator_list list_operators(struct arena *arena, const struct names *functions,
+                                    struct opsets opsets, const Onnx__NodeProto *const *nodes,
+                                    size_t count)
 {
-    struct census census = {.arena = arena, .model = model};
+    struct census census = {.arena = arena, .functions = functions};
     struct operator_list operators = {0};
     for (size_t i = 0; i < count; i++)
-        count_node(&census, nodes[i]);
+        count_node(&census, opsets, nodes[i]);
+    for (int f = 0; f < census.called.count; f++) {
+        const Onnx__FunctionProto *function = census.called.items[f];
+        const struct opsets own = function_opsets(arena, opsets, function);
+        for (size_t i = 0; i < function->n_node; i++)
+            count_node(&census, own, function->node[i]);
+    }
     for (int i = 0; i < census.entries.count; i++)
         list_push(arena, &operators, *census.entries.items[i]);
     return operators;

@@ -21,7 +21,9 @@ enum {
 };
 
 enum {
-    VARIADIC = INT32_MAX
+    VARIADIC = INT32_MAX,
+    /* In place of a row's types: its inputs may be sequences and optionals, or omitted. */
+    ANY_DATUM = 0
 };
 
 struct op_row {
@@ -30,7 +32,7 @@ struct op_row {
     int min_inputs;
     int max_inputs;
     unsigned types; /* of the first input */
-    /* Returns the first output; op_set_output() gives the others. */
+    /* Returns the first output; op_set_output() gives the others. NULL if that gave all. */
     struct value *(*lower)(struct graph *g, struct op *op);
     int variant; /* tells apart the rows that share a function */
 };
@@ -65,7 +67,9 @@ extern const struct op_family resize_ops;
 extern const struct op_family roi_ops;
 extern const struct op_family slicing_ops;
 
-/* NULL if the node's operator is not supported at the model's opset. */
-const struct op_row *find_operator(const Onnx__ModelProto *model, const Onnx__NodeProto *node);
+/* NULL if the node's operator is not supported at these opsets. */
+const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node);
+/* Why an operator will never have a row, after a comma; else "". */
+const char *explain_unsupported(const char *name);
 
 #endif

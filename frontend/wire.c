@@ -111,3 +111,21 @@ enum wire_state wire_scan(const ProtobufCMessageDescriptor *type, const uint8_t 
 {
     return scan_message(type, (struct cursor){bytes, size}, 0);
 }
+
+enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field)
+{
+    struct cursor in = {message->data, message->len};
+    uint64_t tag = 0;
+    uint64_t size = 0;
+    *field = (struct wire_field){0};
+    enum wire_state state = read_varint(&in, &tag);
+    if (state == WIRE_SOUND)
+        state = (tag & 7) == KIND_VARINT ? read_varint(&in, &field->varint)
+                                         : read_payload_size(&in, tag & 7, &size);
+    if (state != WIRE_SOUND || size > in.left)
+        return state == WIRE_SOUND ? WIRE_TRUNCATED : state;
+    field->number = (uint32_t)(tag >> 3);
+    field->bytes = (ProtobufCBinaryData){(size_t)size, (uint8_t *)in.next};
+    *message = (ProtobufCBinaryData){in.left - (size_t)size, (uint8_t *)in.next + size};
+    return WIRE_SOUND;
+}
