@@ -1,6 +1,7 @@
 #include "codegen/dispatch.h"
 
 #include "codegen/long_rows.h"
+#include "codegen/phases.h"
 #include "ir/address.h"
 
 enum {
@@ -116,6 +117,7 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
 {
     struct launches list = {0};
     struct contraction c;
+    split_phases(gen->g, node);
     if (view_as_matrices(gen->g, node, gen->target, &c)) {
         (gen->target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(gen, &c, &list);
         return list;

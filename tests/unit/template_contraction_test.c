@@ -1,4 +1,5 @@
 /* The tiled and blocked templates against the interpreter, on sizes that no tile divides. */
+#include "codegen/phases.h"
 #include "tests/unit/device_support.h"
 
 static const double tolerance = 2e-5;
@@ -80,6 +81,31 @@ static void odd_register_tiles_are_right(void **state)
     check(*state, "cpu", &(struct schedule){TEMPLATE_BLOCKED, 4, 5, .item_n = 12}, "blocked");
 }
 
+/* The window, the stride and the padding of each dimension divide one another differently. */
+static void transposed_convolutions_skip_their_empty_taps(void **state)
+{
+    const char *const names[] = {"gpu", "cpu"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        struct graph *g = parse_graph(
+            *state,
+            "symbol W 1:5:64; input %x: f32[4, W, 3, 6]; const %w: f32[6, 5, 3, 8, 2] = random\n"
+            "contract [o:5, y:8, x:4*W, z:6] over [c:6, i:3, j:8, l:2] {\n"
+            "  v = y + 1 - i; u = x + 2 - j; t = z - l\n"
+            "  inside = 0 <= v // 2 && v // 2 < 4 && 0 <= u // 4 && u // 4 < W && 0 <= t // 2\n"
+            "  a = dot select(v % 2 == 0 && u % 4 == 0 && t % 2 == 0 && inside,\n"
+            "                 %x[v // 2, u // 4, t // 2, c], 0.0), %w[c, o, i, j, l]\n"
+            "  %y: f32[8, 4*W, 6, 5] at [y, x, z, o] = a }\n"
+            "output \"y\" %y\n");
+        struct node *phased = node_copy(g, g->nodes.items[0]);
+        split_phases(g, phased);
+        assert_true(expr_is(node_extent(g, phased, phased->inner), 6 * 2 * 2));
+        clonx_session *session = open_on_device(g, names[i], NULL);
+        assert_device_agrees(session, g, NULL, tolerance);
+        assert_device_agrees(session, g, (int64_t[]){1}, tolerance);
+        clonx_session_close(session);
+    }
+}
+
 /* Zeros fill the tiles' edges, and must never meet an infinity that is really there. */
 static void padding_does_not_spread_an_infinity(void **state)
 {
@@ -104,6 +130,7 @@ int main(void)
         arena_test(sliced_tiles_are_right),
         arena_test(tiles_with_more_work_items_than_fetches_are_right),
         arena_test(odd_register_tiles_are_right),
+        arena_test(transposed_convolutions_skip_their_empty_taps),
         arena_test(padding_does_not_spread_an_infinity),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
