@@ -205,7 +205,8 @@ static uint32_t convert(struct formulas *f, expr e, uint32_t x)
 static uint32_t translate_leaf(struct formulas *f, expr e)
 {
     if (e->op == OP_SYMBOL)
-        new_formula(f, FORMULA(SYMBOL))->integer = e->number;
+        new_formula(f, e->moment > 0 ? FORMULA(VARIABLE) : FORMULA(SYMBOL))->integer =
+            f->positions[e->number];
     else if (dtype_is_float(e->type))
         new_formula(f, FORMULA(REAL_CONSTANT))->real = e->constant.f;
     else

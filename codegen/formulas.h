@@ -9,7 +9,8 @@ struct formulas {
     struct graph *g;
     LIST(Bundle__Formula *) table;
     LIST(uint32_t) known; /* by expression id: 1 + its position in the table */
-    expr unsupported;     /* the first part met that formulas cannot express */
+    int *positions;   /* by symbol: among the manifest's symbols, or if it is late its variables */
+    expr unsupported; /* the first part met that formulas cannot express */
 };
 
 /* The position of the formula for `e`, added if it is new. */

@@ -68,12 +68,13 @@ static Bundle__Requirement *describe_requirement(struct builder *b, expr holds, 
     return KEEP(b, requirement);
 }
 
-static void describe_interface(struct builder *b, Bundle__Manifest *m)
+static void describe_symbols(struct builder *b, Bundle__Manifest *m)
 {
     struct graph *g = b->g;
     const int64_t *typical = graph_typical_sizes(g);
-    m->n_symbols = (size_t)g->symbols.count;
-    m->symbols = POINTERS(b, m->n_symbols);
+    m->symbols = POINTERS(b, g->symbols.count);
+    m->variables = POINTERS(b, g->symbols.count);
+    b->formulas.positions = arena_array(g->arena, (size_t)g->symbols.count, sizeof(int));
     for (int i = 0; i < g->symbols.count; i++) {
         Bundle__Symbol symbol = BUNDLE__SYMBOL__INIT;
         symbol.name = (char *)g->symbols.items[i].name;
@@ -81,8 +82,17 @@ static void describe_interface(struct builder *b, Bundle__Manifest *m)
         symbol.max = g->symbols.items[i].max;
         symbol.typical =
             typical[i] >= symbol.min && typical[i] <= symbol.max ? typical[i] : symbol.min;
-        m->symbols[i] = KEEP(b, symbol);
+        const bool is_late = g->symbols.items[i].size->moment > 0;
+        const size_t position = is_late ? m->n_variables++ : m->n_symbols++;
+        (is_late ? m->variables : m->symbols)[position] = KEEP(b, symbol);
+        b->formulas.positions[i] = (int)position;
     }
+}
+
+static void describe_interface(struct builder *b, Bundle__Manifest *m)
+{
+    struct graph *g = b->g;
+    describe_symbols(b, m);
     m->n_inputs = (size_t)g->inputs.count;
     m->inputs = describe_ports(b, g->inputs.items, g->inputs.count);
     m->n_outputs = (size_t)g->outputs.count;
@@ -180,24 +190,79 @@ static expr count_bytes(struct graph *g, const struct step *step)
     return bytes;
 }
 
-static Bundle__Step **describe_steps(struct builder *b, const struct plan *plan,
-                                     const struct step_list *steps)
+static void describe_launch(struct builder *b, const struct plan *plan, const struct step *step,
+                            Bundle__Step *message)
 {
-    Bundle__Step **messages = POINTERS(b, steps->count);
-    for (int i = 0; i < steps->count; i++) {
-        const struct step *step = &steps->items[i];
-        Bundle__Step message = BUNDLE__STEP__INIT;
-        message.kernel = kernel_for(b, step->launch);
-        message.items = formula(b, step->items);
-        message.n_arguments = (size_t)step->launch->parameters.count;
-        message.arguments = POINTERS(b, message.n_arguments);
-        for (size_t j = 0; j < message.n_arguments; j++)
-            message.arguments[j] = describe_argument(b, plan, &step->launch->parameters.items[j]);
-        message.flops = formula(b, count_flops(b->g, step->node));
-        message.bytes_moved = formula(b, count_bytes(b->g, step));
+    message->kernel = kernel_for(b, step->launch);
+    message->items = formula(b, step->items);
+    message->n_arguments = (size_t)step->launch->parameters.count;
+    message->arguments = POINTERS(b, message->n_arguments);
+    for (size_t i = 0; i < message->n_arguments; i++)
+        message->arguments[i] = describe_argument(b, plan, &step->launch->parameters.items[i]);
+    message->flops = formula(b, count_flops(b->g, step->node));
+    message->bytes_moved = formula(b, count_bytes(b->g, step));
+}
+
+static void describe_definitions(struct builder *b, const struct step *step, Bundle__Step *message)
+{
+    const size_t count = (size_t)step->definition_count;
+    message->n_variables = count;
+    message->variables = arena_array(b->g->arena, count, sizeof *message->variables);
+    message->n_values = step->kind == STEP_SET ? count : 0;
+    message->values = arena_array(b->g->arena, message->n_values, sizeof *message->values);
+    for (size_t i = 0; i < count; i++)
+        message->variables[i] =
+            (uint32_t)b->formulas.positions[step->definitions[i].symbol->number];
+    for (size_t i = 0; i < message->n_values; i++)
+        message->values[i] = formula(b, step->definitions[i].size);
+}
+
+static Bundle__Step *describe_step(struct builder *b, const struct plan *plan,
+                                   const struct step *step)
+{
+#define KIND(name) [STEP_##name] = BUNDLE__STEP_KIND__STEP_##name
+    static const Bundle__StepKind kinds[] = {KIND(LAUNCH),  KIND(READ),   KIND(SET),
+                                             KIND(CHECK),   KIND(IF),     KIND(WHILE),
+                                             KIND(RESERVE), KIND(EXTEND), KIND(MOVE)};
+#undef KIND
+    Bundle__Step message = BUNDLE__STEP__INIT;
+    message.kind = kinds[step->kind];
+    if (step->launch)
+        describe_launch(b, plan, step, &message);
+    if (step->definitions)
+        describe_definitions(b, step, &message);
+    if (step->number)
+        message.formula = formula(b, step->number);
+    if (step->source)
+        message.source = (uint32_t)plan->buffer_of[step->source->id];
+    if (step->target)
+        message.target = (uint32_t)plan->buffer_of[step->target->id];
+    if (step->message)
+        message.message = (char *)step->message;
+    if (step->node) {
         message.n_origins = (size_t)step->node->origins.count;
         message.origins = (char **)step->node->origins.items;
-        messages[i] = KEEP(b, message);
+    }
+    return KEEP(b, message);
+}
+
+/* The bundle has no ends: an if or a while has its body's length. */
+static Bundle__Step **describe_steps(struct builder *b, const struct plan *plan,
+                                     const struct step_list *steps, size_t *count)
+{
+    Bundle__Step **messages = POINTERS(b, steps->count);
+    size_t *open = arena_array(b->g->arena, (size_t)plan->nesting, sizeof *open);
+    int depth = 0;
+    for (int i = 0; i < steps->count; i++) {
+        const struct step *step = &steps->items[i];
+        if (step->kind == STEP_END) {
+            depth--;
+            messages[open[depth]]->length = (uint32_t)(*count - open[depth] - 1);
+            continue;
+        }
+        if (step_has_body(step))
+            open[depth++] = *count;
+        messages[(*count)++] = describe_step(b, plan, step);
     }
     return messages;
 }
@@ -223,6 +288,8 @@ static void add_needs(struct builder *b, Bundle__Plan *message, const struct ste
 {
     for (int i = 0; i < steps->count; i++) {
         const struct launch *launch = steps->items[i].launch;
+        if (!launch)
+            continue;
         if (!launch->any_group_size && (uint32_t)launch->group_size > message->needs_group_size)
             message->needs_group_size = (uint32_t)launch->group_size;
         if ((uint32_t)launch->local_bytes > message->needs_local_bytes)
@@ -235,28 +302,13 @@ static void add_needs(struct builder *b, Bundle__Plan *message, const struct ste
     }
 }
 
-static void require_small_indices(struct builder *b, Bundle__Plan *message,
-                                  const struct step_list *steps)
+static void require_small_indices(struct builder *b, Bundle__Plan *message, const struct plan *plan)
 {
     struct graph *g = b->g;
-    LIST(expr) bounds = {0};
-    for (int i = 0; i < steps->count; i++) {
-        for (int j = 0; j < steps->items[i].launch->must_fit_int.count; j++)
-            list_push(g->arena, &bounds, steps->items[i].launch->must_fit_int.items[j]);
-    }
     expr holds = expr_bool(g, true);
-    bool *is_listed = NULL;
-    int most_id = 0;
-    for (int i = 0; i < bounds.count; i++)
-        most_id = bounds.items[i]->id > most_id ? bounds.items[i]->id : most_id;
-    is_listed = arena_array(g->arena, (size_t)most_id + 1, sizeof *is_listed);
-    for (int i = 0; i < bounds.count; i++) {
-        if (!is_listed[bounds.items[i]->id]) {
-            holds =
-                expr_and(g, holds, expr_less_equal(g, bounds.items[i], expr_index(g, INT32_MAX)));
-            formula(b, holds); /* as it grows, to keep the recursion shallow */
-        }
-        is_listed[bounds.items[i]->id] = true;
+    for (int i = 0; i < plan->indices_fit.count; i++) {
+        holds = expr_and(g, holds, plan->indices_fit.items[i]);
+        formula(b, holds); /* as it grows, to keep the recursion shallow */
     }
     if (expr_is(holds, 1))
         return;
@@ -279,15 +331,13 @@ static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
     message.suits_vector_width = (uint32_t)plan->target->suits_vector_width;
     add_needs(b, &message, &plan->prepare);
     add_needs(b, &message, &plan->run);
-    require_small_indices(b, &message, &plan->run);
+    require_small_indices(b, &message, plan);
     message.n_buffers = (size_t)plan->buffers.count;
     message.buffers = POINTERS(b, message.n_buffers);
     for (int i = 0; i < plan->buffers.count; i++)
         message.buffers[i] = describe_buffer(b, &plan->buffers.items[i]);
-    message.n_prepare = (size_t)plan->prepare.count;
-    message.prepare = describe_steps(b, plan, &plan->prepare);
-    message.n_run = (size_t)plan->run.count;
-    message.run = describe_steps(b, plan, &plan->run);
+    message.prepare = describe_steps(b, plan, &plan->prepare, &message.n_prepare);
+    message.run = describe_steps(b, plan, &plan->run, &message.n_run);
     return KEEP(b, message);
 }
 
@@ -296,8 +346,12 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
 {
     struct builder b = {.g = g, .manifest = manifest, .formulas = {.g = g}, .kernel_slot_count = 1};
     b.weight_of = arena_array(g->arena, (size_t)g->values.count, sizeof *b.weight_of);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (plans[i]->nesting > BUNDLE_MAX_NESTING)
+            return error_set(err, "branches and loops nest more than %d deep; flatten them",
+                             BUNDLE_MAX_NESTING);
         b.kernel_slot_count += 2 * (size_t)(plans[i]->prepare.count + plans[i]->run.count);
+    }
     b.kernel_slots = arena_array(g->arena, b.kernel_slot_count, sizeof *b.kernel_slots);
     *manifest = (struct manifest){.message = BUNDLE__MANIFEST__INIT};
     Bundle__Manifest *m = &manifest->message;

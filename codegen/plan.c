@@ -1,43 +1,97 @@
-/* Puts the nodes' launches in order, each after its helpers, and moves to load time those that
- * depend on nothing but weights. */
-#include "codegen/plan.h"
+/* Puts the nodes' steps in order, each after its helpers. */
+#include "codegen/planner.h"
 
 #include "codegen/dispatch.h"
 
-struct planner {
-    struct generator gen;
-    struct plan *plan;
-    LIST(bool) is_fixed; /* by value id: a prepare step computes it */
-};
+static void plan_node(struct planner *p, const struct node *original, bool is_helper);
 
-static void plan_node(struct planner *p, const struct node *node, bool is_helper);
-
-static bool is_output(const struct graph *g, const struct value *value)
+struct placement *placement_of(struct planner *p, const struct value *value)
 {
-    for (int i = 0; i < g->outputs.count; i++) {
-        if (g->outputs.items[i].value == value)
-            return true;
-    }
-    return false;
+    struct arena *arena = p->gen.g->arena;
+    while (p->placements.count <= value->id)
+        list_push(arena, &p->placements, NULL);
+    if (!p->placements.items[value->id])
+        p->placements.items[value->id] = arena_alloc(arena, sizeof(struct placement));
+    return p->placements.items[value->id];
 }
 
-static bool can_run_at_load(const struct planner *p, const struct launches *list)
+const struct value *buffer_owner(struct planner *p, const struct value *value)
 {
-    const struct launch *launch = list->steps[0].launch;
-    for (int i = 0; i < launch->parameters.count; i++) {
-        const struct parameter *parameter = &launch->parameters.items[i];
-        const struct value *value = parameter->value;
-        if (!value || !shape_is_static(&value->shape) || is_output(p->gen.g, value))
-            return false;
-        const bool is_fixed =
-            value->data || (value->id < p->is_fixed.count && p->is_fixed.items[value->id]);
-        if (!parameter->is_written && !is_fixed)
-            return false;
+    const struct value *owner = value;
+    while (placement_of(p, owner)->alias)
+        owner = placement_of(p, owner)->alias;
+    while (value != owner) {
+        struct placement *place = placement_of(p, value);
+        value = place->alias;
+        place->alias = owner;
     }
-    return list->count == 1 && expr_is_const(list->steps[0].items);
+    return owner;
 }
 
-static void plan_helpers(struct planner *p)
+void share_buffer(struct planner *p, const struct value *a, const struct value *b)
+{
+    a = buffer_owner(p, a);
+    b = buffer_owner(p, b);
+    if (a != b && placement_of(p, b)->is_output)
+        placement_of(p, a)->alias = b;
+    else if (a != b)
+        placement_of(p, b)->alias = a;
+}
+
+void add_run_step(struct planner *p, struct step step)
+{
+    list_push(p->gen.g->arena, &p->plan->run, step);
+}
+
+void make_room(struct planner *p, enum step_kind kind, const struct node *node,
+               const struct value *value)
+{
+    struct placement *place = placement_of(p, value);
+    if (!place->has_room)
+        add_run_step(p, (struct step){.kind = kind,
+                                      .node = node,
+                                      .number = value_bytes(p->gen.g, value),
+                                      .target = value});
+    place->has_room = true;
+}
+
+/* A bound that the inputs' shapes decide, and that every run needs, is checked before the run. */
+static void check_index_bounds(struct planner *p, const struct step *step)
+{
+    struct graph *g = p->gen.g;
+    expr holds = expr_bool(g, true);
+    for (int i = 0; i < step->launch->must_fit_int.count; i++) {
+        expr bound = step->launch->must_fit_int.items[i];
+        expr fits = expr_less_equal(g, bound, expr_index(g, INT32_MAX));
+        if (bound->moment > 0 || p->depth > 0) {
+            holds = expr_and(g, holds, fits);
+        } else if (!expr_map_get(&p->index_bounds, fits)) {
+            expr_map_put(&p->index_bounds, fits, 1);
+            list_push(g->arena, &p->plan->indices_fit, fits);
+        }
+    }
+    if (!expr_is(holds, 1))
+        add_run_step(p, (struct step){.kind = STEP_CHECK,
+                                      .node = step->node,
+                                      .number = holds,
+                                      .message = "a tensor is too large for 32-bit indices"});
+}
+
+static void add_launches(struct planner *p, const struct node *node, struct step *steps, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const struct launch *launch = steps[i].launch;
+        steps[i].node = node;
+        check_index_bounds(p, &steps[i]);
+        for (int j = 0; j < launch->parameters.count; j++) {
+            if (launch->parameters.items[j].is_written)
+                make_room(p, STEP_RESERVE, node, launch->parameters.items[j].value);
+        }
+        add_run_step(p, steps[i]);
+    }
+}
+
+void plan_helpers(struct planner *p)
 {
     struct graph *g = p->gen.g;
     const int count = g->nodes.count;
@@ -48,29 +102,32 @@ static void plan_helpers(struct planner *p)
         plan_node(p, helpers[i], true);
 }
 
-static void add_steps(struct planner *p, const struct node *node, struct launches *list)
+/* False if they have moved to load time. */
+static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
 {
-    struct graph *g = p->gen.g;
-    const bool is_fixed = can_run_at_load(p, list);
-    for (int i = 0; i < list->count; i++) {
-        list->steps[i].node = node;
-        list_push(g->arena, is_fixed ? &p->plan->prepare : &p->plan->run, list->steps[i]);
-    }
-    while (p->is_fixed.count < g->values.count)
-        list_push(g->arena, &p->is_fixed, false);
-    for (int i = 0; i < node->stores.count; i++)
-        p->is_fixed.items[node->stores.items[i].target->id] = is_fixed;
+    if (expr_is(node_extent(p->gen.g, node, ~node->inner), 0))
+        return true;
+    struct launches list = write_launches(&p->gen, node, is_helper);
+    plan_helpers(p);
+    list.steps[0].node = node;
+    if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
+        return false;
+    add_launches(p, node, list.steps, list.count);
+    return true;
 }
 
 static void plan_node(struct planner *p, const struct node *original, bool is_helper)
 {
-    struct graph *g = p->gen.g;
-    if (expr_is(node_extent(g, original, ~original->inner), 0))
+    if (node_is_control(original)) {
+        plan_control(p, original);
         return;
-    struct node *node = node_copy(g, original);
-    struct launches list = write_launches(&p->gen, node, is_helper);
-    plan_helpers(p);
-    add_steps(p, node, &list);
+    }
+    struct node *node = node_copy(p->gen.g, original);
+    if (!fit_into_regions(p, node) || !plan_kernels(p, node, is_helper))
+        return;
+    /* An empty tensor's life starts here too: it may be one that a loop appends to. */
+    for (int i = 0; i < node->stores.count; i++)
+        make_room(p, STEP_RESERVE, node, node->stores.items[i].target);
 }
 
 /* A symbol with no upper bound is taken to be typical; the runtime checks what that implies. */
@@ -85,18 +142,35 @@ static const int64_t *find_largest_sizes(struct graph *g)
     return sizes;
 }
 
+static const int *find_owners(struct planner *p)
+{
+    struct graph *g = p->gen.g;
+    int *owners = arena_array(g->arena, (size_t)g->values.count, sizeof *owners);
+    for (int i = 0; i < g->values.count; i++) {
+        const bool is_placed = i < p->placements.count && p->placements.items[i];
+        owners[i] = is_placed ? buffer_owner(p, g->values.items[i])->id : i;
+    }
+    return owners;
+}
+
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced)
 {
-    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced}};
-    p.plan = arena_alloc(g->arena, sizeof *p.plan);
+    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced},
+                        .plan = arena_alloc(g->arena, sizeof *p.plan),
+                        .packings = {.arena = g->arena},
+                        .index_bounds = {.arena = g->arena}};
     p.plan->target = target;
+    for (int i = 0; i < g->outputs.count; i++)
+        placement_of(&p, g->outputs.items[i].value)->is_output = true;
+    survey_controls(&p, g->nodes.items, g->nodes.count);
     const struct graph before = *g;
     g->nodes.items = NULL;
     g->nodes.count = 0;
+    g->nodes.capacity = 0;
     for (int i = 0; i < before.nodes.count; i++)
         plan_node(&p, before.nodes.items[i], false);
     g->nodes = before.nodes;
-    assign_buffers(g, p.plan);
+    assign_buffers(g, p.plan, find_owners(&p));
     return p.plan;
 }

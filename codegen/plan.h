@@ -1,4 +1,4 @@
-/* One target's way to run the graph: launches in order, and the buffers that they use. */
+/* One target's way to run the graph: steps in order, and the buffers that they use. */
 #ifndef CODEGEN_PLAN_H
 #define CODEGEN_PLAN_H
 
@@ -19,13 +19,15 @@ struct buffer {
     enum buffer_kind kind;
     int port;                   /* inputs and outputs */
     const struct value *weight; /* weights */
-    expr bytes;
+    expr bytes;                 /* before the run; steps may make it larger */
 };
 
 struct plan {
     const struct target *target;
     struct step_list prepare; /* once, when the model is loaded */
     struct step_list run;
+    int nesting;                  /* of the deepest if or while */
+    struct expr_list indices_fit; /* conditions on the inputs' shapes, for 32-bit indices */
     LIST(struct buffer) buffers;
     int *buffer_of; /* by value id */
     int fault_buffer;
@@ -34,8 +36,9 @@ struct plan {
 /* `forced` may be NULL. Leaves the graph's nodes as they were. In codegen/plan.c. */
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced);
-/* Gives every tensor of the steps a buffer. In codegen/memory.c. */
-void assign_buffers(struct graph *g, struct plan *plan);
+/* Gives every tensor of the steps a buffer. `owners` has, by value id, the id of the one value that
+ * stands for all that must share it. In codegen/memory.c. */
+void assign_buffers(struct graph *g, struct plan *plan, const int *owners);
 expr value_bytes(struct graph *g, const struct value *value);
 
 #endif

@@ -6,8 +6,8 @@
 
 enum step_kind {
     STEP_LAUNCH,
-    STEP_READ,    /* variable = the i64 that `source` holds */
-    STEP_SET,     /* variable = number */
+    STEP_READ,    /* the symbol of definition n takes element n of `source` */
+    STEP_SET,     /* all the definitions at once */
     STEP_CHECK,   /* the run fails with `message` unless `number` is true */
     STEP_IF,      /* the steps up to the matching end run if `number` is true */
     STEP_WHILE,   /* they repeat while it is */
@@ -22,12 +22,18 @@ struct step {
     const struct node *node; /* the variants of a node are consecutive steps */
     const struct launch *launch;
     expr items;
-    expr variable;
+    const struct definition *definitions;
+    int definition_count;
     expr number;
     const struct value *source;
     const struct value *target;
     const char *message;
 };
+
+static inline bool step_has_body(const struct step *step)
+{
+    return step->kind == STEP_IF || step->kind == STEP_WHILE;
+}
 
 struct step_list {
     struct step *items;

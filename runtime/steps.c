@@ -10,6 +10,10 @@ enum {
     MOST_QUEUED_LAUNCHES = 32768
 };
 
+enum {
+    VALUES_PER_READ = 16
+};
+
 /* Counts of launches, as they were when each last happened. */
 struct runner {
     clonx_session *session;
@@ -52,33 +56,48 @@ static clonx_error *name_node(clonx_error *error, const Bundle__Step *step)
     return error && step->n_origins > 0 ? clx_error_wrap(error, "%s", step->origins[0]) : error;
 }
 
-static clonx_error *set_variable(clonx_session *session, const Bundle__Step *step, int64_t value)
+static clonx_error *set_variable(clonx_session *session, uint32_t variable, int64_t value)
 {
-    const Bundle__Symbol *range = session->model->bundle.manifest->variables[step->variable];
+    const Bundle__Symbol *range = session->model->bundle.manifest->variables[variable];
     if (value < range->min || value > range->max)
-        return name_node(clx_error(CLONX_BAD_DATA,
-                                   "a size or count comes to %" PRId64 " and must be from %" PRId64
-                                   " to %" PRId64 "; check the inputs' values",
-                                   value, range->min, range->max),
-                         step);
-    clx_set_variable(&session->calculator, step->variable, value);
+        return clx_error(CLONX_BAD_DATA,
+                         "%s comes to %" PRId64 " and must be from %" PRId64 " to %" PRId64
+                         "; check the inputs' values",
+                         range->name, value, range->min, range->max);
+    clx_set_variable(&session->calculator, variable, value);
     return NULL;
 }
 
-static clonx_error *read_variable(struct runner *r, const Bundle__Step *step, int64_t position)
+static clonx_error *set_variables(clonx_session *session, const Bundle__Step *step)
+{
+    for (size_t i = 0; i < step->n_values; i++)
+        (void)clx_calculate(&session->calculator, step->values[i]);
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && i < step->n_values; i++)
+        error = set_variable(session, step->variables[i],
+                             session->calculator.values[step->values[i]].integer);
+    return error;
+}
+
+static clonx_error *read_variables(struct runner *r, const Bundle__Step *step)
 {
     clonx_session *session = r->session;
     const struct clx_memory *source = session->memories[step->source];
-    int64_t value = 0;
-    if ((uint64_t)position >= source->bytes / sizeof value)
+    int64_t values[VALUES_PER_READ];
+    if (step->n_variables > source->bytes / sizeof *values)
         return clx_invalid_bundle("a step reads beyond its buffer");
-    /* After a fault the number means nothing, and might ask for any amount of memory or time. */
-    clonx_error *error = session->fault.handle ? clx_read_fault(session) : NULL;
-    if (!error)
-        error = clx_memory_read(session->queue, source, (uint64_t)position * sizeof value, &value,
-                                sizeof value);
     r->flushed_at = r->waited_at = session->launch_count;
-    return error ? error : set_variable(session, step, value);
+    /* After a fault the numbers mean nothing, and might ask for any amount of memory or time. */
+    clonx_error *error = session->fault.handle ? clx_read_fault(session) : NULL;
+    for (size_t first = 0; !error && first < step->n_variables; first += VALUES_PER_READ) {
+        const size_t left = step->n_variables - first;
+        const size_t count = left < VALUES_PER_READ ? left : VALUES_PER_READ;
+        error = clx_memory_read(session->queue, source, first * sizeof *values, values,
+                                count * sizeof *values);
+        for (size_t i = 0; !error && i < count; i++)
+            error = name_node(set_variable(session, step->variables[first + i], values[i]), step);
+    }
+    return error;
 }
 
 static clonx_error *failed_check(const clonx_session *session, const Bundle__Step *step)
@@ -140,24 +159,29 @@ static clonx_error *run_step(struct runner *r, size_t index)
 {
     clonx_session *session = r->session;
     const Bundle__Step *step = session->model->plan->run[index];
-    if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
-        return bind_and_launch(session, index);
-    if (step->kind == BUNDLE__STEP_KIND__STEP_MOVE)
-        return name_node(move_buffer(session, step), step);
-    const int64_t number = clx_calculate(&session->calculator, step->formula);
+    struct clx_calculator *calculator = &session->calculator;
     switch (step->kind) {
+    case BUNDLE__STEP_KIND__STEP_LAUNCH:
+        return bind_and_launch(session, index);
     case BUNDLE__STEP_KIND__STEP_READ:
-        return read_variable(r, step, number);
+        return read_variables(r, step);
     case BUNDLE__STEP_KIND__STEP_SET:
-        return set_variable(session, step, number);
+        return name_node(set_variables(session, step), step);
     case BUNDLE__STEP_KIND__STEP_CHECK:
-        return number ? NULL : failed_check(session, step);
+        return clx_calculate(calculator, step->formula)
+                   ? NULL
+                   : name_node(failed_check(session, step), step);
     case BUNDLE__STEP_KIND__STEP_IF:
-        return number ? run_range(r, index + 1, index + 1 + step->length) : NULL;
+        return clx_calculate(calculator, step->formula)
+                   ? run_range(r, index + 1, index + 1 + step->length)
+                   : NULL;
     case BUNDLE__STEP_KIND__STEP_WHILE:
         return run_loop(r, index);
+    case BUNDLE__STEP_KIND__STEP_MOVE:
+        return name_node(move_buffer(session, step), step);
     default:
-        return name_node(grow_buffer(session, step->target, number,
+        return name_node(grow_buffer(session, step->target,
+                                     clx_calculate(calculator, step->formula),
                                      step->kind == BUNDLE__STEP_KIND__STEP_EXTEND),
                          step);
     }

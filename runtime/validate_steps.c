@@ -17,6 +17,18 @@ static bool has_body(const Bundle__Step *step)
     return step->kind == BUNDLE__STEP_KIND__STEP_IF || step->kind == BUNDLE__STEP_KIND__STEP_WHILE;
 }
 
+static const char *begin_scopes(const struct clx_checker *c, const Bundle__Step *step,
+                                struct clx_scope scope)
+{
+    for (size_t i = 0; i < step->n_variables; i++) {
+        if (step->variables[i] >= c->manifest->n_variables)
+            return "a step sets a variable that does not exist";
+        if (c->variable_scopes[step->variables[i]].end == 0)
+            c->variable_scopes[step->variables[i]] = scope;
+    }
+    return NULL;
+}
+
 /* A variable has a value from the first step that sets it to the end of the body round that. */
 static const char *scope_variables(const struct clx_checker *c, const Bundle__Plan *plan,
                                    struct clx_scope body, int depth)
@@ -31,13 +43,9 @@ static const char *scope_variables(const struct clx_checker *c, const Bundle__Pl
         if (has_body(step))
             flaw = scope_variables(c, plan, (struct clx_scope){i + 1, i + 1 + step->length},
                                    depth + 1);
-        if (!sets_variable(step))
-            continue;
-        if (step->variable >= c->manifest->n_variables)
-            return "a step sets a variable that does not exist";
-        if (c->variable_scopes[step->variable].end == 0)
-            c->variable_scopes[step->variable] =
-                (struct clx_scope){i + 1, depth == 0 ? SIZE_MAX : body.end};
+        else if (sets_variable(step))
+            flaw =
+                begin_scopes(c, step, (struct clx_scope){i + 1, depth == 0 ? SIZE_MAX : body.end});
     }
     return flaw;
 }
@@ -106,28 +114,49 @@ static const char *check_own_buffer(const Bundle__Plan *plan, uint32_t buffer)
         return "a step names a buffer that does not exist";
     if (plan->buffers[buffer]->kind != BUNDLE__BUFFER_KIND__BUFFER_ARENA &&
         plan->buffers[buffer]->kind != BUNDLE__BUFFER_KIND__BUFFER_OUTPUT)
-        return "a step reads, grows or moves a buffer that is no arena or output";
+        return "a step grows or moves a buffer that is no arena or output";
     return NULL;
+}
+
+static const char *check_values(const struct clx_checker *c, const Bundle__Step *step,
+                                size_t position)
+{
+    const char *flaw =
+        step->n_values == step->n_variables ? NULL : "a step has no one value for each variable";
+    for (size_t i = 0; !flaw && i < step->n_values; i++)
+        flaw = check_use_at(c, step->values[i], position);
+    return flaw;
 }
 
 static const char *check_run_step(const struct clx_checker *c, const Bundle__Plan *plan,
                                   size_t position)
 {
     const Bundle__Step *step = plan->run[position];
-    if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
+    const char *flaw = NULL;
+    if (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH && step->n_arguments > 0)
+        flaw = "a step that launches nothing has arguments";
+    switch (step->kind) {
+    case BUNDLE__STEP_KIND__STEP_LAUNCH:
         return check_launch(c, plan, step, position);
-    if ((uint32_t)step->kind > BUNDLE__STEP_KIND__STEP_MOVE)
+    case BUNDLE__STEP_KIND__STEP_READ:
+        return step->source < plan->n_buffers ? flaw : "a step reads a buffer that does not exist";
+    case BUNDLE__STEP_KIND__STEP_SET:
+        return flaw ? flaw : check_values(c, step, position);
+    case BUNDLE__STEP_KIND__STEP_MOVE:
+        flaw = flaw ? flaw : check_own_buffer(plan, step->source);
+        return flaw ? flaw : check_own_buffer(plan, step->target);
+    case BUNDLE__STEP_KIND__STEP_RESERVE:
+    case BUNDLE__STEP_KIND__STEP_EXTEND:
+        flaw = flaw ? flaw : check_own_buffer(plan, step->target);
+        break;
+    case BUNDLE__STEP_KIND__STEP_CHECK:
+    case BUNDLE__STEP_KIND__STEP_IF:
+    case BUNDLE__STEP_KIND__STEP_WHILE:
+        break;
+    default:
         return "a step has an unknown kind";
-    if (step->n_arguments > 0)
-        return "a step that launches nothing has arguments";
-    const bool moves = step->kind == BUNDLE__STEP_KIND__STEP_MOVE;
-    const char *flaw = moves ? NULL : check_use_at(c, step->formula, position);
-    if (!flaw && (moves || step->kind == BUNDLE__STEP_KIND__STEP_READ))
-        flaw = check_own_buffer(plan, step->source);
-    if (!flaw && (moves || step->kind == BUNDLE__STEP_KIND__STEP_RESERVE ||
-                  step->kind == BUNDLE__STEP_KIND__STEP_EXTEND))
-        flaw = check_own_buffer(plan, step->target);
-    return flaw;
+    }
+    return flaw ? flaw : check_use_at(c, step->formula, position);
 }
 
 const char *clx_check_steps(const struct clx_checker *c, const Bundle__Plan *plan)

@@ -20,10 +20,13 @@ static bool is_buffer(const Bundle__Argument *argument)
 
 static void count_uses(const struct loader *l, Bundle__Step *const *steps, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         for (size_t k = 0; k < steps[i]->n_arguments; k++)
             if (is_buffer(steps[i]->arguments[k]))
                 l->uses_left[steps[i]->arguments[k]->index]++;
+        if (steps[i]->kind == BUNDLE__STEP_KIND__STEP_READ)
+            l->uses_left[steps[i]->source]++;
+    }
 }
 
 static clonx_error *load_buffer(const struct loader *l, size_t index)
