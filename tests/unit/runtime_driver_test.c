@@ -2,7 +2,7 @@
  * count calls, make one fail, or show other devices. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 
-#include "tests/unit/sample_bundle.h"
+#include "tests/unit/stepped_bundle.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -22,6 +22,8 @@ static struct spy {
     int failing_call; /* counted from 1 */
     int launches;
     int arguments;
+    int waits;
+    int buffers;
     int live_objects;
     bool has_no_driver;
     struct fake_device *devices; /* ends with a NULL name */
@@ -42,6 +44,7 @@ static bool fails(void)
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host,
                       cl_int *status)
 {
+    spy.buffers++;
     return CREATE(clCreateBuffer, context, flags, bytes, host);
 }
 
@@ -116,8 +119,23 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks
                            size_t bytes, void *host, cl_uint waits, const cl_event *events,
                            cl_event *done)
 {
+    spy.waits++;
     return CALL(clEnqueueReadBuffer, queue, memory, blocks, offset, bytes, host, waits, events,
                 done);
+}
+
+cl_int clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset,
+                           size_t to_offset, size_t bytes, cl_uint waits, const cl_event *events,
+                           cl_event *done)
+{
+    return CALL(clEnqueueCopyBuffer, queue, from, to, from_offset, to_offset, bytes, waits, events,
+                done);
+}
+
+cl_int clFinish(cl_command_queue queue)
+{
+    spy.waits++;
+    return REAL(clFinish)(queue);
 }
 
 cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count)
@@ -204,6 +222,25 @@ static void a_repeat_run_only_enqueues(void **state)
     clonx_model_close(model);
 }
 
+static void a_counted_loop_does_not_wait(void **state)
+{
+    clonx_model *model = stepped_open(*state);
+    clonx_session *session = NULL;
+    assert_ok(clonx_session_create(model, NULL, &session));
+    spy = (struct spy){0};
+    assert_ok(stepped_run(session, 500));
+    assert_in_range(spy.buffers, 10, 20); /* the output doubles as it grows */
+
+    spy = (struct spy){0};
+    assert_ok(clonx_enqueue(session));
+    assert_int_equal(spy.launches, 501);
+    assert_int_equal(spy.waits, 2); /* the fault and the count, before the loop */
+    assert_int_equal(spy.buffers, 0);
+    assert_int_equal(spy.arguments, 500 * 3); /* two buffers that swap, and the counter */
+    clonx_session_close(session);
+    clonx_model_close(model);
+}
+
 /* Fails each call that `attempt` makes in turn, until it makes no more. */
 static void fail_each_call(clonx_error *(*attempt)(void *subject), void *subject)
 {
@@ -260,6 +297,27 @@ static void a_session_outlives_any_failed_call(void **state)
     clonx_model_close(model);
 }
 
+static clonx_error *step_and_recover(void *model)
+{
+    const clonx_session_options options = {sizeof options, CLONX_PROFILE};
+    clonx_session *session = NULL;
+    clonx_error *error = clonx_session_create(model, &options, &session);
+    if (error)
+        return error;
+    error = stepped_run(session, 3);
+    if (error)
+        assert_ok(stepped_run(session, 3));
+    clonx_session_close(session);
+    return error;
+}
+
+static void a_session_outlives_any_failed_step(void **state)
+{
+    clonx_model *model = stepped_open(*state);
+    fail_each_call(step_and_recover, model);
+    clonx_model_close(model);
+}
+
 static void says_how_to_get_a_driver(void **state)
 {
     (void)state;
@@ -280,6 +338,20 @@ static void assert_selects(const char *selector, const char *expected)
     assert_ok(clonx_devices(&json));
     assert_contains(json, expected);
     clonx_free(json);
+}
+
+static void llvmpipe_must_be_named(void **state)
+{
+    (void)state;
+    static struct fake_device devices[] = {{"llvmpipe (LLVM 15)", CL_DEVICE_TYPE_CPU, CL_TRUE, 8},
+                                           {0}};
+    spy.devices = devices;
+    assert_selects("llvmpipe", "\"default\":true");
+    assert_selects("0", "\"default\":true");
+    assert_selects("cpu", "\"default\":false");
+    assert_selects("", "\"default\":false");
+    clonx_device *device = NULL;
+    assert_error(clonx_device_open(NULL, &device), CLONX_NO_DEVICE, "after 65,535 iterations");
 }
 
 static void selects_devices(void **state)
@@ -309,9 +381,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_repeat_run_only_enqueues, reset_spy),
+        cmocka_unit_test_teardown(a_counted_loop_does_not_wait, reset_spy),
         cmocka_unit_test_teardown(a_failed_load_leaks_nothing, reset_spy),
         cmocka_unit_test_teardown(a_session_outlives_any_failed_call, reset_spy),
+        cmocka_unit_test_teardown(a_session_outlives_any_failed_step, reset_spy),
         cmocka_unit_test_teardown(says_how_to_get_a_driver, reset_spy),
+        cmocka_unit_test_teardown(llvmpipe_must_be_named, reset_spy),
         cmocka_unit_test_teardown(selects_devices, reset_spy),
     };
     return cmocka_run_group_tests(tests, open_test_device, close_test_device);

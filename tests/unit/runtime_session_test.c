@@ -20,14 +20,6 @@ static clonx_session *open_sample(clonx_device *device, uint64_t flags)
     return open_session(&s, device, flags);
 }
 
-static void assert_stats(clonx_session *session, const char *part)
-{
-    char *json = NULL;
-    assert_ok(clonx_session_stats(session, &json));
-    assert_contains(json, part);
-    clonx_free(json);
-}
-
 static void follows_changing_shapes(void **state)
 {
     clonx_session *session = open_sample(*state, 0);

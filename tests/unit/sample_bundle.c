@@ -5,10 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define INIT_ALL(messages, init)                                                                   \
-    for (size_t i_ = 0; i_ < sizeof(messages).at / sizeof *(messages).at; i_++)                    \
-    init((messages).list[i_] = &(messages).at[i_])
-
 static const float scale[2] = {1.5F, -2.0F};
 static const float bias[2] = {10.0F, 20.0F};
 
@@ -327,6 +323,14 @@ void assert_described(const clonx_model *model, const char *part)
 {
     char *json = NULL;
     assert_ok(clonx_model_describe(model, &json));
+    assert_contains(json, part);
+    clonx_free(json);
+}
+
+void assert_stats(clonx_session *session, const char *part)
+{
+    char *json = NULL;
+    assert_ok(clonx_session_stats(session, &json));
     assert_contains(json, part);
     clonx_free(json);
 }

@@ -69,6 +69,10 @@ enum {
         type *list[count];                                                                         \
     }
 
+#define INIT_ALL(messages, init)                                                                   \
+    for (size_t i_ = 0; i_ < sizeof(messages).at / sizeof *(messages).at; i_++)                    \
+    init((messages).list[i_] = &(messages).at[i_])
+
 struct sample_plan {
     MESSAGES(Bundle__Buffer, BUFFER_COUNT) buffers;
     MESSAGES(Bundle__Step, STEP_COUNT) steps;
@@ -119,6 +123,7 @@ void assert_ok(clonx_error *error);
 /* Frees the error. */
 void assert_error(clonx_error *error, int32_t code, const char *part);
 void assert_described(const clonx_model *model, const char *part);
+void assert_stats(clonx_session *session, const char *part);
 void write_test_file(const char *path, const void *data, size_t bytes);
 
 #endif
