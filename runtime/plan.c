@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char doubles[] = "cl_khr_fp64";
+
 static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_description *about)
 {
     const Bundle__DeviceKind kind =
@@ -26,21 +28,12 @@ static clonx_error *check_limit(const char *what, uint64_t needed, uint64_t allo
                      needed, what, allowed);
 }
 
-static clonx_error *lacks_extension(const char *extension)
-{
-    if (strcmp(extension, "cl_khr_fp64") == 0)
-        return clx_error(CLONX_NO_PLAN,
-                         "the model computes in float64 and the device cannot, as it lacks "
-                         "cl_khr_fp64; convert the model to float32");
-    return clx_error(CLONX_NO_PLAN, "it needs the extension %s", extension);
-}
-
 static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *plan)
 {
     const struct clx_description *about = &model->device->about;
     for (size_t i = 0; i < plan->n_needs_extensions; i++)
         if (!clx_has_extension(about, plan->needs_extensions[i]))
-            return lacks_extension(plan->needs_extensions[i]);
+            return clx_error(CLONX_NO_PLAN, "it needs the extension %s", plan->needs_extensions[i]);
     clonx_error *error =
         check_limit("work-items in a group", plan->needs_group_size, about->max_group_size);
     if (!error)
@@ -172,6 +165,20 @@ static clonx_error *no_such_plan(const Bundle__Manifest *manifest, const char *n
     return clx_error_from_text(CLONX_NO_PLAN, &message);
 }
 
+/* If one plan computes in doubles, all do. */
+static const char *remedy(const clonx_model *model, const char *forced)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    const Bundle__Plan *last = manifest->plans[manifest->n_plans - 1];
+    for (size_t i = 0; i < last->n_needs_extensions; i++)
+        if (strcmp(last->needs_extensions[i], doubles) == 0 &&
+            !clx_has_extension(&model->device->about, doubles))
+            return "convert the model from float64 to float32";
+    if (forced)
+        return "do not force a plan";
+    return "compile the model for every target, force a plan that is only meant for other devices";
+}
+
 static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
 {
     const Bundle__Manifest *manifest = model->bundle.manifest;
@@ -187,11 +194,7 @@ static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
         error = no_such_plan(manifest, forced);
     else
         error = clx_error(CLONX_NO_PLAN, "no plan works on %s; %s, or use another device:%s",
-                          model->device->about.name,
-                          forced ? "do not force a plan"
-                                 : "compile the model for every target, force a plan that is only "
-                                   "meant for other devices",
-                          reasons.data);
+                          model->device->about.name, remedy(model, forced), reasons.data);
     free(reasons.data);
     return error;
 }

@@ -229,6 +229,23 @@ static void cache_trouble_costs_only_time(void **state)
     clonx_device_close(device);
 }
 
+static void says_when_a_device_lacks_doubles(void **state)
+{
+    (void)state;
+    clonx_device *device = NULL;
+    assert_ok(clonx_device_open(NULL, &device));
+    device->about.extensions[0] = '\0';
+    struct sample s;
+    sample_init(&s);
+    s.manifest.n_plans = 1;
+    s.plans.at[0].n_needs_extensions = 1;
+    s.plans.at[0].needs_extensions = (char *[]){"cl_khr_fp64"};
+    clonx_model *model = NULL;
+    assert_error(sample_open(&s, device, NULL, &model), CLONX_NO_PLAN,
+                 "convert the model from float64 to float32");
+    clonx_device_close(device);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +258,7 @@ int main(void)
         cmocka_unit_test(refuses_weights_that_do_not_fit),
         cmocka_unit_test(takes_options_of_other_versions),
         cmocka_unit_test(cache_trouble_costs_only_time),
+        cmocka_unit_test(says_when_a_device_lacks_doubles),
     };
     return cmocka_run_group_tests(tests, open_test_device, close_test_device);
 }
