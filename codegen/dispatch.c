@@ -2,6 +2,7 @@
 
 #include "codegen/long_rows.h"
 #include "codegen/phases.h"
+#include "codegen/vector_maths.h"
 #include "ir/address.h"
 
 enum {
@@ -117,6 +118,8 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
 {
     struct launches list = {0};
     struct contraction c;
+    if (gen->target->suits == CPU_DEVICE)
+        spell_out_slow_functions(gen->g, node);
     split_phases(gen->g, node);
     if (view_as_matrices(gen->g, node, gen->target, &c)) {
         (gen->target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(gen, &c, &list);

@@ -61,7 +61,8 @@ static expr axis_of_main_load(const struct layouts *l, const struct node *node)
     struct graph *g = l->g;
     const struct expr_list parts = node_parts(g, node);
     expr best = NULL;
-    int64_t best_size = 0;
+    /* A load that is broadcast says nothing about the axes that it lacks. */
+    int64_t best_size = expr_evaluate(g, node_extent(g, node, ~node->inner), l->sizes).i / 2;
     for (int i = 0; i < parts.count; i++) {
         expr e = parts.items[i];
         if (e->op != OP_LOAD)
