@@ -9,7 +9,8 @@
 enum {
     RUNGS_EACH_WAY = 8,
     MAX_RUNGS = 2 * RUNGS_EACH_WAY + 1,
-    TYPICAL_WEIGHT = 16
+    TYPICAL_WEIGHT = 16,
+    SMALLEST_WEIGHT = 3
 };
 
 /* A further variant must save this share of the time, on average over the ladder. */
@@ -33,20 +34,28 @@ static expr output_count(struct graph *g, const struct contraction *c)
     return expr_mul(g, c->extents[AXIS_BATCH], expr_mul(g, c->extents[AXIS_M], c->extents[AXIS_N]));
 }
 
-/* Halves the largest symbol, or doubles the smallest. False when none can move. */
-static bool climb(const struct graph *g, int64_t *sizes, bool up)
+static bool can_move(expr symbol, int64_t size, bool up)
 {
-    int chosen = -1;
-    for (int i = 0; i < g->symbols.count; i++) {
-        expr range = g->symbols.items[i].size;
-        const bool can_move = sizes[i] > 0 && (up ? sizes[i] <= range->max / 2
-                                                  : sizes[i] > 1 && sizes[i] / 2 >= range->min);
-        if (can_move && (chosen < 0 || (up ? sizes[i] < sizes[chosen] : sizes[i] > sizes[chosen])))
-            chosen = i;
+    if (up)
+        return size > 0 && size <= symbol->max / 2;
+    return size > 1 && size / 2 >= symbol->min;
+}
+
+/* Halves the largest symbol among the parts, or doubles the smallest. False when none can move. */
+static bool climb(const struct expr_list *parts, int64_t *sizes, bool up)
+{
+    int64_t *chosen = NULL;
+    for (int i = 0; i < parts->count; i++) {
+        if (parts->items[i]->op != OP_SYMBOL)
+            continue;
+        int64_t *size = &sizes[parts->items[i]->number];
+        if (can_move(parts->items[i], *size, up) &&
+            (!chosen || (up ? *size < *chosen : *size > *chosen)))
+            chosen = size;
     }
-    if (chosen >= 0)
-        sizes[chosen] = up ? sizes[chosen] * 2 : sizes[chosen] / 2;
-    return chosen >= 0;
+    if (chosen)
+        *chosen = up ? *chosen * 2 : *chosen / 2;
+    return chosen != NULL;
 }
 
 /* Keeps the rungs in order of size, and one for each size. */
@@ -73,12 +82,15 @@ static void build_ladder(struct graph *g, const struct contraction *c, struct la
     const struct product widths = {.a_width = staging_width(g, c, &c->a),
                                    .b_width = staging_width(g, c, &c->b)};
     const int64_t *typical = graph_typical_sizes(g);
+    const struct expr_list parts = expr_parts(g, g->arena, c->extents, FLAT_AXES);
     add_rung(g, c, ladder, typical, widths);
     for (int up = 0; up < 2; up++) {
         int64_t *sizes = arena_copy(g->arena, typical, (size_t)g->symbols.count * sizeof *sizes);
-        for (int i = 0; i < RUNGS_EACH_WAY && climb(g, sizes, up); i++)
+        for (int i = 0; i < RUNGS_EACH_WAY && climb(&parts, sizes, up); i++)
             add_rung(g, c, ladder, sizes, widths);
     }
+    /* A decoder spends most of its time at the smallest size, one token at a time. */
+    ladder->rungs[0].weight += SMALLEST_WEIGHT;
 }
 
 /* The mean logarithm of the speed-up that adding a schedule would bring. */
