@@ -28,6 +28,11 @@ static const struct op_family *const families[] = {
     &slicing_ops,
 };
 
+const struct op_family *op_family_at(int index)
+{
+    return index < COUNT_OF(families) ? families[index] : NULL;
+}
+
 const char *plain_domain(const char *domain)
 {
     return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;

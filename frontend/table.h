@@ -67,6 +67,8 @@ extern const struct op_family resize_ops;
 extern const struct op_family roi_ops;
 extern const struct op_family slicing_ops;
 
+/* NULL past the last. */
+const struct op_family *op_family_at(int index);
 /* NULL if the node's operator is not supported at these opsets. */
 const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node);
 /* Why an operator will never have a row, after a comma; else "". */

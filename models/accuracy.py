@@ -8,8 +8,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from compare import (
+    TOLERANCE,
     Array,
     Clonx,
+    Inputs,
     StepError,
     add_common_options,
     open_reference,
@@ -28,16 +30,26 @@ def top_five(logits: Array) -> list[int]:
     return [int(index) for index in np.argsort(-logits[0])[:5]]
 
 
-def judge(outputs: list[Array], expected: list[Array], subject: Subject) -> str:
+def judge(outputs: list[Array], expected: list[Array], subject: Subject, limit: float) -> str:
     """Gives the error of the worst output."""
     error = max(relative_error(*pair) for pair in zip(outputs, expected, strict=True))
-    require_agreement(error, subject.tolerance)
+    require_agreement(error, limit)
+    if limit != TOLERANCE:
+        return f"{error:.1e}, limit {limit:.1e}"
     if not subject.top_five:
         return f"{error:.1e}"
     ours, theirs = top_five(outputs[0]), top_five(expected[0])
     if ours != theirs:
         raise StepError(f"the top 5 is {ours}, not {theirs}")
     return f"{error:.1e}, top 5 {ours}"
+
+
+def quantisation_error(
+    subject: Subject, options: Options, work: Path, inputs: Inputs, quantised: Array
+) -> float:
+    """The limit where activations are quantised: there a rounding error can become a whole step."""
+    original = cached_export(subject.name, work, replace(options, quantise=None))
+    return relative_error(quantised, open_reference(original, usable_cores()).run(None, inputs)[0])
 
 
 def print_row(*cells: str) -> None:
@@ -64,12 +76,15 @@ def check(
     name = title(subject, exporter)
     for label, inputs in subject.samples():
         expected = reference.run(None, inputs)
+        limit = TOLERANCE
+        if subject.quantise == "int8":
+            limit = quantisation_error(subject, options, args.work, inputs, expected[0])
         arguments = save_inputs(inputs, folder)
         cells = []
         for plan in args.plans:
             try:
                 placed = replace(clonx, plan=None if plan == "default" else plan)
-                cells.append(judge(placed.run_all(bundle, arguments), expected, subject))
+                cells.append(judge(placed.run_all(bundle, arguments), expected, subject, limit))
             except StepError as error:
                 print(f"{name}, {label}, {plan} plan: {error}", file=sys.stderr)
                 cells.append("failed")

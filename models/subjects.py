@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from compare import EXPORTERS, TOLERANCE, Inputs
+from compare import EXPORTERS, Inputs
 from export import PIPER, PUBLISHED, XENOVA_MINILM
 from networks import (
     IMAGE_SIZE,
@@ -19,8 +19,6 @@ from networks import (
 
 MAX_BATCH = 32
 LARGEST_TEXT = (MAX_BATCH, MAX_TOKENS)
-# README.md explains it.
-INT8_TOLERANCE = 5e-2
 
 Samples = Iterator[tuple[str, Inputs]]
 Sizes = tuple[int, ...]
@@ -70,7 +68,6 @@ class Subject:
     batch: int | None = None  # if static
     ranges: tuple[str, ...] = ()  # for --dim, one for each axis of the first input
     quantise: str | None = None
-    tolerance: float = TOLERANCE
     top_five: bool = False
 
 
@@ -92,7 +89,7 @@ def list_subjects(offline: bool, quick: bool) -> list[Subject]:
         replace(subject("resnet50", "batch", batches[:1]), batch=1),
         replace(subject("mobilenet_v2", "batch", batches[:1]), batch=1),
         replace(subject("minilm", text, extremes, XENOVA_MINILM), ranges=ranges),
-        replace(minilm, quantise="int8", tolerance=INT8_TOLERANCE),
+        replace(minilm, quantise="int8"),
         replace(minilm, quantise="int4"),
         subject("efficientnet_b0", "batch", batches),
         subject("vit_b_16", "batch", batches, "google/vit-base-patch16-224"),
