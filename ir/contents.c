@@ -1,6 +1,8 @@
 /* The elements of small tensors as expressions, found by running their producers symbolically. */
 #include "ir/pool.h"
 
+#include <string.h>
+
 enum {
     MAX_POINTS = 4096,
     MAX_CHAIN = 256
@@ -44,31 +46,101 @@ static void move_to(struct graph *g, struct unrolling *u, uint64_t axes, int64_t
     }
 }
 
+static bool is_usable(expr element)
+{
+    return expr_is_uniform(element) && !(element->has & HAS_CHECK) && element->depth <= MAX_CHAIN;
+}
+
+static expr fold_in(struct graph *g, struct unrolling *u, const struct accumulator *a, expr so_far)
+{
+    expr term = at_point(g, u, a->factor ? expr_mul(g, a->term, a->factor) : a->term);
+    expr result = expr_binary(g, a->op, so_far, term);
+    u->failed |= !is_usable(result);
+    return result;
+}
+
 static expr accumulate(struct graph *g, struct unrolling *u, const struct accumulator *a)
 {
     expr result = expr_const(g, a->term->type, accumulator_identity(a));
     const int64_t steps = node_extent(g, u->node, u->node->inner)->min;
     for (int64_t i = 0; i < steps && !u->failed; i++) {
         move_to(g, u, u->node->inner, i);
-        expr term = at_point(g, u, a->factor ? expr_mul(g, a->term, a->factor) : a->term);
-        result = expr_binary(g, a->op, result, term);
-        u->failed = !expr_is_uniform(result) || result->depth > MAX_CHAIN;
+        result = fold_in(g, u, a, result);
     }
     return result;
 }
 
-static void store_elements(struct graph *g, struct unrolling *u, const struct store *store)
+static void store_elements(struct graph *g, struct unrolling *u, const struct store *store,
+                           uint64_t axes)
 {
-    const struct node *node = u->node;
-    const uint64_t axes = store_spans_inner(node, store) ? node->inner : 0;
-    const int64_t steps = node_extent(g, node, axes)->min;
+    const int64_t steps = node_extent(g, u->node, axes)->min;
     expr offset = shape_flatten(g, &store->target->shape, store->position.at);
     for (int64_t i = 0; i < steps; i++) {
         move_to(g, u, axes, i);
         expr place = at_point(g, u, offset);
         expr element = at_point(g, u, store->element);
-        if (expr_is_const(place) && expr_is_uniform(element) && !(element->has & HAS_CHECK))
+        if (expr_is_const(place) && is_usable(element))
             store->target->contents[place->min] = element;
+    }
+}
+
+static void unroll_point(struct graph *g, struct unrolling *u)
+{
+    const struct node *node = u->node;
+    u->failed = false;
+    for (int i = 0; i < node->accumulators.count && !u->failed; i++)
+        u->results[i] = accumulate(g, u, &node->accumulators.items[i]);
+    for (int i = 0; i < node->stores.count && !u->failed; i++)
+        store_elements(g, u, &node->stores.items[i],
+                       store_spans_inner(node, &node->stores.items[i]) ? node->inner : 0);
+}
+
+static void unroll_scan(struct graph *g, struct unrolling *u)
+{
+    const struct node *node = u->node;
+    const struct accumulator *folds = node->accumulators.items;
+    u->failed = false;
+    for (int a = 0; a < node->accumulators.count; a++)
+        u->results[a] = expr_const(g, folds[a].term->type, accumulator_identity(&folds[a]));
+    for (int64_t i = 0; i < node_extent(g, node, node->inner)->min && !u->failed; i++) {
+        move_to(g, u, node->inner, i);
+        for (int a = 0; a < node->accumulators.count; a++)
+            u->results[a] = fold_in(g, u, &folds[a], u->results[a]);
+        for (int s = 0; s < node->stores.count && !u->failed; s++)
+            store_elements(g, u, &node->stores.items[s], 0);
+    }
+}
+
+/* False if it is not known where the point writes. */
+static bool scatter_point(struct graph *g, struct unrolling *u, int64_t size)
+{
+    const struct store *store = &u->node->stores.items[0];
+    expr writes = at_point(g, u, u->node->condition);
+    if (expr_is(writes, 0))
+        return true;
+    expr place = at_point(g, u, shape_flatten(g, &store->target->shape, store->position.at));
+    if (!expr_is(writes, 1) || !expr_is_const(place) || place->min < 0 || place->min >= size)
+        return false;
+    expr *known = &store->target->contents[place->min];
+    expr element = at_point(g, u, store->element);
+    if (u->node->combine != COMBINE_REPLACE)
+        element = *known ? expr_binary(g, u->node->combine, *known, element) : NULL;
+    *known = element && is_usable(element) ? element : NULL;
+    return true;
+}
+
+static void unroll_scatter(struct graph *g, struct unrolling *u)
+{
+    const struct move *move = &u->node->moves.items[0];
+    const int64_t size = shape_size(g, &move->to->shape)->min;
+    for (int64_t i = 0; i < size; i++)
+        move->to->contents[i] = element_at(g, move->from, i, u->chain + 1);
+    for (int64_t p = 0; p < node_extent(g, u->node, UINT64_MAX)->min; p++) {
+        move_to(g, u, UINT64_MAX, p);
+        if (!scatter_point(g, u, size)) {
+            memset((void *)move->to->contents, 0, (size_t)size * sizeof(expr));
+            return;
+        }
     }
 }
 
@@ -79,6 +151,8 @@ static bool is_small(expr size)
 
 static bool can_unroll(struct graph *g, const struct node *node)
 {
+    if (node_is_control(node) || node->kind == NODE_SORT || node->kind == NODE_FILTER)
+        return false;
     for (int i = 0; i < node->axis_count; i++) {
         if (!is_small(node->axes[i]->extent))
             return false;
@@ -99,15 +173,17 @@ static void unroll(struct graph *g, const struct node *node, int chain)
         struct value *target = node->stores.items[i].target;
         target->contents =
             arena_array(g->arena, (size_t)shape_size(g, &target->shape)->min, sizeof(expr));
+        if (g->pool->scope)
+            list_push(g->arena, &g->pool->scope->unrolled, target);
+    }
+    if (node->kind == NODE_SCATTER) {
+        unroll_scatter(g, &u);
+        return;
     }
     const int64_t points = node_extent(g, node, ~node->inner)->min;
     for (int64_t p = 0; p < points; p++) {
         move_to(g, &u, ~node->inner, p);
-        u.failed = false;
-        for (int i = 0; i < node->accumulators.count && !u.failed; i++)
-            u.results[i] = accumulate(g, &u, &node->accumulators.items[i]);
-        for (int i = 0; i < node->stores.count && !u.failed; i++)
-            store_elements(g, &u, &node->stores.items[i]);
+        (node->kind == NODE_SCAN ? unroll_scan : unroll_point)(g, &u);
     }
 }
 

@@ -12,7 +12,7 @@
  * To *transfer*, a node performs its `stacks`, `moves` and `definitions` all at once: every right
  * side is taken before any left side changes, so carried values may swap. To *check*, it fails the
  * run with the message of the first of its `requirements` that does not hold. Conditions are
- * uniform.
+ * uniform, and an ELSE has the opposite of its IF's.
  *
  *     READ      definition n takes element n of `fetched`, an i64 tensor; check
  *     IF        if `condition` holds, check; if not, go to the ELSE's check

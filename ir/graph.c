@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "ir/pool.h"
+#include "ir/region.h"
 
 struct graph *graph_create(struct arena *arena)
 {
@@ -10,13 +11,28 @@ struct graph *graph_create(struct arena *arena)
     return g;
 }
 
+static expr add_symbol(struct graph *g, int moment, const char *name, struct size_range range)
+{
+    expr size = pool_intern(g, &(struct expr_node){.op = OP_SYMBOL,
+                                                   .type = TYPE_INDEX,
+                                                   .number = g->symbols.count,
+                                                   .moment = moment,
+                                                   .min = range.min,
+                                                   .max = range.max});
+    list_push(g->arena, &g->symbols,
+              ((struct symbol){name, range.min, range.max, range.typical, size}));
+    return size;
+}
+
 expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max)
 {
-    const struct expr_node key = {
-        .op = OP_SYMBOL, .type = TYPE_INDEX, .number = g->symbols.count, .min = min, .max = max};
-    expr size = pool_intern(g, &key);
-    list_push(g->arena, &g->symbols, ((struct symbol){name, min, max, typical, size}));
-    return size;
+    return add_symbol(g, 0, name, (struct size_range){min, typical, max});
+}
+
+expr graph_add_late_symbol(struct graph *g, const struct node *definer, const char *name,
+                           struct size_range range)
+{
+    return add_symbol(g, definer->moment, name, range);
 }
 
 int graph_add_fault(struct graph *g, const char *message)
@@ -89,6 +105,14 @@ expr shape_size(struct graph *g, const struct shape *shape)
     for (int i = 0; i < shape->rank; i++)
         size = expr_mul(g, size, shape->dims[i]);
     return size;
+}
+
+struct shape shape_simplified(struct graph *g, const struct shape *shape)
+{
+    struct shape simple = *shape;
+    for (int i = 0; i < shape->rank; i++)
+        simple.dims[i] = expr_rewrite(g, shape->dims[i], NULL, NULL);
+    return simple;
 }
 
 bool shape_is_static(const struct shape *shape)

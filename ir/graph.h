@@ -32,6 +32,7 @@ struct value {
     const void *data;
     struct node *producer;
     expr *contents; /* value_element()'s cache */
+    uint64_t visit; /* the last node_sources() that listed it */
 };
 
 enum node_kind {
@@ -115,7 +116,7 @@ struct node {
     LIST(struct store) stores;
     LIST(const char *) origins; /* the model's nodes that this one came from */
 
-    expr condition;         /* scatter, filter, if and loop; else NULL */
+    expr condition;         /* scatter, filter, if, else and loop; else NULL */
     expr limit;             /* filter; else NULL */
     enum expr_op combine;   /* scatter */
     struct move_list moves; /* scatter and control nodes */
@@ -186,6 +187,8 @@ bool graph_require_equal(struct graph *g, expr a, expr b, const char *message);
 
 /* Shapes. */
 expr shape_size(struct graph *g, const struct shape *shape);
+/* Rebuilt with all that is assumed now. */
+struct shape shape_simplified(struct graph *g, const struct shape *shape);
 bool shape_is_static(const struct shape *shape);
 bool shape_equal(const struct shape *a, const struct shape *b);
 /* Between a position and its row-major offset. */
@@ -251,6 +254,8 @@ static inline bool node_is_control(const struct node *node)
 union scalar accumulator_identity(const struct accumulator *accumulator);
 /* Whether the store runs for the inner axes too. */
 bool store_spans_inner(const struct node *node, const struct store *store);
+/* The inner axes that such a store runs for: all but a filter's rival. */
+uint64_t stored_inner_axes(const struct node *node);
 /* The product of the extents of the axes in a var_bit() mask. */
 expr node_extent(struct graph *g, const struct node *node, uint64_t axes);
 /* The distinct parts of all its expressions, each after its arguments. */
@@ -265,7 +270,8 @@ struct value_list {
 struct value_list node_sources(struct graph *g, const struct node *node);
 
 /* Changing a node. */
-/* A copy that can be changed without touching the original. It is not in the graph. */
+/* A copy of a kernel's node that can be changed without touching the original. It is not in the
+ * graph. */
 struct node *node_copy(struct graph *g, const struct node *node);
 /* Gives the node the axes of `frame`; `replacements[n]` is old axis n in terms of those. */
 void node_change_axes(struct graph *g, struct node *node, const struct node *frame,

@@ -2,7 +2,7 @@
  */
 #include "ir/interpret.h"
 
-#include "ir/interpret_block.h"
+#include "ir/interpret_points.h"
 
 #include <inttypes.h>
 
@@ -56,7 +56,7 @@ static int64_t count_points(const struct execution *x, uint64_t axes)
     return product_of(x->block.extents, x->node->axis_count, axes);
 }
 
-static int64_t count_elements(const struct interpreter *run, const struct shape *shape)
+int64_t count_in_shape(const struct interpreter *run, const struct shape *shape)
 {
     int64_t sizes[MAX_RANK];
     for (int d = 0; d < shape->rank; d++)
@@ -225,7 +225,7 @@ static void prepare_folds(struct execution *x)
 
 static uint64_t axes_of_write(const struct execution *x, const struct write *write)
 {
-    return x->outer | (write->spans_inner ? x->node->inner : 0);
+    return x->outer | (write->spans_inner ? stored_inner_axes(x->node) : 0);
 }
 
 static void prepare_write(const struct execution *x, const struct store *store, struct write *write)
@@ -252,15 +252,26 @@ static bool allocate_result(const struct execution *x, const struct store *store
     const struct interpreter *run = x->block.run;
     write->type = store->target->type;
     write->spans_inner = store_spans_inner(x->node, store);
-    const int64_t elements = count_elements(run, &store->target->shape);
+    const int64_t elements = count_in_shape(run, &store->target->shape);
     const int64_t points = count_points(x, axes_of_write(x, write));
     if (elements < 0)
         return error_set(err, "the size of a result is negative or too large");
-    if (points != elements)
+    if (points != elements && x->node->kind != NODE_SCATTER)
         return error_set(err, "a store writes %" PRId64 " of %" PRId64 " elements", points,
                          elements);
     write->data = arena_array(run->arena, (size_t)elements, dtype_size(write->type));
     return true;
+}
+
+static bool run_points(struct execution *x, struct error *err)
+{
+    void **results =
+        (void **)arena_array(x->block.scratch, (size_t)x->node->stores.count, sizeof *results);
+    for (int i = 0; i < x->node->stores.count; i++)
+        results[i] = x->writes[i].data;
+    x->block.width = 1;
+    x->block.count = 1;
+    return interpret_points(&x->block, x->node, results, err);
 }
 
 static bool execute(struct execution *x, struct error *err)
@@ -277,6 +288,8 @@ static bool execute(struct execution *x, struct error *err)
     for (int i = 0; i < node->stores.count; i++)
         if (!allocate_result(x, &node->stores.items[i], &x->writes[i], err))
             return false;
+    if (node->kind >= NODE_SCAN)
+        return run_points(x, err);
     if (count_points(x, x->outer) == 0)
         return true;
 
@@ -298,38 +311,4 @@ bool interpret_node(struct interpreter *run, const struct node *node, struct err
     if (!ok && node->origins.count > 0)
         return error_wrap(err, "%s", node->origins.items[0]);
     return ok;
-}
-
-static bool check_sizes(const struct interpreter *run, struct error *err)
-{
-    struct graph *g = run->graph;
-    for (int i = 0; run->sizes && i < g->symbols.count; i++) {
-        const struct symbol *symbol = &g->symbols.items[i];
-        if (run->sizes[i] < symbol->min || run->sizes[i] > symbol->max)
-            return error_set(err, "%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
-                             symbol->name, run->sizes[i], symbol->min, symbol->max);
-    }
-    for (int i = 0; i < g->requirements.count; i++)
-        if (!expr_evaluate(g, g->requirements.items[i].holds, run->sizes).i)
-            return error_set(err, "%s", g->requirements.items[i].message);
-    return true;
-}
-
-bool interpret_graph(struct interpreter *run, struct error *err)
-{
-    const struct graph *g = run->graph;
-    if (!check_sizes(run, err))
-        return false;
-    for (int i = 0; i < g->inputs.count; i++)
-        if (!run->data[g->inputs.items[i].value->id])
-            return error_set(err, "input '%s' has no data", g->inputs.items[i].name);
-    for (int i = 0; i < g->nodes.count; i++)
-        if (!interpret_node(run, g->nodes.items[i], err))
-            return false;
-    for (int i = 0; i < g->outputs.count; i++) {
-        const struct value *output = g->outputs.items[i].value;
-        if (output->data)
-            run->data[output->id] = output->data;
-    }
-    return true;
 }

@@ -11,9 +11,10 @@ struct interpreter {
     const void **data;    /* by value id: the caller sets inputs; constants may stay NULL */
 };
 
-/* Computes the node's results into `data`. Fails when an OP_CHECKED does. */
+/* Computes a kernel node's results into `data`. Fails when an OP_CHECKED does. */
 bool interpret_node(struct interpreter *run, const struct node *node, struct error *err);
-/* Checks the requirements and runs every node. Afterwards `data` has every output. */
+/* Checks the requirements and runs every node. Afterwards `data` has every output, and `sizes` is a
+ * copy that has the late symbols too. */
 bool interpret_graph(struct interpreter *run, struct error *err);
 
 #endif

@@ -148,7 +148,7 @@ bool lanes_check(const struct block *block, const struct lanes *lanes, struct er
 static void compute_load(const struct block *block, struct step *step, int count)
 {
     const struct value *source = step->part->source;
-    const void *data = source->data ? source->data : block->run->data[source->id];
+    const void *data = data_of_value(block->run, source);
     union scalar *out = step->lanes.x;
     int64_t offsets[MAX_LANES];
     if (address_resolve(step->address, count, offsets) && source->type == TYPE_F32) {

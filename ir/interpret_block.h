@@ -32,6 +32,14 @@ struct lanes {
     expr *poison;  /* the part at fault, or NULL */
 };
 
+static inline const void *data_of_value(const struct interpreter *run, const struct value *value)
+{
+    return value->data ? value->data : run->data[value->id];
+}
+
+/* -1 if a size is negative, or their product too large. In ir/interpret.c. */
+int64_t count_in_shape(const struct interpreter *run, const struct shape *shape);
+
 /* Turns positions in one tensor into row-major offsets. */
 struct address;
 /* Some expressions, linearised. */

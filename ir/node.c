@@ -66,7 +66,8 @@ struct value *node_store(struct graph *g, struct node *node, const struct shape 
 
 void node_add_key(struct graph *g, struct node *node, expr key, bool descending)
 {
-    node_accumulate(g, node, descending ? OP_MAX : OP_MIN, key);
+    node_accumulate(g, node, descending ? OP_MAX : OP_MIN,
+                    expr_cast(g, dtype_for_arithmetic(key->type), key));
 }
 
 struct value *node_store_order(struct graph *g, struct node *node, const struct shape *shape,
@@ -112,6 +113,12 @@ bool store_spans_inner(const struct node *node, const struct store *store)
     return false;
 }
 
+uint64_t stored_inner_axes(const struct node *node)
+{
+    const uint64_t first = node->inner & ~(node->inner - 1);
+    return node->kind == NODE_FILTER ? first : node->inner;
+}
+
 expr node_extent(struct graph *g, const struct node *node, uint64_t axes)
 {
     expr extent = expr_index(g, 1);
@@ -144,6 +151,10 @@ static struct slot_list find_slots(struct graph *g, const struct node *node)
         for (int d = 0; d < store->target->shape.rank; d++)
             list_push(g->arena, &slots, &store->position.at[d]);
     }
+    if (node->condition)
+        list_push(g->arena, &slots, (expr *)&node->condition);
+    if (node->limit)
+        list_push(g->arena, &slots, (expr *)&node->limit);
     return slots;
 }
 
@@ -156,17 +167,27 @@ struct expr_list node_parts(struct graph *g, const struct node *node)
     return expr_parts(g, g->arena, roots, slots.count);
 }
 
+static void add_source(struct graph *g, struct value_list *sources, struct value *value,
+                       uint64_t visit)
+{
+    if (!value || value->visit == visit)
+        return;
+    value->visit = visit;
+    list_push(g->arena, sources, value);
+}
+
 struct value_list node_sources(struct graph *g, const struct node *node)
 {
     struct value_list sources = {0};
     const struct expr_list parts = node_parts(g, node);
-    for (int i = 0; i < parts.count; i++) {
-        bool is_new = parts.items[i]->op == OP_LOAD;
-        for (int j = 0; j < sources.count && is_new; j++)
-            is_new = sources.items[j] != parts.items[i]->source;
-        if (is_new)
-            list_push(g->arena, &sources, parts.items[i]->source);
-    }
+    const uint64_t visit = ++g->pool->visits;
+    for (int i = 0; i < parts.count; i++)
+        add_source(g, &sources, parts.items[i]->source, visit);
+    for (int i = 0; i < node->moves.count; i++)
+        add_source(g, &sources, node->moves.items[i].from, visit);
+    for (int i = 0; i < node->stacks.count; i++)
+        add_source(g, &sources, node->stacks.items[i].from, visit);
+    add_source(g, &sources, node->fetched, visit);
     return sources;
 }
 
@@ -174,7 +195,12 @@ struct node *node_copy(struct graph *g, const struct node *node)
 {
     struct node *copy = arena_alloc(g->arena, sizeof *copy);
     *copy = (struct node){.kind = node->kind, .axis_count = node->axis_count, .inner = node->inner};
+    copy->condition = node->condition;
+    copy->limit = node->limit;
+    copy->combine = node->combine;
     memcpy(copy->axes, node->axes, sizeof copy->axes);
+    for (int i = 0; i < node->moves.count; i++)
+        list_push(g->arena, &copy->moves, node->moves.items[i]);
     for (int i = 0; i < node->accumulators.count; i++)
         list_push(g->arena, &copy->accumulators, node->accumulators.items[i]);
     for (int i = 0; i < node->stores.count; i++)

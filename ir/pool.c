@@ -1,5 +1,14 @@
 #include "ir/pool.h"
 
+/* An entry as it was. */
+struct change {
+    struct pool_entry *entry;
+    expr replacement;
+    expr quotient;
+    int64_t min;
+    int64_t max;
+};
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
@@ -63,12 +72,75 @@ static void derive_contents(struct expr_node *e)
     e->has |= e->op == OP_LOAD ? HAS_LOAD : 0;
     e->has |= e->op == OP_CHECKED ? HAS_CHECK : 0;
     e->depth = 0;
+    if (e->op != OP_SYMBOL)
+        e->moment = e->extent ? e->extent->moment : 0;
     for (int i = 0; i < e->count; i++) {
         e->vars |= e->args[i]->vars;
         e->has |= e->args[i]->has;
+        if (e->args[i]->moment > e->moment)
+            e->moment = e->args[i]->moment;
         if (e->args[i]->depth >= e->depth)
             e->depth = e->args[i]->depth + 1;
     }
+}
+
+struct pool_entry *pool_change(struct graph *g, expr e)
+{
+    struct pool_entry *entry = pool_entry(e);
+    if (g->pool->scope)
+        list_push(g->arena, &g->pool->scope->changes,
+                  ((struct change){entry, entry->replacement, entry->quotient, e->min, e->max}));
+    return entry;
+}
+
+void pool_open_scope(struct graph *g, struct node *opener)
+{
+    struct expr_pool *pool = g->pool;
+    const struct scope scope = {
+        .outer = pool->scope, .opener = opener, .made_before = pool->made_in_scopes.count};
+    pool->scope = arena_copy(g->arena, &scope, sizeof scope);
+}
+
+void pool_close_scope(struct graph *g)
+{
+    struct expr_pool *pool = g->pool;
+    const struct scope *scope = pool->scope;
+    for (int i = scope->changes.count - 1; i >= 0; i--) {
+        const struct change *change = &scope->changes.items[i];
+        change->entry->replacement = change->replacement;
+        change->entry->quotient = change->quotient;
+        change->entry->node.min = change->min;
+        change->entry->node.max = change->max;
+    }
+    for (int i = scope->made_before; i < pool->made_in_scopes.count; i++)
+        derive_bounds(&pool->made_in_scopes.items[i]->node);
+    for (int i = 0; i < scope->unrolled.count; i++)
+        scope->unrolled.items[i]->contents = NULL;
+    pool->scope = scope->outer;
+}
+
+/* A requirement may have narrowed a symbol since the expression was made. */
+static void refresh_bounds(struct graph *g, struct pool_entry *entry)
+{
+    struct expr_node fresh = entry->node;
+    derive_bounds(&fresh);
+    if (fresh.min != entry->node.min || fresh.max != entry->node.max)
+        pool_change(g, &entry->node)->node = fresh;
+}
+
+static struct pool_entry *add_entry(struct graph *g, const struct expr_node *key, uint64_t hash)
+{
+    struct pool_entry *entry = arena_alloc(g->arena, sizeof *entry);
+    entry->node = *key;
+    entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
+    entry->node.id = g->pool->count++;
+    entry->hash = hash;
+    derive_contents(&entry->node);
+    derive_bounds(&entry->node);
+    link_entry(g->pool, entry);
+    if (g->pool->scope)
+        list_push(g->arena, &g->pool->made_in_scopes, entry);
+    return entry;
 }
 
 expr pool_intern(struct graph *g, const struct expr_node *key)
@@ -80,17 +152,10 @@ expr pool_intern(struct graph *g, const struct expr_node *key)
     struct pool_entry *entry = pool->buckets[hash & (pool->bucket_count - 1)];
     while (entry && !(entry->hash == hash && same_key(&entry->node, key)))
         entry = entry->next_in_bucket;
-    if (!entry) {
-        entry = arena_alloc(g->arena, sizeof *entry);
-        entry->node = *key;
-        entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
-        entry->node.id = pool->count++;
-        entry->hash = hash;
-        derive_contents(&entry->node);
-        link_entry(pool, entry);
-    }
-    /* Also for an old expression: a requirement may have narrowed a symbol since. */
-    derive_bounds(&entry->node);
+    if (entry)
+        refresh_bounds(g, entry);
+    else
+        entry = add_entry(g, key, hash);
     return &entry->node;
 }
 

@@ -16,7 +16,18 @@ struct pool_entry {
     union scalar evaluated;
 };
 
+/* What is learnt inside a region, so that it can be forgotten at the end. */
+struct scope {
+    struct scope *outer;
+    struct node *opener;
+    LIST(struct change) changes;
+    int made_before;               /* how long `made_in_scopes` was */
+    LIST(struct value *) unrolled; /* their `contents` were found here */
+};
+
 struct expr_pool {
+    struct scope *scope; /* NULL outside all regions */
+    LIST(struct pool_entry *) made_in_scopes;
     struct pool_entry **buckets;
     size_t bucket_count;
     int count;
@@ -35,6 +46,11 @@ expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr
 expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b);
 /* `e`, or what the requirements say to use instead. */
 expr pool_settle(expr e);
+
+/* The entry, for the caller to change until the scope ends. */
+struct pool_entry *pool_change(struct graph *g, expr e);
+void pool_open_scope(struct graph *g, struct node *opener);
+void pool_close_scope(struct graph *g);
 
 /* Sets `min` and `max` from the arguments'. In ir/bounds.c. */
 void derive_bounds(struct expr_node *e);

@@ -2,20 +2,12 @@
 #include "ir/text.h"
 
 #include "ir/random.h"
-#include "ir/text_read_expr.h"
+#include "ir/text_read.h"
 #include "ir/text_syntax.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-
-/* %label "name": f32[N, 8] */
-struct declaration {
-    const char *label;
-    const char *name;
-    enum dtype type;
-    struct shape shape;
-};
 
 struct axis {
     const char *name;
@@ -28,12 +20,12 @@ struct axes {
     int count;
 };
 
-static void bind_name(struct reader *r, const char *name, expr meaning)
+void bind_name(struct reader *r, const char *name, expr meaning)
 {
     list_push(r->g->arena, &r->names, ((struct named_expr){name, meaning}));
 }
 
-static void bind_value(struct reader *r, const char *label, struct value *value)
+void bind_value(struct reader *r, const char *label, struct value *value)
 {
     list_push(r->g->arena, &r->values, ((struct named_value){label, value}));
 }
@@ -55,12 +47,12 @@ static bool read_shape(struct reader *r, struct shape *shape)
     return true;
 }
 
-static bool read_optional_string(struct reader *r, const char **text)
+bool read_optional_string(struct reader *r, const char **text)
 {
     return scan_peek(&r->in) != '"' || expect_quoted(&r->in, text);
 }
 
-static bool read_declaration(struct reader *r, struct declaration *d)
+bool read_declaration(struct reader *r, struct declaration *d)
 {
     *d = (struct declaration){0};
     if (!expect_value_name(&r->in, &d->label))
@@ -76,6 +68,23 @@ static bool read_declaration(struct reader *r, struct declaration *d)
     return read_shape(r, &d->shape);
 }
 
+bool read_typed_expr(struct reader *r, expr *e, enum dtype type)
+{
+    return read_expr(r, e) && give_type(r, e, type);
+}
+
+bool read_size_range(struct reader *r, const char *name, struct size_range *range)
+{
+    union scalar ends[3];
+    for (int i = 0; i < COUNT_OF(ends); i++)
+        if ((i > 0 && !expect_token(&r->in, ":")) || !expect_scalar(&r->in, TYPE_I64, &ends[i]))
+            return false;
+    *range = (struct size_range){ends[0].i, ends[1].i, ends[2].i};
+    if (range->min > range->typical || range->typical > range->max)
+        return error_set(r->in.err, "symbol '%s' needs 0 <= min <= typical <= max", name);
+    return true;
+}
+
 static bool read_symbol(struct reader *r)
 {
     const char *name = accept_identifier(&r->in);
@@ -83,14 +92,22 @@ static bool read_symbol(struct reader *r)
         return false;
     if (find_symbol(r, name))
         return error_set(r->in.err, "symbol '%s' is defined twice", name);
-    union scalar range[3];
-    for (int i = 0; i < COUNT_OF(range); i++)
-        if ((i > 0 && !expect_token(&r->in, ":")) || !expect_scalar(&r->in, TYPE_I64, &range[i]))
-            return false;
-    if (range[0].i < 0 || range[0].i > range[1].i || range[1].i > range[2].i)
+    struct size_range range;
+    if (!read_size_range(r, name, &range))
+        return false;
+    if (range.min < 0)
         return error_set(r->in.err, "symbol '%s' needs 0 <= min <= typical <= max", name);
-    graph_add_symbol(r->g, name, range[0].i, range[1].i, range[2].i);
+    graph_add_symbol(r->g, name, range.min, range.typical, range.max);
     return true;
+}
+
+/* as i4[N, 8], where the type is that of a packed port. */
+static bool read_as_declared(struct reader *r, struct port *port)
+{
+    if (!accept_token(&r->in, "as"))
+        return true;
+    accept_type(&r->in, &port->type);
+    return read_shape(r, &port->shape);
 }
 
 static bool read_input(struct reader *r)
@@ -99,15 +116,14 @@ static bool read_input(struct reader *r)
     if (!read_declaration(r, &d))
         return false;
     bind_value(r, d.label, graph_add_input(r->g, d.name ? d.name : d.label, d.type, &d.shape));
-    return true;
+    return read_as_declared(r, &r->g->inputs.items[r->g->inputs.count - 1]);
 }
 
 static bool read_requirement(struct reader *r)
 {
     expr holds = NULL;
     const char *message = NULL;
-    if (!read_expr(r, &holds) || !give_type(r, &holds, TYPE_BOOL) ||
-        !expect_quoted(&r->in, &message))
+    if (!read_typed_expr(r, &holds, TYPE_BOOL) || !expect_quoted(&r->in, &message))
         return false;
     if (!expr_is_uniform(holds))
         return error_set(r->in.err, "a requirement may use only symbols");
@@ -200,8 +216,7 @@ static bool read_output(struct reader *r)
     if (!expect_quoted(&r->in, &name) || !read_value(r, &value))
         return false;
     graph_add_output(r->g, name, value);
-    return !accept_token(&r->in, "as") ||
-           read_shape(r, &r->g->outputs.items[r->g->outputs.count - 1].shape);
+    return read_as_declared(r, &r->g->outputs.items[r->g->outputs.count - 1]);
 }
 
 static bool read_axes(struct reader *r, struct axes *axes, bool inner)
@@ -242,6 +257,17 @@ static struct axes in_numbered_order(struct reader *r, const struct axes *axes)
     return ordered;
 }
 
+bool read_origins(struct reader *r, struct node *node)
+{
+    while (scan_peek(&r->in) == '"') {
+        const char *origin = NULL;
+        if (!expect_quoted(&r->in, &origin))
+            return false;
+        list_push(r->g->arena, &node->origins, origin);
+    }
+    return true;
+}
+
 static bool read_header(struct reader *r, struct node *node)
 {
     struct axes axes = {0};
@@ -254,13 +280,7 @@ static bool read_header(struct reader *r, struct node *node)
                   axis->inner ? node_add_inner(r->g, node, axis->extent)
                               : node_add_outer(r->g, node, axis->extent));
     }
-    while (scan_peek(&r->in) == '"') {
-        const char *origin = NULL;
-        if (!expect_quoted(&r->in, &origin))
-            return false;
-        list_push(r->g->arena, &node->origins, origin);
-    }
-    return expect_token(&r->in, "{");
+    return read_origins(r, node) && expect_token(&r->in, "{");
 }
 
 static bool read_store(struct reader *r, struct node *node)
@@ -276,11 +296,13 @@ static bool read_store(struct reader *r, struct node *node)
         return error_set(r->in.err, "%%%s has rank %d, but its position has %d indices", d.label,
                          d.shape.rank, rank);
     scan_skip_line_ends(&r->in);
-    if (!read_expr(r, &element) || !give_type(r, &element, d.type))
+    if (!read_typed_expr(r, &element, d.type))
         return false;
     struct value *value = node_store(r->g, node, &d.shape, position.at, element);
     value->name = d.name;
     bind_value(r, d.label, value);
+    if (node->moves.count > 0)
+        node->moves.items[0].to = value;
     return true;
 }
 
@@ -319,13 +341,14 @@ static bool read_meaning(struct reader *r, struct node *node, expr *meaning)
         if (!read_expr(r, meaning))
             return false;
         *meaning = node_accumulate(r->g, node, op, *meaning);
+        if (node->kind == NODE_SORT)
+            *meaning = expr_acc(r->g, (*meaning)->number, TYPE_I32);
         return true;
     }
     return read_expr(r, meaning);
 }
 
-/* name = ..., where `node` is NULL between nodes. */
-static bool read_definition(struct reader *r, struct node *node)
+bool read_definition(struct reader *r, struct node *node)
 {
     const struct scanner start = r->in;
     const char *name = accept_identifier(&r->in);
@@ -340,7 +363,7 @@ static bool read_definition(struct reader *r, struct node *node)
     return true;
 }
 
-static bool end_statement(struct scanner *in)
+bool end_statement(struct scanner *in)
 {
     const char next = scan_peek(in);
     if (next != '\0' && next != '\n' && next != '}' && !accept_token(in, ";"))
@@ -349,18 +372,44 @@ static bool end_statement(struct scanner *in)
     return true;
 }
 
+/* onto %base, and then how to combine, unless by replacing. */
+static bool read_base(struct reader *r, struct node *node)
+{
+    struct move base = {0};
+    if (!read_value(r, &base.from))
+        return false;
+    list_push(r->g->arena, &node->moves, base);
+    for (enum expr_op op = OP_ADD; op <= OP_MAX; op++)
+        if (text_accumulator_name(op) && accept_token(&r->in, text_accumulator_name(op)))
+            node->combine = op;
+    return true;
+}
+
+static bool read_in_node(struct reader *r, struct node *node)
+{
+    if (scan_peek(&r->in) == '%')
+        return read_store(r, node);
+    if (node->kind == NODE_SCATTER && accept_token(&r->in, "onto"))
+        return read_base(r, node);
+    if (node->kind == NODE_FILTER && accept_token(&r->in, "limit"))
+        return read_typed_expr(r, &node->limit, TYPE_INDEX);
+    if (node->condition && accept_token(&r->in, "when"))
+        return read_typed_expr(r, &node->condition, TYPE_BOOL);
+    return read_definition(r, node);
+}
+
 static bool read_node(struct reader *r, enum node_kind kind)
 {
     const int outside_names = r->names.count;
     struct node *node = node_create(r->g, kind);
+    if (kind == NODE_SCATTER || kind == NODE_FILTER)
+        node->condition = expr_bool(r->g, true);
     if (!read_header(r, node))
         return false;
     scan_skip_line_ends(&r->in);
-    while (!accept_token(&r->in, "}")) {
-        const bool ok = scan_peek(&r->in) == '%' ? read_store(r, node) : read_definition(r, node);
-        if (!ok || !end_statement(&r->in))
+    while (!accept_token(&r->in, "}"))
+        if (!read_in_node(r, node) || !end_statement(&r->in))
             return false;
-    }
     r->names.count = outside_names;
     return node->stores.count > 0 || error_set(r->in.err, "a node stores nothing");
 }
@@ -379,7 +428,7 @@ static bool read_statement(struct reader *r)
             return statements[i].read(r);
     for (enum node_kind kind = 0; text_kind_name(kind); kind++)
         if (accept_token(&r->in, text_kind_name(kind)))
-            return read_node(r, kind);
+            return kind < NODE_READ ? read_node(r, kind) : read_control(r, kind);
     return read_definition(r, NULL);
 }
 
@@ -395,5 +444,5 @@ bool graph_from_text(struct graph *g, const char *text, struct error *err)
             line += *at == '\n';
         return error_wrap(err, "line %d", line);
     }
-    return true;
+    return r.open.count == 0 || error_set(err, "a region is never closed");
 }

@@ -13,7 +13,8 @@ enum {
 expr find_symbol(const struct reader *r, const char *name)
 {
     for (int i = 0; i < r->g->symbols.count; i++)
-        if (strcmp(r->g->symbols.items[i].name, name) == 0)
+        if (r->g->symbols.items[i].size->moment == 0 &&
+            strcmp(r->g->symbols.items[i].name, name) == 0)
             return r->g->symbols.items[i].size;
     return NULL;
 }
@@ -140,8 +141,23 @@ static bool read_cast(struct reader *r, enum dtype type, expr *e)
     return true;
 }
 
+static bool read_bitcast(struct reader *r, expr *e)
+{
+    enum dtype type = TYPE_COUNT;
+    if (!accept_type(&r->in, &type))
+        return scan_fail(&r->in, "a type");
+    if (!expect_token(&r->in, ",") || !read_expr(r, e) || !expect_token(&r->in, ")"))
+        return false;
+    if (type <= TYPE_BOOL || (*e)->type <= TYPE_BOOL || dtype_size(type) != dtype_size((*e)->type))
+        return error_set(r->in.err, "bitcast needs two types of one size");
+    *e = expr_bitcast(r->g, type, *e);
+    return true;
+}
+
 static bool read_call(struct reader *r, const char *name, expr *e)
 {
+    if (strcmp(name, op_name(OP_BITCAST)) == 0)
+        return read_bitcast(r, e);
     for (enum dtype type = 0; type < TYPE_COUNT; type++)
         if (strcmp(name, dtype_name(type)) == 0)
             return read_cast(r, type, e);
@@ -169,7 +185,7 @@ static bool resolve_symbol(struct reader *r, const char *name, expr *e)
     return *e || error_set(r->in.err, "'%s' is not defined", name);
 }
 
-static bool resolve_name(struct reader *r, const char *name, expr *e)
+bool resolve_name(struct reader *r, const char *name, expr *e)
 {
     for (int i = r->names.count - 1; i >= 0; i--) {
         if (strcmp(r->names.items[i].name, name) == 0) {

@@ -20,12 +20,14 @@ struct reader {
     struct scanner in;
     LIST(struct named_expr) names; /* a later one hides an earlier one, or a symbol */
     LIST(struct named_value) values;
+    LIST(struct node *) open; /* an IF or LOOP, or the END_IF or END_LOOP that is due */
     int depth;
 };
 
 /* Both return NULL if there is none. */
 expr find_symbol(const struct reader *r, const char *name);
 struct value *find_value(const struct reader *r, const char *name);
+bool resolve_name(struct reader *r, const char *name, expr *e);
 
 bool read_expr(struct reader *r, expr *e);
 /* "[a, b]": at most MAX_RANK indices. */

@@ -23,15 +23,14 @@ const struct infix text_infixes[] = {
 
 const char *text_kind_name(enum node_kind kind)
 {
-    switch (kind) {
-    case NODE_MAP:
-        return "map";
-    case NODE_REDUCE:
-        return "reduce";
-    case NODE_CONTRACT:
-        return "contract";
-    }
-    return NULL;
+    static const char *const names[] = {
+        [NODE_MAP] = "map",       [NODE_REDUCE] = "reduce",     [NODE_CONTRACT] = "contract",
+        [NODE_SCAN] = "scan",     [NODE_SORT] = "sort",         [NODE_SCATTER] = "scatter",
+        [NODE_FILTER] = "filter", [NODE_READ] = "read",         [NODE_IF] = "if",
+        [NODE_ELSE] = "else",     [NODE_END_IF] = "end_if",     [NODE_LOOP] = "loop",
+        [NODE_REPEAT] = "repeat", [NODE_END_LOOP] = "end_loop",
+    };
+    return (int)kind < COUNT_OF(names) ? names[kind] : NULL;
 }
 
 const char *text_accumulator_name(enum expr_op op)
@@ -69,6 +68,6 @@ bool text_is_plain_name(const char *name)
     for (int i = 0; i < COUNT_OF(reserved); i++)
         if (strcmp(name, reserved[i]) == 0)
             return false;
-    /* Axes, accumulators and shared parts are written as i0, a0 and t0. */
-    return !strchr("iat", name[0]) || !name[1] || name[1 + strspn(name + 1, "0123456789")];
+    /* Axes, accumulators, late symbols and shared parts are written as i0, a0, n0 and t0. */
+    return !strchr("iant", name[0]) || !name[1] || name[1 + strspn(name + 1, "0123456789")];
 }

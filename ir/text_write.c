@@ -14,6 +14,8 @@ struct graph_printer {
     struct printer p;
     int *numbers; /* by value id; -1 until the value appears */
     int value_count;
+    int *late_numbers; /* likewise, by symbol */
+    int late_count;
 };
 
 static const char *keep_text(struct printer *p)
@@ -124,6 +126,12 @@ static void write_axes(struct printer *p, const struct node *node, uint64_t axes
     writer_append(&p->out, "]");
 }
 
+static void write_origins(struct printer *p, const struct node *node)
+{
+    for (int i = 0; i < node->origins.count; i++)
+        write_spaced_string(p, node->origins.items[i]);
+}
+
 static void write_header(struct printer *p, const struct node *node)
 {
     writer_append(&p->out, text_kind_name(node->kind));
@@ -132,8 +140,7 @@ static void write_header(struct printer *p, const struct node *node)
         writer_append(&p->out, " over");
         write_axes(p, node, node->inner);
     }
-    for (int i = 0; i < node->origins.count; i++)
-        write_spaced_string(p, node->origins.items[i]);
+    write_origins(p, node);
     writer_append(&p->out, " {\n");
 }
 
@@ -152,6 +159,32 @@ static void write_definitions_for(struct printer *p, const expr *roots, int coun
             continue;
         writer_append(&p->out, "    ");
         write_definition(p, part);
+        writer_append(&p->out, "\n");
+    }
+}
+
+/* Leaves the line open. */
+static void write_clause(struct printer *p, const char *word, expr e)
+{
+    write_definitions_for(p, &e, 1);
+    writer_printf(&p->out, "    %s ", word);
+    write_expr(p, e);
+}
+
+static void write_settings(struct printer *p, const struct node *node)
+{
+    if (node->moves.count > 0) {
+        const char *combine = text_accumulator_name(node->combine);
+        writer_append(&p->out, "    onto ");
+        write_value_name(p, node->moves.items[0].from);
+        writer_printf(&p->out, "%s%s\n", combine ? " " : "", combine ? combine : "");
+    }
+    if (node->condition && !expr_is(node->condition, 1)) {
+        write_clause(p, "when", node->condition);
+        writer_append(&p->out, "\n");
+    }
+    if (node->limit) {
+        write_clause(p, "limit", node->limit);
         writer_append(&p->out, "\n");
     }
 }
@@ -203,6 +236,10 @@ static struct expr_list written_expressions(struct arena *arena, const struct no
         }
         list_push(arena, &roots, store->element);
     }
+    if (node->condition)
+        list_push(arena, &roots, node->condition);
+    if (node->limit)
+        list_push(arena, &roots, node->limit);
     return roots;
 }
 
@@ -214,7 +251,10 @@ static void write_node(struct graph_printer *gp, const struct node *node)
     for (int i = 0; i < p->parts.count; i++)
         if (p->parts.items[i]->op == OP_LOAD)
             write_if_new_constant(gp, p->parts.items[i]->source);
+    for (int i = 0; i < node->moves.count; i++)
+        write_if_new_constant(gp, node->moves.items[i].from);
     write_header(p, node);
+    write_settings(p, node);
     for (int i = 0; i < node->accumulators.count; i++)
         write_accumulator(p, &node->accumulators.items[i], i);
     for (int i = 0; i < node->stores.count; i++)
@@ -222,19 +262,121 @@ static void write_node(struct graph_printer *gp, const struct node *node)
     writer_append(&p->out, "}\n");
 }
 
+static void write_range(struct printer *p, const struct symbol *symbol)
+{
+    writer_printf(&p->out, " %" PRId64 ":%" PRId64 ":%" PRId64, symbol->min, symbol->typical,
+                  symbol->max);
+}
+
+static void write_size(struct graph_printer *gp, const struct definition *definition)
+{
+    struct printer *p = &gp->p;
+    const int number = definition->symbol->number;
+    const bool is_new = gp->late_numbers[number] < 0;
+    if (is_new)
+        gp->late_numbers[number] = gp->late_count++;
+    if (definition->size) {
+        printer_open_scope(p, &definition->size, 1);
+        write_definitions_for(p, &definition->size, 1);
+    }
+    writer_printf(&p->out, "    size n%d", gp->late_numbers[number]);
+    if (is_new) {
+        write_spaced_string(p, p->g->symbols.items[number].name);
+        write_range(p, &p->g->symbols.items[number]);
+    }
+    if (definition->size) {
+        writer_append(&p->out, " = ");
+        write_expr(p, definition->size);
+    }
+    writer_append(&p->out, "\n");
+}
+
+static void write_moves(struct graph_printer *gp, const char *prefix, const struct move_list *moves)
+{
+    struct printer *p = &gp->p;
+    for (int i = 0; i < moves->count; i++) {
+        const struct value *to = moves->items[i].to;
+        printer_open_scope(p, to->shape.dims, to->shape.rank);
+        write_definitions_for(p, to->shape.dims, to->shape.rank);
+        writer_printf(&p->out, "    %s", prefix);
+        if (gp->numbers[to->id] < 0)
+            write_declaration(gp, to, to->name, &to->shape);
+        else
+            write_value_name(p, to);
+        writer_append(&p->out, " = ");
+        write_value_name(p, moves->items[i].from);
+        writer_append(&p->out, "\n");
+    }
+}
+
+static void write_control_body(struct graph_printer *gp, const struct node *node)
+{
+    struct printer *p = &gp->p;
+    writer_append(&p->out, " {\n");
+    for (int i = 0; i < node->definitions.count; i++)
+        write_size(gp, &node->definitions.items[i]);
+    write_moves(gp, "", &node->moves);
+    write_moves(gp, "stack ", &node->stacks);
+    if (node->kind == NODE_LOOP) {
+        printer_open_scope(p, &node->condition, 1);
+        write_clause(p, "while", node->condition);
+        writer_append(&p->out, "\n");
+    }
+    for (int i = 0; i < node->requirements.count; i++) {
+        const struct requirement *requirement = &node->requirements.items[i];
+        printer_open_scope(p, &requirement->holds, 1);
+        write_clause(p, "require", requirement->holds);
+        write_spaced_string(p, requirement->message);
+        writer_append(&p->out, "\n");
+    }
+    writer_append(&p->out, "}");
+}
+
+static void write_control(struct graph_printer *gp, const struct node *node)
+{
+    struct printer *p = &gp->p;
+    const struct value_list sources = node_sources(p->g, node);
+    for (int i = 0; i < sources.count; i++)
+        write_if_new_constant(gp, sources.items[i]);
+    if (node->kind == NODE_IF)
+        open_statement(p, &node->condition, 1);
+    writer_append(&p->out, text_kind_name(node->kind));
+    writer_append(&p->out, node->kind == NODE_IF || node->fetched ? " " : "");
+    if (node->kind == NODE_IF)
+        write_expr(p, node->condition);
+    if (node->fetched)
+        write_value_name(p, node->fetched);
+    write_origins(p, node);
+    if (sources.count + node->definitions.count + node->requirements.count > 0)
+        write_control_body(gp, node);
+    writer_append(&p->out, "\n");
+}
+
 static void write_symbol(struct printer *p, const struct symbol *symbol)
 {
+    if (symbol->size->moment > 0)
+        return;
     writer_append(&p->out, "symbol ");
     write_symbol_name(p, symbol->name);
-    writer_printf(&p->out, " %" PRId64 ":%" PRId64 ":%" PRId64 "\n", symbol->min, symbol->typical,
-                  symbol->max);
+    write_range(p, symbol);
+    writer_append(&p->out, "\n");
+}
+
+static void write_as_declared(struct printer *p, const struct port *port)
+{
+    writer_printf(&p->out, " as %s", port->type != port->value->type ? dtype_name(port->type) : "");
+    write_expr_list(p, port->shape.dims, port->shape.rank);
 }
 
 static void write_input(struct graph_printer *gp, const struct port *input)
 {
+    const bool is_packed = input->type != input->value->type;
     open_statement(&gp->p, input->shape.dims, input->shape.rank);
     writer_append(&gp->p.out, "input ");
-    write_declaration(gp, input->value, input->name, &input->shape);
+    write_declaration(gp, input->value, input->name,
+                      is_packed ? &input->value->shape : &input->shape);
+    if (is_packed)
+        write_as_declared(&gp->p, input);
     writer_append(&gp->p.out, "\n");
 }
 
@@ -250,7 +392,8 @@ static void write_requirement(struct printer *p, const struct requirement *requi
 static void write_output(struct graph_printer *gp, const struct port *output)
 {
     struct printer *p = &gp->p;
-    const bool declared_apart = !shape_equal(&output->shape, &output->value->shape);
+    const bool declared_apart =
+        output->type != output->value->type || !shape_equal(&output->shape, &output->value->shape);
     write_if_new_constant(gp, output->value);
     if (declared_apart)
         open_statement(p, output->shape.dims, output->shape.rank);
@@ -258,11 +401,17 @@ static void write_output(struct graph_printer *gp, const struct port *output)
     write_string(p, output->name);
     writer_append(&p->out, " ");
     write_value_name(p, output->value);
-    if (declared_apart) {
-        writer_append(&p->out, " as ");
-        write_expr_list(p, output->shape.dims, output->shape.rank);
-    }
+    if (declared_apart)
+        write_as_declared(p, output);
     writer_append(&p->out, "\n");
+}
+
+static int *no_numbers_yet(struct arena *arena, int count)
+{
+    int *numbers = arena_array(arena, (size_t)count, sizeof *numbers);
+    for (int i = 0; i < count; i++)
+        numbers[i] = -1;
+    return numbers;
 }
 
 const char *graph_to_text(struct graph *g)
@@ -270,10 +419,8 @@ const char *graph_to_text(struct graph *g)
     struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
     struct graph_printer gp = {.p = {.g = g, .scratch = &scratch, .out.arena = &scratch}};
     struct printer *p = &gp.p;
-    gp.numbers = arena_array(&scratch, (size_t)g->values.count, sizeof *gp.numbers);
-    for (int id = 0; id < g->values.count; id++)
-        gp.numbers[id] = -1;
-    p->value_numbers = gp.numbers;
+    p->value_numbers = gp.numbers = no_numbers_yet(&scratch, g->values.count);
+    p->late_numbers = gp.late_numbers = no_numbers_yet(&scratch, g->symbols.count);
 
     for (int i = 0; i < g->symbols.count; i++)
         write_symbol(p, &g->symbols.items[i]);
@@ -287,7 +434,7 @@ const char *graph_to_text(struct graph *g)
         writer_append(&p->out, "\n");
     }
     for (int i = 0; i < g->nodes.count; i++)
-        write_node(&gp, g->nodes.items[i]);
+        (node_is_control(g->nodes.items[i]) ? write_control : write_node)(&gp, g->nodes.items[i]);
     for (int i = 0; i < g->outputs.count; i++)
         write_output(&gp, &g->outputs.items[i]);
     return keep_text(p);

@@ -11,8 +11,9 @@
 #include <string.h>
 
 enum {
-    MAX_REPEATED_SIZE = 8, /* a part with more leaves and operators is not written twice */
-    MAX_INLINE_DEPTH = 24  /* keeps lines short and the reader's recursion shallow */
+    FIRST_LATE_PRINT = 1 << 20, /* orders late symbols after the others */
+    MAX_REPEATED_SIZE = 8,      /* a part with more leaves and operators is not written twice */
+    MAX_INLINE_DEPTH = 24       /* keeps lines short and the reader's recursion shallow */
 };
 
 static int number_of(const struct printer *p, const struct value *value)
@@ -30,6 +31,8 @@ static bool has_unordered_args(expr e)
 
 static int fingerprint(const struct printer *p, expr e)
 {
+    if (e->op == OP_SYMBOL && e->moment > 0 && p->late_numbers)
+        return FIRST_LATE_PRINT + p->late_numbers[e->number];
     if (e->op == OP_SYMBOL || e->op == OP_VAR)
         return e->number;
     uint64_t state = (uint64_t)e->constant.i * OP_COUNT + e->op;
@@ -302,6 +305,8 @@ static void write_operator(struct printer *p, expr e)
         write_operand(p, e->args[0], BINDS_UNARY);
     } else {
         writer_printf(&p->out, "%s(", e->op == OP_CAST ? dtype_name(e->type) : op_name(e->op));
+        if (e->op == OP_BITCAST)
+            writer_printf(&p->out, "%s, ", dtype_name(e->type));
         write_joined(p, ordered_args(p, e), e->count, ", ", BINDS_OR);
         if (e->op == OP_CHECKED)
             writer_printf(&p->out, ", %d", e->number);
@@ -326,7 +331,10 @@ void write_expr(struct printer *p, expr e)
         writer_printf(&p->out, "a%d", e->number);
         break;
     case OP_SYMBOL:
-        write_symbol_name(p, p->g->symbols.items[e->number].name);
+        if (e->moment > 0 && p->late_numbers)
+            writer_printf(&p->out, "n%d", p->late_numbers[e->number]);
+        else
+            write_symbol_name(p, p->g->symbols.items[e->number].name);
         break;
     case OP_LOAD:
         write_value_name(p, e->source);

@@ -13,6 +13,7 @@ struct printer {
     struct arena *scratch;
     struct writer out;
     const int *value_numbers; /* by value id; NULL to write the ids */
+    const int *late_numbers;  /* by symbol; NULL to write the late ones' names */
     struct expr_list parts;   /* of the scope, each after its arguments */
     struct expr_map names;    /* one more than the number of each part named so far */
     struct expr_map prints;   /* a number for each part that depends only on its structure */

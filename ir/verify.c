@@ -1,18 +1,9 @@
 #include "ir/verify.h"
 
-#include "ir/expr_map.h"
 #include "ir/text.h"
+#include "ir/verifier.h"
 
 #include <inttypes.h>
-
-struct verifier {
-    struct graph *g;
-    struct error *err;
-    struct arena *scratch;
-    bool *defined; /* by value id: inputs, and the results of the nodes so far */
-    const struct node *node;
-    struct expr_map accumulators_needed; /* one more than the last that a part uses */
-};
 
 bool op_accepts(enum expr_op op, enum dtype type)
 {
@@ -34,12 +25,41 @@ bool op_accepts(enum expr_op op, enum dtype type)
     }
 }
 
+static bool is_in_scope(const struct region *home)
+{
+    return home && !home->has_ended;
+}
+
+static bool verify_symbol(struct verifier *v, expr e)
+{
+    if (e->number < 0 || e->number >= v->g->symbols.count)
+        return error_set(v->err, "there is no symbol %d", e->number);
+    if (e->moment > 0 && !is_in_scope(v->symbol_homes[e->number]))
+        return error_set(v->err, "symbol %d, %s, is used where it is not known", e->number,
+                         v->g->symbols.items[e->number].name);
+    return true;
+}
+
+bool verify_uniform(struct verifier *v, expr e, enum dtype type, const char *what)
+{
+    if (!e || e->type != type)
+        return error_set(v->err, "a %s is not %s", what,
+                         type == TYPE_INDEX ? "an index" : "a bool");
+    if (!expr_is_uniform(e))
+        return error_set(v->err, "the %s %s is not uniform", what, expr_to_text(v->g, e));
+    if (e->moment == 0)
+        return true;
+    const struct expr_list parts = expr_parts(v->g, v->scratch, &e, 1);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_SYMBOL && !verify_symbol(v, parts.items[i]))
+            return false;
+    return true;
+}
+
 static bool verify_size(struct verifier *v, expr size)
 {
-    if (!size || size->type != TYPE_INDEX)
-        return error_set(v->err, "a size is not an index");
-    if (!expr_is_uniform(size))
-        return error_set(v->err, "the size %s is not uniform", expr_to_text(v->g, size));
+    if (!verify_uniform(v, size, TYPE_INDEX, "size"))
+        return false;
     if (expr_is_const(size) && size->constant.i < 0)
         return error_set(v->err, "the size %" PRId64 " is negative", size->constant.i);
     return true;
@@ -55,7 +75,7 @@ static bool verify_shape(struct verifier *v, const struct shape *shape)
     return true;
 }
 
-static bool verify_value(struct verifier *v, const struct value *value)
+bool verify_value(struct verifier *v, const struct value *value)
 {
     if (!value || value->id < 0 || value->id >= v->g->values.count ||
         v->g->values.items[value->id] != value)
@@ -71,24 +91,38 @@ static bool verify_value(struct verifier *v, const struct value *value)
     return true;
 }
 
-static bool verify_read(struct verifier *v, const struct value *value)
+bool verify_source(struct verifier *v, const struct value *value)
 {
     if (!verify_value(v, value))
         return false;
-    if (!value->data && !v->defined[value->id])
+    if (!value->data && !v->value_homes[value->id])
         return error_set(v->err, "value %d is read before anything defines it", value->id);
+    if (!value->data && !is_in_scope(v->value_homes[value->id]))
+        return error_set(v->err, "value %d is read outside its region", value->id);
     return true;
 }
 
-static bool define(struct verifier *v, const struct value *value, const struct node *producer)
+bool verify_alike(struct verifier *v, const struct value *from, const struct value *to,
+                  int extra_dims)
 {
-    if (v->defined[value->id])
+    bool alike = from->type == to->type && from->shape.rank + extra_dims == to->shape.rank;
+    for (int d = 0; alike && d < from->shape.rank; d++) {
+        expr a = from->shape.dims[d];
+        expr b = to->shape.dims[d + extra_dims];
+        alike = a == b || !expr_is_const(a) || !expr_is_const(b);
+    }
+    return alike || error_set(v->err, "value %d does not fit value %d", from->id, to->id);
+}
+
+bool verify_new_value(struct verifier *v, const struct value *value, const struct node *producer)
+{
+    if (v->value_homes[value->id])
         return error_set(v->err, "value %d is defined twice", value->id);
     if (value->data)
         return error_set(v->err, "value %d is already a constant", value->id);
     if (value->producer != producer)
         return error_set(v->err, "value %d has the wrong producer", value->id);
-    v->defined[value->id] = true;
+    v->value_homes[value->id] = v->region;
     return true;
 }
 
@@ -160,17 +194,16 @@ static bool verify_reference(struct verifier *v, expr e)
     case OP_VAR:
         return verify_variable(v, e);
     case OP_SYMBOL:
-        if (!is_below(e->number, v->g->symbols.count))
-            return error_set(v->err, "there is no symbol %d", e->number);
-        return true;
+        return verify_symbol(v, e);
     case OP_ACC:
         if (!is_below(e->number, v->node->accumulators.count))
             return error_set(v->err, "a%d is not one of the node's accumulators", e->number);
-        if (e->type != v->node->accumulators.items[e->number].term->type)
+        if (v->node->kind != NODE_SORT &&
+            e->type != v->node->accumulators.items[e->number].term->type)
             return error_set(v->err, "a%d is used with another type than its term's", e->number);
         return true;
     case OP_LOAD:
-        if (!verify_read(v, e->source))
+        if (!verify_source(v, e->source))
             return false;
         if (e->count != e->source->shape.rank)
             return error_set(v->err, "a load has %d indices, but value %d has rank %d", e->count,
@@ -210,6 +243,10 @@ static bool verify_parts(struct verifier *v)
         for (int d = 0; d < store->target->shape.rank; d++)
             list_push(v->scratch, &roots, store->position.at[d]);
     }
+    if (node->condition)
+        list_push(v->scratch, &roots, node->condition);
+    if (node->limit)
+        list_push(v->scratch, &roots, node->limit);
     const struct expr_list parts = expr_parts(v->g, v->scratch, roots.items, roots.count);
     for (int i = 0; i < parts.count; i++) {
         const expr e = parts.items[i];
@@ -240,6 +277,74 @@ static bool verify_axes(struct verifier *v)
     return true;
 }
 
+static bool can_accumulate(enum expr_op op)
+{
+    return op == OP_ADD || op == OP_MUL || op == OP_MIN || op == OP_MAX;
+}
+
+static bool verify_sort(struct verifier *v)
+{
+    const struct node *node = v->node;
+    for (int i = 0; i < node->accumulators.count; i++)
+        if (node->accumulators.items[i].op != OP_MIN && node->accumulators.items[i].op != OP_MAX)
+            return error_set(v->err, "a key must ascend or descend");
+    if (node->stores.items[0].element != expr_acc(v->g, 0, TYPE_I32))
+        return error_set(v->err, "a sort must store its order, as i32");
+    return true;
+}
+
+static bool verify_scatter(struct verifier *v)
+{
+    const struct node *node = v->node;
+    const struct move *base = node->moves.items;
+    if (node->accumulators.count > 0 || base->to != node->stores.items[0].target)
+        return error_set(v->err, "a scatter has accumulators, or its base goes elsewhere");
+    if (node->combine != COMBINE_REPLACE && !can_accumulate(node->combine))
+        return error_set(v->err, "a scatter cannot combine by %s", op_name(node->combine));
+    return verify_source(v, base->from) && verify_alike(v, base->from, base->to, 0);
+}
+
+static bool verify_filter(struct verifier *v)
+{
+    const struct node *node = v->node;
+    const struct store *store = &node->stores.items[0];
+    const uint64_t candidate = stored_inner_axes(node);
+    const uint64_t rival = node->inner & ~candidate;
+    uint64_t used = node->condition->vars;
+    for (int d = 0; d < store->target->shape.rank; d++)
+        used |= store->position.at[d]->vars;
+    if (node->inner && (__builtin_popcountll(rival) != 1 ||
+                        node_extent(v->g, node, candidate) != node_extent(v->g, node, rival)))
+        return error_set(v->err, "a filter needs two inner axes of one extent");
+    if (node->accumulators.count != 1 || store->element != expr_acc(v->g, 0, TYPE_BOOL))
+        return error_set(v->err, "a filter must store its one accumulator, a bool");
+    if ((used & rival) || (node->limit->vars & node->inner) || node->limit->type != TYPE_INDEX ||
+        ((node->condition->has | node->limit->has) & HAS_ACC))
+        return error_set(v->err, "a filter's condition, limit or position uses what it must not");
+    return true;
+}
+
+/* Scans, sorts, scatters and filters. */
+static bool verify_ordered_kind(struct verifier *v)
+{
+    const struct node *node = v->node;
+    if (node->kind != NODE_SCAN && node->stores.count != 1)
+        return error_set(v->err, "it must have one store");
+    if (node->kind == NODE_SCATTER)
+        return verify_scatter(v);
+    for (int i = 0; i < node->accumulators.count; i++)
+        if (node->accumulators.items[i].term->has & HAS_ACC)
+            return error_set(v->err, "a%d uses an accumulator", i);
+    for (int i = 0; i < node->stores.count; i++)
+        if (node->inner && !store_spans_inner(node, &node->stores.items[i]))
+            return error_set(v->err, "store %d does not run along the inner axis", i);
+    if (node->kind == NODE_FILTER)
+        return verify_filter(v);
+    if (__builtin_popcountll(node->inner) > 1)
+        return error_set(v->err, "it has more than one inner axis");
+    return node->kind == NODE_SCAN || verify_sort(v);
+}
+
 static bool verify_kind(struct verifier *v)
 {
     const struct node *node = v->node;
@@ -250,13 +355,20 @@ static bool verify_kind(struct verifier *v)
     if (node->kind == NODE_CONTRACT &&
         (node->accumulators.count != 1 || node->accumulators.items[0].op != OP_ADD))
         return error_set(v->err, "a contraction must have one accumulator, a sum");
+    const bool has_condition = node->kind == NODE_SCATTER || node->kind == NODE_FILTER;
+    if ((node->condition != NULL) != has_condition ||
+        (node->limit != NULL) != (node->kind == NODE_FILTER) ||
+        node->moves.count != (node->kind == NODE_SCATTER))
+        return error_set(v->err, "it lacks its condition, limit or base, or should have none");
+    if (node->condition && node->condition->type != TYPE_BOOL)
+        return error_set(v->err, "its condition is not a bool");
     return true;
 }
 
 static bool verify_accumulator(struct verifier *v, const struct accumulator *accumulator)
 {
     const enum expr_op op = accumulator->op;
-    if (op != OP_ADD && op != OP_MUL && op != OP_MIN && op != OP_MAX)
+    if (!can_accumulate(op))
         return error_set(v->err, "%s cannot accumulate", op_name(op));
     if (!accumulator->term)
         return error_set(v->err, "it has no term");
@@ -313,20 +425,27 @@ static bool verify_store(struct verifier *v, const struct store *store)
         const expr at = store->position.at[d];
         if (!at || at->type != TYPE_INDEX)
             return error_set(v->err, "dimension %d has no index", d);
-        if (at->has & (HAS_ACC | HAS_LOAD | HAS_CHECK))
+        if ((at->has & (HAS_ACC | HAS_LOAD | HAS_CHECK)) && v->node->kind != NODE_SCATTER)
             return error_set(v->err, "the position depends on data");
     }
+    if (v->node->kind == NODE_SCATTER)
+        return true;
     const bool spans_inner = store_spans_inner(v->node, store);
-    if (spans_inner && v->node->kind != NODE_REDUCE)
-        return error_set(v->err, "only a reduce may store along an inner axis");
+    if (spans_inner && v->node->kind == NODE_CONTRACT)
+        return error_set(v->err, "a contraction may not store along an inner axis");
     if (!spans_inner && (store->element->vars & v->node->inner))
         return error_set(v->err, "the element uses an inner axis, but the position does not");
-    return verify_coverage(v, &store->target->shape, spans_inner ? 0 : v->node->inner);
+    const uint64_t stored = spans_inner ? stored_inner_axes(v->node) : 0;
+    return verify_coverage(v, &store->target->shape, v->node->inner & ~stored);
 }
 
 static bool verify_node(struct verifier *v)
 {
     const struct node *node = v->node;
+    if (v->last_loop && node->kind != NODE_END_LOOP)
+        return error_set(v->err, "an end_loop must follow a repeat");
+    if (node_is_control(node))
+        return verify_control(v);
     if (!verify_axes(v) || !verify_kind(v))
         return false;
     for (int i = 0; i < node->accumulators.count; i++)
@@ -335,10 +454,11 @@ static bool verify_node(struct verifier *v)
     for (int i = 0; i < node->stores.count; i++)
         if (!verify_store(v, &node->stores.items[i]))
             return error_wrap(v->err, "store %d", i);
-    if (!verify_parts(v) || !verify_accumulator_order(v))
+    if ((node->kind >= NODE_SCAN && !verify_ordered_kind(v)) || !verify_parts(v) ||
+        !verify_accumulator_order(v))
         return false;
     for (int i = 0; i < node->stores.count; i++)
-        if (!define(v, node->stores.items[i].target, node))
+        if (!verify_new_value(v, node->stores.items[i].target, node))
             return false;
     return true;
 }
@@ -348,17 +468,11 @@ static bool verify_symbols(struct verifier *v)
     const struct graph *g = v->g;
     for (int i = 0; i < g->symbols.count; i++) {
         const struct symbol *symbol = &g->symbols.items[i];
-        if (symbol->min < 0 || symbol->min > symbol->typical || symbol->typical > symbol->max)
+        if ((symbol->min < 0 && symbol->size->moment == 0) || symbol->min > symbol->typical ||
+            symbol->typical > symbol->max)
             return error_set(v->err, "symbol '%s' needs 0 <= min <= typical <= max", symbol->name);
     }
-    for (int i = 0; i < g->requirements.count; i++) {
-        const struct requirement *requirement = &g->requirements.items[i];
-        if (requirement->holds->type != TYPE_BOOL || !expr_is_uniform(requirement->holds))
-            return error_set(v->err, "requirement %d is not a uniform condition", i);
-        if (!requirement->message)
-            return error_set(v->err, "requirement %d has no message", i);
-    }
-    return true;
+    return verify_requirements(v, &g->requirements);
 }
 
 static bool verify_port(struct verifier *v, const struct port *port)
@@ -389,7 +503,8 @@ static bool verify_all(struct verifier *v)
     if (!verify_symbols(v))
         return false;
     for (int i = 0; i < g->inputs.count; i++)
-        if (!verify_port(v, &g->inputs.items[i]) || !define(v, g->inputs.items[i].value, NULL))
+        if (!verify_port(v, &g->inputs.items[i]) ||
+            !verify_new_value(v, g->inputs.items[i].value, NULL))
             return error_wrap(v->err, "input %d", i);
     for (int i = 0; i < g->nodes.count; i++) {
         v->node = g->nodes.items[i];
@@ -399,8 +514,10 @@ static bool verify_all(struct verifier *v)
             return error_wrap(v->err, "node %d, from %s", i, v->node->origins.items[0]);
         return error_wrap(v->err, "node %d", i);
     }
+    if (v->region->outer || v->last_loop)
+        return error_set(v->err, "a region is never closed");
     for (int i = 0; i < g->outputs.count; i++)
-        if (!verify_port(v, &g->outputs.items[i]) || !verify_read(v, g->outputs.items[i].value))
+        if (!verify_port(v, &g->outputs.items[i]) || !verify_source(v, g->outputs.items[i].value))
             return error_wrap(v->err, "output %d", i);
     return true;
 }
@@ -409,7 +526,11 @@ bool graph_verify(struct graph *g, struct error *err)
 {
     struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
     struct verifier v = {.g = g, .err = err, .scratch = &scratch};
-    v.defined = arena_array(&scratch, (size_t)g->values.count, sizeof *v.defined);
+    v.region = region_of_graph(&scratch);
+    v.value_homes =
+        (const struct region **)arena_array(&scratch, (size_t)g->values.count, sizeof(void *));
+    v.symbol_homes =
+        (const struct region **)arena_array(&scratch, (size_t)g->symbols.count, sizeof(void *));
     v.accumulators_needed.arena = &scratch;
     const bool ok = verify_all(&v);
     arena_free(&scratch);

@@ -9,7 +9,7 @@
 struct layouts {
     struct graph *g;
     const int64_t *sizes;
-    bool *is_output;      /* by value id, as are the others */
+    bool *is_pinned;      /* by value id, as are the others */
     struct value **moved; /* its replacement, with one dimension moved to the end */
     int *moved_dim;
 };
@@ -85,7 +85,7 @@ static void store_with_axis_last(struct layouts *l, struct store *store, expr ax
     int dim = shape.rank - 1;
     while (dim >= 0 && !(store->position.at[dim]->vars & axis->vars))
         dim--;
-    if (l->is_output[old->id] || dim < 0 || dim == shape.rank - 1)
+    if (l->is_pinned[old->id] || dim < 0 || dim == shape.rank - 1)
         return;
     move_to_end(shape.dims, shape.rank, dim);
     move_to_end(store->position.at, shape.rank, dim);
@@ -97,6 +97,19 @@ static void store_with_axis_last(struct layouts *l, struct store *store, expr ax
     l->moved_dim[old->id] = dim;
 }
 
+/* What is handed over whole keeps its order. */
+static void pin_values(struct layouts *l, const struct node *node)
+{
+    for (int i = 0; i < node->moves.count; i++) {
+        l->is_pinned[node->moves.items[i].from->id] = true;
+        l->is_pinned[node->moves.items[i].to->id] = true;
+    }
+    for (int i = 0; i < node->stacks.count; i++)
+        l->is_pinned[node->stacks.items[i].from->id] = true;
+    if (node->fetched)
+        l->is_pinned[node->fetched->id] = true;
+}
+
 bool choose_layouts(struct graph *g, struct error *err)
 {
     (void)err;
@@ -105,7 +118,9 @@ bool choose_layouts(struct graph *g, struct error *err)
                         arena_array(g->arena, count, sizeof(struct value *)),
                         arena_array(g->arena, count, sizeof(int))};
     for (int i = 0; i < g->outputs.count; i++)
-        l.is_output[g->outputs.items[i].value->id] = true;
+        l.is_pinned[g->outputs.items[i].value->id] = true;
+    for (int i = 0; i < g->nodes.count; i++)
+        pin_values(&l, g->nodes.items[i]);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         node_rewrite(g, node, load_moved, &l);

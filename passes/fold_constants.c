@@ -16,6 +16,8 @@ static double static_bytes(struct graph *g, const struct value *value)
 
 static bool is_static(struct graph *g, const struct node *node)
 {
+    if (node_is_control(node) || (node->moves.count > 0 && !node->moves.items[0].from->data))
+        return false;
     const struct expr_list parts = node_parts(g, node);
     for (int i = 0; i < parts.count; i++) {
         if (parts.items[i]->op == OP_SYMBOL ||
@@ -56,14 +58,19 @@ bool fold_constants(struct graph *g, struct error *err)
 {
     struct interpreter run = {.graph = g, .arena = g->arena};
     run.data = arena_array(g->arena, (size_t)g->values.count, sizeof *run.data);
+    struct region *region = region_of_graph(g->arena);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
+        region = region_after(g->arena, region, node);
         /* Single elements of what has just been folded become literals. */
         node_rewrite(g, node, reload, NULL);
         if (!is_static(g, node) || !is_worth_folding(g, node))
             continue;
-        if (!interpret_node(&run, node, err))
-            return false;
+        if (!interpret_node(&run, node, err)) {
+            if (!region->outer)
+                return false;
+            continue; /* the region may never run */
+        }
         for (int j = 0; j < node->stores.count; j++) {
             struct value *result = node->stores.items[j].target;
             result->data = run.data[result->id];

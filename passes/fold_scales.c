@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "passes/usage.h"
 
 /* The part of an epilogue that is sum * scale + shift, with both constant for each weight. */
 struct affine {
@@ -46,10 +47,12 @@ static bool extend(struct graph *g, struct affine *affine, expr user, uint64_t w
     return true;
 }
 
-static bool is_whole_weight(struct graph *g, const struct node *node, expr operand)
+/* Scaling a weight that others read would make a second copy of it. */
+static bool is_own_weight(struct graph *g, const struct usage *usage, const struct node *node,
+                          expr operand)
 {
     return operand->op == OP_LOAD && dtype_is_float(operand->type) &&
-           reads_only_constants(g, operand) &&
+           reads_only_constants(g, operand) && usage[operand->source->id].readers == 1 &&
            node_extent(g, node, operand->vars) == shape_size(g, &operand->source->shape) &&
            __builtin_popcountll(operand->vars) <= MAX_RANK;
 }
@@ -63,7 +66,7 @@ static void fold_into(struct graph *g, struct node *node, expr *weight)
     expr user = only_user(node, &parts, sum);
     while (user && extend(g, &affine, user, (*weight)->vars))
         user = only_user(node, &parts, user);
-    /* One literal factor costs less in the epilogue than a second copy of shared weights. */
+    /* One literal factor costs next to nothing in the epilogue. */
     if (!(affine.scale->has & HAS_LOAD))
         return;
     *weight =
@@ -78,16 +81,14 @@ static void fold_into(struct graph *g, struct node *node, expr *weight)
 bool fold_scales(struct graph *g, struct error *err)
 {
     (void)err;
-    const int count = g->nodes.count;
-    struct node **nodes =
-        arena_copy(g->arena, g->nodes.items, (size_t)count * sizeof(struct node *));
-    g->nodes.count = 0;
-    for (int i = 0; i < count; i++) {
-        struct node *node = nodes[i];
+    const struct usage *usage = count_readers(g);
+    const struct node_list nodes = take_nodes(g);
+    for (int i = 0; i < nodes.count; i++) {
+        struct node *node = nodes.items[i];
         struct accumulator *sum = node->accumulators.items;
-        if (node->kind == NODE_CONTRACT && is_whole_weight(g, node, sum->factor))
+        if (node->kind == NODE_CONTRACT && is_own_weight(g, usage, node, sum->factor))
             fold_into(g, node, &sum->factor);
-        else if (node->kind == NODE_CONTRACT && is_whole_weight(g, node, sum->term))
+        else if (node->kind == NODE_CONTRACT && is_own_weight(g, usage, node, sum->term))
             fold_into(g, node, &sum->term);
         list_push(g->arena, &g->nodes, node);
     }

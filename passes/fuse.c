@@ -1,7 +1,7 @@
 /* Fusion backwards: a node moves into the last of the nodes that it reads from (its host), if
  * each of its points needs only what the host has just computed. Its other sources are ready by
  * then. This makes epilogues, and one kernel of a softmax or a normalisation however it is
- * spelled. */
+ * spelled. No node moves back over a control node, which may define or check its sizes. */
 #include "passes/passes.h"
 
 #include "ir/address.h"
@@ -19,6 +19,7 @@ struct fuser {
     struct usage *usage;
     int *written_at; /* by value id: 1 + the position of its producer */
     bool maps_may_host;
+    int last_control; /* 1 + its position */
 };
 
 struct joining {
@@ -138,6 +139,8 @@ static bool is_better_inlined(const struct fuser *f, const struct joining *move)
 
 static bool can_host(const struct fuser *f, const struct node *host, const struct node *guest)
 {
+    if (host->kind > NODE_SCAN)
+        return false;
     if (guest->kind == NODE_MAP)
         return host->kind != NODE_MAP || f->maps_may_host;
     return guest->kind == NODE_REDUCE && host->kind == NODE_REDUCE;
@@ -195,7 +198,7 @@ static struct node *last_producer(const struct fuser *f, const struct node *node
         if (!last || f->written_at[sources.items[i]->id] > f->written_at[last->id])
             last = sources.items[i];
     }
-    return last ? last->producer : NULL;
+    return last && f->written_at[last->id] > f->last_control ? last->producer : NULL;
 }
 
 static void try_moving(struct fuser *f, struct node *guest)
@@ -214,13 +217,20 @@ static void try_moving(struct fuser *f, struct node *guest)
 
 static void fuse(struct graph *g, bool maps_may_host)
 {
-    struct fuser f = {g, graph_typical_sizes(g), count_readers(g),
-                      arena_array(g->arena, (size_t)g->values.count, sizeof(int)), maps_may_host};
+    struct fuser f = {g,
+                      graph_typical_sizes(g),
+                      count_readers(g),
+                      arena_array(g->arena, (size_t)g->values.count, sizeof(int)),
+                      maps_may_host,
+                      0};
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         for (int j = 0; j < node->stores.count; j++)
             f.written_at[node->stores.items[j].target->id] = i + 1;
-        try_moving(&f, node);
+        if (node_is_control(node))
+            f.last_control = i + 1;
+        else
+            try_moving(&f, node);
     }
     drop_empty_nodes(g);
 }

@@ -77,12 +77,39 @@ static bool is_view(struct graph *g, const struct node *node)
     return !(element->has & HAS_LOAD) && element_cost(g, node) < FUNCTION_COST;
 }
 
+static bool is_among(const struct expr_list *parts, expr e)
+{
+    for (int i = 0; i < parts->count; i++) {
+        if (parts->items[i] == e)
+            return true;
+    }
+    return false;
+}
+
+/* A broadcast, for one, ignores an index, but a bad index must still fail the run. */
+static bool keeps_checks(struct graph *g, const expr *index, int rank, expr element)
+{
+    unsigned has = 0;
+    for (int i = 0; i < rank; i++)
+        has |= index[i]->has;
+    if (!(has & HAS_CHECK))
+        return true;
+    const struct expr_list before = expr_parts(g, g->arena, index, rank);
+    const struct expr_list after = expr_parts(g, g->arena, &element, 1);
+    for (int i = 0; i < before.count; i++) {
+        if (before.items[i]->op == OP_CHECKED && !is_among(&after, before.items[i]))
+            return false;
+    }
+    return true;
+}
+
 /* `is_chosen` is by value id. */
 static expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen)
 {
     if (e->op != OP_LOAD || !((const bool *)is_chosen)[e->source->id])
         return NULL;
-    return map_element(g, e->source->producer, args);
+    expr element = map_element(g, e->source->producer, args);
+    return element && keeps_checks(g, args, e->count, element) ? element : NULL;
 }
 
 bool inline_views(struct graph *g, struct error *err)
@@ -103,6 +130,7 @@ struct inliner {
     const int64_t *sizes;
     struct usage *usage;
     bool *is_chosen;
+    const struct region **regions;
 };
 
 static double typical(const struct inliner *in, expr size)
@@ -151,6 +179,9 @@ static bool suits_operand(const struct inliner *in, const struct node *reader, e
 static bool pays_to_inline(const struct inliner *in, const struct node *reader,
                            const struct value *value)
 {
+    /* They come back to each point many times. */
+    if (reader->kind == NODE_SORT || reader->kind == NODE_FILTER)
+        return false;
     if (reader->kind == NODE_CONTRACT) {
         const struct accumulator *sum = &reader->accumulators.items[0];
         if (loads_from(in->g, sum->term, value) || loads_from(in->g, sum->factor, value))
@@ -162,18 +193,29 @@ static bool pays_to_inline(const struct inliner *in, const struct node *reader,
     return repeats * element_cost(in->g, value->producer) <= size * STORING_COST + LAUNCH_COST;
 }
 
+static bool still_reads(struct graph *g, const struct node *node, const struct value *value)
+{
+    const struct value_list sources = node_sources(g, node);
+    for (int i = 0; i < sources.count; i++) {
+        if (sources.items[i] == value)
+            return true;
+    }
+    return false;
+}
+
 static bool try_inlining(struct inliner *in, struct node *reader, struct value *value)
 {
     struct graph *g = in->g;
     struct node *map = value->producer;
     if (!is_simple_map(map) || in->usage[value->id].readers != 1 ||
+        in->regions[value->id] != in->regions[reader->stores.items[0].target->id] ||
         !pays_to_inline(in, reader, value))
         return false;
     struct node *fused = node_copy(g, reader);
     in->is_chosen[value->id] = true;
     node_rewrite(g, fused, inline_load, in->is_chosen);
     in->is_chosen[value->id] = false;
-    if (!fits_one_kernel(g, fused) || !map_element(g, map, map->stores.items[0].position.at))
+    if (!fits_one_kernel(g, fused) || still_reads(g, fused, value))
         return false;
     count_node(g, in->usage, reader, -1);
     count_node(g, in->usage, map, -1);
@@ -200,7 +242,8 @@ bool inline_maps(struct graph *g, struct error *err)
 {
     (void)err;
     struct inliner in = {g, graph_typical_sizes(g), count_readers(g),
-                         arena_array(g->arena, (size_t)g->values.count, sizeof(bool))};
+                         arena_array(g->arena, (size_t)g->values.count, sizeof(bool)),
+                         find_regions(g)};
     for (int i = g->nodes.count - 1; i >= 0; i--) {
         bool changed = g->nodes.items[i]->stores.count > 0;
         while (changed)

@@ -1,22 +1,74 @@
+/* Whatever takes over a value's buffer needs a value that is its alone. */
 #include "passes/passes.h"
 
-static struct value *copy_of(struct graph *g, struct value *value)
+#include "passes/usage.h"
+
+struct owners {
+    struct graph *g;
+    const struct usage *usage;
+    const struct region **regions;
+    bool *is_taken; /* by value id */
+};
+
+static struct value *copy_of(struct graph *g, struct value *value, const struct node *taker)
 {
     struct node *copy = node_create(g, NODE_MAP);
+    if (taker)
+        node_inherit_origins(g, copy, taker);
     const struct position position = node_add_outers(g, copy, &value->shape);
     return node_store(g, copy, &value->shape, position.at, expr_load(g, value, position.at));
+}
+
+/* False if it is not a kernel's result in the region that `opener` opens, or is taken already. */
+static bool take(struct owners *o, const struct value *value, const struct node *opener)
+{
+    const struct region *home = o->regions[value->id];
+    if (!home || home->opener != opener || o->is_taken[value->id])
+        return false;
+    o->is_taken[value->id] = true;
+    return true;
+}
+
+/* Otherwise the scatter would overwrite what something has yet to read. */
+static bool has_no_other_use(const struct owners *o, const struct node *scatter,
+                             const struct value *base)
+{
+    const struct expr_list parts = node_parts(o->g, scatter);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->source == base)
+            return false;
+    }
+    return o->usage[base->id].readers == 1;
+}
+
+static void own_moves(struct owners *o, struct node *node, const struct node *opener)
+{
+    for (int i = 0; i < node->moves.count; i++) {
+        struct value **from = &node->moves.items[i].from;
+        if ((node->kind == NODE_SCATTER && !has_no_other_use(o, node, *from)) ||
+            !take(o, *from, opener))
+            *from = copy_of(o->g, *from, node);
+    }
 }
 
 bool own_outputs(struct graph *g, struct error *err)
 {
     (void)err;
-    bool *is_taken = arena_array(g->arena, (size_t)g->values.count, sizeof *is_taken);
+    struct owners o = {g, count_readers(g), find_regions(g),
+                       arena_array(g->arena, (size_t)g->values.count, sizeof(bool))};
+    const struct node_list nodes = take_nodes(g);
+    struct region *region = region_of_graph(g->arena);
+    for (int i = 0; i < nodes.count; i++) {
+        struct node *node = nodes.items[i];
+        if (node->kind == NODE_SCATTER || closes_region(node))
+            own_moves(&o, node, region->opener);
+        region = region_after(g->arena, region, node);
+        list_push(g->arena, &g->nodes, node);
+    }
     for (int i = 0; i < g->outputs.count; i++) {
         struct port *output = &g->outputs.items[i];
-        if (!output->value->producer || is_taken[output->value->id])
-            output->value = copy_of(g, output->value);
-        else
-            is_taken[output->value->id] = true;
+        if (!take(&o, output->value, NULL))
+            output->value = copy_of(g, output->value, NULL);
     }
     return true;
 }

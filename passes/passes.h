@@ -26,7 +26,8 @@ bool fuse_remaining(struct graph *g, struct error *err);
 bool fold_scales(struct graph *g, struct error *err);
 /* Stores each intermediate with the dimension last that its producer computes side by side. */
 bool choose_layouts(struct graph *g, struct error *err);
-/* Makes each output a result of its own, copying inputs, constants and repeats. */
+/* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.
+ */
 bool own_outputs(struct graph *g, struct error *err);
 
 #endif

@@ -20,9 +20,9 @@ static struct table table_create(struct graph *g, int most)
                           arena_array(g->arena, size, sizeof(uint64_t)), size};
 }
 
-/* The first item that was equal to this one. */
-static const void *table_intern(struct table *table, const void *item, uint64_t hash,
-                                bool (*equal)(const void *, const void *))
+/* The slot of the first item that was equal to this one. */
+static const void **table_intern(struct table *table, const void *item, uint64_t hash,
+                                 bool (*equal)(const void *, const void *))
 {
     size_t slot = hash % table->size;
     while (table->slots[slot] && !(table->hashes[slot] == hash && equal(table->slots[slot], item)))
@@ -31,7 +31,7 @@ static const void *table_intern(struct table *table, const void *item, uint64_t 
         table->slots[slot] = item;
         table->hashes[slot] = hash;
     }
-    return table->slots[slot];
+    return &table->slots[slot];
 }
 
 static size_t constant_bytes(const struct value *value)
@@ -57,13 +57,19 @@ static bool equal_stores(const struct store *a, const struct store *b)
                0;
 }
 
+static const struct value *base_of(const struct node *node)
+{
+    return node->moves.count > 0 ? node->moves.items[0].from : NULL;
+}
+
 static bool equal_nodes(const void *left, const void *right)
 {
     const struct node *a = left;
     const struct node *b = right;
     bool equal = a->kind == b->kind && a->axis_count == b->axis_count && a->inner == b->inner &&
                  a->accumulators.count == b->accumulators.count &&
-                 a->stores.count == b->stores.count &&
+                 a->stores.count == b->stores.count && a->condition == b->condition &&
+                 a->limit == b->limit && a->combine == b->combine && base_of(a) == base_of(b) &&
                  memcmp(a->axes, b->axes, (size_t)a->axis_count * sizeof(expr)) == 0;
     for (int i = 0; equal && i < a->accumulators.count; i++) {
         const struct accumulator *x = &a->accumulators.items[i];
@@ -80,8 +86,12 @@ static uint64_t hash_node(const struct node *node)
     const struct accumulator *first = node->accumulators.items;
     const bool accumulates = node->accumulators.count > 0;
     const int ids[] = {node->stores.items[0].element->id, accumulates ? first->term->id : 0,
-                       accumulates && first->factor ? first->factor->id : 0};
-    return XXH3_64bits(ids, sizeof ids);
+                       accumulates && first->factor ? first->factor->id : 0,
+                       base_of(node) ? base_of(node)->id : 0};
+    uint64_t hash = XXH3_64bits(ids, sizeof ids);
+    for (int i = 0; i < node->axis_count; i++)
+        hash = XXH3_64bits_withSeed(&node->axes[i]->id, sizeof(int), hash);
+    return hash;
 }
 
 static expr load_original(struct graph *g, expr e, const expr *args, void *originals)
@@ -99,10 +109,26 @@ static void find_equal_constants(struct graph *g, struct value **originals)
         if (!value->data || usage[i].readers == 0)
             continue;
         const uint64_t hash = XXH3_64bits(value->data, constant_bytes(value));
-        const struct value *first = table_intern(&constants, value, hash, equal_constants);
+        const struct value *first = *table_intern(&constants, value, hash, equal_constants);
         if (first != value)
             originals[i] = g->values.items[first->id];
     }
+}
+
+static void use_original(struct value **value, struct value *const *originals)
+{
+    if (*value && originals[(*value)->id])
+        *value = originals[(*value)->id];
+}
+
+static void read_originals(struct graph *g, struct node *node, struct value **originals)
+{
+    node_rewrite(g, node, load_original, (void *)originals);
+    for (int i = 0; i < node->moves.count; i++)
+        use_original(&node->moves.items[i].from, originals);
+    for (int i = 0; i < node->stacks.count; i++)
+        use_original(&node->stacks.items[i].from, originals);
+    use_original(&node->fetched, originals);
 }
 
 bool remove_duplicates(struct graph *g, struct error *err)
@@ -112,17 +138,24 @@ bool remove_duplicates(struct graph *g, struct error *err)
         arena_array(g->arena, (size_t)g->values.count, sizeof(struct value *));
     find_equal_constants(g, originals);
     struct table nodes = table_create(g, g->nodes.count);
+    const struct region **homes =
+        (const struct region **)arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
+    struct region *region = region_of_graph(g->arena);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
-        node_rewrite(g, node, load_original, originals);
-        const struct node *first = table_intern(&nodes, node, hash_node(node), equal_nodes);
+        read_originals(g, node, originals);
+        region = region_after(g->arena, region, node);
+        if (node_is_control(node))
+            continue;
+        homes[node->stores.items[0].target->id] = region;
+        const void **slot = table_intern(&nodes, node, hash_node(node), equal_nodes);
+        const struct node *first = *slot;
+        if (homes[first->stores.items[0].target->id]->has_ended)
+            *slot = first = node;
         for (int j = 0; j < node->stores.count && first != node; j++)
             originals[node->stores.items[j].target->id] = first->stores.items[j].target;
     }
-    for (int i = 0; i < g->outputs.count; i++) {
-        struct port *output = &g->outputs.items[i];
-        if (originals[output->value->id])
-            output->value = originals[output->value->id];
-    }
+    for (int i = 0; i < g->outputs.count; i++)
+        use_original(&g->outputs.items[i].value, originals);
     return true;
 }

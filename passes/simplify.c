@@ -1,10 +1,6 @@
 #include "passes/passes.h"
 
-static void simplify_shape(struct graph *g, struct shape *shape)
-{
-    for (int i = 0; i < shape->rank; i++)
-        shape->dims[i] = expr_rewrite(g, shape->dims[i], NULL, NULL);
-}
+#include "ir/region.h"
 
 static void simplify_axes(struct graph *g, struct node *node)
 {
@@ -62,25 +58,62 @@ static bool spans_inner(const struct node *node)
     return false;
 }
 
-static void simplify_node(struct graph *g, struct node *node)
+/* One point is first in order, and has no rival. */
+static void drop_order(struct graph *g, struct node *node)
 {
+    node->stores.items[0].element =
+        node->kind == NODE_SORT ? expr_number(g, TYPE_I32, 0)
+                                : expr_select(g, expr_less(g, expr_index(g, 0), node->limit),
+                                              node->condition, expr_bool(g, false));
+    node->accumulators.count = 0;
+    node->condition = NULL;
+    node->limit = NULL;
+    node->kind = NODE_MAP;
+}
+
+static void simplify_kernel(struct graph *g, struct node *node)
+{
+    for (int i = 0; i < node->stores.count; i++) {
+        struct value *target = node->stores.items[i].target;
+        target->shape = shape_simplified(g, &target->shape);
+    }
     simplify_axes(g, node);
     node_rewrite(g, node, NULL, NULL);
     const bool is_empty = expr_is(node_extent(g, node, node->inner), 0) && !spans_inner(node);
-    if (node->kind != NODE_MAP && (!node->inner || is_empty)) {
+    if (node->kind == NODE_MAP || node->kind == NODE_SCATTER || (node->inner && !is_empty))
+        return;
+    if (node->kind == NODE_SORT || node->kind == NODE_FILTER)
+        drop_order(g, node);
+    else
         drop_accumulators(g, node);
-        drop_inner_axes(g, node);
+    drop_inner_axes(g, node);
+}
+
+/* What a move sets keeps its shape: that must hold before the node's requirements are checked. */
+static void simplify_control(struct graph *g, struct node *node)
+{
+    for (int i = 0; i < node->definitions.count; i++) {
+        expr *size = &node->definitions.items[i].size;
+        *size = *size ? expr_rewrite(g, *size, NULL, NULL) : NULL;
     }
+    if (closes_region(node))
+        region_leave(g);
+    node_rewrite(g, node, NULL, NULL);
+    assume_after(g, node);
 }
 
 bool simplify(struct graph *g, struct error *err)
 {
     (void)err;
-    for (int i = 0; i < g->values.count; i++)
-        simplify_shape(g, &g->values.items[i]->shape);
+    for (int i = 0; i < g->inputs.count; i++) {
+        struct value *input = g->inputs.items[i].value;
+        input->shape = shape_simplified(g, &input->shape);
+    }
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i];
+        (node_is_control(node) ? simplify_control : simplify_kernel)(g, node);
+    }
     for (int i = 0; i < g->outputs.count; i++)
-        simplify_shape(g, &g->outputs.items[i].shape);
-    for (int i = 0; i < g->nodes.count; i++)
-        simplify_node(g, g->nodes.items[i]);
+        g->outputs.items[i].shape = shape_simplified(g, &g->outputs.items[i].shape);
     return true;
 }

@@ -21,11 +21,13 @@ static bool divides_axis_evenly(struct graph *g, expr e)
     return expr_is(left_over, 0) && times->min >= 0 && !expr_is(times, 1);
 }
 
-static expr find_division(struct graph *g, expr address)
+/* The order of points matters along the inner axes of scans, sorts, scatters and filters. */
+static expr find_division(struct graph *g, const struct node *node, expr address)
 {
+    const uint64_t fixed_axes = node->kind >= NODE_SCAN ? node->inner : 0;
     const struct expr_list parts = expr_parts(g, g->arena, &address, 1);
     for (int i = 0; i < parts.count; i++) {
-        if (divides_axis_evenly(g, parts.items[i]))
+        if (!(parts.items[i]->vars & fixed_axes) && divides_axis_evenly(g, parts.items[i]))
             return parts.items[i];
     }
     return NULL;
@@ -37,10 +39,10 @@ static expr find_division_in_node(struct graph *g, const struct node *node)
     expr division = NULL;
     for (int i = 0; i < parts.count && !division; i++) {
         if (parts.items[i]->op == OP_LOAD)
-            division = find_division(g, load_address(g, parts.items[i]));
+            division = find_division(g, node, load_address(g, parts.items[i]));
     }
     for (int i = 0; i < node->stores.count && !division; i++)
-        division = find_division(g, store_address(g, &node->stores.items[i]));
+        division = find_division(g, node, store_address(g, &node->stores.items[i]));
     return division;
 }
 

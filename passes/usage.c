@@ -25,6 +25,29 @@ struct usage *count_readers(struct graph *g)
     return usage;
 }
 
+const struct region **find_regions(struct graph *g)
+{
+    const struct region **regions =
+        (const struct region **)arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
+    struct region *region = region_of_graph(g->arena);
+    for (int i = 0; i < g->nodes.count; i++) {
+        const struct node *node = g->nodes.items[i];
+        for (int j = 0; j < node->stores.count; j++)
+            regions[node->stores.items[j].target->id] = region;
+        region = region_after(g->arena, region, node);
+    }
+    return regions;
+}
+
+struct node_list take_nodes(struct graph *g)
+{
+    const struct node_list nodes = {g->nodes.items, g->nodes.count};
+    g->nodes.items = NULL;
+    g->nodes.count = 0;
+    g->nodes.capacity = 0;
+    return nodes;
+}
+
 bool fits_one_kernel(struct graph *g, const struct node *node)
 {
     return node_parts(g, node).count <= MAX_FUSED_PARTS &&
@@ -35,7 +58,7 @@ void drop_empty_nodes(struct graph *g)
 {
     int kept = 0;
     for (int i = 0; i < g->nodes.count; i++) {
-        if (g->nodes.items[i]->stores.count > 0)
+        if (g->nodes.items[i]->stores.count > 0 || node_is_control(g->nodes.items[i]))
             g->nodes.items[kept++] = g->nodes.items[i];
     }
     g->nodes.count = kept;

@@ -2,7 +2,7 @@
 #ifndef PASSES_USAGE_H
 #define PASSES_USAGE_H
 
-#include "ir/graph.h"
+#include "ir/region.h"
 
 struct usage {
     int readers;         /* distinct nodes, and one more for each output that it is */
@@ -14,10 +14,20 @@ struct usage *count_readers(struct graph *g);
 /* Adds a node's reads to the counts (`change` 1) or takes them off (-1). */
 void count_node(struct graph *g, struct usage *usage, struct node *node, int change);
 
+/* By value id: the region of each kernel's result, and NULL for other values. */
+const struct region **find_regions(struct graph *g);
+
+struct node_list {
+    struct node **items;
+    int count;
+};
+/* Empties the graph, for a pass that appends the nodes again with new ones between them. */
+struct node_list take_nodes(struct graph *g);
+
 /* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
 bool fits_one_kernel(struct graph *g, const struct node *node);
 
-/* Removes the nodes that have no stores left. */
+/* Removes the kernels' nodes that have no stores left. */
 void drop_empty_nodes(struct graph *g);
 
 #endif

@@ -1,0 +1,47 @@
+/* What the builders, the text form and the passes share about regions. See ir/control.h. */
+#ifndef IR_REGION_H
+#define IR_REGION_H
+
+#include "ir/control.h"
+
+static inline bool opens_region(const struct node *node)
+{
+    return node->kind == NODE_IF || node->kind == NODE_ELSE || node->kind == NODE_LOOP;
+}
+
+static inline bool closes_region(const struct node *node)
+{
+    return node->kind == NODE_ELSE || node->kind == NODE_END_IF || node->kind == NODE_REPEAT;
+}
+
+/* It has a moment, but is not yet among the graph's nodes. */
+struct node *control_create(struct graph *g, enum node_kind kind);
+/* A symbol that is known from `definer` on. */
+expr graph_add_late_symbol(struct graph *g, const struct node *definer, const char *name,
+                           struct size_range range);
+/* From 0 to `max` or SYMBOL_UNBOUNDED. */
+struct size_range range_of_size(struct graph *g, expr typical, int64_t max);
+/* Returns the new value that `from` moves to. */
+struct value *control_add_move(struct graph *g, struct node *node, struct value *from,
+                               const struct shape *shape);
+
+/* The simplifier assumes the opener's condition and requirements, and whatever is required next,
+ * until region_leave() makes it forget them and all that it has concluded from them. */
+void region_enter(struct graph *g, struct node *opener);
+void region_leave(struct graph *g);
+/* For a walk that rebuilds expressions: assumes what holds after a control node. The walk has left
+ * the region that the node closes. */
+void assume_after(struct graph *g, struct node *control);
+
+/* A region, as a walk through the nodes finds it. */
+struct region {
+    struct region *outer;      /* NULL for the graph itself */
+    const struct node *opener; /* likewise */
+    bool has_ended;
+};
+
+struct region *region_of_graph(struct arena *arena);
+/* The region of the node that comes after `node`, which is in `region`. */
+struct region *region_after(struct arena *arena, struct region *region, const struct node *node);
+
+#endif
