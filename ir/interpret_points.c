@@ -236,8 +236,9 @@ static struct target prepare_target(const struct walk *w, const struct store *st
     const struct interpreter *run = w->block->run;
     const struct shape *shape = &store->target->shape;
     const size_t count = (size_t)count_in_shape(run, shape);
-    struct target target = {store->target->type, data, probe_create(w->block, store->element),
-                            program_create(w->block, store->position.at, shape->rank)};
+    struct target target = {.type = store->target->type, .data = data};
+    target.element = probe_create(w->block, store->element);
+    target.position = program_create(w->block, store->position.at, shape->rank);
     target.address = address_create(target.position, shape, store->position.at);
     target.index = store->position.at;
     target.rank = shape->rank;

@@ -106,7 +106,9 @@ static bool read_as_declared(struct reader *r, struct port *port)
 {
     if (!accept_token(&r->in, "as"))
         return true;
-    accept_type(&r->in, &port->type);
+    enum dtype packed = TYPE_COUNT;
+    if (accept_type(&r->in, &packed))
+        port->type = packed;
     return read_shape(r, &port->shape);
 }
 

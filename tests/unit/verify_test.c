@@ -125,7 +125,7 @@ static void nodes_obey_their_kind(void **state)
         {"contract [] over [k:2] { %y: f32[] at [] = 1 }", "must have one accumulator"},
         {"contract [] over [k:2] { a = sum 1.0; %y: f32[] at [] = a }", "have a factor"},
         {"reduce [] over [k:2] { a = dot 1.0, 2.0; %y: f32[] at [] = a }", "have a factor"},
-        {"contract [] over [k:2] { a = dot 1.0, 2.0; %y: f32[2] at [k] = a }", "only a reduce"},
+        {"contract [] over [k:2] { a = dot 1.0, 2.0; %y: f32[2] at [k] = a }", "a contraction may not"},
         {"reduce [] over [k:2] { a = sum f16(k); %y: f16[] at [] = a }", "accumulated as f32"},
         {"reduce [] over [k:2] { a = sum k; %y: i64[] at [] = i64(a + k) }", "uses an inner axis"},
         {"map [i:4] { %y: f32[5] at [i] = 1 }", "it writes 4 of 5 elements"},
