@@ -100,7 +100,7 @@ struct tensor *interpret_outputs(struct graph *g, const int64_t *sizes, const st
     struct tensor *outputs = arena_array(g->arena, (size_t)g->outputs.count, sizeof *outputs);
     for (int i = 0; i < g->outputs.count; i++) {
         const struct value *value = g->outputs.items[i].value;
-        outputs[i] = (struct tensor){value->type, count_elements(g, &value->shape, sizes),
+        outputs[i] = (struct tensor){value->type, count_elements(g, &value->shape, run.sizes),
                                      run.data[value->id]};
     }
     return outputs;
