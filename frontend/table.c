@@ -13,10 +13,18 @@ static const struct op_family *const families[] = {
     &elementwise_ops,
     &gather_ops,
     &integer_product_ops,
+    &loss_ops,
+    &machine_learning_ops,
     &matmul_ops,
+    &microsoft_attention_ops,
+    &microsoft_ops,
     &microsoft_product_ops,
     &microsoft_quantise_ops,
+    &microsoft_unofficial_ops,
+    &ngram_ops,
     &normalisation_ops,
+    &optimiser_ops,
+    &placement_ops,
     &pooling_ops,
     &qlinear_ops,
     &quantise_ops,
@@ -25,7 +33,9 @@ static const struct op_family *const families[] = {
     &reshape_ops,
     &resize_ops,
     &roi_ops,
+    &signal_ops,
     &slicing_ops,
+    &warp_ops,
 };
 
 const struct op_family *op_family_at(int index)

@@ -53,10 +53,18 @@ extern const struct op_family einsum_ops;
 extern const struct op_family elementwise_ops;
 extern const struct op_family gather_ops;
 extern const struct op_family integer_product_ops;
+extern const struct op_family loss_ops;
+extern const struct op_family machine_learning_ops;
 extern const struct op_family matmul_ops;
+extern const struct op_family microsoft_attention_ops;
+extern const struct op_family microsoft_ops;
 extern const struct op_family microsoft_product_ops;
 extern const struct op_family microsoft_quantise_ops;
+extern const struct op_family microsoft_unofficial_ops;
+extern const struct op_family ngram_ops;
 extern const struct op_family normalisation_ops;
+extern const struct op_family optimiser_ops;
+extern const struct op_family placement_ops;
 extern const struct op_family pooling_ops;
 extern const struct op_family qlinear_ops;
 extern const struct op_family quantise_ops;
@@ -65,7 +73,9 @@ extern const struct op_family reduction_ops;
 extern const struct op_family reshape_ops;
 extern const struct op_family resize_ops;
 extern const struct op_family roi_ops;
+extern const struct op_family signal_ops;
 extern const struct op_family slicing_ops;
+extern const struct op_family warp_ops;
 
 /* NULL past the last. */
 const struct op_family *op_family_at(int index);

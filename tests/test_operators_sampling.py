@@ -25,3 +25,25 @@ def test_roi_align(opset):
     c.add("RoiAlign", *operands, sampling_ratio=2, spatial_scale=0.5, **grid)
     c.add("RoiAlign", *operands, sampling_ratio=3, mode="max", **grid)
     c.check(*SIZES, {"h": 3, "w": 3, "r": 0})
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_grid_sample(padding):
+    c = Cases(20)
+    x, grid = c.input(2, 3, "h", "w"), c.input(2, "r", 5, 2, low=-3, high=3)
+    for mode, aligned in (("linear", 0), ("nearest", 1), ("cubic", 1), ("cubic", 0)):
+        c.add("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=aligned)
+    c.add("GridSample", c.input(1, 2, 3, "h", "w"), c.input(1, 2, 2, "r", 3), padding_mode=padding)
+    c.check(SIZES[0], {"h": 2, "w": 20, "r": 1}, atol=3e-5)
+
+
+def test_affine_grid_and_deformable_convolution():
+    c = Cases(20)
+    x = c.input(2, 4, "h", "w")
+    c.add("AffineGrid", c.input(2, 2, 3), c.step("Shape", x))
+    volume = c.step("Shape", c.input(1, 1, 3, "h", "w"))
+    c.add("AffineGrid", c.input(1, 3, 4), volume, align_corners=1)
+    field = c.input(2, 24, "h", "w"), c.weight(6), c.input(2, 12, "h", "w")
+    geometry = {"pads": [1, 1, 1, 1], "dilations": [1, 2], "group": 2, "offset_group": 2}
+    c.add("DeformConv", x, c.weight(6, 2, 3, 2), *field, **geometry)
+    c.check(SIZES[0], {"h": 2, "w": 3})

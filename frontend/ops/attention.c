@@ -92,7 +92,7 @@ static struct value *lower_attention(struct graph *g, struct op *op)
     stages[CAPPED] = cap_scores(op, stages[PRODUCT]);
     struct value *scores = stages[CAPPED];
     if (op_has_input(op, 3))
-        scores = apply_mask(op, scores, op_input_of(op, 3, ANY_TYPE));
+        scores = apply_mask(op, scores, op_input_of(op, 3, NUMBERS | BOOLS));
     const bool causal = attr_flag(op, "is_causal", false);
     if (op_has_input(op, 6))
         scores = hide_padding(op, scores, causal);

@@ -15,22 +15,18 @@ enum float_operator {
     SIGMOID
 };
 
-static const struct {
-    const struct op_family *family;
-    const char *name;
-} float_operators[] = {
-    [ADD] = {&elementwise_ops, "Add"},
-    [MUL] = {&elementwise_ops, "Mul"},
-    [AVERAGE_POOL] = {&pooling_ops, "AveragePool"},
-    [GLOBAL_AVERAGE_POOL] = {&pooling_ops, "GlobalAveragePool"},
-    [LEAKY_RELU] = {&activation_ops, "LeakyRelu"},
-    [SIGMOID] = {&activation_ops, "Sigmoid"},
+static const char *const float_operators[] = {
+    [ADD] = "Add",
+    [MUL] = "Mul",
+    [AVERAGE_POOL] = "AveragePool",
+    [GLOBAL_AVERAGE_POOL] = "GlobalAveragePool",
+    [LEAKY_RELU] = "LeakyRelu",
+    [SIGMOID] = "Sigmoid",
 };
 
 static struct value *apply_variant(struct op *op, struct value **inputs, int count)
 {
-    return lower_as(op, float_operators[op->variant].family, float_operators[op->variant].name,
-                    FLOAT_OPSET, inputs, count);
+    return lower_as(op, float_operators[op->variant], FLOAT_OPSET, inputs, count);
 }
 
 static expr zero_point(struct op *op, int input, enum dtype type)
@@ -106,8 +102,8 @@ static struct value *lower_softmax(struct graph *g, struct op *op)
     struct value *x = dequantised_input(op, 0);
     /* Unlike Softmax's, its default axis is the last one at every opset. */
     const int64_t opset = attr_size(op, "opset", 1, 0);
-    struct value *y = lower_as(op, &reduction_ops, "Softmax",
-                               attr_present(op, "axis") ? opset : FLOAT_OPSET, &x, 1);
+    struct value *y =
+        lower_as(op, "Softmax", attr_present(op, "axis") ? opset : FLOAT_OPSET, &x, 1);
     return quantised_result(op, y, 3, op_input(op, 0)->type);
 }
 
@@ -119,7 +115,7 @@ static struct value *lower_concat(struct graph *g, struct op *op)
     struct value **parts = (struct value **)arena_array(g->arena, (size_t)count, sizeof(void *));
     for (int i = 0; i < count; i++)
         parts[i] = dequantised_input(op, 2 + 3 * i);
-    struct value *y = lower_as(op, &slicing_ops, "Concat", FLOAT_OPSET, parts, count);
+    struct value *y = lower_as(op, "Concat", FLOAT_OPSET, parts, count);
     return quantised_result(op, y, 0, op_input_of(op, 1, BYTES)->type);
 }
 
@@ -129,7 +125,7 @@ static struct value *lower_where(struct graph *g, struct op *op)
     struct value *operands[3] = {op_input(op, 0)};
     for (int i = 1; i < COUNT_OF(operands); i++)
         operands[i] = dequantised_input(op, 3 * i - 2);
-    struct value *y = lower_as(op, &elementwise_ops, "Where", FLOAT_OPSET, operands, 3);
+    struct value *y = lower_as(op, "Where", FLOAT_OPSET, operands, 3);
     return quantised_result(op, y, 7, op_input(op, 1)->type);
 }
 

@@ -40,10 +40,11 @@ static struct bits threefry(struct graph *g, struct bits key, struct bits counte
     return (struct bits){{a, b}};
 }
 
-/* Nodes with no seed must not draw alike, so the name of the output stands in for one. */
+/* Nodes with no seed must not draw alike, so their names and outputs stand in for one. */
 static struct bits read_key(struct op *op, bool seed_is_integer)
 {
-    uint64_t seed = random_seed(op->output_count > 0 ? op->proto->output[0] : "");
+    uint64_t seed = random_seed(arena_printf(op->g->arena, "%s %s", op->context,
+                                             op->output_count > 0 ? op->proto->output[0] : ""));
     if (attr_present(op, "seed") && seed_is_integer) {
         seed = (uint64_t)attr_int(op, "seed", 0);
     } else if (attr_present(op, "seed")) {

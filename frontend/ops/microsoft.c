@@ -1,0 +1,219 @@
+/* The fused operators that ONNX Runtime's optimiser leaves in models, taken apart again. */
+#include "frontend/delegate.h"
+#include "frontend/guards.h"
+
+static struct value *add_optional(struct op *op, struct value *x, int i)
+{
+    if (!op_has_input(op, i))
+        return x;
+    return delegate_plain(op, "Add", x, op_input_alike(op, i));
+}
+
+enum gelu {
+    EXACT,
+    FAST
+};
+
+static struct value *lower_gelu(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct delegation gelu = {.name = "Gelu", .inputs = {add_optional(op, op_input(op, 0), 1)}};
+    if (op->variant == FAST)
+        gelu.settings[0] = (struct setting){.name = "approximate", .text = "tanh"};
+    return delegate(op, gelu);
+}
+
+static struct value *lower_quick_gelu(struct graph *g, struct op *op)
+{
+    (void)g;
+    const struct setting alpha = {.name = "alpha", .number = attr_float(op, "alpha", 1.702F)};
+    return delegate(
+        op, (struct delegation){.name = "Swish", .inputs = {op_input(op, 0)}, .settings = {alpha}});
+}
+
+static struct value *normalise(struct op *op, const char *name, struct value *x,
+                               struct value *scale, struct value *shift)
+{
+    const struct setting epsilon = {.name = "epsilon", .number = attr_float(op, "epsilon", 1e-12F)};
+    return delegate(
+        op, (struct delegation){.name = name, .inputs = {x, scale, shift}, .settings = {epsilon}});
+}
+
+enum norm {
+    CENTRED,
+    SIMPLIFIED
+};
+
+static struct value *lower_skip_norm(struct graph *g, struct op *op)
+{
+    (void)g;
+    const bool centred = op->variant == CENTRED;
+    struct value *sum = add_optional(op, add_optional(op, op_input(op, 0), 1), centred ? 4 : 3);
+    op_set_output(op, 3, sum);
+    return normalise(op, centred ? "LayerNormalization" : "RMSNormalization", sum,
+                     op_input_alike(op, 2),
+                     centred && op_has_input(op, 3) ? op_input(op, 3) : NULL);
+}
+
+static struct value *lower_simplified_norm(struct graph *g, struct op *op)
+{
+    (void)g;
+    return lower_as(op, "RMSNormalization", NEWEST_OPSET, op->inputs, 2);
+}
+
+/* An element of the table in input `table`. The row is the token's entry in input `ids`, or
+ * without that input, the token's position. */
+static expr look_up(struct op *op, const struct nest *map, int table, int ids)
+{
+    struct graph *g = op->g;
+    struct value *rows = op_input_of(op, table, 1U << op_input(op, 2)->type);
+    op_expect_rank(op, table, 2, 2);
+    op_require_equal(op, rows->shape.dims[1], map->shape.dims[2], "the embeddings' widths");
+    expr row = map->at[1];
+    if (op_has_input(op, ids)) {
+        const struct shape tokens = shape_between(&map->shape, 0, 2);
+        const expr id = broadcast_load(op, op_input_of(op, ids, SIGNED), &tokens, map->at);
+        row = op_checked_index(op, id, rows->shape.dims[0], "an id has no embedding");
+    } else {
+        op_require(op, expr_less_equal(g, map->shape.dims[1], rows->shape.dims[0]),
+                   "there are more tokens than position embeddings");
+    }
+    return load_wide(g, rows, (expr[]){row, map->at[2]});
+}
+
+static struct value *count_tokens(struct graph *g, struct op *op, const struct shape *tokens)
+{
+    const struct reduction row = reduction_begin(g, tokens, axes_between(1, 2));
+    const expr present =
+        op_has_input(op, 7)
+            ? equals(g, expr_load(g, op_input_shaped(op, 7, SIGNED, tokens), row.at), 1)
+            : expr_bool(g, false);
+    const expr count = node_accumulate(g, row.node, OP_ADD, expr_cast(g, TYPE_I32, present));
+    return reduction_store(g, &row, false, count);
+}
+
+static struct value *lower_embed_norm(struct graph *g, struct op *op)
+{
+    const struct shape *tokens = &op_input(op, 0)->shape;
+    const struct value *words = op_input_of(op, 2, FLOATS);
+    op_expect_rank(op, 0, 2, 2);
+    op_expect_rank(op, 2, 2, 2);
+    /* It only tells shape inference whether the second output is wanted. */
+    attr_ignore(op, "mask_index_type");
+    struct shape shape = *tokens;
+    shape_append(op, &shape, words->shape.dims[1]);
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    expr element = look_up(op, &map, 2, 0);
+    element = expr_add(g, element, look_up(op, &map, 3, 8));
+    if (op_has_input(op, 1))
+        element = expr_add(g, element, look_up(op, &map, 4, 1));
+    else
+        op_forbid_input(op, 4, "segment embeddings with no segment ids");
+    struct value *sum = nest_store(g, &map, expr_cast(g, words->type, element));
+    struct value *y = normalise(op, "LayerNormalization", sum, op_input(op, 5), op_input(op, 6));
+    op_set_output(op, 1, count_tokens(g, op, tokens));
+    op_set_output(op, 2, sum);
+    return y;
+}
+
+/* With `batch`, the first dimension holds the rows. With `matrix`, rows and columns swap. */
+static struct value *transpose_operand(struct op *op, int i, const char *matrix, const char *batch)
+{
+    struct value *x = op_input_alike(op, i);
+    const int rank = x->shape.rank;
+    const bool swaps = attr_flag(op, matrix, false) && rank > 1;
+    const bool moves = attr_flag(op, batch, false);
+    if (moves)
+        op_expect_rank(op, i, 3, MAX_RANK);
+    int order[MAX_RANK] = {0};
+    struct shape shape = {.rank = rank};
+    for (int d = 0; d < rank; d++) {
+        const int from = swaps && d >= rank - 2 ? 2 * rank - 3 - d : d;
+        order[d] = moves && from < rank - 1 ? (from + 1) % (rank - 1) : from;
+        shape.dims[d] = x->shape.dims[order[d]];
+    }
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct position source = {0};
+    for (int d = 0; d < rank; d++)
+        source.at[order[d]] = map.at[d];
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
+static struct value *lower_fused_matmul(struct graph *g, struct op *op)
+{
+    struct value *a = transpose_operand(op, 0, "transA", "transBatchA");
+    struct value *b = transpose_operand(op, 1, "transB", "transBatchB");
+    struct value *product = delegate_plain(op, "MatMul", a, b);
+    const struct nest map = nest_begin(op, NODE_MAP, &product->shape);
+    const expr y = times(g, load_wide(g, product, map.at), attr_float(op, "alpha", 1));
+    return nest_store(g, &map, expr_cast(g, a->type, y));
+}
+
+/* Parameters come as a list, or as attributes with a prefix. */
+static struct value *activate(struct op *op, struct value *x)
+{
+    static const char *const plain[] = {"alpha", "beta", "gamma"};
+    static const char *const bounds[] = {"min", "max"};
+    enum {
+        NONE,
+        CLIP
+    };
+    const int choice = attr_choice(op, "activation",
+                                   "none|Clip|Elu|HardSigmoid|HardSwish|LeakyRelu|Relu|Selu|"
+                                   "Sigmoid|Softplus|Softsign|Tanh|ThresholdedRelu");
+    if (choice == NONE)
+        return x;
+    struct delegation activation = {.name = attr_text(op, "activation"), .inputs = {x}};
+    /* Clip's bounds were attributes then. */
+    activation.opset = choice == CLIP ? 6 : 0;
+    const struct floats list = attr_floats(op, "activation_params");
+    if (list.count > COUNT_OF(bounds))
+        op_refuse(op, "attribute 'activation_params' has too many entries");
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(plain); i++) {
+        const char *prefixed = arena_printf(op->g->arena, "activation_%s", plain[i]);
+        if (i < list.count)
+            activation.settings[count++] = (struct setting){
+                .name = choice == CLIP ? bounds[i] : plain[i], .number = list.items[i]};
+        else if (attr_present(op, prefixed))
+            activation.settings[count++] =
+                (struct setting){.name = plain[i], .number = attr_float(op, prefixed, 0)};
+    }
+    return delegate(op, activation);
+}
+
+enum product {
+    CONV,
+    GEMM
+};
+
+static struct value *lower_fused_product(struct graph *g, struct op *op)
+{
+    (void)g;
+    const int count = op_has_input(op, 2) ? 3 : 2;
+    struct value *product =
+        lower_as(op, op->variant == CONV ? "Conv" : "Gemm", NEWEST_OPSET, op->inputs, count);
+    return activate(op, add_optional(op, product, 3));
+}
+
+static const struct op_row rows[] = {
+    {"BiasGelu", 1, 2, 2, FLOATS, lower_gelu, EXACT},
+    {"EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
+    {"FastGelu", 1, 1, 2, FLOATS, lower_gelu, FAST},
+    {"FusedConv", 1, 2, 4, FLOATS, lower_fused_product, CONV},
+    {"FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
+    {"FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"Gelu", 1, 1, 1, FLOATS, lower_gelu, EXACT},
+    {"QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
+    {"SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
+    {"SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm, SIMPLIFIED},
+};
+
+const struct op_family microsoft_ops = {"com.microsoft", rows, COUNT_OF(rows)};
+
+/* ONNX Runtime registers this one in ONNX's domain. */
+static const struct op_row unofficial_rows[] = {
+    {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_simplified_norm, 0},
+};
+
+const struct op_family microsoft_unofficial_ops = {"", unofficial_rows, COUNT_OF(unofficial_rows)};

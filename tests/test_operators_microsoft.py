@@ -1,0 +1,169 @@
+"""What ONNX Runtime's optimiser leaves in models, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from cases import Cases
+
+MS = {"domain": "com.microsoft"}
+
+
+def skip_outputs(c, *positions):
+    """Omits some outputs of the last node."""
+    for position in positions:
+        c.outputs.remove(c.nodes[-1].output[position])
+        c.nodes[-1].output[position] = ""
+
+
+def test_activations_and_normalisations():
+    c = Cases()
+    x, skip = c.input("b", "n", 8), c.input("b", "n", 8)
+    scale, shift, bias = c.weight(8), c.weight(8), c.weight(8)
+    c.add_each("Gelu FastGelu QuickGelu", x, **MS)
+    c.add_each("BiasGelu FastGelu", x, bias, **MS)
+    c.add("QuickGelu", x, alpha=0.5, **MS)
+    c.add("SimplifiedLayerNormalization", x, scale, epsilon=0.1)
+    c.add("SkipLayerNormalization", x, c.input(1, "n", 8), scale, **MS)
+    c.add("SkipLayerNormalization", x, skip, scale, shift, bias, outputs=4, epsilon=0.1, **MS)
+    skip_outputs(c, 1, 2)
+    c.add("SkipSimplifiedLayerNormalization", x, skip, scale, bias, outputs=4, **MS)
+    skip_outputs(c, 1, 2)
+    c.check({"b": 2, "n": 3}, {"b": 1, "n": 7})
+
+
+def test_embed_layer_normalization():
+    c = Cases()
+    ids, segments, mask, positions = (
+        c.input("b", "n", dtype=np.int32, low=0, high=high) for high in (11, 2, 2, 6)
+    )
+    words, places, kinds = c.weight(11, 8), c.weight(6, 8), c.weight(2, 8)
+    norm = c.weight(8), c.weight(8)
+    op = "EmbedLayerNormalization"
+    c.add(op, ids, segments, words, places, kinds, *norm, mask, outputs=3, **MS)
+    c.add(op, ids, None, words, places, None, *norm, None, positions, outputs=2, **MS)
+    c.check({"b": 2, "n": 6}, {"b": 3, "n": 1})
+    c.assert_refused("more tokens than position embeddings", b=1, n=7)
+
+
+def test_fused_products():
+    c = Cases()
+    a = c.input(2, 3, "m", 4)
+    c.add("FusedMatMul", a, a, transB=1, alpha=0.5, **MS)
+    c.add("FusedMatMul", a, c.input("m", 5), transA=1, **MS)
+    moved = {"transBatchA": 1, "transBatchB": 1, "transB": 1}
+    c.add("FusedMatMul", c.input("m", 2, 3, 4), c.input(5, 2, 3, 4), **moved, **MS)
+    gemm = c.input("m", 4), c.weight(5, 4), c.weight(5)
+    c.add("FusedGemm", *gemm, transB=1, alpha=2.0, activation="Tanh", **MS)
+    slope = {"activation_alpha": 0.3, "activation_beta": 0.4}
+    c.add("FusedGemm", *gemm, transB=1, activation="HardSigmoid", **slope, **MS)
+    conv = a, c.weight(5, 3, 3, 3), c.weight(5)
+    padded = {"pads": [1, 1, 1, 1], **MS}
+    c.add("FusedConv", *conv, c.input(2, 5, "m", 4), activation="Relu", **padded)
+    c.add("FusedConv", *conv, activation="Clip", activation_params=[-0.5, 1.0], **padded)
+    c.add("FusedConv", *conv[:2], activation="LeakyRelu", activation_params=[0.2], **padded)
+    c.check({"m": 3}, {"m": 1})
+
+
+STEPS = {"b": 2, "n": 3, "p": 0, "t": 3}, {"b": 1, "n": 1, "p": 4, "t": 5}
+STEPS += ({"b": 3, "n": 2, "p": 3, "t": 5},)
+
+
+def key_mask(c, *shape):
+    """The first key always counts: ONNX Runtime's sums round a wholly masked row arbitrarily."""
+
+    def make(**sizes):
+        mask = c.random.integers(0, 2, [sizes[dim] for dim in shape])
+        mask[..., 0] = 1
+        return mask
+
+    return c.made(np.int32, shape, make)
+
+
+def test_attention():
+    c = Cases()
+    x = c.input("b", "n", 6)
+    packed = x, c.weight(6, 24), c.weight(24)
+    heads = {"num_heads": 2, **MS}
+    c.add("Attention", *packed, c.made(np.int32, ["b"], lambda b, **_: [1, 2, 1][:b]), **heads)
+    bounds = c.made(np.int32, ["2b"], lambda b, n, **_: [n] * b + [n // 2] * b)
+    c.add("Attention", *packed, bounds, scale=0.2, **heads)
+    c.add("Attention", *packed, key_mask(c, "b", "n", "n"), mask_filter_value=-2.0, **heads)
+    uneven = x, c.weight(6, 22), c.weight(22), None, None, c.input(1, 2, "n", "n")
+    c.add("Attention", *uneven, qkv_hidden_sizes=[8, 8, 6], **heads)
+    past = c.input(2, "b", 2, "p", 4)
+    c.add("Attention", *packed, key_mask(c, "b", "t"), past, outputs=2, unidirectional=1, **heads)
+    c.check(*STEPS)
+
+
+def test_multi_head_attention():
+    c = Cases()
+    op, heads = "MultiHeadAttention", {"num_heads": 2, **MS}
+    q, k, v, bias = c.input("b", "n", 8), c.input("b", "n", 8), c.input("b", "n", 8), c.weight(24)
+    past = c.input("b", 2, "p", 4), c.input("b", 2, "p", 4)
+    c.add(op, q, k, v, bias, None, None, *past, outputs=3, unidirectional=1, **heads)
+    masks = key_mask(c, "b", "t"), c.input("b", 1, "n", "t")
+    c.add(op, q, k, v, None, *masks, *past, outputs=3, scale=0.3, **heads)
+    c.add(op, q, c.input("b", "t", 8), c.input("b", "t", 6), c.weight(22), *masks, **heads)
+    c.add(op, c.input("b", 1, 8), k, v, unidirectional=1, **heads)
+    c.add(op, q, c.input("b", 2, "t", 4), c.input("b", 2, "t", 4), bias, **heads)
+    c.check(*STEPS)
+
+
+def group_query_case(lengths):
+    """The total length is a mask's width, as in published models."""
+    c = Cases()
+    total = c.step("Gather", c.step("Shape", c.input("b", "t")), np.int64(1))
+    sizes = c.made(np.int32, ["b"], lengths), c.step("Cast", total, to=6)
+    cache = c.input("b", 2, "p", 16), c.input("b", 2, "p", 16), *sizes
+    separate = c.input("b", "n", 64), c.input("b", "n", 32), c.input("b", "n", 32), *cache
+    return c, separate, {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **MS}
+
+
+def test_group_query_attention():
+    c, separate, heads = group_query_case(lambda b, t, **_: [t - 1] * b)
+    op, tables = "GroupQueryAttention", (c.weight(9, 8), c.weight(9, 8))
+    c.add(op, *separate, scale=0.1, softcap=2.0, local_window_size=2, smooth_softmax=1, **heads)
+    c.add(op, c.input("b", "n", 128), None, None, *separate[3:], *tables, do_rotary=1, **heads)
+    positions = c.made(np.int64, ["b", "n"], lambda b, n, **_: [np.arange(5, 5 + n)] * b)
+    extras = positions, c.input("b", 1, "n", "t"), c.weight(4)
+    c.add(op, *separate, *tables, *extras, do_rotary=1, rotary_interleaved=1, **heads)
+    c.check(*STEPS[:2], {"b": 1, "n": 2, "p": 3, "t": 5})
+
+
+def test_group_query_attention_with_padding_and_spare_room():
+    c, separate, heads = group_query_case(lambda t, **_: [t - 1, t - 3])
+    c.add("GroupQueryAttention", *separate, c.weight(9, 8), c.weight(9, 8), do_rotary=1, **heads)
+    c.check(
+        {"b": 2, "n": 4, "p": 0, "t": 4},
+        {"b": 2, "n": 1, "p": 4, "t": 5},
+        {"b": 2, "n": 1, "p": 8, "t": 5},
+    )
+    c.assert_refused("total length must cover", b=2, n=1, p=2, t=5)
+    c.assert_refused("seqlens_k does not fit", b=2, n=1, p=1, t=2)
+
+
+def test_rotary_embedding():
+    c = Cases()
+    positions = c.input("b", "n", dtype=np.int64, low=0, high=9)
+    x, tables = c.input("b", "n", 16), (c.weight(9, 2), c.weight(9, 2))
+    c.add("RotaryEmbedding", x, positions, *tables, **MS)
+    c.add("RotaryEmbedding", c.input("b", 3, "n", 4), positions, *tables, interleaved=1, **MS)
+    offset = c.given(np.array([2]))
+    c.add("RotaryEmbedding", x, offset, *tables, num_heads=2, rotary_embedding_dim=4, **MS)
+    c.check(*STEPS[:2])
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attributes", "message"),
+    [
+        ("Attention", [(1, 2, 4), (4, 12)], {"num_heads": 2, "do_rotary": 1}, "do_rotary"),
+        ("Attention", [(1, 2, 4), (4, 13)], {"num_heads": 2}, "packed width"),
+        ("MultiHeadAttention", [(1, 2, 2, 3, 4)], {"num_heads": 2}, "packed keys"),
+        ("FusedGemm", [(2, 2), (2, 2)], {"activation": "ScaledTanh"}, "must be one of"),
+        ("FusedGemm", [(2, 2), (2, 2)], {"activation": "Relu", "activation_alpha": 1.0}, "alpha"),
+        ("FusedMatMul", [(2, 3), (2, 3)], {}, "FusedMatMul.*inner dimensions"),
+    ],
+)
+def test_refusals(op, shapes, attributes, message):
+    c = Cases()
+    c.add(op, *(c.input(*shape) for shape in shapes), **attributes, **MS)
+    c.assert_refused(message)
