@@ -4,6 +4,7 @@
  *     FOLDER/test_data_set_0/input_0.pb, output_0.pb, ... */
 #include "cli/check.h"
 
+#include "cli/collections.h"
 #include "cli/compare.h"
 #include "cli/model.h"
 #include "cli/terminal.h"
@@ -17,6 +18,7 @@ struct data_set {
     const char *folder;
     struct tensor_list inputs;
     struct tensor_list outputs;
+    struct collections collections;
 };
 
 struct test_case {
@@ -96,8 +98,8 @@ static bool bind_stored(struct cli *cli, struct test_case *test, struct data_set
     const char *name = job->input_to_bind;
     const struct tensor_list stored = set->inputs;
     struct tensor_list ports;
-    if (!list_model_inputs(cli, job->path, &ports) ||
-        !match_stored(cli, &ports, &stored, "input", &set->inputs))
+    if (!set->collections.found && (!list_model_inputs(cli, job->path, &ports) ||
+                                    !match_stored(cli, &ports, &stored, "input", &set->inputs)))
         return false;
     *cli->err = refusal;
     for (int i = 0; i < job->frontend.bindings.count; i++)
@@ -129,6 +131,7 @@ static bool compile_case(struct cli *cli, struct test_case *test, struct data_se
     if (!compilation_from_arguments(cli, path, &job))
         return false;
     test->bound = (struct writer){.arena = cli->arena};
+    writer_printf(&test->bound, "%s", apply_collections(cli, &set->collections, &job.frontend));
     do {
         model_close(test->model);
         if (model_compile(cli, &job, test->model))
@@ -145,6 +148,10 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
     if (!match_stored(cli, &model->inputs, &set->inputs, "input", &inputs) ||
         !match_stored(cli, &model->outputs, &set->outputs, "output", &expected))
         return false;
+    if (set->collections.found && cli->args.frontend.outputs.count == 0 &&
+        expected.count != set->outputs.count)
+        return error_set(cli->err, "the model gives %d tensor%s in all, but %d are stored",
+                         expected.count, plural(expected.count), set->outputs.count);
     for (int i = 0; i < inputs.count; i++)
         if (!match_type(cli, set->folder, &model->inputs.items[i], &inputs.items[i]))
             return false;
@@ -158,11 +165,22 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
     return true;
 }
 
+static bool read_data_set(struct cli *cli, const struct test_case *test, struct data_set *set)
+{
+    const char *path = find_model(cli, test->folder);
+    if (test->owns_model && path_exists(path) &&
+        !read_collections(cli, path, set->folder, &set->collections))
+        return false;
+    set->inputs = set->collections.inputs;
+    set->outputs = set->collections.outputs;
+    return set->collections.found || (read_stored(cli, set->folder, "input", &set->inputs) &&
+                                      read_stored(cli, set->folder, "output", &set->outputs));
+}
+
 static bool check_data_set(struct cli *cli, struct test_case *test, const char *folder)
 {
     struct data_set set = {.folder = folder};
-    if (!read_stored(cli, folder, "input", &set.inputs) ||
-        !read_stored(cli, folder, "output", &set.outputs))
+    if (!read_data_set(cli, test, &set))
         return false;
     const bool is_stale = !test->model->handle || test->bound.length > 0;
     if (test->owns_model && is_stale && !compile_case(cli, test, &set))

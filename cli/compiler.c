@@ -83,8 +83,11 @@ static bool load_into(struct cli *cli, struct compilation *job, struct graph *g)
 {
     struct frontend_report report = {0};
     show_progress(cli, "reading %s", job->path);
-    if (frontend_load(g, job->path, &job->frontend, &report, cli->err))
+    if (frontend_load(g, job->path, &job->frontend, &report, cli->err)) {
+        for (int i = 0; i < report.warnings.count; i++)
+            print_notice(cli, "%s: %s", job->path, report.warnings.items[i]);
         return true;
+    }
     if (report.input_to_bind)
         job->input_to_bind = arena_printf(cli->arena, "%s", report.input_to_bind);
     return error_wrap(cli->err, "%s", job->path);

@@ -180,6 +180,25 @@ static bool parse_dim(struct cli *cli, const char *value, void *field)
     return true;
 }
 
+static bool parse_length(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    struct length_option length = {.input = take_name(cli, &value)};
+    if (!length.input)
+        return usage_error(cli, "expected an input's name and a number, as in images=2");
+    if (!parse_count(cli, value, &length.length))
+        return false;
+    list_push(cli->arena, &options->lengths, length);
+    return true;
+}
+
+static bool parse_absent(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    list_push(cli->arena, &options->absent, value);
+    return true;
+}
+
 static bool parse_binding(struct cli *cli, const char *value, void *field)
 {
     (void)field;
@@ -254,6 +273,10 @@ static const struct option options[] = {
     {"--shape", "NAME=1x3x224x224", COMPILING | NEEDS_ONNX, parse_shape, FIELD(frontend),
      "fix an input's shape"},
     {"--bind", "NAME=FILE", COMPILING | NEEDS_ONNX, parse_binding, 0, "make an input a constant"},
+    {"--length", "NAME=N", COMPILING | NEEDS_ONNX, parse_length, FIELD(frontend),
+     "take a sequence as the inputs NAME.0, NAME.1, ..."},
+    {"--absent", "NAME", COMPILING | NEEDS_ONNX, parse_absent, FIELD(frontend),
+     "leave an optional input empty"},
     {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
      "compute these tensors instead of the model's outputs"},
     {"--precision", "fp32", COMPILING | NEEDS_ONNX, parse_precision, 0, "of the arithmetic"},

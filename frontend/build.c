@@ -99,6 +99,9 @@ void op_check_shape(struct op *op, const struct shape *shape)
             op_refuse(op, "dimension %d of the result is too intricate; fix it with --shape", d);
         if (dim->min < 0)
             op_require(op, at_least(op->g, dim, 0), "dimension %d of the result is negative", d);
+        if (dim->op == OP_SYMBOL && dim->max > SYMBOL_UNBOUNDED)
+            op_require(op, expr_less_equal(op->g, dim, expr_index(op->g, SYMBOL_UNBOUNDED)),
+                       "dimension %d of the result is too large", d);
         smallest[d] = dim->min < 0 ? 0 : dim->min;
     }
     op_check(op, count_elements(smallest, (size_t)shape->rank, &count, op->err));

@@ -34,6 +34,9 @@ struct length_option {
     int length;
 };
 
+/* The name of the port that carries one element of a sequence. */
+const char *element_name(struct arena *arena, const char *sequence, int position);
+
 struct frontend_options {
     LIST(struct shape_option) shapes;
     LIST(struct dim_option) dims;
@@ -84,5 +87,17 @@ bool frontend_read_tensor(struct arena *arena, const char *path, struct host_ten
                           struct error *err);
 const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor *tensor,
                                    size_t *size);
+
+/* What a stored SequenceProto or OptionalProto holds. */
+struct host_collection {
+    bool is_absent;
+    bool is_sequence;
+    LIST(struct host_tensor) tensors;
+};
+
+/* The bytes do not say which of the two they are. `path` is for external data. */
+bool frontend_decode_collection(struct arena *arena, const char *path, const uint8_t *bytes,
+                                size_t size, bool is_optional, struct host_collection *collection,
+                                struct error *err);
 
 #endif

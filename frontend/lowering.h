@@ -14,6 +14,11 @@ enum {
     NEWEST_OPSET = 27
 };
 
+enum {
+    /* Each element is a tensor of its own, and each turn of an unrolled loop a copy of its body. */
+    MAX_SEQUENCE_LENGTH = 4096
+};
+
 /* What a name stands for. Sequences have a known length and optionals a known presence, so both
  * are tuples of tensors; an optional that holds something is the thing that it holds. */
 enum datum_kind {
@@ -93,14 +98,12 @@ struct datum *tensor_datum(struct arena *arena, struct value *tensor);
 struct datum *empty_datum(struct arena *arena, enum datum_kind kind);
 /* Such as "a sequence". */
 const char *datum_noun(const struct datum *datum);
-/* The name of the port that carries one element of a sequence. */
-const char *element_name(struct arena *arena, const char *sequence, int position);
 struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph);
 
 bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err);
 void scope_define(struct scope *scope, const char *name, struct datum *datum);
 /* Decodes an initialiser when it is first asked for. */
-bool scope_find(struct scope *scope, const char *name, struct datum **datum, struct error *err);
+bool scope_find(struct scope *start, const char *name, struct datum **datum, struct error *err);
 /* Orders the nodes that `wanted` depends on, and checks that they are supported. */
 bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t count,
                 struct name_list wanted, struct node_list *order, struct error *err);

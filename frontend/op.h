@@ -80,9 +80,13 @@ expr op_scalar(struct op *op, int i, unsigned types);
 /* The elements of an input that must follow from constants and sizes, as uniform expressions. */
 struct expr_list op_known(struct op *op, int i, unsigned types);
 expr op_known_scalar(struct op *op, int i, unsigned types);
-/* The same, as indices. Constants are clamped to +-MAX_ELEMENTS, which stands for infinity. */
+/* The same, but what depends on data is read from the device, at the cost of a wait. Integers that
+ * are read are clamped to +-MAX_ELEMENTS. */
+struct expr_list op_fetch(struct op *op, int i, unsigned types);
+/* The same, as indices. Constants are clamped too: MAX_ELEMENTS stands for infinity. */
 struct expr_list op_indices(struct op *op, int i);
-/* The same, where sizes may play no part either. */
+expr op_index(struct op *op, int i);
+/* Integers that decide structure, so that neither data nor sizes may play a part. */
 struct ints op_ints(struct op *op, int i);
 /* A list that was attribute `name` until it became input `i` at opset `since`; empty if absent. */
 struct expr_list op_moved_indices(struct op *op, const char *name, int since, int i);
@@ -90,11 +94,20 @@ struct ints op_moved_ints(struct op *op, const char *name, int since, int i);
 bool op_wants_output(const struct op *op, int i);
 void op_set_output(struct op *op, int i, struct value *value);
 /* For rows of ANY_DATUM. */
+bool op_operand_given(const struct op *op, int i);
 struct datum *op_operand(struct op *op, int i);
 struct value_list op_sequence(struct op *op, int i);
 void op_set_result(struct op *op, int i, struct datum *datum);
+/* Refuses a datum that is no tensor; `what` names it. */
+struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what);
 /* Refuses because `x`, which `what` names, is not known when compiling; asks for --bind. */
 _Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what);
+
+/* ---- Reading from the device (fetch.c) ---- */
+
+/* The first `count` elements, as uniform expressions. */
+struct expr_list fetch_elements(struct op *op, struct value *x, int count);
+expr fetch_condition(struct op *op, struct value *x);
 
 /* ---- Attributes (attributes.c) ---- */
 

@@ -18,9 +18,14 @@ static const char *input_label(const struct op *op, int i)
     return arena_printf(op->g->arena, "input %d ('%s')", i, op->proto->input[i]);
 }
 
+bool op_operand_given(const struct op *op, int i)
+{
+    return i < op->input_count && op->operands[i];
+}
+
 struct datum *op_operand(struct op *op, int i)
 {
-    if (i >= op->input_count || !op->operands[i])
+    if (!op_operand_given(op, i))
         op_refuse(op, "input %d is missing", i);
     return op->operands[i];
 }
@@ -43,6 +48,13 @@ struct value_list op_sequence(struct op *op, int i)
     if (op_operand(op, i)->kind != DATUM_SEQUENCE)
         refuse_kind(op, i, "a sequence");
     return op->operands[i]->tensors;
+}
+
+struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what)
+{
+    if (datum->kind != DATUM_TENSOR)
+        op_refuse(op, "%s must be a tensor, but is %s", what, datum_noun(datum));
+    return datum->tensors.items[0];
 }
 
 struct value *op_input_of(struct op *op, int i, unsigned types)
@@ -126,17 +138,23 @@ static _Noreturn void refuse_unknown(struct op *op, int i)
     op_refuse_unknown(op, op->inputs[i], input_label(op, i));
 }
 
-struct expr_list op_known(struct op *op, int i, unsigned types)
+static int count_known(struct op *op, int i)
 {
-    struct graph *g = op->g;
-    struct value *x = op_input_of(op, i, types);
-    const expr size = refresh(g, shape_size(g, &x->shape));
+    const expr size = refresh(op->g, shape_size(op->g, &op_input(op, i)->shape));
     if (!expr_is_const(size))
         refuse_unknown(op, i);
     if (size->constant.i > MAX_KNOWN_ELEMENTS)
         op_refuse(op, "%s has too many elements", input_label(op, i));
+    return (int)size->constant.i;
+}
+
+struct expr_list op_known(struct op *op, int i, unsigned types)
+{
+    struct graph *g = op->g;
+    struct value *x = op_input_of(op, i, types);
+    const int count = count_known(op, i);
     struct expr_list list = {0};
-    for (int64_t offset = 0; offset < size->constant.i; offset++) {
+    for (int offset = 0; offset < count; offset++) {
         const expr element = value_element(g, x, offset);
         if (!element)
             refuse_unknown(op, i);
@@ -145,12 +163,22 @@ struct expr_list op_known(struct op *op, int i, unsigned types)
     return list;
 }
 
-expr op_known_scalar(struct op *op, int i, unsigned types)
+struct expr_list op_fetch(struct op *op, int i, unsigned types)
 {
-    const struct expr_list list = op_known(op, i, types);
+    struct value *x = op_input_of(op, i, types);
+    return fetch_elements(op, x, count_known(op, i));
+}
+
+static expr only_element(struct op *op, int i, struct expr_list list)
+{
     if (list.count != 1)
         op_refuse(op, "%s must have exactly one element", input_label(op, i));
     return list.items[0];
+}
+
+expr op_known_scalar(struct op *op, int i, unsigned types)
+{
+    return only_element(op, i, op_known(op, i, types));
 }
 
 static expr clamped_index(struct graph *g, int64_t x)
@@ -160,9 +188,8 @@ static expr clamped_index(struct graph *g, int64_t x)
     return expr_index(g, x < -MAX_ELEMENTS ? -MAX_ELEMENTS : x);
 }
 
-struct expr_list op_indices(struct op *op, int i)
+static struct expr_list to_indices(struct op *op, struct expr_list list)
 {
-    const struct expr_list list = op_known(op, i, SIGNED);
     for (int n = 0; n < list.count; n++) {
         const expr x = list.items[n];
         list.items[n] = expr_is_const(x) ? clamped_index(op->g, x->constant.i)
@@ -171,9 +198,19 @@ struct expr_list op_indices(struct op *op, int i)
     return list;
 }
 
+struct expr_list op_indices(struct op *op, int i)
+{
+    return to_indices(op, op_fetch(op, i, SIGNED));
+}
+
+expr op_index(struct op *op, int i)
+{
+    return only_element(op, i, op_indices(op, i));
+}
+
 struct ints op_ints(struct op *op, int i)
 {
-    const struct expr_list list = op_indices(op, i);
+    const struct expr_list list = to_indices(op, op_known(op, i, SIGNED));
     int64_t *items = arena_array(op->g->arena, (size_t)list.count, sizeof *items);
     for (int n = 0; n < list.count; n++) {
         if (!expr_is_const(list.items[n]))

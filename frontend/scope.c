@@ -58,19 +58,24 @@ static bool decode_initialiser(struct scope *scope, const Onnx__TensorProto *pro
     struct value *value = tensor_to_constant(g, &tensor);
     value->name = name;
     *datum = tensor_datum(g->arena, value);
-    scope_define(scope, name, *datum);
     return true;
 }
 
-bool scope_find(struct scope *scope, const char *name, struct datum **datum, struct error *err)
+bool scope_find(struct scope *start, const char *name, struct datum **datum, struct error *err)
 {
-    for (; scope; scope = scope->outer) {
+    for (struct scope *scope = start; scope; scope = scope->outer) {
         *datum = names_find(&scope->data, name);
         if (*datum)
             return true;
         const Onnx__TensorProto *proto = names_find(&scope->initialisers, name);
-        if (proto)
-            return decode_initialiser(scope, proto, datum, err);
+        if (!proto)
+            continue;
+        if (!decode_initialiser(scope, proto, datum, err))
+            return false;
+        /* A packed tensor is a node's result, which ends with the region that asked for it. */
+        if (scope == start || (*datum)->tensors.items[0]->data)
+            scope_define(scope, text_or_empty(proto->name), *datum);
+        return true;
     }
     return error_set(err, "no input, initialiser or node defines tensor '%s'", name);
 }

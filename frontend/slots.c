@@ -53,6 +53,8 @@ static bool add_elements(struct lister *lister, struct slot slot, const Onnx__Ty
                          "it is a sequence, whose length must be known when compiling; add "
                          "--length %s=N, and give the elements as %s.0, %s.1 and so on",
                          name, name, name);
+    if (length > MAX_SEQUENCE_LENGTH)
+        return error_set(err, "a sequence may hold no more than %d tensors", MAX_SEQUENCE_LENGTH);
     names_set(lister->arena, &lister->sequences, name, slot.datum);
     slot.datum->kind = DATUM_SEQUENCE;
     slot.type = type->tensor_type;

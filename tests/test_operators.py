@@ -216,8 +216,8 @@ def test_normalisations():
 
 def test_layer_normalisation_keeps_a_small_spread_round_a_large_mean():
     c = Cases()
-    rows = np.stack([np.full(64, 9000.625), 9000 + np.arange(64) % 7 / 8]).astype(np.float32)
-    c.add("LayerNormalization", c.given(rows), np.ones(64, np.float32))
+    rows = np.stack([np.full(300, 10000.1), 10000.1 + np.arange(300) % 7 / 9]).astype(np.float32)
+    c.add("LayerNormalization", c.given(rows), np.ones(300, np.float32))
     wide = rows.astype(np.float64)
     expected = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5)
     c.check(oracle=lambda model, inputs: [expected.astype(np.float32)])
@@ -247,6 +247,21 @@ def test_resizing():
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
     c.add("Resize", x, floats(0, 0, 0.2, -0.3, 1, 1, 1.4, 0.8), None, sizes, mode="linear", **crop)
     c.check()
+
+
+def test_what_only_the_reference_computes_as_defined():
+    c = Cases(19)
+    corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    c.add("Resize", c.input(1, 1, 4, 5), None, floats(1, 1, 0.6, 1.5), **corners)
+    c.add("Shrink", c.given(np.arange(-5, 6, dtype=np.int32)), bias=2.5, lambd=1.5)
+    c.add("Shrink", c.given(np.arange(4, dtype=np.uint8)), bias=-0.5, lambd=-0.5)
+    c.check(oracle=lambda model, inputs: ReferenceEvaluator(model).run(None, inputs))
+
+
+def test_integer_shrink_keeps_every_bit():
+    c = Cases()
+    c.add("Shrink", c.given(ints(2**60 + 3, -(2**60) - 3, 1)), bias=2.0, lambd=1.0)
+    c.check(oracle=lambda model, inputs: [ints(2**60 + 1, -(2**60) - 1, 0)])
 
 
 def test_operands_that_were_once_attributes():

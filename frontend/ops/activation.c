@@ -1,37 +1,8 @@
 /* Activation functions. Each is a formula over one widened element. */
-#include "frontend/op.h"
+#include "frontend/activations.h"
 
 #include <float.h>
 #include <math.h>
-
-static expr is_negative(struct graph *g, expr x)
-{
-    return expr_less(g, x, number_like(g, x, 0));
-}
-
-static expr logistic(struct graph *g, expr x)
-{
-    const expr decay = expr_unary(g, OP_EXP, expr_unary(g, OP_NEG, x));
-    return divide(g, number_like(g, x, 1), plus(g, decay, 1));
-}
-
-static expr ramp(struct graph *g, expr x, double slope, double offset)
-{
-    return clamp(g, plus(g, times(g, x, slope), offset), number_like(g, x, 0),
-                 number_like(g, x, 1));
-}
-
-/* log(1 + exp(x)), in a form that does not overflow. */
-static expr smooth_relu(struct graph *g, expr x)
-{
-    const expr decay = expr_unary(g, OP_EXP, expr_unary(g, OP_NEG, expr_unary(g, OP_ABS, x)));
-    return expr_add(g, expr_max(g, x, number_like(g, x, 0)), expr_unary(g, OP_LOG1P, decay));
-}
-
-static expr exponential_below_zero(struct graph *g, expr x, expr exponent, double alpha)
-{
-    return expr_select(g, is_negative(g, x), times(g, expr_unary(g, OP_EXPM1, exponent), alpha), x);
-}
 
 static expr celu(struct op *op, expr x)
 {
@@ -80,8 +51,7 @@ static expr hard_swish(struct op *op, expr x)
 
 static expr leaky_relu(struct op *op, expr x)
 {
-    const expr leak = times(op->g, x, attr_float(op, "alpha", 0.01F));
-    return expr_select(op->g, is_negative(op->g, x), leak, x);
+    return leak_below_zero(op->g, x, attr_float(op, "alpha", 0.01F));
 }
 
 static expr mish(struct op *op, expr x)
@@ -100,13 +70,49 @@ static expr selu(struct op *op, expr x)
     return times(op->g, unit, attr_float(op, "gamma", 1.05070102F));
 }
 
+/* Saturates at the ends of the type. */
+static expr whole_number(struct graph *g, enum dtype type, double x)
+{
+    return expr_cast(g, type, expr_number(g, TYPE_F64, x));
+}
+
+/* x + offset, rounded towards zero as a cast from a real number would. */
+static expr add_and_truncate(struct graph *g, expr x, double offset)
+{
+    const expr down =
+        expr_add(g, x, expr_cast(g, x->type, whole_number(g, TYPE_I64, floor(offset))));
+    if (offset == floor(offset))
+        return down;
+    const expr ends_negative = expr_less(g, x, whole_number(g, x->type, -floor(offset)));
+    return expr_select(g, ends_negative, plus(g, down, 1), down);
+}
+
+/* Whether an integer is beyond a real bound, on the side that `upwards` says. */
+static expr is_beyond(struct graph *g, expr x, double bound, bool upwards)
+{
+    const double nearest = upwards ? floor(bound) : ceil(bound);
+    const union scalar end = upwards ? dtype_lowest(x->type) : dtype_highest(x->type);
+    const double edge = scalar_cast(TYPE_F64, x->type, end).f;
+    if (upwards ? nearest < edge : nearest > edge)
+        return expr_bool(g, true);
+    const expr whole = whole_number(g, x->type, nearest);
+    return upwards ? expr_less(g, whole, x) : expr_less(g, x, whole);
+}
+
+static expr shrink_integer(struct graph *g, expr x, double limit, double bias)
+{
+    const expr not_below = expr_select(g, is_beyond(g, x, limit, true),
+                                       add_and_truncate(g, x, -bias), number_like(g, x, 0));
+    return expr_select(g, is_beyond(g, x, -limit, false), add_and_truncate(g, x, bias), not_below);
+}
+
 static expr shrink(struct op *op, expr x)
 {
     struct graph *g = op->g;
     const float bias = attr_float(op, "bias", 0);
     const float limit = attr_float(op, "lambd", 0.5F);
     if (!dtype_is_float(x->type))
-        x = expr_cast(g, dtype_size(x->type) > 2 ? TYPE_F64 : TYPE_F32, x);
+        return shrink_integer(g, x, limit, bias);
     const expr not_below = expr_select(g, expr_less(g, number_like(g, x, limit), x),
                                        plus(g, x, -bias), number_like(g, x, 0));
     return expr_select(g, expr_less(g, x, number_like(g, x, -limit)), plus(g, x, bias), not_below);
@@ -124,7 +130,7 @@ static expr softplus(struct op *op, expr x)
 
 static expr softsign(struct op *op, expr x)
 {
-    return divide(op->g, x, plus(op->g, expr_unary(op->g, OP_ABS, x), 1));
+    return soft_sign(op->g, x);
 }
 
 static expr swish(struct op *op, expr x)
@@ -134,8 +140,7 @@ static expr swish(struct op *op, expr x)
 
 static expr thresholded_relu(struct op *op, expr x)
 {
-    const expr threshold = number_like(op->g, x, attr_float(op, "alpha", 1));
-    return expr_select(op->g, expr_less(op->g, threshold, x), x, number_like(op->g, x, 0));
+    return zero_up_to(op->g, x, attr_float(op, "alpha", 1));
 }
 
 enum activation {

@@ -122,12 +122,28 @@ static expr count_range(struct op *op, expr start, expr limit, expr delta)
     return expr_ceil_div(g, length, expr_cast(g, TYPE_INDEX, step));
 }
 
+static expr range_operand(struct op *op, int i)
+{
+    struct graph *g = op->g;
+    const unsigned type = 1U << op_input(op, 0)->type;
+    op_scalar(op, i, type);
+    const expr x = op_fetch(op, i, type).items[0];
+    if (x->type == TYPE_I64 && !value_element(g, op_input(op, i), 0)) {
+        const expr index = expr_cast(g, TYPE_INDEX, x);
+        op_require(op,
+                   expr_and(g, at_least(g, index, 1 - MAX_ELEMENTS),
+                            expr_not(g, at_least(g, index, MAX_ELEMENTS))),
+                   "input %d is too large to be read at run time; give it with --bind", i);
+    }
+    return x;
+}
+
 static struct value *lower_range(struct graph *g, struct op *op)
 {
     const enum dtype type = op_input(op, 0)->type;
-    const expr start = op_known_scalar(op, 0, 1U << type);
-    const expr limit = op_known_scalar(op, 1, 1U << type);
-    const expr delta = op_known_scalar(op, 2, 1U << type);
+    const expr start = range_operand(op, 0);
+    const expr limit = range_operand(op, 1);
+    const expr delta = range_operand(op, 2);
     if (attr_type(op, "stash_type", TYPE_F32) != TYPE_F32)
         op_refuse(op, "attribute 'stash_type' must be 1 (float)");
     op_require(op, expr_not(g, equals(g, delta, 0)), "the step is 0");

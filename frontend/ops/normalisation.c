@@ -12,12 +12,28 @@ static expr row_mean(struct graph *g, const struct reduction *row, expr x)
     return divide(g, node_accumulate(g, row->node, OP_ADD, x), row->count);
 }
 
-/* In two passes: the mean of the squares less the square of the mean would cancel badly. */
+/* What `x` is at the start of the row; 0 if the row is empty. */
+static expr row_first(struct graph *g, const struct reduction *row, expr x)
+{
+    expr start[MAX_AXES] = {0};
+    for (int n = 0; n < row->node->axis_count; n++)
+        if (row->node->inner & var_bit(n))
+            start[n] = expr_index(g, 0);
+    const expr first = expr_substitute(g, x, start, row->node->axis_count);
+    return expr_select(g, at_least(g, row->count, 1), first, number_like(g, x, 0));
+}
+
+/* In two passes: the mean of the squares less the square of the mean would cancel badly. Both work
+ * on offsets from the first element, since a float cannot hold a large mean to the precision that
+ * a small spread needs. */
 static struct moments row_moments(struct graph *g, const struct reduction *row, expr x)
 {
-    const expr mean = row_mean(g, row, x);
-    const expr centred = expr_sub(g, x, mean);
-    return (struct moments){mean, row_mean(g, row, expr_mul(g, centred, centred)), centred};
+    const expr first = row_first(g, row, x);
+    const expr offset = expr_sub(g, x, first);
+    const expr mean_offset = row_mean(g, row, offset);
+    const expr centred = expr_sub(g, offset, mean_offset);
+    const expr variance = row_mean(g, row, expr_mul(g, centred, centred));
+    return (struct moments){expr_add(g, first, mean_offset), variance, centred};
 }
 
 static expr inverse_deviation(struct op *op, expr variance)

@@ -3,10 +3,13 @@
 
 #include "ir/text.h"
 
+#define NOTHING_TO_COPY "entry %d of the shape is 0, but the input has no such dimension to copy"
+
 static struct value *lower_identity(struct graph *g, struct op *op)
 {
     (void)g;
-    return op_input(op, 0);
+    op_set_result(op, 0, op_operand(op, 0));
+    return NULL;
 }
 
 static void append_factors(struct graph *g, struct expr_list *factors, expr x)
@@ -56,7 +59,7 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
 {
     struct graph *g = op->g;
     if (expr_is(target, 0) && d >= input->rank)
-        op_refuse(op, "entry %d of the shape is 0, but the input has no such dimension to copy", d);
+        op_refuse(op, NOTHING_TO_COPY, d);
     if (expr_is(target, 0))
         return input->dims[d];
     if (d < input->rank && !expr_is_const(target) && target != refresh(g, input->dims[d]))
@@ -65,23 +68,68 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
     return target;
 }
 
+/* Whether an entry comes from data, so that it may turn out to be 0 or -1. */
+static bool is_open(expr target)
+{
+    return target->moment > 0 && target->min < 0;
+}
+
+/* Works out at run time which entries copy a dimension and which one is inferred. */
+static struct shape resolve_open(struct op *op, struct expr_list target, const struct shape *input,
+                                 bool zero_copies)
+{
+    struct graph *g = op->g;
+    const expr one = expr_index(g, 1);
+    expr others = one;
+    expr inferred_count = expr_index(g, 0);
+    for (int d = 0; d < target.count; d++) {
+        expr entry = target.items[d];
+        if (zero_copies && d >= input->rank)
+            op_require(op, expr_not(g, equals(g, entry, 0)), NOTHING_TO_COPY, d);
+        if (zero_copies && d < input->rank)
+            entry = expr_select(g, equals(g, entry, 0), input->dims[d], entry);
+        const expr is_inferred = equals(g, target.items[d], -1);
+        others = expr_mul(g, others, expr_select(g, is_inferred, one, entry));
+        inferred_count =
+            expr_add(g, inferred_count, expr_select(g, is_inferred, one, expr_index(g, 0)));
+        target.items[d] = entry;
+    }
+    op_require(op, expr_less_equal(g, inferred_count, expr_min(g, others, one)),
+               "a size of -1 cannot be inferred beside another, or beside a size of 0");
+    const expr rest = expr_floor_div(g, shape_size(g, input), expr_max(g, others, one));
+    for (int d = 0; d < target.count; d++)
+        target.items[d] = expr_select(g, equals(g, target.items[d], -1), rest, target.items[d]);
+    return shape_from_list(op, target);
+}
+
+static struct shape resolve_known(struct op *op, struct expr_list target, const struct shape *input,
+                                  bool zero_copies)
+{
+    int inferred = -1;
+    for (int d = 0; d < target.count; d++) {
+        if (expr_is(target.items[d], -1) && inferred < 0) {
+            inferred = d;
+            target.items[d] = expr_index(op->g, 1);
+        } else if (zero_copies) {
+            target.items[d] = resolve_zero(op, target.items[d], input, d);
+        }
+    }
+    struct shape shape = shape_from_list(op, target);
+    if (inferred >= 0)
+        shape.dims[inferred] = infer_dim(op, input, &shape);
+    return shape;
+}
+
 static struct value *lower_reshape(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const struct expr_list target = op_indices(op, 1);
     const bool zero_copies = !attr_flag(op, "allowzero", false);
-    int inferred = -1;
-    for (int d = 0; d < target.count; d++) {
-        if (expr_is(target.items[d], -1) && inferred < 0) {
-            inferred = d;
-            target.items[d] = expr_index(g, 1);
-        } else if (zero_copies) {
-            target.items[d] = resolve_zero(op, target.items[d], &x->shape, d);
-        }
-    }
-    struct shape shape = shape_from_list(op, target);
-    if (inferred >= 0)
-        shape.dims[inferred] = infer_dim(op, &x->shape, &shape);
+    bool open = false;
+    for (int d = 0; d < target.count; d++)
+        open = open || is_open(target.items[d]);
+    const struct shape shape = open ? resolve_open(op, target, &x->shape, zero_copies)
+                                    : resolve_known(op, target, &x->shape, zero_copies);
     op_require_equal(op, shape_size(g, &x->shape), shape_size(g, &shape),
                      "the numbers of elements before and after");
     return reshape_value(op, x, &shape);
@@ -227,7 +275,7 @@ static const struct op_row rows[] = {
     {"DepthToSpace", 1, 1, 1, ANY_TYPE, lower_depth_to_space, 0},
     {"Expand", 8, 2, 2, ANY_TYPE, lower_expand, 0},
     {"Flatten", 1, 1, 1, ANY_TYPE, lower_flatten, 0},
-    {"Identity", 1, 1, 1, ANY_TYPE, lower_identity, 0},
+    {"Identity", 1, 1, 1, ANY_DATUM, lower_identity, 0},
     {"Reshape", 5, 2, 2, ANY_TYPE, lower_reshape, 0},
     {"SpaceToDepth", 1, 1, 1, ANY_TYPE, lower_space_to_depth, 0},
     {"Squeeze", 1, 1, 1, ANY_TYPE, lower_squeeze, 0},

@@ -10,6 +10,10 @@ enum {
     /* The denominator of a float that is no simple fraction. */
     FINE_DENOMINATOR = 1 << 24,
     LARGEST_SIMPLE_DENOMINATOR = 4096,
+    /* Of a scale that is known only at run time: a multiple of most simple denominators, and that
+     * times a factor that makes it finer than a float. */
+    COMMON_DENOMINATOR = 64 * 9 * 125 * 7,
+    REFINEMENT = 64,
     LARGEST_FACTOR = 1 << 14
 };
 
@@ -57,7 +61,8 @@ struct resized_axis {
     expr input;
     expr output;
     struct fraction scale;
-    expr crop_start; /* both over FINE_DENOMINATOR */
+    struct fraction span; /* if the scale gives no whole length: that, less 1 */
+    expr crop_start;      /* both over FINE_DENOMINATOR */
     expr crop_end;
 };
 
@@ -71,13 +76,33 @@ static expr to_fine(struct op *op, expr x)
     return expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, fine));
 }
 
+static expr nearest_multiple(struct graph *g, expr x, double denominator)
+{
+    return expr_unary(g, OP_ROUND, times(g, expr_cast(g, TYPE_F64, x), denominator));
+}
+
+static struct fraction unknown_scale_to_fraction(struct graph *g, expr scale)
+{
+    const int64_t below = (int64_t)COMMON_DENOMINATOR * REFINEMENT;
+    const expr simple = nearest_multiple(g, scale, COMMON_DENOMINATOR);
+    const expr rounded = divide(g, simple, number_like(g, simple, COMMON_DENOMINATOR));
+    const expr above = expr_select(g, expr_equal(g, expr_cast(g, TYPE_F32, rounded), scale),
+                                   times(g, simple, REFINEMENT), nearest_multiple(g, scale, below));
+    const expr index = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, above));
+    return (struct fraction){
+        clamp(g, index, expr_index(g, 1), expr_index(g, below * LARGEST_FACTOR)),
+        expr_index(g, below)};
+}
+
 /* The simplest fraction that rounds to the scale: 0.6 means 3/5. */
 static struct fraction scale_to_fraction(struct op *op, expr scale)
 {
     struct graph *g = op->g;
     const expr fine = to_fine(op, scale);
     op_require(op, at_least(g, fine, 1), "scales must be positive");
-    for (int below = 1; expr_is_const(scale) && below <= LARGEST_SIMPLE_DENOMINATOR; below++) {
+    if (!expr_is_const(scale))
+        return unknown_scale_to_fraction(g, scale);
+    for (int below = 1; below <= LARGEST_SIMPLE_DENOMINATOR; below++) {
         const double above = round(scale->constant.f * below);
         if ((float)(above / below) == (float)scale->constant.f)
             return (struct fraction){expr_index(g, (int64_t)above), expr_index(g, below)};
@@ -99,10 +124,13 @@ static void apply_scale(struct op *op, const struct resize *resize, struct resiz
         const expr size = expr_mul(g, expr_cast(g, TYPE_F32, axis->input), scale);
         axis->output = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, size));
     }
-    if (resize->grid == GRID_ALIGN_CORNERS)
-        op_require(op, expr_equal(g, stretched, expr_mul(g, axis->output, axis->scale.below)),
-                   "align_corners with a scale that gives no whole size means one thing to ONNX "
-                   "and another to PyTorch and ONNX Runtime; export the model with sizes");
+    const expr is_whole = expr_equal(g, stretched, expr_mul(g, axis->output, axis->scale.below));
+    if (resize->grid == GRID_ALIGN_CORNERS && !expr_is(is_whole, 1)) {
+        axis->span =
+            (struct fraction){expr_sub(g, stretched, axis->scale.below), axis->scale.below};
+        op_warn(op, "where a scale gives no whole size, align_corners follows ONNX's definition, "
+                    "which PyTorch and ONNX Runtime do not; to match those, export it with sizes");
+    }
     if (resize->grid == GRID_CROP)
         op_refuse(op, "tf_crop_and_resize is supported with sizes, not with scales");
 }
@@ -138,7 +166,7 @@ static struct expr_list read_scales(struct op *op)
     struct expr_list scales = {0};
     if (op->opset >= 9) {
         const int i = op->opset < 11 ? 1 : 2;
-        return is_given(op, i) ? op_known(op, i, 1U << TYPE_F32) : scales;
+        return is_given(op, i) ? op_fetch(op, i, 1U << TYPE_F32) : scales;
     }
     const struct floats list = attr_floats(op, "scales");
     for (int i = 0; i < list.count; i++)
@@ -167,7 +195,7 @@ static void read_targets(struct op *op, const struct resize *resize, struct resi
 
 static void read_crop(struct op *op, struct resized_axis *axes, int count)
 {
-    const struct expr_list region = op_known(op, 1, FLOATS);
+    const struct expr_list region = op_fetch(op, 1, FLOATS);
     if (region.count != 2 * count)
         op_refuse(op, "the region has %d entries, but needs %d", region.count, 2 * count);
     for (int i = 0; i < count; i++) {
@@ -186,6 +214,14 @@ static struct fraction crop_coordinate(struct graph *g, const struct resized_axi
                                 expr_mul(g, step, expr_sub(g, axis->crop_end, axis->crop_start)));
     return (struct fraction){expr_mul(g, along, expr_offset(g, axis->input, -1)),
                              expr_scale(g, steps, FINE_DENOMINATOR)};
+}
+
+static struct fraction corner_coordinate(struct graph *g, const struct resized_axis *axis, expr x)
+{
+    const expr one = expr_index(g, 1);
+    const struct fraction span =
+        axis->span.above ? axis->span : (struct fraction){expr_offset(g, axis->output, -1), one};
+    return (struct fraction){expr_mul(g, x, span.below), expr_max(g, span.above, one)};
 }
 
 /* Where output element `x` lies in the input. */
@@ -209,8 +245,7 @@ static struct fraction source_coordinate(struct graph *g, enum grid grid,
             expr_select(g, equals(g, axis->output, 1), expr_index(g, 0), expr_sub(g, centre, p)),
             below};
     case GRID_ALIGN_CORNERS:
-        return (struct fraction){expr_mul(g, x, last),
-                                 expr_max(g, expr_offset(g, axis->output, -1), expr_index(g, 1))};
+        return corner_coordinate(g, axis, expr_mul(g, x, last));
     case GRID_ASYMMETRIC:
         return (struct fraction){expr_mul(g, x, q), p};
     case GRID_TF_HALF_PIXEL:

@@ -1,50 +1,16 @@
 /* Operators that cut tensors apart, join them, or fill round them. */
-#include "frontend/op.h"
-
-struct piece {
-    struct value *value;
-    expr start;
-};
-
-/* A balanced tree of comparisons finds the piece that holds a position. */
-static expr load_piece(struct graph *g, const struct nest *map, int axis,
-                       const struct piece *pieces, int count)
-{
-    if (count == 1) {
-        struct nest source = *map;
-        source.at[axis] = expr_sub(g, map->at[axis], pieces->start);
-        return expr_load(g, pieces->value, source.at);
-    }
-    const int half = count / 2;
-    const expr before = load_piece(g, map, axis, pieces, half);
-    const expr after = load_piece(g, map, axis, pieces + half, count - half);
-    return expr_select(g, expr_less(g, map->at[axis], pieces[half].start), before, after);
-}
+#include "frontend/pieces.h"
 
 static struct value *lower_concat(struct graph *g, struct op *op)
 {
-    struct shape shape = op_input(op, 0)->shape;
+    (void)g;
+    const int rank = op_input(op, 0)->shape.rank;
     attr_expect(op, "axis");
-    const int axis = attr_axis(op, 0, shape.rank);
-    struct piece *pieces = arena_array(g->arena, (size_t)op->input_count, sizeof *pieces);
-    int count = 0;
-    shape.dims[axis] = expr_index(g, 0);
-    for (int i = 0; i < op->input_count; i++) {
-        struct value *x = op_input_alike(op, i);
-        op_expect_rank(op, i, shape.rank, shape.rank);
-        for (int d = 0; d < shape.rank; d++)
-            if (d != axis)
-                shape.dims[d] = op_require_equal(op, shape.dims[d], x->shape.dims[d],
-                                                 "the dimensions that are not joined");
-        if (!expr_is(x->shape.dims[axis], 0))
-            pieces[count++] = (struct piece){x, shape.dims[axis]};
-        shape.dims[axis] = expr_add(g, shape.dims[axis], x->shape.dims[axis]);
-        op_check_shape(op, &shape);
+    for (int i = 1; i < op->input_count; i++) {
+        op_input_alike(op, i);
+        op_expect_rank(op, i, rank, rank);
     }
-    if (count <= 1)
-        return count == 1 ? pieces->value : op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    return nest_store(g, &map, load_piece(g, &map, axis, pieces, count));
+    return concat_values(op, op->inputs, op->input_count, attr_axis(op, 0, rank));
 }
 
 /* Equal parts; from opset 18 on, the last may be smaller. */
@@ -62,6 +28,7 @@ static struct expr_list even_sizes(struct op *op, expr dim)
 
 static struct value *lower_split(struct graph *g, struct op *op)
 {
+    (void)g;
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, 0, x->shape.rank);
     struct expr_list sizes = op_moved_indices(op, "split", 13, 1);
@@ -70,18 +37,10 @@ static struct value *lower_split(struct graph *g, struct op *op)
     if (sizes.count != op->output_count ||
         attr_int(op, "num_outputs", sizes.count) != op->output_count)
         op_refuse(op, "the number of parts differs from its %d outputs", op->output_count);
-    expr start = expr_index(g, 0);
-    for (int i = 0; i < sizes.count; i++) {
-        struct shape shape = x->shape;
-        shape.dims[axis] = sizes.items[i];
-        const struct nest map = nest_begin(op, NODE_MAP, &shape);
-        struct nest source = map;
-        source.at[axis] = expr_add(g, map.at[axis], start);
-        op_set_output(op, i, nest_store(g, &map, expr_load(g, x, source.at)));
-        start = expr_add(g, start, sizes.items[i]);
-    }
-    op_require_equal(op, start, x->shape.dims[axis], "the parts together and the dimension");
-    return op->outputs[0];
+    const struct value_list parts = split_value(op, x, axis, sizes);
+    for (int i = 0; i < parts.count; i++)
+        op_set_output(op, i, parts.items[i]);
+    return NULL;
 }
 
 /* A slice's start or end, counted from the front and clamped from `low` to `high`. */
@@ -98,21 +57,25 @@ static expr slice_bound(struct graph *g, expr bound, expr dim, expr low, expr hi
 struct range {
     expr first;
     expr count;
-    int64_t step;
+    expr step;
 };
 
-static struct range slice_range(struct op *op, expr dim, expr start, expr end, int64_t step)
+static struct range slice_range(struct op *op, expr dim, expr start, expr end, expr step)
 {
     struct graph *g = op->g;
-    if (step == 0)
-        op_refuse(op, "a step is 0");
+    op_require(op, expr_not(g, equals(g, step, 0)), "a step is 0");
     const expr zero = expr_index(g, 0);
-    const expr high = step > 0 ? dim : expr_offset(g, dim, -1);
+    const expr forwards = at_least(g, step, 0);
+    const expr low = expr_select(g, forwards, zero, expr_index(g, -1));
+    const expr high = expr_add(g, dim, low);
     const expr first = slice_bound(g, start, dim, zero, high);
-    const expr stop = slice_bound(g, end, dim, expr_index(g, step > 0 ? 0 : -1), high);
-    const expr length = step > 0 ? expr_sub(g, stop, first) : expr_sub(g, first, stop);
-    const expr stride = expr_index(g, step > 0 ? step : -step);
-    return (struct range){first, expr_ceil_div(g, expr_max(g, length, zero), stride), step};
+    const expr stop = slice_bound(g, end, dim, low, high);
+    const expr length =
+        expr_select(g, forwards, expr_sub(g, stop, first), expr_sub(g, first, stop));
+    const expr stride = expr_max(g, expr_max(g, step, expr_scale(g, step, -1)), expr_index(g, 1));
+    /* A step beyond the dimension is never taken, and would only make the indices wide. */
+    const expr taken = expr_is_const(step) ? step : clamp(g, step, expr_scale(g, dim, -1), dim);
+    return (struct range){first, expr_ceil_div(g, expr_max(g, length, zero), stride), taken};
 }
 
 static struct value *lower_slice(struct graph *g, struct op *op)
@@ -120,7 +83,7 @@ static struct value *lower_slice(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const struct expr_list starts = op_moved_indices(op, "starts", 10, 1);
     const struct expr_list ends = op_moved_indices(op, "ends", 10, 2);
-    const struct ints steps = op_has_input(op, 4) ? op_ints(op, 4) : (struct ints){0};
+    const struct expr_list steps = op_has_input(op, 4) ? op_indices(op, 4) : (struct expr_list){0};
     struct axes axes = op_axes(op, op_moved_ints(op, "axes", 10, 3), x->shape.rank);
     if (axes.count == 0 && starts.count <= x->shape.rank)
         axes = axes_between(0, starts.count);
@@ -132,14 +95,14 @@ static struct value *lower_slice(struct graph *g, struct op *op)
     for (int i = 0; i < axes.count; i++) {
         const int d = axes.items[i];
         ranges[i] = slice_range(op, refresh(g, shape.dims[d]), starts.items[i], ends.items[i],
-                                steps.count > 0 ? steps.items[i] : 1);
+                                steps.count > 0 ? steps.items[i] : expr_index(g, 1));
         shape.dims[d] = ranges[i].count;
     }
     const struct nest map = nest_begin(op, NODE_MAP, &shape);
     struct nest source = map;
     for (int i = 0; i < axes.count; i++) {
         const int d = axes.items[i];
-        source.at[d] = expr_add(g, ranges[i].first, expr_scale(g, map.at[d], ranges[i].step));
+        source.at[d] = expr_add(g, ranges[i].first, expr_mul(g, map.at[d], ranges[i].step));
     }
     return nest_store(g, &map, expr_load(g, x, source.at));
 }

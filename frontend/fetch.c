@@ -1,0 +1,178 @@
+/* Operands that decide sizes. What the compiler cannot work out, the host reads from the device. */
+#include "frontend/op.h"
+
+#include "ir/control.h"
+
+#include <math.h>
+
+enum {
+    /* Schedules have nothing better to go on. Several sizes that are read together multiply. */
+    TYPICAL_ALONE = 128,
+    TYPICAL_AMONG_OTHERS = 16,
+
+    FLOAT_FRACTION_BITS = 23,
+    FLOAT_EXPONENT_BITS = 8,
+    FLOAT_BIAS = 127,
+    FLOAT_ONE = FLOAT_BIAS << FLOAT_FRACTION_BITS
+};
+
+static expr without_widening(expr x)
+{
+    const bool widens = x->op == OP_CAST && x->type == TYPE_I64 && x->args[0]->type == TYPE_I32;
+    return widens ? x->args[0] : x;
+}
+
+/* What a map stores at the position that `load` reads, or NULL. */
+static expr stored_element(struct graph *g, expr load)
+{
+    const struct node *map = load->source->producer;
+    if (!map || map->kind != NODE_MAP || map->stores.count != 1)
+        return NULL;
+    const struct store *store = map->stores.items;
+    expr point[MAX_AXES] = {0};
+    for (int d = 0; d < load->count; d++) {
+        const expr at = store->position.at[d];
+        if (at->op != OP_VAR && !expr_is_const(at))
+            return NULL;
+        if (at->op == OP_VAR)
+            point[at->number] = load->args[d];
+    }
+    return expr_substitute(g, store->element, point, map->axis_count);
+}
+
+/* Follows an element back through the nodes that only move it. One number then has one symbol,
+ * whichever list it arrives in. */
+static expr trace(struct graph *g, expr load)
+{
+    for (;;) {
+        const expr stored = load->op == OP_LOAD ? stored_element(g, load) : NULL;
+        if (!stored || without_widening(stored)->op != OP_LOAD)
+            return load;
+        load = without_widening(stored);
+    }
+}
+
+/* Only indices can be read, so a float travels as its bits. */
+static expr encode(struct graph *g, expr x)
+{
+    if (dtype_is_float(x->type))
+        return expr_cast(g, TYPE_INDEX, expr_bitcast(g, TYPE_I32, expr_cast(g, TYPE_F32, x)));
+    if (x->type == TYPE_U64)
+        x = expr_min(g, x, number_like(g, x, MAX_ELEMENTS));
+    if (x->type == TYPE_I64)
+        x = clamp(g, x, number_like(g, x, -MAX_ELEMENTS), number_like(g, x, MAX_ELEMENTS));
+    return expr_cast(g, TYPE_INDEX, x);
+}
+
+static expr bit_field(struct graph *g, expr bits, int first, int count)
+{
+    const expr shifted = expr_floor_div(g, bits, expr_index(g, INT64_C(1) << first));
+    return expr_floor_mod(g, shifted, expr_index(g, INT64_C(1) << count));
+}
+
+/* Exact, in the arithmetic that the host has. NaN comes out as an infinity. */
+static expr decode_float(struct graph *g, expr bits)
+{
+    const expr exponent = bit_field(g, bits, FLOAT_FRACTION_BITS, FLOAT_EXPONENT_BITS);
+    const expr hidden_bit = expr_min(g, exponent, expr_index(g, 1));
+    const expr digits = expr_add(g, bit_field(g, bits, 0, FLOAT_FRACTION_BITS),
+                                 expr_scale(g, hidden_bit, 1 << FLOAT_FRACTION_BITS));
+    const expr power = expr_max(g, exponent, expr_index(g, 1));
+    expr x = times(g, expr_cast(g, TYPE_F64, digits), ldexp(1, -FLOAT_BIAS - FLOAT_FRACTION_BITS));
+    for (int bit = 0; bit < FLOAT_EXPONENT_BITS; bit++) {
+        const expr factor =
+            expr_select(g, equals(g, bit_field(g, power, bit, 1), 0), number_like(g, x, 1),
+                        number_like(g, x, ldexp(1, 1 << bit)));
+        x = expr_mul(g, x, factor);
+    }
+    const expr sign =
+        expr_select(g, at_least(g, bits, 0), number_like(g, x, 1), number_like(g, x, -1));
+    return expr_cast(g, TYPE_F32, expr_mul(g, x, sign));
+}
+
+static expr decode(struct graph *g, enum dtype type, expr symbol)
+{
+    return expr_cast(g, type, dtype_is_float(type) ? decode_float(g, symbol) : symbol);
+}
+
+static struct size_range range_of(enum dtype type, int count)
+{
+    const int64_t typical = count == 1 ? TYPICAL_ALONE : TYPICAL_AMONG_OTHERS;
+    if (dtype_is_float(type))
+        return (struct size_range){INT32_MIN, FLOAT_ONE, INT32_MAX};
+    if (type == TYPE_BOOL)
+        return (struct size_range){0, 1, 1};
+    if (dtype_size(type) == sizeof(int64_t))
+        return (struct size_range){-MAX_ELEMENTS, typical, MAX_ELEMENTS};
+    const int64_t highest = dtype_highest(type).i;
+    return (struct size_range){dtype_lowest(type).i, typical < highest ? typical : highest,
+                               highest};
+}
+
+static expr find_symbol(const struct lowering *lowering, expr element)
+{
+    for (int i = lowering->fetched.count - 1; i >= 0; i--)
+        if (lowering->fetched.items[i].element == element)
+            return lowering->fetched.items[i].symbol;
+    return NULL;
+}
+
+static void read_elements(struct op *op, const struct value *x, struct expr_list elements)
+{
+    struct graph *g = op->g;
+    expr *symbols = arena_array(g->arena, (size_t)elements.count, sizeof *symbols);
+    for (int n = 0; n < elements.count; n++)
+        symbols[n] = encode(g, elements.items[n]);
+    graph_read(g, x->name ? x->name : g->origin, symbols, elements.count,
+               range_of(x->type, elements.count));
+    for (int n = 0; n < elements.count; n++)
+        list_push(g->arena, &op->lowering->fetched,
+                  ((struct fetched){elements.items[n], symbols[n]}));
+}
+
+static bool is_listed(struct expr_list list, expr x)
+{
+    for (int n = 0; n < list.count; n++)
+        if (list.items[n] == x)
+            return true;
+    return false;
+}
+
+struct expr_list fetch_elements(struct op *op, struct value *x, int count)
+{
+    struct graph *g = op->g;
+    struct expr_list list = {0};
+    struct expr_list unread = {0};
+    for (int n = 0; n < count; n++) {
+        expr element = value_element(g, x, n);
+        if (!element)
+            element = trace(g, expr_load(g, x, shape_unflatten(g, &x->shape, expr_index(g, n)).at));
+        list_push(g->arena, &list, refresh(g, element));
+        element = list.items[n];
+        if (!expr_is_uniform(element) && !find_symbol(op->lowering, element) &&
+            !is_listed(unread, element))
+            list_push(g->arena, &unread, element);
+    }
+    if (unread.count > 0 && x->type == TYPE_F64)
+        op_refuse_unknown(op, x, "a size in double precision");
+    if (unread.count > 0)
+        read_elements(op, x, unread);
+    for (int n = 0; n < count; n++) {
+        const expr element = list.items[n];
+        list.items[n] = expr_is_uniform(element)
+                            ? expr_cast(g, x->type, element)
+                            : decode(g, x->type, refresh(g, find_symbol(op->lowering, element)));
+    }
+    return list;
+}
+
+expr fetch_condition(struct op *op, struct value *x)
+{
+    struct graph *g = op->g;
+    if (x->type != TYPE_BOOL)
+        op_refuse(op, "the condition must have type bool, not %s", dtype_name(x->type));
+    for (int d = 0; d < x->shape.rank; d++)
+        op_require(op, equals(g, x->shape.dims[d], 1),
+                   "the condition must have exactly one element");
+    return fetch_elements(op, x, 1).items[0];
+}

@@ -1,0 +1,123 @@
+/* If. Its results must have one structure, whichever branch runs: see alike(). */
+#include "frontend/op.h"
+
+#include "ir/control.h"
+#include "ir/text.h"
+
+static const Onnx__GraphProto *branch_graph(struct op *op, bool condition)
+{
+    return attr_graph(op, condition ? "then_branch" : "else_branch", 0, op->output_count);
+}
+
+static struct datum **lower_branch(struct op *op, bool condition)
+{
+    struct datum **results = arena_array(op->g->arena, (size_t)op->output_count, sizeof *results);
+    op_check(op, lower_subgraph(op->scope, branch_graph(op, condition), NULL, results, op->err));
+    return results;
+}
+
+/* What is read from the device in a region is not known after it. */
+static struct datum **lower_region(struct op *op, bool condition)
+{
+    const int fetched_outside = op->lowering->fetched.count;
+    struct datum **results = lower_branch(op, condition);
+    op->lowering->fetched.count = fetched_outside;
+    return results;
+}
+
+static struct value *take_only(struct op *op, bool condition)
+{
+    branch_graph(op, !condition);
+    struct datum **results = lower_branch(op, condition);
+    for (int i = 0; i < op->output_count; i++)
+        op_set_result(op, i, results[i]);
+    return NULL;
+}
+
+static struct value_list flatten(struct op *op, struct datum *const *results)
+{
+    struct value_list tensors = {0};
+    for (int i = 0; i < op->output_count; i++)
+        for (int n = 0; op_wants_output(op, i) && n < results[i]->tensors.count; n++)
+            list_push(op->g->arena, &tensors, results[i]->tensors.items[n]);
+    return tensors;
+}
+
+static bool alike(struct op *op, const struct datum *a, const struct datum *b)
+{
+    bool same = a->kind == b->kind && a->tensors.count == b->tensors.count;
+    for (int n = 0; same && n < a->tensors.count; n++) {
+        const struct value *x = a->tensors.items[n];
+        const struct value *y = b->tensors.items[n];
+        if (x->type != y->type)
+            op_refuse(op, "its branches give types %s and %s for one output", dtype_name(x->type),
+                      dtype_name(y->type));
+        same = x->shape.rank == y->shape.rank;
+    }
+    return same;
+}
+
+/* Closes a region whose results nobody will use. */
+static void discard_branches(struct op *op, struct branches *branches, struct value_list models)
+{
+    static const max_align_t nothing[1];
+    struct value_list blanks = {0};
+    for (int n = 0; n < models.count; n++) {
+        struct shape shape = models.items[n]->shape;
+        for (int d = 0; d < shape.rank; d++)
+            shape.dims[d] = expr_index(op->g, 0);
+        list_push(op->g->arena, &blanks,
+                  graph_add_constant(op->g, models.items[n]->type, &shape, nothing));
+    }
+    if_end(op->g, branches, blanks.items);
+}
+
+/* Exporters branch on a size to choose a rank, as in squeezing a dimension if it is 1. */
+static struct value *take_typical(struct op *op, expr condition)
+{
+    struct graph *g = op->g;
+    if (!value_element(g, op_input(op, 0), 0))
+        op_refuse_unknown(op, op_input(op, 0),
+                          "a condition whose branches differ in rank or in length");
+    const bool typical = expr_evaluate(g, condition, graph_typical_sizes(g)).i != 0;
+    const expr holds = typical ? condition : expr_not(g, condition);
+    const char *message = arena_printf(
+        g->arena,
+        "its branches differ in rank or in length, so only the one for %s is compiled; for the "
+        "other, give the sizes with --shape or --dim",
+        expr_to_text(g, holds));
+    op_warn(op, "%s", message);
+    op_require(op, holds, "%s", message);
+    return take_only(op, typical);
+}
+
+static struct value *lower_if(struct graph *g, struct op *op)
+{
+    const expr condition = fetch_condition(op, op_input(op, 0));
+    if (expr_is_const(condition))
+        return take_only(op, !expr_is(condition, 0));
+    struct branches *branches = if_begin(g, condition);
+    struct datum **first = lower_region(op, true);
+    const struct value_list tensors = flatten(op, first);
+    if_else(g, branches, tensors.items, tensors.count);
+    struct datum **second = lower_region(op, false);
+    for (int i = 0; i < op->output_count; i++) {
+        if (op_wants_output(op, i) && !alike(op, first[i], second[i])) {
+            discard_branches(op, branches, tensors);
+            return take_typical(op, condition);
+        }
+    }
+    struct value **joined = if_end(g, branches, flatten(op, second).items);
+    for (int i = 0; i < op->output_count; i++) {
+        op_set_result(op, i, empty_datum(g->arena, first[i]->kind));
+        for (int n = 0; op_wants_output(op, i) && n < first[i]->tensors.count; n++)
+            list_push(g->arena, &op->results[i]->tensors, *joined++);
+    }
+    return NULL;
+}
+
+static const struct op_row rows[] = {
+    {"If", 1, 1, 1, BOOLS, lower_if, 0},
+};
+
+const struct op_family branch_ops = {"", rows, COUNT_OF(rows)};

@@ -1,0 +1,317 @@
+/* Loop and Scan. */
+#include "frontend/guards.h"
+#include "frontend/iteration.h"
+#include "frontend/pieces.h"
+
+/* The inputs of a Loop, and those of its body, that come before the carried ones. */
+enum {
+    LOOP_TRIPS,
+    LOOP_CONDITION,
+    LOOP_CARRIED
+};
+
+struct loop_body {
+    const Onnx__GraphProto *graph;
+    int carried_count;
+};
+
+static struct value *give_all(struct op *op, struct value_list results)
+{
+    for (int i = 0; i < results.count; i++)
+        op_set_output(op, i, results.items[i]);
+    return NULL;
+}
+
+static struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
+                                struct datum *const *arguments)
+{
+    struct datum **results = arena_array(op->g->arena, graph->n_output, sizeof *results);
+    op_check(op, lower_subgraph(op->scope, graph, arguments, results, op->err));
+    return results;
+}
+
+/* Fills in the carried values and the stacked ones, which are all of `results`. */
+static void take_results(struct op *op, struct datum *const *results, struct iteration *iteration)
+{
+    for (int i = 0; i < op->output_count; i++) {
+        struct value_list *list =
+            i < iteration->carried.count ? &iteration->next : &iteration->stacked;
+        list_push(op->g->arena, list, datum_tensor(op, results[i], "an output of the body"));
+    }
+}
+
+/* A body may declare its counter and condition as vectors of one element. */
+static struct datum *scalar_argument(struct op *op, const Onnx__ValueInfoProto *input, expr x)
+{
+    const Onnx__TypeProto *type = input->type;
+    const bool is_vector = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
+                           type->tensor_type->shape && type->tensor_type->shape->n_dim == 1;
+    return tensor_datum(op->g->arena, scalar_value(op, x, is_vector));
+}
+
+static struct datum **loop_arguments(struct op *op, const Onnx__GraphProto *graph, expr counter)
+{
+    struct graph *g = op->g;
+    struct datum **arguments = arena_array(g->arena, graph->n_input, sizeof *arguments);
+    arguments[LOOP_TRIPS] =
+        scalar_argument(op, graph->input[LOOP_TRIPS], expr_cast(g, TYPE_I64, counter));
+    arguments[LOOP_CONDITION] =
+        scalar_argument(op, graph->input[LOOP_CONDITION], expr_bool(g, true));
+    return arguments;
+}
+
+static void build_loop_iteration(struct op *op, void *context, struct iteration *iteration)
+{
+    const struct loop_body *body = context;
+    struct datum **arguments = loop_arguments(op, body->graph, iteration->counter);
+    for (int i = 0; i < body->carried_count; i++)
+        arguments[LOOP_CARRIED + i] = tensor_datum(op->g->arena, iteration->carried.items[i]);
+    struct datum **results = call_body(op, body->graph, arguments);
+    iteration->again = fetch_condition(op, datum_tensor(op, results[0], "the body's condition"));
+    take_results(op, results + 1, iteration);
+}
+
+static bool known_condition(struct op *op, struct value *x)
+{
+    const expr condition = fetch_condition(op, x);
+    if (!expr_is_const(condition))
+        op_refuse_unknown(op, x, "the condition of a loop that carries a sequence or an optional");
+    return !expr_is(condition, 0);
+}
+
+/* Zero if the loop never starts. */
+static int64_t known_trips(struct op *op)
+{
+    if (op_operand_given(op, LOOP_CONDITION) && !known_condition(op, op_input(op, LOOP_CONDITION)))
+        return 0;
+    if (!op_operand_given(op, LOOP_TRIPS))
+        return MAX_ELEMENTS;
+    const expr trips = op_index(op, LOOP_TRIPS);
+    if (!expr_is_const(trips))
+        op_refuse_unknown(op, op_input(op, LOOP_TRIPS),
+                          "the trip count of a loop that carries a sequence or an optional");
+    return trips->constant.i;
+}
+
+static struct value *stack_values(struct op *op, struct value_list rows)
+{
+    if (rows.count == 0)
+        op_refuse(op, "it never runs, so the shapes of the outputs that it stacks are unknown");
+    for (int n = 0; n < rows.count; n++) {
+        rows.items[n] = add_dimension(op, rows.items[n], 0);
+        if (rows.items[n]->shape.rank != rows.items[0]->shape.rank ||
+            rows.items[n]->type != rows.items[0]->type)
+            op_refuse(op, "an output that it stacks changes its rank or type between iterations");
+    }
+    return concat_values(op, rows.items, rows.count, 0);
+}
+
+/* A sequence's length may change with each iteration, so each is lowered apart. */
+static struct value *unroll(struct op *op, const struct loop_body *body)
+{
+    struct graph *g = op->g;
+    struct value_list *rows = arena_array(g->arena, (size_t)op->output_count, sizeof *rows);
+    for (int i = 0; i < body->carried_count; i++)
+        op_set_result(op, i, op_operand(op, LOOP_CARRIED + i));
+    const int64_t trips = known_trips(op);
+    for (int64_t n = 0; n < trips; n++) {
+        if (n == MAX_SEQUENCE_LENGTH)
+            op_refuse(op, "a loop that carries a sequence or an optional may run at most %d times",
+                      MAX_SEQUENCE_LENGTH);
+        struct datum **arguments = loop_arguments(op, body->graph, expr_index(g, n));
+        for (int i = 0; i < body->carried_count; i++)
+            arguments[LOOP_CARRIED + i] = op->results[i];
+        struct datum **results = call_body(op, body->graph, arguments);
+        for (int i = 0; i < body->carried_count; i++)
+            op_set_result(op, i, results[1 + i]);
+        for (int i = body->carried_count; i < op->output_count; i++)
+            list_push(g->arena, &rows[i], datum_tensor(op, results[1 + i], "a stacked output"));
+        if (n + 1 < trips && !known_condition(op, datum_tensor(op, results[0], "the condition")))
+            break;
+    }
+    for (int i = body->carried_count; i < op->output_count; i++)
+        if (op_wants_output(op, i))
+            op_set_output(op, i, stack_values(op, rows[i]));
+    return NULL;
+}
+
+static struct value *lower_loop(struct graph *g, struct op *op)
+{
+    const int input_count = op->input_count < LOOP_CARRIED ? LOOP_CARRIED : op->input_count;
+    struct loop_body body = {attr_graph(op, "body", input_count, 1 + op->output_count),
+                             input_count - LOOP_CARRIED};
+    if (op->output_count < body.carried_count)
+        op_refuse(op, "it has fewer outputs than carried values");
+    struct value_list initial = {0};
+    for (int i = LOOP_CARRIED; i < input_count; i++) {
+        if (op_operand(op, i)->kind != DATUM_TENSOR)
+            return unroll(op, &body);
+        list_push(g->arena, &initial, op_input(op, i));
+    }
+    expr trips =
+        op_operand_given(op, LOOP_TRIPS) ? op_index(op, LOOP_TRIPS) : expr_index(g, MAX_ELEMENTS);
+    if (op_operand_given(op, LOOP_CONDITION))
+        trips = expr_select(g, fetch_condition(op, op_input(op, LOOP_CONDITION)), trips,
+                            expr_index(g, 0));
+    return give_all(op, build_loop(op, trips, initial, build_loop_iteration, &body));
+}
+
+/* A tensor that a Scan walks along or builds up. */
+struct track {
+    struct value *value;
+    int axis;
+    bool backwards;
+};
+
+struct scan {
+    const Onnx__GraphProto *graph;
+    struct value_list states;
+    int input_count;
+    struct track *inputs;
+    expr length;
+};
+
+static expr step_index(struct graph *g, const struct track *track, expr step, expr length)
+{
+    return track->backwards ? expr_sub(g, expr_offset(g, length, -1), step) : step;
+}
+
+static void build_scan_iteration(struct op *op, void *context, struct iteration *iteration)
+{
+    struct graph *g = op->g;
+    const struct scan *scan = context;
+    struct datum **arguments = arena_array(g->arena, scan->graph->n_input, sizeof *arguments);
+    for (int i = 0; i < scan->states.count; i++)
+        arguments[i] = tensor_datum(g->arena, iteration->carried.items[i]);
+    for (int i = 0; i < scan->input_count; i++) {
+        const struct track *input = &scan->inputs[i];
+        const expr index = step_index(g, input, iteration->counter, scan->length);
+        arguments[scan->states.count + i] =
+            tensor_datum(g->arena, take_slice(op, input->value, input->axis, index));
+    }
+    take_results(op, call_body(op, scan->graph, arguments), iteration);
+}
+
+static int64_t list_entry(struct op *op, const char *name, int i, int count)
+{
+    const struct ints list = attr_ints(op, name);
+    if (list.count != 0 && list.count != count)
+        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
+    return list.count > 0 ? list.items[i] : 0;
+}
+
+/* The states and the scanned inputs begin at input `first`, and have `skipped` dimensions in front
+ * of those that the attributes count. */
+static struct scan read_scan(struct op *op, int first, int skipped)
+{
+    const int count = op->input_count - first;
+    struct scan scan = {.graph = attr_graph(op, "body", count, op->output_count),
+                        .input_count = (int)attr_size(op, "num_scan_inputs", 1, 0)};
+    if (scan.input_count > count || count - scan.input_count > op->output_count)
+        op_refuse(op, "attribute 'num_scan_inputs' does not fit its inputs and outputs");
+    for (int i = first; i < op->input_count - scan.input_count; i++) {
+        op_expect_rank(op, i, skipped, MAX_RANK);
+        list_push(op->g->arena, &scan.states, op_input(op, i));
+    }
+    scan.inputs = arena_array(op->g->arena, (size_t)scan.input_count, sizeof *scan.inputs);
+    const char *directions = op->opset < 9 ? "directions" : "scan_input_directions";
+    for (int i = 0; i < scan.input_count; i++) {
+        struct value *x = op_input(op, first + scan.states.count + i);
+        const int64_t listed = list_entry(op, "scan_input_axes", i, scan.input_count);
+        const int axis = op_axis(op, listed, x->shape.rank - skipped);
+        const expr dim = x->shape.dims[skipped + axis];
+        scan.inputs[i] = (struct track){x, axis, list_entry(op, directions, i, scan.input_count)};
+        scan.length = i == 0 ? dim : op_require_equal(op, scan.length, dim, "the scanned lengths");
+    }
+    return scan;
+}
+
+/* Moves a stack's first dimension to the track's axis. */
+static struct value *arrange_stack(struct op *op, const struct track *track)
+{
+    const struct shape *stack = &track->value->shape;
+    if (track->axis == 0 && !track->backwards)
+        return track->value;
+    struct shape shape = *stack;
+    for (int d = 0; d <= track->axis; d++)
+        shape.dims[d] = stack->dims[d < track->axis ? d + 1 : 0];
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[0] = step_index(op->g, track, map.at[track->axis], stack->dims[0]);
+    for (int d = 0; d < track->axis; d++)
+        source.at[d + 1] = map.at[d];
+    return nest_store(op->g, &map, expr_load(op->g, track->value, source.at));
+}
+
+static struct value *lower_scan(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct scan scan = read_scan(op, 0, 0);
+    const struct value_list results =
+        build_loop(op, scan.length, scan.states, build_scan_iteration, &scan);
+    const int count = results.count - scan.states.count;
+    attr_ignore(op, "scan_output_axes");
+    attr_ignore(op, "scan_output_directions");
+    for (int i = 0; i < count; i++) {
+        struct value **stack = &results.items[scan.states.count + i];
+        const struct track track = {
+            *stack, op_axis(op, list_entry(op, "scan_output_axes", i, count), (*stack)->shape.rank),
+            list_entry(op, "scan_output_directions", i, count)};
+        *stack = arrange_stack(op, &track);
+    }
+    return give_all(op, results);
+}
+
+static struct value *pad_stack(struct op *op, struct value *stack, expr length)
+{
+    struct graph *g = op->g;
+    struct shape shape = stack->shape;
+    shape.dims[0] = length;
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const expr inside = expr_less(g, map.at[0], stack->shape.dims[0]);
+    return nest_store(g, &map, zero_unless(g, inside, expr_load(g, stack, map.at)));
+}
+
+/* At opset 8 everything has a batch dimension, and each of its entries a length of its own. */
+static void build_batch_entry(struct op *op, void *context, struct iteration *iteration)
+{
+    struct graph *g = op->g;
+    const struct scan *batch = context;
+    struct scan entry = *batch;
+    entry.states = (struct value_list){0};
+    entry.inputs = arena_copy(g->arena, batch->inputs, batch->input_count * sizeof *batch->inputs);
+    for (int i = 0; i < batch->states.count; i++)
+        list_push(g->arena, &entry.states,
+                  take_slice(op, batch->states.items[i], 0, iteration->counter));
+    for (int i = 0; i < entry.input_count; i++)
+        entry.inputs[i].value = take_slice(op, entry.inputs[i].value, 0, iteration->counter);
+    if (op_operand_given(op, 0)) {
+        struct value *length = take_slice(op, op_input(op, 0), 0, iteration->counter);
+        entry.length = expr_cast(g, TYPE_INDEX, fetch_elements(op, length, 1).items[0]);
+        op_require(op, expr_within(g, entry.length, expr_offset(g, batch->length, 1)),
+                   "a sequence's length is out of range");
+    }
+    iteration->stacked = build_loop(op, entry.length, entry.states, build_scan_iteration, &entry);
+    for (int i = entry.states.count; i < iteration->stacked.count; i++)
+        iteration->stacked.items[i] = pad_stack(op, iteration->stacked.items[i], batch->length);
+}
+
+static struct value *lower_batched_scan(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct scan scan = read_scan(op, 1, 1);
+    const expr batch = op_input(op, 1)->shape.dims[0];
+    for (int i = 2; i < op->input_count; i++)
+        op_require_equal(op, batch, op_input(op, i)->shape.dims[0], "the batch sizes");
+    if (op_operand_given(op, 0))
+        op_input_shaped(op, 0, SIGNED, &(struct shape){1, {batch}});
+    return give_all(op, build_loop(op, batch, (struct value_list){0}, build_batch_entry, &scan));
+}
+
+static const struct op_row rows[] = {
+    {"Loop", 1, 0, VARIADIC, ANY_DATUM, lower_loop, 0},
+    {"Scan", 8, 2, VARIADIC, ANY_DATUM, lower_batched_scan, 0},
+    {"Scan", 9, 1, VARIADIC, ANY_TYPE, lower_scan, 0},
+};
+
+const struct op_family loop_ops = {"", rows, COUNT_OF(rows)};

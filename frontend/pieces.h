@@ -1,0 +1,17 @@
+/* Joining tensors along one axis, and taking them apart. */
+#ifndef FRONTEND_PIECES_H
+#define FRONTEND_PIECES_H
+
+#include "frontend/op.h"
+
+/* At least one value; all have one type and rank. */
+struct value *concat_values(struct op *op, struct value *const *values, int count, int axis);
+struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes);
+/* The same elements, with a new dimension of 1 at `axis`. */
+struct value *add_dimension(struct op *op, struct value *x, int axis);
+/* The elements at one index along `axis`, without that dimension. */
+struct value *take_slice(struct op *op, struct value *x, int axis, expr index);
+/* One element, in a tensor of this rank. */
+struct value *scalar_value(struct op *op, expr element, int rank);
+
+#endif

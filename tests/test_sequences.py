@@ -1,0 +1,104 @@
+"""Sequences and optionals, inside a model and as its inputs and outputs."""
+
+import numpy as np
+import onnx
+import pytest
+from cases import Cases, floats, ints
+from harness import assert_close, clonx, run_model, run_onnxruntime, save_model
+from onnx import numpy_helper
+
+
+def flattened(model, inputs):
+    results = run_onnxruntime(model, inputs)
+    lists = [result if isinstance(result, list) else [result] for result in results]
+    return [tensor for tensors in lists for tensor in tensors if tensor is not None]
+
+
+def parse(text):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> main {text}')
+
+
+def test_sequence_operators():
+    c = Cases()
+    a, b, x = c.input(1, 2), c.input("n", 2), c.input(5, 2)
+    both = c.step("SequenceConstruct", a, b)
+    three = c.step("SequenceInsert", both, x, np.int64(-1))
+    c.add("ConcatFromSequence", c.step("SequenceErase", three, np.int64(0)), axis=0)
+    c.add("SequenceLength", three)
+    for place in (c.given(np.array(1)), c.given(np.array(-1, np.int32))):
+        c.add("SequenceAt", three, place)
+        c.add("SequenceErase", three, place)
+        c.add("SequenceInsert", both, x, place)
+    rows = c.step("SplitToSequence", x, keepdims=0)
+    c.add("ConcatFromSequence", rows, axis=-1, new_axis=1)
+    c.add("SplitToSequence", x, np.int64(2))
+    c.add("SplitToSequence", x, ints(1, 1), axis=1)
+    body = onnx.parser.parse_graph("body (float[] p, float[] q) => (float[] r) { r = Mul(p, q) }")
+    c.add("SequenceMap", both, a, body=body)
+    body = onnx.parser.parse_graph(f"""
+        body (int64 i, bool go, seq(float[]) s) => (bool again, seq(float[]) t, float[] row) {{
+            again = Identity(go) row = SequenceAt({rows}, i) t = SequenceInsert(s, row) }}""")
+    c.add("Loop", np.int64(2), None, c.step("SequenceEmpty"), body=body, outputs=2)
+    model, inputs = c.model(), c.inputs(n=3)
+    assert_close(run_model(model, inputs), flattened(model, inputs))
+
+
+PORTS = """(seq(float[N]) parts, optional(float[1]) extra) => (seq(float[]) all, float[] joined) {
+    given = OptionalHasElement(extra)
+    all = If(given) <
+        then_branch = a () => (seq(float[]) s) {
+            e = OptionalGetElement(extra)
+            s = SequenceInsert(parts, e)
+        },
+        else_branch = b () => (seq(float[]) s) { s = Identity(parts) }>
+    joined = ConcatFromSequence<axis=0>(all)
+}"""
+PARTS = [floats(1, 2), floats(3, 4, 5)]
+
+
+def test_sequences_and_optionals_become_ports(tmp_path):
+    model = parse(PORTS)
+    inputs = {"parts.0": PARTS[0], "parts.1": PARTS[1]}
+    length = ["--length", "parts=2"]
+    actual = run_model(model, {**inputs, "extra": floats(6)}, compile_args=length)
+    assert_close(actual, flattened(model, {"parts": PARTS, "extra": floats(6)}))
+    actual = run_model(model, inputs, compile_args=[*length, "--absent", "extra"])
+    assert_close(actual, flattened(model, {"parts": PARTS}))
+    path = save_model(model, tmp_path)
+    assert "--length parts=N" in clonx("compile", path, status=1).stderr
+    assert "no optional" in clonx("compile", path, *length, "--absent", "parts", status=1).stderr
+    assert "no sequence" in clonx("compile", path, *length, "--length", "extra=1", status=1).stderr
+
+
+def test_check_reads_stored_sequences_and_optionals(tmp_path):
+    save_model(parse(PORTS), tmp_path)
+    folder = tmp_path / "test_data_set_0"
+    folder.mkdir()
+
+    def store(name, message):
+        (folder / f"{name}.pb").write_bytes(message.SerializeToString())
+
+    store("input_0", numpy_helper.from_list(PARTS))
+    store("input_1", numpy_helper.from_optional(None))
+    store("output_0", numpy_helper.from_list(PARTS))
+    store("output_1", numpy_helper.from_array(np.concatenate(PARTS)))
+    assert "passed with parts, extra bound" in clonx("check", tmp_path).stdout
+    store("output_0", numpy_helper.from_list([*PARTS, floats(6)]))
+    assert "4 are stored" in clonx("check", tmp_path, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("(float[N] x) => (seq(float) y) { y = SplitToSequence(x) }", "length of a sequence"),
+        ("(float[2] x) => (float y) { s = SequenceConstruct(x) y = Neg(s) }", "is a sequence"),
+        ("(float[2] x) => (int64 y) { y = SequenceLength(x) }", "must be a sequence"),
+        ("(float[2] x) => (float y) { s = SequenceEmpty() y = SequenceErase(s) }", "out of range"),
+        ("(map(int64, float) x) => (float y) { y = Identity(x) }", "maps are not supported"),
+        ("(string[2] x) => (string[2] y) { y = StringConcat(x, x) }", "on strings"),
+        ("(string[2] x) => (string[2] y) { y = Identity(x) }", "string"),
+        ("(uint8[9] x) => (uint8[] y) { y = ImageDecoder(x) }", "decoded pixels"),
+    ],
+)
+def test_refusals(tmp_path, text, message):
+    assert message in clonx("compile", save_model(parse(text), tmp_path), status=1).stderr
