@@ -3,6 +3,7 @@
 #include "cli/tensor.h"
 #include "runtime/formula.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +50,23 @@ const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
     return used;
 }
 
+/* At the typical sizes, with what the steps add to the arenas. */
+static double arena_bytes(struct cli *cli, const union clx_value *typical, const Bundle__Plan *plan)
+{
+    double *grown = arena_array(cli->arena, plan->n_buffers, sizeof *grown);
+    for (size_t i = 0; i < plan->n_run; i++) {
+        const Bundle__Step *step = plan->run[i];
+        if (step->kind == BUNDLE__STEP_KIND__STEP_RESERVE ||
+            step->kind == BUNDLE__STEP_KIND__STEP_EXTEND)
+            grown[step->target] = fmax(grown[step->target], (double)typical[step->formula].integer);
+    }
+    double bytes = 0;
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_ARENA)
+            bytes += fmax(grown[i], (double)typical[plan->buffers[i]->bytes].integer);
+    return bytes;
+}
+
 static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
                           const union clx_value *typical, const Bundle__Plan *plan, cJSON *object)
 {
@@ -56,7 +74,6 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     int kernels = 0;
     int launches = 0;
     double flops = 0;
-    double intermediate_bytes = 0;
     for (size_t i = 0; i < manifest->n_kernels; i++)
         kernels += used[i];
     for (size_t i = 0; i < plan->n_run; i++) {
@@ -66,15 +83,12 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
         launches++;
         flops += (double)typical[plan->run[i]->flops].integer;
     }
-    for (size_t i = 0; i < plan->n_buffers; i++)
-        if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_ARENA)
-            intermediate_bytes += (double)typical[plan->buffers[i]->bytes].integer;
 
     cJSON_AddStringToObject(object, "target", plan->target);
     cJSON_AddNumberToObject(object, "kernels", kernels);
     cJSON_AddNumberToObject(object, "launches", launches);
     cJSON_AddNumberToObject(object, "flops", flops);
-    cJSON_AddNumberToObject(object, "intermediate_bytes", intermediate_bytes);
+    cJSON_AddNumberToObject(object, "intermediate_bytes", arena_bytes(cli, typical, plan));
 }
 
 void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *report)

@@ -8,7 +8,7 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
 struct placement *placement_of(struct planner *p, const struct value *value)
 {
     struct arena *arena = p->gen.g->arena;
-    while (p->placements.count <= value->id)
+    while (!p->placements.items || p->placements.count <= value->id)
         list_push(arena, &p->placements, NULL);
     if (!p->placements.items[value->id])
         p->placements.items[value->id] = arena_alloc(arena, sizeof(struct placement));
