@@ -26,6 +26,16 @@ struct value *merge_heads(struct op *op, struct value *x)
     return reshape_value(op, nest_store(g, &map, expr_load(g, x, at)), &merged);
 }
 
+struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count)
+{
+    struct shape shape = x->shape;
+    shape.dims[axis] = count;
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[axis] = expr_add(op->g, first, map.at[axis]);
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
 struct value *append_tokens(struct op *op, struct value *past, struct value *fresh)
 {
     struct graph *g = op->g;
@@ -69,6 +79,14 @@ static struct nest grouped_begin(struct op *op, const struct value *rows,
     return nest;
 }
 
+expr scale_product(struct graph *g, expr product, float scale, expr features)
+{
+    if (scale != 0)
+        return times(g, product, scale);
+    const expr root = expr_unary(g, OP_SQRT, expr_cast(g, product->type, features));
+    return expr_mul(g, product, divide(g, number_like(g, root, 1), root));
+}
+
 struct value *attention_scores(struct op *op, struct value *query, struct value *key, float scale)
 {
     struct graph *g = op->g;
@@ -81,10 +99,7 @@ struct value *attention_scores(struct op *op, struct value *query, struct value 
     const expr q = load_wide(g, query, (expr[]){at[BATCH], at[HEAD], at[QUERY], feature});
     const expr k = load_wide(g, key, (expr[]){at[BATCH], head, at[KEY], feature});
     const expr sum = node_contract(g, nest.node, q, k);
-    const expr root = expr_unary(g, OP_SQRT, expr_cast(g, sum->type, features));
-    const expr factor =
-        scale != 0 ? number_like(g, sum, scale) : divide(g, number_like(g, sum, 1), root);
-    return nest_store(g, &nest, expr_mul(g, sum, factor));
+    return nest_store(g, &nest, scale_product(g, sum, scale, features));
 }
 
 struct value *cap_scores(struct op *op, struct value *scores)
@@ -141,7 +156,8 @@ struct value *attention_weights(struct op *op, struct value *scores, struct valu
                                divide(g, weight, expr_max(g, total, number_like(g, total, 1))));
 }
 
-struct value *attention_result(struct op *op, struct value *weights, struct value *value)
+struct value *attention_result(struct op *op, struct value *weights, struct value *value,
+                               enum dtype type)
 {
     struct graph *g = op->g;
     const expr keys = op_require_equal(op, weights->shape.dims[KEY], value->shape.dims[TOKEN],
@@ -153,7 +169,7 @@ struct value *attention_result(struct op *op, struct value *weights, struct valu
     const expr weight = load_wide(g, weights, (expr[]){at[BATCH], at[HEAD], at[QUERY], key});
     const expr v = expr_load(g, value, (expr[]){at[BATCH], head, key, at[FEATURE]});
     const expr sum = node_contract(g, nest.node, weight, expr_cast(g, weight->type, v));
-    return nest_store(g, &nest, expr_cast(g, op_input(op, 0)->type, sum));
+    return nest_store(g, &nest, expr_cast(g, type, sum));
 }
 
 static struct value *rows_at(struct op *op, int input, struct value *positions)
@@ -204,12 +220,4 @@ struct value *rotate(struct op *op, struct value *x, const struct rotation *rota
         g, along, expr_select(g, equals(g, side, 0), expr_unary(g, OP_NEG, across), across));
     const expr y = expr_select(g, expr_less(g, feature, rotated), turned, own);
     return nest_store(g, &map, expr_cast(g, x->type, y));
-}
-
-struct value *convert_value(struct op *op, struct value *x, enum dtype type)
-{
-    if (x->type == type)
-        return x;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    return nest_store(op->g, &map, expr_cast(op->g, type, expr_load(op->g, x, map.at)));
 }

@@ -20,10 +20,14 @@ enum {
 /* From [batch, token, head * feature], and back. */
 struct value *split_heads(struct op *op, struct value *x, expr heads);
 struct value *merge_heads(struct op *op, struct value *x);
+/* `count` entries of one dimension, from `first` on. */
+struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count);
 /* The tokens of `past`, then those of `fresh`. */
 struct value *append_tokens(struct op *op, struct value *past, struct value *fresh);
 
-/* Consecutive query heads share a key head. A scale of 0 stands for 1 / sqrt(features). */
+/* A scale of 0 stands for 1 / sqrt(features), here and below. */
+expr scale_product(struct graph *g, expr product, float scale, expr features);
+/* Consecutive query heads share a key head. */
 struct value *attention_scores(struct op *op, struct value *query, struct value *key, float scale);
 /* Squashes the scores into the range that attribute 'softcap' gives, if any. */
 struct value *cap_scores(struct op *op, struct value *scores);
@@ -36,8 +40,9 @@ struct value *hide_future(struct op *op, struct value *scores, expr past);
 /* The softmax. A query that sees no key gets weights of 0. `sinks` is NULL, or holds a further
  * score for each head, which takes its share but has no value. */
 struct value *attention_weights(struct op *op, struct value *scores, struct value *sinks);
-/* The weighted values, in the type of input 0. */
-struct value *attention_result(struct op *op, struct value *weights, struct value *value);
+/* The weighted values. */
+struct value *attention_result(struct op *op, struct value *weights, struct value *value,
+                               enum dtype type);
 
 /* Rotary position embeddings. Both tables are [batch, token, pair of features]. */
 struct rotation {
@@ -50,8 +55,5 @@ struct rotation {
 struct rotation rotation_at(struct op *op, int first, struct value *positions, bool interleaved);
 /* Features past those that the tables cover stay as they are. */
 struct value *rotate(struct op *op, struct value *x, const struct rotation *rotation);
-
-/* The same elements in another type. */
-struct value *convert_value(struct op *op, struct value *x, enum dtype type);
 
 #endif

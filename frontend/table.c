@@ -5,11 +5,13 @@
 static const struct op_family *const families[] = {
     &activation_ops,
     &attention_ops,
+    &attention_preview_ops,
     &block_quantised_ops,
     &branch_ops,
     &cast_ops,
     &constant_ops,
     &convolution_ops,
+    &determinant_ops,
     &einsum_ops,
     &elementwise_ops,
     &gather_ops,
@@ -39,6 +41,8 @@ static const struct op_family *const families[] = {
     &sequence_ops,
     &signal_ops,
     &slicing_ops,
+    &state_space_ops,
+    &tree_ops,
     &warp_ops,
 };
 

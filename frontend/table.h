@@ -45,11 +45,13 @@ struct op_family {
 
 extern const struct op_family activation_ops;
 extern const struct op_family attention_ops;
+extern const struct op_family attention_preview_ops;
 extern const struct op_family block_quantised_ops;
 extern const struct op_family branch_ops;
 extern const struct op_family cast_ops;
 extern const struct op_family constant_ops;
 extern const struct op_family convolution_ops;
+extern const struct op_family determinant_ops;
 extern const struct op_family einsum_ops;
 extern const struct op_family elementwise_ops;
 extern const struct op_family gather_ops;
@@ -79,6 +81,8 @@ extern const struct op_family roi_ops;
 extern const struct op_family sequence_ops;
 extern const struct op_family signal_ops;
 extern const struct op_family slicing_ops;
+extern const struct op_family state_space_ops;
+extern const struct op_family tree_ops;
 extern const struct op_family warp_ops;
 
 /* NULL past the last. */

@@ -46,7 +46,11 @@ def make_model(nodes, inputs, outputs, weights=None, opset=18):
     """`inputs` and `outputs` are lists of port(); `weights` is a dict of arrays."""
     initializers = [numpy_helper.from_array(np.asarray(w), n) for n, w in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", inputs, outputs, initializers)
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+    imports = [helper.make_opsetid("", opset)]
+    # onnx's table of versions lags behind its newest opset.
+    known = ("ai.onnx", opset) in helper.OP_SET_ID_VERSION_MAP
+    version = helper.find_min_ir_version_for(imports) if known else onnx.IR_VERSION
+    return helper.make_model(graph, opset_imports=imports, ir_version=version)
 
 
 def save_model(model, folder):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import Cases
+from onnx.reference import ReferenceEvaluator
 
 
 def test_attention_with_a_cache_that_may_be_empty():
@@ -87,3 +88,18 @@ def test_bad_equations_are_refused(equation, message):
     c = Cases()
     c.add("Einsum", c.input(2, 3), c.input(3, 4), equation=equation)
     c.assert_refused(message)
+
+
+def test_mixers_with_a_state_at_any_length():
+    c = Cases(27)
+    q, k, v = (c.input("b", "n", width, low=-0.5, high=0.5) for width in (16, 8, 6))
+    gates = c.input("b", "n", 8, high=0), c.input("b", "n", 1, low=0, high=1)
+    heads = {"q_num_heads": 4, "kv_num_heads": 2, "outputs": 2}
+    c.add("LinearAttention", q, k, v, c.input("b", 2, 4, 3), *gates, **heads)
+    conv = c.input("b", 3, "n"), c.weight(3, 1, 4), c.weight(3), c.input("b", 3, 3)
+    c.add("CausalConvWithState", *conv, activation="silu", outputs=2)
+    c.check(
+        {"b": 2, "n": 1},
+        {"b": 1, "n": 9},
+        oracle=lambda model, inputs: ReferenceEvaluator(model).run(None, inputs),
+    )

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from cases import Cases, floats, ints
+from harness import run_onnxruntime
+from onnx import numpy_helper
 
 
 def test_placement():
@@ -56,3 +58,69 @@ def test_an_index_out_of_range_fails_the_run(op, indices, attributes, message):
     c = Cases()
     c.add(op, c.input(2, 3), c.given(indices), **attributes)
     c.assert_refused(f"{op}.*{message}")
+
+
+def test_determinants_of_any_size():
+    c = Cases()
+    c.add("Det", c.input("b", 2, "n", "n"))
+    swap, singular = np.eye(3)[[1, 0, 2]], [[0, 1, 2], [0, 3, 4], [0, 5, 7]]
+    c.add("Det", c.given(np.array([swap, singular], np.float32)))
+    c.check({"b": 2, "n": 1}, {"b": 3, "n": 2}, {"b": 1, "n": 11})
+
+
+def random_forest(random, trees, depth, features, targets):
+    """Its splits and inputs are small whole numbers, so that every mode meets a tie."""
+    nodes, leaves = [], []
+
+    def grow(levels):
+        if levels == 0 or (levels < depth and random.random() < 0.3):
+            leaves.append(random.integers(targets))
+            return len(leaves) - 1, 1
+        index = len(nodes)
+        nodes.append(None)
+        nodes[index] = (*grow(levels - 1), *grow(levels - 1))
+        return index, 0
+
+    roots = [grow(depth)[0] for _ in range(trees)]
+    names = "nodes_truenodeids nodes_trueleafs nodes_falsenodeids nodes_falseleafs".split()
+    modes = random.integers(7, size=len(nodes), dtype=np.uint8)
+    members = [x for _ in range(np.sum(modes == 6)) for x in (random.integers(1, 3), 3, np.nan)]
+    return {
+        **dict(zip(names, np.transpose(nodes), strict=True)),
+        "tree_roots": roots,
+        "nodes_modes": numpy_helper.from_array(modes),
+        "nodes_featureids": random.integers(features, size=len(nodes)),
+        "nodes_splits": numpy_helper.from_array(np.float32(random.integers(4, size=len(nodes)))),
+        "nodes_missing_value_tracks_true": random.integers(2, size=len(nodes)),
+        "membership_values": numpy_helper.from_array(np.float32(members)),
+        "leaf_targetids": leaves,
+        "leaf_weights": numpy_helper.from_array(np.float32(random.normal(size=len(leaves)))),
+        "n_targets": targets,
+        "domain": "ai.onnx.ml",
+    }
+
+
+def test_tree_ensembles():
+    c = Cases()
+    x = c.made(np.float32, ["n", 5], lambda n: c.random.choice([0, 1, 2, 3, np.nan], (n, 5)))
+    forest = random_forest(c.random, trees=4, depth=6, features=5, targets=3)
+    for aggregate in range(4):
+        c.add("TreeEnsemble", x, aggregate_function=aggregate, **forest)
+    for transform in (1, 2):
+        c.add("TreeEnsemble", x, post_transform=transform, **forest)
+
+    def oracle(model, inputs):
+        """ONNX Runtime numbers the two transforms the other way round from the specification."""
+        scores = run_onnxruntime(model, inputs)[:4]
+        odds = np.exp(scores[1])
+        return [*scores, odds / odds.sum(1, keepdims=True), odds / (1 + odds)]
+
+    c.check({"n": 200}, oracle=oracle)
+
+
+def test_a_tree_with_a_cycle_is_refused():
+    c = Cases()
+    forest = random_forest(c.random, trees=1, depth=3, features=2, targets=1)
+    forest["nodes_truenodeids"][0] = forest["nodes_trueleafs"][0] = 0
+    c.add("TreeEnsemble", c.input(1, 2), **forest)
+    c.assert_refused("cycle")

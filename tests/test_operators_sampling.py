@@ -7,11 +7,11 @@ from cases import Cases
 SIZES = {"h": 7, "w": 9, "r": 12}, {"h": 1, "w": 20, "r": 1}
 
 
-def boxes(c, low=-3):
+def boxes(c):
     """Some reach outside the image."""
 
     def make(r, **_):
-        corners = c.random.uniform(low, 9, (r, 2))
+        corners = c.random.uniform(-3, 9, (r, 2))
         return np.hstack([corners, corners + c.random.uniform(0, 14, (r, 2))])
 
     return c.made(np.float32, ("r", 4), make)
@@ -24,7 +24,19 @@ def test_roi_align(opset):
     grid = {"output_height": 2, "output_width": 3}
     c.add("RoiAlign", *operands, sampling_ratio=2, spatial_scale=0.5, **grid)
     c.add("RoiAlign", *operands, sampling_ratio=3, mode="max", **grid)
+    c.add("RoiAlign", *operands, **grid)
+    c.add("RoiAlign", *operands, mode="max", spatial_scale=1.5, **grid)
     c.check(*SIZES, {"h": 3, "w": 3, "r": 0})
+
+
+def test_max_roi_pool():
+    c = Cases(16)
+    images = c.step("Floor", c.input("r", 1, low=0))
+    regions = c.step("Concat", images, boxes(c), axis=1)
+    x = c.input(2, 3, "h", "w")
+    c.add("MaxRoiPool", x, regions, pooled_shape=[2, 3])
+    c.add("MaxRoiPool", x, regions, pooled_shape=[5, 1], spatial_scale=0.6)
+    c.check(*SIZES)
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])

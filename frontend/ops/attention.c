@@ -49,13 +49,12 @@ static struct value *hide_padding(struct op *op, struct value *scores, bool caus
     return hide_scores(g, &map, scores, expr_less(g, key, expr_load(g, lengths, map.at)));
 }
 
-/* The precision asked for is a least one; ours is never below f32. */
-static struct value *to_softmax_precision(struct op *op, struct value *scores)
+static enum dtype read_precision(struct op *op, const struct value *scores)
 {
     const enum dtype precision = attr_type(op, "softmax_precision", scores->type);
     if (!dtype_is_float(precision))
         op_refuse(op, "attribute 'softmax_precision' must be a float type");
-    return precision == TYPE_F64 ? convert_value(op, scores, precision) : scores;
+    return precision;
 }
 
 static float read_scale(struct op *op)
@@ -99,14 +98,48 @@ static struct value *lower_attention(struct graph *g, struct op *op)
     else if (causal)
         scores = hide_future(op, scores, past);
     stages[MASKED] = scores;
-    stages[WEIGHTS] = attention_weights(op, to_softmax_precision(op, stages[MASKED]), NULL);
+    /* The precision asked for is a least one; ours is never below f32. */
+    if (read_precision(op, scores) == TYPE_F64)
+        scores = convert_value(op, scores, TYPE_F64);
+    stages[WEIGHTS] = attention_weights(op, scores, NULL);
 
     const int64_t shown = attr_size(op, "qk_matmul_output_mode", 0, PRODUCT);
     if (shown >= STAGES)
         op_refuse(op, "attribute 'qk_matmul_output_mode' must be from 0 to 3");
     op_set_output(op, 3, convert_value(op, stages[shown], query->type));
-    struct value *y = attention_result(op, stages[WEIGHTS], value);
+    struct value *y = attention_result(op, stages[WEIGHTS], value, query->type);
     return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
+}
+
+/* Passes scores or weights through the graph in an attribute, which takes them as `type`. */
+static struct value *modify(struct op *op, const char *attribute, struct value *x, enum dtype type)
+{
+    if (!attr_present(op, attribute))
+        return x;
+    struct datum *argument = tensor_datum(op->g->arena, convert_value(op, x, type));
+    struct datum *result = NULL;
+    op_check(op, lower_subgraph(op->scope, attr_graph(op, attribute, 1, 1), &argument, &result,
+                                op->err));
+    struct value *y = result->kind == DATUM_TENSOR ? result->tensors.items[0] : NULL;
+    if (!y || y->type != type || y->shape.rank != x->shape.rank)
+        op_refuse(op, "the graph in '%s' must keep the type and shape of its input", attribute);
+    for (int d = 0; d < x->shape.rank; d++)
+        op_require_equal(op, y->shape.dims[d], x->shape.dims[d], "a modifier's sizes in and out");
+    return convert_value(op, y, dtype_for_arithmetic(type));
+}
+
+static struct value *lower_flex_attention(struct graph *g, struct op *op)
+{
+    (void)g;
+    for (int i = 0; i < 3; i++)
+        op_expect_rank(op, i, 4, 4);
+    struct value *query = op_input(op, 0);
+    struct value *scores = attention_scores(op, query, op_input_alike(op, 1), read_scale(op));
+    const enum dtype precision = read_precision(op, scores);
+    scores = convert_value(op, scores, dtype_for_arithmetic(precision));
+    struct value *weights = attention_weights(op, modify(op, "score_mod", scores, precision), NULL);
+    return attention_result(op, modify(op, "prob_mod", weights, precision), op_input_alike(op, 2),
+                            query->type);
 }
 
 static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
@@ -136,3 +169,10 @@ static const struct op_row rows[] = {
 };
 
 const struct op_family attention_ops = {"", rows, COUNT_OF(rows)};
+
+static const struct op_row preview_rows[] = {
+    {"FlexAttention", 1, 3, 3, FLOATS, lower_flex_attention, 0},
+};
+
+const struct op_family attention_preview_ops = {"ai.onnx.preview", preview_rows,
+                                                COUNT_OF(preview_rows)};

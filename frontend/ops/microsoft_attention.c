@@ -14,18 +14,6 @@ static expr read_count(struct op *op, const char *name)
     return expr_index(op->g, attr_size(op, name, 1, 0));
 }
 
-/* `width` entries of the last dimension, from `first` on. */
-static struct value *take_columns(struct op *op, struct value *x, expr first, expr width)
-{
-    const int last = x->shape.rank - 1;
-    struct shape shape = x->shape;
-    shape.dims[last] = width;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[last] = expr_add(op->g, first, map.at[last]);
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
-}
-
 /* Cuts the last dimension into the three parts. */
 static void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts)
 {
@@ -35,7 +23,7 @@ static void take_parts(struct op *op, struct value *x, const expr *widths, struc
                      "the packed width and those of queries, keys and values");
     expr first = expr_index(g, 0);
     for (int p = 0; p < PARTS; p++) {
-        parts[p] = take_columns(op, x, first, widths[p]);
+        parts[p] = take_range(op, x, x->shape.rank - 1, first, widths[p]);
         first = expr_add(g, first, widths[p]);
     }
 }
@@ -88,8 +76,8 @@ static struct value *attend(struct op *op, struct value *const *parts, expr past
     }
     if (causal)
         scores = hide_future(op, scores, past);
-    return merge_heads(op,
-                       attention_result(op, attention_weights(op, scores, NULL), parts[VALUES]));
+    struct value *weights = attention_weights(op, scores, NULL);
+    return merge_heads(op, attention_result(op, weights, parts[VALUES], parts[VALUES]->type));
 }
 
 static void read_widths(struct op *op, expr total, expr *widths)
@@ -371,7 +359,7 @@ static struct value *lower_grouped(struct graph *g, struct op *op)
         scores = bias_scores(op, scores, op_input_alike(op, 10));
     scores = hide_outside_window(op, &cache, scores);
     struct value *weights = attention_weights(op, scores, read_sinks(op, scores));
-    return merge_heads(op, attention_result(op, weights, parts[VALUES]));
+    return merge_heads(op, attention_result(op, weights, parts[VALUES], parts[VALUES]->type));
 }
 
 /* Positions of rank 0 or 1 are one number: that of the first token. */
