@@ -2,6 +2,7 @@
 #include "codegen/planner.h"
 
 #include "codegen/dispatch.h"
+#include "codegen/kernels/ordered.h"
 
 static void plan_node(struct planner *p, const struct node *original, bool is_helper);
 
@@ -107,6 +108,12 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
 {
     if (expr_is(node_extent(p->gen.g, node, ~node->inner), 0))
         return true;
+    if (is_ordered(node)) {
+        struct step_list steps = {0};
+        write_ordered(&p->gen, node, expr_bool(p->gen.g, true), &steps);
+        add_launches(p, node, steps.items, steps.count);
+        return true;
+    }
     struct launches list = write_launches(&p->gen, node, is_helper);
     plan_helpers(p);
     list.steps[0].node = node;

@@ -1,0 +1,188 @@
+/* Operators that store at positions given by another tensor. Of several updates to one element,
+ * the last wins. */
+#include "frontend/selection.h"
+
+static enum expr_op read_reduction(struct op *op)
+{
+    static const enum expr_op combines[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+    if (op->opset < 16)
+        return COMBINE_REPLACE;
+    const int choice =
+        attr_choice(op, "reduction", op->opset < 18 ? "none|add|mul" : "none|add|mul|max|min");
+    if (choice > 0)
+        op_input_of(op, 0, NUMBERS);
+    return combines[choice];
+}
+
+static void require_shape(struct op *op, int i, const struct shape *shape)
+{
+    op_expect_rank(op, i, shape->rank, shape->rank);
+    for (int d = 0; d < shape->rank; d++)
+        op_require_equal(op, op->inputs[i]->shape.dims[d], shape->dims[d],
+                         arena_printf(op->g->arena,
+                                      "dimension %d of '%s' and what the other inputs imply", d,
+                                      op->proto->input[i]));
+}
+
+static struct value *lower_scatter_elements(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    struct value *updates = op_input_alike(op, 2);
+    const int axis = attr_axis(op, 0, x->shape.rank);
+    op_expect_rank(op, 1, x->shape.rank, x->shape.rank);
+    require_shape(op, 2, &indices->shape);
+    for (int d = 0; d < x->shape.rank; d++)
+        if (d != axis)
+            op_require(op, expr_less_equal(g, indices->shape.dims[d], x->shape.dims[d]),
+                       "dimension %d of the indices is larger than the data's", d);
+    const struct nest scatter = nest_along(op, NODE_SCATTER, &indices->shape, axis);
+    struct nest target = scatter;
+    target.at[axis] = op_data_index(op, expr_load(g, indices, scatter.at), x->shape.dims[axis],
+                                    shape_size(g, &indices->shape));
+    return node_scatter(g, scatter.node, x, target.at, expr_load(g, updates, scatter.at),
+                        read_reduction(op), NULL);
+}
+
+static struct value *lower_scatter_nd(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    struct value *updates = op_input_alike(op, 2);
+    op_expect_rank(op, 1, 1, MAX_RANK);
+    const int listed = indices->shape.rank - 1;
+    const int64_t addressed = x->shape.rank - (updates->shape.rank - listed);
+    if (addressed < 0 || addressed > x->shape.rank)
+        op_refuse(op, "the rank of the updates does not fit those of the data and the indices");
+    op_require_equal(op, indices->shape.dims[listed], expr_index(g, addressed),
+                     "the last dimension of the indices and the axes that the updates lack");
+    const struct shape slice = shape_between(&x->shape, (int)addressed, x->shape.rank);
+    struct shape shape = shape_between(&indices->shape, 0, listed);
+    const expr uses = shape_size(g, &shape);
+    shape_extend(op, &shape, &slice);
+    require_shape(op, 2, &shape);
+
+    struct node *node = node_create(g, NODE_SCATTER);
+    struct position update = {0};
+    struct position target = {0};
+    for (int d = 0; d < slice.rank; d++) {
+        update.at[listed + d] = node_add_outer(g, node, slice.dims[d]);
+        target.at[addressed + d] = update.at[listed + d];
+    }
+    for (int d = 0; d < listed; d++)
+        update.at[d] = node_add_inner(g, node, shape.dims[d]);
+    struct position entry = update;
+    for (int d = 0; d < addressed; d++) {
+        entry.at[listed] = expr_index(g, d);
+        target.at[d] = op_data_index(op, expr_load(g, indices, entry.at), x->shape.dims[d], uses);
+    }
+    return node_scatter(g, node, x, target.at, expr_load(g, updates, update.at), read_reduction(op),
+                        NULL);
+}
+
+/* Unlike op_data_index(), negative ones are out of range. */
+static expr checked_index(struct op *op, expr index, expr limit, const char *message)
+{
+    struct graph *g = op->g;
+    const int fault = graph_add_fault(g, arena_printf(g->arena, "%s: %s", op->context, message));
+    return expr_checked(g, index, limit, fault);
+}
+
+static struct value *lower_tensor_scatter(struct graph *g, struct op *op)
+{
+    struct value *cache = op_input(op, 0);
+    struct value *update = op_input_alike(op, 1);
+    const int axis = attr_axis(op, -2, cache->shape.rank);
+    const bool is_circular = attr_choice(op, "mode", "linear|circular") == 1;
+    if (axis == 0)
+        op_refuse(op, "the axis may not be that of the batch");
+    op_expect_rank(op, 1, cache->shape.rank, cache->shape.rank);
+    const expr room = cache->shape.dims[axis];
+    struct shape shape = cache->shape;
+    shape.dims[axis] = update->shape.dims[axis];
+    require_shape(op, 1, &shape);
+    op_require(op, expr_less_equal(g, shape.dims[axis], room),
+               "the update is longer than the cache");
+    const struct nest scatter = nest_begin(op, NODE_SCATTER, &shape);
+    struct nest target = scatter;
+    if (op_has_input(op, 2)) {
+        struct value *starts = op_input_of(op, 2, SIGNED);
+        require_shape(op, 2, &(struct shape){1, {shape.dims[0]}});
+        const expr start = load_place(g, starts, scatter.at);
+        const expr first = is_circular ? expr_floor_mod(g, start, room) : start;
+        const expr place = expr_add(g, first, scatter.at[axis]);
+        target.at[axis] =
+            is_circular ? expr_floor_mod(g, place, room)
+                        : checked_index(op, place, room,
+                                        "the update does not fit in the cache at its write index");
+    }
+    return node_scatter(g, scatter.node, cache, target.at, expr_load(g, update, scatter.at),
+                        COMBINE_REPLACE, NULL);
+}
+
+static int64_t item_or(struct op *op, const char *name, int count, int i, int64_t least)
+{
+    const struct ints list = attr_ints(op, name);
+    if (list.count == 0)
+        return least;
+    if (list.count != count || list.items[i] < least || list.items[i] > INT32_MAX)
+        op_refuse(op, "attribute '%s' must hold %d numbers from %d to %d", name, count, (int)least,
+                  INT32_MAX);
+    return list.items[i];
+}
+
+/* The smallest shape that pools to `pooled`. */
+static struct shape unpooled_shape(struct op *op, const struct shape *pooled)
+{
+    const int spatial = pooled->rank - 2;
+    struct shape shape = *pooled;
+    attr_expect(op, "kernel_shape");
+    for (int d = 0; d < spatial; d++) {
+        const int64_t stride = item_or(op, "strides", spatial, d, 1);
+        const int64_t pads = item_or(op, "pads", 2 * spatial, d, 0) +
+                             item_or(op, "pads", 2 * spatial, spatial + d, 0);
+        shape.dims[2 + d] = expr_offset(op->g, expr_scale(op->g, pooled->dims[2 + d], stride),
+                                        item_or(op, "kernel_shape", spatial, d, 1) - stride - pads);
+    }
+    op_check_shape(op, &shape);
+    return shape;
+}
+
+/* As in ONNX's own tests, the indices count through the unpooled shape, which output_shape pads. */
+static struct value *lower_max_unpool(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *indices = op_input_of(op, 1, SIGNED);
+    op_expect_rank(op, 0, 3, MAX_RANK);
+    require_shape(op, 1, &x->shape);
+    const struct shape unpooled = unpooled_shape(op, &x->shape);
+    const struct shape shape =
+        op_has_input(op, 2) ? shape_from_list(op, op_indices(op, 2)) : unpooled;
+    if (shape.rank != unpooled.rank)
+        op_refuse(op, "output_shape must have %d elements", unpooled.rank);
+    for (int d = 0; d < shape.rank; d++)
+        op_require(op, expr_less_equal(g, unpooled.dims[d], shape.dims[d]),
+                   "dimension %d of output_shape is too small", d);
+    const expr size = shape_size(g, &unpooled);
+    op_require(op, expr_or(g, at_least(g, size, 1), equals(g, shape_size(g, &x->shape), 0)),
+               "the pads leave no result");
+    struct value *base = zeros_of(op, x->type, &shape);
+    struct node *node = node_create(g, NODE_SCATTER);
+    struct position from = {0};
+    for (int d = 0; d < shape.rank; d++)
+        from.at[d] = node_add_inner(g, node, x->shape.dims[d]);
+    const expr offset = checked_index(op, load_place(g, indices, from.at), size,
+                                      "an index is outside the shape that the attributes imply");
+    const struct position to = shape_unflatten(g, &unpooled, offset);
+    return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
+}
+
+static const struct op_row rows[] = {
+    {"MaxUnpool", 9, 2, 3, FLOATS, lower_max_unpool, 0},
+    {"Scatter", 9, 3, 3, ANY_TYPE, lower_scatter_elements, 0},
+    {"ScatterElements", 11, 3, 3, ANY_TYPE, lower_scatter_elements, 0},
+    {"ScatterND", 11, 3, 3, ANY_TYPE, lower_scatter_nd, 0},
+    {"TensorScatter", 24, 2, 3, ANY_TYPE, lower_tensor_scatter, 0},
+};
+
+const struct op_family scatter_ops = {"", rows, COUNT_OF(rows)};
