@@ -1,5 +1,7 @@
 #include "codegen/formulas.h"
 
+#include <math.h>
+
 #define FORMULA(name) BUNDLE__FORMULA_OP__FORMULA_##name
 
 static Bundle__Formula *new_formula(struct formulas *f, Bundle__FormulaOp op)
@@ -56,11 +58,48 @@ static uint32_t refuse(struct formulas *f, expr e)
     return integer(f, 0);
 }
 
+static uint32_t negate_real(struct formulas *f, uint32_t x)
+{
+    return binary(f, FORMULA(REAL_MULTIPLY), x, real(f, -1));
+}
+
+/* Adding and taking away a number this large leaves the nearest multiple, or of two the even one.
+ */
+static uint32_t round_real(struct formulas *f, uint32_t x, double multiple)
+{
+    const uint32_t lifted = binary(f, FORMULA(REAL_ADD), x, real(f, 0x1.8p52 * multiple));
+    return binary(f, FORMULA(REAL_ADD), lifted, real(f, -0x1.8p52 * multiple));
+}
+
+static uint32_t is_within(struct formulas *f, uint32_t x, double bound)
+{
+    return binary(f, FORMULA(MIN), binary(f, FORMULA(REAL_LESS_EQUAL), x, real(f, bound)),
+                  binary(f, FORMULA(REAL_LESS_EQUAL), real(f, -bound), x));
+}
+
+/* To a binary format with that many significant bits. Veltkamp's splitting keeps the high ones. */
+static uint32_t round_to_format(struct formulas *f, uint32_t x, int bits, int largest_exponent)
+{
+    const uint32_t scaled = binary(f, FORMULA(REAL_MULTIPLY), x, real(f, ldexp(1, 53 - bits) + 1));
+    const uint32_t excess = binary(f, FORMULA(REAL_ADD), x, negate_real(f, scaled));
+    const uint32_t normal = binary(f, FORMULA(REAL_ADD), scaled, excess);
+    const double least_normal = ldexp(1, 1 - largest_exponent);
+    const uint32_t subnormal = round_real(f, x, ldexp(least_normal, 1 - bits));
+    const uint32_t finite = choose(f, is_within(f, x, least_normal), subnormal, normal);
+    const double overflows = ldexp(2 - ldexp(1, -bits), largest_exponent);
+    return choose(f, is_within(f, x, nextafter(overflows, 0)), finite,
+                  binary(f, FORMULA(REAL_MULTIPLY), x, real(f, INFINITY)));
+}
+
 /* Formulas compute in 64 bits; this rounds or wraps a result into a narrower type. */
 static uint32_t narrow(struct formulas *f, expr e, uint32_t x)
 {
     if (e->type == TYPE_F32)
         return unary(f, FORMULA(TO_SINGLE), x);
+    if (e->type == TYPE_F16)
+        return round_to_format(f, x, 11, 15);
+    if (e->type == TYPE_BF16)
+        return round_to_format(f, x, 8, 127);
     if (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type)
         return refuse(f, e);
     if (dtype_size(e->type) == 8 || e->type == TYPE_BOOL)
@@ -131,11 +170,6 @@ static uint32_t on_integers(struct formulas *f, expr e, uint32_t a, uint32_t b)
     }
 }
 
-static uint32_t negate_real(struct formulas *f, uint32_t x)
-{
-    return binary(f, FORMULA(REAL_MULTIPLY), x, real(f, -1));
-}
-
 static uint32_t compare_reals(struct formulas *f, enum expr_op op, uint32_t a, uint32_t b)
 {
     const uint32_t at_most = binary(f, FORMULA(REAL_LESS_EQUAL), a, b);
@@ -143,13 +177,6 @@ static uint32_t compare_reals(struct formulas *f, enum expr_op op, uint32_t a, u
         return at_most;
     const uint32_t at_least = binary(f, FORMULA(REAL_LESS_EQUAL), b, a);
     return binary(f, FORMULA(MIN), at_most, op == OP_EQUAL ? at_least : logical_not(f, at_least));
-}
-
-/* Adding and taking away a number this large leaves the nearest even integer. */
-static uint32_t round_real(struct formulas *f, uint32_t x)
-{
-    const uint32_t lifted = binary(f, FORMULA(REAL_ADD), x, real(f, 0x1.8p52));
-    return binary(f, FORMULA(REAL_ADD), lifted, real(f, -0x1.8p52));
 }
 
 static uint32_t on_reals(struct formulas *f, expr e, uint32_t a, uint32_t b)
@@ -177,7 +204,7 @@ static uint32_t on_reals(struct formulas *f, expr e, uint32_t a, uint32_t b)
     case OP_CEIL:
         return negate_real(f, unary(f, FORMULA(REAL_FLOOR), negate_real(f, a)));
     case OP_ROUND:
-        return round_real(f, a);
+        return round_real(f, a, 1);
     case OP_SQRT:
         return unary(f, FORMULA(REAL_SQRT), a);
     default:
@@ -221,6 +248,8 @@ static uint32_t translate(struct formulas *f, expr e)
     uint32_t x = formula_for(f, e->args[0]);
     if (e->op == OP_CAST)
         return narrow(f, e, convert(f, e, x));
+    if (e->op == OP_BITCAST)
+        return e->type == TYPE_F32 ? unary(f, FORMULA(FROM_SINGLE_BITS), x) : refuse(f, e);
     if (e->op == OP_SELECT) {
         const uint32_t if_true = formula_for(f, e->args[1]);
         return choose(f, x, if_true, formula_for(f, e->args[2]));

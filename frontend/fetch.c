@@ -3,17 +3,12 @@
 
 #include "ir/control.h"
 
-#include <math.h>
-
 enum {
     /* Schedules have nothing better to go on. Several sizes that are read together multiply. */
     TYPICAL_ALONE = 128,
     TYPICAL_AMONG_OTHERS = 16,
 
-    FLOAT_FRACTION_BITS = 23,
-    FLOAT_EXPONENT_BITS = 8,
-    FLOAT_BIAS = 127,
-    FLOAT_ONE = FLOAT_BIAS << FLOAT_FRACTION_BITS
+    FLOAT_ONE = 0x3f800000 /* its bits */
 };
 
 static expr without_widening(expr x)
@@ -64,35 +59,11 @@ static expr encode(struct graph *g, expr x)
     return expr_cast(g, TYPE_INDEX, x);
 }
 
-static expr bit_field(struct graph *g, expr bits, int first, int count)
-{
-    const expr shifted = expr_floor_div(g, bits, expr_index(g, INT64_C(1) << first));
-    return expr_floor_mod(g, shifted, expr_index(g, INT64_C(1) << count));
-}
-
-/* Exact, in the arithmetic that the host has. NaN comes out as an infinity. */
-static expr decode_float(struct graph *g, expr bits)
-{
-    const expr exponent = bit_field(g, bits, FLOAT_FRACTION_BITS, FLOAT_EXPONENT_BITS);
-    const expr hidden_bit = expr_min(g, exponent, expr_index(g, 1));
-    const expr digits = expr_add(g, bit_field(g, bits, 0, FLOAT_FRACTION_BITS),
-                                 expr_scale(g, hidden_bit, 1 << FLOAT_FRACTION_BITS));
-    const expr power = expr_max(g, exponent, expr_index(g, 1));
-    expr x = times(g, expr_cast(g, TYPE_F64, digits), ldexp(1, -FLOAT_BIAS - FLOAT_FRACTION_BITS));
-    for (int bit = 0; bit < FLOAT_EXPONENT_BITS; bit++) {
-        const expr factor =
-            expr_select(g, equals(g, bit_field(g, power, bit, 1), 0), number_like(g, x, 1),
-                        number_like(g, x, ldexp(1, 1 << bit)));
-        x = expr_mul(g, x, factor);
-    }
-    const expr sign =
-        expr_select(g, at_least(g, bits, 0), number_like(g, x, 1), number_like(g, x, -1));
-    return expr_cast(g, TYPE_F32, expr_mul(g, x, sign));
-}
-
 static expr decode(struct graph *g, enum dtype type, expr symbol)
 {
-    return expr_cast(g, type, dtype_is_float(type) ? decode_float(g, symbol) : symbol);
+    if (dtype_is_float(type))
+        return expr_cast(g, type, expr_bitcast(g, TYPE_F32, expr_cast(g, TYPE_I32, symbol)));
+    return expr_cast(g, type, symbol);
 }
 
 static struct size_range range_of(enum dtype type, int count)

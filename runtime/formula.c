@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 int64_t clx_add(int64_t a, int64_t b)
 {
@@ -49,6 +50,13 @@ static int64_t to_integer(double a)
     return a <= -0x1p63 ? INT64_MIN : (int64_t)a;
 }
 
+static float from_single_bits(uint32_t bits)
+{
+    float single = 0;
+    memcpy(&single, &bits, sizeof single);
+    return single;
+}
+
 static union clx_value integer(int64_t value)
 {
     return (union clx_value){.integer = value};
@@ -90,6 +98,8 @@ static union clx_value apply(const Bundle__Formula *formula, const union clx_val
         return integer(to_integer(x[0].real));
     case BUNDLE__FORMULA_OP__FORMULA_TO_SINGLE:
         return real((float)x[0].real);
+    case BUNDLE__FORMULA_OP__FORMULA_FROM_SINGLE_BITS:
+        return real(from_single_bits((uint32_t)a));
     case BUNDLE__FORMULA_OP__FORMULA_REAL_ADD:
         return real(x[0].real + x[1].real);
     case BUNDLE__FORMULA_OP__FORMULA_REAL_MULTIPLY:

@@ -29,6 +29,7 @@ static const char *const signatures[] = {
     [BUNDLE__FORMULA_OP__FORMULA_REAL_SQRT] = "rr",
     [BUNDLE__FORMULA_OP__FORMULA_REAL_LESS_EQUAL] = "irr",
     [BUNDLE__FORMULA_OP__FORMULA_VARIABLE] = "i",
+    [BUNDLE__FORMULA_OP__FORMULA_FROM_SINGLE_BITS] = "ri",
 };
 
 static bool input_binds(const Bundle__Manifest *manifest, const Bundle__Port *input, int64_t symbol)

@@ -140,7 +140,7 @@ static void refuses_bad_formulas(void **state)
     (void)state;
     struct sample s;
     sample_init(&s);
-    s.formulas.at[F_TWO].op = 22;
+    s.formulas.at[F_TWO].op = 23;
     assert_invalid(&s, "unknown operation");
     s.formulas.at[F_TWO].op = -1;
     assert_invalid(&s, "unknown operation");
