@@ -26,34 +26,12 @@ struct value *merge_heads(struct op *op, struct value *x)
     return reshape_value(op, nest_store(g, &map, expr_load(g, x, at)), &merged);
 }
 
-struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count)
-{
-    struct shape shape = x->shape;
-    shape.dims[axis] = count;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[axis] = expr_add(op->g, first, map.at[axis]);
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
-}
-
 struct value *append_tokens(struct op *op, struct value *past, struct value *fresh)
 {
-    struct graph *g = op->g;
-    struct shape shape = fresh->shape;
-    if (past->type != fresh->type || past->shape.rank != shape.rank)
-        op_refuse(op, "the past must have rank %d and type %s", shape.rank,
+    if (past->type != fresh->type || past->shape.rank != fresh->shape.rank)
+        op_refuse(op, "the past must have rank %d and type %s", fresh->shape.rank,
                   dtype_name(fresh->type));
-    const expr length = past->shape.dims[TOKEN];
-    for (int d = 0; d < shape.rank; d++)
-        shape.dims[d] = d == TOKEN ? expr_add(g, length, shape.dims[d])
-                                   : op_require_equal(op, shape.dims[d], past->shape.dims[d],
-                                                      "the sizes of new and past tokens");
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest later = map;
-    later.at[TOKEN] = expr_sub(g, map.at[TOKEN], length);
-    return nest_store(g, &map,
-                      expr_select(g, expr_less(g, map.at[TOKEN], length),
-                                  expr_load(g, past, map.at), expr_load(g, fresh, later.at)));
+    return concat_values(op, (struct value *[]){past, fresh}, 2, TOKEN);
 }
 
 /* A contraction of `rows`, which has the query's heads, with `shared`, whose heads each serve a

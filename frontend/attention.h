@@ -7,6 +7,7 @@
 #define FRONTEND_ATTENTION_H
 
 #include "frontend/guards.h"
+#include "frontend/pieces.h"
 
 enum {
     BATCH,
@@ -20,8 +21,6 @@ enum {
 /* From [batch, token, head * feature], and back. */
 struct value *split_heads(struct op *op, struct value *x, expr heads);
 struct value *merge_heads(struct op *op, struct value *x);
-/* `count` entries of one dimension, from `first` on. */
-struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count);
 /* The tokens of `past`, then those of `fresh`. */
 struct value *append_tokens(struct op *op, struct value *past, struct value *fresh);
 

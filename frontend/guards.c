@@ -40,11 +40,3 @@ expr nearest_index(struct graph *g, expr x, expr dim)
     const expr index = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I32, x));
     return clamp(g, index, expr_index(g, 0), expr_offset(g, dim, -1));
 }
-
-struct value *convert_value(struct op *op, struct value *x, enum dtype type)
-{
-    if (x->type == type)
-        return x;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    return nest_store(op->g, &map, expr_cast(op->g, type, expr_load(op->g, x, map.at)));
-}

@@ -16,9 +16,6 @@ expr op_checked_index(struct op *op, expr x, expr limit, const char *message);
 /* The index of the element that is nearest to a whole number, in a dimension that is not empty. */
 expr nearest_index(struct graph *g, expr x, expr dim);
 
-/* The same elements in another type. */
-struct value *convert_value(struct op *op, struct value *x, enum dtype type);
-
 static inline expr zero_unless(struct graph *g, expr condition, expr x)
 {
     return expr_select(g, condition, x, number_like(g, x, 0));

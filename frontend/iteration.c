@@ -46,7 +46,9 @@ struct value_list build_loop(struct op *op, expr trips, struct value_list initia
         for (int i = 0; i < initial.count; i++)
             list_push(g->arena, &iteration.carried,
                       loop_carry(g, loop, initial.items[i], varying[i]));
+        list_push(g->arena, &op->lowering->counters, iteration.counter);
         build(op, context, &iteration);
+        op->lowering->counters.count--;
         op->lowering->fetched.count = fetched_outside;
         if (!note_changes(op, &iteration, varying)) {
             loop_abandon(g, loop);

@@ -47,6 +47,7 @@ struct lowering {
     struct frontend_report *report;
     struct names functions;       /* of Onnx__FunctionProto */
     LIST(struct fetched) fetched; /* in the open regions */
+    struct expr_list counters;    /* of the open loops */
     int depth;                    /* of the nodes that are being lowered, one inside another */
     int nested_count;             /* of the nodes lowered so far inside others */
 };

@@ -44,18 +44,23 @@ struct value *concat_values(struct op *op, struct value *const *values, int coun
     return nest_store(g, &map, load_piece(g, &map, axis, pieces, filled));
 }
 
+struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count)
+{
+    struct shape shape = x->shape;
+    shape.dims[axis] = count;
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[axis] = expr_add(op->g, first, map.at[axis]);
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
 struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes)
 {
     struct graph *g = op->g;
     struct value_list parts = {0};
     expr start = expr_index(g, 0);
     for (int i = 0; i < sizes.count; i++) {
-        struct shape shape = x->shape;
-        shape.dims[axis] = sizes.items[i];
-        const struct nest map = nest_begin(op, NODE_MAP, &shape);
-        struct nest source = map;
-        source.at[axis] = expr_add(g, map.at[axis], start);
-        list_push(g->arena, &parts, nest_store(g, &map, expr_load(g, x, source.at)));
+        list_push(g->arena, &parts, take_range(op, x, axis, start, sizes.items[i]));
         start = expr_add(g, start, sizes.items[i]);
     }
     op_require_equal(op, start, x->shape.dims[axis], "the parts together and the dimension");
@@ -90,4 +95,12 @@ struct value *scalar_value(struct op *op, expr element, int rank)
         shape_append(op, &shape, expr_index(op->g, 1));
     const struct nest map = nest_begin(op, NODE_MAP, &shape);
     return nest_store(op->g, &map, element);
+}
+
+struct value *convert_value(struct op *op, struct value *x, enum dtype type)
+{
+    if (x->type == type)
+        return x;
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(op->g, &map, expr_cast(op->g, type, expr_load(op->g, x, map.at)));
 }

@@ -9,9 +9,14 @@ struct value *concat_values(struct op *op, struct value *const *values, int coun
 struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes);
 /* The same elements, with a new dimension of 1 at `axis`. */
 struct value *add_dimension(struct op *op, struct value *x, int axis);
+/* `count` entries of one dimension, from `first` on. */
+struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count);
 /* The elements at one index along `axis`, without that dimension. */
 struct value *take_slice(struct op *op, struct value *x, int axis, expr index);
 /* One element, in a tensor of this rank. */
 struct value *scalar_value(struct op *op, expr element, int rank);
+
+/* The same elements in another type. */
+struct value *convert_value(struct op *op, struct value *x, enum dtype type);
 
 #endif

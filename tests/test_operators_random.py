@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 from cases import Cases, floats
-from harness import PLANS, run_model
-from onnx import TensorProto
+from harness import PLANS, port, run_model
+from onnx import TensorProto, helper
 
 COUNT = 40000
 
@@ -61,3 +61,19 @@ def test_every_plan_draws_the_published_threefry_numbers():
     assert draws[0][0] == 0x6B2001 / 2**24
     for other in draws[1:]:
         np.testing.assert_array_equal(other, draws[0])
+
+
+def test_each_iteration_of_a_loop_draws_afresh():
+    nodes = [
+        helper.make_node("RandomUniform", [], ["noise"], shape=[50], seed=3.0),
+        helper.make_node("Identity", ["go"], ["again"]),
+    ]
+    inputs = [port("i", np.int64, []), port("go", bool, [])]
+    body = helper.make_graph(nodes, "body", inputs, [port("again", bool, []), port("noise")])
+    c = Cases()
+    c.add("Loop", c.given(np.int64(40)), np.True_, body=body)
+    c.add("Loop", np.int64(2), np.True_, body=body)
+    long, short = run_model(c.model(), c.inputs())
+    assert_distributed(long, lambda u: u)
+    assert len(np.unique(long, axis=0)) == 40
+    assert len(np.unique(short, axis=0)) == 2

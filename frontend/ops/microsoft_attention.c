@@ -101,23 +101,14 @@ static struct value *half_of_past(struct op *op, int half)
     struct value *past = op_input_alike(op, 4);
     op_expect_rank(op, 4, 5, 5);
     op_require(op, equals(g, past->shape.dims[0], 2), "the past's first dimension must be 2");
-    const struct shape shape = shape_between(&past->shape, 1, 5);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    const expr at[] = {expr_index(g, half), map.at[0], map.at[1], map.at[2], map.at[3]};
-    return nest_store(g, &map, expr_load(g, past, at));
+    return take_slice(op, past, 0, expr_index(g, half));
 }
 
 static struct value *stack_present(struct op *op, struct value *key, struct value *value)
 {
-    struct graph *g = op->g;
-    op_require_equal(op, key->shape.dims[FEATURE], value->shape.dims[FEATURE],
-                     "the head sizes of the present keys and values");
-    struct shape shape = {1, {expr_index(g, 2)}};
-    shape_extend(op, &shape, &key->shape);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    return nest_store(g, &map,
-                      expr_select(g, equals(g, map.at[0], 0), expr_load(g, key, map.at + 1),
-                                  expr_load(g, value, map.at + 1)));
+    struct value *halves[] = {add_dimension(op, key, 0), NULL};
+    halves[1] = add_dimension(op, value, 0);
+    return concat_values(op, halves, 2, 0);
 }
 
 static struct value *lower_attention(struct graph *g, struct op *op)
@@ -220,18 +211,16 @@ struct cache {
 static struct cache read_cache(struct op *op, const struct value *query)
 {
     struct graph *g = op->g;
-    const struct expr_list total = op_indices(op, 6);
-    if (total.count != 1)
-        op_refuse(op, "input 6 must have exactly one element");
+    const expr total = op_index(op, 6);
     const expr fresh = query->shape.dims[TOKEN];
     expr room = expr_index(g, 0);
     if (op_has_input(op, 3) || op_has_input(op, 4)) {
         op_expect_rank(op, 3, 4, 4);
         room = op_input(op, 3)->shape.dims[TOKEN];
     }
-    op_require(op, expr_within(g, expr_sub(g, total.items[0], fresh), expr_offset(g, room, 1)),
+    op_require(op, expr_within(g, expr_sub(g, total, fresh), expr_offset(g, room, 1)),
                "the total length must cover the new tokens, and no more than the past besides");
-    struct cache cache = {.length = expr_max(g, total.items[0], room)};
+    struct cache cache = {.length = expr_max(g, total, room)};
     const struct shape batch = shape_between(&query->shape, 0, 1);
     struct value *lengths = op_input_of(op, 5, SIGNED);
     op_require_equal(op, shape_size(g, &lengths->shape), batch.dims[0],
@@ -239,9 +228,9 @@ static struct cache read_cache(struct op *op, const struct value *query)
     cache.lasts = reshape_value(op, lengths, &batch);
     const struct nest map = nest_begin(op, NODE_MAP, &batch);
     const expr last = expr_cast(g, TYPE_INDEX, expr_load(g, cache.lasts, map.at));
-    const expr before = zero_unless(g, expr_less(g, fresh, total.items[0]),
-                                    expr_sub(g, expr_offset(g, last, 1), fresh));
-    const expr limit = expr_offset(g, expr_sub(g, total.items[0], fresh), 1);
+    const expr before =
+        zero_unless(g, expr_less(g, fresh, total), expr_sub(g, expr_offset(g, last, 1), fresh));
+    const expr limit = expr_offset(g, expr_sub(g, total, fresh), 1);
     const expr start = op_checked_index(op, before, limit, "seqlens_k does not fit the cache");
     cache.starts = nest_store(g, &map, expr_cast(g, TYPE_I32, start));
     return cache;

@@ -68,7 +68,10 @@ static struct value *lower_one_hot(struct graph *g, struct op *op)
 {
     struct value *indices = op_input(op, 0);
     struct value *values = op_input_shaped(op, 2, ANY_TYPE, &(struct shape){1, {expr_index(g, 2)}});
-    const expr depth = expr_cast(g, TYPE_I64, op_known_scalar(op, 1, NUMBERS));
+    const struct expr_list given = op_fetch(op, 1, NUMBERS);
+    if (given.count != 1)
+        op_refuse(op, "the depth must have exactly one element");
+    const expr depth = expr_cast(g, TYPE_I64, given.items[0]);
     const int axis = attr_axis(op, -1, indices->shape.rank + 1);
     const struct shape after = shape_between(&indices->shape, axis, indices->shape.rank);
     struct shape shape = shape_between(&indices->shape, 0, axis);

@@ -41,27 +41,44 @@ static struct bits threefry(struct graph *g, struct bits key, struct bits counte
 }
 
 /* Nodes with no seed must not draw alike, so their names and outputs stand in for one. */
+static uint64_t read_seed(struct op *op, bool is_integer)
+{
+    if (!attr_present(op, "seed"))
+        return random_seed(arena_printf(op->g->arena, "%s %s", op->context,
+                                        op->output_count > 0 ? op->proto->output[0] : ""));
+    if (is_integer)
+        return (uint64_t)attr_int(op, "seed", 0);
+    const double real = attr_float(op, "seed", 0);
+    uint64_t seed = 0;
+    memcpy(&seed, &real, sizeof seed);
+    return seed;
+}
+
+static struct bits split_index(struct graph *g, expr index)
+{
+    const expr half = expr_index(g, 1 << 16);
+    const expr high = expr_floor_div(g, expr_floor_div(g, index, half), half);
+    return (struct bits){{expr_cast(g, TYPE_U32, index), expr_cast(g, TYPE_U32, high)}};
+}
+
+/* Each iteration of a loop has a key of its own, and so has each copy of an unrolled body. */
 static struct bits read_key(struct op *op, bool seed_is_integer)
 {
-    uint64_t seed = random_seed(arena_printf(op->g->arena, "%s %s", op->context,
-                                             op->output_count > 0 ? op->proto->output[0] : ""));
-    if (attr_present(op, "seed") && seed_is_integer) {
-        seed = (uint64_t)attr_int(op, "seed", 0);
-    } else if (attr_present(op, "seed")) {
-        const double real = attr_float(op, "seed", 0);
-        memcpy(&seed, &real, sizeof seed);
-    }
-    return (struct bits){{expr_number(op->g, TYPE_U32, (uint32_t)seed),
-                          expr_number(op->g, TYPE_U32, (uint32_t)(seed >> 32))}};
+    struct graph *g = op->g;
+    const struct lowering *lowering = op->lowering;
+    const uint64_t seed = read_seed(op, seed_is_integer);
+    struct bits key = {{expr_number(g, TYPE_U32, (uint32_t)seed),
+                        expr_number(g, TYPE_U32, (uint32_t)(seed >> 32))}};
+    if (lowering->depth > 1)
+        key = threefry(g, key, split_index(g, expr_index(g, lowering->nested_count)));
+    for (int i = 0; i < lowering->counters.count; i++)
+        key = threefry(g, key, split_index(g, lowering->counters.items[i]));
+    return key;
 }
 
 static struct bits draw(struct graph *g, struct bits key, const struct shape *shape, const expr *at)
 {
-    const expr offset = shape_flatten(g, shape, at);
-    const expr half = expr_index(g, 1 << 16);
-    const expr high = expr_floor_div(g, expr_floor_div(g, offset, half), half);
-    return threefry(g, key,
-                    (struct bits){{expr_cast(g, TYPE_U32, offset), expr_cast(g, TYPE_U32, high)}});
+    return threefry(g, key, split_index(g, shape_flatten(g, shape, at)));
 }
 
 /* A word's top bits as a fraction in [0, 1), which the type holds exactly. */

@@ -113,14 +113,11 @@ static struct value *transform(struct op *op, const struct transform *t, struct 
         g, &map, expr_cast(g, op_input(op, 0)->type, t->inverse ? divide(g, y, t->length) : y));
 }
 
-static expr read_size(struct op *op, int i, int64_t min)
+static expr read_size(struct op *op, int i, int min)
 {
-    const struct expr_list list = op_indices(op, i);
-    if (list.count != 1)
-        op_refuse(op, "input %d must have exactly one element", i);
-    op_require(op, at_least(op->g, list.items[0], (double)min), "input %d must be at least %d", i,
-               (int)min);
-    return list.items[0];
+    const expr size = op_index(op, i);
+    op_require(op, at_least(op->g, size, min), "input %d must be at least %d", i, min);
+    return refresh(op->g, size);
 }
 
 static expr half_spectrum(struct graph *g, expr length)
