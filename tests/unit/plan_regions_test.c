@@ -1,4 +1,5 @@
 /* Reads, branches and loops on the device, against the interpreter. */
+#include "codegen/plan.h"
 #include "ir/control.h"
 #include "passes/passes.h"
 #include "tests/unit/device_support.h"
@@ -59,6 +60,13 @@ static struct value *append(struct graph *g, struct value *a, struct value *b)
     return node_store(
         g, map, &shape, &i,
         expr_select(g, expr_less(g, i, length_of(a)), expr_load(g, a, &i), first_of(g, b)));
+}
+
+/* `a`, with the first of `b` added to its first. */
+static struct value *add_to_first(struct graph *g, struct value *a, struct value *b)
+{
+    return node_scatter(g, node_create(g, NODE_SCATTER), a, (expr[]){expr_index(g, 0)},
+                        first_of(g, b), OP_ADD, NULL);
 }
 
 /* The first element modulo 3. */
@@ -168,7 +176,9 @@ static void add_statements(struct program *p, int depth)
         const int kind = roll(p, depth < DEEPEST ? 6 : 4);
         struct value *a = pick(p);
         struct value *b = pick(p);
-        if (kind < 2)
+        if (kind == 0)
+            keep(p, add_to_first(p->g, a, b));
+        else if (kind == 1)
             keep(p, mix(p->g, a, b, length_of(a)));
         else if (kind == 2)
             keep(p, mix(p->g, a, b, expr_offset(p->g, read_number(p->g, b), 1)));
@@ -238,6 +248,37 @@ static void a_recurrence_takes_one_launch_a_step(void **state)
     }
 }
 
+static void data_chooses_among_variants(void **state)
+{
+    struct graph *g = parse_graph(*state, "input %rows: i32[1]; input %x: f32[256]\n"
+                                          "input %w: f32[32, 256]");
+    expr rows = expr_cast(g, TYPE_INDEX, first_of(g, g->inputs.items[0].value));
+    graph_read(g, "the rows", &rows, 1, (struct size_range){0, 512, SYMBOL_UNBOUNDED});
+    const struct shape shape = {2, {rows, expr_index(g, 256)}};
+    struct node *product = node_create(g, NODE_CONTRACT);
+    const struct position at = node_add_outers(g, product, &shape);
+    expr k = node_add_inner(g, product, expr_index(g, 32));
+    expr along = expr_floor_mod(g, expr_add(g, at.at[0], k), shape.dims[1]);
+    expr sum = node_contract(g, product, expr_load(g, g->inputs.items[1].value, &along),
+                             expr_load(g, g->inputs.items[2].value, (expr[]){k, at.at[1]}));
+    graph_add_output(g, "y", node_store(g, product, &shape, at.at, sum));
+    const struct step_list steps = plan_for_target(g, find_target("gpu"), NULL)->run;
+    int variants = 0;
+    for (int i = 0; i < steps.count; i++)
+        variants += steps.items[i].launch && steps.items[i].node->kind == NODE_CONTRACT;
+    assert_true(variants > 1);
+    clonx_session *session = open_owned(g, "gpu");
+    struct tensor *inputs = seeded_inputs(g, NULL);
+    static const int32_t counts[] = {3, 4100, 0, 500};
+    for (int i = 0; i < COUNT_OF(counts); i++) {
+        inputs[0].data = &counts[i];
+        assert_tensor_close(device_outputs(session, g, NULL, inputs),
+                            interpret_outputs(g, NULL, inputs), 2e-5);
+        assert_int_equal(count_launches(session, "tiled"), counts[i] > 0);
+    }
+    clonx_session_close(session);
+}
+
 static void a_growing_value_is_appended_to(void **state)
 {
     struct graph *g = parse_graph(*state, "input %x: i32[2]");
@@ -293,6 +334,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(random_programs_agree),
         arena_test(a_recurrence_takes_one_launch_a_step),
+        arena_test(data_chooses_among_variants),
         arena_test(a_growing_value_is_appended_to),
         arena_test(a_branch_requires_only_if_it_runs),
     };
