@@ -48,7 +48,7 @@ static void move_to(struct graph *g, struct unrolling *u, uint64_t axes, int64_t
 
 static bool is_usable(expr element)
 {
-    return expr_is_uniform(element) && !(element->has & HAS_CHECK) && element->depth <= MAX_CHAIN;
+    return expr_suits_host(element) && element->depth <= MAX_CHAIN;
 }
 
 static expr fold_in(struct graph *g, struct unrolling *u, const struct accumulator *a, expr so_far)

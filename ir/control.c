@@ -23,11 +23,6 @@ static expr with_known_elements(struct graph *g, expr e)
     return expr_rewrite(g, e, NULL, NULL);
 }
 
-static bool host_can_compute(expr e)
-{
-    return expr_is_uniform(e) && !(e->has & HAS_CHECK);
-}
-
 static bool require_range(struct graph *g, const char *name, expr e, struct size_range range)
 {
     expr holds = expr_less_equal(g, expr_index(g, range.min), e);
@@ -57,7 +52,7 @@ void graph_read(struct graph *g, const char *name, expr *indices, int count,
     for (int i = 0; i < count; i++) {
         indices[i] = with_known_elements(g, indices[i]);
         /* One that is sure to be out of range is read too, and fails if the run gets here. */
-        if (!host_can_compute(indices[i]) || !require_range(g, name, indices[i], range))
+        if (!expr_suits_host(indices[i]) || !require_range(g, name, indices[i], range))
             list_push(g->arena, &unknown, &indices[i]);
     }
     if (unknown.count == 0)
@@ -74,7 +69,7 @@ void graph_read(struct graph *g, const char *name, expr *indices, int count,
 expr graph_read_condition(struct graph *g, const char *name, expr condition)
 {
     condition = with_known_elements(g, condition);
-    if (host_can_compute(condition))
+    if (expr_suits_host(condition))
         return condition;
     expr truth = expr_cast(g, TYPE_INDEX, condition);
     graph_read(g, name, &truth, 1, (struct size_range){0, 1, 1});

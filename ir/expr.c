@@ -56,6 +56,11 @@ bool expr_is_uniform(expr e)
     return e->vars == 0 && !(e->has & (HAS_ACC | HAS_LOAD));
 }
 
+bool expr_suits_host(expr e)
+{
+    return expr_is_uniform(e) && !(e->has & (HAS_CHECK | HAS_DEVICE_ONLY));
+}
+
 expr expr_load(struct graph *g, struct value *source, const expr *index)
 {
     const struct shape *shape = &source->shape;

@@ -80,7 +80,8 @@ enum {
     HAS_ACC = 2,
     HAS_LOAD = 4,
     HAS_CHECK = 8,
-    HAS_FLOAT = 16
+    HAS_FLOAT = 16,
+    HAS_DEVICE_ONLY = 32 /* an operator or type that the runtime's formulas lack */
 };
 
 typedef const struct expr_node *expr;
@@ -161,8 +162,10 @@ expr expr_within(struct graph *g, expr x, expr limit);
 bool expr_is_const(expr e);
 /* Whether `e` is the constant `x`, in whatever type. */
 bool expr_is(expr e, double x);
-/* Free of variables, accumulators and loads, so the host can compute it from the symbols. */
+/* Free of variables, accumulators and loads. */
 bool expr_is_uniform(expr e);
+/* Uniform, and such that the host can compute it from the symbols, as it must every size. */
+bool expr_suits_host(expr e);
 bool expr_proves_less_equal(struct graph *g, expr a, expr b);
 bool expr_divisible(struct graph *g, expr e, int64_t divisor);
 

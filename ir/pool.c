@@ -63,6 +63,14 @@ static void grow_table(struct graph *g)
     }
 }
 
+static bool is_device_only(const struct expr_node *e)
+{
+    const bool on_bits = (e->op >= OP_AND && e->op <= OP_SHIFT_RIGHT) || e->op == OP_NOT;
+    return e->op == OP_BITCAST || e->op == OP_POW || e->op > OP_SQRT ||
+           (on_bits && e->type != TYPE_BOOL) ||
+           (e->count > 0 && (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type));
+}
+
 static void derive_contents(struct expr_node *e)
 {
     e->vars = e->op == OP_VAR ? var_bit(e->number) : 0;
@@ -71,6 +79,7 @@ static void derive_contents(struct expr_node *e)
     e->has |= e->op == OP_ACC ? HAS_ACC : 0;
     e->has |= e->op == OP_LOAD ? HAS_LOAD : 0;
     e->has |= e->op == OP_CHECKED ? HAS_CHECK : 0;
+    e->has |= is_device_only(e) ? HAS_DEVICE_ONLY : 0;
     e->depth = 0;
     if (e->op != OP_SYMBOL)
         e->moment = e->extent ? e->extent->moment : 0;

@@ -14,8 +14,12 @@ bool remove_duplicates(struct graph *g, struct error *err);
 bool fold_constants(struct graph *g, struct error *err);
 /* Substitutes maps that only move data into all their readers. */
 bool inline_views(struct graph *g, struct error *err);
+/* Replaces loads of small tensors that only the symbols decide by uniform expressions. */
+bool inline_sizes(struct graph *g, struct error *err);
 /* Substitutes a map into its only reader, where that repeats little work. */
 bool inline_maps(struct graph *g, struct error *err);
+/* Has maps compute parts of each node that is too large for one kernel. */
+bool split_large(struct graph *g, struct error *err);
 /* Splits an axis in two where addresses divide it, so that they become linear. */
 bool split_axes(struct graph *g, struct error *err);
 /* Moves maps into the contraction or reduction before them, and joins reductions over one row. */

@@ -141,8 +141,7 @@ bool emit_index_operator(struct kernel *k, expr e, struct code *code)
     /* A size that involves floats must be the very one that the host found. A number from data may
      * fit in 32 bits only once it is clamped. */
     const bool clamps_data = e->moment > 0 && (e->op == OP_MIN || e->op == OP_MAX);
-    if (e->op == OP_SYMBOL ||
-        (expr_is_uniform(e) && ((e->has & HAS_FLOAT) || clamps_data) && !(e->has & HAS_CHECK))) {
+    if (e->op == OP_SYMBOL || (expr_suits_host(e) && ((e->has & HAS_FLOAT) || clamps_data))) {
         *code = (struct code){number_parameter(k, e), BINDS_TIGHTLY, 0};
         return true;
     }

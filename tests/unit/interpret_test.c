@@ -7,20 +7,6 @@ static struct tensor *run(void **state, const char *text, const int64_t *sizes)
     return interpret_outputs(parse_graph(*state, text), sizes, NULL);
 }
 
-#define assert_elements(tensor, ...)                                                               \
-    check_elements(tensor, (const double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
-
-static void check_elements(const struct tensor *tensor, const double *expected, int count)
-{
-    double actual[16];
-    assert_int_equal(tensor->count, count);
-    assert_in_range(count, 1, COUNT_OF(actual));
-    for (int i = 0; i < count; i++)
-        actual[i] = tensor_element(tensor, i);
-    assert_tensor_close(&(struct tensor){TYPE_F64, count, actual},
-                        &(struct tensor){TYPE_F64, count, expected}, 0);
-}
-
 /* The sizes put the edge of a block on each axis in turn. */
 static void a_map_reaches_every_point(void **state)
 {

@@ -63,7 +63,7 @@ struct tensor *seeded_inputs(struct graph *g, const int64_t *sizes)
     for (int i = 0; i < g->inputs.count; i++) {
         const struct port *port = &g->inputs.items[i];
         const enum dtype type = port->value->type;
-        const int64_t count = count_elements(g, &port->shape, sizes);
+        const int64_t count = count_elements(g, &port->value->shape, sizes);
         void *data = arena_array(g->arena, (size_t)count, dtype_size(type));
         random_fill(random_seed(port->name), random_default_range(type), type, data, count);
         inputs[i] = (struct tensor){type, count, data};
@@ -85,7 +85,7 @@ static struct interpreter prepare_run(struct graph *g, const int64_t *sizes,
     for (int i = 0; i < g->inputs.count; i++) {
         const struct port *port = &g->inputs.items[i];
         assert_int_equal(inputs[i].type, port->value->type);
-        assert_int_equal(inputs[i].count, count_elements(g, &port->shape, sizes));
+        assert_int_equal(inputs[i].count, count_elements(g, &port->value->shape, sizes));
         run.data[port->value->id] = inputs[i].data;
     }
     return run;
@@ -141,6 +141,17 @@ void assert_tensor_close(const struct tensor *actual, const struct tensor *expec
                       scalar_load(type, expected->data, i), tolerance))
             fail_msg("element %" PRId64 " is %.17g, not %.17g", i, tensor_element(actual, i),
                      tensor_element(expected, i));
+}
+
+void check_elements(const struct tensor *tensor, const double *expected, int count)
+{
+    double actual[16];
+    assert_int_equal(tensor->count, count);
+    assert_in_range(count, 1, COUNT_OF(actual));
+    for (int i = 0; i < count; i++)
+        actual[i] = tensor_element(tensor, i);
+    assert_tensor_close(&(struct tensor){TYPE_F64, count, actual},
+                        &(struct tensor){TYPE_F64, count, expected}, 0);
 }
 
 void assert_same_results(struct graph *actual, struct graph *expected, const int64_t *sizes,

@@ -41,6 +41,9 @@ double tensor_element(const struct tensor *tensor, int64_t position);
 /* Finite floats may differ by tolerance * (1 + |expected|); all else must be equal, or both NaN. */
 void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
                          double tolerance);
+#define assert_elements(tensor, ...)                                                               \
+    check_elements(tensor, (const double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
+void check_elements(const struct tensor *tensor, const double *expected, int count);
 /* Both graphs give the same outputs for the seeded inputs. */
 void assert_same_results(struct graph *actual, struct graph *expected, const int64_t *sizes,
                          double tolerance);
