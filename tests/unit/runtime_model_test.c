@@ -229,6 +229,34 @@ static void cache_trouble_costs_only_time(void **state)
     clonx_device_close(device);
 }
 
+/* The file is sparse, and its hole is never read. */
+static void finds_weights_beyond_4_gb(void **state)
+{
+    const uint64_t hole = UINT64_C(5) << 30;
+    struct sample s;
+    struct sample_file file;
+    sample_init(&s);
+    s.weights.at[1].offset += hole;
+    sample_pack(&s, &file);
+    file.header.file_bytes += hole;
+    file.sections[1].bytes += hole;
+    sample_seal(&file);
+    char path[] = "build/large-test-XXXXXX";
+    const int out = mkstemp(path);
+    const size_t before = offsetof(struct sample_file, weights[1]);
+    assert_int_equal(write(out, &file, before), before);
+    assert_int_equal(pwrite(out, file.weights[1], sizeof file - before, (off_t)(before + hole)),
+                     sizeof file - before);
+    assert_int_equal(close(out), 0);
+    const clonx_model_options options = {.size = sizeof options, .flags = CLONX_NO_WEIGHT_CHECKSUM};
+    clonx_model *model = NULL;
+    clonx_error *error = clonx_model_open(*state, path, &options, &model);
+    assert_int_equal(unlink(path), 0);
+    assert_ok(error);
+    assert_sample_runs(model);
+    clonx_model_close(model);
+}
+
 static void says_when_a_device_lacks_doubles(void **state)
 {
     (void)state;
@@ -258,6 +286,7 @@ int main(void)
         cmocka_unit_test(refuses_weights_that_do_not_fit),
         cmocka_unit_test(takes_options_of_other_versions),
         cmocka_unit_test(cache_trouble_costs_only_time),
+        cmocka_unit_test(finds_weights_beyond_4_gb),
         cmocka_unit_test(says_when_a_device_lacks_doubles),
     };
     return cmocka_run_group_tests(tests, open_test_device, close_test_device);
