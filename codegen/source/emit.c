@@ -11,8 +11,17 @@ static int lane_count(expr lane)
 
 const char *kernel_type(struct kernel *k, enum dtype type, expr lane)
 {
-    const char *element = register_type(k, type);
-    return lane_count(lane) == 1 ? element : kernel_format(k, "%s%d", element, lane_count(lane));
+    if (lane_count(lane) == 1)
+        return register_type(k, type);
+    return kernel_format(k, "%s%d", dtype_is_float(type) ? "float" : "int", lane_count(lane));
+}
+
+/* Vectors of any of these integers are held as int, so one type serves for them and for masks. */
+static bool has_vector_form(enum dtype type)
+{
+    if (dtype_is_float(type) || type == TYPE_BOOL)
+        return type == TYPE_F32;
+    return dtype_bits(type) < 32 || type == TYPE_I32;
 }
 
 const char *type_of(struct kernel *k, expr e)
@@ -74,15 +83,20 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
     if (e->op != OP_LOAD || register_text(k, e->source))
         return false;
     expr address = load_address(k->g, e);
-    return lane->op != OP_VAR || (e->type == TYPE_F32 && is_aligned_vector(k->g, address, lane));
+    return lane->op != OP_VAR ||
+           (has_vector_form(e->type) && is_aligned_vector(k->g, address, lane));
 }
 
 static const char *plain_access_text(struct kernel *k, expr load, expr lane)
 {
     if (lane->op == OP_VAR) {
         expr start = expr_sub(k->g, load_address(k->g, load), lane);
-        return kernel_format(k, "*(global const %s *)(%s)", kernel_type(k, load->type, lane),
-                             pointer_text(k, load->source, false, start));
+        const char *vector =
+            kernel_format(k, "*(global const %s%d *)(%s)", memory_type(k, load->type),
+                          lane_count(lane), pointer_text(k, load->source, false, start));
+        if (dtype_bits(load->type) == 32)
+            return vector;
+        return kernel_format(k, "convert_int%d(%s)", lane_count(lane), vector);
     }
     const char *address = emit_scalar(k, load_address(k->g, load));
     return decode_text(
@@ -214,15 +228,14 @@ const char *emit_scalar(struct kernel *k, expr e)
     return emit_code(k, e).text;
 }
 
-static const char *gather_lanes(struct kernel *k, expr e, expr lane, const char *type,
-                                const char *sign)
+static const char *gather_lanes(struct kernel *k, expr e, expr lane, const char *sign)
 {
     struct writer lanes = {.arena = &k->arena};
     for (int i = 0; i < lane_count(lane); i++) {
         const char *element = emit_scalar(k, in_lane(k, e, lane, i));
         writer_printf(&lanes, "%s%s%s", i > 0 ? ", " : "", sign, element);
     }
-    return kernel_format(k, "(%s%d)(%s)", type, lane_count(lane), writer_text(&lanes));
+    return kernel_format(k, "(%s)(%s)", kernel_type(k, e->type, lane), writer_text(&lanes));
 }
 
 /* A condition for the vector form of `?:`. */
@@ -230,26 +243,40 @@ static const char *emit_mask(struct kernel *k, expr e, expr lane)
 {
     if (!(e->vars & lane->vars))
         return emit_scalar(k, e);
-    if (e->op < OP_LESS || e->op > OP_EQUAL || e->args[0]->type != TYPE_F32)
-        return gather_lanes(k, e, lane, "int", "-");
+    if (e->op < OP_LESS || e->op > OP_EQUAL || !has_vector_form(e->args[0]->type))
+        return gather_lanes(k, e, lane, "-");
     const char *a = emit_vector(k, e->args[0], lane);
     const char *b = emit_vector(k, e->args[1], lane);
     return kernel_format(k, "(%s)", operator_text(k, e->op, TYPE_F32, a, b));
+}
+
+static bool works_on_vectors(expr e)
+{
+    if (e->op == OP_LOAD || e->op == OP_BITCAST)
+        return false;
+    if (e->op == OP_CAST)
+        return has_vector_form(e->args[0]->type);
+    if (e->op == OP_SELECT)
+        return !must_branch(e);
+    return e->type == TYPE_F32 || has_integer_vector_operator(e->op);
 }
 
 static const char *vector_text(struct kernel *k, expr e, expr lane)
 {
     if (is_single_access(k, e, lane))
         return access_text(k, e, lane);
-    if (e->op == OP_LOAD || e->op == OP_CAST || e->op == OP_BITCAST ||
-        (e->op == OP_SELECT && must_branch(e)))
-        return gather_lanes(k, e, lane, "float", "");
+    if (!works_on_vectors(e))
+        return gather_lanes(k, e, lane, "");
     const char *operands[3] = {0};
     for (int i = 0; i < e->count; i++) {
         const bool is_condition = e->op == OP_SELECT && i == 0;
         operands[i] = (is_condition ? emit_mask : emit_vector)(k, e->args[i], lane);
     }
-    return operation_text(k, e, operands);
+    if (e->op == OP_CAST)
+        return vector_cast_text(k, e->type, e->args[0]->type, lane_count(lane), operands[0]);
+    if (e->op == OP_SELECT || e->type == TYPE_F32)
+        return operation_text(k, e, operands);
+    return integer_vector_text(k, e->op, e->type, lane_count(lane), operands[0], operands[1]);
 }
 
 const char *emit_vector(struct kernel *k, expr e, expr lane)
@@ -270,18 +297,25 @@ const char *emit_vector(struct kernel *k, expr e, expr lane)
     return remember(k, e, define(k, kernel_depth(k), type, text)).text;
 }
 
+static void store_vector(struct kernel *k, const struct value *target, expr start,
+                         const char *vector, expr lane)
+{
+    const char *type = kernel_format(k, "%s%d", memory_type(k, target->type), lane_count(lane));
+    if (dtype_bits(target->type) < 32)
+        vector = kernel_format(k, "convert_%s(%s)", type, vector);
+    kernel_line(k, "*(global %s *)(%s) = %s;", type, pointer_text(k, target, true, start), vector);
+}
+
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element, expr lane)
 {
-    if (lane->op == OP_VAR && element->type == TYPE_F32) {
+    if (lane->op == OP_VAR && has_vector_form(element->type)) {
         const char *vector = emit_vector(k, element, lane);
         if (is_aligned_vector(k->g, address, lane)) {
-            const char *pointer = pointer_text(k, target, true, expr_sub(k->g, address, lane));
-            kernel_line(k, "*(global %s *)(%s) = %s;", kernel_type(k, TYPE_F32, lane), pointer,
-                        vector);
+            store_vector(k, target, expr_sub(k->g, address, lane), vector, lane);
             return;
         }
         if (element->vars & lane->vars)
-            element = kernel_register(k, vector, TYPE_F32, lane);
+            element = kernel_register(k, vector, element->type, lane);
     }
     for (int i = 0; i < lane_count(lane); i++) {
         const char *stored =

@@ -93,6 +93,12 @@ const char *literal(struct kernel *k, expr e);
 const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, const char *a,
                           const char *b);
 const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
+/* For vectors, which are of float or, for every integer type, of int. */
+bool has_integer_vector_operator(enum expr_op op);
+const char *integer_vector_text(struct kernel *k, enum expr_op op, enum dtype type, int width,
+                                const char *a, const char *b);
+const char *vector_cast_text(struct kernel *k, enum dtype to, enum dtype from, int width,
+                             const char *a);
 const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
 
 /* codegen/source/functions.c: each has what it names defined ahead of the kernel. */

@@ -125,25 +125,36 @@ const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, co
     return writer_text(&text);
 }
 
-/* Keeps the low bits, and extends the sign. */
-static const char *wrap_text(struct kernel *k, enum dtype to, const char *a)
+/* Keeps the low bits of an int, and extends the sign. */
+static const char *masked_text(struct kernel *k, enum dtype to, const char *a)
 {
     const int bits = dtype_bits(to);
-    if (bits >= 8)
-        return kernel_format(k, "(%s)%s", register_type(k, to), a);
+    if (bits == 32)
+        return a;
     if (dtype_is_unsigned(to))
         return kernel_format(k, "%s & %d", a, (1 << bits) - 1);
     const int sign = 1 << (bits - 1);
-    return kernel_format(k, "(int)((%s & %d) ^ %d) - %d", a, 2 * sign - 1, sign, sign);
+    return kernel_format(k, "((%s & %d) ^ %d) - %d", a, 2 * sign - 1, sign, sign);
 }
 
-static const char *truncation_text(struct kernel *k, enum dtype to, const char *a)
+static const char *wrap_text(struct kernel *k, enum dtype to, const char *a)
 {
-    const char *converted = kernel_format(k, "convert_%s_sat(%s)", register_type(k, to), a);
-    if (dtype_bits(to) < 8)
-        converted = kernel_format(k, "clamp((int)%s, %d, %d)", converted, (int)dtype_lowest(to).i,
-                                  (int)dtype_highest(to).i);
-    return kernel_format(k, "%s != %s ? 0 : %s", a, a, converted);
+    if (dtype_bits(to) >= 8)
+        return kernel_format(k, "(%s)%s", register_type(k, to), a);
+    return masked_text(k, to, kernel_format(k, "(int)%s", a));
+}
+
+/* `width` is what follows a vector type's name. A range that floats hold exactly is clamped in
+ * them, which is much less code than a driver's saturating conversion. */
+static const char *truncation_text(struct kernel *k, enum dtype to, enum dtype from,
+                                   const char *width, const char *a)
+{
+    const char *number = kernel_format(k, "%s == %s ? %s : 0", a, a, a);
+    if (dtype_bits(to) >= 32)
+        return kernel_format(k, "convert_%s%s_sat(%s)", register_type(k, to), width, number);
+    return kernel_format(k, "convert_int%s(clamp(%s, %s, %s))", width, number,
+                         real_literal(k, (double)dtype_lowest(to).i, from == TYPE_F64),
+                         real_literal(k, (double)dtype_highest(to).i, from == TYPE_F64));
 }
 
 const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a)
@@ -151,7 +162,7 @@ const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const ch
     if (to == TYPE_BOOL)
         return kernel_format(k, "%s != 0", a);
     if (dtype_is_float(from) && !dtype_is_float(to))
-        return truncation_text(k, to, a);
+        return truncation_text(k, to, from, "", a);
     if (!dtype_is_float(to))
         return to == TYPE_INDEX ? a : wrap_text(k, to, a);
     if (!is_encoded(to))
@@ -170,4 +181,32 @@ const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const
     if (!is_encoded(to))
         return wrap_text(k, to, bits);
     return decode_text(k, to, kernel_format(k, "(%s)%s", memory_type(k, to), bits));
+}
+
+bool has_integer_vector_operator(enum expr_op op)
+{
+    return op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_MIN || op == OP_MAX ||
+           op == OP_AND || op == OP_OR || op == OP_XOR || op == OP_SHIFT_RIGHT;
+}
+
+const char *integer_vector_text(struct kernel *k, enum expr_op op, enum dtype type, int width,
+                                const char *a, const char *b)
+{
+    if (op == OP_SHIFT_RIGHT)
+        return kernel_format(k, "%s >> min(%s, 31)", a, b);
+    if (op > OP_MUL)
+        return operator_text(k, op, type, a, b);
+    const char *exact = operator_text(k, op, TYPE_F32, kernel_format(k, "as_uint%d(%s)", width, a),
+                                      kernel_format(k, "as_uint%d(%s)", width, b));
+    return masked_text(k, type, kernel_format(k, "as_int%d(%s)", width, exact));
+}
+
+const char *vector_cast_text(struct kernel *k, enum dtype to, enum dtype from, int width,
+                             const char *a)
+{
+    if (to == TYPE_F32)
+        return kernel_format(k, "convert_float%d(%s)", width, a);
+    if (from == TYPE_F32)
+        return truncation_text(k, to, from, kernel_format(k, "%d", width), a);
+    return masked_text(k, to, a);
 }
