@@ -1,10 +1,12 @@
 """Quantised operators against ONNX Runtime, and against numpy where it must be exact."""
 
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
 from cases import Cases
-from harness import PLANS, assert_close, clonx, run_model, run_onnxruntime
+from harness import PLANS, assert_close, clonx, compile_model, run_model, run_onnxruntime
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
@@ -227,3 +229,25 @@ def test_wrong_parameters_are_refused(operands, attributes, message, tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(c.model().SerializeToString())
     assert message in clonx("compile", path, status=1).stderr
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_weights_stay_small(plan, tmp_path):
+    c = QuantisedCases()
+    size, layers = 256, 6
+    x = c.input(8, size)
+    blocks = size, size // 32
+    for _ in range(layers):
+        x = c.step("DynamicQuantizeMatMul", x, c.integers(i8, size, size), c.scales(), **MICROSOFT)
+        sizes = {"K": size, "N": size, "block_size": 32, **MICROSOFT}
+        x = c.step("MatMulNBits", x, c.integers(u8, *blocks, 16), c.scales(*blocks), **sizes)
+        packed = c.integers(ml_dtypes.int4, size, size)
+        weight = c.step("DequantizeLinear", packed, c.scales(*blocks), block_size=32)
+        x = c.step("MatMul", c.step("MatMul", x, weight), c.step("Transpose", weight))
+    c.add("Identity", x)
+    stored = c.model().ByteSize()
+    bundle = compile_model(c.model(), tmp_path, "--target", plan)
+    assert bundle.stat().st_size < 1.25 * stored
+    report = json.loads(clonx("bench", bundle, "--json", "--runs", 1, "--plan", plan).stdout)
+    # One matrix at a time may be unpacked.
+    assert report["device_bytes"] < 1.25 * stored + 4 * size * size
