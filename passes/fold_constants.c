@@ -9,11 +9,6 @@ enum {
     MAX_FOLDED_REDUCTION = 1 << 24
 };
 
-static double static_bytes(struct graph *g, const struct value *value)
-{
-    return (double)shape_size(g, &value->shape)->max * (double)dtype_size(value->type);
-}
-
 static bool is_static(struct graph *g, const struct node *node)
 {
     if (node_is_control(node) || (node->moves.count > 0 && !node->moves.items[0].from->data))

@@ -11,6 +11,8 @@ enum {
     FUNCTION_COST = 12,
     STORING_COST = 10, /* for each element that is written and read back */
     LAUNCH_COST = 100000,
+    MAX_UNPACKING_COST = 18,
+    MIN_UNPACKED_ELEMENTS = 8 * 1024, /* fewer are folded, or cost little to store */
     MAX_PROLOGUE_COST = 6
 };
 
@@ -67,12 +69,26 @@ static bool only_moves_data(expr e)
     return e->op == OP_LOAD;
 }
 
+/* Dequantised weights are as cheap to compute again as to read, and several times the size. */
+static bool unpacks_weights(struct graph *g, const struct node *map)
+{
+    const struct store *store = &map->stores.items[0];
+    if (!reads_only_constants(g, store->element) || element_cost(g, map) > MAX_UNPACKING_COST ||
+        shape_size(g, &store->target->shape)->max < MIN_UNPACKED_ELEMENTS)
+        return false;
+    const struct value_list sources = node_sources(g, map);
+    double bytes = 0;
+    for (int i = 0; i < sources.count; i++)
+        bytes += static_bytes(g, sources.items[i]);
+    return 2 * bytes <= static_bytes(g, store->target);
+}
+
 static bool is_view(struct graph *g, const struct node *node)
 {
     if (!is_simple_map(node) || node_parts(g, node).count > MAX_VIEW_PARTS)
         return false;
     expr element = node->stores.items[0].element;
-    if (expr_is_uniform(element) || only_moves_data(element))
+    if (expr_is_uniform(element) || only_moves_data(element) || unpacks_weights(g, node))
         return true;
     return !(element->has & HAS_LOAD) && element_cost(g, node) < FUNCTION_COST;
 }

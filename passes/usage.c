@@ -63,3 +63,8 @@ void drop_empty_nodes(struct graph *g)
     }
     g->nodes.count = kept;
 }
+
+double static_bytes(struct graph *g, const struct value *value)
+{
+    return (double)shape_size(g, &value->shape)->max * (double)dtype_size(value->type);
+}

@@ -29,5 +29,7 @@ bool fits_one_kernel(struct graph *g, const struct node *node);
 
 /* Removes the kernels' nodes that have no stores left. */
 void drop_empty_nodes(struct graph *g);
+/* Of a value whose shape is static. */
+double static_bytes(struct graph *g, const struct value *value);
 
 #endif
