@@ -32,12 +32,13 @@ static void require_countable(struct op *op, expr length)
                "it takes at most %d elements at a time", INT32_MAX);
 }
 
-struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending)
+struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending, expr wanted)
 {
     struct graph *g = op->g;
     require_countable(op, x->shape.dims[axis]);
     const struct nest sort = nest_along(op, NODE_SORT, &x->shape, axis);
     node_add_key(g, sort.node, load_wide(g, x, sort.at), descending);
+    sort.node->limit = wanted;
     return node_store_order(g, sort.node, &sort.shape, sort.at);
 }
 

@@ -10,8 +10,9 @@ struct nest nest_along(struct op *op, enum node_kind kind, const struct shape *s
 struct nest line_begin(struct op *op, enum node_kind kind, expr length);
 struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape);
 
-/* The places of the elements in sorted order along an axis. Ties keep their order. */
-struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending);
+/* The places of the elements in sorted order along an axis. Ties keep their order. Only
+ * the first `wanted` mean anything, unless that is NULL. */
+struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending, expr wanted);
 
 static inline expr load_place(struct graph *g, struct value *places, const expr *at)
 {

@@ -117,7 +117,7 @@ struct node {
     LIST(const char *) origins; /* the model's nodes that this one came from */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */
-    expr limit;             /* filter; else NULL */
+    expr limit;             /* filter, and sort if it has one; else NULL */
     enum expr_op combine;   /* scatter */
     struct move_list moves; /* scatter and control nodes */
 
@@ -224,7 +224,8 @@ struct value *node_store(struct graph *g, struct node *node, const struct shape 
  * A key is an accumulator: OP_MIN ascends and OP_MAX descends. */
 void node_add_key(struct graph *g, struct node *node, expr key, bool descending);
 /* The sort's only store. In `index` the inner axis is the rank in the order, and the element
- * (accumulator 0, as i32) is the point of the inner axis that has this rank. */
+ * (accumulator 0, as i32) is the point of the inner axis that has this rank. If the node is given
+ * a `limit`, a uniform index, only ranks below that are worked out, and the others hold 0. */
 struct value *node_store_order(struct graph *g, struct node *node, const struct shape *shape,
                                const expr *index);
 

@@ -163,9 +163,12 @@ static bool sort_row(const struct walk *w)
                 return false;
     }
     qsort(w->ranks, (size_t)w->length, sizeof *w->ranks, compare_points);
+    union scalar limit = {.i = w->length};
+    if (w->node->limit && !evaluate(w, w->limit, &limit))
+        return false;
     for (int64_t i = 0; i < w->length; i++) {
         *w->along[0] = i;
-        w->block->accumulators[0]->i = w->ranks[i].point;
+        w->block->accumulators[0]->i = i < limit.i ? w->ranks[i].point : 0;
         if (!store_point(w))
             return false;
     }

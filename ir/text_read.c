@@ -393,7 +393,7 @@ static bool read_in_node(struct reader *r, struct node *node)
         return read_store(r, node);
     if (node->kind == NODE_SCATTER && accept_token(&r->in, "onto"))
         return read_base(r, node);
-    if (node->kind == NODE_FILTER && accept_token(&r->in, "limit"))
+    if ((node->kind == NODE_FILTER || node->kind == NODE_SORT) && accept_token(&r->in, "limit"))
         return read_typed_expr(r, &node->limit, TYPE_INDEX);
     if (node->condition && accept_token(&r->in, "when"))
         return read_typed_expr(r, &node->condition, TYPE_BOOL);

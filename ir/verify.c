@@ -342,6 +342,8 @@ static bool verify_ordered_kind(struct verifier *v)
         return verify_filter(v);
     if (__builtin_popcountll(node->inner) > 1)
         return error_set(v->err, "it has more than one inner axis");
+    if (node->limit && (node->limit->type != TYPE_INDEX || !expr_is_uniform(node->limit)))
+        return error_set(v->err, "a sort's limit must be a uniform index");
     return node->kind == NODE_SCAN || verify_sort(v);
 }
 
@@ -357,7 +359,7 @@ static bool verify_kind(struct verifier *v)
         return error_set(v->err, "a contraction must have one accumulator, a sum");
     const bool has_condition = node->kind == NODE_SCATTER || node->kind == NODE_FILTER;
     if ((node->condition != NULL) != has_condition ||
-        (node->limit != NULL) != (node->kind == NODE_FILTER) ||
+        (node->kind != NODE_SORT && (node->limit != NULL) != (node->kind == NODE_FILTER)) ||
         node->moves.count != (node->kind == NODE_SCATTER))
         return error_set(v->err, "it lacks its condition, limit or base, or should have none");
     if (node->condition && node->condition->type != TYPE_BOOL)

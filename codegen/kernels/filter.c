@@ -1,10 +1,13 @@
-/* Greedy selection along each row. A lone work-item tests each candidate against those that it has
- * kept. A work-group takes a tile of candidates at a time: it tests all their pairs at once, lets
- * one work-item choose by those bits, and then has the winners strike out later candidates. */
+/* Greedy selection along each row, a tile of candidates at a time.
+ *
+ * A lone work-item has each of those that it has kept strike out the tile's candidates, in loops
+ * with no branches, which compilers vectorise. A work-group tests all the tile's pairs at once,
+ * lets one work-item choose by those bits, and has the winners strike out later candidates. */
 #include "codegen/kernels/ordered.h"
 
 enum {
-    WORD_BITS = 32
+    WORD_BITS = 32,
+    LONE_TILE = 64
 };
 
 struct filter {
@@ -41,13 +44,42 @@ static void store_verdict(const struct filter *f, expr candidate, const char *is
 static void declare_counts(const struct filter *f)
 {
     const struct ordered *o = f->o;
-    struct graph *g = o->g;
-    expr zero = expr_index(g, 0);
-    expr limit = expr_min(g, expr_max(g, o->node->limit, zero), o->length);
+    expr limit = ordered_at(o, ordered_limit(o), f->row, expr_index(o->g, 0));
     kernel_line(f->k, "const int count = %s;", emit_scalar(f->k, o->length));
-    kernel_line(f->k, "const int limit = %s;",
-                emit_scalar(f->k, ordered_at(o, limit, f->row, zero)));
+    kernel_line(f->k, "const int limit = %s;", emit_scalar(f->k, limit));
     kernel_line(f->k, "int total = 0;");
+}
+
+/* Opens a loop over the tile's slots from `from` on, and returns the candidate in each. */
+static expr each_slot(const struct filter *f, const char *from)
+{
+    kernel_open(f->k, "for (int slot = %s; slot < size; slot++)", from);
+    kernel_line(f->k, "const int candidate = first + slot;");
+    return place_named(f, "candidate");
+}
+
+static void strike_out_slots(const struct filter *f, const char *from, expr rival)
+{
+    struct kernel *k = f->k;
+    const int depth = kernel_depth(k);
+    kernel_line(k, "any_stands = 0;");
+    kernel_line(k, "stands[slot] &= !%s;", conflicts(f, each_slot(f, from), rival));
+    kernel_line(k, "any_stands |= stands[slot];");
+    kernel_close_to(k, depth);
+}
+
+static void choose_in_turn(const struct filter *f, struct value *kept)
+{
+    struct kernel *k = f->k;
+    kernel_open(k, "for (int turn = 0; turn < size; turn++)");
+    kernel_line(k, "const int own = first + turn;");
+    kernel_line(k, "const bool is_kept = stands[turn] && total < limit;");
+    expr own = place_named(f, "own");
+    store_verdict(f, own, "is_kept");
+    kernel_open(k, "if (is_kept)");
+    scratch_store(k, f->o->g, kept, f->row, place_named(f, "total"), own);
+    kernel_line(k, "total++;");
+    strike_out_slots(f, "turn + 1", own);
 }
 
 static void write_alone(struct filter *f)
@@ -58,16 +90,17 @@ static void write_alone(struct filter *f)
     kernel_updates(k, kept);
     f->row = ordered_tasks(o, k, expr_index(o->g, 1), true).row;
     declare_counts(f);
-    expr candidate = ordered_loop(o, k, "candidate", "0", "count");
-    kernel_line(k, "bool stands = total < limit && %s;", is_eligible(f, candidate));
-    kernel_open(k, "for (int n = 0; n < total && stands; n++)");
-    expr rival = scratch_place(o, k, kept, f->row, place_named(f, "n"));
-    kernel_line(k, "stands = !%s;", conflicts(f, candidate, rival));
+    kernel_open(k, "for (int first = 0, size = 0; first < count; first += size)");
+    kernel_line(k, "size = min(%d, count - first);", LONE_TILE);
+    kernel_line(k, "int stands[%d];", LONE_TILE);
+    kernel_line(k, "int any_stands = 0;");
+    kernel_line(k, "stands[slot] = total < limit && %s;", is_eligible(f, each_slot(f, "0")));
+    kernel_line(k, "any_stands |= stands[slot];");
     kernel_close_to(k, 1);
-    store_verdict(f, candidate, "stands");
-    kernel_open(k, "if (stands)");
-    scratch_store(k, o->g, kept, f->row, place_named(f, "total"), candidate);
-    kernel_line(k, "total++;");
+    kernel_open(k, "for (int n = 0; n < total && any_stands; n++)");
+    strike_out_slots(f, "0", scratch_place(o, k, kept, f->row, place_named(f, "n")));
+    kernel_close_to(k, 1);
+    choose_in_turn(f, kept);
 }
 
 /* Opens a loop over this work-item's candidates, which are a tile apart. */

@@ -71,6 +71,13 @@ expr ordered_loop(const struct ordered *o, struct kernel *k, const char *name, c
     return kernel_variable(k, name, o->length);
 }
 
+expr ordered_limit(const struct ordered *o)
+{
+    if (!o->node->limit)
+        return o->length;
+    return expr_min(o->g, expr_max(o->g, o->node->limit, expr_index(o->g, 0)), o->length);
+}
+
 static void place_point(const struct ordered *o, expr row, expr place, expr *point)
 {
     place_axes(o->g, &o->outer, row, point);

@@ -45,6 +45,8 @@ struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts,
 /* Opens a loop from `first` up to `end`, which are C text, along a row. */
 expr ordered_loop(const struct ordered *o, struct kernel *k, const char *name, const char *first,
                   const char *end);
+/* The node's limit, held to between 0 and the length, which also stands for none. */
+expr ordered_limit(const struct ordered *o);
 /* An expression of the node in a row, and at a place along it. */
 expr ordered_at(const struct ordered *o, expr e, expr row, expr place);
 void ordered_store(const struct ordered *o, struct kernel *k, expr row, expr place,

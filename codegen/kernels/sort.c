@@ -18,6 +18,7 @@ struct sort {
     const struct ordered *o;
     struct sort_sizes sizes;
     int keys;
+    expr wanted;           /* how many ranks matter, of the row and so of each run */
     struct value **runs;   /* the points so far */
     struct value **merged; /* where a merge writes them */
 };
@@ -105,6 +106,16 @@ static expr count_rank(const struct sort *sort, struct kernel *k, struct task ta
     return kernel_variable(k, "rank", o->length);
 }
 
+static void store_origin(const struct sort *sort, struct kernel *k, expr row, expr rank,
+                         expr origin)
+{
+    struct graph *g = sort->o->g;
+    if (sort->wanted != sort->o->length)
+        origin =
+            expr_select(g, expr_less(g, rank, sort->wanted), origin, expr_number(g, TYPE_I32, 0));
+    ordered_store(sort->o, k, row, rank, &origin);
+}
+
 static void write_counted_whole(const struct sort *sort)
 {
     const struct ordered *o = sort->o;
@@ -113,7 +124,7 @@ static void write_counted_whole(const struct sort *sort)
     kernel_line(k, "const int first = 0;");
     kernel_line(k, "const int end = %s;", emit_scalar(k, o->length));
     const expr *point = compute_point(sort, task.row, task.part);
-    ordered_store(o, k, task.row, count_rank(sort, k, task, point), &point[sort->keys]);
+    store_origin(sort, k, task.row, count_rank(sort, k, task, point), point[sort->keys]);
     ordered_finish(o, k, expr_bool(o->g, true));
 }
 
@@ -146,7 +157,6 @@ static const char *overtakes(const struct sort *sort, struct kernel *k, expr row
 /* Leaves `left` and `right` at the first points of the two runs that do not go before `first`. */
 static void find_segment(const struct sort *sort, struct kernel *k, expr row)
 {
-    kernel_line(k, "const int done = first - start;");
     kernel_line(k, "int left = start + max(0, done - (end - middle));");
     kernel_line(k, "int high = min(first, middle);");
     kernel_open(k, "while (left < high)");
@@ -173,8 +183,13 @@ static void write_merge(const struct sort *sort, expr run)
     kernel_line(k, "const int start = first & ~(run | (run - 1));");
     kernel_line(k, "const int middle = start + min(run, count - start);");
     kernel_line(k, "const int end = middle + min(run, count - middle);");
+    kernel_line(k, "const int done = first - start;");
+    kernel_line(k, "const int due = min((int)(%s), end - start) - done;",
+                emit_scalar(k, sort->wanted));
+    kernel_line(k, "if (due <= 0)");
+    kernel_line(k, "    return;");
     find_segment(sort, k, task.row);
-    kernel_line(k, "const int stop = first + min(%d, end - first);", segment);
+    kernel_line(k, "const int stop = first + min(%d, due);", segment);
     expr to = ordered_loop(o, k, "to", "first", "stop");
     kernel_line(k, "const int a = min(left, middle - 1);");
     kernel_line(k, "const int b = min(right, end - 1);");
@@ -216,7 +231,7 @@ static void write_order(const struct sort *sort, expr runs)
         return;
     struct kernel *k = ordered_begin(o, "sort_order");
     const struct task task = ordered_tasks(o, k, o->length, false);
-    ordered_store(o, k, task.row, task.part, &load_point(sort, task.row, task.part)[sort->keys]);
+    store_origin(sort, k, task.row, task.part, load_point(sort, task.row, task.part)[sort->keys]);
     ordered_finish(o, k, runs);
 }
 
@@ -226,6 +241,7 @@ void write_sort(const struct ordered *o)
         .o = o,
         .sizes = o->gen->target->suits == CPU_DEVICE ? sizes_on_cpu : sizes_elsewhere,
         .keys = o->node->accumulators.count,
+        .wanted = ordered_limit(o),
     };
     if (o->length->max <= sort.sizes.counted_whole) {
         write_counted_whole(&sort);

@@ -44,7 +44,7 @@ static struct value *lower_top_k(struct graph *g, struct op *op)
     const expr k = read_k(g, op);
     op_require(op, expr_and(g, at_least(g, k, 0), expr_less_equal(g, k, x->shape.dims[axis])),
                "k must be from 0 to the size of axis %d", axis);
-    struct value *order = sorted_places(op, x, axis, largest);
+    struct value *order = sorted_places(op, x, axis, largest, k);
     struct shape shape = x->shape;
     shape.dims[axis] = refresh(g, k);
     const struct nest map = nest_begin(op, NODE_MAP, &shape);
@@ -115,7 +115,7 @@ static expr slice_element(struct graph *g, const struct slices *slices, expr sli
 static struct value *sort_slices(struct graph *g, struct op *op, const struct slices *slices)
 {
     if (slices->x->shape.rank == 1)
-        return sorted_places(op, slices->x, 0, false);
+        return sorted_places(op, slices->x, 0, false, NULL);
     struct nest map = line_begin(op, NODE_MAP, slices->count);
     struct value *order = nest_store(g, &map, expr_cast(g, TYPE_I32, map.at[0]));
     struct loop *loop = loop_begin(g, slices->width);
@@ -124,7 +124,7 @@ static struct value *sort_slices(struct graph *g, struct op *op, const struct sl
     map = line_begin(op, NODE_MAP, slices->count);
     struct value *keys =
         nest_store(g, &map, slice_element(g, slices, load_place(g, order, map.at), column));
-    order = take_slices(op, order, 0, sorted_places(op, keys, 0, false));
+    order = take_slices(op, order, 0, sorted_places(op, keys, 0, false, NULL));
     return loop_end(g, loop, expr_bool(g, true), &order, NULL, 0)[0];
 }
 
@@ -189,7 +189,7 @@ static struct value *lower_unique(struct graph *g, struct op *op)
     const expr rank = load_place(g, ranks, map.at);
     struct value *inverse = nest_store(g, &map, plus(g, expr_load(g, groups.so_far, &rank), -1));
     if (!attr_flag(op, "sorted", true)) {
-        struct value *by_appearance = sorted_places(op, firsts, 0, false);
+        struct value *by_appearance = sorted_places(op, firsts, 0, false, NULL);
         firsts = take_slices(op, firsts, 0, by_appearance);
         counts = take_slices(op, counts, 0, by_appearance);
         inverse = take_slices(op, invert_order(g, op, by_appearance), 0, inverse);

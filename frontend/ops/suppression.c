@@ -121,7 +121,7 @@ static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
     op_require_equal(op, boxes->dims[1], scores->shape.dims[BOX],
                      "the numbers of boxes and scores");
     op_require(op, equals(g, boxes->dims[2], 4), "a box must have 4 coordinates");
-    struct value *order = sorted_places(op, scores, BOX, true);
+    struct value *order = sorted_places(op, scores, BOX, true, NULL);
     const struct selection kept =
         select_nonzero(op, filter_boxes(g, op, order), shape_size(g, &order->shape));
 

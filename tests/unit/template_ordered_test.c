@@ -20,6 +20,10 @@ static const char sorts[] =
           "sort [r:R] over [i:L] { first = max f32(%n[r, i]) * select(i % 2 == 0, 1.0, -1.0)\n"
           "  second = min select(%x[r, i] < 0.0, nan, %x[r, i])\n"
           "  %long: i32[R, L] at [r, i] = first }\n"
+          "sort [r:R] over [i:L] { limit 37 * R - 40\n"
+          "  key = min %n[r, i]; %least: i32[R, L] at [r, i] = key }\n"
+          "sort [] over [i:29] { limit 5; key = min %z[i]; %few: i32[29] at [i] = key }\n"
+          "output \"least\" %least; output \"few\" %few\n"
           "sort [c:3] over [i:29] { key = max f32(%y[i, c]); %short: i32[29, 3] at [i, c] = key }\n"
           "sort [] over [i:700] { key = min %z[i]; %fixed: i32[700] at [i] = key }\n"
           "output \"long\" %long; output \"short\" %short; output \"fixed\" %fixed\n";
