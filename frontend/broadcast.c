@@ -102,7 +102,9 @@ static expr broadcast_index(struct op *op, expr from, expr to, expr index)
         require_stretch(op, expr_or(g, is_one, both_empty), from, to);
         return zero;
     }
-    const bool computed = expr_is_const(to) && to->constant.i > 1 && from->op != OP_SYMBOL;
+    /* A size that depends on data is often 1, so nothing is guessed about it. */
+    const bool computed =
+        expr_is_const(to) && to->constant.i > 1 && from->op != OP_SYMBOL && from->moment == 0;
     if (expr_is_const(from) && expr_is_const(to))
         require_stretch(op, expr_bool(g, false), from, to);
     if (computed || !seen.one_stretches || expr_is(is_one, 0)) {

@@ -103,3 +103,10 @@ def test_an_index_out_of_range_names_the_node():
     c = Cases()
     c.add("Gather", c.weight(4, 2), c.given(ints(0, -5)), name="embedding")
     assert_run_refused(c, "embedding.*out of range")
+
+
+def test_a_size_from_data_may_be_one_and_broadcast():
+    c = Cases()
+    kept = c.step("Compress", c.input(4), c.given(np.array([False, True, True, False])))
+    c.add("Add", c.step("Slice", kept, ints(1), ints(9)), c.input(3))
+    c.check()

@@ -15,7 +15,17 @@ GRID = 2.0**-8
 ROUNDING = {
     *("AveragePool", "BatchNormalization", "Div", "Erf", "Exp", "GlobalAveragePool"),
     *("HardSigmoid", "HardSwish", "InstanceNormalization", "LayerNormalization", "Log"),
-    *("LogSoftmax", "Pow", "ReduceL2", "ReduceLogSumExp", "ReduceMean", "Resize", "Sigmoid"),
+    *(
+        "If",
+        "Loop",
+        "LogSoftmax",
+        "Pow",
+        "ReduceL2",
+        "ReduceLogSumExp",
+        "ReduceMean",
+        "Resize",
+        "Sigmoid",
+    ),
     *("Sin", "Softmax", "Softplus", "Sqrt", "Tanh"),
 }
 # Ones, primes, and both sides of the vector and tile widths.
@@ -69,6 +79,14 @@ class Builder:
         tensor = Tensor(f"{self.graph.name}_{len(self.graph.tensors)}", runs, **properties)
         self.graph.tensors[tensor.name] = tensor
         return tensor
+
+    def integers(self, low, high, dims=()):
+        """A new input, or a weight."""
+        shapes = [[dim[run] for dim in dims] for run in range(RUNS)]
+        require(all(math.prod(shape) <= MAX_ELEMENTS for shape in shapes))
+        runs = [np.asarray(self.numbers.integers(low, high, shape)) for shape in shapes]
+        is_weight = all(map(is_fixed, dims)) and self.chance(0.4)
+        return self.constant(runs[0]) if is_weight else self.add_tensor(runs)
 
     def constant(self, value):
         array = np.asarray(value, np.float32 if isinstance(value, float) else None)

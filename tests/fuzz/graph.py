@@ -40,6 +40,15 @@ def is_fixed(dim):
     return len(set(dim)) == 1
 
 
+def names_read(node):
+    """Its inputs, and what its subgraphs take from outside."""
+    names = [name for name in node.input if name]
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {port.name for port in body.input} | {name for n in body.node for name in n.output}
+        names += [name for inner in body.node for name in names_read(inner) if name not in own]
+    return names
+
+
 @dataclass(frozen=True, eq=False)
 class Tensor:
     name: str
@@ -77,7 +86,7 @@ class Graph:
     def sources(self):
         """The inputs and weights: whatever is used and computed by no node."""
         made = {name for node in self.nodes for name in node.output}
-        used = [name for node in self.nodes for name in node.input if name] + self.outputs
+        used = [name for node in self.nodes for name in names_read(node)] + self.outputs
         return [self.tensors[name] for name in dict.fromkeys(used) if name not in made]
 
     def inputs(self):
@@ -89,7 +98,7 @@ class Graph:
         for node in reversed(self.nodes):
             if node is not without and needed.intersection(node.output):
                 nodes.insert(0, node)
-                needed.update(node.input)
+                needed.update(names_read(node))
         return Graph(self.name, self.tensors, nodes, list(outputs))
 
     def model(self):

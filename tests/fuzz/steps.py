@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-from fuzz.builder import Builder, ints
-from fuzz.graph import Unsuitable, fixed, is_fixed, require
+from fuzz.builder import ints
+from fuzz.graph import fixed, is_fixed, require
 from onnx import TensorProto
 
 UNARY = "Relu Relu Neg Abs Sigmoid Tanh Erf Sin Softplus HardSigmoid HardSwish Identity"
-MAX_STEPS = 9
 
 
 def is_filled(x, axes):
@@ -151,9 +150,8 @@ def gather(b, x):
     axis = b.axis(x)
     limit = min(x.dims[axis])
     require(limit > 0)
-    shape = [b.between(1, 5) for _ in range(b.between(0, 2))]
-    runs = [np.asarray(b.numbers.integers(-limit, limit, shape)) for _ in x.runs]
-    return b.node("Gather", x, b.choice(runs[0], b.add_tensor(runs)), axis=axis)
+    dims = [b.dim() for _ in range(b.between(0, 2))]
+    return b.node("Gather", x, b.integers(-limit, limit, dims), axis=axis)
 
 
 def reduce(b, x):
@@ -272,6 +270,44 @@ def upsample(b, x):
     return b.node("Resize", x, None, scales, mode=b.choice("nearest", "linear"))
 
 
+def running_sum(b, x):
+    options = {"exclusive": b.choice(0, 1), "reverse": b.choice(0, 1)}
+    axis = b.axis(x)
+    require(x.exact or max(x.dims[axis]) < 100)
+    return b.node("CumSum", x, np.int64(axis), **options)
+
+
+def top_k(b, x):
+    axis = b.axis(x)
+    require(is_filled(x, range(x.rank)))
+    k = b.integers(1, min(x.dims[axis]) + 1, [fixed(1)])
+    values, places = b.node("TopK", x, k, axis=axis, largest=b.choice(0, 1), outputs=2)
+    return [values, b.node("Cast", places, to=TensorProto.FLOAT)] if x.exact else values
+
+
+def scatter(b, x):
+    """Positions may repeat, so it combines."""
+    axis = b.axis(x)
+    require(is_filled(x, range(x.rank)))
+    dims, limit = x.dims, min(x.dims[axis])
+    dims[axis] = b.choice(dims[axis], b.dim())
+    updates = b.operand(dims)
+    places = b.integers(-limit, limit, dims)
+    reduction = b.choice("add", "max", "min")
+    return b.node("ScatterElements", x, places, updates, axis=axis, reduction=reduction)
+
+
+def keep_some(b, x):
+    """The result's size depends on the data."""
+    axis = b.axis(x)
+    scores = b.operand([x.dims[axis]])
+    require(scores.exact and is_filled(x, range(x.rank)))
+    kept = b.node("Greater", scores, 0.0)
+    if b.chance(0.5):
+        return b.node("Compress", x, kept, axis=axis)
+    return b.node("Gather", x, b.node("Squeeze", b.node("NonZero", kept), ints([0])), axis=axis)
+
+
 # How often each is tried. Those that fit few operands are tried more often.
 STEPS = {
     unary: 6,
@@ -298,25 +334,8 @@ STEPS = {
     convolve: 14,
     pool: 5,
     upsample: 2,
+    running_sum: 2,
+    top_k: 2,
+    scatter: 2,
+    keep_some: 2,
 }
-
-
-def try_step(b):
-    step = b.random.choices(list(STEPS), list(STEPS.values()))[0]
-    try:
-        if not b.pool:
-            b.pool.append(b.input([b.dim() for _ in range(b.choice(0, 1, 2, 2, 3, 3, 4, 4, 4))]))
-        results = step(b, b.pool[-1] if b.chance(0.75) else b.choice(*b.pool))
-    except Unsuitable:
-        return False
-    b.pool += results if isinstance(results, list) else [results]
-    return True
-
-
-def random_graph(seed):
-    b = Builder(seed)
-    remaining = b.between(2, MAX_STEPS)
-    while remaining > 0:
-        remaining -= try_step(b)
-    outputs = [x.name for x in b.pool[:-1] if b.chance(0.15)]
-    return b.graph.pruned([*outputs, b.pool[-1].name])
