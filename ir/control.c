@@ -1,4 +1,5 @@
 /* Building reads and branches. */
+#include "ir/pool.h"
 #include "ir/region.h"
 
 #include <inttypes.h>
@@ -78,6 +79,8 @@ expr graph_read_condition(struct graph *g, const char *name, expr condition)
 
 struct branches {
     struct node *openers[2];
+    int nodes_before;
+    struct scope *outer_scope;
     int count;
     struct value **values[2];
     struct shape *shapes[2]; /* as simple as each branch's facts make them */
@@ -86,11 +89,20 @@ struct branches {
 struct branches *if_begin(struct graph *g, expr condition)
 {
     struct branches *branches = arena_alloc(g->arena, sizeof *branches);
+    branches->nodes_before = g->nodes.count;
+    branches->outer_scope = g->pool->scope;
     branches->openers[0] = control_create(g, NODE_IF);
     branches->openers[0]->condition = condition;
     list_push(g->arena, &g->nodes, branches->openers[0]);
     region_enter(g, branches->openers[0]);
     return branches;
+}
+
+void if_abandon(struct graph *g, struct branches *branches)
+{
+    while (g->pool->scope != branches->outer_scope)
+        region_leave(g);
+    g->nodes.count = branches->nodes_before;
 }
 
 static void end_branch(struct graph *g, struct branches *branches, int side,

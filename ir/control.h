@@ -57,6 +57,8 @@ struct branches;
 struct branches *if_begin(struct graph *g, expr condition);
 void if_else(struct graph *g, struct branches *branches, struct value *const *values, int count);
 struct value **if_end(struct graph *g, struct branches *branches, struct value *const *values);
+/* In place of if_else() or if_end(): forgets the branches and all that was made in them. */
+void if_abandon(struct graph *g, struct branches *branches);
 
 /* loop_begin(), loop_carry() for each carried value, the body's nodes, loop_end(). The body runs
  * `trips` times at most; that is uniform, and may be negative or huge. */

@@ -79,6 +79,19 @@ def test_branches_of_different_rank_become_a_requirement(tmp_path):
     assert squeezed.shape == (2,)
 
 
+def test_an_impossible_branch_for_unusual_sizes_becomes_a_requirement():
+    def build(*sides):
+        c = Cases()
+        c.add("If", is_longer(c, c.input("n", 2), 3), **branches(*sides), name="choice")
+        return c
+
+    possible, impossible = "out = Neg(x0)", "out = Softmax<axis=2>(x0)"
+    c = build(impossible, possible)
+    c.check({"n": 2}, oracle=lambda model, inputs: [-inputs["x0"]])
+    assert_refused(c, "choice.*the other is refused.*axis 2", n=4)
+    assert_refused(build(possible, impossible), r"choice' \(If\): node .*axis 2", n=4)
+
+
 def loop(c, trips, condition, initial, carried, results, nodes, outputs):
     body = graph(f"body (int64 i, bool go, {carried}) => (bool again, {results}) {{ {nodes} }}")
     return c.add("Loop", trips, condition, *initial, body=body, outputs=outputs)

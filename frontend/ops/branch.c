@@ -9,11 +9,12 @@ static const Onnx__GraphProto *branch_graph(struct op *op, bool condition)
     return attr_graph(op, condition ? "then_branch" : "else_branch", 0, op->output_count);
 }
 
+/* NULL, with the reason in op->err, if it is refused. */
 static struct datum **lower_branch(struct op *op, bool condition)
 {
     struct datum **results = arena_array(op->g->arena, (size_t)op->output_count, sizeof *results);
-    op_check(op, lower_subgraph(op->scope, branch_graph(op, condition), NULL, results, op->err));
-    return results;
+    const Onnx__GraphProto *graph = branch_graph(op, condition);
+    return lower_subgraph(op->scope, graph, NULL, results, op->err) ? results : NULL;
 }
 
 /* What is read from the device in a region is not known after it. */
@@ -29,6 +30,7 @@ static struct value *take_only(struct op *op, bool condition)
 {
     branch_graph(op, !condition);
     struct datum **results = lower_branch(op, condition);
+    op_check(op, results != NULL);
     for (int i = 0; i < op->output_count; i++)
         op_set_result(op, i, results[i]);
     return NULL;
@@ -57,38 +59,48 @@ static bool alike(struct op *op, const struct datum *a, const struct datum *b)
     return same;
 }
 
-/* Closes a region whose results nobody will use. */
-static void discard_branches(struct op *op, struct branches *branches, struct value_list models)
+static bool depends_on_data(struct op *op)
 {
-    static const max_align_t nothing[1];
-    struct value_list blanks = {0};
-    for (int n = 0; n < models.count; n++) {
-        struct shape shape = models.items[n]->shape;
-        for (int d = 0; d < shape.rank; d++)
-            shape.dims[d] = expr_index(op->g, 0);
-        list_push(op->g->arena, &blanks,
-                  graph_add_constant(op->g, models.items[n]->type, &shape, nothing));
-    }
-    if_end(op->g, branches, blanks.items);
+    return !value_element(op->g, op_input(op, 0), 0);
+}
+
+static bool typically(struct graph *g, expr condition)
+{
+    return expr_evaluate(g, condition, graph_typical_sizes(g)).i != 0;
+}
+
+static struct value *require_branch(struct op *op, expr condition, bool side, const char *reason)
+{
+    struct graph *g = op->g;
+    const expr holds = side ? condition : expr_not(g, condition);
+    const char *message = arena_printf(g->arena, "only the branch for %s is compiled, since %s",
+                                       expr_to_text(g, holds), reason);
+    op_warn(op, "%s", message);
+    op_require(op, holds, "%s", message);
+    return take_only(op, side);
 }
 
 /* Exporters branch on a size to choose a rank, as in squeezing a dimension if it is 1. */
 static struct value *take_typical(struct op *op, expr condition)
 {
-    struct graph *g = op->g;
-    if (!value_element(g, op_input(op, 0), 0))
+    if (depends_on_data(op))
         op_refuse_unknown(op, op_input(op, 0),
                           "a condition whose branches differ in rank or in length");
-    const bool typical = expr_evaluate(g, condition, graph_typical_sizes(g)).i != 0;
-    const expr holds = typical ? condition : expr_not(g, condition);
-    const char *message = arena_printf(
-        g->arena,
-        "its branches differ in rank or in length, so only the one for %s is compiled; for the "
-        "other, give the sizes with --shape or --dim",
-        expr_to_text(g, holds));
-    op_warn(op, "%s", message);
-    op_require(op, holds, "%s", message);
-    return take_only(op, typical);
+    return require_branch(op, condition, typically(op->g, condition),
+                          "the two differ in rank or in length; for the other, give the sizes "
+                          "with --shape or --dim");
+}
+
+/* A branch for unusual sizes may not suit the ranks that other branches have settled on. */
+static struct value *avoid_branch(struct op *op, struct branches *branches, expr condition,
+                                  bool side)
+{
+    struct graph *g = op->g;
+    if_abandon(g, branches);
+    op_check(op, !depends_on_data(op) && typically(g, condition) != side &&
+                     !op->lowering->report->input_to_bind);
+    return require_branch(op, condition, !side,
+                          arena_printf(g->arena, "the other is refused: %s", op->err->message));
 }
 
 static struct value *lower_if(struct graph *g, struct op *op)
@@ -98,12 +110,16 @@ static struct value *lower_if(struct graph *g, struct op *op)
         return take_only(op, !expr_is(condition, 0));
     struct branches *branches = if_begin(g, condition);
     struct datum **first = lower_region(op, true);
+    if (!first)
+        return avoid_branch(op, branches, condition, true);
     const struct value_list tensors = flatten(op, first);
     if_else(g, branches, tensors.items, tensors.count);
     struct datum **second = lower_region(op, false);
+    if (!second)
+        return avoid_branch(op, branches, condition, false);
     for (int i = 0; i < op->output_count; i++) {
         if (op_wants_output(op, i) && !alike(op, first[i], second[i])) {
-            discard_branches(op, branches, tensors);
+            if_abandon(g, branches);
             return take_typical(op, condition);
         }
     }
