@@ -261,6 +261,8 @@ uint64_t stored_inner_axes(const struct node *node);
 expr node_extent(struct graph *g, const struct node *node, uint64_t axes);
 /* The distinct parts of all its expressions, each after its arguments. */
 struct expr_list node_parts(struct graph *g, const struct node *node);
+/* The same at no cost in memory, but good only until a node's parts or sources are next listed. */
+struct expr_list node_parts_briefly(struct graph *g, const struct node *node);
 
 struct value_list {
     struct value **items;

@@ -158,13 +158,21 @@ static struct slot_list find_slots(struct graph *g, const struct node *node)
     return slots;
 }
 
-struct expr_list node_parts(struct graph *g, const struct node *node)
+struct expr_list node_parts_briefly(struct graph *g, const struct node *node)
 {
     const struct slot_list slots = find_slots(g, node);
     expr *roots = arena_array(g->arena, (size_t)slots.count, sizeof(expr));
     for (int i = 0; i < slots.count; i++)
         roots[i] = *slots.items[i];
-    return expr_parts(g, g->arena, roots, slots.count);
+    collect_parts(g, g->arena, &g->pool->brief_parts, roots, slots.count);
+    return g->pool->brief_parts;
+}
+
+struct expr_list node_parts(struct graph *g, const struct node *node)
+{
+    const struct expr_list parts = node_parts_briefly(g, node);
+    return (struct expr_list){arena_copy(g->arena, parts.items, (size_t)parts.count * sizeof(expr)),
+                              parts.count, parts.count};
 }
 
 static void add_source(struct graph *g, struct value_list *sources, struct value *value,
@@ -179,7 +187,7 @@ static void add_source(struct graph *g, struct value_list *sources, struct value
 struct value_list node_sources(struct graph *g, const struct node *node)
 {
     struct value_list sources = {0};
-    const struct expr_list parts = node_parts(g, node);
+    const struct expr_list parts = node_parts_briefly(g, node);
     const uint64_t visit = ++g->pool->visits;
     for (int i = 0; i < parts.count; i++)
         add_source(g, &sources, parts.items[i]->source, visit);

@@ -32,6 +32,7 @@ struct expr_pool {
     size_t bucket_count;
     int count;
     uint64_t visits;
+    struct expr_list brief_parts;
     int nesting; /* of rules that call one another */
 };
 
@@ -51,6 +52,10 @@ expr pool_settle(expr e);
 struct pool_entry *pool_change(struct graph *g, expr e);
 void pool_open_scope(struct graph *g, struct node *opener);
 void pool_close_scope(struct graph *g);
+
+/* expr_parts(), in place of what the list held. In ir/rewrite.c. */
+void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
+                   int count);
 
 /* Sets `min` and `max` from the arguments'. In ir/bounds.c. */
 void derive_bounds(struct expr_node *e);

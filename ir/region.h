@@ -32,6 +32,8 @@ void region_leave(struct graph *g);
 /* For a walk that rebuilds expressions: assumes what holds after a control node. The walk has left
  * the region that the node closes. */
 void assume_after(struct graph *g, struct node *control);
+/* From now on `later` is written as `earlier`, which always has the same size. */
+void merge_symbols(struct graph *g, expr later, expr earlier);
 
 /* A region, as a walk through the nodes finds it. */
 struct region {

@@ -131,3 +131,8 @@ void assume_after(struct graph *g, struct node *control)
     for (int i = 0; i < control->requirements.count; i++)
         assume_again(g, control->requirements.items[i].holds, control->moment);
 }
+
+void merge_symbols(struct graph *g, expr later, expr earlier)
+{
+    replace(g, later, earlier, 0);
+}

@@ -116,12 +116,19 @@ static void collect(struct arena *arena, struct expr_list *parts, expr e, uint64
     list_push(arena, parts, e);
 }
 
+void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
+                   int count)
+{
+    parts->count = 0;
+    const uint64_t visit = ++g->pool->visits;
+    for (int i = 0; i < count; i++)
+        collect(arena, parts, roots[i], visit);
+}
+
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count)
 {
     struct expr_list parts = {0};
-    const uint64_t visit = ++g->pool->visits;
-    for (int i = 0; i < count; i++)
-        collect(arena, &parts, roots[i], visit);
+    collect_parts(g, arena, &parts, roots, count);
     return parts;
 }
 

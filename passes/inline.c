@@ -40,7 +40,7 @@ static bool is_simple_map(const struct node *node)
 
 static int element_cost(struct graph *g, const struct node *map)
 {
-    const struct expr_list parts = node_parts(g, map);
+    const struct expr_list parts = node_parts_briefly(g, map);
     int cost = 0;
     for (int i = 0; i < parts.count; i++) {
         expr e = parts.items[i];
@@ -85,7 +85,7 @@ static bool unpacks_weights(struct graph *g, const struct node *map)
 
 static bool is_view(struct graph *g, const struct node *node)
 {
-    if (!is_simple_map(node) || node_parts(g, node).count > MAX_VIEW_PARTS)
+    if (!is_simple_map(node) || node_parts_briefly(g, node).count > MAX_VIEW_PARTS)
         return false;
     expr element = node->stores.items[0].element;
     if (expr_is_uniform(element) || only_moves_data(element) || unpacks_weights(g, node))
@@ -168,7 +168,7 @@ static bool loads_from(struct graph *g, expr e, const struct value *value)
 static double count_evaluations(const struct inliner *in, const struct node *reader,
                                 const struct value *value)
 {
-    const struct expr_list parts = node_parts(in->g, reader);
+    const struct expr_list parts = node_parts_briefly(in->g, reader);
     double evaluations = 0;
     for (int i = 0; i < parts.count; i++) {
         if (parts.items[i]->source != value)

@@ -4,11 +4,12 @@
 
 #include "ir/graph.h"
 
-/* Applies the requirements everywhere, and turns reductions over one or no element into maps. */
+/* Applies the requirements everywhere, turns reductions over one or no element into maps, and
+ * empties the regions that never run. */
 bool simplify(struct graph *g, struct error *err);
 /* Drops the stores, accumulators and nodes that no output needs. */
 bool remove_dead(struct graph *g, struct error *err);
-/* Keeps one of each set of equal constants, and of equal nodes. */
+/* Keeps one of each set of equal constants, nodes and sizes that are read. */
 bool remove_duplicates(struct graph *g, struct error *err);
 /* Computes nodes that read only constants, unless the result would be much larger than those. */
 bool fold_constants(struct graph *g, struct error *err);

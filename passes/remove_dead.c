@@ -215,7 +215,7 @@ static void mark_and_sweep(struct graph *g)
 
 static bool uses_accumulator(struct graph *g, const struct node *node, int number)
 {
-    const struct expr_list parts = node_parts(g, node);
+    const struct expr_list parts = node_parts_briefly(g, node);
     for (int i = 0; i < parts.count; i++) {
         if (parts.items[i]->op == OP_ACC && parts.items[i]->number == number)
             return true;

@@ -6,6 +6,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+enum {
+    MAX_ROUNDS = 4
+};
+
 /* Open addressing, with room for everything that will be added. */
 struct table {
     const void **slots;
@@ -62,10 +66,8 @@ static const struct value *base_of(const struct node *node)
     return node->moves.count > 0 ? node->moves.items[0].from : NULL;
 }
 
-static bool equal_nodes(const void *left, const void *right)
+static bool equal_nodes(const struct node *a, const struct node *b)
 {
-    const struct node *a = left;
-    const struct node *b = right;
     bool equal = a->kind == b->kind && a->axis_count == b->axis_count && a->inner == b->inner &&
                  a->accumulators.count == b->accumulators.count &&
                  a->stores.count == b->stores.count && a->condition == b->condition &&
@@ -131,31 +133,90 @@ static void read_originals(struct graph *g, struct node *node, struct value **or
     use_original(&node->fetched, originals);
 }
 
-bool remove_duplicates(struct graph *g, struct error *err)
+/* Of a node and an equal one before it, the first serves for both while its region is open. */
+struct original {
+    const struct node *node;
+    const struct region *home;
+};
+
+struct merger {
+    struct graph *g;
+    struct value **originals; /* by value id, as is the next */
+    struct original *reads;
+    struct table nodes;
+    struct region *region;
+    bool merged_reads;
+};
+
+static bool equal_originals(const void *left, const void *right)
 {
-    (void)err;
-    struct value **originals =
-        arena_array(g->arena, (size_t)g->values.count, sizeof(struct value *));
-    find_equal_constants(g, originals);
-    struct table nodes = table_create(g, g->nodes.count);
-    const struct region **homes =
-        (const struct region **)arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
-    struct region *region = region_of_graph(g->arena);
+    return equal_nodes(((const struct original *)left)->node,
+                       ((const struct original *)right)->node);
+}
+
+static void merge_kernel(struct merger *m, const struct node *node)
+{
+    const struct original *own =
+        arena_copy(m->g->arena, &(struct original){node, m->region}, sizeof *own);
+    const void **slot = table_intern(&m->nodes, own, hash_node(node), equal_originals);
+    const struct original *first = *slot;
+    if (first->home->has_ended)
+        *slot = first = own;
+    for (int i = 0; i < node->stores.count && first != own; i++)
+        m->originals[node->stores.items[i].target->id] = first->node->stores.items[i].target;
+}
+
+/* The later read goes too, unless a requirement names its symbols. */
+static void merge_read(struct merger *m, const struct node *read)
+{
+    struct original *first = &m->reads[read->fetched->id];
+    if (!first->node || first->home->has_ended)
+        *first = (struct original){read, m->region};
+    for (int i = 0; i < read->definitions.count && first->node != read; i++) {
+        const struct symbol *a =
+            &m->g->symbols.items[first->node->definitions.items[i].symbol->number];
+        const struct symbol *b = &m->g->symbols.items[read->definitions.items[i].symbol->number];
+        if (a->min < b->min || a->max > b->max ||
+            expr_rewrite(m->g, b->size, NULL, NULL) != b->size)
+            continue;
+        merge_symbols(m->g, b->size, a->size);
+        m->merged_reads = true;
+    }
+}
+
+static void merge_nodes(struct merger *m)
+{
+    struct graph *g = m->g;
+    m->nodes = table_create(g, g->nodes.count);
+    m->region = region_of_graph(g->arena);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
-        read_originals(g, node, originals);
-        region = region_after(g->arena, region, node);
-        if (node_is_control(node))
-            continue;
-        homes[node->stores.items[0].target->id] = region;
-        const void **slot = table_intern(&nodes, node, hash_node(node), equal_nodes);
-        const struct node *first = *slot;
-        if (homes[first->stores.items[0].target->id]->has_ended)
-            *slot = first = node;
-        for (int j = 0; j < node->stores.count && first != node; j++)
-            originals[node->stores.items[j].target->id] = first->stores.items[j].target;
+        read_originals(g, node, m->originals);
+        m->region = region_after(g->arena, m->region, node);
+        if (node->kind == NODE_READ)
+            merge_read(m, node);
+        else if (!node_is_control(node))
+            merge_kernel(m, node);
     }
     for (int i = 0; i < g->outputs.count; i++)
-        use_original(&g->outputs.items[i].value, originals);
+        use_original(&g->outputs.items[i].value, m->originals);
+}
+
+bool remove_duplicates(struct graph *g, struct error *err)
+{
+    /* Nodes whose sizes came from equal reads are equal only once they are rebuilt. */
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        const size_t count = (size_t)g->values.count;
+        struct merger m = {.g = g};
+        m.originals = arena_array(g->arena, count, sizeof(struct value *));
+        m.reads = arena_array(g->arena, count, sizeof *m.reads);
+        if (round == 0)
+            find_equal_constants(g, m.originals);
+        merge_nodes(&m);
+        if (!m.merged_reads)
+            break;
+        if (!simplify(g, err))
+            return false;
+    }
     return true;
 }

@@ -1,6 +1,6 @@
 #include "passes/passes.h"
 
-#include "ir/region.h"
+#include "passes/usage.h"
 
 static void simplify_axes(struct graph *g, struct node *node)
 {
@@ -102,6 +102,37 @@ static void simplify_control(struct graph *g, struct node *node)
     assume_after(g, node);
 }
 
+/* Stands in for what a region that never runs would have moved to `to`, or stacked in it. */
+static struct value *placeholder(struct graph *g, const struct node *opener, const struct value *to,
+                                 int first_dim)
+{
+    struct shape shape = {0};
+    for (int d = first_dim; d < to->shape.rank; d++) {
+        expr dim = to->shape.dims[d];
+        shape.dims[shape.rank++] = dim->moment < opener->moment ? dim : expr_index(g, 0);
+    }
+    struct node *map = node_create(g, NODE_MAP);
+    const struct position position = node_add_outers(g, map, &shape);
+    return node_store(g, map, &shape, position.at, expr_number(g, to->type, 0));
+}
+
+/* Its nodes could come to any nonsense, such as a negative size. Returns the place of the last. */
+static int empty_region(struct graph *g, const struct node_list *nodes, int place)
+{
+    struct node *opener = nodes->items[place];
+    for (int depth = 0; depth > 0 || !closes_region(nodes->items[place + 1]); place++)
+        depth += opens_region(nodes->items[place + 1]) - closes_region(nodes->items[place + 1]);
+    struct node *closer = nodes->items[place + 1];
+    opener->requirements.count = 0;
+    for (int i = 0; i < closer->definitions.count; i++)
+        closer->definitions.items[i].size = expr_index(g, 0);
+    for (int i = 0; i < closer->moves.count; i++)
+        closer->moves.items[i].from = placeholder(g, opener, closer->moves.items[i].to, 0);
+    for (int i = 0; i < closer->stacks.count; i++)
+        closer->stacks.items[i].from = placeholder(g, opener, closer->stacks.items[i].to, 1);
+    return place;
+}
+
 bool simplify(struct graph *g, struct error *err)
 {
     (void)err;
@@ -109,9 +140,13 @@ bool simplify(struct graph *g, struct error *err)
         struct value *input = g->inputs.items[i].value;
         input->shape = shape_simplified(g, &input->shape);
     }
-    for (int i = 0; i < g->nodes.count; i++) {
-        struct node *node = g->nodes.items[i];
+    const struct node_list nodes = take_nodes(g);
+    for (int i = 0; i < nodes.count; i++) {
+        struct node *node = nodes.items[i];
         (node_is_control(node) ? simplify_control : simplify_kernel)(g, node);
+        list_push(g->arena, &g->nodes, node);
+        if (opens_region(node) && expr_is(node->condition, 0))
+            i = empty_region(g, &nodes, i);
     }
     for (int i = 0; i < g->outputs.count; i++)
         g->outputs.items[i].shape = shape_simplified(g, &g->outputs.items[i].shape);

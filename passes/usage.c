@@ -50,7 +50,7 @@ struct node_list take_nodes(struct graph *g)
 
 bool fits_one_kernel(struct graph *g, const struct node *node)
 {
-    return node_parts(g, node).count <= MAX_FUSED_PARTS &&
+    return node_parts_briefly(g, node).count <= MAX_FUSED_PARTS &&
            node_sources(g, node).count + node->stores.count <= MAX_FUSED_TENSORS;
 }
 

@@ -24,6 +24,42 @@ static void simplify_assumes_a_condition_only_in_its_branch(void **state)
                 "output \"r\" %r");
 }
 
+static void a_region_that_never_runs_is_emptied(void **state)
+{
+    assert_pass(state, simplify, "symbol N 1:1:5; input %x: f32[N]",
+                "if N > 3\n"
+                "if N > 4; else; end_if\n"
+                "map [i:N - 3] { %a: f32[N - 3] at [i] = %x[i + 3] }\n"
+                "else { size n 0:1:5 = N - 3; %r: f32[n] = %a }\n"
+                "end_if { size n = N; %r = %x }\n"
+                "require N == 1 \"one row\"\n"
+                "output \"r\" %r",
+                "require N == 1 \"one row\"\n"
+                "if false\n"
+                "map [i:0] { %a: f32[0] at [i] = 0.0 }\n"
+                "else { size n 0:1:5 = 0; %r: f32[n] = %a }\n"
+                "end_if { size n = 1; %r = %x }\n"
+                "output \"r\" %r");
+}
+
+static void equal_reads_and_what_they_size_become_one(void **state)
+{
+    assert_pass(state, remove_duplicates,
+                "input %n: u8[]\n"
+                "map [] { %a: i64[1] at [0] = i64(%n[]) }\n"
+                "read %a { size first 0:1:9 }\n"
+                "map [i:first] { %p: i8[first] at [i] = i8(i) }",
+                "map [] { %b: i64[1] at [0] = i64(%n[]) }\n"
+                "read %b { size second 0:1:9 }\n"
+                "map [i:second] { %q: i8[second] at [i] = i8(i) }\n"
+                "read %b { size narrower 0:1:8 }\n"
+                "map [i:narrower] { %r: i8[narrower] at [i] = i8(i) }\n"
+                "output \"p\" %p; output \"q\" %q; output \"r\" %r",
+                "read %a { size narrower 0:1:8 }\n"
+                "map [i:narrower] { %r: i8[narrower] at [i] = i8(i) }\n"
+                "output \"p\" %p; output \"q\" %p; output \"r\" %r");
+}
+
 static void views_enter_a_loop_but_other_maps_do_not(void **state)
 {
     const char *loop = "map [i:4] { %e: f32[4] at [i] = exp(%x[i]) }\n"
@@ -201,6 +237,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(simplify_assumes_a_condition_only_in_its_branch),
+        arena_test(a_region_that_never_runs_is_emptied),
+        arena_test(equal_reads_and_what_they_size_become_one),
         arena_test(views_enter_a_loop_but_other_maps_do_not),
         arena_test(nothing_moves_ahead_of_the_read_that_it_needs),
         arena_test(a_duplicate_is_taken_only_from_a_region_that_is_open),
