@@ -78,7 +78,7 @@ static const char *const signed_patterns[OP_COUNT] = {
     [OP_FLOOR_DIV] =
         "B == 0 ? 0 : B == -1 ? -(U)A : (U)(A / B - (A % B != 0 && (A < 0) != (B < 0)))",
     [OP_FLOOR_MOD] = "B == 0 || B == -1 ? 0 : A % B + (A % B != 0 && (A < 0) != (B < 0) ? B : 0)",
-    [OP_ABS] = "A < 0 ? -(U)A : (U)A",
+    [OP_ABS] = "abs(A)",
 };
 
 static const char *const integer_patterns[OP_COUNT] = {

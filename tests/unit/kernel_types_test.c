@@ -24,7 +24,7 @@ static const int64_t integer_edges[EDGES] = {
     0,     1,         -1,        2,         -2,         3,         7,         -7,
     8,     15,        16,        31,        32,         63,        64,        100,
     127,   128,       255,       -129,      32767,      32768,     65535,     16777217,
-    -4097, 123456789, INT32_MAX, INT32_MIN, UINT32_MAX, INT64_MAX, INT64_MIN, 0x1000001000000001,
+    -4097, 123456789, INT32_MAX, INT32_MIN, UINT32_MAX, INT64_MAX, INT64_MIN, 0x1234567890abcdef,
 };
 
 /* A graph of maps over one axis, with its inputs. */
