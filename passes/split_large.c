@@ -138,8 +138,9 @@ static expr shrink(struct graph *g, struct place *place, expr e)
 {
     if (!(e->has & HAS_LOAD) || (e->op == OP_SELECT && weight_of(g, e) <= MAX_PART_WEIGHT))
         return e;
-    if (expr_map_get(&place->seen, e))
-        return place->shrunk.items[expr_map_get(&place->seen, e) - 1];
+    const int seen = expr_map_get(&place->seen, e);
+    if (seen > 0 && place->shrunk.items)
+        return place->shrunk.items[seen - 1];
     expr *args = (expr *)arena_array(g->arena, (size_t)e->count, sizeof(expr));
     struct place **places =
         (struct place **)arena_array(g->arena, (size_t)e->count, sizeof(void *));
