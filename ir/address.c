@@ -12,6 +12,16 @@ expr store_address(struct graph *g, const struct store *store)
     return shape_flatten(g, &store->target->shape, store->position.at);
 }
 
+expr inner_store_address(struct graph *g, const struct node *node, const struct store *store)
+{
+    struct position position = store->position;
+    for (int d = 0; d < store->target->shape.rank; d++) {
+        if (!(position.at[d]->vars & node->inner))
+            position.at[d] = expr_index(g, 0);
+    }
+    return shape_flatten(g, &store->target->shape, position.at);
+}
+
 expr address_stride(struct graph *g, expr address, expr var)
 {
     expr stride;

@@ -6,6 +6,8 @@
 
 expr load_address(struct graph *g, expr load);
 expr store_address(struct graph *g, const struct store *store);
+/* The part of that from the dimensions that use an inner axis. */
+expr inner_store_address(struct graph *g, const struct node *node, const struct store *store);
 
 /* How far `address` moves for each step of `var`; NULL unless that is uniform. */
 expr address_stride(struct graph *g, expr address, expr var);

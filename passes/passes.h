@@ -21,6 +21,8 @@ bool inline_sizes(struct graph *g, struct error *err);
 bool inline_maps(struct graph *g, struct error *err);
 /* Has maps compute parts of each node that is too large for one kernel. */
 bool split_large(struct graph *g, struct error *err);
+/* Lets all the points of a scatter run side by side, where constants show that none collide. */
+bool spread_scatters(struct graph *g, struct error *err);
 /* Splits an axis in two where addresses divide it, so that they become linear. */
 bool split_axes(struct graph *g, struct error *err);
 /* Moves maps into the contraction or reduction before them, and joins reductions over one row. */

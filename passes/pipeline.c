@@ -19,6 +19,7 @@ static const struct pass {
     {"fold-scales", fold_scales},
     {"fold-constants", fold_constants},
     {"inline-maps", inline_maps},
+    {"spread-scatters", spread_scatters},
     {"split-axes", split_axes},
     {"fuse-remaining", fuse_remaining},
     {"choose-layouts", choose_layouts},

@@ -93,6 +93,8 @@ def test_scatters_with_repeated_and_negative_indices():
         c.add("ScatterND", x, tuples, c.input("n", 2, 3), reduction=reduction)
     c.add("ScatterND", x, c.given(ints(3, 4, 2)), c.input())
     c.add("ScatterND", c.input(4, dtype=bool), ints(1, 3).reshape(2, 1), c.input(2, dtype=bool))
+    for places in (ints(3, 0, -2), ints(3, 0, -1)):
+        c.add("ScatterND", x, places.reshape(3, 1), c.input(3, 5, 3), reduction="add")
     c.add("Neg", x)
     c.check({"n": 9}, {"n": 1}, {"n": 0})
 
@@ -166,6 +168,21 @@ def test_unique_of_nan_and_of_nothing():
         return [part for x in inputs.values() for part in np.unique(x, True, True, True)]
 
     c.check({"n": 0}, oracle=numpy_unique)
+
+
+def test_other_types_and_fixed_empty_shapes():
+    c = Cases()
+    half = c.given(np.array([3, 0, -1.5, 3, 0.25], np.float16))
+    c.add("TopK", half, ints(4), outputs=2)
+    c.add("CumSum", half, np.int64(0))
+    c.add("ScatterElements", half, c.given(ints(1, 1)), np.ones(2, np.float16), reduction="add")
+    c.add("Unique", c.given(np.array([2**63 + 1, 7, 2**63 + 1], np.uint64)))
+    c.add("Unique", c.given(np.array([True, False, True])))
+    c.add("NonZero", c.input(2, 0))
+    c.add("NonZero", ints(0, 5, 0, 1))
+    c.add("Compress", c.input(0, 2), c.input(0, dtype=bool), axis=0)
+    c.add("TopK", c.input(0, 3), ints(2), outputs=2)
+    c.check(oracle=run_reference)
 
 
 def test_non_max_suppression():

@@ -50,22 +50,10 @@ static void write_in_order(const struct ordered *o, expr runs)
     ordered_finish(o, k, runs);
 }
 
-/* The part of the address in which the points of a row differ. */
-static expr varying_offset(const struct ordered *o)
-{
-    const struct store *store = &o->node->stores.items[0];
-    struct position position = store->position;
-    for (int d = 0; d < store->target->shape.rank; d++) {
-        if (!(position.at[d]->vars & o->node->inner))
-            position.at[d] = expr_index(o->g, 0);
-    }
-    return shape_flatten(o->g, &store->target->shape, position.at);
-}
-
 static struct destinations write_destinations(const struct ordered *o)
 {
     struct graph *g = o->g;
-    expr offset = varying_offset(o);
+    expr offset = inner_store_address(g, o->node, &o->node->stores.items[0]);
     struct ordered lines = *o;
     lines.outer = axes_by_stride(
         g, o->node, (offset->vars | o->node->condition->vars) & ~o->node->inner, offset);

@@ -305,6 +305,21 @@ static void a_split_keeps_guards_that_bound_no_axis(void **state)
     assert_splits(state, &text);
 }
 
+#define SCATTER_BY(places, axes)                                                                   \
+    "fault 0 \"out of range\"; input %x: f32[5, 2]; input %u: f32[3, 2]\n" places "\n"             \
+    "scatter " axes " { onto %x\n"                                                                 \
+    "  %y: f32[5, 2] at [checked(index(%n[i]), 5, 0), c] = %u[i, c] }\n"                           \
+    "output \"y\" %y"
+
+static void only_a_scatter_to_distinct_constants_is_spread(void **state)
+{
+    assert_pass(state, spread_scatters, "",
+                SCATTER_BY("const %n: i64[3] = [4, 0, 2]", "[c:2] over [i:3]"),
+                SCATTER_BY("const %n: i64[3] = [4, 0, 2]", "[c:2, i:3]"));
+    assert_no_change(state, spread_scatters,
+                     SCATTER_BY("const %n: i64[3] = [4, 0, 4]", "[c:2] over [i:3]"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -326,6 +341,7 @@ int main(void)
         arena_test(outputs_and_bases_keep_their_layout),
         arena_test(inputs_constants_and_repeats_are_copied_out),
         arena_test(a_scatter_overwrites_only_what_is_its_own),
+        arena_test(only_a_scatter_to_distinct_constants_is_spread),
         arena_test(a_long_sum_is_split),
         arena_test(a_long_concatenation_is_split_into_short_ones),
         arena_test(a_split_keeps_guards_that_bound_no_axis),
