@@ -193,7 +193,7 @@ const char *integer_vector_text(struct kernel *k, enum expr_op op, enum dtype ty
                                 const char *a, const char *b)
 {
     if (op == OP_SHIFT_RIGHT)
-        return kernel_format(k, "%s >> min(%s, 31)", a, b);
+        return kernel_format(k, "%s >> min(%s, (int%d)(31))", a, b, width);
     if (op > OP_MUL)
         return operator_text(k, op, type, a, b);
     const char *exact = operator_text(k, op, TYPE_F32, kernel_format(k, "as_uint%d(%s)", width, a),
