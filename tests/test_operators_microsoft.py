@@ -15,13 +15,13 @@ def skip_outputs(c, *positions):
 
 
 def test_activations_and_normalisations():
-    c = Cases()
+    c = Cases(11)
     x, skip = c.input("b", "n", 8), c.input("b", "n", 8)
     scale, shift, bias = c.weight(8), c.weight(8), c.weight(8)
     c.add_each("Gelu FastGelu QuickGelu", x, **MS)
     c.add_each("BiasGelu FastGelu", x, bias, **MS)
     c.add("QuickGelu", x, alpha=0.5, **MS)
-    c.add("SimplifiedLayerNormalization", x, scale, epsilon=0.1)
+    c.add_each("LayerNormalization SimplifiedLayerNormalization", x, scale, epsilon=0.1)
     c.add("SkipLayerNormalization", x, c.input(1, "n", 8), scale, **MS)
     c.add("SkipLayerNormalization", x, skip, scale, shift, bias, outputs=4, epsilon=0.1, **MS)
     skip_outputs(c, 1, 2)
@@ -157,6 +157,7 @@ def test_rotary_embedding():
     [
         ("Attention", [(1, 2, 4), (4, 12)], {"num_heads": 2, "do_rotary": 1}, "do_rotary"),
         ("Attention", [(1, 2, 4), (4, 13)], {"num_heads": 2}, "packed width"),
+        ("Attention", [(1, 2, 4), (4, 12), (1, 1, 1, 12)], {"num_heads": 2}, "rank must be 1"),
         ("MultiHeadAttention", [(1, 2, 2, 3, 4)], {"num_heads": 2}, "packed keys"),
         ("FusedGemm", [(2, 2), (2, 2)], {"activation": "ScaledTanh"}, "must be one of"),
         ("FusedGemm", [(2, 2), (2, 2)], {"activation": "Relu", "activation_alpha": 1.0}, "alpha"),

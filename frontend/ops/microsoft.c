@@ -44,21 +44,25 @@ enum norm {
     SIMPLIFIED
 };
 
+static const char *const norm_names[] = {
+    [CENTRED] = "LayerNormalization",
+    [SIMPLIFIED] = "RMSNormalization",
+};
+
 static struct value *lower_skip_norm(struct graph *g, struct op *op)
 {
     (void)g;
     const bool centred = op->variant == CENTRED;
     struct value *sum = add_optional(op, add_optional(op, op_input(op, 0), 1), centred ? 4 : 3);
     op_set_output(op, 3, sum);
-    return normalise(op, centred ? "LayerNormalization" : "RMSNormalization", sum,
-                     op_input_alike(op, 2),
+    return normalise(op, norm_names[op->variant], sum, op_input_alike(op, 2),
                      centred && op_has_input(op, 3) ? op_input(op, 3) : NULL);
 }
 
-static struct value *lower_simplified_norm(struct graph *g, struct op *op)
+static struct value *lower_early_norm(struct graph *g, struct op *op)
 {
     (void)g;
-    return lower_as(op, "RMSNormalization", NEWEST_OPSET, op->inputs, 2);
+    return lower_as(op, norm_names[op->variant], NEWEST_OPSET, op->inputs, op->input_count);
 }
 
 /* An element of the table in input `table`. The row is the token's entry in input `ids`, or
@@ -211,9 +215,10 @@ static const struct op_row rows[] = {
 
 const struct op_family microsoft_ops = {"com.microsoft", rows, COUNT_OF(rows)};
 
-/* ONNX Runtime registers this one in ONNX's domain. */
+/* ONNX Runtime registers these in ONNX's domain, at every opset. */
 static const struct op_row unofficial_rows[] = {
-    {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_simplified_norm, 0},
+    {"LayerNormalization", 1, 2, 3, FLOATS, lower_early_norm, CENTRED},
+    {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_early_norm, SIMPLIFIED},
 };
 
 const struct op_family microsoft_unofficial_ops = {"", unofficial_rows, COUNT_OF(unofficial_rows)};

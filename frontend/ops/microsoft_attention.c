@@ -121,7 +121,9 @@ static struct value *lower_attention(struct graph *g, struct op *op)
     attr_only(op, "rotary_embedding_dim", 0);
     struct value *packed = delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1));
     if (op_has_input(op, 2))
-        packed = delegate_plain(op, "Add", packed, op_input(op, 2));
+        packed = delegate_plain(
+            op, "Add", packed,
+            op_input_shaped(op, 2, FLOATS, &(struct shape){1, {packed->shape.dims[2]}}));
     expr widths[PARTS];
     struct value *parts[PARTS];
     read_widths(op, packed->shape.dims[2], widths);
