@@ -77,11 +77,8 @@ struct value *op_input_alike(struct op *op, int i);
 void op_expect_rank(struct op *op, int i, int min, int max);
 /* The only element of an input, which may be computed at run time. */
 expr op_scalar(struct op *op, int i, unsigned types);
-/* The elements of an input that must follow from constants and sizes, as uniform expressions. */
-struct expr_list op_known(struct op *op, int i, unsigned types);
-expr op_known_scalar(struct op *op, int i, unsigned types);
-/* The same, but what depends on data is read from the device, at the cost of a wait. Integers that
- * are read are clamped to +-MAX_ELEMENTS. */
+/* The elements of a short input, as uniform expressions. What depends on data is read from the
+ * device, at the cost of a wait; integers that are read are clamped to +-MAX_ELEMENTS. */
 struct expr_list op_fetch(struct op *op, int i, unsigned types);
 /* The same, as indices. Constants are clamped too: MAX_ELEMENTS stands for infinity. */
 struct expr_list op_indices(struct op *op, int i);

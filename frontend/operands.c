@@ -148,37 +148,10 @@ static int count_known(struct op *op, int i)
     return (int)size->constant.i;
 }
 
-struct expr_list op_known(struct op *op, int i, unsigned types)
-{
-    struct graph *g = op->g;
-    struct value *x = op_input_of(op, i, types);
-    const int count = count_known(op, i);
-    struct expr_list list = {0};
-    for (int offset = 0; offset < count; offset++) {
-        const expr element = value_element(g, x, offset);
-        if (!element)
-            refuse_unknown(op, i);
-        list_push(g->arena, &list, refresh(g, element));
-    }
-    return list;
-}
-
 struct expr_list op_fetch(struct op *op, int i, unsigned types)
 {
     struct value *x = op_input_of(op, i, types);
     return fetch_elements(op, x, count_known(op, i));
-}
-
-static expr only_element(struct op *op, int i, struct expr_list list)
-{
-    if (list.count != 1)
-        op_refuse(op, "%s must have exactly one element", input_label(op, i));
-    return list.items[0];
-}
-
-expr op_known_scalar(struct op *op, int i, unsigned types)
-{
-    return only_element(op, i, op_known(op, i, types));
 }
 
 static expr clamped_index(struct graph *g, int64_t x)
@@ -188,8 +161,9 @@ static expr clamped_index(struct graph *g, int64_t x)
     return expr_index(g, x < -MAX_ELEMENTS ? -MAX_ELEMENTS : x);
 }
 
-static struct expr_list to_indices(struct op *op, struct expr_list list)
+struct expr_list op_indices(struct op *op, int i)
 {
+    const struct expr_list list = op_fetch(op, i, SIGNED);
     for (int n = 0; n < list.count; n++) {
         const expr x = list.items[n];
         list.items[n] = expr_is_const(x) ? clamped_index(op->g, x->constant.i)
@@ -198,26 +172,26 @@ static struct expr_list to_indices(struct op *op, struct expr_list list)
     return list;
 }
 
-struct expr_list op_indices(struct op *op, int i)
-{
-    return to_indices(op, op_fetch(op, i, SIGNED));
-}
-
 expr op_index(struct op *op, int i)
 {
-    return only_element(op, i, op_indices(op, i));
+    const struct expr_list list = op_indices(op, i);
+    if (list.count != 1)
+        op_refuse(op, "%s must have exactly one element", input_label(op, i));
+    return list.items[0];
 }
 
 struct ints op_ints(struct op *op, int i)
 {
-    const struct expr_list list = to_indices(op, op_known(op, i, SIGNED));
-    int64_t *items = arena_array(op->g->arena, (size_t)list.count, sizeof *items);
-    for (int n = 0; n < list.count; n++) {
-        if (!expr_is_const(list.items[n]))
+    struct value *x = op_input_of(op, i, SIGNED);
+    const int count = count_known(op, i);
+    int64_t *items = arena_array(op->g->arena, (size_t)count, sizeof *items);
+    for (int n = 0; n < count; n++) {
+        const expr element = value_element(op->g, x, n);
+        if (!element || !expr_is_const(element))
             refuse_unknown(op, i);
-        items[n] = list.items[n]->constant.i;
+        items[n] = clamped_index(op->g, element->constant.i)->constant.i;
     }
-    return (struct ints){list.count, items};
+    return (struct ints){count, items};
 }
 
 struct expr_list op_moved_indices(struct op *op, const char *name, int since, int i)

@@ -115,6 +115,10 @@ def test_loop():
     start = changing(c, np.array(True), np.array(False))
     nodes = f"{go_on} v2 = Concat<axis=0>(v, {y})"
     loop(c, trips, start, [floats()], "float[] v", "float[] v2", nodes, 1)
+    # The counter as an index that is checked only once it has been inlined.
+    nodes = f"""{go_on} shape = Constant<value_ints=[1, 1]>() at = Reshape(i, shape)
+                top = ReduceMax(v) v2 = ScatterND(v, at, top)"""
+    loop(c, c.step("Size", x), None, [x], "float[] v", "float[] v2", nodes, 1)
     # An inner loop that runs as often as the outer one has.
     nodes = f"""{go_on} v2 = Loop(i, go, v) <body = inner (int64 j, bool g, float[] u)
                 => (bool g2, float[] u2) {{ g2 = Identity(g) u2 = Add(u, {y}) }}>"""

@@ -14,6 +14,11 @@ static bool bounds_fit_int(expr e)
     return e->min >= -INT32_MAX && e->max <= INT32_MAX;
 }
 
+static bool host_knows(expr e)
+{
+    return expr_is_uniform(e) && !(e->has & HAS_CHECK);
+}
+
 static expr magnitude(struct graph *g, expr e);
 
 static expr combined_magnitude(struct graph *g, enum expr_op op, const expr *args, int count)
@@ -30,7 +35,7 @@ static expr quotient_magnitude(struct graph *g, expr e)
 {
     expr dividend = magnitude(g, e->args[0]);
     expr divisor = e->args[1];
-    if (!dividend || !expr_is_uniform(divisor) || divisor->min < 0)
+    if (!dividend || !host_knows(divisor) || divisor->min < 0)
         return dividend;
     expr whole;
     expr rest;
@@ -64,12 +69,12 @@ static expr magnitude_by_operator(struct graph *g, expr e)
 /* A uniform bound on the absolute value of `e`, and of its partial sums; NULL if there is none. */
 static expr magnitude(struct graph *g, expr e)
 {
-    if (expr_is_uniform(e) && e->op != OP_ADD && e->op != OP_MUL && e->min != INT64_MIN)
+    if (host_knows(e) && e->op != OP_ADD && e->op != OP_MUL && e->min != INT64_MIN)
         return expr_unary(g, OP_ABS, e);
     expr bound = e->depth <= MAX_MAGNITUDE_DEPTH ? magnitude_by_operator(g, e) : NULL;
     if (!bound && bounds_fit_int(e))
         return expr_index(g, e->max > -e->min ? e->max : -e->min);
-    if (!bound && expr_is_uniform(e))
+    if (!bound && host_knows(e))
         return expr_unary(g, OP_ABS, e);
     return bound;
 }
