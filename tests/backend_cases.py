@@ -10,6 +10,7 @@ from checker import COMMAND, check_folders
 
 GROUPS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 EXPECTED_FAILURES = Path(__file__).with_name("backend_failures.txt")
+CASES_PER_REPORT = 240
 SUITE_TOLERANCES = {"rtol": 1e-3, "atol": 1e-7}
 
 
@@ -94,13 +95,16 @@ def main():
         sys.exit(f"{root} holds no such cases; onnx 1.22.0 has them in backend/test/data")
     placement = {"--plan": args.plan, "--device": args.device}
     options = [f"{flag}={value}" for flag, value in placement.items() if value]
-    verdicts = run_cases(cases, args.jobs, options)
     expected = read_expected_failures()
-    surprises = list_surprises(verdicts, expected)
-    counts = Counter(classify(v, expected.get(n)) or "unexpected" for n, v in verdicts.items())
-    summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
-    print(*surprises, f"{len(cases)} cases: {summary}", sep="\n")
-    return 1 if surprises else 0
+    counts = Counter()
+    for start in range(0, len(cases), CASES_PER_REPORT):
+        some = dict(list(cases.items())[start : start + CASES_PER_REPORT])
+        verdicts = run_cases(some, args.jobs, options)
+        counts.update(classify(v, expected.get(n)) or "unexpected" for n, v in verdicts.items())
+        summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+        progress = f"{counts.total()} of {len(cases)} cases: {summary}"
+        print(*list_surprises(verdicts, expected), progress, sep="\n", flush=True)
+    return 1 if counts["unexpected"] else 0
 
 
 if __name__ == "__main__":
