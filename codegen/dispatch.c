@@ -3,19 +3,14 @@
 #include "codegen/long_rows.h"
 #include "codegen/phases.h"
 #include "codegen/vector_maths.h"
-#include "ir/address.h"
 
-enum {
-    SHORT_SUM = 256
-};
-
-static bool is_forced(const struct generator *gen, enum template_kind kind)
+bool is_forced(const struct generator *gen, enum template_kind kind)
 {
     return gen->forced && gen->forced->kind == kind;
 }
 
-static void add_launch(const struct generator *gen, struct launches *list,
-                       const struct launch *launch, expr applies)
+void add_launch(const struct generator *gen, struct launches *list, const struct launch *launch,
+                expr applies)
 {
     struct graph *g = gen->g;
     list->steps[list->count++] = (struct step){
@@ -47,71 +42,6 @@ static void write_tiled_variants(const struct generator *gen, struct contraction
         if (!expr_is(variants[i].applies, 0))
             add_launch(gen, list, write_tiled(gen, c, &variants[i].schedule), variants[i].applies);
     }
-}
-
-/* Whether a panel of b can be read where it lies: in whole vectors, and from few cache lines. */
-static bool is_ready_for_blocks(struct graph *g, const struct contraction *c,
-                                const struct schedule *s)
-{
-    return c->b.element->op == OP_LOAD && !c->b.packs_at_load &&
-           typical_size(g, c->extents[AXIS_K]) <= SHORT_SUM &&
-           expr_divisible(g, c->b.readable, s->item_n) &&
-           loads_vectors_along(g, c, &c->b, AXIS_N, s->width);
-}
-
-static void write_blocked_kernel(const struct generator *gen, struct contraction *c,
-                                 struct launches *list)
-{
-    struct graph *g = gen->g;
-    const bool obeys = is_forced(gen, TEMPLATE_BLOCKED) && blocked_fits(gen->target, gen->forced);
-    const struct schedule s = obeys ? *gen->forced : choose_blocked_schedule(gen, c);
-    /* A prologue would run in the innermost loop, one scalar at a time. */
-    if (c->a.element->op != OP_LOAD && c->a.element->op != OP_SELECT &&
-        c->k_run == c->extents[AXIS_K])
-        store_operand(g, c, &c->a);
-    if (!is_ready_for_blocks(g, c, &s))
-        pack_operand(g, c, &c->b, s.item_n);
-    add_launch(gen, list, write_blocked(gen, c, &s), expr_bool(g, true));
-}
-
-/* Lays a depthwise filter out with the axis last that vectors lie along. */
-static void pack_filter(struct graph *g, struct node *node)
-{
-    const struct axis_list outer = pointwise_axes(g, node);
-    expr *filter = &node->accumulators.items[0].factor;
-    if (outer.count == 0 || !reads_only_constants(g, *filter) || !rows_are_columns(g, node))
-        return;
-    expr fastest = outer.axes[outer.count - 1];
-    if (!((*filter)->vars & fastest->vars) ||
-        (unit_stride_axis(g, node, main_address(g, *filter)) & fastest->vars))
-        return;
-    struct node frame = {0};
-    expr renamed[MAX_AXES];
-    for (int i = 0; i < node->axis_count; i++) {
-        if (node->axes[i] != fastest)
-            renamed[i] = (node->inner & var_bit(i) ? node_add_inner : node_add_outer)(
-                g, &frame, node->axes[i]->extent);
-    }
-    renamed[fastest->number] = node_add_outer(g, &frame, fastest->extent);
-    node_change_axes(g, node, &frame, renamed);
-    expr packed = store_separately(g, node, *filter);
-    *filter = packed ? packed : *filter;
-}
-
-static void write_simple_kernel(const struct generator *gen, struct node *node,
-                                struct launches *list)
-{
-    struct graph *g = gen->g;
-    if (node->kind == NODE_CONTRACT)
-        pack_filter(g, node);
-    struct schedule s = choose_simple_schedule(gen, node);
-    const bool allows_width = gen->forced && gen->forced->width <= gen->target->vector_width;
-    if (allows_width &&
-        ((is_forced(gen, TEMPLATE_POINTWISE) && pointwise_fits(g, node, gen->forced)) ||
-         (is_forced(gen, TEMPLATE_ROW) && row_fits(gen, node, gen->forced))))
-        s = *gen->forced;
-    add_launch(gen, list, (s.kind == TEMPLATE_ROW ? write_row : write_pointwise)(gen, node, &s),
-               expr_bool(g, true));
 }
 
 struct launches write_launches(const struct generator *gen, struct node *node, bool is_helper)

@@ -15,4 +15,12 @@ struct launches {
  * that pack its operands. */
 struct launches write_launches(const struct generator *gen, struct node *node, bool is_helper);
 
+/* For the files that do so for one family of templates. */
+bool is_forced(const struct generator *gen, enum template_kind kind);
+void add_launch(const struct generator *gen, struct launches *list, const struct launch *launch,
+                expr applies);
+void write_blocked_kernel(const struct generator *gen, struct contraction *c,
+                          struct launches *list);
+void write_simple_kernel(const struct generator *gen, struct node *node, struct launches *list);
+
 #endif

@@ -104,6 +104,13 @@ struct requirement_list {
     int capacity;
 };
 
+/* The least precision that the user accepts. */
+enum precision {
+    PRECISION_FP32,
+    PRECISION_TF32,
+    PRECISION_FP16
+};
+
 /* The `combine` of a scatter that overwrites. */
 #define COMBINE_REPLACE OP_CONST
 
@@ -115,6 +122,7 @@ struct node {
     LIST(struct accumulator) accumulators;
     LIST(struct store) stores;
     LIST(const char *) origins; /* the model's nodes that this one came from */
+    enum precision precision;   /* a kernel may round the operands of its products to this */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */
     expr limit;             /* filter, and sort if it has one; else NULL */
