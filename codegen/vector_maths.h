@@ -1,10 +1,13 @@
-/* CPU drivers compute some builtins one lane at a time. Plain arithmetic stays in vectors. */
+/* CPU drivers compute some builtins slowly, or one lane at a time. Plain arithmetic stays in
+ * vectors. Each formula passes a NaN on, and has a relative error under 4e-7. */
 #ifndef CODEGEN_VECTOR_MATHS_H
 #define CODEGEN_VECTOR_MATHS_H
 
 #include "ir/graph.h"
 
-/* Replaces each f32 erf in the node by a formula with a relative error under 4e-7. */
+/* exp(x), for f32. */
+expr vector_exp(struct graph *g, expr x);
+/* Replaces each f32 exp, expm1, tanh and erf in the node by its formula. */
 void spell_out_slow_functions(struct graph *g, struct node *node);
 
 #endif

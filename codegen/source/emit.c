@@ -252,8 +252,10 @@ static const char *emit_mask(struct kernel *k, expr e, expr lane)
 
 static bool works_on_vectors(expr e)
 {
-    if (e->op == OP_LOAD || e->op == OP_BITCAST)
+    if (e->op == OP_LOAD)
         return false;
+    if (e->op == OP_BITCAST)
+        return dtype_bits(e->type) == 32 && has_vector_form(e->args[0]->type);
     if (e->op == OP_CAST)
         return has_vector_form(e->args[0]->type);
     if (e->op == OP_SELECT)
@@ -274,6 +276,8 @@ static const char *vector_text(struct kernel *k, expr e, expr lane)
     }
     if (e->op == OP_CAST)
         return vector_cast_text(k, e->type, e->args[0]->type, lane_count(lane), operands[0]);
+    if (e->op == OP_BITCAST)
+        return kernel_format(k, "as_%s(%s)", kernel_type(k, e->type, lane), operands[0]);
     if (e->op == OP_SELECT || e->type == TYPE_F32)
         return operation_text(k, e, operands);
     return integer_vector_text(k, e->op, e->type, lane_count(lane), operands[0], operands[1]);

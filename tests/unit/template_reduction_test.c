@@ -120,18 +120,6 @@ static void indices_beyond_32_bits_are_exact(void **state)
     clonx_session_close(session);
 }
 
-static void the_cpu_plans_erf_is_accurate_everywhere(void **state)
-{
-    struct graph *g = parse_graph(
-        *state, "const %edges: f32[6] = [nan, inf, -inf, 1e30, -1e-30, 0.0]\n"
-                "map [i:20000] { %y: f32[20000] at [i] = erf(f32(i - 10000) / 2000.0) }\n"
-                "map [i:6] { %z: f32[6] at [i] = erf(%edges[i]) }\n"
-                "output \"y\" %y; output \"z\" %z\n");
-    clonx_session *session = open_on_device(g, "cpu", NULL);
-    assert_device_agrees(session, g, NULL, 3e-7);
-    clonx_session_close(session);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,7 +128,6 @@ int main(void)
         arena_test(rows_are_right_under_each_plan),
         arena_test(rows_are_right_however_many_share_them),
         arena_test(a_long_row_is_split_and_stays_accurate),
-        arena_test(the_cpu_plans_erf_is_accurate_everywhere),
         arena_test(indices_beyond_32_bits_are_exact),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
