@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-static bool check_targets(struct graph *g, const struct codegen_options *options, struct error *err)
+bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
+                           struct error *err)
 {
-    struct writer known = {.arena = g->arena};
+    struct writer known = {.arena = arena};
     for (int i = 0; i < target_count; i++)
         writer_printf(&known, "%s%s", i > 0 ? ", " : "", targets[i].name);
     for (int i = 0; i < options->targets.count; i++) {
@@ -17,7 +18,7 @@ static bool check_targets(struct graph *g, const struct codegen_options *options
     return true;
 }
 
-static bool is_wanted(const struct codegen_options *options, const struct target *target)
+bool codegen_wants_target(const struct codegen_options *options, const struct target *target)
 {
     for (int i = 0; i < options->targets.count; i++) {
         if (strcmp(options->targets.items[i], target->name) == 0)
@@ -26,15 +27,27 @@ static bool is_wanted(const struct codegen_options *options, const struct target
     return options->targets.count == 0;
 }
 
+static struct plan *tuned_plan(struct graph *g, const struct tuning *tuning)
+{
+    struct plan *plan = plan_with_schedules(g, tuning->target, tuning->schedules);
+    plan->device = tuning->device;
+    return plan;
+}
+
 bool codegen_write_bundle(struct graph *g, const struct codegen_options *options, FILE *out,
                           struct error *err)
 {
-    if (!check_targets(g, options, err))
+    if (!codegen_check_options(options, g->arena, err))
         return false;
     LIST(struct plan *) plans = {0};
     for (int i = 0; i < target_count; i++) {
-        if (is_wanted(options, &targets[i]))
-            list_push(g->arena, &plans, plan_for_target(g, &targets[i], options->schedule));
+        if (!codegen_wants_target(options, &targets[i]))
+            continue;
+        for (int j = 0; j < options->tunings.count; j++) {
+            if (options->tunings.items[j].target == &targets[i])
+                list_push(g->arena, &plans, tuned_plan(g, &options->tunings.items[j]));
+        }
+        list_push(g->arena, &plans, plan_for_target(g, &targets[i], options->schedule));
     }
     struct manifest manifest;
     return build_manifest(g, plans.items, plans.count, &manifest, err) &&

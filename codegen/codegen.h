@@ -2,15 +2,28 @@
 #ifndef CODEGEN_CODEGEN_H
 #define CODEGEN_CODEGEN_H
 
+#include "codegen/target.h"
 #include "ir/graph.h"
 
 #include <stdio.h>
+
+/* Schedules that were measured on one device. */
+struct tuning {
+    const char *device;
+    const struct target *target;
+    const struct schedule **schedules; /* for each of the graph's nodes; NULL for the usual one */
+};
 
 struct codegen_options {
     LIST(const char *) targets; /* none means all */
     /* If not NULL, replaces the cost model's choice wherever it is valid. */
     const struct schedule *schedule;
+    LIST(struct tuning) tunings; /* each adds a plan, just before its target's own */
 };
+
+bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
+                           struct error *err);
+bool codegen_wants_target(const struct codegen_options *options, const struct target *target);
 
 /* Writes from the stream's start without seeking. The caller flushes and closes it. */
 bool codegen_write_bundle(struct graph *g, const struct codegen_options *options, FILE *out,

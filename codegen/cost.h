@@ -11,7 +11,8 @@ struct variant {
 };
 
 enum {
-    MAX_VARIANTS = 3
+    MAX_CHOSEN_VARIANTS = 3,
+    MAX_VARIANTS = MAX_CHOSEN_VARIANTS + 1 /* with a forced one */
 };
 
 /* For a map or a reduction: pointwise or row. In codegen/cost_simple.c. */
@@ -21,5 +22,9 @@ struct schedule choose_blocked_schedule(const struct generator *gen, const struc
 /* Returns how many. At any sizes, exactly one applies. In codegen/variants.c. */
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
                           struct variant variants[MAX_VARIANTS]);
+/* Has the forced schedule take over from the variants: near the typical sizes if it is tuned, and
+ * else at all sizes. Returns the new count. */
+int add_forced_variant(const struct generator *gen, const struct contraction *c,
+                       struct variant variants[MAX_VARIANTS], int count);
 
 #endif

@@ -33,11 +33,9 @@ static void write_tiled_variants(const struct generator *gen, struct contraction
     pack_for_tiles(g, c, &c->a);
     pack_for_tiles(g, c, &c->b);
     struct variant variants[MAX_VARIANTS];
-    int count = 1;
+    int count = choose_tiled_variants(gen, c, variants);
     if (is_forced(gen, TEMPLATE_TILED) && tiled_fits(gen->target, gen->forced))
-        variants[0] = (struct variant){*gen->forced, expr_bool(g, true)};
-    else
-        count = choose_tiled_variants(gen, c, variants);
+        count = add_forced_variant(gen, c, variants, count);
     for (int i = 0; i < count; i++) {
         if (!expr_is(variants[i].applies, 0))
             add_launch(gen, list, write_tiled(gen, c, &variants[i].schedule), variants[i].applies);

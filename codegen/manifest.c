@@ -327,6 +327,8 @@ static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
                                                [CPU_DEVICE] = BUNDLE__DEVICE_KIND__DEVICE_CPU};
     Bundle__Plan message = BUNDLE__PLAN__INIT;
     message.target = (char *)plan->target->name;
+    if (plan->device)
+        message.tuned_for = (char *)plan->device;
     message.suits = kinds[plan->target->suits];
     message.suits_vector_width = (uint32_t)plan->target->suits_vector_width;
     add_needs(b, &message, &plan->prepare);

@@ -115,6 +115,8 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
         return true;
     }
     struct launches list = write_launches(&p->gen, node, is_helper);
+    if (p->gen.is_tuned)
+        p->gen.forced = NULL; /* it is not for the helpers */
     plan_helpers(p);
     list.steps[0].node = node;
     if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
@@ -160,10 +162,10 @@ static const int *find_owners(struct planner *p)
     return owners;
 }
 
-struct plan *plan_for_target(struct graph *g, const struct target *target,
-                             const struct schedule *forced)
+static struct plan *make_plan(struct graph *g, const struct target *target,
+                              const struct schedule *forced, const struct schedule *const *tuned)
 {
-    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced},
+    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced, tuned != NULL},
                         .plan = arena_alloc(g->arena, sizeof *p.plan),
                         .packings = {.arena = g->arena},
                         .index_bounds = {.arena = g->arena}};
@@ -175,9 +177,23 @@ struct plan *plan_for_target(struct graph *g, const struct target *target,
     g->nodes.items = NULL;
     g->nodes.count = 0;
     g->nodes.capacity = 0;
-    for (int i = 0; i < before.nodes.count; i++)
+    for (int i = 0; i < before.nodes.count; i++) {
+        p.gen.forced = tuned ? tuned[i] : forced;
         plan_node(&p, before.nodes.items[i], false);
+    }
     g->nodes = before.nodes;
     assign_buffers(g, p.plan, find_owners(&p));
     return p.plan;
+}
+
+struct plan *plan_for_target(struct graph *g, const struct target *target,
+                             const struct schedule *forced)
+{
+    return make_plan(g, target, forced, NULL);
+}
+
+struct plan *plan_with_schedules(struct graph *g, const struct target *target,
+                                 const struct schedule *const *schedules)
+{
+    return make_plan(g, target, NULL, schedules);
 }

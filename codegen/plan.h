@@ -24,6 +24,7 @@ struct buffer {
 
 struct plan {
     const struct target *target;
+    const char *device;       /* the one that it is tuned for, or NULL */
     struct step_list prepare; /* once, when the model is loaded */
     struct step_list run;
     int nesting;                  /* of the deepest if or while */
@@ -36,6 +37,10 @@ struct plan {
 /* `forced` may be NULL. Leaves the graph's nodes as they were. In codegen/plan.c. */
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced);
+/* The same with tuned schedules: one for each of the graph's nodes, or NULL for the cost model's.
+ */
+struct plan *plan_with_schedules(struct graph *g, const struct target *target,
+                                 const struct schedule *const *schedules);
 /* Gives every tensor of the steps a buffer. `owners` has, by value id, the id of the one value that
  * stands for all that must share it. In codegen/memory.c. */
 void assign_buffers(struct graph *g, struct plan *plan, const int *owners);

@@ -159,7 +159,7 @@ int choose_tiled_variants(const struct generator *gen, const struct contraction 
     struct ladder ladder = {0};
     build_ladder(gen->g, c, &ladder);
     int count = 0;
-    for (; count < MAX_VARIANTS && count < ladder.count; count++) {
+    for (; count < MAX_CHOSEN_VARIANTS && count < ladder.count; count++) {
         if (find_best_addition(gen->target, &ladder, &variants[count].schedule) < worthwhile_gain)
             break;
         variants[count].applies = expr_bool(gen->g, false);
@@ -167,4 +167,20 @@ int choose_tiled_variants(const struct generator *gen, const struct contraction 
     }
     divide_sizes(gen->g, output_count(gen->g, c), &ladder, variants);
     return count;
+}
+
+int add_forced_variant(const struct generator *gen, const struct contraction *c,
+                       struct variant variants[MAX_VARIANTS], int count)
+{
+    struct graph *g = gen->g;
+    expr outputs = output_count(g, c);
+    const int64_t typical = typical_size(g, outputs);
+    expr applies = expr_bool(g, true);
+    if (gen->is_tuned && typical < INT64_MAX / 2)
+        applies = expr_and(g, expr_less_equal(g, expr_index(g, typical - typical / 3), outputs),
+                           expr_less_equal(g, outputs, expr_index(g, typical + typical / 3)));
+    for (int i = 0; i < count; i++)
+        variants[i].applies = expr_and(g, variants[i].applies, expr_not(g, applies));
+    variants[count] = (struct variant){*gen->forced, applies};
+    return count + 1;
 }

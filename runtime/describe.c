@@ -75,6 +75,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     clx_json_string(&text, "driver", model->device->about.driver);
     clx_json_string(&text, "plan", model->plan->target);
     write_rejections(&text, model);
+    clx_json_raw(&text, "tuned", model->plan->tuned_for[0] ? "true" : "false");
     clx_json_raw(&text, "from_cache", model->program.from_cache ? "true" : "false");
     clx_json_string(&text, "precision", model->bundle.manifest->precision);
     clx_json_string(&text, "producer", model->bundle.manifest->producer);

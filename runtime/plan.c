@@ -20,6 +20,13 @@ static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_descr
     return NULL;
 }
 
+static clonx_error *check_tuning(const Bundle__Plan *plan, const struct clx_description *about)
+{
+    if (!plan->tuned_for[0] || strcmp(plan->tuned_for, about->name) == 0)
+        return NULL;
+    return clx_error(CLONX_NO_PLAN, "it is tuned for %s", plan->tuned_for);
+}
+
 static clonx_error *check_limit(const char *what, uint64_t needed, uint64_t allowed)
 {
     if (needed <= allowed)
@@ -121,7 +128,9 @@ static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
                              const clonx_model_options *options)
 {
     mark_kernels(model, plan);
-    clonx_error *error = check_needs(model, plan);
+    clonx_error *error = check_tuning(plan, &model->device->about);
+    if (!error)
+        error = check_needs(model, plan);
     if (!error)
         error = build_kernels(model, options);
     if (!error)

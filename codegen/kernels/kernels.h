@@ -11,6 +11,7 @@ struct generator {
     const struct target *target;
     const int64_t *largest_sizes;
     const struct schedule *forced; /* or NULL */
+    bool is_tuned;                 /* `forced` is known to be fast only at the typical sizes */
 };
 
 /* The outer axes in the order that the pointwise template walks them. */

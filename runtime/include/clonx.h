@@ -131,8 +131,8 @@ CLONX_API clonx_error *clonx_model_open(clonx_device *device, const char *path,
 CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle,
                                                uint64_t bytes, const clonx_model_options *options,
                                                clonx_model **model);
-/* {"device", "driver", "plan", "rejected_plans": [{"plan", "reason"}], "from_cache": bool,
- *  "precision", "producer", "symbols": [{"name", "min", "typical", "max"}],
+/* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason"}],
+ *  "from_cache": bool, "precision", "producer", "symbols": [{"name", "min", "typical", "max"}],
  *  "inputs" and "outputs": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
  * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);
