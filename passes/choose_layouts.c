@@ -5,6 +5,7 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "passes/usage.h"
 
 struct layouts {
     struct graph *g;
@@ -97,30 +98,13 @@ static void store_with_axis_last(struct layouts *l, struct store *store, expr ax
     l->moved_dim[old->id] = dim;
 }
 
-/* What is handed over whole keeps its order. */
-static void pin_values(struct layouts *l, const struct node *node)
-{
-    for (int i = 0; i < node->moves.count; i++) {
-        l->is_pinned[node->moves.items[i].from->id] = true;
-        l->is_pinned[node->moves.items[i].to->id] = true;
-    }
-    for (int i = 0; i < node->stacks.count; i++)
-        l->is_pinned[node->stacks.items[i].from->id] = true;
-    if (node->fetched)
-        l->is_pinned[node->fetched->id] = true;
-}
-
 bool choose_layouts(struct graph *g, struct error *err)
 {
     (void)err;
     const size_t count = (size_t)g->values.count;
-    struct layouts l = {g, graph_typical_sizes(g), arena_array(g->arena, count, sizeof(bool)),
+    struct layouts l = {g, graph_typical_sizes(g), find_pinned(g),
                         arena_array(g->arena, count, sizeof(struct value *)),
                         arena_array(g->arena, count, sizeof(int))};
-    for (int i = 0; i < g->outputs.count; i++)
-        l.is_pinned[g->outputs.items[i].value->id] = true;
-    for (int i = 0; i < g->nodes.count; i++)
-        pin_values(&l, g->nodes.items[i]);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         node_rewrite(g, node, load_moved, &l);

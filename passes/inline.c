@@ -10,7 +10,8 @@ enum {
     LOAD_COST = 2,
     FUNCTION_COST = 12,
     STORING_COST = 10, /* for each element that is written and read back */
-    LAUNCH_COST = 100000,
+    LAUNCH_COST = 500000,
+    TERMS_PER_FREE_ADDITION = 16, /* of a contraction, beside which its epilogue is nothing */
     MAX_UNPACKING_COST = 18,
     MIN_UNPACKED_ELEMENTS = 8 * 1024, /* fewer are folded, or cost little to store */
     MAX_PROLOGUE_COST = 6
@@ -20,16 +21,9 @@ enum {
 static expr map_element(struct graph *g, const struct node *map, const expr *index)
 {
     const struct store *store = &map->stores.items[0];
-    const struct shape *shape = &store->target->shape;
     expr axes[MAX_AXES] = {0};
-    for (int i = 0; i < shape->rank; i++) {
-        if (!solve_address(g, map, store->position.at[i], shape->dims[i], index[i], axes))
-            return NULL;
-    }
-    for (int i = 0; i < map->axis_count; i++) {
-        if (!axes[i])
-            return NULL;
-    }
+    if (!invert_position(g, map, store, index, axes))
+        return NULL;
     return expr_substitute(g, store->element, axes, map->axis_count);
 }
 
@@ -203,6 +197,9 @@ static bool pays_to_inline(const struct inliner *in, const struct node *reader,
         if (loads_from(in->g, sum->term, value) || loads_from(in->g, sum->factor, value))
             return suits_operand(in, reader, sum->term, value) &&
                    suits_operand(in, reader, sum->factor, value);
+        if (element_cost(in->g, value->producer) * TERMS_PER_FREE_ADDITION <=
+            typical(in, node_extent(in->g, reader, reader->inner)))
+            return true;
     }
     const double size = typical(in, shape_size(in->g, &value->shape));
     const double repeats = count_evaluations(in, reader, value) - size;
@@ -219,20 +216,27 @@ static bool still_reads(struct graph *g, const struct node *node, const struct v
     return false;
 }
 
-static bool try_inlining(struct inliner *in, struct node *reader, struct value *value)
+/* A copy of the reader that computes the value for itself, or NULL if that is not wise. */
+static struct node *with_inlined(struct inliner *in, const struct node *reader,
+                                 const struct value *value)
 {
     struct graph *g = in->g;
-    struct node *map = value->producer;
-    if (!is_simple_map(map) || in->usage[value->id].readers != 1 ||
+    if (!is_simple_map(value->producer) ||
         in->regions[value->id] != in->regions[reader->stores.items[0].target->id] ||
         !pays_to_inline(in, reader, value))
-        return false;
+        return NULL;
     struct node *fused = node_copy(g, reader);
     in->is_chosen[value->id] = true;
     node_rewrite(g, fused, inline_load, in->is_chosen);
     in->is_chosen[value->id] = false;
-    if (!fits_one_kernel(g, fused) || still_reads(g, fused, value))
-        return false;
+    return fits_one_kernel(g, fused) && !still_reads(g, fused, value) ? fused : NULL;
+}
+
+static void commit(struct inliner *in, struct node *reader, struct value *value,
+                   const struct node *fused)
+{
+    struct graph *g = in->g;
+    struct node *map = value->producer;
     count_node(g, in->usage, reader, -1);
     count_node(g, in->usage, map, -1);
     *reader = *fused;
@@ -240,7 +244,15 @@ static bool try_inlining(struct inliner *in, struct node *reader, struct value *
     count_node(g, in->usage, reader, 1);
     map->stores.count = 0;
     value->producer = NULL;
-    return true;
+}
+
+static bool try_inlining(struct inliner *in, struct node *reader, struct value *value)
+{
+    const struct node *fused =
+        in->usage[value->id].readers == 1 ? with_inlined(in, reader, value) : NULL;
+    if (fused)
+        commit(in, reader, value, fused);
+    return fused;
 }
 
 static bool inline_one_source(struct inliner *in, struct node *reader)
@@ -254,17 +266,75 @@ static bool inline_one_source(struct inliner *in, struct node *reader)
 }
 
 /* Backwards, so that a value whose readers have joined counts as having one. */
+static void inline_sources(struct inliner *in, bool of_contractions)
+{
+    for (int i = in->g->nodes.count - 1; i >= 0; i--) {
+        struct node *node = in->g->nodes.items[i];
+        bool changed = node->stores.count > 0 && (of_contractions || node->kind != NODE_CONTRACT);
+        while (changed)
+            changed = inline_one_source(in, node);
+    }
+}
+
+/* A load by which the node reads each element of the value once, or NULL. */
+static expr find_covering_load(struct graph *g, const struct node *node, const struct value *value)
+{
+    const struct expr_list parts = node_parts(g, node);
+    expr size = shape_size(g, &value->shape);
+    for (int i = 0; i < parts.count; i++) {
+        expr e = parts.items[i];
+        if (e->source == value && __builtin_popcountll(e->vars) == node->axis_count &&
+            node_extent(g, node, UINT64_MAX) == size &&
+            solve_address(g, node, load_address(g, e), size, expr_index(g, 0), (expr[MAX_AXES]){0}))
+            return e;
+    }
+    return NULL;
+}
+
+/* A normalisation that is the first to read a map can store it for the others too. */
+static void try_adopting(struct inliner *in, struct node *reader, struct value *value)
+{
+    struct graph *g = in->g;
+    if (reader->kind != NODE_REDUCE || !store_spans_inner(reader, &reader->stores.items[0]) ||
+        !is_simple_map(value->producer))
+        return;
+    expr load = find_covering_load(g, reader, value);
+    struct node *fused = load ? with_inlined(in, reader, value) : NULL;
+    if (!fused)
+        return;
+    struct store store = {value, .element = map_element(g, value->producer, load->args)};
+    for (int d = 0; d < load->count; d++)
+        store.position.at[d] = load->args[d];
+    list_push(g->arena, &fused->stores, store);
+    commit(in, reader, value, fused);
+    value->producer = reader;
+}
+
+static void adopt_sources(struct inliner *in)
+{
+    struct graph *g = in->g;
+    bool *has_been_read = arena_array(g->arena, (size_t)g->values.count, sizeof *has_been_read);
+    for (int i = 0; i < g->nodes.count; i++) {
+        const struct value_list sources = node_sources(g, g->nodes.items[i]);
+        for (int j = 0; j < sources.count; j++) {
+            if (!has_been_read[sources.items[j]->id])
+                try_adopting(in, g->nodes.items[i], sources.items[j]);
+            has_been_read[sources.items[j]->id] = true;
+        }
+    }
+}
+
 bool inline_maps(struct graph *g, struct error *err)
 {
     (void)err;
     struct inliner in = {g, graph_typical_sizes(g), count_readers(g),
                          arena_array(g->arena, (size_t)g->values.count, sizeof(bool)),
                          find_regions(g)};
-    for (int i = g->nodes.count - 1; i >= 0; i--) {
-        bool changed = g->nodes.items[i]->stores.count > 0;
-        while (changed)
-            changed = inline_one_source(&in, g->nodes.items[i]);
-    }
+    /* Contractions come last, so that none takes the cheap end of a chain that is stored anyway. */
+    inline_sources(&in, false);
+    inline_sources(&in, true);
+    drop_empty_nodes(g);
+    adopt_sources(&in);
     drop_empty_nodes(g);
     return true;
 }

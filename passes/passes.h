@@ -29,8 +29,12 @@ bool split_axes(struct graph *g, struct error *err);
 bool fuse_epilogues(struct graph *g, struct error *err);
 /* The same, and maps also join maps, as further results. */
 bool fuse_remaining(struct graph *g, struct error *err);
+/* Makes a map again of a contraction's further result, if only a map reads it. */
+bool detach_results(struct graph *g, struct error *err);
 /* Moves constant scales that follow a contraction into its weights, as for a BatchNorm. */
 bool fold_scales(struct graph *g, struct error *err);
+/* Makes one contraction of several that share an operand, and views of their results. */
+bool merge_siblings(struct graph *g, struct error *err);
 /* Stores each intermediate with the dimension last that its producer computes side by side. */
 bool choose_layouts(struct graph *g, struct error *err);
 /* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.

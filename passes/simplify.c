@@ -37,18 +37,6 @@ static void drop_accumulators(struct graph *g, struct node *node)
     node->kind = NODE_MAP;
 }
 
-static void drop_inner_axes(struct graph *g, struct node *node)
-{
-    struct node frame = {0};
-    expr replacements[MAX_AXES];
-    for (int i = 0; i < node->axis_count; i++) {
-        const bool is_inner = node->inner & var_bit(i);
-        replacements[i] =
-            is_inner ? expr_index(g, 0) : node_add_outer(g, &frame, node->axes[i]->extent);
-    }
-    node_change_axes(g, node, &frame, replacements);
-}
-
 static bool spans_inner(const struct node *node)
 {
     for (int i = 0; i < node->stores.count; i++) {

@@ -41,8 +41,14 @@ static expr find_division_in_node(struct graph *g, const struct node *node)
         if (parts.items[i]->op == OP_LOAD)
             division = find_division(g, node, load_address(g, parts.items[i]));
     }
-    for (int i = 0; i < node->stores.count && !division; i++)
-        division = find_division(g, node, store_address(g, &node->stores.items[i]));
+    /* Dimension by dimension, as that is how a position is inverted. */
+    for (int i = 0; i < node->stores.count; i++) {
+        const struct store *store = &node->stores.items[i];
+        for (int d = 0; d < store->target->shape.rank && !division; d++)
+            division = find_division(g, node, store->position.at[d]);
+        if (!division)
+            division = find_division(g, node, store_address(g, store));
+    }
     return division;
 }
 

@@ -1,5 +1,7 @@
 #include "passes/usage.h"
 
+#include "ir/address.h"
+
 enum {
     MAX_FUSED_TENSORS = 32,
     MAX_FUSED_PARTS = 500
@@ -67,4 +69,53 @@ void drop_empty_nodes(struct graph *g)
 double static_bytes(struct graph *g, const struct value *value)
 {
     return (double)shape_size(g, &value->shape)->max * (double)dtype_size(value->type);
+}
+
+void drop_inner_axes(struct graph *g, struct node *node)
+{
+    struct node frame = {0};
+    expr replacements[MAX_AXES];
+    for (int i = 0; i < node->axis_count; i++) {
+        const bool is_inner = node->inner & var_bit(i);
+        replacements[i] =
+            is_inner ? expr_index(g, 0) : node_add_outer(g, &frame, node->axes[i]->extent);
+    }
+    node_change_axes(g, node, &frame, replacements);
+}
+
+static void pin_values(bool *is_pinned, const struct node *node)
+{
+    for (int i = 0; i < node->moves.count; i++) {
+        is_pinned[node->moves.items[i].from->id] = true;
+        is_pinned[node->moves.items[i].to->id] = true;
+    }
+    for (int i = 0; i < node->stacks.count; i++)
+        is_pinned[node->stacks.items[i].from->id] = true;
+    if (node->fetched)
+        is_pinned[node->fetched->id] = true;
+}
+
+bool *find_pinned(struct graph *g)
+{
+    bool *is_pinned = arena_array(g->arena, (size_t)g->values.count, sizeof *is_pinned);
+    for (int i = 0; i < g->outputs.count; i++)
+        is_pinned[g->outputs.items[i].value->id] = true;
+    for (int i = 0; i < g->nodes.count; i++)
+        pin_values(is_pinned, g->nodes.items[i]);
+    return is_pinned;
+}
+
+bool invert_position(struct graph *g, const struct node *node, const struct store *store,
+                     const expr *index, expr *axes)
+{
+    const struct shape *shape = &store->target->shape;
+    for (int i = 0; i < shape->rank; i++) {
+        if (!solve_address(g, node, store->position.at[i], shape->dims[i], index[i], axes))
+            return false;
+    }
+    for (int i = 0; i < node->axis_count; i++) {
+        if (!axes[i] && !(node->inner & var_bit(i)))
+            return false;
+    }
+    return true;
 }

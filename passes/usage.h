@@ -17,6 +17,9 @@ void count_node(struct graph *g, struct usage *usage, struct node *node, int cha
 /* By value id: the region of each kernel's result, and NULL for other values. */
 const struct region **find_regions(struct graph *g);
 
+/* By value id: whether it is handed over whole, as an output is, and so must lie as it does. */
+bool *find_pinned(struct graph *g);
+
 struct node_list {
     struct node **items;
     int count;
@@ -26,6 +29,12 @@ struct node_list take_nodes(struct graph *g);
 
 /* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
 bool fits_one_kernel(struct graph *g, const struct node *node);
+
+/* Sets `axes`, which start as NULL, to the outer point that stores `index`. False if it cannot. */
+bool invert_position(struct graph *g, const struct node *node, const struct store *store,
+                     const expr *index, expr *axes);
+/* What still uses them gets 0. */
+void drop_inner_axes(struct graph *g, struct node *node);
 
 /* Removes the kernels' nodes that have no stores left. */
 void drop_empty_nodes(struct graph *g);

@@ -215,6 +215,26 @@ def matmul(b, x):
     return b.node("MatMul", x, b.operand(dims, max(depth)))
 
 
+def siblings(b, x):
+    """Products of x with several weights, as attention and gated layers have."""
+    require(x.rank > 0 and is_fixed(x.dims[-1]) and x.dims[-1][0] > 0)
+    depth, width = x.dims[-1][0], b.choice(2, 3, 8, 12, 16)
+    results = []
+    for _ in range(b.between(2, 3)):
+        columns = width * b.choice(1, 1, 3)
+        y = b.node("MatMul", x, b.values([depth, columns], depth))
+        if b.chance(0.6):
+            y = b.node("Add", y, b.values([columns], 1))
+        if b.chance(0.4):
+            y = b.node(b.choice("Mul", "Div", "Sub"), y, b.choice(0.5, -2.0))
+        results.append(b.node(b.choice("Relu", "Sigmoid"), y) if b.chance(0.3) else y)
+    if results[0].dims == results[1].dims and b.chance(0.5):
+        columns = results[0].dims[-1][0]
+        gated = b.node("Mul", *results[:2])
+        results[:2] = [b.node("MatMul", gated, b.values([columns, width], columns))]
+    return b.node("Concat", *results, axis=-1)
+
+
 def gemm(b, x):
     require(x.rank == 2 and is_filled(x, [0, 1]))
     flip_a, flip_b = b.choice(0, 0, 1), b.choice(0, 1)
@@ -330,6 +350,7 @@ STEPS = {
     softmax: 2,
     normalise: 3,
     matmul: 8,
+    siblings: 4,
     gemm: 4,
     convolve: 14,
     pool: 5,
