@@ -25,6 +25,8 @@ struct arguments {
     struct frontend_options frontend; /* without bindings */
     LIST(const char *) bindings;      /* NAME=FILE */
     struct codegen_options codegen;
+    enum precision precision;
+    LIST(const char *) kept_in_fp32;
     const char *dump_ir;
     const char *compile_option; /* one that was given and means nothing to a bundle */
 

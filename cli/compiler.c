@@ -119,6 +119,9 @@ static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph
     const struct pass_observer observer = {.after_pass = after_stage, .context = &stages};
     if (!load_into(cli, job, g) || !after_stage(&stages, g, "frontend", cli->err))
         return false;
+    g->precision = cli->args.precision;
+    for (int i = 0; i < cli->args.kept_in_fp32.count; i++)
+        list_push(g->arena, &g->kept_in_fp32, cli->args.kept_in_fp32.items[i]);
     return run_pipeline(g, &observer, cli->err) || error_wrap(cli->err, "%s", job->path);
 }
 

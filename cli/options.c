@@ -101,8 +101,20 @@ static bool parse_format(struct cli *cli, const char *value, void *field)
 
 static bool parse_precision(struct cli *cli, const char *value, void *field)
 {
+    for (enum precision precision = PRECISION_FP32; precision <= PRECISION_FP16; precision++) {
+        if (strcasecmp(value, precision_name(precision)) == 0) {
+            *(enum precision *)field = precision;
+            return true;
+        }
+    }
+    return usage_error(cli, "the precisions are fp32, tf32 and fp16");
+}
+
+static bool parse_kept(struct cli *cli, const char *value, void *field)
+{
     (void)field;
-    return strcasecmp(value, "fp32") == 0 || usage_error(cli, "the only precision is fp32");
+    list_push(cli->arena, &cli->args.kept_in_fp32, value);
+    return *value || usage_error(cli, "expected a pattern for nodes' names, as in '*/head/*'");
 }
 
 /* Splits at the last '=', as a name may hold one. NULL if there is no name. */
@@ -279,7 +291,10 @@ static const struct option options[] = {
      "leave an optional input empty"},
     {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
      "compute these tensors instead of the model's outputs"},
-    {"--precision", "fp32", COMPILING | NEEDS_ONNX, parse_precision, 0, "of the arithmetic"},
+    {"--precision", "fp32|tf32|fp16", COMPILING | NEEDS_ONNX, parse_precision, FIELD(precision),
+     "the least that will do (default: fp32)"},
+    {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, 0,
+     "exempt the nodes with such names from --precision"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
      "some of portable, gpu, cpu and cpu-wide (default: all)"},
     {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(dump_ir),

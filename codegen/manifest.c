@@ -358,7 +358,7 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
     *manifest = (struct manifest){.message = BUNDLE__MANIFEST__INIT};
     Bundle__Manifest *m = &manifest->message;
     m->producer = "clonx";
-    m->precision = "fp32";
+    m->precision = (char *)precision_name(g->precision);
     describe_interface(&b, m);
     m->n_plans = (size_t)count;
     m->plans = POINTERS(&b, count);

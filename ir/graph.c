@@ -157,3 +157,10 @@ struct position shape_unflatten(struct graph *g, const struct shape *shape, expr
     }
     return position;
 }
+
+const char *precision_name(enum precision precision)
+{
+    static const char *const names[] = {
+        [PRECISION_FP32] = "fp32", [PRECISION_TF32] = "tf32", [PRECISION_FP16] = "fp16"};
+    return names[precision];
+}

@@ -111,6 +111,9 @@ enum precision {
     PRECISION_FP16
 };
 
+/* "fp32", "tf32" or "fp16". */
+const char *precision_name(enum precision precision);
+
 /* The `combine` of a scatter that overwrites. */
 #define COMBINE_REPLACE OP_CONST
 
@@ -166,6 +169,9 @@ struct graph {
     LIST(struct node *) nodes;    /* producers before readers */
     const char *origin;           /* given to each new node, if not NULL */
     LIST(struct node *) controls; /* by moment - 1; dead ones too */
+
+    enum precision precision;        /* as the user asked */
+    LIST(const char *) kept_in_fp32; /* globs for the origins of nodes that are exempt */
 };
 
 /* Everything lives in `arena`, and strings and data passed in must live as long. */

@@ -282,6 +282,10 @@ static bool read_header(struct reader *r, struct node *node)
                   axis->inner ? node_add_inner(r->g, node, axis->extent)
                               : node_add_outer(r->g, node, axis->extent));
     }
+    for (enum precision precision = PRECISION_TF32; precision <= PRECISION_FP16; precision++) {
+        if (accept_token(&r->in, precision_name(precision)))
+            node->precision = precision;
+    }
     return read_origins(r, node) && expect_token(&r->in, "{");
 }
 

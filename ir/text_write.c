@@ -140,6 +140,8 @@ static void write_header(struct printer *p, const struct node *node)
         writer_append(&p->out, " over");
         write_axes(p, node, node->inner);
     }
+    if (node->precision != PRECISION_FP32)
+        writer_printf(&p->out, " %s", precision_name(node->precision));
     write_origins(p, node);
     writer_append(&p->out, " {\n");
 }

@@ -4,6 +4,10 @@
 
 #include "ir/address.h"
 
+enum {
+    MOST_NESTED_CHOICES = 12
+};
+
 static int lane_count(expr lane)
 {
     return lane->op == OP_VAR ? (int)lane->extent->min : 1;
@@ -20,7 +24,7 @@ const char *kernel_type(struct kernel *k, enum dtype type, expr lane)
 static bool has_vector_form(enum dtype type)
 {
     if (dtype_is_float(type) || type == TYPE_BOOL)
-        return type == TYPE_F32;
+        return type == TYPE_F32 || type == TYPE_F16;
     return dtype_bits(type) < 32 || type == TYPE_I32;
 }
 
@@ -78,8 +82,17 @@ const char *emit_pointer(struct kernel *k, expr load)
     return pointer_text(k, load->source, false, load_address(k->g, load));
 }
 
+/* A half is widened, or taken as bits, as part of its load. */
+static expr load_behind(expr e)
+{
+    const bool is_view =
+        (e->op == OP_CAST && e->type == TYPE_F32) || (e->op == OP_BITCAST && e->type == TYPE_U16);
+    return is_view && e->args[0]->op == OP_LOAD && e->args[0]->type == TYPE_F16 ? e->args[0] : e;
+}
+
 static bool is_single_access(struct kernel *k, expr e, expr lane)
 {
+    e = load_behind(e);
     if (e->op != OP_LOAD || register_text(k, e->source))
         return false;
     expr address = load_address(k->g, e);
@@ -87,26 +100,32 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
            (has_vector_form(e->type) && is_aligned_vector(k->g, address, lane));
 }
 
-static const char *plain_access_text(struct kernel *k, expr load, expr lane)
+static const char *plain_access_text(struct kernel *k, expr e, expr lane)
 {
-    if (lane->op == OP_VAR) {
-        expr start = expr_sub(k->g, load_address(k->g, load), lane);
-        const char *vector =
-            kernel_format(k, "*(global const %s%d *)(%s)", memory_type(k, load->type),
-                          lane_count(lane), pointer_text(k, load->source, false, start));
-        if (dtype_bits(load->type) == 32)
-            return vector;
-        return kernel_format(k, "convert_int%d(%s)", lane_count(lane), vector);
+    expr load = load_behind(e);
+    const int width = lane_count(lane);
+    const bool widens = load->type == TYPE_F16 && dtype_is_float(e->type);
+    if (lane->op != OP_VAR) {
+        const char *address = emit_scalar(k, load_address(k->g, load));
+        const char *element =
+            kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address);
+        return widens ? widen_text(k, 1, element) : decode_text(k, e->type, element);
     }
-    const char *address = emit_scalar(k, load_address(k->g, load));
-    return decode_text(
-        k, load->type,
-        kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address));
+    expr start = expr_sub(k->g, load_address(k->g, load), lane);
+    const char *type = widens ? packed_halves_type(k, width)
+                              : kernel_format(k, "%s%d", memory_type(k, load->type), width);
+    const char *vector = kernel_format(k, "*(global const %s *)(%s)", type,
+                                       pointer_text(k, load->source, false, start));
+    if (widens)
+        return widen_text(k, width, vector);
+    return dtype_bits(load->type) == 32 ? vector
+                                        : kernel_format(k, "convert_int%d(%s)", width, vector);
 }
 
 /* A failed check stands for index 0, which an empty dimension does not have. */
-static const char *access_text(struct kernel *k, expr load, expr lane)
+static const char *access_text(struct kernel *k, expr e, expr lane)
 {
+    expr load = load_behind(e);
     expr has_elements = expr_bool(k->g, true);
     for (int i = 0; i < load->count; i++) {
         if (load->args[i]->has & HAS_CHECK) {
@@ -114,7 +133,7 @@ static const char *access_text(struct kernel *k, expr load, expr lane)
             has_elements = expr_and(k->g, has_elements, expr_less(k->g, expr_index(k->g, 0), dim));
         }
     }
-    const char *access = plain_access_text(k, load, lane);
+    const char *access = plain_access_text(k, e, lane);
     if (expr_is(has_elements, 1))
         return access;
     return kernel_format(k, "%s ? %s : 0", emit_scalar(k, has_elements), access);
@@ -145,7 +164,7 @@ static const char *type_in_lanes(struct kernel *k, expr e, expr lane)
 static bool is_guarded_access(struct kernel *k, expr select, expr lane)
 {
     return expr_is_const(select->args[2]) && is_single_access(k, select->args[1], lane) &&
-           !(load_address(k->g, select->args[1])->has & (HAS_LOAD | HAS_CHECK));
+           !(load_address(k->g, load_behind(select->args[1]))->has & (HAS_LOAD | HAS_CHECK));
 }
 
 /* Evaluates only the side that is taken. All lanes take the same. */
@@ -198,7 +217,7 @@ static struct code emit_operation(struct kernel *k, expr e)
 
 static struct code emit_load(struct kernel *k, expr e)
 {
-    const char *held = register_text(k, e->source);
+    const char *held = register_text(k, load_behind(e)->source);
     if (!held)
         return define(k, kernel_depth(k), type_of(k, e), access_text(k, e, kernel_lane(k, 1)));
     if (e->count > 0)
@@ -214,7 +233,7 @@ struct code emit_code(struct kernel *k, expr e)
     if (known)
         return *known;
     struct code code;
-    if (e->op == OP_LOAD)
+    if (e->op == OP_LOAD || is_single_access(k, e, kernel_lane(k, 1)))
         code = emit_load(k, e);
     else if (e->op == OP_SELECT && must_branch(e))
         code = emit_branches(k, e, kernel_lane(k, 1));
@@ -301,32 +320,67 @@ const char *emit_vector(struct kernel *k, expr e, expr lane)
     return remember(k, e, define(k, kernel_depth(k), type, text)).text;
 }
 
-static void store_vector(struct kernel *k, const struct value *target, expr start,
-                         const char *vector, expr lane)
+/* The bits of a half that is only moved, so that none of them changes; else NULL. */
+static expr moved_bits(struct kernel *k, expr e, int depth)
 {
+    if (e->op == OP_SELECT && depth > 0) {
+        expr if_true = moved_bits(k, e->args[1], depth - 1);
+        expr if_false = if_true ? moved_bits(k, e->args[2], depth - 1) : NULL;
+        return if_false ? expr_select(k->g, e->args[0], if_true, if_false) : NULL;
+    }
+    const bool is_moved = e->op == OP_CONST || e->op == OP_BITCAST ||
+                          (e->op == OP_LOAD && !register_text(k, e->source));
+    return is_moved ? expr_bitcast(k->g, TYPE_U16, e) : NULL;
+}
+
+/* Storing a float as a half rounds it. */
+static expr half_to_store(struct kernel *k, expr element)
+{
+    if (element->op == OP_CAST && element->args[0]->type == TYPE_F32)
+        return element->args[0];
+    expr bits = moved_bits(k, element, MOST_NESTED_CHOICES);
+    return bits ? bits : element;
+}
+
+static void store_vector(struct kernel *k, const struct value *target, expr start, expr element,
+                         expr lane)
+{
+    const char *vector = emit_vector(k, element, lane);
     const char *type = kernel_format(k, "%s%d", memory_type(k, target->type), lane_count(lane));
-    if (dtype_bits(target->type) < 32)
+    if (target->type == TYPE_F16 && dtype_is_float(element->type)) {
+        type = packed_halves_type(k, lane_count(lane));
+        vector = narrow_text(k, lane_count(lane), vector);
+    } else if (dtype_bits(target->type) < 32) {
         vector = kernel_format(k, "convert_%s(%s)", type, vector);
+    }
     kernel_line(k, "*(global %s *)(%s) = %s;", type, pointer_text(k, target, true, start), vector);
+}
+
+static void store_scalar(struct kernel *k, const struct value *target, expr address, expr element)
+{
+    const char *stored = emit_scalar(k, element);
+    if (target->type == TYPE_F16 && dtype_is_float(element->type))
+        stored = narrow_text(k, 1, stored);
+    else
+        stored = encode_text(k, element->type, stored);
+    const char *place = emit_scalar(k, address);
+    kernel_line(k, "%s[%s] = %s;", tensor_parameter(k, target, true), place, stored);
 }
 
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element, expr lane)
 {
+    if (element->type == TYPE_F16)
+        element = half_to_store(k, element);
     if (lane->op == OP_VAR && has_vector_form(element->type)) {
-        const char *vector = emit_vector(k, element, lane);
         if (is_aligned_vector(k->g, address, lane)) {
-            store_vector(k, target, expr_sub(k->g, address, lane), vector, lane);
+            store_vector(k, target, expr_sub(k->g, address, lane), element, lane);
             return;
         }
         if (element->vars & lane->vars)
-            element = kernel_register(k, vector, element->type, lane);
+            element = kernel_register(k, emit_vector(k, element, lane), element->type, lane);
     }
-    for (int i = 0; i < lane_count(lane); i++) {
-        const char *stored =
-            encode_text(k, element->type, emit_scalar(k, in_lane(k, element, lane, i)));
-        const char *place = emit_scalar(k, in_lane(k, address, lane, i));
-        kernel_line(k, "%s[%s] = %s;", tensor_parameter(k, target, true), place, stored);
-    }
+    for (int i = 0; i < lane_count(lane); i++)
+        store_scalar(k, target, in_lane(k, address, lane, i), in_lane(k, element, lane, i));
 }
 
 void emit_accumulate(struct kernel *k, const char *variable, const struct accumulator *a, expr lane)

@@ -149,7 +149,7 @@ static void write_conversion(struct writer *w, enum dtype type, bool decodes)
     writer_append(w, "}\n#endif\n");
 }
 
-void write_functions(const struct kernel *k, struct writer *w)
+void write_functions(struct kernel *k, struct writer *w)
 {
     if (k->launch->needs_double)
         writer_append(w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
@@ -165,4 +165,5 @@ void write_functions(const struct kernel *k, struct writer *w)
         if (k->encoded_types & 1U << type)
             write_conversion(w, type, false);
     }
+    write_half_conversions(k, w);
 }

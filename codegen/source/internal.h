@@ -52,6 +52,8 @@ struct kernel {
     unsigned helpers;       /* a bit for each enum helper that it calls */
     unsigned decoded_types; /* a bit for each dtype */
     unsigned encoded_types;
+    unsigned widened_widths; /* or'ed together: each is a power of two */
+    unsigned narrowed_widths;
     struct known_code *known; /* a hash table */
     size_t known_size;
     size_t known_count;
@@ -112,6 +114,12 @@ const char *use_helper(struct kernel *k, enum helper helper);
 bool is_encoded(enum dtype type);
 const char *decode_text(struct kernel *k, enum dtype type, const char *stored);
 const char *encode_text(struct kernel *k, enum dtype type, const char *a);
-void write_functions(const struct kernel *k, struct writer *w);
+void write_functions(struct kernel *k, struct writer *w);
+
+/* codegen/source/halves.c: the device's own conversions, which may change a NaN's payload. */
+const char *packed_halves_type(struct kernel *k, int width);
+const char *widen_text(struct kernel *k, int width, const char *packed);
+const char *narrow_text(struct kernel *k, int width, const char *floats);
+void write_half_conversions(struct kernel *k, struct writer *w);
 
 #endif

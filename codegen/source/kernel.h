@@ -74,7 +74,7 @@ expr kernel_register(struct kernel *k, const char *text, enum dtype type, expr l
 
 /* Expressions. Each writes the statements that it needs, and returns C text. */
 const char *emit_scalar(struct kernel *k, expr e);
-/* All lanes of `e` at once. If there are several, `e` is f32, or an integer that fits an int. */
+/* All lanes of `e` at once. If there are several, `e` is f32, f16 or an integer that fits an int. */
 const char *emit_vector(struct kernel *k, expr e, expr lane);
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element,
                 expr lane);

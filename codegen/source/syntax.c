@@ -170,6 +170,8 @@ const char *cast_text(struct kernel *k, enum dtype to, enum dtype from, const ch
     const char *single = from == TYPE_F64
                              ? kernel_format(k, "%s(%s)", use_helper(k, HELPER_ROUND_TO_ODD), a)
                              : kernel_format(k, "(float)%s", a);
+    if (to == TYPE_F16)
+        return widen_text(k, 1, narrow_text(k, 1, single));
     return decode_text(k, to, encode_text(k, to, single));
 }
 
@@ -204,9 +206,11 @@ const char *integer_vector_text(struct kernel *k, enum expr_op op, enum dtype ty
 const char *vector_cast_text(struct kernel *k, enum dtype to, enum dtype from, int width,
                              const char *a)
 {
-    if (to == TYPE_F32)
-        return kernel_format(k, "convert_float%d(%s)", width, a);
-    if (from == TYPE_F32)
+    if (dtype_is_float(to) && !dtype_is_float(from))
+        a = kernel_format(k, "convert_float%d(%s)", width, a);
+    if (dtype_is_float(to))
+        return to == TYPE_F16 ? widen_text(k, width, narrow_text(k, width, a)) : a;
+    if (dtype_is_float(from))
         return truncation_text(k, to, from, kernel_format(k, "%d", width), a);
     return masked_text(k, to, a);
 }

@@ -1,0 +1,374 @@
+/* Lets products round their operands, and for fp16 stores as halves the values that can bear it.
+ * Arithmetic stays f32. What a value is made from says whether it fits (passes/magnitudes.h), and
+ * what is made from it says whether it needs all its digits. */
+#include "passes/passes.h"
+
+#include "passes/halves.h"
+#include "passes/magnitudes.h"
+
+#include <fnmatch.h>
+
+enum {
+    LEAST_HALVED_CONSTANT = 4096
+};
+
+enum need {
+    NEEDS_NOTHING,
+    PREFERS_F32, /* unless a product reads it */
+    NEEDS_F32,   /* products get a copy as halves */
+    NEEDS_EXACT  /* and a product that makes it keeps its operands whole */
+};
+
+struct choice {
+    enum need need;
+    bool is_operand;    /* of an fp16 product */
+    struct value *half; /* its replacement or copy */
+};
+
+struct chooser {
+    struct graph *g;
+    struct magnitudes *magnitudes;
+    struct choice *choices; /* by value id */
+    int value_count;
+    struct expr_map needs; /* of the parts of the node in hand */
+    bool in_operand;
+};
+
+static bool came_from(const struct node *node, const char *glob)
+{
+    for (int i = 0; i < node->origins.count; i++) {
+        if (fnmatch(glob, node->origins.items[i], 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool check_kept_nodes(struct graph *g, struct error *err)
+{
+    for (int i = 0; i < g->kept_in_fp32.count; i++) {
+        const char *glob = g->kept_in_fp32.items[i];
+        bool matches = false;
+        for (int j = 0; j < g->nodes.count && !matches; j++)
+            matches = came_from(g->nodes.items[j], glob);
+        if (!matches)
+            return error_set(err,
+                             "--keep-fp32 '%s' matches no node that computes; it must match a "
+                             "whole name, as '*/attention/*' does, and --dump-ir lists the names",
+                             glob);
+    }
+    return true;
+}
+
+static bool is_kept(const struct graph *g, const struct node *node)
+{
+    for (int i = 0; i < g->kept_in_fp32.count; i++) {
+        if (came_from(node, g->kept_in_fp32.items[i]))
+            return true;
+    }
+    return false;
+}
+
+static void value_needs(struct chooser *c, const struct value *value, enum need need)
+{
+    if (need > c->choices[value->id].need)
+        c->choices[value->id].need = need;
+}
+
+static void part_needs(struct chooser *c, expr e, enum need need)
+{
+    if ((int)need > expr_map_get(&c->needs, e))
+        expr_map_put(&c->needs, e, (int)need);
+}
+
+static bool has_two_unknowns(expr e)
+{
+    return e->args[0] != e->args[1] && !expr_is_const(e->args[0]) && !expr_is_const(e->args[1]);
+}
+
+/* What an operator asks of an operand for its own sake. */
+static enum need own_need(expr e, int operand)
+{
+    switch (e->op) {
+    case OP_CAST:
+        return dtype_is_float(e->type) || e->type == TYPE_BOOL ? NEEDS_NOTHING : NEEDS_EXACT;
+    case OP_BITCAST:
+    case OP_REM:
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+    case OP_SIN:
+    case OP_COS:
+    case OP_TAN:
+        return NEEDS_EXACT;
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+    case OP_EQUAL:
+        return has_two_unknowns(e) ? NEEDS_F32 : NEEDS_NOTHING;
+    case OP_EXP: /* of a softmax's scores, which may hold a mask that is an input */
+        return e->args[0]->op == OP_SUB && has_two_unknowns(e->args[0]) ? NEEDS_F32 : NEEDS_NOTHING;
+    case OP_DIV:
+        return operand == 1 && e->args[1]->op == OP_LOAD ? NEEDS_F32 : NEEDS_NOTHING;
+    case OP_LOG:
+        return NEEDS_F32;
+    default:
+        return NEEDS_NOTHING;
+    }
+}
+
+static void pass_needs_down(struct chooser *c, const struct node *node, expr root)
+{
+    const struct expr_list parts = expr_parts(c->g, c->g->arena, &root, 1);
+    for (int i = parts.count - 1; i >= 0; i--) {
+        expr e = parts.items[i];
+        enum need need = (enum need)expr_map_get(&c->needs, e);
+        if (e->op == OP_LOAD)
+            value_needs(c, e->source, need);
+        if (need == PREFERS_F32 && node->kind != NODE_MAP && e->op != OP_ADD && e->op != OP_SUB)
+            need = NEEDS_NOTHING;
+        for (int j = 0; j < e->count; j++) {
+            if (dtype_is_float(e->args[j]->type)) {
+                part_needs(c, e->args[j], need);
+                part_needs(c, e->args[j], own_need(e, j));
+            }
+        }
+    }
+}
+
+static enum need accumulator_need(struct chooser *c, const struct node *node, int number)
+{
+    expr result = expr_acc(c->g, number, node->accumulators.items[number].term->type);
+    return (enum need)expr_map_get(&c->needs, result);
+}
+
+/* What is handed over whole keeps its type. */
+static void pin_moves(struct chooser *c, const struct move_list *moves)
+{
+    for (int i = 0; i < moves->count; i++) {
+        value_needs(c, moves->items[i].to, NEEDS_F32);
+        value_needs(c, moves->items[i].from, c->choices[moves->items[i].to->id].need);
+    }
+}
+
+static bool stores_freely(const struct node *node)
+{
+    return node->kind != NODE_SCAN && node->kind != NODE_SORT && node->kind != NODE_SCATTER &&
+           node->kind != NODE_FILTER;
+}
+
+static void find_store_needs(struct chooser *c, const struct node *node, const struct store *store)
+{
+    /* A long chain of additions is a residual stream, whose outliers can pass a half's range. */
+    const struct magnitude x = magnitude_of_value(c->magnitudes, store->target);
+    if (x.additions >= 2 || x.role == ROLE_STATISTIC)
+        value_needs(c, store->target, PREFERS_F32);
+    part_needs(c, store->element, c->choices[store->target->id].need);
+    pass_needs_down(c, node, store->element);
+    for (int d = 0; d < store->target->shape.rank; d++)
+        pass_needs_down(c, node, store->position.at[d]);
+}
+
+/* Readers come first, so what they need is known. Returns the need of the node's products. */
+static enum need find_needs(struct chooser *c, const struct node *node)
+{
+    enum need of_products = NEEDS_NOTHING;
+    c->needs = (struct expr_map){.arena = c->g->arena};
+    pin_moves(c, &node->moves);
+    pin_moves(c, &node->stacks);
+    for (int i = 0; i < node->stores.count; i++)
+        find_store_needs(c, node, &node->stores.items[i]);
+    if (node->condition)
+        pass_needs_down(c, node, node->condition);
+    for (int i = node->accumulators.count - 1; i >= 0; i--) {
+        const struct accumulator *a = &node->accumulators.items[i];
+        const enum need need = node->kind == NODE_SORT ? NEEDS_F32 : accumulator_need(c, node, i);
+        if (a->factor) {
+            of_products = need > of_products ? need : of_products;
+            pass_needs_down(c, node, a->factor);
+        } else if (need >= NEEDS_F32) {
+            part_needs(c, a->term, need);
+        }
+        pass_needs_down(c, node, a->term);
+    }
+    return of_products;
+}
+
+/* tf32 has a half's digits and a float's range. */
+static enum precision operand_precision(struct chooser *c, expr operand, expr other)
+{
+    const struct magnitude x = magnitude_of(c->magnitudes, operand);
+    const bool is_of_data =
+        x.role > ROLE_POSITION || magnitude_of(c->magnitudes, other).role > ROLE_POSITION;
+    if (operand->type != TYPE_F32 || !is_of_data || (x.role == ROLE_POSITION && x.high > 1))
+        return PRECISION_FP32;
+    return is_moderate(x) || is_widened_half(operand) ? c->g->precision : PRECISION_TF32;
+}
+
+static enum precision lesser(enum precision a, enum precision b)
+{
+    return a < b ? a : b;
+}
+
+static void mark_operand(struct chooser *c, expr operand)
+{
+    const struct expr_list parts = expr_parts(c->g, c->g->arena, &operand, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_LOAD)
+            c->choices[parts.items[i]->source->id].is_operand = true;
+    }
+}
+
+static void allow_rounding(struct chooser *c, struct node *node)
+{
+    magnitudes_enter(c->magnitudes, node);
+    enum precision precision = c->g->precision;
+    bool has_products = false;
+    for (int i = 0; i < node->accumulators.count; i++) {
+        const struct accumulator *a = &node->accumulators.items[i];
+        if (!a->factor)
+            continue;
+        has_products = true;
+        precision = lesser(precision, lesser(operand_precision(c, a->term, a->factor),
+                                             operand_precision(c, a->factor, a->term)));
+    }
+    node->precision = has_products ? precision : PRECISION_FP32;
+    for (int i = 0; i < node->accumulators.count && node->precision == PRECISION_FP16; i++) {
+        if (node->accumulators.items[i].factor) {
+            mark_operand(c, node->accumulators.items[i].term);
+            mark_operand(c, node->accumulators.items[i].factor);
+        }
+    }
+}
+
+static void keep_whole(struct chooser *c, const struct node *node)
+{
+    const struct value_list sources = node_sources(c->g, node);
+    for (int i = 0; i < sources.count; i++)
+        value_needs(c, sources.items[i], NEEDS_F32);
+    for (int i = 0; i < node->stores.count; i++)
+        value_needs(c, node->stores.items[i].target, NEEDS_F32);
+}
+
+static void choose_backwards(struct chooser *c)
+{
+    struct graph *g = c->g;
+    for (int i = g->nodes.count - 1; i >= 0; i--) {
+        struct node *node = g->nodes.items[i];
+        node->precision = PRECISION_FP32;
+        const enum need need = find_needs(c, node);
+        if (is_kept(g, node))
+            keep_whole(c, node);
+        else if (need < NEEDS_EXACT)
+            allow_rounding(c, node);
+    }
+}
+
+static bool gains_from_halves(struct chooser *c, const struct value *value)
+{
+    const struct choice *choice = &c->choices[value->id];
+    const enum need bearable = value->data ? PREFERS_F32 : NEEDS_NOTHING;
+    if (value->type != TYPE_F32 || (!choice->is_operand && choice->need > bearable))
+        return false;
+    const struct magnitude x = magnitude_of_value(c->magnitudes, value);
+    return is_moderate(x) && (choice->is_operand || x.role == ROLE_DATA);
+}
+
+/* The bundle holds one copy of a weight, so all its readers must agree. */
+static void halve_constant(struct chooser *c, const struct value *value)
+{
+    struct choice *choice = &c->choices[value->id];
+    const bool is_large = shape_size(c->g, &value->shape)->min >= LEAST_HALVED_CONSTANT;
+    if (!choice->half && choice->need < NEEDS_F32 && (choice->is_operand || is_large) &&
+        gains_from_halves(c, value))
+        choice->half = constant_as_halves(c->g, value);
+}
+
+static expr load_half(struct graph *g, expr e, const expr *args, void *context)
+{
+    struct chooser *c = context;
+    if (e->op != OP_LOAD || e->source->id >= c->value_count)
+        return NULL;
+    if (e->source->data)
+        halve_constant(c, e->source);
+    const struct choice *choice = &c->choices[e->source->id];
+    if (!choice->half || (e->source->producer && !c->in_operand))
+        return NULL;
+    return expr_cast(g, TYPE_F32, expr_load(g, choice->half, args));
+}
+
+static void load_halves(struct chooser *c, struct node *node)
+{
+    c->in_operand = true;
+    for (int i = 0; i < node->accumulators.count && node->precision == PRECISION_FP16; i++) {
+        struct accumulator *a = &node->accumulators.items[i];
+        if (a->factor) {
+            a->term = expr_rewrite(c->g, a->term, load_half, c);
+            a->factor = expr_rewrite(c->g, a->factor, load_half, c);
+        }
+    }
+    c->in_operand = false;
+    node_rewrite(c->g, node, load_half, c);
+}
+
+static bool is_output(const struct graph *g, const struct value *value)
+{
+    for (int i = 0; i < g->outputs.count; i++) {
+        if (g->outputs.items[i].value == value)
+            return true;
+    }
+    return false;
+}
+
+/* A value that is replaced loses its producer, which tells it from one that is copied. */
+static void store_halves(struct chooser *c, struct node *node)
+{
+    struct graph *g = c->g;
+    const int count = node->stores.count;
+    for (int i = 0; i < count; i++) {
+        struct store store = node->stores.items[i];
+        struct value *whole = store.target;
+        struct choice *choice = &c->choices[whole->id];
+        if (!gains_from_halves(c, whole))
+            continue;
+        choice->half = graph_add_value(g, TYPE_F16, &whole->shape);
+        choice->half->producer = node;
+        store.target = choice->half;
+        store.element = expr_cast(g, TYPE_F16, store.element);
+        if (choice->need >= NEEDS_F32 || is_output(g, whole)) {
+            list_push(g->arena, &node->stores, store);
+        } else {
+            choice->half->name = whole->name;
+            whole->producer = NULL;
+            node->stores.items[i] = store;
+        }
+    }
+}
+
+static void lower_precision(struct graph *g)
+{
+    struct chooser c = {.g = g, .magnitudes = estimate_magnitudes(g)};
+    c.value_count = g->values.count;
+    c.choices = arena_array(g->arena, (size_t)c.value_count, sizeof *c.choices);
+    for (int i = 0; i < g->outputs.count; i++)
+        value_needs(&c, g->outputs.items[i].value, PREFERS_F32);
+    /* The second round sees what loops carry back. */
+    for (int round = 0; round < (g->controls.count > 0 ? 2 : 1); round++)
+        choose_backwards(&c);
+    for (int i = 0; i < g->nodes.count && g->precision == PRECISION_FP16; i++) {
+        struct node *node = g->nodes.items[i];
+        load_halves(&c, node);
+        if (stores_freely(node))
+            store_halves(&c, node);
+    }
+}
+
+bool choose_precision(struct graph *g, struct error *err)
+{
+    (void)err;
+    if (g->precision != PRECISION_FP32)
+        lower_precision(g);
+    for (int i = 0; i < g->nodes.count; i++) {
+        if (g->nodes.items[i]->kind == NODE_CONTRACT && !is_kept(g, g->nodes.items[i]))
+            expose_half_operands(g, g->nodes.items[i]);
+    }
+    return true;
+}

@@ -1,0 +1,44 @@
+/* Guesses from a graph's structure how large its numbers are, to tell which ones fit a half. */
+#ifndef PASSES_MAGNITUDES_H
+#define PASSES_MAGNITUDES_H
+
+#include "ir/expr_map.h"
+#include "ir/graph.h"
+
+/* An operation's result has the last role that an operand has. */
+enum role {
+    ROLE_CONSTANT,
+    ROLE_POSITION,   /* made from integers or sizes */
+    ROLE_STATISTIC,  /* of data, over some axes */
+    ROLE_NORMALISER, /* the inverse of a statistic */
+    ROLE_DATA
+};
+
+struct magnitude {
+    enum role role;
+    double low; /* proved, unlike the rest */
+    double high;
+    /* Beside an ordinary activation, such as an input or a layer's result, which has 1. Infinite
+     * for what may grow far faster than that, such as squares and exponentials. */
+    double scale;
+    int additions; /* of data to data, with nothing else between them */
+};
+
+struct magnitudes {
+    struct graph *g;
+    struct magnitude *of_values; /* by id */
+    bool *is_known;
+    struct expr_map slots; /* in `of_parts`, from 1, for the node in hand */
+    LIST(struct magnitude) of_parts;
+};
+
+struct magnitudes *estimate_magnitudes(struct graph *g);
+struct magnitude magnitude_of_value(struct magnitudes *m, const struct value *value);
+/* Makes this the node whose parts magnitude_of() takes. */
+void magnitudes_enter(struct magnitudes *m, const struct node *node);
+struct magnitude magnitude_of(struct magnitudes *m, expr e);
+
+/* Whether it lies well inside the range of a half's normal numbers. */
+bool is_moderate(struct magnitude x);
+
+#endif
