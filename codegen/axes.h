@@ -11,6 +11,8 @@ struct axis_list {
 };
 
 int64_t typical_size(struct graph *g, expr size);
+/* (x / stride) mod count */
+expr index_digit(struct graph *g, expr x, int stride, int count);
 
 /* The axes in a mask, by falling stride in `address`. */
 struct axis_list axes_by_stride(struct graph *g, const struct node *node, uint64_t mask,

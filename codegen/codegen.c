@@ -1,6 +1,7 @@
 #include "codegen/codegen.h"
 
 #include "codegen/manifest.h"
+#include "codegen/matrix/unit.h"
 
 #include <string.h>
 
@@ -18,13 +19,23 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
     return true;
 }
 
-bool codegen_wants_target(const struct codegen_options *options, const struct target *target)
+static bool has_work_for_matrix_units(const struct graph *g)
+{
+    for (int i = 0; i < g->nodes.count; i++) {
+        if (suits_matrix_units(g->nodes.items[i]))
+            return true;
+    }
+    return false;
+}
+
+bool codegen_wants_target(const struct graph *g, const struct codegen_options *options,
+                          const struct target *target)
 {
     for (int i = 0; i < options->targets.count; i++) {
         if (strcmp(options->targets.items[i], target->name) == 0)
             return true;
     }
-    return options->targets.count == 0;
+    return options->targets.count == 0 && (!target->matrix_unit || has_work_for_matrix_units(g));
 }
 
 static struct plan *tuned_plan(struct graph *g, const struct tuning *tuning)
@@ -41,7 +52,7 @@ bool codegen_write_bundle(struct graph *g, const struct codegen_options *options
         return false;
     LIST(struct plan *) plans = {0};
     for (int i = 0; i < target_count; i++) {
-        if (!codegen_wants_target(options, &targets[i]))
+        if (!codegen_wants_target(g, options, &targets[i]))
             continue;
         for (int j = 0; j < options->tunings.count; j++) {
             if (options->tunings.items[j].target == &targets[i])

@@ -23,7 +23,8 @@ struct codegen_options {
 
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err);
-bool codegen_wants_target(const struct codegen_options *options, const struct target *target);
+bool codegen_wants_target(const struct graph *g, const struct codegen_options *options,
+                          const struct target *target);
 
 /* Writes from the stream's start without seeking. The caller flushes and closes it. */
 bool codegen_write_bundle(struct graph *g, const struct codegen_options *options, FILE *out,

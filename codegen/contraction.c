@@ -52,8 +52,11 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
                                       enum flat_axis own, const expr *point)
 {
     const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
-    return (struct operand){expr_at(g, e, point, NULL), own, c->extents[own],
-                            is_worth_packing_once(g, c->node, e), !(contiguous & c->node->inner)};
+    return (struct operand){.element = expr_at(g, e, point, NULL),
+                            .own = own,
+                            .readable = c->extents[own],
+                            .packs_at_load = is_worth_packing_once(g, c->node, e),
+                            .runs_along_own = !(contiguous & c->node->inner)};
 }
 
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
@@ -103,17 +106,30 @@ expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr
     return expr_substitute(g, operand->element, point, FLAT_AXES);
 }
 
+static expr readable_extent(const struct contraction *c, const struct operand *operand,
+                            enum flat_axis axis)
+{
+    if (axis != AXIS_K)
+        return operand->readable;
+    return operand->padded_depth ? operand->padded_depth : c->extents[AXIS_K];
+}
+
+expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
+                    enum flat_axis axis, int width)
+{
+    expr count = expr_floor_div(g, readable_extent(c, operand, axis), expr_index(g, width));
+    expr first = expr_scale(g, expr_var(g, (int)axis, count), width);
+    expr point[FLAT_AXES] = {0};
+    point[axis] = expr_add(g, first, lane_variable(g, width));
+    return expr_substitute(g, operand->element, point, FLAT_AXES);
+}
+
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width)
 {
-    expr extent = axis == AXIS_K ? c->extents[AXIS_K] : operand->readable;
-    if (!expr_divisible(g, extent, width))
-        return false;
-    expr lane = lane_variable(g, width);
-    expr vector = expr_var(g, (int)axis, expr_floor_div(g, extent, expr_index(g, width)));
-    expr point[FLAT_AXES] = {0};
-    point[axis] = expr_add(g, expr_scale(g, vector, width), lane);
-    return loads_whole_vectors(g, expr_substitute(g, operand->element, point, FLAT_AXES), lane);
+    return expr_divisible(g, readable_extent(c, operand, axis), width) &&
+           loads_whole_vectors(g, operand_vector(g, c, operand, axis, width),
+                               lane_variable(g, width));
 }
 
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
@@ -143,6 +159,29 @@ void pack_operand(struct graph *g, const struct contraction *c, struct operand *
 void store_operand(struct graph *g, const struct contraction *c, struct operand *operand)
 {
     pack_operand(g, c, operand, 1);
+}
+
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple)
+{
+    expr depth = c->extents[AXIS_K];
+    operand->padded_depth =
+        expr_scale(g, expr_ceil_div(g, depth, expr_index(g, multiple)), multiple);
+    const struct shape shape = {
+        3, {c->extents[AXIS_BATCH], c->extents[operand->own], operand->padded_depth}};
+    struct node *map = node_create(g, NODE_MAP);
+    node_inherit_origins(g, map, c->node);
+    const struct position p = node_add_outers(g, map, &shape);
+    expr element =
+        expr_select(g, expr_less(g, p.at[2], depth),
+                    operand_at(g, operand, p.at[0], p.at[1], p.at[2]), expr_number(g, TYPE_F32, 0));
+    struct value *stored = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
+
+    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
+                          expr_var(g, (int)operand->own, shape.dims[1]),
+                          expr_var(g, AXIS_K, shape.dims[2])};
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, stored, index));
+    operand->runs_along_own = false;
 }
 
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,

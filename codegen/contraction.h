@@ -19,6 +19,7 @@ struct operand {
     expr element;       /* over batch, k and its own axis */
     enum flat_axis own; /* m or n */
     expr readable;      /* how far along its own axis; packing pads that with zeros */
+    expr padded_depth;  /* the same along k, if that is padded; else NULL */
     bool packs_at_load;
     bool runs_along_own; /* its neighbours in memory differ in its own axis, not in k */
 };
@@ -44,6 +45,9 @@ bool view_as_matrices(struct graph *g, const struct node *node, const struct tar
                       struct contraction *c);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
+/* Its element in any one lane of a vector that lies along the axis. */
+expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
+                    enum flat_axis axis, int width);
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width);
 /* Has a new map store the operand as [batch][own / panel][k][own % panel], and reads it there. */
@@ -51,6 +55,9 @@ void pack_operand(struct graph *g, const struct contraction *c, struct operand *
                   int64_t panel);
 /* The same, as [batch][own][k]. */
 void store_operand(struct graph *g, const struct contraction *c, struct operand *operand);
+/* The same, in that type, and with zeros that make k a multiple of something. */
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple);
 
 /* Runs the epilogue and stores for one row's columns `n`, whose sums are in the C variable. */
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,

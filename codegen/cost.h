@@ -2,7 +2,7 @@
 #ifndef CODEGEN_COST_H
 #define CODEGEN_COST_H
 
-#include "codegen/kernels/kernels.h"
+#include "codegen/tiling.h"
 
 /* A schedule, and the sizes at which it is the one to run. */
 struct variant {
@@ -21,6 +21,7 @@ struct schedule choose_simple_schedule(const struct generator *gen, const struct
 struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);
 /* Returns how many. At any sizes, exactly one applies. In codegen/variants.c. */
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
+                          const struct tiling *tiling, const struct product *product,
                           struct variant variants[MAX_VARIANTS]);
 /* Has the forced schedule take over from the variants: near the typical sizes if it is tuned, and
  * else at all sizes. Returns the new count. */

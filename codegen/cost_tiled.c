@@ -1,7 +1,5 @@
 #include "codegen/cost_tiled.h"
 
-#include "codegen/kernels/kernels.h"
-
 #include <math.h>
 
 /* These, and the shares in tiled_cycles(), are a least-squares fit to what tests/tools/sweep_tiled
@@ -53,7 +51,7 @@ static bool is_sensible(const struct target *target, const struct schedule *s)
 bool next_tiled_candidate(const struct target *target, struct schedule *s)
 {
     if (s->width == 0)
-        *s = (struct schedule){TEMPLATE_TILED, 4, 4, 4, 4, 4, 8, 1};
+        *s = (struct schedule){TEMPLATE_TILED, 4, 4, 4, 4, 4, 8, 1, 0};
     while (turn(&s->slices, 1, 32) || turn(&s->tile_k, 8, 128) || turn(&s->tile_n, 4, 128) ||
            turn(&s->tile_m, 4, 256) || turn(&s->item_n, 4, 8) || turn(&s->item_m, 4, 8)) {
         if (is_sensible(target, s))
@@ -62,8 +60,7 @@ bool next_tiled_candidate(const struct target *target, struct schedule *s)
     return false;
 }
 
-/* The larger, but more than that when they are close: limits never overlap perfectly. */
-static double slower_of(double a, double b)
+double slower_of(double a, double b)
 {
     return cbrt(a * a * a + b * b * b);
 }
@@ -82,7 +79,7 @@ static double local_reads(const struct schedule *s)
 static double instructions(const struct product *p, const struct schedule *s)
 {
     const double fetches =
-        s->tile_k * ((double)s->tile_m / p->a_width + (double)s->tile_n / p->b_width);
+        s->tile_k * ((double)s->tile_m / p->a.width + (double)s->tile_n / p->b.width);
     const double multiplies = (double)s->tile_k / s->slices * s->item_m * s->item_n;
     return multiplies + local_reads(s) + gpu.instructions_per_fetch * fetches / tiled_group_size(s);
 }
@@ -126,3 +123,30 @@ double tiled_cycles(const struct product *p, const struct schedule *s)
     const double latency = waves * steps * (gpu.memory_latency + 0.62 * instructions(p, s));
     return gpu.launch_cycles + slower_of(throughput, latency);
 }
+
+static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
+{
+    const bool is_ready = operand->element->op == OP_LOAD && operand->runs_along_own &&
+                          staging_width(g, c, operand) > 1;
+    if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
+        operand->readable->min > 0)
+        pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
+}
+
+static struct product prepare(struct graph *g, struct contraction *c)
+{
+    pack_for_tiles(g, c, &c->a);
+    pack_for_tiles(g, c, &c->b);
+    return (struct product){.a = {.width = staging_width(g, c, &c->a)},
+                            .b = {.width = staging_width(g, c, &c->b)},
+                            .element_bytes = sizeof(float)};
+}
+
+static bool fits(const struct target *target, const struct product *p, const struct schedule *s)
+{
+    (void)p;
+    return tiled_fits(target, s);
+}
+
+const struct tiling plain_tiling = {TEMPLATE_TILED, prepare,      next_tiled_candidate,
+                                    fits,           tiled_cycles, write_tiled};

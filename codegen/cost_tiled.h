@@ -2,17 +2,7 @@
 #ifndef CODEGEN_COST_TILED_H
 #define CODEGEN_COST_TILED_H
 
-#include "codegen/schedule.h"
-#include "codegen/target.h"
-
-struct product {
-    double batch;
-    double m;
-    double n;
-    double k;
-    int a_width; /* floats in one load */
-    int b_width;
-};
+#include "codegen/tiling.h"
 
 /* Steps through the schedules worth considering, starting from all zeros. False at the end. */
 bool next_tiled_candidate(const struct target *target, struct schedule *s);

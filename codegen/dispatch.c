@@ -1,6 +1,7 @@
 #include "codegen/dispatch.h"
 
 #include "codegen/long_rows.h"
+#include "codegen/matrix/unit.h"
 #include "codegen/phases.h"
 #include "codegen/vector_maths.h"
 
@@ -17,28 +18,26 @@ void add_launch(const struct generator *gen, struct launches *list, const struct
         .launch = launch, .items = expr_select(g, applies, launch->items, expr_index(g, 0))};
 }
 
-static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
+const struct tiling *tiling_for(const struct target *target, const struct node *node)
 {
-    const bool is_ready = operand->element->op == OP_LOAD && operand->runs_along_own &&
-                          staging_width(g, c, operand) > 1;
-    if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
-        operand->readable->min > 0)
-        pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
+    return target->matrix_unit && suits_matrix_units(node) ? target->matrix_unit->tiling
+                                                           : &plain_tiling;
 }
 
 static void write_tiled_variants(const struct generator *gen, struct contraction *c,
                                  struct launches *list)
 {
     struct graph *g = gen->g;
-    pack_for_tiles(g, c, &c->a);
-    pack_for_tiles(g, c, &c->b);
+    const struct tiling *tiling = tiling_for(gen->target, c->node);
+    const struct product product = tiling->prepare(g, c);
     struct variant variants[MAX_VARIANTS];
-    int count = choose_tiled_variants(gen, c, variants);
-    if (is_forced(gen, TEMPLATE_TILED) && tiled_fits(gen->target, gen->forced))
+    int count = choose_tiled_variants(gen, c, tiling, &product, variants);
+    if (is_forced(gen, tiling->kind) && tiling->fits(gen->target, &product, gen->forced))
         count = add_forced_variant(gen, c, variants, count);
     for (int i = 0; i < count; i++) {
         if (!expr_is(variants[i].applies, 0))
-            add_launch(gen, list, write_tiled(gen, c, &variants[i].schedule), variants[i].applies);
+            add_launch(gen, list, tiling->write(gen, c, &variants[i].schedule),
+                       variants[i].applies);
     }
 }
 

@@ -15,6 +15,9 @@ struct launches {
  * that pack its operands. */
 struct launches write_launches(const struct generator *gen, struct node *node, bool is_helper);
 
+/* For a contraction on a target with local memory. */
+const struct tiling *tiling_for(const struct target *target, const struct node *node);
+
 /* For the files that do so for one family of templates. */
 bool is_forced(const struct generator *gen, enum template_kind kind);
 void add_launch(const struct generator *gen, struct launches *list, const struct launch *launch,

@@ -1,6 +1,7 @@
 #include "codegen/manifest.h"
 
 #include "codegen/formulas.h"
+#include "codegen/matrix/unit.h"
 #include "ir/text.h"
 #include "runtime/format.h"
 
@@ -284,7 +285,7 @@ static Bundle__Buffer *describe_buffer(struct builder *b, const struct buffer *b
     return KEEP(b, message);
 }
 
-static void add_needs(struct builder *b, Bundle__Plan *message, const struct step_list *steps)
+static void add_needs(Bundle__Plan *message, const struct step_list *steps)
 {
     for (int i = 0; i < steps->count; i++) {
         const struct launch *launch = steps->items[i].launch;
@@ -294,11 +295,27 @@ static void add_needs(struct builder *b, Bundle__Plan *message, const struct ste
             message->needs_group_size = (uint32_t)launch->group_size;
         if ((uint32_t)launch->local_bytes > message->needs_local_bytes)
             message->needs_local_bytes = (uint32_t)launch->local_bytes;
-        if (launch->needs_double && !message->needs_extensions) {
-            const char *extension = "cl_khr_fp64";
-            message->needs_extensions = KEEP(b, extension);
-            message->n_needs_extensions = 1;
-        }
+        if (launch->needs_double && message->n_needs_extensions == 0)
+            message->needs_extensions[message->n_needs_extensions++] = "cl_khr_fp64";
+    }
+}
+
+static void describe_matrix_unit(struct builder *b, Bundle__Plan *message,
+                                 const struct matrix_unit *unit)
+{
+    message->needs_extensions[message->n_needs_extensions++] = (char *)unit->extension;
+    message->n_binary_edits = (size_t)unit->edit_count;
+    message->binary_edits = POINTERS(b, unit->edit_count);
+    for (int i = 0; i < unit->edit_count; i++) {
+        Bundle__Edit edit = BUNDLE__EDIT__INIT;
+        edit.find = (char *)unit->edits[i].find;
+        edit.replace = (char *)unit->edits[i].replace;
+        message->binary_edits[i] = KEEP(b, edit);
+    }
+    if (unit->write_self_check) {
+        const uint32_t kernel = kernel_for(b, unit->write_self_check(b->g));
+        message->self_checks = KEEP(b, kernel);
+        message->n_self_checks = 1;
     }
 }
 
@@ -331,8 +348,11 @@ static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
         message.tuned_for = (char *)plan->device;
     message.suits = kinds[plan->target->suits];
     message.suits_vector_width = (uint32_t)plan->target->suits_vector_width;
-    add_needs(b, &message, &plan->prepare);
-    add_needs(b, &message, &plan->run);
+    message.needs_extensions = POINTERS(b, 2); /* doubles, and a matrix unit */
+    add_needs(&message, &plan->prepare);
+    add_needs(&message, &plan->run);
+    if (plan->target->matrix_unit)
+        describe_matrix_unit(b, &message, plan->target->matrix_unit);
     require_small_indices(b, &message, plan);
     message.n_buffers = (size_t)plan->buffers.count;
     message.buffers = POINTERS(b, message.n_buffers);
@@ -352,7 +372,7 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
         if (plans[i]->nesting > BUNDLE_MAX_NESTING)
             return error_set(err, "branches and loops nest more than %d deep; flatten them",
                              BUNDLE_MAX_NESTING);
-        b.kernel_slot_count += 2 * (size_t)(plans[i]->prepare.count + plans[i]->run.count);
+        b.kernel_slot_count += 2 * (size_t)(plans[i]->prepare.count + plans[i]->run.count + 1);
     }
     b.kernel_slots = arena_array(g->arena, b.kernel_slot_count, sizeof *b.kernel_slots);
     *manifest = (struct manifest){.message = BUNDLE__MANIFEST__INIT};

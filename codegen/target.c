@@ -1,17 +1,20 @@
 #include "codegen/target.h"
 
-#include "ir/arena.h"
+#include "codegen/matrix/unit.h"
 
 #include <string.h>
 
+#define LIKE_ANY_GPU                                                                               \
+    .suits = GPU_DEVICE, .vector_width = 4, .vector_registers = 32, .group_size = 256,             \
+    .local_bytes = 32768, .busy_items = 65536
+
 const struct target targets[] = {
-    {.name = "gpu",
-     .suits = GPU_DEVICE,
-     .vector_width = 4,
-     .vector_registers = 32,
-     .group_size = 256,
-     .local_bytes = 32768,
-     .busy_items = 65536},
+    {.name = "nvidia-sm90",
+     LIKE_ANY_GPU,
+     .matrix_unit = &nvidia_sm90,
+     .matrix_local_bytes = 229376},
+    {.name = "nvidia-sm80", LIKE_ANY_GPU, .matrix_unit = &nvidia_sm80, .matrix_local_bytes = 49152},
+    {.name = "gpu", LIKE_ANY_GPU},
     {.name = "cpu-wide",
      .suits = CPU_DEVICE,
      .suits_vector_width = 16,

@@ -18,7 +18,9 @@ struct target {
     int vector_registers;   /* that one work-item may fill */
     int group_size;         /* the most work-items that cooperate; 1 if they never do */
     int local_bytes;
-    int busy_items; /* work-items that it takes to keep the device busy */
+    int busy_items;                        /* work-items that it takes to keep the device busy */
+    const struct matrix_unit *matrix_unit; /* or NULL */
+    int matrix_local_bytes;                /* what that unit's kernels may use */
 };
 
 /* Best first. */

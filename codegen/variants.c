@@ -2,8 +2,6 @@
  * picks one. They are chosen along a ladder of sizes that halves and doubles the typical ones. */
 #include "codegen/cost.h"
 
-#include "codegen/cost_tiled.h"
-
 #include <math.h>
 
 enum {
@@ -25,6 +23,7 @@ struct rung {
 };
 
 struct ladder {
+    const struct tiling *tiling;
     int count;
     struct rung rungs[MAX_RUNGS];
 };
@@ -77,17 +76,16 @@ static void add_rung(struct graph *g, const struct contraction *c, struct ladder
     ladder->rungs[slot] = rung;
 }
 
-static void build_ladder(struct graph *g, const struct contraction *c, struct ladder *ladder)
+static void build_ladder(struct graph *g, const struct contraction *c,
+                         const struct product *product, struct ladder *ladder)
 {
-    const struct product widths = {.a_width = staging_width(g, c, &c->a),
-                                   .b_width = staging_width(g, c, &c->b)};
     const int64_t *typical = graph_typical_sizes(g);
     const struct expr_list parts = expr_parts(g, g->arena, c->extents, FLAT_AXES);
-    add_rung(g, c, ladder, typical, widths);
+    add_rung(g, c, ladder, typical, *product);
     for (int up = 0; up < 2; up++) {
         int64_t *sizes = arena_copy(g->arena, typical, (size_t)g->symbols.count * sizeof *sizes);
         for (int i = 0; i < RUNGS_EACH_WAY && climb(&parts, sizes, up); i++)
-            add_rung(g, c, ladder, sizes, widths);
+            add_rung(g, c, ladder, sizes, *product);
     }
     /* A decoder spends most of its time at the smallest size, one token at a time. */
     ladder->rungs[0].weight += SMALLEST_WEIGHT;
@@ -100,7 +98,8 @@ static double gain_from(const struct ladder *ladder, const struct schedule *s)
     double weights = 0;
     for (int i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
-        gain += rung->weight * fmax(0, log(rung->cycles / tiled_cycles(&rung->product, s)));
+        gain +=
+            rung->weight * fmax(0, log(rung->cycles / ladder->tiling->cycles(&rung->product, s)));
         weights += rung->weight;
     }
     return gain / weights;
@@ -111,8 +110,9 @@ static double find_best_addition(const struct target *target, const struct ladde
 {
     struct schedule s = {0};
     double best_gain = 0;
-    while (next_tiled_candidate(target, &s)) {
-        const double gain = gain_from(ladder, &s);
+    while (ladder->tiling->next_candidate(target, &s)) {
+        const bool fits = ladder->tiling->fits(target, &ladder->rungs[0].product, &s);
+        const double gain = fits ? gain_from(ladder, &s) : 0;
         if (gain > best_gain) {
             *best = s;
             best_gain = gain;
@@ -125,7 +125,7 @@ static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
 {
     for (int i = 0; i < ladder->count; i++) {
         struct rung *rung = &ladder->rungs[i];
-        const double cycles = tiled_cycles(&rung->product, s);
+        const double cycles = ladder->tiling->cycles(&rung->product, s);
         if (cycles < rung->cycles) {
             rung->cycles = cycles;
             rung->variant = variant;
@@ -154,10 +154,11 @@ static void divide_sizes(struct graph *g, expr outputs, const struct ladder *lad
 }
 
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
+                          const struct tiling *tiling, const struct product *product,
                           struct variant variants[MAX_VARIANTS])
 {
-    struct ladder ladder = {0};
-    build_ladder(gen->g, c, &ladder);
+    struct ladder ladder = {.tiling = tiling};
+    build_ladder(gen->g, c, product, &ladder);
     int count = 0;
     for (; count < MAX_CHOSEN_VARIANTS && count < ladder.count; count++) {
         if (find_best_addition(gen->target, &ladder, &variants[count].schedule) < worthwhile_gain)

@@ -18,6 +18,7 @@ struct clx_description {
     char *version;
     char *extensions;
     const char *build_options;
+    const char *matrix_units; /* their names, which a plan may need as it needs extensions */
     bool is_gpu;
     bool cuts_loops_short; /* so it may give wrong results, and is used only when asked for */
     bool saves_binaries;   /* whether our cache of programs is worth its cost */

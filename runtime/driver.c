@@ -16,6 +16,11 @@ enum {
     EXACT_DIVISION = 1 << 7
 };
 
+/* From cl_nv_device_attribute_query. */
+enum {
+    COMPUTE_CAPABILITY_MAJOR = 0x4000
+};
+
 /* The first failure sticks, so a run of queries needs one check. */
 struct query {
     struct clx_description *about;
@@ -93,6 +98,17 @@ static void classify(struct query *q)
         floats & EXACT_DIVISION ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
 }
 
+static void find_matrix_units(struct query *q)
+{
+    cl_uint major = 0;
+    q->about->matrix_units = "";
+    if (q->status == CL_SUCCESS && clx_has_extension(q->about, "cl_nv_device_attribute_query"))
+        query_value(q, COMPUTE_CAPABILITY_MAJOR, &major, sizeof major);
+    /* Later generations keep the instructions of 8, but not those of 9. */
+    if (major >= 8)
+        q->about->matrix_units = major == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
+}
+
 clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
                                   struct clx_description *about)
 {
@@ -107,6 +123,7 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     about->extensions = query_text(&q, CL_DEVICE_EXTENSIONS);
     query_limits(&q);
     classify(&q);
+    find_matrix_units(&q);
     if (q.status == CL_SUCCESS)
         return NULL;
     clx_description_free(about);
@@ -125,14 +142,18 @@ void clx_description_free(struct clx_description *about)
     *about = (struct clx_description){0};
 }
 
-bool clx_has_extension(const struct clx_description *about, const char *extension)
+static bool has_word(const char *list, const char *word)
 {
-    const char *word = about->extensions;
-    while (*word) {
-        const size_t length = strcspn(word, " ");
-        if (length == strlen(extension) && memcmp(word, extension, length) == 0)
+    while (*list) {
+        const size_t length = strcspn(list, " ");
+        if (length == strlen(word) && memcmp(list, word, length) == 0)
             return true;
-        word += length + strspn(word + length, " ");
+        list += length + strspn(list + length, " ");
     }
     return false;
+}
+
+bool clx_has_extension(const struct clx_description *about, const char *extension)
+{
+    return has_word(about->extensions, extension) || has_word(about->matrix_units, extension);
 }

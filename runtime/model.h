@@ -22,6 +22,8 @@ struct clonx_model {
 
 /* Sets `plan`, `rejections`, `program` and `group_sizes`. */
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options);
+/* Runs a kernel of the model's program, as `self_checks` in runtime/bundle.proto describes. */
+clonx_error *clx_run_self_check(const clonx_model *model, const Bundle__Kernel *kernel);
 /* Uploads the weights and runs the prepare steps, which fills `memories`. */
 clonx_error *clx_load_weights(clonx_model *model);
 

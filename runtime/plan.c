@@ -65,9 +65,13 @@ static void mark_kernels(clonx_model *model, const Bundle__Plan *plan)
         if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
             model->group_sizes[step->kernel] = manifest->kernels[step->kernel]->group_size;
     }
+    for (size_t i = 0; i < plan->n_self_checks; i++)
+        model->group_sizes[plan->self_checks[i]] =
+            manifest->kernels[plan->self_checks[i]]->group_size;
 }
 
-static clonx_error *build_kernels(clonx_model *model, const clonx_model_options *options)
+static clonx_error *build_kernels(clonx_model *model, const Bundle__Plan *plan,
+                                  const clonx_model_options *options)
 {
     const Bundle__Manifest *manifest = model->bundle.manifest;
     struct clx_text source = {0};
@@ -78,14 +82,14 @@ static clonx_error *build_kernels(clonx_model *model, const clonx_model_options 
     if (source.failed)
         error = clx_out_of_memory();
     else if (source.data)
-        error = clx_build_program(model->device, source.data, options, &model->program);
+        error = clx_build_program(model->device, source.data, plan, options, &model->program);
     free(source.data);
     return error;
 }
 
 /* A built kernel may allow a smaller group than its device does, as registers run out. */
-static clonx_error *fit_kernel(const clonx_model *model, const Bundle__Kernel *kernel,
-                               size_t *group_size)
+static clonx_error *fit_kernel(const clonx_model *model, const Bundle__Plan *plan,
+                               const Bundle__Kernel *kernel, size_t *group_size)
 {
     const struct clx_description *about = &model->device->about;
     cl_int status = CL_SUCCESS;
@@ -107,16 +111,18 @@ static clonx_error *fit_kernel(const clonx_model *model, const Bundle__Kernel *k
     if (kernel->any_group_size && limit > 0 && *group_size > limit)
         *group_size = limit;
     clonx_error *error = check_limit("work-items in a group", *group_size, limit);
-    return error ? error : check_limit("bytes of local memory", local_bytes, about->local_bytes);
+    if (error || plan->n_binary_edits > 0)
+        return error;
+    return check_limit("bytes of local memory", local_bytes, about->local_bytes);
 }
 
-static clonx_error *fit_kernels(clonx_model *model)
+static clonx_error *fit_kernels(clonx_model *model, const Bundle__Plan *plan)
 {
     const Bundle__Manifest *manifest = model->bundle.manifest;
     for (size_t i = 0; i < manifest->n_kernels; i++) {
         if (!model->group_sizes[i])
             continue;
-        clonx_error *error = fit_kernel(model, manifest->kernels[i], &model->group_sizes[i]);
+        clonx_error *error = fit_kernel(model, plan, manifest->kernels[i], &model->group_sizes[i]);
         if (error)
             return clx_error_wrap(error, "kernel %s", manifest->kernels[i]->name);
     }
@@ -132,9 +138,11 @@ static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
     if (!error)
         error = check_needs(model, plan);
     if (!error)
-        error = build_kernels(model, options);
+        error = build_kernels(model, plan, options);
     if (!error)
-        error = fit_kernels(model);
+        error = fit_kernels(model, plan);
+    for (size_t i = 0; !error && i < plan->n_self_checks; i++)
+        error = clx_run_self_check(model, model->bundle.manifest->kernels[plan->self_checks[i]]);
     if (!error) {
         model->plan = plan;
         return NULL;

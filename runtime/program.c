@@ -35,7 +35,8 @@ static bool print_cache_dir(struct clx_text *path, const char *chosen)
 
 /* False if the cache is not to be used. */
 static bool locate_entry(const struct clx_description *about, const char *source,
-                         const clonx_model_options *options, struct entry *entry)
+                         const Bundle__Plan *plan, const clonx_model_options *options,
+                         struct entry *entry)
 {
     if (!about->saves_binaries || (options->flags & CLONX_NO_CACHE) ||
         !print_cache_dir(&entry->path, options->cache_dir))
@@ -45,6 +46,9 @@ static bool locate_entry(const struct clx_description *about, const char *source
               about->vendor, about->version, about->driver, about->platform,
               about->platform_version);
     clx_print_system_version(&setting);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        clx_print(&setting, "\n%s\n%s", plan->binary_edits[i]->find,
+                  plan->binary_edits[i]->replace);
     const uint64_t setting_key = clx_checksum(clx_text_string(&setting), setting.length, 0);
     free(setting.data);
     entry->seed = clx_checksum(source, strlen(source), setting_key);
@@ -87,21 +91,31 @@ static cl_program load_entry(const clonx_device *device, const struct entry *ent
     return program;
 }
 
+/* Leaves room for a checksum before it, and a zero after it. NULL if the driver gives none. */
+static uint8_t *export_binary(cl_program program, size_t *bytes)
+{
+    const cl_int status =
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *bytes, bytes, NULL);
+    uint8_t *data =
+        status == CL_SUCCESS && *bytes > 0 ? calloc(CHECKSUM_BYTES + *bytes + 1, 1) : NULL;
+    if (!data)
+        return NULL;
+    uint8_t *binary = data + CHECKSUM_BYTES;
+    if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS)
+        return data;
+    free(data);
+    return NULL;
+}
+
 static void save_entry(cl_program program, const struct entry *entry)
 {
     size_t bytes = 0;
-    const cl_int status =
-        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL);
-    uint8_t *data = status == CL_SUCCESS && bytes > 0 ? calloc(CHECKSUM_BYTES + bytes, 1) : NULL;
+    uint8_t *data = export_binary(program, &bytes);
     if (!data)
         return;
-    uint8_t *binary = data + CHECKSUM_BYTES;
-    if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) ==
-        CL_SUCCESS) {
-        const uint64_t checksum = clx_checksum(binary, bytes, entry->seed);
-        memcpy(data, &checksum, CHECKSUM_BYTES);
-        (void)clx_replace_file(entry->path.data, data, CHECKSUM_BYTES + bytes);
-    }
+    const uint64_t checksum = clx_checksum(data + CHECKSUM_BYTES, bytes, entry->seed);
+    memcpy(data, &checksum, CHECKSUM_BYTES);
+    (void)clx_replace_file(entry->path.data, data, CHECKSUM_BYTES + bytes);
     free(data);
 }
 
@@ -138,16 +152,40 @@ static clonx_error *build_source(const clonx_device *device, const char *source,
     return error;
 }
 
+/* Replaces the program by one that is built from its edited binary; by NULL on failure. */
+static clonx_error *edit_binary(const clonx_device *device, const Bundle__Plan *plan,
+                                cl_program *program)
+{
+    size_t bytes = 0;
+    uint8_t *data = export_binary(*program, &bytes);
+    struct clx_text text = {.failed = !data};
+    if (data)
+        clx_print(&text, "%s", (const char *)data + CHECKSUM_BYTES);
+    free(data);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        clx_replace_all(&text, plan->binary_edits[i]->find, plan->binary_edits[i]->replace);
+    (void)clReleaseProgram(*program);
+    *program = NULL;
+    if (!text.failed && text.data)
+        *program = build_binary(device, (const uint8_t *)text.data, text.length + 1);
+    free(text.data);
+    return *program ? NULL
+                    : clx_error(CLONX_DRIVER, "the driver does not accept its edited binary");
+}
+
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
-                               const clonx_model_options *options, struct clx_program *program)
+                               const Bundle__Plan *plan, const clonx_model_options *options,
+                               struct clx_program *program)
 {
     struct entry entry = {0};
-    const bool use_cache = locate_entry(&device->about, source, options, &entry);
+    const bool use_cache = locate_entry(&device->about, source, plan, options, &entry);
     program->handle = use_cache ? load_entry(device, &entry) : NULL;
     program->from_cache = program->handle != NULL;
     clonx_error *error = NULL;
     if (!program->from_cache) {
         error = build_source(device, source, &program->handle);
+        if (!error && plan->n_binary_edits > 0)
+            error = edit_binary(device, plan, &program->handle);
         if (!error && use_cache)
             save_entry(program->handle, &entry);
     }

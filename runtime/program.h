@@ -2,6 +2,7 @@
 #ifndef RUNTIME_PROGRAM_H
 #define RUNTIME_PROGRAM_H
 
+#include "runtime/bundle.pb-c.h"
 #include "runtime/device.h"
 
 struct clx_program {
@@ -9,7 +10,9 @@ struct clx_program {
     bool from_cache;
 };
 
+/* The plan says how the binary is to be edited. */
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
-                               const clonx_model_options *options, struct clx_program *program);
+                               const Bundle__Plan *plan, const clonx_model_options *options,
+                               struct clx_program *program);
 
 #endif

@@ -40,6 +40,19 @@ void clx_print(struct clx_text *text, const char *format, ...)
     va_end(args);
 }
 
+void clx_replace_all(struct clx_text *text, const char *find, const char *replacement)
+{
+    struct clx_text result = {.failed = text->failed};
+    const char *rest = clx_text_string(text);
+    for (const char *at = strstr(rest, find); at; at = strstr(rest, find)) {
+        clx_print(&result, "%.*s%s", (int)(at - rest), rest, replacement);
+        rest = at + strlen(find);
+    }
+    clx_print(&result, "%s", rest);
+    free(text->data);
+    *text = result;
+}
+
 const char *clx_text_string(const struct clx_text *text)
 {
     return text->data ? text->data : "";

@@ -23,6 +23,8 @@ struct clx_text {
 
 void clx_print(struct clx_text *text, const char *format, ...) CLX_PRINTF(2, 3);
 void clx_vprint(struct clx_text *text, const char *format, va_list args) CLX_PRINTF(2, 0);
+/* `find` is not empty. */
+void clx_replace_all(struct clx_text *text, const char *find, const char *replacement);
 /* Never NULL. */
 const char *clx_text_string(const struct clx_text *text);
 

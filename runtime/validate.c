@@ -165,6 +165,17 @@ static const char *check_output_buffers(const struct clx_checker *c, const Bundl
     return NULL;
 }
 
+static const char *check_building(const Bundle__Manifest *manifest, const Bundle__Plan *plan)
+{
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        if (!plan->binary_edits[i]->find[0])
+            return "an edit has nothing to find";
+    for (size_t i = 0; i < plan->n_self_checks; i++)
+        if (plan->self_checks[i] >= manifest->n_kernels)
+            return "a self-check names a kernel that does not exist";
+    return NULL;
+}
+
 static const char *check_plan(const struct clx_checker *c, const Bundle__Plan *plan)
 {
     if ((uint32_t)plan->suits > BUNDLE__DEVICE_KIND__DEVICE_CPU)
@@ -174,6 +185,8 @@ static const char *check_plan(const struct clx_checker *c, const Bundle__Plan *p
         flaw = check_buffer(c, plan->buffers[i]);
     if (!flaw)
         flaw = clx_check_steps(c, plan);
+    if (!flaw)
+        flaw = check_building(c->manifest, plan);
     return flaw ? flaw : check_output_buffers(c, plan);
 }
 

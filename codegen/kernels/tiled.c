@@ -2,7 +2,7 @@
  * multiplies the ones before, and each work-item keeps item_m x item_n sums in registers. Where
  * the output is too small to fill the device, `slices` sets of work-items each take a part of every
  * staged tile and add their sums at the end: split-K with no second launch and no atomics. */
-#include "codegen/kernels/kernels.h"
+#include "codegen/tiling.h"
 
 enum {
     QUAD = 4,
@@ -31,10 +31,7 @@ struct tiled {
     struct kernel *k;
     const struct contraction *c;
     const struct schedule *s;
-    expr item;
-    expr batch;
-    expr first_row;
-    expr first_column;
+    struct tile tile;
     expr y; /* this work-item's first quad of rows, and of columns */
     expr x;
     expr slice;
@@ -89,12 +86,6 @@ int staging_width(struct graph *g, const struct contraction *c, const struct ope
     return loads_vectors_along(g, c, operand, axis, QUAD) ? QUAD : 1;
 }
 
-/* (x / stride) mod count */
-static expr digit(struct graph *g, expr x, int stride, int count)
-{
-    return expr_floor_mod(g, expr_floor_div(g, x, expr_index(g, stride)), expr_index(g, count));
-}
-
 /* Neighbouring work-items fetch neighbours in memory: 64 bytes along k, or a row of the tile. */
 static void assign_fetches(struct tiled *t, struct stage *stage, expr first)
 {
@@ -106,14 +97,15 @@ static void assign_fetches(struct tiled *t, struct stage *stage, expr first)
     const int k_run = stage->along_k ? smaller(t->s->tile_k, 16) / k_width : 1;
     const int own_count = stage->tile / own_width;
     stage->fetches = (total + group_size - 1) / group_size;
-    stage->is_fetcher = expr_less(g, t->item, expr_index(g, total));
+    stage->is_fetcher = expr_less(g, t->tile.item, expr_index(g, total));
     for (int i = 0; i < stage->fetches; i++) {
-        expr number = expr_offset(g, t->item, (int64_t)i * group_size);
-        expr own = digit(g, number, k_run, own_count);
-        expr k_high = digit(g, number, k_run * own_count, total / (k_run * own_count));
+        expr number = expr_offset(g, t->tile.item, (int64_t)i * group_size);
+        expr own = index_digit(g, number, k_run, own_count);
+        expr k_high = index_digit(g, number, k_run * own_count, total / (k_run * own_count));
         stage->own[i] = expr_scale(g, own, own_width);
         stage->k[i] = expr_scale(
-            g, expr_add(g, expr_scale(g, k_high, k_run), digit(g, number, 1, k_run)), k_width);
+            g, expr_add(g, expr_scale(g, k_high, k_run), index_digit(g, number, 1, k_run)),
+            k_width);
         stage->source[i] = NULL;
         for (int j = 0; j < i; j++)
             stage->source[i] = stage->own[j] == stage->own[i] ? stage->source[j] : stage->source[i];
@@ -152,10 +144,10 @@ static void fetch(struct tiled *t, const struct stage *stage, expr step)
     open_for_fetchers(t, stage);
     for (int i = 0; i < stage->fetches; i++) {
         expr at = expr_add(g, expr_scale(g, step, t->s->tile_k), stage->k[i]);
-        expr element =
-            stage->along_k
-                ? operand_at(g, stage->operand, t->batch, stage->source[i], expr_add(g, at, lane))
-                : operand_at(g, stage->operand, t->batch, expr_add(g, stage->source[i], lane), at);
+        expr element = stage->along_k ? operand_at(g, stage->operand, t->tile.batch,
+                                                   stage->source[i], expr_add(g, at, lane))
+                                      : operand_at(g, stage->operand, t->tile.batch,
+                                                   expr_add(g, stage->source[i], lane), at);
         element = expr_select(g, expr_less(g, at, t->c->extents[AXIS_K]), element,
                               expr_number(g, TYPE_F32, 0));
         kernel_line(t->k, "next_%s[%d] = %s;", stage->name, i, emit_vector(t->k, element, lane));
@@ -172,8 +164,8 @@ static expr quad_in_tiles(const struct tiled *t, const struct stage *stage, expr
     if (stage->along_k) {
         const int span = smaller(stage->workers, QUADS_ACROSS_BANKS);
         const int rows_at_once = smaller(smaller(t->s->tile_k / QUAD, 4), span);
-        expr twist = expr_scale(g, digit(g, k, QUAD, rows_at_once), span / rows_at_once);
-        expr low = digit(g, quad, 1, span);
+        expr twist = expr_scale(g, index_digit(g, k, QUAD, rows_at_once), span / rows_at_once);
+        expr low = index_digit(g, quad, 1, span);
         if (!expr_is(twist, 0))
             quad = expr_add(g, expr_sub(g, quad, low), expr_binary(g, OP_XOR, low, twist));
     }
@@ -194,7 +186,7 @@ static void put(struct tiled *t, const struct stage *stage, expr buffer)
             kernel_line(k, "tiles[%s] = next_%s[%d];", emit_scalar(k, quad), stage->name, i);
             continue;
         }
-        expr first = expr_add(g, expr_scale(g, quad, QUAD), digit(g, stage->own[i], 1, QUAD));
+        expr first = expr_add(g, expr_scale(g, quad, QUAD), index_digit(g, stage->own[i], 1, QUAD));
         for (int j = 0; j < stage->width; j++) {
             const char *place = emit_scalar(k, expr_offset(g, first, (int64_t)j * stage->tile));
             kernel_line(k, "((local float *)tiles)[%s] = next_%s[%d]%s;", place, stage->name, i,
@@ -259,34 +251,16 @@ static const char *open_sums(struct tiled *t, expr *row, expr *quad)
     expr j = kernel_unrolled_loop(t->k, "j", t->s->item_n / QUAD);
     expr row_quad =
         expr_add(g, t->y, expr_scale(g, expr_floor_div(g, i, expr_index(g, QUAD)), t->a.workers));
-    *row = expr_add(g, expr_scale(g, row_quad, QUAD), digit(g, i, 1, QUAD));
+    *row = expr_add(g, expr_scale(g, row_quad, QUAD), index_digit(g, i, 1, QUAD));
     *quad = expr_add(g, t->x, expr_scale(g, j, t->b.workers));
     return kernel_format(t->k, "acc[%s][%s]", emit_scalar(t->k, i), emit_scalar(t->k, j));
 }
 
 static void finish_quad(struct tiled *t, expr row, expr quad, const char *sums)
 {
-    struct graph *g = t->g;
-    struct kernel *k = t->k;
-    expr n = t->c->extents[AXIS_N];
-    expr four = expr_index(g, QUAD);
-    expr position[] = {t->batch,
-                       kernel_guard(k, "m", expr_add(g, t->first_row, row), t->c->extents[AXIS_M]),
-                       NULL};
-    quad = expr_add(g, expr_floor_div(g, t->first_column, four), quad);
-    if (expr_divisible(g, n, QUAD)) {
-        expr lane = kernel_lane(k, QUAD);
-        quad = kernel_guard(k, "n", quad, expr_floor_div(g, n, four));
-        position[AXIS_N] = expr_add(g, expr_scale(g, quad, QUAD), lane);
-        emit_epilogue(k, g, t->c, position, sums, lane);
-        return;
-    }
-    const int depth = kernel_depth(k);
-    for (int i = 0; i < QUAD; i++) {
-        position[AXIS_N] = kernel_guard(k, "n", expr_offset(g, expr_scale(g, quad, QUAD), i), n);
-        emit_epilogue(k, g, t->c, position, kernel_format(k, "%s.s%d", sums, i), kernel_lane(k, 1));
-        kernel_close_to(k, depth);
-    }
+    expr m = expr_add(t->g, t->tile.first_row, row);
+    finish_run(t->k, t->g, t->c, &t->tile, kernel_guard(t->k, "m", m, t->c->extents[AXIS_M]), quad,
+               QUAD, sums);
 }
 
 static void finish_slices(struct tiled *t)
@@ -307,7 +281,7 @@ static void finish_slices(struct tiled *t)
 
     const int group_size = tiled_group_size(t->s);
     expr round = kernel_unrolled_loop(k, "round", (quads + group_size - 1) / group_size);
-    slot = kernel_guard(k, "slot", expr_add(g, expr_scale(g, round, group_size), t->item),
+    slot = kernel_guard(k, "slot", expr_add(g, expr_scale(g, round, group_size), t->tile.item),
                         expr_index(g, quads));
     const int depth = kernel_depth(k);
     kernel_line(k, "float4 sum = 0;");
@@ -315,8 +289,8 @@ static void finish_slices(struct tiled *t)
     kernel_line(k, "sum += tiles[%s];",
                 emit_scalar(k, expr_add(g, expr_scale(g, slice, quads), slot)));
     kernel_close_to(k, depth);
-    finish_quad(t, digit(g, slot, quads_in_row, t->s->tile_m), digit(g, slot, 1, quads_in_row),
-                "sum");
+    finish_quad(t, index_digit(g, slot, quads_in_row, t->s->tile_m),
+                index_digit(g, slot, 1, quads_in_row), "sum");
 }
 
 /* 32 neighbouring work-items cover 4 x 8 quads, so they read few distinct ones. */
@@ -325,33 +299,16 @@ static void place_work_item(struct tiled *t)
     struct graph *g = t->g;
     const int across = smaller(t->b.workers, 8);
     const int down = smaller(t->a.workers, 4);
-    expr x =
-        expr_add(g, digit(g, t->item, 1, across),
-                 expr_scale(g, digit(g, t->item, across * down, t->b.workers / across), across));
-    expr y =
-        expr_add(g, digit(g, t->item, across, down),
-                 expr_scale(g, digit(g, t->item, t->b.workers * down, t->a.workers / down), down));
+    expr x = expr_add(
+        g, index_digit(g, t->tile.item, 1, across),
+        expr_scale(g, index_digit(g, t->tile.item, across * down, t->b.workers / across), across));
+    expr y = expr_add(
+        g, index_digit(g, t->tile.item, across, down),
+        expr_scale(g, index_digit(g, t->tile.item, t->b.workers * down, t->a.workers / down),
+                   down));
     t->x = kernel_name(t->k, "x", x, expr_index(g, t->b.workers));
     t->y = kernel_name(t->k, "y", y, expr_index(g, t->a.workers));
-    t->slice = digit(g, t->item, t->a.workers * t->b.workers, t->s->slices);
-}
-
-static void place_group(struct tiled *t)
-{
-    struct graph *g = t->g;
-    const expr *extents = t->c->extents;
-    const struct shape grid = {3,
-                               {extents[AXIS_BATCH],
-                                expr_ceil_div(g, extents[AXIS_M], expr_index(g, t->s->tile_m)),
-                                expr_ceil_div(g, extents[AXIS_N], expr_index(g, t->s->tile_n))}};
-    expr group;
-    kernel_groups(t->k, shape_size(g, &grid), tiled_group_size(t->s), &group, &t->item);
-    const struct position tile = shape_unflatten(g, &grid, group);
-    t->batch = kernel_name(t->k, "batch", tile.at[0], grid.dims[0]);
-    t->first_row =
-        expr_scale(g, kernel_name(t->k, "tile_m", tile.at[1], grid.dims[1]), t->s->tile_m);
-    t->first_column =
-        expr_scale(g, kernel_name(t->k, "tile_n", tile.at[2], grid.dims[2]), t->s->tile_n);
+    t->slice = index_digit(g, t->tile.item, t->a.workers * t->b.workers, t->s->slices);
 }
 
 struct launch *write_tiled(const struct generator *gen, const struct contraction *c,
@@ -368,11 +325,11 @@ struct launch *write_tiled(const struct generator *gen, const struct contraction
                          .workers = s->tile_n / s->item_n,
                          .offset = s->tile_m * s->tile_k / QUAD};
     expr steps = expr_ceil_div(g, c->extents[AXIS_K], expr_index(g, s->tile_k));
-    place_group(&t);
+    t.tile = place_tile(k, g, c, s, tiled_group_size(s));
     kernel_local_array(k, TYPE_F32, QUAD, "tiles", local_quads(s, steps->max > 1 ? 2 : 1));
     place_work_item(&t);
-    begin_stage(&t, &t.a, t.first_row);
-    begin_stage(&t, &t.b, t.first_column);
+    begin_stage(&t, &t.a, t.tile.first_row);
+    begin_stage(&t, &t.b, t.tile.first_column);
     expr row;
     expr quad;
     kernel_line(k, "float4 acc[%d][%d];", s->item_m, s->item_n / QUAD);

@@ -62,8 +62,9 @@ static double cycles(const struct convolution *c, const struct schedule *s)
                                     (double)(c->batch * side * side),
                                     (double)c->out,
                                     (double)(c->in * c->window * c->window),
-                                    c->in % 4 ? 1 : 4,
-                                    4};
+                                    {.width = c->in % 4 ? 1 : 4},
+                                    {.width = 4},
+                                    sizeof(float)};
     return tiled_cycles(&product, s);
 }
 

@@ -1,6 +1,7 @@
 #include "tests/unit/device_support.h"
 
-#include "codegen/codegen.h"
+#include "codegen/manifest.h"
+#include "tests/unit/software_matrix_unit.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,19 +26,27 @@ int device_tear_down(void **state)
     return 0;
 }
 
+/* With CLONX_REAL_MATRIX_UNIT set, the tests check the device's own instructions. */
+static char *write_plan(struct graph *g, struct plan *plan, size_t *bytes)
+{
+    struct manifest manifest;
+    struct error err;
+    if (!build_manifest(g, &plan, 1, &manifest, &err))
+        fail_msg("%s", err.message);
+    if (plan->target->matrix_unit && !getenv("CLONX_REAL_MATRIX_UNIT"))
+        use_software_matrix_unit(g->arena, &manifest.message);
+    char *bundle = NULL;
+    FILE *stream = open_memstream(&bundle, bytes);
+    assert_non_null(stream);
+    assert_true(write_bundle(g->arena, &manifest, stream, &err));
+    assert_int_equal(fclose(stream), 0);
+    return bundle;
+}
+
 clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
 {
-    struct codegen_options options = {.schedule = schedule};
-    list_push(g->arena, &options.targets, target);
-    char *bundle = NULL;
     size_t bytes = 0;
-    struct error err;
-    FILE *stream = open_memstream(&bundle, &bytes);
-    assert_non_null(stream);
-    if (!codegen_write_bundle(g, &options, stream, &err))
-        fail_msg("%s", err.message);
-    assert_int_equal(fclose(stream), 0);
-
+    char *bundle = write_plan(g, plan_for_target(g, find_target(target), schedule), &bytes);
     const clonx_model_options forcing = {.size = sizeof forcing, .plan = target};
     const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
     clonx_device *device = NULL;

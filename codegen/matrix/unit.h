@@ -1,0 +1,49 @@
+/* The seam between codegen and a vendor's matrix instructions. A target that has a unit gives it
+ * the contractions that it takes, and is otherwise like `gpu`. */
+#ifndef CODEGEN_MATRIX_UNIT_H
+#define CODEGEN_MATRIX_UNIT_H
+
+#include "codegen/tiling.h"
+
+/* The runtime makes this change throughout the driver's binary, and builds that. */
+struct binary_edit {
+    const char *find;
+    const char *replace;
+};
+
+struct matrix_unit {
+    const char *extension; /* that the device must have, as the runtime describes it */
+    const struct tiling *tiling;
+    const struct binary_edit *edits;
+    int edit_count;
+    /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */
+    struct launch *(*write_self_check)(struct graph *g);
+};
+
+/* In codegen/matrix/nvidia.c. */
+extern const struct matrix_unit nvidia_sm80;
+extern const struct matrix_unit nvidia_sm90;
+
+/* The rest is for any unit. In codegen/matrix/operands.c. */
+
+/* Whether the node is a contraction that loses nothing by a unit, or may lose what it does. */
+bool suits_matrix_units(const struct node *node);
+/* TYPE_F16, or TYPE_F32 for tf32. */
+enum dtype matrix_operand_type(const struct node *node);
+
+/* An operand's elements as they lie in memory: `load` where `is_inside` holds, and else zero. */
+struct plain_read {
+    expr load;
+    expr is_inside;
+};
+
+/* False if the element takes more than that, or has another type in memory. */
+bool as_plain_read(struct graph *g, expr element, enum dtype type, struct plain_read *read);
+/* For staging in vectors of `width`. */
+struct staging matrix_staging(struct graph *g, const struct contraction *c,
+                              const struct operand *operand, int width);
+/* Has a weight stored at load as [batch][own][k], if it cannot be copied from where it is. */
+void pack_matrix_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                         int width);
+
+#endif

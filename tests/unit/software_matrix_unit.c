@@ -1,0 +1,133 @@
+#include "tests/unit/software_matrix_unit.h"
+
+#include "ir/writer.h"
+
+#include <string.h>
+
+/* Lanes pass registers to one another through `post_`, which has eight words for each. */
+static const char warp_functions[] =
+    "#define ITEM_ ((int)get_local_id(0))\n"
+    "#define POSTED_(lane, word) post_[(ITEM_ / 32 * 32 + (lane)) * 8 + (word)]\n"
+    "#define HALF_(word, i) half_of_((word) >> (i) * 16)\n"
+    "#define WAIT_() barrier(CLK_LOCAL_MEM_FENCE)\n"
+    "float half_of_(ushort bits) { return vload_half(0, (half *)&bits); }\n"
+    "uint4 pack_chunk(float8 x) { uint4 h; vstore_half8(x, 0, (half *)&h); return h; }\n"
+    "uint pack_halves(float low, float high) { return pack_chunk((float8)(low, high, 0, 0, 0, 0, "
+    "0, 0)).s0; }\n"
+    "uint round_to_tf32(uint bits) { return (bits + 0x1000) & ~0x1fffU; }\n"
+    "void load_fragments_(local uint4 *memory_, local uint *post_, uint *r, uint from, bool "
+    "transposes)\n"
+    "{\n"
+    "    POSTED_(ITEM_ % 32, 0) = from / 2;\n"
+    "    WAIT_();\n"
+    "    for (int i = 0; i < 8; i++) {\n"
+    "        const int g = ITEM_ % 32 / 4, t = ITEM_ % 4 * 2 + i % 2;\n"
+    "        const uint at = POSTED_(i / 2 * 8 + (transposes ? t : g), 0) + (transposes ? g : t);\n"
+    "        const uint bits = ((local ushort *)memory_)[at];\n"
+    "        r[i / 2] = i % 2 ? r[i / 2] | bits << 16 : bits;\n"
+    "    }\n"
+    "    WAIT_();\n"
+    "}\n"
+    "void multiply_(local uint *post_, float *c, const uint *a, uint b0, uint b1, bool halves)\n"
+    "{\n"
+    "    for (int i = 0; i < 6; i++)\n"
+    "        POSTED_(ITEM_ % 32, i) = i < 4 ? a[i] : i == 4 ? b0 : b1;\n"
+    "    WAIT_();\n"
+    "    for (int i = 0; i < 32; i++) {\n"
+    "        const int sum = i / 8, k = i % 8;\n"
+    "        const uint x = POSTED_(ITEM_ % 32 / 4 * 4 + k % 4, k / 4 * 2 + sum / 2);\n"
+    "        const uint y = POSTED_((ITEM_ % 4 * 2 + sum % 2) * 4 + k % 4, 4 + k / 4);\n"
+    "        c[sum] += halves ? HALF_(x, 0) * HALF_(y, 0) + HALF_(x, 1) * HALF_(y, 1)\n"
+    "                         : as_float(x & ~0x1fffU) * as_float(y & ~0x1fffU);\n"
+    "    }\n"
+    "    WAIT_();\n"
+    "}\n"
+    "float exchange_(local uint *post_, float x, int mask)\n"
+    "{\n"
+    "    POSTED_(ITEM_ % 32, 0) = as_uint(x);\n"
+    "    WAIT_();\n"
+    "    x = as_float(POSTED_(ITEM_ % 32 ^ mask, 0));\n"
+    "    WAIT_();\n"
+    "    return x;\n"
+    "}\n";
+
+static const char warp_macros[] =
+    "#define DECLARE_TILES(name, bytes) \\\n"
+    "    local uint4 memory_[(bytes) / 16]; local uint post_[256 * 8]; const uint name = 0\n"
+    "#define DECLARE_LARGE_TILES DECLARE_TILES\n"
+    "#define STORE_CHUNK(to, chunk) (memory_[(to) / 16] = (chunk))\n"
+    "#define COPY_CHUNK(to, from, is_inside) \\\n"
+    "    STORE_CHUNK(to, (is_inside) ? *(global const uint4 *)(from) : (uint4)0)\n"
+    "#define COMMIT_COPIES()\n"
+    "#define AWAIT_COPIES(n)\n"
+    "#define PAIR_(at) ((local float2 *)memory_)[(at) / 8]\n"
+    "#define STORE_PAIR(to, x, y) (PAIR_(to) = (float2)(x, y))\n"
+    "#define LOAD_PAIR(x, y, from) (x = PAIR_(from).s0, y = PAIR_(from).s1)\n"
+    "#define LOAD_FRAGMENTS(r, from) load_fragments_(memory_, post_, r, from, false)\n"
+    "#define LOAD_TRANSPOSED_FRAGMENTS(r, from) load_fragments_(memory_, post_, r, from, true)\n"
+    "#define MULTIPLY_F16(c, a, b0, b1) multiply_(post_, c, a, b0, b1, true)\n"
+    "#define MULTIPLY_TF32(c, a, b0, b1) multiply_(post_, c, a, b0, b1, false)\n"
+    "#define EXCHANGE(to, x, mask) (to = exchange_(post_, x, mask))\n";
+
+static const char warpgroup_functions[] =
+    "float element_(local uint4 *memory_, uint2 tile, int own, int k, bool is_transposed)\n"
+    "{\n"
+    "    const uint at = tile.s0 + (is_transposed ? own / 64 * tile.s1 + k * 128 + own % 64 * 2\n"
+    "                                             : own * 128 + k * 2);\n"
+    "    return half_of_(((local ushort *)memory_)[(at ^ (at >> 3 & 0x70)) / 2]);\n"
+    "}\n"
+    "void product_(local uint4 *memory_, int columns, float *c, uint2 a, uint2 b, bool ta, bool "
+    "tb)\n"
+    "{\n"
+    "    for (int i = 0; i < columns / 2 * 16; i++) {\n"
+    "        const int sum = i / 16, k = i % 16;\n"
+    "        const int m = ITEM_ % 128 / 32 * 16 + ITEM_ % 32 / 4 + sum / 2 % 2 * 8;\n"
+    "        const int n = sum / 4 * 8 + ITEM_ % 4 * 2 + sum % 2;\n"
+    "        c[sum] += element_(memory_, a, m, k, ta) * element_(memory_, b, n, k, tb);\n"
+    "    }\n"
+    "}\n"
+    "#define PUBLISH_TILES()\n"
+    "#define BEGIN_PRODUCTS()\n"
+    "#define COMMIT_PRODUCTS()\n"
+    "#define AWAIT_PRODUCTS(n)\n"
+    "#define SETTLE(sum)\n"
+    "#define DESCRIBE_TILE(at, panel_bytes) (uint2)(at, panel_bytes)\n";
+
+/* With a barrier in each instruction, unrolled loops take a CPU driver minutes to compile. */
+static void append_rolled(struct writer *w, const char *source)
+{
+    static const char pragma[] = "#pragma unroll";
+    for (const char *at = strstr(source, pragma); at; at = strstr(source, pragma)) {
+        writer_printf(w, "%.*s#pragma nounroll", (int)(at - source), source);
+        source = at + strlen(pragma);
+    }
+    writer_append(w, source);
+}
+
+static char *with_software_instructions(struct arena *arena, const char *source)
+{
+    struct writer w = {.arena = arena};
+    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s", warp_functions, warp_macros,
+                  warpgroup_functions);
+    for (int n = 16; n <= 256; n += 16)
+        writer_printf(&w,
+                      "#define START_PRODUCT_%d(c, a, b, ta, tb) "
+                      "product_(memory_, %d, c, a, b, ta, tb)\n",
+                      n, n);
+    writer_append(&w, "#endif\n");
+    append_rolled(&w, source);
+    return (char *)writer_text(&w);
+}
+
+void use_software_matrix_unit(struct arena *arena, Bundle__Manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->n_kernels; i++) {
+        Bundle__Kernel *kernel = manifest->kernels[i];
+        if (strstr(kernel->source, "DECLARE_TILES"))
+            kernel->source = with_software_instructions(arena, kernel->source);
+    }
+    for (size_t i = 0; i < manifest->n_plans; i++) {
+        manifest->plans[i]->n_needs_extensions = 0;
+        manifest->plans[i]->n_binary_edits = 0;
+    }
+}
