@@ -44,7 +44,7 @@ static const double rounded_products = 2e-3;
     "input %x: f32[21, 72]; const %w: f32[72, 40] = random; const %q: i8[72, 40] = random\n"       \
     "contract [m:21, n:40] over [k:72] { a = dot %x[m, k], %w[k, n]\n"                             \
     "  %y: f16[21, 40] at [m, n] = f16(a) }\n"                                                     \
-    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k] + 1.0, f32(%q[k, n]) * 0.5\n"            \
+    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k] + 1.0, f32(%q[k, n]) / 64.0\n"            \
     "  %z: f32[21, 40] at [m, n] = a }\n"                                                          \
     "output \"y\" %y; output \"z\" %z\n"
 
