@@ -45,6 +45,7 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
 {
     struct launches list = {0};
     struct contraction c;
+    roughen_half_results(gen->g, node);
     if (gen->target->suits == CPU_DEVICE)
         spell_out_slow_functions(gen->g, node);
     split_phases(gen->g, node);

@@ -1,11 +1,18 @@
 #include "codegen/vector_maths.h"
 
+#include <math.h>
+
 /* erf(x) = x * P(x^2) / Q(x^2): a minimax fit up to where erf rounds to 1. Highest power first. */
 static const double erf_limit = 3.925;
 static const double erf_p[] = {2.04602452e-06, 0.000284844311, 0.00377257867,
                                0.052769389,    0.190594405,    1.12837911};
 static const double erf_q[] = {3.80477868e-05, 0.00116386497, 0.0149832554,
                                0.114182994,    0.502242625,   1};
+
+/* erf(x) = x * P(x^2), to 3e-5. From 3 on it stays above 1. */
+static const double rough_erf_p[] = {4.49473418e-08,  -2.11163206e-06, 4.38058742e-05,
+                                     -0.000535260304, 0.00435894355,   -0.0254679751,
+                                     0.111671887,     -0.375774235,    1.12838721};
 
 /* expm1(r) = r + r^2 * P(r), for |r| up to log(2) / 2. */
 static const double expm1_p[] = {0.00138825167, 0.00836653914, 0.0416672006, 0.166665435,
@@ -129,4 +136,26 @@ static expr spell_out(struct graph *g, expr e, const expr *args, void *context)
 void spell_out_slow_functions(struct graph *g, struct node *node)
 {
     node_rewrite(g, node, spell_out, NULL);
+}
+
+static expr roughen(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)context;
+    if (e->type != TYPE_F32 || !(e->has & HAS_ACC))
+        return NULL;
+    if (e->op == OP_DIV && expr_is_const(args[1]) && isnormal((float)(1 / args[1]->constant.f)))
+        return expr_mul(g, args[0], number(g, 1 / args[1]->constant.f));
+    if (e->op != OP_ERF)
+        return NULL;
+    expr p = polynomial(g, rough_erf_p, COUNT_OF(rough_erf_p), expr_mul(g, args[0], args[0]));
+    return clamp(g, expr_mul(g, args[0], p), 1);
+}
+
+void roughen_half_results(struct graph *g, struct node *node)
+{
+    for (int i = 0; node->precision == PRECISION_FP16 && i < node->stores.count; i++) {
+        struct store *store = &node->stores.items[i];
+        if (store->target->type == TYPE_F16)
+            store->element = expr_rewrite(g, store->element, roughen, NULL);
+    }
 }
