@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from compare import (
+    TOLERANCES,
     Clonx,
+    Job,
     StepError,
     add_common_options,
     positive,
@@ -22,213 +23,259 @@ from compare import (
     require_agreement,
     usable_cores,
 )
+from report import (
+    BANDWIDTH_ROWS,
+    Report,
+    Result,
+    format_chart,
+    format_markdown,
+    load_reports,
+    write_file,
+)
 from worker import Worker
 
-DEFAULT_ROWS = ["resnet50:1", "resnet50:32", "mobilenet_v2:1", "minilm:1", "matmul:4096"]
+GROUPS = {
+    "networks": "resnet50:1 resnet50:32 mobilenet_v2:1 efficientnet_b0:1 vit_b_16:1 bert_base:1 "
+    "bert_base:32 minilm:1 gpt2:1",
+    "small": "resnet50:1 mobilenet_v2:1 minilm:1",
+    "operations": " ".join(["matmul", *BANDWIDTH_ROWS]),
+}
+DEFAULT_SIZES = {"matmul": 4096, **dict.fromkeys(BANDWIDTH_ROWS, 16384)}
 GPU_RUNS = 100
 CPU_RUNS = 10
 PROFILE_RUNS = 5
+# A peer with fewer digits is only checked for computing the same thing.
+PEER_TOLERANCES = {**TOLERANCES, "tf32": 0.1, "fp16": 0.1}
 
 
-@dataclass
-class Result:
-    model: str
-    size: int  # the batch, or the side of matmul's square matrices
-    error: float | None = None
-    compile_seconds: float | None = None
-    clonx: dict[str, Any] | None = None
-    peer: dict[str, Any] | None = None
-    profile: dict[str, Any] | None = None
-    failures: list[str] = field(default_factory=list)
+@dataclass(frozen=True)
+class Bundle:
+    """One whose output is right."""
 
-    @property
-    def label(self) -> str:
-        return f"{self.model}:{self.size}"
+    path: Path
+    job: Job
+    error: float
 
 
 class Row:
     def __init__(self, model: str, size: int, args: argparse.Namespace) -> None:
         self.args = args
-        self.result = Result(model, size)
+        self.results = [Result(model, size, precision) for precision in args.precision]
         self.folder: Path = args.work / f"{model}-{size}"
-        self.bundle = self.folder / "model.clonx"
         self.clonx = Clonx(args.clonx, args.timeout, args.device, args.plan)
-        self.card: str | None = None  # None when the peer is ONNX Runtime
-        self.worker: Worker | None = None
-        self.peer_ready = False
-        self.clonx_agrees = False
-
-    def report(self, message: str) -> None:
-        elapsed = time.monotonic() - self.args.start
-        sys.stderr.write(f"[{elapsed:5.1f} s] {self.result.label}: {message}\n")
+        self.card: str | None = None  # None unless the peer is PyTorch
+        self.threads = max(1, usable_cores() // len(args.rows))
+        self.worker = Worker(args.timeout, model, size, self.threads)
+        self.bundles: dict[tuple[str, str], Bundle] = {}  # by precision and side
+        self.ready_peers: set[tuple[str, str]] = set()
 
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
+    def step(self, name: str, result: Result | None = None) -> Iterator[None]:
         """Records a failure of any kind and goes on, so that no other figure is lost with it."""
         try:
             yield
         except Exception as error:
-            cause = str(error) if isinstance(error, StepError) else repr(error)
-            self.result.failures.append(f"{name}: {cause}")
-            self.report(f"FAILED {name}: {cause}")
-        else:
-            self.report(name)
+            name = f"FAILED {name}: {error if isinstance(error, StepError) else repr(error)}"
+            for failed in [result] if result else self.results:
+                failed.failures.append(name)
+        label = f"{result.label} {result.precision}" if result else self.results[0].label
+        sys.stderr.write(f"[{time.monotonic() - self.args.start:5.1f} s] {label}: {name}\n")
 
     def prepare(self) -> None:
-        """All that needs no quiet machine. Running the bundle also fills the program cache."""
-        threads = max(1, usable_cores() // len(self.args.rows))
+        """All that needs no quiet machine. Running a bundle also fills the program cache."""
+        jobs = []
         with self.step("export"):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self.worker = Worker(self.args.timeout, self.result.model, self.result.size, threads)
-            self.choose_peer(self.worker)
-            self.model, self.inputs = self.worker.call(
-                "prepare", self.args.work, self.folder, self.args.exporter
-            )
-            if self.card:
-                self.worker.call("build_module")
-            self.peer_ready = True
-        if not self.peer_ready:
+            self.choose_peer()
+            jobs = self.export()
+        if not jobs:
             return
-        with self.step("check"):
-            self.clonx.compile(self.model, self.bundle, self.args.compile_options)
-            output = self.clonx.run(self.bundle, self.inputs)
-            self.result.error = relative_error(output, np.load(self.folder / "expected.npy"))
-            require_agreement(self.result.error)
-            self.clonx_agrees = True
+        with ThreadPoolExecutor(len(jobs) if self.card else self.threads) as pool:
+            for result, job in jobs:
+                pool.submit(self.check, result, "clonx", job)
+            if self.args.dynamic and self.results[0].is_network:
+                with self.step("export with dynamic sizes"):
+                    model, ranges = self.worker.call(
+                        "prepare_dynamic", self.folder, self.args.exporter
+                    )
+                    for result, job in jobs:
+                        pool.submit(self.check, result, "dynamic", Job(model, job.inputs, ranges))
+            self.prepare_peers()
 
-    def choose_peer(self, worker: Worker) -> None:
-        if self.args.peer != "onnxruntime":
-            self.card = worker.call("find_card")
-        if self.args.peer == "pytorch" and not self.card:
-            raise StepError("PyTorch sees no GPU; use --peer onnxruntime")
+    def choose_peer(self) -> None:
+        if self.args.peer in (None, "pytorch"):
+            self.card = self.worker.call("find_card")
+        if not self.card and (self.args.peer == "pytorch" or self.args.torch_compile):
+            raise StepError(
+                "PyTorch is not the peer, or sees no GPU; drop the option that needs it"
+            )
         self.clonx = replace(self.clonx, device=self.clonx.device or self.card)
 
-    def measure(self) -> None:
-        runs = self.args.runs or (GPU_RUNS if self.card else CPU_RUNS)
-        warmup = max(2, runs // 4)
-        if self.clonx_agrees:
-            with self.step("time clonx"):
-                self.time_clonx(runs, warmup)
-        if self.worker and self.peer_ready:
-            with self.step("time the peer"):
-                method = "time_pytorch" if self.card else "time_onnxruntime"
-                self.result.peer = peer = self.worker.call(method, runs, warmup)
-                require_agreement(peer.get("error", 0.0))
-        self.close()
-        if self.result.clonx and self.args.profile:
-            with self.step("profile"):
-                options = ["--profile", "--runs", str(PROFILE_RUNS), "--warmup", str(warmup)]
-                self.result.profile = self.clonx.bench(self.bundle, [*self.inputs, *options])
-        if self.clonx_agrees:
-            with self.step("time the compiler"):
-                start = time.perf_counter()
-                self.clonx.compile(self.model, self.bundle, self.args.compile_options)
-                self.result.compile_seconds = time.perf_counter() - start
+    def export(self) -> list[tuple[Result, Job]]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        job = self.worker.call("prepare", self.args.work, self.folder, self.args.exporter)
+        jobs = []
+        for result in self.results:
+            takes_halves = result.precision == "fp16" and not result.is_network
+            own = self.worker.call("prepare_halves", self.folder) if takes_halves else job
+            jobs.append((result, own))
+        return jobs
 
-    def time_clonx(self, runs: int, warmup: int) -> None:
+    def check(self, result: Result, side: str, job: Job) -> None:
+        with self.step(f"check {side}", result):
+            path = self.folder / f"{side}-{result.precision}.clonx"
+            options = ["--precision", result.precision, *job.options, *self.args.compile_options]
+            patient = replace(self.clonx, timeout=self.args.timeout + (self.args.tune or 0))
+            patient.compile(job.model, path, options)
+            output = self.clonx.run(path, job.inputs)
+            error = relative_error(output, np.load(self.folder / "expected.npy"))
+            require_agreement(error, TOLERANCES[result.precision])
+            self.bundles[result.precision, side] = Bundle(path, job, error)
+
+    def prepare_peers(self) -> None:
+        if not self.card:
+            if self.args.peer != "none":
+                self.ready_peers = {(precision, "peer") for precision in self.args.precision}
+            return
+        with self.step("load PyTorch"):
+            self.worker.call("place_modules", self.args.precision)
+            for precision in self.args.precision:
+                self.worker.call("warm_up", precision)
+                self.ready_peers.add((precision, "peer"))
+        for result in self.results:
+            if result.precision in self.args.torch_compile and self.ready_peers:
+                with self.step("torch.compile", result):
+                    self.worker.call("compile", result.precision)
+                    self.ready_peers.add((result.precision, "compiled"))
+
+    def measure(self, result: Result) -> None:
+        runs = self.args.runs or (GPU_RUNS if self.args.has_gpu else CPU_RUNS)
+        counts = (runs, max(2, runs // 4))
+        untuned = self.bundles.get((result.precision, "clonx"))
+        if untuned and self.args.tune:
+            self.check(result, "tuned", replace(untuned.job, options=[f"--tune={self.args.tune}"]))
+        for side in ("clonx", "dynamic", "tuned"):
+            if (result.precision, side) in self.bundles:
+                with self.step(f"time {side}", result):
+                    self.time_bundle(result, side, *counts)
+        for side in ("peer", "compiled"):
+            if (result.precision, side) in self.ready_peers:
+                with self.step(f"time {side}", result):
+                    self.time_peer(result, side, *counts)
+        if untuned and self.args.profile:
+            with self.step("profile", result):
+                options = ["--profile", "--runs", str(PROFILE_RUNS), "--warmup", "2"]
+                result.profile = self.clonx.bench(untuned.path, [*untuned.job.inputs, *options])
+
+    def time_bundle(self, result: Result, side: str, runs: int, warmup: int) -> None:
+        bundle = self.bundles[result.precision, side]
         counts = ["--runs", str(runs), "--warmup", str(warmup)]
-        report = self.clonx.bench(self.bundle, [*self.inputs, *counts])
+        report = self.clonx.bench(bundle.path, [*bundle.job.inputs, *counts])
         if self.card and report["device"].strip() != self.card.strip():
             raise StepError(
                 f"clonx ran on {report['device']} but PyTorch runs on {self.card}; "
                 "change --device, or use --peer onnxruntime"
             )
-        self.result.clonx = report
+        result.sides[side] = {**report, "error": bundle.error}
 
-    def close(self) -> None:
-        if self.worker:
-            self.worker.stop()
-
-
-def format_time(result: Result, side: dict[str, Any] | None) -> str:
-    if side is None:
-        return "failed"
-    milliseconds = side["median_ms"]
-    if result.model != "matmul":
-        return f"{milliseconds:.3f}"
-    return f"{milliseconds:.3f} ({2 * result.size**3 / milliseconds / 1e9:.3g} TFLOP/s)"
-
-
-def format_row(result: Result) -> str:
-    clonx, peer = result.clonx, result.peer
-    cells = [
-        result.label + (" (failed)" if result.failures else ""),
-        format_time(result, clonx),
-        format_time(result, peer),
-        f"{clonx['median_ms'] / peer['median_ms']:.2f}" if clonx and peer else "",
-        "" if result.error is None else f"{result.error:.1e}",
-        str(clonx["launches"]) if clonx else "",
-        "" if result.compile_seconds is None else f"{result.compile_seconds:.2f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    def time_peer(self, result: Result, side: str, *counts: int) -> None:
+        if self.card:
+            report = self.worker.call("time_pytorch", result.precision, side == "compiled", *counts)
+            require_agreement(report["error"], PEER_TOLERANCES[result.precision])
+        else:
+            report = self.worker.call("time_onnxruntime", *counts)
+        if self.card or result.is_network or result.precision != "fp16":  # else other inputs
+            result.sides[side] = report
+        if side == "peer" and result.model in BANDWIDTH_ROWS:
+            milliseconds = self.worker.call("time_copy", result.precision, *counts)
+            result.sides["copy"] = {"median_ms": milliseconds}
+        ours, theirs = result.figure("clonx", "error"), result.figure("peer", "error")
+        if side == "peer" and result.precision == "fp16" and ours and theirs and ours > 2 * theirs:
+            raise StepError(f"clonx's error, {ours:.1e}, is over twice PyTorch's, {theirs:.1e}")
 
 
-def format_table(results: list[Result]) -> str:
-    ours = "- clonx: {device}, driver {driver}, plan {plan}, {precision}"
-    theirs = "- peer: {device}, {name}"
-    hardware = [ours.format_map(result.clonx) for result in results if result.clonx]
-    hardware += [theirs.format_map(result.peer) for result in results if result.peer]
-    lines = [
-        "| model:batch | clonx, ms | peer, ms | ratio | error | launches | compile, s |",
-        "| --- | ---: | ---: | ---: | ---: | ---: | ---: |",
-        *map(format_row, results),
-        "",
-        *dict.fromkeys(hardware),
-    ]
-    return "\n".join(lines)
+def row_names(text: str) -> list[tuple[str, int]]:
+    names = [word.partition(":") for word in GROUPS.get(text, text).split()]
+    return [(name, positive(size or str(DEFAULT_SIZES.get(name, 1)))) for name, _, size in names]
 
 
-def write_json(path: Path, results: list[Result]) -> None:
-    report = {"command": shlex.join(sys.argv), "rows": [asdict(result) for result in results]}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(report, indent=1) + "\n")
-
-
-def row_name(text: str) -> tuple[str, int]:
-    model, _, size = text.partition(":")
-    return model, positive(size or ("4096" if model == "matmul" else "1"))
+def precisions(text: str) -> list[str]:
+    names = list(dict.fromkeys(text.split(",")))
+    if not set(names) <= set(TOLERANCES):
+        raise argparse.ArgumentTypeError(f"expected some of {','.join(TOLERANCES)}, not {text}")
+    return names
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", type=row_name, metavar="MODEL[:BATCH]", help=" ".join(DEFAULT_ROWS))
-    add("--peer", choices=["pytorch", "onnxruntime"], help="default: pytorch if it sees a GPU")
+    groups = f"or one of {', '.join(GROUPS)}; default: networks with a GPU, else small"
+    add("rows", nargs="*", type=row_names, metavar="MODEL[:BATCH]", help=groups)
+    some = {"type": precisions, "metavar": "LIST"}
+    add("--precision", **some, default=["fp32"], help="some of fp32,tf32,fp16; default: fp32")
+    add("--peer", choices=["pytorch", "onnxruntime", "none"], help="default: pytorch on a GPU")
+    add("--torch-compile", **some, default=[], help="also time that, at these precisions")
+    add("--dynamic", action="store_true", help="also time a bundle with dynamic batch and length")
+    add("--tune", type=positive, metavar="SECONDS", help="also time a bundle tuned for so long")
     add("--plan", help="force one of the bundle's plans")
     add("--runs", type=positive, help=f"default: {GPU_RUNS} on a GPU, {CPU_RUNS} on a CPU")
     add("--compile-options", type=shlex.split, default=[], help="passed to clonx compile")
     add("--json", type=Path, metavar="FILE", help="write every figure here, after each row")
     add("--profile", action="store_true", help="add each kernel's time to the JSON")
-    add_common_options(parser, timeout=180)
+    add("--markdown", type=Path, metavar="FILE", help="write the tables here too")
+    add("--chart", type=Path, metavar="FILE", help="write an SVG chart of the networks' ratios")
+    add("--load", type=Path, nargs="+", metavar="JSON", help="report these; measure nothing")
+    add_common_options(parser, timeout=300)
     args = parser.parse_args()
     if args.profile and not args.json:
         parser.error("--profile needs --json")
-    args.rows = list(dict.fromkeys(args.rows or map(row_name, DEFAULT_ROWS)))
+    if not set(args.torch_compile) <= set(args.precision):
+        parser.error("--torch-compile takes only precisions that --precision lists")
+    if args.load and args.rows:
+        parser.error("--load measures nothing, so it takes no rows")
     args.start = time.monotonic()
     return args
+
+
+def has_gpu(args: argparse.Namespace) -> bool:
+    devices = json.loads(Clonx(args.clonx, args.timeout).call("devices", "--json"))
+    return any(device["kind"] == "gpu" for device in devices)
+
+
+def run_rows(args: argparse.Namespace) -> Report:
+    args.has_gpu = has_gpu(args)
+    named = args.rows or [row_names("networks" if args.has_gpu else "small")]
+    args.rows = list(dict.fromkeys(name for names in named for name in names))
+    rows = [Row(model, size, args) for model, size in args.rows]
+    report = Report([shlex.join(sys.argv)], [result for row in rows for result in row.results])
+    try:
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            list(pool.map(Row.prepare, rows))
+        for row in rows:
+            for result in row.results:
+                row.measure(result)
+                times = [f"{side} {result.figure(side):.3f} ms" for side in result.sides]
+                print(f"{result.label} {result.precision}: {', '.join(times)}", file=sys.stderr)
+                if args.json:
+                    report.save(args.json)
+            row.worker.stop()
+    finally:
+        for row in rows:
+            row.worker.stop()
+    return report
 
 
 def main() -> int:
     args = parse_arguments()
     try:
-        Clonx(args.clonx, args.timeout).call("devices")
-    except StepError as error:
+        report = load_reports(args.load) if args.load else run_rows(args)
+    except (StepError, OSError) as error:
         sys.exit(str(error))
-    rows = [Row(model, size, args) for model, size in args.rows]
-    results = [row.result for row in rows]
-    try:
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            list(pool.map(Row.prepare, rows))
-        for row in rows:
-            row.measure()
-            row.report(format_row(row.result))
-            if args.json:
-                write_json(args.json, results)
-    finally:
-        for row in rows:
-            row.close()
-    print(format_table(results))
-    return 1 if any(result.failures for result in results) else 0
+    print(format_markdown(report))
+    if args.markdown:
+        write_file(args.markdown, format_markdown(report))
+    if args.chart:
+        write_file(args.chart, format_chart(report))
+    return 1 if any(result.failures for result in report.results) else 0
 
 
 if __name__ == "__main__":

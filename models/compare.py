@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 BUILD = Path(__file__).resolve().parent.parent / "build"
 EXPORTERS = ("torchscript", "dynamo")
 TOLERANCE = 1e-4
+TOLERANCES = {"fp32": TOLERANCE, "tf32": 1e-2, "fp16": 1e-2}  # by --precision
 
 Array: TypeAlias = NDArray[Any]
 Inputs = dict[str, Array]
@@ -81,6 +82,15 @@ def save_inputs(inputs: Inputs, folder: Path) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Job:
+    """An ONNX file, the arguments that give its inputs, and options for compiling it."""
+
+    model: Path
+    inputs: list[str]
+    options: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Clonx:
     program: Path
     timeout: float
@@ -97,6 +107,7 @@ class Clonx:
                 errors="replace",
                 timeout=self.timeout,
                 check=False,
+                env={**os.environ, "CLONX_DEVICE": self.device} if self.device else None,
             )
         except subprocess.TimeoutExpired as error:
             raise StepError(f"{step} took over {self.timeout:g} s; raise --timeout") from error
@@ -107,8 +118,7 @@ class Clonx:
         return done.stdout
 
     def placement(self) -> list[str]:
-        choices = {"--device": self.device, "--plan": self.plan}
-        return [word for flag, value in choices.items() if value for word in (flag, value)]
+        return ["--plan", self.plan] if self.plan else []
 
     def compile(self, model: Path, bundle: Path, options: Sequence[str] = ()) -> None:
         self.call("compile", model, "-o", bundle, *options)
