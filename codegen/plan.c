@@ -1,6 +1,7 @@
 /* Puts the nodes' steps in order, each after its helpers. */
 #include "codegen/planner.h"
 
+#include "codegen/attention/attention.h"
 #include "codegen/dispatch.h"
 #include "codegen/kernels/ordered.h"
 
@@ -103,6 +104,25 @@ void plan_helpers(struct planner *p)
         plan_node(p, helpers[i], true);
 }
 
+static void survey_attentions(struct planner *p)
+{
+    const struct attention_list found = find_attentions(p->gen.g);
+    for (int i = 0; i < found.count; i++) {
+        const struct attention *a = &found.items[i];
+        const struct node *const nodes[] = {a->products, a->softmax, a->mixture};
+        if (!is_worth_fusing(&p->gen, a))
+            continue;
+        for (int j = 0; j < COUNT_OF(nodes); j++)
+            placement_of(p, nodes[j]->stores.items[0].target)->attention = a;
+    }
+}
+
+/* The fused attention that a kernel's node is a part of, or NULL. */
+static const struct attention *attention_of(struct planner *p, const struct node *node)
+{
+    return placement_of(p, node->stores.items[0].target)->attention;
+}
+
 /* False if they have moved to load time. */
 static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
 {
@@ -114,7 +134,9 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
         add_launches(p, node, steps.items, steps.count);
         return true;
     }
-    struct launches list = write_launches(&p->gen, node, is_helper);
+    const struct attention *attention = attention_of(p, node);
+    struct launches list = attention ? write_attention(&p->gen, attention, node)
+                                     : write_launches(&p->gen, node, is_helper);
     if (p->gen.is_tuned)
         p->gen.forced = NULL; /* it is not for the helpers */
     plan_helpers(p);
@@ -131,6 +153,9 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
         plan_control(p, original);
         return;
     }
+    const struct attention *attention = attention_of(p, original);
+    if (attention && original != attention->mixture)
+        return;
     struct node *node = node_copy(p->gen.g, original);
     if (!fit_into_regions(p, node) || !plan_kernels(p, node, is_helper))
         return;
@@ -173,6 +198,7 @@ static struct plan *make_plan(struct graph *g, const struct target *target,
     for (int i = 0; i < g->outputs.count; i++)
         placement_of(&p, g->outputs.items[i].value)->is_output = true;
     survey_controls(&p, g->nodes.items, g->nodes.count);
+    survey_attentions(&p);
     const struct graph before = *g;
     g->nodes.items = NULL;
     g->nodes.count = 0;

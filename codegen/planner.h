@@ -16,7 +16,8 @@ struct placement {
     struct value *stack; /* the stack that it is a part of, or NULL */
     expr counter;        /* of a stack: which part is being computed */
     bool is_filled;      /* of a stack: some step writes that part */
-    const struct value *carried; /* the value that it replaces in the next iteration */
+    const struct value *carried;       /* the value that it replaces in the next iteration */
+    const struct attention *attention; /* the fused one whose scores, weights or result it is */
 };
 
 struct planner {

@@ -10,7 +10,8 @@ enum template_kind {
     TEMPLATE_ROW,       /* vectors or work-items share a reduction: norms, matrix-vector */
     TEMPLATE_BLOCKED,   /* a contraction in registers */
     TEMPLATE_TILED,     /* a contraction through local memory */
-    TEMPLATE_MATRIX     /* the same, on a matrix unit */
+    TEMPLATE_MATRIX,    /* the same, on a matrix unit */
+    TEMPLATE_ATTENTION  /* see codegen/attention/attention.h */
 };
 
 struct schedule {

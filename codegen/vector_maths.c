@@ -133,6 +133,11 @@ static expr spell_out(struct graph *g, expr e, const expr *args, void *context)
     return has_formula ? formulas[e->op](g, args[0]) : NULL;
 }
 
+expr without_slow_functions(struct graph *g, expr e)
+{
+    return expr_rewrite(g, e, spell_out, NULL);
+}
+
 void spell_out_slow_functions(struct graph *g, struct node *node)
 {
     node_rewrite(g, node, spell_out, NULL);

@@ -7,7 +7,9 @@
 
 /* exp(x), for f32. */
 expr vector_exp(struct graph *g, expr x);
-/* Replaces each f32 exp, expm1, tanh and erf in the node by its formula. */
+/* `e` with each f32 exp, expm1, tanh and erf replaced by its formula. */
+expr without_slow_functions(struct graph *g, expr e);
+/* The same for all of a node. */
 void spell_out_slow_functions(struct graph *g, struct node *node);
 /* Uses cheaper forms of erf and of division by a constant in a product's epilogue, where rounding
  * to a half loses more than they do. Beside a matrix unit, a GELU can cost more than the product.

@@ -46,11 +46,9 @@ def test_one_minilm_bundle_serves_every_shape(style, plan, tmp_path):
     bundle = compile_model(model, tmp_path, "--dim", batches, "--dim", lengths)
     for shape in [(1, 1), (3, 17), (MAX_BATCH, networks.MAX_TOKENS)]:
         assert_agrees(model, bundle, networks.text_inputs(*shape), plan)
-    # A layer has six products, a Softmax and two LayerNorms.
+    # A layer has four products, an attention and two LayerNorms.
     # The mask and the embeddings' LayerNorm come first.
-    # With no local memory to reorder through, attention's keys and values may be packed first.
-    packings = 0 if plan == "gpu" else 2
-    assert launches(bundle, plan) <= (9 + packings) * networks.LAYERS + 2
+    assert launches(bundle, plan) <= 7 * networks.LAYERS + 2
 
 
 def test_demo_classifies_its_picture(tmp_path):

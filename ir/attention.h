@@ -1,0 +1,52 @@
+/* Attention is no kind of node but a pattern of three: a contraction that gives scores, a softmax
+ * over its columns, and a contraction over those. Here they are seen as one computation, in which
+ * neither the scores nor the weights are stored:
+ *
+ *     s[key]  = score(sum over depth of query * key)
+ *     largest = the largest s that is not NaN, and at least -FLT_MAX
+ *     total   = sum over keys of exp(s - largest)
+ *     result  = scale(largest, total) * sum over keys of exp(s - largest) * value
+ *
+ * Each way of treating a row that is wholly masked is a different `scale`. */
+#ifndef IR_ATTENTION_H
+#define IR_ATTENTION_H
+
+#include "ir/graph.h"
+
+/* The variables' numbers in the expressions below. The rows of a batch share keys and values, so
+ * grouped heads count as further rows. */
+enum attention_axis {
+    ATTENTION_BATCH,
+    ATTENTION_ROW,
+    ATTENTION_KEY,
+    ATTENTION_DEPTH,   /* of queries and keys */
+    ATTENTION_FEATURE, /* of values and results */
+    ATTENTION_AXES
+};
+
+struct attention {
+    struct node *products; /* the three nodes, in order */
+    struct node *softmax;
+    struct node *mixture;
+    expr extents[ATTENTION_AXES];
+    expr query; /* over batch, row and depth */
+    expr key;   /* over batch, key and depth */
+    expr value; /* over batch, key and feature */
+    expr score; /* over batch, row and key; accumulator 0 is the product */
+    expr scale; /* over batch and row; accumulators 0 and 1 are `largest` and `total` */
+    /* The scale may turn a row of NaN weights into zeros. A NaN weight then counts in the total,
+     * and must be any finite number in the sum of values, which only a value may make NaN. */
+    bool drops_nan;
+    expr point[MAX_AXES]; /* the mixture's axes, for its stores */
+};
+
+struct attention_list {
+    struct attention *items;
+    int count;
+    int capacity;
+};
+
+/* All whose scores and weights nothing else reads, in the order of their mixtures. */
+struct attention_list find_attentions(struct graph *g);
+
+#endif

@@ -1,0 +1,158 @@
+/* Fused attention against the interpreter, which computes its three nodes one by one. */
+#include "ir/attention.h"
+#include "tests/unit/device_support.h"
+
+#include <math.h>
+
+static const double tolerance = 2e-5;
+
+static const char *const plain = "w / a1";
+static const char *const without_nan = "select(w / a1 == w / a1, w / a1, 0.0)";
+
+/* Three heads to each of the keys' heads. An expression left NULL is a plain one. */
+struct form {
+    int depth;
+    int features;
+    const char *score;  /* of the product `a`, at [b, h, m, n] */
+    const char *shift;  /* of the maximum `a0` */
+    const char *weight; /* of w = exp(score - shift) and their sum `a1` */
+    const char *more;   /* statements after the softmax */
+};
+
+static struct graph *make_graph(struct arena *arena, struct form f)
+{
+    const char *text = arena_printf(
+        arena,
+        "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:4000\n"
+        "input %%q: f32[B, M, 3, %d]; input %%k: f32[B, N, %d]; input %%v: f32[B, N, %d]\n"
+        "input %%mask: f32[M, N]\n"
+        "contract [b:B, h:3, m:M, n:N] over [d:%d] { a = dot %%q[b, m, h, d] * 0.5, %%k[b, n, d]\n"
+        "  %%s: f32[B, 3, M, N] at [b, h, m, n] = %s }\n"
+        "reduce [b:B, h:3, m:M] over [n:N] { t = %%s[b, h, m, n] + %%mask[m, n]\n"
+        "  a0 = max t; w = exp(t - %s); a1 = sum w\n"
+        "  %%p: f32[B, 3, M, N] at [b, h, m, n] = %s }\n"
+        "%s\n"
+        "contract [b:B, h:3, m:M, f:%d] over [n:N] { a = dot %%p[b, h, m, n], %%v[b, n, f]\n"
+        "  %%y: f32[B, M, 3, %d] at [b, m, h, f] = a + 1.0 }\n"
+        "output \"y\" %%y\n",
+        f.depth, f.depth, f.features, f.depth, f.score ? f.score : "a", f.shift ? f.shift : "a0",
+        f.weight ? f.weight : plain, f.more ? f.more : "", f.features, f.features);
+    return parse_graph(arena, text);
+}
+
+enum input {
+    QUERIES,
+    KEYS,
+    VALUES,
+    MASK
+};
+
+static float *elements(const struct tensor *inputs, enum input input)
+{
+    return (float *)inputs[input].data;
+}
+
+/* The first rows of the mask are special in one way each, as are parts of the batches. */
+static void assert_special_values_agree(clonx_session *session, struct graph *g, struct form f)
+{
+    const int64_t keys = 300;
+    const int64_t sizes[] = {4, 9, keys};
+    const struct tensor *inputs = seeded_inputs(g, sizes);
+    float *mask = elements(inputs, MASK);
+    for (int64_t n = 0; n < keys; n++) {
+        mask[n] = -INFINITY;
+        mask[keys + n] = -3.4028235e+38F;
+        mask[2 * keys + n] = n < keys - 2 ? -INFINITY : -300;
+        mask[3 * keys + n] = n > 0 ? -INFINITY : 0;
+        mask[4 * keys + n] = (float)(n / 50 * 100);
+    }
+    mask[5 * keys + 70] = NAN;
+    mask[6 * keys + 3] = INFINITY;
+    elements(inputs, VALUES)[(keys + 5) * f.features] = NAN;
+    elements(inputs, KEYS)[(2 * keys + 7) * f.depth] = NAN;
+    elements(inputs, VALUES)[(2 * keys + 7) * f.features + 1] = NAN;
+    elements(inputs, QUERIES)[(3 * 9 + 8) * 3 * f.depth] = NAN;
+    assert_tensor_close(device_outputs(session, g, sizes, inputs),
+                        interpret_outputs(g, sizes, inputs), tolerance);
+}
+
+static void check(struct arena *arena, const char *target, const struct schedule *schedule,
+                  struct form f)
+{
+    static const int64_t sizes[][3] = {{2, 5, 0}, {0, 5, 6},   {2, 0, 3},
+                                       {1, 1, 1}, {2, 1, 531}, {2, 37, 75}};
+    struct graph *g = make_graph(arena, f);
+    clonx_session *session = open_on_device(g, target, schedule);
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        assert_device_agrees(session, g, sizes[i], tolerance);
+    assert_special_values_agree(session, g, f);
+    assert_int_equal(count_launches(session, "attention"), 1);
+    clonx_session_close(session);
+}
+
+static void chosen_schedules_are_right_under_each_plan(void **state)
+{
+    const char *const names[] = {"gpu", "cpu-wide", "cpu", "portable"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        check(*state, names[i], NULL, (struct form){26, 40, .weight = without_nan});
+}
+
+static void large_tiles_leave_nan_in_masked_rows(void **state)
+{
+    const struct schedule s = {TEMPLATE_ATTENTION, 4, 8, 4, 64, 64, 16, .slices = 1};
+    check(*state, "gpu", &s, (struct form){32, 64, .score = "select(n <= m + 290, a, -inf)"});
+}
+
+/* As the Attention operators have it: a sink, and a masked row of zeros. */
+static void softmax_may_have_a_floor(void **state)
+{
+    const struct form f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
+                           .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
+    check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8}, f);
+    check(*state, "cpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 12, 5, 24, .tile_n = 20}, f);
+}
+
+static void every_common_head_size_is_one_launch(void **state)
+{
+    const int head_sizes[] = {80, 256};
+    const char *const names[] = {"gpu", "cpu"};
+    for (int i = 0; i < COUNT_OF(head_sizes); i++) {
+        for (int j = 0; j < COUNT_OF(names); j++) {
+            struct graph *g =
+                make_graph(*state, (struct form){head_sizes[i], .features = head_sizes[i]});
+            clonx_session *session = open_on_device(g, names[j], NULL);
+            assert_device_agrees(session, g, (int64_t[]){1, 7, 70}, tolerance);
+            assert_int_equal(count_launches(session, "attention"), 1);
+            clonx_session_close(session);
+        }
+    }
+}
+
+static void near_misses_are_not_attention(void **state)
+{
+    const struct form forms[] = {
+        {4, 4, .weight = "w / a1 + 0.5"},
+        {4, 4, .weight = "w / a1 * %mask[m, n]"},
+        {4, 4, .weight = "select(w / a1 < 0.1, 0.0, w / a1)"},
+        {4, 4, .weight = "w * w / a1"},
+        {4, 4, .weight = "w / (a1 + %s[b, h, m, 0])"},
+        {4, 4, .shift = "(a0 + %mask[m, n])"},
+        {4, 4, .more = "map [b:B] { %z: f32[B] at [b] = %s[b, 0, 0, 0] }"},
+        {4, 4, .more = "output \"p\" %p"},
+    };
+    assert_int_equal(find_attentions(make_graph(*state, (struct form){4, .features = 4})).count, 1);
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        assert_int_equal(find_attentions(make_graph(*state, forms[i])).count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        arena_test(near_misses_are_not_attention),
+        arena_test(chosen_schedules_are_right_under_each_plan),
+        arena_test(large_tiles_leave_nan_in_masked_rows),
+        arena_test(softmax_may_have_a_floor),
+        arena_test(every_common_head_size_is_one_launch),
+    };
+    return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
+}
