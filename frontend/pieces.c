@@ -88,6 +88,18 @@ struct value *take_slice(struct op *op, struct value *x, int axis, expr index)
     return nest_store(op->g, &map, expr_load(op->g, x, source.at));
 }
 
+struct value *transpose_value(struct op *op, struct value *x, const int *order)
+{
+    struct shape shape = {.rank = x->shape.rank};
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = x->shape.dims[order[d]];
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct position source = {0};
+    for (int d = 0; d < shape.rank; d++)
+        source.at[order[d]] = map.at[d];
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
 struct value *scalar_value(struct op *op, expr element, int rank)
 {
     struct shape shape = {0};

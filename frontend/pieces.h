@@ -13,6 +13,8 @@ struct value *add_dimension(struct op *op, struct value *x, int axis);
 struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count);
 /* The elements at one index along `axis`, without that dimension. */
 struct value *take_slice(struct op *op, struct value *x, int axis, expr index);
+/* Dimension d of the result is dimension order[d] of `x`. */
+struct value *transpose_value(struct op *op, struct value *x, const int *order);
 /* One element, in a tensor of this rank. */
 struct value *scalar_value(struct op *op, expr element, int rank);
 

@@ -37,22 +37,53 @@ expr quantise(struct graph *g, enum dtype type, expr scaled, expr zero)
     return expr_cast(g, type, expr_add(g, rounded, expr_cast(g, rounded->type, zero)));
 }
 
+struct grid {
+    expr scale;
+    expr zero;
+};
+
+/* The 256 steps that span 0 and the elements of a reduction. */
+static struct grid fit_grid(struct graph *g, struct node *node, expr element)
+{
+    const expr zero = number_like(g, element, 0);
+    const expr low = expr_min(g, node_accumulate(g, node, OP_MIN, element), zero);
+    const expr high = expr_max(g, node_accumulate(g, node, OP_MAX, element), zero);
+    const expr step = divide(g, expr_sub(g, high, low), expr_index(g, UINT8_MAX));
+    const expr scale = expr_select(g, expr_equal(g, low, high), number_like(g, step, 1), step);
+    return (struct grid){scale,
+                         quantise(g, TYPE_U8, divide(g, expr_sub(g, zero, low), scale), NULL)};
+}
+
 struct quantised quantise_dynamically(struct op *op, struct value *x)
 {
     struct graph *g = op->g;
     const struct reduction all = reduction_begin(g, &x->shape, axes_between(0, x->shape.rank));
-    const expr element = expr_load(g, x, all.at);
-    const expr zero = number_like(g, element, 0);
-    const expr low = expr_min(g, node_accumulate(g, all.node, OP_MIN, element), zero);
-    const expr high = expr_max(g, node_accumulate(g, all.node, OP_MAX, element), zero);
-    const expr step = divide(g, expr_sub(g, high, low), expr_index(g, UINT8_MAX));
-    const expr scale = expr_select(g, expr_equal(g, low, high), number_like(g, step, 1), step);
-    const expr zero_point = quantise(g, TYPE_U8, divide(g, expr_sub(g, zero, low), scale), NULL);
-    struct quantised q = {.scale = reduction_store(g, &all, false, scale)};
-    q.zero = reduction_store(g, &all, false, zero_point);
+    const struct grid grid = fit_grid(g, all.node, expr_load(g, x, all.at));
+    struct quantised q = {.scale = reduction_store(g, &all, false, grid.scale)};
+    q.zero = reduction_store(g, &all, false, grid.zero);
 
     const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
     const expr scaled = divide(g, expr_load(g, x, map.at), expr_load(g, q.scale, NULL));
     q.stored = nest_store(g, &map, quantise(g, TYPE_U8, scaled, expr_load(g, q.zero, NULL)));
     return q;
+}
+
+struct value *round_to_bytes(struct op *op, struct value *x, struct axes axes)
+{
+    struct graph *g = op->g;
+    const struct reduction slice = reduction_begin(g, &x->shape, axes);
+    const expr element = expr_load(g, x, slice.at);
+    const struct grid grid = fit_grid(g, slice.node, element);
+    const expr stored = quantise(g, TYPE_U8, divide(g, element, grid.scale), grid.zero);
+    return reduction_store_all(g, &slice, expr_mul(g, centre(g, stored, grid.zero), grid.scale));
+}
+
+struct value *dequantise(struct op *op, const struct quantised *q)
+{
+    struct graph *g = op->g;
+    const struct nest map = nest_begin(op, NODE_MAP, &q->stored->shape);
+    const expr zero = q->zero ? broadcast_load(op, q->zero, &map.shape, map.at) : NULL;
+    const expr scale = expr_cast(g, TYPE_F32, broadcast_load(op, q->scale, &map.shape, map.at));
+    return nest_store(g, &map,
+                      expr_mul(g, centre(g, expr_load(g, q->stored, map.at), zero), scale));
 }

@@ -26,5 +26,9 @@ expr centre(struct graph *g, expr x, expr zero);
 expr quantise(struct graph *g, enum dtype type, expr scaled, expr zero);
 /* As DynamicQuantizeLinear: u8, with a scale and zero point that span `x` and 0. */
 struct quantised quantise_dynamically(struct op *op, struct value *x);
+/* What `x` becomes if each of its slices along `axes` is quantised so, and dequantised again. */
+struct value *round_to_bytes(struct op *op, struct value *x, struct axes axes);
+/* As f32. The scale and the zero point broadcast to the stored tensor. */
+struct value *dequantise(struct op *op, const struct quantised *q);
 
 #endif

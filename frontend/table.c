@@ -24,6 +24,7 @@ static const struct op_family *const families[] = {
     &microsoft_ops,
     &microsoft_product_ops,
     &microsoft_quantise_ops,
+    &microsoft_recurrent_ops,
     &microsoft_unofficial_ops,
     &ngram_ops,
     &normalisation_ops,
@@ -47,6 +48,7 @@ static const struct op_family *const families[] = {
     &suppression_ops,
     &tree_ops,
     &warp_ops,
+    &withdrawn_ops,
 };
 
 const struct op_family *op_family_at(int index)
@@ -91,6 +93,8 @@ const char *explain_unsupported(const char *name)
     static const char maps[] = ", on maps, which clonx does not compute with";
     static const char *const reasons[][2] = {
         {"ImageDecoder", ", whose work belongs on the host: give the model decoded pixels"},
+        {"ai.onnx.preview.training.Gradient",
+         ", which asks for derivatives; export the backward graph"},
         {"RegexFullMatch", strings},
         {"StringConcat", strings},
         {"StringNormalizer", strings},

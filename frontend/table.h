@@ -64,6 +64,7 @@ extern const struct op_family microsoft_attention_ops;
 extern const struct op_family microsoft_ops;
 extern const struct op_family microsoft_product_ops;
 extern const struct op_family microsoft_quantise_ops;
+extern const struct op_family microsoft_recurrent_ops;
 extern const struct op_family microsoft_unofficial_ops;
 extern const struct op_family ngram_ops;
 extern const struct op_family normalisation_ops;
@@ -87,6 +88,7 @@ extern const struct op_family state_space_ops;
 extern const struct op_family suppression_ops;
 extern const struct op_family tree_ops;
 extern const struct op_family warp_ops;
+extern const struct op_family withdrawn_ops;
 
 /* NULL past the last. */
 const struct op_family *op_family_at(int index);

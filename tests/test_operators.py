@@ -278,6 +278,19 @@ def test_operands_that_were_once_attributes():
     c.check()
 
 
+def test_withdrawn_experimental_operators():
+    c = Cases(8)
+    x = c.input(2, 3, "h", 7)
+    c.add_each("Affine ParametricSoftplus ScaledTanh", x, alpha=0.7, beta=1.5)
+    c.add("Scale", x, scale=3.0)
+    c.add("ImageScaler", x, scale=0.5, bias=[1.0, -2.0, 3.0])
+    c.add("Crop", x, border=[1, 2, 3, 0])
+    c.add("Crop", x, border=[2, 1, 0, 0], scale=[3, 4])
+    c.add("DynamicSlice", x, ints(1), ints(-1), ints(2))
+    c.check({"h": 5})
+    c.assert_refused("the crop must lie inside the image", h=3)
+
+
 def test_what_onnxruntime_lacks_against_the_reference():
     c = Cases(24)
     x = c.input(2, 3)

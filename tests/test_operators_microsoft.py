@@ -44,6 +44,15 @@ def test_embed_layer_normalization():
     c.assert_refused("more tokens than position embeddings", b=1, n=7)
 
 
+def test_operators_that_onnx_adopted():
+    c = Cases(12)
+    x = c.input(1, 2, 4, 5)
+    c.add("GridSample", x, c.input(1, 3, 2, 2), mode="bilinear", padding_mode="border", **MS)
+    c.add("Trilu", x, np.int64(1), upper=0, **MS)
+    c.add("TransposeMatMul", x, x, transA=1, **MS)
+    c.check()
+
+
 def test_fused_products():
     c = Cases()
     a = c.input(2, 3, "m", 4)

@@ -215,6 +215,45 @@ def test_block_quantised_weights():
     c.check({"M": 1}, {"M": 11}, atol=1e-4)
 
 
+def test_weights_in_the_formats_of_bitsandbytes():
+    c = QuantisedCases()
+    for kind, depth in ((0, 37), (1, 37), (1, 32)):
+        weights = c.integers(u8, -(-7 * depth // 2)), c.weight(-(-7 * depth // 16))
+        sizes = {"K": depth, "N": 7, "block_size": 16, "quant_type": kind}
+        c.add("MatMulBnb4", c.input(2, "M", depth), *weights, **sizes, **MICROSOFT)
+    c.check({"M": 5})
+
+
+def test_dynamically_quantised_lstm():
+    c = QuantisedCases()
+    x = c.input("T", 2, 6)
+    for direction, dtype, rows in (("bidirectional", i8, (20,)), ("forward", u8, ())):
+        count = 2 if direction == "bidirectional" else 1
+        weights = [c.integers(dtype, count, depth, 20) for depth in (6, 5)]
+        zeros = np.full((count, *rows), 131 if dtype is u8 else 0, dtype)
+        grids = [part for _ in weights for part in (c.scales(count, *rows) / 4, zeros)]
+        others = c.weight(count, 40), None, c.input(count, 2, 5), c.input(count, 2, 5), None
+        settings = {"hidden_size": 5, "direction": direction, "outputs": 3, **MICROSOFT}
+        c.add("DynamicQuantizeLSTM", x, *weights, *others, *grids, **settings)
+    c.check({"T": 4})
+
+
+def test_a_quantised_transformer_layer():
+    c = QuantisedCases()
+    ids, segments, mask = (c.input(2, "N", dtype=np.int32, low=0, high=high) for high in (9, 2, 2))
+    tables = [c.integers(u8, *shape) for shape in ((9, 8), (6, 8), (2, 8), (8,), (8,))]
+    grids = [c.scales() for _ in tables] + [c.integers(u8) for _ in tables]
+    c.add("QEmbedLayerNormalization", ids, segments, *tables, mask, *grids, outputs=2, **MICROSOFT)
+    x, scale, zero = c.triple(u8, 2, "N", 8)
+    operands = x, c.integers(u8, 8, 24), c.weight(24), scale
+    heads = {"num_heads": 2, **MICROSOFT}
+    c.add("QAttention", *operands, c.scales(24) / 9, mask, zero, c.integers(u8, 24), **heads)
+    past = c.input(2, 2, 2, 3, 4)
+    rest = f32(0.002), None, zero, u8(128), past
+    c.add("QAttention", *operands, *rest, unidirectional=1, outputs=2, **heads)
+    c.check({"N": 5}, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("operands", "attributes", "message"),
     [

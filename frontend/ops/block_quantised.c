@@ -1,5 +1,6 @@
 /* ONNX Runtime's operators on weights of a few bits, with a scale for each block. They unpack an
  * element where they use it, so the weights are never stored any larger. */
+#include "frontend/guards.h"
 #include "frontend/packing.h"
 #include "frontend/quantisation.h"
 
@@ -35,6 +36,10 @@ static expr load_entry(struct op *op, struct value *x, enum dtype type, const st
 static expr load_weight(struct op *op, expr columns, expr depth, expr n, expr k)
 {
     struct graph *g = op->g;
+    /* It permits less precision than f32. */
+    attr_ignore(op, "accuracy_level");
+    if (attr_int(op, "weight_prepacked", 0) != 0)
+        op_refuse(op, "its weights are laid out for CUDA; quantise without 'weight_prepacked'");
     const enum dtype type = attr_packed_type(op);
     const expr block_size = expr_index(g, attr_size(op, "block_size", 1, 0));
     const struct shape blocks = {2, {columns, expr_ceil_div(g, depth, block_size)}};
@@ -57,14 +62,53 @@ static expr load_weight(struct op *op, expr columns, expr depth, expr n, expr k)
     return expr_mul(g, centre(g, stored, zero), widen(g, scale));
 }
 
+/* What the 16 codes stand for in the formats of bitsandbytes: FP4, or else NF4. */
+static struct value *make_code_book(struct op *op)
+{
+    static const float books[][16] = {
+        {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3,
+         -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F},
+        {-1, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+         0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+    };
+    attr_expect(op, "quant_type");
+    const float *book = books[attr_flag(op, "quant_type", false)];
+    const struct shape codes = {1, {expr_index(op->g, COUNT_OF(books[0]))}};
+    return graph_add_constant(op->g, TYPE_F32, &codes,
+                              arena_copy(op->g->arena, book, sizeof books[0]));
+}
+
+/* Here bytes and blocks run on from one row to the next, and a byte's high bits come first. */
+static expr load_coded_weight(struct op *op, expr columns, expr depth, expr n, expr k)
+{
+    struct graph *g = op->g;
+    attr_only(op, "transB", 1);
+    attr_ignore(op, "training_mode");
+    const expr count = expr_mul(g, columns, depth);
+    const expr block_size = expr_index(g, attr_size(op, "block_size", 1, 0));
+    struct value *bytes = op_input_of(op, 1, 1 << TYPE_U8);
+    struct value *scales = op_input_alike(op, 2);
+    op_require_equal(op, shape_size(g, &bytes->shape), packed_size(g, TYPE_U4, count),
+                     "the bytes of weights given and needed");
+    op_require_equal(op, shape_size(g, &scales->shape), expr_ceil_div(g, count, block_size),
+                     "the numbers of scales and blocks");
+    const expr number = expr_add(g, expr_mul(g, n, depth), k);
+    const expr byte = load_flat(g, bytes, packed_byte(g, TYPE_U4, number));
+    const expr code =
+        expr_cast(g, TYPE_INDEX, unpack_element(g, TYPE_U4, byte, expr_offset(g, number, 1)));
+    const expr scale = load_flat(g, scales, expr_floor_div(g, number, block_size));
+    return expr_mul(g, expr_load(g, make_code_book(op), &code), widen(g, scale));
+}
+
+enum weight_format {
+    EVEN_STEPS,
+    CODED
+};
+
 static struct value *lower_matmul(struct graph *g, struct op *op)
 {
     struct value *a = op_input(op, 0);
     op_expect_rank(op, 0, 1, MAX_RANK);
-    /* It permits less precision than f32. */
-    attr_ignore(op, "accuracy_level");
-    if (attr_int(op, "weight_prepacked", 0) != 0)
-        op_refuse(op, "its weights are laid out for CUDA; quantise without 'weight_prepacked'");
     const int last = a->shape.rank - 1;
     const expr depth = expr_index(g, attr_size(op, "K", 1, 0));
     op_require_equal(op, a->shape.dims[last], depth, "the input's last dimension and K");
@@ -73,7 +117,8 @@ static struct value *lower_matmul(struct graph *g, struct op *op)
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
     struct nest source = nest;
     source.at[last] = node_add_inner(g, nest.node, depth);
-    const expr weight = load_weight(op, shape.dims[last], depth, nest.at[last], source.at[last]);
+    const expr weight = (op->variant == CODED ? load_coded_weight : load_weight)(
+        op, shape.dims[last], depth, nest.at[last], source.at[last]);
     expr sum = node_contract(g, nest.node, load_wide(g, a, source.at), weight);
     if (op_has_input(op, 5))
         sum =
@@ -151,7 +196,8 @@ enum {
 
 static const struct op_row rows[] = {
     {"GatherBlockQuantized", 1, 3, 4, TABLE_TYPES, lower_gather, 0},
-    {"MatMulNBits", 1, 3, 6, FLOATS & ~(1 << TYPE_F64), lower_matmul, 0},
+    {"MatMulBnb4", 1, 3, 3, FLOATS & ~(1 << TYPE_F64), lower_matmul, CODED},
+    {"MatMulNBits", 1, 3, 6, FLOATS & ~(1 << TYPE_F64), lower_matmul, EVEN_STEPS},
 };
 
 const struct op_family block_quantised_ops = {"com.microsoft", rows, COUNT_OF(rows)};

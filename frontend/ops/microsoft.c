@@ -1,6 +1,8 @@
 /* The fused operators that ONNX Runtime's optimiser leaves in models, taken apart again. */
 #include "frontend/delegate.h"
 #include "frontend/guards.h"
+#include "frontend/pieces.h"
+#include "frontend/quantisation.h"
 
 static struct value *add_optional(struct op *op, struct value *x, int i)
 {
@@ -120,6 +122,25 @@ static struct value *lower_embed_norm(struct graph *g, struct op *op)
     return y;
 }
 
+/* The three tables, the scale and the shift are bytes. Their scales and zero points come last. */
+static struct value *lower_quantised_embed_norm(struct graph *g, struct op *op)
+{
+    enum {
+        FIRST = 2,
+        COUNT = 5,
+        FIRST_SCALE = 8
+    };
+    for (int n = 0; n < COUNT; n++) {
+        if (!op_has_input(op, FIRST + n))
+            continue;
+        const int scale = FIRST_SCALE + n;
+        const struct quantised table = op_quantised(op, FIRST + n, scale, scale + COUNT);
+        op->inputs[FIRST + n] = dequantise(op, &table);
+    }
+    op->input_count = op->input_count < FIRST_SCALE ? op->input_count : FIRST_SCALE;
+    return lower_embed_norm(g, op);
+}
+
 /* With `batch`, the first dimension holds the rows. With `matrix`, rows and columns swap. */
 static struct value *transpose_operand(struct op *op, int i, const char *matrix, const char *batch)
 {
@@ -130,17 +151,11 @@ static struct value *transpose_operand(struct op *op, int i, const char *matrix,
     if (moves)
         op_expect_rank(op, i, 3, MAX_RANK);
     int order[MAX_RANK] = {0};
-    struct shape shape = {.rank = rank};
     for (int d = 0; d < rank; d++) {
         const int from = swaps && d >= rank - 2 ? 2 * rank - 3 - d : d;
         order[d] = moves && from < rank - 1 ? (from + 1) % (rank - 1) : from;
-        shape.dims[d] = x->shape.dims[order[d]];
     }
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct position source = {0};
-    for (int d = 0; d < rank; d++)
-        source.at[order[d]] = map.at[d];
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+    return transpose_value(op, x, order);
 }
 
 static struct value *lower_fused_matmul(struct graph *g, struct op *op)
@@ -200,6 +215,13 @@ static struct value *lower_fused_product(struct graph *g, struct op *op)
     return activate(op, add_optional(op, product, 3));
 }
 
+/* An operator that ONNX adopted under the same name; the variant is the opset that did. */
+static struct value *lower_adopted(struct graph *g, struct op *op)
+{
+    (void)g;
+    return lower_as(op, op->proto->op_type, op->variant, op->inputs, op->input_count);
+}
+
 static const struct op_row rows[] = {
     {"BiasGelu", 1, 2, 2, FLOATS, lower_gelu, EXACT},
     {"EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
@@ -208,9 +230,13 @@ static const struct op_row rows[] = {
     {"FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
     {"FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
     {"Gelu", 1, 1, 1, FLOATS, lower_gelu, EXACT},
+    {"GridSample", 1, 2, 2, FLOATS, lower_adopted, 16},
+    {"QEmbedLayerNormalization", 1, 1, 18, SIGNED, lower_quantised_embed_norm, 0},
     {"QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
     {"SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
     {"SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm, SIMPLIFIED},
+    {"TransposeMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"Trilu", 1, 1, 2, ANY_TYPE, lower_adopted, 14},
 };
 
 const struct op_family microsoft_ops = {"com.microsoft", rows, COUNT_OF(rows)};

@@ -1,6 +1,7 @@
 /* ONNX Runtime's spellings of attention and rotary embedding. */
 #include "frontend/attention.h"
 #include "frontend/delegate.h"
+#include "frontend/quantisation.h"
 
 enum part {
     QUERIES,
@@ -111,15 +112,13 @@ static struct value *stack_present(struct op *op, struct value *key, struct valu
     return concat_values(op, halves, 2, 0);
 }
 
-static struct value *lower_attention(struct graph *g, struct op *op)
+/* `packed` is the product of the input and the weights. */
+static struct value *attend_to_product(struct op *op, struct value *packed)
 {
-    op_expect_rank(op, 0, 3, 3);
-    op_expect_rank(op, 1, 2, 2);
-    op_forbid_input(op, 6, "the length of a past that shares the present's buffer");
+    struct graph *g = op->g;
     attr_only(op, "past_present_share_buffer", 0);
     attr_only(op, "do_rotary", 0);
     attr_only(op, "rotary_embedding_dim", 0);
-    struct value *packed = delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1));
     if (op_has_input(op, 2))
         packed = delegate_plain(
             op, "Add", packed,
@@ -137,6 +136,35 @@ static struct value *lower_attention(struct graph *g, struct op *op)
         op_set_output(op, 1, stack_present(op, parts[KEYS], parts[VALUES]));
     const expr past = expr_sub(g, parts[KEYS]->shape.dims[TOKEN], packed->shape.dims[1]);
     return attend(op, parts, past, 3, attr_flag(op, "unidirectional", false));
+}
+
+static struct value *lower_attention(struct graph *g, struct op *op)
+{
+    (void)g;
+    op_expect_rank(op, 0, 3, 3);
+    op_expect_rank(op, 1, 2, 2);
+    op_forbid_input(op, 6, "the length of a past that shares the present's buffer");
+    return attend_to_product(op, delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1)));
+}
+
+static struct value *lower_quantised_attention(struct graph *g, struct op *op)
+{
+    (void)g;
+    op_expect_rank(op, 0, 3, 3);
+    op_expect_rank(op, 1, 2, 2);
+    const struct quantised x = op_quantised(op, 0, 3, 6);
+    const struct quantised weights = op_quantised(op, 1, 4, 7);
+    struct value *operands[] = {x.stored, weights.stored, x.zero, weights.zero};
+    const struct quantised sums = {
+        .stored = lower_as(op, "MatMulInteger", NEWEST_OPSET, operands, COUNT_OF(operands)),
+        .scale = delegate_plain(op, "Mul", x.scale, weights.scale)};
+    struct value *packed = convert_value(op, dequantise(op, &sums), x.scale->type);
+    /* From here on, the inputs stand where Attention has them. */
+    op->inputs[0] = packed;
+    op->inputs[3] = op_has_input(op, 5) ? op_input(op, 5) : NULL;
+    op->inputs[4] = op_has_input(op, 8) ? op_input(op, 8) : NULL;
+    op->input_count = 5;
+    return attend_to_product(op, packed);
 }
 
 /* Keys and values of rank 4 are a cache, which has its biases already. */
@@ -389,6 +417,7 @@ static const struct op_row rows[] = {
     {"Attention", 1, 2, 7, FLOATS, lower_attention, 0},
     {"GroupQueryAttention", 1, 1, 17, FLOATS, lower_grouped, 0},
     {"MultiHeadAttention", 1, 1, 10, FLOATS, lower_multi_head, 0},
+    {"QAttention", 1, 5, 9, BYTES, lower_quantised_attention, 0},
     {"RotaryEmbedding", 1, 4, 4, FLOATS, lower_rotary_embedding, 0},
 };
 

@@ -5,6 +5,8 @@
 #include "frontend/activations.h"
 #include "frontend/guards.h"
 #include "frontend/iteration.h"
+#include "frontend/pieces.h"
+#include "frontend/quantisation.h"
 
 enum cell {
     CELL_RNN,
@@ -19,7 +21,9 @@ enum {
     INPUT_BIAS,
     INPUT_LENGTHS,
     INPUT_STATES,
-    INPUT_PEEPHOLES = 7
+    INPUT_PEEPHOLES = 7,
+    INPUT_W_SCALE, /* each scale has its zero point after it */
+    INPUT_R_SCALE = 10
 };
 
 enum direction {
@@ -68,6 +72,7 @@ struct network {
     enum direction direction;
     bool batch_first;
     bool resets_after; /* GRU's linear_before_reset */
+    bool rounds_state; /* to 8 bits, where the weights multiply it */
     struct named_activation activations[2][MAX_ACTIVATIONS];
     expr steps;
     expr batch;
@@ -328,7 +333,10 @@ static expr lstm_gate(const struct unit *unit, int gate, expr cell)
 static void step_lstm(const struct network *net, struct iteration *iteration)
 {
     struct graph *g = net->op->g;
-    const struct unit unit = unit_begin(net, iteration->counter, iteration->carried.items[0], 0, 4);
+    struct value *state = iteration->carried.items[0];
+    if (net->rounds_state)
+        state = round_to_bytes(net->op, state, axes_between(1, 3));
+    const struct unit unit = unit_begin(net, iteration->counter, state, 0, 4);
     const expr old = expr_load(g, iteration->carried.items[1], unit.nest.at);
     const expr input = lstm_gate(&unit, LSTM_INPUT, old);
     const expr forget = attr_flag(net->op, "input_forget", false)
@@ -464,9 +472,9 @@ static struct network read_network(struct op *op)
     return net;
 }
 
-static struct value *lower_recurrent(struct graph *g, struct op *op)
+static struct value *unfold(struct op *op, struct network net)
 {
-    struct network net = read_network(op);
+    struct graph *g = op->g;
     struct value_list states = {0};
     for (int i = 0; i < net.cell->state_count; i++)
         list_push(g->arena, &states, initial_state(&net, INPUT_STATES + i));
@@ -477,6 +485,46 @@ static struct value *lower_recurrent(struct graph *g, struct op *op)
     return op_wants_output(op, 0) ? all_outputs(&net, results.items[states.count]) : NULL;
 }
 
+static struct value *lower_recurrent(struct graph *g, struct op *op)
+{
+    (void)g;
+    return unfold(op, read_network(op));
+}
+
+/* A scale or zero point is given for each direction, or for each direction and row. */
+static struct value *by_row(struct op *op, struct value *x)
+{
+    if (x->shape.rank != 1 && x->shape.rank != 2)
+        op_refuse(op, "its scales and zero points must have rank 1 or 2");
+    while (x->shape.rank < 3)
+        x = add_dimension(op, x, x->shape.rank);
+    return x;
+}
+
+/* They are stored as [direction, k, row]. */
+static struct value *dequantise_weights(struct op *op, int input, int scale)
+{
+    static const int rows_first[] = {0, 2, 1};
+    op_expect_rank(op, input, 3, 3);
+    const struct quantised given = op_quantised(op, input, scale, scale + 1);
+    const struct quantised weights = {transpose_value(op, given.stored, rows_first),
+                                      by_row(op, given.scale),
+                                      given.zero ? by_row(op, given.zero) : NULL};
+    return dequantise(op, &weights);
+}
+
+static struct value *lower_quantised_lstm(struct graph *g, struct op *op)
+{
+    (void)g;
+    op_expect_rank(op, INPUT_X, 3, 3);
+    op->inputs[INPUT_X] = round_to_bytes(op, op_input(op, INPUT_X), axes_between(0, 3));
+    op->inputs[INPUT_W] = dequantise_weights(op, INPUT_W, INPUT_W_SCALE);
+    op->inputs[INPUT_R] = dequantise_weights(op, INPUT_R, INPUT_R_SCALE);
+    struct network net = read_network(op);
+    net.rounds_state = true;
+    return unfold(op, net);
+}
+
 static const struct op_row rows[] = {
     {"GRU", 3, 3, 6, FLOATS, lower_recurrent, CELL_GRU},
     {"LSTM", 1, 3, 8, FLOATS, lower_recurrent, CELL_LSTM},
@@ -484,3 +532,10 @@ static const struct op_row rows[] = {
 };
 
 const struct op_family recurrent_ops = {"", rows, COUNT_OF(rows)};
+
+static const struct op_row microsoft_rows[] = {
+    {"DynamicQuantizeLSTM", 1, 3, 12, 1 << TYPE_F32, lower_quantised_lstm, CELL_LSTM},
+};
+
+const struct op_family microsoft_recurrent_ops = {"com.microsoft", microsoft_rows,
+                                                  COUNT_OF(microsoft_rows)};

@@ -1,5 +1,5 @@
 /* Operators that keep every element and only arrange or repeat them. */
-#include "frontend/op.h"
+#include "frontend/pieces.h"
 
 #include "ir/text.h"
 
@@ -179,19 +179,6 @@ static struct value *lower_unsqueeze(struct graph *g, struct op *op)
     for (int d = 0, kept = 0; d < rank; d++)
         shape_append(op, &shape, axes_have(&axes, d) ? expr_index(g, 1) : x->shape.dims[kept++]);
     return reshape_value(op, x, &shape);
-}
-
-/* Dimension d of the result is dimension order[d] of `x`. */
-static struct value *transpose_value(struct op *op, struct value *x, const int *order)
-{
-    struct shape shape = {.rank = x->shape.rank};
-    for (int d = 0; d < shape.rank; d++)
-        shape.dims[d] = x->shape.dims[order[d]];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct position source = {0};
-    for (int d = 0; d < shape.rank; d++)
-        source.at[order[d]] = map.at[d];
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
 }
 
 static struct value *lower_transpose(struct graph *g, struct op *op)

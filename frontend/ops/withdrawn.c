@@ -1,0 +1,94 @@
+/* Experimental operators that left ONNX after opset 9. Converters from Core ML and Caffe wrote
+ * them, and ONNX Runtime still runs them. */
+#include "frontend/activations.h"
+#include "frontend/delegate.h"
+#include "frontend/pieces.h"
+
+enum formula {
+    AFFINE,
+    PARAMETRIC_SOFTPLUS,
+    SCALE,
+    SCALED_TANH
+};
+
+static expr apply_formula(struct op *op, expr x)
+{
+    struct graph *g = op->g;
+    if (op->variant == SCALE)
+        return times(g, x, attr_float(op, "scale", 1));
+    if (op->variant == PARAMETRIC_SOFTPLUS) {
+        const expr soft = smooth_relu(g, times(g, x, attr_float(op, "beta", 1)));
+        return times(g, soft, attr_float(op, "alpha", 1));
+    }
+    struct named_activation f = find_activation(op, op->proto->op_type);
+    f.alpha = attr_float(op, "alpha", f.alpha);
+    f.beta = attr_float(op, "beta", f.beta);
+    return apply_activation(g, &f, x);
+}
+
+static struct value *lower_formula(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(g, &map, expr_cast(g, x->type, apply_formula(op, load_wide(g, x, map.at))));
+}
+
+static struct value *lower_image_scaler(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    op_expect_rank(op, 0, 4, 4);
+    attr_expect(op, "bias");
+    const struct floats list = attr_floats(op, "bias");
+    const struct shape channels = {1, {expr_index(g, list.count)}};
+    op_require_equal(op, x->shape.dims[1], channels.dims[0], "the numbers of channels and biases");
+    struct value *bias = graph_add_constant(
+        g, TYPE_F32, &channels, arena_copy(g->arena, list.items, list.count * sizeof *list.items));
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const expr scaled = times(g, load_wide(g, x, map.at), attr_float(op, "scale", 1));
+    const expr shift = expr_cast(g, scaled->type, expr_load(g, bias, map.at + 1));
+    return nest_store(g, &map, expr_cast(g, x->type, expr_add(g, scaled, shift)));
+}
+
+static expr size_entry(struct op *op, const char *name, int count, int i)
+{
+    const struct ints list = attr_ints(op, name);
+    if (list.count != count || list.items[i] < 0 || list.items[i] > INT32_MAX)
+        op_refuse(op, "attribute '%s' must hold %d sizes", name, count);
+    return expr_index(op->g, list.items[i]);
+}
+
+/* The border lists left, top, right and bottom; a scale gives the result's height and width. */
+static struct value *lower_crop(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    op_expect_rank(op, 0, 4, 4);
+    for (int d = 0; d < 2; d++) {
+        const expr before = size_entry(op, "border", 4, 1 - d);
+        const expr rest = expr_sub(g, x->shape.dims[2 + d], before);
+        const expr kept = attr_present(op, "scale")
+                              ? size_entry(op, "scale", 2, d)
+                              : expr_sub(g, rest, size_entry(op, "border", 4, 3 - d));
+        op_require(op, expr_within(g, kept, expr_offset(g, rest, 1)),
+                   "the crop must lie inside the image");
+        x = take_range(op, x, 2 + d, before, kept);
+    }
+    return x;
+}
+
+static struct value *lower_dynamic_slice(struct graph *g, struct op *op)
+{
+    (void)g;
+    return lower_as(op, "Slice", NEWEST_OPSET, op->inputs, op->input_count);
+}
+
+static const struct op_row rows[] = {
+    {"Affine", 1, 1, 1, FLOATS, lower_formula, AFFINE},
+    {"Crop", 1, 1, 1, ANY_TYPE, lower_crop, 0},
+    {"DynamicSlice", 1, 3, 4, ANY_TYPE, lower_dynamic_slice, 0},
+    {"ImageScaler", 1, 1, 1, FLOATS, lower_image_scaler, 0},
+    {"ParametricSoftplus", 1, 1, 1, FLOATS, lower_formula, PARAMETRIC_SOFTPLUS},
+    {"Scale", 1, 1, 1, FLOATS, lower_formula, SCALE},
+    {"ScaledTanh", 1, 1, 1, FLOATS, lower_formula, SCALED_TANH},
+};
+
+const struct op_family withdrawn_ops = {"", rows, COUNT_OF(rows)};
