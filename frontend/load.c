@@ -10,6 +10,11 @@ static bool add_outputs(struct graph *g, struct name_list names, struct datum *c
         names_set(g->arena, &taken, names.items[i], results[i]);
     for (int i = 0; i < names.count; i++) {
         const struct value_list *tensors = &results[i]->tensors;
+        if (is_open_sequence(results[i]))
+            return error_set(err,
+                             "output '%s': the length of a sequence must be known when compiling; "
+                             "fix it with --shape, --dim or --bind",
+                             names.items[i]);
         if (results[i]->kind == DATUM_TENSOR)
             add_output(g, names.items[i], tensors->items[0]);
         for (int n = 0; results[i]->kind == DATUM_SEQUENCE && n < tensors->count; n++) {

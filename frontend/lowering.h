@@ -19,18 +19,22 @@ enum {
     MAX_SEQUENCE_LENGTH = 4096
 };
 
-/* What a name stands for. Sequences have a known length and optionals a known presence, so both
- * are tuples of tensors; an optional that holds something is the thing that it holds. */
+/* What a name stands for. Most sequences have a known length, and optionals a known presence, so
+ * both are tuples of tensors; an optional that holds something is the thing that it holds. */
 enum datum_kind {
     DATUM_TENSOR,
     DATUM_SEQUENCE,
-    DATUM_ABSENT, /* an optional that holds nothing */
-    DATUM_OMITTED /* a function's input that the call leaves out */
+    DATUM_STACKED, /* these two are sequences of open length: see open_sequence.h */
+    DATUM_JOINED,
+    DATUM_GROWING, /* what a loop sees of one that it appends to, which nothing may read */
+    DATUM_ABSENT,  /* an optional that holds nothing */
+    DATUM_OMITTED  /* a function's input that the call leaves out */
 };
 
 struct datum {
     enum datum_kind kind;
     struct value_list tensors;
+    int axis; /* of DATUM_JOINED */
 };
 
 /* An element that the host has read from the device. */
@@ -99,6 +103,7 @@ struct datum *tensor_datum(struct arena *arena, struct value *tensor);
 struct datum *empty_datum(struct arena *arena, enum datum_kind kind);
 /* Such as "a sequence". */
 const char *datum_noun(const struct datum *datum);
+bool is_open_sequence(const struct datum *datum);
 struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph);
 
 bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err);

@@ -45,6 +45,11 @@ struct value *op_input(struct op *op, int i)
 
 struct value_list op_sequence(struct op *op, int i)
 {
+    if (is_open_sequence(op_operand(op, i)) || op_operand(op, i)->kind == DATUM_GROWING)
+        op_refuse(
+            op,
+            "the length of %s must be known when compiling; fix it with --shape, --dim or --bind",
+            input_label(op, i));
     if (op_operand(op, i)->kind != DATUM_SEQUENCE)
         refuse_kind(op, i, "a sequence");
     return op->operands[i]->tensors;

@@ -100,6 +100,16 @@ struct value *transpose_value(struct op *op, struct value *x, const int *order)
     return nest_store(op->g, &map, expr_load(op->g, x, source.at));
 }
 
+struct value *move_dimension(struct op *op, struct value *x, int from, int to)
+{
+    int order[MAX_RANK] = {0};
+    for (int d = 0; d < x->shape.rank; d++) {
+        const int among_others = d - (d > to);
+        order[d] = d == to ? from : among_others + (among_others >= from);
+    }
+    return from == to ? x : transpose_value(op, x, order);
+}
+
 struct value *scalar_value(struct op *op, expr element, int rank)
 {
     struct shape shape = {0};

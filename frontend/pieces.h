@@ -15,6 +15,8 @@ struct value *take_range(struct op *op, struct value *x, int axis, expr first, e
 struct value *take_slice(struct op *op, struct value *x, int axis, expr index);
 /* Dimension d of the result is dimension order[d] of `x`. */
 struct value *transpose_value(struct op *op, struct value *x, const int *order);
+/* The same elements, with dimension `from` moved to place `to`. */
+struct value *move_dimension(struct op *op, struct value *x, int from, int to);
 /* One element, in a tensor of this rank. */
 struct value *scalar_value(struct op *op, expr element, int rank);
 

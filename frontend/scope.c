@@ -17,8 +17,15 @@ struct datum *empty_datum(struct arena *arena, enum datum_kind kind)
     return arena_copy(arena, &(struct datum){.kind = kind}, sizeof(struct datum));
 }
 
+bool is_open_sequence(const struct datum *datum)
+{
+    return datum->kind == DATUM_STACKED || datum->kind == DATUM_JOINED;
+}
+
 const char *datum_noun(const struct datum *datum)
 {
+    if (is_open_sequence(datum) || datum->kind == DATUM_GROWING)
+        return "a sequence whose length only a run knows";
     if (datum->kind == DATUM_ABSENT)
         return "an empty optional";
     return datum->kind == DATUM_SEQUENCE ? "a sequence" : "a tensor";

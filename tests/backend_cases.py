@@ -12,6 +12,7 @@ GROUPS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 EXPECTED_FAILURES = Path(__file__).with_name("backend_failures.txt")
 CASES_PER_REPORT = 240
 SUITE_TOLERANCES = {"rtol": 1e-3, "atol": 1e-7}
+DIFFERENCES = {"random": "drew other random numbers", "rounding": "missed by the stored rounding"}
 
 
 def installed_cases():
@@ -60,16 +61,11 @@ def classify(verdict, heading):
         return {"ok": "passed", "bound": "passed with inputs bound"}.get(verdict.status)
     kind, reason = heading.split(": ", 1)
     is_wrong = "values differ" in verdict.message
-    if (
-        verdict.status == "FAIL"
-        and kind == "refused"
-        and reason in verdict.message
-        and not is_wrong
-    ):
-        return "refused"
-    if verdict.status == "FAIL" and kind == "random" and is_wrong:
-        return "drew other random numbers"
-    return None
+    if verdict.status != "FAIL":
+        return None
+    if is_wrong:
+        return DIFFERENCES.get(kind)
+    return "refused" if kind == "refused" and reason in verdict.message else None
 
 
 def list_surprises(verdicts, expected):

@@ -46,6 +46,12 @@ def test_the_list_of_failures_is_up_to_date():
     assert_no_surprises(EXPECTED)
 
 
+def test_what_the_list_blames_on_rounding_is_that_close():
+    names = [name for name, heading in EXPECTED.items() if heading.startswith("rounding:")]
+    verdicts = run_cases({name: CASES[name] for name in names}, options=["--atol=1e-6"])
+    assert [name for name in names if verdicts[name].passed] == names
+
+
 @pytest.mark.parametrize(
     ("verdict", "heading"),
     [

@@ -43,6 +43,67 @@ def test_sequence_operators():
     assert_close(run_model(model, inputs), flattened(model, inputs))
 
 
+def appending_loop(c, trips, first, nodes, again="Identity(go)"):
+    """`nodes` make the tensor `part`, and may use the counter `i`."""
+    body = onnx.parser.parse_graph(f"""
+        body (int64 i, bool go, seq(float[]) s, float total)
+            => (bool again, seq(float[]) t, float more, float seen) {{
+            {nodes}
+            t = SequenceInsert(s, part)
+            sum = ReduceL1<keepdims=0>(part) more = Add(total, sum) seen = Neg(total)
+            again = {again} }}""")
+    start = c.step("SequenceConstruct", *first) if first else c.step("SequenceEmpty")
+    results = c.step("Loop", trips, np.array(True), start, np.float32(0), body=body, outputs=3)
+    c.outputs += results[1:]
+    return results[0]
+
+
+def test_sequences_of_open_length():
+    c = Cases()
+    x = c.input(2, "n", 3)
+    rows = c.step("SplitToSequence", x, axis=1, keepdims=0)
+    length = c.add("SequenceLength", rows)
+    c.add("SequenceAt", rows, np.int64(-1))
+    pairs = c.step("SplitToSequence", c.step("Concat", x, x, axis=1), np.int64(2), axis=1)
+    c.add("ConcatFromSequence", pairs, axis=0)
+    stack = appending_loop(c, length, [c.input(2, 3)], f"part = SequenceAt({rows}, i)")
+    c.add("ConcatFromSequence", stack, axis=-1)
+    c.add("ConcatFromSequence", stack, axis=1, new_axis=1)
+    c.weights["limit"] = np.float32(20)
+    early = appending_loop(c, np.int64(50), [], f"part = Abs({x})", "Less(more, limit)")
+    c.add("SequenceAt", early, c.step("Sub", c.add("SequenceLength", early), np.int64(1)))
+    c.check({"n": 1}, {"n": 5})
+
+
+def test_a_loop_joins_tensors_that_differ_in_one_dimension():
+    """PyTorch exports repeat_interleave like this."""
+    c = Cases()
+    x = c.input("b", "n", 3)
+    repeats = c.made(np.int64, ["n"], lambda n, b: np.arange(2, n + 2) % 3)
+    ones = c.step(
+        "ConstantOfShape", c.step("Shape", repeats), value=numpy_helper.from_array(ints(1))
+    )
+    counts = c.step("SplitToSequence", repeats, ones)
+    columns = c.step("SplitToSequence", x, ones, axis=1)
+    c.weights["one"] = ints(1)
+    nodes = f"""count = SequenceAt({counts}, i) column = SequenceAt({columns}, i)
+        tiles = Concat<axis=0>(one, count, one) part = Tile(column, tiles)"""
+    joined = appending_loop(c, c.step("Size", repeats), [x], nodes)
+    c.add("ConcatFromSequence", joined, axis=-2)
+    c.check({"b": 2, "n": 5}, {"b": 1, "n": 1})
+    c.add("ConcatFromSequence", joined, axis=0)
+    c.assert_refused("may differ in dimension 1", b=1, n=1)
+
+
+def test_what_a_sequence_of_open_length_cannot_do():
+    c = Cases()
+    c.add("ConcatFromSequence", c.step("SplitToSequence", c.input("n"), np.int64(2)), axis=0)
+    c.assert_refused("parts of one size", n=3)
+    loop = appending_loop(c, c.given(np.array(2)), ["x0"], "part = SequenceAt(s, i)")
+    c.add("ConcatFromSequence", loop, axis=0)
+    c.assert_refused("length of input 0 .'s'. must be known", n=2)
+
+
 PORTS = """(seq(float[N]) parts, optional(float[1]) extra) => (seq(float[]) all, float[] joined) {
     given = OptionalHasElement(extra)
     all = If(given) <

@@ -47,7 +47,7 @@ static struct value_list flatten(struct op *op, struct datum *const *results)
 
 static bool alike(struct op *op, const struct datum *a, const struct datum *b)
 {
-    bool same = a->kind == b->kind && a->tensors.count == b->tensors.count;
+    bool same = a->kind == b->kind && a->axis == b->axis && a->tensors.count == b->tensors.count;
     for (int n = 0; same && n < a->tensors.count; n++) {
         const struct value *x = a->tensors.items[n];
         const struct value *y = b->tensors.items[n];
@@ -126,6 +126,7 @@ static struct value *lower_if(struct graph *g, struct op *op)
     struct value **joined = if_end(g, branches, flatten(op, second).items);
     for (int i = 0; i < op->output_count; i++) {
         op_set_result(op, i, empty_datum(g->arena, first[i]->kind));
+        op->results[i]->axis = first[i]->axis;
         for (int n = 0; op_wants_output(op, i) && n < first[i]->tensors.count; n++)
             list_push(g->arena, &op->results[i]->tensors, *joined++);
     }

@@ -1,6 +1,8 @@
 /* Sequences and optionals, which exist only here: the IR sees their tensors. */
-#include "frontend/op.h"
+#include "frontend/open_sequence.h"
 #include "frontend/pieces.h"
+
+#include "ir/text.h"
 
 static struct value *give_sequence(struct op *op, struct value_list tensors)
 {
@@ -29,24 +31,40 @@ static struct value *lower_construct(struct graph *g, struct op *op)
     return give_sequence(op, tensors);
 }
 
-static struct value *lower_length(struct graph *g, struct op *op)
+/* The tensor that holds input 0, if that is a stacked sequence. */
+static struct value *find_stack(struct op *op)
 {
-    return scalar_value(op, expr_number(g, TYPE_I64, op_sequence(op, 0).count), 0);
+    const struct datum *sequence = op_operand(op, 0);
+    return sequence->kind == DATUM_STACKED ? sequence->tensors.items[0] : NULL;
 }
 
-/* Input `i` as a position from 0 to `last` in a sequence; negative ones count from its end. */
+static expr sequence_length(struct op *op)
+{
+    const struct value *stack = find_stack(op);
+    return stack ? stack->shape.dims[0] : expr_index(op->g, op_sequence(op, 0).count);
+}
+
+static struct value *lower_length(struct graph *g, struct op *op)
+{
+    return scalar_value(op, expr_cast(g, TYPE_I64, sequence_length(op)), 0);
+}
+
 struct place {
     int input;
     expr index;
 };
 
-static struct place read_place(struct op *op, int i, int length, int last)
+/* Input `i` as a position in the sequence, by default the last; negative ones count from its end.
+ */
+static struct place read_place(struct op *op, int i, bool allows_end)
 {
     struct graph *g = op->g;
-    expr index = op_operand_given(op, i) ? op_index(op, i) : expr_index(g, last);
-    index = expr_select(g, at_least(g, index, 0), index, expr_offset(g, index, length));
-    op_require(op, expr_within(g, index, expr_index(g, last + 1)),
-               "the position is out of range for a sequence of %d", length);
+    const expr length = sequence_length(op);
+    const expr limit = expr_offset(g, length, allows_end);
+    expr index = op_operand_given(op, i) ? op_index(op, i) : expr_offset(g, limit, -1);
+    index = expr_select(g, at_least(g, index, 0), index, expr_add(g, index, length));
+    op_require(op, expr_within(g, index, limit),
+               "the position is out of range for a sequence of %s", expr_to_text(g, length));
     return (struct place){i, index};
 }
 
@@ -81,16 +99,18 @@ static struct value *element_between(struct op *op, struct place place, struct v
 static struct value *lower_at(struct graph *g, struct op *op)
 {
     (void)g;
-    const struct value_list tensors = op_sequence(op, 0);
     op_input(op, 1);
-    const struct place place = read_place(op, 1, tensors.count, tensors.count - 1);
+    const struct place place = read_place(op, 1, false);
+    if (find_stack(op))
+        return take_slice(op, find_stack(op), 0, place.index);
+    const struct value_list tensors = op_sequence(op, 0);
     return element_between(op, place, tensors, 0, tensors.count);
 }
 
 static struct value *lower_insert(struct graph *g, struct op *op)
 {
     const struct value_list old = op_sequence(op, 0);
-    const struct place place = read_place(op, 2, old.count, old.count);
+    const struct place place = read_place(op, 2, true);
     struct value_list tensors = {0};
     for (int n = 0; n <= old.count; n++) {
         struct value *x = op_input(op, 1);
@@ -106,7 +126,7 @@ static struct value *lower_insert(struct graph *g, struct op *op)
 static struct value *lower_erase(struct graph *g, struct op *op)
 {
     const struct value_list old = op_sequence(op, 0);
-    const struct place place = read_place(op, 1, old.count, old.count - 1);
+    const struct place place = read_place(op, 1, false);
     struct value_list tensors = {0};
     for (int n = 0; n < old.count - 1; n++)
         list_push(g->arena, &tensors, choose(op, place, n + 1, old.items[n + 1], old.items[n]));
@@ -115,11 +135,13 @@ static struct value *lower_erase(struct graph *g, struct op *op)
 
 static struct value *lower_concat_from(struct graph *g, struct op *op)
 {
+    attr_expect(op, "axis");
+    const bool stacks = attr_flag(op, "new_axis", false);
+    if (is_open_sequence(op_operand(op, 0)))
+        return concat_open_sequence(op, op_operand(op, 0), attr_int(op, "axis", 0), stacks);
     const struct value_list tensors = op_sequence(op, 0);
     if (tensors.count == 0)
         op_refuse(op, "the sequence is empty");
-    attr_expect(op, "axis");
-    const bool stacks = attr_flag(op, "new_axis", false);
     const int rank = tensors.items[0]->shape.rank;
     const int axis = attr_axis(op, 0, rank + stacks);
     struct value_list parts = {0};
@@ -132,22 +154,49 @@ static struct value *lower_concat_from(struct graph *g, struct op *op)
     return concat_values(op, parts.items, parts.count, axis);
 }
 
-/* Parts of one size, but for the last. */
-static struct expr_list chunk_sizes(struct op *op, expr dim, expr size)
+/* A split into parts of one size, but for the last. */
+struct chunks {
+    expr count;
+    expr size; /* NULL if each part has its own */
+};
+
+/* The number that fills a tensor, as from ConstantOfShape, or NULL. */
+static expr filling(const struct value *x)
+{
+    const struct node *map = x->producer;
+    if (!map || map->kind != NODE_MAP || map->stores.count != 1)
+        return NULL;
+    return expr_is_const(map->stores.items[0].element) ? map->stores.items[0].element : NULL;
+}
+
+static struct chunks read_chunks(struct op *op, expr dim)
 {
     struct graph *g = op->g;
+    if (!op_has_input(op, 1))
+        return (struct chunks){dim, expr_index(g, 1)};
+    const struct value *sizes = op_input_of(op, 1, SIGNED);
+    if (sizes->shape.rank > 0) {
+        const expr count = refresh(g, shape_size(g, &sizes->shape));
+        const bool is_even = !expr_is_const(count) && filling(sizes);
+        return (struct chunks){count, is_even ? expr_cast(g, TYPE_INDEX, filling(sizes)) : NULL};
+    }
+    const expr size = op_index(op, 1);
     op_require(op, at_least(g, size, 1), "the size of the parts must be at least 1");
     const expr count = expr_ceil_div(g, dim, size);
     if (!expr_is_const(count) && !expr_is_const(size))
         op_refuse_unknown(op, op_input(op, 1), "the size of the parts");
-    if (!expr_is_const(count))
-        op_refuse(op, "the length of a sequence must be known when compiling, but follows from "
-                      "the size of a dimension; fix that with --shape or --dim");
-    if (count->constant.i > MAX_SEQUENCE_LENGTH)
+    return (struct chunks){count, size};
+}
+
+static struct expr_list chunk_sizes(struct op *op, expr dim, struct chunks chunks)
+{
+    struct graph *g = op->g;
+    if (chunks.count->constant.i > MAX_SEQUENCE_LENGTH)
         op_refuse(op, "a sequence may hold no more than %d tensors", MAX_SEQUENCE_LENGTH);
     struct expr_list sizes = {0};
-    for (int n = 0; n < count->constant.i; n++)
-        list_push(g->arena, &sizes, expr_min(g, size, expr_sub(g, dim, expr_scale(g, size, n))));
+    for (int n = 0; n < chunks.count->constant.i; n++)
+        list_push(g->arena, &sizes,
+                  expr_min(g, chunks.size, expr_sub(g, dim, expr_scale(g, chunks.size, n))));
     return sizes;
 }
 
@@ -157,12 +206,13 @@ static struct value *lower_split_to(struct graph *g, struct op *op)
     const int axis = attr_axis(op, 0, x->shape.rank);
     const expr dim = refresh(g, x->shape.dims[axis]);
     const bool keeps_axis = attr_flag(op, "keepdims", true) || op_has_input(op, 1);
-    struct expr_list sizes = {0};
-    if (!op_has_input(op, 1))
-        sizes = chunk_sizes(op, dim, expr_index(g, 1));
-    else
-        sizes = op_input(op, 1)->shape.rank == 0 ? chunk_sizes(op, dim, op_index(op, 1))
-                                                 : op_indices(op, 1);
+    const struct chunks chunks = read_chunks(op, dim);
+    if (chunks.size && !expr_is_const(chunks.count)) {
+        op_set_result(op, 0,
+                      split_evenly(op, x, axis, chunks.count, keeps_axis ? chunks.size : NULL));
+        return NULL;
+    }
+    const struct expr_list sizes = chunks.size ? chunk_sizes(op, dim, chunks) : op_indices(op, 1);
     const struct value_list parts = split_value(op, x, axis, sizes);
     for (int n = 0; !keeps_axis && n < parts.count; n++)
         parts.items[n] = take_slice(op, x, axis, expr_index(g, n));
