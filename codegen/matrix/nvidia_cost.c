@@ -20,24 +20,24 @@ static const struct {
     double fetched_bytes_per_cycle;
     double cycles_per_gathered_element;
     double cycles_per_sum;
+    double cycles_per_sliced_sum;
     double memory_latency;
     double step_cycles;
-    double start_cycles;
     double launch_cycles;
 } gpu = {
     .units = 132,
     .registers = 65536,
     .local_bytes = 232448,
-    .warp_products = 1100,
-    .warpgroup_products = 1800,
-    .local_bytes_per_cycle = 128,
-    .fetched_bytes_per_cycle = 45,
-    .cycles_per_gathered_element = 0.15,
-    .cycles_per_sum = 0.12,
-    .memory_latency = 900,
-    .step_cycles = 120,
-    .start_cycles = 1500,
-    .launch_cycles = 6000,
+    .warp_products = 930,
+    .warpgroup_products = 3460,
+    .local_bytes_per_cycle = 163,
+    .fetched_bytes_per_cycle = 60,
+    .cycles_per_gathered_element = 0.257,
+    .cycles_per_sum = 0.094,
+    .cycles_per_sliced_sum = 0.057,
+    .memory_latency = 1270,
+    .step_cycles = 25,
+    .launch_cycles = 8000,
 };
 
 /* Each as width, item_m, item_n, tile_m, tile_n, tile_k in halves, slices and stages. */
@@ -173,7 +173,8 @@ static double busy_cycles(const struct product *p, const struct schedule *s)
 
 static double resident_groups(const struct product *p, const struct schedule *s, double steps)
 {
-    const double registers = (double)s->item_m * s->item_n / s->width * 1.2 + 45;
+    const double registers =
+        (double)s->item_m * s->item_n / s->width * 1.1 + (s->width == WARP ? 45 : 30);
     const double bytes = matrix_local_bytes(s, p->element_bytes, steps) + 1024;
     return fmax(1, floor(fmin(gpu.registers / (registers * matrix_group_size(s)),
                               gpu.local_bytes / bytes)));
@@ -188,9 +189,10 @@ double matrix_cycles(const struct product *p, const struct schedule *s)
     const bool waits_for_loads = p->a.is_computed || p->b.is_computed;
     const double wait = gpu.memory_latency / (waits_for_loads ? 1 : matrix_tiles_ahead(s));
     const double busy = busy_cycles(p, s);
-    const double epilogue = s->tile_m * s->tile_n * sqrt(s->slices) * gpu.cycles_per_sum;
+    const double epilogue =
+        s->tile_m * s->tile_n *
+        (gpu.cycles_per_sum + (s->slices > 1) * s->slices * gpu.cycles_per_sliced_sum);
     const double throughput = groups * (steps * busy + epilogue);
-    const double alone =
-        gpu.start_cycles + steps * slower_of(busy + gpu.step_cycles, wait) + epilogue;
+    const double alone = steps * slower_of(busy + gpu.step_cycles, wait) + epilogue;
     return gpu.launch_cycles + slower_of(throughput, groups / resident * alone);
 }
