@@ -3,6 +3,7 @@
 #include "cli/profile.h"
 #include "cli/samples.h"
 #include "cli/terminal.h"
+#include "cli/trace.h"
 
 #include <math.h>
 
@@ -101,7 +102,7 @@ static bool measure_runs(struct bench *b)
 
 static void add_setting(struct bench *b)
 {
-    static const char *const keys[] = {"device",         "driver",    "plan",
+    static const char *const keys[] = {"device",         "driver",    "plan",      "tuned",
                                        "rejected_plans", "precision", "from_cache"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, b->model.description, keys[i]);
@@ -136,11 +137,33 @@ static bool add_profile(struct bench *b)
                            cJSON_AddArrayToObject(b->report, "profile"));
 }
 
+/* A first run also allocates, so the second is the one to show. */
+static bool add_trace(struct bench *b)
+{
+    struct cli *cli = b->cli;
+    return model_start_session(cli, &b->model, CLONX_PROFILE) &&
+           model_set_inputs(cli, &b->model, &b->inputs) && model_run(cli, &b->model) &&
+           model_run(cli, &b->model) && write_trace(cli, &b->model, cli->args.trace);
+}
+
+static bool check_trace_path(struct cli *cli)
+{
+    for (int i = 0; cli->args.trace && i < cli->args.operands.count; i++) {
+        if (is_same_file(cli->args.trace, cli->args.operands.items[i]))
+            return usage_error(cli,
+                               "--trace %s would overwrite a file that bench reads; choose "
+                               "another path",
+                               cli->args.trace);
+    }
+    return true;
+}
+
 static void print_setting(struct cli *cli, const cJSON *report)
 {
     print_line(cli, "device    %s (driver %s)", json_text(report, "device"),
                json_text(report, "driver"));
-    print_line(cli, "plan      %s, %s", json_text(report, "plan"), json_text(report, "precision"));
+    print_line(cli, "plan      %s, %s%s", json_text(report, "plan"), json_text(report, "precision"),
+               cJSON_IsTrue(json_field(report, "tuned")) ? ", tuned" : "");
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, json_field(report, "shapes"))
         print_line(cli, "input     %s [%s]", item->string, json_join(cli, item));
@@ -167,12 +190,13 @@ static void print_report(struct cli *cli, const cJSON *report)
 static bool measure(struct bench *b)
 {
     struct cli *cli = b->cli;
-    if (!model_open(cli, cli->args.operands.items[0], true, &b->model) ||
+    if (!check_trace_path(cli) || !model_open(cli, cli->args.operands.items[0], true, &b->model) ||
         !read_inputs(cli, &b->model, &b->inputs) || !invent_inputs(cli, &b->model, &b->inputs) ||
         !model_set_inputs(cli, &b->model, &b->inputs))
         return false;
     add_setting(b);
-    return measure_runs(b) && add_stats(b) && (!cli->args.profile || add_profile(b));
+    return measure_runs(b) && add_stats(b) && (!cli->args.profile || add_profile(b)) &&
+           (!cli->args.trace || add_trace(b));
 }
 
 bool command_bench(struct cli *cli)

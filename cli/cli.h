@@ -28,6 +28,8 @@ struct arguments {
     enum precision precision;
     LIST(const char *) kept_in_fp32;
     const char *dump_ir;
+    int tune_seconds;
+    const char *tuning;
     const char *compile_option; /* one that was given and means nothing to a bundle */
 
     const char *device;
@@ -37,6 +39,7 @@ struct arguments {
     int runs;
     int warmup;
     bool profile;
+    const char *trace;
     double rtol;
     double atol;
     const char *kernels;

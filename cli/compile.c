@@ -6,10 +6,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char *default_output(struct cli *cli, const char *model)
+static const char *change_extension(struct cli *cli, const char *path, const char *from,
+                                    const char *to)
 {
-    const size_t length = strlen(model) - (has_extension(model, ".onnx") ? strlen(".onnx") : 0);
-    return arena_printf(cli->arena, "%.*s.clonx", (int)length, model);
+    const size_t length = strlen(path) - (has_extension(path, from) ? strlen(from) : 0);
+    return arena_printf(cli->arena, "%.*s%s", (int)length, path, to);
 }
 
 static bool check_paths(struct cli *cli, const char *model, const char *output)
@@ -27,13 +28,27 @@ static bool check_paths(struct cli *cli, const char *model, const char *output)
     return true;
 }
 
+static bool settle_tuning(struct cli *cli, const char *output)
+{
+    struct arguments *args = &cli->args;
+    if (args->device && args->tune_seconds < 0)
+        return usage_error(cli, "compile uses a device only to tune; add --tune, or drop --device");
+    if (!args->tuning && args->tune_seconds > 0)
+        args->tuning = change_extension(cli, output, ".clonx", ".tuning.json");
+    if (args->tuning && (strcmp(args->tuning, output) == 0 || is_same_file(args->tuning, output)))
+        return usage_error(cli, "-o %s would overwrite the tuning file; choose another path",
+                           output);
+    return true;
+}
+
 bool command_compile(struct cli *cli)
 {
     const char *model = cli->args.operands.items[0];
-    const char *output = cli->args.output ? cli->args.output : default_output(cli, model);
+    const char *output =
+        cli->args.output ? cli->args.output : change_extension(cli, model, ".onnx", ".clonx");
     struct compilation job;
-    if (!check_paths(cli, model, output) || !compilation_from_arguments(cli, model, &job) ||
-        !compile_to_file(cli, &job, output))
+    if (!check_paths(cli, model, output) || !settle_tuning(cli, output) ||
+        !compilation_from_arguments(cli, model, &job) || !compile_to_file(cli, &job, output))
         return false;
     struct stat status;
     if (stat(output, &status) == 0 && S_ISREG(status.st_mode))

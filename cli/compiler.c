@@ -1,6 +1,7 @@
 #include "cli/compiler.h"
 
 #include "cli/terminal.h"
+#include "cli/tuning/tuner.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
 #include "runtime/format.h"
@@ -63,6 +64,7 @@ bool compilation_from_arguments(struct cli *cli, const char *path, struct compil
         .frontend = args->frontend,
         .codegen = args->codegen,
         .dump_ir = args->dump_ir,
+        .tuning = args->tuning,
     };
     if (args->plan && job->codegen.targets.count == 0)
         list_push(cli->arena, &job->codegen.targets, args->plan);
@@ -125,11 +127,36 @@ static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph
     return run_pipeline(g, &observer, cli->err) || error_wrap(cli->err, "%s", job->path);
 }
 
-static bool write_bundle(struct cli *cli, const struct compilation *job, struct graph *g, FILE *out)
+static bool use_tuning(struct cli *cli, struct graph *g, struct tuning_file *file,
+                       struct codegen_options *options)
+{
+    const struct site_list sites = find_sites(g);
+    if (!codegen_check_options(options, g->arena, cli->err) ||
+        (cli->args.tune_seconds > 0 && !tune(cli, g, &sites, options, file)))
+        return false;
+    tuning_file_apply(cli, file, g, &sites, options);
+    return true;
+}
+
+/* All that comes before code is generated. */
+static bool prepare(struct cli *cli, struct compilation *job, struct graph *g,
+                    struct codegen_options *options)
+{
+    *options = job->codegen;
+    if (!job->tuning)
+        return prepare_graph(cli, job, g);
+    struct tuning_file file;
+    const bool ok = tuning_file_read(cli, job->tuning, cli->args.tune_seconds > 0, &file) &&
+                    prepare_graph(cli, job, g) && use_tuning(cli, g, &file, options);
+    cJSON_Delete(file.root);
+    return ok;
+}
+
+static bool write_bundle(struct cli *cli, const struct compilation *job, struct graph *g,
+                         const struct codegen_options *options, FILE *out)
 {
     show_progress(cli, "generating %d kernel%s", g->nodes.count, plural(g->nodes.count));
-    return codegen_write_bundle(g, &job->codegen, out, cli->err) ||
-           error_wrap(cli->err, "%s", job->path);
+    return codegen_write_bundle(g, options, out, cli->err) || error_wrap(cli->err, "%s", job->path);
 }
 
 bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
@@ -137,8 +164,9 @@ bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
     struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
     struct graph *g = graph_create(&scratch);
     struct output output;
-    const bool ok = prepare_graph(cli, job, g) && output_open(cli, path, &output) &&
-                    output_close(cli, &output, write_bundle(cli, job, g, output.stream));
+    struct codegen_options options;
+    const bool ok = prepare(cli, job, g, &options) && output_open(cli, path, &output) &&
+                    output_close(cli, &output, write_bundle(cli, job, g, &options, output.stream));
     arena_free(&scratch);
     return ok;
 }
@@ -151,7 +179,8 @@ bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, 
         longjmp(*cli->arena->on_exhausted, 1);
     struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
     struct graph *g = graph_create(&scratch);
-    const bool ok = prepare_graph(cli, job, g) && write_bundle(cli, job, g, stream);
+    struct codegen_options options;
+    const bool ok = prepare(cli, job, g, &options) && write_bundle(cli, job, g, &options, stream);
     arena_free(&scratch);
     const bool overflowed = ferror(stream);
     if (fclose(stream) != 0 || overflowed)

@@ -9,6 +9,7 @@ struct compilation {
     struct frontend_options frontend;
     struct codegen_options codegen;
     const char *dump_ir;
+    const char *tuning;        /* a file, or NULL */
     const char *input_to_bind; /* after a failure that binding this input would cure */
 };
 

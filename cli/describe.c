@@ -85,6 +85,8 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     }
 
     cJSON_AddStringToObject(object, "target", plan->target);
+    if (plan->tuned_for[0])
+        cJSON_AddStringToObject(object, "tuned_for", plan->tuned_for);
     cJSON_AddNumberToObject(object, "kernels", kernels);
     cJSON_AddNumberToObject(object, "launches", launches);
     cJSON_AddNumberToObject(object, "flops", flops);

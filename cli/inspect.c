@@ -33,8 +33,9 @@ static void print_plan(struct cli *cli, const cJSON *plan)
 {
     const int kernels = (int)json_number(plan, "kernels");
     const int launches = (int)json_number(plan, "launches");
-    print_line(cli, "plan      %s: %d kernel%s, %d launch%s, %s of intermediates",
-               json_text(plan, "target"), kernels, plural(kernels), launches,
+    print_line(cli, "plan      %s%s%s: %d kernel%s, %d launch%s, %s of intermediates",
+               json_text(plan, "target"), json_field(plan, "tuned_for") ? ", tuned for " : "",
+               json_text(plan, "tuned_for"), kernels, plural(kernels), launches,
                launches == 1 ? "" : "es", bytes_text(cli, json_number(plan, "intermediate_bytes")));
 }
 
@@ -61,10 +62,11 @@ static void print_report(struct cli *cli, const cJSON *report)
                    cJSON_IsTrue(json_field(item, "supported")) ? "" : " (not supported)");
 }
 
-static const char *source_path(struct cli *cli, const char *target)
+static const char *source_path(struct cli *cli, const Bundle__Plan *plan)
 {
-    char *name = arena_printf(cli->arena, "%s.cl", target);
-    for (size_t i = 0; i < strlen(target); i++)
+    char *name = arena_printf(cli->arena, "%s%s%.100s.cl", plan->target,
+                              plan->tuned_for[0] ? "-" : "", plan->tuned_for);
+    for (size_t i = 0; i < strlen(name) - strlen(".cl"); i++)
         if (!isalnum((unsigned char)name[i]) && name[i] != '-')
             name[i] = '_';
     return join_path(cli, cli->args.kernels, name);
@@ -80,8 +82,7 @@ static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)
         for (size_t k = 0; k < manifest->n_kernels; k++)
             if (used[k])
                 writer_printf(&w, "%s\n", manifest->kernels[k]->source);
-        if (!write_file(cli, source_path(cli, manifest->plans[p]->target), writer_text(&w),
-                        w.length))
+        if (!write_file(cli, source_path(cli, manifest->plans[p]), writer_text(&w), w.length))
             return false;
     }
     return true;

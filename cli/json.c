@@ -1,6 +1,9 @@
 #include "cli/json.h"
 
+#include "cli/files.h"
 #include "ir/writer.h"
+
+#include <string.h>
 
 bool json_take(struct cli *cli, char *text, cJSON **json)
 {
@@ -24,6 +27,14 @@ double json_number(const cJSON *object, const char *key)
 {
     const cJSON *field = json_field(object, key);
     return cJSON_IsNumber(field) ? field->valuedouble : 0;
+}
+
+void json_set(cJSON *object, const char *key, cJSON *item)
+{
+    if (json_field(object, key))
+        cJSON_ReplaceItemInObjectCaseSensitive(object, key, item);
+    else
+        cJSON_AddItemToObject(object, key, item);
 }
 
 void json_copy_field(cJSON *to, const cJSON *from, const char *key)
@@ -51,4 +62,16 @@ const char *json_join(struct cli *cli, const cJSON *array)
             writer_append(&w, cJSON_IsString(item) ? item->valuestring : "?");
     }
     return writer_text(&w);
+}
+
+bool json_write_file(struct cli *cli, const char *path, const cJSON *json)
+{
+    char *text = cJSON_Print(json);
+    if (!text)
+        longjmp(*cli->arena->on_exhausted, 1);
+    const size_t length = strlen(text);
+    text[length] = '\n';
+    const bool ok = write_file(cli, path, text, length + 1);
+    cJSON_free(text);
+    return ok;
 }

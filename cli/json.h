@@ -1,4 +1,4 @@
-/* Reads the JSON that the runtime writes. A missing key gives "", 0 or NULL. */
+/* Reads and writes JSON. A missing key gives "", 0 or NULL. */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
@@ -12,9 +12,12 @@ cJSON *json_field(const cJSON *object, const char *key);
 const char *json_text(const cJSON *object, const char *key);
 double json_number(const cJSON *object, const char *key);
 
+/* Adds the item, or puts it in the place of the one that has this key. */
+void json_set(cJSON *object, const char *key, cJSON *item);
 void json_copy_field(cJSON *to, const cJSON *from, const char *key);
 cJSON *json_append_object(cJSON *array);
 /* Strings, numbers and nulls (as "?"), with commas between them. */
 const char *json_join(struct cli *cli, const cJSON *array);
+bool json_write_file(struct cli *cli, const char *path, const cJSON *json);
 
 #endif

@@ -72,17 +72,16 @@ static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struc
     return true;
 }
 
-/* From `model->path` if there are no bytes. */
-static bool load(struct cli *cli, struct model *model, const char *bytes, size_t size)
+bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
+                const clonx_model_options *options)
 {
     if (!open_device(cli))
         return false;
     show_progress(cli, "building the kernels of %s", model->path);
-    const clonx_model_options options = {.size = sizeof options, .plan = cli->args.plan};
     const double start = milliseconds_now();
     clonx_error *error =
-        bytes ? clonx_model_open_memory(cli->device, bytes, size, &options, &model->handle)
-              : clonx_model_open(cli->device, model->path, &options, &model->handle);
+        bytes ? clonx_model_open_memory(cli->device, bytes, size, options, &model->handle)
+              : clonx_model_open(cli->device, model->path, options, &model->handle);
     model->load_ms = milliseconds_now() - start;
 
     char *description = NULL;
@@ -92,6 +91,12 @@ static bool load(struct cli *cli, struct model *model, const char *bytes, size_t
            list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
            list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
            model_start_session(cli, model, 0);
+}
+
+static bool load(struct cli *cli, struct model *model, const char *bytes, size_t size)
+{
+    const clonx_model_options options = {.size = sizeof options, .plan = cli->args.plan};
+    return model_load(cli, model, bytes, size, &options);
 }
 
 bool model_compile(struct cli *cli, struct compilation *job, struct model *model)

@@ -29,6 +29,9 @@ bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims
  * `takes_dims` says that the caller has a use for --dim with a bundle. */
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model);
 bool model_compile(struct cli *cli, struct compilation *job, struct model *model);
+/* Into a model that has only its path; from that file if there are no bytes. */
+bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
+                const clonx_model_options *options);
 void model_close(struct model *model);
 
 /* Replaces the session with a new one that has these flags and no inputs. */

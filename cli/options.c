@@ -12,7 +12,7 @@
 
 struct option {
     const char *name;
-    const char *value; /* its placeholder; NULL if it takes none */
+    const char *value; /* its placeholder; NULL if it takes none, and "[=...]" if it may */
     unsigned commands;
     bool (*parse)(struct cli *cli, const char *value, void *field);
     size_t field; /* an offset in struct arguments */
@@ -22,7 +22,8 @@ struct option {
 enum {
     COMPILING = FOR_COMPILE | FOR_RUN | FOR_BENCH | FOR_CHECK | FOR_INSPECT,
     RUNNING = FOR_RUN | FOR_BENCH | FOR_CHECK,
-    NEEDS_ONNX = 256
+    NEEDS_ONNX = 256,
+    DEFAULT_TUNE_SECONDS = 60
 };
 
 static const char *skip_spaces(const char *text)
@@ -74,6 +75,12 @@ static bool parse_count(struct cli *cli, const char *value, void *field)
 static bool parse_positive(struct cli *cli, const char *value, void *field)
 {
     return parse_at_least(cli, value, 1, field);
+}
+
+static bool parse_seconds(struct cli *cli, const char *value, void *field)
+{
+    *(int *)field = DEFAULT_TUNE_SECONDS;
+    return !value || parse_positive(cli, value, field);
 }
 
 static bool parse_tolerance(struct cli *cli, const char *value, void *field)
@@ -271,6 +278,8 @@ static const struct option options[] = {
     {"--warmup", "N", FOR_BENCH, parse_count, FIELD(warmup),
      "untimed runs before them (default: a quarter second's worth)"},
     {"--profile", NULL, FOR_BENCH, parse_flag, FIELD(profile), "also time each kernel"},
+    {"--trace", "FILE", FOR_BENCH, parse_text, FIELD(trace),
+     "write one run's timeline, for Perfetto"},
     {"--rtol", "R", FOR_CHECK, parse_tolerance, FIELD(rtol), "relative tolerance (default: 1e-3)"},
     {"--atol", "A", FOR_CHECK, parse_tolerance, FIELD(atol),
      "absolute tolerance (default: 1e-4 of the median magnitude)"},
@@ -279,6 +288,9 @@ static const struct option options[] = {
     {"--json", NULL, FOR_BENCH | FOR_INSPECT | FOR_DEVICES, parse_flag, FIELD(json), "print JSON"},
     {"--device", "N|NAME", RUNNING, parse_text, FIELD(device),
      "default: $CLONX_DEVICE, else the best GPU, else a CPU"},
+    {"--tune", "[=SECONDS]", FOR_COMPILE, parse_seconds, FIELD(tune_seconds),
+     "search for faster kernels on the device (default: 60)"},
+    {"--device", "N|NAME", FOR_COMPILE, parse_text, FIELD(device), "the one to tune on"},
     {"--plan", "TARGET", RUNNING, parse_text, FIELD(plan), "use this target's plan"},
     {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(frontend),
      "a dimension's size; or its range, as NAME=MIN:TYPICAL:MAX"},
@@ -297,6 +309,8 @@ static const struct option options[] = {
      "exempt the nodes with such names from --precision"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
      "some of portable, gpu, cpu and cpu-wide (default: all)"},
+    {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(tuning),
+     "use what --tune found, with no device; --tune adds to it"},
     {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(dump_ir),
      "write the graph here after each pass"},
     {"--help", NULL, COMPILING | FOR_DEVICES, parse_flag, FIELD(help), "show this text"},
@@ -313,6 +327,19 @@ static const struct option *find_option(unsigned command, const char *word, size
     return NULL;
 }
 
+static bool value_is_optional(const struct option *option)
+{
+    return option->value && option->value[0] == '[';
+}
+
+static bool parse_bare_option(struct cli *cli, const struct option *option, const char *next_word)
+{
+    if (next_word && *next_word && !next_word[strspn(next_word, "0123456789")])
+        return usage_error(cli, "join the number to its option, as in %s=%s", option->name,
+                           next_word);
+    return option->parse(cli, NULL, (char *)&cli->args + option->field);
+}
+
 /* Leaves `*words` on the last word that it used. */
 static bool parse_option(struct cli *cli, unsigned command, char ***words)
 {
@@ -325,6 +352,8 @@ static bool parse_option(struct cli *cli, unsigned command, char ***words)
     const char *value = word[length] ? word + length + 1 : NULL;
     if (value && !option->value)
         return usage_error(cli, "%s takes no value", option->name);
+    if (!value && value_is_optional(option))
+        return parse_bare_option(cli, option, (*words)[1]);
     if (!value)
         value = option->value ? *++*words : "";
     if (!value)
@@ -338,7 +367,8 @@ static bool parse_option(struct cli *cli, unsigned command, char ***words)
 
 bool parse_arguments(struct cli *cli, unsigned command, char **words)
 {
-    cli->args = (struct arguments){.top = -1, .runs = -1, .warmup = -1, .rtol = -1, .atol = -1};
+    cli->args = (struct arguments){
+        .tune_seconds = -1, .top = -1, .runs = -1, .warmup = -1, .rtol = -1, .atol = -1};
     bool options_ended = false;
     for (; *words; words++) {
         if (options_ended || **words != '-')
@@ -358,7 +388,8 @@ static void print_some_options(struct cli *cli, unsigned command, unsigned needs
         if (!(option->commands & command) || (option->commands & NEEDS_ONNX) != needs_onnx)
             continue;
         const char *form =
-            arena_printf(cli->arena, "%s %s", option->name, option->value ? option->value : "");
+            arena_printf(cli->arena, "%s%s%s", option->name, value_is_optional(option) ? "" : " ",
+                         option->value ? option->value : "");
         print_line(cli, "  %-25s %s", form, option->help);
     }
 }

@@ -1,0 +1,141 @@
+#include "codegen/tuning/candidates.h"
+
+#include "codegen/dispatch.h"
+#include "codegen/long_rows.h"
+#include "codegen/phases.h"
+#include "codegen/tuning/isolate.h"
+#include "codegen/tuning/schedule_text.h"
+
+enum {
+    MOST_ROWS = 16,
+    MOST_VECTORS = 6,
+    LONGEST_SERIAL_ROW = 1024
+};
+
+struct lister {
+    struct generator gen;
+    struct arena *arena;
+    struct candidates result;
+};
+
+static void offer(struct lister *l, const struct schedule *s, double cost)
+{
+    list_push(l->arena, &l->result.list, ((struct candidate){*s, cost}));
+}
+
+/* For a template whose schedule comes from rules: the nearer to their choice, the likelier. */
+static void offer_near(struct lister *l, const struct schedule *s, const struct schedule *chosen)
+{
+    offer(l, s, 1 + schedule_distance(s, chosen) / 16);
+}
+
+static const char *describe_staging(struct lister *l, char name, const struct staging *s)
+{
+    return arena_printf(l->arena, " %c_width=%d %c_transposed=%d %c_computed=%d", name, s->width,
+                        name, s->is_transposed, name, s->is_computed);
+}
+
+static struct product typical_product(struct lister *l, const struct contraction *c,
+                                      struct product p)
+{
+    double *const extents[FLAT_AXES] = {&p.batch, &p.m, &p.n, &p.k};
+    for (int i = 0; i < FLAT_AXES; i++)
+        *extents[i] = (double)typical_size(l->gen.g, c->extents[i]);
+    l->result.sizes =
+        arena_printf(l->arena, "batch=%.0f m=%.0f n=%.0f k=%.0f", p.batch, p.m, p.n, p.k);
+    return p;
+}
+
+static void offer_tiled(struct lister *l, struct contraction *c)
+{
+    const struct target *target = l->gen.target;
+    const struct tiling *tiling = tiling_for(target, c->node);
+    const struct product p = typical_product(l, c, tiling->prepare(l->gen.g, c));
+    l->result.sizes =
+        arena_printf(l->arena, "%s element_bytes=%d%s%s", l->result.sizes, p.element_bytes,
+                     describe_staging(l, 'a', &p.a), describe_staging(l, 'b', &p.b));
+    for (struct schedule s = {0}; tiling->next_candidate(target, &s);) {
+        if (tiling->fits(target, &p, &s))
+            offer(l, &s, tiling->cycles(&p, &s));
+    }
+}
+
+static void offer_blocked(struct lister *l, const struct contraction *c)
+{
+    const struct target *target = l->gen.target;
+    const struct schedule chosen = choose_blocked_schedule(&l->gen, c);
+    struct schedule s = chosen;
+    typical_product(l, c, (struct product){0});
+    for (s.width = target->vector_width; s.width >= 4; s.width /= 2) {
+        for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+            s.item_n = vectors * s.width;
+            for (s.item_m = 1; s.item_m * vectors < target->vector_registers; s.item_m++) {
+                if (blocked_fits(target, &s))
+                    offer_near(l, &s, &chosen);
+            }
+        }
+    }
+}
+
+static void offer_simple(struct lister *l, const struct node *node)
+{
+    struct graph *g = l->gen.g;
+    const struct schedule chosen = choose_simple_schedule(&l->gen, node);
+    const int64_t length = typical_size(g, node_extent(g, node, node->inner));
+    l->result.sizes = arena_printf(l->arena, "rows=%lld length=%lld",
+                                   (long long)typical_size(g, node_extent(g, node, ~node->inner)),
+                                   (long long)length);
+    for (int width = l->gen.target->vector_width; width >= 1; width /= 2) {
+        struct schedule s = {TEMPLATE_POINTWISE, width, .item_m = 1};
+        for (; s.item_m <= MOST_ROWS && length <= LONGEST_SERIAL_ROW; s.item_m++) {
+            if (pointwise_fits(g, node, &s))
+                offer_near(l, &s, &chosen);
+        }
+        s = (struct schedule){TEMPLATE_ROW, width, .slices = 1};
+        for (; s.slices <= length && s.slices <= l->gen.target->group_size; s.slices *= 2) {
+            if (row_fits(&l->gen, node, &s))
+                offer_near(l, &s, &chosen);
+        }
+    }
+}
+
+/* Follows write_launches(). */
+static void offer_all(struct lister *l, struct node *node)
+{
+    struct graph *g = l->gen.g;
+    const struct target *target = l->gen.target;
+    struct contraction c;
+    split_phases(g, node);
+    if (view_as_matrices(g, node, target, &c)) {
+        if (target->group_size > 1)
+            offer_tiled(l, &c);
+        else
+            offer_blocked(l, &c);
+        return;
+    }
+    split_long_rows(g, target, node);
+    offer_simple(l, node);
+}
+
+struct candidates list_candidates(struct graph *g, const struct node *node,
+                                  const struct target *target, struct arena *arena)
+{
+    struct arena scratch = {.on_exhausted = arena->on_exhausted};
+    const struct isolated alone = isolate_node(g, node, &scratch);
+    struct lister l = {{.g = alone.g, .target = target}, .arena = arena};
+    offer_all(&l, alone.node);
+    arena_free(&scratch);
+    return l.result;
+}
+
+int find_candidate(const struct candidates *candidates, const char *text)
+{
+    struct schedule s;
+    if (!schedule_from_text(text, &s))
+        return -1;
+    for (int i = 0; i < candidates->list.count; i++) {
+        if (schedule_equal(&candidates->list.items[i].schedule, &s))
+            return i;
+    }
+    return -1;
+}

@@ -1,0 +1,25 @@
+/* The schedules that are worth trying on a node. */
+#ifndef CODEGEN_TUNING_CANDIDATES_H
+#define CODEGEN_TUNING_CANDIDATES_H
+
+#include "codegen/schedule.h"
+#include "codegen/target.h"
+#include "ir/graph.h"
+
+struct candidate {
+    struct schedule schedule;
+    double cost; /* positive, in the units of the template's cost model */
+};
+
+struct candidates {
+    LIST(struct candidate) list;
+    const char *sizes; /* what the cost model knows of the node, as "m=49 n=512 ..." */
+};
+
+/* All fit the node, which is left as it was. The result is in `arena`. */
+struct candidates list_candidates(struct graph *g, const struct node *node,
+                                  const struct target *target, struct arena *arena);
+/* The position of a schedule that is given as text, or -1. */
+int find_candidate(const struct candidates *candidates, const char *text);
+
+#endif

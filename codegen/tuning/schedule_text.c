@@ -1,0 +1,101 @@
+#include "codegen/tuning/schedule_text.h"
+
+#include "ir/writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_DIGITS = 6,
+    DISTANCE_BETWEEN_TEMPLATES = 4
+};
+
+/* Tuning files keep these names for good. */
+static const char *const templates[] = {
+    [TEMPLATE_POINTWISE] = "pointwise", [TEMPLATE_ROW] = "row",
+    [TEMPLATE_BLOCKED] = "blocked",     [TEMPLATE_TILED] = "tiled",
+    [TEMPLATE_MATRIX] = "matrix",
+};
+
+#define FIELD(name) #name, offsetof(struct schedule, name)
+static const struct {
+    const char *name;
+    size_t offset;
+} fields[] = {
+    {FIELD(width)},  {FIELD(item_m)}, {FIELD(item_n)}, {FIELD(tile_m)},
+    {FIELD(tile_n)}, {FIELD(tile_k)}, {FIELD(slices)}, {FIELD(stages)},
+};
+
+_Static_assert(sizeof(struct schedule) == (1 + COUNT_OF(fields)) * sizeof(int),
+               "every field of a schedule is an int, and is listed above");
+
+static int field_of(const struct schedule *s, int field)
+{
+    return *(const int *)((const char *)s + fields[field].offset);
+}
+
+const char *schedule_to_text(struct arena *arena, const struct schedule *s)
+{
+    struct writer w = {.arena = arena};
+    writer_append(&w, templates[s->kind]);
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        if (field_of(s, i) != 0)
+            writer_printf(&w, " %s=%d", fields[i].name, field_of(s, i));
+    }
+    return writer_text(&w);
+}
+
+static bool take_word(const char **text, const char *word, const char *delimiters)
+{
+    const size_t length = strcspn(*text, delimiters);
+    if (length != strlen(word) || strncmp(*text, word, length) != 0)
+        return false;
+    *text += length;
+    return true;
+}
+
+static bool take_field(const char **text, struct schedule *s)
+{
+    int field = 0;
+    while (field < COUNT_OF(fields) && !take_word(text, fields[field].name, "="))
+        field++;
+    if (field == COUNT_OF(fields) || **text != '=')
+        return false;
+    const char *number = *text + 1;
+    const size_t digits = strspn(number, "0123456789");
+    if (digits == 0 || digits > MOST_DIGITS)
+        return false;
+    *(int *)((char *)s + fields[field].offset) = (int)strtol(number, NULL, 10);
+    *text = number + digits;
+    return true;
+}
+
+bool schedule_from_text(const char *text, struct schedule *s)
+{
+    int kind = 0;
+    text += strspn(text, " ");
+    while (kind < COUNT_OF(templates) && !take_word(&text, templates[kind], " "))
+        kind++;
+    if (kind == COUNT_OF(templates))
+        return false;
+    *s = (struct schedule){.kind = (enum template_kind)kind};
+    for (;;) {
+        text += strspn(text, " ");
+        if (!*text)
+            return true;
+        if (!take_field(&text, s))
+            return false;
+    }
+}
+
+double schedule_distance(const struct schedule *a, const struct schedule *b)
+{
+    double distance = a->kind == b->kind ? 0 : DISTANCE_BETWEEN_TEMPLATES;
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        const int x = field_of(a, i);
+        const int y = field_of(b, i);
+        if (x != y)
+            distance += x > 0 && y > 0 ? 3.0 * abs(x - y) / (x + y) : 1;
+    }
+    return distance;
+}

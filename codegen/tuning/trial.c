@@ -1,0 +1,244 @@
+#include "codegen/tuning/trial.h"
+
+#include "codegen/axes.h"
+#include "codegen/manifest.h"
+#include "codegen/tuning/isolate.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    COMPARED_PER_ITEM = 256
+};
+
+static const char entrant_prefix[] = "entrant ";
+
+/* A node of the trial, at the same position as in the graph. */
+struct part {
+    const char *origin; /* its helpers have the same */
+    expr runs;
+};
+
+struct builder {
+    struct graph *g;
+    struct isolated alone;
+    expr entrant;
+    expr mode;
+    expr seed;
+    LIST(struct part) parts;
+    LIST(const struct schedule *) schedules;
+};
+
+bool is_entrant_origin(const char *origin)
+{
+    return strncmp(origin, entrant_prefix, strlen(entrant_prefix)) == 0;
+}
+
+/* For the node that was last added to the graph. */
+static void add_part(struct builder *b, const char *name, expr runs, const struct schedule *s)
+{
+    struct graph *g = b->g;
+    const char *origin = arena_printf(g->arena, "%s%d", name, b->parts.count);
+    list_push(g->arena, &g->nodes.items[b->parts.count]->origins, origin);
+    list_push(g->arena, &b->parts, ((struct part){origin, runs}));
+    list_push(g->arena, &b->schedules, s);
+}
+
+static expr in_mode(const struct builder *b, enum trial_mode mode)
+{
+    return expr_equal(b->g, b->mode, expr_index(b->g, 1 + mode));
+}
+
+static void add_inputs(struct builder *b, int entrants)
+{
+    struct graph *g = b->g;
+    const int sizes = g->symbols.count;
+    /* A range of one size would make the symbol a constant. */
+    b->entrant = graph_add_symbol(g, "entrant", 1, 1, entrants + 1);
+    b->mode = graph_add_symbol(g, "mode", 1, 1, TRIAL_MODES);
+    graph_add_input(g, "selector", TYPE_U8, &(struct shape){2, {b->entrant, b->mode}});
+    struct value *seed = graph_add_input(g, "seed", TYPE_I32, &(struct shape){0});
+    b->seed = expr_cast(g, TYPE_U32, expr_load(g, seed, NULL));
+    for (int i = 0; i < sizes; i++)
+        graph_add_input(g, g->symbols.items[i].name, TYPE_U8,
+                        &(struct shape){1, {g->symbols.items[i].size}});
+}
+
+static expr with_word(struct graph *g, enum expr_op op, expr x, double word)
+{
+    return expr_binary(g, op, x, expr_number(g, TYPE_U32, word));
+}
+
+/* Floats lie in [-1, 1) or [0.01, 2.01). Wide integers are 0 or 1, since they may be indices. */
+static expr made_up_element(const struct builder *b, const struct value *value, expr offset)
+{
+    struct graph *g = b->g;
+    expr salt = with_word(g, OP_MUL, with_word(g, OP_ADD, b->seed, value->id), 0x9e3779b9);
+    expr bits = with_word(g, OP_MUL, expr_add(g, expr_cast(g, TYPE_U32, offset), salt), 0x85ebca6b);
+    bits = expr_binary(g, OP_XOR, bits, with_word(g, OP_SHIFT_RIGHT, bits, 15));
+    bits = with_word(g, OP_MUL, bits, 0xc2b2ae35);
+    if (!dtype_is_float(value->type)) {
+        const int kept = dtype_bits(value->type) == 8 && value->type != TYPE_BOOL ? 6 : 1;
+        return expr_cast(g, value->type, with_word(g, OP_SHIFT_RIGHT, bits, 32 - kept));
+    }
+    expr x = expr_mul(g, expr_cast(g, TYPE_F32, with_word(g, OP_SHIFT_RIGHT, bits, 24)),
+                      expr_number(g, TYPE_F32, 1.0 / 128));
+    expr is_signed = with_word(g, OP_EQUAL, with_word(g, OP_AND, b->seed, 1), 0);
+    expr least =
+        expr_select(g, is_signed, expr_number(g, TYPE_F32, -1), expr_number(g, TYPE_F32, 0.01));
+    return expr_cast(g, value->type, expr_add(g, x, least));
+}
+
+/* Scalar kernels build fastest. */
+static const struct schedule plain = {TEMPLATE_POINTWISE, .width = 1, .item_m = 1};
+
+static void fill(struct builder *b, struct value *value)
+{
+    struct graph *g = b->g;
+    struct node *map = node_create(g, NODE_MAP);
+    expr offset = node_add_outer(g, map, shape_size(g, &value->shape));
+    const struct store store = {value, shape_unflatten(g, &value->shape, offset),
+                                made_up_element(b, value, offset)};
+    value->producer = map;
+    list_push(g->arena, &map->stores, store);
+    list_push(g->arena, &g->nodes, map);
+    add_part(b, "fill ", expr_not(g, in_mode(b, TRIAL_ALONE)), &plain);
+}
+
+static struct value *evict_caches(struct builder *b, int64_t bytes)
+{
+    struct graph *g = b->g;
+    struct node *map = node_create(g, NODE_MAP);
+    const struct shape shape = {1, {expr_index(g, bytes / 64 * 16 + 16)}};
+    const struct position p = node_add_outers(g, map, &shape);
+    struct value *ballast = node_store(g, map, &shape, p.at, expr_cast(g, TYPE_F32, b->seed));
+    add_part(b, "evict ", in_mode(b, TRIAL_COLD), NULL);
+    return ballast;
+}
+
+static struct node *add_copy(struct builder *b)
+{
+    struct node *copy = node_copy(b->g, b->alone.node);
+    list_push(b->g->arena, &b->g->nodes, copy);
+    return copy;
+}
+
+static const struct node *add_reference(struct builder *b)
+{
+    struct node *reference = add_copy(b);
+    for (int i = 0; i < reference->stores.count; i++) {
+        struct value **target = &reference->stores.items[i].target;
+        *target = graph_add_value(b->g, (*target)->type, &(*target)->shape);
+        (*target)->producer = reference;
+    }
+    add_part(b, "reference ", in_mode(b, TRIAL_CHECK), NULL);
+    return reference;
+}
+
+/* 0 if both are NaN, and NaN if one is. Integers that differ do so by 1 at least. */
+static expr difference(struct graph *g, expr a, expr b)
+{
+    expr x = expr_cast(g, TYPE_F32, a);
+    expr y = expr_cast(g, TYPE_F32, b);
+    expr gap = expr_unary(g, OP_ABS, expr_sub(g, x, y));
+    expr zero = expr_number(g, TYPE_F32, 0);
+    if (!dtype_is_float(a->type) && dtype_bits(a->type) > 16)
+        return expr_select(g, expr_equal(g, a, b), zero,
+                           expr_max(g, gap, expr_number(g, TYPE_F32, 1)));
+    expr has_number = expr_or(g, expr_equal(g, x, x), expr_equal(g, y, y));
+    return expr_select(g, expr_and(g, has_number, expr_not(g, expr_equal(g, x, y))), gap, zero);
+}
+
+static void compare(struct builder *b, struct value *actual, struct value *expected)
+{
+    struct graph *g = b->g;
+    struct node *node = node_create(g, NODE_REDUCE);
+    expr size = shape_size(g, &actual->shape);
+    expr each = expr_index(g, COMPARED_PER_ITEM);
+    const struct shape shape = {1, {expr_ceil_div(g, size, each)}};
+    expr item = node_add_outer(g, node, shape.dims[0]);
+    expr offset = expr_add(g, expr_mul(g, node_add_inner(g, node, each), shape.dims[0]), item);
+    const struct position p =
+        shape_unflatten(g, &actual->shape, expr_min(g, offset, expr_offset(g, size, -1)));
+    expr wanted = expr_load(g, expected, p.at);
+    expr magnitude = expr_unary(g, OP_ABS, expr_cast(g, TYPE_F32, wanted));
+    const expr terms[TRIAL_OUTPUTS_PER_STORE] = {
+        [TRIAL_DIFFERENCES] = difference(g, expr_load(g, actual, p.at), wanted),
+        [TRIAL_MAGNITUDES] =
+            expr_select(g, expr_less(g, magnitude, expr_number(g, TYPE_F32, INFINITY)), magnitude,
+                        expr_number(g, TYPE_F32, 0))};
+    for (int i = 0; i < COUNT_OF(terms); i++) {
+        expr largest = node_accumulate(g, node, OP_MAX, terms[i]);
+        graph_add_output(g, arena_printf(g->arena, "check %d", g->outputs.count),
+                         node_store(g, node, &shape, &item, largest));
+    }
+    add_part(b, "compare ", in_mode(b, TRIAL_CHECK), &plain);
+}
+
+/* An output has a buffer to itself, so it lasts from one run to the next. */
+static void keep(struct graph *g, struct value *value)
+{
+    graph_add_output(g, arena_printf(g->arena, "kept %d", g->outputs.count), value);
+}
+
+static void build_graph(struct builder *b, const struct trial *trial)
+{
+    struct graph *g = b->g;
+    const struct node *node = b->alone.node;
+    add_inputs(b, trial->count);
+    struct value *ballast = evict_caches(b, trial->evicted_bytes);
+    for (int i = 0; i < b->alone.sources.count; i++) {
+        if (!b->alone.sources.items[i]->data)
+            fill(b, b->alone.sources.items[i]);
+    }
+    const struct node *reference = add_reference(b);
+    /* All entrants write the same tensors. Each check has a new seed, so leftovers never pass. */
+    for (int i = 0; i < trial->count; i++) {
+        add_copy(b);
+        add_part(b, entrant_prefix, expr_equal(g, b->entrant, expr_index(g, 1 + i)),
+                 trial->entrants[i]);
+    }
+    for (int i = 0; i < node->stores.count; i++)
+        compare(b, node->stores.items[i].target, reference->stores.items[i].target);
+    for (int i = 0; i < b->alone.sources.count; i++) {
+        if (!b->alone.sources.items[i]->data)
+            keep(g, b->alone.sources.items[i]);
+    }
+    keep(g, ballast);
+}
+
+/* Drops the variants for other sizes, and has the selector choose among the other launches. */
+static void make_conditional(const struct builder *b, struct step_list *run)
+{
+    struct graph *g = b->g;
+    int kept = 0;
+    for (int i = 0; i < run->count; i++) {
+        struct step step = run->items[i];
+        if (step.launch && typical_size(g, step.items) == 0)
+            continue;
+        for (int j = 0; step.launch && j < b->parts.count; j++) {
+            if (step.node->origins.count > 0 &&
+                step.node->origins.items[0] == b->parts.items[j].origin)
+                step.items = expr_select(g, b->parts.items[j].runs, step.items, expr_index(g, 0));
+        }
+        run->items[kept++] = step;
+    }
+    run->count = kept;
+}
+
+bool write_trial(struct graph *model, const struct trial *trial,
+                 const struct target *const *plan_targets, int count, struct arena *arena,
+                 FILE *out, struct error *err)
+{
+    struct builder b = {.alone = isolate_node(model, trial->node, arena)};
+    b.g = b.alone.g;
+    build_graph(&b, trial);
+    struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));
+    for (int i = 0; i < count; i++) {
+        plans[i] = plan_with_schedules(b.g, plan_targets[i], b.schedules.items);
+        make_conditional(&b, &plans[i]->run);
+    }
+    struct manifest manifest;
+    return build_manifest(b.g, plans, count, &manifest, err) &&
+           write_bundle(arena, &manifest, out, err);
+}
