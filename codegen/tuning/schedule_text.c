@@ -14,7 +14,7 @@ enum {
 static const char *const templates[] = {
     [TEMPLATE_POINTWISE] = "pointwise", [TEMPLATE_ROW] = "row",
     [TEMPLATE_BLOCKED] = "blocked",     [TEMPLATE_TILED] = "tiled",
-    [TEMPLATE_MATRIX] = "matrix",
+    [TEMPLATE_MATRIX] = "matrix",       [TEMPLATE_ATTENTION] = "attention",
 };
 
 #define FIELD(name) #name, offsetof(struct schedule, name)
