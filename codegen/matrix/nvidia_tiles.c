@@ -83,13 +83,19 @@ static expr chunk_source(struct kernel *k, struct graph *g, const struct contrac
                       depth_in_lane);
 }
 
-/* Neighbouring work-items take neighbours in memory: chunks of a row, unless it is gathered. */
-static void place_fetch(struct graph *g, const struct feed *feed, expr item, int group_size,
-                        int number, expr *place)
+/* Whether one row's elements lie further apart than neighbouring rows', as in a small window. */
+static bool is_scattered(const struct contraction *c, const struct feed *feed)
+{
+    const bool has_short_runs = feed->staging.width == 1 && c->k_run->max < chunk_elements(feed);
+    return !feed->staging.is_transposed && (feed->operand->runs_along_own || has_short_runs);
+}
+
+/* Neighbouring work-items take neighbours in memory: chunks of a row, or else of a column. */
+static void place_fetch(struct graph *g, const struct feed *feed, bool goes_down, expr item,
+                        int group_size, int number, expr *place)
 {
     const struct swizzled_tile tile = feed_tile(feed);
     const int rows_at_once = group_size / tile.chunks;
-    const bool goes_down = feed->operand->runs_along_own && !feed->staging.is_transposed;
     place[0] = expr_offset(g, index_digit(g, item, goes_down ? 1 : tile.chunks, rows_at_once),
                            (int64_t)number * rows_at_once);
     place[1] = index_digit(g, item, goes_down ? rows_at_once : 1, tile.chunks);
@@ -103,7 +109,7 @@ void emit_feed(struct kernel *k, struct graph *g, const struct contraction *c,
     const int depth = kernel_depth(k);
     for (int i = 0; i * group_size < layout.rows * layout.chunks; i++) {
         expr place[] = {NULL, NULL, step}; /* row, chunk and step */
-        place_fetch(g, feed, tile->item, group_size, i, place);
+        place_fetch(g, feed, is_scattered(c, feed), tile->item, group_size, i, place);
         expr is_in_tile = expr_less(g, place[0], expr_index(g, layout.rows));
         if (!expr_is(is_in_tile, 1))
             kernel_open(k, "if (%s)", emit_scalar(k, is_in_tile));

@@ -1,6 +1,5 @@
 #include "tests/unit/device_support.h"
 
-#include "codegen/manifest.h"
 #include "tests/unit/software_matrix_unit.h"
 
 #include <stdlib.h>
@@ -26,38 +25,41 @@ int device_tear_down(void **state)
     return 0;
 }
 
-/* With CLONX_REAL_MATRIX_UNIT set, the tests check the device's own instructions. */
-static char *write_plan(struct graph *g, struct plan *plan, size_t *bytes)
+clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest, const char *plan)
 {
+    char *bundle = NULL;
+    size_t bytes = 0;
+    struct error err;
+    FILE *stream = open_memstream(&bundle, &bytes);
+    assert_non_null(stream);
+    assert_true(write_bundle(arena, manifest, stream, &err));
+    assert_int_equal(fclose(stream), 0);
+
+    const clonx_model_options forcing = {.size = sizeof forcing, .plan = plan};
+    clonx_device *device = NULL;
+    clonx_model *model = NULL;
+    assert_succeeds(clonx_device_open(NULL, &device));
+    assert_succeeds(clonx_model_open_memory(device, bundle, bytes, &forcing, &model));
+    clonx_device_close(device);
+    free(bundle);
+    return model;
+}
+
+clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
+{
+    struct plan *plan = plan_for_target(g, find_target(target), schedule);
     struct manifest manifest;
     struct error err;
     if (!build_manifest(g, &plan, 1, &manifest, &err))
         fail_msg("%s", err.message);
     if (plan->target->matrix_unit && !getenv("CLONX_REAL_MATRIX_UNIT"))
         use_software_matrix_unit(g->arena, &manifest.message);
-    char *bundle = NULL;
-    FILE *stream = open_memstream(&bundle, bytes);
-    assert_non_null(stream);
-    assert_true(write_bundle(g->arena, &manifest, stream, &err));
-    assert_int_equal(fclose(stream), 0);
-    return bundle;
-}
 
-clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
-{
-    size_t bytes = 0;
-    char *bundle = write_plan(g, plan_for_target(g, find_target(target), schedule), &bytes);
-    const clonx_model_options forcing = {.size = sizeof forcing, .plan = target};
     const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
-    clonx_device *device = NULL;
-    clonx_model *model = NULL;
+    clonx_model *model = open_manifest(g->arena, &manifest, target);
     clonx_session *session = NULL;
-    assert_succeeds(clonx_device_open(NULL, &device));
-    assert_succeeds(clonx_model_open_memory(device, bundle, bytes, &forcing, &model));
     assert_succeeds(clonx_session_create(model, &profiling, &session));
     clonx_model_close(model);
-    clonx_device_close(device);
-    free(bundle);
     return session;
 }
 

@@ -3,7 +3,7 @@
 #define TESTS_UNIT_DEVICE_SUPPORT_H
 
 #include "clonx.h"
-#include "codegen/schedule.h"
+#include "codegen/manifest.h"
 #include "tests/unit/support.h"
 
 /* For cmocka_run_group_tests: PoCL starts afresh whenever its last context closes. A group that
@@ -11,8 +11,11 @@
 int device_set_up(void **state);
 int device_tear_down(void **state);
 
+/* `plan` may be NULL. The caller closes the model. */
+clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest, const char *plan);
 /* Generates the graph's kernels as it stands, with no passes, so each output must be a node's own
- * result. `schedule` may be NULL. The caller closes the session. */
+ * result. `schedule` may be NULL. A matrix unit runs in software, unless CLONX_REAL_MATRIX_UNIT is
+ * set. The caller closes the session. */
 clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule);
 /* As interpret_outputs(). */
 struct tensor *device_outputs(clonx_session *session, struct graph *g, const int64_t *sizes,

@@ -1,6 +1,7 @@
 /* The matrix-unit template against the interpreter, on sizes that no tile divides. Where the device
  * has no such unit, its instructions run in software. */
 #include "tests/unit/device_support.h"
+#include "tests/unit/software_matrix_unit.h"
 
 static const double exact_products = 2e-5;
 static const double rounded_products = 2e-3;
@@ -44,7 +45,7 @@ static const double rounded_products = 2e-3;
     "input %x: f32[21, 72]; const %w: f32[72, 40] = random; const %q: i8[72, 40] = random\n"       \
     "contract [m:21, n:40] over [k:72] { a = dot %x[m, k], %w[k, n]\n"                             \
     "  %y: f16[21, 40] at [m, n] = f16(a) }\n"                                                     \
-    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k] + 1.0, f32(%q[k, n]) / 64.0\n"            \
+    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k] + 1.0, f32(%q[k, n]) / 64.0\n"           \
     "  %z: f32[21, 40] at [m, n] = a }\n"                                                          \
     "output \"y\" %y; output \"z\" %z\n"
 
@@ -95,6 +96,37 @@ static void floats_are_rounded_only_where_the_node_allows_it(void **state)
     }
 }
 
+/* The description of a model whose best plan's self-check has this body. */
+static char *describe_with_self_check(struct arena *arena, const char *body)
+{
+    struct graph *g = parse_graph(arena, PLANAR_CONVOLUTION);
+    struct plan *plans[] = {plan_for_target(g, find_target("nvidia-sm90"), NULL),
+                            plan_for_target(g, find_target("portable"), NULL)};
+    struct manifest manifest;
+    struct error err;
+    assert_true(build_manifest(g, plans, COUNT_OF(plans), &manifest, &err));
+    Bundle__Plan *best = manifest.message.plans[0];
+    Bundle__Kernel *check = manifest.message.kernels[best->self_checks[0]];
+    check->source = arena_printf(arena, "kernel void %s(global int *works) %s", check->name, body);
+    best->suits = BUNDLE__DEVICE_KIND__DEVICE_ANY;
+    use_software_matrix_unit(arena, &manifest.message);
+    clonx_model *model = open_manifest(arena, &manifest, NULL);
+    char *json = NULL;
+    assert_null(clonx_model_describe(model, &json));
+    char *description = arena_printf(arena, "%s", json);
+    clonx_free(json);
+    clonx_model_close(model);
+    return description;
+}
+
+static void a_plan_that_fails_its_self_check_gives_way(void **state)
+{
+    assert_contains(describe_with_self_check(*state, "{ *works = 1; }"), "\"rejected_plans\":[]");
+    const char *failed = describe_with_self_check(*state, "{}");
+    assert_contains(failed, "\"plan\":\"portable\"");
+    assert_contains(failed, "its self-check gave a wrong result");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +135,7 @@ int main(void)
         arena_test(warpgroups_are_right),
         arena_test(sliced_warpgroups_are_right),
         arena_test(floats_are_rounded_only_where_the_node_allows_it),
+        arena_test(a_plan_that_fails_its_self_check_gives_way),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }
