@@ -33,6 +33,9 @@ struct attention_sizes typical_attention_sizes(struct graph *g, const struct att
 /* Its kind is not TEMPLATE_ATTENTION if none fits. */
 struct schedule choose_attention_schedule(const struct target *target,
                                           const struct attention_sizes *sizes);
+/* In dispatch.c. */
+bool attention_fits(const struct target *target, const struct attention_sizes *sizes,
+                    const struct schedule *s);
 
 /* In tiled.c: through local memory. */
 struct attention_tiles {

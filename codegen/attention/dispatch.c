@@ -40,14 +40,20 @@ bool is_worth_fusing(const struct generator *gen, const struct attention *a)
            choose_attention_schedule(gen->target, &sizes).kind == TEMPLATE_ATTENTION;
 }
 
-static bool obeys(const struct generator *gen, const struct attention_sizes *sizes)
+bool attention_fits(const struct target *target, const struct attention_sizes *sizes,
+                    const struct schedule *s)
 {
     struct attention_tiles tiles;
-    if (!is_forced(gen, TEMPLATE_ATTENTION))
-        return false;
-    if (gen->target->group_size > 1)
-        return lay_out_attention(gen->target, sizes, gen->forced, &tiles);
-    return blocked_attention_fits(gen->target, sizes, gen->forced);
+    if (target->group_size > 1)
+        return lay_out_attention(target, sizes, s, &tiles);
+    return blocked_attention_fits(target, sizes, s);
+}
+
+/* A tuned schedule replaces only the variant that serves the typical sizes. */
+static bool obeys(const struct generator *gen, const struct attention_sizes *sizes, expr applies)
+{
+    return is_forced(gen, TEMPLATE_ATTENTION) && attention_fits(gen->target, sizes, gen->forced) &&
+           (!gen->is_tuned || typical_size(gen->g, applies));
 }
 
 struct variants {
@@ -61,7 +67,7 @@ static void add_variant(const struct generator *gen, struct variants *variants,
     if (expr_is(applies, 0))
         return;
     const struct schedule s =
-        obeys(gen, sizes) ? *gen->forced : choose_attention_schedule(gen->target, sizes);
+        obeys(gen, sizes, applies) ? *gen->forced : choose_attention_schedule(gen->target, sizes);
     struct variant *last = &variants->items[variants->count > 0 ? variants->count - 1 : 0];
     if (variants->count > 0 && schedule_equal(&last->schedule, &s))
         last->applies = expr_or(gen->g, last->applies, applies);
