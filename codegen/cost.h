@@ -15,7 +15,9 @@ enum {
     MAX_VARIANTS = MAX_CHOSEN_VARIANTS + 1 /* with a forced one */
 };
 
-/* For a map or a reduction: pointwise or row. In codegen/cost_simple.c. */
+/* In floats. On a GPU, a node whose large tensors all have narrow types gets more than usual. */
+int widest_vector(const struct generator *gen, const struct node *node);
+/* For a map or a reduction: pointwise, transpose or row. In codegen/cost_simple.c. */
 struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node);
 /* In codegen/cost_blocked.c. */
 struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);

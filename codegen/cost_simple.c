@@ -7,8 +7,40 @@ enum {
     SHORT_ROW = 16,
     SMALL_WINDOW = 49,
     MOST_ROWS = 8,
-    VECTORS_PER_SLICE = 4
+    VECTORS_PER_SLICE = 4,
+    SCALARS_PER_SLICE = 12,
+    TILE_SIDE = 64,
+    SHORT_WRITTEN_ROW = 256,
+    LEAST_TRANSPOSED = 8192 /* elements: the cache holds fewer */
 };
+
+static bool is_narrow_or_small(struct graph *g, const struct value *value, int64_t points)
+{
+    return dtype_size(value->type) <= 2 ||
+           typical_size(g, shape_size(g, &value->shape)) * MOST_ROWS <= points;
+}
+
+int widest_vector(const struct generator *gen, const struct node *node)
+{
+    struct graph *g = gen->g;
+    const int width = gen->target->vector_width;
+    const int64_t points = typical_size(g, node_extent(g, node, UINT64_MAX));
+    bool is_narrow = gen->target->suits == GPU_DEVICE;
+    const struct value_list sources = node_sources(g, node);
+    for (int i = 0; i < sources.count; i++)
+        is_narrow &= is_narrow_or_small(g, sources.items[i], points);
+    for (int i = 0; i < node->stores.count; i++)
+        is_narrow &= is_narrow_or_small(g, node->stores.items[i].target, points);
+    return is_narrow ? 2 * width : width;
+}
+
+/* Wider vectors mean fewer work-items, which a small tensor cannot spare. */
+static int first_width(const struct generator *gen, const struct node *node, uint64_t parallel_axes)
+{
+    const int widest = widest_vector(gen, node);
+    const int64_t points = typical_size(gen->g, node_extent(gen->g, node, parallel_axes));
+    return points / widest >= gen->target->busy_items ? widest : gen->target->vector_width;
+}
 
 static bool vectors_follow_memory(struct graph *g, const struct node *node, int width)
 {
@@ -30,14 +62,15 @@ static bool vectors_follow_memory(struct graph *g, const struct node *node, int 
 static struct schedule choose_pointwise(const struct generator *gen, const struct node *node)
 {
     struct graph *g = gen->g;
-    struct schedule s = {TEMPLATE_POINTWISE, .width = gen->target->vector_width, .item_m = 1};
+    struct schedule s = {TEMPLATE_POINTWISE, .width = first_width(gen, node, ~node->inner), .item_m = 1};
     while (s.width > 1 && !(pointwise_fits(g, node, &s) && vectors_follow_memory(g, node, s.width)))
         s.width /= 2;
     if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
         return s;
     const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
+    const int vectors = s.width > gen->target->vector_width ? 2 : 1;
     for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
-        const bool fits_registers = s.item_m <= gen->target->vector_registers / 4;
+        const bool fits_registers = s.item_m * vectors <= gen->target->vector_registers / 4;
         if (fits_registers && items / s.item_m >= gen->target->busy_items &&
             pointwise_fits(g, node, &s))
             break;
@@ -51,7 +84,7 @@ static struct schedule choose_row(const struct generator *gen, const struct node
     const bool is_across = rows_are_columns(g, node);
     const bool cooperates = gen->target->group_size > 1;
     expr length = node_extent(g, node, node->inner);
-    struct schedule s = {TEMPLATE_ROW, .width = gen->target->vector_width, .slices = 1};
+    struct schedule s = {TEMPLATE_ROW, .width = first_width(gen, node, UINT64_MAX), .slices = 1};
     /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
     while (s.width > 1 && (!row_fits(gen, node, &s) ||
                            (!is_across && (length->max < s.width ||
@@ -60,14 +93,17 @@ static struct schedule choose_row(const struct generator *gen, const struct node
     const int64_t rows =
         typical_size(g, node_extent(g, node, ~node->inner)) / (is_across ? s.width : 1);
     const int64_t steps = typical_size(g, length) / (is_across ? 1 : s.width);
+    const int each = s.width == 1 ? SCALARS_PER_SLICE : VECTORS_PER_SLICE;
     for (;;) {
         struct schedule wider = s;
         wider.slices *= 2;
         const bool lacks_items = rows * s.slices < gen->target->busy_items &&
                                  wider.slices * (is_across ? 2 : 1) <= steps;
-        const bool is_scattered = !is_across && steps > (int64_t)s.slices * VECTORS_PER_SLICE;
+        const bool is_scattered = !is_across && steps > (int64_t)s.slices * each;
+        /* Unless there are so few columns that their groups would leave the device idle. */
         const bool keeps_columns_together =
-            !is_across || wider.slices * 4 <= gen->target->group_size || rows < 4;
+            !is_across || wider.slices * 4 <= gen->target->group_size || rows < 4 ||
+            (rows * s.slices * SHORT_ROW < gen->target->busy_items && steps > s.slices * SHORT_ROW);
         if (!(lacks_items || is_scattered) || !keeps_columns_together ||
             !row_fits(gen, node, &wider))
             return s;
@@ -89,7 +125,45 @@ static bool suits_pointwise(const struct generator *gen, const struct node *node
     return length < SHORT_ROW || (is_window && rows_are_columns(g, node));
 }
 
+static int tile_side(struct graph *g, const struct axis_list *axes, int most)
+{
+    int side = 2;
+    while (side < most && side < typical_size(g, axes_extent(g, axes)))
+        side *= 2;
+    return side;
+}
+
+static bool choose_transpose(const struct generator *gen, const struct node *node,
+                             struct schedule *s)
+{
+    struct graph *g = gen->g;
+    const struct target *target = gen->target;
+    const int64_t points = typical_size(g, node_extent(g, node, UINT64_MAX));
+    struct transposition t;
+    if (points < LEAST_TRANSPOSED || !view_as_transposition(g, node, &t) ||
+        typical_size(g, axes_extent(g, &t.written)) < MOST_ROWS)
+        return false;
+    int side = target->suits == CPU_DEVICE ? TILE_SIDE / 2 : target->vector_width;
+    if (target->group_size > 1)
+        side = points / SHORT_ROW < target->busy_items ? TILE_SIDE / 2 : TILE_SIDE;
+    *s = (struct schedule){TEMPLATE_TRANSPOSE, widest_vector(gen, node),
+                           .tile_m = tile_side(g, &t.read, side)};
+    s->tile_n = tile_side(g, &t.written, side * side / s->tile_m);
+    if (s->tile_n < side)
+        s->tile_m = tile_side(g, &t.read, side * side / s->tile_n);
+    /* A CPU does best where it can write whole rows, one after another. */
+    const int whole_row = tile_side(g, &t.written, 2 * SHORT_WRITTEN_ROW);
+    if (target->suits == CPU_DEVICE && whole_row <= SHORT_WRITTEN_ROW) {
+        s->tile_m = tile_side(g, &t.read, side / 2);
+        s->tile_n = whole_row;
+    }
+    return transpose_fits(gen, node, s);
+}
+
 struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node)
 {
+    struct schedule s;
+    if (choose_transpose(gen, node, &s))
+        return s;
     return suits_pointwise(gen, node) ? choose_pointwise(gen, node) : choose_row(gen, node);
 }

@@ -27,17 +27,56 @@ static void pack_filter(struct graph *g, struct node *node)
     *filter = packed ? packed : *filter;
 }
 
+/* Whether `e` is exp(x - max x) over its own sum, which lies between 1 and the row's length. */
+static bool is_softmax(const struct node *node, expr e)
+{
+    const struct accumulator *all = node->accumulators.items;
+    if (e->op != OP_DIV || e->args[0]->op != OP_EXP || e->args[1]->op != OP_ACC)
+        return false;
+    const struct accumulator *total = &all[e->args[1]->number];
+    expr shifted = e->args[0]->args[0];
+    if (total->op != OP_ADD || total->factor || total->term != e->args[0] ||
+        shifted->op != OP_SUB || shifted->args[1]->op != OP_ACC)
+        return false;
+    const struct accumulator *top = &all[shifted->args[1]->number];
+    return top->op == OP_MAX && top->term == shifted->args[0];
+}
+
+/* A correctly rounded division for each element would cost a GPU more than reading it. */
+static expr use_reciprocal(struct graph *g, expr e, const expr *args, void *node)
+{
+    if (!is_softmax(node, e))
+        return NULL;
+    return expr_mul(g, args[0], expr_binary(g, OP_DIV, expr_number(g, e->type, 1), args[1]));
+}
+
+static bool obeys(const struct generator *gen, const struct node *node)
+{
+    const struct schedule *s = gen->forced;
+    if (!s || s->width > widest_vector(gen, node))
+        return false;
+    if (s->kind == TEMPLATE_POINTWISE)
+        return pointwise_fits(gen->g, node, s);
+    if (s->kind == TEMPLATE_TRANSPOSE)
+        return transpose_fits(gen, node, s);
+    return s->kind == TEMPLATE_ROW && row_fits(gen, node, s);
+}
+
+static struct launch *write_with(const struct generator *gen, const struct node *node,
+                                 const struct schedule *s)
+{
+    if (s->kind == TEMPLATE_TRANSPOSE)
+        return write_transpose(gen, node, s);
+    return (s->kind == TEMPLATE_ROW ? write_row : write_pointwise)(gen, node, s);
+}
+
 void write_simple_kernel(const struct generator *gen, struct node *node, struct launches *list)
 {
     struct graph *g = gen->g;
     if (node->kind == NODE_CONTRACT)
         pack_filter(g, node);
-    struct schedule s = choose_simple_schedule(gen, node);
-    const bool allows_width = gen->forced && gen->forced->width <= gen->target->vector_width;
-    if (allows_width &&
-        ((is_forced(gen, TEMPLATE_POINTWISE) && pointwise_fits(g, node, gen->forced)) ||
-         (is_forced(gen, TEMPLATE_ROW) && row_fits(gen, node, gen->forced))))
-        s = *gen->forced;
-    add_launch(gen, list, (s.kind == TEMPLATE_ROW ? write_row : write_pointwise)(gen, node, &s),
-               expr_bool(g, true));
+    if (node->kind == NODE_REDUCE)
+        node_rewrite(g, node, use_reciprocal, node);
+    const struct schedule s = obeys(gen, node) ? *gen->forced : choose_simple_schedule(gen, node);
+    add_launch(gen, list, write_with(gen, node, &s), expr_bool(g, true));
 }

@@ -20,6 +20,19 @@ bool pointwise_fits(struct graph *g, const struct node *node, const struct sched
 struct launch *write_pointwise(const struct generator *gen, const struct node *node,
                                const struct schedule *s);
 
+/* A map that reads along some axes and writes along others. */
+struct transposition {
+    struct axis_list read;
+    struct axis_list written;
+    struct axis_list others;
+    expr staged; /* the part of its elements that does that reading */
+};
+
+bool view_as_transposition(struct graph *g, const struct node *node, struct transposition *t);
+bool transpose_fits(const struct generator *gen, const struct node *node, const struct schedule *s);
+struct launch *write_transpose(const struct generator *gen, const struct node *node,
+                               const struct schedule *s);
+
 /* The address that a reduction mainly reads. */
 expr row_address(struct graph *g, const struct node *node);
 /* Whether neighbours in memory belong to different rows, so that vectors must lie across rows. */

@@ -119,7 +119,11 @@ struct launch *write_pointwise(const struct generator *gen, const struct node *n
     const struct axis_list outer = pointwise_axes(g, node);
     expr items =
         expr_floor_div(g, axes_extent(g, &outer), expr_index(g, (int64_t)s->width * s->item_m));
-    place_outputs(&p, outer, kernel_independent_items(k, items, WISHED_GROUP_SIZE), s->width);
+    /* A large map is so quick for each work-item that starting small groups would limit it. */
+    const bool is_large = gen->target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
+                          typical_size(g, items) >= gen->target->busy_items;
+    const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
+    place_outputs(&p, outer, kernel_independent_items(k, items, group_size), s->width);
     for (int i = 0; i < p.count; i++)
         p.outputs[i].results =
             arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));

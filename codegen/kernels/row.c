@@ -1,14 +1,16 @@
-/* A reduction, one pass along the row for each accumulator and one for the stores that span it.
- * `slices` work-items share a row and combine their parts through local memory. Vectors lie along
- * the row, or across rows if that is how memory has them. */
+/* A reduction: passes along the row for its accumulators, as many at once as do not need one
+ * another, and one for the stores that span it. `slices` work-items share a row and combine their
+ * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
 #include "codegen/kernels/kernels.h"
 
 #include "ir/address.h"
 
-/* A row of at most this many vectors for each work-item stays in registers between passes. */
 enum {
-    MAX_HELD_VECTORS = 8,
-    MAX_COMBINED_AT_ONCE = 32,
+    MAX_UNROLLED_STEPS = 8,
+    MAX_UNROLLED_PARTS = 800,
+    MAX_HELD_FLOATS = 128,
+    MAX_HOLDING_PARTS = 60,
+    MAX_COMBINED_AT_ONCE = 16,
     SMALLEST_GROUP = 64
 };
 
@@ -26,13 +28,16 @@ struct row {
     expr is_inside; /* whether that row exists */
     expr point[MAX_AXES];
     expr *results;
-    expr held[MAX_HELD_VECTORS];
+    int held_count; /* a work-item's first vectors, which stay in registers between passes */
+    expr held[MAX_HELD_FLOATS];
+    int unrolled; /* of its other vectors, those that it loads at once */
 };
 
-/* What a pass does at each point: accumulate, or else store. */
+/* What a pass does at each point: add to these accumulators, or with none, store. */
 struct pass {
-    const struct accumulator *accumulator;
-    const char *sum;
+    int first;
+    int end;
+    const char *sums; /* what their C variables are called, but for the number */
 };
 
 expr row_address(struct graph *g, const struct node *node)
@@ -71,48 +76,83 @@ bool row_fits(const struct generator *gen, const struct node *node, const struct
     return !is_across || expr_divisible(g, node_extent(g, node, ~node->inner), s->width);
 }
 
+static const char *sum_name(const struct row *r, const char *sums, int number)
+{
+    return kernel_format(r->k, "%s%d", sums, number);
+}
+
+static struct accumulator accumulator_here(const struct row *r, int number)
+{
+    return accumulator_at(r->g, &r->node->accumulators.items[number], r->point, r->results);
+}
+
 static void visit(struct row *r, const struct pass *pass, expr flat, expr lane, expr is_real)
 {
     struct kernel *k = r->k;
     const int depth = kernel_depth(k);
     place_axes(r->g, &r->inner, flat, r->point);
-    struct accumulator here = {0};
-    if (pass->accumulator) {
-        here = accumulator_at(r->g, pass->accumulator, r->point, r->results);
-        /* Ahead of the `if`, so that later passes find it still in scope. */
-        emit_vector(k, here.term, lane);
-    }
+    /* Ahead of the `if`, so that later passes find them still in scope. */
+    for (int i = pass->first; i < pass->end; i++)
+        emit_vector(k, accumulator_here(r, i).term, lane);
     if (!expr_is(is_real, 1))
         kernel_open(k, "if (%s)", emit_scalar(k, is_real));
-    if (pass->accumulator)
-        emit_accumulate(k, pass->sum, &here, lane);
-    for (int i = 0; i < r->node->stores.count && !pass->accumulator; i++) {
+    for (int i = pass->first; i < pass->end; i++) {
+        const struct accumulator here = accumulator_here(r, i);
+        emit_accumulate(k, sum_name(r, pass->sums, i), &here, lane);
+    }
+    for (int i = 0; i < r->node->stores.count && !pass->sums; i++) {
         if (store_spans_inner(r->node, &r->node->stores.items[i]))
             emit_store_at(k, r->g, &r->node->stores.items[i], r->point, r->results, lane);
     }
     kernel_close_to(k, depth);
 }
 
+static expr count_vectors(const struct row *r)
+{
+    return expr_floor_div(r->g, axes_extent(r->g, &r->inner), expr_index(r->g, r->width));
+}
+
+static void visit_vector(struct row *r, const struct pass *pass, expr vector, expr is_real)
+{
+    expr along = kernel_lane(r->k, r->width);
+    visit(r, pass, expr_add(r->g, expr_scale(r->g, vector, r->width), along),
+          r->width > 1 ? along : r->across, is_real);
+}
+
+/* Walks all whole sets of `unrolled` steps from the vector `first`, and returns where they end. */
+static expr walk_unrolled(struct row *r, const struct pass *pass, expr first)
+{
+    struct graph *g = r->g;
+    const int64_t stride = (int64_t)r->unrolled * r->slices;
+    expr sets = expr_floor_div(g, expr_sub(g, count_vectors(r), first), expr_index(g, stride));
+    if (r->unrolled == 1 || expr_is(sets, 0))
+        return first;
+    const int depth = kernel_depth(r->k);
+    expr start = expr_add(g, first, expr_scale(g, kernel_loop(r->k, "r", sets), stride));
+    for (int64_t i = 0; i < stride; i += r->slices)
+        visit_vector(r, pass, expr_offset(g, expr_add(g, start, r->slice), i), expr_bool(g, true));
+    kernel_close_to(r->k, depth);
+    return expr_add(g, first, expr_scale(g, sets, stride));
+}
+
 static void walk_vectors(struct row *r, const struct pass *pass)
 {
     struct graph *g = r->g;
-    expr along = kernel_lane(r->k, r->width);
-    expr lane = r->width > 1 ? along : r->across;
-    expr vectors = expr_floor_div(g, axes_extent(g, &r->inner), expr_index(g, r->width));
-    if (r->slices > 1 && expr_is_const(vectors) &&
-        vectors->min <= (int64_t)r->slices * MAX_HELD_VECTORS) {
-        for (int i = 0; (int64_t)i * r->slices < vectors->min; i++) {
-            expr wanted = expr_offset(g, r->slice, (int64_t)i * r->slices);
-            if (!r->held[i])
-                r->held[i] = kernel_clamp(r->k, "at", wanted, vectors);
-            visit(r, pass, expr_add(g, expr_scale(g, r->held[i], r->width), along), lane,
-                  expr_less(g, wanted, vectors));
-        }
-        return;
+    expr vectors = count_vectors(r);
+    for (int i = 0; i < r->held_count; i++) {
+        expr wanted = expr_offset(g, r->slice, (int64_t)i * r->slices);
+        if (!r->held[i])
+            r->held[i] = kernel_clamp(r->k, "at", wanted, vectors);
+        visit_vector(r, pass, r->held[i], expr_less(g, wanted, vectors));
     }
+    expr done = expr_index(g, (int64_t)r->held_count * r->slices);
+    if (!expr_proves_less_equal(g, vectors, done))
+        done = walk_unrolled(r, pass, done);
+    if (expr_proves_less_equal(g, vectors, done))
+        return;
     const int depth = kernel_depth(r->k);
-    expr vector = kernel_strided_loop(r->k, "r", r->slice, vectors, r->slices);
-    visit(r, pass, expr_add(g, expr_scale(g, vector, r->width), along), lane, expr_bool(g, true));
+    expr vector = kernel_strided_loop(r->k, "r", expr_add(g, done, r->slice), vectors, r->slices);
+    visit_vector(r, pass, vector, expr_bool(g, true));
     kernel_close_to(r->k, depth);
 }
 
@@ -130,78 +170,131 @@ static void walk_tail(struct row *r, const struct pass *pass)
     kernel_close_to(r->k, depth);
 }
 
-static void fold_register(struct row *r, const struct pass *pass, const char *text)
+static void fold_register(struct row *r, int number, const char *text)
 {
-    const struct accumulator *a = pass->accumulator;
+    const struct accumulator *a = &r->node->accumulators.items[number];
     const struct accumulator step = {a->op, kernel_register(r->k, text, a->term->type, r->across),
                                      NULL};
-    emit_accumulate(r->k, pass->sum, &step, r->across);
+    emit_accumulate(r->k, sum_name(r, "acc", number), &step, r->across);
 }
 
-static const char *part_of_slice(struct row *r, const char *parts, expr slice)
+static const char *part_of_slice(struct row *r, int number, expr slice)
 {
     struct graph *g = r->g;
     expr slot = rows_are_columns(g, r->node)
                     ? expr_add(g, expr_scale(g, slice, r->rows), r->place)
                     : expr_add(g, expr_scale(g, r->place, r->slices), slice);
-    return kernel_format(r->k, "%s[%s]", parts, emit_scalar(r->k, slot));
+    return kernel_format(r->k, "parts%d[%s]", number, emit_scalar(r->k, slot));
 }
 
-static void fold_parts(struct row *r, const struct pass *pass, const char *parts, expr first,
-                       int count, int step)
+static void publish_parts(struct row *r, const struct pass *pass, expr slice)
+{
+    for (int i = pass->first; i < pass->end; i++)
+        kernel_line(r->k, "%s = acc%d;", part_of_slice(r, i, slice), i);
+}
+
+static void fold_parts(struct row *r, const struct pass *pass, expr first, int count, int step)
 {
     const int depth = kernel_depth(r->k);
-    kernel_line(r->k, "%s = %s;", pass->sum, part_of_slice(r, parts, first));
-    expr i = kernel_unrolled_loop(r->k, "s", count - 1);
-    expr slice = expr_add(r->g, first, expr_scale(r->g, expr_offset(r->g, i, 1), step));
-    fold_register(r, pass, part_of_slice(r, parts, slice));
+    for (int i = pass->first; i < pass->end; i++)
+        kernel_line(r->k, "acc%d = %s;", i, part_of_slice(r, i, first));
+    expr n = kernel_unrolled_loop(r->k, "s", count - 1);
+    expr slice = expr_add(r->g, first, expr_scale(r->g, expr_offset(r->g, n, 1), step));
+    for (int i = pass->first; i < pass->end; i++)
+        fold_register(r, i, part_of_slice(r, i, slice));
     kernel_close_to(r->k, depth);
 }
 
-/* Leaves the whole row's result with every work-item that shares it. */
-static void combine_slices(struct row *r, const struct pass *pass, const char *parts)
+/* Leaves the whole row's results with every work-item that shares it. */
+static void combine_slices(struct row *r, const struct pass *pass)
 {
     struct kernel *k = r->k;
     const int depth = kernel_depth(k);
     int left = r->slices;
-    kernel_line(k, "%s = %s;", part_of_slice(r, parts, r->slice), pass->sum);
+    publish_parts(r, pass, r->slice);
     kernel_barrier(k);
     if (left > MAX_COMBINED_AT_ONCE) {
-        left = MAX_COMBINED_AT_ONCE / 2;
+        left = MAX_COMBINED_AT_ONCE / (left > 4 * MAX_COMBINED_AT_ONCE ? 1 : 2);
         expr leader = kernel_guard(k, "leader", r->slice, expr_index(r->g, left));
-        fold_parts(r, pass, parts, leader, r->slices / left, left);
-        kernel_line(k, "%s = %s;", part_of_slice(r, parts, leader), pass->sum);
+        fold_parts(r, pass, leader, r->slices / left, left);
+        publish_parts(r, pass, leader);
         kernel_close_to(k, depth);
         kernel_barrier(k);
     }
-    fold_parts(r, pass, parts, expr_index(r->g, 0), left, 1);
+    fold_parts(r, pass, expr_index(r->g, 0), left, 1);
 }
 
-static void accumulate(struct row *r, int number)
+static void accumulate(struct row *r, int first, int end)
 {
     struct kernel *k = r->k;
-    const struct accumulator *a = &r->node->accumulators.items[number];
-    const struct pass whole = {a, kernel_format(k, "acc%d", number)};
-    const struct pass by_lane = {a, kernel_format(k, "lanes%d", number)};
-    declare_accumulator(k, r->g, whole.sum, a, r->across);
-    if (r->width > 1)
-        declare_accumulator(k, r->g, by_lane.sum, a, kernel_lane(k, r->width));
+    const struct accumulator *all = r->node->accumulators.items;
+    const struct pass whole = {first, end, "acc"};
+    const struct pass by_lane = {first, end, "lanes"};
+    for (int i = first; i < end; i++) {
+        declare_accumulator(k, r->g, sum_name(r, "acc", i), &all[i], r->across);
+        if (r->width > 1)
+            declare_accumulator(k, r->g, sum_name(r, "lanes", i), &all[i], kernel_lane(k, r->width));
+    }
     walk_vectors(r, r->width > 1 ? &by_lane : &whole);
-    for (int i = 0; i < r->width && r->width > 1; i++)
-        fold_register(r, &whole, kernel_format(k, "%s.s%x", by_lane.sum, (unsigned)i));
+    for (int i = first; i < end && r->width > 1; i++) {
+        for (int lane = 0; lane < r->width; lane++)
+            fold_register(r, i, kernel_format(k, "lanes%d.s%x", i, (unsigned)lane));
+    }
     walk_tail(r, &whole);
     if (r->slices > 1)
-        combine_slices(r, &whole, kernel_format(k, "parts%d", number));
-    r->results[number] = kernel_register(k, whole.sum, a->term->type, r->across);
+        combine_slices(r, &whole);
+    for (int i = first; i < end; i++)
+        r->results[i] = kernel_register(k, sum_name(r, "acc", i), all[i].term->type, r->across);
+}
+
+static bool needs_result_from(struct graph *g, expr term, int first)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &term, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_ACC && parts.items[i]->number >= first)
+            return true;
+    }
+    return false;
+}
+
+static int end_of_pass(const struct row *r, int first)
+{
+    int end = first + 1;
+    while (end < r->node->accumulators.count &&
+           !needs_result_from(r->g, r->node->accumulators.items[end].term, first))
+        end++;
+    return end;
+}
+
+static int count_spanning_stores(const struct node *node)
+{
+    int count = 0;
+    for (int i = 0; i < node->stores.count; i++)
+        count += store_spans_inner(node, &node->stores.items[i]);
+    return count;
+}
+
+/* Holding much of a long row leaves room for so few groups that the rest stays in the cache. */
+static void plan_registers(struct row *r, int lanes)
+{
+    expr vectors = count_vectors(r);
+    const int parts = node_parts_briefly(r->g, r->node).count;
+    const int64_t steps = (typical_size(r->g, vectors) + r->slices - 1) / r->slices;
+    const bool reads_again =
+        count_spanning_stores(r->node) > 0 || end_of_pass(r, 0) < r->node->accumulators.count;
+    while (2 * r->unrolled <= MAX_UNROLLED_STEPS && 2 * r->unrolled <= steps &&
+           2 * r->unrolled * parts <= MAX_UNROLLED_PARTS)
+        r->unrolled *= 2;
+    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? MAX_HELD_FLOATS / lanes : 0;
+    if (expr_is_const(vectors))
+        r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
 
 static void store_results(struct row *r)
 {
     struct kernel *k = r->k;
     const struct node *node = r->node;
-    int spanning = 0;
-    for (int i = 0; i < node->stores.count; i++)
-        spanning += store_spans_inner(node, &node->stores.items[i]);
+    const int spanning = count_spanning_stores(node);
     if (!expr_is(r->is_inside, 1))
         kernel_open(k, "if (%s)", emit_scalar(k, r->is_inside));
     if (spanning > 0) {
@@ -256,6 +349,7 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
         .across = kernel_lane(k, across_width),
         .slice = expr_index(g, 0),
         .is_inside = expr_bool(g, true),
+        .unrolled = 1,
         .results = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr)),
     };
     const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
@@ -264,8 +358,10 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
     expr row = s->slices > 1 ? share_rows(&r, row_count, across_width)
                              : kernel_independent_items(k, row_count, wished_group_size);
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
-    for (int i = 0; i < node->accumulators.count; i++)
-        accumulate(&r, i);
+    if (s->slices > 1)
+        plan_registers(&r, s->width);
+    for (int i = 0; i < node->accumulators.count; i = end_of_pass(&r, i))
+        accumulate(&r, i, end_of_pass(&r, i));
     store_results(&r);
     return kernel_finish(k);
 }

@@ -77,6 +77,17 @@ static void offer_blocked(struct lister *l, const struct contraction *c)
     }
 }
 
+static void offer_transposes(struct lister *l, const struct node *node, const struct schedule *chosen)
+{
+    struct schedule s = *chosen;
+    for (s.tile_m = chosen->tile_m / 2; s.tile_m <= 2 * chosen->tile_m; s.tile_m *= 2) {
+        for (s.tile_n = chosen->tile_n / 2; s.tile_n <= 2 * chosen->tile_n; s.tile_n *= 2) {
+            if (transpose_fits(&l->gen, node, &s))
+                offer_near(l, &s, chosen);
+        }
+    }
+}
+
 static void offer_simple(struct lister *l, const struct node *node)
 {
     struct graph *g = l->gen.g;
@@ -85,7 +96,9 @@ static void offer_simple(struct lister *l, const struct node *node)
     l->result.sizes = arena_printf(l->arena, "rows=%lld length=%lld",
                                    (long long)typical_size(g, node_extent(g, node, ~node->inner)),
                                    (long long)length);
-    for (int width = l->gen.target->vector_width; width >= 1; width /= 2) {
+    if (chosen.kind == TEMPLATE_TRANSPOSE)
+        offer_transposes(l, node, &chosen);
+    for (int width = widest_vector(&l->gen, node); width >= 1; width /= 2) {
         struct schedule s = {TEMPLATE_POINTWISE, width, .item_m = 1};
         for (; s.item_m <= MOST_ROWS && length <= LONGEST_SERIAL_ROW; s.item_m++) {
             if (pointwise_fits(g, node, &s))

@@ -107,6 +107,64 @@ static void a_long_row_is_split_and_stays_accurate(void **state)
     }
 }
 
+/* Partly in registers, then unrolled, then step by step; and two accumulators in one pass. */
+static void rows_too_long_to_hold_are_right(void **state)
+{
+    struct graph *g = parse_graph(
+        *state,
+        "input %x: f32[2, 40004]; input %z: f32[3, 5003]\n"
+        "reduce [r:2] over [i:40004] { top = max %x[r, i]; total = sum exp(%x[r, i] - top)\n"
+        "  %y: f32[2, 40004] at [r, i] = exp(%x[r, i] - top) / total * 40004.0 }\n"
+        "reduce [r:3] over [i:5003] { low = min %z[r, i]; high = max %z[r, i]\n"
+        "  total = sum %z[r, i] - low; %s: f32[3] at [r] = total / (high - low) }\n"
+        "output \"y\" %y; output \"s\" %s\n");
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    assert_device_agrees(session, g, NULL, tolerance);
+    assert_int_equal(count_launches(session, "row"), 2);
+    clonx_session_close(session);
+}
+
+static void halves_move_eight_at_a_time(void **state)
+{
+    struct graph *g = parse_graph(
+        *state, "input %x: f16[9, 200]\n"
+                "reduce [r:9] over [i:200] { top = max f32(%x[r, i])\n"
+                "  %y: f16[9, 200] at [r, i] = f16(f32(%x[r, i]) - top) }\n"
+                "output \"y\" %y\n");
+    clonx_session *session =
+        open_on_device(g, "gpu", &(struct schedule){TEMPLATE_ROW, 8, .slices = 32});
+    assert_device_agrees(session, g, NULL, 0);
+    clonx_session_close(session);
+}
+
+/* Ragged and dynamic; batched, with a load that runs the other way; few channels; other types. */
+#define TRANSPOSES \
+    "symbol R 0:100:200; symbol C 0:131:200\n" \
+    "input %a: f32[R, C]; input %b: f32[2, 72, 6, 14]; input %c: f32[2, 6, 14, 72]\n" \
+    "input %d: u8[3001, 3]; input %e: f16[136, 72]; input %f: i64[91, 93]\n" \
+    "map [i:R, j:C] { %p: f32[C, R] at [j, i] = select(i < 1, 0.0, %a[i - 1, j]) }\n" \
+    "map [n:2, c:72, y:6, x:14] { v = %b[n, c, y, x] * 2.0\n" \
+    "  %q: f32[2, 6, 14, 72] at [n, y, x, c] = %c[n, y, x, c] - v\n" \
+    "  %r: f32[2, 6, 14, 72] at [n, y, x, c] = v }\n" \
+    "map [i:3001, c:3] { %s: f32[3, 3001] at [c, i] = f32(%d[i, c]) }\n" \
+    "map [i:136, j:72] { %t: f16[72, 136] at [j, i] = %e[i, j] }\n" \
+    "map [i:91, j:93] { %u: i64[93, 91] at [j, i] = %f[i, j] }\n" \
+    "output \"p\" %p; output \"q\" %q; output \"r\" %r; output \"s\" %s\n" \
+    "output \"t\" %t; output \"u\" %u\n"
+
+static void transposes_are_right_under_each_plan(void **state)
+{
+    static const int64_t sizes[][2] = {{0, 5}, {1, 1}, {64, 200}, {100, 131}};
+    for (int i = 0; i < COUNT_OF(plans); i++) {
+        struct graph *g = parse_graph(*state, TRANSPOSES);
+        clonx_session *session = open_on_device(g, plans[i], NULL);
+        for (int j = 0; j < COUNT_OF(sizes); j++)
+            assert_device_agrees(session, g, sizes[j], 0);
+        assert_int_equal(count_launches(session, "transpose"), 5);
+        clonx_session_close(session);
+    }
+}
+
 /* Four thousand million elements are too many to test, so the arithmetic is made that large. */
 static void indices_beyond_32_bits_are_exact(void **state)
 {
@@ -128,6 +186,9 @@ int main(void)
         arena_test(rows_are_right_under_each_plan),
         arena_test(rows_are_right_however_many_share_them),
         arena_test(a_long_row_is_split_and_stays_accurate),
+        arena_test(rows_too_long_to_hold_are_right),
+        arena_test(halves_move_eight_at_a_time),
+        arena_test(transposes_are_right_under_each_plan),
         arena_test(indices_beyond_32_bits_are_exact),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
