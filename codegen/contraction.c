@@ -135,6 +135,7 @@ bool loads_vectors_along(struct graph *g, const struct contraction *c,
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
                   int64_t panel)
 {
+    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
     expr width = expr_index(g, panel);
     expr extent = c->extents[operand->own];
     const struct shape shape = {
@@ -146,13 +147,13 @@ void pack_operand(struct graph *g, const struct contraction *c, struct operand *
     expr element =
         expr_select(g, expr_less(g, source, extent),
                     operand_at(g, operand, p.at[0], source, p.at[2]), expr_number(g, TYPE_F32, 0));
-    struct value *packed = node_store(g, map, &shape, p.at, element);
+    struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
 
     operand->readable = expr_scale(g, shape.dims[1], panel);
     expr own = expr_var(g, (int)operand->own, operand->readable);
     const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
                           expr_var(g, AXIS_K, shape.dims[2]), expr_floor_mod(g, own, width)};
-    operand->element = expr_load(g, packed, index);
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, packed, index));
     operand->runs_along_own = panel > 1;
 }
 

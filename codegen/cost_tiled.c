@@ -126,7 +126,7 @@ double tiled_cycles(const struct product *p, const struct schedule *s)
 
 static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
 {
-    const bool is_ready = operand->element->op == OP_LOAD && operand->runs_along_own &&
+    const bool is_ready = expr_as_load(operand->element) && operand->runs_along_own &&
                           staging_width(g, c, operand) > 1;
     if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
         operand->readable->min > 0)

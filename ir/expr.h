@@ -166,6 +166,10 @@ bool expr_is(expr e, double x);
 bool expr_is_uniform(expr e);
 /* Uniform, and such that the host can compute it from the symbols, as it must every size. */
 bool expr_suits_host(expr e);
+/* Whether it is an f16 cast to f32, perhaps under guards that give 0 instead. */
+bool expr_holds_halves(expr e);
+/* The load that it is, or that it widens from f16 to f32; else NULL. */
+expr expr_as_load(expr e);
 bool expr_proves_less_equal(struct graph *g, expr a, expr b);
 bool expr_divisible(struct graph *g, expr e, int64_t divisor);
 

@@ -200,7 +200,7 @@ static enum precision operand_precision(struct chooser *c, expr operand, expr ot
         x.role > ROLE_POSITION || magnitude_of(c->magnitudes, other).role > ROLE_POSITION;
     if (operand->type != TYPE_F32 || !is_of_data || (x.role == ROLE_POSITION && x.high > 1))
         return PRECISION_FP32;
-    return is_moderate(x) || is_widened_half(operand) ? c->g->precision : PRECISION_TF32;
+    return is_moderate(x) || expr_holds_halves(operand) ? c->g->precision : PRECISION_TF32;
 }
 
 static enum precision lesser(enum precision a, enum precision b)
@@ -307,6 +307,10 @@ static void load_halves(struct chooser *c, struct node *node)
     }
     c->in_operand = false;
     node_rewrite(c->g, node, load_half, c);
+    if (node->kind == NODE_CONTRACT && node->precision == PRECISION_FP16) {
+        scale_after_sum(c->g, node, &node->accumulators.items[0].term);
+        scale_after_sum(c->g, node, &node->accumulators.items[0].factor);
+    }
 }
 
 static bool is_output(const struct graph *g, const struct value *value)
@@ -343,8 +347,11 @@ static void store_halves(struct chooser *c, struct node *node)
     }
 }
 
-static void lower_precision(struct graph *g)
+bool choose_precision(struct graph *g, struct error *err)
 {
+    (void)err;
+    if (g->precision == PRECISION_FP32)
+        return true;
     struct chooser c = {.g = g, .magnitudes = estimate_magnitudes(g)};
     c.value_count = g->values.count;
     c.choices = arena_array(g->arena, (size_t)c.value_count, sizeof *c.choices);
@@ -358,17 +365,6 @@ static void lower_precision(struct graph *g)
         load_halves(&c, node);
         if (stores_freely(node))
             store_halves(&c, node);
-    }
-}
-
-bool choose_precision(struct graph *g, struct error *err)
-{
-    (void)err;
-    if (g->precision != PRECISION_FP32)
-        lower_precision(g);
-    for (int i = 0; i < g->nodes.count; i++) {
-        if (g->nodes.items[i]->kind == NODE_CONTRACT && !is_kept(g, g->nodes.items[i]))
-            expose_half_operands(g, g->nodes.items[i]);
     }
     return true;
 }

@@ -33,32 +33,10 @@ struct value *constant_as_halves(struct graph *g, const struct value *constant)
     return result;
 }
 
-static bool is_guard(expr e)
-{
-    return e->op == OP_SELECT && expr_is(e->args[2], 0);
-}
-
-bool is_widened_half(expr operand)
-{
-    if (is_guard(operand))
-        operand = operand->args[1];
-    return operand->op == OP_CAST && operand->type == TYPE_F32 &&
-           operand->args[0]->type == TYPE_F16;
-}
-
-static expr with_guard_outside(struct graph *g, expr operand)
-{
-    if (operand->op != OP_CAST || !is_widened_half(operand) || !is_guard(operand->args[0]))
-        return operand;
-    expr guard = operand->args[0];
-    return expr_select(g, guard->args[0], expr_cast(g, TYPE_F32, guard->args[1]),
-                       expr_number(g, TYPE_F32, 0));
-}
-
-static void scale_after_sum(struct graph *g, struct node *node, expr *operand)
+void scale_after_sum(struct graph *g, struct node *node, expr *operand)
 {
     expr e = *operand;
-    if ((e->op != OP_MUL && e->op != OP_DIV) || !is_widened_half(e->args[0]) ||
+    if ((e->op != OP_MUL && e->op != OP_DIV) || !expr_holds_halves(e->args[0]) ||
         !expr_is_const(e->args[1]))
         return;
     *operand = e->args[0];
@@ -66,17 +44,4 @@ static void scale_after_sum(struct graph *g, struct node *node, expr *operand)
     expr scaled = expr_binary(g, e->op, sum, e->args[1]);
     for (int i = 0; i < node->stores.count; i++)
         node->stores.items[i].element = expr_replace(g, node->stores.items[i].element, sum, scaled);
-}
-
-void expose_half_operands(struct graph *g, struct node *node)
-{
-    struct accumulator *sum = &node->accumulators.items[0];
-    if (node->precision == PRECISION_FP16) {
-        scale_after_sum(g, node, &sum->term);
-        scale_after_sum(g, node, &sum->factor);
-    }
-    sum->term = with_guard_outside(g, sum->term);
-    sum->factor = with_guard_outside(g, sum->factor);
-    if (is_widened_half(sum->term) && is_widened_half(sum->factor))
-        node->precision = PRECISION_FP16;
 }

@@ -18,6 +18,7 @@ struct stage {
     int workers; /* the work-items that divide that between them when they multiply */
     int offset;  /* in `tiles`, in quads */
     int width;
+    bool holds_halves;
     bool along_k;
     int fetches;
     expr is_fetcher;
@@ -118,15 +119,18 @@ static void assign_fetches(struct tiled *t, struct stage *stage, expr first)
                 expr_scale(g, kernel_clamp(t->k, stage->name, wanted, limit), own_width);
         }
     }
+    expr lane = kernel_lane(t->k, stage->width);
     kernel_line(t->k, "%s next_%s[%d];",
-                kernel_type(t->k, TYPE_F32, kernel_lane(t->k, stage->width)), stage->name,
-                stage->fetches);
+                stage->holds_halves ? kernel_halves_type(t->k, lane)
+                                    : kernel_type(t->k, TYPE_F32, lane),
+                stage->name, stage->fetches);
 }
 
 static void begin_stage(struct tiled *t, struct stage *stage, expr first)
 {
     stage->width = staging_width(t->g, t->c, stage->operand);
     stage->along_k = !stage->operand->runs_along_own;
+    stage->holds_halves = expr_holds_halves(stage->operand->element);
     assign_fetches(t, stage, first);
 }
 
@@ -150,7 +154,8 @@ static void fetch(struct tiled *t, const struct stage *stage, expr step)
                                                    expr_add(g, stage->source[i], lane), at);
         element = expr_select(g, expr_less(g, at, t->c->extents[AXIS_K]), element,
                               expr_number(g, TYPE_F32, 0));
-        kernel_line(t->k, "next_%s[%d] = %s;", stage->name, i, emit_vector(t->k, element, lane));
+        kernel_line(t->k, "next_%s[%d] = %s;", stage->name, i,
+                    (stage->holds_halves ? emit_halves : emit_vector)(t->k, element, lane));
     }
     kernel_close_to(t->k, depth);
 }
@@ -182,14 +187,17 @@ static void put(struct tiled *t, const struct stage *stage, expr buffer)
     for (int i = 0; i < stage->fetches; i++) {
         expr quad = quad_in_tiles(t, stage, buffer, stage->k[i],
                                   expr_floor_div(g, stage->own[i], expr_index(g, QUAD)));
+        const char *next = kernel_format(k, "next_%s[%d]", stage->name, i);
+        if (stage->holds_halves)
+            next = emit_widened(k, next, kernel_lane(k, stage->width));
         if (stage->width == QUAD && !stage->along_k) {
-            kernel_line(k, "tiles[%s] = next_%s[%d];", emit_scalar(k, quad), stage->name, i);
+            kernel_line(k, "tiles[%s] = %s;", emit_scalar(k, quad), next);
             continue;
         }
         expr first = expr_add(g, expr_scale(g, quad, QUAD), index_digit(g, stage->own[i], 1, QUAD));
         for (int j = 0; j < stage->width; j++) {
             const char *place = emit_scalar(k, expr_offset(g, first, (int64_t)j * stage->tile));
-            kernel_line(k, "((local float *)tiles)[%s] = next_%s[%d]%s;", place, stage->name, i,
+            kernel_line(k, "((local float *)tiles)[%s] = %s%s;", place, next,
                         stage->width > 1 ? kernel_format(k, ".s%d", j) : "");
         }
     }

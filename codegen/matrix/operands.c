@@ -7,17 +7,10 @@ static bool is_guard(expr e)
     return e->op == OP_SELECT && expr_is(e->args[2], 0);
 }
 
-static bool holds_halves(expr e)
-{
-    while (is_guard(e))
-        e = e->args[1];
-    return e->op == OP_CAST && e->args[0]->type == TYPE_F16;
-}
-
 static bool multiplies_halves(const struct node *node)
 {
     const struct accumulator *sum = &node->accumulators.items[0];
-    return holds_halves(sum->term) && holds_halves(sum->factor);
+    return expr_holds_halves(sum->term) && expr_holds_halves(sum->factor);
 }
 
 bool suits_matrix_units(const struct node *node)

@@ -85,9 +85,9 @@ const char *emit_pointer(struct kernel *k, expr load)
 /* A half is widened, or taken as bits, as part of its load. */
 static expr load_behind(expr e)
 {
-    const bool is_view =
-        (e->op == OP_CAST && e->type == TYPE_F32) || (e->op == OP_BITCAST && e->type == TYPE_U16);
-    return is_view && e->args[0]->op == OP_LOAD && e->args[0]->type == TYPE_F16 ? e->args[0] : e;
+    if (e->op == OP_BITCAST && e->type == TYPE_U16 && e->args[0]->type == TYPE_F16)
+        return e->args[0]->op == OP_LOAD ? e->args[0] : e;
+    return expr_as_load(e) ? expr_as_load(e) : e;
 }
 
 static bool is_single_access(struct kernel *k, expr e, expr lane)
@@ -98,6 +98,13 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
     expr address = load_address(k->g, e);
     return lane->op != OP_VAR ||
            (has_vector_form(e->type) && is_aligned_vector(k->g, address, lane));
+}
+
+static const char *vector_access(struct kernel *k, expr load, const char *type, expr lane)
+{
+    expr start = expr_sub(k->g, load_address(k->g, load), lane);
+    return kernel_format(k, "*(global const %s *)(%s)", type,
+                         pointer_text(k, load->source, false, start));
 }
 
 static const char *plain_access_text(struct kernel *k, expr e, expr lane)
@@ -111,13 +118,10 @@ static const char *plain_access_text(struct kernel *k, expr e, expr lane)
             kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address);
         return widens ? widen_text(k, 1, element) : decode_text(k, e->type, element);
     }
-    expr start = expr_sub(k->g, load_address(k->g, load), lane);
-    const char *type = widens ? packed_halves_type(k, width)
-                              : kernel_format(k, "%s%d", memory_type(k, load->type), width);
-    const char *vector = kernel_format(k, "*(global const %s *)(%s)", type,
-                                       pointer_text(k, load->source, false, start));
     if (widens)
-        return widen_text(k, width, vector);
+        return widen_text(k, width, vector_access(k, load, packed_halves_type(k, width), lane));
+    const char *type = kernel_format(k, "%s%d", memory_type(k, load->type), width);
+    const char *vector = vector_access(k, load, type, lane);
     return dtype_bits(load->type) == 32 ? vector
                                         : kernel_format(k, "convert_int%d(%s)", width, vector);
 }
@@ -318,6 +322,32 @@ const char *emit_vector(struct kernel *k, expr e, expr lane)
         return remember(k, e, emit_branches(k, e, lane)).text;
     const char *text = vector_text(k, e, lane);
     return remember(k, e, define(k, kernel_depth(k), type, text)).text;
+}
+
+const char *kernel_halves_type(struct kernel *k, expr lane)
+{
+    return packed_halves_type(k, lane_count(lane));
+}
+
+const char *emit_halves(struct kernel *k, expr e, expr lane)
+{
+    const bool is_guarded = e->op == OP_SELECT;
+    expr condition = is_guarded ? e->args[0] : expr_bool(k->g, true);
+    expr load = expr_as_load(is_guarded ? e->args[1] : e);
+    if (!load || (condition->vars & lane->vars) || !is_single_access(k, load, lane) ||
+        (load->has & HAS_CHECK) || (load_address(k->g, load)->has & HAS_LOAD))
+        return narrow_text(k, lane_count(lane), emit_vector(k, e, lane));
+    const char *type = kernel_halves_type(k, lane);
+    const char *access = vector_access(k, load, type, lane);
+    return is_guarded
+               ? kernel_format(k, "%s ? %s : (%s)(0)", emit_scalar(k, condition), access, type)
+               : access;
+}
+
+const char *emit_widened(struct kernel *k, const char *halves, expr lane)
+{
+    const char *floats = widen_text(k, lane_count(lane), halves);
+    return define(k, kernel_depth(k), kernel_type(k, TYPE_F32, lane), floats).text;
 }
 
 /* The bits of a half that is only moved, so that none of them changes; else NULL. */

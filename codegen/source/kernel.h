@@ -74,10 +74,16 @@ expr kernel_register(struct kernel *k, const char *text, enum dtype type, expr l
 
 /* Expressions. Each writes the statements that it needs, and returns C text. */
 const char *emit_scalar(struct kernel *k, expr e);
-/* All lanes of `e` at once. If there are several, `e` is f32, f16 or an integer that fits an int. */
+/* All lanes of `e` at once. If there are several, `e` is f32, f16 or an integer that fits an int.
+ */
 const char *emit_vector(struct kernel *k, expr e, expr lane);
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element,
                 expr lane);
+/* All lanes of an `e` that expr_holds_halves(), still packed; their C type; and the floats that
+ * such a C variable holds. Widening waits for the load, so a prefetch puts it off. */
+const char *emit_halves(struct kernel *k, expr e, expr lane);
+const char *kernel_halves_type(struct kernel *k, expr lane);
+const char *emit_widened(struct kernel *k, const char *halves, expr lane);
 /* The address of the element that a load reads. */
 const char *emit_pointer(struct kernel *k, expr load);
 /* variable = variable op term (* factor), for all lanes. */
