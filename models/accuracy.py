@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from compare import (
-    TOLERANCE,
+    TOLERANCES,
     Array,
     Clonx,
     Inputs,
@@ -34,7 +34,7 @@ def judge(outputs: list[Array], expected: list[Array], subject: Subject, limit: 
     """Gives the error of the worst output."""
     error = max(relative_error(*pair) for pair in zip(outputs, expected, strict=True))
     require_agreement(error, limit)
-    if limit != TOLERANCE:
+    if limit not in TOLERANCES.values():
         return f"{error:.1e}, limit {limit:.1e}"
     if not subject.top_five:
         return f"{error:.1e}"
@@ -70,13 +70,14 @@ def check(
     reference = open_reference(model, usable_cores())
     ranges = zip(reference.get_inputs()[0].shape, subject.ranges, strict=False)
     bundle = folder / "model.clonx"
-    clonx.compile(model, bundle, [f"--dim={name}={sizes}" for name, sizes in ranges])
+    dims = [f"--dim={name}={sizes}" for name, sizes in ranges]
+    clonx.compile(model, bundle, [*dims, "--precision", args.precision])
 
     passed = True
     name = title(subject, exporter)
     for label, inputs in subject.samples():
         expected = reference.run(None, inputs)
-        limit = TOLERANCE
+        limit = TOLERANCES[args.precision]
         if subject.quantise == "int8":
             limit = quantisation_error(subject, options, args.work, inputs, expected[0])
         arguments = save_inputs(inputs, folder)
@@ -117,6 +118,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--plans", nargs="+", default=PLANS, help=f"default: {' '.join(PLANS)}")
     add("--only", nargs="+", default=[""], metavar="TEXT", help="the models with this in the name")
+    add("--precision", choices=TOLERANCES, default="fp32", help="default: fp32")
     add("--offline", action="store_true", help="download nothing: random weights only")
     add("--quick", action="store_true", help="skip {} rows of {} tokens".format(*LARGEST_TEXT))
     add_common_options(parser, timeout=1800, exporter=None)
