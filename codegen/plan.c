@@ -110,7 +110,7 @@ static void survey_attentions(struct planner *p)
     for (int i = 0; i < found.count; i++) {
         const struct attention *a = &found.items[i];
         const struct node *const nodes[] = {a->products, a->softmax, a->mixture};
-        if (!is_worth_fusing(&p->gen, a))
+        if (!template_for_attention(p->gen.g, p->gen.target, a))
             continue;
         for (int j = 0; j < COUNT_OF(nodes); j++)
             placement_of(p, nodes[j]->stores.items[0].target)->attention = a;

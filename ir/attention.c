@@ -180,18 +180,6 @@ static bool match_softmax(struct match *m, expr operand, expr load)
                       expr_substitute(g, weight->args[0]->args[1], axes, count));
 }
 
-/* Moves a constant factor from an operand to the product, so that loads need no arithmetic. */
-static expr take_out_factor(struct graph *g, expr operand, expr *factor)
-{
-    for (int i = 0; i < 2 && operand->op == OP_MUL; i++) {
-        if (expr_is_const(operand->args[i]) && fabs(operand->args[i]->constant.f) < 1e6) {
-            *factor = expr_mul(g, *factor, operand->args[i]);
-            return take_out_factor(g, operand->args[1 - i], factor);
-        }
-    }
-    return operand;
-}
-
 static bool place_depth(struct match *m, const struct node *products, expr *axes)
 {
     struct shape shape;
@@ -219,15 +207,12 @@ static bool match_products(struct match *m, expr load, uint64_t weight_axes)
     const int count = products->axis_count;
     expr term = expr_substitute(g, sum->term, axes, count);
     expr other = expr_substitute(g, sum->factor, axes, count);
-    expr factor = expr_number(g, TYPE_F32, 1);
-    a->query = take_out_factor(g, is_same_along_row(m, term) ? term : other, &factor);
-    a->key = take_out_factor(g, is_same_along_row(m, term) ? other : term, &factor);
+    a->query = is_same_along_row(m, term) ? term : other;
+    a->key = is_same_along_row(m, term) ? other : term;
     if (!is_same_along_row(m, a->query) ||
         (a->key->vars & ~(a->value->vars | m->keys | m->depth->vars)))
         return false;
-    expr product = expr_acc(g, 0, TYPE_F32);
     expr element = expr_substitute(g, products->stores.items[0].element, axes, count);
-    element = expr_replace(g, element, product, expr_mul(g, product, factor));
     a->score = expr_replace(g, a->score, load, element);
     a->products = products;
     return true;

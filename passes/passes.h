@@ -19,8 +19,8 @@ bool inline_views(struct graph *g, struct error *err);
 bool inline_sizes(struct graph *g, struct error *err);
 /* Substitutes a map into its only reader, where that repeats little work. */
 bool inline_maps(struct graph *g, struct error *err);
-/* Substitutes cheap masks over queries and keys into every attention that reads them. */
-bool inline_masks(struct graph *g, struct error *err);
+/* Has each attention recompute cheap masks, and scale its product rather than its operands. */
+bool prepare_attention(struct graph *g, struct error *err);
 /* Has maps compute parts of each node that is too large for one kernel. */
 bool split_large(struct graph *g, struct error *err);
 /* Lets all the points of a scatter run side by side, where constants show that none collide. */

@@ -23,7 +23,7 @@ static const struct pass {
     {"inline-maps", inline_maps},
     {"spread-scatters", spread_scatters},
     {"split-axes", split_axes},
-    {"inline-masks", inline_masks},
+    {"prepare-attention", prepare_attention},
     {"fuse-remaining", fuse_remaining},
     {"split-axes", split_axes},
     {"merge-siblings", merge_siblings},

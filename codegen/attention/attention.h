@@ -1,26 +1,19 @@
 /* Attention (ir/attention.h) as one launch, with a softmax that is kept up to date as the keys go
  * by. Its schedule has the kind TEMPLATE_ATTENTION:
  *
- *   item_m x item_n   the rows and keys whose scores one work-item computes at once
+ *   width             floats in a vector; on a matrix unit, work-items that share an instruction
+ *   item_m x item_n   the rows and keys whose scores one work-item, or those, compute at once
  *   tile_m x tile_n   the rows of a work-group (without local memory, of a work-item), and the keys
  *                     that it takes at a time
- *   tile_k            with local memory: how much of the depth is staged at once
- *   slices            likewise: the work-items that share one result's sum over a tile of keys */
+ *   tile_k            tiled: how much of the depth is staged at once
+ *   slices            with local memory: the work-items that share one result's sum over a tile of
+ * keys */
 #ifndef CODEGEN_ATTENTION_ATTENTION_H
 #define CODEGEN_ATTENTION_ATTENTION_H
 
 #include "codegen/dispatch.h"
 #include "ir/attention.h"
 
-/* In dispatch.c. */
-/* If not, its three nodes are planned one by one. */
-bool is_worth_fusing(const struct generator *gen, const struct attention *a);
-/* `mixture` is a copy of the attention's last node, perhaps with more stores. It comes to stand
- * for all three in the launches' descriptions. */
-struct launches write_attention(const struct generator *gen, const struct attention *a,
-                                struct node *mixture);
-
-/* In cost.c. */
 struct attention_sizes {
     double batch;
     double rows;
@@ -29,37 +22,28 @@ struct attention_sizes {
     int features;
 };
 
-struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
-/* Its kind is not TEMPLATE_ATTENTION if none fits. */
-struct schedule choose_attention_schedule(const struct target *target,
-                                          const struct attention_sizes *sizes);
-/* In dispatch.c. */
-bool attention_fits(const struct target *target, const struct attention_sizes *sizes,
-                    const struct schedule *s);
-
-/* In tiled.c: through local memory. */
-struct attention_tiles {
-    int across;      /* work-items that share a quad of rows */
-    int down;        /* those that share a key */
-    int depth_steps; /* of tile_k */
-    int value_quads; /* in a value */
-    int item_quads;  /* those that one work-item sums */
-    int value_keys;  /* staged at once */
-    int fetches;     /* the most quads that a work-item stages at once */
-    int local_quads;
+struct attention_template {
+    /* The schedule's kind is not TEMPLATE_ATTENTION if none fits. */
+    struct schedule (*choose)(const struct target *target, const struct attention_sizes *sizes);
+    bool (*fits)(const struct target *target, const struct attention_sizes *sizes,
+                 const struct schedule *s);
+    struct launch *(*write)(const struct generator *gen, const struct attention *a,
+                            const struct schedule *s);
 };
 
-/* False if the schedule does not fit. */
-bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
-                       const struct schedule *s, struct attention_tiles *tiles);
-struct launch *write_tiled_attention(const struct generator *gen, const struct attention *a,
-                                     const struct schedule *s);
+/* Through local memory, and without. A matrix unit may have a third. */
+extern const struct attention_template tiled_attention;
+extern const struct attention_template blocked_attention;
 
-/* In blocked.c: with no local memory. */
-bool blocked_attention_fits(const struct target *target, const struct attention_sizes *sizes,
-                            const struct schedule *s);
-struct launch *write_blocked_attention(const struct generator *gen, const struct attention *a,
-                                       const struct schedule *s);
+/* In dispatch.c. */
+struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
+/* NULL if its three nodes are to be planned one by one. */
+const struct attention_template *
+template_for_attention(struct graph *g, const struct target *target, const struct attention *a);
+/* `mixture` is a copy of the attention's last node, perhaps with more stores. It comes to stand
+ * for all three in the launches' descriptions. */
+struct launches write_attention(const struct generator *gen, const struct attention *a,
+                                struct node *mixture);
 
 /* In common.c: the attention's expressions in one batch, for the templates. */
 struct attention_writer {
@@ -70,17 +54,22 @@ struct attention_writer {
     expr batch;
 };
 
+/* Starts the kernel with a work-group for each tile of rows. Gives the first of those. */
+expr place_attention_group(struct attention_writer *w, int group_size, expr *item);
 expr query_at(const struct attention_writer *w, expr row, expr depth);
 expr key_at(const struct attention_writer *w, expr key, expr depth);
 expr value_at(const struct attention_writer *w, expr key, expr feature);
 /* The rows of the `vector`th vector of them. The last row stands in for those past the end. */
 expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane);
 /* These take the names of C variables that hold all lanes. */
-const char *emit_score(const struct attention_writer *w, expr row, expr key, const char *product,
-                       expr lane);
+/* Turns the product in `held` into the score. `key` stands in for `wanted`, which may lie past the
+ * end and then scores -infinity. */
+void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, expr key,
+                       const char *held, expr lane);
 const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
                        const char *total, expr lane);
-void emit_result(const struct attention_writer *w, expr row, expr feature, const char *result,
-                 expr lane);
+/* Runs the epilogue on the `run`th set of `width` features, as far as they exist. */
+void emit_results(const struct attention_writer *w, expr row, expr run, const char *results,
+                  int width);
 
 #endif

@@ -6,7 +6,13 @@
 
 #include "codegen/vector_maths.h"
 
+#include <math.h>
+
 enum {
+    NARROWEST = 4,
+    WISHED_SCALARS = 8,
+    WISHED_LINES = 64, /* of queries, and of keys, in private memory */
+    FEW_LINES = 16,
     MOST_VECTORS = 4,
     MOST_SCALARS = 12,
     MOST_PRIVATE_FLOATS = 24 * 1024,
@@ -28,8 +34,8 @@ struct blocked {
     expr keys; /* in this tile */
 };
 
-bool blocked_attention_fits(const struct target *target, const struct attention_sizes *sizes,
-                            const struct schedule *s)
+static bool fits(const struct target *target, const struct attention_sizes *sizes,
+                 const struct schedule *s)
 {
     if (s->width < 2 || s->width > target->vector_width || (s->width & (s->width - 1)) ||
         s->item_m < s->width || s->item_n < 1 || s->tile_m < s->item_m || s->tile_n < s->item_n)
@@ -37,8 +43,30 @@ bool blocked_attention_fits(const struct target *target, const struct attention_
     const int64_t lines = (int64_t)s->tile_m + (s->tile_m > s->item_m ? s->tile_n : 0);
     return s->item_m % s->width == 0 && s->item_m / s->width <= MOST_VECTORS &&
            s->item_n <= MOST_SCALARS && s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 &&
+           s->tile_k == 0 && s->slices == 0 &&
            lines * (sizes->depth + sizes->features) + (int64_t)s->item_m * s->tile_n <=
                MOST_PRIVATE_FLOATS;
+}
+
+/* Two vectors of rows by as many scalars as the registers hold. Only a CPU has the private memory
+ * for more than one such block. */
+static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
+{
+    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = target->vector_width};
+    while (s.width > NARROWEST && 2 * sizes->rows <= s.width)
+        s.width /= 2;
+    const int vectors = sizes->rows > s.width ? 2 : 1;
+    s.item_m = vectors * s.width;
+    s.item_n = (int)fmin(WISHED_SCALARS, (target->vector_registers - 3) / vectors);
+    const bool is_cpu = target->suits == CPU_DEVICE;
+    for (int lines = is_cpu ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
+        const bool has_blocks = is_cpu && sizes->rows > s.item_m && lines > s.item_m;
+        s.tile_m = has_blocks ? lines : s.item_m;
+        s.tile_n = (lines + s.item_n - 1) / s.item_n * s.item_n;
+        if (fits(target, sizes, &s))
+            return s;
+    }
+    return (struct schedule){0};
 }
 
 /* The widest vector that divides `count`. */
@@ -193,7 +221,7 @@ static void finish_scores(const struct blocked *b, expr block)
     expr key = key_in_tile(b, j);
     for (int v = 0; v < b->vectors; v++) {
         const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
-        kernel_line(k, "%s = %s;", held, emit_score(&b->w, rows[v], key, held, b->lane));
+        emit_padded_score(&b->w, rows[v], key, key, held, b->lane);
         kernel_line(k, "top_%d = %s > top_%d ? %s : top_%d;", v, held, v, held, v);
     }
     kernel_close_to(k, depth);
@@ -311,7 +339,7 @@ static void store_row(const struct blocked *b, expr block, expr i, expr row)
     const char *type = kernel_type(k, TYPE_F32, lane);
     kernel_line(k, "const %s results = (%s)(%s) * scales.scalars[%s];", type, type,
                 writer_text(&lanes), text_of(b, i));
-    emit_result(&b->w, row, expr_add(g, first, lane), "results", lane);
+    emit_results(&b->w, row, vector, "results", width);
 }
 
 static void finish_blocks(const struct blocked *b)
@@ -370,8 +398,8 @@ static void declare_arrays(const struct blocked *b)
     }
 }
 
-struct launch *write_blocked_attention(const struct generator *gen, const struct attention *a,
-                                       const struct schedule *s)
+static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
+                                   const struct schedule *s)
 {
     struct kernel *k = kernel_begin(gen->g, "attention", gen->largest_sizes);
     struct blocked b = {.w = {gen->g, k, a, s, NULL},
@@ -389,3 +417,5 @@ struct launch *write_blocked_attention(const struct generator *gen, const struct
     finish_blocks(&b);
     return kernel_finish(k);
 }
+
+const struct attention_template blocked_attention = {choose, fits, write_kernel};

@@ -1,5 +1,17 @@
 #include "codegen/attention/attention.h"
 
+expr place_attention_group(struct attention_writer *w, int group_size, expr *item)
+{
+    struct graph *g = w->g;
+    expr tiles = expr_ceil_div(g, w->a->extents[ATTENTION_ROW], expr_index(g, w->s->tile_m));
+    const struct shape grid = {2, {w->a->extents[ATTENTION_BATCH], tiles}};
+    expr group;
+    kernel_groups(w->k, shape_size(g, &grid), group_size, &group, item);
+    const struct position place = shape_unflatten(g, &grid, group);
+    w->batch = kernel_name(w->k, "batch", place.at[0], grid.dims[0]);
+    return expr_scale(g, kernel_name(w->k, "row_tile", place.at[1], tiles), w->s->tile_m);
+}
+
 expr query_at(const struct attention_writer *w, expr row, expr depth)
 {
     const expr point[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_DEPTH] = depth};
@@ -30,12 +42,17 @@ expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane)
                     expr_offset(g, rows, -1));
 }
 
-const char *emit_score(const struct attention_writer *w, expr row, expr key, const char *product,
-                       expr lane)
+void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, expr key,
+                       const char *held, expr lane)
 {
     const expr point[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_KEY] = key};
-    expr result = kernel_register(w->k, product, TYPE_F32, lane);
-    return emit_vector(w->k, expr_at(w->g, w->a->score, point, &result), lane);
+    expr product = kernel_register(w->k, held, TYPE_F32, lane);
+    expr score = expr_at(w->g, w->a->score, point, &product);
+    if (score != product)
+        kernel_line(w->k, "%s = %s;", held, emit_vector(w->k, score, lane));
+    if (wanted != key)
+        kernel_line(w->k, "%s = %s ? %s : -INFINITY;", held,
+                    emit_scalar(w->k, expr_less(w->g, wanted, w->a->extents[ATTENTION_KEY])), held);
 }
 
 const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
@@ -47,8 +64,8 @@ const char *emit_scale(const struct attention_writer *w, expr row, const char *l
     return emit_vector(w->k, expr_at(w->g, w->a->scale, point, results), lane);
 }
 
-void emit_result(const struct attention_writer *w, expr row, expr feature, const char *result,
-                 expr lane)
+static void emit_result(const struct attention_writer *w, expr row, expr feature,
+                        const char *result, expr lane)
 {
     const struct node *mixture = w->a->mixture;
     const expr flat[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_FEATURE] = feature};
@@ -60,4 +77,22 @@ void emit_result(const struct attention_writer *w, expr row, expr feature, const
     expr sum = kernel_register(w->k, result, TYPE_F32, lane);
     for (int i = 0; i < mixture->stores.count; i++)
         emit_store_at(w->k, w->g, &mixture->stores.items[i], point, &sum, lane);
+}
+
+void emit_results(const struct attention_writer *w, expr row, expr run, const char *results,
+                  int width)
+{
+    struct graph *g = w->g;
+    expr features = w->a->extents[ATTENTION_FEATURE];
+    const int at_once = expr_divisible(g, features, width) ? width : 1;
+    const int depth = kernel_depth(w->k);
+    expr lane = kernel_lane(w->k, at_once);
+    for (int i = 0; i < width / at_once; i++) {
+        expr at =
+            kernel_guard(w->k, "feature", expr_offset(g, expr_scale(g, run, width / at_once), i),
+                         expr_floor_div(g, features, expr_index(g, at_once)));
+        emit_result(w, row, expr_add(g, expr_scale(g, at, at_once), lane),
+                    at_once < width ? kernel_format(w->k, "%s.s%x", results, i) : results, lane);
+        kernel_close_to(w->k, depth);
+    }
 }

@@ -1,6 +1,7 @@
 /* Decides whether an attention is one launch, and which schedules serve its dynamic sizes. */
 #include "codegen/attention/attention.h"
 
+#include "codegen/matrix/unit.h"
 #include "codegen/vector_maths.h"
 
 #include <math.h>
@@ -13,61 +14,82 @@ enum {
     ENOUGH_GROUPS = 64
 };
 
+struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a)
+{
+    double sizes[ATTENTION_AXES];
+    for (int i = 0; i < ATTENTION_AXES; i++)
+        sizes[i] = fmax(1, (double)typical_size(g, a->extents[i]));
+    return (struct attention_sizes){sizes[ATTENTION_BATCH], sizes[ATTENTION_ROW],
+                                    sizes[ATTENTION_KEY], (int)sizes[ATTENTION_DEPTH],
+                                    (int)sizes[ATTENTION_FEATURE]};
+}
+
 static bool is_head_size(expr extent)
 {
     return expr_is_const(extent) && extent->min > 0 && extent->min <= MOST_FEATURES;
 }
 
 /* The scores of so few rows take little memory, and separate launches spread the keys out. */
-static bool has_too_few_rows(const struct generator *gen, const struct attention *a,
-                             const struct attention_sizes *sizes)
+static bool has_too_few_rows(const struct target *target, const struct attention_sizes *sizes)
 {
-    const int64_t rows = a->extents[ATTENTION_ROW]->max;
-    if (gen->target->group_size == 1)
-        return rows < gen->target->vector_width;
-    return rows <= FEW_ROWS && sizes->batch < ENOUGH_GROUPS &&
+    if (target->group_size == 1)
+        return sizes->rows < target->vector_width;
+    return sizes->rows <= FEW_ROWS && sizes->batch < ENOUGH_GROUPS &&
            sizes->keys * (sizes->depth + sizes->features) > LONG_WALK;
 }
 
-bool is_worth_fusing(const struct generator *gen, const struct attention *a)
+static bool may_multiply_halves(const struct node *node)
+{
+    return suits_matrix_units(node) && matrix_operand_type(node) == TYPE_F16;
+}
+
+const struct attention_template *
+template_for_attention(struct graph *g, const struct target *target, const struct attention *a)
 {
     if (!is_head_size(a->extents[ATTENTION_DEPTH]) ||
         !is_head_size(a->extents[ATTENTION_FEATURE]) || expr_is(a->extents[ATTENTION_KEY], 0))
-        return false;
-    struct attention_sizes sizes = typical_attention_sizes(gen->g, a);
-    sizes.rows = (double)a->extents[ATTENTION_ROW]->max; /* what fits these fits fewer */
-    return !has_too_few_rows(gen, a, &sizes) &&
-           choose_attention_schedule(gen->target, &sizes).kind == TEMPLATE_ATTENTION;
-}
-
-bool attention_fits(const struct target *target, const struct attention_sizes *sizes,
-                    const struct schedule *s)
-{
-    struct attention_tiles tiles;
-    if (target->group_size > 1)
-        return lay_out_attention(target, sizes, s, &tiles);
-    return blocked_attention_fits(target, sizes, s);
-}
-
-/* A tuned schedule replaces only the variant that serves the typical sizes. */
-static bool obeys(const struct generator *gen, const struct attention_sizes *sizes, expr applies)
-{
-    return is_forced(gen, TEMPLATE_ATTENTION) && attention_fits(gen->target, sizes, gen->forced) &&
-           (!gen->is_tuned || typical_size(gen->g, applies));
+        return NULL;
+    /* What fits the most rows in the largest batch fits all sizes. */
+    struct attention_sizes sizes = typical_attention_sizes(g, a);
+    sizes.rows = (double)a->extents[ATTENTION_ROW]->max;
+    if (has_too_few_rows(target, &sizes))
+        return NULL;
+    sizes.batch = (double)a->extents[ATTENTION_BATCH]->max;
+    const bool suits_unit =
+        target->matrix_unit && may_multiply_halves(a->products) && may_multiply_halves(a->mixture);
+    const struct attention_template *const choices[] = {
+        suits_unit ? target->matrix_unit->attention : NULL,
+        target->group_size > 1 ? &tiled_attention : &blocked_attention};
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        if (choices[i] && choices[i]->choose(target, &sizes).kind == TEMPLATE_ATTENTION)
+            return choices[i];
+    }
+    return NULL;
 }
 
 struct variants {
+    const struct attention_template *how;
     int count;
     struct variant items[MAX_VARIANTS];
 };
+
+/* A tuned schedule serves only the range that it was tuned in. */
+static bool obeys(const struct generator *gen, const struct variants *variants,
+                  const struct attention_sizes *sizes, expr range)
+{
+    return is_forced(gen, TEMPLATE_ATTENTION) &&
+           variants->how->fits(gen->target, sizes, gen->forced) &&
+           (!gen->is_tuned || typical_size(gen->g, expr_cast(gen->g, TYPE_INDEX, range)));
+}
 
 static void add_variant(const struct generator *gen, struct variants *variants,
                         const struct attention_sizes *sizes, expr applies)
 {
     if (expr_is(applies, 0))
         return;
-    const struct schedule s =
-        obeys(gen, sizes, applies) ? *gen->forced : choose_attention_schedule(gen->target, sizes);
+    const struct schedule s = obeys(gen, variants, sizes, applies)
+                                  ? *gen->forced
+                                  : variants->how->choose(gen->target, sizes);
     struct variant *last = &variants->items[variants->count > 0 ? variants->count - 1 : 0];
     if (variants->count > 0 && schedule_equal(&last->schedule, &s))
         last->applies = expr_or(gen->g, last->applies, applies);
@@ -85,7 +107,7 @@ static struct variants choose_variants(const struct generator *gen, const struct
     expr has_few = expr_less_equal(g, rows, expr_index(g, FEW_ROWS));
     expr has_many = expr_less_equal(g, expr_index(g, MANY_QUERIES), queries);
     const struct attention_sizes typical = typical_attention_sizes(g, a);
-    struct variants variants = {0};
+    struct variants variants = {.how = template_for_attention(g, gen->target, a)};
 
     struct attention_sizes sizes = typical;
     sizes.rows = typical.rows > FEW_ROWS ? fmax((double)rows->min, 4) : typical.rows;
@@ -129,10 +151,7 @@ struct launches write_attention(const struct generator *gen, const struct attent
     struct launches list = {0};
     for (int i = 0; i < variants.count; i++) {
         const struct variant *variant = &variants.items[i];
-        const struct launch *launch =
-            (gen->target->group_size > 1 ? write_tiled_attention
-                                         : write_blocked_attention)(gen, &a, &variant->schedule);
-        add_launch(gen, &list, launch, variant->applies);
+        add_launch(gen, &list, variants.how->write(gen, &a, &variant->schedule), variant->applies);
     }
     describe(g, &a, mixture);
     return list;

@@ -4,14 +4,7 @@
  *
  * `tiles` holds either [row or key][depth], or weights as [key][row] and then [key][feature].
  * Lines that neighbours read side by side have an odd number of quads, which spreads the banks. */
-#include "codegen/attention/attention.h"
-
-enum {
-    QUAD = 4,
-    MOST_FETCHES = 16,
-    MOST_SUMS = 16, /* quads, of scores and again of results */
-    MOST_ITEM_KEYS = 8
-};
+#include "codegen/attention/tiled.h"
 
 struct tiled {
     struct attention_writer w;
@@ -34,69 +27,6 @@ struct panel {
     int first_fetch;
 };
 
-static int divide_up(int a, int b)
-{
-    return (a + b - 1) / b;
-}
-
-static int larger(int a, int b)
-{
-    return a > b ? a : b;
-}
-
-static bool is_power_of_two(int x)
-{
-    return x > 0 && !(x & (x - 1));
-}
-
-static int depth_pitch(const struct schedule *s)
-{
-    return s->tile_k / QUAD | 1;
-}
-
-static int row_pitch(const struct schedule *s)
-{
-    return s->tile_m / QUAD | 1;
-}
-
-static bool divides_work_evenly(const struct schedule *s)
-{
-    return (s->item_m == QUAD || s->item_m == 2 * QUAD) && s->item_n > 0 &&
-           s->item_n <= MOST_ITEM_KEYS && s->tile_m % s->item_m == 0 &&
-           s->tile_n % s->item_n == 0 && is_power_of_two(s->tile_m / s->item_m) &&
-           is_power_of_two(s->tile_n / s->item_n) && is_power_of_two(s->slices) &&
-           s->slices <= s->tile_n / s->item_n && s->tile_k > 0 && s->tile_k % QUAD == 0;
-}
-
-bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
-                       const struct schedule *s, struct attention_tiles *t)
-{
-    if (!divides_work_evenly(s) || s->tile_k >= sizes->depth + QUAD)
-        return false;
-    t->across = s->tile_n / s->item_n;
-    t->down = s->tile_m / s->item_m;
-    t->depth_steps = divide_up(sizes->depth, s->tile_k);
-    t->value_quads = divide_up(sizes->features, QUAD);
-    t->item_quads = divide_up(t->value_quads, t->across / s->slices);
-    const int items = t->across * t->down;
-    if (items > target->group_size || s->item_m * t->item_quads > MOST_SUMS)
-        return false;
-    const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * row_pitch(s);
-    const int weights = s->tile_n * row_pitch(s);
-    t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
-                 divide_up(s->tile_n * s->tile_k / QUAD, items);
-    int keys = s->tile_n;
-    while (keys >= s->slices && (s->tile_n % keys || weights + keys * t->value_quads > room ||
-                                 keys * t->value_quads > larger(t->fetches, QUAD) * items))
-        keys -= s->slices;
-    t->value_keys = keys;
-    t->fetches = larger(t->fetches, divide_up(keys * t->value_quads, items));
-    const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
-    t->local_quads = larger(larger((s->tile_m + s->tile_n) * depth_pitch(s), partial_sums),
-                            weights + keys * t->value_quads);
-    return keys > 0 && t->local_quads <= room && t->fetches <= MOST_FETCHES;
-}
-
 static int group_size(const struct tiled *t)
 {
     return t->tiles.across * t->tiles.down;
@@ -109,13 +39,13 @@ static int row_quads(const struct tiled *t)
 
 static int fetch_count(const struct tiled *t, const struct panel *panel)
 {
-    return divide_up(panel->lines * panel->quads, group_size(t));
+    return (panel->lines * panel->quads + group_size(t) - 1) / group_size(t);
 }
 
 static struct panel query_panel(const struct tiled *t)
 {
     const struct schedule *s = t->w.s;
-    return (struct panel){s->tile_m, s->tile_k / QUAD, depth_pitch(s), 0, 0};
+    return (struct panel){s->tile_m, s->tile_k / QUAD, t->tiles.depth_pitch, 0, 0};
 }
 
 static struct panel key_panel(const struct tiled *t)
@@ -128,7 +58,7 @@ static struct panel key_panel(const struct tiled *t)
 static struct panel value_panel(const struct tiled *t)
 {
     return (struct panel){t->tiles.value_keys, t->tiles.value_quads, t->tiles.value_quads,
-                          t->w.s->tile_n * row_pitch(t->w.s), 0};
+                          t->w.s->tile_n * t->tiles.row_pitch, 0};
 }
 
 /* a * factor + b */
@@ -305,7 +235,7 @@ static void walk_depth(const struct tiled *t, expr tile)
 /* Where the work-item `x` leaves its share of this one's `r`th quad of rows. */
 static const char *share_of(const struct tiled *t, expr x, int r)
 {
-    expr place = combine(t, x, row_pitch(t->w.s), own_quad(t, r));
+    expr place = combine(t, x, t->tiles.row_pitch, own_quad(t, r));
     return kernel_format(t->w.k, "shares[%s]", emit_scalar(t->w.k, place));
 }
 
@@ -324,11 +254,7 @@ static void finish_scores(const struct tiled *t, expr tile)
         expr key = kernel_clamp(k, "key", wanted, keys);
         for (int r = 0; r < row_quads(t); r++) {
             const char *held = kernel_format(k, "scores[%d][%d]", j, r);
-            const char *score = emit_score(w, rows[r], key, held, kernel_lane(k, QUAD));
-            if (key != wanted)
-                score = kernel_format(k, "%s ? %s : (float4)(-INFINITY)",
-                                      emit_scalar(k, expr_less(w->g, wanted, keys)), score);
-            kernel_line(k, "%s = %s;", held, score);
+            emit_padded_score(w, rows[r], wanted, key, held, kernel_lane(k, QUAD));
             kernel_line(k, "top_%d = fmax(top_%d, %s);", r, r, held);
         }
     }
@@ -354,7 +280,7 @@ static void weigh_scores(const struct tiled *t, int r)
             kernel_line(k, "sums[%d][%d] *= %s.s%d;", r * QUAD + i, c, finite, i);
     }
     for (int j = 0; j < t->w.s->item_n; j++) {
-        expr place = combine(t, own_key(t, j), row_pitch(t->w.s), own_quad(t, r));
+        expr place = combine(t, own_key(t, j), t->tiles.row_pitch, own_quad(t, r));
         kernel_line(k, "weight = exp2((scores[%d][%d] - top_%d) * M_LOG2E_F);", j, r, r);
         kernel_line(k, "totals[%d] += weight;", r);
         kernel_line(k, "tiles[%s] = %s;", emit_scalar(k, place), finite);
@@ -377,7 +303,8 @@ static void multiply_weights_by_values(const struct tiled *t, expr part)
     expr round = kernel_unrolled_loop(k, "round", values.lines / s->slices);
     expr key = combine(t, round, s->slices, t->slice);
     for (int r = 0; r < row_quads(t); r++) {
-        expr place = combine(t, combine(t, part, values.lines, key), row_pitch(s), own_quad(t, r));
+        expr place =
+            combine(t, combine(t, part, values.lines, key), t->tiles.row_pitch, own_quad(t, r));
         kernel_line(k, "const float4 weights_%d = tiles[%s];", r, emit_scalar(k, place));
     }
     for (int c = 0; c < t->tiles.item_quads; c++) {
@@ -469,22 +396,6 @@ static void gather_sums(const struct tiled *t)
     kernel_close_to(k, 1);
 }
 
-static void store_quad(const struct tiled *t, expr row, expr quad, const char *results)
-{
-    const struct attention_writer *w = &t->w;
-    expr features = w->a->extents[ATTENTION_FEATURE];
-    const int width = expr_divisible(w->g, features, QUAD) ? QUAD : 1;
-    const int depth = kernel_depth(w->k);
-    expr lane = kernel_lane(w->k, width);
-    for (int i = 0; i < QUAD / width; i++) {
-        expr at = kernel_guard(w->k, "feature", combine(t, quad, QUAD / width, expr_index(w->g, i)),
-                               quotient(t, features, width));
-        emit_result(w, row, combine(t, at, width, lane),
-                    width == 1 ? kernel_format(w->k, "%s.s%d", results, i) : results, lane);
-        kernel_close_to(w->k, depth);
-    }
-}
-
 static void finish_rows(const struct tiled *t, int r)
 {
     const struct attention_writer *w = &t->w;
@@ -505,7 +416,7 @@ static void finish_rows(const struct tiled *t, int r)
         for (int c = 0; c < t->tiles.item_quads; c++) {
             const char *results = kernel_format(k, "sums[%d][%d]", r * QUAD + i, c);
             kernel_line(k, "%s *= scale_%d.s%d;", results, r, i);
-            store_quad(t, row, own_features(t, c), results);
+            emit_results(w, row, own_features(t, c), results, QUAD);
         }
         kernel_close_to(k, depth);
     }
@@ -518,16 +429,7 @@ static void place_work_item(struct tiled *t)
     struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const struct schedule *s = t->w.s;
-    const expr *extents = t->w.a->extents;
-    const struct shape grid = {2,
-                               {extents[ATTENTION_BATCH], expr_ceil_div(g, extents[ATTENTION_ROW],
-                                                                        expr_index(g, s->tile_m))}};
-    expr group;
-    kernel_groups(k, shape_size(g, &grid), group_size(t), &group, &t->item);
-    const struct position place = shape_unflatten(g, &grid, group);
-    t->w.batch = kernel_name(k, "batch", place.at[0], grid.dims[0]);
-    t->first_quad =
-        expr_scale(g, kernel_name(k, "row_tile", place.at[1], grid.dims[1]), s->tile_m / QUAD);
+    t->first_quad = quotient(t, place_attention_group(&t->w, group_size(t), &t->item), QUAD);
     const int pair = t->tiles.down > 1 ? 2 : 1;
     expr y = combine(t, quotient(t, t->item, pair * t->tiles.across), pair,
                      remainder_of(t, t->item, pair));
@@ -539,8 +441,8 @@ static void place_work_item(struct tiled *t)
                            expr_index(g, s->slices));
 }
 
-struct launch *write_tiled_attention(const struct generator *gen, const struct attention *a,
-                                     const struct schedule *s)
+static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
+                                   const struct schedule *s)
 {
     struct graph *g = gen->g;
     struct kernel *k = kernel_begin(g, "attention", gen->largest_sizes);
@@ -551,7 +453,7 @@ struct launch *write_tiled_attention(const struct generator *gen, const struct a
     lay_out_attention(gen->target, &sizes, s, &t.tiles);
     place_work_item(&t);
     kernel_local_array(k, TYPE_F32, QUAD, "tiles", t.tiles.local_quads);
-    kernel_local_array(k, TYPE_F32, QUAD, "shares", t.tiles.across * row_pitch(s));
+    kernel_local_array(k, TYPE_F32, QUAD, "shares", t.tiles.across * t.tiles.row_pitch);
     kernel_line(k, "float4 next[%d];", t.tiles.fetches);
     kernel_line(k, "float4 sums[%d][%d] = {{0}};", s->item_m, t.tiles.item_quads);
     kernel_line(k, "float4 totals[%d] = {0};", row_quads(&t));
@@ -564,3 +466,12 @@ struct launch *write_tiled_attention(const struct generator *gen, const struct a
         finish_rows(&t, r);
     return kernel_finish(k);
 }
+
+static bool fits(const struct target *target, const struct attention_sizes *sizes,
+                 const struct schedule *s)
+{
+    struct attention_tiles tiles;
+    return lay_out_attention(target, sizes, s, &tiles);
+}
+
+const struct attention_template tiled_attention = {choose_tiled_attention, fits, write_kernel};

@@ -63,10 +63,12 @@ static struct launch *write_self_check(struct graph *g)
     return launch;
 }
 
-const struct matrix_unit nvidia_sm80 = {.extension = "nvidia-sm80", .tiling = &tiling};
+const struct matrix_unit nvidia_sm80 = {
+    .extension = "nvidia-sm80", .tiling = &tiling, .attention = &nvidia_attention};
 
 const struct matrix_unit nvidia_sm90 = {.extension = "nvidia-sm90",
                                         .tiling = &tiling,
+                                        .attention = &nvidia_attention,
                                         .edits = hopper_edits,
                                         .edit_count = COUNT_OF(hopper_edits),
                                         .write_self_check = write_self_check};

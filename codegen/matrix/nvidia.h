@@ -17,6 +17,9 @@ int matrix_tiles_ahead(const struct schedule *s);
 struct launch *write_matrix(const struct generator *gen, const struct contraction *c,
                             const struct schedule *s);
 
+/* In nvidia_attention.c. */
+extern const struct attention_template nvidia_attention;
+
 /* In nvidia_cost.c. */
 bool next_matrix_candidate(const struct target *target, struct schedule *s);
 bool matrix_fits(const struct target *target, const struct product *p, const struct schedule *s);

@@ -14,6 +14,7 @@ struct binary_edit {
 struct matrix_unit {
     const char *extension; /* that the device must have, as the runtime describes it */
     const struct tiling *tiling;
+    const struct attention_template *attention; /* for halves; or NULL */
     const struct binary_edit *edits;
     int edit_count;
     /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */

@@ -1,10 +1,12 @@
 /* Fused attention against the interpreter, which computes its three nodes one by one. */
 #include "ir/attention.h"
+#include "ir/writer.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>
 
 static const double tolerance = 2e-5;
+static const double rounded_products = 5e-4;
 
 static const char *const plain = "w / a1";
 static const char *const without_nan = "select(w / a1 == w / a1, w / a1, 0.0)";
@@ -17,27 +19,30 @@ struct form {
     const char *shift;  /* of the maximum `a0` */
     const char *weight; /* of w = exp(score - shift) and their sum `a1` */
     const char *more;   /* statements after the softmax */
+    bool is_fp16;
+    bool stores_halves; /* the keys and values */
 };
 
 static struct graph *make_graph(struct arena *arena, struct form f)
 {
-    const char *text = arena_printf(
-        arena,
-        "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:4000\n"
-        "input %%q: f32[B, M, 3, %d]; input %%k: f32[B, N, %d]; input %%v: f32[B, N, %d]\n"
-        "input %%mask: f32[M, N]\n"
-        "contract [b:B, h:3, m:M, n:N] over [d:%d] { a = dot %%q[b, m, h, d] * 0.5, %%k[b, n, d]\n"
-        "  %%s: f32[B, 3, M, N] at [b, h, m, n] = %s }\n"
-        "reduce [b:B, h:3, m:M] over [n:N] { t = %%s[b, h, m, n] + %%mask[m, n]\n"
-        "  a0 = max t; w = exp(t - %s); a1 = sum w\n"
-        "  %%p: f32[B, 3, M, N] at [b, h, m, n] = %s }\n"
-        "%s\n"
-        "contract [b:B, h:3, m:M, f:%d] over [n:N] { a = dot %%p[b, h, m, n], %%v[b, n, f]\n"
-        "  %%y: f32[B, M, 3, %d] at [b, m, h, f] = a + 1.0 }\n"
-        "output \"y\" %%y\n",
-        f.depth, f.depth, f.features, f.depth, f.score ? f.score : "a", f.shift ? f.shift : "a0",
-        f.weight ? f.weight : plain, f.more ? f.more : "", f.features, f.features);
-    return parse_graph(arena, text);
+    const char *precision = f.is_fp16 ? "fp16" : "";
+    const char *type = f.stores_halves ? "f16" : "f32";
+    struct writer w = {.arena = arena};
+    writer_line(&w, "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:4000");
+    writer_line(&w, "input %%q: f32[B, M, 3, %d]; input %%k: %s[B, N, %d]", f.depth, type, f.depth);
+    writer_line(&w, "input %%v: %s[B, N, %d]; input %%mask: f32[M, N]", type, f.features);
+    writer_line(&w, "contract [b:B, h:3, m:M, n:N] over [d:%d] %s {", f.depth, precision);
+    writer_line(&w, "a = dot %%q[b, m, h, d] * 0.5, f32(%%k[b, n, d])");
+    writer_line(&w, "%%s: f32[B, 3, M, N] at [b, h, m, n] = %s }", f.score ? f.score : "a");
+    writer_line(&w, "reduce [b:B, h:3, m:M] over [n:N] { t = %%s[b, h, m, n] + %%mask[m, n]");
+    writer_line(&w, "a0 = max t; w = exp(t - %s); a1 = sum w", f.shift ? f.shift : "a0");
+    writer_line(&w, "%%p: f32[B, 3, M, N] at [b, h, m, n] = %s }", f.weight ? f.weight : plain);
+    writer_line(&w, "%s", f.more ? f.more : "");
+    writer_line(&w, "contract [b:B, h:3, m:M, f:%d] over [n:N] %s {", f.features, precision);
+    writer_line(&w, "a = dot %%p[b, h, m, n], f32(%%v[b, n, f])");
+    writer_line(&w, "%%y: f32[B, M, 3, %d] at [b, m, h, f] = a + 1.0 }", f.features);
+    writer_line(&w, "output \"y\" %%y");
+    return parse_graph(arena, writer_text(&w));
 }
 
 enum input {
@@ -47,9 +52,9 @@ enum input {
     MASK
 };
 
-static float *elements(const struct tensor *inputs, enum input input)
+static void set_nan(const struct tensor *tensor, int64_t position)
 {
-    return (float *)inputs[input].data;
+    scalar_store(tensor->type, (void *)tensor->data, position, (union scalar){.f = NAN});
 }
 
 /* The first rows of the mask are special in one way each, as are parts of the batches. */
@@ -58,7 +63,7 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
     const int64_t keys = 300;
     const int64_t sizes[] = {4, 9, keys};
     const struct tensor *inputs = seeded_inputs(g, sizes);
-    float *mask = elements(inputs, MASK);
+    float *mask = (float *)inputs[MASK].data;
     for (int64_t n = 0; n < keys; n++) {
         mask[n] = -INFINITY;
         mask[keys + n] = -3.4028235e+38F;
@@ -68,12 +73,13 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
     }
     mask[5 * keys + 70] = NAN;
     mask[6 * keys + 3] = INFINITY;
-    elements(inputs, VALUES)[(keys + 5) * f.features] = NAN;
-    elements(inputs, KEYS)[(2 * keys + 7) * f.depth] = NAN;
-    elements(inputs, VALUES)[(2 * keys + 7) * f.features + 1] = NAN;
-    elements(inputs, QUERIES)[(3 * 9 + 8) * 3 * f.depth] = NAN;
+    set_nan(&inputs[VALUES], (keys + 5) * f.features);
+    set_nan(&inputs[KEYS], (2 * keys + 7) * f.depth);
+    set_nan(&inputs[VALUES], (2 * keys + 7) * f.features + 1);
+    set_nan(&inputs[QUERIES], (3 * 9 + 8) * 3 * f.depth);
     assert_tensor_close(device_outputs(session, g, sizes, inputs),
-                        interpret_outputs(g, sizes, inputs), tolerance);
+                        interpret_outputs(g, sizes, inputs),
+                        f.is_fp16 ? rounded_products : tolerance);
 }
 
 static void check(struct arena *arena, const char *target, const struct schedule *schedule,
@@ -84,9 +90,9 @@ static void check(struct arena *arena, const char *target, const struct schedule
     struct graph *g = make_graph(arena, f);
     clonx_session *session = open_on_device(g, target, schedule);
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        assert_device_agrees(session, g, sizes[i], tolerance);
+        assert_device_agrees(session, g, sizes[i], f.is_fp16 ? rounded_products : tolerance);
     assert_special_values_agree(session, g, f);
-    assert_int_equal(count_launches(session, "attention"), 1);
+    assert_int_equal(count_launches(session, f.is_fp16 ? "matrix_attention" : "attention"), 1);
     clonx_session_close(session);
 }
 
@@ -108,8 +114,22 @@ static void softmax_may_have_a_floor(void **state)
 {
     const struct form f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
                            .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
-    check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8}, f);
+    check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8},
+          f);
     check(*state, "cpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 12, 5, 24, .tile_n = 20}, f);
+}
+
+static void matrix_units_copy_halves_and_merge_slices(void **state)
+{
+    check(*state, "nvidia-sm80", NULL,
+          (struct form){40, 24, .weight = without_nan, .is_fp16 = true, .stores_halves = true});
+}
+
+static void matrix_units_round_floats_of_any_head_size(void **state)
+{
+    const struct schedule s = {TEMPLATE_ATTENTION, 32, 16, 32, 32, 32, .slices = 1};
+    check(*state, "nvidia-sm90", &s,
+          (struct form){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
 
 static void every_common_head_size_is_one_launch(void **state)
@@ -152,6 +172,8 @@ int main(void)
         arena_test(chosen_schedules_are_right_under_each_plan),
         arena_test(large_tiles_leave_nan_in_masked_rows),
         arena_test(softmax_may_have_a_floor),
+        arena_test(matrix_units_copy_halves_and_merge_slices),
+        arena_test(matrix_units_round_floats_of_any_head_size),
         arena_test(every_common_head_size_is_one_launch),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);

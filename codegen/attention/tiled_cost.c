@@ -1,5 +1,5 @@
-/* Chooses how to divide an attention. */
-#include "codegen/attention/attention.h"
+/* Which schedules the tiled attention template can follow, and which is fastest. */
+#include "codegen/attention/tiled.h"
 
 #include <math.h>
 
@@ -19,21 +19,65 @@ enum {
 };
 
 enum {
-    QUAD = 4,
+    MOST_FETCHES = 16,
+    MOST_SUMS = 16, /* quads of results, in a work-item */
     MOST_ITEM_KEYS = 8,
-    MOST_DEPTH_STEPS = 32,
-    WISHED_LINES = 64, /* of queries, and of keys, in a work-item with no local memory */
-    FEW_LINES = 16
+    MOST_DEPTH_STEPS = 32
 };
 
-struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a)
+static int divide_up(int a, int b)
 {
-    double sizes[ATTENTION_AXES];
-    for (int i = 0; i < ATTENTION_AXES; i++)
-        sizes[i] = fmax(1, (double)typical_size(g, a->extents[i]));
-    return (struct attention_sizes){sizes[ATTENTION_BATCH], sizes[ATTENTION_ROW],
-                                    sizes[ATTENTION_KEY], (int)sizes[ATTENTION_DEPTH],
-                                    (int)sizes[ATTENTION_FEATURE]};
+    return (a + b - 1) / b;
+}
+
+static int larger(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static bool is_power_of_two(int x)
+{
+    return x > 0 && !(x & (x - 1));
+}
+
+static bool divides_work_evenly(const struct schedule *s)
+{
+    return (s->item_m == QUAD || s->item_m == 2 * QUAD) && s->item_n > 0 &&
+           s->item_n <= MOST_ITEM_KEYS && s->tile_m % s->item_m == 0 &&
+           s->tile_n % s->item_n == 0 && is_power_of_two(s->tile_m / s->item_m) &&
+           is_power_of_two(s->tile_n / s->item_n) && is_power_of_two(s->slices) &&
+           s->slices <= s->tile_n / s->item_n && s->tile_k > 0 && s->tile_k % QUAD == 0;
+}
+
+bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
+                       const struct schedule *s, struct attention_tiles *t)
+{
+    if (s->width != QUAD || !divides_work_evenly(s) || s->tile_k >= sizes->depth + QUAD)
+        return false;
+    t->across = s->tile_n / s->item_n;
+    t->down = s->tile_m / s->item_m;
+    t->depth_steps = divide_up(sizes->depth, s->tile_k);
+    t->depth_pitch = s->tile_k / QUAD | 1;
+    t->row_pitch = s->tile_m / QUAD | 1;
+    t->value_quads = divide_up(sizes->features, QUAD);
+    t->item_quads = divide_up(t->value_quads, t->across / s->slices);
+    const int items = t->across * t->down;
+    if (items > target->group_size || s->item_m * t->item_quads > MOST_SUMS)
+        return false;
+    const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * t->row_pitch;
+    const int weights = s->tile_n * t->row_pitch;
+    t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
+                 divide_up(s->tile_n * s->tile_k / QUAD, items);
+    int keys = s->tile_n;
+    while (keys >= s->slices && (s->tile_n % keys || weights + keys * t->value_quads > room ||
+                                 keys * t->value_quads > larger(t->fetches, QUAD) * items))
+        keys -= s->slices;
+    t->value_keys = keys;
+    t->fetches = larger(t->fetches, divide_up(keys * t->value_quads, items));
+    const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
+    t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
+                            weights + keys * t->value_quads);
+    return keys > 0 && t->local_quads <= room && t->fetches <= MOST_FETCHES;
 }
 
 static double tiled_cycles(const struct attention_sizes *sizes, const struct schedule *s,
@@ -93,8 +137,8 @@ static void try_stagings(struct search *search, struct schedule s)
     }
 }
 
-static struct schedule choose_tiled(const struct target *target,
-                                    const struct attention_sizes *sizes)
+struct schedule choose_tiled_attention(const struct target *target,
+                                       const struct attention_sizes *sizes)
 {
     struct search search = {.target = target, .sizes = sizes, .cycles = INFINITY};
     struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = QUAD};
@@ -110,32 +154,4 @@ static struct schedule choose_tiled(const struct target *target,
         }
     }
     return search.best;
-}
-
-/* Two vectors of rows by as many scalars as the registers hold. Only a CPU has the private memory
- * for more than one such block. */
-static struct schedule choose_blocked(const struct target *target,
-                                      const struct attention_sizes *sizes)
-{
-    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = target->vector_width};
-    while (s.width > QUAD && 2 * sizes->rows <= s.width)
-        s.width /= 2;
-    const int vectors = sizes->rows > s.width ? 2 : 1;
-    s.item_m = vectors * s.width;
-    s.item_n = (int)fmin(MOST_ITEM_KEYS, (target->vector_registers - 3) / vectors);
-    const bool is_cpu = target->suits == CPU_DEVICE;
-    for (int lines = is_cpu ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
-        const bool has_blocks = is_cpu && sizes->rows > s.item_m && lines > s.item_m;
-        s.tile_m = has_blocks ? lines : s.item_m;
-        s.tile_n = (lines + s.item_n - 1) / s.item_n * s.item_n;
-        if (blocked_attention_fits(target, sizes, &s))
-            return s;
-    }
-    return (struct schedule){0};
-}
-
-struct schedule choose_attention_schedule(const struct target *target,
-                                          const struct attention_sizes *sizes)
-{
-    return (target->group_size > 1 ? choose_tiled : choose_blocked)(target, sizes);
 }
