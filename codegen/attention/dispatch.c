@@ -79,7 +79,7 @@ static bool obeys(const struct generator *gen, const struct variants *variants,
 {
     return is_forced(gen, TEMPLATE_ATTENTION) &&
            variants->how->fits(gen->target, sizes, gen->forced) &&
-           (!gen->is_tuned || typical_size(gen->g, expr_cast(gen->g, TYPE_INDEX, range)));
+           (!gen->is_tuned || typical_size(gen->g, range));
 }
 
 static void add_variant(const struct generator *gen, struct variants *variants,

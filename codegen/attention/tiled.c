@@ -2,8 +2,7 @@
  * step of the depth at a time, agrees on each row's largest score, and then multiplies the weights
  * by the values a few keys at a time. Each stage is fetched while the one before is multiplied.
  *
- * `tiles` holds either [row or key][depth], or weights as [key][row] and then [key][feature].
- * Lines that neighbours read side by side have an odd number of quads, which spreads the banks. */
+ * `tiles` holds either [row or key][depth], or weights as [key][row] and then [key][feature]. */
 #include "codegen/attention/tiled.h"
 
 struct tiled {
@@ -57,7 +56,7 @@ static struct panel key_panel(const struct tiled *t)
 
 static struct panel value_panel(const struct tiled *t)
 {
-    return (struct panel){t->tiles.value_keys, t->tiles.value_quads, t->tiles.value_quads,
+    return (struct panel){t->tiles.value_keys, t->tiles.value_quads, t->tiles.value_pitch,
                           t->w.s->tile_n * t->tiles.row_pitch, 0};
 }
 

@@ -15,9 +15,10 @@ struct attention_tiles {
     int depth_pitch; /* quads from one query or key to the next */
     int row_pitch;   /* and from one key's weights to the next */
     int value_quads; /* in a value */
-    int item_quads;  /* those that one work-item sums */
-    int value_keys;  /* staged at once */
-    int fetches;     /* the most quads that a work-item stages at once */
+    int value_pitch;
+    int item_quads; /* those that one work-item sums */
+    int value_keys; /* staged at once */
+    int fetches;    /* the most quads that a work-item stages at once */
     int local_quads;
 };
 

@@ -11,14 +11,16 @@ enum {
     UNIT_REGISTERS = 65536,
     SPARE_REGISTERS = 40,
     MOST_REGISTERS = 200,
-    LOCAL_READ = 2, /* of a warp's quads, where pairs of neighbours share them */
-    STAGED_QUAD = 12,
+    LOCAL_READ = 2,   /* of a warp's quads, where pairs of neighbours share them */
+    STAGED_QUAD = 16, /* twice that in runs too short to fill a cache line */
+    STAGE_INSTRUCTIONS = 40,
     FETCH_LATENCY = 500,
     STAGE_LATENCY = 120,
     START_LATENCY = 1200
 };
 
 enum {
+    QUADS_ACROSS_BANKS = 8,
     MOST_FETCHES = 16,
     MOST_SUMS = 16, /* quads of results, in a work-item */
     MOST_ITEM_KEYS = 8,
@@ -49,6 +51,28 @@ static bool divides_work_evenly(const struct schedule *s)
            s->slices <= s->tile_n / s->item_n && s->tile_k > 0 && s->tile_k % QUAD == 0;
 }
 
+/* The least pitch at which neighbouring lines, each read `side_by_side` quads at a time, fall in
+ * different banks. */
+static int pitch_for(int quads, int side_by_side)
+{
+    if (side_by_side >= QUADS_ACROSS_BANKS)
+        return quads;
+    return (divide_up(quads, side_by_side) | 1) * side_by_side;
+}
+
+/* As many as there is room for, but no more fetches than queries and keys take. 0 if none fit. */
+static int count_value_keys(const struct schedule *s, const struct attention_tiles *t, int room)
+{
+    const int fetched = larger(t->fetches, QUAD) * t->across * t->down;
+    for (int parts = 1; parts * s->slices <= s->tile_n; parts++) {
+        const int keys = s->tile_n / parts;
+        if (s->tile_n % (parts * s->slices) == 0 && keys * t->value_pitch <= room &&
+            keys * t->value_quads <= fetched)
+            return keys;
+    }
+    return 0;
+}
+
 bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
                        const struct schedule *s, struct attention_tiles *t)
 {
@@ -57,27 +81,25 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     t->across = s->tile_n / s->item_n;
     t->down = s->tile_m / s->item_m;
     t->depth_steps = divide_up(sizes->depth, s->tile_k);
-    t->depth_pitch = s->tile_k / QUAD | 1;
-    t->row_pitch = s->tile_m / QUAD | 1;
     t->value_quads = divide_up(sizes->features, QUAD);
     t->item_quads = divide_up(t->value_quads, t->across / s->slices);
-    const int items = t->across * t->down;
-    if (items > target->group_size || s->item_m * t->item_quads > MOST_SUMS)
+    if (t->across > target->group_size / t->down || s->item_m * t->item_quads > MOST_SUMS)
         return false;
+    t->depth_pitch = pitch_for(s->tile_k / QUAD, 1);
+    t->row_pitch = pitch_for(s->tile_m / QUAD, t->down > 1 ? 2 : 1);
+    t->value_pitch =
+        s->slices > 1 ? pitch_for(t->value_quads, t->across / s->slices) : t->value_quads;
+    const int items = t->across * t->down;
     const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * t->row_pitch;
     const int weights = s->tile_n * t->row_pitch;
     t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
                  divide_up(s->tile_n * s->tile_k / QUAD, items);
-    int keys = s->tile_n;
-    while (keys >= s->slices && (s->tile_n % keys || weights + keys * t->value_quads > room ||
-                                 keys * t->value_quads > larger(t->fetches, QUAD) * items))
-        keys -= s->slices;
-    t->value_keys = keys;
-    t->fetches = larger(t->fetches, divide_up(keys * t->value_quads, items));
+    t->value_keys = count_value_keys(s, t, room - weights);
+    t->fetches = larger(t->fetches, divide_up(t->value_keys * t->value_quads, items));
     const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
     t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
-                            weights + keys * t->value_quads);
-    return keys > 0 && t->local_quads <= room && t->fetches <= MOST_FETCHES;
+                            weights + t->value_keys * t->value_pitch);
+    return t->value_keys > 0 && t->local_quads <= room && t->fetches <= MOST_FETCHES;
 }
 
 static double tiled_cycles(const struct attention_sizes *sizes, const struct schedule *s,
@@ -94,20 +116,22 @@ static double tiled_cycles(const struct attention_sizes *sizes, const struct sch
     const double row_quads = (double)s->item_m / QUAD;
     const double reads = (s->item_m + s->item_n) * depth / QUAD +
                          (row_quads + t->item_quads) * keys + row_quads * t->across;
-    const double staged =
-        ((s->tile_m + s->tile_n) * depth / QUAD + s->tile_n * t->value_quads) / items;
+    const double factors = (s->tile_m + s->tile_n) * depth / QUAD / items;
+    const double staged = factors + s->tile_n * t->value_quads / items;
+    const double stages = t->depth_steps + (double)s->tile_n / t->value_keys;
     const double instructions =
         s->item_m * (s->item_n * (depth + 12) + t->item_quads * QUAD * keys + t->across) + reads +
-        6 * staged;
-    const double stages = t->depth_steps + (double)s->tile_n / t->value_keys;
-    const double latency = fmax(instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
-    const double busy =
-        items / WARP * hypot(instructions / ISSUES, LOCAL_READ * reads + STAGED_QUAD * staged);
+        6 * staged + stages * STAGE_INSTRUCTIONS;
+    const double latency = hypot(instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
+    const double traffic =
+        LOCAL_READ * reads + STAGED_QUAD * (staged + (s->tile_k < 16 ? factors : 0));
+    const double busy = items / WARP * hypot(instructions / ISSUES, traffic);
+    const double finish = (s->slices - 1) * s->item_m * t->item_quads * 8 + s->item_m * t->across;
 
     const double tiles = ceil(sizes->keys / s->tile_n);
     const double groups = ceil(sizes->batch * ceil(sizes->rows / s->tile_m) / UNITS);
     const double waves = ceil(groups / floor(UNIT_REGISTERS / (registers * items)));
-    return hypot(groups * tiles * busy, waves * (tiles * latency + START_LATENCY));
+    return hypot(groups * tiles * busy, waves * (tiles * latency + START_LATENCY + finish));
 }
 
 struct search {
