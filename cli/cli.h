@@ -6,8 +6,6 @@
 #include "frontend/frontend.h"
 #include "runtime/include/clonx.h"
 
-#define CLONX_COMMAND_VERSION "0.1.0"
-
 enum tensor_format {
     FORMAT_UNSET,
     FORMAT_NPY,

@@ -133,12 +133,31 @@ static cJSON *describe_declared_dim(const char *text)
 static void describe_declared_port(const struct port_summary *port, cJSON *object)
 {
     const enum dtype type = type_from_ir_name(port->type);
-    cJSON_AddStringToObject(object, "name", port->name);
+    if (port->name)
+        cJSON_AddStringToObject(object, "name", port->name);
     cJSON_AddStringToObject(object, "type", type == TYPE_INDEX ? port->type : type_text(type));
     cJSON *dims = port->rank < 0 ? cJSON_AddNullToObject(object, "dims")
                                  : cJSON_AddArrayToObject(object, "dims");
     for (int axis = 0; axis < port->rank; axis++)
         cJSON_AddItemToArray(dims, describe_declared_dim(port->dims[axis]));
+    if (port->element)
+        describe_declared_port(port->element, cJSON_AddObjectToObject(object, "element"));
+}
+
+static void describe_metadata(const struct model_metadata *metadata, cJSON *object)
+{
+    cJSON_AddStringToObject(object, "producer_name", metadata->producer_name);
+    cJSON_AddStringToObject(object, "domain", metadata->domain);
+    cJSON_AddStringToObject(object, "description", metadata->description);
+    cJSON_AddStringToObject(object, "graph_name", metadata->graph_name);
+    cJSON_AddStringToObject(object, "graph_description", metadata->graph_description);
+    json_set(object, "version",
+             metadata->version < 0 ? cJSON_CreateNull()
+                                   : cJSON_CreateNumber((double)metadata->version));
+    cJSON *properties = cJSON_AddObjectToObject(object, "properties");
+    for (int i = 0; i < metadata->properties.count; i++)
+        cJSON_AddStringToObject(properties, metadata->properties.items[i].key,
+                                metadata->properties.items[i].value);
 }
 
 bool describe_model(struct cli *cli, const char *path, cJSON *report)
@@ -153,6 +172,10 @@ bool describe_model(struct cli *cli, const char *path, cJSON *report)
     cJSON *array = cJSON_AddArrayToObject(report, "inputs");
     for (int i = 0; i < summary.inputs.count; i++)
         describe_declared_port(&summary.inputs.items[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "defaults");
+    for (int i = 0; i < summary.defaults.count; i++)
+        describe_declared_port(&summary.defaults.items[i], json_append_object(array));
+    describe_metadata(&summary.metadata, cJSON_AddObjectToObject(report, "metadata"));
     array = cJSON_AddArrayToObject(report, "outputs");
     for (int i = 0; i < summary.outputs.count; i++)
         describe_declared_port(&summary.outputs.items[i], json_append_object(array));

@@ -90,7 +90,8 @@ static bool dispatch(struct cli *cli, char **words)
         return run_command(cli, find_command(first), words + 1);
 
     if (strcmp(first, "--version") == 0)
-        print_line(cli, "clonx %s", CLONX_COMMAND_VERSION);
+        print_line(cli, "clonx %d.%d.%d", CLONX_VERSION_MAJOR, CLONX_VERSION_MINOR,
+                   CLONX_VERSION_PATCH);
     else if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
         return usage_error(cli, "unknown command '%s'", first);
     else if (find_command(words[1]))

@@ -59,9 +59,25 @@ bool frontend_load(struct graph *g, const char *path, const struct frontend_opti
 /* A model's interface and operators, readable even when it cannot be compiled. */
 struct port_summary {
     const char *name;
-    const char *type;  /* such as "f32" */
-    int rank;          /* -1 if the model does not say */
-    const char **dims; /* a number, a name, or "?" */
+    const char *type;                   /* such as "f32" */
+    int rank;                           /* -1 if the model does not say */
+    const char **dims;                  /* a number, a name, or "?" */
+    const struct port_summary *element; /* what a sequence or an optional holds; it has no name */
+};
+
+struct property {
+    const char *key;
+    const char *value;
+};
+
+struct model_metadata {
+    const char *producer_name;
+    const char *domain;
+    const char *description;
+    const char *graph_name;
+    const char *graph_description;
+    int64_t version; /* negative if the model gives none */
+    LIST(struct property) properties;
 };
 
 struct operator_summary {
@@ -74,9 +90,11 @@ struct model_summary {
     const char *producer;
     int64_t opset;
     int64_t weight_bytes;
-    LIST(struct port_summary) inputs; /* without initialisers */
+    LIST(struct port_summary) inputs;   /* without initialisers */
+    LIST(struct port_summary) defaults; /* the inputs that have an initialiser */
     LIST(struct port_summary) outputs;
     LIST(struct operator_summary) operators;
+    struct model_metadata metadata;
 };
 
 bool frontend_summarise(struct arena *arena, const char *path, struct model_summary *summary,

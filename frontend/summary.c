@@ -30,10 +30,24 @@ static const char *describe_type(const Onnx__TypeProto *type)
     }
 }
 
-static struct port_summary describe_port(struct arena *arena, const Onnx__ValueInfoProto *info)
+static const Onnx__TypeProto *element_type(const Onnx__TypeProto *type)
 {
-    const Onnx__TypeProto *type = info->type;
-    struct port_summary port = {text_or_empty(info->name), describe_type(type), -1, NULL};
+    if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE)
+        return type->sequence_type->elem_type;
+    if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE)
+        return type->optional_type->elem_type;
+    return NULL;
+}
+
+static struct port_summary describe_port(struct arena *arena, const char *name,
+                                         const Onnx__TypeProto *type)
+{
+    struct port_summary port = {.name = name, .type = describe_type(type), .rank = -1};
+    if (element_type(type)) {
+        struct port_summary *element = arena_alloc(arena, sizeof *element);
+        *element = describe_port(arena, NULL, element_type(type));
+        port.element = element;
+    }
     if (!type || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ||
         !type->tensor_type->shape)
         return port;
@@ -72,11 +86,36 @@ static void add_ports(struct arena *arena, struct model_summary *summary,
     for (size_t i = 0; i < graph->n_initializer; i++)
         names_set(arena, &initialisers, text_or_empty(graph->initializer[i]->name),
                   graph->initializer[i]);
-    for (size_t i = 0; i < graph->n_input; i++)
-        if (!names_find(&initialisers, text_or_empty(graph->input[i]->name)))
-            list_push(arena, &summary->inputs, describe_port(arena, graph->input[i]));
-    for (size_t i = 0; i < graph->n_output; i++)
-        list_push(arena, &summary->outputs, describe_port(arena, graph->output[i]));
+    for (size_t i = 0; i < graph->n_input; i++) {
+        const char *name = text_or_empty(graph->input[i]->name);
+        const struct port_summary port = describe_port(arena, name, graph->input[i]->type);
+        if (names_find(&initialisers, name))
+            list_push(arena, &summary->defaults, port);
+        else
+            list_push(arena, &summary->inputs, port);
+    }
+    for (size_t i = 0; i < graph->n_output; i++) {
+        const char *name = text_or_empty(graph->output[i]->name);
+        list_push(arena, &summary->outputs, describe_port(arena, name, graph->output[i]->type));
+    }
+}
+
+static struct model_metadata describe_metadata(struct arena *arena, const Onnx__ModelProto *model)
+{
+    struct model_metadata metadata = {
+        .producer_name = text_or_empty(model->producer_name),
+        .domain = text_or_empty(model->domain),
+        .description = text_or_empty(model->doc_string),
+        .graph_name = text_or_empty(model->graph->name),
+        .graph_description = text_or_empty(model->graph->doc_string),
+        .version = model->has_model_version ? model->model_version : -1,
+    };
+    for (size_t i = 0; i < model->n_metadata_props; i++) {
+        const struct property property = {text_or_empty(model->metadata_props[i]->key),
+                                          text_or_empty(model->metadata_props[i]->value)};
+        list_push(arena, &metadata.properties, property);
+    }
+    return metadata;
 }
 
 bool frontend_summarise(struct arena *arena, const char *path, struct model_summary *summary,
@@ -92,6 +131,7 @@ bool frontend_summarise(struct arena *arena, const char *path, struct model_summ
     *summary = (struct model_summary){.opset = opset_of(model_opsets(model), "")};
     summary->producer = arena_printf(arena, "%s%s%s", text_or_empty(model->producer_name),
                                      *version ? " " : "", version);
+    summary->metadata = describe_metadata(arena, model);
     add_weights(summary, graph);
     add_ports(arena, summary, graph);
     const struct operator_list operators =

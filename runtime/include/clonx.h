@@ -13,6 +13,10 @@
 
 #include <stdint.h>
 
+#define CLONX_VERSION_MAJOR 0
+#define CLONX_VERSION_MINOR 1
+#define CLONX_VERSION_PATCH 0
+
 #ifdef __GNUC__
 #define CLONX_API __attribute__((visibility("default")))
 #else
