@@ -21,6 +21,15 @@ int widest_vector(const struct generator *gen, const struct node *node);
 struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node);
 /* In codegen/cost_blocked.c. */
 struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);
+/* Steps through the register tiles, from a zeroed schedule. False after the last. */
+bool next_blocked_candidate(const struct target *target, struct schedule *s);
+/* The schedule, with the best `tile_m` if it has none. */
+struct schedule with_blocked_rows(const struct generator *gen, const struct contraction *c,
+                                  const struct schedule *s);
+double blocked_cycles(const struct generator *gen, const struct contraction *c,
+                      const struct schedule *s);
+/* Of a register tile, for one k. */
+double step_cycles(const struct schedule *s);
 /* Returns how many. At any sizes, exactly one applies. In codegen/variants.c. */
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
                           const struct tiling *tiling, const struct product *product,

@@ -62,8 +62,13 @@ static bool vectors_follow_memory(struct graph *g, const struct node *node, int 
 static struct schedule choose_pointwise(const struct generator *gen, const struct node *node)
 {
     struct graph *g = gen->g;
-    struct schedule s = {TEMPLATE_POINTWISE, .width = first_width(gen, node, ~node->inner), .item_m = 1};
+    struct schedule s = {TEMPLATE_POINTWISE, .width = first_width(gen, node, ~node->inner),
+                         .item_m = 1};
     while (s.width > 1 && !(pointwise_fits(g, node, &s) && vectors_follow_memory(g, node, s.width)))
+        s.width /= 2;
+    /* Results that share their work are all in registers at once. */
+    const int registers = gen->target->vector_registers * gen->target->vector_width;
+    while (s.width > 1 && node->stores.count * s.width > registers)
         s.width /= 2;
     if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
         return s;

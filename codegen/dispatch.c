@@ -4,6 +4,7 @@
 #include "codegen/matrix/unit.h"
 #include "codegen/phases.h"
 #include "codegen/vector_maths.h"
+#include "codegen/winograd/winograd.h"
 
 bool is_forced(const struct generator *gen, enum template_kind kind)
 {
@@ -49,6 +50,8 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
     if (gen->target->suits == CPU_DEVICE)
         spell_out_slow_functions(gen->g, node);
     split_phases(gen->g, node);
+    if (write_winograd_kernels(gen, node, &list))
+        return list;
     if (view_as_matrices(gen->g, node, gen->target, &c)) {
         (gen->target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(gen, &c, &list);
         return list;

@@ -1,8 +1,12 @@
 /* Prepares and writes a contraction for a target with no local memory. */
 #include "codegen/dispatch.h"
 
+#include "codegen/blocked_operands.h"
+#include "ir/address.h"
+
 enum {
-    SHORT_SUM = 256
+    SHORT_SUM = 256,
+    SHORT_RUN = 8
 };
 
 /* Whether a panel of b can be read where it lies: in whole vectors, and from few cache lines. */
@@ -29,18 +33,42 @@ static expr load_widened(struct graph *g, expr e, const expr *args, void *contex
     return expr_load(g, node_store(g, map, shape, p.at, widened), load->args);
 }
 
-void write_blocked_kernel(const struct generator *gen, struct contraction *c, struct launches *list)
+static bool pad_rows(const struct generator *gen, struct contraction *c)
 {
     struct graph *g = gen->g;
-    const bool obeys = is_forced(gen, TEMPLATE_BLOCKED) && blocked_fits(gen->target, gen->forced);
-    const struct schedule s = obeys ? *gen->forced : choose_blocked_schedule(gen, c);
-    /* A prologue would run in the innermost loop, one scalar at a time. So would widening. */
-    if (gen->target->suits == CPU_DEVICE && expr_holds_halves(c->a.element))
+    if (reads_only_constants(g, c->a.element) ||
+        !reads_only_constants(g, c->node->accumulators.items[0].factor))
+        return false;
+    struct node *padded = node_copy(g, c->node);
+    return store_padded_input(g, padded, gen->target->vector_width) &&
+           view_as_matrices(g, padded, gen->target, c);
+}
+
+/* A guard, a prologue or widening would run in the innermost loop, one scalar at a time. */
+static void simplify_rows(const struct generator *gen, struct contraction *c)
+{
+    struct graph *g = gen->g;
+    const bool widens = gen->target->suits == CPU_DEVICE && expr_holds_halves(c->a.element);
+    if ((expr_as_load(c->a.element) && !widens) ||
+        (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) || pad_rows(gen, c))
+        return;
+    if (widens)
         c->a.element = expr_rewrite(g, c->a.element, load_widened, (void *)c->node);
     if (!expr_as_load(c->a.element) && c->a.element->op != OP_SELECT &&
         c->k_run == c->extents[AXIS_K])
         store_operand(g, c, &c->a);
-    if (!is_ready_for_blocks(g, c, &s))
+}
+
+void write_blocked_kernel(const struct generator *gen, struct contraction *c, struct launches *list)
+{
+    struct graph *g = gen->g;
+    simplify_rows(gen, c);
+    const bool obeys = is_forced(gen, TEMPLATE_BLOCKED) && blocked_fits(gen->target, gen->forced);
+    const struct schedule s =
+        obeys ? with_blocked_rows(gen, c, gen->forced) : choose_blocked_schedule(gen, c);
+    if (has_quantised_weights(g, c))
+        pack_quantised_weights(g, c, s.item_n);
+    else if (!is_ready_for_blocks(g, c, &s))
         pack_operand(g, c, &c->b, s.item_n);
     add_launch(gen, list, write_blocked(gen, c, &s), expr_bool(g, true));
 }

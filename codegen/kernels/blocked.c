@@ -1,13 +1,17 @@
-/* A contraction with no local memory and no barrier. Each work-item keeps `item_m` rows of one
- * panel in vector registers, and for each k multiplies the panel's packed row by a scalar of a. */
+/* A contraction with no local memory and no barrier. A work-item takes `tile_m` rows of one panel,
+ * `item_m` at a time. It keeps their sums in vector registers, and for each k multiplies the
+ * panel's packed row by a scalar of a. */
 #include "codegen/kernels/kernels.h"
 
+#include "codegen/kernels/register_tile.h"
 #include "ir/address.h"
 
 enum {
-    MAX_ROWS = 12,
-    CACHE_FLOATS = 96 * 1024,
-    MAX_ZEROS = 1 << 20,
+    CACHE_FLOATS = 96 * 1024, /* that an operand may take of a core's second-level cache */
+    LEAST_BAND_ROWS = 192,
+    MAX_ZEROS = 4095, /* few enough to be written once, at load */
+    SHORT_EPILOGUE = 12,
+    MAX_PRIVATE_FLOATS = 128 * 1024,
     WISHED_GROUP_SIZE = 64
 };
 
@@ -16,59 +20,140 @@ struct blocked {
     struct kernel *k;
     const struct contraction *c;
     const struct schedule *s;
-    int vectors; /* in a row of the panel */
+    struct register_tile sums;
+    bool is_on_cpu;
+    int passes; /* of a work-item over its panel */
+    bool unpacks;
     expr batch;
-    expr first_row;
     expr panel;
-    expr rows[MAX_ROWS];
+    expr block;
+    expr band_tile; /* counts the register tiles that share the panel while it is in the cache */
+    int64_t band_tiles;
+    expr first_row;
+    expr rows[MAX_REGISTER_ROWS];
 };
 
 bool blocked_fits(const struct target *target, const struct schedule *s)
 {
-    return s->width > 1 && s->width <= target->vector_width && s->item_m <= MAX_ROWS &&
-           s->item_n % s->width == 0;
+    return s->width > 1 && s->width <= target->vector_width && s->item_m > 0 &&
+           s->item_m <= MAX_REGISTER_ROWS && s->item_n > 0 && s->item_n % s->width == 0 &&
+           s->tile_m % s->item_m == 0;
 }
 
-/* Consecutive work-items share whichever operand the cache cannot hold whole. */
-static void find_tile(struct blocked *b, const struct target *target)
+bool unpacks_panels(const struct target *target, const struct contraction *c,
+                    const struct schedule *s)
+{
+    expr depth = c->extents[AXIS_K];
+    return target->suits == CPU_DEVICE && s->tile_m > s->item_m && expr_is_const(depth) &&
+           depth->min > 0 && depth->min * s->item_n <= MAX_PRIVATE_FLOATS;
+}
+
+static bool exceeds_cache(const struct blocked *b, enum flat_axis rows, enum flat_axis columns)
+{
+    return b->is_on_cpu && (double)typical_size(b->g, b->c->extents[rows]) *
+                                   (double)typical_size(b->g, b->c->extents[columns]) >
+                               CACHE_FLOATS;
+}
+
+/* Each panel in turn meets a band of rows, which stays in the cache. If all of b does too, a band
+ * is one work-item's rows. */
+static expr blocks_in_band(const struct blocked *b, expr blocks)
+{
+    struct graph *g = b->g;
+    expr one = expr_index(g, 1);
+    if (!exceeds_cache(b, AXIS_K, AXIS_N))
+        return one;
+    const int64_t fitting = CACHE_FLOATS / typical_size(g, b->c->extents[AXIS_K]);
+    const int64_t rows = fitting > LEAST_BAND_ROWS ? fitting : LEAST_BAND_ROWS;
+    expr most = expr_index(g, rows / ((int64_t)b->passes * b->s->item_m) + 1);
+    expr bands = expr_max(g, expr_floor_div(g, blocks, most), one);
+    return expr_max(g, expr_ceil_div(g, blocks, bands), one);
+}
+
+static void find_block(struct blocked *b)
 {
     struct graph *g = b->g;
     const struct contraction *c = b->c;
-    expr row_tiles = expr_ceil_div(g, c->extents[AXIS_M], expr_index(g, b->s->item_m));
+    expr blocks =
+        expr_ceil_div(g, c->extents[AXIS_M], expr_index(g, (int64_t)b->passes * b->s->item_m));
     expr panels = expr_floor_div(g, c->b.readable, expr_index(g, b->s->item_n));
-    const int64_t n = typical_size(g, c->b.readable);
-    const bool shares_panel =
-        target->suits == CPU_DEVICE && n * typical_size(g, c->extents[AXIS_K]) > CACHE_FLOATS;
-    const struct shape grid = {3,
-                               {c->extents[AXIS_BATCH], shares_panel ? panels : row_tiles,
-                                shares_panel ? row_tiles : panels}};
-    expr item = kernel_independent_items(b->k, shape_size(g, &grid),
-                                         target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
-    const struct position tile = shape_unflatten(g, &grid, item);
-    b->batch = kernel_name(b->k, "batch", tile.at[0], grid.dims[0]);
-    b->panel = kernel_name(b->k, "panel", tile.at[shares_panel ? 1 : 2], panels);
-    b->first_row = expr_scale(
-        g, kernel_name(b->k, "tile", tile.at[shares_panel ? 2 : 1], row_tiles), b->s->item_m);
-    for (int i = 0; i < b->s->item_m; i++)
-        b->rows[i] = kernel_clamp(b->k, "row", expr_offset(g, b->first_row, i), c->extents[AXIS_M]);
+    expr band = blocks_in_band(b, blocks);
+    const struct shape grid = {
+        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, blocks, band), panels, band}};
+    expr item =
+        kernel_independent_items(b->k, shape_size(g, &grid), b->is_on_cpu ? 1 : WISHED_GROUP_SIZE);
+    const struct position p = shape_unflatten(g, &grid, item);
+    b->batch = kernel_name(b->k, "batch", p.at[0], grid.dims[0]);
+    b->panel = kernel_name(b->k, "panel", p.at[2], panels);
+    expr in_band = kernel_name(b->k, "in_band", p.at[3], band);
+    expr first = expr_mul(g, kernel_name(b->k, "band", p.at[1], grid.dims[1]), band);
+    b->block = kernel_guard(b->k, "block", expr_add(g, first, in_band), blocks);
+    b->band_tile = expr_scale(g, in_band, b->passes);
+    b->band_tiles = typical_size(g, band) * b->passes;
 }
 
-/* If a is a load padded with zeros, under a guard that holds for a whole run: its stride there. */
-static int64_t padded_stride(const struct blocked *b, expr run)
+static void open_passes(struct blocked *b)
 {
     struct graph *g = b->g;
-    expr step = expr_var(g, AXIS_K, b->c->k_run);
-    expr a = operand_at(g, &b->c->a, b->batch, b->rows[0],
-                        expr_add(g, expr_mul(g, run, b->c->k_run), step));
-    if (a->op != OP_SELECT || a->args[1]->op != OP_LOAD || !expr_is(a->args[2], 0) ||
-        (a->args[0]->vars & step->vars))
+    expr rows = b->c->extents[AXIS_M];
+    expr pass = kernel_loop(b->k, "pass", expr_index(g, b->passes));
+    expr tile = kernel_guard(b->k, "tile", expr_add(g, expr_scale(g, b->block, b->passes), pass),
+                             expr_ceil_div(g, rows, expr_index(g, b->s->item_m)));
+    b->band_tile = expr_add(g, b->band_tile, pass);
+    b->first_row = expr_scale(g, tile, b->s->item_m);
+    for (int i = 0; i < b->s->item_m; i++)
+        b->rows[i] = kernel_clamp(b->k, "row", expr_offset(g, b->first_row, i), rows);
+}
+
+static expr first_column(const struct blocked *b)
+{
+    return expr_scale(b->g, b->panel, b->s->item_n);
+}
+
+static expr panel_at(const struct blocked *b, expr column, expr at)
+{
+    return operand_at(b->g, &b->c->b, b->batch, expr_add(b->g, first_column(b), column), at);
+}
+
+/* Once for all the passes. */
+static void unpack_panel(const struct blocked *b)
+{
+    struct kernel *k = b->k;
+    const int depth = kernel_depth(k);
+    expr lane = kernel_lane(k, b->s->width);
+    kernel_line(k, "%s unpacked[%d][%d];", kernel_type(k, TYPE_F32, lane),
+                (int)b->c->extents[AXIS_K]->min, b->sums.vectors);
+    expr at = kernel_loop(k, "k", b->c->extents[AXIS_K]);
+    expr j = kernel_unrolled_loop(k, "j", b->sums.vectors);
+    expr column = expr_add(b->g, expr_scale(b->g, j, b->s->width), lane);
+    const char *vector = emit_vector(k, panel_at(b, column, at), lane);
+    kernel_line(k, "unpacked[%s][%s] = %s;", emit_scalar(k, at), emit_scalar(k, j), vector);
+    kernel_close_to(k, depth);
+}
+
+static expr count_runs(struct graph *g, const struct contraction *c)
+{
+    return expr_is(c->k_run, 0) ? c->k_run : expr_floor_div(g, c->extents[AXIS_K], c->k_run);
+}
+
+int64_t stride_in_runs(struct graph *g, const struct contraction *c)
+{
+    expr step = expr_var(g, AXIS_K, c->k_run);
+    expr run = expr_var(g, FLAT_AXES, count_runs(g, c));
+    expr a = operand_at(g, &c->a, NULL, NULL, expr_add(g, expr_mul(g, run, c->k_run), step));
+    const bool is_padded =
+        a->op == OP_SELECT && expr_is(a->args[2], 0) && !(a->args[0]->vars & step->vars);
+    expr load = is_padded ? a->args[1] : a;
+    /* A constant's elements may become literals, which have no address. */
+    if (load->op != OP_LOAD || load->source->data || c->k_run->min == 0)
         return 0;
-    expr address = load_address(g, a->args[1]);
+    expr address = load_address(g, load);
     expr stride = address_stride(g, address, step);
-    if (!stride || (address->has & HAS_LOAD) || !expr_is_const(stride) || stride->min < 0)
+    if (!stride || (address->has & (HAS_LOAD | HAS_CHECK)) || !expr_is_const(stride) ||
+        stride->min < 0)
         return 0;
-    return expr_mul(g, stride, b->c->k_run)->max <= MAX_ZEROS && b->c->k_run->min > 0 ? stride->min
-                                                                                      : 0;
+    return expr_mul(g, stride, c->k_run)->max <= (is_padded ? MAX_ZEROS : INT32_MAX) ? stride->min
+                                                                                     : 0;
 }
 
 static const char *pointer_to_zeros(const struct blocked *b, int64_t stride)
@@ -84,9 +169,11 @@ static const char *pointer_to_zeros(const struct blocked *b, int64_t stride)
 /* Rows in the padding read zeros instead, which leaves the innermost loop without a branch. */
 static void point_at_rows(const struct blocked *b, expr run_start, int64_t stride)
 {
-    const char *zeros = pointer_to_zeros(b, stride);
+    const char *zeros = NULL;
     for (int i = 0; i < b->s->item_m; i++) {
         expr a = operand_at(b->g, &b->c->a, b->batch, b->rows[i], run_start);
+        if (a->op != OP_LOAD && !zeros)
+            zeros = pointer_to_zeros(b, stride);
         const char *pointer = zeros;
         if (a->op == OP_LOAD) {
             pointer = emit_pointer(b->k, a);
@@ -99,9 +186,15 @@ static void point_at_rows(const struct blocked *b, expr run_start, int64_t strid
     }
 }
 
-static expr first_column(const struct blocked *b)
+static void prefetch_weights(const struct blocked *b, expr at)
 {
-    return expr_scale(b->g, b->panel, b->s->item_n);
+    expr zero = expr_index(b->g, 0);
+    expr start = panel_at(b, zero, zero);
+    if (start->op == OP_CAST)
+        start = start->args[0];
+    if (b->c->b.packs_at_load && start->op == OP_LOAD && exceeds_cache(b, AXIS_K, AXIS_N))
+        prefetch_next_panel(&b->sums, b->g, start, b->c->extents[AXIS_K], at, b->band_tile,
+                            b->band_tiles);
 }
 
 static void multiply(const struct blocked *b)
@@ -111,43 +204,51 @@ static void multiply(const struct blocked *b)
     const struct contraction *c = b->c;
     const int depth = kernel_depth(k);
     expr lane = kernel_lane(k, b->s->width);
-    expr runs = expr_is(c->k_run, 0) ? c->k_run : expr_floor_div(g, c->extents[AXIS_K], c->k_run);
-    expr run = kernel_loop(k, "run", runs);
-    expr run_start = expr_mul(g, run, c->k_run);
-    const int64_t stride = padded_stride(b, run);
+    expr run_start = expr_mul(g, kernel_loop(k, "run", count_runs(g, c)), c->k_run);
+    const int64_t stride = stride_in_runs(g, c);
     if (stride)
         point_at_rows(b, run_start, stride);
     expr step = kernel_loop(k, "k", c->k_run);
     expr at = expr_add(g, run_start, step);
+    prefetch_weights(b, at);
     for (int i = 0; i < b->s->item_m; i++) {
-        const char *a = kernel_format(k, "a%d[%s]", i, emit_scalar(k, expr_scale(g, step, stride)));
-        if (!stride)
-            a = emit_scalar(k, operand_at(g, &c->a, b->batch, b->rows[i], at));
-        for (int j = 0; j < b->vectors; j++) {
-            expr column =
-                expr_add(g, expr_offset(g, first_column(b), (int64_t)j * b->s->width), lane);
-            const char *vector = emit_vector(k, operand_at(g, &c->b, b->batch, column, at), lane);
-            kernel_line(k, "acc[%d][%d] += %s * %s;", i, j, a, vector);
+        const char *a =
+            stride ? kernel_format(k, "a%d[%s]", i, emit_scalar(k, expr_scale(g, step, stride)))
+                   : emit_scalar(k, operand_at(g, &c->a, b->batch, b->rows[i], at));
+        for (int j = 0; j < b->sums.vectors; j++) {
+            expr column = expr_offset(g, lane, (int64_t)j * b->s->width);
+            add_product(&b->sums, i, j, a,
+                        b->unpacks ? kernel_format(k, "unpacked[%s][%d]", emit_scalar(k, at), j)
+                                   : emit_vector(k, panel_at(b, column, at), lane));
         }
     }
     kernel_close_to(k, depth);
 }
 
-static const char *open_tile_loops(const struct blocked *b, expr *i, expr *j)
+/* The lines that the epilogue will read and write arrive while the sums are computed. */
+static void prefetch_results(const struct blocked *b)
 {
-    *i = kernel_unrolled_loop(b->k, "i", b->s->item_m);
-    *j = kernel_unrolled_loop(b->k, "j", b->vectors);
-    return kernel_format(b->k, "[%s][%s]", emit_scalar(b->k, *i), emit_scalar(b->k, *j));
-}
-
-static void declare_sums(const struct blocked *b)
-{
-    expr i;
-    expr j;
-    const char *type = kernel_type(b->k, TYPE_F32, kernel_lane(b->k, b->s->width));
-    kernel_line(b->k, "%s acc[%d][%d];", type, b->s->item_m, b->vectors);
-    kernel_line(b->k, "acc%s = 0;", open_tile_loops(b, &i, &j));
-    kernel_close_to(b->k, 0);
+    struct graph *g = b->g;
+    const struct flat_store *store = &b->c->stores.items[0];
+    if (!exceeds_cache(b, AXIS_M, AXIS_N))
+        return;
+    const int depth = kernel_depth(b->k);
+    expr i = kernel_loop(b->k, "i", expr_index(g, b->s->item_m));
+    expr line = kernel_unrolled_loop(b->k, "line", (b->s->item_n - 1) / LINE_FLOATS + 1);
+    const expr point[MAX_AXES] = {b->batch, expr_add(g, b->first_row, i),
+                                  expr_add(g, first_column(b), expr_scale(g, line, LINE_FLOATS))};
+    const struct expr_list parts = expr_parts(g, g->arena, &store->element, 1);
+    const uint64_t both = var_bit(AXIS_M) | var_bit(AXIS_N);
+    for (int j = 0; j < parts.count; j++) {
+        expr load = parts.items[j];
+        if (load->op == OP_LOAD && !load->source->data && (load->vars & both) == both &&
+            !(load_address(g, load)->has & (HAS_LOAD | HAS_CHECK | HAS_ACC)))
+            emit_prefetch(b->k, g, load->source, expr_at(g, load_address(g, load), point, NULL));
+    }
+    kernel_updates(b->k, store->target);
+    emit_prefetch(b->k, g, b->c->node->stores.items[0].target,
+                  expr_at(g, store->address, point, NULL));
+    kernel_close_to(b->k, depth);
 }
 
 static void store_vectors(const struct blocked *b)
@@ -156,54 +257,92 @@ static void store_vectors(const struct blocked *b)
     struct kernel *k = b->k;
     expr i;
     expr j;
-    const char *sums = kernel_format(k, "acc%s", open_tile_loops(b, &i, &j));
+    const char *sums = kernel_format(k, "acc%s", open_register_loops(&b->sums, &i, &j));
     expr lane = kernel_lane(k, b->s->width);
     expr vector_count = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, b->s->width));
     expr row = kernel_guard(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
-    expr vector =
-        kernel_guard(k, "n", expr_add(g, expr_scale(g, b->panel, b->vectors), j), vector_count);
+    expr vector = kernel_guard(k, "n", expr_add(g, expr_scale(g, b->panel, b->sums.vectors), j),
+                               vector_count);
     const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, vector, b->s->width), lane)};
     emit_epilogue(k, g, b->c, position, sums, lane);
 }
 
-/* Through memory, so that one copy of the epilogue serves the whole tile. */
-static void store_scalars(const struct blocked *b)
+/* Through memory, so that one copy of the epilogue serves the whole tile, in vectors of `width`. */
+static void store_in_loops(const struct blocked *b, int width)
 {
     struct graph *g = b->g;
     struct kernel *k = b->k;
     const struct schedule *s = b->s;
+    const int depth = kernel_depth(k);
+    const int parts = s->item_n / width;
+    expr lane = kernel_lane(k, width);
     expr i;
     expr j;
-    const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, s->width));
-    kernel_line(k, "union { %s vectors[%d][%d]; float scalars[%d][%d]; } sums;", type, s->item_m,
-                b->vectors, s->item_m, s->item_n);
-    const char *subscript = open_tile_loops(b, &i, &j);
+    kernel_line(k, "union { %s vectors[%d][%d]; %s parts[%d][%d]; } sums;",
+                kernel_type(k, TYPE_F32, kernel_lane(k, s->width)), s->item_m, b->sums.vectors,
+                kernel_type(k, TYPE_F32, lane), s->item_m, parts);
+    const char *subscript = open_register_loops(&b->sums, &i, &j);
     kernel_line(k, "sums.vectors%s = acc%s;", subscript, subscript);
-    kernel_close_to(k, 0);
+    kernel_close_to(k, depth);
     expr zero = expr_index(g, 0);
+    expr all_parts = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, width));
+    expr first_part = expr_scale(g, b->panel, parts);
     expr rows_left = expr_sub(g, b->c->extents[AXIS_M], b->first_row);
-    expr columns_left = expr_sub(g, b->c->extents[AXIS_N], first_column(b));
+    expr parts_left = expr_sub(g, all_parts, first_part);
     i = kernel_strided_loop(k, "i", zero, expr_min(g, rows_left, expr_index(g, s->item_m)), 1);
-    j = kernel_strided_loop(k, "j", zero, expr_min(g, columns_left, expr_index(g, s->item_n)), 1);
-    const expr position[] = {
-        b->batch, kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]),
-        kernel_name(k, "n", expr_add(g, first_column(b), j), b->c->extents[AXIS_N])};
-    const char *sum =
-        kernel_format(k, "sums.scalars[%s][%s]", emit_scalar(k, i), emit_scalar(k, j));
-    emit_epilogue(k, g, b->c, position, sum, zero);
+    j = kernel_strided_loop(k, "j", zero, expr_min(g, parts_left, expr_index(g, parts)), 1);
+    expr row = kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
+    expr part = kernel_name(k, "n", expr_add(g, first_part, j), all_parts);
+    const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, part, width), lane)};
+    const char *sum = kernel_format(k, "sums.parts[%s][%s]", emit_scalar(k, i), emit_scalar(k, j));
+    emit_epilogue(k, g, b->c, position, sum, lane);
+}
+
+int epilogue_width(struct graph *g, const struct contraction *c, int width)
+{
+    while (width > 1 && !stores_whole_vectors(g, c, width))
+        width /= 2;
+    return width;
+}
+
+/* One copy for each register would take long to compile, and crowd the instruction cache. */
+static bool has_long_epilogue(const struct blocked *b)
+{
+    int operations = 0;
+    for (int i = 0; i < b->c->stores.count; i++) {
+        const struct expr_list parts =
+            expr_parts(b->g, b->g->arena, &b->c->stores.items[i].element, 1);
+        for (int j = 0; j < parts.count; j++)
+            operations += parts.items[j]->type == TYPE_F32 && parts.items[j]->count > 0;
+    }
+    return b->is_on_cpu && operations > SHORT_EPILOGUE;
 }
 
 struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
                              const struct schedule *s)
 {
     struct kernel *k = kernel_begin(gen->g, "blocked", gen->largest_sizes);
-    struct blocked b = {.g = gen->g, .k = k, .c = c, .s = s, .vectors = s->item_n / s->width};
-    find_tile(&b, gen->target);
-    declare_sums(&b);
+    struct blocked b = {.g = gen->g,
+                        .k = k,
+                        .c = c,
+                        .s = s,
+                        .sums = register_tile_for(k, s),
+                        .is_on_cpu = gen->target->suits == CPU_DEVICE,
+                        .passes = s->tile_m > 0 ? s->tile_m / s->item_m : 1,
+                        .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
+                                   unpacks_panels(gen->target, c, s)};
+    const int width = epilogue_width(gen->g, c, s->width);
+    find_block(&b);
+    if (b.unpacks)
+        unpack_panel(&b);
+    open_passes(&b);
+    if (width > 1)
+        prefetch_results(&b);
+    declare_registers(&b.sums);
     multiply(&b);
-    if (stores_whole_vectors(gen->g, c, s->width))
+    if (width == s->width && !has_long_epilogue(&b))
         store_vectors(&b);
     else
-        store_scalars(&b);
+        store_in_loops(&b, width);
     return kernel_finish(k);
 }

@@ -43,6 +43,13 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
 
 /* Operand b must be packed in panels of `item_n`. */
 bool blocked_fits(const struct target *target, const struct schedule *s);
+/* Whether a work-item would unpack quantised weights into private memory, for all its rows. */
+bool unpacks_panels(const struct target *target, const struct contraction *c,
+                    const struct schedule *s);
+/* If a is a load, perhaps padded with zeros a whole run at a time: its stride in a run. Else 0. */
+int64_t stride_in_runs(struct graph *g, const struct contraction *c);
+/* The widest vectors, up to `width`, that the results can be stored in. */
+int epilogue_width(struct graph *g, const struct contraction *c, int width);
 struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
                              const struct schedule *s);
 

@@ -5,6 +5,9 @@
 #include "codegen/phases.h"
 #include "codegen/tuning/isolate.h"
 #include "codegen/tuning/schedule_text.h"
+#include "codegen/winograd/winograd.h"
+
+#include <math.h>
 
 enum {
     MOST_ROWS = 16,
@@ -63,21 +66,38 @@ static void offer_tiled(struct lister *l, struct contraction *c)
 static void offer_blocked(struct lister *l, const struct contraction *c)
 {
     const struct target *target = l->gen.target;
-    const struct schedule chosen = choose_blocked_schedule(&l->gen, c);
-    struct schedule s = chosen;
+    struct schedule s = {.kind = TEMPLATE_BLOCKED};
     typical_product(l, c, (struct product){0});
     for (s.width = target->vector_width; s.width >= 4; s.width /= 2) {
         for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
             s.item_n = vectors * s.width;
             for (s.item_m = 1; s.item_m * vectors < target->vector_registers; s.item_m++) {
                 if (blocked_fits(target, &s))
-                    offer_near(l, &s, &chosen);
+                    offer(l, &s, 1 + blocked_cycles(&l->gen, c, &s));
             }
         }
     }
 }
 
-static void offer_transposes(struct lister *l, const struct node *node, const struct schedule *chosen)
+/* After the direct schedules, whose costs set the scale. */
+static void offer_winograd(struct lister *l, const struct node *node)
+{
+    struct convolution c;
+    if (l->result.list.count == 0 || !view_as_convolution(l->gen.g, node, &c))
+        return;
+    double direct = INFINITY;
+    for (int i = 0; i < l->result.list.count; i++)
+        direct = fmin(direct, l->result.list.items[i].cost);
+    for (int side = 2; side <= 4; side += 2) {
+        struct schedule s;
+        const double share = winograd_share(&l->gen, &c, side, &s);
+        if (isfinite(share))
+            offer(l, &s, fmin(share, 1) * direct);
+    }
+}
+
+static void offer_transposes(struct lister *l, const struct node *node,
+                             const struct schedule *chosen)
 {
     struct schedule s = *chosen;
     for (s.tile_m = chosen->tile_m / 2; s.tile_m <= 2 * chosen->tile_m; s.tile_m *= 2) {
@@ -124,6 +144,7 @@ static void offer_all(struct lister *l, struct node *node)
             offer_tiled(l, &c);
         else
             offer_blocked(l, &c);
+        offer_winograd(l, node);
         return;
     }
     split_long_rows(g, target, node);
