@@ -130,11 +130,10 @@ static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph
 static bool use_tuning(struct cli *cli, struct graph *g, struct tuning_file *file,
                        struct codegen_options *options)
 {
-    const struct site_list sites = find_sites(g);
     if (!codegen_check_options(options, g->arena, cli->err) ||
-        (cli->args.tune_seconds > 0 && !tune(cli, g, &sites, options, file)))
+        (cli->args.tune_seconds > 0 && !tune(cli, g, options, file)))
         return false;
-    tuning_file_apply(cli, file, g, &sites, options);
+    tuning_file_apply(cli, file, g, options);
     return true;
 }
 

@@ -148,7 +148,7 @@ static bool take_schedule(struct reader *r, const struct site *site, const cJSON
         return false;
     struct arena scratch = {.on_exhausted = r->g->arena->on_exhausted};
     const struct candidates candidates =
-        list_candidates(r->g, site_node(r->g, site), r->tuning.target, &scratch);
+        list_candidates(r->g, &site->chain, r->tuning.target, &scratch);
     const char *text = json_text(entry, "schedule");
     const int found = find_candidate(&candidates, text);
     if (found >= 0) {
@@ -166,14 +166,15 @@ static bool take_schedule(struct reader *r, const struct site *site, const cJSON
     return found >= 0;
 }
 
-static bool take_entries(struct reader *r, const struct site_list *sites, const cJSON *entries)
+static bool take_entries(struct reader *r, const cJSON *entries)
 {
+    const struct site_list sites = find_sites(r->g, r->tuning.target);
     int unmatched = cJSON_GetArraySize(entries);
     int taken = 0;
-    for (int i = 0; i < sites->count; i++) {
-        const cJSON *entry = json_field(entries, entry_name(r->cli, &sites->items[i]));
+    for (int i = 0; i < sites.count; i++) {
+        const cJSON *entry = json_field(entries, entry_name(r->cli, &sites.items[i]));
         unmatched -= entry != NULL;
-        taken += entry && take_schedule(r, &sites->items[i], entry);
+        taken += entry && take_schedule(r, &sites.items[i], entry);
     }
     if (unmatched > 0)
         print_notice(r->cli,
@@ -184,7 +185,7 @@ static bool take_entries(struct reader *r, const struct site_list *sites, const 
 }
 
 void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g,
-                       const struct site_list *sites, struct codegen_options *options)
+                       struct codegen_options *options)
 {
     const cJSON *section = NULL;
     cJSON_ArrayForEach (section, json_field(file->root, "devices")) {
@@ -198,7 +199,7 @@ void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct g
         if (!r.tuning.target || !codegen_wants_target(g, options, r.tuning.target))
             print_notice(cli, "%s: ignoring the entries for %s: the bundle has no target '%s'",
                          file->path, r.tuning.device, target);
-        else if (take_entries(&r, sites, json_field(section, "kernels")))
+        else if (take_entries(&r, json_field(section, "kernels")))
             list_push(g->arena, &options->tunings, r.tuning);
     }
 }

@@ -16,9 +16,9 @@ bool tuning_file_read(struct cli *cli, const char *path, bool may_be_new, struct
 bool tuning_file_entries(struct cli *cli, struct tuning_file *file, const char *device,
                          const char *driver, const struct target *target, cJSON **entries);
 const char *entry_name(struct cli *cli, const struct site *site);
-/* Adds a tuning to the options for each device that has a schedule for one of the sites. Prints a
- * notice for what it leaves out. */
+/* Adds a tuning to the options for each device that has a schedule for one of the graph's kernels.
+ * Prints a notice for what it leaves out. */
 void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g,
-                       const struct site_list *sites, struct codegen_options *options);
+                       struct codegen_options *options);
 
 #endif

@@ -32,7 +32,7 @@ struct assignment {
 struct tuner {
     struct cli *cli;
     struct graph *g;
-    const struct site_list *sites;
+    struct site_list sites;
     struct tuning_file *file;
     struct workers workers;
     struct assignment assignments[MAX_WORKERS];
@@ -67,7 +67,7 @@ static double work_of(const struct site *site)
 static struct totals add_up(const struct tuner *t)
 {
     struct totals totals = {0};
-    for (const struct search *s = t->searches; s < t->searches + t->sites->count; s++) {
+    for (const struct search *s = t->searches; s < t->searches + t->sites.count; s++) {
         const double microseconds = s->site->positions.count * s->default_microseconds;
         totals.sites += microseconds > 0;
         totals.improved += s->best != DEFAULT_SCHEDULE;
@@ -93,8 +93,8 @@ static bool ask(struct tuner *t, const struct job *job, struct outcome *outcome)
 static int count_workers(const struct tuner *t)
 {
     double largest = 0;
-    for (int i = 0; i < t->sites->count; i++)
-        largest = fmax(largest, t->sites->items[i].bytes);
+    for (int i = 0; i < t->sites.count; i++)
+        largest = fmax(largest, t->sites.items[i].bytes);
     const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double room =
         fmin(t->device.memory_bytes, host_bytes) / 2 / (context_bytes + 3 * largest);
@@ -114,15 +114,16 @@ static const struct site *heaviest_site(const struct site_list *sites, double be
 /* The target is the one whose plan the runtime takes for the heaviest kernel. */
 static bool choose_target(struct tuner *t)
 {
-    const struct site *site = heaviest_site(t->sites, INFINITY);
+    const struct site *site = heaviest_site(&t->sites, INFINITY);
     for (int i = 0; site && i < MOST_SITES_FOR_TARGET; i++) {
-        const struct job job = {JOB_CHOOSE_TARGET, .node = site_node(t->g, site), .count = 1};
+        const struct job job = {JOB_CHOOSE_TARGET, .chain = site->chain, .count = 1};
         struct outcome outcome;
         if (ask(t, &job, &outcome)) {
             t->target = outcome.target;
+            t->sites = find_sites(t->g, t->target);
             return true;
         }
-        site = heaviest_site(t->sites, work_of(site));
+        site = heaviest_site(&t->sites, work_of(site));
     }
     return false;
 }
@@ -138,8 +139,8 @@ static bool meet_device(struct tuner *t)
     t->workers.builds_disturb_timing = !t->device.is_gpu;
     /* Between two runs of a kernel, the model's other weights pass through the caches. */
     double weight_bytes = 0;
-    for (int i = 0; i < t->sites->count; i++)
-        weight_bytes += t->sites->items[i].positions.count * t->sites->items[i].weight_bytes;
+    for (int i = 0; i < t->sites.count; i++)
+        weight_bytes += t->sites.items[i].positions.count * t->sites.items[i].weight_bytes;
     t->evicted_bytes =
         (int64_t)fmin(weight_bytes, t->device.is_gpu ? gpu_cache_bytes : cpu_cache_bytes);
     return (workers_start_all(&t->workers) && choose_target(t)) ||
@@ -152,9 +153,9 @@ static bool begin_searches(struct tuner *t)
     if (!tuning_file_entries(t->cli, t->file, t->device.name, t->device.driver, t->target,
                              &entries))
         return false;
-    t->searches = arena_array(t->cli->arena, (size_t)t->sites->count, sizeof *t->searches);
-    for (int i = 0; i < t->sites->count; i++)
-        search_begin(&t->searches[i], t->cli, t->g, &t->sites->items[i], t->target, entries);
+    t->searches = arena_array(t->cli->arena, (size_t)t->sites.count, sizeof *t->searches);
+    for (int i = 0; i < t->sites.count; i++)
+        search_begin(&t->searches[i], t->cli, t->g, &t->sites.items[i], t->target, entries);
     return json_write_file(t->cli, t->file->path, t->file->root);
 }
 
@@ -179,10 +180,10 @@ static bool choose_assignment(struct tuner *t, struct assignment *a)
 {
     const struct totals totals = add_up(t);
     struct arena scratch = {.on_exhausted = t->cli->arena->on_exhausted};
-    bool *has_declined = arena_array(&scratch, (size_t)t->sites->count, sizeof *has_declined);
+    bool *has_declined = arena_array(&scratch, (size_t)t->sites.count, sizeof *has_declined);
     for (;;) {
         a->search = NULL;
-        for (int i = 0; i < t->sites->count; i++) {
+        for (int i = 0; i < t->sites.count; i++) {
             struct search *s = &t->searches[i];
             if (!has_declined[i] &&
                 (!a->search || promise_of(s, &totals) > promise_of(a->search, &totals)))
@@ -200,7 +201,7 @@ static bool choose_assignment(struct tuner *t, struct assignment *a)
 static struct job job_for(const struct tuner *t, const struct assignment *a)
 {
     struct job job = {
-        JOB_MEASURE,      t->target,      site_node(t->g, a->search->site),
+        JOB_MEASURE,      t->target,      a->search->site->chain,
         t->evicted_bytes, a->batch.count, .first_challenger = a->batch.first_challenger};
     for (int i = 1; i < job.count; i++)
         job.schedules[i] = a->search->candidates.list.items[a->batch.candidates[i]].schedule;
@@ -273,7 +274,7 @@ static bool is_overdue(const struct tuner *t)
 static bool run_searches(struct tuner *t)
 {
     print_notice(t->cli, "tuning %d kernel%s on %s (target %s) for up to %d s, into %s",
-                 t->sites->count, plural(t->sites->count), t->device.name, t->target->name,
+                 t->sites.count, plural(t->sites.count), t->device.name, t->target->name,
                  t->cli->args.tune_seconds, t->file->path);
     bool ok = hand_out_jobs(t, true);
     while (ok && workers_are_busy(&t->workers) && !is_overdue(t)) {
@@ -296,10 +297,12 @@ static void print_summary(const struct tuner *t)
     print_line(t->cli, "wrote %s", t->file->path);
 }
 
-bool tune(struct cli *cli, struct graph *g, const struct site_list *sites,
-          const struct codegen_options *options, struct tuning_file *file)
+bool tune(struct cli *cli, struct graph *g, const struct codegen_options *options,
+          struct tuning_file *file)
 {
-    if (sites->count == 0) {
+    /* Until the device is known, any target's sites give the scale of the model. */
+    const struct site_list sites = find_sites(g, &targets[0]);
+    if (sites.count == 0) {
         print_notice(cli, "the model has no kernel that can be tuned");
         return json_write_file(cli, file->path, file->root);
     }

@@ -5,7 +5,7 @@
 #include "cli/tuning/file.h"
 
 /* Searches for `--tune`'s seconds, and writes the file as it goes. */
-bool tune(struct cli *cli, struct graph *g, const struct site_list *sites,
-          const struct codegen_options *options, struct tuning_file *file);
+bool tune(struct cli *cli, struct graph *g, const struct codegen_options *options,
+          struct tuning_file *file);
 
 #endif

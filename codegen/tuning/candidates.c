@@ -1,9 +1,8 @@
 #include "codegen/tuning/candidates.h"
 
-#include "codegen/dispatch.h"
+#include "codegen/attention/attention.h"
 #include "codegen/long_rows.h"
 #include "codegen/phases.h"
-#include "codegen/tuning/isolate.h"
 #include "codegen/tuning/schedule_text.h"
 #include "codegen/winograd/winograd.h"
 
@@ -132,6 +131,26 @@ static void offer_simple(struct lister *l, const struct node *node)
     }
 }
 
+static void offer_attention(struct lister *l, const struct chain *chain)
+{
+    struct graph *g = l->gen.g;
+    for (int i = 0; i < chain->count; i++)
+        list_push(g->arena, &g->nodes, chain->nodes[i]);
+    const struct attention_list found = find_attentions(g);
+    if (found.count == 0)
+        return;
+    const struct attention_sizes sizes = typical_attention_sizes(g, &found.items[0]);
+    const struct schedule chosen = choose_attention_schedule(l->gen.target, &sizes);
+    l->result.sizes =
+        arena_printf(l->arena, "batch=%.0f rows=%.0f keys=%.0f depth=%d features=%d", sizes.batch,
+                     sizes.rows, sizes.keys, sizes.depth, sizes.features);
+    for (struct schedule s = chosen; next_neighbour(&chosen, &s);) {
+        if (attention_fits(l->gen.target, &sizes, &s))
+            offer_near(l, &s, &chosen);
+    }
+    offer_near(l, &chosen, &chosen);
+}
+
 /* Follows write_launches(). */
 static void offer_all(struct lister *l, struct node *node)
 {
@@ -151,13 +170,16 @@ static void offer_all(struct lister *l, struct node *node)
     offer_simple(l, node);
 }
 
-struct candidates list_candidates(struct graph *g, const struct node *node,
+struct candidates list_candidates(struct graph *g, const struct chain *chain,
                                   const struct target *target, struct arena *arena)
 {
     struct arena scratch = {.on_exhausted = arena->on_exhausted};
-    const struct isolated alone = isolate_node(g, node, &scratch);
+    const struct isolated alone = isolate(g, chain, &scratch);
     struct lister l = {{.g = alone.g, .target = target}, .arena = arena};
-    offer_all(&l, alone.node);
+    if (chain->count > 1)
+        offer_attention(&l, &alone.chain);
+    else
+        offer_all(&l, chain_end(&alone.chain));
     arena_free(&scratch);
     return l.result;
 }

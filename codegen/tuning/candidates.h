@@ -1,10 +1,10 @@
-/* The schedules that are worth trying on a node. */
+/* The schedules that are worth trying on a kernel. */
 #ifndef CODEGEN_TUNING_CANDIDATES_H
 #define CODEGEN_TUNING_CANDIDATES_H
 
 #include "codegen/schedule.h"
 #include "codegen/target.h"
-#include "ir/graph.h"
+#include "codegen/tuning/isolate.h"
 
 struct candidate {
     struct schedule schedule;
@@ -13,11 +13,11 @@ struct candidate {
 
 struct candidates {
     LIST(struct candidate) list;
-    const char *sizes; /* what the cost model knows of the node, as "m=49 n=512 ..." */
+    const char *sizes; /* what the cost model knows of the kernel, as "m=49 n=512 ..." */
 };
 
-/* All fit the node, which is left as it was. The result is in `arena`. */
-struct candidates list_candidates(struct graph *g, const struct node *node,
+/* All fit the chain, which is left as it was. The result is in `arena`. */
+struct candidates list_candidates(struct graph *g, const struct chain *chain,
                                   const struct target *target, struct arena *arena);
 /* The position of a schedule that is given as text, or -1. */
 int find_candidate(const struct candidates *candidates, const char *text);

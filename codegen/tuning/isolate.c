@@ -12,7 +12,8 @@ struct copier {
     const int64_t *typical_sizes;
     struct expr_map positions; /* from an original to 1 + the position of its copy */
     struct expr_list copies;
-    LIST(const struct value *) originals; /* of `to->sources` */
+    LIST(const struct value *) original_values;
+    struct value_list copied_values;
 };
 
 static expr copy_expr(struct copier *c, expr e);
@@ -24,17 +25,18 @@ static struct value *copy_value(struct copier *c, const struct value *value)
         shape.dims[i] = copy_expr(c, value->shape.dims[i]);
     struct value *copy = graph_add_value(c->to->g, value->type, &shape);
     copy->data = value->data;
+    list_push(c->to->g->arena, &c->original_values, value);
+    list_push(c->to->g->arena, &c->copied_values, copy);
     return copy;
 }
 
 static struct value *copy_source(struct copier *c, const struct value *value)
 {
-    for (int i = 0; i < c->originals.count; i++) {
-        if (c->originals.items[i] == value)
-            return c->to->sources.items[i];
+    for (int i = 0; i < c->original_values.count; i++) {
+        if (c->original_values.items[i] == value)
+            return c->copied_values.items[i];
     }
     struct value *copy = copy_value(c, value);
-    list_push(c->to->g->arena, &c->originals, value);
     list_push(c->to->g->arena, &c->to->sources, copy);
     return copy;
 }
@@ -75,35 +77,42 @@ static expr copy_expr(struct copier *c, expr e)
     return c->copies.items[expr_map_get(&c->positions, e) - 1];
 }
 
-static void copy_store(struct copier *c, const struct store *store)
+static void copy_store(struct copier *c, struct node *node, const struct store *store)
 {
     struct store copy = {.element = copy_expr(c, store->element)};
     copy.target = copy_value(c, store->target);
-    copy.target->producer = c->to->node;
+    copy.target->producer = node;
     for (int i = 0; i < store->target->shape.rank; i++)
         copy.position.at[i] = copy_expr(c, store->position.at[i]);
-    list_push(c->to->g->arena, &c->to->node->stores, copy);
+    list_push(c->to->g->arena, &node->stores, copy);
 }
 
-struct isolated isolate_node(struct graph *from, const struct node *node, struct arena *arena)
+static struct node *copy_node(struct copier *c, const struct node *node)
 {
-    struct isolated to = {.g = graph_create(arena)};
-    struct copier c = {&to, graph_typical_sizes(from), .positions = {.arena = arena}};
-    graph_add_fault(to.g, "an index is out of range");
-    to.node = node_create(to.g, node->kind);
-    to.node->precision = node->precision;
-    to.node->inner = node->inner;
-    to.node->axis_count = node->axis_count;
+    struct node *copy = node_create(c->to->g, node->kind);
+    copy->precision = node->precision;
+    copy->inner = node->inner;
+    copy->axis_count = node->axis_count;
     for (int i = 0; i < node->axis_count; i++)
-        to.node->axes[i] = copy_expr(&c, node->axes[i]);
+        copy->axes[i] = copy_expr(c, node->axes[i]);
     for (int i = 0; i < node->accumulators.count; i++) {
         struct accumulator a = node->accumulators.items[i];
-        a.term = copy_expr(&c, a.term);
-        a.factor = a.factor ? copy_expr(&c, a.factor) : NULL;
-        list_push(arena, &to.node->accumulators, a);
+        a.term = copy_expr(c, a.term);
+        a.factor = a.factor ? copy_expr(c, a.factor) : NULL;
+        list_push(c->to->g->arena, &copy->accumulators, a);
     }
     for (int i = 0; i < node->stores.count; i++)
-        copy_store(&c, &node->stores.items[i]);
+        copy_store(c, copy, &node->stores.items[i]);
+    return copy;
+}
+
+struct isolated isolate(struct graph *from, const struct chain *chain, struct arena *arena)
+{
+    struct isolated to = {.g = graph_create(arena), .chain.count = chain->count};
+    struct copier c = {&to, graph_typical_sizes(from), .positions = {.arena = arena}};
+    graph_add_fault(to.g, "an index is out of range");
+    for (int i = 0; i < chain->count; i++)
+        to.chain.nodes[i] = copy_node(&c, chain->nodes[i]);
     return to;
 }
 
@@ -111,7 +120,8 @@ uint64_t isolated_key(const struct isolated *alone)
 {
     /* As inputs, constants are written without their elements. */
     struct graph view = *alone->g;
-    list_push(view.arena, &view.nodes, alone->node);
+    for (int i = 0; i < alone->chain.count; i++)
+        list_push(view.arena, &view.nodes, alone->chain.nodes[i]);
     for (int i = 0; i < alone->sources.count; i++) {
         struct value *source = alone->sources.items[i];
         const struct port port = {source->data ? "weight" : "input", source, source->shape,
@@ -119,5 +129,5 @@ uint64_t isolated_key(const struct isolated *alone)
         list_push(view.arena, &view.inputs, port);
     }
     const char *text = graph_to_text(&view);
-    return XXH3_64bits_withSeed(text, strlen(text), alone->node->precision);
+    return XXH3_64bits(text, strlen(text));
 }

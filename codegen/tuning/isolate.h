@@ -1,18 +1,34 @@
-/* Copies a node into a graph of its own, where it can be named and run apart from its model. */
+/* Copies a kernel's nodes into a graph of their own, to be named and run apart from their model. */
 #ifndef CODEGEN_TUNING_ISOLATE_H
 #define CODEGEN_TUNING_ISOLATE_H
 
 #include "ir/graph.h"
 
+enum {
+    MAX_CHAIN = 3
+};
+
+/* What one kernel computes: a map, a reduction, a contraction, or the nodes of an attention. Each
+ * node but the last has one result, which only the next one reads. */
+struct chain {
+    int count;
+    struct node *nodes[MAX_CHAIN];
+};
+
+static inline struct node *chain_end(const struct chain *chain)
+{
+    return chain->nodes[chain->count - 1];
+}
+
 struct isolated {
-    struct graph *g;           /* has the node's symbols, none of them late, and no nodes */
-    struct node *node;         /* has no origins */
+    struct graph *g;           /* has the nodes' symbols, none of them late, and no nodes */
+    struct chain chain;        /* has no origins */
     struct value_list sources; /* what it loads: constants, and tensors that nothing computes */
 };
 
-/* For a map, a reduction or a contraction. It leaves `from` as it was, and shares its constants. */
-struct isolated isolate_node(struct graph *from, const struct node *node, struct arena *arena);
-/* The same for nodes that differ only in names and in the elements of their constants. */
+/* It leaves `from` as it was, and shares its constants. */
+struct isolated isolate(struct graph *from, const struct chain *chain, struct arena *arena);
+/* The same for chains that differ only in names and in the elements of their constants. */
 uint64_t isolated_key(const struct isolated *alone);
 
 #endif

@@ -35,6 +35,11 @@ static int field_of(const struct schedule *s, int field)
     return *(const int *)((const char *)s + fields[field].offset);
 }
 
+static void set_field(struct schedule *s, int field, int value)
+{
+    *(int *)((char *)s + fields[field].offset) = value;
+}
+
 const char *schedule_to_text(struct arena *arena, const struct schedule *s)
 {
     struct writer w = {.arena = arena};
@@ -66,7 +71,7 @@ static bool take_field(const char **text, struct schedule *s)
     const size_t digits = strspn(number, "0123456789");
     if (digits == 0 || digits > MOST_DIGITS)
         return false;
-    *(int *)((char *)s + fields[field].offset) = (int)strtol(number, NULL, 10);
+    set_field(s, field, (int)strtol(number, NULL, 10));
     *text = number + digits;
     return true;
 }
@@ -99,4 +104,17 @@ double schedule_distance(const struct schedule *a, const struct schedule *b)
             distance += x > 0 && y > 0 ? 3.0 * abs(x - y) / (x + y) : 1;
     }
     return distance;
+}
+
+bool next_neighbour(const struct schedule *centre, struct schedule *s)
+{
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        const int middle = field_of(centre, i);
+        const int now = field_of(s, i);
+        const bool halves = now > middle && middle % 2 == 0;
+        set_field(s, i, now == middle ? 2 * middle : halves ? middle / 2 : middle);
+        if (field_of(s, i) != middle)
+            return true;
+    }
+    return false;
 }

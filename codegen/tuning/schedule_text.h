@@ -1,4 +1,4 @@
-/* Schedules by name, as tuning files have them, and how alike two are. */
+/* Schedules field by field: as the text that tuning files have, and as points near one another. */
 #ifndef CODEGEN_TUNING_SCHEDULE_TEXT_H
 #define CODEGEN_TUNING_SCHEDULE_TEXT_H
 
@@ -11,5 +11,8 @@ const char *schedule_to_text(struct arena *arena, const struct schedule *s);
 bool schedule_from_text(const char *text, struct schedule *s);
 /* About the number of doublings and halvings that turn one into the other. */
 double schedule_distance(const struct schedule *a, const struct schedule *b);
+/* Steps through the others whose fields are each the centre's, or double or half that. Start from
+ * the centre. False at the end. */
+bool next_neighbour(const struct schedule *centre, struct schedule *s);
 
 #endif

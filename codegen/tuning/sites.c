@@ -1,15 +1,15 @@
 #include "codegen/tuning/sites.h"
 
-#include "codegen/axes.h"
-#include "codegen/plan.h"
-#include "codegen/tuning/isolate.h"
+#include "codegen/attention/attention.h"
 
 static struct site measure(const struct isolated *alone)
 {
     struct graph *g = alone->g;
-    const struct node *node = alone->node;
-    struct site site = {.key = isolated_key(alone),
-                        .operations = (double)typical_size(g, node_extent(g, node, UINT64_MAX))};
+    const struct node *node = chain_end(&alone->chain);
+    struct site site = {.key = isolated_key(alone)};
+    for (int i = 0; i < alone->chain.count; i++)
+        site.operations +=
+            (double)typical_size(g, node_extent(g, alone->chain.nodes[i], UINT64_MAX));
     for (int i = 0; i < alone->sources.count; i++) {
         const struct value *source = alone->sources.items[i];
         const double bytes = (double)typical_size(g, value_bytes(g, source));
@@ -40,16 +40,34 @@ static void add_node(struct graph *g, struct site_list *sites, struct site site,
     list_push(g->arena, &sites->items[slot].positions, position);
 }
 
-struct site_list find_sites(struct graph *g)
+/* The chain that the node ends. It is empty if there is none that has a schedule. */
+static struct chain chain_ending_in(const struct generator *gen,
+                                    const struct attention_list *attentions, struct node *node)
 {
+    for (int i = 0; i < attentions->count; i++) {
+        const struct attention *a = &attentions->items[i];
+        if ((node == a->products || node == a->softmax || node == a->mixture) &&
+            is_worth_fusing(gen, a))
+            return (struct chain){node == a->mixture ? 3 : 0,
+                                  {a->products, a->softmax, a->mixture}};
+    }
+    return (struct chain){
+        node->kind == NODE_MAP || node->kind == NODE_REDUCE || node->kind == NODE_CONTRACT, {node}};
+}
+
+struct site_list find_sites(struct graph *g, const struct target *target)
+{
+    const struct generator gen = {.g = g, .target = target};
+    const struct attention_list attentions = find_attentions(g);
     struct site_list sites = {0};
     for (int i = 0; i < g->nodes.count; i++) {
-        const struct node *node = g->nodes.items[i];
-        if (node->kind != NODE_MAP && node->kind != NODE_REDUCE && node->kind != NODE_CONTRACT)
+        const struct chain chain = chain_ending_in(&gen, &attentions, g->nodes.items[i]);
+        if (chain.count == 0)
             continue;
         struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
-        const struct isolated alone = isolate_node(g, node, &scratch);
-        const struct site site = measure(&alone);
+        const struct isolated alone = isolate(g, &chain, &scratch);
+        struct site site = measure(&alone);
+        site.chain = chain;
         if (site.operations > 0 && !reads_only_weights(&alone))
             add_node(g, &sites, site, i);
         arena_free(&scratch);

@@ -1,13 +1,15 @@
-/* The places in a graph where a schedule can be tuned. Equal nodes are one site. */
+/* The places in a graph where a schedule can be tuned. Equal kernels are one site. */
 #ifndef CODEGEN_TUNING_SITES_H
 #define CODEGEN_TUNING_SITES_H
 
-#include "ir/graph.h"
+#include "codegen/target.h"
+#include "codegen/tuning/isolate.h"
 
 struct site {
-    uint64_t key;        /* the same in every model that has such a node */
-    LIST(int) positions; /* in the graph's nodes */
-    /* For one of the nodes, at the typical sizes. */
+    uint64_t key;        /* the same in every model that has such a kernel */
+    struct chain chain;  /* the first of them */
+    LIST(int) positions; /* of each one's last node, in the graph's nodes */
+    /* For one of them, at the typical sizes. */
     double operations;
     double bytes; /* of all its tensors */
     double weight_bytes;
@@ -19,11 +21,6 @@ struct site_list {
     int capacity;
 };
 
-struct site_list find_sites(struct graph *g);
-
-static inline const struct node *site_node(const struct graph *g, const struct site *site)
-{
-    return g->nodes.items[site->positions.items[0]];
-}
+struct site_list find_sites(struct graph *g, const struct target *target);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "codegen/axes.h"
 #include "codegen/manifest.h"
-#include "codegen/tuning/isolate.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,7 +12,7 @@ enum {
 
 static const char entrant_prefix[] = "entrant ";
 
-/* A node of the trial, at the same position as in the graph. */
+/* Nodes that run together. */
 struct part {
     const char *origin; /* its helpers have the same */
     expr runs;
@@ -26,7 +25,8 @@ struct builder {
     expr mode;
     expr seed;
     LIST(struct part) parts;
-    LIST(const struct schedule *) schedules;
+    LIST(const struct schedule *) schedules;   /* by node */
+    const struct node *entrants[MAX_ENTRANTS]; /* the ends of their chains */
 };
 
 bool is_entrant_origin(const char *origin)
@@ -34,14 +34,16 @@ bool is_entrant_origin(const char *origin)
     return strncmp(origin, entrant_prefix, strlen(entrant_prefix)) == 0;
 }
 
-/* For the node that was last added to the graph. */
+/* Of the nodes that have been added to the graph since the last. */
 static void add_part(struct builder *b, const char *name, expr runs, const struct schedule *s)
 {
     struct graph *g = b->g;
     const char *origin = arena_printf(g->arena, "%s%d", name, b->parts.count);
-    list_push(g->arena, &g->nodes.items[b->parts.count]->origins, origin);
     list_push(g->arena, &b->parts, ((struct part){origin, runs}));
-    list_push(g->arena, &b->schedules, s);
+    while (b->schedules.count < g->nodes.count) {
+        list_push(g->arena, &g->nodes.items[b->schedules.count]->origins, origin);
+        list_push(g->arena, &b->schedules, s);
+    }
 }
 
 static expr in_mode(const struct builder *b, enum trial_mode mode)
@@ -116,23 +118,31 @@ static struct value *evict_caches(struct builder *b, int64_t bytes)
     return ballast;
 }
 
-static struct node *add_copy(struct builder *b)
+/* The context is the move from the old tensor to the new. */
+static expr redirect_load(struct graph *g, expr e, const expr *args, void *context)
 {
-    struct node *copy = node_copy(b->g, b->alone.node);
-    list_push(b->g->arena, &b->g->nodes, copy);
-    return copy;
+    const struct move *move = context;
+    return e->op == OP_LOAD && e->source == move->from ? expr_load(g, move->to, args) : NULL;
 }
 
-static const struct node *add_reference(struct builder *b)
+/* A copy of the chain, with results of its own. Returns its end. */
+static const struct node *add_chain(struct builder *b)
 {
-    struct node *reference = add_copy(b);
-    for (int i = 0; i < reference->stores.count; i++) {
-        struct value **target = &reference->stores.items[i].target;
-        *target = graph_add_value(b->g, (*target)->type, &(*target)->shape);
-        (*target)->producer = reference;
+    struct graph *g = b->g;
+    struct move link = {0};
+    struct node *copy = NULL;
+    for (int i = 0; i < b->alone.chain.count; i++) {
+        copy = node_copy(g, b->alone.chain.nodes[i]);
+        node_rewrite(g, copy, redirect_load, &link);
+        for (int j = 0; j < copy->stores.count; j++) {
+            struct value *old = copy->stores.items[j].target;
+            link = (struct move){old, graph_add_value(g, old->type, &old->shape)};
+            link.to->producer = copy;
+            copy->stores.items[j].target = link.to;
+        }
+        list_push(g->arena, &g->nodes, copy);
     }
-    add_part(b, "reference ", in_mode(b, TRIAL_CHECK), NULL);
-    return reference;
+    return copy;
 }
 
 /* 0 if both are NaN, and NaN if one is. Integers that differ do so by 1 at least. */
@@ -184,22 +194,21 @@ static void keep(struct graph *g, struct value *value)
 static void build_graph(struct builder *b, const struct trial *trial)
 {
     struct graph *g = b->g;
-    const struct node *node = b->alone.node;
     add_inputs(b, trial->count);
     struct value *ballast = evict_caches(b, trial->evicted_bytes);
     for (int i = 0; i < b->alone.sources.count; i++) {
         if (!b->alone.sources.items[i]->data)
             fill(b, b->alone.sources.items[i]);
     }
-    const struct node *reference = add_reference(b);
-    /* All entrants write the same tensors. Each check has a new seed, so leftovers never pass. */
+    const struct node *reference = add_chain(b);
+    add_part(b, "reference ", in_mode(b, TRIAL_CHECK), NULL);
     for (int i = 0; i < trial->count; i++) {
-        add_copy(b);
+        b->entrants[i] = add_chain(b);
         add_part(b, entrant_prefix, expr_equal(g, b->entrant, expr_index(g, 1 + i)),
                  trial->entrants[i]);
     }
-    for (int i = 0; i < node->stores.count; i++)
-        compare(b, node->stores.items[i].target, reference->stores.items[i].target);
+    for (int i = 0; i < reference->stores.count; i++)
+        compare(b, b->entrants[0]->stores.items[i].target, reference->stores.items[i].target);
     for (int i = 0; i < b->alone.sources.count; i++) {
         if (!b->alone.sources.items[i]->data)
             keep(g, b->alone.sources.items[i]);
@@ -226,17 +235,28 @@ static void make_conditional(const struct builder *b, struct step_list *run)
     run->count = kept;
 }
 
+/* One comparison then serves all entrants. Each check has a new seed, so leftovers never pass. */
+static void share_results(const struct builder *b, int count, struct plan *plan)
+{
+    for (int i = 1; i < count; i++) {
+        for (int j = 0; j < b->entrants[0]->stores.count; j++)
+            plan->buffer_of[b->entrants[i]->stores.items[j].target->id] =
+                plan->buffer_of[b->entrants[0]->stores.items[j].target->id];
+    }
+}
+
 bool write_trial(struct graph *model, const struct trial *trial,
                  const struct target *const *plan_targets, int count, struct arena *arena,
                  FILE *out, struct error *err)
 {
-    struct builder b = {.alone = isolate_node(model, trial->node, arena)};
+    struct builder b = {.alone = isolate(model, &trial->chain, arena)};
     b.g = b.alone.g;
     build_graph(&b, trial);
     struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));
     for (int i = 0; i < count; i++) {
         plans[i] = plan_with_schedules(b.g, plan_targets[i], b.schedules.items);
         make_conditional(&b, &plans[i]->run);
+        share_results(&b, trial->count, plans[i]);
     }
     struct manifest manifest;
     return build_manifest(b.g, plans, count, &manifest, err) &&

@@ -1,11 +1,11 @@
-/* A trial is a bundle that runs one node of a model under several schedules, its entrants. It makes
- * its own data and compares results on the device, so that little crosses the bus. */
+/* A trial is a bundle that runs one kernel of a model under several schedules, its entrants. It
+ * makes its own data and compares results on the device, so that little crosses the bus. */
 #ifndef CODEGEN_TUNING_TRIAL_H
 #define CODEGEN_TUNING_TRIAL_H
 
 #include "codegen/schedule.h"
 #include "codegen/target.h"
-#include "ir/graph.h"
+#include "codegen/tuning/isolate.h"
 
 #include <stdio.h>
 
@@ -14,7 +14,7 @@ enum {
 };
 
 struct trial {
-    const struct node *node;
+    struct chain chain;
     int count;
     const struct schedule *entrants[MAX_ENTRANTS]; /* NULL is the cost model's choice */
     int64_t evicted_bytes;                         /* written before a cold run */
@@ -33,8 +33,8 @@ enum trial_mode {
     TRIAL_MODES
 };
 
-/* For each store of the node, in order, a check leaves these outputs: f32 vectors, of which the
- * largest element counts. Other outputs follow. */
+/* For each store of the chain's end, in order, a check leaves these outputs: f32 vectors, of which
+ * the largest element counts. Other outputs follow. */
 enum {
     TRIAL_DIFFERENCES,
     TRIAL_MAGNITUDES, /* of the finite results */
