@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* These, and the shares in tiled_cycles(), are a least-squares fit to what tests/tools/sweep_tiled
- * measures on the widest GPU that we know. Tiles that fill that one also fill smaller ones. */
+/* These, and the shares in tiled_cycles(), are a least-squares fit to what the tuner measures on
+ * the widest GPU that we know. Tiles that fill that one also fill smaller ones. */
 static const struct {
     double units;
     double lanes; /* this and the rest are for one unit */

@@ -2,11 +2,14 @@
  *
  * It makes up kernels' times, so that the winner is known: row kernels of width 2 are fastest, and
  * those of width 1 come next. FAULT names what goes wrong with the ones of width 2: "build",
- * "wrong", "crash" or "hang". With "events", all times are dummies. DEVICE_NAME renames devices. */
+ * "wrong", "crash" or "hang". With "events", all times are dummies. DEVICE_NAME renames devices,
+ * and AS_GPU makes them GPUs. With ONE_CONTEXT, only the process that creates that file gets a
+ * context. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 #include "runtime/opencl.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,6 +115,10 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t pa
                        void *param_value, size_t *param_value_size_ret)
 {
     const char *name = getenv("DEVICE_NAME");
+    if (param_name == CL_DEVICE_TYPE && getenv("AS_GPU")) {
+        *(cl_device_type *)param_value = CL_DEVICE_TYPE_GPU;
+        return CL_SUCCESS;
+    }
     if (!name || param_name != CL_DEVICE_NAME)
         return REAL(clGetDeviceInfo)(device, param_name, param_value_size, param_value,
                                      param_value_size_ret);
@@ -120,4 +127,18 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t pa
     if (param_value)
         (void)snprintf(param_value, param_value_size, "%s", name);
     return CL_SUCCESS;
+}
+
+cl_context clCreateContext(const cl_context_properties *properties, cl_uint num_devices,
+                           const cl_device_id *devices,
+                           void (*pfn_notify)(const char *, const void *, size_t, void *),
+                           void *user_data, cl_int *errcode_ret)
+{
+    const char *path = getenv("ONE_CONTEXT");
+    if (path && open(path, O_CREAT | O_EXCL | O_WRONLY, 0600) < 0) {
+        *errcode_ret = CL_DEVICE_NOT_AVAILABLE;
+        return NULL;
+    }
+    return REAL(clCreateContext)(properties, num_devices, devices, pfn_notify, user_data,
+                                 errcode_ret);
 }

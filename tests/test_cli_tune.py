@@ -17,6 +17,7 @@ from harness import (
     make_model,
     port,
     run_model,
+    run_onnxruntime,
     save_model,
 )
 from onnx.helper import make_node
@@ -25,6 +26,7 @@ FASTEST = "row width=2 slices=1"
 NEXT_FASTEST = "row width=1 slices=1"
 NO_DEVICE = {"OCL_ICD_VENDORS": "/nonexistent"}
 PORTABLE = ("--target", "portable")
+RANGE = ("--dim", "batch=1:64:4096")
 ROWS = np.arange(3 * 64, dtype=np.float32).reshape(3, 64) % 11 - 4
 
 
@@ -153,6 +155,38 @@ def test_a_bad_candidate_is_rejected(model, driver, fault, verdict):
     assert len(entry["trials"]) == 4
 
 
+def test_a_gpu_is_checked_in_turn(model, driver):
+    tune(model, {**driver, "AS_GPU": "1", "FAULT": "wrong"})
+    assert only_entry(read_tuning(model.parent))["schedule"] == NEXT_FASTEST
+
+
+def test_a_device_that_admits_one_process(tmp_path, driver):
+    model = row_sums("a", "b")
+    model.graph.node[1].op_type = "ReduceMax"
+    tune(save_model(model, tmp_path), {**driver, "ONE_CONTEXT": str(tmp_path / "context")})
+    (device,) = read_tuning(tmp_path)["devices"]
+    assert [entry["schedule"] for entry in device["kernels"].values()] == [FASTEST, FASTEST]
+
+
+def test_attention_is_one_kernel(tmp_path):
+    nodes = [
+        make_node("MatMul", ["q", "k"], ["scores"]),
+        make_node("Softmax", ["scores"], ["weights"]),
+        make_node("MatMul", ["weights", "v"], ["y"], name="mix"),
+    ]
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.standard_normal((8, 8), np.float32) for name in "qkv"}
+    model = make_model(nodes, [port(n, shape=[8, 8]) for n in "qkv"], [port("y", shape=[8, 8])])
+    path = save_model(model, tmp_path)
+    clonx("compile", path, "--tune=1", *PORTABLE)
+    tuning = read_tuning(tmp_path)
+    trials = only_entry(tuning)["trials"]
+    assert all(s.startswith("attention ") and isinstance(t, list) for s, t in trials.items())
+    only_entry(tuning)["schedule"] = list(trials)[-1]
+    assert compile_with(path, tuning, *PORTABLE).stderr == ""
+    assert_close(run_model(path.with_suffix(".clonx"), inputs), run_onnxruntime(model, inputs))
+
+
 def test_a_kept_schedule_that_now_fails_is_dropped(tuned, model, driver):
     tuning = read_tuning(tuned)
     only_entry(tuning).update(trials={}, tuned_us=3.9)
@@ -170,7 +204,7 @@ def test_dummy_event_times_give_way_to_the_clock(model, driver):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interruption_keeps_progress(tmp_path, driver, ending):
     model = save_model(dense(), tmp_path)
-    command = [COMMAND, "compile", model, "--tune=600", "--dim", "batch=2", *PORTABLE]
+    command = [COMMAND, "compile", model, "--tune=600", *RANGE, *PORTABLE]
     file = tmp_path / "model.tuning.json"
     with subprocess.Popen(command, env={**os.environ, **driver}, stderr=subprocess.PIPE) as process:
         while process.poll() is None and not (file.exists() and "trials" in file.read_text()):
@@ -179,13 +213,13 @@ def test_an_interruption_keeps_progress(tmp_path, driver, ending):
     assert process.returncode == -ending
     assert only_entry(read_tuning(tmp_path))["trials"]
     assert not model.with_suffix(".clonx").exists()
-    assert compile_with(model, read_tuning(tmp_path), "--dim", "batch=2").stderr == ""
+    assert compile_with(model, read_tuning(tmp_path), *RANGE).stderr == ""
 
 
 def test_other_sizes_keep_their_variants(tmp_path):
     model = save_model(dense(), tmp_path)
-    options = ("--dim", "batch=1:64:4096", "--target", "gpu")
-    clonx("compile", model, "--tune=1", "--dim", "batch=1:64:4096", *PORTABLE)
+    options = (*RANGE, "--target", "gpu")
+    clonx("compile", model, "--tune=1", *RANGE, *PORTABLE)
     tuning = read_tuning(tmp_path)
     tuning["devices"][0]["target"] = "gpu"
     only_entry(tuning)["schedule"] = (

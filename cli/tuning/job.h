@@ -30,6 +30,7 @@ struct job {
 enum job_status {
     JOB_WANTS_TURN, /* another outcome follows, once the worker has had the device to itself */
     JOB_DONE,
+    JOB_NO_DEVICE, /* it was not begun, and the worker takes no more */
     JOB_FAILED,
     JOB_CRASHED,
     JOB_TIMED_OUT

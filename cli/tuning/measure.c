@@ -184,7 +184,8 @@ static bool measure(const struct workshop *shop, struct runner *r, struct outcom
     /* On a GPU, checks would disturb another worker's timing. On a CPU they are part of the build,
      * since drivers finish compiling a kernel at its first launch. */
     const bool is_gpu = r->cli->device->about.is_gpu;
-    if (!is_gpu && !check_entrants(r, &race))
+    double ignored = 0;
+    if (!is_gpu && (!check_entrants(r, &race) || !time_by_events(r, 0, &ignored)))
         return false;
     await_turn(shop->socket);
     return (!is_gpu || check_entrants(r, &race)) && choose_clock(r) &&
@@ -229,8 +230,6 @@ static void describe_device(const struct clx_description *about, struct device_f
 
 bool do_job(const struct workshop *shop, const struct job *job, struct outcome *outcome)
 {
-    if (!open_device(shop->cli))
-        return false;
     describe_device(&shop->cli->device->about, &outcome->device);
     if (job->kind == JOB_DESCRIBE_DEVICE)
         return true;

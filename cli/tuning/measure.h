@@ -21,7 +21,7 @@ struct workshop {
     struct pulse *pulse;
 };
 
-/* Fills in what the job's kind asks for, but not the status. */
+/* The device must be open. Fills in what the job's kind asks for, but not the status. */
 bool do_job(const struct workshop *shop, const struct job *job, struct outcome *outcome);
 
 #endif

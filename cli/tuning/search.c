@@ -202,5 +202,13 @@ static void record_failure(struct search *s, const struct batch *batch,
 
 void search_record(struct search *search, const struct batch *batch, const struct outcome *outcome)
 {
-    (outcome->status == JOB_DONE ? record_success : record_failure)(search, batch, outcome);
+    if (outcome->status == JOB_DONE) {
+        record_success(search, batch, outcome);
+    } else if (outcome->status != JOB_NO_DEVICE) {
+        record_failure(search, batch, outcome);
+    } else if (batch->count > batch->first_challenger) {
+        retry(search, batch, batch->first_challenger, batch->count, NO_ENTRANT);
+    } else {
+        search->footing = FOOTING_DOUBTED;
+    }
 }

@@ -9,8 +9,7 @@
 #include <unistd.h>
 
 enum {
-    GPU_CHALLENGERS = MAX_ENTRANTS - 2,
-    CPU_CHALLENGERS = 5,
+    MOST_CHALLENGERS = MAX_ENTRANTS - 2,
     OPERATIONS_PER_BYTE = 4,
     MOST_SITES_FOR_TARGET = 3,
     GRACE_MS = 3000,
@@ -167,13 +166,13 @@ static double promise_of(const struct search *s, const struct totals *totals)
         s->default_microseconds > 0
             ? s->site->positions.count * s->default_microseconds * s->best_ratio
             : work_of(s->site) * pace;
-    return microseconds / pow(1 + (double)s->started / CPU_CHALLENGERS, 1.5);
+    return microseconds / pow(1 + (double)s->started / MOST_CHALLENGERS, 1.5);
 }
 
-static int most_challengers(const struct tuner *t, const struct site *site)
+static int most_challengers(const struct site *site)
 {
     const double room = packed_weight_bytes / (site->weight_bytes + 1);
-    return (int)fmax(1, fmin(t->device.is_gpu ? GPU_CHALLENGERS : CPU_CHALLENGERS, room));
+    return (int)fmax(1, fmin(MOST_CHALLENGERS, room));
 }
 
 static bool choose_assignment(struct tuner *t, struct assignment *a)
@@ -190,7 +189,7 @@ static bool choose_assignment(struct tuner *t, struct assignment *a)
                 a->search = s;
         }
         if (!a->search ||
-            search_next_batch(a->search, most_challengers(t, a->search->site), &a->batch))
+            search_next_batch(a->search, most_challengers(a->search->site), &a->batch))
             break;
         has_declined[a->search - t->searches] = true;
     }
@@ -231,6 +230,8 @@ static void collect(struct tuner *t)
         return;
     const struct assignment *a = &t->assignments[worker];
     search_record(a->search, &a->batch, &outcome);
+    if (outcome.status == JOB_NO_DEVICE)
+        print_notice(t->cli, "tuning goes on with one process fewer: %s", outcome.message);
     if (outcome.status == JOB_DONE)
         t->job_ms = milliseconds_now() - a->start_ms;
     t->has_news = true;

@@ -21,7 +21,8 @@
 enum {
     POLL_MS = 100,
     BUILD_LIMIT_MS = 60000,
-    RUN_LIMIT_MS = 10000
+    RUN_LIMIT_MS = 10000,
+    EXIT_LIMIT_MS = 2000
 };
 
 static bool send_all(int socket, const void *data, size_t size)
@@ -70,11 +71,12 @@ static void serve(const struct workshop *shop)
 {
     struct arena arena = {.on_exhausted = shop->g->arena->on_exhausted};
     shop->cli->arena = &arena;
-    (void)open_device(shop->cli); /* a job will report the failure */
+    const bool has_device = open_device(shop->cli);
     struct job job;
     while (receive_all(shop->socket, &job, sizeof job)) {
-        struct outcome outcome = {0};
-        outcome.status = do_job(shop, &job, &outcome) ? JOB_DONE : JOB_FAILED;
+        struct outcome outcome = {.status = JOB_NO_DEVICE};
+        if (has_device)
+            outcome.status = do_job(shop, &job, &outcome) ? JOB_DONE : JOB_FAILED;
         memcpy(outcome.message, shop->cli->err->message, sizeof outcome.message - 1);
         (void)send_all(shop->socket, &outcome, sizeof outcome);
         arena_free(&arena);
@@ -137,16 +139,22 @@ static bool start(struct workers *workers, struct worker *worker)
     return true;
 }
 
-/* It does not wait: a process may take long to leave a driver that hangs. */
+/* A process may never leave a driver that hangs, so this waits only so long. */
+static void await_end(pid_t process)
+{
+    const double end = milliseconds_now() + EXIT_LIMIT_MS;
+    while (waitpid(process, NULL, WNOHANG) == 0 && milliseconds_now() < end)
+        (void)poll(NULL, 0, 1);
+}
+
 static void stop(struct worker *worker)
 {
     if (worker->process) {
         (void)kill(worker->process, SIGKILL);
         close(worker->socket);
+        await_end(worker->process);
     }
     *worker = (struct worker){0};
-    while (waitpid(-1, NULL, WNOHANG) > 0)
-        continue;
 }
 
 static int count_in(const struct workers *workers, enum worker_state state)
@@ -177,7 +185,7 @@ int workers_find_idle(const struct workers *workers)
 
 bool workers_are_busy(const struct workers *workers)
 {
-    return count_in(workers, WORKER_IDLE) < workers->count;
+    return count_in(workers, WORKER_IDLE) + count_in(workers, WORKER_RETIRED) < workers->count;
 }
 
 bool workers_start_all(struct workers *workers)
@@ -252,18 +260,21 @@ int workers_poll(struct workers *workers, struct outcome *outcome)
     grant_turn(workers);
     for (int i = 0; i < workers->count; i++) {
         const struct worker *w = &workers->items[i];
-        sockets[i] = (struct pollfd){w->state == WORKER_IDLE ? -1 : w->socket, POLLIN, 0};
+        sockets[i] = (struct pollfd){
+            w->state == WORKER_IDLE || w->state == WORKER_RETIRED ? -1 : w->socket, POLLIN, 0};
     }
     (void)poll(sockets, (nfds_t)workers->count, POLL_MS);
     for (int i = 0; i < workers->count; i++) {
         struct worker *w = &workers->items[i];
-        if (w->state == WORKER_IDLE ||
+        if (sockets[i].fd < 0 ||
             !(sockets[i].revents ? hear(w, outcome) : has_hung(workers, w, outcome)))
             continue;
         outcome->culprit = pulse_of(workers, w)->entrant;
         /* After an error, a context may be of no more use. */
         if (outcome->status != JOB_DONE)
             stop(w);
+        if (outcome->status == JOB_NO_DEVICE)
+            w->state = WORKER_RETIRED;
         grant_turn(workers);
         return i;
     }
@@ -272,6 +283,10 @@ int workers_poll(struct workers *workers, struct outcome *outcome)
 
 void workers_stop(struct workers *workers)
 {
+    for (int i = 0; i < workers->count; i++) {
+        if (workers->items[i].process)
+            (void)kill(workers->items[i].process, SIGKILL);
+    }
     for (int i = 0; i < workers->count; i++)
         stop(&workers->items[i]);
     if (workers->pulses)

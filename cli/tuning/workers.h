@@ -16,7 +16,8 @@ enum worker_state {
     WORKER_IDLE,
     WORKER_BUILDING,
     WORKER_WAITING,
-    WORKER_TIMING
+    WORKER_TIMING,
+    WORKER_RETIRED /* a device may admit only so many processes */
 };
 
 struct worker {
@@ -43,6 +44,7 @@ bool workers_start_all(struct workers *workers);
 bool workers_assign(struct workers *workers, int worker, const struct job *job);
 /* Waits a moment. Returns the worker whose job has ended, or -1. */
 int workers_poll(struct workers *workers, struct outcome *outcome);
+/* Returns once they have left the device, unless that takes long. */
 void workers_stop(struct workers *workers);
 
 /* In a worker: returns once no other is timing. The turn lasts until the job ends. */

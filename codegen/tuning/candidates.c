@@ -11,6 +11,8 @@
 enum {
     MOST_ROWS = 16,
     MOST_VECTORS = 6,
+    SHORT_LIST = 64,
+    WIDEST_GAP = 2,
     LONGEST_SERIAL_ROW = 1024
 };
 
@@ -48,6 +50,29 @@ static struct product typical_product(struct lister *l, const struct contraction
     return p;
 }
 
+static int position_of(const struct candidates *candidates, const struct schedule *s)
+{
+    for (int i = 0; i < candidates->list.count; i++) {
+        if (schedule_equal(&candidates->list.items[i].schedule, s))
+            return i;
+    }
+    return -1;
+}
+
+/* A short list has gaps, which the schedules near its own fill. */
+static void fill_gaps(struct lister *l, const struct tiling *tiling, const struct product *p)
+{
+    const int listed = l->result.list.count;
+    for (int i = 0; i < listed && listed <= SHORT_LIST; i++) {
+        const struct schedule centre = l->result.list.items[i].schedule;
+        for (struct schedule s = centre; next_neighbour(&centre, &s);) {
+            if (tiling->fits(l->gen.target, p, &s) &&
+                schedule_distance(&centre, &s) <= WIDEST_GAP && position_of(&l->result, &s) < 0)
+                offer(l, &s, tiling->cycles(p, &s));
+        }
+    }
+}
+
 static void offer_tiled(struct lister *l, struct contraction *c)
 {
     const struct target *target = l->gen.target;
@@ -60,6 +85,7 @@ static void offer_tiled(struct lister *l, struct contraction *c)
         if (tiling->fits(target, &p, &s))
             offer(l, &s, tiling->cycles(&p, &s));
     }
+    fill_gaps(l, tiling, &p);
 }
 
 static void offer_blocked(struct lister *l, const struct contraction *c)
@@ -98,13 +124,11 @@ static void offer_winograd(struct lister *l, const struct node *node)
 static void offer_transposes(struct lister *l, const struct node *node,
                              const struct schedule *chosen)
 {
-    struct schedule s = *chosen;
-    for (s.tile_m = chosen->tile_m / 2; s.tile_m <= 2 * chosen->tile_m; s.tile_m *= 2) {
-        for (s.tile_n = chosen->tile_n / 2; s.tile_n <= 2 * chosen->tile_n; s.tile_n *= 2) {
-            if (transpose_fits(&l->gen, node, &s))
-                offer_near(l, &s, chosen);
-        }
+    for (struct schedule s = *chosen; next_neighbour(chosen, &s);) {
+        if (s.width == chosen->width && transpose_fits(&l->gen, node, &s))
+            offer_near(l, &s, chosen);
     }
+    offer_near(l, chosen, chosen);
 }
 
 static void offer_simple(struct lister *l, const struct node *node)
@@ -187,11 +211,5 @@ struct candidates list_candidates(struct graph *g, const struct chain *chain,
 int find_candidate(const struct candidates *candidates, const char *text)
 {
     struct schedule s;
-    if (!schedule_from_text(text, &s))
-        return -1;
-    for (int i = 0; i < candidates->list.count; i++) {
-        if (schedule_equal(&candidates->list.items[i].schedule, &s))
-            return i;
-    }
-    return -1;
+    return schedule_from_text(text, &s) ? position_of(candidates, &s) : -1;
 }

@@ -41,6 +41,17 @@ static struct value *copy_source(struct copier *c, const struct value *value)
     return copy;
 }
 
+/* The length of an input will stand for it, even if it is late and may be negative. */
+static expr copy_symbol(struct copier *c, expr symbol)
+{
+    struct graph *g = c->to->g;
+    int64_t range[] = {symbol->min, c->typical_sizes[symbol->number], symbol->max};
+    for (int i = 0; i < COUNT_OF(range); i++)
+        range[i] = range[i] > 0 ? range[i] : 0;
+    return graph_add_symbol(g, arena_printf(g->arena, "s%d", g->symbols.count), range[0], range[1],
+                            range[2]);
+}
+
 static expr rebuild(struct copier *c, expr e, const expr *args)
 {
     struct graph *g = c->to->g;
@@ -50,8 +61,7 @@ static expr rebuild(struct copier *c, expr e, const expr *args)
     case OP_VAR:
         return expr_var(g, e->number, copy_expr(c, e->extent));
     case OP_SYMBOL:
-        return graph_add_symbol(g, arena_printf(g->arena, "s%d", g->symbols.count), e->min,
-                                c->typical_sizes[e->number], e->max);
+        return copy_symbol(c, e);
     case OP_ACC:
         return expr_acc(g, e->number, e->type);
     case OP_LOAD:

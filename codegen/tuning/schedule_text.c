@@ -54,7 +54,7 @@ const char *schedule_to_text(struct arena *arena, const struct schedule *s)
 static bool take_word(const char **text, const char *word, const char *delimiters)
 {
     const size_t length = strcspn(*text, delimiters);
-    if (length != strlen(word) || strncmp(*text, word, length) != 0)
+    if (!word || length != strlen(word) || strncmp(*text, word, length) != 0)
         return false;
     *text += length;
     return true;
