@@ -161,15 +161,17 @@ static void offer_attention(struct lister *l, const struct chain *chain)
     for (int i = 0; i < chain->count; i++)
         list_push(g->arena, &g->nodes, chain->nodes[i]);
     const struct attention_list found = find_attentions(g);
-    if (found.count == 0)
+    const struct attention_template *template =
+        found.count > 0 ? template_for_attention(g, l->gen.target, &found.items[0]) : NULL;
+    if (!template)
         return;
     const struct attention_sizes sizes = typical_attention_sizes(g, &found.items[0]);
-    const struct schedule chosen = choose_attention_schedule(l->gen.target, &sizes);
+    const struct schedule chosen = template->choose(l->gen.target, &sizes);
     l->result.sizes =
         arena_printf(l->arena, "batch=%.0f rows=%.0f keys=%.0f depth=%d features=%d", sizes.batch,
                      sizes.rows, sizes.keys, sizes.depth, sizes.features);
     for (struct schedule s = chosen; next_neighbour(&chosen, &s);) {
-        if (attention_fits(l->gen.target, &sizes, &s))
+        if (template->fits(l->gen.target, &sizes, &s))
             offer_near(l, &s, &chosen);
     }
     offer_near(l, &chosen, &chosen);

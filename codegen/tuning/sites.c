@@ -41,13 +41,13 @@ static void add_node(struct graph *g, struct site_list *sites, struct site site,
 }
 
 /* The chain that the node ends. It is empty if there is none that has a schedule. */
-static struct chain chain_ending_in(const struct generator *gen,
+static struct chain chain_ending_in(struct graph *g, const struct target *target,
                                     const struct attention_list *attentions, struct node *node)
 {
     for (int i = 0; i < attentions->count; i++) {
         const struct attention *a = &attentions->items[i];
         if ((node == a->products || node == a->softmax || node == a->mixture) &&
-            is_worth_fusing(gen, a))
+            template_for_attention(g, target, a))
             return (struct chain){node == a->mixture ? 3 : 0,
                                   {a->products, a->softmax, a->mixture}};
     }
@@ -57,11 +57,10 @@ static struct chain chain_ending_in(const struct generator *gen,
 
 struct site_list find_sites(struct graph *g, const struct target *target)
 {
-    const struct generator gen = {.g = g, .target = target};
     const struct attention_list attentions = find_attentions(g);
     struct site_list sites = {0};
     for (int i = 0; i < g->nodes.count; i++) {
-        const struct chain chain = chain_ending_in(&gen, &attentions, g->nodes.items[i]);
+        const struct chain chain = chain_ending_in(g, target, &attentions, g->nodes.items[i]);
         if (chain.count == 0)
             continue;
         struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
