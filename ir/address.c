@@ -39,6 +39,21 @@ static expr find_digit(struct graph *g, const struct node *node, expr address, e
     return NULL;
 }
 
+/* Takes the lowest digit off `*number`. The simplifier will not divide by a size such as n - 1,
+ * whose bounds go below 0, but an axis with that extent is a digit all the same. */
+static expr take_digit(struct graph *g, expr *number, expr extent)
+{
+    expr high;
+    expr low;
+    split_multiple(g, *number, extent, &high, &low);
+    if (low->op != OP_VAR || low->extent != extent) {
+        low = expr_floor_mod(g, *number, extent);
+        high = expr_floor_div(g, *number, extent);
+    }
+    *number = high;
+    return low;
+}
+
 bool solve_address(struct graph *g, const struct node *node, expr address, expr size, expr wanted,
                    expr *axes)
 {
@@ -49,9 +64,7 @@ bool solve_address(struct graph *g, const struct node *node, expr address, expr 
             return false;
         address = expr_sub(g, address, expr_mul(g, digit, stride));
         stride = expr_mul(g, stride, digit->extent);
-        axes[digit->number] =
-            expr_is(address, 0) ? wanted : expr_floor_mod(g, wanted, digit->extent);
-        wanted = expr_floor_div(g, wanted, digit->extent);
+        axes[digit->number] = expr_is(address, 0) ? wanted : take_digit(g, &wanted, digit->extent);
     }
     return stride == size;
 }

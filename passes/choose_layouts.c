@@ -47,7 +47,8 @@ static expr last_axis_in(const struct node *node, uint64_t axes)
 static expr axis_of_weights(struct graph *g, const struct node *node)
 {
     const struct accumulator *sum = &node->accumulators.items[0];
-    const bool term_is_weights = reads_only_constants(g, sum->term);
+    const bool term_is_weights =
+        reads_only_constants(g, sum->term) && !reads_only_constants(g, sum->factor);
     expr weights = term_is_weights ? sum->term : sum->factor;
     expr data = term_is_weights ? sum->factor : sum->term;
     /* Without weights, only a convolution (which sums over several axes) gains by it. */
