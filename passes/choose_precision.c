@@ -167,10 +167,10 @@ static void find_store_needs(struct chooser *c, const struct node *node, const s
         pass_needs_down(c, node, store->position.at[d]);
 }
 
-/* Readers come first, so what they need is known. Returns the need of the node's products. */
-static enum need find_needs(struct chooser *c, const struct node *node)
+/* Readers come first, so what they need is known. Returns whether its products must be exact. */
+static bool find_needs(struct chooser *c, const struct node *node)
 {
-    enum need of_products = NEEDS_NOTHING;
+    bool is_exact = false;
     c->needs = (struct expr_map){.arena = c->g->arena};
     pin_moves(c, &node->moves);
     pin_moves(c, &node->stacks);
@@ -181,15 +181,18 @@ static enum need find_needs(struct chooser *c, const struct node *node)
     for (int i = node->accumulators.count - 1; i >= 0; i--) {
         const struct accumulator *a = &node->accumulators.items[i];
         const enum need need = node->kind == NODE_SORT ? NEEDS_F32 : accumulator_need(c, node, i);
-        if (a->factor) {
-            of_products = need > of_products ? need : of_products;
-            pass_needs_down(c, node, a->factor);
-        } else if (need >= NEEDS_F32) {
-            part_needs(c, a->term, need);
+        if (a->factor && need == NEEDS_EXACT) {
+            is_exact = true;
+            part_needs(c, a->term, NEEDS_F32);
+            part_needs(c, a->factor, NEEDS_F32);
         }
+        if (a->factor)
+            pass_needs_down(c, node, a->factor);
+        else if (need >= NEEDS_F32)
+            part_needs(c, a->term, need);
         pass_needs_down(c, node, a->term);
     }
-    return of_products;
+    return is_exact;
 }
 
 /* tf32 has a half's digits and a float's range. */
@@ -254,10 +257,10 @@ static void choose_backwards(struct chooser *c)
     for (int i = g->nodes.count - 1; i >= 0; i--) {
         struct node *node = g->nodes.items[i];
         node->precision = PRECISION_FP32;
-        const enum need need = find_needs(c, node);
+        const bool is_exact = find_needs(c, node);
         if (is_kept(g, node))
             keep_whole(c, node);
-        else if (need < NEEDS_EXACT)
+        else if (!is_exact)
             allow_rounding(c, node);
     }
 }

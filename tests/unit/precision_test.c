@@ -157,6 +157,15 @@ static void what_becomes_an_index_or_an_angle_is_exact(void **state)
     }
 }
 
+static void an_exact_product_reads_whole_operands(void **state)
+{
+    assert_holds(lowered(state, HEAD MAP("h", "tanh(%x[m, n])") //
+                         "contract [m:4, n:8] over [k:8] { a = dot %h[m, k], %w[k, n]\n"
+                         "  %y: f32[4, 8] at [m, n] = sin(a) }\n"
+                         "output \"y\" %y"),
+                 "\"h\": f32");
+}
+
 static void a_residual_stream_stays_f32(void **state)
 {
     struct graph *g = lowered(state, HEAD FIRST("a + %x[m, n]") MAP("r", "%h[m, n] + %x[m, 0]")
@@ -231,6 +240,7 @@ int main(void)
         arena_test(scores_stay_f32_and_their_softmax_does_not),
         arena_test(positions_stay_f32),
         arena_test(what_becomes_an_index_or_an_angle_is_exact),
+        arena_test(an_exact_product_reads_whole_operands),
         arena_test(a_residual_stream_stays_f32),
         arena_test(an_output_that_a_product_reads_is_stored_twice),
         arena_test(a_kept_node_reads_and_writes_f32),
