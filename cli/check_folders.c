@@ -158,7 +158,8 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
     if (!model_infer(cli, model, &inputs, &actual))
         return false;
     for (int i = 0; i < actual.count; i++) {
-        const char *difference = find_difference(cli, &actual.items[i], &expected.items[i]);
+        const char *difference =
+            find_difference(cli, model_precision(model), &actual.items[i], &expected.items[i]);
         if (difference)
             return error_set(cli->err, "output '%s': %s", actual.items[i].name, difference);
     }

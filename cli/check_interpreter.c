@@ -53,6 +53,7 @@ static bool probe(struct comparison *c, const struct value *value, const char **
     job.frontend.outputs.items = &name;
     job.frontend.outputs.count = 1;
     job.dump_ir = NULL;
+    job.is_part = true;
 
     struct model model;
     struct tensor_list inputs = {0};
@@ -66,7 +67,7 @@ static bool probe(struct comparison *c, const struct value *value, const char **
     if (!ok)
         return error_wrap(cli->err, "while looking for the first node that differs");
     const struct host_tensor expected = expected_tensor(c, value);
-    *difference = find_difference(cli, &outputs.items[0], &expected);
+    *difference = find_difference(cli, cli->args.precision, &outputs.items[0], &expected);
     return true;
 }
 
@@ -148,7 +149,8 @@ static bool compare_outputs(struct comparison *c, const struct tensor_list *outp
         const struct value *value = port->value;
         const struct host_tensor expected =
             host_result(&c->reference, value, port->type, &port->shape);
-        const char *difference = find_difference(cli, &outputs->items[i], &expected);
+        const char *difference =
+            find_difference(cli, cli->args.precision, &outputs->items[i], &expected);
         if (difference)
             print_line(cli, "FAIL  %s: %s", outputs->items[i].name, difference);
         else

@@ -32,18 +32,22 @@ static double median_magnitude(const struct host_tensor *tensor)
 }
 
 /* The 16-bit types get two units in the last place. Narrower ones are too coarse to get any. */
-static double relative_tolerance(const struct cli *cli, enum dtype type)
+static double relative_tolerance(const struct cli *cli, enum precision precision, enum dtype type)
 {
     if (cli->args.rtol >= 0)
         return cli->args.rtol;
+    if (precision != PRECISION_FP32)
+        return 0x1p-6;
     return type == TYPE_BF16 ? 0x1p-6 : type == TYPE_F16 ? 0x1p-9 : 1e-3;
 }
 
 /* A sum that cancels to nearly zero keeps the rounding error of its terms, and the tensor's other
  * values show how large those are. */
-static double absolute_tolerance(const struct cli *cli, const struct host_tensor *expected)
+static double absolute_tolerance(const struct cli *cli, enum precision precision,
+                                 const struct host_tensor *expected)
 {
-    return cli->args.atol >= 0 ? cli->args.atol : fmax(1e-4 * median_magnitude(expected), 1e-7);
+    const double share = precision == PRECISION_FP32 ? 1e-4 : 0x1p-4;
+    return cli->args.atol >= 0 ? cli->args.atol : fmax(share * median_magnitude(expected), 1e-7);
 }
 
 /* How far beyond the tolerance; positive if at all. */
@@ -56,12 +60,13 @@ static double excess(double actual, double expected, double rtol, double atol)
     return fabs(actual - expected) - (atol + rtol * fabs(expected));
 }
 
-static const char *find_wrong_elements(struct cli *cli, const struct host_tensor *actual,
+static const char *find_wrong_elements(struct cli *cli, enum precision precision,
+                                       const struct host_tensor *actual,
                                        const struct host_tensor *expected)
 {
     const enum dtype type = expected->type;
-    const double rtol = relative_tolerance(cli, type);
-    const double atol = absolute_tolerance(cli, expected);
+    const double rtol = relative_tolerance(cli, precision, type);
+    const double atol = absolute_tolerance(cli, precision, expected);
     const int64_t count = tensor_count(expected);
     int64_t wrong = 0;
     int64_t worst_position = 0;
@@ -86,12 +91,12 @@ static const char *find_wrong_elements(struct cli *cli, const struct host_tensor
         element_text(cli, actual, worst_position), element_text(cli, expected, worst_position));
 }
 
-const char *find_difference(struct cli *cli, const struct host_tensor *actual,
-                            const struct host_tensor *expected)
+const char *find_difference(struct cli *cli, enum precision precision,
+                            const struct host_tensor *actual, const struct host_tensor *expected)
 {
     if (actual->type == expected->type && actual->rank == expected->rank &&
         memcmp(actual->dims, expected->dims, (size_t)actual->rank * sizeof *actual->dims) == 0)
-        return find_wrong_elements(cli, actual, expected);
+        return find_wrong_elements(cli, precision, actual, expected);
     return arena_printf(cli->arena, "it is %s %s, not %s %s", type_text(actual->type),
                         dims_text(cli, actual), type_text(expected->type),
                         dims_text(cli, expected));

@@ -5,7 +5,7 @@
 #include "cli/tensor.h"
 
 /* NULL if they agree within --rtol and --atol; else how they differ, in words. */
-const char *find_difference(struct cli *cli, const struct host_tensor *actual,
-                            const struct host_tensor *expected);
+const char *find_difference(struct cli *cli, enum precision precision,
+                            const struct host_tensor *actual, const struct host_tensor *expected);
 
 #endif

@@ -124,7 +124,9 @@ static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph
     g->precision = cli->args.precision;
     for (int i = 0; i < cli->args.kept_in_fp32.count; i++)
         list_push(g->arena, &g->kept_in_fp32, cli->args.kept_in_fp32.items[i]);
-    return run_pipeline(g, &observer, cli->err) || error_wrap(cli->err, "%s", job->path);
+    return ((job->is_part || check_kept_nodes(g, cli->err)) &&
+            run_pipeline(g, &observer, cli->err)) ||
+           error_wrap(cli->err, "%s", job->path);
 }
 
 static bool use_tuning(struct cli *cli, struct graph *g, struct tuning_file *file,

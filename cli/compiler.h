@@ -10,6 +10,7 @@ struct compilation {
     struct codegen_options codegen;
     const char *dump_ir;
     const char *tuning;        /* a file, or NULL */
+    bool is_part;              /* of the model that the options are meant for */
     const char *input_to_bind; /* after a failure that binding this input would cure */
 };
 

@@ -190,3 +190,12 @@ bool model_stats(struct cli *cli, struct model *model, cJSON **stats)
     return succeeded_on(cli, model->path, clonx_session_stats(model->session, &text)) &&
            json_take(cli, text, stats);
 }
+
+enum precision model_precision(const struct model *model)
+{
+    enum precision precision = PRECISION_FP16;
+    const char *name = json_text(model->description, "precision");
+    while (precision > PRECISION_FP32 && strcmp(name, precision_name(precision)) != 0)
+        precision--;
+    return precision;
+}

@@ -33,6 +33,7 @@ bool model_compile(struct cli *cli, struct compilation *job, struct model *model
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options);
 void model_close(struct model *model);
+enum precision model_precision(const struct model *model);
 
 /* Replaces the session with a new one that has these flags and no inputs. */
 bool model_start_session(struct cli *cli, struct model *model, uint64_t flags);

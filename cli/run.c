@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     PREVIEW_ELEMENTS = 10
@@ -131,7 +130,7 @@ static bool is_finite(const struct host_tensor *tensor)
 static void warn_of_overflow(struct cli *cli, const struct model *model,
                              const struct tensor_list *outputs)
 {
-    if (strcmp(json_text(model->description, "precision"), precision_name(PRECISION_FP16)) != 0)
+    if (model_precision(model) != PRECISION_FP16)
         return;
     for (int i = 0; i < outputs->count; i++)
         if (!is_finite(&outputs->items[i]))

@@ -5,6 +5,7 @@
 
 #include "passes/halves.h"
 #include "passes/magnitudes.h"
+#include "passes/pipeline.h"
 
 #include <fnmatch.h>
 

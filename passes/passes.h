@@ -42,8 +42,6 @@ bool choose_layouts(struct graph *g, struct error *err);
 /* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.
  */
 bool own_outputs(struct graph *g, struct error *err);
-/* Fails if a glob of `g->kept_in_fp32` matches no node. */
-bool check_kept_nodes(struct graph *g, struct error *err);
 /* Applies `g->precision`. This alone changes the outputs by more than the order of a sum does. */
 bool choose_precision(struct graph *g, struct error *err);
 

@@ -42,8 +42,6 @@ bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct 
     g->origin = NULL;
     if (!graph_verify(g, err))
         return error_wrap(err, "internal error in the frontend; please report it");
-    if (!check_kept_nodes(g, err))
-        return false;
     for (int i = 0; i < COUNT_OF(pipeline); i++) {
         const struct pass *pass = &pipeline[i];
         if (!pass->run(g, err) || !remove_dead(g, err))

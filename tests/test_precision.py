@@ -124,6 +124,16 @@ def test_an_overflow_is_reported_with_its_remedy(tmp_path):
     assert not clonx("run", model, large, *FP16, "--plan", "gpu", "--keep-fp32", "*").stderr
 
 
+def test_check_allows_for_rounding_and_names_the_node_to_keep(tmp_path):
+    b = networks.Builder("dynamo")
+    dense(b, b.add("Tanh", dense(b, b.add("Relu", dense(b, "x")))))
+    model = save_model(finish(b), tmp_path)
+    options = [*FP16, "--plan", "gpu", "--keep-fp32", "MatMul_4"]
+    clonx("check", model, save_tensor(tmp_path / "x.pb", rows()), *options)
+    large = save_tensor(tmp_path / "x.pb", rows(1e6))
+    assert "first differ at MatMul_2" in clonx("check", model, large, *options, status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [

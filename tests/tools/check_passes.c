@@ -24,7 +24,7 @@ static bool check_data_set(struct cli *cli, struct graph *g, const char *folder)
     for (int i = 0; i < outputs.count; i++) {
         const struct port *port = &g->outputs.items[i];
         const struct host_tensor actual = host_result(&run, port->value, port->type, &port->shape);
-        const char *difference = find_difference(cli, &actual, &outputs.items[i]);
+        const char *difference = find_difference(cli, g->precision, &actual, &outputs.items[i]);
         if (difference)
             return error_set(cli->err, "output '%s': %s", port->name, difference);
     }
