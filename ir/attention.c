@@ -209,8 +209,9 @@ static bool match_products(struct match *m, expr load, uint64_t weight_axes)
     expr other = expr_substitute(g, sum->factor, axes, count);
     a->query = is_same_along_row(m, term) ? term : other;
     a->key = is_same_along_row(m, term) ? other : term;
-    if (!is_same_along_row(m, a->query) ||
-        (a->key->vars & ~(a->value->vars | m->keys | m->depth->vars)))
+    /* If each row had keys of its own, nothing would be a matrix product. */
+    const uint64_t rows = weight_axes & ~m->keys & ~a->value->vars;
+    if (!is_same_along_row(m, a->query) || (rows && !(rows & ~a->key->vars)))
         return false;
     expr element = expr_substitute(g, products->stores.items[0].element, axes, count);
     a->score = expr_replace(g, a->score, load, element);
@@ -239,8 +240,9 @@ static bool flatten(struct match *m, uint64_t weight_axes)
     struct graph *g = m->g;
     struct attention *a = m->a;
     const uint64_t outer = weight_axes & ~m->keys;
-    if (!flatten_axes(m, ATTENTION_BATCH, outer & a->value->vars) ||
-        !flatten_axes(m, ATTENTION_ROW, outer & ~a->value->vars) ||
+    const uint64_t unshared = a->key->vars | a->value->vars;
+    if (!flatten_axes(m, ATTENTION_BATCH, outer & unshared) ||
+        !flatten_axes(m, ATTENTION_ROW, outer & ~unshared) ||
         !flatten_axes(m, ATTENTION_KEY, m->keys) ||
         !flatten_axes(m, ATTENTION_FEATURE, ~weight_axes))
         return false;

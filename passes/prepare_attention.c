@@ -34,9 +34,9 @@ static bool is_cheap_map(struct graph *g, const struct node *node)
     return operations <= MOST_MASK_OPERATIONS;
 }
 
-static expr inline_mask(struct graph *g, expr e, const expr *args, void *mask)
+static expr inline_map(struct graph *g, expr e, const expr *args, void *value)
 {
-    if (e->op != OP_LOAD || e->source != mask || (e->has & HAS_CHECK))
+    if (e->op != OP_LOAD || e->source != value || (e->has & HAS_CHECK))
         return NULL;
     const struct node *map = e->source->producer;
     const struct store *store = &map->stores.items[0];
@@ -101,17 +101,35 @@ static void store_masks_lookups(struct graph *g, const bool *is_mask)
     }
 }
 
+static void try_inlining(struct graph *g, struct node *reader, struct value *value)
+{
+    struct node *changed = node_copy(g, reader);
+    node_rewrite(g, changed, inline_map, value);
+    if (fits_one_kernel(g, changed))
+        *reader = *changed;
+}
+
 static void inline_masks(struct graph *g, struct node *reader, const bool *is_mask)
 {
     const struct value_list sources = node_sources(g, reader);
     for (int i = 0; i < sources.count; i++) {
-        if (!is_mask[sources.items[i]->id])
-            continue;
-        struct node *changed = node_copy(g, reader);
-        node_rewrite(g, changed, inline_mask, sources.items[i]);
-        if (fits_one_kernel(g, changed))
-            *reader = *changed;
+        if (is_mask[sources.items[i]->id])
+            try_inlining(g, reader, sources.items[i]);
     }
+}
+
+/* Keys that several layers share are stored as the exporter scaled them: transposed, and repeated
+ * for each head of a group. */
+static void inline_scaled_keys(struct graph *g, const struct attention *a,
+                               const struct region *const *regions)
+{
+    struct value *keys = a->key->source;
+    if (!keys || !is_cheap_map(g, keys->producer) ||
+        regions[keys->id] != regions[a->softmax->stores.items[0].target->id])
+        return;
+    expr element = keys->producer->stores.items[0].element;
+    if (element->op == OP_MUL && element->args[0]->op == OP_LOAD && expr_is_const(element->args[1]))
+        try_inlining(g, a->products, keys);
 }
 
 static expr take_out_factor(struct graph *g, expr operand, expr *product)
@@ -143,8 +161,11 @@ bool prepare_attention(struct graph *g, struct error *err)
 {
     (void)err;
     struct attention_list found = find_attentions(g);
-    for (int i = 0; i < found.count; i++)
+    const struct region **regions = find_regions(g);
+    for (int i = 0; i < found.count; i++) {
+        inline_scaled_keys(g, &found.items[i], regions);
         move_scales(g, found.items[i].products);
+    }
     for (int round = 0; round < MOST_ROUNDS && found.count > 0; round++) {
         const bool *is_mask = find_masks(g, &found);
         if (!is_mask)

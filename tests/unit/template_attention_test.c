@@ -1,5 +1,5 @@
 /* Fused attention against the interpreter, which computes its three nodes one by one. */
-#include "ir/attention.h"
+#include "codegen/attention/attention.h"
 #include "ir/writer.h"
 #include "tests/unit/device_support.h"
 
@@ -88,6 +88,10 @@ static void check(struct arena *arena, const char *target, const struct schedule
     static const int64_t sizes[][3] = {{2, 5, 0}, {0, 5, 6},   {2, 0, 3},
                                        {1, 1, 1}, {2, 1, 531}, {2, 37, 75}};
     struct graph *g = make_graph(arena, f);
+    const struct attention *a = find_attentions(g).items;
+    const struct attention_sizes typical = typical_attention_sizes(g, a);
+    const struct attention_template *how = template_for_attention(g, find_target(target), a);
+    assert_true(!schedule || how->fits(find_target(target), &typical, schedule));
     clonx_session *session = open_on_device(g, target, schedule);
     for (int i = 0; i < COUNT_OF(sizes); i++)
         assert_device_agrees(session, g, sizes[i], f.is_fp16 ? rounded_products : tolerance);
@@ -132,18 +136,33 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
           (struct form){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
 
-static void every_common_head_size_is_one_launch(void **state)
+static void large_heads_are_one_launch(void **state)
 {
-    const int head_sizes[] = {80, 256};
     const char *const names[] = {"gpu", "cpu"};
-    for (int i = 0; i < COUNT_OF(head_sizes); i++) {
-        for (int j = 0; j < COUNT_OF(names); j++) {
-            struct graph *g =
-                make_graph(*state, (struct form){head_sizes[i], .features = head_sizes[i]});
-            clonx_session *session = open_on_device(g, names[j], NULL);
-            assert_device_agrees(session, g, (int64_t[]){1, 7, 70}, tolerance);
-            assert_int_equal(count_launches(session, "attention"), 1);
-            clonx_session_close(session);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        struct graph *g = make_graph(*state, (struct form){256, .features = 80});
+        clonx_session *session = open_on_device(g, names[i], NULL);
+        assert_device_agrees(session, g, (int64_t[]){1, 7, 70}, tolerance);
+        assert_int_equal(count_launches(session, "attention"), 1);
+        clonx_session_close(session);
+    }
+}
+
+/* A template is picked once for all sizes, so it must have a schedule for each. */
+static void every_target_has_schedules_for_common_head_sizes(void **state)
+{
+    const int heads[] = {1, 16, 26, 32, 40, 64, 80, 96, 128, 256, 512};
+    for (int i = 0; i < COUNT_OF(heads) * target_count; i++) {
+        const struct target *target = &targets[i % target_count];
+        const int size = heads[i / target_count];
+        struct graph *g = make_graph(*state, (struct form){size, size, .is_fp16 = true});
+        const struct attention_template *how =
+            template_for_attention(g, target, find_attentions(g).items);
+        assert_non_null(how);
+        for (int rows = 1; rows < 5000; rows *= 8) {
+            const struct attention_sizes sizes = {12, rows, 100, size, size};
+            const struct schedule s = how->choose(target, &sizes);
+            assert_true(how->fits(target, &sizes, &s));
         }
     }
 }
@@ -174,7 +193,8 @@ int main(void)
         arena_test(softmax_may_have_a_floor),
         arena_test(matrix_units_copy_halves_and_merge_slices),
         arena_test(matrix_units_round_floats_of_any_head_size),
-        arena_test(every_common_head_size_is_one_launch),
+        arena_test(large_heads_are_one_launch),
+        arena_test(every_target_has_schedules_for_common_head_sizes),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }
