@@ -70,8 +70,8 @@ expr main_address(struct graph *g, expr e)
         expr load = parts.items[i];
         if (load->op != OP_LOAD)
             continue;
-        const int64_t size =
-            load->source->data ? 0 : typical_size(g, shape_size(g, &load->source->shape));
+        const bool is_weight = load->source->data && !(load_address(g, load)->has & HAS_LOAD);
+        const int64_t size = is_weight ? 0 : typical_size(g, shape_size(g, &load->source->shape));
         if (size > best_size) {
             best = load;
             best_size = size;

@@ -21,7 +21,8 @@ expr axes_extent(struct graph *g, const struct axis_list *list);
 /* Sets `point[n]` for each axis n of the list to its `flat`th combination. */
 void place_axes(struct graph *g, const struct axis_list *list, expr flat, expr *point);
 
-/* The address of the load in `e` that reads the largest tensor, with constants last; 0 if none. */
+/* The address of the load in `e` that reads the largest tensor, with constants last unless data
+ * index them; 0 if none. */
 expr main_address(struct graph *g, expr e);
 /* The var_bit() of an axis with stride 1; 0 if there is none. */
 uint64_t unit_stride_axis(struct graph *g, const struct node *node, expr address);
