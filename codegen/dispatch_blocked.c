@@ -59,6 +59,15 @@ static void simplify_rows(const struct generator *gen, struct contraction *c)
         store_operand(g, c, &c->a);
 }
 
+/* Short runs, such as the two nibbles of a byte, help only a loop that unpacks as it goes. */
+static void join_runs(struct graph *g, struct contraction *c)
+{
+    struct contraction joined = *c;
+    joined.k_run = c->extents[AXIS_K];
+    if (stride_in_runs(g, &joined) > 0)
+        *c = joined;
+}
+
 void write_blocked_kernel(const struct generator *gen, struct contraction *c, struct launches *list)
 {
     struct graph *g = gen->g;
@@ -70,5 +79,7 @@ void write_blocked_kernel(const struct generator *gen, struct contraction *c, st
         pack_quantised_weights(g, c, s.item_n);
     else if (!is_ready_for_blocks(g, c, &s))
         pack_operand(g, c, &c->b, s.item_n);
+    if (expr_as_load(c->b.element) || unpacks_panels(gen->target, c, &s))
+        join_runs(g, c);
     add_launch(gen, list, write_blocked(gen, c, &s), expr_bool(g, true));
 }

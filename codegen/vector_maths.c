@@ -22,9 +22,10 @@ static const double log_2_parts[] = {0.693359375, -2.12194440e-4};
 static const double log2_e = 1.44269504;
 /* Adding this rounds to an integer, and leaves that in the low bits with an exponent's bias. */
 static const double rounder = 0x1.8p23 + 127;
-/* Beyond these, exp is 0 or infinite, and tanh is 1. */
+/* Beyond these, exp is 0, infinite or lost beside 1, and tanh is 1. */
 static const double exp_lowest = -104;
 static const double exp_highest = 89;
+static const double exp_hidden = -18;
 static const double tanh_limit = 9.1;
 
 static expr number(struct graph *g, double x)
@@ -32,11 +33,16 @@ static expr number(struct graph *g, double x)
     return expr_number(g, TYPE_F32, x);
 }
 
+static expr multiply_add(struct graph *g, expr a, expr b, expr c)
+{
+    return expr_binary(g, OP_FUSED_ADD, expr_mul(g, a, b), c);
+}
+
 static expr polynomial(struct graph *g, const double *coefficients, int count, expr x)
 {
     expr sum = number(g, coefficients[0]);
     for (int i = 1; i < count; i++)
-        sum = expr_add(g, expr_mul(g, sum, x), number(g, coefficients[i]));
+        sum = multiply_add(g, sum, x, number(g, coefficients[i]));
     return sum;
 }
 
@@ -54,13 +60,13 @@ struct exponential {
 
 static struct exponential take_apart(struct graph *g, expr x)
 {
-    expr rounded = expr_add(g, expr_mul(g, x, number(g, log2_e)), number(g, rounder));
+    expr rounded = multiply_add(g, x, number(g, log2_e), number(g, rounder));
     expr power = expr_sub(g, rounded, number(g, rounder));
     expr r = x;
     for (int i = 0; i < COUNT_OF(log_2_parts); i++)
-        r = expr_sub(g, r, expr_mul(g, power, number(g, log_2_parts[i])));
+        r = multiply_add(g, power, number(g, -log_2_parts[i]), r);
     expr p = polynomial(g, expm1_p, COUNT_OF(expm1_p), r);
-    return (struct exponential){power, rounded, expr_add(g, expr_mul(g, expr_mul(g, r, r), p), r)};
+    return (struct exponential){power, rounded, multiply_add(g, expr_mul(g, r, r), p, r)};
 }
 
 static expr power_of_two(struct graph *g, expr rounded)
@@ -72,11 +78,10 @@ static expr power_of_two(struct graph *g, expr rounded)
 /* In two steps, since the whole power may be beyond a float's exponent. */
 static expr put_together(struct graph *g, const struct exponential *e)
 {
-    expr half = expr_add(g, expr_mul(g, e->power, number(g, 0.5)), number(g, rounder));
+    expr half = multiply_add(g, e->power, number(g, 0.5), number(g, rounder));
     expr other_half = expr_add(g, expr_sub(g, e->rounded, half), number(g, rounder));
     expr scale = power_of_two(g, half);
-    return expr_mul(g, expr_add(g, expr_mul(g, e->rest, scale), scale),
-                    power_of_two(g, other_half));
+    return expr_mul(g, multiply_add(g, e->rest, scale, scale), power_of_two(g, other_half));
 }
 
 /* A masked score gives 0 without underflowing, which is slow on many CPUs. */
@@ -86,6 +91,16 @@ expr vector_exp(struct graph *g, expr x)
     const struct exponential e = take_apart(
         g, expr_select(g, vanishes, number(g, 0), expr_min(g, x, number(g, exp_highest))));
     return expr_select(g, vanishes, number(g, 0), put_together(g, &e));
+}
+
+/* A sigmoid's divisor. The 1 hides what is tiny, so one power of two is enough. */
+static expr one_plus_exp(struct graph *g, expr x)
+{
+    expr clamped = expr_min(g, expr_max(g, x, number(g, exp_hidden)), number(g, exp_highest));
+    const struct exponential e = take_apart(g, clamped);
+    expr half_scale = power_of_two(g, expr_sub(g, e.rounded, number(g, 1)));
+    expr twice = multiply_add(g, e.rest, number(g, 2), number(g, 2));
+    return multiply_add(g, twice, half_scale, number(g, 1));
 }
 
 /* For a function whose slope at 0 is 1. This keeps the sign of a zero. */
@@ -107,7 +122,7 @@ static expr vector_tanh(struct graph *g, expr x)
 {
     const struct exponential e = take_apart(g, expr_mul(g, clamp(g, x, tanh_limit), number(g, 2)));
     expr scale = power_of_two(g, e.rounded);
-    expr above = expr_add(g, expr_mul(g, e.rest, scale), expr_sub(g, scale, number(g, 1)));
+    expr above = multiply_add(g, e.rest, scale, expr_sub(g, scale, number(g, 1)));
     return or_itself_if_tiny(g, x, expr_binary(g, OP_DIV, above, expr_add(g, above, number(g, 2))));
 }
 
@@ -118,6 +133,18 @@ static expr vector_erf(struct graph *g, expr x)
     expr q = polynomial(g, erf_q, COUNT_OF(erf_q), square);
     expr is_near = expr_less(g, square, number(g, erf_limit * erf_limit));
     return clamp(g, expr_select(g, is_near, expr_binary(g, OP_DIV, expr_mul(g, x, p), q), x), 1);
+}
+
+static expr spell_out_sigmoid(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)context;
+    if (e->op != OP_ADD || e->type != TYPE_F32 || expr_is_uniform(e))
+        return NULL;
+    for (int i = 0; i < 2; i++) {
+        if (args[i]->op == OP_EXP && expr_is(args[1 - i], 1))
+            return one_plus_exp(g, args[i]->args[0]);
+    }
+    return NULL;
 }
 
 static expr spell_out(struct graph *g, expr e, const expr *args, void *context)
@@ -140,6 +167,7 @@ expr without_slow_functions(struct graph *g, expr e)
 
 void spell_out_slow_functions(struct graph *g, struct node *node)
 {
+    node_rewrite(g, node, spell_out_sigmoid, NULL);
     node_rewrite(g, node, spell_out, NULL);
 }
 

@@ -37,6 +37,8 @@ enum expr_op {
     OP_MIN,       /* MIN and MAX pass a NaN on */
     OP_MAX,
     OP_POW, /* floats only */
+    /* Floats only. As ADD, but if the first operand is a product, a kernel need not round it. */
+    OP_FUSED_ADD,
     OP_AND, /* AND, OR, XOR and NOT are logical on bool and bitwise on integers */
     OP_OR,
     OP_XOR,

@@ -26,6 +26,7 @@ static const struct {
     [OP_MIN] = {"min", NULL},
     [OP_MAX] = {"max", NULL},
     [OP_POW] = {"pow", NULL},
+    [OP_FUSED_ADD] = {"fused_add", NULL},
     [OP_AND] = {"and", NULL},
     [OP_OR] = {"or", NULL},
     [OP_XOR] = {"xor", NULL},
@@ -69,6 +70,7 @@ static double apply_to_floats(enum expr_op op, double a, double b)
 {
     switch (op) {
     case OP_ADD:
+    case OP_FUSED_ADD:
         return a + b;
     case OP_SUB:
         return a - b;

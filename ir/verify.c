@@ -19,6 +19,7 @@ bool op_accepts(enum expr_op op, enum dtype type)
     case OP_SHIFT_RIGHT:
         return dtype_is_unsigned(type);
     case OP_POW:
+    case OP_FUSED_ADD:
         return dtype_is_float(type);
     default:
         return op < OP_FLOOR || dtype_is_float(type);

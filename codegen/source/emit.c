@@ -286,12 +286,22 @@ static bool works_on_vectors(expr e)
     return e->type == TYPE_F32 || has_integer_vector_operator(e->op);
 }
 
+/* Drivers fuse only within a statement. */
+static const char *multiply_add_text(struct kernel *k, expr e, expr lane)
+{
+    const char *a = emit_vector(k, e->args[0]->args[0], lane);
+    const char *b = emit_vector(k, e->args[0]->args[1], lane);
+    return kernel_format(k, "%s * %s + %s", a, b, emit_vector(k, e->args[1], lane));
+}
+
 static const char *vector_text(struct kernel *k, expr e, expr lane)
 {
     if (is_single_access(k, e, lane))
         return access_text(k, e, lane);
     if (!works_on_vectors(e))
         return gather_lanes(k, e, lane, "");
+    if (e->op == OP_FUSED_ADD && e->args[0]->op == OP_MUL && e->type == TYPE_F32)
+        return multiply_add_text(k, e, lane);
     const char *operands[3] = {0};
     for (int i = 0; i < e->count; i++) {
         const bool is_condition = e->op == OP_SELECT && i == 0;

@@ -66,6 +66,7 @@ static const char *const float_patterns[OP_COUNT] = {
     [OP_MIN] = "(B < A || B != B) ? B : A",
     [OP_MAX] = "(B > A || B != B) ? B : A",
     [OP_POW] = "pow(A, B)",
+    [OP_FUSED_ADD] = "A + B",
     [OP_NEG] = "-A",
     [OP_ABS] = "fabs(A)",
     [OP_ROUND] = "rint(A)",

@@ -31,7 +31,7 @@ static expr add_multiple(struct graph *g, expr sum, double weight, expr x)
     if (weight == 0)
         return sum;
     expr term = weight == 1 ? x : expr_mul(g, x, expr_number(g, TYPE_F32, weight));
-    return sum ? expr_add(g, sum, term) : term;
+    return sum ? expr_binary(g, weight == 1 ? OP_ADD : OP_FUSED_ADD, term, sum) : term;
 }
 
 static expr sum_alternate(struct graph *g, const double *weights, const struct line *x, int first)

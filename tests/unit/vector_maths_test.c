@@ -36,7 +36,7 @@ static bool is_accurate(double actual, double expected)
 
 static void check(struct arena *arena, const char *target, int count)
 {
-    static const char *const names[] = {"exp", "expm1", "tanh", "erf"};
+    static const char *const names[] = {"exp", "expm1", "tanh", "erf", "1.0 + exp"};
     const char *text = arena_printf(arena, "input %%x: f32[%d]\n", count);
     for (int i = 0; i < COUNT_OF(names); i++)
         text = arena_printf(arena,
