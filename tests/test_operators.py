@@ -258,6 +258,16 @@ def test_what_only_the_reference_computes_as_defined():
     c.check(oracle=lambda model, inputs: ReferenceEvaluator(model).run(None, inputs))
 
 
+def test_interpolated_integers_are_rounded_once_and_saturate():
+    """Doubling makes the weights short fractions, so that ties are exact."""
+    c = Cases(19)
+    for dtype, low, high in ((np.uint8, 0, 256), (np.int8, -128, 128), (np.int32, -1e9, 1e9)):
+        x = c.input(1, 2, 4, 5, dtype=dtype, low=low, high=high)
+        for mode in ("linear", "cubic"):
+            c.add("Resize", x, None, floats(1, 1, 2, 2), mode=mode)
+    c.check(oracle=run_reference)
+
+
 def test_integer_shrink_keeps_every_bit():
     c = Cases()
     c.add("Shrink", c.given(ints(2**60 + 3, -(2**60) - 3, 1)), bias=2.0, lambd=1.0)

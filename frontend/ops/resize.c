@@ -2,7 +2,7 @@
  *
  * Coordinates are exact fractions of indices. In floats, a device whose division is off by one
  * unit would pick another pixel wherever a coordinate is a whole number. */
-#include "frontend/op.h"
+#include "frontend/pieces.h"
 
 #include <math.h>
 
@@ -428,10 +428,22 @@ static bool is_unchanged(const struct resize *resize, const struct resized_axis 
             (expr_is(axis->crop_start, 0) && expr_is(axis->crop_end, FINE_DENOMINATOR)));
 }
 
+static struct value *round_to_type(struct op *op, struct value *x, enum dtype type)
+{
+    struct graph *g = op->g;
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const expr whole = expr_unary(g, OP_ROUND, expr_load(g, x, map.at));
+    return nest_store(g, &map, expr_cast(g, type, whole));
+}
+
 static struct value *lower_resize(struct graph *g, struct op *op)
 {
     const struct resize resize = read_modes(op);
-    struct value *x = op_input_of(op, 0, resize.filter == FILTER_NEAREST ? ANY_TYPE : FLOATS);
+    struct value *x = op_input_of(op, 0, resize.filter == FILTER_NEAREST ? ANY_TYPE : NUMBERS);
+    const enum dtype type = x->type;
+    const bool blends_integers = resize.filter != FILTER_NEAREST && !dtype_is_float(type);
+    if (blends_integers)
+        x = convert_value(op, x, dtype_bits(type) <= 16 ? TYPE_F32 : TYPE_F64);
     struct axes listed = op_axes(op, attr_ints(op, "axes"), x->shape.rank);
     if (listed.count == 0)
         listed = axes_between(0, x->shape.rank);
@@ -446,7 +458,9 @@ static struct value *lower_resize(struct graph *g, struct op *op)
     for (int i = 0; i < listed.count; i++)
         if (!is_unchanged(&resize, &axes[i]))
             x = resize_axis(op, &resize, &axes[i], x);
-    return resize.grid == GRID_CROP ? extrapolate(op, &resize, axes, listed.count, x) : x;
+    if (resize.grid == GRID_CROP)
+        x = extrapolate(op, &resize, axes, listed.count, x);
+    return blends_integers ? round_to_type(op, x, type) : x;
 }
 
 static const struct op_row rows[] = {
