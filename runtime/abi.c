@@ -35,14 +35,15 @@ clonx_error *clx_import_struct(void *ours, size_t bytes, const void *theirs)
     return NULL;
 }
 
-clonx_error *clx_export_tensor(clonx_tensor *theirs, clonx_tensor ours)
+clonx_error *clx_export_struct(void *theirs, const void *ours, size_t bytes)
 {
-    clonx_error *error = check_size(theirs->size);
+    const uint64_t size = *(const uint64_t *)theirs;
+    clonx_error *error = check_size(size);
     if (error)
         return error;
-    ours.size = theirs->size;
-    memset(theirs, 0, (size_t)ours.size);
-    memcpy(theirs, &ours, ours.size < sizeof ours ? (size_t)ours.size : sizeof ours);
+    memset(theirs, 0, (size_t)size);
+    memcpy(theirs, ours, size < bytes ? (size_t)size : bytes);
+    *(uint64_t *)theirs = size;
     return NULL;
 }
 
@@ -64,6 +65,11 @@ clonx_error *clx_export_json(struct clx_text *text, char **json)
     }
     *json = text->data;
     return NULL;
+}
+
+int32_t clonx_version(void)
+{
+    return CLONX_VERSION;
 }
 
 void clonx_free(void *json)

@@ -7,7 +7,7 @@
 
 /* `theirs` may be NULL, for all defaults. */
 clonx_error *clx_import_struct(void *ours, size_t bytes, const void *theirs);
-clonx_error *clx_export_tensor(clonx_tensor *theirs, clonx_tensor ours);
+clonx_error *clx_export_struct(void *theirs, const void *ours, size_t bytes);
 clonx_error *clx_check_flags(uint64_t flags, uint64_t known);
 /* Takes over the text. */
 clonx_error *clx_export_json(struct clx_text *text, char **json);

@@ -52,6 +52,12 @@ const char *clx_type_name(int32_t type)
     return clx_type_bits(type) ? types[type].name : "an unknown type";
 }
 
+size_t clx_state_port(const Bundle__Manifest *manifest, int32_t kind, size_t state)
+{
+    const size_t count = kind == CLONX_INPUT ? manifest->n_inputs : manifest->n_outputs;
+    return count - manifest->n_states + state;
+}
+
 bool clx_is_shared(const Bundle__Buffer *buffer)
 {
     return buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_WEIGHT ||

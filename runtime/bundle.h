@@ -34,6 +34,10 @@ void clx_bundle_close(struct clx_bundle *bundle);
 /* Whether the buffer belongs to the model, and not to a session. */
 bool clx_is_shared(const Bundle__Buffer *buffer);
 
+/* The position among the manifest's inputs, or outputs, of a state's. That of state 0 is also how
+ * many are no state's. */
+size_t clx_state_port(const Bundle__Manifest *manifest, int32_t kind, size_t state);
+
 /* Names are NumPy's and ml_dtypes', such as "float32". An unknown type has 0 bits. */
 const char *clx_type_name(int32_t type);
 uint32_t clx_type_bits(int32_t type);

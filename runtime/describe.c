@@ -42,6 +42,14 @@ static void write_dim(struct clx_text *json, const struct clx_bundle *bundle, ui
         clx_json_integer(json, NULL, bundle->typical[dim].integer);
 }
 
+static void write_state(struct clx_text *json, const Bundle__Manifest *manifest, size_t index)
+{
+    const Bundle__Port *output = manifest->outputs[clx_state_port(manifest, CLONX_OUTPUT, index)];
+    clx_json_string(json, "output", output->name);
+    if (manifest->states[index]->appends)
+        clx_json_integer(json, "append_axis", manifest->states[index]->axis);
+}
+
 static void write_ports(struct clx_text *json, const char *key, const clonx_model *model,
                         int32_t kind)
 {
@@ -58,9 +66,21 @@ static void write_ports(struct clx_text *json, const char *key, const clonx_mode
         clx_json_raw(json, "typical_shape", "[");
         for (size_t axis = 0; axis < port->n_dims; axis++)
             clx_json_integer(json, NULL, model->bundle.typical[port->dims[axis]].integer);
-        clx_print(json, "]}");
+        clx_print(json, "]");
+        if (kind == CLONX_STATE)
+            write_state(json, model->bundle.manifest, (size_t)i);
+        clx_print(json, "}");
     }
     clx_print(json, "]");
+}
+
+static bool waits_in_mid_run(const Bundle__Plan *plan)
+{
+    for (size_t i = 0; i < plan->n_run; i++)
+        if (plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_READ ||
+            plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_WHILE)
+            return true;
+    return false;
 }
 
 clonx_error *clonx_model_describe(const clonx_model *model, char **json)
@@ -76,12 +96,16 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     clx_json_string(&text, "plan", model->plan->target);
     write_rejections(&text, model);
     clx_json_raw(&text, "tuned", model->plan->tuned_for[0] ? "true" : "false");
-    clx_json_raw(&text, "from_cache", model->program.from_cache ? "true" : "false");
+    clx_json_raw(&text, "from_cache", model->kernels.from_cache ? "true" : "false");
+    clx_json_integer(&text, "kernels", (int64_t)model->kernels.used);
+    clx_json_integer(&text, "kernels_built", (int64_t)atomic_load(&model->kernels.built));
+    clx_json_raw(&text, "enqueue_blocks", waits_in_mid_run(model->plan) ? "true" : "false");
     clx_json_string(&text, "precision", model->bundle.manifest->precision);
     clx_json_string(&text, "producer", model->bundle.manifest->producer);
     write_symbols(&text, model->bundle.manifest);
     write_ports(&text, "inputs", model, CLONX_INPUT);
     write_ports(&text, "outputs", model, CLONX_OUTPUT);
+    write_ports(&text, "states", model, CLONX_STATE);
     clx_print(&text, "}");
     return clx_export_json(&text, json);
 }

@@ -8,12 +8,11 @@
 #include <string.h>
 
 enum {
-    MAX_PLATFORMS = 32,
-    MAX_DEVICES = 100 /* so an index has two digits at most, and "3060" is part of a name */
+    MAX_PLATFORMS = 32
 };
 
 struct device_list {
-    struct clx_description items[MAX_DEVICES];
+    struct clx_description items[CLX_MOST_DEVICES];
     size_t count;
 };
 
@@ -26,11 +25,11 @@ static void free_list(struct device_list *list)
 /* A broken driver must not hide the others' devices, so only a lack of memory is an error. */
 static clonx_error *list_platform(cl_platform_id platform, struct device_list *list)
 {
-    cl_device_id ids[MAX_DEVICES];
+    cl_device_id ids[CLX_MOST_DEVICES];
     cl_uint count = 0;
-    if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count) != CL_SUCCESS)
+    if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, CLX_MOST_DEVICES, ids, &count) != CL_SUCCESS)
         return NULL;
-    for (cl_uint i = 0; i < count && i < MAX_DEVICES && list->count < MAX_DEVICES; i++) {
+    for (cl_uint i = 0; i < count && i < CLX_MOST_DEVICES && list->count < CLX_MOST_DEVICES; i++) {
         clonx_error *error = clx_description_read(platform, ids[i], &list->items[list->count]);
         if (clonx_error_code(error) == CLONX_NO_MEMORY)
             return error;
@@ -175,25 +174,32 @@ static clonx_error *no_match(const struct device_list *list, const char *selecto
     return clx_error_from_text(CLONX_NO_DEVICE, &message);
 }
 
-/* On success the device takes over the description. */
-static clonx_error *create_device(struct clx_description *about, clonx_device **result)
+/* Takes over the context, and on success the description. */
+static clonx_error *adopt_context(cl_context context, struct clx_description *about,
+                                  clonx_device **result)
 {
     clonx_device *device = malloc(sizeof *device);
-    if (!device)
+    if (!device) {
+        (void)clReleaseContext(context);
         return clx_out_of_memory();
-    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                                (cl_context_properties)about->platform_id, 0};
-    cl_int status = CL_SUCCESS;
-    device->context = clCreateContext(properties, 1, &about->id, NULL, NULL, &status);
-    if (status != CL_SUCCESS) {
-        free(device);
-        return clx_error_wrap(clx_driver_error(status, "clCreateContext"), "%s", about->name);
     }
     atomic_init(&device->references, 1);
+    device->context = context;
     device->about = *about;
     *about = (struct clx_description){0};
     *result = device;
     return NULL;
+}
+
+static clonx_error *create_device(struct clx_description *about, clonx_device **result)
+{
+    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)about->platform_id, 0};
+    cl_int status = CL_SUCCESS;
+    cl_context context = clCreateContext(properties, 1, &about->id, NULL, NULL, &status);
+    if (status != CL_SUCCESS)
+        return clx_error_wrap(clx_driver_error(status, "clCreateContext"), "%s", about->name);
+    return adopt_context(context, about, result);
 }
 
 clonx_error *clonx_device_open(const char *selector, clonx_device **device)
@@ -212,6 +218,52 @@ clonx_error *clonx_device_open(const char *selector, clonx_device **device)
     }
     free_list(&list);
     return error;
+}
+
+static bool has_device(cl_context context, cl_device_id id)
+{
+    cl_device_id ids[CLX_MOST_DEVICES];
+    size_t bytes = 0;
+    if (clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof ids, ids, &bytes) != CL_SUCCESS)
+        return false;
+    for (size_t i = 0; i < bytes / sizeof(cl_device_id); i++)
+        if (ids[i] == id)
+            return true;
+    return false;
+}
+
+clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_device **device)
+{
+    if (device)
+        *device = NULL;
+    if (!context || !device_id || !device)
+        return clx_null_argument(__func__);
+    if (!has_device(context, device_id))
+        return clx_error(CLONX_INVALID, "the device is not one of the context's; give a cl_context "
+                                        "and a cl_device_id that it was made with");
+    cl_platform_id platform = NULL;
+    const cl_int status =
+        clGetDeviceInfo(device_id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clGetDeviceInfo");
+    struct clx_description about;
+    clonx_error *error = clx_description_read(platform, device_id, &about);
+    if (error)
+        return error;
+    (void)clRetainContext(context);
+    error = adopt_context(context, &about, device);
+    clx_description_free(&about);
+    return error;
+}
+
+void *clonx_device_context(const clonx_device *device)
+{
+    return device ? device->context : NULL;
+}
+
+void *clonx_device_id(const clonx_device *device)
+{
+    return device ? device->about.id : NULL;
 }
 
 void clonx_device_close(clonx_device *device)

@@ -7,6 +7,10 @@
 
 #include <stdatomic.h>
 
+enum {
+    CLX_MOST_DEVICES = 100 /* so an index has two digits at most, and "3060" is part of a name */
+};
+
 struct clx_description {
     cl_platform_id platform_id;
     cl_device_id id;
@@ -20,9 +24,12 @@ struct clx_description {
     const char *build_options;
     const char *matrix_units; /* their names, which a plan may need as it needs extensions */
     bool is_gpu;
-    bool cuts_loops_short; /* so it may give wrong results, and is used only when asked for */
-    bool saves_binaries;   /* whether our cache of programs is worth its cost */
-    int preference;        /* the higher, the better a default */
+    bool shares_memory;      /* with the host, so mapping a buffer copies nothing */
+    bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program
+                              */
+    bool cuts_loops_short;   /* so it may give wrong results, and is used only when asked for */
+    bool saves_binaries;     /* whether our cache of programs is worth its cost */
+    int preference;          /* the higher, the better a default */
     cl_uint compute_units;
     cl_uint megahertz;
     cl_uint vector_width;

@@ -84,6 +84,7 @@ static void classify(struct query *q)
 
     about->cuts_loops_short = strstr(about->name, "llvmpipe");
     const bool is_emulator = about->cuts_loops_short || strstr(about->name, "Oclgrind");
+    about->shares_memory = shares_memory;
     about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
     if (about->is_gpu)
         about->preference = shares_memory ? PREFER_INTEGRATED_GPU : PREFER_DISCRETE_GPU;
@@ -91,7 +92,8 @@ static void classify(struct query *q)
         about->preference = is_emulator ? PREFER_EMULATOR : PREFER_CPU;
 
     /* PoCL has a cache of its own, and compiles every kernel once more to export a binary. */
-    about->saves_binaries = !is_emulator && !strstr(about->platform, "Portable Computing Language");
+    about->compiles_at_launch = strstr(about->platform, "Portable Computing Language");
+    about->saves_binaries = !is_emulator && !about->compiles_at_launch;
 
     /* Some drivers print warnings on stderr. An inexact quotient can change floor(a / b). */
     about->build_options =

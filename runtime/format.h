@@ -11,6 +11,8 @@
 /* The high bit and the line ends show a transfer in text mode for what it is. */
 #define BUNDLE_MAGIC "\211CLONX\r\n"
 
+#define BUNDLE_FEATURE_STATE "state"
+
 enum {
     BUNDLE_MAGIC_BYTES = 8,
     BUNDLE_VERSION = 1,

@@ -19,7 +19,7 @@ static clonx_error *create_kernel(struct clx_launch *launch, const clonx_model *
         return clx_out_of_memory();
     const char *name = model->bundle.manifest->kernels[step->kernel]->name;
     cl_int status = CL_SUCCESS;
-    launch->kernel = clCreateKernel(model->program.handle, name, &status);
+    launch->kernel = clCreateKernel(model->kernels.items[step->kernel].program, name, &status);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateKernel");
 }
 
@@ -57,12 +57,12 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
                              struct clx_memory *const *memories)
 {
     const int64_t items = values[step->items].integer;
-    const size_t group_size = model->group_sizes[step->kernel];
     const uint64_t largest_grid =
         model->device->about.address_bits < 64 ? UINT32_MAX : SIZE_MAX / 2;
     launch->global_size = 0;
     if (items == 0)
         return NULL;
+    const size_t group_size = model->kernels.items[step->kernel].group_size;
     if (items < 0 || (uint64_t)items + group_size > largest_grid)
         return clx_step_error(out_of_range(items), model, step);
     clonx_error *error = launch->kernel ? NULL : create_kernel(launch, model, step);

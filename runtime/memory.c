@@ -27,21 +27,22 @@ clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *m
         return error;
     clx_memory_release(memory);
     cl_int status = CL_SUCCESS;
-    cl_mem handle = clCreateBuffer(device->context, CL_MEM_READ_WRITE,
+    const cl_mem_flags place = memory->may_be_mapped ? CL_MEM_ALLOC_HOST_PTR : 0;
+    cl_mem handle = clCreateBuffer(device->context, CL_MEM_READ_WRITE | place,
                                    bytes ? (size_t)bytes : EMPTY_BUFFER_BYTES, NULL, &status);
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "clCreateBuffer");
-    *memory = (struct clx_memory){handle, bytes, memory->generation + 1};
+    memory->handle = handle;
+    memory->bytes = bytes;
+    memory->generation++;
     return NULL;
 }
 
-static clonx_error *copy_memory(cl_command_queue queue, const struct clx_memory *to,
-                                const struct clx_memory *from)
+clonx_error *clx_memory_copy(cl_command_queue queue, cl_mem to, cl_mem from, uint64_t bytes)
 {
-    if (from->bytes == 0)
+    if (bytes == 0)
         return NULL;
-    const cl_int status = clEnqueueCopyBuffer(queue, from->handle, to->handle, 0, 0,
-                                              (size_t)from->bytes, 0, NULL, NULL);
+    const cl_int status = clEnqueueCopyBuffer(queue, from, to, 0, 0, (size_t)bytes, 0, NULL, NULL);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueCopyBuffer");
 }
 
@@ -57,10 +58,10 @@ clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
         bytes = ample;
     if (!keeps_contents)
         return clx_memory_reserve(device, memory, bytes);
-    struct clx_memory other = {0};
+    struct clx_memory other = {.may_be_mapped = memory->may_be_mapped};
     clonx_error *error = clx_memory_reserve(device, &other, bytes);
     if (!error)
-        error = copy_memory(queue, &other, memory);
+        error = clx_memory_copy(queue, other.handle, memory->handle, memory->bytes);
     if (!error)
         clx_memory_swap(memory, &other);
     /* The driver keeps a buffer until the commands that use it have ended. */
@@ -71,8 +72,8 @@ clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
 void clx_memory_swap(struct clx_memory *a, struct clx_memory *b)
 {
     const struct clx_memory old = *a;
-    *a = (struct clx_memory){b->handle, b->bytes, a->generation + 1};
-    *b = (struct clx_memory){old.handle, old.bytes, b->generation + 1};
+    *a = (struct clx_memory){b->handle, b->bytes, a->generation + 1, a->may_be_mapped};
+    *b = (struct clx_memory){old.handle, old.bytes, b->generation + 1, b->may_be_mapped};
 }
 
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,

@@ -10,6 +10,7 @@ struct clx_memory {
     /* Counts changes of handle. Handles cannot be compared, as a new one may reuse an old address.
      */
     int64_t generation;
+    bool may_be_mapped; /* so it is allocated where the host reaches it too */
 };
 
 clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes);
@@ -20,6 +21,8 @@ clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *m
 clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
                              struct clx_memory *memory, uint64_t bytes, bool keeps_contents);
 void clx_memory_swap(struct clx_memory *a, struct clx_memory *b);
+/* It does not wait. */
+clonx_error *clx_memory_copy(cl_command_queue queue, cl_mem to, cl_mem from, uint64_t bytes);
 /* Both block. */
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes);

@@ -6,9 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+size_t clx_port_count(const clonx_model *model, int32_t kind)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    return kind == CLONX_INPUT ? manifest->n_inputs : manifest->n_outputs;
+}
+
 Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
 {
-    return kind == CLONX_INPUT ? model->bundle.manifest->inputs : model->bundle.manifest->outputs;
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    if (kind == CLONX_STATE && manifest->n_states > 0)
+        return manifest->inputs + clx_state_port(manifest, CLONX_INPUT, 0);
+    return kind == CLONX_INPUT ? manifest->inputs : manifest->outputs;
 }
 
 const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
@@ -48,7 +57,7 @@ static clonx_error *describe_ports(clonx_model *model)
     const Bundle__Manifest *manifest = model->bundle.manifest;
     size_t dim_count = 0;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
-        for (int32_t i = 0; i < clonx_model_count(model, kind); i++)
+        for (size_t i = 0; i < clx_port_count(model, kind); i++)
             dim_count += clx_ports(model, kind)[i]->n_dims;
     model->port_dims = calloc(dim_count + 1, sizeof *model->port_dims);
     model->ports[CLONX_INPUT] = calloc(manifest->n_inputs + 1, sizeof(clonx_tensor));
@@ -57,7 +66,7 @@ static clonx_error *describe_ports(clonx_model *model)
         return clx_out_of_memory();
     int64_t *dims = model->port_dims;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
-        for (int32_t i = 0; i < clonx_model_count(model, kind); i++) {
+        for (size_t i = 0; i < clx_port_count(model, kind); i++) {
             model->ports[kind][i] = describe_port(&model->bundle, clx_ports(model, kind)[i], dims);
             dims += model->ports[kind][i].rank;
         }
@@ -95,7 +104,9 @@ static clonx_error *create_model(clonx_device *device, struct clx_bundle *bundle
 static clonx_error *import_options(clonx_model_options *ours, const clonx_model_options *theirs)
 {
     clonx_error *error = clx_import_struct(ours, sizeof *ours, theirs);
-    return error ? error : clx_check_flags(ours->flags, CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM);
+    return error ? error
+                 : clx_check_flags(ours->flags,
+                                   CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM | CLONX_BUILD_ALL);
 }
 
 clonx_error *clonx_model_open(clonx_device *device, const char *path,
@@ -133,30 +144,31 @@ clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle, u
 
 int32_t clonx_model_count(const clonx_model *model, int32_t kind)
 {
-    if (model && kind == CLONX_INPUT)
-        return (int32_t)model->bundle.manifest->n_inputs;
-    if (model && kind == CLONX_OUTPUT)
-        return (int32_t)model->bundle.manifest->n_outputs;
+    if (model && (kind == CLONX_INPUT || kind == CLONX_OUTPUT))
+        return (int32_t)clx_state_port(model->bundle.manifest, kind, 0);
+    if (model && kind == CLONX_STATE)
+        return (int32_t)model->bundle.manifest->n_states;
     return 0;
 }
 
 int32_t clonx_model_find(const clonx_model *model, int32_t kind, const char *name)
 {
     for (int32_t i = 0; name && i < clonx_model_count(model, kind); i++)
-        if (strcmp(model->ports[kind][i].name, name) == 0)
+        if (strcmp(clx_ports(model, kind)[i]->name, name) == 0)
             return i;
     return -1;
 }
 
 clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index)
 {
-    if (kind != CLONX_INPUT && kind != CLONX_OUTPUT)
-        return clx_error(CLONX_INVALID, "a kind of port is CLONX_INPUT or CLONX_OUTPUT, not %d",
+    static const char *const nouns[] = {"input", "output", "state"};
+    if (kind < CLONX_INPUT || kind > CLONX_STATE)
+        return clx_error(CLONX_INVALID,
+                         "a kind of port is CLONX_INPUT, CLONX_OUTPUT or CLONX_STATE, not %d",
                          kind);
     if (index < 0 || index >= clonx_model_count(model, kind))
         return clx_error(CLONX_INVALID, "there is no %s %d: the model has %d, counted from 0",
-                         kind == CLONX_INPUT ? "input" : "output", index,
-                         clonx_model_count(model, kind));
+                         nouns[kind], index, clonx_model_count(model, kind));
     return NULL;
 }
 
@@ -166,7 +178,41 @@ clonx_error *clonx_model_port(const clonx_model *model, int32_t kind, int32_t in
     if (!model || !port)
         return clx_null_argument(__func__);
     clonx_error *error = clx_check_port(model, kind, index);
-    return error ? error : clx_export_tensor(port, model->ports[kind][index]);
+    if (error)
+        return error;
+    if (kind == CLONX_STATE) {
+        kind = CLONX_INPUT;
+        index += clonx_model_count(model, CLONX_INPUT);
+    }
+    return clx_export_struct(port, &model->ports[kind][index], sizeof *port);
+}
+
+static clonx_dim describe_dim(const struct clx_bundle *bundle, uint32_t formula)
+{
+    const Bundle__Symbol *symbol = clx_as_symbol(bundle->manifest, formula);
+    const int64_t typical = bundle->typical[formula].integer;
+    if (symbol)
+        return (clonx_dim){
+            .name = symbol->name, .min = symbol->min, .typical = typical, .max = symbol->max};
+    if (bundle->varies[formula])
+        return (clonx_dim){.typical = typical, .max = INT64_MAX};
+    return (clonx_dim){.min = typical, .typical = typical, .max = typical};
+}
+
+clonx_error *clonx_model_dim(const clonx_model *model, int32_t kind, int32_t index, int32_t axis,
+                             clonx_dim *dim)
+{
+    if (!model || !dim)
+        return clx_null_argument(__func__);
+    clonx_error *error = clx_check_port(model, kind, index);
+    if (error)
+        return error;
+    const Bundle__Port *port = clx_ports(model, kind)[index];
+    if (axis < 0 || (size_t)axis >= port->n_dims)
+        return clx_error(CLONX_INVALID, "'%s' has no axis %d: it has %zu, counted from 0",
+                         port->name, axis, port->n_dims);
+    const clonx_dim ours = describe_dim(&model->bundle, port->dims[axis]);
+    return clx_export_struct(dim, &ours, sizeof ours);
 }
 
 void clonx_model_close(clonx_model *model)
@@ -177,11 +223,9 @@ void clonx_model_close(clonx_model *model)
         clx_memory_release(&model->memories[i]);
     for (size_t i = 0; model->rejections && i < model->bundle.manifest->n_plans; i++)
         clonx_error_free(model->rejections[i]);
-    if (model->program.handle)
-        (void)clReleaseProgram(model->program.handle);
+    clx_kernels_close(&model->kernels);
     free(model->memories);
     free(model->rejections);
-    free(model->group_sizes);
     free(model->ports[CLONX_INPUT]);
     free(model->ports[CLONX_OUTPUT]);
     free(model->port_dims);

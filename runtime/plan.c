@@ -27,14 +27,6 @@ static clonx_error *check_tuning(const Bundle__Plan *plan, const struct clx_desc
     return clx_error(CLONX_NO_PLAN, "it is tuned for %s", plan->tuned_for);
 }
 
-static clonx_error *check_limit(const char *what, uint64_t needed, uint64_t allowed)
-{
-    if (needed <= allowed)
-        return NULL;
-    return clx_error(CLONX_NO_PLAN, "it needs %" PRIu64 " %s and the device allows %" PRIu64,
-                     needed, what, allowed);
-}
-
 static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *plan)
 {
     const struct clx_description *about = &model->device->about;
@@ -42,9 +34,10 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
         if (!clx_has_extension(about, plan->needs_extensions[i]))
             return clx_error(CLONX_NO_PLAN, "it needs the extension %s", plan->needs_extensions[i]);
     clonx_error *error =
-        check_limit("work-items in a group", plan->needs_group_size, about->max_group_size);
+        clx_check_limit("work-items in a group", plan->needs_group_size, about->max_group_size);
     if (!error)
-        error = check_limit("bytes of local memory", plan->needs_local_bytes, about->local_bytes);
+        error =
+            clx_check_limit("bytes of local memory", plan->needs_local_bytes, about->local_bytes);
     for (size_t i = 0; !error && i < plan->n_buffers; i++) {
         const uint32_t bytes = plan->buffers[i]->bytes;
         if (!model->bundle.varies[bytes])
@@ -54,102 +47,21 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
     return error;
 }
 
-/* Sets the group size of each kernel in the plan to its wish, and the others' to 0. */
-static void mark_kernels(clonx_model *model, const Bundle__Plan *plan)
-{
-    const Bundle__Manifest *manifest = model->bundle.manifest;
-    memset(model->group_sizes, 0, manifest->n_kernels * sizeof *model->group_sizes);
-    for (size_t i = 0; i < plan->n_prepare + plan->n_run; i++) {
-        const Bundle__Step *step =
-            i < plan->n_prepare ? plan->prepare[i] : plan->run[i - plan->n_prepare];
-        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
-            model->group_sizes[step->kernel] = manifest->kernels[step->kernel]->group_size;
-    }
-    for (size_t i = 0; i < plan->n_self_checks; i++)
-        model->group_sizes[plan->self_checks[i]] =
-            manifest->kernels[plan->self_checks[i]]->group_size;
-}
-
-static clonx_error *build_kernels(clonx_model *model, const Bundle__Plan *plan,
-                                  const clonx_model_options *options)
-{
-    const Bundle__Manifest *manifest = model->bundle.manifest;
-    struct clx_text source = {0};
-    for (size_t i = 0; i < manifest->n_kernels; i++)
-        if (model->group_sizes[i])
-            clx_print(&source, "%s\n", manifest->kernels[i]->source);
-    clonx_error *error = NULL;
-    if (source.failed)
-        error = clx_out_of_memory();
-    else if (source.data)
-        error = clx_build_program(model->device, source.data, plan, options, &model->program);
-    free(source.data);
-    return error;
-}
-
-/* A built kernel may allow a smaller group than its device does, as registers run out. */
-static clonx_error *fit_kernel(const clonx_model *model, const Bundle__Plan *plan,
-                               const Bundle__Kernel *kernel, size_t *group_size)
-{
-    const struct clx_description *about = &model->device->about;
-    cl_int status = CL_SUCCESS;
-    cl_kernel handle = clCreateKernel(model->program.handle, kernel->name, &status);
-    if (status != CL_SUCCESS)
-        return clx_driver_error(status, "clCreateKernel");
-    size_t limit = 0;
-    cl_ulong local_bytes = 0;
-    status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit,
-                                      &limit, NULL);
-    if (status == CL_SUCCESS)
-        status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_LOCAL_MEM_SIZE,
-                                          sizeof local_bytes, &local_bytes, NULL);
-    (void)clReleaseKernel(handle);
-    if (status != CL_SUCCESS)
-        return clx_driver_error(status, "clGetKernelWorkGroupInfo");
-    if (limit > about->max_group_size)
-        limit = about->max_group_size;
-    if (kernel->any_group_size && limit > 0 && *group_size > limit)
-        *group_size = limit;
-    clonx_error *error = check_limit("work-items in a group", *group_size, limit);
-    if (error || plan->n_binary_edits > 0)
-        return error;
-    return check_limit("bytes of local memory", local_bytes, about->local_bytes);
-}
-
-static clonx_error *fit_kernels(clonx_model *model, const Bundle__Plan *plan)
-{
-    const Bundle__Manifest *manifest = model->bundle.manifest;
-    for (size_t i = 0; i < manifest->n_kernels; i++) {
-        if (!model->group_sizes[i])
-            continue;
-        clonx_error *error = fit_kernel(model, plan, manifest->kernels[i], &model->group_sizes[i]);
-        if (error)
-            return clx_error_wrap(error, "kernel %s", manifest->kernels[i]->name);
-    }
-    return NULL;
-}
-
 /* Makes it the model's plan, or says why not. */
 static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
                              const clonx_model_options *options)
 {
-    mark_kernels(model, plan);
     clonx_error *error = check_tuning(plan, &model->device->about);
     if (!error)
         error = check_needs(model, plan);
     if (!error)
-        error = build_kernels(model, plan, options);
-    if (!error)
-        error = fit_kernels(model, plan);
+        error = clx_kernels_open(&model->kernels, model->device, &model->bundle, plan, options);
     for (size_t i = 0; !error && i < plan->n_self_checks; i++)
-        error = clx_run_self_check(model, model->bundle.manifest->kernels[plan->self_checks[i]]);
-    if (!error) {
+        error = clx_run_self_check(model, plan->self_checks[i]);
+    if (error)
+        clx_kernels_close(&model->kernels);
+    else
         model->plan = plan;
-        return NULL;
-    }
-    if (model->program.handle)
-        (void)clReleaseProgram(model->program.handle);
-    model->program = (struct clx_program){0};
     return error;
 }
 
@@ -220,8 +132,7 @@ clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *opti
 {
     const Bundle__Manifest *manifest = model->bundle.manifest;
     model->rejections = calloc(manifest->n_plans, sizeof(clonx_error *));
-    model->group_sizes = calloc(manifest->n_kernels + 1, sizeof *model->group_sizes);
-    if (!model->rejections || !model->group_sizes)
+    if (!model->rejections)
         return clx_out_of_memory();
     /* Plans may share a target's name, so even a forced name gets one that suits if it can. */
     try_plans(model, options, true);

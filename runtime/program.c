@@ -21,12 +21,12 @@ struct entry {
 
 static bool print_cache_dir(struct clx_text *path, const char *chosen)
 {
-    if (!chosen || !chosen[0])
-        chosen = getenv("CLONX_CACHE_DIR");
     if (chosen && chosen[0]) {
         clx_print(path, "%s", chosen);
         return true;
     }
+    if (clx_print_environment(path, "CLONX_CACHE_DIR"))
+        return true;
     if (!clx_print_cache_home(path))
         return false;
     clx_print(path, "/clonx");
@@ -91,26 +91,38 @@ static cl_program load_entry(const clonx_device *device, const struct entry *ent
     return program;
 }
 
-/* Leaves room for a checksum before it, and a zero after it. NULL if the driver gives none. */
-static uint8_t *export_binary(cl_program program, size_t *bytes)
+/* Leaves room for a checksum before it, and a zero after it. NULL if the driver gives none. A
+ * program has a place for the binary of each device in its context. */
+static uint8_t *export_binary(const clonx_device *device, cl_program program, size_t *bytes)
 {
+    cl_device_id ids[CLX_MOST_DEVICES] = {0};
+    size_t sizes[CLX_MOST_DEVICES] = {0};
+    uint8_t *binaries[CLX_MOST_DEVICES] = {0};
+    size_t list_bytes = 0;
+    if (clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, ids, &list_bytes) != CL_SUCCESS)
+        return NULL;
+    const size_t count = list_bytes / sizeof(cl_device_id);
+    size_t own = 0;
+    while (own < count && ids[own] != device->about.id)
+        own++;
     const cl_int status =
-        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *bytes, bytes, NULL);
-    uint8_t *data =
-        status == CL_SUCCESS && *bytes > 0 ? calloc(CHECKSUM_BYTES + *bytes + 1, 1) : NULL;
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL);
+    *bytes = status == CL_SUCCESS && own < count ? sizes[own] : 0;
+    uint8_t *data = *bytes > 0 ? calloc(CHECKSUM_BYTES + *bytes + 1, 1) : NULL;
     if (!data)
         return NULL;
-    uint8_t *binary = data + CHECKSUM_BYTES;
-    if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS)
+    binaries[own] = data + CHECKSUM_BYTES;
+    if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL) ==
+        CL_SUCCESS)
         return data;
     free(data);
     return NULL;
 }
 
-static void save_entry(cl_program program, const struct entry *entry)
+static void save_entry(const clonx_device *device, cl_program program, const struct entry *entry)
 {
     size_t bytes = 0;
-    uint8_t *data = export_binary(program, &bytes);
+    uint8_t *data = export_binary(device, program, &bytes);
     if (!data)
         return;
     const uint64_t checksum = clx_checksum(data + CHECKSUM_BYTES, bytes, entry->seed);
@@ -157,7 +169,7 @@ static clonx_error *edit_binary(const clonx_device *device, const Bundle__Plan *
                                 cl_program *program)
 {
     size_t bytes = 0;
-    uint8_t *data = export_binary(*program, &bytes);
+    uint8_t *data = export_binary(device, *program, &bytes);
     struct clx_text text = {.failed = !data};
     if (data)
         clx_print(&text, "%s", (const char *)data + CHECKSUM_BYTES);
@@ -187,7 +199,7 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
         if (!error && plan->n_binary_edits > 0)
             error = edit_binary(device, plan, &program->handle);
         if (!error && use_cache)
-            save_entry(program->handle, &entry);
+            save_entry(device, program->handle, &entry);
     }
     free(entry.path.data);
     return error;

@@ -17,6 +17,9 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
             return clx_invalid_bundle("an input is smaller than its buffer");
         return NULL;
     case BUNDLE__BUFFER_KIND__BUFFER_OUTPUT:
+        if (buffer->index >= (uint32_t)clonx_model_count(session->model, CLONX_OUTPUT))
+            return clx_reserve_state(session, index, (uint64_t)bytes);
+        return clx_reserve_output(session, buffer->index, (uint64_t)bytes);
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
         return clx_memory_reserve(device, memory, (uint64_t)bytes);
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
@@ -28,28 +31,32 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
 
 static clonx_error *check_outputs_fit(const clonx_session *session)
 {
+    const Bundle__Plan *plan = session->model->plan;
     const struct clx_port *outputs = session->ports[CLONX_OUTPUT];
-    for (size_t i = 0; i < session->model->bundle.manifest->n_outputs; i++)
-        if (outputs[i].tensor.bytes > outputs[i].memory.bytes)
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_OUTPUT &&
+            outputs[plan->buffers[i]->index].tensor.bytes > session->memories[i]->bytes)
             return clx_invalid_bundle("an output is larger than its buffer");
     return NULL;
 }
 
 static clonx_error *bind_launches(clonx_session *session)
 {
-    const Bundle__Plan *plan = session->model->plan;
     clonx_error *error = check_outputs_fit(session);
-    for (size_t i = 0; !error && i < plan->n_run; i++)
-        error = clx_launch_bind(&session->launches[i], session->model, plan->run[i],
-                                session->calculator.values, session->memories);
+    for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
+        error = clx_bind_step(session, i);
     return error;
 }
 
 static clonx_error *bind_shapes(clonx_session *session)
 {
     clonx_error *error = clx_resolve_shapes(session);
+    if (!error)
+        error = clx_check_overlaps(session);
     if (!error && session->only_launches)
         error = clx_shape_outputs(session);
+    if (!error)
+        error = clx_fill_new_states(session);
     for (size_t i = 0; !error && i < session->model->plan->n_buffers; i++)
         error = reserve_buffer(session, i);
     if (!error && session->only_launches)
@@ -64,16 +71,8 @@ static clonx_error *clear_fault(clonx_session *session)
     if (!session->fault.handle || session->fault_is_clear)
         return NULL;
     const cl_uint zero = 0;
-    clonx_error *error = clx_memory_write(session->queue, &session->fault, &zero, sizeof zero);
+    clonx_error *error = clx_memory_write(session->queue.side, &session->fault, &zero, sizeof zero);
     session->fault_is_clear = !error;
-    return error;
-}
-
-/* Lets what was enqueued end, so that it cannot fail a later run. */
-static clonx_error *abandon_run(clonx_session *session, clonx_error *error)
-{
-    clonx_error_free(clonx_wait(session));
-    session->has_outputs = false;
     return error;
 }
 
@@ -84,44 +83,57 @@ static clonx_error *step_through(clonx_session *session)
         error = clx_shape_outputs(session);
     if (!error)
         error = check_outputs_fit(session);
+    if (!error)
+        error = clx_deliver_outputs(session);
     /* A buffer that failed to grow may be left with no memory. */
     session->is_bound = !error;
     return error;
 }
 
-static clonx_error *enqueue_run(clonx_session *session)
+static clonx_error *prepare_run(clonx_session *session)
 {
+    atomic_store(&session->is_cancelled, false);
     session->has_outputs = false;
-    clonx_error *error = session->is_bound ? NULL : bind_shapes(session);
-    if (!error)
-        error = clear_fault(session);
+    clonx_error *error = session->has_mappings ? clx_end_mappings(session) : NULL;
+    if (!error && !session->is_bound)
+        error = bind_shapes(session);
+    return error ? error : clear_fault(session);
+}
+
+static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
+{
+    clonx_error *error = prepare_run(session);
     if (error)
         return error;
-    session->is_running = true;
+    session->runs_started++;
     session->launch_count = 0;
     if (session->profile)
         clx_profile_clear(session->profile, session->model->plan->n_run);
-    error = session->only_launches ? clx_enqueue_launches(session) : step_through(session);
-    if (error)
-        return abandon_run(session, error);
+    error = clx_queue_begin_run(&session->queue, after);
+    if (!error)
+        error = session->only_launches ? clx_enqueue_launches(session) : step_through(session);
+    if (!error && !session->may_block)
+        error = clx_queue_end_run(&session->queue, done);
+    if (error) {
+        /* What was enqueued ends first, so that it cannot fail a later run. */
+        clonx_error_free(clonx_wait(session, -1));
+        return error;
+    }
+    clx_advance_states(session);
     session->has_outputs = true;
     return NULL;
 }
 
-static clonx_error *finish_queue(const clonx_session *session)
-{
-    const cl_int status = clFinish(session->queue);
-    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFinish");
-}
-
 /* The queue is in order, so the blocking read is also the wait. */
-clonx_error *clx_read_fault(const clonx_session *session)
+clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue)
 {
-    if (!session->fault.handle)
-        return finish_queue(session);
+    if (!session->fault.handle) {
+        const cl_int status = clFinish(queue);
+        return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFinish");
+    }
     const Bundle__Manifest *manifest = session->model->bundle.manifest;
     cl_uint fault = 0;
-    clonx_error *error = clx_memory_read(session->queue, &session->fault, 0, &fault, sizeof fault);
+    clonx_error *error = clx_memory_read(queue, &session->fault, 0, &fault, sizeof fault);
     if (error || fault == 0)
         return error;
     if (fault > manifest->n_faults)
@@ -129,36 +141,53 @@ clonx_error *clx_read_fault(const clonx_session *session)
     return clx_error(CLONX_BAD_DATA, "%s", manifest->faults[fault - 1]);
 }
 
-clonx_error *clonx_wait(clonx_session *session)
+clonx_error *clonx_wait(clonx_session *session, int64_t timeout_ns)
 {
     if (!session)
         return clx_null_argument(__func__);
-    if (!session->is_running)
+    if (session->runs_started == 0)
         return NULL;
-    session->is_running = false;
-    clonx_error *error = clx_read_fault(session);
+    struct clx_queue *queue = &session->queue;
+    const bool knows_end = queue->end || timeout_ns >= 0;
+    clonx_error *error = knows_end ? clx_queue_await_end(queue, timeout_ns) : NULL;
+    if (clonx_error_code(error) == CLONX_TIMEOUT)
+        return error;
+    if (!error)
+        error = clx_read_fault(session, knows_end ? queue->side : queue->handle);
     if (error) {
         session->has_outputs = false;
         session->fault_is_clear = false;
     }
+    clx_settle_states(session, !error);
+    session->runs_started = 0;
     return error;
 }
 
-clonx_error *clonx_enqueue(clonx_session *session)
+clonx_error *clonx_enqueue(clonx_session *session, void *after, void **done)
 {
+    if (done)
+        *done = NULL;
     if (!session)
         return clx_null_argument(__func__);
-    clonx_error *error = enqueue_run(session);
-    if (error)
-        return error;
-    const cl_int status = clFlush(session->queue);
-    return status == CL_SUCCESS ? NULL : abandon_run(session, clx_driver_error(status, "clFlush"));
+    cl_event event = NULL;
+    session->may_block = false;
+    clonx_error *error = enqueue_run(session, after, done ? &event : NULL);
+    if (done)
+        *done = event;
+    return error;
 }
 
 clonx_error *clonx_run(clonx_session *session)
 {
     if (!session)
         return clx_null_argument(__func__);
-    clonx_error *error = enqueue_run(session);
-    return error ? error : clonx_wait(session);
+    session->may_block = true;
+    clonx_error *error = enqueue_run(session, NULL, NULL);
+    return error ? error : clonx_wait(session, -1);
+}
+
+void clonx_cancel(clonx_session *session)
+{
+    if (session)
+        atomic_store(&session->is_cancelled, true);
 }

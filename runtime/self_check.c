@@ -7,15 +7,15 @@ struct check {
     cl_mem verdict;
 };
 
-static cl_int run_check(const clonx_model *model, const Bundle__Kernel *kernel, struct check *c,
-                        cl_int *verdict)
+static cl_int run_check(const clonx_model *model, uint32_t index, struct check *c, cl_int *verdict)
 {
     const clonx_device *device = model->device;
+    const Bundle__Kernel *kernel = model->bundle.manifest->kernels[index];
     const size_t items = kernel->group_size;
     cl_int status = CL_SUCCESS;
     c->queue = clCreateCommandQueue(device->context, device->about.id, 0, &status);
     if (status == CL_SUCCESS)
-        c->kernel = clCreateKernel(model->program.handle, kernel->name, &status);
+        c->kernel = clCreateKernel(model->kernels.items[index].program, kernel->name, &status);
     if (status == CL_SUCCESS)
         c->verdict = clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
                                     sizeof *verdict, verdict, &status);
@@ -30,7 +30,7 @@ static cl_int run_check(const clonx_model *model, const Bundle__Kernel *kernel, 
     return status;
 }
 
-clonx_error *clx_run_self_check(const clonx_model *model, const Bundle__Kernel *kernel)
+clonx_error *clx_run_self_check(const clonx_model *model, uint32_t kernel)
 {
     struct check c = {0};
     cl_int verdict = 0;

@@ -1,23 +1,25 @@
-/* Creates sessions, and moves their inputs and outputs. */
+/* Creates and closes sessions. */
 #include "runtime/session.h"
 
 #include "runtime/abi.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static bool allocate_ports(clonx_session *session, int32_t kind)
 {
-    const int32_t count = clonx_model_count(session->model, kind);
-    session->ports[kind] = calloc((size_t)count + 1, sizeof(struct clx_port));
+    const size_t count = clx_port_count(session->model, kind);
+    session->ports[kind] = calloc(count + 1, sizeof(struct clx_port));
     if (!session->ports[kind])
         return false;
-    for (int32_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct clx_port *port = &session->ports[kind][i];
         port->tensor = session->model->ports[kind][i];
         port->dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
+        port->settled_dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
         port->tensor.dims = port->dims;
-        if (!port->dims)
+        port->memory.may_be_mapped = session->model->device->about.shares_memory &&
+                                     i < (size_t)clonx_model_count(session->model, kind);
+        if (!port->dims || !port->settled_dims)
             return false;
     }
     return true;
@@ -40,6 +42,10 @@ static bool allocate_tables(clonx_session *session)
 static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
 {
     const Bundle__Buffer *buffer = session->model->plan->buffers[index];
+    const Bundle__Manifest *manifest = session->model->bundle.manifest;
+    if (clx_is_appended(session->model, index))
+        return &clx_state_input(session, buffer->index - clx_state_port(manifest, CLONX_OUTPUT, 0))
+                    ->memory;
     switch (buffer->kind) {
     case BUNDLE__BUFFER_KIND__BUFFER_INPUT:
         return &session->ports[CLONX_INPUT][buffer->index].memory;
@@ -54,8 +60,9 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
     }
 }
 
-static clonx_error *set_up(clonx_session *session, bool profiles)
+static clonx_error *set_up(clonx_session *session, const clonx_session_options *options)
 {
+    const bool profiles = options->flags & CLONX_PROFILE;
     const Bundle__Plan *plan = session->model->plan;
     if (profiles)
         session->profile =
@@ -68,12 +75,8 @@ static clonx_error *set_up(clonx_session *session, bool profiles)
     for (size_t i = 0; i < plan->n_run; i++)
         if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
             session->only_launches = false;
-    const clonx_device *device = session->model->device;
-    cl_int status = CL_SUCCESS;
-    session->queue =
-        clCreateCommandQueue(device->context, device->about.id,
-                             session->profile ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
-    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateCommandQueue");
+    session->flush_every = options->flush_every;
+    return clx_queue_open(&session->queue, session->model->device, options->queue, profiles);
 }
 
 clonx_error *clonx_session_create(clonx_model *model, const clonx_session_options *options,
@@ -94,7 +97,7 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
         return clx_out_of_memory();
     atomic_fetch_add(&model->references, 1);
     created->model = model;
-    error = set_up(created, settings.flags & CLONX_PROFILE);
+    error = set_up(created, &settings);
     if (error)
         clonx_session_close(created);
     else
@@ -102,94 +105,15 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
     return error;
 }
 
-static clonx_error *upload(clonx_session *session, struct clx_port *input,
-                           const clonx_tensor *given)
-{
-    const clonx_device *device = session->model->device;
-    /* Checked first, so that a refused input leaves the one before it in place. */
-    clonx_error *error = clx_check_allocation(device, given->bytes);
-    if (error)
-        return error;
-    bool is_same_shape = input->is_set;
-    for (int32_t axis = 0; axis < given->rank; axis++) {
-        is_same_shape = is_same_shape && input->dims[axis] == given->dims[axis];
-        input->dims[axis] = given->dims[axis];
-    }
-    input->tensor.bytes = given->bytes;
-    error = clx_memory_reserve(device, &input->memory, given->bytes);
-    if (!error)
-        error = clx_memory_write(session->queue, &input->memory, given->host, given->bytes);
-    input->is_set = !error;
-    if (error || !is_same_shape)
-        session->is_bound = false;
-    return error;
-}
-
-clonx_error *clonx_set_input(clonx_session *session, int32_t index, const clonx_tensor *tensor)
-{
-    if (!session || !tensor)
-        return clx_null_argument(__func__);
-    clonx_tensor given;
-    clonx_error *error = clx_check_port(session->model, CLONX_INPUT, index);
-    if (!error)
-        error = clx_import_struct(&given, sizeof given, tensor);
-    if (!error)
-        error = clx_check_input(session->model, index, &given);
-    if (error)
-        return error;
-    struct clx_port *input = &session->ports[CLONX_INPUT][index];
-    error = upload(session, input, &given);
-    return error ? clx_error_wrap(error, "input '%s'", input->tensor.name) : NULL;
-}
-
-static clonx_error *check_has_outputs(const clonx_session *session)
-{
-    if (session->has_outputs)
-        return NULL;
-    return clx_error(CLONX_INVALID, "there are no results, as the last run failed or there was "
-                                    "none; call clonx_run first");
-}
-
-clonx_error *clx_await_outputs(clonx_session *session)
-{
-    clonx_error *error = clonx_wait(session);
-    return error ? error : check_has_outputs(session);
-}
-
-clonx_error *clonx_output_shape(const clonx_session *session, int32_t index, clonx_tensor *tensor)
-{
-    if (!session || !tensor)
-        return clx_null_argument(__func__);
-    clonx_error *error = clx_check_port(session->model, CLONX_OUTPUT, index);
-    if (!error)
-        error = check_has_outputs(session);
-    return error ? error : clx_export_tensor(tensor, session->ports[CLONX_OUTPUT][index].tensor);
-}
-
-clonx_error *clonx_read_output(clonx_session *session, int32_t index, void *host, uint64_t capacity)
-{
-    if (!session || (!host && capacity > 0))
-        return clx_null_argument(__func__);
-    clonx_error *error = clx_check_port(session->model, CLONX_OUTPUT, index);
-    if (!error)
-        error = clx_await_outputs(session);
-    if (error)
-        return error;
-    const struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
-    if (capacity < output->tensor.bytes)
-        return clx_error(CLONX_INVALID,
-                         "output '%s' has %" PRIu64 " bytes and there is room for %" PRIu64
-                         "; ask clonx_output_shape for its size",
-                         output->tensor.name, output->tensor.bytes, capacity);
-    return clx_memory_read(session->queue, &output->memory, 0, host, output->tensor.bytes);
-}
-
 static void free_ports(clonx_session *session, int32_t kind)
 {
     struct clx_port *ports = session->ports[kind];
-    for (int32_t i = 0; ports && i < clonx_model_count(session->model, kind); i++) {
+    for (size_t i = 0; ports && i < clx_port_count(session->model, kind); i++) {
+        clx_mapping_close(&ports[i].mapping, session->queue.handle);
+        clx_lent_release(&ports[i].lent);
         clx_memory_release(&ports[i].memory);
         free(ports[i].dims);
+        free(ports[i].settled_dims);
     }
     free(ports);
 }
@@ -199,8 +123,7 @@ void clonx_session_close(clonx_session *session)
     if (!session)
         return;
     const Bundle__Plan *plan = session->model->plan;
-    if (session->queue)
-        (void)clFinish(session->queue);
+    clonx_error_free(clonx_wait(session, -1));
     if (session->profile)
         clx_profile_clear(session->profile, plan->n_run);
     for (size_t i = 0; session->launches && i < plan->n_run; i++)
@@ -210,8 +133,7 @@ void clonx_session_close(clonx_session *session)
     clx_memory_release(&session->fault);
     free_ports(session, CLONX_INPUT);
     free_ports(session, CLONX_OUTPUT);
-    if (session->queue)
-        (void)clReleaseCommandQueue(session->queue);
+    clx_queue_close(&session->queue);
     free(session->arenas);
     free(session->memories);
     free(session->launches);

@@ -10,18 +10,26 @@ static void write_totals(struct clx_text *json, const clonx_session *session)
     uint64_t weights = 0;
     uint64_t intermediates = session->fault.bytes;
     uint64_t io = 0;
+    uint64_t state = 0;
     for (size_t i = 0; i < model->plan->n_buffers; i++) {
         weights += model->memories[i].bytes;
         intermediates += session->arenas[i].bytes;
     }
-    for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
-        for (int32_t i = 0; i < clonx_model_count(model, kind); i++)
-            io += session->ports[kind][i].memory.bytes;
+    for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
+        for (size_t i = 0; i < clx_port_count(model, kind); i++) {
+            const struct clx_port *port = &session->ports[kind][i];
+            if (i >= (size_t)clonx_model_count(model, kind))
+                state += port->memory.bytes;
+            else if (!clx_uses_lent_buffer(port))
+                io += port->memory.bytes;
+        }
+    }
     clx_json_integer(json, "launches", session->launch_count);
-    clx_json_integer(json, "device_bytes", (int64_t)(weights + intermediates + io));
+    clx_json_integer(json, "device_bytes", (int64_t)(weights + intermediates + io + state));
     clx_json_integer(json, "weight_bytes", (int64_t)weights);
     clx_json_integer(json, "intermediate_bytes", (int64_t)intermediates);
     clx_json_integer(json, "io_bytes", (int64_t)io);
+    clx_json_integer(json, "state_bytes", (int64_t)state);
 }
 
 static void write_step(struct clx_text *json, const clonx_session *session,

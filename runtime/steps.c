@@ -23,19 +23,45 @@ struct runner {
 
 static clonx_error *run_range(struct runner *r, size_t first, size_t end);
 
+static clonx_error *check_not_cancelled(const clonx_session *session)
+{
+    if (!atomic_load_explicit(&session->is_cancelled, memory_order_relaxed))
+        return NULL;
+    return clx_error(CLONX_CANCELLED, "the run was cancelled");
+}
+
 static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 {
     const struct clx_launch *launch = &session->launches[index];
     if (launch->global_size == 0)
         return NULL;
+    clonx_error *error = check_not_cancelled(session);
+    if (error)
+        return error;
     cl_event event = NULL;
     const cl_int status =
-        clx_launch_enqueue(launch, session->queue, session->profile ? &event : NULL);
+        clx_launch_enqueue(launch, session->queue.handle, session->profile ? &event : NULL);
     if (status != CL_SUCCESS)
         return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), session->model,
                               session->model->plan->run[index]);
     session->launch_count++;
-    return session->profile ? clx_profile_add(session, index, event) : NULL;
+    if (session->profile)
+        error = clx_profile_add(session, index, event);
+    if (!error && session->flush_every &&
+        (uint64_t)session->launch_count % session->flush_every == 0)
+        error = clx_queue_end_batch(&session->queue, session->may_block);
+    return error;
+}
+
+clonx_error *clx_bind_step(clonx_session *session, size_t index)
+{
+    const Bundle__Step *step = session->model->plan->run[index];
+    const union clx_value *values = session->calculator.values;
+    struct clx_launch *launch = &session->launches[index];
+    clonx_error *error = NULL;
+    if (!launch->kernel && values[step->items].integer != 0)
+        error = clx_kernels_provide(&session->model->kernels, index, values);
+    return error ? error : clx_launch_bind(launch, session->model, step, values, session->memories);
 }
 
 static clonx_error *bind_and_launch(clonx_session *session, size_t index)
@@ -46,8 +72,7 @@ static clonx_error *bind_and_launch(clonx_session *session, size_t index)
     for (size_t i = 0; i < step->n_arguments; i++)
         if (step->arguments[i]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
             (void)clx_calculate(&session->calculator, step->arguments[i]->index);
-    clonx_error *error = clx_launch_bind(&session->launches[index], session->model, step,
-                                         session->calculator.values, session->memories);
+    clonx_error *error = clx_bind_step(session, index);
     return error ? error : enqueue_launch(session, index);
 }
 
@@ -88,11 +113,12 @@ static clonx_error *read_variables(struct runner *r, const Bundle__Step *step)
         return clx_invalid_bundle("a step reads beyond its buffer");
     r->flushed_at = r->waited_at = session->launch_count;
     /* After a fault the numbers mean nothing, and might ask for any amount of memory or time. */
-    clonx_error *error = session->fault.handle ? clx_read_fault(session) : NULL;
+    clonx_error *error =
+        session->fault.handle ? clx_read_fault(session, session->queue.handle) : NULL;
     for (size_t first = 0; !error && first < step->n_variables; first += VALUES_PER_READ) {
         const size_t left = step->n_variables - first;
         const size_t count = left < VALUES_PER_READ ? left : VALUES_PER_READ;
-        error = clx_memory_read(session->queue, source, first * sizeof *values, values,
+        error = clx_memory_read(session->queue.handle, source, first * sizeof *values, values,
                                 count * sizeof *values);
         for (size_t i = 0; !error && i < count; i++)
             error = name_node(set_variable(session, step->variables[first + i], values[i]), step);
@@ -112,13 +138,12 @@ static clonx_error *pace_loop(struct runner *r)
     const int64_t count = r->session->launch_count;
     if (count - r->waited_at >= MOST_QUEUED_LAUNCHES) {
         r->flushed_at = r->waited_at = count;
-        return clx_read_fault(r->session);
+        return clx_read_fault(r->session, r->session->queue.handle);
     }
     if (count - r->flushed_at < LAUNCHES_BETWEEN_FLUSHES)
         return NULL;
     r->flushed_at = count;
-    const cl_int status = clFlush(r->session->queue);
-    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFlush");
+    return clx_queue_flush(&r->session->queue);
 }
 
 static clonx_error *run_loop(struct runner *r, size_t index)
@@ -127,6 +152,8 @@ static clonx_error *run_loop(struct runner *r, size_t index)
     clonx_error *error = NULL;
     while (!error && clx_calculate(&r->session->calculator, step->formula)) {
         error = run_range(r, index + 1, index + 1 + step->length);
+        if (!error)
+            error = check_not_cancelled(r->session);
         if (!error)
             error = pace_loop(r);
     }
@@ -138,8 +165,8 @@ static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t
     if (bytes < 0)
         return clx_error(CLONX_BAD_DATA,
                          "a tensor's size comes out negative; check the inputs' values and shapes");
-    return clx_memory_grow(session->model->device, session->queue, session->memories[buffer],
-                           (uint64_t)bytes, keeps);
+    return clx_memory_grow(session->model->device, session->queue.handle, session->memories[buffer],
+                           (uint64_t)bytes, keeps || clx_is_appended(session->model, buffer));
 }
 
 /* Each buffer must still have the size that the plan gives it, whatever memory it now holds. */

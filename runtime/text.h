@@ -8,7 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __GNUC__
+#ifdef __MINGW32__
+#include <stdio.h>
+#define CLX_PRINTF(string, first) __attribute__((format(__MINGW_PRINTF_FORMAT, string, first)))
+#elif defined __GNUC__
 #define CLX_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #else
 #define CLX_PRINTF(string, first)

@@ -1,7 +1,9 @@
 #include "runtime/validate.h"
 
 #include "runtime/checker.h"
+#include "runtime/format.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -128,6 +130,27 @@ static const char *check_requirements(const struct clx_checker *c, Bundle__Requi
     return flaw;
 }
 
+static const char *check_state(const struct clx_checker *c, size_t index)
+{
+    const Bundle__Manifest *manifest = c->manifest;
+    if (manifest->n_states > manifest->n_inputs || manifest->n_states > manifest->n_outputs)
+        return "it has more states than ports";
+    const Bundle__State *state = manifest->states[index];
+    const Bundle__Port *input = manifest->inputs[clx_state_port(manifest, CLONX_INPUT, index)];
+    const Bundle__Port *output = manifest->outputs[clx_state_port(manifest, CLONX_OUTPUT, index)];
+    if (input->type != output->type || input->n_dims != output->n_dims)
+        return "a state's input and output differ in type or rank";
+    if (state->n_start_dims != (state->must_be_set ? 0 : input->n_dims))
+        return "a state starts with the wrong rank";
+    if (state->appends &&
+        (state->axis >= input->n_dims || clx_type_bits((int32_t)input->type) < CHAR_BIT))
+        return "a state cannot grow in place as it says";
+    const char *flaw = NULL;
+    for (size_t axis = 0; !flaw && axis < state->n_start_dims; axis++)
+        flaw = clx_check_use(c, state->start_dims[axis], FOLLOWS_VARIABLES);
+    return flaw;
+}
+
 static const char *check_buffer(const struct clx_checker *c, const Bundle__Buffer *buffer)
 {
     size_t limit = SIZE_MAX;
@@ -226,6 +249,8 @@ static const char *check_manifest(const struct clx_checker *c, uint64_t weight_b
         flaw = check_ports(c, manifest->outputs, manifest->n_outputs, 0);
     if (!flaw)
         flaw = check_requirements(c, manifest->requirements, manifest->n_requirements);
+    for (size_t i = 0; !flaw && i < manifest->n_states; i++)
+        flaw = check_state(c, i);
     for (size_t i = 0; !flaw && i < manifest->n_plans; i++)
         flaw = check_plan(c, manifest->plans[i]);
     return flaw;
@@ -246,12 +271,12 @@ static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle 
 clonx_error *clx_validate(struct clx_bundle *bundle)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
-    /* This version of the format has no optional features. */
-    if (manifest->n_features > 0)
-        return clx_error(CLONX_TOO_NEW,
-                         "the bundle needs the feature '%s', which this clonx lacks; upgrade "
-                         "clonx, or compile the model again with this version",
-                         manifest->features[0]);
+    for (size_t i = 0; i < manifest->n_features; i++)
+        if (strcmp(manifest->features[i], BUNDLE_FEATURE_STATE) != 0)
+            return clx_error(CLONX_TOO_NEW,
+                             "the bundle needs the feature '%s', which this clonx lacks; upgrade "
+                             "clonx, or compile the model again with this version",
+                             manifest->features[i]);
     const struct clx_checker c = {
         .manifest = manifest,
         .traits = calloc(manifest->n_formulas + 1, sizeof *c.traits),

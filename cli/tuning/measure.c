@@ -143,10 +143,10 @@ static bool time_by_clock(struct runner *r, int entrant, double *microseconds)
         return false;
     const double start = milliseconds_now();
     for (int i = 0; i < r->chain; i++) {
-        if (!succeeded(r->cli, clonx_enqueue(r->model.session)))
+        if (!succeeded(r->cli, clonx_enqueue(r->model.session, NULL, NULL)))
             return false;
     }
-    const bool ok = succeeded(r->cli, clonx_wait(r->model.session));
+    const bool ok = succeeded(r->cli, clonx_wait(r->model.session, -1));
     *microseconds = (milliseconds_now() - start) * 1e3 / r->chain;
     return ok;
 }

@@ -6,7 +6,10 @@
  *            each one's default. Fields and flags that this library does not know are refused.
  * Lifetimes  A session keeps its model alive and a model its device, so close in any order.
  *            Closing or freeing NULL does nothing.
- * Threads    Devices and models may be shared. A session takes one thread at a time.
+ * Threads    Devices and models may be shared. A session takes one thread at a time, except for
+ *            clonx_cancel.
+ * OpenCL     Its objects travel as `void *`, so this header needs none of OpenCL's. The library
+ *            retains those that it keeps, so the caller may release them at any time.
  * Text       UTF-8. Free JSON with clonx_free; later versions may add keys. */
 #ifndef CLONX_H
 #define CLONX_H
@@ -16,8 +19,12 @@
 #define CLONX_VERSION_MAJOR 0
 #define CLONX_VERSION_MINOR 1
 #define CLONX_VERSION_PATCH 0
+#define CLONX_VERSION                                                                              \
+    (CLONX_VERSION_MAJOR * 1000000 + CLONX_VERSION_MINOR * 1000 + CLONX_VERSION_PATCH)
 
-#ifdef __GNUC__
+#if defined _WIN32 && defined CLONX_BUILDING_DLL
+#define CLONX_API __declspec(dllexport)
+#elif defined __GNUC__ && !defined _WIN32
 #define CLONX_API __attribute__((visibility("default")))
 #else
 #define CLONX_API
@@ -29,8 +36,9 @@ extern "C" {
 
 typedef struct clonx_error clonx_error;
 typedef struct clonx_device clonx_device;
-typedef struct clonx_model clonx_model;     /* a bundle on a device: programs and weights */
-typedef struct clonx_session clonx_session; /* the inputs, outputs and scratch memory of runs */
+typedef struct clonx_model clonx_model; /* a bundle on a device: programs and weights */
+typedef struct clonx_session
+    clonx_session; /* the inputs, outputs, state and scratch memory of runs */
 
 /* Error codes. Later versions may add more. */
 enum {
@@ -43,7 +51,9 @@ enum {
     CLONX_SHAPE = 7,     /* the inputs' shapes are not ones that the model takes */
     CLONX_NO_MEMORY = 8, /* on the host or the device */
     CLONX_DRIVER = 9,    /* an OpenCL call failed */
-    CLONX_BAD_DATA = 10  /* the inputs' values give an index out of range, or an impossible size */
+    CLONX_BAD_DATA = 10, /* the inputs' values give an index out of range, or an impossible size */
+    CLONX_TIMEOUT = 11,  /* the run goes on; wait again */
+    CLONX_CANCELLED = 12
 };
 
 /* Element types. A bool is one byte, 0 or 1. Elements of 4 and 2 bits are packed, low bits first,
@@ -77,13 +87,15 @@ enum {
 /* Kinds of port. */
 enum {
     CLONX_INPUT = 0,
-    CLONX_OUTPUT = 1
+    CLONX_OUTPUT = 1,
+    CLONX_STATE = 2 /* an input that `--state` feeds from an output; neither is listed as such */
 };
 
 /* Model flags. */
 enum {
-    CLONX_NO_CACHE = 1,          /* neither read nor write the cache of compiled programs */
-    CLONX_NO_WEIGHT_CHECKSUM = 2 /* for a bundle that the caller has verified by other means */
+    CLONX_NO_CACHE = 1,           /* neither read nor write the cache of compiled programs */
+    CLONX_NO_WEIGHT_CHECKSUM = 2, /* for a bundle that the caller has verified by other means */
+    CLONX_BUILD_ALL = 4 /* build the kernels for every shape and branch now, and none in a run */
 };
 
 /* Session flags. */
@@ -101,6 +113,10 @@ typedef struct clonx_model_options {
 typedef struct clonx_session_options {
     uint64_t size;
     uint64_t flags;
+    void *queue; /* an in-order cl_command_queue to run on; NULL makes one */
+    /* Hands the device this many launches at a time, so that a display gets its turns. clonx_run
+     * also keeps at most two such batches queued. 0 leaves it to the driver, which is fastest. */
+    uint64_t flush_every;
 } clonx_session_options;
 
 /* A dense, row-major tensor. */
@@ -111,8 +127,21 @@ typedef struct clonx_tensor {
     uint64_t bytes; /* of all the elements */
     const int64_t *dims;
     const char *name; /* set by the library; ignored in an input */
-    const void *host; /* an input's elements */
+    const void *host; /* an input's elements, on the host */
+    void *mem;        /* or at the start of this cl_mem buffer */
 } clonx_tensor;
+
+/* The sizes that one axis of a port may have. */
+typedef struct clonx_dim {
+    uint64_t size;
+    const char *name; /* NULL if it is fixed, or computed from other sizes */
+    int64_t min;      /* a computed one has 0 to INT64_MAX */
+    int64_t typical;  /* what the kernels favour */
+    int64_t max;
+} clonx_dim;
+
+/* The CLONX_VERSION of the library itself. */
+CLONX_API int32_t clonx_version(void);
 
 CLONX_API int32_t clonx_error_code(const clonx_error *error); /* 0 for NULL */
 CLONX_API const char *clonx_error_message(const clonx_error *error);
@@ -126,6 +155,11 @@ CLONX_API clonx_error *clonx_devices(char **json);
 /* The selector is an index from that list, or part of a device's, vendor's or platform's name in
  * either case. NULL means $CLONX_DEVICE if that is set, else the best GPU, else a CPU. */
 CLONX_API clonx_error *clonx_device_open(const char *selector, clonx_device **device);
+/* Uses the application's cl_context, and one cl_device_id of it. */
+CLONX_API clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_device **device);
+/* Its cl_context and cl_device_id, for making buffers and queues. The device owns them. */
+CLONX_API void *clonx_device_context(const clonx_device *device);
+CLONX_API void *clonx_device_id(const clonx_device *device);
 CLONX_API void clonx_device_close(clonx_device *device);
 
 /* Checks the bundle, chooses and builds a plan, and loads the weights. `options` may be NULL. */
@@ -136,9 +170,11 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
                                                uint64_t bytes, const clonx_model_options *options,
                                                clonx_model **model);
 /* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason"}],
- *  "from_cache": bool, "precision", "producer", "symbols": [{"name", "min", "typical", "max"}],
- *  "inputs" and "outputs": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
- * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. */
+ *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
+ *  "symbols": [{"name", "min", "typical", "max"}],
+ *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
+ * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
+ * also has "output", the name of what feeds it, and "append_axis" if it grows in place. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);
 CLONX_API int32_t clonx_model_count(const clonx_model *model, int32_t kind);
 /* The port's index, or -1. */
@@ -146,33 +182,69 @@ CLONX_API int32_t clonx_model_find(const clonx_model *model, int32_t kind, const
 /* A dimension that varies is -1, and `bytes` is then 0. The model owns `dims` and `name`. */
 CLONX_API clonx_error *clonx_model_port(const clonx_model *model, int32_t kind, int32_t index,
                                         clonx_tensor *port);
+CLONX_API clonx_error *clonx_model_dim(const clonx_model *model, int32_t kind, int32_t index,
+                                       int32_t axis, clonx_dim *dim);
 CLONX_API void clonx_model_close(clonx_model *model);
 
 /* `options` may be NULL. */
 CLONX_API clonx_error *clonx_session_create(clonx_model *model,
                                             const clonx_session_options *options,
                                             clonx_session **session);
-/* Copies the tensor to the device, where it serves every run until it is set again. */
+
+/* An input serves every run until it is set again. `host` is copied before the call returns. `mem`
+ * is not copied: each run reads it in place. */
 CLONX_API clonx_error *clonx_set_input(clonx_session *session, int32_t index,
                                        const clonx_tensor *tensor);
+/* Sets an input's shape, and lends memory for the caller to write all its elements to, which spares
+ * a copy. The loan ends with the next run, or when the input is set again. */
+CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
+                                       const clonx_tensor *shape, void **host);
+/* Has later runs write an output to the start of a cl_mem buffer, which must be readable too, and
+ * overlap no other input or output. NULL goes back to the session's own memory. */
+CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
+
 /* Enqueues a run and waits for it. */
 CLONX_API clonx_error *clonx_run(clonx_session *session);
 /* Starts a run. Several may be enqueued before a wait; the outputs are then the last one's. If a
- * size or a condition depends on data, this call waits for the device to compute it. */
-CLONX_API clonx_error *clonx_enqueue(clonx_session *session);
-/* Waits for all enqueued runs, and fails if any of them did. */
-CLONX_API clonx_error *clonx_wait(clonx_session *session);
+ * size or a condition depends on data, this call waits for the device to compute it.
+ * `after` is a cl_event that the run waits for. `*done` gets one that completes with the run, and
+ * that the caller releases; only clonx_wait tells whether the run failed. Either may be NULL. */
+CLONX_API clonx_error *clonx_enqueue(clonx_session *session, void *after, void **done);
+/* Waits for all enqueued runs, and fails if any of them did. A timeout of 0 polls, and a negative
+ * one waits for ever. */
+CLONX_API clonx_error *clonx_wait(clonx_session *session, int64_t timeout_ns);
+/* From any thread: makes a clonx_run or clonx_enqueue in progress launch nothing more, and fail
+ * with CLONX_CANCELLED once the device has done what it was given. Later calls are not affected. */
+CLONX_API void clonx_cancel(clonx_session *session);
+
 /* The type, shape and size of an output of the last run. `dims` is valid until the next run. */
 CLONX_API clonx_error *clonx_output_shape(const clonx_session *session, int32_t index,
                                           clonx_tensor *tensor);
 /* Copies an output of the last run to the host, first waiting for that run if need be. */
 CLONX_API clonx_error *clonx_read_output(clonx_session *session, int32_t index, void *host,
                                          uint64_t capacity);
+/* The same, but lends the output until the next run or clonx_set_output, which spares a copy. */
+CLONX_API clonx_error *clonx_map_output(clonx_session *session, int32_t index, const void **host);
+
+/* State starts as zeros, or empty if it grows. A run that succeeds advances it. These calls first
+ * wait for enqueued runs. Tensors are on the host, in the model's own order of axes. */
+CLONX_API clonx_error *clonx_reset(clonx_session *session);
+/* Keeps the first `length` positions of every state; all must grow in place. */
+CLONX_API clonx_error *clonx_rewind(clonx_session *session, int64_t length);
+CLONX_API clonx_error *clonx_set_state(clonx_session *session, int32_t index,
+                                       const clonx_tensor *tensor);
+/* These two fail until a run or clonx_set_state has given the state its shape. `dims` is valid
+ * until the state changes. */
+CLONX_API clonx_error *clonx_state_shape(clonx_session *session, int32_t index,
+                                         clonx_tensor *tensor);
+CLONX_API clonx_error *clonx_read_state(clonx_session *session, int32_t index, void *host,
+                                        uint64_t capacity);
+
 /* Of the last run, for which it waits:
- * {"launches", "device_bytes", "weight_bytes", "intermediate_bytes", "io_bytes"}, and with
- * CLONX_PROFILE "steps": [{"kernel", "start_ns", "duration_ns", "launches", "flops", "bytes",
- * "origins"}]. A step in a loop is listed once, with its sums. `start_ns` is of its first launch,
- * and counts from the start of the run's first kernel. */
+ * {"launches", "device_bytes", "weight_bytes", "intermediate_bytes", "io_bytes", "state_bytes"},
+ * and with CLONX_PROFILE "steps": [{"kernel", "start_ns", "duration_ns", "launches", "flops",
+ * "bytes", "origins"}]. A step in a loop is listed once, with its sums. `start_ns` is of its first
+ * launch, and counts from the start of the run's first kernel. */
 CLONX_API clonx_error *clonx_session_stats(clonx_session *session, char **json);
 CLONX_API void clonx_session_close(clonx_session *session);
 

@@ -297,7 +297,8 @@ static void a_growing_value_is_appended_to(void **state)
 
 static void assert_run_fails(clonx_session *session, int32_t first, int32_t code, const char *part)
 {
-    const clonx_tensor x = {sizeof x, CLONX_I32, 1, sizeof first, (int64_t[]){1}, NULL, &first};
+    const clonx_tensor x = {sizeof x,       CLONX_I32, 1,      sizeof first,
+                            (int64_t[]){1}, NULL,      &first, NULL};
     assert_null(clonx_set_input(session, 0, &x));
     clonx_error *error = clonx_run(session);
     assert_int_equal(clonx_error_code(error), code);

@@ -65,6 +65,12 @@ cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id id,
     return CREATE(clCreateCommandQueue, context, id, properties);
 }
 
+cl_int clRetainProgram(cl_program program)
+{
+    spy.live_objects++;
+    return REAL(clRetainProgram)(program);
+}
+
 cl_int clReleaseMemObject(cl_mem memory)
 {
     return RELEASE(clReleaseMemObject, memory);
@@ -206,7 +212,7 @@ static void a_repeat_run_only_enqueues(void **state)
 
     assert_ok(sample_set_inputs(session, 9));
     spy = (struct spy){0};
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_int_equal(spy.launches, 3);
     assert_int_equal(spy.calls, 3);
     assert_int_equal(spy.live_objects, 0);
@@ -214,7 +220,7 @@ static void a_repeat_run_only_enqueues(void **state)
     /* A smaller shape keeps every buffer, and changes one number in each kernel. */
     assert_ok(sample_set_inputs(session, 6));
     spy = (struct spy){0};
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_int_equal(spy.arguments, 3);
     assert_int_equal(spy.calls, 6);
     assert_ok(sample_check_output(session, 6));
@@ -232,7 +238,7 @@ static void a_counted_loop_does_not_wait(void **state)
     assert_in_range(spy.buffers, 10, 20); /* the output doubles as it grows */
 
     spy = (struct spy){0};
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_int_equal(spy.launches, 501);
     assert_int_equal(spy.waits, 2); /* the fault and the count, before the loop */
     assert_int_equal(spy.buffers, 0);
@@ -272,7 +278,7 @@ static void a_failed_load_leaks_nothing(void **state)
 
 static clonx_error *run_and_recover(void *model)
 {
-    const clonx_session_options options = {sizeof options, CLONX_PROFILE};
+    const clonx_session_options options = {.size = sizeof options, .flags = CLONX_PROFILE};
     clonx_session *session = NULL;
     clonx_error *error = clonx_session_create(model, &options, &session);
     if (error)
@@ -299,7 +305,7 @@ static void a_session_outlives_any_failed_call(void **state)
 
 static clonx_error *step_and_recover(void *model)
 {
-    const clonx_session_options options = {sizeof options, CLONX_PROFILE};
+    const clonx_session_options options = {.size = sizeof options, .flags = CLONX_PROFILE};
     clonx_session *session = NULL;
     clonx_error *error = clonx_session_create(model, &options, &session);
     if (error)

@@ -19,12 +19,13 @@ static void describes_a_model(void **state)
     clonx_model *model = NULL;
     assert_ok(sample_open(&s, *state, NULL, &model));
     assert_described(model, "\"plan\":\"first\",\"rejected_plans\":[],");
-    assert_described(model, "\"precision\":\"fp32\",\"producer\":\"a test\","
-                            "\"symbols\":[{\"name\":\"n\",\"min\":0,\"typical\":3,\"max\":1000}],"
-                            "\"inputs\":[{\"name\":\"x\",\"type\":\"float32\",\"dims\":[\"n\",2],"
-                            "\"typical_shape\":[3,2]},{\"name\":\"pick\",\"type\":\"int32\","
-                            "\"dims\":[\"n\"],\"typical_shape\":[3]}],\"outputs\":[{\"name\":\"y\","
-                            "\"type\":\"float32\",\"dims\":[null,2],\"typical_shape\":[6,2]}]}");
+    assert_described(
+        model, "\"precision\":\"fp32\",\"producer\":\"a test\","
+               "\"symbols\":[{\"name\":\"n\",\"min\":0,\"typical\":3,\"max\":1000}],"
+               "\"inputs\":[{\"name\":\"x\",\"type\":\"float32\",\"dims\":[\"n\",2],"
+               "\"typical_shape\":[3,2]},{\"name\":\"pick\",\"type\":\"int32\","
+               "\"dims\":[\"n\"],\"typical_shape\":[3]}],\"outputs\":[{\"name\":\"y\","
+               "\"type\":\"float32\",\"dims\":[null,2],\"typical_shape\":[6,2]}],\"states\":[]}");
     assert_int_equal(clonx_model_count(model, CLONX_INPUT), 2);
     assert_int_equal(clonx_model_find(model, CLONX_INPUT, "pick"), 1);
     assert_int_equal(clonx_model_find(model, CLONX_OUTPUT, "pick"), -1);

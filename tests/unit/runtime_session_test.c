@@ -4,7 +4,7 @@
 /* The model is closed at once, as the session must keep it alive. */
 static clonx_session *open_session(const struct sample *s, clonx_device *device, uint64_t flags)
 {
-    const clonx_session_options options = {sizeof options, flags};
+    const clonx_session_options options = {.size = sizeof options, .flags = flags};
     clonx_model *model = NULL;
     clonx_session *session = NULL;
     assert_ok(sample_open(s, device, NULL, &model));
@@ -39,7 +39,7 @@ static void sessions_are_independent(void **state)
     for (int i = 0; i < 2; i++) {
         assert_ok(clonx_session_create(model, NULL, &sessions[i]));
         assert_ok(sample_set_inputs(sessions[i], 5 + i));
-        assert_ok(clonx_enqueue(sessions[i]));
+        assert_ok(clonx_enqueue(sessions[i], NULL, NULL));
     }
     clonx_model_close(model);
     for (int i = 0; i < 2; i++) {
@@ -52,13 +52,13 @@ static void outputs_are_the_last_runs(void **state)
 {
     clonx_session *session = open_sample(*state, 0);
     assert_ok(sample_set_inputs(session, 2));
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_ok(sample_set_inputs(session, 50));
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_ok(sample_set_inputs(session, 100));
-    assert_ok(clonx_wait(session));
+    assert_ok(clonx_wait(session, -1));
     assert_ok(sample_check_output(session, 50));
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     clonx_session_close(session);
 }
 
@@ -85,10 +85,10 @@ static void a_refused_input_loses_nothing(void **state)
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const clonx_tensor x = {sizeof x,      cases[i].dtype, cases[i].rank, cases[i].bytes,
-                                cases[i].dims, NULL,           data};
+                                cases[i].dims, NULL,           data,          NULL};
         assert_error(clonx_set_input(session, 0, &x), cases[i].code, cases[i].message);
     }
-    const clonx_tensor hollow = {sizeof hollow, CLONX_F32, 2, 24, cases[0].dims, NULL, NULL};
+    const clonx_tensor hollow = {sizeof hollow, CLONX_F32, 2, 24, cases[0].dims, NULL, NULL, NULL};
     assert_error(clonx_set_input(session, 0, &hollow), CLONX_INVALID, "'x' has no data");
     assert_error(clonx_set_input(session, 2, &hollow), CLONX_INVALID, "no input 2");
     assert_ok(clonx_run(session));
@@ -99,7 +99,8 @@ static void a_refused_input_loses_nothing(void **state)
 static void set_pick(clonx_session *session, int32_t first, int32_t second)
 {
     const int32_t data[] = {first, second};
-    const clonx_tensor pick = {sizeof pick, CLONX_I32, 1, sizeof data, (int64_t[]){2}, NULL, data};
+    const clonx_tensor pick = {sizeof pick,    CLONX_I32, 1,    sizeof data,
+                               (int64_t[]){2}, NULL,      data, NULL};
     assert_ok(clonx_set_input(session, 1, &pick));
 }
 
@@ -167,9 +168,9 @@ static void reports_a_fault_once(void **state)
 
     /* Neither a later run nor a missing wait hides it. */
     set_pick(session, -1, 0);
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     set_pick(session, 1, 0);
-    assert_ok(clonx_enqueue(session));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
     assert_error(sample_check_output(session, 2), CLONX_BAD_DATA, "gather");
     assert_ok(sample_run(session, 2));
     clonx_session_close(session);
@@ -181,7 +182,7 @@ static void counts_launches_and_bytes(void **state)
     assert_ok(sample_run(session, 10));
     /* Of the three shared buffers, the unpacked scale is gone. */
     assert_stats(session, "{\"launches\":3,\"device_bytes\":300,\"weight_bytes\":16,"
-                          "\"intermediate_bytes\":84,\"io_bytes\":200}");
+                          "\"intermediate_bytes\":84,\"io_bytes\":200,\"state_bytes\":0}");
     assert_ok(sample_run(session, 4));
     assert_stats(session, "{\"launches\":2,\"device_bytes\":300,");
     clonx_session_close(session);
@@ -218,8 +219,8 @@ static void survives_misuse(void **state)
         clonx_session_create(NULL, NULL, &other),
         clonx_set_input(session, 0, NULL),
         clonx_run(NULL),
-        clonx_enqueue(NULL),
-        clonx_wait(NULL),
+        clonx_enqueue(NULL, NULL, NULL),
+        clonx_wait(NULL, -1),
         clonx_output_shape(session, 0, NULL),
         clonx_read_output(session, 0, NULL, sizeof y),
         clonx_session_stats(session, NULL),

@@ -5,7 +5,7 @@ static clonx_session *open_session(clonx_device *device, uint64_t flags)
 {
     clonx_model *model = stepped_open(device);
     clonx_session *session = NULL;
-    const clonx_session_options options = {sizeof options, flags};
+    const clonx_session_options options = {.size = sizeof options, .flags = flags};
     assert_ok(clonx_session_create(model, &options, &session));
     clonx_model_close(model);
     return session;
@@ -41,7 +41,7 @@ static void a_failed_run_leaves_the_session_usable(void **state)
     assert_error(clonx_output_shape(session, 0, &shape), CLONX_INVALID, "no results");
     /* The fault is the cause, and the count only its consequence. */
     assert_ok(stepped_set_input(session, -1, true));
-    assert_error(clonx_enqueue(session), CLONX_BAD_DATA, "the flag is set");
+    assert_error(clonx_enqueue(session, NULL, NULL), CLONX_BAD_DATA, "the flag is set");
     assert_ok(stepped_run(session, 3));
     clonx_session_close(session);
 }

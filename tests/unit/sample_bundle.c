@@ -250,9 +250,10 @@ clonx_error *sample_set_inputs(clonx_session *session, int64_t rows)
     for (int64_t row = 0; row < rows; row++)
         pick[row] = (int32_t)(rows - 1 - row);
     const int64_t dims[] = {rows, 2};
-    const clonx_tensor first = {sizeof first, CLONX_F32, 2, 2 * rows * sizeof *x, dims, NULL, x};
-    const clonx_tensor second = {sizeof second, CLONX_I32, 1,   rows * sizeof *pick,
-                                 dims,          NULL,      pick};
+    const clonx_tensor first = {sizeof first, CLONX_F32, 2, 2 * rows * sizeof *x,
+                                dims,         NULL,      x, NULL};
+    const clonx_tensor second = {sizeof second, CLONX_I32, 1,    rows * sizeof *pick,
+                                 dims,          NULL,      pick, NULL};
     clonx_error *error = clonx_set_input(session, 0, &first);
     return error ? error : clonx_set_input(session, 1, &second);
 }

@@ -193,7 +193,8 @@ clonx_model *stepped_open(clonx_device *device)
 clonx_error *stepped_set_input(clonx_session *session, int64_t count, bool faults)
 {
     const int64_t x[] = {count, faults};
-    const clonx_tensor input = {sizeof input, CLONX_I64, 1, sizeof x, (int64_t[]){2}, NULL, x};
+    const clonx_tensor input = {sizeof input,   CLONX_I64, 1, sizeof x,
+                                (int64_t[]){2}, NULL,      x, NULL};
     return clonx_set_input(session, 0, &input);
 }
 

@@ -5,15 +5,33 @@
 
 #include "runtime/os.h"
 
+#ifndef _WIN32
+
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
+
+enum {
+    SECOND = 1000000000
+};
+
+struct clx_mutex {
+    pthread_mutex_t handle;
+};
+
+struct clx_thread {
+    pthread_t handle;
+    void (*work)(void *);
+    void *argument;
+};
 
 static clonx_error *read_error(const char *cause)
 {
@@ -113,6 +131,15 @@ bool clx_replace_file(const char *path, const void *data, size_t bytes)
     return replaced;
 }
 
+bool clx_print_environment(struct clx_text *text, const char *name)
+{
+    const char *value = getenv(name);
+    if (!value || !value[0])
+        return false;
+    clx_print(text, "%s", value);
+    return true;
+}
+
 bool clx_print_cache_home(struct clx_text *path)
 {
     const char *cache = getenv("XDG_CACHE_HOME");
@@ -132,3 +159,81 @@ void clx_print_system_version(struct clx_text *text)
     if (uname(&system) >= 0)
         clx_print(text, "%s %s %s", system.sysname, system.release, system.machine);
 }
+
+int64_t clx_nanoseconds(void)
+{
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * SECOND + now.tv_nsec;
+}
+
+void clx_sleep(int64_t nanoseconds)
+{
+    const struct timespec time = {.tv_sec = (time_t)(nanoseconds / SECOND),
+                                  .tv_nsec = (long)(nanoseconds % SECOND)};
+    (void)nanosleep(&time, NULL);
+}
+
+struct clx_mutex *clx_mutex_create(void)
+{
+    struct clx_mutex *mutex = malloc(sizeof *mutex);
+    if (mutex && pthread_mutex_init(&mutex->handle, NULL) == 0)
+        return mutex;
+    free(mutex);
+    return NULL;
+}
+
+void clx_mutex_lock(struct clx_mutex *mutex)
+{
+    (void)pthread_mutex_lock(&mutex->handle);
+}
+
+void clx_mutex_unlock(struct clx_mutex *mutex)
+{
+    (void)pthread_mutex_unlock(&mutex->handle);
+}
+
+void clx_mutex_free(struct clx_mutex *mutex)
+{
+    if (mutex)
+        (void)pthread_mutex_destroy(&mutex->handle);
+    free(mutex);
+}
+
+size_t clx_core_count(void)
+{
+    const long count = sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (size_t)count : 1;
+}
+
+static void *run_thread(void *argument)
+{
+    const struct clx_thread *thread = argument;
+    thread->work(thread->argument);
+    return NULL;
+}
+
+struct clx_thread *clx_thread_start(void (*work)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return NULL;
+    struct clx_thread *thread = malloc(sizeof *thread);
+    if (thread)
+        *thread = (struct clx_thread){.work = work, .argument = argument};
+    if (thread && (pthread_attr_setstacksize(&attributes, CLX_THREAD_STACK_BYTES) != 0 ||
+                   pthread_create(&thread->handle, &attributes, run_thread, thread) != 0)) {
+        free(thread);
+        thread = NULL;
+    }
+    (void)pthread_attr_destroy(&attributes);
+    return thread;
+}
+
+void clx_thread_join(struct clx_thread *thread)
+{
+    (void)pthread_join(thread->handle, NULL);
+    free(thread);
+}
+
+#endif
