@@ -59,7 +59,7 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
                             .runs_along_own = !(contiguous & c->node->inner)};
 }
 
-bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
+bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
                       struct contraction *c)
 {
     if (node->kind != NODE_CONTRACT || node->accumulators.items[0].term->type != TYPE_F32)
@@ -76,7 +76,7 @@ bool view_as_matrices(struct graph *g, const struct node *node, const struct tar
         [AXIS_K] = axes_by_stride(g, node, node->inner,
                                   main_address(g, reads_only_constants(g, a) ? b : a)),
     };
-    if (lists[AXIS_M].count == 0 || lists[AXIS_N].count == 0 || lists[AXIS_K].count == 0)
+    if (lists[AXIS_N].count == 0 || lists[AXIS_K].count == 0)
         return false;
     if (target->group_size == 1)
         end_with_unguarded_axis(&lists[AXIS_K], a);
@@ -97,6 +97,12 @@ bool view_as_matrices(struct graph *g, const struct node *node, const struct tar
         list_push(g->arena, &c->stores, flat);
     }
     return true;
+}
+
+bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
+                      struct contraction *c)
+{
+    return view_as_product(g, node, target, c) && !expr_is(c->extents[AXIS_M], 1);
 }
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k)

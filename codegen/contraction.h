@@ -43,6 +43,9 @@ struct contraction {
  * column, such as matrix-vector products and depthwise convolutions. */
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
                       struct contraction *c);
+/* The same, but it may have a single row. */
+bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
+                     struct contraction *c);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
 /* Its element in any one lane of a vector that lies along the axis. */

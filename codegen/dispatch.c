@@ -52,8 +52,11 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
     split_phases(gen->g, node);
     if (write_winograd_kernels(gen, node, &list))
         return list;
+    if (write_lone_matvec(gen, node, &list))
+        return list;
     if (view_as_matrices(gen->g, node, gen->target, &c)) {
         (gen->target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(gen, &c, &list);
+        add_matvec_variant(gen, node, &c, &list);
         return list;
     }
     if (!is_helper)

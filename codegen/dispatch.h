@@ -8,12 +8,16 @@
 /* At any sizes, at most one of them has work-items. */
 struct launches {
     int count;
-    struct step steps[MAX_VARIANTS];
+    struct step steps[MAX_VARIANTS + 1];
+    expr needs_helpers; /* at which sizes; NULL if at all */
 };
 
 /* May change the node, and append helpers to the graph that must run before it, such as the maps
  * that pack its operands. */
 struct launches write_launches(const struct generator *gen, struct node *node, bool is_helper);
+
+/* Leaves the launches among the steps with no work-items, except at the sizes where it holds. */
+void restrict_launches(struct graph *g, struct step *steps, int count, expr condition);
 
 /* For a contraction on a target with local memory. */
 const struct tiling *tiling_for(const struct target *target, const struct node *node);
@@ -24,6 +28,11 @@ void add_launch(const struct generator *gen, struct launches *list, const struct
                 expr applies);
 void write_blocked_kernel(const struct generator *gen, struct contraction *c,
                           struct launches *list);
+/* Whether the matrix-vector template serves the node at all sizes. If so, it writes that. */
+bool write_lone_matvec(const struct generator *gen, const struct node *node, struct launches *list);
+/* Lets that template take over at the sizes that suit it. `prepared` is what the others read. */
+void add_matvec_variant(const struct generator *gen, const struct node *node, const struct contraction *prepared,
+                        struct launches *list);
 void write_simple_kernel(const struct generator *gen, struct node *node, struct launches *list);
 
 #endif

@@ -139,7 +139,11 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
                                      : write_launches(&p->gen, node, is_helper);
     if (p->gen.is_tuned)
         p->gen.forced = NULL; /* it is not for the helpers */
+    const int first_helper = p->plan->run.count;
     plan_helpers(p);
+    if (list.needs_helpers)
+        restrict_launches(p->gen.g, p->plan->run.items + first_helper,
+                          p->plan->run.count - first_helper, list.needs_helpers);
     list.steps[0].node = node;
     if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
         return false;

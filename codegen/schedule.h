@@ -7,9 +7,10 @@
 
 enum template_kind {
     TEMPLATE_POINTWISE, /* each work-item computes whole outputs: maps, pools, depthwise */
-    TEMPLATE_ROW,       /* vectors or work-items share a reduction: norms, matrix-vector */
+    TEMPLATE_ROW,       /* vectors or work-items share a reduction: norms, softmax */
     TEMPLATE_TRANSPOSE, /* a map that reads tile_m along one axis, and writes tile_n along another
                          */
+    TEMPLATE_MATVEC,    /* see codegen/matvec/matvec.h */
     TEMPLATE_BLOCKED,   /* a contraction in registers */
     TEMPLATE_WINOGRAD,  /* a 3x3 convolution with fewer products: codegen/winograd/ */
     TEMPLATE_TILED,     /* a contraction through local memory */

@@ -2,6 +2,7 @@
 
 #include "codegen/attention/attention.h"
 #include "codegen/long_rows.h"
+#include "codegen/matvec/matvec.h"
 #include "codegen/phases.h"
 #include "codegen/tuning/schedule_text.h"
 #include "codegen/winograd/winograd.h"
@@ -177,6 +178,26 @@ static void offer_attention(struct lister *l, const struct chain *chain)
     offer_near(l, &chosen, &chosen);
 }
 
+static void offer_matvec(struct lister *l, struct contraction *c)
+{
+    struct graph *g = l->gen.g;
+    const struct target *target = l->gen.target;
+    prepare_matvec(g, target, c);
+    const struct weight_layout layout = find_weight_layout(g, target, c);
+    const struct schedule chosen = choose_matvec_schedule(g, target, c, &layout);
+    l->result.sizes = arena_printf(l->arena, "m=%lld n=%lld k=%lld chunk=%d",
+                                   (long long)typical_size(g, c->extents[AXIS_M]),
+                                   (long long)c->extents[AXIS_N]->max,
+                                   (long long)c->extents[AXIS_K]->max, layout.chunk);
+    struct schedule s = chosen;
+    for (s.item_n = 1; s.item_n <= MOST_ROWS; s.item_n *= 2) {
+        for (s.tile_n = 1; s.tile_n <= target->group_size; s.tile_n *= 2) {
+            for (s.slices = 1; matvec_fits(target, &layout, &s); s.slices *= 2)
+                offer_near(l, &s, &chosen);
+        }
+    }
+}
+
 /* Follows write_launches(). */
 static void offer_all(struct lister *l, struct node *node)
 {
@@ -184,6 +205,10 @@ static void offer_all(struct lister *l, struct node *node)
     const struct target *target = l->gen.target;
     struct contraction c;
     split_phases(g, node);
+    if (typical_size(g, view_as_matvec(g, node, target, &c))) {
+        offer_matvec(l, &c);
+        return;
+    }
     if (view_as_matrices(g, node, target, &c)) {
         if (target->group_size > 1)
             offer_tiled(l, &c);

@@ -1,0 +1,55 @@
+/* A contraction of a few rows with constant weights, as in a decoder or a classifier. Its time is
+ * that of reading the weights, so it reads them as they are stored, quantised or not.
+ *
+ * A work-item sums for `item_m` rows and `item_n` columns, or chunks of columns if the weights lie
+ * along n. A work-group has `tile_n` such places, and `slices` work-items share each. */
+#ifndef CODEGEN_MATVEC_MATVEC_H
+#define CODEGEN_MATVEC_MATVEC_H
+
+#include "codegen/kernels/kernels.h"
+
+/* Integers that are unpacked from whole words. */
+struct field {
+    expr value; /* the part of the weights that is one of them as a float; NULL if there are none */
+    expr load;
+    expr shift;
+    int bits;
+    bool is_signed;
+};
+
+struct weight_layout {
+    enum flat_axis axis; /* along which neighbours in memory lie: n or k */
+    int chunk;           /* elements in one load */
+    int width;           /* of the vectors that they make */
+    struct field field;
+};
+
+/* In codegen/matvec/weights.c. */
+struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
+                                        const struct contraction *c);
+/* Declares the words of the chunk that starts at `first`, a load of its first byte. */
+void declare_words(struct kernel *k, const struct weight_layout *layout, const char *name,
+                   expr first);
+/* A vector of what unpack_fields() adds to each lane. */
+expr field_offsets(struct kernel *k, struct graph *g, const struct weight_layout *layout);
+/* `weights`, with its field taken from the `number`th vector of the words. */
+expr unpack_fields(struct kernel *k, struct graph *g, const struct weight_layout *layout,
+                   expr weights, expr offsets, const char *words, int number);
+
+/* In codegen/matvec/kernel.c. */
+bool matvec_fits(const struct target *target, const struct weight_layout *layout,
+                 const struct schedule *s);
+struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
+                            const struct weight_layout *layout, const struct schedule *s);
+
+/* In codegen/matvec/cost.c. */
+/* The sizes at which the template suits the node: never, unless it has set `c`. */
+expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
+                    struct contraction *c);
+/* Packs the weights, where it has them to itself and that pays. */
+void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c);
+struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
+                                       const struct contraction *c,
+                                       const struct weight_layout *layout);
+
+#endif
