@@ -35,7 +35,7 @@ static void describes_a_model(void **state)
     assert_memory_equal(port.dims, ((int64_t[]){-1, 2}), 2 * sizeof(int64_t));
     assert_int_equal(port.bytes, 0);
     assert_error(clonx_model_port(model, CLONX_OUTPUT, 1, &port), CLONX_INVALID, "no output 1");
-    assert_error(clonx_model_port(model, 2, 0, &port), CLONX_INVALID, "kind of port");
+    assert_error(clonx_model_port(model, 3, 0, &port), CLONX_INVALID, "kind of port");
     clonx_model_close(model);
 }
 
