@@ -51,6 +51,19 @@ static struct evidence sample(struct graph *g, expr a, expr b)
     return seen;
 }
 
+static expr guess_equal(struct op *op, expr a, expr b)
+{
+    struct graph *g = op->g;
+    const char *message = arena_printf(g->arena,
+                                       "%s: the broadcast dimensions %s and %s must be equal; if "
+                                       "one is meant to be 1, compile for "
+                                       "these sizes with --shape or --dim",
+                                       op->context, expr_to_text(g, a), expr_to_text(g, b));
+    /* If they cannot be equal, the next call refuses. */
+    (void)graph_require_equal(g, a, b, message);
+    return op_require_equal(op, a, b, "the broadcast dimensions");
+}
+
 static expr broadcast_dims(struct op *op, expr a, expr b)
 {
     struct graph *g = op->g;
@@ -66,7 +79,7 @@ static expr broadcast_dims(struct op *op, expr a, expr b)
     if (seen.large[0] != seen.large[1])
         return seen.large[0] ? a : b;
     if (!seen.one_stretches)
-        return op_require_equal(op, a, b, "the broadcast dimensions");
+        return guess_equal(op, a, b);
     return expr_select(g, equals(g, a, 1), b, a);
 }
 
@@ -107,8 +120,12 @@ static expr broadcast_index(struct op *op, expr from, expr to, expr index)
         expr_is_const(to) && to->constant.i > 1 && from->op != OP_SYMBOL && from->moment == 0;
     if (expr_is_const(from) && expr_is_const(to))
         require_stretch(op, expr_bool(g, false), from, to);
-    if (computed || !seen.one_stretches || expr_is(is_one, 0)) {
+    if (expr_is(is_one, 0)) {
         op_require_equal(op, from, to, "the broadcast dimensions");
+        return index;
+    }
+    if (computed || !seen.one_stretches) {
+        guess_equal(op, from, to);
         return index;
     }
     require_stretch(op, expr_or(g, is_one, expr_equal(g, from, to)), from, to);

@@ -54,9 +54,7 @@ def describe_types(types, every_type):
 
 def list_missing(table):
     schemas = {(s.domain or "ai.onnx", s.name) for s in onnx.defs.get_all_schemas()}
-    return sorted(
-        name for domain, name in schemas if domain in table and name not in table[domain]
-    )
+    return sorted(name for domain, name in schemas if domain in table and name not in table[domain])
 
 
 def write_tables():

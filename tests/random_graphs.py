@@ -18,6 +18,8 @@ from fuzz.graph import merge
 PLANS = ("portable", "gpu", "cpu", "cpu-wide")
 INTERPRETER = "interpreter"
 TOLERANCES = ("--rtol", "1e-4", "--atol", "1e-4")
+# The refusal of a run in which a computed size stretches, which docs/operators.md lists as a limit.
+KNOWN_LIMIT = "if one is meant to be 1"
 GRAPHS_PER_MODEL = 10
 GRAPHS_PER_TASK = 50
 
@@ -80,7 +82,9 @@ def find_faults(seeds, places):
     faults = {}
     for place in places:
         for graph in failing([graph for graph in graphs if graph.name not in faults], place):
-            faults[graph.name] = explain(graph, place)
+            message = judge([graph], place)[0].message
+            is_limit = KNOWN_LIMIT in message
+            faults[graph.name] = f"{graph.name}: {message}" if is_limit else explain(graph, place)
     return list(faults.values())
 
 
@@ -95,13 +99,15 @@ def main():
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
     tasks = [seeds[i : i + GRAPHS_PER_TASK] for i in range(0, len(seeds), GRAPHS_PER_TASK)]
-    count = 0
+    count = refused = 0
     with ProcessPoolExecutor(args.jobs) as processes:
         for faults in processes.map(partial(find_faults, places=args.on), tasks):
-            count += len(faults)
+            count += sum(KNOWN_LIMIT not in fault for fault in faults)
+            refused += sum(KNOWN_LIMIT in fault for fault in faults)
             for fault in faults:
                 print(fault, end="\n\n", flush=True)
     print(f"{count} of {len(seeds)} graphs differ from ONNX Runtime on: {', '.join(args.on)}")
+    print(f"{refused} more are refused at a size that stretches, which is a documented limit")
     return 1 if count else 0
 
 

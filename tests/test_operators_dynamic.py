@@ -110,3 +110,10 @@ def test_a_size_from_data_may_be_one_and_broadcast():
     kept = c.step("Compress", c.input(4), c.given(np.array([False, True, True, False])))
     c.add("Add", c.step("Slice", kept, ints(1), ints(9)), c.input(3))
     c.check()
+
+
+def test_a_computed_size_that_stretches_is_refused_with_the_remedy():
+    c = Cases()
+    c.add("Mul", c.step("MaxPool", c.input(1, 1, "n"), kernel_shape=[2], strides=[2]), c.weight(6))
+    c.check({"n": 12})
+    c.assert_refused("Mul.*meant to be 1.*--shape", n=2)

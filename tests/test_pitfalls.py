@@ -66,6 +66,11 @@ def empty_tensors_flow_through(c):
     c.add("Concat", empty, empty, axis=0)
 
 
+def only_the_last_window_of_a_row_meets_the_padding(c):
+    window = {"dilations": [1, 2], "pads": [1, 0, 1, 1], "strides": [2, 2]}
+    c.add("Conv", c.input(2, 1, 5, 24), c.weight(4, 1, 3, 2), **window)
+
+
 PITFALLS = [
     convolutions_share_weights_but_not_what_follows,
     values_inside_a_fusable_chain_are_outputs,
@@ -75,6 +80,7 @@ PITFALLS = [
     integers_keep_all_64_bits,
     outputs_are_inputs_weights_and_copies,
     empty_tensors_flow_through,
+    only_the_last_window_of_a_row_meets_the_padding,
 ]
 
 
