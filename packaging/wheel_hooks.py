@@ -1,0 +1,65 @@
+"""Gives the wheel its version and its binaries, which ./configure and ninja build."""
+
+import platform
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.metadata.plugin.interface import MetadataHookInterface
+
+# The user's system provides these. The wheel carries any other library that the command needs.
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|OpenCL)[.]")
+
+
+def output_of(root: Path, *command: str | Path) -> str:
+    return subprocess.check_output(command, cwd=root, text=True)
+
+
+def build(root: Path, target: str) -> None:
+    # A checkout that is configured already keeps its options and its objects.
+    configured = (root / "build/config.ninja").exists() and shutil.which("ninja")
+    for command in [["ninja", target]] if configured else [["./configure"], ["ninja", target]]:
+        if subprocess.run(command, cwd=root).returncode != 0:
+            raise SystemExit(f"clonx: '{' '.join(command)}' failed; the lines above say why")
+
+
+def private_libraries(root: Path, program: Path) -> dict[str, Path]:
+    """By soname."""
+    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", output_of(root, "readelf", "-d", program))
+    found = dict(re.findall(r"(\S+) => (/.*) \(0x", output_of(root, "ldd", program)))
+    return {name: Path(found[name]).resolve() for name in needed if not SYSTEM_LIBRARY.match(name)}
+
+
+def platform_tag() -> str:
+    """The binaries may need a C library as new as the one that they were linked with."""
+    system = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    library, version = platform.libc_ver()
+    if library != "glibc":
+        return system
+    return system.replace("linux", "_".join(["manylinux", *version.split(".")[:2]]), 1)
+
+
+class VersionHook(MetadataHookInterface):
+    def update(self, metadata: dict[str, Any]) -> None:
+        metadata["version"] = output_of(Path(self.root), "scripts/version").strip()
+
+
+class BinariesHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root = Path(self.root)
+        if version == "editable":
+            build(root, "all")
+            return
+        build(root, "wheel-contents")
+        folder = root / "build/wheel"
+        (folder / "LICENSES").write_text(output_of(root, "scripts/third-party-licences"))
+        files = {name: folder / name for name in ("clonx", "libclonx.so", "LICENSES")}
+        files |= {"version": root / "build/version", **private_libraries(root, folder / "clonx")}
+        for name, path in files.items():
+            build_data["force_include"][str(path)] = f"clonx/native/{name}"
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-{platform_tag()}"

@@ -1,0 +1,33 @@
+"""The exceptions, under the names that onnxruntime gives them."""
+
+
+class Error(RuntimeError):
+    """The base of clonx's own exceptions."""
+
+
+class Fail(Error):
+    """A device, a driver or the system failed."""
+
+
+class InvalidArgument(Error, ValueError):
+    """A wrong option, name, type, shape or index."""
+
+
+class InvalidGraph(Error):
+    """The compiler refused the model."""
+
+
+class InvalidProtobuf(Error):
+    """The file is not a whole model or bundle."""
+
+
+class NoSuchFile(Error, FileNotFoundError):
+    """The model's file does not exist."""
+
+
+class NotImplemented(Error):
+    """The device or this version of clonx cannot run the bundle."""
+
+
+class RuntimeException(Error):
+    """The call cannot work in this process."""

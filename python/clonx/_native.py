@@ -1,0 +1,93 @@
+"""Finds the command and libclonx, and declares the library's functions as clonx.h does."""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from pathlib import Path
+
+from . import _errors
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries its binaries. A checkout, or an editable install of one, uses ninja's.
+_FOLDER = _PACKAGE / "native" if (_PACKAGE / "native").is_dir() else _PACKAGE.parents[1] / "build"
+if not (_FOLDER / "version").is_file():
+    raise ImportError(f"clonx is not built: run ./configure && ninja in {_FOLDER.parent}")
+
+COMMAND = _FOLDER / "clonx"
+VERSION = (_FOLDER / "version").read_text().strip()
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("bytes", c_uint64),
+        ("dims", POINTER(c_int64)),
+        ("name", c_char_p),
+        ("host", c_void_p),
+    ]
+
+
+class ModelOptions(ctypes.Structure):
+    _fields_ = [("size", c_uint64), ("flags", c_uint64), ("plan", c_char_p)]
+
+
+_OUT = POINTER(c_void_p)
+_FALLIBLE: dict[str, list[type]] = {
+    "devices": [_OUT],
+    "device_open": [c_char_p, _OUT],
+    "model_open_memory": [c_void_p, c_void_p, c_uint64, POINTER(ModelOptions), _OUT],
+    "model_describe": [c_void_p, _OUT],
+    "session_create": [c_void_p, c_void_p, _OUT],
+    "set_input": [c_void_p, c_int32, POINTER(Tensor)],
+    "run": [c_void_p],
+    "output_shape": [c_void_p, c_int32, POINTER(Tensor)],
+    "read_output": [c_void_p, c_int32, c_void_p, c_uint64],
+}
+# Each takes one pointer.
+_RESULTS: dict[str, type | None] = {
+    "error_code": c_int32,
+    "error_message": c_char_p,
+    "error_free": None,
+    "free": None,
+    "model_close": None,
+    "session_close": None,
+}
+_EXCEPTIONS: dict[int, type[_errors.Error]] = {
+    1: _errors.InvalidArgument,  # CLONX_INVALID
+    3: _errors.InvalidProtobuf,  # CLONX_DAMAGED
+    4: _errors.NotImplemented,  # CLONX_TOO_NEW
+    6: _errors.NotImplemented,  # CLONX_NO_PLAN
+    7: _errors.InvalidArgument,  # CLONX_SHAPE
+    10: _errors.InvalidArgument,  # CLONX_BAD_DATA
+}
+
+
+def check(error: int | None) -> None:
+    if error:
+        kind = _EXCEPTIONS.get(library().clonx_error_code(error), _errors.Fail)
+        message = library().clonx_error_message(error).decode(errors="replace")
+        library().clonx_error_free(error)
+        raise kind(message)
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Its calls release the GIL. Those that can fail return an error for check()."""
+    try:
+        loaded = ctypes.CDLL(str(_FOLDER / "libclonx.so"))
+    except OSError as error:
+        if "libOpenCL" not in str(error):
+            raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None
+        raise _errors.Fail(
+            f"OpenCL's loader is missing or broken ({error}); install ocl-icd-libopencl1 on Debian "
+            "or Ubuntu, or ocl-icd elsewhere, and a driver: your GPU's, or pocl-opencl-icd"
+        ) from None
+    for name, arguments in _FALLIBLE.items():
+        function = getattr(loaded, f"clonx_{name}")
+        function.argtypes, function.restype = arguments, c_void_p
+    for name, result in _RESULTS.items():
+        function = getattr(loaded, f"clonx_{name}")
+        function.argtypes, function.restype = [c_void_p], result
+    return loaded

@@ -1,0 +1,61 @@
+"""What a driver's calls need from the process: no fork, and a main thread free for Ctrl-C."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from ._errors import RuntimeException
+
+T = TypeVar("T")
+
+_SIGNAL_CHECK_SECONDS = 0.1
+_driver_process: int | None = None
+
+
+def claim_driver() -> None:
+    """Comes before any use of OpenCL, and before any lock that a fork may have left held."""
+    global _driver_process
+    if _driver_process is None:
+        _driver_process = os.getpid()
+    elif _driver_process != os.getpid():
+        raise RuntimeException(
+            "OpenCL cannot be used after a fork from a process that had used it; start workers "
+            "with multiprocessing.get_context('spawn'), or fork before opening any session"
+        )
+
+
+def close_with(owner: object, close: Callable[[int], None], handle: int) -> None:
+    """Closes the handle once the owner is collected."""
+
+    def close_unless_forked() -> None:
+        if _driver_process == os.getpid():
+            close(handle)
+
+    # At exit, other threads may still be using it.
+    weakref.finalize(owner, close_unless_forked).atexit = False
+
+
+def interruptibly(work: Callable[[], T], cancel: Callable[[], None] | None = None) -> T:
+    """Python handles signals only on the main thread, between calls, so another does the work."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    future: Future[T] = Future()
+
+    def serve() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=serve, name="clonx", daemon=True).start()
+        while not future.done():
+            wait([future], _SIGNAL_CHECK_SECONDS)
+    except BaseException:
+        if cancel:
+            cancel()
+        raise
+    return future.result()

@@ -1,0 +1,142 @@
+"""libclonx's devices, models and sessions."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_int64, c_void_p, sizeof
+from typing import Any
+
+import numpy as np
+
+from ._bundle import Bundle
+from ._errors import InvalidArgument
+from ._native import ModelOptions, Tensor, check, library
+from ._process import claim_driver, close_with, interruptibly
+from ._types import BY_CODE, CODES, Array, pack, unpack
+
+# A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
+_QUICK_SECONDS = 0.05
+
+
+def _create(function: Callable[..., int | None], *arguments: object) -> int:
+    """Calls a function whose last argument receives a pointer."""
+    pointer = c_void_p()
+    check(function(*arguments, byref(pointer)))
+    return pointer.value or 0
+
+
+def _take_json(text: int) -> Any:
+    try:
+        return json.loads(ctypes.string_at(text).decode(errors="replace"))
+    finally:
+        library().clonx_free(text)
+
+
+def devices() -> list[dict[str, Any]]:
+    """The OpenCL devices, as `clonx devices --json` lists them."""
+    claim_driver()
+    return _take_json(_create(library().clonx_devices))
+
+
+@functools.cache
+def _device(selector: str) -> int:
+    """A context is slow to make and large, so it serves every model until the process ends."""
+    return _create(library().clonx_device_open, selector.encode())
+
+
+class Model:
+    """A bundle on a device."""
+
+    def __init__(self, bundle: Bundle, device: int | str | None, plan: str | None) -> None:
+        claim_driver()
+        selector = os.environ.get("CLONX_DEVICE", "") if device is None else str(device)
+        interruptibly(lambda: self._open(bundle, selector, plan))
+        self.report = _take_json(_create(library().clonx_model_describe, self.handle))
+        self.inputs = [
+            (port["name"], CODES[port["type"]], len(port["dims"])) for port in self.report["inputs"]
+        ]
+        self.outputs = {port["name"]: i for i, port in enumerate(self.report["outputs"])}
+        self.has_state = False
+        self.may_loop = True
+        self._idle: list[Runner] = []
+
+    def _open(self, bundle: Bundle, selector: str, plan: str | None) -> None:
+        options = ModelOptions(sizeof(ModelOptions), 0, plan.encode() if plan else None)
+        data = np.frombuffer(bundle.contents(), np.uint8)
+        self.handle = _create(
+            library().clonx_model_open_memory,
+            _device(selector),
+            data.ctypes.data,
+            data.size,
+            byref(options),
+        )
+        close_with(self, library().clonx_model_close, self.handle)
+
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+        """Any number of threads may call this: each borrows a runner of its own."""
+        try:
+            runner = self._idle.pop()
+        except IndexError:
+            runner = Runner(self)
+        try:
+            results = runner.run(inputs, outputs)
+        except InvalidArgument:
+            self._idle.append(runner)
+            raise
+        # After any other exception the runner may still be at work, so it is dropped.
+        self._idle.append(runner)
+        return results
+
+
+class Runner:
+    """A session of libclonx: a queue, the memory for one run, and any state."""
+
+    def __init__(self, model: Model) -> None:
+        self._handle = _create(library().clonx_session_create, model.handle, None)
+        close_with(self, library().clonx_session_close, self._handle)
+        self._inputs, self._outputs, self._may_loop = model.inputs, model.outputs, model.may_loop
+        self._lock = threading.Lock()
+        self._quick_size = -1  # runs on up to so many elements have been quick
+
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+        size = sum(array.size for array in inputs.values())
+        work = functools.partial(self._run, inputs, outputs)
+        start = time.monotonic()
+        is_quick = size <= self._quick_size and not self._may_loop
+        results = work() if is_quick else interruptibly(work, self._cancel)
+        was_quick = time.monotonic() - start < _QUICK_SECONDS
+        self._quick_size = max(size, self._quick_size) if was_quick else -1
+        return results
+
+    def _cancel(self) -> None:
+        pass
+
+    def _run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+        with self._lock:
+            for index, (name, code, rank) in enumerate(self._inputs):
+                self._set_input(index, code, rank, inputs[name])
+            check(library().clonx_run(self._handle))
+            return [self._read_output(self._outputs[name]) for name in outputs]
+
+    def _set_input(self, index: int, code: int, rank: int, array: Array) -> None:
+        # onnxruntime takes one element of any rank for a scalar, and scripts rely on it.
+        shape = () if rank == 0 and array.size == 1 else array.shape
+        data = pack(array, BY_CODE[code])
+        dims = (c_int64 * len(shape))(*shape)
+        tensor = Tensor(sizeof(Tensor), code, len(shape), data.nbytes, dims, None, data.ctypes.data)
+        check(library().clonx_set_input(self._handle, index, byref(tensor)))
+
+    def _read_output(self, index: int) -> Array:
+        tensor = Tensor(sizeof(Tensor))
+        check(library().clonx_output_shape(self._handle, index, byref(tensor)))
+        element = BY_CODE[tensor.dtype]
+        array = np.empty(tensor.dims[: tensor.rank], element.dtype)
+        check(library().clonx_read_output(self._handle, index, array.ctypes.data, array.nbytes))
+        unpack(array, element)
+        return array

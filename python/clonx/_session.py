@@ -1,0 +1,235 @@
+"""InferenceSession: onnxruntime's interface to a model."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ._bundle import Bundle, is_bundle
+from ._compiler import CompileOptions, PathLike, Source, as_source, check_option_names, inspect
+from ._errors import Fail, InvalidArgument, InvalidGraph
+from ._interface import Interface, ModelMetadata, NodeArg, Port
+from ._process import claim_driver
+from ._runtime import Model, Runner
+from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers
+from ._specialiser import Feed, Specialiser, flatten, needs_feed
+from ._types import Array, as_array
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
+ProviderOptions = Sequence[Mapping[str, Any]] | None
+
+# With these, only a bundle can tell what the inputs and outputs are.
+_CHANGE_PORTS = {"bind", "length", "absent", "outputs", "state", "pre"}
+
+
+class InferenceSession:
+    """Runs an ONNX model or a bundle, given as a path or as bytes, on an OpenCL device.
+
+    `device` is an index from devices(), or part of a name; `plan` forces a target's plan. The
+    other keywords are compile()'s. `providers` does not choose the device.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: PathLike | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        *,
+        device: int | str | None = None,
+        plan: str | None = None,
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
+        **options: Unpack[CompileOptions],
+    ) -> None:
+        check_option_names(options)
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options is a {type(sess_options)}, not a clonx.SessionOptions")
+        self._settings = sess_options or SessionOptions()
+        if self._settings.optimized_model_filepath:
+            warnings.warn("clonx writes no optimised model; see clonx.compile", stacklevel=2)
+        self._device, self._plan = device, plan
+        self._bundle: Bundle | None = None  # None if it takes a feed to compile the model
+        self._specialiser: Specialiser | None = None
+        self._forget_device()
+
+        source = as_source(path_or_bytes)
+        given: Any = {name: value for name, value in options.items() if value is not None}
+        if not is_bundle(source):
+            self._compile(source if isinstance(source, bytes) else source.absolute(), given)
+        elif given:
+            raise InvalidArgument(f"a bundle is compiled already; drop {', '.join(given)}")
+        else:
+            self._bundle = Bundle(source)
+            self._interface = self._as_compiled(Interface())
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [port.as_node_arg() for port in self._interface.inputs.values()]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [port.as_node_arg() for port in self._interface.outputs.values()]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [port.as_node_arg() for port in self._interface.defaults.values()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return copy.deepcopy(self._interface.metadata)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._settings
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Under "OpenCLExecutionProvider", the device, driver and plan in use."""
+        report = self._model().report if self._bundle else {}
+        in_use = {key: report[key] for key in ("device", "driver", "plan") if key in report}
+        return {name: in_use if name == PROVIDER else {} for name in self.get_providers()}
+
+    def set_providers(
+        self, providers: Providers = None, provider_options: ProviderOptions = None
+    ) -> None:
+        """Does nothing: `device` chooses the device."""
+
+    def disable_fallback(self) -> None:
+        """Does nothing: a run never moves to another device."""
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them, as new arrays. A sequence is a list."""
+        claim_driver()
+        if run_options and run_options.terminate:
+            raise Fail("the run's options have `terminate` set")
+        wanted = self._wanted_outputs(output_names)
+        feed = self._checked_feed(input_feed)
+        model = self._model_for(feed)
+        groups = [_members(port, model) for port in wanted]
+        names = [name for group in groups for name in group]
+        runner = self._stateful_runner() if model.has_state else model
+        results = iter(runner.run(flatten(feed), names))
+        return [
+            _assemble(port, [next(results) for _ in group])
+            for port, group in zip(wanted, groups, strict=True)
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_opened": None, "_state": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The device is opened by the first run: a pool hangs if unpickling a task fails.
+        self.__dict__.update(state)
+        self._forget_device()
+
+    def __copy__(self) -> InferenceSession:
+        """A session with the same weights on the device, and empty state."""
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        twin._opened = self._opened
+        return twin
+
+    def _forget_device(self) -> None:
+        self._opened: Model | None = None
+        self._state: Runner | None = None
+        self._lock = threading.RLock()
+
+    def _compile(self, source: Source, options: CompileOptions) -> None:
+        self._interface = declared = Interface.from_json(inspect(source))
+        names = {dim for port in declared.inputs.values() for dim in port.dims or ()}
+        sizes = {name: size for name, size in self._settings._sizes.items() if name in names}
+        if sizes:
+            options["dim"] = {**sizes, **options.get("dim", {})}
+        if self._plan:
+            options.setdefault("target", self._plan)
+        try:
+            self._bundle = Bundle.compile(source, options)
+        except InvalidGraph as refusal:
+            if not needs_feed(refusal) or _CHANGE_PORTS & options.keys():
+                raise
+        if self._bundle:
+            self._interface = self._as_compiled(declared)
+        has_optionals = any(port.is_optional for port in self._interface.inputs.values())
+        if (not self._bundle or declared.defaults or has_optionals) and "state" not in options:
+            self._specialiser = Specialiser(source, options, self._interface)
+
+    def _as_compiled(self, declared: Interface) -> Interface:
+        return declared.compiled_as(Interface.from_json(self._model().report))
+
+    def _open(self, bundle: Bundle) -> Model:
+        return Model(bundle, self._device, self._plan)
+
+    def _model(self) -> Model:
+        claim_driver()
+        with self._lock:
+            if not self._opened:
+                assert self._bundle
+                self._opened = self._open(self._bundle)
+            return self._opened
+
+    def _model_for(self, feed: Feed) -> Model:
+        if self._bundle and feed.keys() == self._interface.inputs.keys():
+            return self._model()
+        if not self._specialiser:
+            names = ", ".join(sorted(feed.keys() ^ self._interface.inputs.keys()))
+            raise InvalidArgument(f"with state, give `bind` or `absent` to decide {names}")
+        return self._specialiser.model_for(feed, self._open)
+
+    def _stateful_runner(self) -> Runner:
+        with self._lock:
+            self._state = self._state or Runner(self._model())
+            return self._state
+
+    def _wanted_outputs(self, names: Sequence[str] | None) -> list[Port]:
+        outputs = self._interface.outputs
+        if isinstance(names, str):
+            raise TypeError(f"output_names is a list of names, such as [{names!r}], or None")
+        try:
+            return [outputs[name] for name in names or outputs]
+        except KeyError as name:
+            raise InvalidArgument(
+                f"Invalid output name: {name}; the outputs are {list(outputs)}"
+            ) from None
+
+    def _checked_feed(self, given: Mapping[str, Any]) -> Feed:
+        inputs, defaults = self._interface.inputs, self._interface.defaults
+        values = {name: value for name, value in given.items() if value is not None}
+        missing = [n for n, port in inputs.items() if n not in values and not port.is_optional]
+        if missing:
+            raise InvalidArgument(
+                f"Required inputs ({missing}) are missing from input feed ({list(values)})."
+            )
+        feed: Feed = {}
+        for name, value in values.items():
+            port = inputs.get(name) or defaults.get(name)
+            if not port:
+                raise InvalidArgument(f"Invalid input name: {name}; the inputs are {list(inputs)}")
+            if not port.is_sequence:
+                feed[name] = as_array(name, value, port.element)
+            elif isinstance(value, list | tuple):
+                feed[name] = [as_array(name, item, port.element) for item in value]
+            else:
+                raise InvalidArgument(f"input '{name}' is a sequence; give a list of arrays")
+        return feed
+
+
+def _members(port: Port, model: Model) -> list[str]:
+    """The bundle's outputs that make up this one."""
+    if port.name in model.outputs:
+        return [port.name]
+    return [name for name in model.outputs if port.holds(name)]
+
+
+def _assemble(port: Port, arrays: list[Array]) -> Array | list[Array] | None:
+    if port.is_optional and not arrays:
+        return None
+    return arrays if port.is_sequence else arrays[0]
