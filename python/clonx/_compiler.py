@@ -79,6 +79,10 @@ def as_source(model: object) -> Source:
     return path
 
 
+def as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def check_option_names(options: CompileOptions) -> None:
     known = CompileOptions.__annotations__
     for name in options:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -74,18 +75,22 @@ class Interface:
     inputs: dict[str, Port] = field(default_factory=dict)
     outputs: dict[str, Port] = field(default_factory=dict)
     defaults: dict[str, Port] = field(default_factory=dict)  # inputs that have an initialiser
+    states: dict[str, Port] = field(default_factory=dict)
     metadata: ModelMetadata = field(default_factory=ModelMetadata)
 
     @classmethod
     def from_json(cls, report: Json) -> Interface:
         """Of `clonx inspect` for a model, or of clonx_model_describe."""
-        inputs, outputs, defaults = (
+        inputs, outputs, defaults, states = (
             {port["name"]: Port.from_json(port) for port in report.get(key, ())}
-            for key in ("inputs", "outputs", "defaults")
+            for key in ("inputs", "outputs", "defaults", "states")
         )
         given = {key: value for key, value in report.get("metadata", {}).items() if value is not None}
         metadata = ModelMetadata(custom_metadata_map=given.pop("properties", {}), **given)
-        return cls(inputs, outputs, defaults, metadata)
+        return cls(inputs, outputs, defaults, states, metadata)
+
+    def with_outputs(self, names: Sequence[str]) -> Interface:
+        return replace(self, outputs={n: self.outputs[n] for n in names if n in self.outputs})
 
     def compiled_as(self, bundle: Interface) -> Interface:
         """The bundle's ports, with the names of dimensions and the groups that this declares."""
@@ -99,7 +104,7 @@ class Interface:
             {name: _refined(port, declared.get(name), names) for name, port in ports.items()}
             for ports, declared in ((bundle.inputs, self.inputs), (bundle.outputs, self.outputs))
         )
-        return replace(self, inputs=inputs, outputs=self._regrouped(outputs))
+        return replace(self, inputs=inputs, outputs=self._regrouped(outputs), states=bundle.states)
 
     def _regrouped(self, outputs: dict[str, Port]) -> dict[str, Port]:
         """Puts back the sequences and empty optionals that a bundle has no ports for."""

@@ -44,6 +44,11 @@ _FALLIBLE: dict[str, list[type]] = {
     "run": [c_void_p],
     "output_shape": [c_void_p, c_int32, POINTER(Tensor)],
     "read_output": [c_void_p, c_int32, c_void_p, c_uint64],
+    "reset": [c_void_p],
+    "rewind": [c_void_p, c_int64],
+    "set_state": [c_void_p, c_int32, POINTER(Tensor)],
+    "state_shape": [c_void_p, c_int32, POINTER(Tensor)],
+    "read_state": [c_void_p, c_int32, c_void_p, c_uint64],
 }
 # Each takes one pointer.
 _RESULTS: dict[str, type | None] = {
@@ -51,6 +56,7 @@ _RESULTS: dict[str, type | None] = {
     "error_message": c_char_p,
     "error_free": None,
     "free": None,
+    "cancel": None,
     "model_close": None,
     "session_close": None,
 }

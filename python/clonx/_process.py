@@ -11,7 +11,7 @@ from ._errors import RuntimeException
 
 T = TypeVar("T")
 
-_SIGNAL_CHECK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _driver_process: int | None = None
 
 
@@ -50,12 +50,17 @@ def interruptibly(work: Callable[[], T], cancel: Callable[[], None] | None = Non
         except BaseException as error:
             future.set_exception(error)
 
+    # One request could come before the work has reached the call that heeds it.
+    def keep_cancelling() -> None:
+        while cancel and not future.done():
+            cancel()
+            wait([future], _POLL_SECONDS)
+
     try:
         threading.Thread(target=serve, name="clonx", daemon=True).start()
         while not future.done():
-            wait([future], _SIGNAL_CHECK_SECONDS)
+            wait([future], _POLL_SECONDS)
     except BaseException:
-        if cancel:
-            cancel()
+        threading.Thread(target=keep_cancelling, name="clonx", daemon=True).start()
         raise
     return future.result()

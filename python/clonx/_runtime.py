@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import json
@@ -20,11 +21,13 @@ from ._native import ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
 from ._types import BY_CODE, CODES, Array, pack, unpack
 
+Call = Callable[..., int | None]  # of libclonx; it returns an error
+
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
 
 
-def _create(function: Callable[..., int | None], *arguments: object) -> int:
+def _create(function: Call, *arguments: object) -> int:
     """Calls a function whose last argument receives a pointer."""
     pointer = c_void_p()
     check(function(*arguments, byref(pointer)))
@@ -58,12 +61,10 @@ class Model:
         selector = os.environ.get("CLONX_DEVICE", "") if device is None else str(device)
         interruptibly(lambda: self._open(bundle, selector, plan))
         self.report = _take_json(_create(library().clonx_model_describe, self.handle))
-        self.inputs = [
-            (port["name"], CODES[port["type"]], len(port["dims"])) for port in self.report["inputs"]
-        ]
-        self.outputs = {port["name"]: i for i, port in enumerate(self.report["outputs"])}
-        self.has_state = False
-        self.may_loop = True
+        self.inputs, self.outputs, self.states = (
+            {port["name"]: index for index, port in enumerate(self.report[kind])}
+            for kind in ("inputs", "outputs", "states")
+        )
         self._idle: list[Runner] = []
 
     def _open(self, bundle: Bundle, selector: str, plan: str | None) -> None:
@@ -100,43 +101,80 @@ class Runner:
     def __init__(self, model: Model) -> None:
         self._handle = _create(library().clonx_session_create, model.handle, None)
         close_with(self, library().clonx_session_close, self._handle)
-        self._inputs, self._outputs, self._may_loop = model.inputs, model.outputs, model.may_loop
+        # Holding the model itself would make a cycle, and so delay the freeing of its weights.
+        self._report, self._outputs, self._states = model.report, model.outputs, model.states
         self._lock = threading.Lock()
+        self._running: object = None  # the inputs of the run in progress
         self._quick_size = -1  # runs on up to so many elements have been quick
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
         size = sum(array.size for array in inputs.values())
-        work = functools.partial(self._run, inputs, outputs)
         start = time.monotonic()
-        is_quick = size <= self._quick_size and not self._may_loop
-        results = work() if is_quick else interruptibly(work, self._cancel)
+        if size <= self._quick_size and not self._report["enqueue_blocks"]:
+            results = self._run(inputs, outputs)
+        else:
+            results = interruptibly(lambda: self._run(inputs, outputs), lambda: self._cancel(inputs))
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
         return results
 
-    def _cancel(self) -> None:
-        pass
+    def reset(self) -> None:
+        with self._lock:
+            check(library().clonx_reset(self._handle))
+
+    def rewind(self, length: int) -> None:
+        with self._lock:
+            check(library().clonx_rewind(self._handle, length))
+
+    def get_state(self) -> dict[str, Array]:
+        state = {}
+        with self._lock:
+            for name, index in self._states.items():
+                with contextlib.suppress(InvalidArgument):  # it has no shape yet
+                    state[name] = self._read(
+                        library().clonx_state_shape, library().clonx_read_state, index
+                    )
+        return state
+
+    def set_state(self, state: dict[str, Array]) -> None:
+        with self._lock:
+            for name, array in state.items():
+                index = self._states[name]
+                self._write(library().clonx_set_state, index, self._report["states"][index], array)
+
+    def _cancel(self, inputs: object) -> None:
+        if self._running is inputs:
+            library().clonx_cancel(self._handle)
 
     def _run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+        api = library()
         with self._lock:
-            for index, (name, code, rank) in enumerate(self._inputs):
-                self._set_input(index, code, rank, inputs[name])
-            check(library().clonx_run(self._handle))
-            return [self._read_output(self._outputs[name]) for name in outputs]
+            for index, port in enumerate(self._report["inputs"]):
+                self._write(api.clonx_set_input, index, port, inputs[port["name"]])
+            try:
+                self._running = inputs
+                check(api.clonx_run(self._handle))
+            finally:
+                self._running = None
+            return [
+                self._read(api.clonx_output_shape, api.clonx_read_output, self._outputs[name])
+                for name in outputs
+            ]
 
-    def _set_input(self, index: int, code: int, rank: int, array: Array) -> None:
+    def _write(self, setter: Call, index: int, port: dict[str, Any], array: Array) -> None:
         # onnxruntime takes one element of any rank for a scalar, and scripts rely on it.
-        shape = () if rank == 0 and array.size == 1 else array.shape
+        shape = () if not port["dims"] and array.size == 1 else array.shape
+        code = CODES[port["type"]]
         data = pack(array, BY_CODE[code])
         dims = (c_int64 * len(shape))(*shape)
         tensor = Tensor(sizeof(Tensor), code, len(shape), data.nbytes, dims, None, data.ctypes.data)
-        check(library().clonx_set_input(self._handle, index, byref(tensor)))
+        check(setter(self._handle, index, byref(tensor)))
 
-    def _read_output(self, index: int) -> Array:
+    def _read(self, describe: Call, read: Call, index: int) -> Array:
         tensor = Tensor(sizeof(Tensor))
-        check(library().clonx_output_shape(self._handle, index, byref(tensor)))
+        check(describe(self._handle, index, byref(tensor)))
         element = BY_CODE[tensor.dtype]
         array = np.empty(tensor.dims[: tensor.rank], element.dtype)
-        check(library().clonx_read_output(self._handle, index, array.ctypes.data, array.nbytes))
+        check(read(self._handle, index, array.ctypes.data, array.nbytes))
         unpack(array, element)
         return array

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
+import operator
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
-from ._compiler import CompileOptions, PathLike, Source, as_source, check_option_names, inspect
+from ._compiler import CompileOptions, PathLike, Source, as_list, as_source, check_option_names, inspect
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._process import claim_driver
@@ -57,6 +58,7 @@ class InferenceSession:
         self._device, self._plan = device, plan
         self._bundle: Bundle | None = None  # None if it takes a feed to compile the model
         self._specialiser: Specialiser | None = None
+        self._saved_state: dict[str, Array] = {}  # from a pickle, until the device is opened
         self._forget_device()
 
         source = as_source(path_or_bytes)
@@ -116,15 +118,36 @@ class InferenceSession:
         model = self._model_for(feed)
         groups = [_members(port, model) for port in wanted]
         names = [name for group in groups for name in group]
-        runner = self._stateful_runner() if model.has_state else model
+        runner = self._stateful_runner() if model.states else model
         results = iter(runner.run(flatten(feed), names))
         return [
             _assemble(port, [next(results) for _ in group])
             for port, group in zip(wanted, groups, strict=True)
         ]
 
+    def reset(self) -> None:
+        """Returns the state to its start: zeros, or empty if it grows."""
+        self._stateful_runner().reset()
+
+    def rewind(self, length: int) -> None:
+        """Keeps the first `length` positions of state that grows, such as a KV cache."""
+        self._stateful_runner().rewind(operator.index(length))
+
+    def get_state(self) -> dict[str, Array]:
+        """Copies of the state, by input. One whose shape is not yet known is left out."""
+        return self._stateful_runner().get_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Replaces the named parts of the state."""
+        ports = self._interface.states
+        for name in state.keys() - ports.keys():
+            raise InvalidArgument(f"there is no state '{name}'; the states are {list(ports)}")
+        arrays = {name: as_array(name, value, ports[name].element) for name, value in state.items()}
+        self._stateful_runner().set_state(arrays)
+
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_opened": None, "_state": None, "_lock": None}
+        saved = self.get_state() if self._runner else self._saved_state
+        return self.__dict__ | {"_saved_state": saved, "_opened": None, "_runner": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The device is opened by the first run: a pool hangs if unpickling a task fails.
@@ -132,7 +155,7 @@ class InferenceSession:
         self._forget_device()
 
     def __copy__(self) -> InferenceSession:
-        """A session with the same weights on the device, and empty state."""
+        """A session with the same weights on the device, and a copy of the state."""
         twin = object.__new__(type(self))
         twin.__setstate__(self.__getstate__())
         twin._opened = self._opened
@@ -140,7 +163,7 @@ class InferenceSession:
 
     def _forget_device(self) -> None:
         self._opened: Model | None = None
-        self._state: Runner | None = None
+        self._runner: Runner | None = None  # the one that holds the state
         self._lock = threading.RLock()
 
     def _compile(self, source: Source, options: CompileOptions) -> None:
@@ -156,6 +179,8 @@ class InferenceSession:
         except InvalidGraph as refusal:
             if not needs_feed(refusal) or _CHANGE_PORTS & options.keys():
                 raise
+        if "outputs" in options:
+            declared = declared.with_outputs(as_list(options["outputs"]))
         if self._bundle:
             self._interface = self._as_compiled(declared)
         has_optionals = any(port.is_optional for port in self._interface.inputs.values())
@@ -185,9 +210,15 @@ class InferenceSession:
         return self._specialiser.model_for(feed, self._open)
 
     def _stateful_runner(self) -> Runner:
+        claim_driver()
+        if not self._interface.states:
+            raise InvalidArgument("the model has no state; compile it with `state`")
         with self._lock:
-            self._state = self._state or Runner(self._model())
-            return self._state
+            if not self._runner:
+                runner = Runner(self._model())
+                runner.set_state(self._saved_state)
+                self._runner, self._saved_state = runner, {}
+            return self._runner
 
     def _wanted_outputs(self, names: Sequence[str] | None) -> list[Port]:
         outputs = self._interface.outputs

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._bundle import Bundle
-from ._compiler import CompileOptions, Source
+from ._compiler import CompileOptions, Source, as_list
 from ._errors import InvalidGraph
 from ._interface import Interface
 from ._runtime import Model
@@ -94,6 +94,5 @@ class Specialiser:
         options: Any = dict(self._options)
         for name in "bind", "shape", "length":
             options[name] = {**options.get(name, {}), **structure[name]}
-        absent = options.get("absent", ())
-        options["absent"] = [*structure["absent"], *([absent] if isinstance(absent, str) else absent)]
+        options["absent"] = structure["absent"] + as_list(options.get("absent", ()))
         return options

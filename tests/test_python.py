@@ -1,0 +1,268 @@
+"""The Python package against onnxruntime: the same calls must give the same answers and errors."""
+
+import re
+import warnings
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from cli_models import X, Y, dense, identity, sum_over_given_axes, unsupported
+from harness import assert_close, save_model
+from harness import clonx as command
+
+import clonx
+
+onnxruntime.set_default_logger_severity(4)
+
+
+def parse(text):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> main {text}')
+
+
+def sessions(model):
+    data = model.SerializeToString()
+    return clonx.InferenceSession(data), onnxruntime.InferenceSession(data)
+
+
+def ports(session):
+    lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+    return [[(port.name, port.type, port.shape) for port in each] for each in lists]
+
+
+def assert_same(ours, theirs, names, feed):
+    actual, expected = ours.run(names, feed), theirs.run(names, feed)
+    assert [type(value) for value in actual] == [type(value) for value in expected]
+    for got, want in zip(actual, expected, strict=True):
+        if want is not None:
+            assert_close(*((got, want) if isinstance(want, list) else ([got], [want])))
+
+
+@pytest.fixture(scope="module")
+def pair():
+    model = parse("""(float[n, ?, 2] x, int64 i) => (float[rows, ?, ?] y, int64 j, float[?] z)
+        <int64[1] flat = {-1}, float[3] table = {5, 6, 7}> {
+        picked = Gather(table, i)
+        y = Add(x, picked)
+        j = Identity(i)
+        z = Reshape(y, flat)
+    }""")
+    model.doc_string, model.domain, model.model_version = "Adds.\n", "org.example", 7
+    onnx.helper.set_model_props(model, {"names": "{0: 'café'}", "stride": "32"})
+    return sessions(model)
+
+
+BLOCK = np.arange(48, dtype=np.float32).reshape(4, 3, 4)
+FEED = {"x": BLOCK[:, :, :2].copy(), "i": np.array(1)}
+
+
+def test_ports_and_metadata(pair):
+    assert ports(pair[0]) == ports(pair[1])
+    ours, theirs = (session.get_modelmeta() for session in pair)
+    for name in dir(theirs):
+        assert name.startswith("_") or getattr(ours, name) == getattr(theirs, name)
+
+
+@pytest.mark.parametrize("names", [None, [], ["z"], ("z", "y"), ["j", "j"]])
+def test_output_names(pair, names):
+    assert_same(*pair, names, FEED)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        BLOCK[::-1, :, ::2],
+        np.asfortranarray(FEED["x"]),
+        np.broadcast_to(np.float32(3), (2, 5, 2)),
+        np.frombuffer(b"?" + FEED["x"].tobytes(), np.float32, offset=1).reshape(4, 3, 2),
+        np.zeros((0, 3, 2), np.float32),
+        [[[1, 2.5]]],
+        list(FEED["x"].astype(np.float64)),
+    ],
+)
+def test_forms_of_input(pair, x):
+    assert_same(*pair, None, {**FEED, "x": x})
+
+
+def test_forms_that_onnxruntime_refuses_or_misreads(pair):
+    expected = pair[1].run(None, FEED)
+    for change in [{"i": 1}, {"i": np.int64(1)}, {"i": [1]}, {"x": FEED["x"].astype(">f4")}]:
+        assert_close(pair[0].run(None, FEED | change), expected)
+
+
+def test_outputs_belong_to_the_caller(pair):
+    [first] = pair[0].run(["y"], FEED)
+    pair[0].run(["y"], FEED | {"i": 2})
+    assert first.flags.writeable and np.array_equal(first, FEED["x"] + 6)
+
+
+@pytest.mark.parametrize(
+    ("names", "feed", "words"),
+    [
+        (None, {"x": FEED["x"]}, r"Required inputs \(\['i'\]\)"),
+        (None, FEED | {"q": X}, "Invalid input name: q"),
+        (["q"], FEED, "Invalid output name"),
+        ("y", FEED, "list of names"),
+        (None, FEED | {"x": FEED["x"].astype(np.float64)}, "'x'.*float32, not float64"),
+        (None, FEED | {"x": X}, "'x'"),
+        (None, FEED | {"x": BLOCK}, "'x'"),
+        (None, FEED | {"x": [[1], [1, 2]]}, "'x'"),
+        (None, FEED | {"x": "text"}, "'x'"),
+        (None, FEED | {"i": np.array(3)}, "range"),
+    ],
+)
+def test_wrong_feeds(pair, names, feed, words):
+    with pytest.raises(Exception) as theirs:  # noqa: B017
+        pair[1].run(names, feed)
+    kind = getattr(clonx.capi.onnxruntime_pybind11_state, theirs.type.__name__, theirs.type)
+    with pytest.raises(kind, match=words):
+        pair[0].run(names, feed)
+    assert_same(*pair, None, FEED)
+
+
+def test_wrong_models(tmp_path):
+    (tmp_path / "junk.onnx").write_text("junk")
+    for source in [tmp_path / "absent.onnx", tmp_path / "junk.onnx", b"junk", tmp_path, dense()]:
+        with pytest.raises(Exception) as theirs:  # noqa: B017
+            onnxruntime.InferenceSession(source)
+        with pytest.raises(getattr(clonx, theirs.type.__name__, theirs.type)):
+            clonx.InferenceSession(source)
+    with pytest.raises(clonx.InvalidGraph, match="Frobnicate"):
+        clonx.InferenceSession(unsupported().SerializeToString())
+
+
+@pytest.mark.parametrize("ort", [clonx, onnxruntime])
+def test_a_script_with_settings(tmp_path, ort):
+    ort.set_default_logger_severity(4)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_free_dimension_override_by_name("batch", 2)
+    options.add_free_dimension_override_by_name("unused", 2)
+    providers = [("CUDAExecutionProvider", {"device_id": 3}), "CPUExecutionProvider"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        session = ort.InferenceSession(save_model(dense(), tmp_path), options, providers=providers)
+    assert session.get_inputs()[0].shape == [2, 4]
+    assert set(session.get_providers()) <= set(ort.get_available_providers())
+    assert "CPUExecutionProvider" in session.get_provider_options()
+    assert ort.get_device() in ("CPU", "GPU")
+    run_options = ort.RunOptions()
+    assert_close(session.run(output_names=["y"], input_feed={"x": X}, run_options=run_options), [Y])
+    run_options.terminate = True
+    with pytest.raises(ort.capi.onnxruntime_pybind11_state.Fail):
+        session.run(None, {"x": X}, run_options)
+
+
+def test_element_types():
+    native = [bool, np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64]
+    native += [np.float16, np.float64]
+    ours, theirs = sessions(identity(*[(kind, ["n"]) for kind in native]))
+    assert ports(ours) == ports(theirs)
+    feed = {f"x{i}": np.array([0, 1, 100]).astype(kind) for i, kind in enumerate(native)}
+    assert_same(ours, theirs, None, feed)
+
+
+def test_types_that_numpy_lacks():
+    kinds = [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4, ml_dtypes.float4_e2m1fn]
+    values = np.array([[-2, 1, 0], [-1, 3, 4], [6, -4, 2]], np.float32)
+    for kind in kinds:
+        model = identity((kind, [3, 3]), (np.float32, [3, 3]))
+        del model.graph.node[:]
+        model.opset_import[0].version = 23
+        code = model.graph.input[0].type.tensor_type.elem_type
+        model.graph.node.append(onnx.helper.make_node("Cast", ["x1"], ["y0"], to=code))
+        model.graph.node.append(onnx.helper.make_node("Cast", ["x0"], ["y1"], to=1))
+        session = clonx.InferenceSession(model.SerializeToString())
+        assert session.get_inputs()[0].type == f"tensor({onnx.TensorProto.DataType.Name(code)})".lower()
+        narrow, wide = session.run(None, {"x0": values.astype(kind).T, "x1": values})
+        assert narrow.dtype == kind and np.array_equal(narrow.astype(np.float32), values)
+        assert np.array_equal(wide, values.T)
+
+
+def test_inputs_that_decide_structure():
+    ours, theirs = sessions(sum_over_given_axes())
+    assert ports(ours) == ports(theirs)
+    for axis in 0, 1, 0:
+        assert_same(ours, theirs, None, {"x": X, "axes": np.array([axis])})
+
+
+def test_inputs_of_open_rank_and_initialisers_that_are_fed():
+    ours, theirs = sessions(parse("(float[] x, float[1] w = {2}) => (float[] y) { y = Mul(x, w) }"))
+    assert ports(ours) == ports(theirs)
+    for feed in {"x": X}, {"x": X[0]}, {"x": X, "w": [3]}, {"x": X, "w": [4]}, {"x": X}:
+        assert_same(ours, theirs, None, feed)
+
+
+def test_sequences_and_optionals():
+    model = parse("""(seq(float[?]) parts, optional(float[2]) extra)
+        => (seq(float[?]) longer, bool given, float[?] whole) {
+        whole = ConcatFromSequence<axis = 0>(parts)
+        longer = SequenceInsert(parts, whole)
+        given = OptionalHasElement(extra)
+    }""")
+    ours, theirs = sessions(model)
+    assert ports(ours) == ports(theirs)
+    assert_same(ours, theirs, None, {"parts": [X[0], X[1, :2]], "extra": X[0, :2]})
+    assert_same(ours, theirs, None, {"parts": [X[0]]})
+    assert_same(ours, theirs, ["given"], {"parts": [X[0]], "extra": None})
+    fixed = clonx.InferenceSession(model.SerializeToString(), length={"parts": 1}, outputs="whole")
+    assert_close(fixed.run(None, {"parts.0": X[0]}), [X[0]])
+
+
+def test_bundles_from_a_path_or_bytes(tmp_path):
+    bundle = clonx.compile(str(save_model(dense(), tmp_path)))
+    assert bundle == tmp_path / "model.clonx"
+    for source in bundle, str(bundle), bundle.read_bytes():
+        session = clonx.InferenceSession(source)
+        assert ports(session) == ports(onnxruntime.InferenceSession(tmp_path / "model.onnx"))
+        assert_close(session.run(None, {"x": X}), [Y])
+    with pytest.raises(clonx.InvalidProtobuf, match="truncated"):
+        clonx.InferenceSession(bundle.read_bytes()[:-9])
+    with pytest.raises(clonx.InvalidArgument, match="drop precision"):
+        clonx.InferenceSession(bundle, precision="fp16")
+
+
+def test_device_and_plan():
+    data = dense().SerializeToString()
+    device = next(device for device in clonx.devices() if device["default"])
+    session = clonx.InferenceSession(data, device=device["index"], plan="portable")
+    in_use = session.get_provider_options()["OpenCLExecutionProvider"]
+    assert (in_use["device"], in_use["plan"]) == (device["name"], "portable")
+    with pytest.raises(clonx.Fail, match="abacus"):
+        clonx.InferenceSession(data, device="abacus")
+
+
+def test_compile_gives_the_bytes_of_the_command(tmp_path):
+    np.save(tmp_path / "axes.npy", [1])
+    cases = [
+        (dense(), {"dim": {"batch": (1, 8, 32)}}, ["--dim=batch=1:8:32"]),
+        (dense(), {"shape": {"x": (2, 4)}, "outputs": ["product", "y"]}, ["--shape=x=2x4", "--outputs=product,y"]),
+        (dense(), {"precision": "fp16", "keep_fp32": "activ*"}, ["--precision=fp16", "--keep-fp32=activ*"]),
+        (dense(), {"target": ["gpu", "portable"]}, ["--target=gpu,portable"]),
+        (sum_over_given_axes(), {"bind": {"axes": [1]}}, [f"--bind=axes={tmp_path}/axes.npy"]),
+    ]
+    for model, options, flags in cases:
+        command("compile", save_model(model, tmp_path), *flags)
+        bundle = clonx.compile(model.SerializeToString(), tmp_path / "ours.clonx", **options)
+        assert bundle.read_bytes() == (tmp_path / "model.clonx").read_bytes()
+
+
+def test_compile_has_every_option_of_the_command():
+    flags = set(re.findall(r"^  --([\w-]+)", command("compile", "--help").stdout, re.MULTILINE))
+    keywords = {*clonx.CompileOptions.__annotations__, *clonx.compile.__kwdefaults__, "help"}
+    assert {flag.replace("-", "_") for flag in flags} == keywords
+
+
+def test_wrong_options(tmp_path):
+    path = save_model(dense(), tmp_path)
+    with pytest.raises(TypeError, match="unknown option 'fast'"):
+        clonx.compile(path, fast=True)
+    with pytest.raises(clonx.InvalidArgument, match="fp32, tf32 and fp16$"):
+        clonx.compile(path, precision="fp8")
+    with pytest.raises(clonx.InvalidArgument, match="`output`"):
+        clonx.compile(path.read_bytes())
+    assert list(tmp_path.iterdir()) == [path]
