@@ -1,4 +1,4 @@
-"""Installs what has been built, as `ninja install` does, but under a prefix of the test's choice."""
+"""Installs what has been built, as `ninja install` does, but under a prefix for the test."""
 
 import os
 import subprocess

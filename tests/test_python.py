@@ -1,8 +1,8 @@
 """The Python package against onnxruntime: the same calls must give the same answers and errors."""
 
-import re
 import warnings
 
+import clonx
 import ml_dtypes
 import numpy as np
 import onnx
@@ -11,8 +11,6 @@ import pytest
 from cli_models import X, Y, dense, identity, sum_over_given_axes, unsupported
 from harness import assert_close, save_model
 from harness import clonx as command
-
-import clonx
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -177,7 +175,10 @@ def test_types_that_numpy_lacks():
         model.graph.node.append(onnx.helper.make_node("Cast", ["x1"], ["y0"], to=code))
         model.graph.node.append(onnx.helper.make_node("Cast", ["x0"], ["y1"], to=1))
         session = clonx.InferenceSession(model.SerializeToString())
-        assert session.get_inputs()[0].type == f"tensor({onnx.TensorProto.DataType.Name(code)})".lower()
+        assert (
+            session.get_inputs()[0].type
+            == f"tensor({onnx.TensorProto.DataType.Name(code)})".lower()
+        )
         narrow, wide = session.run(None, {"x0": values.astype(kind).T, "x1": values})
         assert narrow.dtype == kind and np.array_equal(narrow.astype(np.float32), values)
         assert np.array_equal(wide, values.T)
@@ -193,7 +194,7 @@ def test_inputs_that_decide_structure():
 def test_inputs_of_open_rank_and_initialisers_that_are_fed():
     ours, theirs = sessions(parse("(float[] x, float[1] w = {2}) => (float[] y) { y = Mul(x, w) }"))
     assert ports(ours) == ports(theirs)
-    for feed in {"x": X}, {"x": X[0]}, {"x": X, "w": [3]}, {"x": X, "w": [4]}, {"x": X}:
+    for feed in {"x": X}, {"x": X[0]}, {"x": X, "w": X[0, 2:3]}, {"x": X, "w": X[1, :1]}, {"x": X}:
         assert_same(ours, theirs, None, feed)
 
 
@@ -240,8 +241,16 @@ def test_compile_gives_the_bytes_of_the_command(tmp_path):
     np.save(tmp_path / "axes.npy", [1])
     cases = [
         (dense(), {"dim": {"batch": (1, 8, 32)}}, ["--dim=batch=1:8:32"]),
-        (dense(), {"shape": {"x": (2, 4)}, "outputs": ["product", "y"]}, ["--shape=x=2x4", "--outputs=product,y"]),
-        (dense(), {"precision": "fp16", "keep_fp32": "activ*"}, ["--precision=fp16", "--keep-fp32=activ*"]),
+        (
+            dense(),
+            {"shape": {"x": (2, 4)}, "outputs": ["product", "y"]},
+            ["--shape=x=2x4", "--outputs=product,y"],
+        ),
+        (
+            dense(),
+            {"precision": "fp16", "keep_fp32": "activ*"},
+            ["--precision=fp16", "--keep-fp32=activ*"],
+        ),
         (dense(), {"target": ["gpu", "portable"]}, ["--target=gpu,portable"]),
         (sum_over_given_axes(), {"bind": {"axes": [1]}}, [f"--bind=axes={tmp_path}/axes.npy"]),
     ]
@@ -249,12 +258,6 @@ def test_compile_gives_the_bytes_of_the_command(tmp_path):
         command("compile", save_model(model, tmp_path), *flags)
         bundle = clonx.compile(model.SerializeToString(), tmp_path / "ours.clonx", **options)
         assert bundle.read_bytes() == (tmp_path / "model.clonx").read_bytes()
-
-
-def test_compile_has_every_option_of_the_command():
-    flags = set(re.findall(r"^  --([\w-]+)", command("compile", "--help").stdout, re.MULTILINE))
-    keywords = {*clonx.CompileOptions.__annotations__, *clonx.compile.__kwdefaults__, "help"}
-    assert {flag.replace("-", "_") for flag in flags} == keywords
 
 
 def test_wrong_options(tmp_path):

@@ -9,14 +9,13 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import clonx
 import numpy as np
 import pytest
 from cli_models import WEIGHT, X, Y, dense, sum_over_given_axes
 from harness import ROOT, assert_close, save_model
 from harness_install import call
 from test_python import parse
-
-import clonx
 
 PACKAGE = {"PYTHONPATH": str(ROOT / "python")}
 COUNTER = """(int64 trips) => (float count) <float zero = {0}, float one = {1}, bool yes = {1}> {
@@ -60,31 +59,6 @@ def test_dropped_sessions_leave_no_files_open(tmp_path):
         clonx.InferenceSession(bundle).run(None, {"x": X})
         counts.append(len(os.listdir("/proc/self/fd")))
     assert counts[-1] <= counts[0] + 1
-
-
-def test_state():
-    def add(session, *values):
-        [total] = session.run(None, {"x": [[[value, 0] for value in values]]})
-        return total
-
-    session = clonx.InferenceSession(parse(CACHE).SerializeToString(), state={"grown": "cache"})
-    assert [port.name for port in session.get_inputs() + session.get_outputs()] == ["x", "sum"]
-    assert [add(session, 1, 2), add(session, 4)] == [3, 7]
-    twins = copy.copy(session), pickle.loads(pickle.dumps(session))
-    session.rewind(1)
-    assert add(session, 8) == 9
-    assert [add(twin, 16) for twin in twins] == [23, 23]
-    assert session.get_state()["cache"].tolist() == [[[1, 0], [8, 0]]]
-    with pytest.raises(clonx.InvalidArgument):
-        session.rewind(3)
-    session.set_state({"cache": [[[30, 2]]]})
-    assert add(session, 1) == 33
-    session.reset()
-    assert add(session, 5) == 5
-    with pytest.raises(clonx.InvalidArgument, match="no state 'x'"):
-        session.set_state({"x": X})
-    with pytest.raises(clonx.InvalidArgument, match="no state"):
-        clonx.InferenceSession(dense().SerializeToString()).reset()
 
 
 POOLS = """

@@ -85,7 +85,9 @@ class Interface:
             {port["name"]: Port.from_json(port) for port in report.get(key, ())}
             for key in ("inputs", "outputs", "defaults", "states")
         )
-        given = {key: value for key, value in report.get("metadata", {}).items() if value is not None}
+        given = {
+            key: value for key, value in report.get("metadata", {}).items() if value is not None
+        }
         metadata = ModelMetadata(custom_metadata_map=given.pop("properties", {}), **given)
         return cls(inputs, outputs, defaults, states, metadata)
 

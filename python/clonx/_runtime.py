@@ -113,7 +113,9 @@ class Runner:
         if size <= self._quick_size and not self._report["enqueue_blocks"]:
             results = self._run(inputs, outputs)
         else:
-            results = interruptibly(lambda: self._run(inputs, outputs), lambda: self._cancel(inputs))
+            results = interruptibly(
+                lambda: self._run(inputs, outputs), lambda: self._cancel(inputs)
+            )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
         return results

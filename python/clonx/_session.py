@@ -10,7 +10,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
-from ._compiler import CompileOptions, PathLike, Source, as_list, as_source, check_option_names, inspect
+from ._compiler import (
+    CompileOptions,
+    PathLike,
+    Source,
+    as_list,
+    as_source,
+    check_option_names,
+    inspect,
+)
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._process import claim_driver
@@ -147,7 +155,12 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         saved = self.get_state() if self._runner else self._saved_state
-        return self.__dict__ | {"_saved_state": saved, "_opened": None, "_runner": None, "_lock": None}
+        return self.__dict__ | {
+            "_saved_state": saved,
+            "_opened": None,
+            "_runner": None,
+            "_lock": None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The device is opened by the first run: a pool hangs if unpickling a task fails.

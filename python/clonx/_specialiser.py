@@ -70,7 +70,9 @@ class Specialiser:
         return {
             "bind": {name: arrays[name] for name in sorted(self._bound & arrays.keys())},
             "shape": {name: arrays[name].shape for name in sorted(arrays.keys() - ranked)},
-            "length": {name: len(feed[name]) for name in inputs if isinstance(feed.get(name), list)},
+            "length": {
+                name: len(feed[name]) for name in inputs if isinstance(feed.get(name), list)
+            },
             "absent": [name for name in inputs if name not in feed],
         }
 

@@ -1,17 +1,16 @@
 """Embeds the lines of a text file with MiniLM. Only the import of `ort` is clonx's own.
 
-    pip install huggingface_hub tokenizers
-    python embed_sentences.py sentences.txt embeddings.npy
+pip install huggingface_hub tokenizers
+python embed_sentences.py sentences.txt embeddings.npy
 """
 
 import sys
 from pathlib import Path
 
+import clonx as ort
 import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-
-import clonx as ort
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 

@@ -14,10 +14,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import clonx
 import numpy as np
 from embed_sentences import Embedder, download
-
-import clonx
 
 
 def keep_ray_local(home: Path) -> None:
@@ -72,7 +71,6 @@ def embed(source: Path, destination: Path, bundle: Path, tokenizer: str) -> None
             compute=ray.data.ActorPoolStrategy(size=len(devices)),
             num_cpus=0,
             resources={"opencl": 1},
-            max_restarts=0,  # a new actor would find no free device
         )
         embedded.write_parquet(str(destination))
     finally:

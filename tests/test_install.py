@@ -1,0 +1,166 @@
+"""Each way of installing clonx, used from outside the checkout to compile a model and run it."""
+
+import re
+import shlex
+import shutil
+import stat
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from cli_models import WEIGHT, dense
+from harness import ROOT, clonx
+from harness_install import call, install
+
+VERSION = call(ROOT / "scripts/version").strip()
+SONAME = f"libclonx.so.{VERSION.split('.')[0]}"
+PROGRAM = ROOT / "runtime/examples/run_bundle.c"
+ON_ONES = np.maximum(WEIGHT.sum(0), 0).tolist()
+
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.19)
+project(app C)
+{find}
+foreach(library {libraries})
+  add_executable(${{library}}_app "{program}")
+  target_link_libraries(${{library}}_app PRIVATE clonx::${{library}})
+endforeach()
+"""
+SCRIPT = """
+import clonx, importlib.metadata
+assert clonx.__version__ == importlib.metadata.version("clonx")
+for model in "model.onnx", "model.clonx":
+    for i, y in enumerate(clonx.InferenceSession(model).run(None, {"x": [[1] * 4]})[0][0]):
+        print(f"y[{i}] = {y}")
+"""
+
+
+@pytest.fixture(autouse=True)
+def outside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    onnx.save(dense(), "model.onnx")
+
+
+def results(*command, env=None):
+    return [float(value) for value in re.findall(r"= (\S+)", call(*command, env=env))]
+
+
+def needed(binary):
+    return set(re.findall(r"\(NEEDED\).*\[(.+)\]", call("readelf", "-d", binary)))
+
+
+def compile_with(command, env=None):
+    assert call(command, "--version", env=env) == f"clonx {VERSION}\n"
+    call(command, "compile", "model.onnx", "--dim", "batch=1", env=env)
+
+
+def check_tree(prefix):
+    """`prefix` need not be where the files were meant to go."""
+    [description] = prefix.rglob("clonx.pc")
+    env = {"PKG_CONFIG_PATH": description.parent, "LD_LIBRARY_PATH": description.parents[1]}
+    pkg_config = ["pkg-config", f"--define-variable=prefix={prefix}", "clonx"]
+    assert call(*pkg_config, "--modversion", env=env).strip() == VERSION
+    call("cc", PROGRAM, "-o", "app", *shlex.split(call(*pkg_config, "--cflags", "--libs", env=env)))
+    compile_with(prefix / "bin/clonx")
+    assert SONAME in needed("app")
+    assert results("./app", "model.clonx", env=env) == ON_ONES
+
+
+def check_cmake(folder, find, libraries, *options):
+    text = CMAKE_PROJECT.format(find=find, libraries=" ".join(libraries), program=PROGRAM)
+    (folder / "CMakeLists.txt").write_text(text)
+    call("cmake", "-G", "Ninja", "-S", folder, "-B", "out", *options)
+    call("cmake", "--build", "out")
+    clonx("compile", "model.onnx", "--dim", "batch=1")
+    for library in libraries:
+        assert results(f"out/{library}_app", "model.clonx") == ON_ONES
+
+
+def check_python(folder, *pip_arguments, env=None):
+    site = folder / "site"
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "-t", site, *pip_arguments, env=env)
+    env = {"PYTHONPATH": site}
+    compile_with(site / "bin/clonx", env)
+    assert results(sys.executable, "-c", SCRIPT, env=env) == ON_ONES * 2
+    assert (site / "clonx/py.typed").exists()
+    # Whatever else they need must come from the wheel.
+    native = site / "clonx/native"
+    for binary in native / "clonx", *native.glob("*.so*"):
+        for name in needed(binary):
+            if not re.match(r"lib(c|m|dl|pthread|OpenCL)\.|ld-", name):
+                assert f"{name} => {native}/" in call("ldd", binary)
+
+
+def test_pkg_config_under_destdir(tmp_path):
+    env = {"DESTDIR": tmp_path / "stage"}
+    call("scripts/install", "/opt/my tools", "lib64", cwd=ROOT, env=env, umask=0o077)
+    prefix = tmp_path / "stage/opt/my tools"
+    assert all(path.stat().st_mode & stat.S_IROTH for path in prefix.rglob("*"))
+    env = {"PKG_CONFIG_PATH": prefix / "lib64/pkgconfig"}
+    flags = shlex.split(call("pkg-config", "--cflags", "--libs", "clonx", env=env))
+    assert flags == ["-I/opt/my tools/include", "-L/opt/my tools/lib64", "-lclonx"]
+    check_tree(prefix.rename(tmp_path / "moved"))
+
+
+def test_cmake_package(tmp_path):
+    find = f"""
+        find_package(clonx 999 QUIET)
+        if(clonx_FOUND)
+          message(FATAL_ERROR "a version that is too new was found")
+        endif()
+        find_package(clonx {VERSION} EXACT REQUIRED)
+        find_package(clonx 0.1...<999 REQUIRED)
+        find_package(clonx REQUIRED)"""
+    check_cmake(tmp_path, find, ["clonx", "static"], f"-DCMAKE_PREFIX_PATH={install(tmp_path)}")
+    assert SONAME not in needed("out/static_app")
+
+
+def test_manual_page_has_every_option(tmp_path):
+    page = (install(tmp_path) / "share/man/man1/clonx.1").read_text().replace("\\-", "-")
+    for name in "compile", "run", "bench", "check", "inspect", "devices":
+        section = page.split(f".SS {name}\n")[1].split("\n.S")[0]
+        for option in re.findall(r"^  (-[\w-]+)", clonx(name, "--help").stdout, re.MULTILINE):
+            assert f".TP\n\\fB{option}\\fR" in section
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's dpkg-dev")
+def test_deb(tmp_path):
+    call("scripts/make-deb", tmp_path, cwd=ROOT)
+    [package] = tmp_path.glob(f"clonx_{VERSION}_*.deb")
+    assert "libopencl" in call("dpkg-deb", "--field", package, "Depends")
+    call("dpkg-deb", "--extract", package, "root")
+    check_tree(tmp_path / "root/usr")
+
+
+def test_runtime_as_source(tmp_path):
+    call("scripts/copy-runtime-source", tmp_path / "clonx-runtime", "cc", cwd=ROOT)
+    flags = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
+    check_cmake(tmp_path, "add_subdirectory(clonx-runtime)", ["clonx"], flags)
+
+
+def test_wheel(tmp_path):
+    pip = [sys.executable, "-m", "pip"]
+    call(*pip, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "-w", tmp_path, ROOT)
+    [wheel] = tmp_path.glob(f"clonx-{VERSION}-py3-none-*linux*.whl")
+    check_python(tmp_path, "--no-index", wheel)
+
+
+@pytest.mark.slow
+def test_ninja_install(tmp_path):
+    call("ninja", "-C", ROOT, "install", env={"DESTDIR": tmp_path / "stage"})
+    [command] = tmp_path.glob("stage/**/bin/clonx")
+    check_tree(command.parents[1])
+
+
+@pytest.mark.slow
+def test_pip_install_from_git(tmp_path):
+    """This builds the last commit from nothing, so it leaves out optimisation."""
+    check_python(tmp_path, f"git+{ROOT.as_uri()}", env={"CFLAGS": "-O0 -g0"})
+
+
+@pytest.mark.slow
+def test_pip_names_a_missing_build_dependency(tmp_path):
+    with pytest.raises(AssertionError, match="apt-get install binutils"):
+        check_python(tmp_path, f"git+{ROOT.as_uri()}", env={"OBJCOPY": "absent"})
