@@ -76,15 +76,16 @@ static expr rebuild(struct copier *c, expr e, const expr *args)
 static expr copy_expr(struct copier *c, expr e)
 {
     struct arena *arena = c->to->g->arena;
-    if (!expr_map_get(&c->positions, e)) {
-        expr *args = arena_array(arena, (size_t)e->count, sizeof(expr));
-        for (int i = 0; i < e->count; i++)
-            args[i] = copy_expr(c, e->args[i]);
-        expr copy = rebuild(c, e, args);
-        list_push(arena, &c->copies, copy);
-        expr_map_put(&c->positions, e, c->copies.count);
-    }
-    return c->copies.items[expr_map_get(&c->positions, e) - 1];
+    const int known = expr_map_get(&c->positions, e);
+    if (known > 0 && known <= c->copies.count)
+        return c->copies.items[known - 1];
+    expr *args = arena_array(arena, (size_t)e->count, sizeof(expr));
+    for (int i = 0; i < e->count; i++)
+        args[i] = copy_expr(c, e->args[i]);
+    expr copy = rebuild(c, e, args);
+    list_push(arena, &c->copies, copy);
+    expr_map_put(&c->positions, e, c->copies.count);
+    return copy;
 }
 
 static void copy_store(struct copier *c, struct node *node, const struct store *store)
