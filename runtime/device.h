@@ -44,6 +44,7 @@ struct clonx_device {
     atomic_int references;
     struct clx_description about;
     cl_context context;
+    size_t build_threads;
 };
 
 /* On failure there is nothing to free. */

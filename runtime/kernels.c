@@ -66,7 +66,7 @@ static size_t count_pieces(const struct clx_kernels *k)
     size_t bytes = 0;
     for (size_t i = 0; i < manifest->n_kernels; i++)
         bytes += k->items[i].is_wanted ? strlen(manifest->kernels[i]->source) : 0;
-    const size_t cores = k->device->about.compiles_at_launch ? 1 : clx_core_count();
+    const size_t cores = k->device->build_threads;
     const size_t most = cores < MOST_PIECES ? cores : MOST_PIECES;
     const size_t count = 1 + bytes / LEAST_PIECE_BYTES;
     return count < most ? count : most;

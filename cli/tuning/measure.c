@@ -32,8 +32,12 @@ static bool select_run(struct runner *r, int entrant, enum trial_mode mode)
 {
     static const char zeros[MAX_ENTRANTS * TRIAL_MODES];
     const int64_t dims[] = {1 + entrant, 1 + mode};
-    const clonx_tensor selector = {
-        sizeof selector, CLONX_U8, 2, (uint64_t)(dims[0] * dims[1]), dims, .host = zeros};
+    const clonx_tensor selector = {.size = sizeof selector,
+                                   .dtype = CLONX_U8,
+                                   .rank = 2,
+                                   .bytes = (uint64_t)(dims[0] * dims[1]),
+                                   .dims = dims,
+                                   .host = zeros};
     r->pulse->entrant = entrant;
     r->pulse->runs++;
     return set_input(r, TRIAL_SELECTOR, &selector);
@@ -42,7 +46,8 @@ static bool select_run(struct runner *r, int entrant, enum trial_mode mode)
 static bool change_seed(struct runner *r)
 {
     r->seed++;
-    const clonx_tensor seed = {sizeof seed, CLONX_I32, 0, sizeof r->seed, .host = &r->seed};
+    const clonx_tensor seed = {
+        .size = sizeof seed, .dtype = CLONX_I32, .bytes = sizeof r->seed, .host = &r->seed};
     return set_input(r, TRIAL_SEED, &seed);
 }
 
@@ -51,9 +56,12 @@ static bool set_typical_sizes(struct runner *r)
     for (int i = TRIAL_SEED + 1; i < r->model.inputs.count; i++) {
         const cJSON *port = cJSON_GetArrayItem(json_field(r->model.description, "inputs"), i);
         const int64_t size = (int64_t)json_field(port, "typical_shape")->child->valuedouble;
-        const clonx_tensor tensor = {
-            sizeof tensor,  CLONX_U8, 1,
-            (uint64_t)size, &size,    .host = arena_alloc(r->cli->arena, (size_t)size)};
+        const clonx_tensor tensor = {.size = sizeof tensor,
+                                     .dtype = CLONX_U8,
+                                     .rank = 1,
+                                     .bytes = (uint64_t)size,
+                                     .dims = &size,
+                                     .host = arena_alloc(r->cli->arena, (size_t)size)};
         if (!set_input(r, i, &tensor))
             return false;
     }
@@ -213,7 +221,9 @@ static bool open_trial(const struct workshop *shop, struct runner *r)
                           r->cli->err);
     if (fclose(stream) != 0)
         longjmp(*r->cli->arena->on_exhausted, 1);
-    const clonx_model_options options = {sizeof options, CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM,
+    const clonx_model_options options = {.size = sizeof options,
+                                         .flags = CLONX_BUILD_ALL | CLONX_NO_CACHE |
+                                                  CLONX_NO_WEIGHT_CHECKSUM,
                                          .plan = wanted.count == 1 ? wanted.items[0]->name : NULL};
     ok = ok && model_load(r->cli, &r->model, bundle, size, &options);
     free(bundle);
@@ -230,6 +240,7 @@ static void describe_device(const struct clx_description *about, struct device_f
 
 bool do_job(const struct workshop *shop, const struct job *job, struct outcome *outcome)
 {
+    shop->cli->device->build_threads = 1; /* other workers have the other cores */
     describe_device(&shop->cli->device->about, &outcome->device);
     if (job->kind == JOB_DESCRIBE_DEVICE)
         return true;

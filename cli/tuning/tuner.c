@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "cli/tuning/search.h"
 #include "cli/tuning/workers.h"
+#include "runtime/os.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -97,7 +98,7 @@ static int count_workers(const struct tuner *t)
     const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double room =
         fmin(t->device.memory_bytes, host_bytes) / 2 / (context_bytes + 3 * largest);
-    return (int)fmax(1, fmin(fmin((double)sysconf(_SC_NPROCESSORS_ONLN), MAX_WORKERS), room));
+    return (int)fmax(1, fmin(fmin((double)clx_core_count(), MAX_WORKERS), room));
 }
 
 static const struct site *heaviest_site(const struct site_list *sites, double below)

@@ -185,10 +185,9 @@ static void offer_matvec(struct lister *l, struct contraction *c)
     prepare_matvec(g, target, c);
     const struct weight_layout layout = find_weight_layout(g, target, c);
     const struct schedule chosen = choose_matvec_schedule(g, target, c, &layout);
-    l->result.sizes = arena_printf(l->arena, "m=%lld n=%lld k=%lld chunk=%d",
-                                   (long long)typical_size(g, c->extents[AXIS_M]),
-                                   (long long)c->extents[AXIS_N]->max,
-                                   (long long)c->extents[AXIS_K]->max, layout.chunk);
+    l->result.sizes = arena_printf(
+        l->arena, "m=%lld n=%lld k=%lld chunk=%d", (long long)typical_size(g, c->extents[AXIS_M]),
+        (long long)c->extents[AXIS_N]->max, (long long)c->extents[AXIS_K]->max, layout.chunk);
     struct schedule s = chosen;
     for (s.item_n = 1; s.item_n <= MOST_ROWS; s.item_n *= 2) {
         for (s.tile_n = 1; s.tile_n <= target->group_size; s.tile_n *= 2) {

@@ -15,7 +15,8 @@ static const char *const templates[] = {
     [TEMPLATE_POINTWISE] = "pointwise", [TEMPLATE_ROW] = "row",
     [TEMPLATE_BLOCKED] = "blocked",     [TEMPLATE_TILED] = "tiled",
     [TEMPLATE_MATRIX] = "matrix",       [TEMPLATE_ATTENTION] = "attention",
-    [TEMPLATE_TRANSPOSE] = "transpose", [TEMPLATE_MATVEC] = "matvec", [TEMPLATE_WINOGRAD] = "winograd",
+    [TEMPLATE_TRANSPOSE] = "transpose", [TEMPLATE_MATVEC] = "matvec",
+    [TEMPLATE_WINOGRAD] = "winograd",
 };
 
 #define FIELD(name) #name, offsetof(struct schedule, name)
