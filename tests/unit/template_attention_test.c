@@ -158,7 +158,8 @@ static void every_target_has_schedules_for_common_head_sizes(void **state)
         struct graph *g = make_graph(*state, (struct form){size, size, .is_fp16 = true});
         const struct attention_template *how =
             template_for_attention(g, target, find_attentions(g).items);
-        assert_non_null(how);
+        if (!how)
+            fail_msg("%s has no schedule for heads of %d", target->name, size);
         for (int rows = 1; rows < 5000; rows *= 8) {
             const struct attention_sizes sizes = {12, rows, 100, size, size};
             const struct schedule s = how->choose(target, &sizes);
