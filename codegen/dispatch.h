@@ -5,7 +5,7 @@
 #include "codegen/cost.h"
 #include "codegen/plan.h"
 
-/* At any sizes, at most one of them has work-items. */
+/* At any sizes, at most one of them has work-items, or an attention's parts and their merger. */
 struct launches {
     int count;
     struct step steps[MAX_VARIANTS + 1];

@@ -45,7 +45,25 @@ template_for_attention(struct graph *g, const struct target *target, const struc
 struct launches write_attention(const struct generator *gen, const struct attention *a,
                                 struct node *mixture);
 
-/* In common.c: the attention's expressions in one batch, for the templates. */
+/* In parts.c. */
+enum {
+    PART_KEYS = 128, /* a part has a multiple of this */
+    MOST_PARTS = 32
+};
+
+expr count_key_parts(struct graph *g, const struct attention *a);
+/* An attention over each of `count` parts of the keys. Its mixture also stores each row's largest
+ * score and total, as accumulators 1 and 2. */
+struct attention split_keys(struct graph *g, const struct attention *a, expr count);
+/* The reduction that makes the whole result of those. It is not in the graph. */
+struct node *merge_parts(struct graph *g, const struct attention *a, const struct attention *parts,
+                         expr count);
+
+/* In common.c. */
+/* Sets the mixture's outer axes in `point`, given the batch, row and feature in `flat`. */
+void place_mixture(struct graph *g, const struct attention *a, const expr *flat, expr *point);
+
+/* The attention's expressions in one batch, for the templates. */
 struct attention_writer {
     struct graph *g;
     struct kernel *k;
@@ -68,8 +86,15 @@ void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, 
                        const char *held, expr lane);
 const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
                        const char *total, expr lane);
+
+struct finished_row {
+    expr number;
+    const char *largest; /* C floats, which only a part of the keys needs */
+    const char *total;
+};
+
 /* Runs the epilogue on the `run`th set of `width` features, as far as they exist. */
-void emit_results(const struct attention_writer *w, expr row, expr run, const char *results,
-                  int width);
+void emit_results(const struct attention_writer *w, const struct finished_row *row, expr run,
+                  const char *results, int width);
 
 #endif

@@ -339,7 +339,7 @@ static void store_row(const struct blocked *b, expr block, expr i, expr row)
     const char *type = kernel_type(k, TYPE_F32, lane);
     kernel_line(k, "const %s results = (%s)(%s) * scales.scalars[%s];", type, type,
                 writer_text(&lanes), text_of(b, i));
-    emit_results(&b->w, row, vector, "results", width);
+    emit_results(&b->w, &(struct finished_row){.number = row}, vector, "results", width);
 }
 
 static void finish_blocks(const struct blocked *b)

@@ -64,23 +64,32 @@ const char *emit_scale(const struct attention_writer *w, expr row, const char *l
     return emit_vector(w->k, expr_at(w->g, w->a->scale, point, results), lane);
 }
 
-static void emit_result(const struct attention_writer *w, expr row, expr feature,
-                        const char *result, expr lane)
+void place_mixture(struct graph *g, const struct attention *a, const expr *flat, expr *point)
 {
-    const struct node *mixture = w->a->mixture;
-    const expr flat[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_FEATURE] = feature};
-    expr point[MAX_AXES] = {0};
-    for (int i = 0; i < mixture->axis_count; i++) {
-        if (!(mixture->inner & var_bit(i)))
-            point[i] = expr_at(w->g, w->a->point[i], flat, NULL);
+    for (int i = 0; i < a->mixture->axis_count; i++) {
+        if (!(a->mixture->inner & var_bit(i)))
+            point[i] = expr_at(g, a->point[i], flat, NULL);
     }
-    expr sum = kernel_register(w->k, result, TYPE_F32, lane);
-    for (int i = 0; i < mixture->stores.count; i++)
-        emit_store_at(w->k, w->g, &mixture->stores.items[i], point, &sum, lane);
 }
 
-void emit_results(const struct attention_writer *w, expr row, expr run, const char *results,
-                  int width)
+static void emit_result(const struct attention_writer *w, const struct finished_row *row,
+                        expr feature, const char *result, expr lane)
+{
+    const struct node *mixture = w->a->mixture;
+    const expr flat[MAX_AXES] = {
+        w->batch, [ATTENTION_ROW] = row->number, [ATTENTION_FEATURE] = feature};
+    expr point[MAX_AXES] = {0};
+    place_mixture(w->g, w->a, flat, point);
+    expr scalar = kernel_lane(w->k, 1);
+    const expr results[] = {kernel_register(w->k, result, TYPE_F32, lane),
+                            kernel_register(w->k, row->largest, TYPE_F32, scalar),
+                            kernel_register(w->k, row->total, TYPE_F32, scalar)};
+    for (int i = 0; i < mixture->stores.count; i++)
+        emit_store_at(w->k, w->g, &mixture->stores.items[i], point, results, lane);
+}
+
+void emit_results(const struct attention_writer *w, const struct finished_row *row, expr run,
+                  const char *results, int width)
 {
     struct graph *g = w->g;
     expr features = w->a->extents[ATTENTION_FEATURE];

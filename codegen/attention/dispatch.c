@@ -10,7 +10,7 @@ enum {
     MOST_FEATURES = 1024,
     FEW_ROWS = 8,        /* as when decoding one token, with grouped heads */
     MANY_QUERIES = 6144, /* from here on, large tiles fill a GPU */
-    LONG_WALK = 1 << 18, /* floats of keys and values, for one work-group */
+    LONG_WALK = 1 << 16, /* floats of keys and values, for one work-group */
     ENOUGH_GROUPS = 64
 };
 
@@ -29,15 +29,6 @@ static bool is_head_size(expr extent)
     return expr_is_const(extent) && extent->min > 0 && extent->min <= MOST_FEATURES;
 }
 
-/* The scores of so few rows take little memory, and separate launches spread the keys out. */
-static bool has_too_few_rows(const struct target *target, const struct attention_sizes *sizes)
-{
-    if (target->group_size == 1)
-        return sizes->rows < target->vector_width;
-    return sizes->rows <= FEW_ROWS && sizes->batch < ENOUGH_GROUPS &&
-           sizes->keys * (sizes->depth + sizes->features) > LONG_WALK;
-}
-
 static bool may_multiply_halves(const struct node *node)
 {
     return suits_matrix_units(node) && matrix_operand_type(node) == TYPE_F16;
@@ -52,7 +43,8 @@ template_for_attention(struct graph *g, const struct target *target, const struc
     /* What fits the most rows in the largest batch fits all sizes. */
     struct attention_sizes sizes = typical_attention_sizes(g, a);
     sizes.rows = (double)a->extents[ATTENTION_ROW]->max;
-    if (has_too_few_rows(target, &sizes))
+    /* Rows that cannot fill a vector have few scores, and other templates go along the keys. */
+    if (target->group_size == 1 && sizes.rows < target->vector_width)
         return NULL;
     sizes.batch = (double)a->extents[ATTENTION_BATCH]->max;
     const bool suits_unit =
@@ -69,17 +61,20 @@ template_for_attention(struct graph *g, const struct target *target, const struc
 
 struct variants {
     const struct attention_template *how;
+    expr is_split; /* at these sizes none of them applies */
     int count;
     struct variant items[MAX_VARIANTS];
 };
 
 /* A tuned schedule serves only the range that it was tuned in. */
-static bool obeys(const struct generator *gen, const struct variants *variants,
-                  const struct attention_sizes *sizes, expr range)
+static struct schedule schedule_for(const struct generator *gen,
+                                    const struct attention_template *how,
+                                    const struct attention_sizes *sizes, expr range)
 {
-    return is_forced(gen, TEMPLATE_ATTENTION) &&
-           variants->how->fits(gen->target, sizes, gen->forced) &&
-           (!gen->is_tuned || typical_size(gen->g, range));
+    const bool obeys = is_forced(gen, TEMPLATE_ATTENTION) &&
+                       how->fits(gen->target, sizes, gen->forced) &&
+                       (!gen->is_tuned || typical_size(gen->g, range));
+    return obeys ? *gen->forced : how->choose(gen->target, sizes);
 }
 
 static void add_variant(const struct generator *gen, struct variants *variants,
@@ -87,14 +82,53 @@ static void add_variant(const struct generator *gen, struct variants *variants,
 {
     if (expr_is(applies, 0))
         return;
-    const struct schedule s = obeys(gen, variants, sizes, applies)
-                                  ? *gen->forced
-                                  : variants->how->choose(gen->target, sizes);
+    const struct schedule s = schedule_for(gen, variants->how, sizes, applies);
     struct variant *last = &variants->items[variants->count > 0 ? variants->count - 1 : 0];
     if (variants->count > 0 && schedule_equal(&last->schedule, &s))
         last->applies = expr_or(gen->g, last->applies, applies);
     else
         variants->items[variants->count++] = (struct variant){s, applies};
+}
+
+static expr has_few_rows(struct graph *g, const struct attention *a)
+{
+    return expr_less_equal(g, a->extents[ATTENTION_ROW], expr_index(g, FEW_ROWS));
+}
+
+static struct attention_sizes sizes_with_few_rows(struct graph *g, const struct attention *a)
+{
+    struct attention_sizes sizes = typical_attention_sizes(g, a);
+    if (sizes.rows > FEW_ROWS)
+        sizes.rows = fmax((double)a->extents[ATTENTION_ROW]->min, FEW_ROWS / 2.0);
+    return sizes;
+}
+
+/* Where sharing the keys among work-groups is worth a second launch. */
+static expr pays_to_split(const struct generator *gen, const struct attention *a)
+{
+    struct graph *g = gen->g;
+    if (gen->target->group_size == 1)
+        return expr_bool(g, false);
+    const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
+    const int64_t most_keys = LONG_WALK / each > PART_KEYS ? LONG_WALK / each : PART_KEYS;
+    expr is_long = expr_less(g, expr_index(g, most_keys), a->extents[ATTENTION_KEY]);
+    expr is_idle = expr_less(g, a->extents[ATTENTION_BATCH], expr_index(g, ENOUGH_GROUPS));
+    return expr_and(g, has_few_rows(g, a), expr_and(g, is_long, is_idle));
+}
+
+static void write_parts(const struct generator *gen, const struct attention *a,
+                        const struct variants *variants, struct launches *list)
+{
+    struct graph *g = gen->g;
+    /* With no parts, their results take no memory. */
+    expr count = expr_select(g, variants->is_split, count_key_parts(g, a), expr_index(g, 0));
+    const struct attention parts = split_keys(g, a, count);
+    struct attention_sizes sizes = sizes_with_few_rows(g, &parts);
+    sizes.batch = fmax(sizes.batch, ENOUGH_GROUPS);
+    const struct schedule s = schedule_for(gen, variants->how, &sizes, variants->is_split);
+    add_launch(gen, list, variants->how->write(gen, &parts, &s), variants->is_split);
+    write_simple_kernel(gen, merge_parts(g, a, &parts, count), list);
+    restrict_launches(g, &list->steps[list->count - 1], 1, variants->is_split);
 }
 
 /* One for few rows, one for many queries in all, and one between. Each is chosen for the typical
@@ -104,14 +138,14 @@ static struct variants choose_variants(const struct generator *gen, const struct
     struct graph *g = gen->g;
     expr rows = a->extents[ATTENTION_ROW];
     expr queries = expr_mul(g, a->extents[ATTENTION_BATCH], rows);
-    expr has_few = expr_less_equal(g, rows, expr_index(g, FEW_ROWS));
+    expr has_few = has_few_rows(g, a);
     expr has_many = expr_less_equal(g, expr_index(g, MANY_QUERIES), queries);
     const struct attention_sizes typical = typical_attention_sizes(g, a);
-    struct variants variants = {.how = template_for_attention(g, gen->target, a)};
+    struct variants variants = {.how = template_for_attention(g, gen->target, a),
+                                .is_split = pays_to_split(gen, a)};
 
-    struct attention_sizes sizes = typical;
-    sizes.rows = typical.rows > FEW_ROWS ? fmax((double)rows->min, 4) : typical.rows;
-    add_variant(gen, &variants, &sizes, has_few);
+    struct attention_sizes sizes = sizes_with_few_rows(g, a);
+    add_variant(gen, &variants, &sizes, expr_and(g, has_few, expr_not(g, variants.is_split)));
     sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= MANY_QUERIES)
         sizes.batch = 0.25 * MANY_QUERIES / sizes.rows;
@@ -153,6 +187,8 @@ struct launches write_attention(const struct generator *gen, const struct attent
         const struct variant *variant = &variants.items[i];
         add_launch(gen, &list, variants.how->write(gen, &a, &variant->schedule), variant->applies);
     }
+    if (!expr_is(variants.is_split, 0))
+        write_parts(gen, &a, &variants, &list);
     describe(g, &a, mixture);
     return list;
 }

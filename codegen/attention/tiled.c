@@ -410,12 +410,14 @@ static void finish_rows(const struct tiled *t, int r)
                            kernel_lane(k, QUAD)));
     expr quad = expr_add(w->g, t->first_quad, own_quad(t, r));
     for (int i = 0; i < QUAD; i++) {
-        expr row = kernel_guard(k, "row", combine(t, quad, QUAD, expr_index(w->g, i)),
-                                w->a->extents[ATTENTION_ROW]);
+        const struct finished_row row = {
+            kernel_guard(k, "row", combine(t, quad, QUAD, expr_index(w->g, i)),
+                         w->a->extents[ATTENTION_ROW]),
+            kernel_format(k, "largest[%d].s%d", r, i), kernel_format(k, "%s.s%d", total, i)};
         for (int c = 0; c < t->tiles.item_quads; c++) {
             const char *results = kernel_format(k, "sums[%d][%d]", r * QUAD + i, c);
             kernel_line(k, "%s *= scale_%d.s%d;", results, r, i);
-            emit_results(w, row, own_features(t, c), results, QUAD);
+            emit_results(w, &row, own_features(t, c), results, QUAD);
         }
         kernel_close_to(k, depth);
     }

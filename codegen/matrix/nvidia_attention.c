@@ -124,11 +124,12 @@ static void copy_chunk(const struct matrix *t, const struct staged *buffer, cons
     expr has_line = expr_less(g, line, t->w.a->extents[buffer->lines]);
     expr has_column = expr_less(g, is_whole ? column : expr_add(g, column, lane), columns);
     struct plain_read read;
-    if (is_whole && as_plain_read(g, element, TYPE_F16, &read) && expr_is(read.is_inside, 1) &&
+    if (is_whole && as_plain_read(g, element, TYPE_F16, &read) &&
+        !(read.is_inside->vars & lane->vars) &&
         is_aligned_vector(g, load_address(g, read.load), lane)) {
         const char *from = emit_pointer(k, expr_replace(g, read.load, lane, expr_index(g, 0)));
         kernel_line(k, "COPY_CHUNK(%s, %s, %s);", to, from,
-                    emit_scalar(k, expr_and(g, has_line, has_column)));
+                    emit_scalar(k, expr_and(g, read.is_inside, expr_and(g, has_line, has_column))));
         return;
     }
     expr zero = expr_number(g, TYPE_F32, 0);
@@ -402,14 +403,15 @@ static void finish_row(const struct matrix *t, int half)
     struct graph *g = w->g;
     struct kernel *k = w->k;
     const int depth = kernel_depth(k);
-    expr row = kernel_guard(k, "row", own_row(t, half), w->a->extents[ATTENTION_ROW]);
-    const char *scale = emit_scale(w, row, kernel_format(k, "largest[%d]", half),
-                                   kernel_format(k, "totals[%d]", half), kernel_lane(k, 1));
+    const struct finished_row row = {
+        kernel_guard(k, "row", own_row(t, half), w->a->extents[ATTENTION_ROW]),
+        kernel_format(k, "largest[%d]", half), kernel_format(k, "totals[%d]", half)};
+    const char *scale = emit_scale(w, row.number, row.largest, row.total, kernel_lane(k, 1));
     expr eighth = kernel_unrolled_loop(k, "eighth", 2 * t->feature_blocks);
     const char *sums = kernel_format(k, "sums[%s]", emit_scalar(k, eighth));
     kernel_line(k, "const float2 results = (float2)(%s[%d], %s[%d]) * %s;", sums, 2 * half, sums,
                 2 * half + 1, scale);
-    emit_results(w, row, expr_floor_div(g, own_column(t, eighth), expr_index(g, 2)), "results", 2);
+    emit_results(w, &row, expr_floor_div(g, own_column(t, eighth), expr_index(g, 2)), "results", 2);
     kernel_close_to(k, depth);
 }
 

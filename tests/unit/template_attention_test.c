@@ -28,7 +28,7 @@ static struct graph *make_graph(struct arena *arena, struct form f)
     const char *precision = f.is_fp16 ? "fp16" : "";
     const char *type = f.stores_halves ? "f16" : "f32";
     struct writer w = {.arena = arena};
-    writer_line(&w, "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:4000");
+    writer_line(&w, "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:9000");
     writer_line(&w, "input %%q: f32[B, M, 3, %d]; input %%k: %s[B, N, %d]", f.depth, type, f.depth);
     writer_line(&w, "input %%v: %s[B, N, %d]; input %%mask: f32[M, N]", type, f.features);
     writer_line(&w, "contract [b:B, h:3, m:M, n:N] over [d:%d] %s {", f.depth, precision);
@@ -43,6 +43,11 @@ static struct graph *make_graph(struct arena *arena, struct form f)
     writer_line(&w, "%%y: f32[B, M, 3, %d] at [b, m, h, f] = a + 1.0 }", f.features);
     writer_line(&w, "output \"y\" %%y");
     return parse_graph(arena, writer_text(&w));
+}
+
+static double tolerance_for(struct form f)
+{
+    return f.is_fp16 ? rounded_products : tolerance;
 }
 
 enum input {
@@ -78,8 +83,7 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
     set_nan(&inputs[VALUES], (2 * keys + 7) * f.features + 1);
     set_nan(&inputs[QUERIES], (3 * 9 + 8) * 3 * f.depth);
     assert_tensor_close(device_outputs(session, g, sizes, inputs),
-                        interpret_outputs(g, sizes, inputs),
-                        f.is_fp16 ? rounded_products : tolerance);
+                        interpret_outputs(g, sizes, inputs), tolerance_for(f));
 }
 
 static void check(struct arena *arena, const char *target, const struct schedule *schedule,
@@ -94,7 +98,7 @@ static void check(struct arena *arena, const char *target, const struct schedule
     assert_true(!schedule || how->fits(find_target(target), &typical, schedule));
     clonx_session *session = open_on_device(g, target, schedule);
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        assert_device_agrees(session, g, sizes[i], f.is_fp16 ? rounded_products : tolerance);
+        assert_device_agrees(session, g, sizes[i], tolerance_for(f));
     assert_special_values_agree(session, g, f);
     assert_int_equal(count_launches(session, f.is_fp16 ? "matrix_attention" : "attention"), 1);
     clonx_session_close(session);
@@ -134,6 +138,35 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
     const struct schedule s = {TEMPLATE_ATTENTION, 32, 16, 32, 32, 32, .slices = 1};
     check(*state, "nvidia-sm90", &s,
           (struct form){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
+}
+
+/* Each part of a row is masked or special in a way of its own. */
+static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys, struct form f)
+{
+    const int64_t sizes[] = {2, 2, keys};
+    struct graph *g = make_graph(arena, f);
+    clonx_session *session = open_on_device(g, target, NULL);
+    const struct tensor *inputs = seeded_inputs(g, sizes);
+    float *mask = (float *)inputs[MASK].data;
+    const float specials[] = {5, INFINITY, NAN, -INFINITY};
+    for (int64_t n = 0; n < keys; n++)
+        mask[n] = -INFINITY;
+    set_nan(&inputs[VALUES], (2 * keys - 1) * f.features);
+    for (int i = 0; i < COUNT_OF(specials); i++) {
+        mask[300] = specials[i];
+        assert_tensor_close(device_outputs(session, g, sizes, inputs),
+                            interpret_outputs(g, sizes, inputs), tolerance_for(f));
+    }
+    assert_int_equal(count_launches(session, "row") + count_launches(session, "window"), 1);
+    clonx_session_close(session);
+}
+
+static void few_rows_share_many_keys_among_groups(void **state)
+{
+    assert_parts_agree(*state, "gpu", MOST_PARTS * PART_KEYS + 5,
+                       (struct form){48, 18, .weight = without_nan});
+    assert_parts_agree(*state, "nvidia-sm80", 8 * PART_KEYS + 5,
+                       (struct form){32, 32, .is_fp16 = true, .stores_halves = true});
 }
 
 static void large_heads_are_one_launch(void **state)
@@ -194,6 +227,7 @@ int main(void)
         arena_test(softmax_may_have_a_floor),
         arena_test(matrix_units_copy_halves_and_merge_slices),
         arena_test(matrix_units_round_floats_of_any_head_size),
+        arena_test(few_rows_share_many_keys_among_groups),
         arena_test(large_heads_are_one_launch),
         arena_test(every_target_has_schedules_for_common_head_sizes),
     };
