@@ -186,7 +186,8 @@ static clonx_error *adopt_context(cl_context context, struct clx_description *ab
     }
     atomic_init(&device->references, 1);
     device->context = context;
-    device->build_threads = about->compiles_at_launch ? 1 : clx_core_count();
+    device->build_threads =
+        about->compiles_at_launch || about->builds_serially ? 1 : clx_core_count();
     device->about = *about;
     *about = (struct clx_description){0};
     *result = device;

@@ -28,6 +28,7 @@ struct clx_description {
     bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program
                               */
     bool cuts_loops_short;   /* so it may give wrong results, and is used only when asked for */
+    bool builds_serially;    /* it crashes if two threads build at once */
     bool saves_binaries;     /* whether our cache of programs is worth its cost */
     int preference;          /* the higher, the better a default */
     cl_uint compute_units;
