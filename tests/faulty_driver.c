@@ -1,10 +1,12 @@
 /* Preloaded by tests/test_cli_tune.py, this stands between the command and the driver.
  *
  * It makes up kernels' times, so that the winner is known: row kernels of width 2 are fastest, and
- * those of width 1 come next. FAULT names what goes wrong with the ones of width 2: "build",
- * "wrong", "crash" or "hang". With "events", all times are dummies. DEVICE_NAME renames devices,
- * and AS_GPU makes them GPUs. With ONE_CONTEXT, only the process that creates that file gets a
- * context. */
+ * those of width 1 come next. The environment adds:
+ *
+ *   FAULT         "build", "wrong", "crash" or "hang", for those of width 2; "events" for dummy
+ * times DEVICE_NAME   renames the devices AS_GPU        makes them GPUs ONE_CONTEXT   only the
+ * process that creates this file gets a context STALL_AFTER   all launches hang once this tuning
+ * file has a trial */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 #include "runtime/opencl.h"
 
@@ -31,6 +33,18 @@ static bool has_fault(const char *name)
 {
     const char *fault = getenv("FAULT");
     return fault && strcmp(fault, name) == 0;
+}
+
+static bool must_stall(void)
+{
+    const char *path = getenv("STALL_AFTER");
+    FILE *file = path ? fopen(path, "r") : NULL;
+    char text[4096] = "";
+    if (file) {
+        (void)fread(text, 1, sizeof text - 1, file);
+        (void)fclose(file);
+    }
+    return strstr(text, "trials");
 }
 
 static bool body_has(const char *kernel, const char *word)
@@ -83,7 +97,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, 
     const int width = kernel_width(kernel);
     if (width == 2 && has_fault("crash"))
         abort();
-    while (width == 2 && has_fault("hang"))
+    while ((width == 2 && has_fault("hang")) || must_stall())
         pause();
     if (width != 2 && has_fault("events"))
         usleep(2000);

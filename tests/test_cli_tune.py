@@ -38,6 +38,13 @@ def row_sums(*names):
     return make_model(nodes, inputs, outputs, {"axes": np.array([1])})
 
 
+def three_reductions():
+    model = row_sums("a", "b", "c")
+    model.graph.node[1].op_type = "ReduceMax"
+    model.graph.node[2].op_type = "ReduceMin"
+    return model
+
+
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
     """The environment that preloads the faulty driver."""
@@ -69,6 +76,11 @@ def tune(model, env, *args):
 
 def read_tuning(folder):
     return json.loads((folder / "model.tuning.json").read_text())
+
+
+def schedules(folder):
+    (device,) = read_tuning(folder)["devices"]
+    return [entry["schedule"] for entry in device["kernels"].values()]
 
 
 def only_entry(tuning):
@@ -161,11 +173,9 @@ def test_a_gpu_is_checked_in_turn(model, driver):
 
 
 def test_a_device_that_admits_one_process(tmp_path, driver):
-    model = row_sums("a", "b")
-    model.graph.node[1].op_type = "ReduceMax"
-    tune(save_model(model, tmp_path), {**driver, "ONE_CONTEXT": str(tmp_path / "context")})
-    (device,) = read_tuning(tmp_path)["devices"]
-    assert [entry["schedule"] for entry in device["kernels"].values()] == [FASTEST, FASTEST]
+    model = save_model(three_reductions(), tmp_path)
+    tune(model, {**driver, "ONE_CONTEXT": str(tmp_path / "context")})
+    assert schedules(tmp_path) == [FASTEST] * 3
 
 
 def test_attention_is_one_kernel(tmp_path):
@@ -203,17 +213,19 @@ def test_dummy_event_times_give_way_to_the_clock(model, driver):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interruption_keeps_progress(tmp_path, driver, ending):
-    model = save_model(dense(), tmp_path)
-    command = [COMMAND, "compile", model, "--tune=600", *RANGE, *PORTABLE]
+    model = save_model(three_reductions(), tmp_path)
+    command = [COMMAND, "compile", model, "--tune=600", *PORTABLE]
     file = tmp_path / "model.tuning.json"
-    with subprocess.Popen(command, env={**os.environ, **driver}, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(command, env={**os.environ, **driver, "STALL_AFTER": file}) as process:
         while process.poll() is None and not (file.exists() and "trials" in file.read_text()):
             time.sleep(0.02)
         process.send_signal(ending)
     assert process.returncode == -ending
-    assert only_entry(read_tuning(tmp_path))["trials"]
     assert not model.with_suffix(".clonx").exists()
-    assert compile_with(model, read_tuning(tmp_path), *RANGE).stderr == ""
+    kept = schedules(tmp_path)
+    assert kept in ([FASTEST], [FASTEST] * 2)
+    assert f"tried {4 * (3 - len(kept))} schedules" in tune(model, driver).stdout
+    assert schedules(tmp_path) == [FASTEST] * 3
 
 
 def test_other_sizes_keep_their_variants(tmp_path):
