@@ -267,6 +267,19 @@ static void store_vectors(const struct blocked *b)
     emit_epilogue(k, g, b->c, position, sums, lane);
 }
 
+static expr loop_up_to(const struct blocked *b, const char *name, expr count, int most)
+{
+    expr limit = expr_min(b->g, count, expr_index(b->g, most));
+    return kernel_strided_loop(b->k, name, expr_index(b->g, 0), limit, 1);
+}
+
+static bool results_run_along_rows(const struct blocked *b)
+{
+    expr row = expr_var(b->g, AXIS_M, b->c->extents[AXIS_M]);
+    return row->op == OP_VAR &&
+           address_stride(b->g, b->c->stores.items[0].address, row) == expr_index(b->g, 1);
+}
+
 /* Through memory, so that one copy of the epilogue serves the whole tile, in vectors of `width`. */
 static void store_in_loops(const struct blocked *b, int width)
 {
@@ -284,13 +297,16 @@ static void store_in_loops(const struct blocked *b, int width)
     const char *subscript = open_register_loops(&b->sums, &i, &j);
     kernel_line(k, "sums.vectors%s = acc%s;", subscript, subscript);
     kernel_close_to(k, depth);
-    expr zero = expr_index(g, 0);
     expr all_parts = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, width));
     expr first_part = expr_scale(g, b->panel, parts);
     expr rows_left = expr_sub(g, b->c->extents[AXIS_M], b->first_row);
     expr parts_left = expr_sub(g, all_parts, first_part);
-    i = kernel_strided_loop(k, "i", zero, expr_min(g, rows_left, expr_index(g, s->item_m)), 1);
-    j = kernel_strided_loop(k, "j", zero, expr_min(g, parts_left, expr_index(g, parts)), 1);
+    const bool rows_are_neighbours = width == 1 && results_run_along_rows(b);
+    if (!rows_are_neighbours)
+        i = loop_up_to(b, "i", rows_left, s->item_m);
+    j = loop_up_to(b, "j", parts_left, parts);
+    if (rows_are_neighbours)
+        i = loop_up_to(b, "i", rows_left, s->item_m);
     expr row = kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
     expr part = kernel_name(k, "n", expr_add(g, first_part, j), all_parts);
     const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, part, width), lane)};

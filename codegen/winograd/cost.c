@@ -10,10 +10,9 @@
 static const double most_share_on_gpu = 0.8;
 static const double most_share_on_cpu = 0.8;
 
-/* Between a data-centre card, which launches slowly for its arithmetic, and a desktop one, whose
- * memory is slow for it. */
+/* A data-centre card's, on which the direct form does about 35 TFLOP/s. */
 static const double flops_per_launch = 175e6;
-static const double flops_per_byte = 23;
+static const double flops_per_byte = 14;
 /* Every device can allocate this much at once. */
 static const double most_buffer_bytes = 128 << 20;
 
