@@ -5,11 +5,25 @@
 #include "codegen/cost.h"
 #include "codegen/plan.h"
 
+enum {
+    MOST_JOINED_MAPS = 8
+};
+
+/* What it takes to write a launch again, together with the next. */
+struct joinable {
+    const struct launch *launch; /* NULL if it is neither of these */
+    expr applies;
+    int map_count;
+    struct scheduled_map maps[MOST_JOINED_MAPS];
+    const struct contraction *matvec;
+};
+
 /* At any sizes, at most one of them has work-items, or an attention's parts and their merger. */
 struct launches {
     int count;
     struct step steps[MAX_VARIANTS + 1];
     expr needs_helpers; /* at which sizes; NULL if at all */
+    struct joinable last;
 };
 
 /* May change the node, and append helpers to the graph that must run before it, such as the maps
@@ -31,8 +45,8 @@ void write_blocked_kernel(const struct generator *gen, struct contraction *c,
 /* Whether the matrix-vector template serves the node at all sizes. If so, it writes that. */
 bool write_lone_matvec(const struct generator *gen, const struct node *node, struct launches *list);
 /* Lets that template take over at the sizes that suit it. `prepared` is what the others read. */
-void add_matvec_variant(const struct generator *gen, const struct node *node, const struct contraction *prepared,
-                        struct launches *list);
+void add_matvec_variant(const struct generator *gen, const struct node *node,
+                        const struct contraction *prepared, struct launches *list);
 void write_simple_kernel(const struct generator *gen, struct node *node, struct launches *list);
 
 #endif

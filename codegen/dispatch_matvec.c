@@ -20,7 +20,10 @@ static void add_matvec(const struct generator *gen, const struct contraction *c,
         is_forced(gen, TEMPLATE_MATVEC) && matvec_fits(gen->target, &layout, gen->forced);
     const struct schedule s =
         obeys ? *gen->forced : choose_matvec_schedule(gen->g, gen->target, c, &layout);
-    add_launch(gen, list, write_matvec(gen, c, &layout, &s), applies);
+    list->last = (struct joinable){.launch = write_matvec(gen, c, &layout, &s),
+                                   .applies = applies,
+                                   .matvec = arena_copy(gen->g->arena, c, sizeof *c)};
+    add_launch(gen, list, list->last.launch, applies);
 }
 
 /* A tuned schedule of another template says nothing about sizes far from the typical. */
@@ -43,8 +46,8 @@ bool write_lone_matvec(const struct generator *gen, const struct node *node, str
     return true;
 }
 
-void add_matvec_variant(const struct generator *gen, const struct node *node, const struct contraction *prepared,
-                        struct launches *list)
+void add_matvec_variant(const struct generator *gen, const struct node *node,
+                        const struct contraction *prepared, struct launches *list)
 {
     struct graph *g = gen->g;
     struct contraction c;

@@ -78,5 +78,8 @@ void write_simple_kernel(const struct generator *gen, struct node *node, struct 
     if (node->kind == NODE_REDUCE)
         node_rewrite(g, node, use_reciprocal, node);
     const struct schedule s = obeys(gen, node) ? *gen->forced : choose_simple_schedule(gen, node);
-    add_launch(gen, list, write_with(gen, node, &s), expr_bool(g, true));
+    const struct launch *launch = write_with(gen, node, &s);
+    add_launch(gen, list, launch, expr_bool(g, true));
+    if (node->kind == NODE_MAP && s.kind == TEMPLATE_POINTWISE)
+        list->last = (struct joinable){launch, expr_bool(g, true), 1, {{node, s}}, NULL};
 }

@@ -147,6 +147,8 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
     list.steps[0].node = node;
     if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
         return false;
+    if (p->joins && !is_helper)
+        join_with_previous(p, node, &list);
     add_launches(p, node, list.steps, list.count);
     return true;
 }
@@ -160,7 +162,15 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
     const struct attention *attention = attention_of(p, original);
     if (attention && original != attention->mixture)
         return;
+    const struct value *result = original->stores.items[0].target;
+    const struct placement *place = placement_of(p, result);
+    if (place->is_assembled && original == result->producer) {
+        for (int i = 0; i < place->pieces.count; i++)
+            plan_node(p, place->pieces.items[i], false);
+        return;
+    }
     struct node *node = node_copy(p->gen.g, original);
+    store_into_concats(p, node);
     if (!fit_into_regions(p, node) || !plan_kernels(p, node, is_helper))
         return;
     /* An empty tensor's life starts here too: it may be one that a loop appends to. */
@@ -192,10 +202,12 @@ static const int *find_owners(struct planner *p)
 }
 
 static struct plan *make_plan(struct graph *g, const struct target *target,
-                              const struct schedule *forced, const struct schedule *const *tuned)
+                              const struct schedule *forced, const struct schedule *const *tuned,
+                              bool joins)
 {
     struct planner p = {.gen = {g, target, find_largest_sizes(g), forced, tuned != NULL},
                         .plan = arena_alloc(g->arena, sizeof *p.plan),
+                        .joins = joins,
                         .packings = {.arena = g->arena},
                         .index_bounds = {.arena = g->arena}};
     p.plan->target = target;
@@ -203,6 +215,8 @@ static struct plan *make_plan(struct graph *g, const struct target *target,
         placement_of(&p, g->outputs.items[i].value)->is_output = true;
     survey_controls(&p, g->nodes.items, g->nodes.count);
     survey_attentions(&p);
+    if (joins)
+        survey_concats(&p, g->nodes.items, g->nodes.count);
     const struct graph before = *g;
     g->nodes.items = NULL;
     g->nodes.count = 0;
@@ -219,11 +233,17 @@ static struct plan *make_plan(struct graph *g, const struct target *target,
 struct plan *plan_for_target(struct graph *g, const struct target *target,
                              const struct schedule *forced)
 {
-    return make_plan(g, target, forced, NULL);
+    return make_plan(g, target, forced, NULL, true);
 }
 
 struct plan *plan_with_schedules(struct graph *g, const struct target *target,
                                  const struct schedule *const *schedules)
 {
-    return make_plan(g, target, NULL, schedules);
+    return make_plan(g, target, NULL, schedules, true);
+}
+
+struct plan *plan_nodes_apart(struct graph *g, const struct target *target,
+                              const struct schedule *const *schedules)
+{
+    return make_plan(g, target, NULL, schedules, false);
 }

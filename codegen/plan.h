@@ -41,6 +41,9 @@ struct plan *plan_for_target(struct graph *g, const struct target *target,
  */
 struct plan *plan_with_schedules(struct graph *g, const struct target *target,
                                  const struct schedule *const *schedules);
+/* The same, but no launch does another node's work, so that each can be timed. */
+struct plan *plan_nodes_apart(struct graph *g, const struct target *target,
+                              const struct schedule *const *schedules);
 /* Gives every tensor of the steps a buffer. `owners` has, by value id, the id of the one value that
  * stands for all that must share it. In codegen/memory.c. */
 void assign_buffers(struct graph *g, struct plan *plan, const int *owners);

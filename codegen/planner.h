@@ -1,9 +1,8 @@
-/* The state that plan.c, regions.c and load_time.c share while they write a plan's steps. */
+/* The state that plan.c and the files named below share while they write a plan's steps. */
 #ifndef CODEGEN_PLANNER_H
 #define CODEGEN_PLANNER_H
 
-#include "codegen/kernels/kernels.h"
-#include "codegen/plan.h"
+#include "codegen/dispatch.h"
 #include "ir/expr_map.h"
 
 /* What the planner knows of a tensor. */
@@ -18,6 +17,12 @@ struct placement {
     bool is_filled;      /* of a stack: some step writes that part */
     const struct value *carried;       /* the value that it replaces in the next iteration */
     const struct attention *attention; /* the fused one whose scores, weights or result it is */
+
+    int readers;                /* nodes */
+    int moment;                 /* how many control nodes come before its producer */
+    LIST(struct store) copies;  /* into concatenations, which its producer makes */
+    bool is_assembled;          /* it is such a concatenation */
+    LIST(struct node *) pieces; /* the maps that fill the rest of that */
 };
 
 struct planner {
@@ -28,6 +33,8 @@ struct planner {
     int depth;                           /* of regions */
     struct expr_map packings;            /* from a hash of a prepare step to 1 + its position */
     struct expr_map index_bounds;        /* those in the plan's list */
+    bool joins;                          /* whether a launch may do the work of several nodes */
+    struct joinable previous;            /* the last node's launch */
 };
 
 struct placement *placement_of(struct planner *p, const struct value *value);
@@ -47,6 +54,17 @@ void survey_controls(struct planner *p, struct node *const *nodes, int count);
 void plan_control(struct planner *p, const struct node *node);
 /* Adapts a kernel's node to the control nodes round it. False if that leaves it nothing to do. */
 bool fit_into_regions(struct planner *p, struct node *node);
+
+/* A copy of the map that covers only a range of one axis. */
+struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent);
+
+/* In codegen/concats.c. */
+/* Call this after the other surveys. It also counts each tensor's readers. */
+void survey_concats(struct planner *p, struct node *const *nodes, int count);
+void store_into_concats(struct planner *p, struct node *node);
+
+/* In codegen/join_launches.c. May take the previous node's launch into the last of these. */
+void join_with_previous(struct planner *p, struct node *node, struct launches *list);
 
 /* In codegen/load_time.c. True if the step has become a prepare step, or one does its work. */
 bool move_to_load_time(struct planner *p, const struct step *step, bool is_helper);

@@ -20,6 +20,14 @@ bool pointwise_fits(struct graph *g, const struct node *node, const struct sched
 struct launch *write_pointwise(const struct generator *gen, const struct node *node,
                                const struct schedule *s);
 
+struct scheduled_map {
+    const struct node *node;
+    struct schedule schedule;
+};
+
+/* One kernel for maps that do not read one another: each has a range of its work-items. */
+struct launch *write_maps(const struct generator *gen, const struct scheduled_map *maps, int count);
+
 /* A map that reads along some axes and writes along others. */
 struct transposition {
     struct axis_list read;

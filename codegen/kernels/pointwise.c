@@ -108,22 +108,18 @@ static void accumulate(struct pointwise *p, int number)
     walk_inner_axes(p, a);
 }
 
-struct launch *write_pointwise(const struct generator *gen, const struct node *node,
-                               const struct schedule *s)
+static expr count_items(struct graph *g, const struct node *node, const struct schedule *s)
 {
-    struct graph *g = gen->g;
-    struct kernel *k =
-        kernel_begin(g, node->kind == NODE_MAP ? "map" : "window", gen->largest_sizes);
+    return expr_floor_div(g, node_extent(g, node, ~node->inner),
+                          expr_index(g, (int64_t)s->width * s->item_m));
+}
+
+static void write_item(struct kernel *k, struct graph *g, const struct node *node,
+                       const struct schedule *s, expr item)
+{
     struct pointwise p = {
         .g = g, .k = k, .node = node, .lane = kernel_lane(k, s->width), .count = s->item_m};
-    const struct axis_list outer = pointwise_axes(g, node);
-    expr items =
-        expr_floor_div(g, axes_extent(g, &outer), expr_index(g, (int64_t)s->width * s->item_m));
-    /* A large map is so quick for each work-item that starting small groups would limit it. */
-    const bool is_large = gen->target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
-                          typical_size(g, items) >= gen->target->busy_items;
-    const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
-    place_outputs(&p, outer, kernel_independent_items(k, items, group_size), s->width);
+    place_outputs(&p, pointwise_axes(g, node), item, s->width);
     for (int i = 0; i < p.count; i++)
         p.outputs[i].results =
             arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));
@@ -133,6 +129,44 @@ struct launch *write_pointwise(const struct generator *gen, const struct node *n
         for (int j = 0; j < node->stores.count; j++)
             emit_store_at(k, g, &node->stores.items[j], p.outputs[i].point, p.outputs[i].results,
                           p.lane);
+    }
+}
+
+struct launch *write_pointwise(const struct generator *gen, const struct node *node,
+                               const struct schedule *s)
+{
+    struct graph *g = gen->g;
+    struct kernel *k =
+        kernel_begin(g, node->kind == NODE_MAP ? "map" : "window", gen->largest_sizes);
+    expr items = count_items(g, node, s);
+    /* A large map is so quick for each work-item that starting small groups would limit it. */
+    const bool is_large = gen->target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
+                          typical_size(g, items) >= gen->target->busy_items;
+    const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
+    write_item(k, g, node, s, kernel_independent_items(k, items, group_size));
+    return kernel_finish(k);
+}
+
+struct launch *write_maps(const struct generator *gen, const struct scheduled_map *maps, int count)
+{
+    struct graph *g = gen->g;
+    struct kernel *k = kernel_begin(g, "maps", gen->largest_sizes);
+    expr total = expr_index(g, 0);
+    for (int i = 0; i < count; i++)
+        total = expr_add(g, total, count_items(g, maps[i].node, &maps[i].schedule));
+    expr item = kernel_independent_items(k, total, WISHED_GROUP_SIZE);
+    expr start = expr_index(g, 0);
+    for (int i = 0; i < count; i++) {
+        expr items = count_items(g, maps[i].node, &maps[i].schedule);
+        expr own = item;
+        if (i > 0) {
+            kernel_open(k, "if (%s)", emit_scalar(k, expr_less_equal(g, start, item)));
+            /* Named with a wider range, so that its divisions stay inside the guard. */
+            own = kernel_name(k, "past", expr_sub(g, item, start), expr_add(g, total, items));
+        }
+        write_item(k, g, maps[i].node, &maps[i].schedule, kernel_guard(k, "at", own, items));
+        kernel_close_to(k, 0);
+        start = expr_add(g, start, items);
     }
     return kernel_finish(k);
 }

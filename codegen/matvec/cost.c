@@ -5,10 +5,8 @@
 #include "ir/address.h"
 
 enum {
-    FEW_ROWS = 4,
     MOST_UNITS = 4,
     PANEL_VECTORS = 4,
-    LINE_SLICES = 8,
     SMALLEST_GROUP = 64,
     SECTOR_BYTES = 32,
     LINES_BYTES = 256
@@ -79,8 +77,8 @@ static void share_along_depth(const struct target *target, const struct weight_l
 static void share_along_columns(const struct target *target, int chunk_bytes,
                                 const struct work *work, struct schedule *s)
 {
-    s->tile_n = LINES_BYTES / chunk_bytes < SMALLEST_GROUP ? LINES_BYTES / chunk_bytes
-                                                           : SMALLEST_GROUP;
+    s->tile_n =
+        LINES_BYTES / chunk_bytes < SMALLEST_GROUP ? LINES_BYTES / chunk_bytes : SMALLEST_GROUP;
     while (s->tile_n * chunk_bytes > SECTOR_BYTES && !has_enough_groups(target, work, s))
         s->tile_n /= 2;
     while (2 * s->slices <= work->steps && 2 * s->slices * s->tile_n <= target->group_size)
@@ -106,12 +104,13 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
     /* Where the rows vary, one is the count that matters. */
     const int64_t rows = expr_is_const(c->extents[AXIS_M]) ? c->extents[AXIS_M]->max : 1;
     struct schedule s = {TEMPLATE_MATVEC, .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1};
-    while (s.item_m < rows && s.item_m < FEW_ROWS && (s.item_m + 1) * columns <= 4 * target->vector_width)
+    while (s.item_m < rows && s.item_m < FEW_ROWS &&
+           (s.item_m + 1) * columns <= 4 * target->vector_width)
         s.item_m++;
-    const struct work work = {
-        (c->extents[AXIS_N]->max + columns - 1) / columns,
-        c->extents[AXIS_K]->max * columns / layout->chunk,
-        typical_size(g, c->extents[AXIS_BATCH]) * ((rows + s.item_m - 1) / s.item_m)};
+    const struct work work = {(c->extents[AXIS_N]->max + columns - 1) / columns,
+                              c->extents[AXIS_K]->max * columns / layout->chunk,
+                              typical_size(g, c->extents[AXIS_BATCH]) *
+                                  ((rows + s.item_m - 1) / s.item_m)};
     if (target->group_size > 1 && layout->axis == AXIS_K)
         share_along_depth(target, layout, &work, &s);
     else if (target->group_size > 1)

@@ -1,9 +1,7 @@
 #include "codegen/matvec/matvec.h"
 
 enum {
-    MOST_ROWS = 4,
     MOST_UNITS = 8,
-    LINE_SLICES = 8, /* neighbours that read one cache line of a column */
     LOADS_IN_FLIGHT = 8,
     CPU_UNROLLED = 8,
     MOST_UNROLLED_FLOATS = 256,
@@ -27,7 +25,7 @@ struct matvec {
     expr first_place;
     expr item; /* its digits are the slice's high part, the place and the slice's low part */
     expr slice;
-    expr rows[MOST_ROWS];
+    expr rows[FEW_ROWS];
     expr units[MOST_UNITS];
     int steps_written;
 };
@@ -69,7 +67,7 @@ static bool is_power_of_two(int x)
 bool matvec_fits(const struct target *target, const struct weight_layout *layout,
                  const struct schedule *s)
 {
-    if (s->item_m < 1 || s->item_m > MOST_ROWS || s->item_n < 1 || s->item_n > MOST_UNITS ||
+    if (s->item_m < 1 || s->item_m > FEW_ROWS || s->item_n < 1 || s->item_n > MOST_UNITS ||
         !is_power_of_two(s->tile_n) || !is_power_of_two(s->slices) ||
         (int64_t)s->tile_n * s->slices > target->group_size)
         return false;
@@ -92,16 +90,23 @@ static void split_off_scale(struct matvec *m)
     }
 }
 
-static void place_work_item(struct matvec *m, const struct target *target)
+static expr count_units(const struct matvec *m)
+{
+    return expr_ceil_div(m->g, m->c->extents[AXIS_N], expr_index(m->g, unit_columns(m->layout)));
+}
+
+/* Starts the kernel, and returns the work-group's number. */
+static expr place_group(struct matvec *m, const struct target *target)
 {
     struct graph *g = m->g;
     const struct schedule *s = m->s;
     const expr *extents = m->c->extents;
-    expr units = expr_ceil_div(g, extents[AXIS_N], expr_index(g, unit_columns(m->layout)));
+    expr units = count_units(m);
     /* Rows come last, so that those that run together share their weights in the cache. */
     const struct shape grid = {
         3,
-        {extents[AXIS_BATCH], expr_ceil_div(g, units, expr_index(g, (int64_t)s->item_n * s->tile_n)),
+        {extents[AXIS_BATCH],
+         expr_ceil_div(g, units, expr_index(g, (int64_t)s->item_n * s->tile_n)),
          expr_ceil_div(g, extents[AXIS_M], expr_index(g, s->item_m))}};
     expr group;
     if (s->tile_n * s->slices > 1)
@@ -113,7 +118,15 @@ static void place_work_item(struct matvec *m, const struct target *target)
     m->batch = kernel_name(m->k, "batch", p.at[0], grid.dims[0]);
     m->first_place = expr_scale(g, kernel_name(m->k, "tile_n", p.at[1], grid.dims[1]), s->tile_n);
     m->first_row = expr_scale(g, kernel_name(m->k, "tile_m", p.at[2], grid.dims[2]), s->item_m);
+    return group;
+}
 
+static void place_work_item(struct matvec *m)
+{
+    struct graph *g = m->g;
+    const struct schedule *s = m->s;
+    const expr *extents = m->c->extents;
+    expr units = count_units(m);
     const int low = low_slices(m->layout, s);
     expr high = index_digit(g, m->item, low * s->tile_n, s->slices / low);
     expr slice = expr_add(g, expr_scale(g, high, low), index_digit(g, m->item, 1, low));
@@ -133,7 +146,8 @@ static int sums_per_unit(const struct matvec *m)
 
 static const char *sum_name(const struct matvec *m, int row, int unit, int vector)
 {
-    return kernel_format(m->k, "sum%d_%d", row, unit * sums_per_unit(m) + vector % sums_per_unit(m));
+    return kernel_format(m->k, "sum%d_%d", row,
+                         unit * sums_per_unit(m) + vector % sums_per_unit(m));
 }
 
 static void declare_zero(const struct matvec *m, const char *name)
@@ -141,7 +155,8 @@ static void declare_zero(const struct matvec *m, const char *name)
     kernel_line(m->k, "%s %s = 0.0f;", kernel_type(m->k, TYPE_F32, m->lane), name);
 }
 
-/* `e`, which is over the weights' axes, at `offset` in the chunk that this unit has at this step. */
+/* `e`, which is over the weights' axes, at `offset` in the chunk that this unit has at this step.
+ */
 static expr in_chunk(const struct matvec *m, expr e, int unit, expr step, expr offset)
 {
     struct graph *g = m->g;
@@ -273,7 +288,8 @@ static void publish_sums(const struct matvec *m)
     const int width = m->layout->width;
     for (int i = 0; i < count_outputs(m->layout, m->s); i++) {
         const int unit = i / columns;
-        const char *sum = sum_name(m, unit / m->s->item_n, unit % m->s->item_n, i % columns / width);
+        const char *sum =
+            sum_name(m, unit / m->s->item_n, unit % m->s->item_n, i % columns / width);
         if (m->layout->axis == AXIS_K)
             sum = sum_of_lanes(m, sum);
         else if (width > 1)
@@ -347,31 +363,83 @@ static void store_outputs(const struct matvec *m, int high)
     emit_epilogue(m->k, g, m->c, position, "total", kernel_lane(m->k, 1));
 }
 
+static struct matvec begin(struct kernel *k, struct graph *g, const struct contraction *c,
+                           const struct weight_layout *layout, const struct schedule *s)
+{
+    struct matvec m = {g, k, c, layout, s, c->b, .lane = kernel_lane(k, layout->width)};
+    m.item = m.batch = m.first_place = expr_index(g, 0);
+    split_off_scale(&m);
+    return m;
+}
+
+static int count_parts(const struct matvec *m)
+{
+    return count_outputs(m->layout, m->s) * parts_stride(m->layout, m->s);
+}
+
+static void write_product(struct matvec *m, const struct target *target)
+{
+    const struct schedule *s = m->s;
+    place_work_item(m);
+    if (m->layout->field.value)
+        m->offsets = field_offsets(m->k, m->g, m->layout);
+    for (int i = 0; i < s->item_m * s->item_n; i++) {
+        for (int vector = 0; vector < sums_per_unit(m); vector++)
+            declare_zero(m, sum_name(m, i / s->item_n, i % s->item_n, vector));
+    }
+    walk_depth(m, target);
+    publish_sums(m);
+    if (s->tile_n * s->slices > 1)
+        kernel_barrier(m->k);
+    store_outputs(m, fold_slices(m));
+}
+
 struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
                             const struct weight_layout *layout, const struct schedule *s)
 {
-    struct graph *g = gen->g;
-    struct kernel *k = kernel_begin(g, "matvec", gen->largest_sizes);
-    struct matvec m = {g, k, c, layout, s, c->b, .lane = kernel_lane(k, layout->width),
-                       .item = expr_index(g, 0)};
-    const bool cooperates = s->tile_n * s->slices > 1;
-    const int part_count = count_outputs(layout, s) * parts_stride(layout, s);
-    split_off_scale(&m);
-    place_work_item(&m, gen->target);
-    if (cooperates)
-        kernel_local_array(k, TYPE_F32, 1, "parts", part_count);
+    struct kernel *k = kernel_begin(gen->g, "matvec", gen->largest_sizes);
+    struct matvec m = begin(k, gen->g, c, layout, s);
+    place_group(&m, gen->target);
+    if (s->tile_n * s->slices > 1)
+        kernel_local_array(k, TYPE_F32, 1, "parts", count_parts(&m));
     else
-        kernel_line(k, "float parts[%d];", part_count);
-    if (layout->field.value)
-        m.offsets = field_offsets(k, g, layout);
-    for (int i = 0; i < s->item_m * s->item_n; i++) {
-        for (int vector = 0; vector < sums_per_unit(&m); vector++)
-            declare_zero(&m, sum_name(&m, i / s->item_n, i % s->item_n, vector));
-    }
-    walk_depth(&m, gen->target);
-    publish_sums(&m);
-    if (cooperates)
-        kernel_barrier(k);
-    store_outputs(&m, fold_slices(&m));
+        kernel_line(k, "float parts[%d];", count_parts(&m));
+    write_product(&m, gen->target);
+    return kernel_finish(k);
+}
+
+struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2])
+{
+    struct graph *g = gen->g;
+    struct kernel *k = kernel_begin(g, "matvecs", gen->largest_sizes);
+    struct contraction inner = *stages[0].c;
+    struct contraction outer = *stages[1].c;
+    struct matvec first = begin(k, g, &inner, &stages[0].layout, &stages[0].schedule);
+    struct matvec second = begin(k, g, &outer, &stages[1].layout, &stages[1].schedule);
+    expr group = place_group(&second, gen->target);
+    first.item = second.item;
+    first.first_row = second.first_row;
+    const int parts[] = {count_parts(&first), count_parts(&second)};
+    kernel_local_array(k, TYPE_F32, 1, "parts", parts[parts[1] > parts[0]]);
+
+    /* Each group has a copy of its own of the first product's row. */
+    struct flat_store store = inner.stores.items[0];
+    const struct schedule *s = second.s;
+    expr tiles =
+        expr_ceil_div(g, count_units(&second), expr_index(g, (int64_t)s->item_n * s->tile_n));
+    const struct shape shape = {2, {expr_scale(g, tiles, FEW_ROWS), inner.extents[AXIS_N]}};
+    struct value *rows = graph_add_value(g, store.target->type, &shape);
+    kernel_updates(k, rows);
+    store.target = rows;
+    store.address = shape_flatten(g, &shape, (expr[]){group, expr_var(g, AXIS_N, shape.dims[1])});
+    inner.stores.items = &store;
+    expr load = expr_load(g, rows, (expr[]){group, expr_var(g, AXIS_K, shape.dims[1])});
+    outer.a.element = expr_cast(g, TYPE_F32, load);
+
+    kernel_open(k, "%s", "");
+    write_product(&first, gen->target);
+    kernel_close_to(k, 0);
+    kernel_line(k, "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+    write_product(&second, gen->target);
     return kernel_finish(k);
 }

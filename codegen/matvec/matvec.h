@@ -8,6 +8,11 @@
 
 #include "codegen/kernels/kernels.h"
 
+enum {
+    FEW_ROWS = 4,   /* the most that the template serves */
+    LINE_SLICES = 8 /* neighbours that read one cache line of a column */
+};
+
 /* Integers that are unpacked from whole words. */
 struct field {
     expr value; /* the part of the weights that is one of them as a float; NULL if there are none */
@@ -41,6 +46,20 @@ bool matvec_fits(const struct target *target, const struct weight_layout *layout
                  const struct schedule *s);
 struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
                             const struct weight_layout *layout, const struct schedule *s);
+
+struct matvec_stage {
+    const struct contraction *c;
+    struct weight_layout layout;
+    struct schedule schedule;
+};
+
+/* The second product reads the first's only result, which each work-group computes for itself. The
+ * schedules have groups of one size and one row, and the first has one tile. */
+struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2]);
+
+/* In codegen/matvec/pair.c. The same, or NULL if the products are not such, or it would not pay. */
+struct launch *write_matvec_pair(const struct generator *gen, const struct contraction *first,
+                                 const struct contraction *second);
 
 /* In codegen/matvec/cost.c. */
 /* The sizes at which the template suits the node: never, unless it has set `c`. */

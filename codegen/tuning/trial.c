@@ -254,7 +254,7 @@ bool write_trial(struct graph *model, const struct trial *trial,
     build_graph(&b, trial);
     struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));
     for (int i = 0; i < count; i++) {
-        plans[i] = plan_with_schedules(b.g, plan_targets[i], b.schedules.items);
+        plans[i] = plan_nodes_apart(b.g, plan_targets[i], b.schedules.items);
         make_conditional(&b, &plans[i]->run);
         share_results(&b, trial->count, plans[i]);
     }
