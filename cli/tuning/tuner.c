@@ -20,8 +20,7 @@ enum {
 
 static const double context_bytes = 512e6;
 static const double packed_weight_bytes = 512e6; /* in one trial */
-static const double gpu_cache_bytes = 64e6;
-static const double cpu_cache_bytes = 16e6;
+static const double cache_bytes = 64e6;          /* more than most last levels hold */
 
 struct assignment {
     struct search *search;
@@ -141,8 +140,7 @@ static bool meet_device(struct tuner *t)
     double weight_bytes = 0;
     for (int i = 0; i < t->sites.count; i++)
         weight_bytes += t->sites.items[i].positions.count * t->sites.items[i].weight_bytes;
-    t->evicted_bytes =
-        (int64_t)fmin(weight_bytes, t->device.is_gpu ? gpu_cache_bytes : cpu_cache_bytes);
+    t->evicted_bytes = (int64_t)fmin(weight_bytes, cache_bytes);
     return (workers_start_all(&t->workers) && choose_target(t)) ||
            error_wrap(t->cli->err, "cannot tune on %s", t->device.name);
 }
