@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "ir/address.h"
 #include "ir/interpret.h"
 #include "passes/usage.h"
 
@@ -43,9 +44,31 @@ static bool is_worth_folding(struct graph *g, const struct node *node)
             node_extent(g, node, UINT64_MAX)->max <= MAX_FOLDED_REDUCTION);
 }
 
+/* An index that a Range made needs no load and no check. NULL unless the elements count evenly. */
+static expr as_progression(struct graph *g, expr load)
+{
+    const struct value *table = load->source;
+    if ((table->type != TYPE_I64 && table->type != TYPE_I32) || (load->has & HAS_CHECK))
+        return NULL;
+    const int64_t count = shape_size(g, &table->shape)->max;
+    if (count < 3)
+        return NULL;
+    const int64_t first = scalar_load(table->type, table->data, 0).i;
+    const int64_t second = scalar_load(table->type, table->data, 1).i;
+    if (first < 0 || first > INT32_MAX || second <= first || second > INT32_MAX / count)
+        return NULL;
+    for (int64_t i = 2; i < count; i++) {
+        if (scalar_load(table->type, table->data, i).i != first + i * (second - first))
+            return NULL;
+    }
+    return expr_offset(g, expr_scale(g, load_address(g, load), second - first), first);
+}
+
 static expr reload(struct graph *g, expr e, const expr *args, void *context)
 {
     (void)context;
+    if (e->op == OP_CAST && e->type == TYPE_INDEX && args[0]->op == OP_LOAD && args[0]->source->data)
+        return as_progression(g, args[0]);
     return e->op == OP_LOAD && e->source->data ? expr_load(g, e->source, args) : NULL;
 }
 

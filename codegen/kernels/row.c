@@ -4,12 +4,14 @@
 #include "codegen/kernels/kernels.h"
 
 #include "ir/address.h"
+#include "ir/expr_map.h"
 
 enum {
     MAX_UNROLLED_STEPS = 8,
     MAX_UNROLLED_PARTS = 800,
     MAX_HELD_FLOATS = 128,
     MAX_HOLDING_PARTS = 60,
+    MAX_FLOATS_AHEAD = 8,
     MAX_COMBINED_AT_ONCE = 16,
     SMALLEST_GROUP = 64
 };
@@ -135,15 +137,21 @@ static expr walk_unrolled(struct row *r, const struct pass *pass, expr first)
     return expr_add(g, first, expr_scale(g, sets, stride));
 }
 
+static expr held_vector(struct row *r, int number)
+{
+    expr wanted = expr_offset(r->g, r->slice, (int64_t)number * r->slices);
+    if (!r->held[number])
+        r->held[number] = kernel_clamp(r->k, "at", wanted, count_vectors(r));
+    return r->held[number];
+}
+
 static void walk_vectors(struct row *r, const struct pass *pass)
 {
     struct graph *g = r->g;
     expr vectors = count_vectors(r);
     for (int i = 0; i < r->held_count; i++) {
         expr wanted = expr_offset(g, r->slice, (int64_t)i * r->slices);
-        if (!r->held[i])
-            r->held[i] = kernel_clamp(r->k, "at", wanted, vectors);
-        visit_vector(r, pass, r->held[i], expr_less(g, wanted, vectors));
+        visit_vector(r, pass, held_vector(r, i), expr_less(g, wanted, vectors));
     }
     expr done = expr_index(g, (int64_t)r->held_count * r->slices);
     if (!expr_proves_less_equal(g, vectors, done))
@@ -290,6 +298,48 @@ static void plan_registers(struct row *r, int lanes)
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
 
+/* Of the node's spanning stores: the loads of floats and of indices that nothing guards or checks. */
+static struct expr_list find_plain_loads(const struct row *r)
+{
+    struct graph *g = r->g;
+    struct expr_map is_reached = {.arena = g->arena};
+    for (int i = 0; i < r->node->stores.count; i++) {
+        const struct store *store = &r->node->stores.items[i];
+        if (store_spans_inner(r->node, store))
+            expr_map_put(&is_reached, store->element, 1);
+    }
+    struct expr_list loads = {0};
+    const struct expr_list parts = node_parts(g, r->node);
+    for (int i = parts.count - 1; i >= 0; i--) {
+        expr e = parts.items[i];
+        if (!expr_map_get(&is_reached, e))
+            continue;
+        const bool is_lookup = e->op == OP_LOAD && e->type == TYPE_I64 && !(e->vars & r->node->inner);
+        if (!(e->has & (HAS_CHECK | HAS_ACC)) && (is_lookup || (e->type == TYPE_F32 && expr_as_load(e))))
+            list_push(g->arena, &loads, e);
+        for (int a = 0; a < (e->op == OP_SELECT ? 1 : e->count); a++)
+            expr_map_put(&is_reached, e->args[a], 1);
+    }
+    return loads;
+}
+
+/* A few short rows take as long as their chain of cache misses, and no load crosses a barrier or a
+ * check by itself. So a normalisation's scale and an embedding's indices are asked for first. */
+static void load_ahead(struct row *r)
+{
+    struct graph *g = r->g;
+    const struct expr_list loads = find_plain_loads(r);
+    expr lane = kernel_lane(r->k, r->width);
+    for (int i = 0; i < r->held_count; i++) {
+        place_axes(g, &r->inner, expr_add(g, expr_scale(g, held_vector(r, i), r->width), lane),
+                   r->point);
+        for (int j = 0; j < loads.count; j++) {
+            expr load = expr_at(g, loads.items[j], r->point, NULL);
+            emit_vector(r->k, load, load->vars & lane->vars ? lane : r->across);
+        }
+    }
+}
+
 static void store_results(struct row *r)
 {
     struct kernel *k = r->k;
@@ -360,6 +410,9 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
     if (s->slices > 1)
         plan_registers(&r, s->width);
+    if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
+        typical_size(g, row_count) * s->slices <= gen->target->busy_items)
+        load_ahead(&r);
     for (int i = 0; i < node->accumulators.count; i = end_of_pass(&r, i))
         accumulate(&r, i, end_of_pass(&r, i));
     store_results(&r);
