@@ -241,13 +241,12 @@ static void prefetch_results(const struct blocked *b)
     const uint64_t both = var_bit(AXIS_M) | var_bit(AXIS_N);
     for (int j = 0; j < parts.count; j++) {
         expr load = parts.items[j];
-        if (load->op == OP_LOAD && !load->source->data && (load->vars & both) == both &&
+        if (load->op == OP_LOAD && (load->vars & both) == both &&
             !(load_address(g, load)->has & (HAS_LOAD | HAS_CHECK | HAS_ACC)))
-            emit_prefetch(b->k, g, load->source, expr_at(g, load_address(g, load), point, NULL));
+            emit_prefetch(b->k, load->source, expr_at(g, load_address(g, load), point, NULL));
     }
     kernel_updates(b->k, store->target);
-    emit_prefetch(b->k, g, b->c->node->stores.items[0].target,
-                  expr_at(g, store->address, point, NULL));
+    emit_prefetch(b->k, store->target, expr_at(g, store->address, point, NULL));
     kernel_close_to(b->k, depth);
 }
 

@@ -32,15 +32,11 @@ void add_product(const struct register_tile *t, int i, int j, const char *scalar
 }
 
 /* OpenCL's own prefetch() does nothing on PoCL. */
-void emit_prefetch(struct kernel *k, struct graph *g, struct value *tensor, expr address)
+void emit_prefetch(struct kernel *k, const struct value *tensor, expr address)
 {
-    struct position origin;
-    for (int i = 0; i < MAX_RANK; i++)
-        origin.at[i] = expr_index(g, 0);
-    const char *start = emit_pointer(k, expr_load(g, tensor, origin.at));
-    const char *offset = emit_scalar(k, address);
+    const char *pointer = emit_address(k, tensor, address);
     kernel_line(k, "#if defined(__x86_64__) || defined(__aarch64__)");
-    kernel_line(k, "__builtin_prefetch(%s + (%s), 0, 2);", start, offset);
+    kernel_line(k, "__builtin_prefetch(%s, 0, 2);", pointer);
     kernel_line(k, "#endif");
 }
 
@@ -53,5 +49,5 @@ void prefetch_next_panel(const struct register_tile *t, struct graph *g, expr st
     expr next = expr_add(g, load_address(g, start), expr_scale(g, depth, columns));
     expr address = expr_add(g, next, expr_scale(g, row, share));
     for (int64_t line = 0; line < share; line += LINE_FLOATS)
-        emit_prefetch(t->k, g, start->source, expr_offset(g, address, line));
+        emit_prefetch(t->k, start->source, expr_offset(g, address, line));
 }

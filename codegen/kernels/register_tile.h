@@ -26,9 +26,8 @@ const char *open_register_loops(const struct register_tile *t, expr *i, expr *j)
 void add_product(const struct register_tile *t, int i, int j, const char *scalar,
                  const char *vector);
 
-/* Asks for the cache line at an address, which may be beyond the tensor. That is no
- * constant. */
-void emit_prefetch(struct kernel *k, struct graph *g, struct value *tensor, expr address);
+/* Asks for the cache line at an address, which may be beyond the tensor. */
+void emit_prefetch(struct kernel *k, const struct value *tensor, expr address);
 /* For each `step` of each `pass` over the panel that starts at a load and has `depth` rows: fetches
  * a share of the panel that follows it, so that memory is busy during all the passes. */
 void prefetch_next_panel(const struct register_tile *t, struct graph *g, expr start, expr depth,

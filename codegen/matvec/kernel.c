@@ -1,5 +1,7 @@
 #include "codegen/matvec/matvec.h"
 
+#include "ir/address.h"
+
 enum {
     MOST_UNITS = 8,
     LOADS_IN_FLIGHT = 8,
@@ -220,7 +222,7 @@ static void add_steps(struct matvec *m, expr first, int count)
     for (int i = 0; i < count * units && field->value; i++) {
         expr step = expr_offset(g, first, (int64_t)(i / units) * m->s->slices);
         declare_words(m->k, m->layout, words_name(m, i / units, i % units),
-                      in_chunk(m, field->load, i % units, step, expr_index(g, 0)));
+                      in_chunk(m, load_address(g, field->load), i % units, step, expr_index(g, 0)));
     }
     for (int i = 0; i < count * units; i++)
         add_chunk(m, expr_offset(g, first, (int64_t)(i / units) * m->s->slices), i / units,

@@ -32,7 +32,7 @@ struct weight_layout {
 /* In codegen/matvec/weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);
-/* Declares the words of the chunk that starts at `first`, a load of its first byte. */
+/* Declares the words of the chunk that starts at `first`, the address of its first byte. */
 void declare_words(struct kernel *k, const struct weight_layout *layout, const char *name,
                    expr first);
 /* A vector of what unpack_fields() adds to each lane. */

@@ -122,7 +122,7 @@ void declare_words(struct kernel *k, const struct weight_layout *layout, const c
 {
     const int count = count_words(layout);
     const char *type = count > 1 ? kernel_format(k, "uint%d", count) : "uint";
-    const char *pointer = emit_pointer(k, first);
+    const char *pointer = emit_address(k, layout->field.load->source, first);
     kernel_line(k, "const %s %s = *(global const %s *)(%s);", type, name, type, pointer);
 }
 

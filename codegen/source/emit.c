@@ -77,6 +77,11 @@ static const char *pointer_text(struct kernel *k, const struct value *value, boo
     return kernel_format(k, "%s + %s", tensor_parameter(k, value, is_written), offset);
 }
 
+const char *emit_address(struct kernel *k, const struct value *tensor, expr address)
+{
+    return pointer_text(k, tensor, false, address);
+}
+
 const char *emit_pointer(struct kernel *k, expr load)
 {
     return pointer_text(k, load->source, false, load_address(k->g, load));

@@ -86,6 +86,8 @@ const char *kernel_halves_type(struct kernel *k, expr lane);
 const char *emit_widened(struct kernel *k, const char *halves, expr lane);
 /* The address of the element that a load reads. */
 const char *emit_pointer(struct kernel *k, expr load);
+/* The same by row-major offset, which also serves where a constant's load would be a literal. */
+const char *emit_address(struct kernel *k, const struct value *tensor, expr address);
 /* variable = variable op term (* factor), for all lanes. */
 void emit_accumulate(struct kernel *k, const char *variable, const struct accumulator *a,
                      expr lane);

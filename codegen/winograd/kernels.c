@@ -52,7 +52,7 @@ static struct image_tile find_tile(const struct winograd *w, expr number)
     static const char *const names[] = {"image", "down", "across"};
     const struct shape grid = tile_grid(w->g, w->c, side_of(w->s));
     struct position p = shape_unflatten(w->g, &grid, number);
-    for (int i = 0; i < grid.rank; i++)
+    for (int i = 0; i < COUNT_OF(names); i++)
         p.at[i] = kernel_name(w->k, names[i], p.at[i], grid.dims[i]);
     return tile_at(w->g, side_of(w->s), p.at);
 }
