@@ -159,6 +159,8 @@ static Bundle__Argument *describe_argument(struct builder *b, const struct plan 
         argument.kind = parameter->is_long ? BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG
                                            : BUNDLE__ARGUMENT_KIND__ARGUMENT_INT;
         argument.index = formula(b, parameter->number);
+    } else if (parameter->is_counter) {
+        argument.index = (uint32_t)plan->counter_buffer;
     } else {
         argument.index = (uint32_t)(parameter->value ? plan->buffer_of[parameter->value->id]
                                                      : plan->fault_buffer);
@@ -191,6 +193,19 @@ static expr count_bytes(struct graph *g, const struct step *step)
     return bytes;
 }
 
+static void describe_work(struct builder *b, const struct step *steps, int count,
+                          Bundle__Step *message)
+{
+    expr flops = expr_index(b->g, 0);
+    expr bytes = flops;
+    for (int i = 0; i < count; i++) {
+        flops = expr_add(b->g, flops, count_flops(b->g, steps[i].node));
+        bytes = expr_add(b->g, bytes, count_bytes(b->g, &steps[i]));
+    }
+    message->flops = formula(b, flops);
+    message->bytes_moved = formula(b, bytes);
+}
+
 static void describe_launch(struct builder *b, const struct plan *plan, const struct step *step,
                             Bundle__Step *message)
 {
@@ -200,8 +215,8 @@ static void describe_launch(struct builder *b, const struct plan *plan, const st
     message->arguments = POINTERS(b, message->n_arguments);
     for (size_t i = 0; i < message->n_arguments; i++)
         message->arguments[i] = describe_argument(b, plan, &step->launch->parameters.items[i]);
-    message->flops = formula(b, count_flops(b->g, step->node));
-    message->bytes_moved = formula(b, count_bytes(b->g, step));
+    describe_work(b, step->members ? step->members : step, step->members ? step->member_count : 1,
+                  message);
 }
 
 static void describe_definitions(struct builder *b, const struct step *step, Bundle__Step *message)
@@ -277,6 +292,7 @@ static Bundle__Buffer *describe_buffer(struct builder *b, const struct buffer *b
         [PACKED_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_PACKED,
         [ARENA_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_ARENA,
         [FAULT_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_FAULT,
+        [COUNTER_BUFFER] = BUNDLE__BUFFER_KIND__BUFFER_COUNTER,
     };
     Bundle__Buffer message = BUNDLE__BUFFER__INIT;
     message.kind = kinds[buffer->kind];

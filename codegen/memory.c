@@ -139,12 +139,14 @@ static void release_arena(struct allocator *a, const struct lifetime *life)
     arenas[slot] = arena;
 }
 
-static void assign_fault_buffer(struct allocator *a, const struct launch *launch)
+static void assign_flags(struct allocator *a, const struct launch *launch)
 {
-    for (int i = 0; a->plan->fault_buffer == NO_BUFFER && i < launch->parameters.count; i++) {
-        if (!launch->parameters.items[i].value && !launch->parameters.items[i].number)
-            a->plan->fault_buffer =
-                add_buffer(a, (struct buffer){.kind = FAULT_BUFFER,
+    for (int i = 0; i < launch->parameters.count; i++) {
+        const struct parameter *p = &launch->parameters.items[i];
+        int *buffer = p->is_counter ? &a->plan->counter_buffer : &a->plan->fault_buffer;
+        if (!p->value && !p->number && *buffer == NO_BUFFER)
+            *buffer =
+                add_buffer(a, (struct buffer){.kind = p->is_counter ? COUNTER_BUFFER : FAULT_BUFFER,
                                               .bytes = expr_index(a->g, sizeof(int32_t))});
     }
 }
@@ -152,7 +154,7 @@ static void assign_fault_buffer(struct allocator *a, const struct launch *launch
 static void assign_step(struct allocator *a, const struct step *step, bool is_prepare)
 {
     if (step->launch)
-        assign_fault_buffer(a, step->launch);
+        assign_flags(a, step->launch);
     struct tensor_uses uses = {step, 0};
     for (const struct value *value = next_tensor(&uses); value; value = next_tensor(&uses)) {
         int *buffer = buffer_of(a, value);
@@ -265,6 +267,7 @@ void assign_buffers(struct graph *g, struct plan *plan, const int *owners)
                           .typical_sizes = graph_typical_sizes(g),
                           .lifetimes = arena_array(g->arena, count, sizeof *a.lifetimes)};
     plan->fault_buffer = NO_BUFFER;
+    plan->counter_buffer = NO_BUFFER;
     plan->buffer_of = arena_array(g->arena, count, sizeof(int));
     for (size_t i = 0; i < count; i++)
         plan->buffer_of[i] = NO_BUFFER;

@@ -226,6 +226,8 @@ static struct plan *make_plan(struct graph *g, const struct target *target,
         plan_node(&p, before.nodes.items[i], false);
     }
     g->nodes = before.nodes;
+    if (joins && !forced)
+        chain_launches(&p);
     assign_buffers(g, p.plan, find_owners(&p));
     return p.plan;
 }

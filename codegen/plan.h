@@ -12,7 +12,8 @@ enum buffer_kind {
     WEIGHT_BUFFER,
     PACKED_BUFFER,
     ARENA_BUFFER,
-    FAULT_BUFFER
+    FAULT_BUFFER,
+    COUNTER_BUFFER
 };
 
 struct buffer {
@@ -32,6 +33,7 @@ struct plan {
     LIST(struct buffer) buffers;
     int *buffer_of; /* by value id */
     int fault_buffer;
+    int counter_buffer;
 };
 
 /* `forced` may be NULL. Leaves the graph's nodes as they were. In codegen/plan.c. */

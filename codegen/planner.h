@@ -66,6 +66,9 @@ void store_into_concats(struct planner *p, struct node *node);
 /* In codegen/join_launches.c. May take the previous node's launch into the last of these. */
 void join_with_previous(struct planner *p, struct node *node, struct launches *list);
 
+/* In codegen/chains.c. Call this once all the steps are there. */
+void chain_launches(struct planner *p);
+
 /* In codegen/load_time.c. True if the step has become a prepare step, or one does its work. */
 bool move_to_load_time(struct planner *p, const struct step *step, bool is_helper);
 

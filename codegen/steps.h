@@ -22,6 +22,8 @@ struct step {
     const struct node *node; /* the variants of a node are consecutive steps */
     const struct launch *launch;
     expr items;
+    const struct step *members; /* the launches that a chain stands for */
+    int member_count;
     const struct definition *definitions;
     int definition_count;
     expr number;

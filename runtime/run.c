@@ -3,6 +3,17 @@
 #include "runtime/session.h"
 #include "runtime/validate.h"
 
+static clonx_error *create_counter(const clonx_session *session, struct clx_memory *memory)
+{
+    const cl_uint zero = 0;
+    clonx_error *error = clx_memory_reserve(session->model->device, memory, sizeof zero);
+    if (!error)
+        error = clx_memory_write(session->queue.side, memory, &zero, sizeof zero);
+    if (error)
+        clx_memory_release(memory);
+    return error;
+}
+
 static clonx_error *reserve_buffer(clonx_session *session, size_t index)
 {
     const clonx_device *device = session->model->device;
@@ -24,6 +35,8 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
         return clx_memory_reserve(device, memory, (uint64_t)bytes);
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
         return clx_memory_reserve(device, memory, sizeof(cl_uint));
+    case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
+        return memory->handle ? NULL : create_counter(session, memory);
     default:
         return NULL;
     }

@@ -52,6 +52,7 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
     case BUNDLE__BUFFER_KIND__BUFFER_OUTPUT:
         return &session->ports[CLONX_OUTPUT][buffer->index].memory;
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
+    case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
         return &session->arenas[index];
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
         return &session->fault;

@@ -167,6 +167,7 @@ static const char *check_buffer(const struct clx_checker *c, const Bundle__Buffe
     case BUNDLE__BUFFER_KIND__BUFFER_PACKED:
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
+    case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
         break;
     default:
         return "a buffer has an unknown kind";

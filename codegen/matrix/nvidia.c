@@ -69,6 +69,7 @@ const struct matrix_unit nvidia_sm80 = {
 const struct matrix_unit nvidia_sm90 = {.extension = "nvidia-sm90",
                                         .tiling = &tiling,
                                         .attention = &nvidia_attention,
+                                        .chaining = &hopper_chaining,
                                         .edits = hopper_edits,
                                         .edit_count = COUNT_OF(hopper_edits),
                                         .write_self_check = write_self_check};

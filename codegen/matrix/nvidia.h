@@ -8,6 +8,11 @@
 
 #include "codegen/matrix/nvidia_tiles.h"
 
+enum {
+    HOPPER_UNITS = 132,
+    HOPPER_LOCAL_BYTES = 232448 /* of one unit */
+};
+
 /* In nvidia_contraction.c. */
 int matrix_group_size(const struct schedule *s);
 /* For a sum of that many steps: a short one needs fewer stages. */
@@ -24,5 +29,8 @@ extern const struct attention_template nvidia_attention;
 bool next_matrix_candidate(const struct target *target, struct schedule *s);
 bool matrix_fits(const struct target *target, const struct product *p, const struct schedule *s);
 double matrix_cycles(const struct product *p, const struct schedule *s);
+
+/* In nvidia_chain.c. */
+extern const struct chaining hopper_chaining;
 
 #endif

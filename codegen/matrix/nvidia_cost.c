@@ -25,9 +25,9 @@ static const struct {
     double step_cycles;
     double launch_cycles;
 } gpu = {
-    .units = 132,
+    .units = HOPPER_UNITS,
     .registers = 65536,
-    .local_bytes = 232448,
+    .local_bytes = HOPPER_LOCAL_BYTES,
     .warp_products = 930,
     .warpgroup_products = 3460,
     .local_bytes_per_cycle = 163,

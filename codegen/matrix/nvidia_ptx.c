@@ -78,7 +78,8 @@ static const char warpgroup_macros[] =
 
 expr declare_tiles(struct kernel *k, struct graph *g, int bytes)
 {
-    kernel_line(k, "DECLARE_%sTILES(tiles, %d);", bytes > PLAIN_LOCAL_BYTES ? "LARGE_" : "", bytes);
+    const char *size = bytes > PLAIN_LOCAL_BYTES ? "LARGE_" : "";
+    kernel_tiles(k, kernel_format(k, "DECLARE_%sTILES(tiles, %d);", size, bytes), bytes);
     return kernel_variable(k, "tiles", expr_index(g, 1 << 18));
 }
 

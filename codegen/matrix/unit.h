@@ -3,6 +3,7 @@
 #ifndef CODEGEN_MATRIX_UNIT_H
 #define CODEGEN_MATRIX_UNIT_H
 
+#include "codegen/steps.h"
 #include "codegen/tiling.h"
 
 /* The runtime makes this change throughout the driver's binary, and builds that. */
@@ -11,10 +12,18 @@ struct binary_edit {
     const char *replace;
 };
 
+/* How consecutive launches become one. See codegen/chains.c. */
+struct chaining {
+    /* At which sizes that is legal, and no slower. */
+    expr (*fits)(struct graph *g, const struct step *steps, int count);
+    struct launch *(*write)(struct graph *g, const struct step *steps, int count);
+};
+
 struct matrix_unit {
     const char *extension; /* that the device must have, as the runtime describes it */
     const struct tiling *tiling;
     const struct attention_template *attention; /* for halves; or NULL */
+    const struct chaining *chaining;            /* or NULL */
     const struct binary_edit *edits;
     int edit_count;
     /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */

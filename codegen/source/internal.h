@@ -44,6 +44,7 @@ struct kernel {
     struct arena arena;
     const int64_t *largest_sizes;
     struct launch *launch;
+    struct writer declarations;
     LIST(struct scope) scopes;
     int scopes_opened;
     int variables;

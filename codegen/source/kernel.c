@@ -1,6 +1,8 @@
 /* Scopes, variables and the record of what has been computed. */
 #include "codegen/source/internal.h"
 
+#include <string.h>
+
 static struct writer *current_text(struct kernel *k)
 {
     return &k->scopes.items[k->scopes.count - 1].text;
@@ -21,6 +23,7 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
     k->launch = arena_alloc(g->arena, sizeof *k->launch);
     k->launch->kind = kind;
     k->launch->attribute = "";
+    k->declarations = (struct writer){.arena = &k->arena, .depth = 1};
     push_scope(k);
     current_text(k)->depth++;
     return k;
@@ -34,8 +37,12 @@ struct launch *kernel_finish(struct kernel *k)
     write_signature(k, &signature);
     write_functions(k, &functions);
     k->launch->functions = arena_printf(k->g->arena, "%s", writer_text(&functions));
-    k->launch->definition = arena_printf(k->g->arena, "%s\n{\n%s}\n", writer_text(&signature),
-                                         writer_text(current_text(k)));
+    k->launch->parameter_text = arena_printf(k->g->arena, "%s", writer_text(&signature));
+    k->launch->definition =
+        arena_printf(k->g->arena, "(%s)\n{\n%s%s}\n", writer_text(&signature),
+                     writer_text(&k->declarations), writer_text(current_text(k)));
+    k->launch->body =
+        strchr(k->launch->definition, '{') + strlen("{\n") + strlen(writer_text(&k->declarations));
     arena_free(&k->arena);
     return k->launch;
 }
@@ -165,7 +172,7 @@ expr kernel_independent_items(struct kernel *k, expr items, int wished_group_siz
     k->launch->group_size = wished_group_size;
     k->launch->any_group_size = true;
     const char *limit = emit_scalar(k, items);
-    kernel_line(k, "const %s item = get_global_id(0);",
+    writer_line(&k->declarations, "const %s item = get_global_id(0);",
                 type_of(k, expr_offset(k->g, items, wished_group_size)));
     kernel_line(k, "if (item >= %s)", limit);
     kernel_line(k, "    return;");
@@ -178,8 +185,8 @@ void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, e
     k->launch->group_size = group_size;
     k->launch->attribute =
         arena_printf(k->g->arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", group_size);
-    kernel_line(k, "const %s group = get_group_id(0);", type_of(k, groups));
-    kernel_line(k, "const int item = get_local_id(0);");
+    writer_line(&k->declarations, "const %s group = get_group_id(0);", type_of(k, groups));
+    writer_line(&k->declarations, "const int item = get_local_id(0);");
     *group = new_variable(k, "group", groups, 0);
     *item = new_variable(k, "item", expr_index(k->g, group_size), 0);
 }
@@ -187,8 +194,19 @@ void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, e
 void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count)
 {
     const char *element = type == TYPE_BOOL ? "uchar" : kernel_type(k, type, kernel_lane(k, width));
-    kernel_line(k, "local %s %s[%d];", element, name, count);
-    k->launch->local_bytes += count * width * (int)dtype_size(dtype_for_arithmetic(type));
+    struct arena *arena = k->g->arena;
+    const struct local_array array = {arena_printf(arena, "%s", element),
+                                      arena_printf(arena, "%s", name),
+                                      count * width * (int)dtype_size(dtype_for_arithmetic(type))};
+    writer_line(&k->declarations, "local %s %s[%d];", element, name, count);
+    list_push(arena, &k->launch->local_arrays, array);
+    k->launch->local_bytes += array.bytes;
+}
+
+void kernel_tiles(struct kernel *k, const char *declaration, int bytes)
+{
+    writer_line(&k->declarations, "%s", declaration);
+    k->launch->tile_bytes = bytes;
 }
 
 const char *kernel_argument(struct kernel *k, expr number)

@@ -9,13 +9,20 @@
 #include "ir/graph.h"
 #include "ir/writer.h"
 
-/* A tensor, a number that the host computes, or (with neither) the fault flag. */
+/* A tensor, a number that the host computes, or (with neither) the fault flag or the counter. */
 struct parameter {
     const char *name;
     const struct value *value;
     bool is_written;
     expr number;
     bool is_long;
+    bool is_counter;
+};
+
+struct local_array {
+    const char *type;
+    const char *name;
+    int bytes;
 };
 
 /* A finished kernel, and what launching it takes. */
@@ -31,6 +38,12 @@ struct launch {
     int local_bytes;
     bool needs_double;
     struct expr_list must_fit_int; /* sizes that its 32-bit indices rely on */
+
+    /* For making it a part of another kernel. */
+    const char *parameter_text;
+    const char *body; /* what follows the declarations of `group`, `item` and local memory */
+    LIST(struct local_array) local_arrays;
+    int tile_bytes; /* of local memory that a matrix unit manages */
 };
 
 struct kernel;
@@ -44,6 +57,8 @@ struct launch *kernel_finish(struct kernel *k);
 expr kernel_independent_items(struct kernel *k, expr items, int wished_group_size);
 void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, expr *item);
 void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count);
+/* For local memory that a matrix unit declares in its own way. */
+void kernel_tiles(struct kernel *k, const char *declaration, int bytes);
 /* The name of a number that the host passes, so that launches that differ in it share a kernel. */
 const char *kernel_argument(struct kernel *k, expr number);
 /* Call this first for a tensor that the kernel both loads and stores. */

@@ -36,7 +36,6 @@ const char *fault_parameter(struct kernel *k)
 
 void write_signature(struct kernel *k, struct writer *w)
 {
-    writer_append(w, "(");
     for (int i = 0; i < k->launch->parameters.count; i++) {
         const struct parameter *p = &k->launch->parameters.items[i];
         writer_append(w, i > 0 ? ",\n    " : "\n    ");
@@ -48,5 +47,4 @@ void write_signature(struct kernel *k, struct writer *w)
         else
             writer_printf(w, "global int *%s", p->name);
     }
-    writer_append(w, ")");
 }

@@ -96,6 +96,36 @@ static void floats_are_rounded_only_where_the_node_allows_it(void **state)
     }
 }
 
+/* Each map needs rows that other groups have written. All numbers are small integers, so exact. */
+static struct graph *make_layers(struct arena *arena)
+{
+    struct writer w = {.arena = arena};
+    writer_line(&w, "symbol M 1:40:100000; input %%x0: f32[M, 256]");
+    writer_line(&w, "map [n:256, k:256] { %%w: f16[256, 256] at [n, k] = f16(f32(n*k %% 7 - 3)) }");
+    for (int i = 0; i < 2; i++) {
+        writer_line(&w, "map [m:M, k:256] { %%h%d: f16[M, 256] at [m, k] =", i);
+        writer_line(&w, "  f16(floor(%%x%d[M - 1 - m, k] * 2.0)) }", i);
+        writer_line(&w, "contract [m:M, n:256] over [k:256] { a = dot f32(%%h%d[m, k]),", i);
+        writer_line(&w, "  f32(%%w[n, k]); %%x%d: f32[M, 256] at [m, n] = a }", i + 1);
+    }
+    writer_line(&w, "output \"y\" %%x2");
+    return parse_graph(arena, writer_text(&w));
+}
+
+static void short_launches_run_as_one(void **state)
+{
+    struct graph *g = make_layers(*state);
+    clonx_session *session = open_on_device(g, "nvidia-sm90", NULL);
+    for (int64_t rows = 40; rows > 36; rows--) {
+        assert_device_agrees(session, g, &rows, exact_products);
+        assert_int_equal(count_launches(session, "chain"), 1);
+        assert_int_equal(count_launches(session, "matrix"), 0);
+    }
+    assert_device_agrees(session, g, (int64_t[]){700}, exact_products);
+    assert_int_equal(count_launches(session, "matrix"), 2);
+    clonx_session_close(session);
+}
+
 /* The description of a model whose best plan's self-check has this body. */
 static char *describe_with_self_check(struct arena *arena, const char *body)
 {
@@ -135,6 +165,7 @@ int main(void)
         arena_test(warpgroups_are_right),
         arena_test(sliced_warpgroups_are_right),
         arena_test(floats_are_rounded_only_where_the_node_allows_it),
+        arena_test(short_launches_run_as_one),
         arena_test(a_plan_that_fails_its_self_check_gives_way),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
