@@ -7,15 +7,16 @@
 enum {
     UNITS = 132,
     WARP = 32,
-    ISSUES = 4, /* warps' instructions in a cycle of one unit */
+    LONE_WARP = 2, /* cycles for each instruction, when no other warp hides its waits */
+    ISSUES = 4,    /* warps' instructions in a cycle of one unit */
     UNIT_REGISTERS = 65536,
-    SPARE_REGISTERS = 40,
-    MOST_REGISTERS = 200,
+    SPARE_REGISTERS = 24,
+    MOST_REGISTERS = 255,
     LOCAL_READ = 2,   /* of a warp's quads, where pairs of neighbours share them */
     STAGED_QUAD = 16, /* twice that in runs too short to fill a cache line */
     STAGE_INSTRUCTIONS = 40,
-    FETCH_LATENCY = 500,
-    STAGE_LATENCY = 120,
+    FETCH_LATENCY = 1000,
+    STAGE_LATENCY = 300,
     START_LATENCY = 1200
 };
 
@@ -106,8 +107,9 @@ static double tiled_cycles(const struct attention_sizes *sizes, const struct sch
                            const struct attention_tiles *t)
 {
     const double items = t->across * t->down;
-    const double registers = SPARE_REGISTERS + s->item_m * s->item_n +
-                             QUAD * (s->item_m * (t->item_quads + 1) + t->fetches);
+    /* Compilers load well ahead, which doubles what the sums take. */
+    const double registers =
+        SPARE_REGISTERS + 2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
     if (items < 2 * WARP || registers > MOST_REGISTERS)
         return INFINITY;
     /* For one work-item and one tile of keys. */
@@ -122,7 +124,8 @@ static double tiled_cycles(const struct attention_sizes *sizes, const struct sch
     const double instructions =
         s->item_m * (s->item_n * (depth + 12) + t->item_quads * QUAD * keys + t->across) + reads +
         6 * staged + stages * STAGE_INSTRUCTIONS;
-    const double latency = hypot(instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
+    const double latency =
+        hypot(LONE_WARP * instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
     const double traffic =
         LOCAL_READ * reads + STAGED_QUAD * (staged + (s->tile_k < 16 ? factors : 0));
     const double busy = items / WARP * hypot(instructions / ISSUES, traffic);
