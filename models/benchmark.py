@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from compare import (
@@ -95,7 +96,7 @@ class Row:
             if self.args.dynamic and self.results[0].is_network:
                 with self.step("export with dynamic sizes"):
                     model, ranges = self.worker.call(
-                        "prepare_dynamic", self.folder, self.args.exporter
+                        "prepare_dynamic", self.args.work, self.args.exporter
                     )
                     for result, job in jobs:
                         pool.submit(self.check, result, "dynamic", Job(model, job.inputs, ranges))
@@ -210,7 +211,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     groups = f"or one of {', '.join(GROUPS)}; default: networks with a GPU, else small"
     add("rows", nargs="*", type=row_names, metavar="MODEL[:BATCH]", help=groups)
-    some = {"type": precisions, "metavar": "LIST"}
+    some: dict[str, Any] = {"type": precisions, "metavar": "LIST"}
     add("--precision", **some, default=["fp32"], help="some of fp32,tf32,fp16; default: fp32")
     add("--peer", choices=["pytorch", "onnxruntime", "none"], help="default: pytorch on a GPU")
     add("--torch-compile", **some, default=[], help="also time that, at these precisions")
@@ -270,11 +271,11 @@ def main() -> int:
         report = load_reports(args.load) if args.load else run_rows(args)
     except (StepError, OSError) as error:
         sys.exit(str(error))
-    print(format_markdown(report))
     if args.markdown:
         write_file(args.markdown, format_markdown(report))
     if args.chart:
         write_file(args.chart, format_chart(report))
+    print(format_markdown(report))
     return 1 if any(result.failures for result in report.results) else 0
 
 

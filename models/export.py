@@ -2,10 +2,12 @@
 
 import argparse
 import hashlib
+import os
 import shutil
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from compare import EXPORTERS, positive
@@ -39,6 +41,7 @@ def dynamic_axes(network: Network) -> dict[str, dict[int, str]]:
 
 def export_module(model: nn.Module, network: Network, path: Path, options: Options) -> None:
     axes = None if options.batch else dynamic_axes(network)
+    style: dict[str, Any]
     if options.exporter == "dynamo":
         # Positional takes its inputs as one variadic argument.
         shapes = (tuple(axes.values()),) if axes else None
@@ -82,7 +85,7 @@ def write_model(name: str, path: Path, options: Options) -> None:
 def export(name: str, path: Path, options: Options) -> None:
     """The file appears only once it is whole, so one that exists can be reused."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f"unfinished-{path.name}")
+    unfinished = path.with_name(f"unfinished-{os.getpid()}-{path.name}")
     try:
         write_model(name, unfinished, options)
         unfinished.replace(path)
