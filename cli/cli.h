@@ -25,6 +25,7 @@ struct arguments {
     struct codegen_options codegen;
     enum precision precision;
     LIST(const char *) kept_in_fp32;
+    LIST(struct state_rule) states;
     const char *dump_ir;
     int tune_seconds;
     const char *tuning;

@@ -22,6 +22,9 @@ static bool check_paths(struct cli *cli, const char *model, const char *output)
         return error_set(cli->err, "%s: this is a bundle already; give the .onnx file", model);
     if (is_same_file(model, output))
         return usage_error(cli, "-o %s would overwrite the model; choose another path", output);
+    if (cli->args.frontend.prelude && is_same_file(cli->args.frontend.prelude, output))
+        return usage_error(cli, "-o %s would overwrite the --pre model; choose another path",
+                           output);
     if (has_extension(output, ".onnx"))
         return usage_error(cli, "-o %s: a bundle is not an ONNX file; end its name in .clonx",
                            output);

@@ -115,6 +115,20 @@ static bool after_stage(void *context, struct graph *g, const char *stage, struc
            write_file(cli, join_path(cli, stages->job->dump_ir, name), text, strlen(text));
 }
 
+static void warn_of_copied_states(struct cli *cli, const struct compilation *job,
+                                  const struct graph *g)
+{
+    for (int i = 0; i < g->states.count; i++) {
+        if (g->states.items[i].grows && !g->states.items[i].appends) {
+            print_notice(cli,
+                         "%s: output '%s' is not input '%s' with more at its end, so each run "
+                         "writes that state anew, and it cannot be rewound",
+                         job->path, state_output(g, i)->name, state_input(g, i)->name);
+            return;
+        }
+    }
+}
+
 static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph *g)
 {
     struct stages stages = {.cli = cli, .job = job};
@@ -124,9 +138,12 @@ static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph
     g->precision = cli->args.precision;
     for (int i = 0; i < cli->args.kept_in_fp32.count; i++)
         list_push(g->arena, &g->kept_in_fp32, cli->args.kept_in_fp32.items[i]);
-    return ((job->is_part || check_kept_nodes(g, cli->err)) &&
-            run_pipeline(g, &observer, cli->err)) ||
-           error_wrap(cli->err, "%s", job->path);
+    for (int i = 0; i < cli->args.states.count; i++)
+        list_push(g->arena, &g->state_rules, cli->args.states.items[i]);
+    if (!(job->is_part || check_kept_nodes(g, cli->err)) || !run_pipeline(g, &observer, cli->err))
+        return error_wrap(cli->err, "%s", job->path);
+    warn_of_copied_states(cli, job, g);
+    return true;
 }
 
 static bool use_tuning(struct cli *cli, struct graph *g, struct tuning_file *file,

@@ -93,6 +93,17 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     cJSON_AddNumberToObject(object, "intermediate_bytes", arena_bytes(cli, typical, plan));
 }
 
+static void describe_state(const Bundle__Manifest *manifest, const union clx_value *typical,
+                           size_t state, cJSON *object)
+{
+    const Bundle__Port *input = manifest->inputs[clx_state_port(manifest, CLONX_INPUT, state)];
+    const Bundle__Port *output = manifest->outputs[clx_state_port(manifest, CLONX_OUTPUT, state)];
+    describe_port(manifest, typical, input, object);
+    cJSON_AddStringToObject(object, "output", output->name);
+    if (manifest->states[state]->appends)
+        cJSON_AddNumberToObject(object, "append_axis", manifest->states[state]->axis);
+}
+
 void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *report)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
@@ -105,11 +116,14 @@ void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *re
     cJSON_AddStringToObject(report, "precision", manifest->precision);
     cJSON_AddNumberToObject(report, "weight_bytes", (double)bundle->weight_bytes);
     cJSON *array = cJSON_AddArrayToObject(report, "inputs");
-    for (size_t i = 0; i < manifest->n_inputs; i++)
+    for (size_t i = 0; i < clx_state_port(manifest, CLONX_INPUT, 0); i++)
         describe_port(manifest, typical, manifest->inputs[i], json_append_object(array));
     array = cJSON_AddArrayToObject(report, "outputs");
-    for (size_t i = 0; i < manifest->n_outputs; i++)
+    for (size_t i = 0; i < clx_state_port(manifest, CLONX_OUTPUT, 0); i++)
         describe_port(manifest, typical, manifest->outputs[i], json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "states");
+    for (size_t i = 0; i < manifest->n_states; i++)
+        describe_state(manifest, typical, i, json_append_object(array));
     array = cJSON_AddArrayToObject(report, "symbols");
     for (size_t i = 0; i < manifest->n_symbols; i++)
         describe_symbol(manifest->symbols[i], json_append_object(array));

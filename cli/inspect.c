@@ -51,6 +51,7 @@ static void print_report(struct cli *cli, const cJSON *report)
     print_line(cli, "weights   %s", bytes_text(cli, json_number(report, "weight_bytes")));
     print_ports(cli, "input", json_field(report, "inputs"));
     print_ports(cli, "output", json_field(report, "outputs"));
+    print_ports(cli, "state", json_field(report, "states"));
 
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, json_field(report, "symbols"))

@@ -157,7 +157,9 @@ bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_
 
 bool model_run(struct cli *cli, struct model *model)
 {
-    return succeeded_on(cli, model->path, clonx_run(model->session));
+    /* Every run starts from the first state, so that it can be repeated. */
+    return succeeded_on(cli, model->path, clonx_reset(model->session)) &&
+           succeeded_on(cli, model->path, clonx_run(model->session));
 }
 
 bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list *outputs)

@@ -135,6 +135,26 @@ static const char *take_name(struct cli *cli, const char **text)
     return name;
 }
 
+static int count_stars(const char *text)
+{
+    int count = 0;
+    for (; *text; text++)
+        count += *text == '*';
+    return count;
+}
+
+static bool parse_state(struct cli *cli, const char *value, void *field)
+{
+    (void)field;
+    struct state_rule rule = {.output = take_name(cli, &value)};
+    rule.input = value;
+    if (!rule.output || !*rule.input || count_stars(rule.output) != count_stars(rule.input))
+        return usage_error(cli, "expected an output's name and an input's, with as many stars in "
+                                "each, as in 'present.*=past.*'");
+    list_push(cli->arena, &cli->args.states, rule);
+    return true;
+}
+
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224] or (5,). */
 static bool take_dims(const char *text, struct shape_option *shape)
 {
@@ -303,6 +323,10 @@ static const struct option options[] = {
      "leave an optional input empty"},
     {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
      "compute these tensors instead of the model's outputs"},
+    {"--pre", "FILE.onnx", COMPILING | NEEDS_ONNX, parse_text, FIELD(frontend.prelude),
+     "a model to fuse in front, whose outputs feed the inputs"},
+    {"--state", "OUTPUT=INPUT", (COMPILING & ~FOR_CHECK) | NEEDS_ONNX, parse_state, 0,
+     "feed back on the device, as in 'present.*=past.*'"},
     {"--precision", "fp32|tf32|fp16", COMPILING | NEEDS_ONNX, parse_precision, FIELD(precision),
      "the least that will do (default: fp32)"},
     {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, 0,

@@ -90,6 +90,39 @@ static void describe_symbols(struct builder *b, Bundle__Manifest *m)
     }
 }
 
+/* A port of a state that appends has the stored order of axes, and the bundle gives the model's. */
+static void restore_axes(Bundle__Port *port, int axis)
+{
+    const uint32_t length = port->dims[0];
+    memmove(&port->dims[0], &port->dims[1], (size_t)axis * sizeof *port->dims);
+    port->dims[axis] = length;
+}
+
+static void describe_states(struct builder *b, Bundle__Manifest *m)
+{
+    static char *features[] = {BUNDLE_FEATURE_STATE};
+    m->n_states = (size_t)b->g->states.count;
+    m->states = POINTERS(b, m->n_states);
+    m->n_features = m->n_states > 0;
+    m->features = features;
+    for (size_t i = 0; i < m->n_states; i++) {
+        const struct state *state = &b->g->states.items[i];
+        Bundle__State message = BUNDLE__STATE__INIT;
+        message.appends = state->appends;
+        message.axis = (uint32_t)state->axis;
+        message.must_be_set = state->must_be_set;
+        message.n_start_dims = state->must_be_set ? 0 : (size_t)state->start.rank;
+        message.start_dims = arena_array(b->g->arena, message.n_start_dims, sizeof(uint32_t));
+        for (size_t d = 0; d < message.n_start_dims; d++)
+            message.start_dims[d] = formula(b, state->start.dims[d]);
+        m->states[i] = KEEP(b, message);
+        if (state->appends) {
+            restore_axes(m->inputs[m->n_inputs - m->n_states + i], state->axis);
+            restore_axes(m->outputs[m->n_outputs - m->n_states + i], state->axis);
+        }
+    }
+}
+
 static void describe_interface(struct builder *b, Bundle__Manifest *m)
 {
     struct graph *g = b->g;
@@ -98,6 +131,7 @@ static void describe_interface(struct builder *b, Bundle__Manifest *m)
     m->inputs = describe_ports(b, g->inputs.items, g->inputs.count);
     m->n_outputs = (size_t)g->outputs.count;
     m->outputs = describe_ports(b, g->outputs.items, g->outputs.count);
+    describe_states(b, m);
     m->n_requirements = (size_t)g->requirements.count;
     m->requirements = POINTERS(b, m->n_requirements);
     for (int i = 0; i < g->requirements.count; i++)

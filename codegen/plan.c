@@ -171,7 +171,8 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
     }
     struct node *node = node_copy(p->gen.g, original);
     store_into_concats(p, node);
-    if (!fit_into_regions(p, node) || !plan_kernels(p, node, is_helper))
+    if (!fit_into_states(p, node) || !fit_into_regions(p, node) ||
+        !plan_kernels(p, node, is_helper))
         return;
     /* An empty tensor's life starts here too: it may be one that a loop appends to. */
     for (int i = 0; i < node->stores.count; i++)
@@ -215,6 +216,7 @@ static struct plan *make_plan(struct graph *g, const struct target *target,
         placement_of(&p, g->outputs.items[i].value)->is_output = true;
     survey_controls(&p, g->nodes.items, g->nodes.count);
     survey_attentions(&p);
+    survey_appends(&p);
     if (joins)
         survey_concats(&p, g->nodes.items, g->nodes.count);
     const struct graph before = *g;

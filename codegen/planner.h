@@ -11,6 +11,8 @@ struct placement {
     bool is_output;
     bool is_pinned;      /* its buffer passes to another, so it must be computed in every run */
     bool is_fixed;       /* a prepare step computes it */
+    bool is_appended;    /* the output of a state that grows in place */
+    bool is_in_place;    /* what that starts from, which its buffer holds already */
     bool has_room;       /* a step has seen to that */
     struct value *stack; /* the stack that it is a part of, or NULL */
     expr counter;        /* of a stack: which part is being computed */
@@ -47,6 +49,12 @@ void make_room(struct planner *p, enum step_kind kind, const struct node *node,
                const struct value *value);
 /* Plans the nodes that have been appended to the graph, and takes them out of it. */
 void plan_helpers(struct planner *p);
+
+/* In codegen/appends.c. */
+void survey_appends(struct planner *p);
+/* Adapts a kernel's node to the states that grow in place. False if that leaves it nothing to do.
+ */
+bool fit_into_states(struct planner *p, struct node *node);
 
 /* In codegen/regions.c. */
 /* Call this first, with every node. */

@@ -44,6 +44,7 @@ struct frontend_options {
     LIST(struct length_option) lengths;
     LIST(const char *) absent;  /* optional inputs that hold nothing */
     LIST(const char *) outputs; /* if any, the tensors to compute instead of the model's */
+    const char *prelude;        /* the path of a model whose outputs feed inputs, or NULL */
 };
 
 struct frontend_report {

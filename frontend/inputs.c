@@ -2,6 +2,7 @@
 #include "frontend/packing.h"
 #include "frontend/slots.h"
 #include "frontend/tensor.h"
+#include "ir/text.h"
 #include "ir/writer.h"
 
 #include <inttypes.h>
@@ -20,6 +21,7 @@ struct declarer {
     const struct frontend_options *options;
     struct names dims;       /* of expr: every open dimension so far, by name */
     struct names fixed_dims; /* of int64_t: the named ones that --shape decides */
+    struct names fed_dims;   /* of expr: the named ones that the prelude decides */
     struct writer dim_names; /* for a message */
 };
 
@@ -53,7 +55,9 @@ static bool find_input(const struct declarer *declarer, const char *option, cons
     for (int i = 0; i < declarer->slots.count; i++) {
         *input = &declarer->slots.items[i];
         if (strcmp((*input)->name, name) == 0)
-            return true;
+            return !(*input)->is_fed ||
+                   error_set(err, "%s %s: --pre computes that input; name one of its own", option,
+                             name);
         if (!(*input)->has_default)
             writer_printf(&known, "%s'%s'", known.length > 0 ? ", " : "", (*input)->name);
     }
@@ -126,6 +130,8 @@ static expr open_dim(struct declarer *declarer, const char *name, int64_t typica
     expr size = fixed ? expr_index(g, *fixed) : names_find(&declarer->dims, name);
     if (size)
         return size;
+    if (names_find(&declarer->fed_dims, name))
+        return names_find(&declarer->fed_dims, name);
     struct dim_option range = {name, 0, typical, SYMBOL_UNBOUNDED};
     for (int i = 0; i < declarer->options->dims.count; i++)
         if (strcmp(declarer->options->dims.items[i].name, name) == 0)
@@ -181,6 +187,59 @@ static bool apply_shape_option(const struct declarer *declarer, const char *inpu
     return false;
 }
 
+static bool fits_declared_dim(struct declarer *declarer, const struct slot *slot, int d)
+{
+    struct graph *g = declarer->g;
+    const Onnx__TensorShapeProto__Dimension *dim = slot->type->shape->dim[d];
+    const char *name = dim_name(dim);
+    expr size = slot->value->shape.dims[d];
+    if (name && !names_find(&declarer->fed_dims, name))
+        names_set(g->arena, &declarer->fed_dims, name, (void *)size);
+    if (!is_fixed(dim))
+        return true;
+    return graph_require_equal(
+        g, size, expr_index(g, dim->dim_value),
+        arena_printf(g->arena, "--pre must give axis %d of input '%s' the size %" PRId64, d,
+                     slot->name, dim->dim_value));
+}
+
+static bool take_from_prelude(struct declarer *declarer, struct slot *slot, struct error *err)
+{
+    slot->value = names_find(&declarer->scope->lowering->fed, slot->name);
+    slot->is_fed = slot->value != NULL;
+    if (!slot->is_fed)
+        return true;
+    const Onnx__TensorShapeProto *declared = slot->type->shape;
+    const char *type = onnx_type_name(slot->type->elem_type);
+    const struct shape *shape = &slot->value->shape;
+    if (strcmp(type, dtype_name(slot->value->type)) != 0)
+        return error_set(err, "it is %s and --pre gives it %s; end that model with a Cast", type,
+                         dtype_name(slot->value->type));
+    if (declared && declared->n_dim != (size_t)shape->rank)
+        return error_set(err, "it has rank %zu and --pre gives it %s; reshape it there",
+                         declared->n_dim, shape_to_text(declarer->g, shape));
+    for (int d = 0; declared && d < shape->rank; d++)
+        if (!fits_declared_dim(declarer, slot, d))
+            return error_set(err,
+                             "its axis %d has size %" PRId64 " and --pre gives it %s; resize or "
+                             "transpose it there",
+                             d, declared->dim[d]->dim_value, shape_to_text(declarer->g, shape));
+    return true;
+}
+
+/* Only the prelude's inputs can have taken a name. */
+static bool check_names_free(const struct declarer *declarer, struct error *err)
+{
+    for (int i = 0; i < declarer->g->inputs.count; i++)
+        for (int j = 0; j < declarer->slots.count; j++) {
+            const struct slot *slot = &declarer->slots.items[j];
+            if (!slot->is_fed && strcmp(slot->name, declarer->g->inputs.items[i].name) == 0)
+                return error_set(err, "input '%s': --pre has an input of that name too; rename one",
+                                 slot->name);
+        }
+    return true;
+}
+
 static bool declare_input(struct declarer *declarer, struct slot *slot, struct error *err)
 {
     enum dtype type = TYPE_F32;
@@ -212,7 +271,11 @@ static bool check_dim_applied(const struct declarer *declarer, const struct dim_
     if (fixed && (*fixed < option->min || *fixed > option->max))
         return error_set(err, "--dim %s: --shape fixes it at %" PRId64 "; drop one of the two",
                          option->name, *fixed);
-    if (!fixed && !names_find(&declarer->dims, option->name))
+    struct lowering *lowering = declarer->scope->lowering;
+    const bool is_known = fixed || names_find(&declarer->dims, option->name);
+    if (is_known && lowering->is_prelude)
+        names_set(declarer->g->arena, &lowering->prelude_dims, option->name, (void *)option);
+    if (!is_known && !lowering->is_prelude && !names_find(&lowering->prelude_dims, option->name))
         return error_set(err, "--dim %s: the inputs have no such open dimension; they have %s",
                          option->name,
                          declarer->dims.count > 0 ? writer_text(&declarer->dim_names) : "none");
@@ -238,6 +301,10 @@ bool declare_inputs(struct scope *scope, struct error *err)
     struct declarer declarer = {.scope = scope, .g = scope->lowering->g, .options = options};
     declarer.dim_names.arena = declarer.g->arena;
     bool ok = list_slots(scope, &declarer.slots, err);
+    for (int i = 0; ok && i < declarer.slots.count; i++)
+        ok = take_from_prelude(&declarer, &declarer.slots.items[i], err) ||
+             error_wrap(err, "input '%s'", declarer.slots.items[i].name);
+    ok = ok && check_names_free(&declarer, err);
     for (int i = 0; ok && i < options->dims.count; i++)
         ok = check_dim_range(&options->dims.items[i], err);
     for (int i = 0; ok && i < options->bindings.count; i++)

@@ -33,38 +33,76 @@ static bool add_outputs(struct graph *g, struct name_list names, struct datum *c
     return true;
 }
 
-static bool lower_model(struct lowering *lowering, struct error *err)
+struct results {
+    struct name_list names;
+    struct datum **data;
+};
+
+static bool lower_model(struct lowering *lowering, struct results *results, struct error *err)
 {
     struct graph *g = lowering->g;
     const Onnx__GraphProto *graph = lowering->model->graph;
     const struct frontend_options *options = lowering->options;
-    const struct frame frame = {.opsets = model_opsets(lowering->model), .prefix = ""};
+    const struct frame frame = {.opsets = model_opsets(lowering->model),
+                                .prefix = lowering->is_prelude ? "pre/" : ""};
     struct scope scope = {.lowering = lowering, .frame = &frame};
     struct name_list wanted = {options->outputs.items, options->outputs.count, 0};
     if (wanted.count == 0)
         wanted = output_names(g->arena, graph);
     struct node_list order = {0};
-    struct datum **results = arena_array(g->arena, (size_t)wanted.count, sizeof *results);
+    results->names = wanted;
+    results->data = arena_array(g->arena, (size_t)wanted.count, sizeof(struct datum *));
     return index_functions(g->arena, lowering->model, &lowering->functions, err) &&
            scope_plan(&scope, graph->node, graph->n_node, wanted, &order, err) &&
            scope_add_initialisers(&scope, graph, err) && declare_inputs(&scope, err) &&
-           scope_lower(&scope, &order, wanted, results, err) &&
-           add_outputs(g, wanted, results, err);
+           scope_lower(&scope, &order, wanted, results->data, err);
+}
+
+static bool read_model(struct lowering *lowering, struct error *err)
+{
+    Onnx__ModelProto *model = NULL;
+    if (!read_model_file(lowering->g->arena, lowering->path, &model, err))
+        return false;
+    lowering->model = model;
+    return model->n_opset_import > 0 ||
+           error_set(err, "the model names no opset, so the file is truncated or very old; "
+                          "download or export it again");
+}
+
+/* Leaves the main model the options in `rest`. */
+static bool lower_prelude(struct lowering *main, struct frontend_options *rest, struct error *err)
+{
+    struct frontend_options own;
+    struct lowering prelude = {.g = main->g,
+                               .path = main->options->prelude,
+                               .options = &own,
+                               .report = main->report,
+                               .is_prelude = true};
+    struct results results;
+    if (!read_model(&prelude, err))
+        return false;
+    share_options(main->g->arena, prelude.model->graph, main->options, &own, rest);
+    main->options = rest;
+    if (!lower_model(&prelude, &results, err))
+        return false;
+    main->prelude_dims = prelude.prelude_dims;
+    main->g->origin = NULL;
+    return feed_inputs(main, results.names, results.data, err);
 }
 
 bool frontend_load(struct graph *g, const char *path, const struct frontend_options *options,
                    struct frontend_report *report, struct error *err)
 {
     struct frontend_report unwanted;
-    Onnx__ModelProto *model = NULL;
     report = report ? report : &unwanted;
     *report = (struct frontend_report){0};
-    if (!read_model_file(g->arena, path, &model, err))
+    struct lowering lowering = {.g = g, .path = path, .options = options, .report = report};
+    struct frontend_options rest;
+    struct results results;
+    if (!read_model(&lowering, err))
         return false;
-    if (model->n_opset_import == 0)
-        return error_set(err, "the model names no opset, so the file is truncated or very old; "
-                              "download or export it again");
-    struct lowering lowering = {
-        .g = g, .path = path, .model = model, .options = options, .report = report};
-    return lower_model(&lowering, err);
+    if (options->prelude && !lower_prelude(&lowering, &rest, err))
+        return error_wrap(err, "--pre %s", options->prelude);
+    return lower_model(&lowering, &results, err) &&
+           add_outputs(g, results.names, results.data, err);
 }

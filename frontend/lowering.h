@@ -54,6 +54,10 @@ struct lowering {
     struct expr_list counters;    /* of the open loops */
     int depth;                    /* of the nodes that are being lowered, one inside another */
     int nested_count;             /* of the nodes lowered so far inside others */
+
+    bool is_prelude;
+    struct names fed;          /* of struct value: the inputs that the prelude computes */
+    struct names prelude_dims; /* the --dim options that the prelude has used */
 };
 
 struct opsets {
@@ -128,6 +132,16 @@ const Onnx__FunctionProto *find_function(struct arena *arena, const struct names
                                          const Onnx__NodeProto *node);
 struct opsets function_opsets(struct arena *arena, struct opsets caller,
                               const Onnx__FunctionProto *function);
+
+/* ---- The prelude (prelude.c) ---- */
+
+/* Options that name the prelude's inputs go to `own`, and the others to `rest`. */
+void share_options(struct arena *arena, const Onnx__GraphProto *prelude,
+                   const struct frontend_options *all, struct frontend_options *own,
+                   struct frontend_options *rest);
+/* Each of the prelude's outputs feeds the input of its name, or else the first one that is left. */
+bool feed_inputs(struct lowering *main, struct name_list names, struct datum *const *results,
+                 struct error *err);
 
 /* ---- The other stages ---- */
 

@@ -11,6 +11,7 @@ struct slot {
     struct datum *datum; /* the input that it belongs to */
     bool is_element;     /* so its named dimensions are its own */
     bool has_default;    /* an initialiser stands in unless it is bound */
+    bool is_fed;         /* by the prelude */
     struct value *value;
 };
 

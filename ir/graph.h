@@ -157,6 +157,23 @@ struct port {
     enum dtype type;
 };
 
+/* Patterns for the names of outputs and of the inputs that they feed; each has as many stars. */
+struct state_rule {
+    const char *output;
+    const char *input;
+};
+
+/* An output that is an input of the next run. */
+struct state {
+    struct shape start; /* of the zeros that it starts as, in the symbols of the other inputs */
+    bool must_be_set;   /* there is no such shape */
+    bool grows;
+    /* The model's `axis` is the first of both ports, and the output is a scatter that adds rows to
+     * a padded copy of the input. */
+    bool appends;
+    int axis;
+};
+
 struct graph {
     struct arena *arena;
     struct expr_pool *pool;
@@ -172,7 +189,20 @@ struct graph {
 
     enum precision precision;        /* as the user asked */
     LIST(const char *) kept_in_fp32; /* globs for the origins of nodes that are exempt */
+
+    LIST(struct state_rule) state_rules; /* as the user asked */
+    LIST(struct state) states;           /* theirs are the last inputs and outputs, in order */
 };
+
+static inline struct port *state_input(const struct graph *g, int state)
+{
+    return &g->inputs.items[g->inputs.count - g->states.count + state];
+}
+
+static inline struct port *state_output(const struct graph *g, int state)
+{
+    return &g->outputs.items[g->outputs.count - g->states.count + state];
+}
 
 /* Everything lives in `arena`, and strings and data passed in must live as long. */
 struct graph *graph_create(struct arena *arena);

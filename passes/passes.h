@@ -7,6 +7,10 @@
 /* Applies the requirements everywhere, turns reductions over one or no element into maps, and
  * empties the regions that never run. */
 bool simplify(struct graph *g, struct error *err);
+/* Applies `g->state_rules`, which moves ports. */
+bool pair_states(struct graph *g, struct error *err);
+/* Stores a state that a run only adds to with its growing axis first, in its ports too. */
+bool append_states(struct graph *g, struct error *err);
 /* Drops the stores, accumulators and nodes that no output needs. */
 bool remove_dead(struct graph *g, struct error *err);
 /* Keeps one of each set of equal constants, nodes and sizes that are read. */

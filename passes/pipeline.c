@@ -8,6 +8,8 @@ static const struct pass {
     bool (*run)(struct graph *g, struct error *err);
 } pipeline[] = {
     {"simplify", simplify},
+    {"pair-states", pair_states},
+    {"append-states", append_states},
     {"inline-views", inline_views},
     {"fold-constants", fold_constants},
     {"inline-sizes", inline_sizes},

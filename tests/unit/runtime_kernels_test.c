@@ -1,0 +1,101 @@
+/* Which kernels get built, and when. */
+#include "tests/unit/stepped_bundle.h"
+
+#include <stdlib.h>
+
+static int set_up(void **state)
+{
+    open_test_device(state);
+    clonx_device *device = *state;
+    device->about.compiles_at_launch = false;
+    device->build_threads = 2;
+    return 0;
+}
+
+static clonx_session *open_session(const struct sample *s, clonx_device *device, uint64_t flags,
+                                   clonx_model **model)
+{
+    const clonx_model_options options = {.size = sizeof options, .flags = flags};
+    clonx_session *session = NULL;
+    assert_ok(sample_open(s, device, &options, model));
+    assert_ok(clonx_session_create(*model, NULL, &session));
+    clonx_model_close(*model);
+    return session;
+}
+
+static void builds_a_variant_when_a_shape_selects_it(void **state)
+{
+    struct sample s;
+    sample_init(&s);
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s, *state, 0, &model);
+    assert_ok(sample_run(session, 4));
+    assert_described(model, "\"kernels\":4,\"kernels_built\":3,");
+    assert_ok(sample_run(session, 5));
+    assert_described(model, "\"kernels\":4,\"kernels_built\":4,");
+    clonx_session_close(session);
+
+    session = open_session(&s, *state, CLONX_BUILD_ALL, &model);
+    assert_described(model, "\"kernels\":4,\"kernels_built\":4,");
+    clonx_session_close(session);
+}
+
+static void builds_a_branch_when_it_is_taken(void **state)
+{
+    struct stepped s;
+    stepped_init(&s);
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s.sample, *state, 0, &model);
+    assert_ok(stepped_run(session, 4));
+    assert_described(model, "\"kernels\":3,\"kernels_built\":2,\"enqueue_blocks\":true");
+    assert_ok(stepped_run(session, 5));
+    assert_described(model, "\"kernels\":3,\"kernels_built\":3,");
+    clonx_session_close(session);
+}
+
+static void a_late_failure_gives_the_remedy(void **state)
+{
+    struct sample s;
+    sample_init(&s);
+    s.kernels.at[K_ADD].name = "absent";
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s, *state, 0, &model);
+    assert_error(sample_run(session, 5), CLONX_DRIVER, "CLONX_BUILD_ALL");
+    assert_ok(sample_run(session, 4));
+    clonx_session_close(session);
+}
+
+/* A manifest as large as a real one does not fit the sample's file, so this is the open model's. */
+static void builds_much_source_in_pieces(void **state)
+{
+    enum {
+        PADDING = 20000
+    };
+    struct sample s;
+    sample_init(&s);
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s, *state, 0, &model);
+    Bundle__Kernel *gather = model->bundle.manifest->kernels[K_GATHER];
+    struct clx_text longer = {0};
+    clx_print(&longer, "%s%*s", gather->source, PADDING, "");
+    free(gather->source);
+    gather->source = longer.data;
+    const clonx_model_options options = {.size = sizeof options, .flags = CLONX_BUILD_ALL};
+    clx_kernels_close(&model->kernels);
+    assert_ok(clx_kernels_open(&model->kernels, *state, &model->bundle, model->plan, &options));
+    assert_ptr_not_equal(model->kernels.items[K_TWICE].program,
+                         model->kernels.items[K_AFFINE].program);
+    assert_ok(sample_run(session, 9));
+    clonx_session_close(session);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(builds_a_variant_when_a_shape_selects_it),
+        cmocka_unit_test(builds_a_branch_when_it_is_taken),
+        cmocka_unit_test(a_late_failure_gives_the_remedy),
+        cmocka_unit_test(builds_much_source_in_pieces),
+    };
+    return cmocka_run_group_tests(tests, set_up, close_test_device);
+}
