@@ -33,6 +33,10 @@ class Network:
     def reads_text(self) -> bool:
         return "attention_mask" in self.inputs
 
+    @property
+    def cache_names(self) -> list[str]:
+        return [name for name, dims in self.inputs.items() if "past" in dims]
+
 
 class Positional(nn.Module):
     """Takes the graph's inputs in order, and returns its outputs."""
@@ -56,11 +60,11 @@ def bert(**sizes: int) -> Network:
     return Network(make, inputs, ("last_hidden_state",), parts.call_text)
 
 
-def llama(layers: int) -> Network:
+def llama(layers: int, **others: Any) -> Network:
     """Layers of SmolLM2-135M's sizes, with nine query heads to three key heads."""
     sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": layers}
     sizes |= {"num_attention_heads": 9, "num_key_value_heads": 3}
-    make = partial(parts.make_transformer, "LlamaForCausalLM", None, **sizes)
+    make = partial(parts.make_transformer, "LlamaForCausalLM", None, **sizes, **others)
     cache = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
     inputs: Ports = {"input_ids": TEXT, "attention_mask": ("batch", "total"), "position_ids": TEXT}
     inputs |= {f"past_key_values.{name}": ("batch", 3, "past", 64) for name in cache}
@@ -82,6 +86,7 @@ NETWORKS = {
         causal=True,
     ),
     "llama": llama(layers=4),
+    "smollm2": llama(layers=30, vocab_size=49152, tie_word_embeddings=True),
     "whisper_encoder": Network(
         partial(parts.make_whisper, "encoder"),
         {"input_features": ("batch", 80, 3000)},
