@@ -95,7 +95,7 @@ def main():
     add("--first", type=int, default=0, metavar="SEED", help="default: 0")
     add("--jobs", type=int, default=1)
     places = [INTERPRETER, *PLANS]
-    add("--on", nargs="+", choices=places, default=places, help="default: all")
+    add("--on", nargs="+", default=places, metavar="PLAN", help=f"default: {' '.join(places)}")
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
     tasks = [seeds[i : i + GRAPHS_PER_TASK] for i in range(0, len(seeds), GRAPHS_PER_TASK)]

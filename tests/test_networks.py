@@ -34,7 +34,10 @@ def test_convolutional_network(network, style, plan, tmp_path):
     model = network(style)
     bundle = compile_model(model, tmp_path)
     assert_agrees(model, bundle, networks.image_inputs(), plan)
-    assert launches(bundle, plan) <= sum(node.op_type in HEAVY for node in model.graph.node)
+    # The blocked template first copies a picture with its padding.
+    copies = plan != "gpu"
+    heavy = sum(node.op_type in HEAVY for node in model.graph.node)
+    assert launches(bundle, plan) <= heavy + copies
 
 
 @each_plan

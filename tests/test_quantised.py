@@ -288,5 +288,6 @@ def test_weights_stay_small(plan, tmp_path):
     bundle = compile_model(c.model(), tmp_path, "--target", plan)
     assert bundle.stat().st_size < 1.25 * stored
     report = json.loads(clonx("bench", bundle, "--json", "--runs", 1, "--plan", plan).stdout)
-    # One matrix at a time may be unpacked.
-    assert report["device_bytes"] < 1.25 * stored + 4 * size * size
+    # One matrix at a time may be unpacked. One that is read in two orders may be kept in both.
+    read_twice = layers * (size * size // 2 + 4 * size * size // 32)
+    assert report["device_bytes"] < 1.1 * (stored + read_twice) + 4 * size * size

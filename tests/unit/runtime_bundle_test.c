@@ -208,7 +208,7 @@ static void refuses_bad_plans(void **state)
     assert_invalid(&s, "no plan");
     s.plans.at[1].suits = 3;
     assert_invalid(&s, "kind of device");
-    plan->buffers.at[B_ARENA].kind = 6;
+    plan->buffers.at[B_ARENA].kind = 99;
     assert_invalid(&s, "buffer has an unknown kind");
     plan->steps.at[S_ADD].kind = 9;
     assert_invalid(&s, "step has an unknown kind");
