@@ -60,7 +60,7 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
 }
 
 bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
-                      struct contraction *c)
+                     struct contraction *c)
 {
     if (node->kind != NODE_CONTRACT || node->accumulators.items[0].term->type != TYPE_F32)
         return false;

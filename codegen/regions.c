@@ -200,8 +200,7 @@ static bool becomes_output(struct planner *p, const struct node *node)
 }
 
 /* The map with one axis cut down to `extent` points from `first` on. */
-struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first,
-                              expr extent)
+struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent)
 {
     struct node frame = {0};
     expr point[MAX_AXES];

@@ -67,7 +67,8 @@ static expr as_progression(struct graph *g, expr load)
 static expr reload(struct graph *g, expr e, const expr *args, void *context)
 {
     (void)context;
-    if (e->op == OP_CAST && e->type == TYPE_INDEX && args[0]->op == OP_LOAD && args[0]->source->data)
+    if (e->op == OP_CAST && e->type == TYPE_INDEX && args[0]->op == OP_LOAD &&
+        args[0]->source->data)
         return as_progression(g, args[0]);
     return e->op == OP_LOAD && e->source->data ? expr_load(g, e->source, args) : NULL;
 }

@@ -82,7 +82,7 @@ def random_forest(random, trees, depth, features, targets):
         return index, 0
 
     roots = [grow(depth)[0] for _ in range(trees)]
-    names = "nodes_truenodeids nodes_trueleafs nodes_falsenodeids nodes_falseleafs".split()
+    names = ["nodes_truenodeids", "nodes_trueleafs", "nodes_falsenodeids", "nodes_falseleafs"]
     modes = random.integers(7, size=len(nodes), dtype=np.uint8)
     members = [x for _ in range(np.sum(modes == 6)) for x in (random.integers(1, 3), 3, np.nan)]
     return {

@@ -241,7 +241,8 @@ static void accumulate(struct row *r, int first, int end)
     for (int i = first; i < end; i++) {
         declare_accumulator(k, r->g, sum_name(r, "acc", i), &all[i], r->across);
         if (r->width > 1)
-            declare_accumulator(k, r->g, sum_name(r, "lanes", i), &all[i], kernel_lane(k, r->width));
+            declare_accumulator(k, r->g, sum_name(r, "lanes", i), &all[i],
+                                kernel_lane(k, r->width));
     }
     walk_vectors(r, r->width > 1 ? &by_lane : &whole);
     for (int i = first; i < end && r->width > 1; i++) {
@@ -298,7 +299,8 @@ static void plan_registers(struct row *r, int lanes)
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
 
-/* Of the node's spanning stores: the loads of floats and of indices that nothing guards or checks. */
+/* Of the node's spanning stores: the loads of floats and of indices that nothing guards or checks.
+ */
 static struct expr_list find_plain_loads(const struct row *r)
 {
     struct graph *g = r->g;
@@ -314,8 +316,10 @@ static struct expr_list find_plain_loads(const struct row *r)
         expr e = parts.items[i];
         if (!expr_map_get(&is_reached, e))
             continue;
-        const bool is_lookup = e->op == OP_LOAD && e->type == TYPE_I64 && !(e->vars & r->node->inner);
-        if (!(e->has & (HAS_CHECK | HAS_ACC)) && (is_lookup || (e->type == TYPE_F32 && expr_as_load(e))))
+        const bool is_lookup =
+            e->op == OP_LOAD && e->type == TYPE_I64 && !(e->vars & r->node->inner);
+        if (!(e->has & (HAS_CHECK | HAS_ACC)) &&
+            (is_lookup || (e->type == TYPE_F32 && expr_as_load(e))))
             list_push(g->arena, &loads, e);
         for (int a = 0; a < (e->op == OP_SELECT ? 1 : e->count); a++)
             expr_map_put(&is_reached, e->args[a], 1);

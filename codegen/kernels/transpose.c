@@ -1,6 +1,7 @@
 /* A map whose neighbours in what it reads are not neighbours in what it writes. It reads a tile
  * along one axis and writes it along the other. The tile passes through a work-group's local
- * memory, or where work-items do not cooperate, through the registers of one, a square at a time. */
+ * memory, or where work-items do not cooperate, through the registers of one, a square at a time.
+ */
 #include "codegen/kernels/kernels.h"
 
 #include "ir/address.h"

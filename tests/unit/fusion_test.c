@@ -16,18 +16,19 @@ static void views_go_into_all_their_readers(void **state)
 
 static void a_normalisation_stores_the_map_that_it_reads_first(void **state)
 {
-    assert_pass(state, inline_maps, "symbol N 0:3:5; input %x: f32[N, 4]",
-                "map [i:N, j:4] { %e: f32[N, 4] at [i, j] = -%x[i, j] }\n"
-                "reduce [i:N] over [j:4] { s = sum %e[i, j]; %y: f32[N, 4] at [i, j] = %e[i, 0] - s }\n"
-                "output \"y\" %y; output \"e\" %e",
-                "reduce [i:N] over [j:4] { s = sum -%x[i, j]\n"
-                "  %y: f32[N, 4] at [i, j] = -%x[i, 0] - s; %e: f32[N, 4] at [i, j] = -%x[i, j] }\n"
-                "output \"y\" %y; output \"e\" %e");
+    assert_pass(
+        state, inline_maps, "symbol N 0:3:5; input %x: f32[N, 4]",
+        "map [i:N, j:4] { %e: f32[N, 4] at [i, j] = -%x[i, j] }\n"
+        "reduce [i:N] over [j:4] { s = sum %e[i, j]; %y: f32[N, 4] at [i, j] = %e[i, 0] - s }\n"
+        "output \"y\" %y; output \"e\" %e",
+        "reduce [i:N] over [j:4] { s = sum -%x[i, j]\n"
+        "  %y: f32[N, 4] at [i, j] = -%x[i, 0] - s; %e: f32[N, 4] at [i, j] = -%x[i, j] }\n"
+        "output \"y\" %y; output \"e\" %e");
 }
 
 static void a_second_result_that_only_a_map_reads_is_detached(void **state)
 {
-#define READER \
+#define READER                                                                                     \
     "map [i:3, j:6] { %y: f32[3, 6] at [i, j] = %b[i, j] + %a[i, 5 - j] }; output \"y\" %y"
     assert_pass(state, detach_results, "input %x: f32[3, 4]; input %w: f32[4, 6]",
                 "contract [i:3, j:6] over [k:4] { s = dot %x[i, k], %w[k, j]\n"
@@ -39,12 +40,13 @@ static void a_second_result_that_only_a_map_reads_is_detached(void **state)
 
 static void constant_indices_that_count_evenly_need_no_load(void **state)
 {
-    assert_pass(state, fold_constants,
-                "input %x: f32[9]; const %even: i64[4] = [1, 3, 5, 7]; const %odd: i64[4] = [1, 3, 5, 8]",
-                "map [i:4] { %y: f32[4] at [i] = %x[index(%even[i])] * %x[index(%odd[i])] }\n"
-                "output \"y\" %y",
-                "map [i:4] { %y: f32[4] at [i] = %x[2*i + 1] * %x[index(%odd[i])] }\n"
-                "output \"y\" %y");
+    assert_pass(
+        state, fold_constants,
+        "input %x: f32[9]; const %even: i64[4] = [1, 3, 5, 7]; const %odd: i64[4] = [1, 3, 5, 8]",
+        "map [i:4] { %y: f32[4] at [i] = %x[index(%even[i])] * %x[index(%odd[i])] }\n"
+        "output \"y\" %y",
+        "map [i:4] { %y: f32[4] at [i] = %x[2*i + 1] * %x[index(%odd[i])] }\n"
+        "output \"y\" %y");
 }
 
 static void arithmetic_and_lookups_are_no_views(void **state)

@@ -58,7 +58,7 @@ static void a_gate_becomes_the_next_products_prologue(void **state)
 
 #define FOUR_BITS(bytes, scales)                                                                   \
     "(f32(u4(shift_right(%" bytes "[j, k // 2], u8(4*(k % 2))))) - 8.0) * %" scales "[2*j + k // " \
-                                                                                    "2]"
+    "2]"
 
 static void quantised_weights_stay_packed(void **state)
 {

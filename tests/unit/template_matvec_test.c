@@ -18,8 +18,8 @@ static const char *const plans[] = {"gpu", "cpu-wide", "cpu", "portable"};
 
 #define NIBBLE(type, byte, number) "f32(" type "(shift_right(" byte ", u8(4*((" number ") % 2)))))"
 #define BLOCKS                                                                                     \
-    "(" NIBBLE("u4", "%q[n, k // 32, k // 2 % 16]", "k") " - " NIBBLE(                             \
-        "u4", "%z[n, k // 64]", "k // 32") ") * %s[n, k // 32]"
+    "(" NIBBLE("u4", "%q[n, k // 32, k // 2 % 16]",                                                \
+               "k") " - " NIBBLE("u4", "%z[n, k // 64]", "k // 32") ") * %s[n, k // 32]"
 
 static const char *const products[] = {
     PRODUCT("ragged", 45, 67, "%w[k, n]"),
@@ -39,7 +39,8 @@ static struct graph *graph_with_rows(struct arena *arena, const char *range)
     return parse_graph(arena, text);
 }
 
-static void check(struct arena *arena, const char *plan, int64_t most_rows, const struct schedule *schedule)
+static void check(struct arena *arena, const char *plan, int64_t most_rows,
+                  const struct schedule *schedule)
 {
     struct graph *g = graph_with_rows(arena, arena_printf(arena, "0:1:%d", (int)most_rows));
     clonx_session *session = open_on_device(g, plan, schedule);
@@ -65,8 +66,9 @@ static void several_rows_and_columns_may_share_a_work_item(void **state)
 static void few_rows_of_many_take_one_launch_and_unpack_nothing(void **state)
 {
     for (int i = 0; i < 2; i++) {
-        struct graph *g = parse_graph(*state, "symbol M 0:40:64\n" WEIGHTS PRODUCT(
-            "blocks", 19, 352, BLOCKS) PRODUCT("ragged", 45, 67, "%w[k, n]"));
+        struct graph *g =
+            parse_graph(*state, "symbol M 0:40:64\n" WEIGHTS PRODUCT("blocks", 19, 352, BLOCKS)
+                                    PRODUCT("ragged", 45, 67, "%w[k, n]"));
         clonx_session *session = open_on_device(g, plans[i], NULL);
         assert_device_agrees(session, g, (int64_t[]){1}, tolerance);
         assert_int_equal(count_launches(session, "matvec"), 2);

@@ -126,11 +126,11 @@ static void rows_too_long_to_hold_are_right(void **state)
 
 static void halves_move_eight_at_a_time(void **state)
 {
-    struct graph *g = parse_graph(
-        *state, "input %x: f16[9, 200]\n"
-                "reduce [r:9] over [i:200] { top = max f32(%x[r, i])\n"
-                "  %y: f16[9, 200] at [r, i] = f16(f32(%x[r, i]) - top) }\n"
-                "output \"y\" %y\n");
+    struct graph *g =
+        parse_graph(*state, "input %x: f16[9, 200]\n"
+                            "reduce [r:9] over [i:200] { top = max f32(%x[r, i])\n"
+                            "  %y: f16[9, 200] at [r, i] = f16(f32(%x[r, i]) - top) }\n"
+                            "output \"y\" %y\n");
     clonx_session *session =
         open_on_device(g, "gpu", &(struct schedule){TEMPLATE_ROW, 8, .slices = 32});
     assert_device_agrees(session, g, NULL, 0);
@@ -138,18 +138,18 @@ static void halves_move_eight_at_a_time(void **state)
 }
 
 /* Ragged and dynamic; batched, with a load that runs the other way; few channels; other types. */
-#define TRANSPOSES \
-    "symbol R 0:100:200; symbol C 0:131:200\n" \
-    "input %a: f32[R, C]; input %b: f32[2, 72, 6, 14]; input %c: f32[2, 6, 14, 72]\n" \
-    "input %d: u8[3001, 3]; input %e: f16[136, 72]; input %f: i64[91, 93]\n" \
-    "map [i:R, j:C] { %p: f32[C, R] at [j, i] = select(i < 1, 0.0, %a[i - 1, j]) }\n" \
-    "map [n:2, c:72, y:6, x:14] { v = %b[n, c, y, x] * 2.0\n" \
-    "  %q: f32[2, 6, 14, 72] at [n, y, x, c] = %c[n, y, x, c] - v\n" \
-    "  %r: f32[2, 6, 14, 72] at [n, y, x, c] = v }\n" \
-    "map [i:3001, c:3] { %s: f32[3, 3001] at [c, i] = f32(%d[i, c]) }\n" \
-    "map [i:136, j:72] { %t: f16[72, 136] at [j, i] = %e[i, j] }\n" \
-    "map [i:91, j:93] { %u: i64[93, 91] at [j, i] = %f[i, j] }\n" \
-    "output \"p\" %p; output \"q\" %q; output \"r\" %r; output \"s\" %s\n" \
+#define TRANSPOSES                                                                                 \
+    "symbol R 0:100:200; symbol C 0:131:200\n"                                                     \
+    "input %a: f32[R, C]; input %b: f32[2, 72, 6, 14]; input %c: f32[2, 6, 14, 72]\n"              \
+    "input %d: u8[3001, 3]; input %e: f16[136, 72]; input %f: i64[91, 93]\n"                       \
+    "map [i:R, j:C] { %p: f32[C, R] at [j, i] = select(i < 1, 0.0, %a[i - 1, j]) }\n"              \
+    "map [n:2, c:72, y:6, x:14] { v = %b[n, c, y, x] * 2.0\n"                                      \
+    "  %q: f32[2, 6, 14, 72] at [n, y, x, c] = %c[n, y, x, c] - v\n"                               \
+    "  %r: f32[2, 6, 14, 72] at [n, y, x, c] = v }\n"                                              \
+    "map [i:3001, c:3] { %s: f32[3, 3001] at [c, i] = f32(%d[i, c]) }\n"                           \
+    "map [i:136, j:72] { %t: f16[72, 136] at [j, i] = %e[i, j] }\n"                                \
+    "map [i:91, j:93] { %u: i64[93, 91] at [j, i] = %f[i, j] }\n"                                  \
+    "output \"p\" %p; output \"q\" %q; output \"r\" %r; output \"s\" %s\n"                         \
     "output \"t\" %t; output \"u\" %u\n"
 
 static void transposes_are_right_under_each_plan(void **state)
