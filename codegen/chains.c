@@ -7,7 +7,6 @@
 #include <string.h>
 
 enum {
-    SHORTEST_CHAIN = 4,
     LONGEST_CHAIN = 10,
     MOST_POINTS = 1 << 30 /* a node with more outlasts its launch */
 };

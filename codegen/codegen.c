@@ -19,8 +19,11 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
     return true;
 }
 
-static bool has_work_for_matrix_units(const struct graph *g)
+/* Otherwise the target's plan would be that of `gpu`. */
+static bool has_work_for(const struct graph *g, const struct matrix_unit *unit)
 {
+    if (unit->chaining && g->nodes.count >= SHORTEST_CHAIN)
+        return true;
     for (int i = 0; i < g->nodes.count; i++) {
         if (suits_matrix_units(g->nodes.items[i]))
             return true;
@@ -35,7 +38,7 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
         if (strcmp(options->targets.items[i], target->name) == 0)
             return true;
     }
-    return options->targets.count == 0 && (!target->matrix_unit || has_work_for_matrix_units(g));
+    return options->targets.count == 0 && (!target->matrix_unit || has_work_for(g, target->matrix_unit));
 }
 
 static struct plan *tuned_plan(struct graph *g, const struct tuning *tuning)

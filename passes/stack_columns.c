@@ -134,7 +134,7 @@ static expr stack_operations(const struct stack *s, const expr *each)
         return stack_loads(s, each);
     expr args[3];
     for (int a = 0; a < each[0]->count; a++) {
-        expr theirs[MAX_STACKED];
+        expr theirs[MAX_STACKED] = {0};
         for (int i = 0; i < s->count; i++)
             theirs[i] = each[i]->args[a];
         args[a] = stack_columns(s, theirs);

@@ -207,7 +207,7 @@ clonx_error *clonx_rewind(clonx_session *session, int64_t length)
 static void reorder(const Bundle__State *rules, const clonx_tensor *tensor, const void *from,
                     void *to, bool to_stored)
 {
-    if (tensor->bytes == 0)
+    if (tensor->bytes == 0 || !to)
         return;
     const size_t length = rules->appends ? (size_t)tensor->dims[rules->axis] : 1;
     size_t rows = 1;

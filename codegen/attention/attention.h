@@ -42,7 +42,7 @@ const struct attention_template *
 template_for_attention(struct graph *g, const struct target *target, const struct attention *a);
 /* `mixture` is a copy of the attention's last node, perhaps with more stores. It comes to stand
  * for all three in the launches' descriptions. */
-struct launches write_attention(const struct generator *gen, const struct attention *a,
+struct launches write_attention(const struct generator *gen, const struct attention *found,
                                 struct node *mixture);
 
 /* In parts.c. */

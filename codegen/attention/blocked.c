@@ -57,7 +57,8 @@ static struct schedule choose(const struct target *target, const struct attentio
         s.width /= 2;
     const int vectors = sizes->rows > s.width ? 2 : 1;
     s.item_m = vectors * s.width;
-    s.item_n = (int)fmin(WISHED_SCALARS, (target->vector_registers - 3) / vectors);
+    const int room = (target->vector_registers - 3) / vectors;
+    s.item_n = room < WISHED_SCALARS ? room : WISHED_SCALARS;
     const bool is_cpu = target->suits == CPU_DEVICE;
     for (int lines = is_cpu ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
         const bool has_blocks = is_cpu && sizes->rows > s.item_m && lines > s.item_m;

@@ -4,6 +4,7 @@
 #include "codegen/matrix/unit.h"
 #include "codegen/vector_maths.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -143,6 +144,7 @@ static struct variants choose_variants(const struct generator *gen, const struct
     const struct attention_sizes typical = typical_attention_sizes(g, a);
     struct variants variants = {.how = template_for_attention(g, gen->target, a),
                                 .is_split = pays_to_split(gen, a)};
+    assert(variants.how);
 
     struct attention_sizes sizes = sizes_with_few_rows(g, a);
     add_variant(gen, &variants, &sizes, expr_and(g, has_few, expr_not(g, variants.is_split)));

@@ -6,6 +6,8 @@
 
 #include "ir/address.h"
 
+#include <assert.h>
+
 enum {
     WHOLE_TILES = 64, /* a run of a multiple of this gains nothing by more axes */
     WISHED_GROUP_SIZE = 64
@@ -300,6 +302,7 @@ struct launch *write_transpose(const struct generator *gen, const struct node *n
                            .node = node,
                            .group_size = gen->target->group_size};
     view_as_transposition(g, node, &x.t);
+    assert(x.t.staged);
     x.read = describe_side(&x, &x.t.read, s->tile_m, s->width);
     x.written = describe_side(&x, &x.t.written, s->tile_n, s->width);
     expr across = count_tiles(g, &x.written);

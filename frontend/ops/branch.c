@@ -31,7 +31,7 @@ static struct value *take_only(struct op *op, bool condition)
     branch_graph(op, !condition);
     struct datum **results = lower_branch(op, condition);
     op_check(op, results != NULL);
-    for (int i = 0; i < op->output_count; i++)
+    for (int i = 0; results && i < op->output_count; i++)
         op_set_result(op, i, results[i]);
     return NULL;
 }

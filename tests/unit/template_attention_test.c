@@ -74,7 +74,7 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
         mask[keys + n] = -3.4028235e+38F;
         mask[2 * keys + n] = n < keys - 2 ? -INFINITY : -300;
         mask[3 * keys + n] = n > 0 ? -INFINITY : 0;
-        mask[4 * keys + n] = (float)(n / 50 * 100);
+        mask[4 * keys + n] = (float)(n - n % 50) * 2;
     }
     mask[5 * keys + 70] = NAN;
     mask[6 * keys + 3] = INFINITY;
@@ -193,7 +193,7 @@ static void every_target_has_schedules_for_common_head_sizes(void **state)
             template_for_attention(g, target, find_attentions(g).items);
         if (!how)
             fail_msg("%s has no schedule for heads of %d", target->name, size);
-        for (int rows = 1; rows < 5000; rows *= 8) {
+        for (int rows = 1; how && rows < 5000; rows *= 8) {
             const struct attention_sizes sizes = {12, rows, 100, size, size};
             const struct schedule s = how->choose(target, &sizes);
             assert_true(how->fits(target, &sizes, &s));
