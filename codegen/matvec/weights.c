@@ -96,6 +96,14 @@ static bool find_words(struct graph *g, const struct target *target, const struc
     return false;
 }
 
+/* A matrix unit pads the weights along k, but the rows end where k does. */
+static bool has_whole_vectors(struct graph *g, const struct contraction *c, enum flat_axis axis,
+                              int width)
+{
+    return loads_vectors_along(g, c, &c->b, axis, width) &&
+           (axis != AXIS_K || expr_divisible(g, c->extents[AXIS_K], width));
+}
+
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c)
 {
@@ -105,7 +113,7 @@ struct weight_layout find_weight_layout(struct graph *g, const struct target *ta
     const bool doubles = target->suits == GPU_DEVICE && expr_holds_halves(c->b.element);
     for (int width = target->vector_width * (doubles ? 2 : 1); width > 1; width /= 2) {
         for (enum flat_axis axis = AXIS_K; axis >= AXIS_N; axis--) {
-            if (loads_vectors_along(g, c, &c->b, axis, width))
+            if (has_whole_vectors(g, c, axis, width))
                 return (struct weight_layout){.axis = axis, width, width};
         }
     }

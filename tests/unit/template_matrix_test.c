@@ -96,6 +96,47 @@ static void floats_are_rounded_only_where_the_node_allows_it(void **state)
     }
 }
 
+/* Few rows take the matrix-vector kernel, which reads the weights as the unit has padded them. */
+static void padded_weights_serve_few_rows(void **state)
+{
+    static const int depths[] = {3, 6, 12, 21};
+    static const int64_t rows[] = {1, 3, 20};
+    struct writer w = {.arena = *state};
+    writer_line(&w, "symbol M 1:1:32");
+    for (int i = 0; i < COUNT_OF(depths); i++) {
+        const int k = depths[i];
+        writer_line(&w, "input %%x%d: f16[M, %d]; const %%w%d: f16[24, %d] = random", i, k, i, k);
+        writer_line(&w, "contract [m:M, n:24] over [k:%d] {", k);
+        writer_line(&w, "  a = dot f32(%%x%d[m, k]), f32(%%w%d[n, k])", i, i);
+        writer_line(&w, "  %%y%d: f32[M, 24] at [m, n] = a }; output \"y%d\" %%y%d", i, i, i);
+    }
+    struct graph *g = parse_graph(*state, writer_text(&w));
+    clonx_session *session = open_on_device(g, "nvidia-sm80", NULL);
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        assert_device_agrees(session, g, &rows[i], exact_products);
+        assert_int_equal(count_launches(session, "matvec"), rows[i] < 20 ? COUNT_OF(depths) : 0);
+    }
+    clonx_session_close(session);
+}
+
+static void tiles_leave_the_driver_its_share_of_local_memory(void **state)
+{
+    for (int columns = 64; columns <= 4096; columns = columns * 3 / 2) {
+        struct writer w = {.arena = *state};
+        writer_line(&w, "symbol M 1:128:4096; input %%x: f16[M, 576]; input %%w: f16[%d, 576]",
+                    columns);
+        writer_line(&w, "contract [m:M, n:%d] over [k:576] {", columns);
+        writer_line(&w, "  a = dot f32(%%x[m, k]), f32(%%w[n, k])");
+        writer_line(&w, "  %%y: f32[M, %d] at [m, n] = a }; output \"y\" %%y", columns);
+        struct graph *g = parse_graph(*state, writer_text(&w));
+        const struct plan *plan = plan_for_target(g, find_target("nvidia-sm80"), NULL);
+        for (int i = 0; i < plan->run.count; i++) {
+            if (plan->run.items[i].launch)
+                assert_in_range(plan->run.items[i].launch->tile_bytes, 1, 47 * 1024);
+        }
+    }
+}
+
 /* Each map needs rows that other groups have written. All numbers are small integers, so exact. */
 static struct graph *make_layers(struct arena *arena)
 {
@@ -165,6 +206,8 @@ int main(void)
         arena_test(warpgroups_are_right),
         arena_test(sliced_warpgroups_are_right),
         arena_test(floats_are_rounded_only_where_the_node_allows_it),
+        arena_test(padded_weights_serve_few_rows),
+        arena_test(tiles_leave_the_driver_its_share_of_local_memory),
         arena_test(short_launches_run_as_one),
         arena_test(a_plan_that_fails_its_self_check_gives_way),
     };
