@@ -7,8 +7,11 @@
 #include <string.h>
 
 enum {
+    SHORTEST_CHAIN = 4,
     LONGEST_CHAIN = 10,
-    MOST_POINTS = 1 << 30 /* a node with more outlasts its launch */
+    /* A node with more points outlasts its launch, and a chain only slows it down. */
+    MOST_POINTS = 1 << 25,
+    MOST_MATRIX_POINTS = 1 << 30
 };
 
 /* Consecutive steps: launches, and the room that they need. */
@@ -35,8 +38,9 @@ static bool starts_afresh(const struct stretch *s, const struct step *step)
 static bool try_to_join(struct planner *p, struct stretch *s, const struct step *step)
 {
     struct graph *g = p->gen.g;
+    const int64_t points = typical_size(g, node_extent(g, step->node, UINT64_MAX));
     if (starts_afresh(s, step) ||
-        typical_size(g, node_extent(g, step->node, UINT64_MAX)) > MOST_POINTS)
+        points > (step->launch->tile_bytes > 0 ? MOST_MATRIX_POINTS : MOST_POINTS))
         return false;
     s->members[s->count] = *step;
     const struct chaining *chaining = p->gen.target->matrix_unit->chaining;
@@ -129,7 +133,9 @@ static void add_chained(struct planner *p, const struct stretch *s)
 
 void chain_launches(struct planner *p)
 {
-    if (!p->gen.target->matrix_unit || !p->gen.target->matrix_unit->chaining)
+    const struct matrix_unit *unit = p->gen.target->matrix_unit;
+    /* Chains that append to a state have not been checked on a GPU. */
+    if (!unit || !unit->chaining || p->gen.g->states.count > 0)
         return;
     const struct step_list steps = p->plan->run;
     p->plan->run = (struct step_list){0};

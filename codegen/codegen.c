@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+enum {
+    LEAST_SAVED_LAUNCHES = 16 /* that repay a plan's longer build and its self-check */
+};
+
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err)
 {
@@ -19,11 +23,8 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
     return true;
 }
 
-/* Otherwise the target's plan would be that of `gpu`. */
-static bool has_work_for(const struct graph *g, const struct matrix_unit *unit)
+static bool has_work_for_matrix_units(const struct graph *g)
 {
-    if (unit->chaining && g->nodes.count >= SHORTEST_CHAIN)
-        return true;
     for (int i = 0; i < g->nodes.count; i++) {
         if (suits_matrix_units(g->nodes.items[i]))
             return true;
@@ -38,7 +39,28 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
         if (strcmp(options->targets.items[i], target->name) == 0)
             return true;
     }
-    return options->targets.count == 0 && (!target->matrix_unit || has_work_for(g, target->matrix_unit));
+    const struct matrix_unit *unit = target->matrix_unit;
+    return options->targets.count == 0 &&
+           (!unit || has_work_for_matrix_units(g) ||
+            (unit->chaining && g->nodes.count > LEAST_SAVED_LAUNCHES));
+}
+
+static int count_saved_launches(const struct plan *plan)
+{
+    int count = 0;
+    for (int i = 0; i < plan->run.count; i++) {
+        if (plan->run.items[i].member_count > 0)
+            count += plan->run.items[i].member_count - 1;
+    }
+    return count;
+}
+
+/* With no work for its matrix unit, a plan differs from that of `gpu` only by its chains. */
+static bool is_worth_keeping(const struct graph *g, const struct codegen_options *options,
+                             const struct plan *plan)
+{
+    return options->targets.count > 0 || !plan->target->matrix_unit ||
+           has_work_for_matrix_units(g) || count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
 }
 
 static struct plan *tuned_plan(struct graph *g, const struct tuning *tuning)
@@ -61,7 +83,9 @@ bool codegen_write_bundle(struct graph *g, const struct codegen_options *options
             if (options->tunings.items[j].target == &targets[i])
                 list_push(g->arena, &plans, tuned_plan(g, &options->tunings.items[j]));
         }
-        list_push(g->arena, &plans, plan_for_target(g, &targets[i], options->schedule));
+        struct plan *plan = plan_for_target(g, &targets[i], options->schedule);
+        if (is_worth_keeping(g, options, plan))
+            list_push(g->arena, &plans, plan);
     }
     struct manifest manifest;
     return build_manifest(g, plans.items, plans.count, &manifest, err) &&

@@ -13,7 +13,8 @@ const struct target targets[] = {
      LIKE_ANY_GPU,
      .matrix_unit = &nvidia_sm90,
      .matrix_local_bytes = 229376},
-    {.name = "nvidia-sm80", LIKE_ANY_GPU, .matrix_unit = &nvidia_sm80, .matrix_local_bytes = 49152},
+    /* The driver counts 1 KB of its own towards the 48 KB that a kernel may have. */
+    {.name = "nvidia-sm80", LIKE_ANY_GPU, .matrix_unit = &nvidia_sm80, .matrix_local_bytes = 48128},
     {.name = "gpu", LIKE_ANY_GPU},
     {.name = "cpu-wide",
      .suits = CPU_DEVICE,

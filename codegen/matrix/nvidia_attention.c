@@ -81,7 +81,8 @@ static bool fits(const struct target *target, const struct attention_sizes *size
            s->item_n % BLOCK == 0 && (s->item_n + sizes->features) / 2 <= MOST_SUMS &&
            s->tile_m > 0 && s->tile_m % BLOCK == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
-           local_bytes(sizes, s) <= PLAIN_LOCAL_BYTES;
+           local_bytes(sizes, s) <= PLAIN_LOCAL_BYTES &&
+           local_bytes(sizes, s) <= target->matrix_local_bytes;
 }
 
 /* Four warps: down the rows if there are enough of those to fill the device, else across keys. */

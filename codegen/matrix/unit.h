@@ -12,10 +12,6 @@ struct binary_edit {
     const char *replace;
 };
 
-enum {
-    SHORTEST_CHAIN = 4
-};
-
 /* How consecutive launches become one. See codegen/chains.c. */
 struct chaining {
     /* At which sizes that is legal, and no slower. */
