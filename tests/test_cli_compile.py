@@ -9,7 +9,17 @@ import subprocess
 import numpy as np
 import pytest
 from cli_models import WEIGHT, X, dense, difference, save, sum_over_given_axes, unsupported
-from harness import COMMAND, assert_close, clonx, compile_model, run_model, save_model
+from harness import (
+    COMMAND,
+    assert_close,
+    clonx,
+    compile_model,
+    make_model,
+    port,
+    run_model,
+    save_model,
+)
+from onnx.helper import make_node
 
 
 def inspect(path):
@@ -69,6 +79,18 @@ def test_bind(tmp_path):
     assert "--bind" in clonx("compile", model, status=1).stderr
     axes = save(tmp_path / "a=b.npy", np.array([1], np.int32))
     assert_close(run_model(model, {"x": X}, compile_args=["--bind", f"axes={axes}"]), [X.sum(1)])
+
+
+@pytest.mark.parametrize(
+    ("layers", "rows", "is_chained"), [(30, 32, True), (8, 32, False), (30, 1024, False)]
+)
+def test_fp32_gets_a_hopper_plan_only_for_many_short_launches(tmp_path, layers, rows, is_chained):
+    nodes = [make_node("MatMul", [f"x{i}", "w"], [f"x{i + 1}"]) for i in range(layers)]
+    x, w, y = (port(n, shape=[m, 256]) for n, m in [("x0", rows), ("w", 256), (f"x{layers}", rows)])
+    plans = inspect(compile_model(make_model(nodes, [x, w], [y]), tmp_path))["plans"]
+    launches = {plan["target"]: plan["launches"] for plan in plans}
+    assert ("nvidia-sm90" in launches) == is_chained
+    assert not is_chained or launches["nvidia-sm90"] < launches["gpu"] / 4
 
 
 def test_targets_and_kernels(tmp_path):
