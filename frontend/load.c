@@ -2,8 +2,25 @@
 #include "frontend/lowering.h"
 #include "frontend/packing.h"
 
+static bool refuse_open_sequence(const char *name, const struct datum *sequence,
+                                 struct frontend_report *report, struct error *err)
+{
+    const char *input = sequence->input_to_bind;
+    report->input_to_bind = input;
+    if (input)
+        return error_set(err,
+                         "output '%s': the length of a sequence must be known when compiling, but "
+                         "depends on the model's input '%s'; give that a fixed value with "
+                         "--bind %s=FILE",
+                         name, input, input);
+    return error_set(err,
+                     "output '%s': the length of a sequence must be known when compiling; "
+                     "fix it with --shape, --dim or --bind",
+                     name);
+}
+
 static bool add_outputs(struct graph *g, struct name_list names, struct datum *const *results,
-                        struct error *err)
+                        struct frontend_report *report, struct error *err)
 {
     struct names taken = {0};
     for (int i = 0; i < names.count; i++)
@@ -11,10 +28,7 @@ static bool add_outputs(struct graph *g, struct name_list names, struct datum *c
     for (int i = 0; i < names.count; i++) {
         const struct value_list *tensors = &results[i]->tensors;
         if (is_open_sequence(results[i]))
-            return error_set(err,
-                             "output '%s': the length of a sequence must be known when compiling; "
-                             "fix it with --shape, --dim or --bind",
-                             names.items[i]);
+            return refuse_open_sequence(names.items[i], results[i], report, err);
         if (results[i]->kind == DATUM_TENSOR)
             add_output(g, names.items[i], tensors->items[0]);
         for (int n = 0; results[i]->kind == DATUM_SEQUENCE && n < tensors->count; n++) {
@@ -104,5 +118,5 @@ bool frontend_load(struct graph *g, const char *path, const struct frontend_opti
     if (options->prelude && !lower_prelude(&lowering, &rest, err))
         return error_wrap(err, "--pre %s", options->prelude);
     return lower_model(&lowering, &results, err) &&
-           add_outputs(g, results.names, results.data, err);
+           add_outputs(g, results.names, results.data, report, err);
 }

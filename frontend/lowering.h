@@ -34,7 +34,8 @@ enum datum_kind {
 struct datum {
     enum datum_kind kind;
     struct value_list tensors;
-    int axis; /* of DATUM_JOINED */
+    int axis;                  /* of DATUM_JOINED */
+    const char *input_to_bind; /* that leaves a sequence's length open, or NULL */
 };
 
 /* An element that the host has read from the device. */

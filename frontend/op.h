@@ -97,6 +97,8 @@ struct value_list op_sequence(struct op *op, int i);
 void op_set_result(struct op *op, int i, struct datum *datum);
 /* Refuses a datum that is no tensor; `what` names it. */
 struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what);
+/* A graph input whose elements `x` is computed from, or NULL. */
+const char *find_deciding_input(struct graph *g, const struct value *x);
 /* Refuses because `x`, which `what` names, is not known when compiling; asks for --bind. */
 _Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what);
 

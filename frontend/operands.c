@@ -104,8 +104,7 @@ expr op_scalar(struct op *op, int i, unsigned types)
     return expr_load(g, x, origin.at);
 }
 
-/* A graph input whose elements `x` is computed from, or NULL. */
-static const char *find_deciding_input(struct graph *g, const struct value *x)
+const char *find_deciding_input(struct graph *g, const struct value *x)
 {
     bool *reached = arena_array(g->arena, (size_t)g->values.count, sizeof *reached);
     reached[x->id] = true;

@@ -117,3 +117,18 @@ def test_a_computed_size_that_stretches_is_refused_with_the_remedy():
     c.add("Mul", c.step("MaxPool", c.input(1, 1, "n"), kernel_shape=[2], strides=[2]), c.weight(6))
     c.check({"n": 12})
     c.assert_refused("Mul.*meant to be 1.*--shape", n=2)
+
+
+def test_sizes_from_floats_do_not_overstate_the_indices():
+    """As a detector pads its picture: the sign of such sizes is unknown when compiling."""
+    c = Cases()
+    x = c.input(1, 3, "h", "w")
+    sizes = c.step("Shape", x, start=2)
+    blocks = c.step("Div", c.step("Cast", sizes, to=TensorProto.FLOAT), np.float32(32))
+    padded = c.step("Mul", c.step("Ceil", blocks), np.float32(32))
+    extra = c.step("Sub", c.step("Cast", padded, to=TensorProto.INT64), sizes)
+    x = c.step("Pad", x, c.step("Concat", ints(0, 0, 0, 0, 0, 0), extra, axis=0))
+    x = c.step("Conv", x, c.weight(16, 3, 3, 3), pads=[1] * 4, strides=[2, 2])
+    x = c.step("Conv", x, c.weight(16, 1, 3, 3), pads=[1] * 4, group=16)
+    c.add("GlobalAveragePool", x)
+    c.check({"h": 33, "w": 20}, {"h": 1500, "w": 1100})

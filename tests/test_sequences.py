@@ -152,6 +152,13 @@ def test_check_reads_stored_sequences_and_optionals(tmp_path):
     ("text", "message"),
     [
         ("(float[N] x) => (seq(float) y) { y = SplitToSequence(x) }", "length of a sequence"),
+        (
+            """(int64 n, float[2] x) => (seq(float) y) { none = SequenceEmpty()
+            y = Loop(n, "", none) <body = b (int64 i, bool go, seq(float[]) s)
+                => (bool again, seq(float[]) t) { again = Identity(go) t = SequenceInsert(s, x) }>
+            }""",
+            "--bind n=FILE",
+        ),
         ("(float[2] x) => (float y) { s = SequenceConstruct(x) y = Neg(s) }", "is a sequence"),
         ("(float[2] x) => (int64 y) { y = SequenceLength(x) }", "must be a sequence"),
         ("(float[2] x) => (float y) { s = SequenceEmpty() y = SequenceErase(s) }", "out of range"),

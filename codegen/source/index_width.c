@@ -35,8 +35,11 @@ static expr quotient_magnitude(struct graph *g, expr e)
 {
     expr dividend = magnitude(g, e->args[0]);
     expr divisor = e->args[1];
-    if (!dividend || !host_knows(divisor) || divisor->min < 0)
+    if (!dividend || !host_knows(divisor))
         return dividend;
+    /* Sizes that were worked out in floats have no known sign. */
+    if (divisor->min < 0)
+        divisor = expr_unary(g, OP_ABS, divisor);
     expr whole;
     expr rest;
     split_multiple(g, dividend, divisor, &whole, &rest);

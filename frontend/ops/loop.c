@@ -18,6 +18,7 @@ struct loop_body {
     int carried_count;
     /* If each sequence that it carries only gains one tensor: the body, with those for outputs. */
     const Onnx__GraphProto *appending;
+    const char *deciding_input; /* that kept it from being unrolled, or NULL */
 };
 
 static struct value *give_all(struct op *op, struct value_list results)
@@ -112,16 +113,19 @@ static const Onnx__GraphProto *give_appended(struct op *op, const struct loop_bo
 }
 
 /* A loop that can do without unrolling gives that up; another is refused. */
-static bool can_unroll_by(struct op *op, const struct loop_body *body, expr x,
-                          const struct value *source, const char *what)
+static bool can_unroll_by(struct op *op, struct loop_body *body, expr x, const struct value *source,
+                          const char *what)
 {
-    if (!expr_is_const(x) && !body->appending)
+    if (expr_is_const(x))
+        return true;
+    if (!body->appending)
         op_refuse_unknown(
             op, source,
             arena_printf(op->g->arena,
                          "the %s of a loop that does more to a sequence or an optional than append",
                          what));
-    return expr_is_const(x);
+    body->deciding_input = source ? find_deciding_input(op->g, source) : NULL;
+    return false;
 }
 
 static expr read_start(struct op *op)
@@ -153,7 +157,7 @@ static struct value *stack_values(struct op *op, struct value_list rows)
 
 /* A sequence's length may change with each iteration, so each is lowered apart. False if their
  * number turns out to be open; what was built by then is unused. */
-static bool unroll(struct op *op, const struct loop_body *body, expr trips)
+static bool unroll(struct op *op, struct loop_body *body, expr trips)
 {
     struct graph *g = op->g;
     struct value_list *rows = arena_array(g->arena, (size_t)op->output_count, sizeof *rows);
@@ -197,7 +201,9 @@ static void give_loop_results(struct op *op, const struct loop_body *body,
             op_set_result(op, i, tensor_datum(op->g->arena, *results.tensors.items++));
         } else {
             const struct value_list first = op_sequence(op, LOOP_CARRIED + i);
-            op_set_result(op, i, prepend_tensors(op, first, *results.gathered++));
+            struct datum *sequence = prepend_tensors(op, first, *results.gathered++);
+            sequence->input_to_bind = body->deciding_input;
+            op_set_result(op, i, sequence);
         }
     }
 }
