@@ -229,7 +229,9 @@ def test_dynamically_quantised_lstm():
     x = c.input("T", 2, 6)
     for direction, dtype, rows in (("bidirectional", i8, (20,)), ("forward", u8, ())):
         count = 2 if direction == "bidirectional" else 1
-        weights = [c.integers(dtype, count, depth, 20) for depth in (6, 5)]
+        # With all eight bits signed, ONNX Runtime's sums saturate on x86 CPUs that lack VNNI.
+        divisor = 2 if dtype is i8 else 1
+        weights = [c.integers(dtype, count, depth, 20) // divisor for depth in (6, 5)]
         zeros = np.full((count, *rows), 131 if dtype is u8 else 0, dtype)
         grids = [part for _ in weights for part in (c.scales(count, *rows) / 4, zeros)]
         others = c.weight(count, 40), None, c.input(count, 2, 5), c.input(count, 2, 5), None

@@ -265,6 +265,7 @@ static void shuffle(struct transposer *x, const char **vectors, int width)
 static expr walk_squares(struct transposer *x, const struct side *side, int width)
 {
     struct graph *g = x->g;
+    assert(width > 0);
     const int count = side->length / width;
     expr wanted =
         expr_add(g, expr_scale(g, side->tile, count), kernel_loop(x->k, "s", expr_index(g, count)));
