@@ -1,6 +1,6 @@
 #include "codegen/codegen.h"
 
-#include "codegen/manifest.h"
+#include "codegen/bundle/manifest.h"
 #include "codegen/matrix/unit.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef CODEGEN_COST_H
 #define CODEGEN_COST_H
 
-#include "codegen/tiling.h"
+#include "codegen/tiled/tiling.h"
 
 /* A schedule, and the sizes at which it is the one to run. */
 struct variant {
@@ -17,9 +17,9 @@ enum {
 
 /* In floats. On a GPU, a node whose large tensors all have narrow types gets more than usual. */
 int widest_vector(const struct generator *gen, const struct node *node);
-/* For a map or a reduction: pointwise, transpose or row. In codegen/cost_simple.c. */
+/* For a map or a reduction: pointwise, transpose or row. In codegen/simple/cost.c. */
 struct schedule choose_simple_schedule(const struct generator *gen, const struct node *node);
-/* In codegen/cost_blocked.c. */
+/* In codegen/blocked/cost.c. */
 struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);
 /* Steps through the register tiles, from a zeroed schedule. False after the last. */
 bool next_blocked_candidate(const struct target *target, struct schedule *s);
@@ -30,7 +30,7 @@ double blocked_cycles(const struct generator *gen, const struct contraction *c,
                       const struct schedule *s);
 /* Of a register tile, for one k. */
 double step_cycles(const struct schedule *s);
-/* Returns how many. At any sizes, exactly one applies. In codegen/variants.c. */
+/* Returns how many. At any sizes, exactly one applies. In codegen/tiled/variants.c. */
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
                           const struct tiling *tiling, const struct product *product,
                           struct variant variants[MAX_VARIANTS]);

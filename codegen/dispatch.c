@@ -1,8 +1,8 @@
 #include "codegen/dispatch.h"
 
-#include "codegen/long_rows.h"
 #include "codegen/matrix/unit.h"
 #include "codegen/phases.h"
+#include "codegen/simple/long_rows.h"
 #include "codegen/vector_maths.h"
 #include "codegen/winograd/winograd.h"
 

@@ -3,7 +3,7 @@
 #define CODEGEN_DISPATCH_H
 
 #include "codegen/cost.h"
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 
 enum {
     MOST_JOINED_MAPS = 8

@@ -1,7 +1,7 @@
 /* The graph's inputs, and the symbols that stand for their open dimensions. */
+#include "frontend/files/tensor.h"
 #include "frontend/packing.h"
 #include "frontend/slots.h"
-#include "frontend/tensor.h"
 #include "ir/text.h"
 #include "ir/writer.h"
 

@@ -2,9 +2,9 @@
 #ifndef FRONTEND_LOWERING_H
 #define FRONTEND_LOWERING_H
 
+#include "frontend/files/protobuf.h"
 #include "frontend/frontend.h"
 #include "frontend/names.h"
-#include "frontend/protobuf.h"
 
 /* Opsets of the default domain. */
 enum {

@@ -6,8 +6,8 @@
 #ifndef FRONTEND_OP_H
 #define FRONTEND_OP_H
 
+#include "frontend/files/tensor.h"
 #include "frontend/table.h"
-#include "frontend/tensor.h"
 
 /* One ONNX node, while it is lowered. */
 struct op {

@@ -1,6 +1,6 @@
 /* Graphs, the graphs inside their nodes, and the names that each defines. */
+#include "frontend/files/tensor.h"
 #include "frontend/table.h"
-#include "frontend/tensor.h"
 #include "ir/writer.h"
 
 #include <inttypes.h>

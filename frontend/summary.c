@@ -1,6 +1,6 @@
 /* Describes a model without lowering it. */
+#include "frontend/files/tensor.h"
 #include "frontend/lowering.h"
-#include "frontend/tensor.h"
 
 #include <inttypes.h>
 

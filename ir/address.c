@@ -1,6 +1,6 @@
 #include "ir/address.h"
 
-#include "ir/polynomial.h"
+#include "ir/expr/polynomial.h"
 
 expr load_address(struct graph *g, expr load)
 {

@@ -1,5 +1,5 @@
 /* The elements of small tensors as expressions, found by running their producers symbolically. */
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 
 #include <string.h>
 

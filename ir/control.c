@@ -1,5 +1,5 @@
 /* Building reads and branches. */
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 #include "ir/region.h"
 
 #include <inttypes.h>

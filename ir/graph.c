@@ -1,6 +1,6 @@
 #include "ir/graph.h"
 
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 #include "ir/region.h"
 
 struct graph *graph_create(struct arena *arena)

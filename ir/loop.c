@@ -1,5 +1,5 @@
 /* Building loops. */
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 #include "ir/region.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Building, reading and changing nodes. */
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 
 #include <assert.h>
 #include <string.h>

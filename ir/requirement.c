@@ -2,7 +2,7 @@
  *
  * A fact is checked when its last symbol becomes known, and kernels may have run by then. So it
  * changes only expressions from that moment or later, which those kernels cannot contain. */
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 #include "ir/region.h"
 
 /* When the fact is checked, or 0 if that is before all of the region's nodes. */

@@ -3,8 +3,8 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "ir/expr/polynomial.h"
 #include "ir/expr_map.h"
-#include "ir/polynomial.h"
 #include "passes/stack_columns.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
-#include "ir/polynomial.h"
+#include "ir/expr/polynomial.h"
 
 /* Tensors made from a node's axes must stay within the largest rank. */
 enum {

@@ -4,8 +4,8 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "ir/expr/polynomial.h"
 #include "ir/expr_map.h"
-#include "ir/polynomial.h"
 #include "passes/usage.h"
 
 /* A weight is the larger of the tensors that are read and the selects that are nested. */

@@ -4,7 +4,7 @@
 #define CODEGEN_MATRIX_UNIT_H
 
 #include "codegen/steps.h"
-#include "codegen/tiling.h"
+#include "codegen/tiled/tiling.h"
 
 /* The runtime makes this change throughout the driver's binary, and builds that. */
 struct binary_edit {
@@ -12,7 +12,7 @@ struct binary_edit {
     const char *replace;
 };
 
-/* How consecutive launches become one. See codegen/chains.c. */
+/* How consecutive launches become one. See codegen/plan/chains.c. */
 struct chaining {
     /* At which sizes that is legal, and no slower. */
     expr (*fits)(struct graph *g, const struct step *steps, int count);

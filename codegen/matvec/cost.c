@@ -1,7 +1,7 @@
 /* When the template is used, and how it divides its work. */
 #include "codegen/matvec/matvec.h"
 
-#include "codegen/blocked_operands.h"
+#include "codegen/blocked/operands.h"
 #include "ir/address.h"
 
 enum {

@@ -6,7 +6,7 @@
 #ifndef CODEGEN_MATVEC_MATVEC_H
 #define CODEGEN_MATVEC_MATVEC_H
 
-#include "codegen/kernels/kernels.h"
+#include "codegen/templates.h"
 
 enum {
     FEW_ROWS = 4,   /* the most that the template serves */

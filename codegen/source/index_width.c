@@ -3,7 +3,7 @@
  * launch records what must fit, and the runtime refuses larger inputs. */
 #include "codegen/source/internal.h"
 
-#include "ir/polynomial.h"
+#include "ir/expr/polynomial.h"
 
 enum {
     MAX_MAGNITUDE_DEPTH = 24

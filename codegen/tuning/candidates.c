@@ -1,9 +1,9 @@
 #include "codegen/tuning/candidates.h"
 
 #include "codegen/attention/attention.h"
-#include "codegen/long_rows.h"
 #include "codegen/matvec/matvec.h"
 #include "codegen/phases.h"
+#include "codegen/simple/long_rows.h"
 #include "codegen/tuning/schedule_text.h"
 #include "codegen/winograd/winograd.h"
 

@@ -1,7 +1,7 @@
 #include "codegen/tuning/trial.h"
 
 #include "codegen/axes.h"
-#include "codegen/manifest.h"
+#include "codegen/bundle/manifest.h"
 
 #include <math.h>
 #include <string.h>

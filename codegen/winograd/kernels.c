@@ -1,7 +1,7 @@
 /* Two kernels: one turns stored products into outputs, and one, for CPUs, does all the steps. */
 #include "codegen/winograd/winograd.h"
 
-#include "codegen/kernels/register_tile.h"
+#include "codegen/blocked/register_tile.h"
 
 enum {
     MAX_PRIVATE_FLOATS = 64 * 1024,

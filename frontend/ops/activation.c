@@ -1,5 +1,5 @@
 /* Activation functions. Each is a formula over one widened element. */
-#include "frontend/activations.h"
+#include "frontend/ops/common/activations.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* ONNX's own attention and rotary embedding. */
-#include "frontend/attention.h"
+#include "frontend/ops/common/attention.h"
 
 #include <math.h>
 

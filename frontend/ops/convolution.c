@@ -1,5 +1,5 @@
 /* Convolutions, each as one contraction. */
-#include "frontend/window.h"
+#include "frontend/ops/common/window.h"
 
 /* The outer axes are batch, group, output channel within the group, and the spatial ones. */
 struct convolution {

@@ -1,6 +1,6 @@
 /* Det, by Gaussian elimination with partial pivoting: a loop with one iteration for each column. */
-#include "frontend/guards.h"
-#include "frontend/pieces.h"
+#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/pieces.h"
 
 #include "ir/control.h"
 

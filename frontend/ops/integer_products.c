@@ -1,6 +1,6 @@
 /* Matrix products and convolutions of 8-bit integers. Their sums are exact. */
-#include "frontend/exact_sum.h"
-#include "frontend/window.h"
+#include "frontend/ops/common/exact_sum.h"
+#include "frontend/ops/common/window.h"
 
 /* A scale or zero point, made ready to broadcast: a vector lies along the axis that has `after`
  * others behind it. */

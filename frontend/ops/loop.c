@@ -1,8 +1,8 @@
 /* Loop and Scan. */
-#include "frontend/guards.h"
-#include "frontend/iteration.h"
-#include "frontend/open_sequence.h"
-#include "frontend/pieces.h"
+#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/iteration.h"
+#include "frontend/ops/common/open_sequence.h"
+#include "frontend/ops/common/pieces.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Classification losses. */
-#include "frontend/delegate.h"
-#include "frontend/guards.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/guards.h"
 
 enum summary {
     MEAN,

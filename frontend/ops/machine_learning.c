@@ -1,5 +1,5 @@
 /* Operators of ai.onnx.ml that prepare numeric features. */
-#include "frontend/guards.h"
+#include "frontend/ops/common/guards.h"
 
 static struct value *lower_array_feature_extractor(struct graph *g, struct op *op)
 {

@@ -1,8 +1,8 @@
 /* The fused operators that ONNX Runtime's optimiser leaves in models, taken apart again. */
-#include "frontend/delegate.h"
-#include "frontend/guards.h"
-#include "frontend/pieces.h"
-#include "frontend/quantisation.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/pieces.h"
+#include "frontend/ops/common/quantisation.h"
 
 static struct value *add_optional(struct op *op, struct value *x, int i)
 {

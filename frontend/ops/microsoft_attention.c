@@ -1,7 +1,7 @@
 /* ONNX Runtime's spellings of attention and rotary embedding. */
-#include "frontend/attention.h"
-#include "frontend/delegate.h"
-#include "frontend/quantisation.h"
+#include "frontend/ops/common/attention.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/quantisation.h"
 
 enum part {
     QUERIES,

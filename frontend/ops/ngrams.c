@@ -1,5 +1,5 @@
 /* TfIdfVectorizer on integers. Each column of the result counts its own n-gram in the row. */
-#include "frontend/guards.h"
+#include "frontend/ops/common/guards.h"
 
 enum {
     MAX_GRAM_LENGTH = 64

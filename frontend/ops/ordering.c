@@ -1,5 +1,5 @@
 /* Operators that run along an axis in order, sort it, or keep some of it. */
-#include "frontend/selection.h"
+#include "frontend/ops/common/selection.h"
 
 #include "ir/control.h"
 

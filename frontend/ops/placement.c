@@ -1,6 +1,6 @@
 /* Operators that move elements to places given by their other inputs. */
-#include "frontend/guards.h"
-#include "frontend/window.h"
+#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/window.h"
 
 static struct value *lower_center_crop_pad(struct graph *g, struct op *op)
 {

@@ -1,5 +1,5 @@
 /* Reductions over a sliding window, or over all the spatial dimensions. */
-#include "frontend/window.h"
+#include "frontend/ops/common/window.h"
 
 struct pool {
     struct value *x;

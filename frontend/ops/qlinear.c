@@ -1,6 +1,6 @@
 /* ONNX Runtime's operators that stand for DequantizeLinear, a float operator and QuantizeLinear. */
-#include "frontend/delegate.h"
-#include "frontend/quantisation.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/quantisation.h"
 
 enum {
     FLOAT_OPSET = 19

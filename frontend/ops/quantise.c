@@ -1,6 +1,6 @@
 /* To and from quantised tensors. */
 #include "frontend/ops/cast.h"
-#include "frontend/quantisation.h"
+#include "frontend/ops/common/quantisation.h"
 
 enum {
     STORED_TYPES =

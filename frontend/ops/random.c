@@ -1,6 +1,6 @@
 /* Random operators. An element's number is a hash of the node's seed and the element's offset, so
  * a bundle draws the same numbers on each run and each device. They are not ONNX Runtime's. */
-#include "frontend/guards.h"
+#include "frontend/ops/common/guards.h"
 
 #include "ir/random.h"
 

@@ -2,11 +2,11 @@
  *
  * One contraction projects the inputs of all steps. A counted loop then carries the states, as
  * [direction, batch, hidden], so that both directions advance in the same launches. */
-#include "frontend/activations.h"
-#include "frontend/guards.h"
-#include "frontend/iteration.h"
-#include "frontend/pieces.h"
-#include "frontend/quantisation.h"
+#include "frontend/ops/common/activations.h"
+#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/iteration.h"
+#include "frontend/ops/common/pieces.h"
+#include "frontend/ops/common/quantisation.h"
 
 enum cell {
     CELL_RNN,

@@ -1,5 +1,5 @@
 /* Operators that keep every element and only arrange or repeat them. */
-#include "frontend/pieces.h"
+#include "frontend/ops/common/pieces.h"
 
 #include "ir/text.h"
 

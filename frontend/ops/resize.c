@@ -2,7 +2,7 @@
  *
  * Coordinates are exact fractions of indices. In floats, a device whose division is off by one
  * unit would pick another pixel wherever a coordinate is a whole number. */
-#include "frontend/pieces.h"
+#include "frontend/ops/common/pieces.h"
 
 #include <math.h>
 

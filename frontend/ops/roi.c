@@ -1,5 +1,5 @@
 /* Pooling over regions of interest, each of which is cut into a fixed grid of bins. */
-#include "frontend/sampling.h"
+#include "frontend/ops/common/sampling.h"
 
 #include "ir/control.h"
 

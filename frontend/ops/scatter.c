@@ -1,6 +1,6 @@
 /* Operators that store at positions given by another tensor. Of several updates to one element,
  * the last wins. */
-#include "frontend/selection.h"
+#include "frontend/ops/common/selection.h"
 
 static enum expr_op read_reduction(struct op *op)
 {

@@ -1,6 +1,6 @@
 /* Sequences and optionals, which exist only here: the IR sees their tensors. */
-#include "frontend/open_sequence.h"
-#include "frontend/pieces.h"
+#include "frontend/ops/common/open_sequence.h"
+#include "frontend/ops/common/pieces.h"
 
 #include "ir/text.h"
 

@@ -1,5 +1,5 @@
 /* Fourier transforms, and the windows and filter banks that go with them. */
-#include "frontend/guards.h"
+#include "frontend/ops/common/guards.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Operators that cut tensors apart, join them, or fill round them. */
-#include "frontend/pieces.h"
+#include "frontend/ops/common/pieces.h"
 
 static struct value *lower_concat(struct graph *g, struct op *op)
 {

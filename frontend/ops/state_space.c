@@ -1,6 +1,6 @@
 /* Token mixers that carry a state of fixed size from one call to the next. */
-#include "frontend/attention.h"
-#include "frontend/delegate.h"
+#include "frontend/ops/common/attention.h"
+#include "frontend/ops/common/delegate.h"
 
 #include "ir/control.h"
 

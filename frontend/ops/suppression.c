@@ -1,5 +1,5 @@
 /* NonMaxSuppression: sorts each class's boxes by score, filters them greedily, lists the rest. */
-#include "frontend/selection.h"
+#include "frontend/ops/common/selection.h"
 
 enum {
     F32_ONLY = 1 << TYPE_F32,

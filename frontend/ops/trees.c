@@ -1,6 +1,6 @@
 /* TreeEnsemble. Every row walks every tree at once, one level in each iteration of a loop. */
-#include "frontend/delegate.h"
-#include "frontend/guards.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/guards.h"
 
 #include "ir/control.h"
 

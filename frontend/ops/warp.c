@@ -1,7 +1,7 @@
 /* Operators that sample an image along a field of coordinates. */
-#include "frontend/delegate.h"
-#include "frontend/sampling.h"
-#include "frontend/window.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/sampling.h"
+#include "frontend/ops/common/window.h"
 
 enum {
     /* Each tap of each dimension multiplies the size of the kernel's text. */

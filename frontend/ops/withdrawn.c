@@ -1,8 +1,8 @@
 /* Experimental operators that left ONNX after opset 9. Converters from Core ML and Caffe wrote
  * them, and ONNX Runtime still runs them. */
-#include "frontend/activations.h"
-#include "frontend/delegate.h"
-#include "frontend/pieces.h"
+#include "frontend/ops/common/activations.h"
+#include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/pieces.h"
 
 enum formula {
     AFFINE,

@@ -3,7 +3,7 @@
 #define TESTS_UNIT_DEVICE_SUPPORT_H
 
 #include "clonx.h"
-#include "codegen/manifest.h"
+#include "codegen/bundle/manifest.h"
 #include "tests/unit/support.h"
 
 /* For cmocka_run_group_tests: PoCL starts afresh whenever its last context closes. A group that

@@ -1,5 +1,5 @@
 /* The runtime's formulas must find the very sizes that the compiler's expressions mean. */
-#include "codegen/formulas.h"
+#include "codegen/bundle/formulas.h"
 #include "runtime/formula.h"
 #include "tests/unit/support.h"
 

@@ -1,5 +1,5 @@
 /* Reads, branches and loops on the device, against the interpreter. */
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "ir/control.h"
 #include "passes/passes.h"
 #include "tests/unit/device_support.h"

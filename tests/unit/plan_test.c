@@ -1,5 +1,5 @@
 /* What a plan does at load, and how much memory it keeps. */
-#include "codegen/plan.h"
+#include "codegen/plan/plan.h"
 #include "tests/unit/device_support.h"
 
 static int64_t bytes_in(const struct plan *plan, enum buffer_kind kind)

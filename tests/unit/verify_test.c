@@ -1,7 +1,7 @@
 /* Each case breaks one rule in a graph that is otherwise sound. */
 #include "tests/unit/support.h"
 
-#include "ir/pool.h"
+#include "ir/expr/pool.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 

@@ -1,0 +1,273 @@
+#include "codegen/bundle/formulas.h"
+
+#include <math.h>
+
+#define FORMULA(name) BUNDLE__FORMULA_OP__FORMULA_##name
+
+static Bundle__Formula *new_formula(struct formulas *f, Bundle__FormulaOp op)
+{
+    Bundle__Formula *formula = arena_alloc(f->g->arena, sizeof *formula);
+    bundle__formula__init(formula);
+    formula->op = op;
+    list_push(f->g->arena, &f->table, formula);
+    return formula;
+}
+
+static uint32_t newest(const struct formulas *f)
+{
+    return (uint32_t)f->table.count - 1;
+}
+
+static uint32_t apply(struct formulas *f, Bundle__FormulaOp op, const uint32_t *operands,
+                      size_t count)
+{
+    Bundle__Formula *formula = new_formula(f, op);
+    formula->operands = arena_copy(f->g->arena, operands, count * sizeof *operands);
+    formula->n_operands = count;
+    return newest(f);
+}
+
+static uint32_t unary(struct formulas *f, Bundle__FormulaOp op, uint32_t a)
+{
+    return apply(f, op, &a, 1);
+}
+
+static uint32_t binary(struct formulas *f, Bundle__FormulaOp op, uint32_t a, uint32_t b)
+{
+    return apply(f, op, (uint32_t[]){a, b}, 2);
+}
+
+static uint32_t choose(struct formulas *f, uint32_t condition, uint32_t a, uint32_t b)
+{
+    return apply(f, FORMULA(SELECT), (uint32_t[]){condition, a, b}, 3);
+}
+
+static uint32_t integer(struct formulas *f, int64_t x)
+{
+    return formula_for(f, expr_index(f->g, x));
+}
+
+static uint32_t real(struct formulas *f, double x)
+{
+    return formula_for(f, expr_number(f->g, TYPE_F64, x));
+}
+
+static uint32_t refuse(struct formulas *f, expr e)
+{
+    f->unsupported = f->unsupported ? f->unsupported : e;
+    return integer(f, 0);
+}
+
+static uint32_t negate_real(struct formulas *f, uint32_t x)
+{
+    return binary(f, FORMULA(REAL_MULTIPLY), x, real(f, -1));
+}
+
+/* Adding and taking away a number this large leaves the nearest multiple, or of two the even one.
+ */
+static uint32_t round_real(struct formulas *f, uint32_t x, double multiple)
+{
+    const uint32_t lifted = binary(f, FORMULA(REAL_ADD), x, real(f, 0x1.8p52 * multiple));
+    return binary(f, FORMULA(REAL_ADD), lifted, real(f, -0x1.8p52 * multiple));
+}
+
+static uint32_t is_within(struct formulas *f, uint32_t x, double bound)
+{
+    return binary(f, FORMULA(MIN), binary(f, FORMULA(REAL_LESS_EQUAL), x, real(f, bound)),
+                  binary(f, FORMULA(REAL_LESS_EQUAL), real(f, -bound), x));
+}
+
+/* To a binary format with that many significant bits. Veltkamp's splitting keeps the high ones. */
+static uint32_t round_to_format(struct formulas *f, uint32_t x, int bits, int largest_exponent)
+{
+    const uint32_t scaled = binary(f, FORMULA(REAL_MULTIPLY), x, real(f, ldexp(1, 53 - bits) + 1));
+    const uint32_t excess = binary(f, FORMULA(REAL_ADD), x, negate_real(f, scaled));
+    const uint32_t normal = binary(f, FORMULA(REAL_ADD), scaled, excess);
+    const double least_normal = ldexp(1, 1 - largest_exponent);
+    const uint32_t subnormal = round_real(f, x, ldexp(least_normal, 1 - bits));
+    const uint32_t finite = choose(f, is_within(f, x, least_normal), subnormal, normal);
+    const double overflows = ldexp(2 - ldexp(1, -bits), largest_exponent);
+    return choose(f, is_within(f, x, nextafter(overflows, 0)), finite,
+                  binary(f, FORMULA(REAL_MULTIPLY), x, real(f, INFINITY)));
+}
+
+/* Formulas compute in 64 bits; this rounds or wraps a result into a narrower type. */
+static uint32_t narrow(struct formulas *f, expr e, uint32_t x)
+{
+    if (e->type == TYPE_F32)
+        return unary(f, FORMULA(TO_SINGLE), x);
+    if (e->type == TYPE_F16)
+        return round_to_format(f, x, 11, 15);
+    if (e->type == TYPE_BF16)
+        return round_to_format(f, x, 8, 127);
+    if (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type)
+        return refuse(f, e);
+    if (dtype_size(e->type) == 8 || e->type == TYPE_BOOL)
+        return x;
+    const int64_t lowest = dtype_lowest(e->type).i;
+    const uint32_t range = integer(f, dtype_highest(e->type).i - lowest + 1);
+    const uint32_t lifted = binary(f, FORMULA(ADD), x, integer(f, -lowest));
+    const uint32_t wrapped = binary(f, FORMULA(FLOOR_MODULO), lifted, range);
+    return binary(f, FORMULA(ADD), wrapped, integer(f, lowest));
+}
+
+static uint32_t negate(struct formulas *f, uint32_t x)
+{
+    return binary(f, FORMULA(MULTIPLY), x, integer(f, -1));
+}
+
+static uint32_t logical_not(struct formulas *f, uint32_t x)
+{
+    return binary(f, FORMULA(EQUAL), x, integer(f, 0));
+}
+
+static uint32_t truncating_quotient(struct formulas *f, uint32_t a, uint32_t b)
+{
+    const uint32_t floored = binary(f, FORMULA(FLOOR_DIVIDE), a, b);
+    const uint32_t raised = negate(f, binary(f, FORMULA(FLOOR_DIVIDE), negate(f, a), b));
+    return choose(f, binary(f, FORMULA(LESS_EQUAL), integer(f, 0), floored), floored, raised);
+}
+
+static uint32_t on_integers(struct formulas *f, expr e, uint32_t a, uint32_t b)
+{
+    static const Bundle__FormulaOp direct[OP_COUNT] = {
+        [OP_ADD] = FORMULA(ADD),
+        [OP_MUL] = FORMULA(MULTIPLY),
+        [OP_FLOOR_DIV] = FORMULA(FLOOR_DIVIDE),
+        [OP_FLOOR_MOD] = FORMULA(FLOOR_MODULO),
+        [OP_MIN] = FORMULA(MIN),
+        [OP_MAX] = FORMULA(MAX),
+        [OP_LESS_EQUAL] = FORMULA(LESS_EQUAL),
+        [OP_EQUAL] = FORMULA(EQUAL),
+    };
+    if (direct[e->op])
+        return binary(f, direct[e->op], a, b);
+    const bool is_logical = e->type == TYPE_BOOL;
+    switch (e->op) {
+    case OP_SUB:
+        return binary(f, FORMULA(ADD), a, negate(f, b));
+    case OP_DIV:
+        return truncating_quotient(f, a, b);
+    case OP_REM:
+        return binary(f, FORMULA(ADD), a,
+                      negate(f, binary(f, FORMULA(MULTIPLY), truncating_quotient(f, a, b), b)));
+    case OP_NEG:
+        return negate(f, a);
+    case OP_ABS:
+        return binary(f, FORMULA(MAX), a, negate(f, a));
+    case OP_LESS:
+        return logical_not(f, binary(f, FORMULA(LESS_EQUAL), b, a));
+    case OP_AND:
+    case OP_OR:
+        return is_logical ? binary(f, e->op == OP_AND ? FORMULA(MIN) : FORMULA(MAX), a, b)
+                          : refuse(f, e);
+    case OP_XOR:
+        return is_logical ? logical_not(f, binary(f, FORMULA(EQUAL), a, b)) : refuse(f, e);
+    case OP_NOT:
+        return is_logical ? logical_not(f, a) : refuse(f, e);
+    default:
+        return refuse(f, e);
+    }
+}
+
+static uint32_t compare_reals(struct formulas *f, enum expr_op op, uint32_t a, uint32_t b)
+{
+    const uint32_t at_most = binary(f, FORMULA(REAL_LESS_EQUAL), a, b);
+    if (op == OP_LESS_EQUAL)
+        return at_most;
+    const uint32_t at_least = binary(f, FORMULA(REAL_LESS_EQUAL), b, a);
+    return binary(f, FORMULA(MIN), at_most, op == OP_EQUAL ? at_least : logical_not(f, at_least));
+}
+
+static uint32_t on_reals(struct formulas *f, expr e, uint32_t a, uint32_t b)
+{
+    switch (e->op) {
+    case OP_ADD:
+        return binary(f, FORMULA(REAL_ADD), a, b);
+    case OP_SUB:
+        return binary(f, FORMULA(REAL_ADD), a, negate_real(f, b));
+    case OP_MUL:
+        return binary(f, FORMULA(REAL_MULTIPLY), a, b);
+    case OP_DIV:
+        return binary(f, FORMULA(REAL_DIVIDE), a, b);
+    case OP_MIN:
+        return choose(f, compare_reals(f, OP_LESS_EQUAL, a, b), a, b);
+    case OP_MAX:
+        return choose(f, compare_reals(f, OP_LESS_EQUAL, a, b), b, a);
+    case OP_NEG:
+        return negate_real(f, a);
+    case OP_ABS:
+        b = negate_real(f, a);
+        return choose(f, compare_reals(f, OP_LESS_EQUAL, a, b), b, a);
+    case OP_FLOOR:
+        return unary(f, FORMULA(REAL_FLOOR), a);
+    case OP_CEIL:
+        return negate_real(f, unary(f, FORMULA(REAL_FLOOR), negate_real(f, a)));
+    case OP_ROUND:
+        return round_real(f, a, 1);
+    case OP_SQRT:
+        return unary(f, FORMULA(REAL_SQRT), a);
+    default:
+        return e->type == TYPE_BOOL ? compare_reals(f, e->op, a, b) : refuse(f, e);
+    }
+}
+
+static uint32_t convert(struct formulas *f, expr e, uint32_t x)
+{
+    const bool from_real = dtype_is_float(e->args[0]->type);
+    if (e->type == TYPE_BOOL)
+        return logical_not(f, from_real ? compare_reals(f, OP_EQUAL, x, real(f, 0))
+                                        : logical_not(f, x));
+    if (from_real == dtype_is_float(e->type))
+        return x;
+    if (!from_real)
+        return unary(f, FORMULA(TO_REAL), x);
+    x = unary(f, FORMULA(TO_INTEGER), x);
+    if (dtype_size(e->type) == 8)
+        return x;
+    x = binary(f, FORMULA(MAX), x, integer(f, dtype_lowest(e->type).i));
+    return binary(f, FORMULA(MIN), x, integer(f, dtype_highest(e->type).i));
+}
+
+static uint32_t translate_leaf(struct formulas *f, expr e)
+{
+    if (e->op == OP_SYMBOL)
+        new_formula(f, e->moment > 0 ? FORMULA(VARIABLE) : FORMULA(SYMBOL))->integer =
+            f->positions[e->number];
+    else if (dtype_is_float(e->type))
+        new_formula(f, FORMULA(REAL_CONSTANT))->real = e->constant.f;
+    else
+        new_formula(f, FORMULA(CONSTANT))->integer = e->constant.i;
+    return newest(f);
+}
+
+static uint32_t translate(struct formulas *f, expr e)
+{
+    if (e->count == 0)
+        return translate_leaf(f, e);
+    uint32_t x = formula_for(f, e->args[0]);
+    if (e->op == OP_CAST)
+        return narrow(f, e, convert(f, e, x));
+    if (e->op == OP_BITCAST)
+        return e->type == TYPE_F32 ? unary(f, FORMULA(FROM_SINGLE_BITS), x) : refuse(f, e);
+    if (e->op == OP_SELECT) {
+        const uint32_t if_true = formula_for(f, e->args[1]);
+        return choose(f, x, if_true, formula_for(f, e->args[2]));
+    }
+    for (int i = e->count > 1; i < e->count; i++) {
+        const uint32_t y = formula_for(f, e->args[i]);
+        x = dtype_is_float(e->args[0]->type) ? on_reals(f, e, x, y) : on_integers(f, e, x, y);
+    }
+    return narrow(f, e, x);
+}
+
+uint32_t formula_for(struct formulas *f, expr e)
+{
+    while (f->known.count <= e->id)
+        list_push(f->g->arena, &f->known, 0);
+    if (!f->known.items[e->id]) {
+        const uint32_t position = translate(f, e);
+        f->known.items[e->id] = position + 1;
+    }
+    return f->known.items[e->id] - 1;
+}

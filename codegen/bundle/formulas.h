@@ -1,0 +1,19 @@
+/* Uniform expressions as the bundle's formulas, which the runtime evaluates on the host. */
+#ifndef CODEGEN_BUNDLE_FORMULAS_H
+#define CODEGEN_BUNDLE_FORMULAS_H
+
+#include "ir/graph.h"
+#include "runtime/bundle.pb-c.h"
+
+struct formulas {
+    struct graph *g;
+    LIST(Bundle__Formula *) table;
+    LIST(uint32_t) known; /* by expression id: 1 + its position in the table */
+    int *positions;   /* by symbol: among the manifest's symbols, or if it is late its variables */
+    expr unsupported; /* the first part met that formulas cannot express */
+};
+
+/* The position of the formula for `e`, added if it is new. */
+uint32_t formula_for(struct formulas *f, expr e);
+
+#endif

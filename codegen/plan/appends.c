@@ -1,0 +1,44 @@
+/* States that grow in place. The runtime gives such an input and output one buffer, so the padded
+ * copy that the output's scatter starts from needs no kernel. */
+#include "codegen/plan/planner.h"
+
+void survey_appends(struct planner *p)
+{
+    struct graph *g = p->gen.g;
+    for (int i = 0; i < g->states.count; i++) {
+        if (!g->states.items[i].appends)
+            continue;
+        const struct value *present = state_output(g, i)->value;
+        placement_of(p, present)->is_appended = true;
+        placement_of(p, present->producer->moves.items[0].from)->is_in_place = true;
+    }
+}
+
+/* With no condition it is a map of the new part, which has vectors and may share a launch. With
+ * one, it skips most of its points, and a CPU's work-item then skips all that share a condition. */
+static void adapt_scatter(const struct planner *p, struct node *node)
+{
+    if (expr_is(node->condition, 1)) {
+        node->kind = NODE_MAP;
+        node->condition = NULL;
+        node->moves.count = 0;
+    } else if (p->gen.target->suits == CPU_DEVICE) {
+        node->inner = (var_bit(node->axis_count) - 1) & ~node->condition->vars;
+    }
+}
+
+bool fit_into_states(struct planner *p, struct node *node)
+{
+    if (placement_of(p, node->stores.items[0].target)->is_appended)
+        adapt_scatter(p, node);
+    int kept = 0;
+    for (int i = 0; i < node->stores.count; i++) {
+        const struct store store = node->stores.items[i];
+        if (placement_of(p, store.target)->is_in_place)
+            make_room(p, STEP_RESERVE, node, store.target);
+        else
+            node->stores.items[kept++] = store;
+    }
+    node->stores.count = kept;
+    return kept > 0;
+}

@@ -1,0 +1,286 @@
+/* Intermediates share buffers by liveness. Each has a whole buffer while it lives, so kernels need
+ * no offsets, every tensor is aligned, and no allocation is larger than the largest tensor. */
+#include "codegen/plan/plan.h"
+
+#include <string.h>
+
+enum {
+    NO_BUFFER = -1
+};
+
+/* Of all the tensors that have one owner, in positions of run steps. */
+struct lifetime {
+    bool is_used;
+    bool is_moved; /* it changes memory with another, so would spread a large arena's size */
+    int first;
+    int last;
+    int64_t typical_bytes;
+    struct lifetime *next_to_end; /* at the same step */
+    int owner;
+};
+
+struct free_arena {
+    int64_t typical_bytes;
+    int buffer;
+};
+
+struct allocator {
+    struct graph *g;
+    struct plan *plan;
+    const int *owners;
+    const int64_t *typical_sizes;
+    struct lifetime *lifetimes;          /* by owner */
+    LIST(struct free_arena) free_arenas; /* smallest first */
+};
+
+struct span {
+    int first;
+    int last;
+};
+
+struct tensor_uses {
+    const struct step *step;
+    int next;
+};
+
+expr value_bytes(struct graph *g, const struct value *value)
+{
+    return expr_scale(g, shape_size(g, &value->shape), (int64_t)dtype_size(value->type));
+}
+
+/* The step's tensors one by one, and then NULL. */
+static const struct value *next_tensor(struct tensor_uses *uses)
+{
+    const struct step *step = uses->step;
+    const int count = step->launch ? step->launch->parameters.count : 2;
+    while (uses->next < count) {
+        const int i = uses->next++;
+        const struct value *value = step->launch ? step->launch->parameters.items[i].value
+                                    : i == 0     ? step->source
+                                                 : step->target;
+        if (value)
+            return value;
+    }
+    return NULL;
+}
+
+static int *buffer_of(const struct allocator *a, const struct value *value)
+{
+    return &a->plan->buffer_of[a->owners[value->id]];
+}
+
+static struct lifetime *lifetime_of(const struct allocator *a, const struct value *value)
+{
+    return &a->lifetimes[a->owners[value->id]];
+}
+
+static int add_buffer(struct allocator *a, struct buffer buffer)
+{
+    list_push(a->g->arena, &a->plan->buffers, buffer);
+    return a->plan->buffers.count - 1;
+}
+
+static void add_ports(struct allocator *a)
+{
+    struct graph *g = a->g;
+    for (int i = 0; i < g->inputs.count; i++) {
+        const struct value *value = g->inputs.items[i].value;
+        *buffer_of(a, value) = add_buffer(
+            a, (struct buffer){.kind = INPUT_BUFFER, .port = i, .bytes = value_bytes(g, value)});
+    }
+    for (int i = 0; i < g->outputs.count; i++)
+        *buffer_of(a, g->outputs.items[i].value) = add_buffer(
+            a, (struct buffer){.kind = OUTPUT_BUFFER, .port = i, .bytes = expr_index(g, 0)});
+}
+
+/* The position of the first free arena that is larger than that. */
+static int find_larger_arena(const struct allocator *a, int64_t bytes)
+{
+    int low = 0;
+    int high = a->free_arenas.count;
+    while (low < high) {
+        const int middle = low + (high - low) / 2;
+        if (a->free_arenas.items[middle].typical_bytes <= bytes)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The smallest free arena that is large enough, or else the largest, which then grows. */
+static int take_arena(struct allocator *a, struct lifetime *life)
+{
+    if (a->free_arenas.count == 0 || life->is_moved)
+        return add_buffer(a, (struct buffer){.kind = ARENA_BUFFER, .bytes = expr_index(a->g, 0)});
+    struct free_arena *arenas = a->free_arenas.items;
+    int best = find_larger_arena(a, life->typical_bytes - 1);
+    if (best < a->free_arenas.count)
+        life->typical_bytes = arenas[best].typical_bytes;
+    /* The last of equals leaves the fewest to move up. */
+    best = find_larger_arena(a, life->typical_bytes) - 1;
+    const int buffer = arenas[best].buffer;
+    a->free_arenas.count--;
+    memmove(&arenas[best], &arenas[best + 1],
+            (size_t)(a->free_arenas.count - best) * sizeof *arenas);
+    return buffer;
+}
+
+static void release_arena(struct allocator *a, const struct lifetime *life)
+{
+    const struct free_arena arena = {life->typical_bytes, a->plan->buffer_of[life->owner]};
+    if (life->is_moved || a->plan->buffers.items[arena.buffer].kind != ARENA_BUFFER)
+        return;
+    const int slot = find_larger_arena(a, arena.typical_bytes);
+    list_push(a->g->arena, &a->free_arenas, arena);
+    struct free_arena *arenas = a->free_arenas.items;
+    memmove(&arenas[slot + 1], &arenas[slot],
+            (size_t)(a->free_arenas.count - 1 - slot) * sizeof *arenas);
+    arenas[slot] = arena;
+}
+
+static void assign_flags(struct allocator *a, const struct launch *launch)
+{
+    for (int i = 0; i < launch->parameters.count; i++) {
+        const struct parameter *p = &launch->parameters.items[i];
+        int *buffer = p->is_counter ? &a->plan->counter_buffer : &a->plan->fault_buffer;
+        if (!p->value && !p->number && *buffer == NO_BUFFER)
+            *buffer =
+                add_buffer(a, (struct buffer){.kind = p->is_counter ? COUNTER_BUFFER : FAULT_BUFFER,
+                                              .bytes = expr_index(a->g, sizeof(int32_t))});
+    }
+}
+
+static void assign_step(struct allocator *a, const struct step *step, bool is_prepare)
+{
+    if (step->launch)
+        assign_flags(a, step->launch);
+    struct tensor_uses uses = {step, 0};
+    for (const struct value *value = next_tensor(&uses); value; value = next_tensor(&uses)) {
+        int *buffer = buffer_of(a, value);
+        if (*buffer != NO_BUFFER)
+            continue;
+        if (value->data)
+            *buffer = add_buffer(a, (struct buffer){.kind = WEIGHT_BUFFER,
+                                                    .weight = value,
+                                                    .bytes = value_bytes(a->g, value)});
+        else if (is_prepare)
+            *buffer = add_buffer(
+                a, (struct buffer){.kind = PACKED_BUFFER, .bytes = value_bytes(a->g, value)});
+        else
+            *buffer = take_arena(a, lifetime_of(a, value));
+    }
+}
+
+/* For each if and while, the position of its end. */
+static const int *find_ends(struct allocator *a)
+{
+    const struct step_list *run = &a->plan->run;
+    int *ends = arena_array(a->g->arena, (size_t)run->count, sizeof *ends);
+    int *pending = arena_array(a->g->arena, (size_t)a->plan->nesting, sizeof *pending);
+    int depth = 0;
+    for (int i = run->count - 1; i >= 0; i--) {
+        if (run->items[i].kind == STEP_END)
+            pending[depth++] = i;
+        else if (step_has_body(&run->items[i]))
+            ends[i] = pending[--depth];
+    }
+    return ends;
+}
+
+/* A tensor from before a loop is needed in every iteration, so it lives until the loop ends. */
+static void note_uses(struct allocator *a, int position, const struct span *loops, int depth)
+{
+    const struct step *step = &a->plan->run.items[position];
+    struct tensor_uses uses = {step, 0};
+    for (const struct value *value = next_tensor(&uses); value; value = next_tensor(&uses)) {
+        struct lifetime *life = lifetime_of(a, value);
+        if (!life->is_used)
+            *life = (struct lifetime){
+                .is_used = true, .first = position, .owner = a->owners[value->id]};
+        life->is_moved |= step->kind == STEP_MOVE;
+        life->last = position > life->last ? position : life->last;
+        for (int i = 0; i < depth; i++) {
+            if (life->first < loops[i].first && life->last < loops[i].last)
+                life->last = loops[i].last;
+        }
+        if (step->kind == STEP_RESERVE || step->kind == STEP_EXTEND) {
+            const int64_t bytes = expr_evaluate(a->g, step->number, a->typical_sizes).i;
+            life->typical_bytes = bytes > life->typical_bytes ? bytes : life->typical_bytes;
+        }
+    }
+}
+
+/* For each run step, the lifetimes that end with it. */
+static struct lifetime **find_lifetimes(struct allocator *a)
+{
+    const struct step_list *run = &a->plan->run;
+    const int *ends = find_ends(a);
+    struct span *loops = arena_array(a->g->arena, (size_t)a->plan->nesting, sizeof *loops);
+    int depth = 0;
+    for (int i = 0; i < run->count; i++) {
+        note_uses(a, i, loops, depth);
+        if (run->items[i].kind == STEP_WHILE)
+            loops[depth++] = (struct span){i, ends[i]};
+        else if (depth > 0 && loops[depth - 1].last == i)
+            depth--;
+    }
+    struct lifetime **endings =
+        arena_array(a->g->arena, (size_t)run->count, sizeof(struct lifetime *));
+    for (int i = 0; i < a->g->values.count; i++) {
+        struct lifetime *life = &a->lifetimes[i];
+        if (life->is_used) {
+            life->next_to_end = endings[life->last];
+            endings[life->last] = life;
+        }
+    }
+    return endings;
+}
+
+/* Room is made before the run if its size is known by then. In a region only a constant is: other
+ * sizes may be absurd unless the region's condition and requirements hold. */
+static void reserve_in_advance(struct allocator *a)
+{
+    struct step_list *run = &a->plan->run;
+    int kept = 0;
+    int depth = 0;
+    for (int i = 0; i < run->count; i++) {
+        const struct step step = run->items[i];
+        depth += step_has_body(&step) - (step.kind == STEP_END);
+        if (step.kind != STEP_RESERVE || step.number->moment > 0 ||
+            (depth > 0 && !expr_is_const(step.number))) {
+            run->items[kept++] = step;
+            continue;
+        }
+        expr *bytes = &a->plan->buffers.items[*buffer_of(a, step.target)].bytes;
+        *bytes = expr_max(a->g, *bytes, step.number);
+    }
+    run->count = kept;
+}
+
+void assign_buffers(struct graph *g, struct plan *plan, const int *owners)
+{
+    const size_t count = (size_t)g->values.count;
+    struct allocator a = {.g = g,
+                          .plan = plan,
+                          .owners = owners,
+                          .typical_sizes = graph_typical_sizes(g),
+                          .lifetimes = arena_array(g->arena, count, sizeof *a.lifetimes)};
+    plan->fault_buffer = NO_BUFFER;
+    plan->counter_buffer = NO_BUFFER;
+    plan->buffer_of = arena_array(g->arena, count, sizeof(int));
+    for (size_t i = 0; i < count; i++)
+        plan->buffer_of[i] = NO_BUFFER;
+    add_ports(&a);
+    for (int i = 0; i < plan->prepare.count; i++)
+        assign_step(&a, &plan->prepare.items[i], true);
+    struct lifetime **endings = find_lifetimes(&a);
+    for (int i = 0; i < plan->run.count; i++) {
+        assign_step(&a, &plan->run.items[i], false);
+        for (const struct lifetime *life = endings[i]; life; life = life->next_to_end)
+            release_arena(&a, life);
+    }
+    reserve_in_advance(&a);
+    for (size_t i = 0; i < count; i++)
+        plan->buffer_of[i] = plan->buffer_of[owners[i]];
+}

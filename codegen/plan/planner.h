@@ -1,0 +1,83 @@
+/* The state that plan.c and the files named below share while they write a plan's steps. */
+#ifndef CODEGEN_PLAN_PLANNER_H
+#define CODEGEN_PLAN_PLANNER_H
+
+#include "codegen/dispatch.h"
+#include "ir/expr_map.h"
+
+/* What the planner knows of a tensor. */
+struct placement {
+    const struct value *alias; /* one whose buffer it shares, or NULL */
+    bool is_output;
+    bool is_pinned;      /* its buffer passes to another, so it must be computed in every run */
+    bool is_fixed;       /* a prepare step computes it */
+    bool is_appended;    /* the output of a state that grows in place */
+    bool is_in_place;    /* what that starts from, which its buffer holds already */
+    bool has_room;       /* a step has seen to that */
+    struct value *stack; /* the stack that it is a part of, or NULL */
+    expr counter;        /* of a stack: which part is being computed */
+    bool is_filled;      /* of a stack: some step writes that part */
+    const struct value *carried;       /* the value that it replaces in the next iteration */
+    const struct attention *attention; /* the fused one whose scores, weights or result it is */
+
+    int readers;                /* nodes */
+    int moment;                 /* how many control nodes come before its producer */
+    LIST(struct store) copies;  /* into concatenations, which its producer makes */
+    bool is_assembled;          /* it is such a concatenation */
+    LIST(struct node *) pieces; /* the maps that fill the rest of that */
+};
+
+struct planner {
+    struct generator gen;
+    struct plan *plan;
+    LIST(struct placement *) placements; /* by value id */
+    const struct node **partners;        /* by moment: an IF's ELSE, and a LOOP's REPEAT */
+    int depth;                           /* of regions */
+    struct expr_map packings;            /* from a hash of a prepare step to 1 + its position */
+    struct expr_map index_bounds;        /* those in the plan's list */
+    bool joins;                          /* whether a launch may do the work of several nodes */
+    struct joinable previous;            /* the last node's launch */
+};
+
+struct placement *placement_of(struct planner *p, const struct value *value);
+/* The one value that stands for all that share a buffer with this one. */
+const struct value *buffer_owner(struct planner *p, const struct value *value);
+void share_buffer(struct planner *p, const struct value *a, const struct value *b);
+void add_run_step(struct planner *p, struct step step);
+/* Adds a STEP_RESERVE or STEP_EXTEND, unless the value has had one. */
+void make_room(struct planner *p, enum step_kind kind, const struct node *node,
+               const struct value *value);
+/* Plans the nodes that have been appended to the graph, and takes them out of it. */
+void plan_helpers(struct planner *p);
+
+/* In codegen/plan/appends.c. */
+void survey_appends(struct planner *p);
+/* Adapts a kernel's node to the states that grow in place. False if that leaves it nothing to do.
+ */
+bool fit_into_states(struct planner *p, struct node *node);
+
+/* In codegen/plan/regions.c. */
+/* Call this first, with every node. */
+void survey_controls(struct planner *p, struct node *const *nodes, int count);
+void plan_control(struct planner *p, const struct node *node);
+/* Adapts a kernel's node to the control nodes round it. False if that leaves it nothing to do. */
+bool fit_into_regions(struct planner *p, struct node *node);
+
+/* A copy of the map that covers only a range of one axis. */
+struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent);
+
+/* In codegen/plan/concats.c. */
+/* Call this after the other surveys. It also counts each tensor's readers. */
+void survey_concats(struct planner *p, struct node *const *nodes, int count);
+void store_into_concats(struct planner *p, struct node *node);
+
+/* In codegen/plan/join_launches.c. May take the previous node's launch into the last of these. */
+void join_with_previous(struct planner *p, struct node *node, struct launches *list);
+
+/* In codegen/plan/chains.c. Call this once all the steps are there. */
+void chain_launches(struct planner *p);
+
+/* In codegen/plan/load_time.c. True if the step has become a prepare step, or one does its work. */
+bool move_to_load_time(struct planner *p, const struct step *step, bool is_helper);
+
+#endif

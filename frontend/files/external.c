@@ -1,0 +1,147 @@
+/* Tensor data in files beside the model. A model must not be able to read any other file. */
+#include "frontend/files/file_kind.h"
+#include "frontend/files/tensor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *find_entry(const Onnx__TensorProto *proto, const char *key)
+{
+    for (size_t i = 0; i < proto->n_external_data; i++)
+        if (strcmp(text_or_empty(proto->external_data[i]->key), key) == 0)
+            return text_or_empty(proto->external_data[i]->value);
+    return NULL;
+}
+
+/* Leaves `number` alone if there is no such entry. */
+static bool read_number(const Onnx__TensorProto *proto, const char *key, int64_t *number,
+                        struct error *err)
+{
+    const char *text = find_entry(proto, key);
+    if (!text)
+        return true;
+    const size_t digits = strspn(text, "0123456789");
+    if (digits == 0 || digits > 18 || text[digits] != '\0')
+        return error_set(err, "its %s '%.40s' is not a number of bytes", key, text);
+    *number = strtoll(text, NULL, 10);
+    return true;
+}
+
+/* With its final slash. */
+static const char *folder_of(struct arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? arena_printf(arena, "%.*s", (int)(slash - path) + 1, path) : "./";
+}
+
+static bool climbs(const char *location)
+{
+    for (const char *dots = strstr(location, ".."); dots; dots = strstr(dots + 1, ".."))
+        if ((dots == location || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
+            return true;
+    return false;
+}
+
+static bool lies_under(const char *resolved, const char *folder)
+{
+    char root[PATH_MAX];
+    if (!realpath(folder, root))
+        return false;
+    const size_t length = strlen(root);
+    return strncmp(resolved, root, length) == 0 && (length == 1 || resolved[length] == '/');
+}
+
+/* In a Hugging Face cache, the model and its data are both links into one folder of blobs, so the
+ * folder that the model really lies in counts too. */
+static bool is_beside_model(struct arena *arena, const char *resolved, const char *path)
+{
+    char model[PATH_MAX];
+    return lies_under(resolved, folder_of(arena, path)) ||
+           (realpath(path, model) && lies_under(resolved, folder_of(arena, model)));
+}
+
+static bool resolve(struct arena *arena, const char *path, const char *location, char *resolved,
+                    struct error *err)
+{
+    const bool relative = location[0] != '/' && !climbs(location);
+    if (relative &&
+        !realpath(arena_printf(arena, "%s%s", folder_of(arena, path), location), resolved))
+        return error_set(err, "%s; put the file beside the model", strerror(errno));
+    if (!relative || !is_beside_model(arena, resolved, path))
+        return error_set(err, "it lies outside the model's folder; keep the data beside the model");
+    return true;
+}
+
+static bool read_range(int descriptor, uint8_t *data, size_t size, int64_t offset,
+                       struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(descriptor, data + done, size - done, offset + (int64_t)done);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return error_set(err, "cannot read it: %s", got < 0 ? strerror(errno) : "it shrank");
+        done += (size_t)got;
+    }
+    return true;
+}
+
+static bool read_part(const char *file, void *data, size_t size, int64_t offset, struct error *err)
+{
+    const int descriptor = open(file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (descriptor < 0)
+        return error_set(err, "cannot open it: %s", strerror(errno));
+    const bool ok = read_range(descriptor, data, size, offset, err);
+    (void)close(descriptor);
+    return ok;
+}
+
+static bool explain_short_file(const char *file, int64_t size, int64_t needed, struct error *err)
+{
+    uint8_t start[64];
+    const bool readable = read_part(file, start, sizeof start, 0, err);
+    const char *foreign = readable ? describe_foreign_file(start, sizeof start) : NULL;
+    if (foreign)
+        return error_set(err, "it is %s", foreign);
+    return error_set(err,
+                     "it is truncated: it has %" PRId64 " bytes, but the tensor ends at %" PRId64
+                     "; download or export it again",
+                     size, needed);
+}
+
+static bool read_location(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
+                          const char *location, size_t size, void **data, struct error *err)
+{
+    char file[PATH_MAX];
+    struct stat status;
+    int64_t offset = 0;
+    int64_t length = (int64_t)size;
+    if (!read_number(proto, "offset", &offset, err) ||
+        !read_number(proto, "length", &length, err) || !resolve(arena, path, location, file, err))
+        return false;
+    if (length != (int64_t)size)
+        return error_set(err, "its length is %" PRId64 ", but the tensor needs %zu bytes", length,
+                         size);
+    if (stat(file, &status) != 0 || !S_ISREG(status.st_mode))
+        return error_set(err, "it is not a regular file");
+    if (offset + length > status.st_size)
+        return explain_short_file(file, status.st_size, offset + length, err);
+    *data = arena_alloc(arena, size);
+    return read_part(file, *data, size, offset, err);
+}
+
+bool read_external_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
+                        size_t size, void **data, struct error *err)
+{
+    const char *location = find_entry(proto, "location");
+    if (!location || !*location)
+        return error_set(err, "its external data has no location; export the model again");
+    return read_location(arena, path, proto, location, size, data, err) ||
+           error_wrap(err, "external data '%s'", location);
+}

@@ -1,0 +1,11 @@
+/* Recognises the files that people mistake for ONNX. */
+#ifndef FRONTEND_FILES_FILE_KIND_H
+#define FRONTEND_FILES_FILE_KIND_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What the file is and what to do about it, to follow "it is"; NULL if it is no known kind. */
+const char *describe_foreign_file(const uint8_t *bytes, size_t size);
+
+#endif

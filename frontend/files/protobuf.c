@@ -1,0 +1,247 @@
+#include "frontend/files/protobuf.h"
+
+#include "frontend/files/file_kind.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Unpacking may take this much memory. A packed varint of one byte becomes eight, but an empty
+ * message of two becomes hundreds, and only a hostile file is made of those. */
+enum {
+    BUDGET_BASE = 128 << 20,
+    BUDGET_OF_PART = 64 << 10,
+    BUDGET_PER_BYTE = 12
+};
+
+struct mapping {
+    uint8_t *bytes;
+    size_t size;
+};
+
+struct budget {
+    struct arena *arena;
+    uint64_t left;
+    bool exceeded;
+};
+
+/* What a file should hold. */
+struct expectation {
+    const ProtobufCMessageDescriptor *type;
+    const char *noun;
+    bool (*is_complete)(const ProtobufCMessage *message);
+};
+
+static bool map_descriptor(int descriptor, struct mapping *file, struct error *err)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return error_set(err, "cannot read the file: %s", strerror(errno));
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, "this is a folder; name the file inside it");
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, "this is not a regular file; save its contents to one first");
+    if (status.st_size == 0)
+        return error_set(err, "the file is empty; download or export it again");
+    if (status.st_size > INT32_MAX)
+        return error_set(err, "the file is over 2 GiB, which is more than ONNX allows; save the "
+                              "model with its weights as external data");
+    file->size = (size_t)status.st_size;
+    file->bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (file->bytes == MAP_FAILED)
+        return error_set(err, "cannot read the file: %s", strerror(errno));
+    return true;
+}
+
+static bool map_file(const char *path, struct mapping *file, struct error *err)
+{
+    /* O_NONBLOCK: opening a named pipe would otherwise wait for a writer. */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return error_set(err, "cannot open the file: %s; check the path", strerror(errno));
+    const bool mapped = map_descriptor(descriptor, file, err);
+    (void)close(descriptor);
+    return mapped;
+}
+
+static void *budget_alloc(void *context, size_t size)
+{
+    struct budget *budget = context;
+    const uint64_t cost = (uint64_t)size + sizeof(max_align_t);
+    if (cost > budget->left) {
+        budget->exceeded = true;
+        return NULL;
+    }
+    budget->left -= cost;
+    return arena_alloc(budget->arena, size);
+}
+
+static void budget_free(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+static void explain_failure(const struct mapping *file, enum wire_state state, const char *noun,
+                            struct error *err)
+{
+    const char *foreign = describe_foreign_file(file->bytes, file->size);
+    /* Models and tensors both begin with field 1, a varint. */
+    const bool begins_well = file->bytes[0] == 0x08;
+    if (foreign)
+        error_format(err, "not an ONNX %s: it is %s", noun, foreign);
+    else if (state == WIRE_TOO_DEEP)
+        error_format(err, "the %s is nested too deeply to be real; export it again", noun);
+    else if (state == WIRE_NUL_IN_NAME)
+        error_format(err, "a name in the %s contains a NUL character; rename it", noun);
+    else if (state != WIRE_MALFORMED && begins_well)
+        error_format(err,
+                     "the file is truncated: it ends after %zu bytes, before the %s does; "
+                     "download or export it again",
+                     file->size, noun);
+    else
+        error_format(err, "not an ONNX %s, or a damaged one; download or export it again", noun);
+}
+
+static ProtobufCMessage *unpack(struct arena *arena, const struct mapping *file,
+                                const struct expectation *expected, struct error *err)
+{
+    struct budget budget = {arena, BUDGET_BASE + (uint64_t)file->size * BUDGET_PER_BYTE, false};
+    ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
+    enum wire_state state = wire_scan(expected->type, file->bytes, file->size);
+    if (state == WIRE_SOUND) {
+        ProtobufCMessage *message =
+            protobuf_c_message_unpack(expected->type, &allocator, file->size, file->bytes);
+        if (message && expected->is_complete(message))
+            return message;
+        state = WIRE_MALFORMED;
+    }
+    if (budget.exceeded)
+        error_format(err, "the %s has too many parts for its size to be real; export it again",
+                     expected->noun);
+    else
+        explain_failure(file, state, expected->noun, err);
+    return NULL;
+}
+
+/* Releases the mapping even if the arena runs out. */
+static ProtobufCMessage *unpack_and_unmap(struct arena *arena, const struct mapping *file,
+                                          const struct expectation *expected, struct error *err)
+{
+    jmp_buf *const outer = arena->on_exhausted;
+    jmp_buf exhausted;
+    if (setjmp(exhausted)) {
+        arena->on_exhausted = outer;
+        (void)munmap(file->bytes, file->size);
+        longjmp(*outer, 1);
+    }
+    arena->on_exhausted = &exhausted;
+    ProtobufCMessage *message = unpack(arena, file, expected, err);
+    arena->on_exhausted = outer;
+    (void)munmap(file->bytes, file->size);
+    return message;
+}
+
+static ProtobufCMessage *read_message(struct arena *arena, const char *path,
+                                      const struct expectation *expected, struct error *err)
+{
+    struct mapping file = {0};
+    return map_file(path, &file, err) ? unpack_and_unmap(arena, &file, expected, err) : NULL;
+}
+
+static bool has_graph(const ProtobufCMessage *message)
+{
+    return ((const Onnx__ModelProto *)message)->graph != NULL;
+}
+
+static bool has_type(const ProtobufCMessage *message)
+{
+    return ((const Onnx__TensorProto *)message)->has_data_type;
+}
+
+bool read_model_file(struct arena *arena, const char *path, Onnx__ModelProto **model,
+                     struct error *err)
+{
+    const struct expectation expected = {&onnx__model_proto__descriptor, "model", has_graph};
+    *model = (Onnx__ModelProto *)read_message(arena, path, &expected, err);
+    return *model != NULL;
+}
+
+bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
+                      struct error *err)
+{
+    const struct expectation expected = {&onnx__tensor_proto__descriptor, "tensor", has_type};
+    *tensor = (Onnx__TensorProto *)read_message(arena, path, &expected, err);
+    return *tensor != NULL;
+}
+
+ProtobufCMessage *unpack_part(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                              ProtobufCBinaryData bytes)
+{
+    struct budget budget = {arena, BUDGET_OF_PART + (uint64_t)bytes.len * BUDGET_PER_BYTE, false};
+    ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
+    if (wire_scan(type, bytes.data, bytes.len) != WIRE_SOUND)
+        return NULL;
+    return protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
+}
+
+const char *bytes_to_text(struct arena *arena, ProtobufCBinaryData bytes)
+{
+    return bytes.len > 0 ? arena_printf(arena, "%.*s", (int)bytes.len, (const char *)bytes.data)
+                         : "";
+}
+
+/* An unknown field's data begins with its length. */
+static bool unknown_payload(const ProtobufCMessageUnknownField *field, uint32_t number,
+                            ProtobufCBinaryData *payload)
+{
+    if (field->tag != number || field->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+        return false;
+    size_t prefix = 1;
+    while (field->data[prefix - 1] >= 0x80)
+        prefix++;
+    *payload = (ProtobufCBinaryData){field->len - prefix, field->data + prefix};
+    return true;
+}
+
+static const void *member(const ProtobufCMessage *message, unsigned offset)
+{
+    return (const char *)message + offset;
+}
+
+const char *newer_text(struct arena *arena, const ProtobufCMessage *message, uint32_t number)
+{
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    if (known)
+        return text_or_empty(*(char *const *)member(message, known->offset));
+    ProtobufCBinaryData text = {0};
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        unknown_payload(&message->unknown_fields[i], number, &text);
+    return bytes_to_text(arena, text);
+}
+
+bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32_t number,
+                    const ProtobufCMessageDescriptor *type, struct message_list *list)
+{
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    if (known) {
+        list->items = *(ProtobufCMessage * *const *)member(message, known->offset);
+        list->count = (int)*(const size_t *)member(message, known->quantifier_offset);
+        return true;
+    }
+    for (unsigned i = 0; i < message->n_unknown_fields; i++) {
+        ProtobufCBinaryData payload;
+        if (!unknown_payload(&message->unknown_fields[i], number, &payload))
+            continue;
+        ProtobufCMessage *item = unpack_part(arena, type, payload);
+        if (!item)
+            return false;
+        list_push(arena, list, item);
+    }
+    return true;
+}

@@ -1,0 +1,58 @@
+/* Unpacks a protobuf file that nobody has vouched for. */
+#ifndef FRONTEND_FILES_PROTOBUF_H
+#define FRONTEND_FILES_PROTOBUF_H
+
+#include "frontend/onnx.pb-c.h"
+#include "ir/error.h"
+
+enum wire_state {
+    WIRE_SOUND,
+    WIRE_TRUNCATED,
+    WIRE_MALFORMED,
+    WIRE_TOO_DEEP,
+    WIRE_NUL_IN_NAME
+};
+
+/* Finds what protobuf-c would crash on, misread, or refuse without a reason. */
+enum wire_state wire_scan(const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
+                          size_t size);
+
+/* One field of a message that no schema describes. */
+struct wire_field {
+    uint32_t number;
+    uint64_t varint;
+    ProtobufCBinaryData bytes;
+};
+
+/* Takes the first field off the front of `message`. */
+enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field);
+
+struct message_list {
+    ProtobufCMessage **items;
+    int count;
+    int capacity;
+};
+
+/* NULL if the bytes are no such message. */
+ProtobufCMessage *unpack_part(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                              ProtobufCBinaryData bytes);
+const char *bytes_to_text(struct arena *arena, ProtobufCBinaryData bytes);
+/* A string, and a repeated message, by field number: the schema that we were built with may be too
+ * old to name them. */
+const char *newer_text(struct arena *arena, const ProtobufCMessage *message, uint32_t number);
+bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32_t number,
+                    const ProtobufCMessageDescriptor *type, struct message_list *list);
+
+/* The results live in the arena and hold no reference to the file. A model has a graph. */
+bool read_model_file(struct arena *arena, const char *path, Onnx__ModelProto **model,
+                     struct error *err);
+bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
+                      struct error *err);
+
+/* protobuf-c leaves absent strings NULL. */
+static inline const char *text_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* ONNX's element types and stored tensors. */
+#ifndef FRONTEND_FILES_TENSOR_H
+#define FRONTEND_FILES_TENSOR_H
+
+#include "frontend/files/protobuf.h"
+#include "frontend/frontend.h"
+
+/* No tensor is larger, which keeps arithmetic on sizes far from overflow. */
+#define MAX_ELEMENTS (INT64_C(1) << 46)
+
+bool dtype_from_onnx(int64_t code, enum dtype *type, struct error *err);
+/* Names the types that clonx lacks, too. */
+const char *onnx_type_name(int64_t code);
+
+/* Fails if a dimension is negative or the tensor too large. */
+bool count_elements(const int64_t *dims, size_t rank, int64_t *count, struct error *err);
+/* The bytes that the elements take, wherever they are stored; 0 if the tensor is malformed. */
+int64_t tensor_bytes(const Onnx__TensorProto *proto);
+/* `path` is the file that `proto` came from, for external data. The result may share its memory. */
+bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
+                   struct host_tensor *tensor, struct error *err);
+struct value *tensor_to_constant(struct graph *g, const struct host_tensor *tensor);
+
+/* Reads a tensor's `size` bytes from a file beside `path`. */
+bool read_external_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
+                        size_t size, void **data, struct error *err);
+
+#endif

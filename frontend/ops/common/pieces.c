@@ -1,0 +1,128 @@
+#include "frontend/ops/common/pieces.h"
+
+struct piece {
+    struct value *value;
+    expr start;
+};
+
+/* A balanced tree of comparisons finds the piece that holds a position. */
+static expr load_piece(struct graph *g, const struct nest *map, int axis,
+                       const struct piece *pieces, int count)
+{
+    if (count == 1) {
+        struct nest source = *map;
+        source.at[axis] = expr_sub(g, map->at[axis], pieces->start);
+        return expr_load(g, pieces->value, source.at);
+    }
+    const int half = count / 2;
+    const expr before = load_piece(g, map, axis, pieces, half);
+    const expr after = load_piece(g, map, axis, pieces + half, count - half);
+    return expr_select(g, expr_less(g, map->at[axis], pieces[half].start), before, after);
+}
+
+struct value *concat_values(struct op *op, struct value *const *values, int count, int axis)
+{
+    struct graph *g = op->g;
+    struct shape shape = values[0]->shape;
+    struct piece *pieces = arena_array(g->arena, (size_t)count, sizeof *pieces);
+    int filled = 0;
+    shape.dims[axis] = expr_index(g, 0);
+    for (int i = 0; i < count; i++) {
+        struct value *x = values[i];
+        for (int d = 0; d < shape.rank; d++)
+            if (d != axis)
+                shape.dims[d] = op_require_equal(op, shape.dims[d], x->shape.dims[d],
+                                                 "the dimensions that are not joined");
+        if (!expr_is(x->shape.dims[axis], 0))
+            pieces[filled++] = (struct piece){x, shape.dims[axis]};
+        shape.dims[axis] = expr_add(g, shape.dims[axis], x->shape.dims[axis]);
+        op_check_shape(op, &shape);
+    }
+    if (filled <= 1)
+        return filled == 1 ? pieces->value : values[0];
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    return nest_store(g, &map, load_piece(g, &map, axis, pieces, filled));
+}
+
+struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count)
+{
+    struct shape shape = x->shape;
+    shape.dims[axis] = count;
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[axis] = expr_add(op->g, first, map.at[axis]);
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
+struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes)
+{
+    struct graph *g = op->g;
+    struct value_list parts = {0};
+    expr start = expr_index(g, 0);
+    for (int i = 0; i < sizes.count; i++) {
+        list_push(g->arena, &parts, take_range(op, x, axis, start, sizes.items[i]));
+        start = expr_add(g, start, sizes.items[i]);
+    }
+    op_require_equal(op, start, x->shape.dims[axis], "the parts together and the dimension");
+    return parts;
+}
+
+struct value *add_dimension(struct op *op, struct value *x, int axis)
+{
+    const struct shape after = shape_between(&x->shape, axis, x->shape.rank);
+    struct shape shape = shape_between(&x->shape, 0, axis);
+    shape_append(op, &shape, expr_index(op->g, 1));
+    shape_extend(op, &shape, &after);
+    return reshape_value(op, x, &shape);
+}
+
+struct value *take_slice(struct op *op, struct value *x, int axis, expr index)
+{
+    const struct shape after = shape_between(&x->shape, axis + 1, x->shape.rank);
+    struct shape shape = shape_between(&x->shape, 0, axis);
+    shape_extend(op, &shape, &after);
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct position source = {0};
+    for (int d = 0; d < x->shape.rank; d++)
+        source.at[d] = d == axis ? index : map.at[d - (d > axis)];
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
+struct value *transpose_value(struct op *op, struct value *x, const int *order)
+{
+    struct shape shape = {.rank = x->shape.rank};
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = x->shape.dims[order[d]];
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct position source = {0};
+    for (int d = 0; d < shape.rank; d++)
+        source.at[order[d]] = map.at[d];
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
+struct value *move_dimension(struct op *op, struct value *x, int from, int to)
+{
+    int order[MAX_RANK] = {0};
+    for (int d = 0; d < x->shape.rank; d++) {
+        const int among_others = d - (d > to);
+        order[d] = d == to ? from : among_others + (among_others >= from);
+    }
+    return from == to ? x : transpose_value(op, x, order);
+}
+
+struct value *scalar_value(struct op *op, expr element, int rank)
+{
+    struct shape shape = {0};
+    for (int d = 0; d < rank; d++)
+        shape_append(op, &shape, expr_index(op->g, 1));
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    return nest_store(op->g, &map, element);
+}
+
+struct value *convert_value(struct op *op, struct value *x, enum dtype type)
+{
+    if (x->type == type)
+        return x;
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(op->g, &map, expr_cast(op->g, type, expr_load(op->g, x, map.at)));
+}

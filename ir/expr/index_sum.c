@@ -1,0 +1,115 @@
+/* Sums and products of indices, and putting back together what a division took apart. */
+#include "ir/expr/index_rules.h"
+
+#include "ir/expr/polynomial.h"
+#include "ir/expr/pool.h"
+
+static int count_divisions(const struct polynomial *p)
+{
+    int count = 0;
+    for (int i = 0; i < p->count; i++) {
+        for (int j = 0; j < p->terms[i].degree; j++) {
+            const enum expr_op op = p->terms[i].atoms[j]->op;
+            count += op == OP_FLOOR_DIV || op == OP_FLOOR_MOD;
+        }
+    }
+    return count;
+}
+
+/* Adds `times` * `zero`, an expression that is always 0, if that leaves fewer divisions. */
+static bool try_identity(struct polynomial *p, const struct term *times,
+                         const struct polynomial *zero)
+{
+    struct polynomial trial = *p;
+    polynomial_add_multiple(&trial, times, zero);
+    if (trial.overflowed || count_divisions(&trial) >= count_divisions(p))
+        return false;
+    *p = trial;
+    return true;
+}
+
+/* Sets `zero` to whole - d*upper - (x mod d). */
+static void spell_identity(struct polynomial *zero, expr whole, expr upper, expr modulo)
+{
+    struct polynomial divisor;
+    struct polynomial multiplied;
+    polynomial_of(zero, whole);
+    polynomial_of(&divisor, modulo->args[1]);
+    polynomial_of(&multiplied, upper);
+    zero->overflowed |= divisor.overflowed;
+    for (int i = 0; i < divisor.count && !zero->overflowed; i++) {
+        divisor.terms[i].coefficient = -divisor.terms[i].coefficient;
+        polynomial_add_multiple(zero, &divisor.terms[i], &multiplied);
+    }
+    polynomial_add_term(zero, &(struct term){-1, 1, {modulo}});
+}
+
+/* d*((x/d) mod e) + x mod d = x mod (d*e) */
+static bool join_digits(struct graph *g, struct polynomial *p, const struct term *times, expr low)
+{
+    for (int i = 0; i < p->count; i++) {
+        for (int j = 0; j < p->terms[i].degree; j++) {
+            expr high = p->terms[i].atoms[j];
+            if (high->op != OP_FLOOR_MOD || high->args[0] != pool_entry(low)->quotient ||
+                high->args[1]->min < 0)
+                continue;
+            struct polynomial zero;
+            expr both = expr_floor_mod(g, low->args[0], expr_mul(g, low->args[1], high->args[1]));
+            spell_identity(&zero, both, high, low);
+            if (try_identity(p, times, &zero))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* d*(x/d) + x mod d = x */
+static bool recombine_once(struct graph *g, struct polynomial *p)
+{
+    for (int i = 0; i < p->count; i++) {
+        for (int j = 0; j < p->terms[i].degree; j++) {
+            expr modulo = p->terms[i].atoms[j];
+            if (modulo->op != OP_FLOOR_MOD || !pool_entry(modulo)->quotient)
+                continue;
+            struct term times;
+            struct polynomial zero;
+            term_divide(&p->terms[i], &(struct term){1, 1, {modulo}}, &times);
+            spell_identity(&zero, modulo->args[0], pool_entry(modulo)->quotient, modulo);
+            if (try_identity(p, &times, &zero) || join_digits(g, p, &times, modulo))
+                return true;
+        }
+    }
+    return false;
+}
+
+expr index_add(struct graph *g, expr a, expr b)
+{
+    struct polynomial sum;
+    struct polynomial other;
+    polynomial_of(&sum, a);
+    polynomial_of(&other, b);
+    polynomial_add_multiple(&sum, &(struct term){.coefficient = 1}, &other);
+    if (sum.overflowed)
+        return pool_binary(g, OP_ADD, TYPE_INDEX, a, b);
+    bool changed = g->pool->nesting < MAX_RULE_NESTING;
+    g->pool->nesting++;
+    while (changed && count_divisions(&sum) >= 2)
+        changed = recombine_once(g, &sum);
+    g->pool->nesting--;
+    return polynomial_expr(g, &sum);
+}
+
+expr index_mul(struct graph *g, expr a, expr b)
+{
+    struct polynomial left;
+    struct polynomial right;
+    struct polynomial product;
+    polynomial_of(&left, a);
+    polynomial_of(&right, b);
+    product.count = 0;
+    product.overflowed = left.overflowed || right.overflowed;
+    for (int i = 0; i < left.count; i++)
+        polynomial_add_multiple(&product, &left.terms[i], &right);
+    return product.overflowed ? pool_binary(g, OP_MUL, TYPE_INDEX, a, b)
+                              : polynomial_expr(g, &product);
+}

@@ -1,0 +1,42 @@
+/* Index expressions taken apart as sums of products. Anything else in them is an "atom". */
+#ifndef IR_EXPR_POLYNOMIAL_H
+#define IR_EXPR_POLYNOMIAL_H
+
+#include "ir/graph.h"
+
+enum {
+    MAX_TERMS = 40,
+    MAX_FACTORS = 10
+};
+
+struct term {
+    int64_t coefficient;
+    int degree;
+    expr atoms[MAX_FACTORS]; /* by ascending id */
+};
+
+/* The constant, if any, is a term of degree 0. No coefficient is zero. All zeros is 0. */
+struct polynomial {
+    bool overflowed; /* too many terms or factors, or too large a number: the rest is meaningless */
+    int count;
+    struct term terms[MAX_TERMS];
+};
+
+void polynomial_of(struct polynomial *p, expr e);
+void polynomial_add_term(struct polynomial *p, const struct term *t);
+/* p += factor * other */
+void polynomial_add_multiple(struct polynomial *p, const struct term *factor,
+                             const struct polynomial *other);
+int64_t polynomial_constant(const struct polynomial *p);
+/* NULL if it has overflowed. */
+expr polynomial_expr(struct graph *g, const struct polynomial *p);
+
+expr term_expr(struct graph *g, const struct term *t);
+bool term_divide(const struct term *t, const struct term *divisor, struct term *quotient);
+struct term term_gcd(const struct term *a, const struct term *b);
+int64_t integer_gcd(int64_t a, int64_t b);
+
+/* Finds e = quotient * divisor + remainder with as much as it can in the quotient. */
+void split_multiple(struct graph *g, expr e, expr divisor, expr *quotient, expr *remainder);
+
+#endif

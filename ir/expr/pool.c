@@ -1,0 +1,187 @@
+#include "ir/expr/pool.h"
+
+/* An entry as it was. */
+struct change {
+    struct pool_entry *entry;
+    expr replacement;
+    expr quotient;
+    int64_t min;
+    int64_t max;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ (hash >> 29);
+}
+
+static uint64_t hash_key(const struct expr_node *key)
+{
+    uint64_t hash = mix(key->op, (uint64_t)key->type << 8);
+    hash = mix(hash, (uint64_t)key->constant.i);
+    hash = mix(hash, (uint64_t)key->number);
+    hash = mix(hash, key->extent ? (uint64_t)key->extent->id : 0);
+    hash = mix(hash, key->source ? (uint64_t)key->source->id : 0);
+    for (int i = 0; i < key->count; i++)
+        hash = mix(hash, (uint64_t)key->args[i]->id);
+    return hash;
+}
+
+static bool same_key(const struct expr_node *a, const struct expr_node *b)
+{
+    if (a->op != b->op || a->type != b->type || a->constant.i != b->constant.i ||
+        a->number != b->number || a->extent != b->extent || a->source != b->source ||
+        a->count != b->count)
+        return false;
+    for (int i = 0; i < a->count; i++) {
+        if (a->args[i] != b->args[i])
+            return false;
+    }
+    return true;
+}
+
+static void link_entry(struct expr_pool *pool, struct pool_entry *entry)
+{
+    struct pool_entry **bucket = &pool->buckets[entry->hash & (pool->bucket_count - 1)];
+    entry->next_in_bucket = *bucket;
+    *bucket = entry;
+}
+
+static void grow_table(struct graph *g)
+{
+    struct expr_pool *pool = g->pool;
+    struct pool_entry **old = pool->buckets;
+    const size_t old_count = pool->bucket_count;
+    pool->bucket_count = old_count ? 4 * old_count : 1024;
+    pool->buckets = arena_array(g->arena, pool->bucket_count, sizeof(struct pool_entry *));
+    for (size_t i = 0; i < old_count; i++) {
+        while (old[i]) {
+            struct pool_entry *entry = old[i];
+            old[i] = entry->next_in_bucket;
+            link_entry(pool, entry);
+        }
+    }
+}
+
+static bool is_device_only(const struct expr_node *e)
+{
+    const bool on_bits = (e->op >= OP_AND && e->op <= OP_SHIFT_RIGHT) || e->op == OP_NOT;
+    return e->op == OP_BITCAST || e->op == OP_POW || e->op == OP_FUSED_ADD || e->op > OP_SQRT ||
+           (on_bits && e->type != TYPE_BOOL) ||
+           (e->count > 0 && (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type));
+}
+
+static void derive_contents(struct expr_node *e)
+{
+    e->vars = e->op == OP_VAR ? var_bit(e->number) : 0;
+    e->has = dtype_is_float(e->type) ? HAS_FLOAT : 0;
+    e->has |= e->op == OP_SYMBOL ? HAS_SYMBOL : 0;
+    e->has |= e->op == OP_ACC ? HAS_ACC : 0;
+    e->has |= e->op == OP_LOAD ? HAS_LOAD : 0;
+    e->has |= e->op == OP_CHECKED ? HAS_CHECK : 0;
+    e->has |= is_device_only(e) ? HAS_DEVICE_ONLY : 0;
+    e->depth = 0;
+    if (e->op != OP_SYMBOL)
+        e->moment = e->extent ? e->extent->moment : 0;
+    for (int i = 0; i < e->count; i++) {
+        e->vars |= e->args[i]->vars;
+        e->has |= e->args[i]->has;
+        if (e->args[i]->moment > e->moment)
+            e->moment = e->args[i]->moment;
+        if (e->args[i]->depth >= e->depth)
+            e->depth = e->args[i]->depth + 1;
+    }
+}
+
+struct pool_entry *pool_change(struct graph *g, expr e)
+{
+    struct pool_entry *entry = pool_entry(e);
+    if (g->pool->scope)
+        list_push(g->arena, &g->pool->scope->changes,
+                  ((struct change){entry, entry->replacement, entry->quotient, e->min, e->max}));
+    return entry;
+}
+
+void pool_open_scope(struct graph *g, struct node *opener)
+{
+    struct expr_pool *pool = g->pool;
+    const struct scope scope = {
+        .outer = pool->scope, .opener = opener, .made_before = pool->made_in_scopes.count};
+    pool->scope = arena_copy(g->arena, &scope, sizeof scope);
+}
+
+void pool_close_scope(struct graph *g)
+{
+    struct expr_pool *pool = g->pool;
+    const struct scope *scope = pool->scope;
+    for (int i = scope->changes.count - 1; i >= 0; i--) {
+        const struct change *change = &scope->changes.items[i];
+        change->entry->replacement = change->replacement;
+        change->entry->quotient = change->quotient;
+        change->entry->node.min = change->min;
+        change->entry->node.max = change->max;
+    }
+    for (int i = scope->made_before; i < pool->made_in_scopes.count; i++)
+        derive_bounds(&pool->made_in_scopes.items[i]->node);
+    for (int i = 0; i < scope->unrolled.count; i++)
+        scope->unrolled.items[i]->contents = NULL;
+    pool->scope = scope->outer;
+}
+
+/* A requirement may have narrowed a symbol since the expression was made. */
+static void refresh_bounds(struct graph *g, struct pool_entry *entry)
+{
+    struct expr_node fresh = entry->node;
+    derive_bounds(&fresh);
+    if (fresh.min != entry->node.min || fresh.max != entry->node.max)
+        pool_change(g, &entry->node)->node = fresh;
+}
+
+static struct pool_entry *add_entry(struct graph *g, const struct expr_node *key, uint64_t hash)
+{
+    struct pool_entry *entry = arena_alloc(g->arena, sizeof *entry);
+    entry->node = *key;
+    entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
+    entry->node.id = g->pool->count++;
+    entry->hash = hash;
+    derive_contents(&entry->node);
+    derive_bounds(&entry->node);
+    link_entry(g->pool, entry);
+    if (g->pool->scope)
+        list_push(g->arena, &g->pool->made_in_scopes, entry);
+    return entry;
+}
+
+expr pool_intern(struct graph *g, const struct expr_node *key)
+{
+    struct expr_pool *pool = g->pool;
+    if ((size_t)pool->count >= pool->bucket_count)
+        grow_table(g);
+    const uint64_t hash = hash_key(key);
+    struct pool_entry *entry = pool->buckets[hash & (pool->bucket_count - 1)];
+    while (entry && !(entry->hash == hash && same_key(&entry->node, key)))
+        entry = entry->next_in_bucket;
+    if (entry)
+        refresh_bounds(g, entry);
+    else
+        entry = add_entry(g, key, hash);
+    return &entry->node;
+}
+
+expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count)
+{
+    return pool_intern(g,
+                       &(struct expr_node){.op = op, .type = type, .count = count, .args = args});
+}
+
+expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b)
+{
+    return pool_operator(g, op, type, (expr[]){a, b}, 2);
+}
+
+expr pool_settle(expr e)
+{
+    while (pool_entry(e)->replacement)
+        e = pool_entry(e)->replacement;
+    return e;
+}

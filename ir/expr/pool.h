@@ -1,0 +1,63 @@
+/* Inside ir/ only: the table that makes equal expressions one. */
+#ifndef IR_EXPR_POOL_H
+#define IR_EXPR_POOL_H
+
+#include "ir/graph.h"
+
+/* An expression, and what has been learnt about it since it was made. */
+struct pool_entry {
+    struct expr_node node;
+    struct pool_entry *next_in_bucket;
+    uint64_t hash;
+    expr replacement; /* equal to it by a requirement, and simpler */
+    expr quotient;    /* FLOOR_MOD: the matching FLOOR_DIV, simplified */
+    uint64_t visit;   /* the last walk that came here, and what it found */
+    expr rewritten;
+    union scalar evaluated;
+};
+
+/* What is learnt inside a region, so that it can be forgotten at the end. */
+struct scope {
+    struct scope *outer;
+    struct node *opener;
+    LIST(struct change) changes;
+    int made_before;               /* how long `made_in_scopes` was */
+    LIST(struct value *) unrolled; /* their `contents` were found here */
+};
+
+struct expr_pool {
+    struct scope *scope; /* NULL outside all regions */
+    LIST(struct pool_entry *) made_in_scopes;
+    struct pool_entry **buckets;
+    size_t bucket_count;
+    int count;
+    uint64_t visits;
+    struct expr_list brief_parts;
+    int nesting; /* of rules that call one another */
+};
+
+static inline struct pool_entry *pool_entry(expr e)
+{
+    return (struct pool_entry *)e;
+}
+
+/* The one expression equal to `key`, of which only the underived fields matter. No rule applies. */
+expr pool_intern(struct graph *g, const struct expr_node *key);
+expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count);
+expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b);
+/* `e`, or what the requirements say to use instead. */
+expr pool_settle(expr e);
+
+/* The entry, for the caller to change until the scope ends. */
+struct pool_entry *pool_change(struct graph *g, expr e);
+void pool_open_scope(struct graph *g, struct node *opener);
+void pool_close_scope(struct graph *g);
+
+/* expr_parts(), in place of what the list held. In ir/expr/rewrite.c. */
+void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
+                   int count);
+
+/* Sets `min` and `max` from the arguments'. In ir/expr/bounds.c. */
+void derive_bounds(struct expr_node *e);
+
+#endif

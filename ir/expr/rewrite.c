@@ -1,0 +1,173 @@
+/* Walks over expressions. Each visits a shared part once, by stamping it with the walk's number. */
+#include "ir/expr/pool.h"
+
+expr expr_rebuild(struct graph *g, expr e, const expr *args)
+{
+    switch (e->op) {
+    case OP_CONST:
+    case OP_VAR:
+    case OP_SYMBOL:
+    case OP_ACC:
+        return pool_settle(e);
+    case OP_LOAD:
+        return expr_load(g, e->source, args);
+    case OP_CAST:
+        return expr_cast(g, e->type, args[0]);
+    case OP_BITCAST:
+        return expr_bitcast(g, e->type, args[0]);
+    case OP_SELECT:
+        return expr_select(g, args[0], args[1], args[2]);
+    case OP_CHECKED:
+        return expr_checked(g, args[0], args[1], e->number);
+    default:
+        break;
+    }
+    if (e->count == 1)
+        return expr_unary(g, e->op, args[0]);
+    expr result = args[0];
+    for (int i = 1; i < e->count; i++)
+        result = expr_binary(g, e->op, result, args[i]);
+    return result;
+}
+
+struct rewriter {
+    struct graph *g;
+    expr_rule rule;
+    void *context;
+    uint64_t only_with_vars; /* if not 0, parts without these variables stay as they are */
+    uint64_t visit;
+};
+
+enum {
+    MAX_ARGS = 64
+};
+
+static expr rewrite(const struct rewriter *r, expr e)
+{
+    struct pool_entry *entry = pool_entry(e);
+    if (r->only_with_vars && !(e->vars & r->only_with_vars))
+        return e;
+    if (entry->visit == r->visit)
+        return entry->rewritten;
+    expr args[MAX_ARGS] = {0};
+    bool must_rebuild = !r->rule;
+    for (int i = 0; i < e->count; i++) {
+        args[i] = rewrite(r, e->args[i]);
+        must_rebuild |= args[i] != e->args[i];
+    }
+    expr result = r->rule ? r->rule(r->g, e, args, r->context) : NULL;
+    if (!result)
+        result = must_rebuild ? expr_rebuild(r->g, e, args) : e;
+    entry->visit = r->visit;
+    entry->rewritten = result;
+    return result;
+}
+
+expr expr_rewrite(struct graph *g, expr e, expr_rule rule, void *context)
+{
+    return rewrite(&(struct rewriter){g, rule, context, 0, ++g->pool->visits}, e);
+}
+
+struct substitution {
+    const expr *replacements;
+    int count;
+};
+
+static expr substitute_var(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)g;
+    (void)args;
+    const struct substitution *s = context;
+    return e->op == OP_VAR && e->number < s->count ? s->replacements[e->number] : NULL;
+}
+
+expr expr_substitute(struct graph *g, expr e, const expr *replacements, int count)
+{
+    uint64_t replaced = 0;
+    for (int i = 0; i < count; i++)
+        replaced |= replacements[i] ? var_bit(i) : 0;
+    if (!(e->vars & replaced))
+        return e;
+    struct substitution s = {replacements, count};
+    return rewrite(&(struct rewriter){g, substitute_var, &s, replaced, ++g->pool->visits}, e);
+}
+
+static expr replace_part(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)g;
+    (void)args;
+    const expr *pair = context;
+    return e == pair[0] ? pair[1] : NULL;
+}
+
+expr expr_replace(struct graph *g, expr e, expr part, expr replacement)
+{
+    expr pair[] = {part, replacement};
+    return rewrite(&(struct rewriter){g, replace_part, pair, part->vars, ++g->pool->visits}, e);
+}
+
+static void collect(struct arena *arena, struct expr_list *parts, expr e, uint64_t visit)
+{
+    if (pool_entry(e)->visit == visit)
+        return;
+    pool_entry(e)->visit = visit;
+    for (int i = 0; i < e->count; i++)
+        collect(arena, parts, e->args[i], visit);
+    list_push(arena, parts, e);
+}
+
+void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
+                   int count)
+{
+    parts->count = 0;
+    const uint64_t visit = ++g->pool->visits;
+    for (int i = 0; i < count; i++)
+        collect(arena, parts, roots[i], visit);
+}
+
+struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count)
+{
+    struct expr_list parts = {0};
+    collect_parts(g, arena, &parts, roots, count);
+    return parts;
+}
+
+static union scalar evaluate(expr e, const int64_t *sizes, uint64_t visit);
+
+static union scalar evaluate_operator(expr e, const int64_t *sizes, uint64_t visit)
+{
+    const enum dtype operand_type = e->args[0]->type;
+    union scalar x = evaluate(e->args[0], sizes, visit);
+    if (e->op == OP_CAST)
+        return scalar_cast(e->type, operand_type, x);
+    if (e->op == OP_BITCAST)
+        return scalar_bitcast(e->type, operand_type, x);
+    if (e->op == OP_SELECT)
+        return evaluate(e->args[x.i ? 1 : 2], sizes, visit);
+    if (e->op == OP_CHECKED)
+        return x.i >= 0 && x.i < evaluate(e->args[1], sizes, visit).i ? x : (union scalar){0};
+    if (e->count == 1)
+        return op_apply(e->op, operand_type, x, x);
+    for (int i = 1; i < e->count; i++)
+        x = op_apply(e->op, operand_type, x, evaluate(e->args[i], sizes, visit));
+    return x;
+}
+
+static union scalar evaluate(expr e, const int64_t *sizes, uint64_t visit)
+{
+    struct pool_entry *entry = pool_entry(e);
+    if (e->op == OP_SYMBOL)
+        return (union scalar){.i = sizes[e->number]};
+    if (e->count == 0)
+        return e->constant;
+    if (entry->visit != visit) {
+        entry->evaluated = evaluate_operator(e, sizes, visit);
+        entry->visit = visit;
+    }
+    return entry->evaluated;
+}
+
+union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes)
+{
+    return evaluate(e, sizes, ++g->pool->visits);
+}
