@@ -66,6 +66,18 @@ def test_shape_arithmetic_feeds_reshapes_and_ranges():
     c.check({"b": 1, "n": 1}, {"b": 3, "n": 5})
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_a_range_counts_down_as_well_as_up(dtype):
+    c = Cases()
+    for bounds in [(5, 0, -1), (10, 5, -2), (10, 4, -3), (3, 3, -1), (0, 5, -1), (-4, 3, 2)]:
+        operands = [np.array(bound, dtype) for bound in bounds]
+        c.add("Range", *operands)
+        c.add("Range", *operands[:2], c.given(operands[2]))
+    length = c.step("CastLike", c.step("Size", c.input("n")), dtype(0))
+    c.add("Range", length, dtype(0), dtype(-2))
+    c.check({"n": 0}, {"n": 5})
+
+
 def test_a_reshape_target_that_turns_out_zero_is_not_taken_literally():
     c = Cases()
     x = c.input(3, "m")

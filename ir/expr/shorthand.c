@@ -78,6 +78,8 @@ expr expr_scale(struct graph *g, expr a, int64_t factor)
 
 expr expr_ceil_div(struct graph *g, expr a, expr b)
 {
+    if (b->min < 0)
+        return expr_scale(g, expr_floor_div(g, expr_scale(g, a, -1), b), -1);
     return expr_floor_div(g, expr_offset(g, expr_add(g, a, b), -1), b);
 }
 
