@@ -82,11 +82,9 @@ static bool matches(const struct clx_description *about, size_t index, const cha
 {
     const size_t digits = strspn(selector, "0123456789");
     if (!selector[0])
-        return !about->cuts_loops_short;
+        return true;
     if (!selector[digits] && digits <= 2)
         return strtoul(selector, NULL, 10) == index;
-    if (about->cuts_loops_short)
-        return contains(selector, "llvmpipe") && contains(about->name, selector);
     if (strcmp(selector, "gpu") == 0 || strcmp(selector, "cpu") == 0)
         return strcmp(selector, kind_name(about)) == 0;
     return contains(about->name, selector) || contains(about->vendor, selector) ||
@@ -159,19 +157,12 @@ clonx_error *clonx_devices(char **json)
 static clonx_error *no_match(const struct device_list *list, const char *selector, bool was_given)
 {
     struct clx_text message = {0};
-    if (selector[0])
-        clx_print(&message, "no OpenCL device matches '%s'%s", selector,
-                  was_given ? "" : " (from CLONX_DEVICE)");
-    else
-        clx_print(&message, "no OpenCL device can be trusted");
-    clx_print(&message, "; %sgive the number or part of the name of one of these:",
-              selector[0] ? "" : "install your GPU's driver or pocl-opencl-icd, or ");
-    for (size_t i = 0; i < list->count; i++) {
+    clx_print(
+        &message,
+        "no OpenCL device matches '%s'%s; give the number or part of the name of one of these:",
+        selector, was_given ? "" : " (from CLONX_DEVICE)");
+    for (size_t i = 0; i < list->count; i++)
         clx_print(&message, "\n  %zu: %s (%s)", i, list->items[i].name, list->items[i].platform);
-        if (list->items[i].cuts_loops_short)
-            clx_print(&message, ", used only if given by number or as 'llvmpipe': it silently ends "
-                                "loops after 65,535 iterations, so results may be wrong");
-    }
     return clx_error_from_text(CLONX_NO_DEVICE, &message);
 }
 

@@ -27,7 +27,8 @@ struct clx_description {
     bool shares_memory;      /* with the host, so mapping a buffer copies nothing */
     bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program
                               */
-    bool cuts_loops_short;   /* so it may give wrong results, and is used only when asked for */
+    bool cuts_loops_short;   /* see runtime/loop_guard.h */
+    bool has_timer;          /* else its events give no times, or made-up ones */
     bool builds_serially;    /* it crashes if two threads build at once */
     bool saves_binaries;     /* whether our cache of programs is worth its cost */
     int preference;          /* the higher, the better a default */

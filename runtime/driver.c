@@ -76,9 +76,11 @@ static void classify(struct query *q)
     cl_device_type type = 0;
     cl_bool shares_memory = CL_FALSE;
     cl_device_fp_config floats = 0;
+    size_t timer_resolution = 0;
     query_value(q, CL_DEVICE_TYPE, &type, sizeof type);
     query_value(q, CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory, sizeof shares_memory);
     query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
+    query_value(q, CL_DEVICE_PROFILING_TIMER_RESOLUTION, &timer_resolution, sizeof(size_t));
     if (q->status != CL_SUCCESS)
         return;
 
@@ -86,6 +88,7 @@ static void classify(struct query *q)
     const bool is_oclgrind = strstr(about->name, "Oclgrind");
     const bool is_emulator = about->cuts_loops_short || is_oclgrind;
     about->builds_serially = is_oclgrind;
+    about->has_timer = timer_resolution > 0;
     about->shares_memory = shares_memory;
     about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
     if (about->is_gpu)

@@ -1,5 +1,6 @@
 #include "runtime/kernels.h"
 
+#include "runtime/loop_guard.h"
 #include "runtime/os.h"
 #include "runtime/program.h"
 
@@ -82,7 +83,7 @@ static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t cou
         for (size_t p = 1; p < count; p++)
             shortest = pieces[p].source.length < pieces[shortest].source.length ? p : shortest;
         k->items[i].piece = shortest;
-        clx_print(&pieces[shortest].source, "%s\n", manifest->kernels[i]->source);
+        clx_print_kernel(&pieces[shortest].source, k->device, manifest, i);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/launch.h"
 
+#include "runtime/loop_guard.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -70,6 +72,10 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
         error = bind_argument(launch, i, step->arguments[i], values, memories);
     if (error)
         return clx_step_error(error, model, step);
+    const cl_int status = clx_bind_loop_guard(model->device, launch->kernel, step->n_arguments,
+                                              memories[model->plan->n_buffers]->handle);
+    if (status != CL_SUCCESS)
+        return clx_step_error(clx_driver_error(status, "clSetKernelArg"), model, step);
     launch->known_arguments = step->n_arguments;
     launch->group_size = group_size;
     launch->global_size = ((size_t)items + group_size - 1) / group_size * group_size;

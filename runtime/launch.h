@@ -12,8 +12,8 @@ struct clx_launch {
     size_t known_arguments;
 };
 
-/* Sets the grid, and those arguments that changed. `memories` has one for each buffer. Unless
- * the step has no work-items, its kernel must be built. */
+/* Sets the grid, and those arguments that changed. `memories` has one for each buffer, and then
+ * the fault buffer. Unless the step has no work-items, its kernel must be built. */
 clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
                              const Bundle__Step *step, const union clx_value *values,
                              struct clx_memory *const *memories);

@@ -13,6 +13,8 @@ static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_descr
         about->is_gpu ? BUNDLE__DEVICE_KIND__DEVICE_GPU : BUNDLE__DEVICE_KIND__DEVICE_CPU;
     if (plan->suits != BUNDLE__DEVICE_KIND__DEVICE_ANY && plan->suits != kind)
         return clx_error(CLONX_NO_PLAN, "it is meant for a %s", about->is_gpu ? "CPU" : "GPU");
+    if (plan->suits != BUNDLE__DEVICE_KIND__DEVICE_ANY && about->cuts_loops_short)
+        return clx_error(CLONX_NO_PLAN, "its loops are long, and the device cuts them short");
     if (plan->suits_vector_width > about->vector_width)
         return clx_error(CLONX_NO_PLAN,
                          "it is meant for vectors of %" PRIu32 " floats and the device's hold %u",

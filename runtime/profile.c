@@ -1,8 +1,26 @@
 #include "runtime/profile.h"
 
+#include "runtime/os.h"
 #include "runtime/session.h"
 
 #include <string.h>
+
+static void add_span(struct clx_step_totals *totals, cl_ulong start, cl_ulong end)
+{
+    /* The last launch may be collected first. */
+    if (totals->first_start == 0 || start < totals->first_start)
+        totals->first_start = start;
+    totals->duration += end - start;
+}
+
+/* Every earlier launch was waited for too, so the time is this one's. */
+static clonx_error *time_on_host(cl_event event, int64_t start, struct clx_step_totals *totals)
+{
+    const cl_int status = clWaitForEvents(1, &event);
+    add_span(totals, (cl_ulong)start, (cl_ulong)clx_nanoseconds());
+    (void)clReleaseEvent(event);
+    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clWaitForEvents");
+}
 
 static cl_int add_times(cl_event event, struct clx_step_totals *totals)
 {
@@ -15,13 +33,9 @@ static cl_int add_times(cl_event event, struct clx_step_totals *totals)
             clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
     if (status == CL_SUCCESS)
         status = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
-    if (status != CL_SUCCESS)
-        return status;
-    /* The last launch is collected first. */
-    if (totals->first_start == 0 || start < totals->first_start)
-        totals->first_start = start;
-    totals->duration += end - start;
-    return CL_SUCCESS;
+    if (status == CL_SUCCESS)
+        add_span(totals, start, end);
+    return status;
 }
 
 clonx_error *clx_profile_collect(struct clx_profile *profile)
@@ -37,7 +51,8 @@ clonx_error *clx_profile_collect(struct clx_profile *profile)
     return NULL;
 }
 
-clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event)
+clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
+                             int64_t enqueued_at)
 {
     struct clx_profile *profile = session->profile;
     const Bundle__Step *launch = session->model->plan->run[step];
@@ -46,6 +61,8 @@ clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event
     totals->flops = clx_add(totals->flops, clx_calculate(&session->calculator, launch->flops));
     totals->bytes =
         clx_add(totals->bytes, clx_calculate(&session->calculator, launch->bytes_moved));
+    if (!session->model->device->about.has_timer)
+        return time_on_host(event, enqueued_at, totals);
     profile->pending[profile->pending_count].event = event;
     profile->pending[profile->pending_count++].step = step;
     return profile->pending_count == CLX_MOST_EVENTS ? clx_profile_collect(profile) : NULL;

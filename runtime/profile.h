@@ -25,8 +25,10 @@ struct clx_profile {
     struct clx_step_totals steps[];
 };
 
-/* Takes over the event of a launch of that run step. Waits if too many are pending. */
-clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event);
+/* Takes over the event of a launch of that run step. Waits if too many are pending, or if the
+ * device has no timer: then the host's clock times it, from `enqueued_at`. */
+clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
+                             int64_t enqueued_at);
 /* Waits for the pending launches, and adds their times. */
 clonx_error *clx_profile_collect(struct clx_profile *profile);
 void clx_profile_clear(struct clx_profile *profile, size_t step_count);

@@ -1,5 +1,6 @@
 /* Runs a session. If the plan has only launches and the shapes have not changed, a run is one
  * enqueue for each. */
+#include "runtime/loop_guard.h"
 #include "runtime/session.h"
 #include "runtime/validate.h"
 
@@ -63,6 +64,7 @@ static clonx_error *bind_launches(clonx_session *session)
 
 static clonx_error *bind_shapes(clonx_session *session)
 {
+    const clonx_device *device = session->model->device;
     clonx_error *error = clx_resolve_shapes(session);
     if (!error)
         error = clx_check_overlaps(session);
@@ -72,6 +74,8 @@ static clonx_error *bind_shapes(clonx_session *session)
         error = clx_fill_new_states(session);
     for (size_t i = 0; !error && i < session->model->plan->n_buffers; i++)
         error = reserve_buffer(session, i);
+    if (!error && device->about.cuts_loops_short)
+        error = clx_memory_reserve(device, &session->fault, sizeof(cl_uint));
     if (!error && session->only_launches)
         error = bind_launches(session);
     session->is_bound = !error;
@@ -145,11 +149,13 @@ clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue
         return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFinish");
     }
     const Bundle__Manifest *manifest = session->model->bundle.manifest;
-    cl_uint fault = 0;
+    cl_int fault = 0;
     clonx_error *error = clx_memory_read(queue, &session->fault, 0, &fault, sizeof fault);
     if (error || fault == 0)
         return error;
-    if (fault > manifest->n_faults)
+    if (fault < 0)
+        return clx_loop_guard_error(session->model, fault);
+    if ((size_t)fault > manifest->n_faults)
         return clx_invalid_bundle("a kernel reported a fault that has no message");
     return clx_error(CLONX_BAD_DATA, "%s", manifest->faults[fault - 1]);
 }

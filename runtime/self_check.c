@@ -1,4 +1,4 @@
-#include "runtime/model.h"
+#include "runtime/loop_guard.h"
 
 /* Everything is NULL until it has been created. */
 struct check {
@@ -21,6 +21,8 @@ static cl_int run_check(const clonx_model *model, uint32_t index, struct check *
                                     sizeof *verdict, verdict, &status);
     if (status == CL_SUCCESS)
         status = clSetKernelArg(c->kernel, 0, sizeof(cl_mem), &c->verdict);
+    if (status == CL_SUCCESS)
+        status = clx_bind_loop_guard(device, c->kernel, 1, c->verdict);
     if (status == CL_SUCCESS)
         status =
             clEnqueueNDRangeKernel(c->queue, c->kernel, 1, NULL, &items, &items, 0, NULL, NULL);

@@ -72,6 +72,7 @@ static clonx_error *set_up(clonx_session *session, const clonx_session_options *
         return clx_out_of_memory();
     for (size_t i = 0; i < plan->n_buffers; i++)
         session->memories[i] = locate_buffer(session, i);
+    session->memories[plan->n_buffers] = &session->fault;
     session->only_launches = true;
     for (size_t i = 0; i < plan->n_run; i++)
         if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)

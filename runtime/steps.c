@@ -1,4 +1,5 @@
 /* Runs the steps of a plan. Only a read waits for the device. */
+#include "runtime/os.h"
 #include "runtime/session.h"
 #include "runtime/validate.h"
 
@@ -39,6 +40,7 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
     if (error)
         return error;
     cl_event event = NULL;
+    const int64_t enqueued_at = session->profile ? clx_nanoseconds() : 0;
     const cl_int status =
         clx_launch_enqueue(launch, session->queue.handle, session->profile ? &event : NULL);
     if (status != CL_SUCCESS)
@@ -46,7 +48,7 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
                               session->model->plan->run[index]);
     session->launch_count++;
     if (session->profile)
-        error = clx_profile_add(session, index, event);
+        error = clx_profile_add(session, index, event, enqueued_at);
     if (!error && session->flush_every &&
         (uint64_t)session->launch_count % session->flush_every == 0)
         error = clx_queue_end_batch(&session->queue, session->may_block);

@@ -1,6 +1,7 @@
 /* Loads a plan's shared buffers. Each exists only from its first use to its last, so packing never
  * holds two copies of all the weights. */
 #include "runtime/launch.h"
+#include "runtime/loop_guard.h"
 #include "runtime/os.h"
 #include "runtime/validate.h"
 
@@ -10,7 +11,8 @@ struct loader {
     clonx_model *model;
     cl_command_queue queue;
     struct clx_memory **memories;
-    size_t *uses_left; /* of each buffer; those by run steps never go */
+    struct clx_memory fault; /* allocated only for loop guards */
+    size_t *uses_left;       /* of each buffer; those by run steps never go */
 };
 
 static bool is_buffer(const Bundle__Argument *argument)
@@ -70,12 +72,30 @@ static clonx_error *run_prepare_step(const struct loader *l, const Bundle__Step 
     return error;
 }
 
+static clonx_error *run_prepare_steps(struct loader *l)
+{
+    const clonx_device *device = l->model->device;
+    const Bundle__Plan *plan = l->model->plan;
+    const bool is_guarded = device->about.cuts_loops_short;
+    cl_int fault = 0;
+    clonx_error *error = is_guarded ? clx_memory_reserve(device, &l->fault, sizeof fault) : NULL;
+    if (!error && is_guarded)
+        error = clx_memory_write(l->queue, &l->fault, &fault, sizeof fault);
+    for (size_t i = 0; !error && i < plan->n_prepare; i++)
+        error = run_prepare_step(l, plan->prepare[i]);
+    if (!error && is_guarded)
+        error = clx_memory_read(l->queue, &l->fault, 0, &fault, sizeof fault);
+    clx_memory_release(&l->fault);
+    return error ? error : clx_loop_guard_error(l->model, fault);
+}
+
 static clonx_error *load(struct loader *l)
 {
     const clonx_device *device = l->model->device;
     const Bundle__Plan *plan = l->model->plan;
     for (size_t i = 0; i < plan->n_buffers; i++)
         l->memories[i] = &l->model->memories[i];
+    l->memories[plan->n_buffers] = &l->fault;
     count_uses(l, plan->prepare, plan->n_prepare);
     count_uses(l, plan->run, plan->n_run);
 
@@ -83,9 +103,7 @@ static clonx_error *load(struct loader *l)
     l->queue = clCreateCommandQueue(device->context, device->about.id, 0, &status);
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "clCreateCommandQueue");
-    clonx_error *error = NULL;
-    for (size_t i = 0; !error && i < plan->n_prepare; i++)
-        error = run_prepare_step(l, plan->prepare[i]);
+    clonx_error *error = run_prepare_steps(l);
     for (size_t i = 0; !error && i < plan->n_buffers; i++)
         if (clx_is_shared(plan->buffers[i]) && l->uses_left[i] > 0)
             error = load_buffer(l, i);

@@ -346,18 +346,13 @@ static void assert_selects(const char *selector, const char *expected)
     clonx_free(json);
 }
 
-static void llvmpipe_must_be_named(void **state)
+static void an_emulator_is_the_last_resort(void **state)
 {
     (void)state;
     static struct fake_device devices[] = {{"llvmpipe (LLVM 15)", CL_DEVICE_TYPE_CPU, CL_TRUE, 8},
                                            {0}};
     spy.devices = devices;
-    assert_selects("llvmpipe", "\"default\":true");
-    assert_selects("0", "\"default\":true");
-    assert_selects("cpu", "\"default\":false");
-    assert_selects("", "\"default\":false");
-    clonx_device *device = NULL;
-    assert_error(clonx_device_open(NULL, &device), CLONX_NO_DEVICE, "after 65,535 iterations");
+    assert_selects("", "\"default\":true");
 }
 
 static void selects_devices(void **state)
@@ -392,7 +387,7 @@ int main(void)
         cmocka_unit_test_teardown(a_session_outlives_any_failed_call, reset_spy),
         cmocka_unit_test_teardown(a_session_outlives_any_failed_step, reset_spy),
         cmocka_unit_test_teardown(says_how_to_get_a_driver, reset_spy),
-        cmocka_unit_test_teardown(llvmpipe_must_be_named, reset_spy),
+        cmocka_unit_test_teardown(an_emulator_is_the_last_resort, reset_spy),
         cmocka_unit_test_teardown(selects_devices, reset_spy),
     };
     return cmocka_run_group_tests(tests, open_test_device, close_test_device);
