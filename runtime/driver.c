@@ -87,7 +87,8 @@ static void classify(struct query *q)
     about->cuts_loops_short = strstr(about->name, "llvmpipe");
     const bool is_oclgrind = strstr(about->name, "Oclgrind");
     const bool is_emulator = about->cuts_loops_short || is_oclgrind;
-    about->builds_serially = is_oclgrind;
+    about->builds_serially =
+        is_oclgrind || strstr(about->platform, "Clover") || strstr(about->platform, "rusticl");
     about->has_timer = timer_resolution > 0;
     about->shares_memory = shares_memory;
     about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
