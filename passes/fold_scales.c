@@ -3,6 +3,11 @@
 #include "ir/address.h"
 #include "passes/usage.h"
 
+#include <math.h>
+
+/* A larger factor could make weights infinite, and so sums NaN, where the scaled sum is not. */
+static const double largest_factor = 1e12;
+
 /* The part of an epilogue that is sum * scale + shift, with both constant for each weight. */
 struct affine {
     expr part;
@@ -30,6 +35,24 @@ static expr only_user(const struct node *node, const struct expr_list *parts, ex
     return user;
 }
 
+static bool is_tame(enum expr_op op, double x)
+{
+    return fabs(op == OP_DIV ? 1 / x : x) <= largest_factor;
+}
+
+static bool scales_tamely(struct graph *g, enum expr_op op, expr factor)
+{
+    if (factor->op != OP_LOAD)
+        return expr_is_const(factor) && is_tame(op, factor->constant.f);
+    const struct value *table = factor->source;
+    const int64_t count = shape_size(g, &table->shape)->max;
+    for (int64_t i = 0; i < count; i++) {
+        if (!is_tame(op, scalar_load(table->type, table->data, i).f))
+            return false;
+    }
+    return true;
+}
+
 static bool extend(struct graph *g, struct affine *affine, expr user, uint64_t weight_axes)
 {
     if (user->op != OP_ADD && user->op != OP_SUB && user->op != OP_MUL && user->op != OP_DIV)
@@ -40,7 +63,10 @@ static bool extend(struct graph *g, struct affine *affine, expr user, uint64_t w
         return false;
     if ((other->vars & ~weight_axes) || !(expr_is_const(other) || reads_only_constants(g, other)))
         return false;
-    if (user->op == OP_MUL || user->op == OP_DIV)
+    const bool scales = user->op == OP_MUL || user->op == OP_DIV;
+    if (scales && !scales_tamely(g, user->op, other))
+        return false;
+    if (scales)
         affine->scale = expr_binary(g, user->op, affine->scale, other);
     affine->shift = expr_binary(g, user->op, affine->shift, other);
     affine->part = user;

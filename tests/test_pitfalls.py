@@ -26,6 +26,14 @@ def values_inside_a_fusable_chain_are_outputs(c):
     c.add("Mul", normalised, c.add("Sigmoid", normalised))
 
 
+def extreme_scales_after_a_product_make_no_nan(c):
+    x = c.input(5, 8)
+    c.add("Div", c.step("MatMul", x, c.weight(8, 4)), floats(0, 1, 2, 0))
+    c.add("Mul", c.step("MatMul", x, c.weight(8, 4)), floats(np.inf, 1, 2, 0))
+    tiny = c.input(5, 8, low=1e-10, high=2e-10)
+    c.add("Mul", c.step("MatMul", tiny, c.weight(8, 4, low=1e9, high=2e9)), floats(1e30, 1, 2, 0))
+
+
 def empty_operands_of_resize_are_absent(c):
     x = c.input(1, 1, 3, 4)
     c.add("Resize", x, floats(), floats(), ints(1, 1, 5, 3), mode="linear")
@@ -74,6 +82,7 @@ def only_the_last_window_of_a_row_meets_the_padding(c):
 PITFALLS = [
     convolutions_share_weights_but_not_what_follows,
     values_inside_a_fusable_chain_are_outputs,
+    extreme_scales_after_a_product_make_no_nan,
     empty_operands_of_resize_are_absent,
     zeros_from_pad_take_part_in_a_maximum,
     scores_masked_with_minus_infinity_have_no_weight,
