@@ -50,11 +50,12 @@ struct lowering {
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
     struct frontend_report *report;
-    struct names functions;       /* of Onnx__FunctionProto */
-    LIST(struct fetched) fetched; /* in the open regions */
-    struct expr_list counters;    /* of the open loops */
-    int depth;                    /* of the nodes that are being lowered, one inside another */
-    int nested_count;             /* of the nodes lowered so far inside others */
+    struct names functions;         /* of Onnx__FunctionProto */
+    LIST(struct fetched) fetched;   /* in the open regions */
+    struct value_list pool_indices; /* the second results of MaxPool */
+    struct expr_list counters;      /* of the open loops */
+    int depth;                      /* of the nodes that are being lowered, one inside another */
+    int nested_count;               /* of the nodes lowered so far inside others */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */

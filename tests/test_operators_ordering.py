@@ -133,6 +133,9 @@ def test_max_unpool_inverts_a_pool():
     pooled, places = c.step("MaxPool", x, outputs=2, **window)
     c.add("MaxUnpool", pooled, places, **window)
     c.add("MaxUnpool", pooled, places, c.step("Shape", x), **window)
+    leaves_edges_out = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    pooled, places = c.step("MaxPool", x, outputs=2, **leaves_edges_out)
+    c.add("MaxUnpool", pooled, places, c.step("Shape", x), **leaves_edges_out)
     c.check({"n": 2})
 
 

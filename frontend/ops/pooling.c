@@ -65,8 +65,11 @@ static struct value *lower_max_pool(struct graph *g, struct op *op)
     const expr place =
         op_wants_output(op, 1) ? locate_largest(g, &pool, largest, column_major) : NULL;
     struct value *result = nest_store(g, &pool.nest, expr_cast(g, pool.x->type, largest));
-    if (place)
-        op_set_output(op, 1, nest_store(g, &pool.nest, place));
+    if (place) {
+        struct value *indices = nest_store(g, &pool.nest, place);
+        list_push(g->arena, &op->lowering->pool_indices, indices);
+        op_set_output(op, 1, indices);
+    }
     return result;
 }
 

@@ -148,7 +148,25 @@ static struct shape unpooled_shape(struct op *op, const struct shape *pooled)
     return shape;
 }
 
-/* As in ONNX's own tests, the indices count through the unpooled shape, which output_shape pads. */
+/* The shape that the indices count through. A MaxPool's count through its input, which is what
+ * output_shape restores. ONNX's reference and ONNX Runtime disagree about any others. */
+static struct shape indexed_shape(struct op *op, const struct shape *unpooled,
+                                  const struct shape *result)
+{
+    const struct value_list *from_pools = &op->lowering->pool_indices;
+    for (int i = 0; i < from_pools->count; i++)
+        if (from_pools->items[i] == op_input(op, 1))
+            return *result;
+    for (int d = 0; d < result->rank; d++)
+        op_require(op, expr_less_equal(op->g, unpooled->dims[d], result->dims[d]),
+                   "dimension %d of output_shape is too small", d);
+    if (!shape_equal(unpooled, result))
+        op_warn(op, "as in ONNX's reference, its indices count through the shape that the "
+                    "attributes imply; ONNX Runtime counts through output_shape, and so does clonx "
+                    "if they come straight from a MaxPool");
+    return *unpooled;
+}
+
 static struct value *lower_max_unpool(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
@@ -160,10 +178,8 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
         op_has_input(op, 2) ? shape_from_list(op, op_indices(op, 2)) : unpooled;
     if (shape.rank != unpooled.rank)
         op_refuse(op, "output_shape must have %d elements", unpooled.rank);
-    for (int d = 0; d < shape.rank; d++)
-        op_require(op, expr_less_equal(g, unpooled.dims[d], shape.dims[d]),
-                   "dimension %d of output_shape is too small", d);
-    const expr size = shape_size(g, &unpooled);
+    const struct shape indexed = indexed_shape(op, &unpooled, &shape);
+    const expr size = shape_size(g, &indexed);
     op_require(op, expr_or(g, at_least(g, size, 1), equals(g, shape_size(g, &x->shape), 0)),
                "the pads leave no result");
     struct value *base = zeros_of(op, x->type, &shape);
@@ -172,8 +188,8 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
     for (int d = 0; d < shape.rank; d++)
         from.at[d] = node_add_inner(g, node, x->shape.dims[d]);
     const expr offset = checked_index(op, load_place(g, indices, from.at), size,
-                                      "an index is outside the shape that the attributes imply");
-    const struct position to = shape_unflatten(g, &unpooled, offset);
+                                      "an index is outside the unpooled shape");
+    const struct position to = shape_unflatten(g, &indexed, offset);
     return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
 }
 
