@@ -2,11 +2,16 @@
 
 #include "cli/terminal.h"
 #include "cli/tuning/tuner.h"
+#include "frontend/files/file_kind.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
 #include "runtime/format.h"
 
 #include <string.h>
+
+enum {
+    TELLING_BYTES = 512
+};
 
 struct stages {
     struct cli *cli;
@@ -17,14 +22,22 @@ struct stages {
 bool identify_file(struct cli *cli, const char *path, bool *is_onnx)
 {
     struct bytes start;
-    if (!read_file(cli, path, BUNDLE_MAGIC_BYTES, &start))
+    *is_onnx = false;
+    if (!read_file(cli, path, TELLING_BYTES, &start))
         return false;
+    if (bytes_start_with(start, BUNDLE_MAGIC))
+        return true;
     /* Writers put field 1, the IR version, first. */
     const bool starts_like_onnx = bytes_start_with(start, "\x08");
-    *is_onnx =
-        !bytes_start_with(start, BUNDLE_MAGIC) &&
-        (has_extension(path, ".onnx") || (starts_like_onnx && !has_extension(path, ".clonx")));
-    return true;
+    *is_onnx = has_extension(path, ".onnx") || (starts_like_onnx && !has_extension(path, ".clonx"));
+    if (*is_onnx)
+        return true;
+    /* The runtime has more to say of what is called a bundle. */
+    const char *foreign = has_extension(path, ".clonx")
+                              ? describe_stand_in(start.data, start.size)
+                              : describe_foreign_file(start.data, start.size);
+    return !foreign ||
+           error_set(cli->err, "%s: not a bundle or an ONNX model: it is %s", path, foreign);
 }
 
 bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports)
@@ -44,12 +57,12 @@ bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *po
     return ok || error_wrap(cli->err, "%s", path);
 }
 
-static bool read_binding(struct cli *cli, const struct tensor_list *ports, const char *word,
+static bool read_binding(struct cli *cli, const struct names *ports, const char *word,
                          struct host_tensor *tensor)
 {
     /* The frontend knows what to make of a name that is no input's. */
     const char *path = strchr(word, '=') + 1;
-    const struct host_tensor *port = find_named_port(ports, word, &path);
+    const struct host_tensor *port = find_named_port(cli, ports, word, &path);
     if (!read_tensor(cli, path, tensor))
         return false;
     tensor->name = arena_printf(cli->arena, "%.*s", (int)(path - word - 1), word);
@@ -72,9 +85,10 @@ bool compilation_from_arguments(struct cli *cli, const char *path, struct compil
     struct tensor_list ports = {0};
     if (args->bindings.count > 0 && !list_model_inputs(cli, path, &ports))
         return false;
+    const struct names by_name = index_ports(cli, &ports);
     for (int i = 0; i < args->bindings.count; i++) {
         struct host_tensor tensor;
-        if (!read_binding(cli, &ports, args->bindings.items[i], &tensor))
+        if (!read_binding(cli, &by_name, args->bindings.items[i], &tensor))
             return false;
         list_push(cli->arena, &job->frontend.bindings, tensor);
     }

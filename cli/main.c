@@ -22,7 +22,7 @@ static const struct command commands[] = {
     {"compile", FOR_COMPILE, command_compile, 1, 1, {"MODEL.onnx"},
      "Compile a model into one bundle of OpenCL kernels and weights."},
     {"run", FOR_RUN, command_run, 1, INT_MAX, {"BUNDLE|MODEL.onnx [NAME=]FILE..."},
-     "Run a model on .npy files, .pb files or pictures."},
+     "Run a model on .npy, .npz or .pb files, or pictures."},
     {"bench", FOR_BENCH, command_bench, 1, INT_MAX, {"BUNDLE|MODEL.onnx [[NAME=]FILE...]"},
      "Time a model, on made-up inputs where no file is given."},
     {"check", FOR_CHECK, command_check, 1, INT_MAX,

@@ -1,11 +1,13 @@
 #include "cli/picture.h"
 
+#include "cli/exif.h"
 #include "cli/terminal.h"
 
 #include <limits.h>
 #include <math.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
+#include <string.h>
 
 enum {
     RGBA = 4,
@@ -119,6 +121,24 @@ static bool load_image(struct cli *cli, const char *path, struct bytes file, int
     return true;
 }
 
+static void turn_upright(struct cli *cli, const char *path, struct orientation turn,
+                         struct image *image)
+{
+    if (!turn.mirrors_x && !turn.mirrors_y && !turn.transposes)
+        return;
+    print_notice(cli, "%s: turned upright, as its EXIF orientation says", path);
+    const struct image from = *image;
+    *image = make_image(cli->arena, turn.transposes ? from.height : from.width,
+                        turn.transposes ? from.width : from.height, from.channels);
+    for (int64_t i = 0; i < from.width * from.height; i++) {
+        const int64_t x = turn.mirrors_x ? from.width - 1 - i % from.width : i % from.width;
+        const int64_t y = turn.mirrors_y ? from.height - 1 - i / from.width : i / from.width;
+        const int64_t place = turn.transposes ? x * image->width + y : y * image->width + x;
+        memcpy(image->samples + place * from.channels, from.samples + i * from.channels,
+               (size_t)from.channels * sizeof(float));
+    }
+}
+
 /* Bilinear. When shrinking, the filter widens so that every source pixel counts. */
 static float resample(const float *line, int64_t stride, int64_t count, double scale, int64_t at)
 {
@@ -194,6 +214,7 @@ bool picture_decode(struct cli *cli, const char *path, struct bytes file,
     const int64_t channels = layout.channel_axis < 0 ? 1 : port->dims[layout.channel_axis];
     if (!load_image(cli, path, file, channels, &image))
         return false;
+    turn_upright(cli, path, exif_orientation(file), &image);
     fit_size(cli, path, port->dims + layout.height_axis, &image);
     *tensor = *port;
     fill_tensor(cli->arena, &image, layout, tensor);

@@ -1,10 +1,13 @@
 #include "cli/tensor.h"
 
 #include "cli/npy.h"
+#include "cli/npz.h"
 #include "cli/picture.h"
 #include "cli/terminal.h"
+#include "frontend/files/file_kind.h"
 #include "ir/writer.h"
 #include "runtime/bundle.h"
+#include "runtime/format.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -128,38 +131,73 @@ bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type
     return true;
 }
 
-const struct host_tensor *find_named_port(const struct tensor_list *ports, const char *word,
-                                          const char **path)
+struct names index_ports(struct cli *cli, const struct tensor_list *ports)
 {
-    const struct host_tensor *found = NULL;
-    for (int i = 0; i < ports->count; i++) {
-        const size_t length = strlen(ports->items[i].name);
-        if (strncmp(word, ports->items[i].name, length) != 0 || word[length] != '=')
-            continue;
-        if (!found || word + length >= *path) {
-            found = &ports->items[i];
-            *path = word + length + 1;
+    struct names by_name = {0};
+    for (int i = 0; i < ports->count; i++)
+        names_set(cli->arena, &by_name, ports->items[i].name, &ports->items[i]);
+    return by_name;
+}
+
+const struct host_tensor *find_named_port(struct cli *cli, const struct names *ports,
+                                          const char *word, const char **path)
+{
+    char *name = arena_printf(cli->arena, "%s", word);
+    for (char *equals = strrchr(name, '='); equals; equals = strrchr(name, '=')) {
+        *equals = '\0';
+        if (names_find(ports, name)) {
+            *path = word + strlen(name) + 1;
+            return names_find(ports, name);
         }
     }
-    return found;
+    return NULL;
+}
+
+/* The array called `name`, which may be NULL, or else the only one. */
+static bool decode_npz(struct cli *cli, struct bytes contents, const char *name,
+                       struct host_tensor *tensor)
+{
+    struct npz_list arrays;
+    if (!npz_unpack(cli->arena, contents, &arrays, cli->err))
+        return false;
+    for (int i = 0; i < arrays.count; i++)
+        if (arrays.count == 1 || (name && strcmp(arrays.items[i].name, name) == 0))
+            return npy_decode(cli->arena, arrays.items[i].npy, tensor, cli->err);
+    return error_set(cli->err,
+                     "it holds %d arrays, and one is needed here; save that with numpy.save",
+                     arrays.count);
+}
+
+/* Of a file that is no tensor, to follow "it is"; or NULL. */
+static const char *describe_mistake(const char *path, struct bytes contents)
+{
+    if (bytes_start_with(contents, BUNDLE_MAGIC) || has_extension(path, ".onnx"))
+        return "a model; give one model first, and then its inputs";
+    if (contents.data[0] == 0x80)
+        return "a PyTorch file or other pickle; save the array with numpy.save";
+    return describe_stand_in(contents.data, contents.size);
 }
 
 static bool decode_tensor(struct cli *cli, const char *path, struct bytes contents,
-                          struct host_tensor *tensor)
+                          const char *name, struct host_tensor *tensor)
 {
     if (contents.size == 0)
         return error_set(cli->err, "the file is empty; save it again");
-    if (bytes_start_with(contents, "PK\3\4"))
-        return error_set(cli->err, "this is an archive, such as .npz or .pt; save each array by "
-                                   "itself with numpy.save");
-    if (bytes_start_with(contents, NPY_MAGIC) || has_extension(path, ".npy"))
+    if (bytes_start_with(contents, NPY_MAGIC))
         return npy_decode(cli->arena, contents, tensor, cli->err);
-    if (frontend_read_tensor(cli->arena, path, tensor, cli->err))
+    if (bytes_start_with(contents, ZIP_MAGIC))
+        return decode_npz(cli, contents, name, tensor);
+    if (!has_extension(path, ".npy") && frontend_read_tensor(cli->arena, path, tensor, cli->err))
         return true;
+    const char *mistake = describe_mistake(path, contents);
+    if (mistake)
+        return error_set(cli->err, "not a tensor: it is %s", mistake);
+    if (has_extension(path, ".npy"))
+        return error_set(cli->err, "this is not a .npy file; write one with numpy.save");
     if (has_extension(path, ".pb"))
         return false;
-    return error_set(cli->err, "this is no .npy file, ONNX .pb tensor or picture (" PICTURE_FORMATS
-                               "); convert it to one of those");
+    return error_set(cli->err, "this is no .npy or .npz file, ONNX .pb tensor or picture "
+                               "(" PICTURE_FORMATS "); convert it to one of those");
 }
 
 bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor)
@@ -167,7 +205,7 @@ bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor)
     struct bytes contents;
     if (!read_file(cli, path, SIZE_MAX, &contents))
         return false;
-    return decode_tensor(cli, path, contents, tensor) || error_wrap(cli->err, "%s", path);
+    return decode_tensor(cli, path, contents, NULL, tensor) || error_wrap(cli->err, "%s", path);
 }
 
 bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
@@ -188,17 +226,13 @@ bool match_type(struct cli *cli, const char *path, const struct host_tensor *por
     return true;
 }
 
-bool read_tensor_for(struct cli *cli, const char *path, const struct host_tensor *port,
-                     struct host_tensor *tensor)
+bool decode_tensor_for(struct cli *cli, const char *path, struct bytes contents,
+                       const struct host_tensor *port, struct host_tensor *tensor)
 {
-    struct bytes contents;
-    if (!read_file(cli, path, SIZE_MAX, &contents))
-        return false;
     if (is_picture(contents))
         return picture_decode(cli, path, contents, port, tensor) ||
                error_wrap(cli->err, "%s", path);
-    if (!decode_tensor(cli, path, contents, tensor))
+    if (!decode_tensor(cli, path, contents, port->name, tensor))
         return error_wrap(cli->err, "%s", path);
-    tensor->name = port->name;
     return match_type(cli, path, port, tensor);
 }

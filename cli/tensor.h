@@ -3,6 +3,7 @@
 #define CLI_TENSOR_H
 
 #include "cli/files.h"
+#include "frontend/names.h"
 
 enum {
     ANY_SIZE = -1 /* in a port's dims */
@@ -36,15 +37,17 @@ bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type
 bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
                 struct host_tensor *tensor);
 
+/* The list's tensors by name. */
+struct names index_ports(struct cli *cli, const struct tensor_list *ports);
 /* The port that a NAME=FILE word names, or NULL. Both halves may hold '=': the longest name wins.
  */
-const struct host_tensor *find_named_port(const struct tensor_list *ports, const char *word,
-                                          const char **path);
-/* Reads a .npy file, a .pb file or a picture, and gives it the port's name and type. Only a picture
- * is fitted to the port's shape. Messages name the file. */
-bool read_tensor_for(struct cli *cli, const char *path, const struct host_tensor *port,
-                     struct host_tensor *tensor);
-/* The same, as the file has it; no pictures. */
+const struct host_tensor *find_named_port(struct cli *cli, const struct names *ports,
+                                          const char *word, const char **path);
+/* Decodes a .npy, .npz or .pb file, or a picture, and gives it the port's type. Only a picture is
+ * fitted to the port's shape. Messages name the file. */
+bool decode_tensor_for(struct cli *cli, const char *path, struct bytes contents,
+                       const struct host_tensor *port, struct host_tensor *tensor);
+/* Reads a tensor as the file has it; no pictures. */
 bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor);
 
 #endif

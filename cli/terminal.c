@@ -60,6 +60,9 @@ static void put_text(FILE *stream, const char *text, enum style style)
             (void)fprintf(stream, "\\x%02x", *at);
         else
             (void)fprintf(stream, "\\u%04x", (unsigned)point);
+        /* Indented, so that a name with a line break cannot pose as another message. */
+        if (style == MANY_LINES && point == '\n' && at[1] != ' ')
+            (void)fputs("  ", stream);
     }
 }
 

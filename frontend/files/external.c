@@ -102,13 +102,17 @@ static bool read_part(const char *file, void *data, size_t size, int64_t offset,
     return ok;
 }
 
-static bool explain_short_file(const char *file, int64_t size, int64_t needed, struct error *err)
+/* A few small weights would fit in a Git LFS pointer, so its size does not give it away. */
+static bool check_contents(const char *file, int64_t size, int64_t needed, struct error *err)
 {
     uint8_t start[64];
-    const bool readable = read_part(file, start, sizeof start, 0, err);
-    const char *foreign = readable ? describe_foreign_file(start, sizeof start) : NULL;
-    if (foreign)
-        return error_set(err, "it is %s", foreign);
+    const size_t count = size < (int64_t)sizeof start ? (size_t)size : sizeof start;
+    if (!read_part(file, start, count, 0, err))
+        return false;
+    if (describe_failed_download(start, count))
+        return error_set(err, "it is %s", describe_failed_download(start, count));
+    if (needed <= size)
+        return true;
     return error_set(err,
                      "it is truncated: it has %" PRId64 " bytes, but the tensor ends at %" PRId64
                      "; download or export it again",
@@ -130,8 +134,8 @@ static bool read_location(struct arena *arena, const char *path, const Onnx__Ten
                          size);
     if (stat(file, &status) != 0 || !S_ISREG(status.st_mode))
         return error_set(err, "it is not a regular file");
-    if (offset + length > status.st_size)
-        return explain_short_file(file, status.st_size, offset + length, err);
+    if (!check_contents(file, status.st_size, offset + length, err))
+        return false;
     *data = arena_alloc(arena, size);
     return read_part(file, *data, size, offset, err);
 }
