@@ -5,11 +5,6 @@
 
 #include <stdlib.h>
 
-int64_t typical_size(struct graph *g, expr size)
-{
-    return expr_is_const(size) ? size->min : expr_evaluate(g, size, graph_typical_sizes(g)).i;
-}
-
 expr index_digit(struct graph *g, expr x, int stride, int count)
 {
     return expr_floor_mod(g, expr_floor_div(g, x, expr_index(g, stride)), expr_index(g, count));

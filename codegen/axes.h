@@ -10,7 +10,6 @@ struct axis_list {
     expr axes[MAX_AXES];
 };
 
-int64_t typical_size(struct graph *g, expr size);
 /* (x / stride) mod count */
 expr index_digit(struct graph *g, expr x, int stride, int count);
 

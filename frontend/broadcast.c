@@ -29,22 +29,30 @@ static void observe(struct graph *g, const expr *dims, const int64_t *sizes, str
     seen->one_stretches |= (a == 1) != (b == 1);
 }
 
+/* Gives the symbol at position `varied` the size, and the others 1; or with -1, gives it to all. */
+static void set_sizes(const struct graph *g, const struct expr_list *parts, int varied,
+                      int64_t size, int64_t *sizes)
+{
+    for (int i = 0; i < parts->count; i++) {
+        const int n = parts->items[i]->number;
+        if (parts->items[i]->op == OP_SYMBOL)
+            sizes[n] = within_range(&g->symbols.items[n], varied < 0 || varied == i ? size : 1);
+    }
+}
+
 /* Tries each sample for all the symbols at once, and for each against a 1 in the others. */
 static struct evidence sample(struct graph *g, expr a, expr b)
 {
     static const int64_t samples[] = {1, 2, 3, 4, 7, 224, 5003};
     const expr dims[] = {a, b};
     const struct expr_list parts = expr_parts(g, g->arena, dims, 2);
-    int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);
+    int64_t *sizes = typical_sizes_briefly(g, &parts);
     struct evidence seen = {0};
     for (int s = 0; s < COUNT_OF(samples); s++) {
         for (int p = -1; p < parts.count; p++) {
             if (p >= 0 && parts.items[p]->op != OP_SYMBOL)
                 continue;
-            for (int n = 0; n < g->symbols.count; n++) {
-                const bool varied = p < 0 || parts.items[p]->number == n;
-                sizes[n] = within_range(&g->symbols.items[n], varied ? samples[s] : 1);
-            }
+            set_sizes(g, &parts, p, samples[s], sizes);
             observe(g, dims, sizes, &seen);
         }
     }

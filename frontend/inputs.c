@@ -116,7 +116,7 @@ static bool note_shape_option(struct declarer *declarer, struct shape_option *op
     return true;
 }
 
-static int64_t typical_size(int d, int rank)
+static int64_t guess_typical_size(int d, int rank)
 {
     if (d == 0)
         return TYPICAL_BATCH;
@@ -165,7 +165,7 @@ static bool declared_shape(struct declarer *declarer, const struct slot *slot, s
             const char *name = slot_dim_name(slot, d)
                                    ? slot_dim_name(slot, d)
                                    : arena_printf(g->arena, "%s_dim%d", input, d);
-            shape->dims[d] = open_dim(declarer, name, typical_size(d, shape->rank));
+            shape->dims[d] = open_dim(declarer, name, guess_typical_size(d, shape->rank));
         }
         smallest[d] = shape->dims[d]->min;
     }

@@ -49,3 +49,8 @@ void names_set(struct arena *arena, struct names *table, const char *name, void 
         table->count++;
     *slot = (struct name_slot){name, item};
 }
+
+const char *address_key(struct arena *arena, const void *address)
+{
+    return arena_printf(arena, "%p", address);
+}

@@ -116,14 +116,15 @@ struct census {
     struct names by_name;
     LIST(struct operator_summary *) entries;
     LIST(const Onnx__FunctionProto *) called; /* each is counted once */
+    struct names is_called;
 };
 
 static void note_call(struct census *census, const Onnx__FunctionProto *function)
 {
-    for (int i = 0; i < census->called.count; i++)
-        if (census->called.items[i] == function)
-            return;
-    list_push(census->arena, &census->called, function);
+    const char *key = address_key(census->arena, function);
+    if (!names_find(&census->is_called, key))
+        list_push(census->arena, &census->called, function);
+    names_set(census->arena, &census->is_called, key, census);
 }
 
 static struct operator_summary *find_entry(struct census *census, const Onnx__NodeProto *node)

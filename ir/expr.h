@@ -194,5 +194,10 @@ struct expr_list {
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count);
 /* The value of a uniform expression, given one size for each symbol. */
 union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes);
+/* The value of a uniform integer or condition when every symbol has its typical size. */
+int64_t typical_size(struct graph *g, expr size);
+/* Sizes for expr_evaluate() that the caller may change: typical ones for the symbols among the
+ * parts, and any for the others. They are good until this is next called. */
+int64_t *typical_sizes_briefly(struct graph *g, const struct expr_list *parts);
 
 #endif

@@ -89,13 +89,8 @@ void graph_add_packed_output(struct graph *g, const char *name, struct value *by
 const int64_t *graph_typical_sizes(struct graph *g)
 {
     int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);
-    for (int i = 0; i < g->symbols.count; i++) {
-        const struct symbol *symbol = &g->symbols.items[i];
-        /* Requirements may have narrowed the range, or tied it to older symbols. */
-        sizes[i] = symbol->typical > symbol->size->max ? symbol->size->max : symbol->typical;
-        sizes[i] = sizes[i] < symbol->size->min ? symbol->size->min : sizes[i];
-        sizes[i] = expr_evaluate(g, pool_settle(symbol->size), sizes).i;
-    }
+    for (int i = 0; i < g->symbols.count; i++)
+        sizes[i] = typical_size(g, g->symbols.items[i].size);
     return sizes;
 }
 

@@ -129,42 +129,39 @@ expr node_extent(struct graph *g, const struct node *node, uint64_t axes)
     return extent;
 }
 
-struct slot_list {
-    expr **items;
-    int count;
-    int capacity;
-};
-
-/* Every place in the node that holds an expression over its axes. */
-static struct slot_list find_slots(struct graph *g, const struct node *node)
+/* Gives `change` every expression over the node's axes. */
+static void visit_roots(const struct node *node, void (*change)(expr *root, void *context),
+                        void *context)
 {
-    struct slot_list slots = {0};
     for (int i = 0; i < node->accumulators.count; i++) {
         struct accumulator *accumulator = &node->accumulators.items[i];
-        list_push(g->arena, &slots, &accumulator->term);
+        change(&accumulator->term, context);
         if (accumulator->factor)
-            list_push(g->arena, &slots, &accumulator->factor);
+            change(&accumulator->factor, context);
     }
     for (int i = 0; i < node->stores.count; i++) {
         struct store *store = &node->stores.items[i];
-        list_push(g->arena, &slots, &store->element);
+        change(&store->element, context);
         for (int d = 0; d < store->target->shape.rank; d++)
-            list_push(g->arena, &slots, &store->position.at[d]);
+            change(&store->position.at[d], context);
     }
     if (node->condition)
-        list_push(g->arena, &slots, (expr *)&node->condition);
+        change((expr *)&node->condition, context);
     if (node->limit)
-        list_push(g->arena, &slots, (expr *)&node->limit);
-    return slots;
+        change((expr *)&node->limit, context);
+}
+
+static void collect_root(expr *root, void *context)
+{
+    struct graph *g = context;
+    collect_parts(g->arena, &g->pool->brief_parts, *root, g->pool->visits);
 }
 
 struct expr_list node_parts_briefly(struct graph *g, const struct node *node)
 {
-    const struct slot_list slots = find_slots(g, node);
-    expr *roots = arena_array(g->arena, (size_t)slots.count, sizeof(expr));
-    for (int i = 0; i < slots.count; i++)
-        roots[i] = *slots.items[i];
-    collect_parts(g, g->arena, &g->pool->brief_parts, roots, slots.count);
+    g->pool->brief_parts.count = 0;
+    g->pool->visits++;
+    visit_roots(node, collect_root, g);
     return g->pool->brief_parts;
 }
 
@@ -214,7 +211,8 @@ struct node *node_copy(struct graph *g, const struct node *node)
         list_push(g->arena, &copy->accumulators, node->accumulators.items[i]);
     for (int i = 0; i < node->stores.count; i++)
         list_push(g->arena, &copy->stores, node->stores.items[i]);
-    node_inherit_origins(g, copy, node);
+    for (int i = 0; i < node->origins.count; i++)
+        list_push(g->arena, &copy->origins, node->origins.items[i]);
     return copy;
 }
 
@@ -227,18 +225,38 @@ void node_change_axes(struct graph *g, struct node *node, const struct node *fra
     memcpy(node->axes, frame->axes, sizeof node->axes);
 }
 
+struct rewriting {
+    struct graph *g;
+    expr_rule rule;
+    void *context;
+};
+
+static void rewrite_root(expr *root, void *context)
+{
+    const struct rewriting *r = context;
+    *root = expr_rewrite(r->g, *root, r->rule, r->context);
+}
+
 void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context)
 {
-    const struct slot_list slots = find_slots(g, node);
-    for (int i = 0; i < slots.count; i++)
-        *slots.items[i] = expr_rewrite(g, *slots.items[i], rule, context);
+    visit_roots(node, rewrite_root, &(struct rewriting){g, rule, context});
+}
+
+struct substituting {
+    struct graph *g;
+    const expr *replacements;
+    int count;
+};
+
+static void substitute_root(expr *root, void *context)
+{
+    const struct substituting *s = context;
+    *root = expr_substitute(s->g, *root, s->replacements, s->count);
 }
 
 void node_substitute(struct graph *g, struct node *node, const expr *replacements, int count)
 {
-    const struct slot_list slots = find_slots(g, node);
-    for (int i = 0; i < slots.count; i++)
-        *slots.items[i] = expr_substitute(g, *slots.items[i], replacements, count);
+    visit_roots(node, substitute_root, &(struct substituting){g, replacements, count});
 }
 
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from)

@@ -35,7 +35,7 @@ struct value *control_add_move(struct graph *g, struct node *node, struct value 
 
 struct size_range range_of_size(struct graph *g, expr typical, int64_t max)
 {
-    struct size_range range = {0, expr_evaluate(g, typical, graph_typical_sizes(g)).i, max};
+    struct size_range range = {0, typical_size(g, typical), max};
     range.max = range.max > SYMBOL_UNBOUNDED ? SYMBOL_UNBOUNDED : range.max;
     range.max = range.max < 0 ? 0 : range.max;
     range.typical = range.typical < 1 ? 1 : range.typical;

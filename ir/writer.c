@@ -16,15 +16,17 @@ static void reserve(struct writer *w, size_t more)
 
 static void PRINTF_LIKE(2, 0) append_formatted(struct writer *w, const char *format, va_list args)
 {
-    va_list measuring;
-    va_copy(measuring, args);
-    const int length = vsnprintf(NULL, 0, format, measuring);
-    va_end(measuring);
-    if (length <= 0)
-        return;
-    reserve(w, (size_t)length);
-    (void)vsnprintf(w->text + w->length, (size_t)length + 1, format, args);
-    w->length += (size_t)length;
+    va_list again;
+    va_copy(again, args);
+    reserve(w, 0);
+    const size_t room = w->capacity - w->length;
+    const int length = vsnprintf(w->text + w->length, room, format, args);
+    if (length > 0 && (size_t)length >= room) {
+        reserve(w, (size_t)length);
+        (void)vsnprintf(w->text + w->length, (size_t)length + 1, format, again);
+    }
+    va_end(again);
+    w->length += length > 0 ? (size_t)length : 0;
 }
 
 void writer_append(struct writer *w, const char *text)

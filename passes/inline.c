@@ -14,7 +14,8 @@ enum {
     TERMS_PER_FREE_ADDITION = 16, /* of a contraction, beside which its epilogue is nothing */
     MAX_UNPACKING_COST = 18,
     MIN_UNPACKED_ELEMENTS = 8 * 1024, /* fewer are folded, or cost little to store */
-    MAX_PROLOGUE_COST = 6
+    MAX_PROLOGUE_COST = 6,
+    LONG_CHAIN = 64 /* of maps: no layer of a network has as many in a row */
 };
 
 /* The element of a map's only result at `index`, or NULL if its position cannot be inverted. */
@@ -265,6 +266,38 @@ static bool inline_one_source(struct inliner *in, struct node *reader)
     return false;
 }
 
+/* Of the results that only this node reads, the one with the most maps behind it; or NULL. */
+static struct value *find_longest_chain(const struct inliner *in, const struct node *node,
+                                        const int *lengths)
+{
+    const struct value_list sources = node_sources(in->g, node);
+    struct value *longest = NULL;
+    for (int i = 0; i < sources.count; i++) {
+        struct value *source = sources.items[i];
+        if (is_simple_map(source->producer) && in->usage[source->id].readers == 1 &&
+            (!longest || lengths[source->id] > lengths[longest->id]))
+            longest = source;
+    }
+    return longest;
+}
+
+/* Going backwards rebuilds all of the reader for each map that joins it. Going forwards only adds
+ * to what there is, so the maps that lie far along a chain go that way first. */
+static void inline_long_chains(struct inliner *in)
+{
+    struct graph *g = in->g;
+    int *lengths = arena_array(g->arena, (size_t)g->values.count, sizeof *lengths);
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i];
+        struct value *link = is_simple_map(node) ? find_longest_chain(in, node, lengths) : NULL;
+        if (!link)
+            continue;
+        lengths[node->stores.items[0].target->id] = lengths[link->id] + 1;
+        if (lengths[link->id] > LONG_CHAIN)
+            try_inlining(in, node, link);
+    }
+}
+
 /* Backwards, so that a value whose readers have joined counts as having one. */
 static void inline_sources(struct inliner *in, bool of_contractions)
 {
@@ -330,6 +363,7 @@ bool inline_maps(struct graph *g, struct error *err)
     struct inliner in = {g, graph_typical_sizes(g), count_readers(g),
                          arena_array(g->arena, (size_t)g->values.count, sizeof(bool)),
                          find_regions(g)};
+    inline_long_chains(&in);
     /* Contractions come last, so that none takes the cheap end of a chain that is stored anyway. */
     inline_sources(&in, false);
     inline_sources(&in, true);

@@ -162,7 +162,7 @@ static struct magnitude integer_magnitude(struct graph *g, expr e)
         return bounded(ordinary, (double)e->min, (double)e->max);
     if (!expr_is_uniform(e))
         return unbounded(ROLE_POSITION, 1);
-    return unbounded(ROLE_POSITION, fabs((double)expr_evaluate(g, e, graph_typical_sizes(g)).i));
+    return unbounded(ROLE_POSITION, fabs((double)typical_size(g, e)));
 }
 
 /* A branch of `x < c` or `c < x`, knowing which side x is on: an ELU's exponential is small. */

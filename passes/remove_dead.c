@@ -213,14 +213,19 @@ static void mark_and_sweep(struct graph *g)
     arena_free(&scratch);
 }
 
-static bool uses_accumulator(struct graph *g, const struct node *node, int number)
+/* The last accumulator below `end` that nothing uses, or -1. */
+static int last_unused_accumulator(struct graph *g, const struct node *node, int end)
 {
     const struct expr_list parts = node_parts_briefly(g, node);
-    for (int i = 0; i < parts.count; i++) {
-        if (parts.items[i]->op == OP_ACC && parts.items[i]->number == number)
-            return true;
+    for (int number = end - 1; number >= 0; number--) {
+        int i = 0;
+        while (i < parts.count &&
+               (parts.items[i]->op != OP_ACC || parts.items[i]->number != number))
+            i++;
+        if (i == parts.count)
+            return number;
     }
-    return false;
+    return -1;
 }
 
 static expr close_gap(struct graph *g, expr e, const expr *args, void *gap)
@@ -234,9 +239,10 @@ static expr close_gap(struct graph *g, expr e, const expr *args, void *gap)
 static bool drop_dead_accumulators(struct graph *g, struct node *node)
 {
     const int before = node->accumulators.count;
-    for (int gap = before - 1; gap >= 0 && node->accumulators.count > 1; gap--) {
-        if (node->kind == NODE_SORT || uses_accumulator(g, node, gap))
-            continue;
+    for (int gap = before; node->kind != NODE_SORT && node->accumulators.count > 1;) {
+        gap = last_unused_accumulator(g, node, gap);
+        if (gap < 0)
+            break;
         node->accumulators.count--;
         for (int i = gap; i < node->accumulators.count; i++)
             node->accumulators.items[i] = node->accumulators.items[i + 1];

@@ -66,7 +66,7 @@ static bool depends_on_data(struct op *op)
 
 static bool typically(struct graph *g, expr condition)
 {
-    return expr_evaluate(g, condition, graph_typical_sizes(g)).i != 0;
+    return typical_size(g, condition) != 0;
 }
 
 static struct value *require_branch(struct op *op, expr condition, bool side, const char *reason)

@@ -229,7 +229,7 @@ static struct unit unit_begin(const struct network *net, expr step, struct value
 {
     struct graph *g = net->op->g;
     struct unit unit = {.net = net, .step = step, .source = source, .first_gate = first_gate};
-    if (expr_evaluate(g, net->batch, graph_typical_sizes(g)).i > LARGEST_FUSED_BATCH)
+    if (typical_size(g, net->batch) > LARGEST_FUSED_BATCH)
         unit.products = multiply_gates(&unit, gate_count);
     unit.nest = nest_begin(net->op, unit.products ? NODE_MAP : NODE_REDUCE, &net->state_shape);
     if (!unit.products)

@@ -158,13 +158,16 @@ expr pool_intern(struct graph *g, const struct expr_node *key)
     if ((size_t)pool->count >= pool->bucket_count)
         grow_table(g);
     const uint64_t hash = hash_key(key);
-    struct pool_entry *entry = pool->buckets[hash & (pool->bucket_count - 1)];
-    while (entry && !(entry->hash == hash && same_key(&entry->node, key)))
-        entry = entry->next_in_bucket;
-    if (entry)
-        refresh_bounds(g, entry);
-    else
-        entry = add_entry(g, key, hash);
+    struct pool_entry **link = &pool->buckets[hash & (pool->bucket_count - 1)];
+    while (*link && !((*link)->hash == hash && same_key(&(*link)->node, key)))
+        link = &(*link)->next_in_bucket;
+    struct pool_entry *entry = *link;
+    if (!entry)
+        return &add_entry(g, key, hash)->node;
+    /* To the front, or in a large graph the most used would lie behind a run of cache misses. */
+    *link = entry->next_in_bucket;
+    link_entry(pool, entry);
+    refresh_bounds(g, entry);
     return &entry->node;
 }
 

@@ -33,6 +33,7 @@ struct expr_pool {
     int count;
     uint64_t visits;
     struct expr_list brief_parts;
+    LIST(int64_t) brief_sizes;
     int nesting; /* of rules that call one another */
 };
 
@@ -53,9 +54,8 @@ struct pool_entry *pool_change(struct graph *g, expr e);
 void pool_open_scope(struct graph *g, struct node *opener);
 void pool_close_scope(struct graph *g);
 
-/* expr_parts(), in place of what the list held. In ir/expr/rewrite.c. */
-void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
-                   int count);
+/* Appends the parts of `e` that the walk numbered `visit` has not met. In ir/expr/rewrite.c. */
+void collect_parts(struct arena *arena, struct expr_list *parts, expr e, uint64_t visit);
 
 /* Sets `min` and `max` from the arguments'. In ir/expr/bounds.c. */
 void derive_bounds(struct expr_node *e);

@@ -106,68 +106,94 @@ expr expr_replace(struct graph *g, expr e, expr part, expr replacement)
     return rewrite(&(struct rewriter){g, replace_part, pair, part->vars, ++g->pool->visits}, e);
 }
 
-static void collect(struct arena *arena, struct expr_list *parts, expr e, uint64_t visit)
+void collect_parts(struct arena *arena, struct expr_list *parts, expr e, uint64_t visit)
 {
     if (pool_entry(e)->visit == visit)
         return;
     pool_entry(e)->visit = visit;
     for (int i = 0; i < e->count; i++)
-        collect(arena, parts, e->args[i], visit);
+        collect_parts(arena, parts, e->args[i], visit);
     list_push(arena, parts, e);
-}
-
-void collect_parts(struct graph *g, struct arena *arena, struct expr_list *parts, const expr *roots,
-                   int count)
-{
-    parts->count = 0;
-    const uint64_t visit = ++g->pool->visits;
-    for (int i = 0; i < count; i++)
-        collect(arena, parts, roots[i], visit);
 }
 
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count)
 {
     struct expr_list parts = {0};
-    collect_parts(g, arena, &parts, roots, count);
+    const uint64_t visit = ++g->pool->visits;
+    for (int i = 0; i < count; i++)
+        collect_parts(arena, &parts, roots[i], visit);
     return parts;
 }
 
-static union scalar evaluate(expr e, const int64_t *sizes, uint64_t visit);
+struct evaluator {
+    const struct graph *g;
+    const int64_t *sizes; /* NULL for the typical ones */
+    uint64_t visit;
+};
 
-static union scalar evaluate_operator(expr e, const int64_t *sizes, uint64_t visit)
+static union scalar evaluate(const struct evaluator *v, expr e);
+
+static union scalar evaluate_operator(const struct evaluator *v, expr e)
 {
     const enum dtype operand_type = e->args[0]->type;
-    union scalar x = evaluate(e->args[0], sizes, visit);
+    union scalar x = evaluate(v, e->args[0]);
     if (e->op == OP_CAST)
         return scalar_cast(e->type, operand_type, x);
     if (e->op == OP_BITCAST)
         return scalar_bitcast(e->type, operand_type, x);
     if (e->op == OP_SELECT)
-        return evaluate(e->args[x.i ? 1 : 2], sizes, visit);
+        return evaluate(v, e->args[x.i ? 1 : 2]);
     if (e->op == OP_CHECKED)
-        return x.i >= 0 && x.i < evaluate(e->args[1], sizes, visit).i ? x : (union scalar){0};
+        return x.i >= 0 && x.i < evaluate(v, e->args[1]).i ? x : (union scalar){0};
     if (e->count == 1)
         return op_apply(e->op, operand_type, x, x);
     for (int i = 1; i < e->count; i++)
-        x = op_apply(e->op, operand_type, x, evaluate(e->args[i], sizes, visit));
+        x = op_apply(e->op, operand_type, x, evaluate(v, e->args[i]));
     return x;
 }
 
-static union scalar evaluate(expr e, const int64_t *sizes, uint64_t visit)
+/* Requirements may have narrowed its range, or tied it to older symbols. */
+static union scalar evaluate_typical_symbol(const struct evaluator *v, expr symbol)
+{
+    if (pool_settle(symbol) != symbol)
+        return evaluate(v, pool_settle(symbol));
+    const int64_t wished = v->g->symbols.items[symbol->number].typical;
+    const int64_t size = wished > symbol->max ? symbol->max : wished;
+    return (union scalar){.i = size < symbol->min ? symbol->min : size};
+}
+
+static union scalar evaluate(const struct evaluator *v, expr e)
 {
     struct pool_entry *entry = pool_entry(e);
     if (e->op == OP_SYMBOL)
-        return (union scalar){.i = sizes[e->number]};
+        return v->sizes ? (union scalar){.i = v->sizes[e->number]} : evaluate_typical_symbol(v, e);
     if (e->count == 0)
         return e->constant;
-    if (entry->visit != visit) {
-        entry->evaluated = evaluate_operator(e, sizes, visit);
-        entry->visit = visit;
+    if (entry->visit != v->visit) {
+        entry->evaluated = evaluate_operator(v, e);
+        entry->visit = v->visit;
     }
     return entry->evaluated;
 }
 
 union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes)
 {
-    return evaluate(e, sizes, ++g->pool->visits);
+    return evaluate(&(struct evaluator){g, sizes, ++g->pool->visits}, e);
+}
+
+int64_t typical_size(struct graph *g, expr size)
+{
+    return expr_evaluate(g, size, NULL).i;
+}
+
+int64_t *typical_sizes_briefly(struct graph *g, const struct expr_list *parts)
+{
+    while (g->pool->brief_sizes.count <= g->symbols.count)
+        list_push(g->arena, &g->pool->brief_sizes, 0);
+    int64_t *sizes = g->pool->brief_sizes.items;
+    for (int i = 0; i < parts->count; i++) {
+        if (parts->items[i]->op == OP_SYMBOL)
+            sizes[parts->items[i]->number] = typical_size(g, parts->items[i]);
+    }
+    return sizes;
 }

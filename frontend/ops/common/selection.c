@@ -58,7 +58,7 @@ static expr read_total(struct op *op, struct value *so_far)
     expr total =
         expr_select(g, at_least(g, last, 0), load_place(g, so_far, &last), expr_index(g, 0));
     const int64_t most = length->max < INT32_MAX ? length->max : INT32_MAX;
-    const int64_t typical = expr_evaluate(g, length, graph_typical_sizes(g)).i;
+    const int64_t typical = typical_size(g, length);
     graph_read(g, arena_printf(g->arena, "%s.count", g->origin), &total, 1,
                (struct size_range){0, typical < most ? typical : most, most});
     return total;
