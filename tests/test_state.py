@@ -126,6 +126,13 @@ def test_one_launch_appends_and_attention_reads_the_cache(tmp_path):
     assert sum("present" in " ".join(step["nodes"]) for step in report["profile"]) == 1
 
 
+def test_a_decoding_step_is_chained_on_hopper(tmp_path):
+    options = ["--dim", "sequence=1", "--dim", "past=0:9:99", "--target", "nvidia-sm90,gpu"]
+    bundle = compile_model(decoder(spelled_out), tmp_path, *RULE, *options)
+    hopper, plain = json.loads(clonx("inspect", bundle, "--json").stdout)["plans"]
+    assert hopper["launches"] < plain["launches"] / 2
+
+
 @pytest.mark.parametrize(
     ("rules", "status", "message"),
     [

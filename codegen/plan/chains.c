@@ -134,8 +134,7 @@ static void add_chained(struct planner *p, const struct stretch *s)
 void chain_launches(struct planner *p)
 {
     const struct matrix_unit *unit = p->gen.target->matrix_unit;
-    /* Chains that append to a state have not been checked on a GPU. */
-    if (!unit || !unit->chaining || p->gen.g->states.count > 0)
+    if (!unit || !unit->chaining)
         return;
     const struct step_list steps = p->plan->run;
     p->plan->run = (struct step_list){0};
