@@ -19,6 +19,14 @@ void add_launch(const struct generator *gen, struct launches *list, const struct
         .launch = launch, .items = expr_select(g, applies, launch->items, expr_index(g, 0))};
 }
 
+void restrict_launches(struct graph *g, struct step *steps, int count, expr condition)
+{
+    for (int i = 0; i < count; i++) {
+        if (steps[i].kind == STEP_LAUNCH)
+            steps[i].items = expr_select(g, condition, steps[i].items, expr_index(g, 0));
+    }
+}
+
 const struct tiling *tiling_for(const struct target *target, const struct node *node)
 {
     return target->matrix_unit && suits_matrix_units(node) ? target->matrix_unit->tiling

@@ -158,3 +158,15 @@ const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, 
                   outputs);
     return graph;
 }
+
+int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min)
+{
+    const struct ints list = attr_ints(op, name);
+    if (list.count == 0)
+        return min;
+    if (list.count != count)
+        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
+    if (list.items[i] < min || list.items[i] > INT32_MAX)
+        op_refuse(op, "attribute '%s' has the invalid entry %" PRId64, name, list.items[i]);
+    return list.items[i];
+}

@@ -212,6 +212,5 @@ expr op_data_index(struct op *op, expr index, expr dim, expr uses)
     }
     /* A failed check reads element 0 instead, so there must be one. */
     op_require(op, expr_or(g, at_least(g, dim, 1), equals(g, uses, 0)), "%s", message);
-    const int fault = graph_add_fault(g, arena_printf(g->arena, "%s: %s", op->context, message));
-    return expr_checked(g, index, dim, fault);
+    return expr_checked(g, index, dim, op_add_fault(op, message));
 }

@@ -69,6 +69,11 @@ expr op_divide_exactly(struct op *op, expr count, expr divisor, const char *what
     return expr_floor_div(g, count, divisor);
 }
 
+int op_add_fault(struct op *op, const char *message)
+{
+    return graph_add_fault(op->g, in_context(op, message));
+}
+
 void op_warn(struct op *op, const char *format, ...)
 {
     va_list args;

@@ -58,6 +58,8 @@ expr op_require_equal(struct op *op, expr a, expr b, const char *what);
 /* `what` names the things that `count` counts, as in "the channels". */
 expr op_divide_exactly(struct op *op, expr count, expr divisor, const char *what);
 
+/* For expr_checked(): a fault that names the node. */
+int op_add_fault(struct op *op, const char *message);
 /* Tells the user of a guess, and goes on. */
 void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -122,6 +124,8 @@ float attr_float(struct op *op, const char *name, float fallback);
 /* Lists are empty if absent. */
 struct ints attr_ints(struct op *op, const char *name);
 struct floats attr_floats(struct op *op, const char *name);
+/* Entry `i` of a list of `count` sizes, each `min` by default and at least that. */
+int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min);
 /* A mandatory string. */
 const char *attr_text(struct op *op, const char *name);
 /* The position of a string among `choices`, such as "constant|reflect|edge"; 0 if absent. */

@@ -67,16 +67,6 @@ void graph_read(struct graph *g, const char *name, expr *indices, int count,
     }
 }
 
-expr graph_read_condition(struct graph *g, const char *name, expr condition)
-{
-    condition = with_known_elements(g, condition);
-    if (expr_suits_host(condition))
-        return condition;
-    expr truth = expr_cast(g, TYPE_INDEX, condition);
-    graph_read(g, name, &truth, 1, (struct size_range){0, 1, 1});
-    return expr_less(g, expr_index(g, 0), truth);
-}
-
 struct branches {
     struct node *openers[2];
     int nodes_before;

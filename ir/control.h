@@ -47,8 +47,6 @@ struct size_range {
  * become late symbols. `name` tells the user what they are. */
 void graph_read(struct graph *g, const char *name, expr *indices, int count,
                 struct size_range range);
-/* The same for one bool. */
-expr graph_read_condition(struct graph *g, const char *name, expr condition);
 
 /* if_begin(), the nodes of one branch, if_else(), those of the other, if_end(). Each branch gives
  * `count` values, alike in type and rank; they may come from outside it. Dimensions that differ

@@ -1,8 +1,8 @@
 /* NVIDIA's matrix and copy instructions, as macros that kernels call. Local memory is addressed in
  * bytes, by a uint, and only through these. A chunk is 16 aligned bytes.
  *
- *     DECLARE_TILES(name, bytes)        first in the kernel; `name` is the address, a multiple of
- * 1024 COPY_CHUNK(to, from, is_inside)   starts a copy from global memory, or of zeros
+ *     DECLARE_TILES(name, bytes)        first in the kernel; `name` is an address, 1024-aligned
+ *     COPY_CHUNK(to, from, is_inside)   starts a copy from global memory, or of zeros
  *     COMMIT_COPIES()                   closes a batch of copies, which may be empty
  *     AWAIT_COPIES(n)                   waits for all but this work-item's last n batches
  *     STORE_CHUNK(to, uint4)
@@ -15,11 +15,12 @@
  *     LOAD_FRAGMENTS(uint r[4], from)   lane 8q + i gives row i of 8x8 matrix q; r[q] takes the
  *                                       halves (g, 2t) and (g, 2t + 1)
  *     LOAD_TRANSPOSED_FRAGMENTS         the same, but (2t, g) and (2t + 1, g)
- *     MULTIPLY_F16(float *c, uint a[4], b0, b1)       16x16 by 16x8. `a` holds the top left, bottom
- *                                       left, top right and bottom right; b0 and b1 are as loaded
- * from [n][k]; c is (g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1) MULTIPLY_TF32 the same, with
- * a float for each two halves EXCHANGE(to, x, mask)             `to` takes the float x of lane ^
- * mask
+ *     MULTIPLY_F16(float *c, uint a[4], b0, b1)
+ *                                       16x16 by 16x8. `a` holds the top left, bottom left, top
+ *                                       right and bottom right; b0 and b1 are as loaded from
+ *                                       [n][k]; c is (g, 2t), (g, 2t + 1), and the same at g + 8
+ *     MULTIPLY_TF32                     the same, with a float for each two halves
+ *     EXCHANGE(to, x, mask)             `to` takes the float x of lane ^ mask
  *
  * tests/unit/software_matrix_unit.c has them in plain OpenCL C, for machines with no such GPU. */
 #ifndef CODEGEN_MATRIX_NVIDIA_PTX_H

@@ -100,7 +100,7 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
                                        const struct contraction *c,
                                        const struct weight_layout *layout)
 {
-    const int columns = layout->axis == AXIS_N ? layout->chunk : 1;
+    const int columns = unit_columns(layout);
     /* Where the rows vary, one is the count that matters. */
     const int64_t rows = expr_is_const(c->extents[AXIS_M]) ? c->extents[AXIS_M]->max : 1;
     struct schedule s = {TEMPLATE_MATVEC, .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1};
@@ -108,7 +108,7 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
            (s.item_m + 1) * columns <= 4 * target->vector_width)
         s.item_m++;
     const struct work work = {(c->extents[AXIS_N]->max + columns - 1) / columns,
-                              c->extents[AXIS_K]->max * columns / layout->chunk,
+                              c->extents[AXIS_K]->max / step_depth(layout),
                               typical_size(g, c->extents[AXIS_BATCH]) *
                                   ((rows + s.item_m - 1) / s.item_m)};
     if (target->group_size > 1 && layout->axis == AXIS_K)

@@ -4,14 +4,6 @@
 #include "codegen/blocked/operands.h"
 #include "codegen/matvec/matvec.h"
 
-void restrict_launches(struct graph *g, struct step *steps, int count, expr condition)
-{
-    for (int i = 0; i < count; i++) {
-        if (steps[i].kind == STEP_LAUNCH)
-            steps[i].items = expr_select(g, condition, steps[i].items, expr_index(g, 0));
-    }
-}
-
 static void add_matvec(const struct generator *gen, const struct contraction *c,
                        struct launches *list, expr applies)
 {

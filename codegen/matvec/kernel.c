@@ -32,16 +32,6 @@ struct matvec {
     int steps_written;
 };
 
-static int unit_columns(const struct weight_layout *layout)
-{
-    return layout->axis == AXIS_N ? layout->chunk : 1;
-}
-
-static int step_depth(const struct weight_layout *layout)
-{
-    return layout->axis == AXIS_K ? layout->chunk : 1;
-}
-
 static int low_slices(const struct weight_layout *layout, const struct schedule *s)
 {
     if (layout->axis == AXIS_N)

@@ -29,6 +29,17 @@ struct weight_layout {
     struct field field;
 };
 
+/* The columns, and the steps along k, that one load covers. */
+static inline int unit_columns(const struct weight_layout *layout)
+{
+    return layout->axis == AXIS_N ? layout->chunk : 1;
+}
+
+static inline int step_depth(const struct weight_layout *layout)
+{
+    return layout->axis == AXIS_K ? layout->chunk : 1;
+}
+
 /* In codegen/matvec/weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);

@@ -41,7 +41,7 @@ static bool feeds(struct graph *g, const struct contraction *first,
 
 static int64_t count_units(const struct matvec_stage *stage)
 {
-    const int columns = stage->layout.axis == AXIS_N ? stage->layout.chunk : 1;
+    const int columns = unit_columns(&stage->layout);
     return (stage->c->extents[AXIS_N]->max + columns - 1) / columns;
 }
 
@@ -68,8 +68,7 @@ static void fit_in_one_tile(const struct target *target, struct matvec_stage *st
 static void spread_over_groups(const struct target *target, struct matvec_stage *stage)
 {
     struct schedule *s = &stage->schedule;
-    const int64_t steps =
-        stage->c->extents[AXIS_K]->max / (stage->layout.axis == AXIS_K ? stage->layout.chunk : 1);
+    const int64_t steps = stage->c->extents[AXIS_K]->max / step_depth(&stage->layout);
     while (s->slices * STEPS_PER_SLICE < steps && s->slices < target->group_size &&
            count_units(stage) * s->slices * 2 <= (int64_t)MOST_GROUPS * target->group_size)
         s->slices *= 2;

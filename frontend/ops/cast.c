@@ -1,5 +1,5 @@
 /* Conversions between element types. */
-#include "frontend/ops/cast.h"
+#include "frontend/ops/common/quantisation.h"
 
 #include <math.h>
 
@@ -9,13 +9,6 @@ enum {
     F32_INFINITY = 0x7f800000,
     E8M0_NAN = 255
 };
-
-expr cast_saturating(struct graph *g, enum dtype type, expr x)
-{
-    const double largest = dtype_format(type)->largest;
-    x = x->type == TYPE_F64 ? x : expr_cast(g, TYPE_F32, x);
-    return expr_cast(g, type, clamp(g, x, number_like(g, x, -largest), number_like(g, x, largest)));
-}
 
 /* On the bits, because the smallest power is a denormal f32, which a device may take for 0. */
 static expr cast_to_power(struct graph *g, expr x, bool saturates, int round_mode)

@@ -1,5 +1,5 @@
 /* Operators that load at positions given by another tensor. */
-#include "frontend/op.h"
+#include "frontend/ops/common/guards.h"
 
 static struct value *lower_gather(struct graph *g, struct op *op)
 {
@@ -27,11 +27,7 @@ static struct value *lower_gather_elements(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     struct value *indices = op_input_of(op, 1, SIGNED);
     const int axis = attr_axis(op, 0, x->shape.rank);
-    op_expect_rank(op, 1, x->shape.rank, x->shape.rank);
-    for (int d = 0; d < x->shape.rank; d++)
-        if (d != axis)
-            op_require(op, expr_less_equal(g, indices->shape.dims[d], x->shape.dims[d]),
-                       "dimension %d of the indices is larger than the data's", d);
+    require_element_indices(op, axis);
     const struct nest map = nest_begin(op, NODE_MAP, &indices->shape);
     struct nest source = map;
     source.at[axis] = op_data_index(op, expr_load(g, indices, map.at), x->shape.dims[axis],

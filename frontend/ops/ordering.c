@@ -1,6 +1,7 @@
 /* Operators that run along an axis in order, sort it, or keep some of it. */
 #include "frontend/ops/common/selection.h"
 
+#include "frontend/ops/common/pieces.h"
 #include "ir/control.h"
 
 static struct value *lower_cumulative(struct graph *g, struct op *op)
@@ -25,23 +26,13 @@ static struct value *lower_cumulative(struct graph *g, struct op *op)
     return nest_store(g, &scan, expr_cast(g, x->type, result));
 }
 
-static expr read_k(struct graph *g, struct op *op)
-{
-    if (op->opset < 10)
-        return expr_index(g, attr_size(op, "k", 0, -1));
-    const struct expr_list list = op_indices(op, 1);
-    if (list.count != 1)
-        op_refuse(op, "k must have exactly one element");
-    return list.items[0];
-}
-
 static struct value *lower_top_k(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, -1, x->shape.rank);
     const bool largest = op->opset < 11 || attr_flag(op, "largest", true);
     attr_ignore(op, "sorted");
-    const expr k = read_k(g, op);
+    const expr k = op->opset < 10 ? expr_index(g, attr_size(op, "k", 0, -1)) : op_index(op, 1);
     op_require(op, expr_and(g, at_least(g, k, 0), expr_less_equal(g, k, x->shape.dims[axis])),
                "k must be from 0 to the size of axis %d", axis);
     struct value *order = sorted_places(op, x, axis, largest, k);
@@ -165,12 +156,6 @@ static struct value *invert_order(struct graph *g, struct op *op, struct value *
                         COMBINE_REPLACE, NULL);
 }
 
-static struct value *as_i64(struct graph *g, struct op *op, struct value *places)
-{
-    const struct nest map = nest_begin(op, NODE_MAP, &places->shape);
-    return nest_store(g, &map, expr_cast(g, TYPE_I64, expr_load(g, places, map.at)));
-}
-
 static struct value *lower_unique(struct graph *g, struct op *op)
 {
     struct slices slices = {0};
@@ -194,8 +179,8 @@ static struct value *lower_unique(struct graph *g, struct op *op)
         counts = take_slices(op, counts, 0, by_appearance);
         inverse = take_slices(op, invert_order(g, op, by_appearance), 0, inverse);
     }
-    op_set_output(op, 1, as_i64(g, op, firsts));
-    op_set_output(op, 2, as_i64(g, op, inverse));
+    op_set_output(op, 1, convert_value(op, firsts, TYPE_I64));
+    op_set_output(op, 2, convert_value(op, inverse, TYPE_I64));
     op_set_output(op, 3, counts);
     return take_slices(op, slices.x, slices.axis, firsts);
 }

@@ -1,5 +1,6 @@
 /* ONNX Runtime's operators that stand for DequantizeLinear, a float operator and QuantizeLinear. */
 #include "frontend/ops/common/delegate.h"
+#include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
 
 enum {
@@ -72,27 +73,14 @@ static struct value *lower_binary(struct graph *g, struct op *op)
     return quantised_result(op, apply_variant(op, operands, 2), 6, op_input_alike(op, 3)->type);
 }
 
-/* Dimension d of the result is dimension d + shift of `x`, counting round all but the first. */
-static struct value *rotate_dimensions(struct op *op, struct value *x, int shift)
-{
-    const int count = x->shape.rank - 1;
-    struct shape shape = x->shape;
-    for (int d = 0; d < count; d++)
-        shape.dims[1 + d] = x->shape.dims[1 + (d + count + shift) % count];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct position source = {{map.at[0]}};
-    for (int d = 0; d < count; d++)
-        source.at[1 + (d + count + shift) % count] = map.at[1 + d];
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
-}
-
 static struct value *lower_pool(struct graph *g, struct op *op)
 {
     if (!attr_flag(op, "channels_last", false))
         return lower_unary(g, op);
     op_expect_rank(op, 0, 3, MAX_RANK);
-    struct value *x = rotate_dimensions(op, dequantised_input(op, 0), -1);
-    struct value *y = rotate_dimensions(op, apply_variant(op, &x, 1), 1);
+    const int last = op_input(op, 0)->shape.rank - 1;
+    struct value *x = move_dimension(op, dequantised_input(op, 0), last, 1);
+    struct value *y = move_dimension(op, apply_variant(op, &x, 1), 1, last);
     return quantised_result(op, y, 3, op_input(op, 0)->type);
 }
 

@@ -1,5 +1,4 @@
 /* To and from quantised tensors. */
-#include "frontend/ops/cast.h"
 #include "frontend/ops/common/quantisation.h"
 
 enum {

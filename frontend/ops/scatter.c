@@ -2,6 +2,8 @@
  * the last wins. */
 #include "frontend/ops/common/selection.h"
 
+#include "frontend/ops/common/guards.h"
+
 static enum expr_op read_reduction(struct op *op)
 {
     static const enum expr_op combines[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
@@ -14,28 +16,14 @@ static enum expr_op read_reduction(struct op *op)
     return combines[choice];
 }
 
-static void require_shape(struct op *op, int i, const struct shape *shape)
-{
-    op_expect_rank(op, i, shape->rank, shape->rank);
-    for (int d = 0; d < shape->rank; d++)
-        op_require_equal(op, op->inputs[i]->shape.dims[d], shape->dims[d],
-                         arena_printf(op->g->arena,
-                                      "dimension %d of '%s' and what the other inputs imply", d,
-                                      op->proto->input[i]));
-}
-
 static struct value *lower_scatter_elements(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     struct value *indices = op_input_of(op, 1, SIGNED);
     struct value *updates = op_input_alike(op, 2);
     const int axis = attr_axis(op, 0, x->shape.rank);
-    op_expect_rank(op, 1, x->shape.rank, x->shape.rank);
-    require_shape(op, 2, &indices->shape);
-    for (int d = 0; d < x->shape.rank; d++)
-        if (d != axis)
-            op_require(op, expr_less_equal(g, indices->shape.dims[d], x->shape.dims[d]),
-                       "dimension %d of the indices is larger than the data's", d);
+    require_element_indices(op, axis);
+    op_input_shaped(op, 2, ANY_TYPE, &indices->shape);
     const struct nest scatter = nest_along(op, NODE_SCATTER, &indices->shape, axis);
     struct nest target = scatter;
     target.at[axis] = op_data_index(op, expr_load(g, indices, scatter.at), x->shape.dims[axis],
@@ -60,7 +48,7 @@ static struct value *lower_scatter_nd(struct graph *g, struct op *op)
     struct shape shape = shape_between(&indices->shape, 0, listed);
     const expr uses = shape_size(g, &shape);
     shape_extend(op, &shape, &slice);
-    require_shape(op, 2, &shape);
+    op_input_shaped(op, 2, ANY_TYPE, &shape);
 
     struct node *node = node_create(g, NODE_SCATTER);
     struct position update = {0};
@@ -80,14 +68,6 @@ static struct value *lower_scatter_nd(struct graph *g, struct op *op)
                         NULL);
 }
 
-/* Unlike op_data_index(), negative ones are out of range. */
-static expr checked_index(struct op *op, expr index, expr limit, const char *message)
-{
-    struct graph *g = op->g;
-    const int fault = graph_add_fault(g, arena_printf(g->arena, "%s: %s", op->context, message));
-    return expr_checked(g, index, limit, fault);
-}
-
 static struct value *lower_tensor_scatter(struct graph *g, struct op *op)
 {
     struct value *cache = op_input(op, 0);
@@ -100,35 +80,23 @@ static struct value *lower_tensor_scatter(struct graph *g, struct op *op)
     const expr room = cache->shape.dims[axis];
     struct shape shape = cache->shape;
     shape.dims[axis] = update->shape.dims[axis];
-    require_shape(op, 1, &shape);
+    op_input_shaped(op, 1, ANY_TYPE, &shape);
     op_require(op, expr_less_equal(g, shape.dims[axis], room),
                "the update is longer than the cache");
     const struct nest scatter = nest_begin(op, NODE_SCATTER, &shape);
     struct nest target = scatter;
     if (op_has_input(op, 2)) {
         struct value *starts = op_input_of(op, 2, SIGNED);
-        require_shape(op, 2, &(struct shape){1, {shape.dims[0]}});
+        op_input_shaped(op, 2, ANY_TYPE, &(struct shape){1, {shape.dims[0]}});
         const expr start = load_place(g, starts, scatter.at);
         const expr first = is_circular ? expr_floor_mod(g, start, room) : start;
         const expr place = expr_add(g, first, scatter.at[axis]);
-        target.at[axis] =
-            is_circular ? expr_floor_mod(g, place, room)
-                        : checked_index(op, place, room,
-                                        "the update does not fit in the cache at its write index");
+        const char *overflow = "the update does not fit in the cache at its write index";
+        target.at[axis] = is_circular ? expr_floor_mod(g, place, room)
+                                      : expr_checked(g, place, room, op_add_fault(op, overflow));
     }
     return node_scatter(g, scatter.node, cache, target.at, expr_load(g, update, scatter.at),
                         COMBINE_REPLACE, NULL);
-}
-
-static int64_t item_or(struct op *op, const char *name, int count, int i, int64_t least)
-{
-    const struct ints list = attr_ints(op, name);
-    if (list.count == 0)
-        return least;
-    if (list.count != count || list.items[i] < least || list.items[i] > INT32_MAX)
-        op_refuse(op, "attribute '%s' must hold %d numbers from %d to %d", name, count, (int)least,
-                  INT32_MAX);
-    return list.items[i];
 }
 
 /* The smallest shape that pools to `pooled`. */
@@ -138,11 +106,12 @@ static struct shape unpooled_shape(struct op *op, const struct shape *pooled)
     struct shape shape = *pooled;
     attr_expect(op, "kernel_shape");
     for (int d = 0; d < spatial; d++) {
-        const int64_t stride = item_or(op, "strides", spatial, d, 1);
-        const int64_t pads = item_or(op, "pads", 2 * spatial, d, 0) +
-                             item_or(op, "pads", 2 * spatial, spatial + d, 0);
-        shape.dims[2 + d] = expr_offset(op->g, expr_scale(op->g, pooled->dims[2 + d], stride),
-                                        item_or(op, "kernel_shape", spatial, d, 1) - stride - pads);
+        const int64_t stride = attr_entry(op, "strides", spatial, d, 1);
+        const int64_t pads = attr_entry(op, "pads", 2 * spatial, d, 0) +
+                             attr_entry(op, "pads", 2 * spatial, spatial + d, 0);
+        shape.dims[2 + d] =
+            expr_offset(op->g, expr_scale(op->g, pooled->dims[2 + d], stride),
+                        attr_entry(op, "kernel_shape", spatial, d, 1) - stride - pads);
     }
     op_check_shape(op, &shape);
     return shape;
@@ -172,7 +141,7 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     struct value *indices = op_input_of(op, 1, SIGNED);
     op_expect_rank(op, 0, 3, MAX_RANK);
-    require_shape(op, 1, &x->shape);
+    op_input_shaped(op, 1, ANY_TYPE, &x->shape);
     const struct shape unpooled = unpooled_shape(op, &x->shape);
     const struct shape shape =
         op_has_input(op, 2) ? shape_from_list(op, op_indices(op, 2)) : unpooled;
@@ -187,8 +156,8 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
     struct position from = {0};
     for (int d = 0; d < shape.rank; d++)
         from.at[d] = node_add_inner(g, node, x->shape.dims[d]);
-    const expr offset = checked_index(op, load_place(g, indices, from.at), size,
-                                      "an index is outside the unpooled shape");
+    const int fault = op_add_fault(op, "an index is outside the unpooled shape");
+    const expr offset = expr_checked(g, load_place(g, indices, from.at), size, fault);
     const struct position to = shape_unflatten(g, &indexed, offset);
     return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
 }

@@ -85,8 +85,7 @@ static expr read_limit(struct graph *g, struct op *op, expr threshold, expr coun
         op_has_input(op, 2) ? expr_cast(g, TYPE_INDEX, op_scalar(op, 2, SIGNED)) : zero;
     const expr is_valid = expr_and(g, at_least(g, threshold, 0),
                                    expr_less_equal(g, threshold, number_like(g, threshold, 1)));
-    const int fault = graph_add_fault(
-        g, arena_printf(g->arena, "%s: iou_threshold must be from 0 to 1", op->context));
+    const int fault = op_add_fault(op, "iou_threshold must be from 0 to 1");
     const expr limit = expr_select(g, is_valid, clamp(g, wanted, zero, count), expr_index(g, -1));
     return expr_checked(g, limit, expr_offset(g, count, 1), fault);
 }

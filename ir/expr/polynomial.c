@@ -107,15 +107,6 @@ void polynomial_add_multiple(struct polynomial *p, const struct term *factor,
     }
 }
 
-int64_t polynomial_constant(const struct polynomial *p)
-{
-    for (int i = 0; i < p->count; i++) {
-        if (p->terms[i].degree == 0)
-            return p->terms[i].coefficient;
-    }
-    return 0;
-}
-
 expr term_expr(struct graph *g, const struct term *t)
 {
     expr factors[MAX_FACTORS + 1];

@@ -27,7 +27,6 @@ void polynomial_add_term(struct polynomial *p, const struct term *t);
 /* p += factor * other */
 void polynomial_add_multiple(struct polynomial *p, const struct term *factor,
                              const struct polynomial *other);
-int64_t polynomial_constant(const struct polynomial *p);
 /* NULL if it has overflowed. */
 expr polynomial_expr(struct graph *g, const struct polynomial *p);
 

@@ -4,6 +4,13 @@
 #include "ir/control.h"
 #include "ir/text.h"
 
+static expr read_condition(struct graph *g, const char *name, expr condition)
+{
+    expr truth = expr_cast(g, TYPE_INDEX, condition);
+    graph_read(g, name, &truth, 1, (struct size_range){0, 1, 1});
+    return expr_less(g, expr_index(g, 0), truth);
+}
+
 static const struct size_range any_size = {0, 2, 100};
 
 /* N and M are symbols 0 and 1; the inputs are x: f32[N], y: f32[M] and n: i64[2]. */
@@ -161,7 +168,7 @@ static void branches_may_differ_in_size(void **state)
 {
     struct graph *g = start(state);
     expr wanted = expr_less(g, expr_index(g, 0), number_at(g, input(g, 2), 0));
-    struct branches *branches = if_begin(g, graph_read_condition(g, "the choice", wanted));
+    struct branches *branches = if_begin(g, read_condition(g, "the choice", wanted));
     if_else(g, branches,
             (struct value *[]){input(g, 0), count_up(g, expr_index(g, 9), read_n(g, 1))}, 2);
     add_outputs(g, if_end(g, branches, (struct value *[]){input(g, 1), input(g, 2)}), 2);
@@ -217,7 +224,7 @@ static void a_loop_may_grow_its_values_and_stop_by_itself(void **state)
     struct value *longer = count_up(g, loop_counter(loop), expr_scale(g, size_of(list), 2));
     struct value *row = count_up(g, size_of(list), read_n(g, 1));
     expr again = expr_less(g, expr_add(g, loop_counter(loop), one), number_at(g, input(g, 2), 0));
-    again = graph_read_condition(g, "the condition", again);
+    again = read_condition(g, "the condition", again);
     struct value **results = loop_end(g, loop, again, &longer, &row, 1);
     add_outputs(g, results, 2);
 

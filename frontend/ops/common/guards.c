@@ -26,13 +26,23 @@ void attr_only(struct op *op, const char *name, int64_t value)
                   name, value);
 }
 
+void require_element_indices(struct op *op, int axis)
+{
+    const struct shape *data = &op_input(op, 0)->shape;
+    const struct shape *indices = &op_input(op, 1)->shape;
+    op_expect_rank(op, 1, data->rank, data->rank);
+    for (int d = 0; d < data->rank; d++)
+        if (d != axis)
+            op_require(op, expr_less_equal(op->g, indices->dims[d], data->dims[d]),
+                       "dimension %d of the indices is larger than the data's", d);
+}
+
 expr op_checked_index(struct op *op, expr x, expr limit, const char *message)
 {
     struct graph *g = op->g;
     /* A failed check reads element 0 instead, so there must be one. */
     op_require(op, at_least(g, limit, 1), "%s", message);
-    const int fault = graph_add_fault(g, arena_printf(g->arena, "%s: %s", op->context, message));
-    return expr_checked(g, expr_cast(g, TYPE_INDEX, x), limit, fault);
+    return expr_checked(g, expr_cast(g, TYPE_INDEX, x), limit, op_add_fault(op, message));
 }
 
 expr nearest_index(struct graph *g, expr x, expr dim)

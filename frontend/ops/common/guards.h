@@ -11,6 +11,8 @@ void op_forbid_input(struct op *op, int i, const char *what);
 /* Refuses a node whose attribute has any other value than the one that is implemented. */
 void attr_only(struct op *op, const char *name, int64_t value);
 
+/* Input 1 must have the rank of input 0, and but for the axis be no larger in any dimension. */
+void require_element_indices(struct op *op, int axis);
 /* An integer from data, as an index. The run fails with `message` unless 0 <= x < limit. */
 expr op_checked_index(struct op *op, expr x, expr limit, const char *message);
 /* The index of the element that is nearest to a whole number, in a dimension that is not empty. */

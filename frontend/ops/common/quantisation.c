@@ -87,3 +87,10 @@ struct value *dequantise(struct op *op, const struct quantised *q)
     return nest_store(g, &map,
                       expr_mul(g, centre(g, expr_load(g, q->stored, map.at), zero), scale));
 }
+
+expr cast_saturating(struct graph *g, enum dtype type, expr x)
+{
+    const double largest = dtype_format(type)->largest;
+    x = x->type == TYPE_F64 ? x : expr_cast(g, TYPE_F32, x);
+    return expr_cast(g, type, clamp(g, x, number_like(g, x, -largest), number_like(g, x, largest)));
+}

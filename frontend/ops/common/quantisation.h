@@ -24,6 +24,9 @@ expr load_flat(struct graph *g, struct value *x, expr offset);
 expr centre(struct graph *g, expr x, expr zero);
 /* Rounds a float that is already divided by the scale, adds `zero` (or NULL) and saturates. */
 expr quantise(struct graph *g, enum dtype type, expr scaled, expr zero);
+/* To a narrow float type, where whatever is too large becomes its largest finite number. */
+expr cast_saturating(struct graph *g, enum dtype type, expr x);
+
 /* As DynamicQuantizeLinear: u8, with a scale and zero point that span `x` and 0. */
 struct quantised quantise_dynamically(struct op *op, struct value *x);
 /* What `x` becomes if each of its slices along `axes` is quantised so, and dequantised again. */

@@ -9,19 +9,6 @@ enum auto_pad {
     PAD_SAME_LOWER
 };
 
-/* Entry `i` of an attribute that has `count` of them, each `min` by default and at least that. */
-static int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min)
-{
-    const struct ints list = attr_ints(op, name);
-    if (list.count == 0)
-        return min;
-    if (list.count != count)
-        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
-    if (list.items[i] < min || list.items[i] > INT32_MAX)
-        op_refuse(op, "attribute '%s' has the invalid entry %" PRId64, name, list.items[i]);
-    return list.items[i];
-}
-
 static expr read_kernel(struct op *op, const struct shape *weights, int rank, int d)
 {
     const bool declared = attr_ints(op, "kernel_shape").count > 0;
