@@ -147,11 +147,27 @@ static bool is_intact(const uint8_t *data, const struct bundle_section *section)
     return clx_checksum(data + section->offset, (size_t)section->bytes, 0) == section->checksum;
 }
 
+/* protobuf-c fails alike for bad bytes and for want of memory. */
+static void *allocate(void *ran_out, size_t bytes)
+{
+    void *memory = malloc(bytes ? bytes : 1);
+    *(bool *)ran_out |= !memory;
+    return memory;
+}
+
+static void release(void *ran_out, void *memory)
+{
+    (void)ran_out;
+    free(memory);
+}
+
 static clonx_error *read_manifest(const uint8_t *data, size_t bytes, struct clx_bundle *bundle)
 {
-    bundle->manifest = bundle__manifest__unpack(NULL, bytes, data);
+    bool ran_out = false;
+    ProtobufCAllocator allocator = {allocate, release, &ran_out};
+    bundle->manifest = bundle__manifest__unpack(&allocator, bytes, data);
     if (!bundle->manifest)
-        return damaged("its manifest cannot be decoded");
+        return ran_out ? clx_out_of_memory() : damaged("its manifest cannot be decoded");
     const size_t count = bundle->manifest->n_formulas;
     bundle->typical = calloc(count + 1, sizeof *bundle->typical);
     bundle->varies = calloc(count + 1, sizeof *bundle->varies);

@@ -15,23 +15,31 @@ struct facts {
     size_t bytes;
     size_t offset;
     void *host; /* of the whole buffer */
+    cl_int failure;
 };
 
-/* What a driver does not answer stays zero. */
+/* What a driver does not know stays zero. */
+static void ask(struct facts *f, cl_mem handle, cl_mem_info what, void *value, size_t bytes)
+{
+    const cl_int status = clGetMemObjectInfo(handle, what, bytes, value, NULL);
+    if (status != CL_SUCCESS && status != CL_INVALID_VALUE && status != CL_INVALID_MEM_OBJECT)
+        f->failure = status;
+}
+
 static struct facts ask_driver(cl_mem handle)
 {
     struct facts f = {0};
-    (void)clGetMemObjectInfo(handle, CL_MEM_TYPE, sizeof f.type, &f.type, NULL);
-    (void)clGetMemObjectInfo(handle, CL_MEM_CONTEXT, sizeof(cl_context), &f.context, NULL);
-    (void)clGetMemObjectInfo(handle, CL_MEM_FLAGS, sizeof f.flags, &f.flags, NULL);
-    (void)clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof f.bytes, &f.bytes, NULL);
-    (void)clGetMemObjectInfo(handle, CL_MEM_OFFSET, sizeof f.offset, &f.offset, NULL);
-    (void)clGetMemObjectInfo(handle, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &f.parent, NULL);
+    ask(&f, handle, CL_MEM_TYPE, &f.type, sizeof f.type);
+    ask(&f, handle, CL_MEM_CONTEXT, &f.context, sizeof(cl_context));
+    ask(&f, handle, CL_MEM_FLAGS, &f.flags, sizeof f.flags);
+    ask(&f, handle, CL_MEM_SIZE, &f.bytes, sizeof f.bytes);
+    ask(&f, handle, CL_MEM_OFFSET, &f.offset, sizeof f.offset);
+    ask(&f, handle, CL_MEM_ASSOCIATED_MEMOBJECT, &f.parent, sizeof(cl_mem));
     cl_mem whole = f.parent ? f.parent : handle;
     cl_mem_flags flags = 0;
-    (void)clGetMemObjectInfo(whole, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    ask(&f, whole, CL_MEM_FLAGS, &flags, sizeof flags);
     if (flags & CL_MEM_USE_HOST_PTR)
-        (void)clGetMemObjectInfo(whole, CL_MEM_HOST_PTR, sizeof f.host, &f.host, NULL);
+        ask(&f, whole, CL_MEM_HOST_PTR, &f.host, sizeof f.host);
     return f;
 }
 
@@ -53,6 +61,8 @@ clonx_error *clx_lent_take(struct clx_lent *lent, const clonx_device *device, cl
                            bool is_written)
 {
     const struct facts f = ask_driver(handle);
+    if (f.failure != CL_SUCCESS)
+        return clx_driver_error(f.failure, "clGetMemObjectInfo");
     const char *reason = obstacle(&f, device, is_written);
     if (reason)
         return clx_error(CLONX_INVALID, "%s", reason);

@@ -13,9 +13,15 @@ static clonx_error *check_given(const clonx_device *device, cl_command_queue giv
     cl_context context = NULL;
     cl_device_id id = NULL;
     cl_command_queue_properties properties = 0;
-    (void)clGetCommandQueueInfo(given, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
-    (void)clGetCommandQueueInfo(given, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL);
-    (void)clGetCommandQueueInfo(given, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    cl_int status =
+        clGetCommandQueueInfo(given, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
+    if (status == CL_SUCCESS)
+        status = clGetCommandQueueInfo(given, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL);
+    if (status == CL_SUCCESS)
+        status =
+            clGetCommandQueueInfo(given, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    if (status != CL_SUCCESS && status != CL_INVALID_COMMAND_QUEUE)
+        return clx_driver_error(status, "clGetCommandQueueInfo");
     if (context != device->context || id != device->about.id)
         return clx_error(CLONX_INVALID, "the queue is of another context or device than the model; "
                                         "open the model on a clonx_device_wrap of the queue's");
