@@ -1,6 +1,9 @@
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for O_TMPFILE
+
 #include "cli/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -122,16 +125,42 @@ static mode_t new_file_mode(void)
     return 0666 & ~mask;
 }
 
+/* A file that has no name yet vanishes however the process ends. Not every system has them. */
+static int open_nameless(struct cli *cli, const char *folder, struct output *output)
+{
+    const int descriptor = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY, S_IRUSR | S_IWUSR);
+    if (descriptor < 0)
+        return -1;
+    const char *alias = arena_printf(cli->arena, "/proc/self/fd/%d", descriptor);
+    struct stat status;
+    if (stat(alias, &status) != 0) {
+        close(descriptor);
+        return -1;
+    }
+    output->nameless = alias;
+    output->temporary = arena_printf(cli->arena, "%s.clonx-%ju", folder, (uintmax_t)status.st_ino);
+    return descriptor;
+}
+
+static int open_named(struct cli *cli, const char *folder, struct output *output)
+{
+    output->temporary = arena_printf(cli->arena, "%s.clonx-XXXXXX", folder);
+    const int descriptor = mkstemp(output->temporary);
+    if (descriptor >= 0)
+        unfinished_path = output->temporary;
+    return descriptor;
+}
+
 static bool open_temporary(struct cli *cli, struct output *output, mode_t mode)
 {
     const char *slash = strrchr(output->destination, '/');
     const int folder_length = slash ? (int)(slash + 1 - output->destination) : 0;
-    output->temporary =
-        arena_printf(cli->arena, "%.*s.clonx-XXXXXX", folder_length, output->destination);
-    const int descriptor = mkstemp(output->temporary);
+    const char *folder = arena_printf(cli->arena, "%.*s", folder_length, output->destination);
+    int descriptor = open_nameless(cli, folder, output);
+    if (descriptor < 0)
+        descriptor = open_named(cli, folder, output);
     if (descriptor < 0)
         return cannot_write(cli, output->path, errno);
-    unfinished_path = output->temporary;
     /* Some file systems have no modes. */
     (void)fchmod(descriptor, mode);
     output->stream = fdopen(descriptor, "wb");
@@ -161,13 +190,23 @@ bool output_open(struct cli *cli, const char *path, struct output *output)
     return open_temporary(cli, output, status.st_mode & 0777);
 }
 
+/* Puts a whole temporary file on the disk, under a name that can be renamed. */
+static bool secure(const struct output *output)
+{
+    if (fsync(fileno(output->stream)) != 0 && errno != EINVAL)
+        return false;
+    unfinished_path = output->temporary;
+    return !output->nameless ||
+           linkat(AT_FDCWD, output->nameless, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) == 0;
+}
+
 /* Returns the first failure's errno, or 0. */
 static int finish_stream(struct output *output, bool complete)
 {
     int cause = 0;
     if (fflush(output->stream) != 0 || ferror(output->stream))
         cause = errno ? errno : EIO;
-    else if (complete && output->temporary && fsync(fileno(output->stream)) != 0 && errno != EINVAL)
+    else if (complete && output->temporary && !secure(output))
         cause = errno;
     if (fclose(output->stream) != 0 && !cause)
         cause = errno;

@@ -28,6 +28,7 @@ struct output {
     const char *path;
     const char *destination; /* past symbolic links */
     char *temporary;         /* NULL for a device or a pipe */
+    const char *nameless; /* if not NULL, the only path to the temporary file until it is whole */
 };
 
 bool output_open(struct cli *cli, const char *path, struct output *output);
