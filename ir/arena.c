@@ -7,6 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Tells AddressSanitizer where each piece ends, which it cannot see inside a block. */
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ASAN
+#endif
+#endif
+#ifdef HAS_ASAN
+#include <sanitizer/asan_interface.h>
+#define GAP_BYTES 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define GAP_BYTES 0
+#endif
+
 enum {
     BLOCK_BYTES = 256 * 1024
 };
@@ -31,11 +47,8 @@ static char *add_block(struct arena *arena, size_t size)
     return block->bytes;
 }
 
-void *arena_alloc(struct arena *arena, size_t size)
+static char *take(struct arena *arena, size_t size)
 {
-    if (size > SIZE_MAX / 2)
-        give_up(arena);
-    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
     if (size > BLOCK_BYTES / 8)
         return add_block(arena, size);
     if (size > arena->left) {
@@ -45,6 +58,16 @@ void *arena_alloc(struct arena *arena, size_t size)
     char *memory = arena->next;
     arena->next += size;
     arena->left -= size;
+    return memory;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        give_up(arena);
+    const size_t padded = (size / alignof(max_align_t) + 1) * alignof(max_align_t) + GAP_BYTES;
+    char *memory = take(arena, padded);
+    ASAN_POISON_MEMORY_REGION(memory + size, padded - size);
     return memory;
 }
 

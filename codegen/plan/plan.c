@@ -141,7 +141,7 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
         p->gen.forced = NULL; /* it is not for the helpers */
     const int first_helper = p->plan->run.count;
     plan_helpers(p);
-    if (list.needs_helpers)
+    if (list.needs_helpers && p->plan->run.count > first_helper)
         restrict_launches(p->gen.g, p->plan->run.items + first_helper,
                           p->plan->run.count - first_helper, list.needs_helpers);
     list.steps[0].node = node;

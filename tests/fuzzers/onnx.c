@@ -1,0 +1,90 @@
+/* Fuzzes the compiler, from an ONNX file to a bundle. It may refuse a model, but not by blaming
+ * itself, and the runtime must accept what it writes. */
+#include "codegen/codegen.h"
+#include "frontend/frontend.h"
+#include "frontend/onnx.pb-c.h"
+#include "passes/pipeline.h"
+#include "runtime/bundle.h"
+#include "tests/fuzzers/mutator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* In the working folder, where external data is looked for too. */
+#define MODEL_PATH "fuzzed.onnx"
+
+const ProtobufCMessageDescriptor *const fuzzed_type = &onnx__model_proto__descriptor;
+
+struct attempt {
+    struct arena arena;
+    FILE *stream;
+    char *bundle;
+    size_t bundle_size;
+};
+
+static _Noreturn void report(const char *message)
+{
+    (void)fprintf(stderr, "finding: %s\n", message);
+    abort();
+}
+
+static void save_model(const uint8_t *data, size_t size)
+{
+    /* Some file systems flush a file that was truncated. */
+    (void)remove(MODEL_PATH);
+    FILE *file = fopen(MODEL_PATH, "wb");
+    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
+        report("cannot write " MODEL_PATH);
+}
+
+/* `choice` picks one target and a precision, as all of them would take too long. */
+static bool compile(struct attempt *attempt, size_t choice, struct error *err)
+{
+    const struct frontend_options frontend = {0};
+    struct codegen_options codegen = {0};
+    struct model_summary summary = {0};
+    list_push(&attempt->arena, &codegen.targets, targets[choice % (size_t)target_count].name);
+    struct graph *g = graph_create(&attempt->arena);
+    if (!frontend_summarise(&attempt->arena, MODEL_PATH, &summary, err) ||
+        !frontend_load(g, MODEL_PATH, &frontend, NULL, err))
+        return false;
+    g->precision = choice / (size_t)target_count % 2 ? PRECISION_FP16 : PRECISION_FP32;
+    return run_pipeline(g, NULL, err) && codegen_write_bundle(g, &codegen, attempt->stream, err);
+}
+
+static void check_bundle(struct attempt *attempt)
+{
+    struct clx_bundle bundle;
+    if (fflush(attempt->stream) != 0 || ferror(attempt->stream))
+        return;
+    clonx_error *error = clx_bundle_read(attempt->bundle, attempt->bundle_size, 0, &bundle);
+    if (error)
+        report(clonx_error_message(error));
+    clx_bundle_close(&bundle);
+}
+
+static void compile_within_memory(struct attempt *attempt, size_t choice)
+{
+    struct error err = {{0}};
+    if (setjmp(*attempt->arena.on_exhausted) != 0)
+        return;
+    if (compile(attempt, choice, &err))
+        check_bundle(attempt);
+    else if (!err.message[0] || strstr(err.message, "; please report it"))
+        report(err.message);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    jmp_buf on_exhausted;
+    struct attempt attempt = {.arena = {.on_exhausted = &on_exhausted}};
+    save_model(data, size);
+    attempt.stream = open_memstream(&attempt.bundle, &attempt.bundle_size);
+    if (!attempt.stream)
+        report("cannot open a stream");
+    compile_within_memory(&attempt, size);
+    (void)fclose(attempt.stream);
+    free(attempt.bundle);
+    arena_free(&attempt.arena);
+    return 0;
+}
