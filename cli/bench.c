@@ -192,10 +192,10 @@ static bool measure(struct bench *b)
     struct cli *cli = b->cli;
     if (!check_trace_path(cli) || !model_open(cli, cli->args.operands.items[0], true, &b->model) ||
         !read_inputs(cli, &b->model, &b->inputs) || !invent_inputs(cli, &b->model, &b->inputs) ||
-        !model_set_inputs(cli, &b->model, &b->inputs))
+        !model_set_inputs(cli, &b->model, &b->inputs) || !measure_runs(b))
         return false;
-    add_setting(b);
-    return measure_runs(b) && add_stats(b) && (!cli->args.profile || add_profile(b)) &&
+    add_setting(b); /* only now, as a run may change the plan */
+    return add_stats(b) && (!cli->args.profile || add_profile(b)) &&
            (!cli->args.trace || add_trace(b));
 }
 

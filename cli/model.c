@@ -72,6 +72,27 @@ static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struc
     return true;
 }
 
+/* Takes a new description, and tells of the plans that have failed since the last. */
+static bool describe(struct cli *cli, struct model *model)
+{
+    char *text = NULL;
+    cJSON_Delete(model->description);
+    model->description = NULL;
+    if (!succeeded(cli, clonx_model_describe(model->handle, &text)) ||
+        !json_take(cli, text, &model->description))
+        return false;
+    int failures = 0;
+    const cJSON *plan = NULL;
+    cJSON_ArrayForEach (plan, json_field(model->description, "rejected_plans")) {
+        if (cJSON_IsTrue(json_field(plan, "failed")) && ++failures > model->failures_shown)
+            print_notice(cli, "%s: using plan %s, as %s failed: %s", model->path,
+                         json_text(model->description, "plan"), json_text(plan, "plan"),
+                         json_text(plan, "reason"));
+    }
+    model->failures_shown = failures;
+    return true;
+}
+
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options)
 {
@@ -83,30 +104,24 @@ bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t 
         bytes ? clonx_model_open_memory(cli->device, bytes, size, options, &model->handle)
               : clonx_model_open(cli->device, model->path, options, &model->handle);
     model->load_ms = milliseconds_now() - start;
-
-    char *description = NULL;
-    return succeeded_on(cli, model->path, error) &&
-           succeeded(cli, clonx_model_describe(model->handle, &description)) &&
-           json_take(cli, description, &model->description) &&
+    return succeeded_on(cli, model->path, error) && describe(cli, model) &&
            list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
            list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
            model_start_session(cli, model, 0);
 }
 
-static bool load(struct cli *cli, struct model *model, const char *bytes, size_t size)
+static bool load(struct cli *cli, struct model *model, size_t size)
 {
-    const clonx_model_options options = {.size = sizeof options, .plan = cli->args.plan};
-    return model_load(cli, model, bytes, size, &options);
+    const clonx_model_options options = {
+        .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
+    return model_load(cli, model, model->bundle, size, &options);
 }
 
 bool model_compile(struct cli *cli, struct compilation *job, struct model *model)
 {
     *model = (struct model){.path = job->path, .is_onnx = true};
-    char *bundle = NULL;
     size_t size = 0;
-    const bool ok = compile_to_memory(cli, job, &bundle, &size) && load(cli, model, bundle, size);
-    free(bundle);
-    return ok;
+    return compile_to_memory(cli, job, &model->bundle, &size) && load(cli, model, size);
 }
 
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model)
@@ -115,7 +130,7 @@ bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model
     if (!identify_file(cli, path, &model->is_onnx))
         return false;
     if (!model->is_onnx)
-        return refuse_compile_options(cli, path, takes_dims) && load(cli, model, NULL, 0);
+        return refuse_compile_options(cli, path, takes_dims) && load(cli, model, 0);
     struct compilation job;
     return compilation_from_arguments(cli, path, &job) && model_compile(cli, &job, model);
 }
@@ -125,6 +140,7 @@ void model_close(struct model *model)
     clonx_session_close(model->session);
     clonx_model_close(model->handle);
     cJSON_Delete(model->description);
+    free(model->bundle);
     *model = (struct model){0};
 }
 
@@ -157,9 +173,12 @@ bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_
 
 bool model_run(struct cli *cli, struct model *model)
 {
+    const bool is_first = !model->has_run;
+    model->has_run = true;
     /* Every run starts from the first state, so that it can be repeated. */
     return succeeded_on(cli, model->path, clonx_reset(model->session)) &&
-           succeeded_on(cli, model->path, clonx_run(model->session));
+           succeeded_on(cli, model->path, clonx_run(model->session)) &&
+           (!is_first || describe(cli, model));
 }
 
 bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list *outputs)

@@ -14,6 +14,9 @@ struct model {
     struct tensor_list inputs; /* the ports, with no data */
     struct tensor_list outputs;
     double load_ms;
+    char *bundle; /* if it was compiled on the way; the runtime borrows it */
+    bool has_run;
+    int failures_shown; /* of plans */
 };
 
 /* True for NULL; otherwise moves the runtime's message to `cli->err`. */

@@ -7,11 +7,12 @@ static void write_rejections(struct clx_text *json, const clonx_model *model)
     const Bundle__Manifest *manifest = model->bundle.manifest;
     clx_json_raw(json, "rejected_plans", "[");
     for (size_t i = 0; i < manifest->n_plans; i++) {
-        if (!model->rejections[i])
+        if (!model->rejections[i].reason)
             continue;
         clx_json_raw(json, NULL, "{");
         clx_json_string(json, "plan", manifest->plans[i]->target);
-        clx_json_string(json, "reason", clonx_error_message(model->rejections[i]));
+        clx_json_string(json, "reason", clonx_error_message(model->rejections[i].reason));
+        clx_json_raw(json, "failed", model->rejections[i].has_failed ? "true" : "false");
         clx_print(json, "}");
     }
     clx_print(json, "]");
@@ -89,6 +90,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
         *json = NULL;
     if (!model || !json)
         return clx_null_argument(__func__);
+    model = clx_latest_model(model);
     struct clx_text text = {0};
     clx_print(&text, "{");
     clx_json_string(&text, "device", model->device->about.name);

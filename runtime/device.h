@@ -23,6 +23,7 @@ struct clx_description {
     char *extensions;
     const char *build_options;
     const char *matrix_units; /* their names, which a plan may need as it needs extensions */
+    const char *family;       /* of GPUs, which a plan may be meant for; or "" */
     bool is_gpu;
     bool shares_memory;      /* with the host, so mapping a buffer copies nothing */
     bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program

@@ -106,6 +106,18 @@ static void classify(struct query *q)
         floats & EXACT_DIVISION ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
 }
 
+static const char *family_of(const struct clx_description *about)
+{
+    static const struct {
+        const char *vendor; /* how its name starts */
+        const char *family;
+    } families[] = {{"AMD", "amd"}, {"Advanced Micro Devices", "amd"}, {"Intel", "intel"}};
+    for (size_t i = 0; about->is_gpu && i < sizeof families / sizeof *families; i++)
+        if (strncmp(about->vendor, families[i].vendor, strlen(families[i].vendor)) == 0)
+            return families[i].family;
+    return "";
+}
+
 static void find_matrix_units(struct query *q)
 {
     cl_uint major = 0;
@@ -132,6 +144,7 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     query_limits(&q);
     classify(&q);
     find_matrix_units(&q);
+    about->family = family_of(about);
     if (q.status == CL_SUCCESS)
         return NULL;
     clx_description_free(about);

@@ -222,12 +222,9 @@ clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
     want_run_steps(kernels, step, values);
     clonx_error *error = build_wanted(kernels, &from_cache);
     clx_mutex_unlock(kernels->building);
-    if (!error)
-        return NULL;
-    return clx_error_wrap(error,
-                          "plan %s cannot serve these inputs on this device; force another plan, "
-                          "or open the model with CLONX_BUILD_ALL to have one chosen",
-                          kernels->plan->target);
+    return error ? clx_error_wrap(error, "plan %s cannot serve these inputs on this device",
+                                  kernels->plan->target)
+                 : NULL;
 }
 
 void clx_kernels_close(struct clx_kernels *kernels)

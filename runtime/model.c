@@ -74,39 +74,56 @@ static clonx_error *describe_ports(clonx_model *model)
     return NULL;
 }
 
-/* Takes over the bundle, also when it fails. */
-static clonx_error *create_model(clonx_device *device, struct clx_bundle *bundle,
-                                 const clonx_model_options *options, clonx_model **result)
+clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle)
 {
     clonx_model *model = calloc(1, sizeof *model);
-    if (!model) {
+    struct clx_rejection *rejections = calloc(bundle->manifest->n_plans, sizeof *rejections);
+    if (!model || !rejections) {
+        free(model);
+        free(rejections);
         clx_bundle_close(bundle);
-        return clx_out_of_memory();
+        return NULL;
     }
     atomic_init(&model->references, 1);
     atomic_fetch_add(&device->references, 1);
     model->device = device;
     model->bundle = *bundle;
-    clonx_error *error = describe_ports(model);
+    model->rejections = rejections;
+    return model;
+}
+
+clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
+                            const clonx_model_options *options)
+{
+    clonx_error *error = clx_fallback_open(model, path, bytes, options);
+    if (!error)
+        error = describe_ports(model);
     if (!error)
         error = clx_choose_plan(model, options);
-    if (!error)
-        error = clx_load_weights(model);
-    if (error) {
-        clonx_model_close(model);
-        return error;
-    }
     clx_bundle_drop_weights(&model->bundle);
-    *result = model;
-    return NULL;
+    return error;
+}
+
+/* Takes over the bundle, also when it fails. */
+static clonx_error *open_model(clonx_device *device, struct clx_bundle *bundle, const char *path,
+                               const void *bytes, const clonx_model_options *options,
+                               clonx_model **result)
+{
+    clonx_model *model = clx_create_model(device, bundle);
+    clonx_error *error = model ? clx_load_model(model, path, bytes, options) : clx_out_of_memory();
+    if (error)
+        clonx_model_close(model);
+    else
+        *result = model;
+    return error;
 }
 
 static clonx_error *import_options(clonx_model_options *ours, const clonx_model_options *theirs)
 {
     clonx_error *error = clx_import_struct(ours, sizeof *ours, theirs);
     return error ? error
-                 : clx_check_flags(ours->flags,
-                                   CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM | CLONX_BUILD_ALL);
+                 : clx_check_flags(ours->flags, CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM |
+                                                    CLONX_BUILD_ALL | CLONX_BORROW_BUNDLE);
 }
 
 clonx_error *clonx_model_open(clonx_device *device, const char *path,
@@ -123,7 +140,7 @@ clonx_error *clonx_model_open(clonx_device *device, const char *path,
         error = clx_bundle_open(path, settings.flags, &bundle);
     if (error)
         return error;
-    error = create_model(device, &bundle, &settings, model);
+    error = open_model(device, &bundle, path, NULL, &settings, model);
     return error ? clx_error_wrap(error, "%s", path) : NULL;
 }
 
@@ -139,7 +156,7 @@ clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle, u
     clonx_error *error = import_options(&settings, options);
     if (!error)
         error = clx_bundle_read(bundle, bytes, settings.flags, &contents);
-    return error ? error : create_model(device, &contents, &settings, model);
+    return error ? error : open_model(device, &contents, NULL, bundle, &settings, model);
 }
 
 int32_t clonx_model_count(const clonx_model *model, int32_t kind)
@@ -219,12 +236,11 @@ void clonx_model_close(clonx_model *model)
 {
     if (!model || atomic_fetch_sub(&model->references, 1) != 1)
         return;
-    for (size_t i = 0; model->memories && i < model->plan->n_buffers; i++)
-        clx_memory_release(&model->memories[i]);
-    for (size_t i = 0; model->rejections && i < model->bundle.manifest->n_plans; i++)
-        clonx_error_free(model->rejections[i]);
+    clx_fallback_close(&model->fallback);
+    clx_unload_weights(model);
+    for (size_t i = 0; i < model->bundle.manifest->n_plans; i++)
+        clonx_error_free(model->rejections[i].reason);
     clx_kernels_close(&model->kernels);
-    free(model->memories);
     free(model->rejections);
     free(model->ports[CLONX_INPUT]);
     free(model->ports[CLONX_OUTPUT]);

@@ -3,15 +3,23 @@
 #define RUNTIME_MODEL_H
 
 #include "runtime/bundle.h"
+#include "runtime/fallback.h"
 #include "runtime/kernels.h"
 #include "runtime/memory.h"
+
+/* Why a plan was passed over. */
+struct clx_rejection {
+    clonx_error *reason; /* NULL if it was not */
+    bool has_failed;     /* it was tried */
+};
 
 struct clonx_model {
     atomic_int references;
     clonx_device *device;
     struct clx_bundle bundle;
     const Bundle__Plan *plan;
-    clonx_error **rejections; /* for each plan, why it was passed over, or NULL */
+    struct clx_rejection *rejections; /* for each plan */
+    struct clx_fallback fallback;
     struct clx_kernels kernels;
     struct clx_memory
         *memories;          /* for each of the plan's buffers; only shared ones are allocated */
@@ -19,12 +27,18 @@ struct clonx_model {
     int64_t *port_dims;
 };
 
-/* Sets `plan`, `rejections` and `kernels`. */
+/* Takes over the bundle. NULL if there is no memory. */
+clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle);
+/* Makes it ready to run. The bundle came from the path or the bytes, and the other is NULL. */
+clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
+                            const clonx_model_options *options);
+/* Sets `plan`, `rejections`, `kernels` and `memories`. It skips the plans that have failed. */
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options);
 /* Runs a kernel that is built, as `self_checks` in runtime/bundle.proto describes. */
 clonx_error *clx_run_self_check(const clonx_model *model, uint32_t kernel);
 /* Uploads the weights and runs the prepare steps, which fills `memories`. */
 clonx_error *clx_load_weights(clonx_model *model);
+void clx_unload_weights(clonx_model *model);
 
 /* How many inputs or outputs the manifest has, those of states included. */
 size_t clx_port_count(const clonx_model *model, int32_t kind);

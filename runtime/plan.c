@@ -1,4 +1,4 @@
-/* Chooses the first plan that a device can run, and builds it. */
+/* Chooses the first plan that a device can run, and loads it. */
 #include "runtime/model.h"
 
 #include <inttypes.h>
@@ -15,6 +15,9 @@ static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_descr
         return clx_error(CLONX_NO_PLAN, "it is meant for a %s", about->is_gpu ? "CPU" : "GPU");
     if (plan->suits != BUNDLE__DEVICE_KIND__DEVICE_ANY && about->cuts_loops_short)
         return clx_error(CLONX_NO_PLAN, "its loops are long, and the device cuts them short");
+    if (plan->suits_family[0] && strcmp(plan->suits_family, about->family) != 0)
+        return clx_error(CLONX_NO_PLAN, "it is meant for GPUs of the family '%s'",
+                         plan->suits_family);
     if (plan->suits_vector_width > about->vector_width)
         return clx_error(CLONX_NO_PLAN,
                          "it is meant for vectors of %" PRIu32 " floats and the device's hold %u",
@@ -49,42 +52,60 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
     return error;
 }
 
-/* Makes it the model's plan, or says why not. */
-static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
-                             const clonx_model_options *options)
+static clonx_error *build_plan(clonx_model *model, const clonx_model_options *options)
 {
-    clonx_error *error = check_tuning(plan, &model->device->about);
-    if (!error)
-        error = check_needs(model, plan);
-    if (!error)
-        error = clx_kernels_open(&model->kernels, model->device, &model->bundle, plan, options);
+    const Bundle__Plan *plan = model->plan;
+    clonx_error *error =
+        clx_kernels_open(&model->kernels, model->device, &model->bundle, plan, options);
     for (size_t i = 0; !error && i < plan->n_self_checks; i++)
         error = clx_run_self_check(model, plan->self_checks[i]);
-    if (error)
-        clx_kernels_close(&model->kernels);
-    else
-        model->plan = plan;
     return error;
 }
 
+/* Makes it the model's plan, or says why not. Fails only if all plans would: they share weights. */
+static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
+                             const clonx_model_options *options, struct clx_rejection *rejection)
+{
+    rejection->reason = check_tuning(plan, &model->device->about);
+    if (!rejection->reason)
+        rejection->reason = check_needs(model, plan);
+    if (rejection->reason)
+        return NULL;
+    model->plan = plan;
+    clonx_error *error = build_plan(model, options);
+    if (!error) {
+        error = clx_load_weights(model);
+        const int32_t code = clonx_error_code(error);
+        if (!error || code == CLONX_NO_MEMORY || code == CLONX_DAMAGED)
+            return error;
+    }
+    clx_unload_weights(model);
+    clx_kernels_close(&model->kernels);
+    model->plan = NULL;
+    *rejection = (struct clx_rejection){error, true};
+    return NULL;
+}
+
 /* Tries in order the plans that suit the device, or those that do not. */
-static void try_plans(clonx_model *model, const clonx_model_options *options, bool suited)
+static clonx_error *try_plans(clonx_model *model, const clonx_model_options *options, bool suited)
 {
     const Bundle__Manifest *manifest = model->bundle.manifest;
-    for (size_t i = 0; !model->plan && i < manifest->n_plans; i++) {
+    clonx_error *error = NULL;
+    for (size_t i = 0; !error && !model->plan && i < manifest->n_plans; i++) {
         const Bundle__Plan *plan = manifest->plans[i];
-        if (options->plan && strcmp(options->plan, plan->target) != 0)
+        struct clx_rejection *rejection = &model->rejections[i];
+        if (rejection->has_failed || (options->plan && strcmp(options->plan, plan->target) != 0))
             continue;
-        clonx_error *reason = check_suits(plan, &model->device->about);
-        if (!reason && !suited)
-            continue;
-        if (!reason || !suited) {
-            clonx_error_free(reason);
-            reason = try_plan(model, plan, options);
+        clonx_error *misfit = check_suits(plan, &model->device->about);
+        if (misfit && suited) {
+            rejection->reason = misfit;
+        } else if (misfit || suited) {
+            clonx_error_free(misfit);
+            clonx_error_free(rejection->reason);
+            error = try_plan(model, plan, options, rejection);
         }
-        clonx_error_free(model->rejections[i]);
-        model->rejections[i] = reason;
     }
+    return error;
 }
 
 static clonx_error *no_such_plan(const Bundle__Manifest *manifest, const char *name)
@@ -115,9 +136,9 @@ static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
     const Bundle__Manifest *manifest = model->bundle.manifest;
     struct clx_text reasons = {0};
     for (size_t i = 0; i < manifest->n_plans; i++)
-        if (model->rejections[i])
+        if (model->rejections[i].reason)
             clx_print(&reasons, "\n  %s: %s", manifest->plans[i]->target,
-                      clonx_error_message(model->rejections[i]));
+                      clonx_error_message(model->rejections[i].reason));
     clonx_error *error = NULL;
     if (reasons.failed)
         error = clx_out_of_memory();
@@ -132,13 +153,11 @@ static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
 
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options)
 {
-    const Bundle__Manifest *manifest = model->bundle.manifest;
-    model->rejections = calloc(manifest->n_plans, sizeof(clonx_error *));
-    if (!model->rejections)
-        return clx_out_of_memory();
     /* Plans may share a target's name, so even a forced name gets one that suits if it can. */
-    try_plans(model, options, true);
-    if (options->plan)
-        try_plans(model, options, false);
+    clonx_error *error = try_plans(model, options, true);
+    if (!error && options->plan)
+        error = try_plans(model, options, false);
+    if (error)
+        return error;
     return model->plan ? NULL : no_plan_works(model, options->plan);
 }

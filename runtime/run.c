@@ -109,7 +109,6 @@ static clonx_error *step_through(clonx_session *session)
 
 static clonx_error *prepare_run(clonx_session *session)
 {
-    atomic_store(&session->is_cancelled, false);
     session->has_outputs = false;
     clonx_error *error = session->has_mappings ? clx_end_mappings(session) : NULL;
     if (!error && !session->is_bound)
@@ -117,28 +116,52 @@ static clonx_error *prepare_run(clonx_session *session)
     return error ? error : clear_fault(session);
 }
 
-static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
+static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_event *done)
 {
-    clonx_error *error = prepare_run(session);
-    if (error)
-        return error;
     session->runs_started++;
     session->launch_count = 0;
     if (session->profile)
         clx_profile_clear(session->profile, session->model->plan->n_run);
-    error = clx_queue_begin_run(&session->queue, after);
+    clonx_error *error = clx_queue_begin_run(&session->queue, after);
     if (!error)
         error = session->only_launches ? clx_enqueue_launches(session) : step_through(session);
     if (!error && !session->may_block)
         error = clx_queue_end_run(&session->queue, done);
-    if (error) {
-        /* What was enqueued ends first, so that it cannot fail a later run. */
-        clonx_error_free(clonx_wait(session, -1));
-        return error;
+    if (!error) {
+        clx_advance_states(session);
+        session->has_outputs = true;
     }
-    clx_advance_states(session);
-    session->has_outputs = true;
-    return NULL;
+    return error;
+}
+
+/* What was enqueued ends first, so that it cannot fail a later run. Returns whether this one may be
+ * tried again, as the session now has another plan. */
+static bool recover(clonx_session *session, const clonx_error *cause)
+{
+    clonx_error *error = clonx_wait(session, -1);
+    bool has_moved = false;
+    if (!error && session->plan_has_failed && clx_fall_back(session->model, cause)) {
+        error = clx_follow_latest_plan(session);
+        has_moved = !error;
+    }
+    clonx_error_free(error);
+    return has_moved;
+}
+
+static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
+{
+    atomic_store(&session->is_cancelled, false);
+    for (;;) {
+        session->plan_has_failed = false;
+        clonx_error *error = prepare_run(session);
+        if (error && !session->plan_has_failed)
+            return error;
+        if (!error)
+            error = enqueue_steps(session, after, done);
+        if (!error || !recover(session, error))
+            return error;
+        clonx_error_free(error);
+    }
 }
 
 /* The queue is in order, so the blocking read is also the wait. */

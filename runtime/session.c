@@ -7,18 +7,18 @@
 
 static bool allocate_ports(clonx_session *session, int32_t kind)
 {
-    const size_t count = clx_port_count(session->model, kind);
+    const size_t count = clx_port_count(session->opened, kind);
     session->ports[kind] = calloc(count + 1, sizeof(struct clx_port));
     if (!session->ports[kind])
         return false;
     for (size_t i = 0; i < count; i++) {
         struct clx_port *port = &session->ports[kind][i];
-        port->tensor = session->model->ports[kind][i];
+        port->tensor = session->opened->ports[kind][i];
         port->dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
         port->settled_dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
         port->tensor.dims = port->dims;
-        port->memory.may_be_mapped = session->model->device->about.shares_memory &&
-                                     i < (size_t)clonx_model_count(session->model, kind);
+        port->memory.may_be_mapped = session->opened->device->about.shares_memory &&
+                                     i < (size_t)clonx_model_count(session->opened, kind);
         if (!port->dims || !port->settled_dims)
             return false;
     }
@@ -27,16 +27,11 @@ static bool allocate_ports(clonx_session *session, int32_t kind)
 
 static bool allocate_tables(clonx_session *session)
 {
-    const Bundle__Manifest *manifest = session->model->bundle.manifest;
-    const Bundle__Plan *plan = session->model->plan;
-    session->arenas = calloc(plan->n_buffers + 1, sizeof *session->arenas);
-    session->memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
-    session->launches = calloc(plan->n_run + 1, sizeof *session->launches);
-    session->sizes = calloc(manifest->n_symbols + 1, sizeof *session->sizes);
-    return clx_calculator_init(&session->calculator, manifest,
-                               session->model->bundle.follows_variables) &&
-           session->arenas && session->memories && session->launches && session->sizes &&
-           allocate_ports(session, CLONX_INPUT) && allocate_ports(session, CLONX_OUTPUT);
+    const struct clx_bundle *bundle = &session->opened->bundle;
+    session->sizes = calloc(bundle->manifest->n_symbols + 1, sizeof *session->sizes);
+    return clx_calculator_init(&session->calculator, bundle->manifest, bundle->follows_variables) &&
+           session->sizes && allocate_ports(session, CLONX_INPUT) &&
+           allocate_ports(session, CLONX_OUTPUT);
 }
 
 static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
@@ -61,15 +56,27 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
     }
 }
 
-static clonx_error *set_up(clonx_session *session, const clonx_session_options *options)
+static void leave_plan(clonx_session *session)
 {
-    const bool profiles = options->flags & CLONX_PROFILE;
+    if (!session->model)
+        return;
     const Bundle__Plan *plan = session->model->plan;
-    if (profiles)
-        session->profile =
-            calloc(1, sizeof *session->profile + plan->n_run * sizeof *session->profile->steps);
-    if (!allocate_tables(session) || (profiles && !session->profile))
-        return clx_out_of_memory();
+    if (session->profile)
+        clx_profile_clear(session->profile, plan->n_run);
+    for (size_t i = 0; i < plan->n_run; i++)
+        clx_launch_release(&session->launches[i]);
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        clx_memory_release(&session->arenas[i]);
+    free(session->arenas);
+    free(session->memories);
+    free(session->launches);
+    free(session->profile);
+    clx_leave_model(session->model);
+}
+
+static void read_plan(clonx_session *session)
+{
+    const Bundle__Plan *plan = session->model->plan;
     for (size_t i = 0; i < plan->n_buffers; i++)
         session->memories[i] = locate_buffer(session, i);
     session->memories[plan->n_buffers] = &session->fault;
@@ -77,8 +84,51 @@ static clonx_error *set_up(clonx_session *session, const clonx_session_options *
     for (size_t i = 0; i < plan->n_run; i++)
         if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
             session->only_launches = false;
+    session->is_bound = false;
+}
+
+/* A failure changes nothing. */
+static clonx_error *follow_latest_plan(clonx_session *session, bool profiles)
+{
+    clonx_model *model = clx_enter_model(session->opened);
+    const Bundle__Plan *plan = model->plan;
+    struct clx_memory *arenas = calloc(plan->n_buffers + 1, sizeof *arenas);
+    struct clx_memory **memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
+    struct clx_launch *launches = calloc(plan->n_run + 1, sizeof *launches);
+    struct clx_profile *profile =
+        profiles ? calloc(1, sizeof *profile + plan->n_run * sizeof *profile->steps) : NULL;
+    if (!arenas || !memories || !launches || (profiles && !profile)) {
+        free(arenas);
+        free(memories);
+        free(launches);
+        free(profile);
+        clx_leave_model(model);
+        return clx_out_of_memory();
+    }
+    leave_plan(session);
+    session->model = model;
+    session->arenas = arenas;
+    session->memories = memories;
+    session->launches = launches;
+    session->profile = profile;
+    read_plan(session);
+    return NULL;
+}
+
+clonx_error *clx_follow_latest_plan(clonx_session *session)
+{
+    return follow_latest_plan(session, session->profile != NULL);
+}
+
+static clonx_error *set_up(clonx_session *session, const clonx_session_options *options)
+{
+    const bool profiles = options->flags & CLONX_PROFILE;
     session->flush_every = options->flush_every;
-    return clx_queue_open(&session->queue, session->model->device, options->queue, profiles);
+    clonx_error *error =
+        allocate_tables(session) ? follow_latest_plan(session, profiles) : clx_out_of_memory();
+    return error
+               ? error
+               : clx_queue_open(&session->queue, session->model->device, options->queue, profiles);
 }
 
 clonx_error *clonx_session_create(clonx_model *model, const clonx_session_options *options,
@@ -98,7 +148,7 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
     if (!created)
         return clx_out_of_memory();
     atomic_fetch_add(&model->references, 1);
-    created->model = model;
+    created->opened = model;
     error = set_up(created, &settings);
     if (error)
         clonx_session_close(created);
@@ -110,7 +160,7 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
 static void free_ports(clonx_session *session, int32_t kind)
 {
     struct clx_port *ports = session->ports[kind];
-    for (size_t i = 0; ports && i < clx_port_count(session->model, kind); i++) {
+    for (size_t i = 0; ports && i < clx_port_count(session->opened, kind); i++) {
         clx_mapping_close(&ports[i].mapping, session->queue.handle);
         clx_lent_release(&ports[i].lent);
         clx_memory_release(&ports[i].memory);
@@ -124,24 +174,14 @@ void clonx_session_close(clonx_session *session)
 {
     if (!session)
         return;
-    const Bundle__Plan *plan = session->model->plan;
     clonx_error_free(clonx_wait(session, -1));
-    if (session->profile)
-        clx_profile_clear(session->profile, plan->n_run);
-    for (size_t i = 0; session->launches && i < plan->n_run; i++)
-        clx_launch_release(&session->launches[i]);
-    for (size_t i = 0; session->arenas && i < plan->n_buffers; i++)
-        clx_memory_release(&session->arenas[i]);
+    leave_plan(session);
     clx_memory_release(&session->fault);
     free_ports(session, CLONX_INPUT);
     free_ports(session, CLONX_OUTPUT);
     clx_queue_close(&session->queue);
-    free(session->arenas);
-    free(session->memories);
-    free(session->launches);
     free(session->sizes);
-    free(session->profile);
     clx_calculator_free(&session->calculator);
-    clonx_model_close(session->model);
+    clonx_model_close(session->opened);
     free(session);
 }

@@ -23,7 +23,8 @@ struct clx_port {
 };
 
 struct clonx_session {
-    clonx_model *model;
+    clonx_model *opened; /* the caller's, which it keeps alive */
+    clonx_model *model;  /* that, or the successor whose plan it runs */
     struct clx_queue queue;
     struct clx_profile *profile;  /* or NULL */
     struct clx_port *ports[2];    /* the manifest's inputs and outputs */
@@ -41,6 +42,7 @@ struct clonx_session {
     bool is_bound;        /* the buffers, and such launches, fit the inputs' shapes */
     bool may_block;       /* the caller is going to wait for this run anyway */
     bool has_outputs;     /* the last run has not failed */
+    bool plan_has_failed; /* to build or launch, in the last run */
     bool has_mappings;
     bool fault_is_clear;
     atomic_bool is_cancelled;
@@ -50,6 +52,9 @@ static inline bool clx_uses_lent_buffer(const struct clx_port *port)
 {
     return port->lent.handle && port->lent.handle == port->memory.handle;
 }
+
+/* In session.c. Moves to the latest model, while no run is under way. Ports keep their contents. */
+clonx_error *clx_follow_latest_plan(clonx_session *session);
 
 /* In shape.c. */
 /* All that can be checked of the type and shape of one input, or state, without the others. */

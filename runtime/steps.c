@@ -31,6 +31,13 @@ static clonx_error *check_not_cancelled(const clonx_session *session)
     return clx_error(CLONX_CANCELLED, "the run was cancelled");
 }
 
+/* Passes on the result of building or launching a kernel. */
+static clonx_error *blame_plan(clonx_session *session, clonx_error *error)
+{
+    session->plan_has_failed = error && clonx_error_code(error) != CLONX_NO_MEMORY;
+    return error;
+}
+
 static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 {
     const struct clx_launch *launch = &session->launches[index];
@@ -43,9 +50,10 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
     const int64_t enqueued_at = session->profile ? clx_nanoseconds() : 0;
     const cl_int status =
         clx_launch_enqueue(launch, session->queue.handle, session->profile ? &event : NULL);
-    if (status != CL_SUCCESS)
-        return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), session->model,
-                              session->model->plan->run[index]);
+    if (status != CL_SUCCESS) {
+        error = blame_plan(session, clx_driver_error(status, "clEnqueueNDRangeKernel"));
+        return clx_step_error(error, session->model, session->model->plan->run[index]);
+    }
     session->launch_count++;
     if (session->profile)
         error = clx_profile_add(session, index, event, enqueued_at);
@@ -62,7 +70,7 @@ clonx_error *clx_bind_step(clonx_session *session, size_t index)
     struct clx_launch *launch = &session->launches[index];
     clonx_error *error = NULL;
     if (!launch->kernel && values[step->items].integer != 0)
-        error = clx_kernels_provide(&session->model->kernels, index, values);
+        error = blame_plan(session, clx_kernels_provide(&session->model->kernels, index, values));
     return error ? error : clx_launch_bind(launch, session->model, step, values, session->memories);
 }
 

@@ -125,3 +125,11 @@ clonx_error *clx_load_weights(clonx_model *model)
     free(l.uses_left);
     return error ? clx_error_wrap(error, "loading the weights") : NULL;
 }
+
+void clx_unload_weights(clonx_model *model)
+{
+    for (size_t i = 0; model->memories && i < model->plan->n_buffers; i++)
+        clx_memory_release(&model->memories[i]);
+    free(model->memories);
+    model->memories = NULL;
+}

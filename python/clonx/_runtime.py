@@ -6,9 +6,11 @@ import contextlib
 import ctypes
 import functools
 import json
+import mmap
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_int64, c_void_p, sizeof
 from typing import Any
@@ -25,6 +27,7 @@ Call = Callable[..., int | None]  # of libclonx; it returns an error
 
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
+_BORROW_BUNDLE = 8  # CLONX_BORROW_BUNDLE
 
 
 def _create(function: Call, *arguments: object) -> int:
@@ -53,6 +56,24 @@ def _device(selector: str) -> int:
     return _create(library().clonx_device_open, selector.encode())
 
 
+class PlanWatch:
+    """Keeps a model's description, and the bundle's bytes that it needs to change plans."""
+
+    def __init__(self, handle: int, bundle: Array) -> None:
+        self._handle, self._bundle = handle, bundle
+        self._failures = 0
+        self.report: dict[str, Any] = {}
+
+    def refresh(self) -> None:
+        """Warns of the plans that have failed since the last call."""
+        self.report.update(_take_json(_create(library().clonx_model_describe, self._handle)))
+        failed = [plan for plan in self.report["rejected_plans"] if plan["failed"]]
+        news, self._failures = failed[self._failures :], len(failed)
+        for plan in news:
+            message = f"using plan {self.report['plan']}, as {plan['plan']} failed"
+            warnings.warn(f"{message}: {plan['reason']}", stacklevel=2)
+
+
 class Model:
     """A bundle on a device."""
 
@@ -60,7 +81,9 @@ class Model:
         claim_driver()
         selector = os.environ.get("CLONX_DEVICE", "") if device is None else str(device)
         interruptibly(lambda: self._open(bundle, selector, plan))
-        self.report = _take_json(_create(library().clonx_model_describe, self.handle))
+        self.watch = PlanWatch(self.handle, self._data)
+        self.watch.refresh()
+        self.report = self.watch.report
         self.inputs, self.outputs, self.states = (
             {port["name"]: index for index, port in enumerate(self.report[kind])}
             for kind in ("inputs", "outputs", "states")
@@ -68,8 +91,11 @@ class Model:
         self._idle: list[Runner] = []
 
     def _open(self, bundle: Bundle, selector: str, plan: str | None) -> None:
-        options = ModelOptions(sizeof(ModelOptions), 0, plan.encode() if plan else None)
-        data = np.frombuffer(bundle.contents(), np.uint8)
+        options = ModelOptions(
+            sizeof(ModelOptions), _BORROW_BUNDLE, plan.encode() if plan else None
+        )
+        contents = bundle.contents()
+        self._data = data = np.frombuffer(contents, np.uint8)
         self.handle = _create(
             library().clonx_model_open_memory,
             _device(selector),
@@ -78,6 +104,8 @@ class Model:
             byref(options),
         )
         close_with(self, library().clonx_model_close, self.handle)
+        if isinstance(contents, mmap.mmap):
+            contents.madvise(mmap.MADV_DONTNEED)  # it is read again only if a plan fails
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
         """Any number of threads may call this: each borrows a runner of its own."""
@@ -103,6 +131,7 @@ class Runner:
         close_with(self, library().clonx_session_close, self._handle)
         # Holding the model itself would make a cycle, and so delay the freeing of its weights.
         self._report, self._outputs, self._states = model.report, model.outputs, model.states
+        self._watch, self._has_run = model.watch, False
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
         self._quick_size = -1  # runs on up to so many elements have been quick
@@ -118,6 +147,9 @@ class Runner:
             )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
+        if not self._has_run:
+            self._has_run = True
+            self._watch.refresh()
         return results
 
     def reset(self) -> None:

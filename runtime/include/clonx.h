@@ -95,7 +95,10 @@ enum {
 enum {
     CLONX_NO_CACHE = 1,           /* neither read nor write the cache of compiled programs */
     CLONX_NO_WEIGHT_CHECKSUM = 2, /* for a bundle that the caller has verified by other means */
-    CLONX_BUILD_ALL = 4 /* build the kernels for every shape and branch now, and none in a run */
+    CLONX_BUILD_ALL = 4, /* build the kernels for every shape and branch now, and none in a run */
+    /* The bytes given to clonx_model_open_memory stay as they are until the model and its sessions
+     * are closed. It can then change plans if a launch fails, as one from a file does. */
+    CLONX_BORROW_BUNDLE = 8
 };
 
 /* Session flags. */
@@ -165,16 +168,17 @@ CLONX_API void clonx_device_close(clonx_device *device);
 /* Checks the bundle, chooses and builds a plan, and loads the weights. `options` may be NULL. */
 CLONX_API clonx_error *clonx_model_open(clonx_device *device, const char *path,
                                         const clonx_model_options *options, clonx_model **model);
-/* The bytes may have any alignment, and are not needed after it returns. */
+/* The bytes may have any alignment, and are not needed after it returns unless borrowed. */
 CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle,
                                                uint64_t bytes, const clonx_model_options *options,
                                                clonx_model **model);
-/* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason"}],
- *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
- *  "symbols": [{"name", "min", "typical", "max"}],
- *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
- * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
- * also has "output", the name of what feeds it, and "append_axis" if it grows in place. */
+/* {"device", "driver", "plan", "tuned": bool,
+ *  "rejected_plans": [{"plan", "reason", "failed": whether it was tried, and did not build or
+ * run}], "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision",
+ * "producer", "symbols": [{"name", "min", "typical", "max"}], "inputs", "outputs" and "states":
+ * [{"name", "type": "float32"|..., "dims", "typical_shape"}]} Each of `dims` is a number, a
+ * symbol's name, or null for a size computed from symbols. A state also has "output", the name of
+ * what feeds it, and "append_axis" if it grows in place. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);
 CLONX_API int32_t clonx_model_count(const clonx_model *model, int32_t kind);
 /* The port's index, or -1. */

@@ -2,6 +2,7 @@
 #include "tests/unit/stepped_bundle.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static int set_up(void **state)
 {
@@ -60,9 +61,75 @@ static void a_late_failure_gives_the_remedy(void **state)
     s.kernels.at[K_ADD].name = "absent";
     clonx_model *model = NULL;
     clonx_session *session = open_session(&s, *state, 0, &model);
-    assert_error(sample_run(session, 5), CLONX_DRIVER, "CLONX_BUILD_ALL");
+    assert_error(sample_run(session, 5), CLONX_DRIVER, "cannot serve these inputs");
     assert_ok(sample_run(session, 4));
     clonx_session_close(session);
+}
+
+/* The first plan serves up to four rows, and cannot build the kernel for more. */
+static void pack_with_late_failure(struct sample_file *file)
+{
+    struct sample s;
+    sample_init(&s);
+    s.parts[0].steps.at[S_ADD].kernel = K_SPARE;
+    sample_pack(&s, file);
+}
+
+static void assert_sessions_change_plans(clonx_model *model)
+{
+    const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
+    clonx_session *sessions[3] = {0};
+    assert_ok(clonx_session_create(model, &profiling, &sessions[0]));
+    assert_ok(clonx_session_create(model, NULL, &sessions[1]));
+    assert_ok(sample_run(sessions[0], 4));
+    assert_described(model, "\"plan\":\"first\",\"rejected_plans\":[]");
+    assert_ok(sample_run(sessions[0], 5));
+    assert_stats(sessions[0], "\"steps\":[{");
+    assert_described(model, "\"plan\":\"second\",\"rejected_plans\":[{\"plan\":\"first\"");
+    assert_described(model, "\"failed\":true");
+    assert_ok(sample_run(sessions[1], 4));
+    assert_ok(sample_run(sessions[1], 6));
+    assert_null(model->memories);
+    assert_ok(clonx_session_create(model, NULL, &sessions[2]));
+    clonx_model_close(model);
+    for (int i = 0; i < COUNT_OF(sessions); i++) {
+        assert_ok(sample_run(sessions[i], 9));
+        clonx_session_close(sessions[i]);
+    }
+}
+
+static void a_late_failure_falls_back_on_borrowed_bytes(void **state)
+{
+    const clonx_model_options options = {.size = sizeof options, .flags = CLONX_BORROW_BUNDLE};
+    struct sample_file file;
+    pack_with_late_failure(&file);
+    clonx_model *model = NULL;
+    assert_ok(clonx_model_open_memory(*state, &file, sizeof file, &options, &model));
+    assert_sessions_change_plans(model);
+}
+
+static void a_late_failure_falls_back_only_on_the_same_file(void **state)
+{
+    struct sample_file file;
+    char path[] = "build/kernels-test-XXXXXX";
+    assert_int_equal(close(mkstemp(path)), 0);
+    pack_with_late_failure(&file);
+    write_test_file(path, &file, sizeof file);
+    clonx_model *model = NULL;
+    assert_ok(clonx_model_open(*state, path, NULL, &model));
+    assert_sessions_change_plans(model);
+
+    clonx_session *session = NULL;
+    assert_ok(clonx_model_open(*state, path, NULL, &model));
+    assert_ok(clonx_session_create(model, NULL, &session));
+    struct sample other;
+    sample_init(&other);
+    sample_pack(&other, &file);
+    write_test_file(path, &file, sizeof file);
+    assert_error(sample_run(session, 5), CLONX_DRIVER, "cannot serve these inputs");
+    clonx_session_close(session);
+    clonx_model_close(model);
+    assert_int_equal(unlink(path), 0);
 }
 
 /* A manifest as large as a real one does not fit the sample's file, so this is the open model's. */
@@ -95,6 +162,8 @@ int main(void)
         cmocka_unit_test(builds_a_variant_when_a_shape_selects_it),
         cmocka_unit_test(builds_a_branch_when_it_is_taken),
         cmocka_unit_test(a_late_failure_gives_the_remedy),
+        cmocka_unit_test(a_late_failure_falls_back_on_borrowed_bytes),
+        cmocka_unit_test(a_late_failure_falls_back_only_on_the_same_file),
         cmocka_unit_test(builds_much_source_in_pieces),
     };
     return cmocka_run_group_tests(tests, set_up, close_test_device);

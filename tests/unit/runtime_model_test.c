@@ -77,6 +77,8 @@ static void falls_back_to_the_next_plan(void **state)
     assert_falls_back(&s, *state, "it is meant for a");
     first->suits_vector_width = 999;
     assert_falls_back(&s, *state, "vectors of 999 floats");
+    first->suits_family = "yet-to-come";
+    assert_falls_back(&s, *state, "family 'yet-to-come'\",\"failed\":false");
     first->needs_group_size = 1000000;
     assert_falls_back(&s, *state, "1000000 work-items");
     first->needs_local_bytes = 2000000000;
