@@ -67,6 +67,15 @@ static double arena_bytes(struct cli *cli, const union clx_value *typical, const
     return bytes;
 }
 
+static double largest_weight_bytes(const union clx_value *typical, const Bundle__Plan *plan)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (clx_is_shared(plan->buffers[i]))
+            bytes = fmax(bytes, (double)typical[plan->buffers[i]->bytes].integer);
+    return bytes;
+}
+
 static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
                           const union clx_value *typical, const Bundle__Plan *plan, cJSON *object)
 {
@@ -91,6 +100,7 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     cJSON_AddNumberToObject(object, "launches", launches);
     cJSON_AddNumberToObject(object, "flops", flops);
     cJSON_AddNumberToObject(object, "intermediate_bytes", arena_bytes(cli, typical, plan));
+    cJSON_AddNumberToObject(object, "largest_weight_bytes", largest_weight_bytes(typical, plan));
 }
 
 static void describe_state(const Bundle__Manifest *manifest, const union clx_value *typical,

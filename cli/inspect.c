@@ -33,10 +33,12 @@ static void print_plan(struct cli *cli, const cJSON *plan)
 {
     const int kernels = (int)json_number(plan, "kernels");
     const int launches = (int)json_number(plan, "launches");
-    print_line(cli, "plan      %s%s%s: %d kernel%s, %d launch%s, %s of intermediates",
-               json_text(plan, "target"), json_field(plan, "tuned_for") ? ", tuned for " : "",
-               json_text(plan, "tuned_for"), kernels, plural(kernels), launches,
-               launches == 1 ? "" : "es", bytes_text(cli, json_number(plan, "intermediate_bytes")));
+    print_line(
+        cli, "plan      %s%s%s: %d kernel%s, %d launch%s, %s of intermediates, weights of up to %s",
+        json_text(plan, "target"), json_field(plan, "tuned_for") ? ", tuned for " : "",
+        json_text(plan, "tuned_for"), kernels, plural(kernels), launches, launches == 1 ? "" : "es",
+        bytes_text(cli, json_number(plan, "intermediate_bytes")),
+        bytes_text(cli, json_number(plan, "largest_weight_bytes")));
 }
 
 static void print_report(struct cli *cli, const cJSON *report)
@@ -63,10 +65,16 @@ static void print_report(struct cli *cli, const cJSON *report)
                    cJSON_IsTrue(json_field(item, "supported")) ? "" : " (not supported)");
 }
 
-static const char *source_path(struct cli *cli, const Bundle__Plan *plan)
+/* A target's second untuned plan has the weights in pieces. */
+static const char *source_path(struct cli *cli, Bundle__Plan *const *plans, size_t position)
 {
-    char *name = arena_printf(cli->arena, "%s%s%.100s.cl", plan->target,
-                              plan->tuned_for[0] ? "-" : "", plan->tuned_for);
+    const Bundle__Plan *plan = plans[position];
+    const Bundle__Plan *before = position > 0 ? plans[position - 1] : NULL;
+    const bool is_second =
+        before && !before->tuned_for[0] && strcmp(before->target, plan->target) == 0;
+    const char *suffix = is_second ? "pieces" : plan->tuned_for;
+    char *name =
+        arena_printf(cli->arena, "%s%s%.100s.cl", plan->target, *suffix ? "-" : "", suffix);
     for (size_t i = 0; i < strlen(name) - strlen(".cl"); i++)
         if (!isalnum((unsigned char)name[i]) && name[i] != '-')
             name[i] = '_';
@@ -83,7 +91,7 @@ static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)
         for (size_t k = 0; k < manifest->n_kernels; k++)
             if (used[k])
                 writer_printf(&w, "%s\n", manifest->kernels[k]->source);
-        if (!write_file(cli, source_path(cli, manifest->plans[p]), writer_text(&w), w.length))
+        if (!write_file(cli, source_path(cli, manifest->plans, p), writer_text(&w), w.length))
             return false;
     }
     return true;

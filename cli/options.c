@@ -332,7 +332,7 @@ static const struct option options[] = {
     {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, 0,
      "exempt the nodes with such names from --precision"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
-     "some of portable, gpu, cpu, cpu-wide, nvidia-sm80 and nvidia-sm90"},
+     "some of portable, gpu, gpu-amd, gpu-intel, cpu, cpu-wide, nvidia-sm80, nvidia-sm90"},
     {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(tuning),
      "use what --tune found, with no device; --tune adds to it"},
     {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(dump_ir),

@@ -10,15 +10,40 @@ enum device_kind {
     CPU_DEVICE
 };
 
+enum {
+    SURE_ALLOCATION_BYTES = 128 << 20, /* OpenCL promises a buffer of this size */
+    MOST_ROW_REGISTERS = 128
+};
+
+/* What the cost models know of a family of GPUs. A unit runs whole work-groups: it is NVIDIA's SM,
+ * AMD's CU or Intel's Xe-core. */
+struct gpu {
+    double units;
+    double lanes; /* this and the next four are for one unit */
+    double registers;
+    double local_bytes;
+    double cycles_per_local_read; /* of four floats, by one work-item */
+    double cycles_per_fetched_float;
+    int item_registers; /* the most that a work-item should take, as the cost models count them */
+    int attention_registers; /* the same, in that template */
+    int row_registers;       /* those that may hold a row between a reduction's passes */
+    int staged_quads;   /* that a work-item of attention fetches ahead, each with its address */
+    int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
+    double flops_per_launch; /* what it could compute in that time */
+    double flops_per_byte;
+};
+
 struct target {
     const char *name;
     enum device_kind suits;
+    const char *family;     /* of the devices that should choose it, as the runtime names it */
     int suits_vector_width; /* the least native width of the devices that should choose it */
     int vector_width;       /* floats in the widest vector that its kernels use */
     int vector_registers;   /* that one work-item may fill */
     int group_size;         /* the most work-items that cooperate; 1 if they never do */
     int local_bytes;
     int busy_items;                        /* work-items that it takes to keep the device busy */
+    const struct gpu *gpu;                 /* NULL unless it suits those */
     const struct matrix_unit *matrix_unit; /* or NULL */
     int matrix_local_bytes;                /* what that unit's kernels may use */
 };

@@ -30,6 +30,7 @@ struct value {
     struct shape shape;
     const char *name; /* the model's name for it, or NULL */
     const void *data;
+    const struct value *whole; /* the constant whose data this one's is a part of, or NULL */
     struct node *producer;
     expr *contents; /* value_element()'s cache */
     uint64_t visit; /* the last node_sources() that listed it */

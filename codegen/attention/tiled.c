@@ -8,6 +8,7 @@
 struct tiled {
     struct attention_writer w;
     struct attention_tiles tiles;
+    int unrolled_steps;
     expr item;
     expr first_quad; /* of the group's rows */
     expr y;
@@ -58,6 +59,12 @@ static struct panel value_panel(const struct tiled *t)
 {
     return (struct panel){t->tiles.value_keys, t->tiles.value_quads, t->tiles.value_pitch,
                           t->w.s->tile_n * t->tiles.row_pitch, 0};
+}
+
+/* Its steps read local memory, and index no private array. */
+static expr reading_loop(const struct tiled *t, const char *name, int extent)
+{
+    return kernel_partly_unrolled_loop(t->w.k, name, extent, t->unrolled_steps);
 }
 
 /* a * factor + b */
@@ -188,7 +195,7 @@ static void multiply_queries_by_keys(const struct tiled *t)
     const struct panel queries = query_panel(t);
     const struct panel keys = key_panel(t);
     const int depth = kernel_depth(k);
-    expr quad = kernel_unrolled_loop(k, "depth", queries.quads);
+    expr quad = reading_loop(t, "depth", queries.quads);
     for (int i = 0; i < s->item_m; i++) {
         expr row = combine(t, own_quad(t, i / QUAD), QUAD, expr_index(t->w.g, i % QUAD));
         kernel_line(k, "const float4 query_%d = %s;", i, in_panel(t, &queries, row, quad));
@@ -268,7 +275,7 @@ static void weigh_scores(const struct tiled *t, int r)
     struct kernel *k = t->w.k;
     const int depth = kernel_depth(k);
     const char *finite = t->w.a->drops_nan ? "fmin(weight, (float4)(1))" : "weight";
-    expr other = kernel_unrolled_loop(k, "other", t->tiles.across);
+    expr other = reading_loop(t, "other", t->tiles.across);
     kernel_line(k, "top_%d = fmax(top_%d, %s);", r, r, share_of(t, other, r));
     kernel_close_to(k, depth);
     kernel_line(k, "weight = exp2((largest[%d] - top_%d) * M_LOG2E_F);", r, r);
@@ -299,7 +306,7 @@ static void multiply_weights_by_values(const struct tiled *t, expr part)
     const struct schedule *s = t->w.s;
     const struct panel values = value_panel(t);
     const int depth = kernel_depth(k);
-    expr round = kernel_unrolled_loop(k, "round", values.lines / s->slices);
+    expr round = reading_loop(t, "round", values.lines / s->slices);
     expr key = combine(t, round, s->slices, t->slice);
     for (int r = 0; r < row_quads(t); r++) {
         expr place =
@@ -388,7 +395,7 @@ static void gather_sums(const struct tiled *t)
     kernel_close_to(k, 0);
     kernel_barrier(k);
     kernel_open(k, "if (%s == 0)", emit_scalar(k, t->slice));
-    expr slice = kernel_unrolled_loop(k, "slice", s->slices - 1);
+    expr slice = reading_loop(t, "slice", s->slices - 1);
     for (int i = 0; i < s->item_m * quads; i++)
         kernel_line(k, "sums[%d][%d] += %s;", i / quads, i % quads,
                     partial_sum(t, slice, i / quads, i % quads));
@@ -402,7 +409,7 @@ static void finish_rows(const struct tiled *t, int r)
     const int depth = kernel_depth(k);
     const char *total = kernel_format(k, "totals[%d]", r);
     kernel_line(k, "%s = 0;", total);
-    expr other = kernel_unrolled_loop(k, "other", t->tiles.across);
+    expr other = reading_loop(t, "other", t->tiles.across);
     kernel_line(k, "%s += %s;", total, share_of(t, other, r));
     kernel_close_to(k, depth);
     kernel_line(k, "const float4 scale_%d = %s;", r,
@@ -449,6 +456,7 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     struct kernel *k = kernel_begin(g, "attention", gen->largest_sizes);
     const struct attention_sizes sizes = typical_attention_sizes(g, a);
     struct tiled t = {.w = {g, k, a, s, NULL},
+                      .unrolled_steps = gen->target->gpu->unrolled_steps,
                       .key_tiles =
                           expr_ceil_div(g, a->extents[ATTENTION_KEY], expr_index(g, s->tile_n))};
     lay_out_attention(gen->target, &sizes, s, &t.tiles);

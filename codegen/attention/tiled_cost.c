@@ -3,17 +3,12 @@
 
 #include <math.h>
 
-/* A large GPU. Times are in cycles. */
+/* Times are in cycles. */
 enum {
-    UNITS = 132,
     WARP = 32,
     LONE_WARP = 2, /* cycles for each instruction, when no other warp hides its waits */
-    ISSUES = 4,    /* warps' instructions in a cycle of one unit */
-    UNIT_REGISTERS = 65536,
     SPARE_REGISTERS = 24,
-    MOST_REGISTERS = 255,
-    LOCAL_READ = 2,   /* of a warp's quads, where pairs of neighbours share them */
-    STAGED_QUAD = 16, /* twice that in runs too short to fill a cache line */
+    STAGED_QUAD = 16, /* at least; twice that in runs too short to fill a cache line */
     STAGE_INSTRUCTIONS = 40,
     FETCH_LATENCY = 1000,
     STAGE_LATENCY = 300,
@@ -22,9 +17,10 @@ enum {
 
 enum {
     QUADS_ACROSS_BANKS = 8,
-    MOST_FETCHES = 16,
     MOST_SUMS = 16, /* quads of results, in a work-item */
     MOST_ITEM_KEYS = 8,
+    SMALLEST_GROUP = 64,
+    MOST_ITEMS_DOWN = 32,
     MOST_DEPTH_STEPS = 32
 };
 
@@ -62,9 +58,11 @@ static int pitch_for(int quads, int side_by_side)
 }
 
 /* As many as there is room for, but no more fetches than queries and keys take. 0 if none fit. */
-static int count_value_keys(const struct schedule *s, const struct attention_tiles *t, int room)
+static int count_value_keys(const struct gpu *gpu, const struct schedule *s,
+                            const struct attention_tiles *t, int room)
 {
-    const int fetched = larger(t->fetches, QUAD) * t->across * t->down;
+    const int least = gpu->staged_quads < QUAD ? gpu->staged_quads : QUAD;
+    const int fetched = larger(t->fetches, least) * t->across * t->down;
     for (int parts = 1; parts * s->slices <= s->tile_n; parts++) {
         const int keys = s->tile_n / parts;
         if (s->tile_n % (parts * s->slices) == 0 && keys * t->value_pitch <= room &&
@@ -95,22 +93,22 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     const int weights = s->tile_n * t->row_pitch;
     t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
                  divide_up(s->tile_n * s->tile_k / QUAD, items);
-    t->value_keys = count_value_keys(s, t, room - weights);
+    t->value_keys = count_value_keys(target->gpu, s, t, room - weights);
     t->fetches = larger(t->fetches, divide_up(t->value_keys * t->value_quads, items));
     const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
     t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
                             weights + t->value_keys * t->value_pitch);
-    return t->value_keys > 0 && t->local_quads <= room && t->fetches <= MOST_FETCHES;
+    return t->value_keys > 0 && t->local_quads <= room && t->fetches <= target->gpu->staged_quads;
 }
 
-static double tiled_cycles(const struct attention_sizes *sizes, const struct schedule *s,
-                           const struct attention_tiles *t)
+static double tiled_cycles(const struct gpu *gpu, const struct attention_sizes *sizes,
+                           const struct schedule *s, const struct attention_tiles *t)
 {
     const double items = t->across * t->down;
     /* Compilers load well ahead, which doubles what the sums take. */
     const double registers =
         SPARE_REGISTERS + 2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
-    if (items < 2 * WARP || registers > MOST_REGISTERS)
+    if (items < SMALLEST_GROUP || registers > gpu->attention_registers)
         return INFINITY;
     /* For one work-item and one tile of keys. */
     const double depth = t->depth_steps * s->tile_k;
@@ -126,14 +124,20 @@ static double tiled_cycles(const struct attention_sizes *sizes, const struct sch
         6 * staged + stages * STAGE_INSTRUCTIONS;
     const double latency =
         hypot(LONE_WARP * instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
+    const double read_cycles = floor(WARP * gpu->cycles_per_local_read);
+    const double staging_cycles = fmax(STAGED_QUAD, WARP * QUAD * gpu->cycles_per_fetched_float);
     const double traffic =
-        LOCAL_READ * reads + STAGED_QUAD * (staged + (s->tile_k < 16 ? factors : 0));
-    const double busy = items / WARP * hypot(instructions / ISSUES, traffic);
+        read_cycles * reads + staging_cycles * (staged + (s->tile_k < 16 ? factors : 0));
+    const double issues = floor(gpu->lanes / WARP); /* warps' instructions in a cycle */
+    const double busy = items / WARP * hypot(instructions / issues, traffic);
     const double finish = (s->slices - 1) * s->item_m * t->item_quads * 8 + s->item_m * t->across;
 
     const double tiles = ceil(sizes->keys / s->tile_n);
-    const double groups = ceil(sizes->batch * ceil(sizes->rows / s->tile_m) / UNITS);
-    const double waves = ceil(groups / floor(UNIT_REGISTERS / (registers * items)));
+    const double groups = ceil(sizes->batch * ceil(sizes->rows / s->tile_m) / gpu->units);
+    const double local_bytes = (double)t->local_quads * QUAD * sizeof(float);
+    const double resident =
+        fmin(gpu->registers / (registers * items), gpu->local_bytes / local_bytes);
+    const double waves = ceil(groups / floor(resident));
     return hypot(groups * tiles * busy, waves * (tiles * latency + START_LATENCY + finish));
 }
 
@@ -154,7 +158,7 @@ static void try_stagings(struct search *search, struct schedule s)
             struct attention_tiles tiles;
             if (!lay_out_attention(search->target, search->sizes, &s, &tiles))
                 continue;
-            const double cycles = tiled_cycles(search->sizes, &s, &tiles);
+            const double cycles = tiled_cycles(search->target->gpu, search->sizes, &s, &tiles);
             if (cycles < search->cycles) {
                 search->best = s;
                 search->cycles = cycles;
@@ -171,7 +175,7 @@ struct schedule choose_tiled_attention(const struct target *target,
     struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = QUAD};
     for (s.item_m = QUAD; s.item_m <= 2 * QUAD; s.item_m *= 2) {
         for (s.item_n = 1; s.item_n <= MOST_ITEM_KEYS; s.item_n++) {
-            for (int down = 1; down <= WARP; down *= 2) {
+            for (int down = 1; down <= MOST_ITEMS_DOWN; down *= 2) {
                 for (int across = QUAD; across * down <= target->group_size; across *= 2) {
                     s.tile_m = down * s.item_m;
                     s.tile_n = across * s.item_n;

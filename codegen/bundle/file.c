@@ -36,6 +36,8 @@ static void put_weights(struct sink *sink, const struct manifest *manifest)
     const uint64_t start = sink->position;
     for (int i = 0; i < manifest->weights.count; i++) {
         const Bundle__Weight *weight = manifest->message.weights[i];
+        if (manifest->weights.items[i]->whole)
+            continue;
         pad_to(sink, start + weight->offset);
         put(sink, manifest->weights.items[i]->data, weight->bytes);
     }

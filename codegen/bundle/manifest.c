@@ -144,17 +144,23 @@ static void describe_interface(struct builder *b, Bundle__Manifest *m)
 static uint32_t weight_for(struct builder *b, const struct value *value)
 {
     struct manifest *manifest = b->manifest;
-    if (!b->weight_of[value->id]) {
-        Bundle__Weight weight = BUNDLE__WEIGHT__INIT;
+    if (b->weight_of[value->id])
+        return (uint32_t)b->weight_of[value->id] - 1;
+    Bundle__Weight weight = BUNDLE__WEIGHT__INIT;
+    weight.bytes = (uint64_t)value_bytes(b->g, value)->min;
+    if (value->whole) {
+        const uint32_t whole = weight_for(b, value->whole);
+        weight.offset = b->weights.items[whole]->offset +
+                        (uint64_t)((const char *)value->data - (const char *)value->whole->data);
+    } else {
         weight.offset = (manifest->weight_bytes + BUNDLE_WEIGHT_ALIGNMENT - 1) /
                         BUNDLE_WEIGHT_ALIGNMENT * BUNDLE_WEIGHT_ALIGNMENT;
-        weight.bytes = (uint64_t)value_bytes(b->g, value)->min;
         manifest->weight_bytes = weight.offset + weight.bytes;
-        list_push(b->g->arena, &b->weights, KEEP(b, weight));
-        list_push(b->g->arena, &manifest->weights, value);
-        b->weight_of[value->id] = b->weights.count;
     }
-    return (uint32_t)b->weight_of[value->id] - 1;
+    list_push(b->g->arena, &b->weights, KEEP(b, weight));
+    list_push(b->g->arena, &manifest->weights, value);
+    b->weight_of[value->id] = b->weights.count;
+    return (uint32_t)b->weights.count - 1;
 }
 
 static bool is_same_kernel(const struct launch *a, const struct launch *b)
@@ -397,6 +403,8 @@ static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
     if (plan->device)
         message.tuned_for = (char *)plan->device;
     message.suits = kinds[plan->target->suits];
+    if (plan->target->family)
+        message.suits_family = (char *)plan->target->family;
     message.suits_vector_width = (uint32_t)plan->target->suits_vector_width;
     message.needs_extensions = POINTERS(b, 2); /* doubles, and a matrix unit */
     add_needs(&message, &plan->prepare);

@@ -28,7 +28,8 @@ extern const struct attention_template nvidia_attention;
 /* In nvidia_cost.c. */
 bool next_matrix_candidate(const struct target *target, struct schedule *s);
 bool matrix_fits(const struct target *target, const struct product *p, const struct schedule *s);
-double matrix_cycles(const struct product *p, const struct schedule *s);
+double matrix_cycles(const struct target *target, const struct product *p,
+                     const struct schedule *s);
 
 /* In nvidia_chain.c. */
 extern const struct chaining hopper_chaining;

@@ -180,8 +180,9 @@ static double resident_groups(const struct product *p, const struct schedule *s,
                               gpu.local_bytes / bytes)));
 }
 
-double matrix_cycles(const struct product *p, const struct schedule *s)
+double matrix_cycles(const struct target *target, const struct product *p, const struct schedule *s)
 {
+    (void)target;
     const double steps = ceil(p->k / s->tile_k);
     const double groups =
         ceil(p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n) / gpu.units);

@@ -9,7 +9,6 @@
 enum {
     MAX_UNROLLED_STEPS = 8,
     MAX_UNROLLED_PARTS = 800,
-    MAX_HELD_FLOATS = 128,
     MAX_HOLDING_PARTS = 60,
     MAX_FLOATS_AHEAD = 8,
     MAX_COMBINED_AT_ONCE = 16,
@@ -31,7 +30,7 @@ struct row {
     expr point[MAX_AXES];
     expr *results;
     int held_count; /* a work-item's first vectors, which stay in registers between passes */
-    expr held[MAX_HELD_FLOATS];
+    expr held[MOST_ROW_REGISTERS];
     int unrolled; /* of its other vectors, those that it loads at once */
 };
 
@@ -284,7 +283,7 @@ static int count_spanning_stores(const struct node *node)
 }
 
 /* Holding much of a long row leaves room for so few groups that the rest stays in the cache. */
-static void plan_registers(struct row *r, int lanes)
+static void plan_registers(struct row *r, int lanes, int registers)
 {
     expr vectors = count_vectors(r);
     const int parts = node_parts_briefly(r->g, r->node).count;
@@ -294,7 +293,7 @@ static void plan_registers(struct row *r, int lanes)
     while (2 * r->unrolled <= MAX_UNROLLED_STEPS && 2 * r->unrolled <= steps &&
            2 * r->unrolled * parts <= MAX_UNROLLED_PARTS)
         r->unrolled *= 2;
-    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? MAX_HELD_FLOATS / lanes : 0;
+    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? registers / lanes : 0;
     if (expr_is_const(vectors))
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
@@ -413,7 +412,7 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
                              : kernel_independent_items(k, row_count, wished_group_size);
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
     if (s->slices > 1)
-        plan_registers(&r, s->width);
+        plan_registers(&r, s->width, gen->target->gpu->row_registers);
     if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
         typical_size(g, row_count) * s->slices <= gen->target->busy_items)
         load_ahead(&r);

@@ -245,6 +245,14 @@ expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent)
     return extent == 1 ? zero : open_loop(k, "unroll", name, zero, expr_index(k->g, extent), 1);
 }
 
+expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent, int most)
+{
+    if (extent <= most)
+        return kernel_unrolled_loop(k, name, extent);
+    return open_loop(k, kernel_format(k, "unroll %d", most), name, expr_index(k->g, 0),
+                     expr_index(k->g, extent), 1);
+}
+
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step)
 {
     return open_loop(k, NULL, name, first, extent, step);

@@ -75,6 +75,8 @@ void kernel_close_to(struct kernel *k, int depth);
 /* Variables. Each returns an expression that the simplifier knows to be in 0..extent-1. */
 expr kernel_loop(struct kernel *k, const char *name, expr extent);
 expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent);
+/* Unrolls at most `most` steps at a time. */
+expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent, int most);
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step);
 expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
 /* `x`, which is not negative: under an `if` that is left open, or else held at the last one. */

@@ -29,7 +29,8 @@ struct tiling {
     /* Steps through the schedules worth considering, starting from all zeros. False at the end. */
     bool (*next_candidate)(const struct target *target, struct schedule *s);
     bool (*fits)(const struct target *target, const struct product *p, const struct schedule *s);
-    double (*cycles)(const struct product *p, const struct schedule *s);
+    double (*cycles)(const struct target *target, const struct product *p,
+                     const struct schedule *s);
     struct launch *(*write)(const struct generator *gen, const struct contraction *c,
                             const struct schedule *s);
 };

@@ -23,6 +23,7 @@ struct rung {
 };
 
 struct ladder {
+    const struct target *target;
     const struct tiling *tiling;
     int count;
     struct rung rungs[MAX_RUNGS];
@@ -99,19 +100,19 @@ static double gain_from(const struct ladder *ladder, const struct schedule *s)
     for (int i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
         gain +=
-            rung->weight * fmax(0, log(rung->cycles / ladder->tiling->cycles(&rung->product, s)));
+            rung->weight *
+            fmax(0, log(rung->cycles / ladder->tiling->cycles(ladder->target, &rung->product, s)));
         weights += rung->weight;
     }
     return gain / weights;
 }
 
-static double find_best_addition(const struct target *target, const struct ladder *ladder,
-                                 struct schedule *best)
+static double find_best_addition(const struct ladder *ladder, struct schedule *best)
 {
     struct schedule s = {0};
     double best_gain = 0;
-    while (ladder->tiling->next_candidate(target, &s)) {
-        const bool fits = ladder->tiling->fits(target, &ladder->rungs[0].product, &s);
+    while (ladder->tiling->next_candidate(ladder->target, &s)) {
+        const bool fits = ladder->tiling->fits(ladder->target, &ladder->rungs[0].product, &s);
         const double gain = fits ? gain_from(ladder, &s) : 0;
         if (gain > best_gain) {
             *best = s;
@@ -125,7 +126,7 @@ static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
 {
     for (int i = 0; i < ladder->count; i++) {
         struct rung *rung = &ladder->rungs[i];
-        const double cycles = ladder->tiling->cycles(&rung->product, s);
+        const double cycles = ladder->tiling->cycles(ladder->target, &rung->product, s);
         if (cycles < rung->cycles) {
             rung->cycles = cycles;
             rung->variant = variant;
@@ -157,11 +158,11 @@ int choose_tiled_variants(const struct generator *gen, const struct contraction 
                           const struct tiling *tiling, const struct product *product,
                           struct variant variants[MAX_VARIANTS])
 {
-    struct ladder ladder = {.tiling = tiling};
+    struct ladder ladder = {.target = gen->target, .tiling = tiling};
     build_ladder(gen->g, c, product, &ladder);
     int count = 0;
     for (; count < MAX_CHOSEN_VARIANTS && count < ladder.count; count++) {
-        if (find_best_addition(gen->target, &ladder, &variants[count].schedule) < worthwhile_gain)
+        if (find_best_addition(&ladder, &variants[count].schedule) < worthwhile_gain)
             break;
         variants[count].applies = expr_bool(gen->g, false);
         adopt(&ladder, &variants[count].schedule, count);

@@ -69,7 +69,7 @@ static void fill_gaps(struct lister *l, const struct tiling *tiling, const struc
         for (struct schedule s = centre; next_neighbour(&centre, &s);) {
             if (tiling->fits(l->gen.target, p, &s) &&
                 schedule_distance(&centre, &s) <= WIDEST_GAP && position_of(&l->result, &s) < 0)
-                offer(l, &s, tiling->cycles(p, &s));
+                offer(l, &s, tiling->cycles(l->gen.target, p, &s));
         }
     }
 }
@@ -84,7 +84,7 @@ static void offer_tiled(struct lister *l, struct contraction *c)
                      describe_staging(l, 'a', &p.a), describe_staging(l, 'b', &p.b));
     for (struct schedule s = {0}; tiling->next_candidate(target, &s);) {
         if (tiling->fits(target, &p, &s))
-            offer(l, &s, tiling->cycles(&p, &s));
+            offer(l, &s, tiling->cycles(target, &p, &s));
     }
     fill_gaps(l, tiling, &p);
 }

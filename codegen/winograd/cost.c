@@ -10,12 +10,6 @@
 static const double most_share_on_gpu = 0.8;
 static const double most_share_on_cpu = 0.8;
 
-/* A data-centre card's, on which the direct form does about 35 TFLOP/s. */
-static const double flops_per_launch = 175e6;
-static const double flops_per_byte = 14;
-/* Every device can allocate this much at once. */
-static const double most_buffer_bytes = 128 << 20;
-
 enum {
     MOST_PASSES = 4,
     MOST_PANELS = 8,
@@ -40,16 +34,16 @@ static struct sizes find_sizes(struct graph *g, const struct convolution *c, int
 }
 
 /* The time of three launches, in flops. */
-static double staged_flops(const struct sizes *n)
+static double staged_flops(const struct gpu *gpu, const struct sizes *n)
 {
     const double point_bytes = n->points * sizeof(float);
-    if (point_bytes * fmax(n->tiles, n->channels) * n->filters > most_buffer_bytes ||
-        point_bytes * n->tiles * n->channels > most_buffer_bytes)
+    if (point_bytes * fmax(n->tiles, n->channels) * n->filters > SURE_ALLOCATION_BYTES ||
+        point_bytes * n->tiles * n->channels > SURE_ALLOCATION_BYTES)
         return INFINITY;
     const double bytes =
         point_bytes * (2 * n->tiles * (n->channels + n->filters) + n->channels * n->filters);
-    return 2 * n->points * n->tiles * n->channels * n->filters + bytes * flops_per_byte +
-           2 * flops_per_launch;
+    return 2 * n->points * n->tiles * n->channels * n->filters + bytes * gpu->flops_per_byte +
+           2 * gpu->flops_per_launch;
 }
 
 static double staged_share(const struct generator *gen, const struct convolution *c, int side,
@@ -61,7 +55,8 @@ static double staged_share(const struct generator *gen, const struct convolution
     while (c->filter_count->min % s->width != 0)
         s->width /= 2;
     const struct sizes n = find_sizes(g, c, side);
-    return staged_flops(&n) / (2 * (double)typical_size(g, node_extent(g, c->node, UINT64_MAX)));
+    return staged_flops(gen->target->gpu, &n) /
+           (2 * (double)typical_size(g, node_extent(g, c->node, UINT64_MAX)));
 }
 
 /* From memory. Cores with wider vectors tend to have more bandwidth each. */

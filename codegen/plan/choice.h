@@ -1,0 +1,17 @@
+/* Decides which plans a bundle gets. */
+#ifndef CODEGEN_PLAN_CHOICE_H
+#define CODEGEN_PLAN_CHOICE_H
+
+#include "codegen/codegen.h"
+#include "codegen/plan/plan.h"
+
+struct plan_list {
+    struct plan **items;
+    int count;
+    int capacity;
+};
+
+/* Best first. It may leave the graph with its weights in pieces. */
+struct plan_list choose_plans(struct graph *g, const struct codegen_options *options);
+
+#endif
