@@ -38,6 +38,9 @@ from worker import Worker
 GROUPS = {
     "networks": "resnet50:1 resnet50:32 mobilenet_v2:1 efficientnet_b0:1 vit_b_16:1 bert_base:1 "
     "bert_base:32 minilm:1 gpt2:1",
+    "others": "convnext_tiny swin_t densenet121 regnet_y_800mf shufflenet_v2_x1_0 "
+    "mobilenet_v3_large resnext50_32x4d squeezenet1_1 efficientnet_v2_s unet whisper_encoder "
+    "convnext_tiny:16 densenet121:16",
     "small": "resnet50:1 mobilenet_v2:1 minilm:1",
     "operations": " ".join(["matmul", *BANDWIDTH_ROWS]),
 }

@@ -72,11 +72,13 @@ def llama(layers: int, **others: Any) -> Network:
     return Network(make, inputs, outputs, parts.call_with_past, causal=True)
 
 
+CLASSIFIERS = (
+    "resnet50 mobilenet_v2 efficientnet_b0 vit_b_16 convnext_tiny swin_t densenet121 "
+    "regnet_y_800mf shufflenet_v2_x1_0 mobilenet_v3_large resnext50_32x4d squeezenet1_1 "
+    "efficientnet_v2_s"
+)
 NETWORKS = {
-    "resnet50": classifier("resnet50"),
-    "mobilenet_v2": classifier("mobilenet_v2"),
-    "efficientnet_b0": classifier("efficientnet_b0"),
-    "vit_b_16": classifier("vit_b_16"),
+    **{name: classifier(name) for name in CLASSIFIERS.split()},
     "minilm": bert(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
     "bert_base": bert(),
     "gpt2": Network(
