@@ -5,6 +5,7 @@
 
 enum {
     SHORT_ROW = 16,
+    MANY_TAPS = 25,
     SMALL_WINDOW = 49,
     MOST_ROWS = 8,
     VECTORS_PER_SLICE = 4,
@@ -73,6 +74,12 @@ static struct schedule choose_pointwise(const struct generator *gen, const struc
     if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
         return s;
     const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
+    /* Few work-items wait for their taps in turn. Narrower ones have more loads under way. */
+    if (gen->target->suits == GPU_DEVICE && items < gen->target->busy_items && s.width > 2 &&
+        typical_size(g, node_extent(g, node, node->inner)) >= MANY_TAPS) {
+        s.width = 2;
+        return s;
+    }
     const int vectors = s.width > gen->target->vector_width ? 2 : 1;
     for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
         const bool fits_registers = s.item_m * vectors <= gen->target->vector_registers / 4;
