@@ -80,6 +80,7 @@ extern const struct op_family reduction_ops;
 extern const struct op_family reshape_ops;
 extern const struct op_family resize_ops;
 extern const struct op_family roi_ops;
+extern const struct op_family scan_ops;
 extern const struct op_family scatter_ops;
 extern const struct op_family sequence_ops;
 extern const struct op_family signal_ops;

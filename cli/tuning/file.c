@@ -148,7 +148,7 @@ static bool take_schedule(struct reader *r, const struct site *site, const cJSON
         return false;
     struct arena scratch = {.on_exhausted = r->g->arena->on_exhausted};
     const struct candidates candidates =
-        list_candidates(r->g, &site->chain, r->tuning.target, &scratch);
+        list_candidates(r->g, &site->workload, r->tuning.target, &scratch);
     const char *text = json_text(entry, "schedule");
     const int found = find_candidate(&candidates, text);
     if (found >= 0) {

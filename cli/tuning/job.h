@@ -18,7 +18,7 @@ enum job_kind {
 struct job {
     enum job_kind kind;
     const struct target *target;
-    struct chain chain;
+    struct workload workload;
     int64_t evicted_bytes;
     /* Entrant 0 is the cost model's schedule, and has none here. The best so far follows if there
      * is one, and then the challengers. */

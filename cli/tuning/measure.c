@@ -97,7 +97,7 @@ static double allowed_difference(const struct node *node, enum dtype type, doubl
 /* Tries signed and positive data, as a logarithm or a ReLU hides much of either. */
 static bool check_entrant(struct runner *r, int entrant, bool *is_right)
 {
-    const struct node *node = chain_end(&r->job->chain);
+    const struct node *node = workload_end(&r->job->workload);
     bool saw_results = false;
     *is_right = true;
     for (int run = 0; run < 2; run++) {
@@ -203,7 +203,7 @@ static bool measure(const struct workshop *shop, struct runner *r, struct outcom
 static bool open_trial(const struct workshop *shop, struct runner *r)
 {
     const struct job *job = r->job;
-    struct trial trial = {job->chain, job->count, .evicted_bytes = job->evicted_bytes};
+    struct trial trial = {job->workload, job->count, .evicted_bytes = job->evicted_bytes};
     for (int i = 1; i < job->count; i++)
         trial.entrants[i] = &job->schedules[i];
     LIST(const struct target *) wanted = {0};

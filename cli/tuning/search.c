@@ -48,11 +48,11 @@ static void resume(struct search *s, const cJSON *entry)
 void search_begin(struct search *search, struct cli *cli, struct graph *g, const struct site *site,
                   const struct target *target, cJSON *entries)
 {
-    const struct node *node = chain_end(&site->chain);
+    const struct node *node = workload_end(&site->workload);
     *search = (struct search){.cli = cli,
                               .site = site,
                               .origin = node->origins.count > 0 ? node->origins.items[0] : "",
-                              .candidates = list_candidates(g, &site->chain, target, cli->arena),
+                              .candidates = list_candidates(g, &site->workload, target, cli->arena),
                               .entries = entries,
                               .best_ratio = 1};
     search->forecast = forecast_begin(cli->arena, &search->candidates);

@@ -115,7 +115,7 @@ static bool choose_target(struct tuner *t)
 {
     const struct site *site = heaviest_site(&t->sites, INFINITY);
     for (int i = 0; site && i < MOST_SITES_FOR_TARGET; i++) {
-        const struct job job = {JOB_CHOOSE_TARGET, .chain = site->chain, .count = 1};
+        const struct job job = {JOB_CHOOSE_TARGET, .workload = site->workload, .count = 1};
         struct outcome outcome;
         if (ask(t, &job, &outcome)) {
             t->target = outcome.target;
@@ -199,7 +199,7 @@ static bool choose_assignment(struct tuner *t, struct assignment *a)
 static struct job job_for(const struct tuner *t, const struct assignment *a)
 {
     struct job job = {
-        JOB_MEASURE,      t->target,      a->search->site->chain,
+        JOB_MEASURE,      t->target,      a->search->site->workload,
         t->evicted_bytes, a->batch.count, .first_challenger = a->batch.first_challenger};
     for (int i = 1; i < job.count; i++)
         job.schedules[i] = a->search->candidates.list.items[a->batch.candidates[i]].schedule;

@@ -156,11 +156,11 @@ static void offer_simple(struct lister *l, const struct node *node)
     }
 }
 
-static void offer_attention(struct lister *l, const struct chain *chain)
+static void offer_attention(struct lister *l, const struct workload *workload)
 {
     struct graph *g = l->gen.g;
-    for (int i = 0; i < chain->count; i++)
-        list_push(g->arena, &g->nodes, chain->nodes[i]);
+    for (int i = 0; i < workload->count; i++)
+        list_push(g->arena, &g->nodes, workload->nodes[i]);
     const struct attention_list found = find_attentions(g);
     const struct attention_template *template =
         found.count > 0 ? template_for_attention(g, l->gen.target, &found.items[0]) : NULL;
@@ -220,16 +220,16 @@ static void offer_all(struct lister *l, struct node *node)
     offer_simple(l, node);
 }
 
-struct candidates list_candidates(struct graph *g, const struct chain *chain,
+struct candidates list_candidates(struct graph *g, const struct workload *workload,
                                   const struct target *target, struct arena *arena)
 {
     struct arena scratch = {.on_exhausted = arena->on_exhausted};
-    const struct isolated alone = isolate(g, chain, &scratch);
+    const struct isolated alone = isolate(g, workload, &scratch);
     struct lister l = {{.g = alone.g, .target = target}, .arena = arena};
-    if (chain->count > 1)
-        offer_attention(&l, &alone.chain);
+    if (workload->count > 1)
+        offer_attention(&l, &alone.workload);
     else
-        offer_all(&l, chain_end(&alone.chain));
+        offer_all(&l, workload_end(&alone.workload));
     arena_free(&scratch);
     return l.result;
 }

@@ -16,8 +16,8 @@ struct candidates {
     const char *sizes; /* what the cost model knows of the kernel, as "m=49 n=512 ..." */
 };
 
-/* All fit the chain, which is left as it was. The result is in `arena`. */
-struct candidates list_candidates(struct graph *g, const struct chain *chain,
+/* All fit the workload, which is left as it was. The result is in `arena`. */
+struct candidates list_candidates(struct graph *g, const struct workload *workload,
                                   const struct target *target, struct arena *arena);
 /* The position of a schedule that is given as text, or -1. */
 int find_candidate(const struct candidates *candidates, const char *text);

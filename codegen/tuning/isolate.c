@@ -117,13 +117,13 @@ static struct node *copy_node(struct copier *c, const struct node *node)
     return copy;
 }
 
-struct isolated isolate(struct graph *from, const struct chain *chain, struct arena *arena)
+struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena)
 {
-    struct isolated to = {.g = graph_create(arena), .chain.count = chain->count};
+    struct isolated to = {.g = graph_create(arena), .workload.count = workload->count};
     struct copier c = {&to, graph_typical_sizes(from), .positions = {.arena = arena}};
     graph_add_fault(to.g, "an index is out of range");
-    for (int i = 0; i < chain->count; i++)
-        to.chain.nodes[i] = copy_node(&c, chain->nodes[i]);
+    for (int i = 0; i < workload->count; i++)
+        to.workload.nodes[i] = copy_node(&c, workload->nodes[i]);
     return to;
 }
 
@@ -131,8 +131,8 @@ uint64_t isolated_key(const struct isolated *alone)
 {
     /* As inputs, constants are written without their elements. */
     struct graph view = *alone->g;
-    for (int i = 0; i < alone->chain.count; i++)
-        list_push(view.arena, &view.nodes, alone->chain.nodes[i]);
+    for (int i = 0; i < alone->workload.count; i++)
+        list_push(view.arena, &view.nodes, alone->workload.nodes[i]);
     for (int i = 0; i < alone->sources.count; i++) {
         struct value *source = alone->sources.items[i];
         const struct port port = {source->data ? "weight" : "input", source, source->shape,

@@ -5,29 +5,29 @@
 #include "ir/graph.h"
 
 enum {
-    MAX_CHAIN = 3
+    MAX_WORKLOAD_NODES = 3
 };
 
 /* What one kernel computes: a map, a reduction, a contraction, or the nodes of an attention. Each
  * node but the last has one result, which only the next one reads. */
-struct chain {
+struct workload {
     int count;
-    struct node *nodes[MAX_CHAIN];
+    struct node *nodes[MAX_WORKLOAD_NODES];
 };
 
-static inline struct node *chain_end(const struct chain *chain)
+static inline struct node *workload_end(const struct workload *workload)
 {
-    return chain->nodes[chain->count - 1];
+    return workload->nodes[workload->count - 1];
 }
 
 struct isolated {
     struct graph *g;           /* has the nodes' symbols, none of them late, and no nodes */
-    struct chain chain;        /* has no origins */
+    struct workload workload;  /* has no origins */
     struct value_list sources; /* what it loads: constants, and tensors that nothing computes */
 };
 
 /* It leaves `from` as it was, and shares its constants. */
-struct isolated isolate(struct graph *from, const struct chain *chain, struct arena *arena);
+struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena);
 /* The same for chains that differ only in names and in the elements of their constants. */
 uint64_t isolated_key(const struct isolated *alone);
 

@@ -5,11 +5,11 @@
 static struct site measure(const struct isolated *alone)
 {
     struct graph *g = alone->g;
-    const struct node *node = chain_end(&alone->chain);
+    const struct node *node = workload_end(&alone->workload);
     struct site site = {.key = isolated_key(alone)};
-    for (int i = 0; i < alone->chain.count; i++)
+    for (int i = 0; i < alone->workload.count; i++)
         site.operations +=
-            (double)typical_size(g, node_extent(g, alone->chain.nodes[i], UINT64_MAX));
+            (double)typical_size(g, node_extent(g, alone->workload.nodes[i], UINT64_MAX));
     for (int i = 0; i < alone->sources.count; i++) {
         const struct value *source = alone->sources.items[i];
         const double bytes = (double)typical_size(g, value_bytes(g, source));
@@ -40,18 +40,19 @@ static void add_node(struct graph *g, struct site_list *sites, struct site site,
     list_push(g->arena, &sites->items[slot].positions, position);
 }
 
-/* The chain that the node ends. It is empty if there is none that has a schedule. */
-static struct chain chain_ending_in(struct graph *g, const struct target *target,
-                                    const struct attention_list *attentions, struct node *node)
+/* The workload that the node ends. It is empty if there is none that has a schedule. */
+static struct workload workload_ending_in(struct graph *g, const struct target *target,
+                                          const struct attention_list *attentions,
+                                          struct node *node)
 {
     for (int i = 0; i < attentions->count; i++) {
         const struct attention *a = &attentions->items[i];
         if ((node == a->products || node == a->softmax || node == a->mixture) &&
             template_for_attention(g, target, a))
-            return (struct chain){node == a->mixture ? 3 : 0,
-                                  {a->products, a->softmax, a->mixture}};
+            return (struct workload){node == a->mixture ? 3 : 0,
+                                     {a->products, a->softmax, a->mixture}};
     }
-    return (struct chain){
+    return (struct workload){
         node->kind == NODE_MAP || node->kind == NODE_REDUCE || node->kind == NODE_CONTRACT, {node}};
 }
 
@@ -60,13 +61,14 @@ struct site_list find_sites(struct graph *g, const struct target *target)
     const struct attention_list attentions = find_attentions(g);
     struct site_list sites = {0};
     for (int i = 0; i < g->nodes.count; i++) {
-        const struct chain chain = chain_ending_in(g, target, &attentions, g->nodes.items[i]);
-        if (chain.count == 0)
+        const struct workload workload =
+            workload_ending_in(g, target, &attentions, g->nodes.items[i]);
+        if (workload.count == 0)
             continue;
         struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
-        const struct isolated alone = isolate(g, &chain, &scratch);
+        const struct isolated alone = isolate(g, &workload, &scratch);
         struct site site = measure(&alone);
-        site.chain = chain;
+        site.workload = workload;
         if (site.operations > 0 && !reads_only_weights(&alone))
             add_node(g, &sites, site, i);
         arena_free(&scratch);

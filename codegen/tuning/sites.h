@@ -6,9 +6,9 @@
 #include "codegen/tuning/isolate.h"
 
 struct site {
-    uint64_t key;        /* the same in every model that has such a kernel */
-    struct chain chain;  /* the first of them */
-    LIST(int) positions; /* of each one's last node, in the graph's nodes */
+    uint64_t key;             /* the same in every model that has such a kernel */
+    struct workload workload; /* the first of them */
+    LIST(int) positions;      /* of each one's last node, in the graph's nodes */
     /* For one of them, at the typical sizes. */
     double operations;
     double bytes; /* of all its tensors */

@@ -125,14 +125,14 @@ static expr redirect_load(struct graph *g, expr e, const expr *args, void *conte
     return e->op == OP_LOAD && e->source == move->from ? expr_load(g, move->to, args) : NULL;
 }
 
-/* A copy of the chain, with results of its own. Returns its end. */
+/* A copy of the workload, with results of its own. Returns its end. */
 static const struct node *add_chain(struct builder *b)
 {
     struct graph *g = b->g;
     struct move link = {0};
     struct node *copy = NULL;
-    for (int i = 0; i < b->alone.chain.count; i++) {
-        copy = node_copy(g, b->alone.chain.nodes[i]);
+    for (int i = 0; i < b->alone.workload.count; i++) {
+        copy = node_copy(g, b->alone.workload.nodes[i]);
         node_rewrite(g, copy, redirect_load, &link);
         for (int j = 0; j < copy->stores.count; j++) {
             struct value *old = copy->stores.items[j].target;
@@ -249,7 +249,7 @@ bool write_trial(struct graph *model, const struct trial *trial,
                  const struct target *const *plan_targets, int count, struct arena *arena,
                  FILE *out, struct error *err)
 {
-    struct builder b = {.alone = isolate(model, &trial->chain, arena)};
+    struct builder b = {.alone = isolate(model, &trial->workload, arena)};
     b.g = b.alone.g;
     build_graph(&b, trial);
     struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));

@@ -14,7 +14,7 @@ enum {
 };
 
 struct trial {
-    struct chain chain;
+    struct workload workload;
     int count;
     const struct schedule *entrants[MAX_ENTRANTS]; /* NULL is the cost model's choice */
     int64_t evicted_bytes;                         /* written before a cold run */
@@ -33,8 +33,8 @@ enum trial_mode {
     TRIAL_MODES
 };
 
-/* For each store of the chain's end, in order, a check leaves these outputs: f32 vectors, of which
- * the largest element counts. Other outputs follow. */
+/* For each store of the workload's end, in order, a check leaves these outputs: f32 vectors, of
+ * which the largest element counts. Other outputs follow. */
 enum {
     TRIAL_DIFFERENCES,
     TRIAL_MAGNITUDES, /* of the finite results */

@@ -251,6 +251,18 @@ static const char *open_products(const struct winograd *w, const struct register
                                     expr_add(w->g, corner->vector, j)));
 }
 
+/* Every chunk but the first adds to the products so far. */
+static void resume_sums(const struct winograd *w, const struct register_tile *sums,
+                        const struct corner *corner, expr chunk)
+{
+    const int depth = kernel_depth(w->k);
+    kernel_open(w->k, "if (%s > 0)", emit_scalar(w->k, chunk));
+    const char *sum;
+    const char *product = open_products(w, sums, corner, &sum);
+    kernel_line(w->k, "%s = %s;", sum, product);
+    kernel_close_to(w->k, depth);
+}
+
 static void multiply_points(const struct winograd *w, expr group, expr chunk)
 {
     struct graph *g = w->g;
@@ -267,13 +279,8 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
                                   expr_scale(g, panel, sums.vectors)};
     declare_registers(&sums);
     const int depth = kernel_depth(k);
-    const char *sum;
-    if (!expr_is(chunk, 0)) {
-        kernel_open(k, "if (%s > 0)", emit_scalar(k, chunk));
-        const char *product = open_products(w, &sums, &corner, &sum);
-        kernel_line(k, "%s = %s;", sum, product);
-        kernel_close_to(k, depth);
-    }
+    if (!expr_is(chunk, 0))
+        resume_sums(w, &sums, &corner, chunk);
 
     expr step = loop(w, "k", s->tile_k);
     expr zero = expr_index(g, 0);
@@ -290,6 +297,7 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
         }
     }
     kernel_close_to(k, depth);
+    const char *sum;
     const char *product = open_products(w, &sums, &corner, &sum);
     kernel_line(k, "%s = %s;", product, sum);
 }

@@ -2,6 +2,7 @@
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/quantisation.h"
+#include "frontend/ops/common/selection.h"
 
 enum part {
     QUERIES,
@@ -350,8 +351,7 @@ static struct value *read_sinks(struct op *op, const struct value *scores)
     const bool smooth = attr_int(op, "smooth_softmax", 0) == 1;
     if (op_has_input(op, 11))
         return op_input_shaped(op, 11, FLOATS, &heads);
-    const struct nest map = nest_begin(op, NODE_MAP, &heads);
-    return smooth ? nest_store(op->g, &map, expr_number(op->g, scores->type, 0)) : NULL;
+    return smooth ? zeros_of(op, scores->type, &heads) : NULL;
 }
 
 static struct value *lower_grouped(struct graph *g, struct op *op)

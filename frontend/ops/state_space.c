@@ -2,6 +2,7 @@
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 
+#include "frontend/ops/common/selection.h"
 #include "ir/control.h"
 
 /* Input `i`, or zeros without it. */
@@ -9,8 +10,7 @@ static struct value *read_state(struct op *op, int i, unsigned types, const stru
 {
     if (op_has_input(op, i))
         return op_input_shaped(op, i, types, shape);
-    const struct nest map = nest_begin(op, NODE_MAP, shape);
-    return nest_store(op->g, &map, expr_number(op->g, op_input(op, 0)->type, 0));
+    return zeros_of(op, op_input(op, 0)->type, shape);
 }
 
 static struct value *lower_causal_conv(struct graph *g, struct op *op)

@@ -168,3 +168,11 @@ struct value_list build_loop(struct op *op, expr trips, struct value_list initia
 {
     return build_gathering_loop(op, trips, initial, build, context).tensors;
 }
+
+struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
+                         struct datum *const *arguments)
+{
+    struct datum **results = arena_array(op->g->arena, graph->n_output, sizeof *results);
+    op_check(op, lower_subgraph(op->scope, graph, arguments, results, op->err));
+    return results;
+}
