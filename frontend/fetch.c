@@ -1,6 +1,7 @@
 /* Operands that decide sizes. What the compiler cannot work out, the host reads from the device. */
 #include "frontend/op.h"
 
+#include "ir/address.h"
 #include "ir/control.h"
 
 enum {
@@ -21,7 +22,7 @@ static expr without_widening(expr x)
 static expr stored_element(struct graph *g, expr load)
 {
     const struct node *map = load->source->producer;
-    if (!map || map->kind != NODE_MAP || map->stores.count != 1)
+    if (!is_simple_map(map))
         return NULL;
     const struct store *store = map->stores.items;
     expr point[MAX_AXES] = {0};

@@ -69,6 +69,35 @@ bool solve_address(struct graph *g, const struct node *node, expr address, expr 
     return stride == size;
 }
 
+bool invert_position(struct graph *g, const struct node *node, const struct store *store,
+                     const expr *index, expr *axes)
+{
+    const struct shape *shape = &store->target->shape;
+    for (int i = 0; i < shape->rank; i++) {
+        if (!solve_address(g, node, store->position.at[i], shape->dims[i], index[i], axes))
+            return false;
+    }
+    for (int i = 0; i < node->axis_count; i++) {
+        if (!axes[i] && !(node->inner & var_bit(i)))
+            return false;
+    }
+    return true;
+}
+
+bool is_simple_map(const struct node *node)
+{
+    return node && node->kind == NODE_MAP && node->stores.count == 1;
+}
+
+expr map_element(struct graph *g, const struct node *map, const expr *index)
+{
+    const struct store *store = &map->stores.items[0];
+    expr axes[MAX_AXES] = {0};
+    if (!invert_position(g, map, store, index, axes))
+        return NULL;
+    return expr_substitute(g, store->element, axes, map->axis_count);
+}
+
 bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
                    struct position *position)
 {

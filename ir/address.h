@@ -17,6 +17,14 @@ expr address_stride(struct graph *g, expr address, expr var);
 bool solve_address(struct graph *g, const struct node *node, expr address, expr size, expr wanted,
                    expr *axes);
 
+/* Sets `axes`, which start as NULL, to the outer point that stores `index`. False if it cannot. */
+bool invert_position(struct graph *g, const struct node *node, const struct store *store,
+                     const expr *index, expr *axes);
+/* Whether it is a map with one result. `node` may be NULL. */
+bool is_simple_map(const struct node *node);
+/* The element of such a map's result at `index`, or NULL if its position cannot be inverted. */
+expr map_element(struct graph *g, const struct node *map, const expr *index);
+
 /* The extents of the axes in a mask, as a shape, and the axes themselves as a position in it.
  * False if there are more than MAX_RANK. */
 bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,

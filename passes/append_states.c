@@ -4,6 +4,7 @@
  * Where data decides which rows are new, the scatter covers them all and has a condition. */
 #include "passes/passes.h"
 
+#include "ir/address.h"
 #include "passes/usage.h"
 
 struct appender {
@@ -20,11 +21,7 @@ struct appender {
 static expr computed_element(struct graph *g, expr load)
 {
     const struct node *map = load->op == OP_LOAD ? load->source->producer : NULL;
-    expr axes[MAX_AXES] = {0};
-    if (!map || map->kind != NODE_MAP || map->stores.count != 1 ||
-        !invert_position(g, map, &map->stores.items[0], load->args, axes))
-        return NULL;
-    return expr_substitute(g, map->stores.items[0].element, axes, map->axis_count);
+    return is_simple_map(map) ? map_element(g, map, load->args) : NULL;
 }
 
 /* Whether the load reads each element of its source once, as the axes of `frame` go by. */

@@ -21,7 +21,7 @@ static const double most_moved_factor = 1024;
 
 static bool is_cheap_map(struct graph *g, const struct node *node)
 {
-    if (!node || node->kind != NODE_MAP || node->stores.count != 1)
+    if (!is_simple_map(node))
         return false;
     const struct expr_list parts = node_parts_briefly(g, node);
     int operations = 0;

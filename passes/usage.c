@@ -1,7 +1,5 @@
 #include "passes/usage.h"
 
-#include "ir/address.h"
-
 enum {
     MAX_FUSED_TENSORS = 32,
     MAX_FUSED_PARTS = 500
@@ -103,19 +101,4 @@ bool *find_pinned(struct graph *g)
     for (int i = 0; i < g->nodes.count; i++)
         pin_values(is_pinned, g->nodes.items[i]);
     return is_pinned;
-}
-
-bool invert_position(struct graph *g, const struct node *node, const struct store *store,
-                     const expr *index, expr *axes)
-{
-    const struct shape *shape = &store->target->shape;
-    for (int i = 0; i < shape->rank; i++) {
-        if (!solve_address(g, node, store->position.at[i], shape->dims[i], index[i], axes))
-            return false;
-    }
-    for (int i = 0; i < node->axis_count; i++) {
-        if (!axes[i] && !(node->inner & var_bit(i)))
-            return false;
-    }
-    return true;
 }

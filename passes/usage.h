@@ -30,9 +30,6 @@ struct node_list take_nodes(struct graph *g);
 /* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
 bool fits_one_kernel(struct graph *g, const struct node *node);
 
-/* Sets `axes`, which start as NULL, to the outer point that stores `index`. False if it cannot. */
-bool invert_position(struct graph *g, const struct node *node, const struct store *store,
-                     const expr *index, expr *axes);
 /* What still uses them gets 0. */
 void drop_inner_axes(struct graph *g, struct node *node);
 

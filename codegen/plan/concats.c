@@ -40,8 +40,7 @@ static bool add_cuts(struct cuts *cuts, expr e)
 static bool find_cuts(const struct node *map, struct cuts *cuts)
 {
     *cuts = (struct cuts){.count = 1};
-    if (map->kind != NODE_MAP || map->stores.count != 1 ||
-        !add_cuts(cuts, map->stores.items[0].element) || !cuts->axis ||
+    if (!is_simple_map(map) || !add_cuts(cuts, map->stores.items[0].element) || !cuts->axis ||
         !expr_is_const(cuts->axis->extent))
         return false;
     cuts->at[cuts->count] = cuts->axis->extent->min;

@@ -255,7 +255,7 @@ static void append_in_place(struct planner *p, struct node *map)
 
 bool fit_into_regions(struct planner *p, struct node *node)
 {
-    const bool is_plain_map = node->kind == NODE_MAP && node->stores.count == 1;
+    const bool is_plain_map = is_simple_map(node);
     if (is_plain_map && becomes_output(p, node))
         return false;
     const int count = node->kind <= NODE_CONTRACT ? node->stores.count : 0;

@@ -28,7 +28,7 @@ struct isolated {
 
 /* It leaves `from` as it was, and shares its constants. */
 struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena);
-/* The same for chains that differ only in names and in the elements of their constants. */
+/* The same for workloads that differ only in names and in the elements of their constants. */
 uint64_t isolated_key(const struct isolated *alone);
 
 #endif

@@ -26,7 +26,7 @@ struct builder {
     expr seed;
     LIST(struct part) parts;
     LIST(const struct schedule *) schedules;   /* by node */
-    const struct node *entrants[MAX_ENTRANTS]; /* the ends of their chains */
+    const struct node *entrants[MAX_ENTRANTS]; /* the ends of their workloads */
 };
 
 bool is_entrant_origin(const char *origin)
@@ -126,7 +126,7 @@ static expr redirect_load(struct graph *g, expr e, const expr *args, void *conte
 }
 
 /* A copy of the workload, with results of its own. Returns its end. */
-static const struct node *add_chain(struct builder *b)
+static const struct node *add_workload(struct builder *b)
 {
     struct graph *g = b->g;
     struct move link = {0};
@@ -200,10 +200,10 @@ static void build_graph(struct builder *b, const struct trial *trial)
         if (!b->alone.sources.items[i]->data)
             fill(b, b->alone.sources.items[i]);
     }
-    const struct node *reference = add_chain(b);
+    const struct node *reference = add_workload(b);
     add_part(b, "reference ", in_mode(b, TRIAL_CHECK), NULL);
     for (int i = 0; i < trial->count; i++) {
-        b->entrants[i] = add_chain(b);
+        b->entrants[i] = add_workload(b);
         add_part(b, entrant_prefix, expr_equal(g, b->entrant, expr_index(g, 1 + i)),
                  trial->entrants[i]);
     }

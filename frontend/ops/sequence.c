@@ -2,6 +2,7 @@
 #include "frontend/ops/common/open_sequence.h"
 #include "frontend/ops/common/pieces.h"
 
+#include "ir/address.h"
 #include "ir/text.h"
 
 static struct value *give_sequence(struct op *op, struct value_list tensors)
@@ -164,7 +165,7 @@ struct chunks {
 static expr filling(const struct value *x)
 {
     const struct node *map = x->producer;
-    if (!map || map->kind != NODE_MAP || map->stores.count != 1)
+    if (!is_simple_map(map))
         return NULL;
     return expr_is_const(map->stores.items[0].element) ? map->stores.items[0].element : NULL;
 }

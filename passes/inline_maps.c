@@ -1,140 +1,18 @@
-/* Fusion forwards: a load of a map's result becomes the map's expression. */
+/* Fusion forwards: a map's reader computes it, where that costs less than storing it. */
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "passes/inlining.h"
 #include "passes/usage.h"
 
 /* Costs are in units of one addition. */
 enum {
-    MAX_VIEW_PARTS = 60,
-    LOAD_COST = 2,
-    FUNCTION_COST = 12,
     STORING_COST = 10, /* for each element that is written and read back */
     LAUNCH_COST = 500000,
     TERMS_PER_FREE_ADDITION = 16, /* of a contraction, beside which its epilogue is nothing */
-    MAX_UNPACKING_COST = 18,
-    MIN_UNPACKED_ELEMENTS = 8 * 1024, /* fewer are folded, or cost little to store */
     MAX_PROLOGUE_COST = 6,
     LONG_CHAIN = 64 /* of maps: no layer of a network has as many in a row */
 };
-
-/* The element of a map's only result at `index`, or NULL if its position cannot be inverted. */
-static expr map_element(struct graph *g, const struct node *map, const expr *index)
-{
-    const struct store *store = &map->stores.items[0];
-    expr axes[MAX_AXES] = {0};
-    if (!invert_position(g, map, store, index, axes))
-        return NULL;
-    return expr_substitute(g, store->element, axes, map->axis_count);
-}
-
-static bool is_simple_map(const struct node *node)
-{
-    return node && node->kind == NODE_MAP && node->stores.count == 1;
-}
-
-static int element_cost(struct graph *g, const struct node *map)
-{
-    const struct expr_list parts = node_parts_briefly(g, map);
-    int cost = 0;
-    for (int i = 0; i < parts.count; i++) {
-        expr e = parts.items[i];
-        if (e->op == OP_LOAD)
-            cost += LOAD_COST;
-        else if (e->op >= OP_SQRT || e->op == OP_POW || (e->op == OP_DIV && e->type != TYPE_INDEX))
-            cost += FUNCTION_COST;
-        else if (e->count > 0 && e->type != TYPE_INDEX && !expr_is_uniform(e))
-            cost++;
-    }
-    return cost;
-}
-
-/* One load, perhaps padded with constants. */
-static bool only_moves_data(expr e)
-{
-    if (e->op == OP_SELECT && !(e->args[0]->has & HAS_LOAD)) {
-        const bool pads_true_side = expr_is_const(e->args[1]);
-        return (pads_true_side || expr_is_const(e->args[2])) &&
-               only_moves_data(e->args[pads_true_side ? 2 : 1]);
-    }
-    for (int i = 0; i < e->count; i++) {
-        if (e->args[i]->has & HAS_LOAD)
-            return false;
-    }
-    return e->op == OP_LOAD;
-}
-
-/* Dequantised weights are as cheap to compute again as to read, and several times the size. */
-static bool unpacks_weights(struct graph *g, const struct node *map)
-{
-    const struct store *store = &map->stores.items[0];
-    if (!reads_only_constants(g, store->element) || element_cost(g, map) > MAX_UNPACKING_COST ||
-        shape_size(g, &store->target->shape)->max < MIN_UNPACKED_ELEMENTS)
-        return false;
-    const struct value_list sources = node_sources(g, map);
-    double bytes = 0;
-    for (int i = 0; i < sources.count; i++)
-        bytes += static_bytes(g, sources.items[i]);
-    return 2 * bytes <= static_bytes(g, store->target);
-}
-
-static bool is_view(struct graph *g, const struct node *node)
-{
-    if (!is_simple_map(node) || node_parts_briefly(g, node).count > MAX_VIEW_PARTS)
-        return false;
-    expr element = node->stores.items[0].element;
-    if (expr_is_uniform(element) || only_moves_data(element) || unpacks_weights(g, node))
-        return true;
-    return !(element->has & HAS_LOAD) && element_cost(g, node) < FUNCTION_COST;
-}
-
-static bool is_among(const struct expr_list *parts, expr e)
-{
-    for (int i = 0; i < parts->count; i++) {
-        if (parts->items[i] == e)
-            return true;
-    }
-    return false;
-}
-
-/* A broadcast, for one, ignores an index, but a bad index must still fail the run. */
-static bool keeps_checks(struct graph *g, const expr *index, int rank, expr element)
-{
-    unsigned has = 0;
-    for (int i = 0; i < rank; i++)
-        has |= index[i]->has;
-    if (!(has & HAS_CHECK))
-        return true;
-    const struct expr_list before = expr_parts(g, g->arena, index, rank);
-    const struct expr_list after = expr_parts(g, g->arena, &element, 1);
-    for (int i = 0; i < before.count; i++) {
-        if (before.items[i]->op == OP_CHECKED && !is_among(&after, before.items[i]))
-            return false;
-    }
-    return true;
-}
-
-/* `is_chosen` is by value id. */
-static expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen)
-{
-    if (e->op != OP_LOAD || !((const bool *)is_chosen)[e->source->id])
-        return NULL;
-    expr element = map_element(g, e->source->producer, args);
-    return element && keeps_checks(g, args, e->count, element) ? element : NULL;
-}
-
-bool inline_views(struct graph *g, struct error *err)
-{
-    (void)err;
-    bool *is_chosen = arena_array(g->arena, (size_t)g->values.count, sizeof *is_chosen);
-    for (int i = 0; i < g->nodes.count; i++) {
-        struct node *node = g->nodes.items[i];
-        node_rewrite(g, node, inline_load, is_chosen);
-        if (is_view(g, node))
-            is_chosen[node->stores.items[0].target->id] = true;
-    }
-    return true;
-}
 
 struct inliner {
     struct graph *g;

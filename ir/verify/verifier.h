@@ -1,6 +1,6 @@
-/* Shared by the two halves of graph_verify(). */
-#ifndef IR_VERIFIER_H
-#define IR_VERIFIER_H
+/* Shared by the parts of graph_verify(). */
+#ifndef IR_VERIFY_VERIFIER_H
+#define IR_VERIFY_VERIFIER_H
 
 #include "ir/expr_map.h"
 #include "ir/region.h"
@@ -18,7 +18,10 @@ struct verifier {
     struct expr_map accumulators_needed; /* one more than the last that a part uses */
 };
 
-/* In ir/verify.c. Each checks that the symbols are in scope. */
+/* In value.c. Each checks that the symbols are in scope. */
+bool verify_symbol(struct verifier *v, expr e);
+bool verify_size(struct verifier *v, expr size);
+bool verify_shape(struct verifier *v, const struct shape *shape);
 bool verify_uniform(struct verifier *v, expr e, enum dtype type, const char *what);
 bool verify_value(struct verifier *v, const struct value *value);
 bool verify_source(struct verifier *v, const struct value *value);
@@ -26,7 +29,11 @@ bool verify_new_value(struct verifier *v, const struct value *value, const struc
 bool verify_alike(struct verifier *v, const struct value *from, const struct value *to,
                   int extra_dims);
 
-/* In ir/verify_control.c. */
+/* In node.c and expr.c. Both check `v->node`. */
+bool verify_node(struct verifier *v);
+bool verify_parts(struct verifier *v);
+
+/* In control.c. */
 bool verify_requirements(struct verifier *v, const struct requirement_list *requirements);
 /* Also moves on to the region that follows. */
 bool verify_control(struct verifier *v);

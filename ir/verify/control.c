@@ -1,5 +1,5 @@
 /* Control nodes: their nesting, and what they hand from one region to another. */
-#include "ir/verifier.h"
+#include "ir/verify/verifier.h"
 
 bool verify_requirements(struct verifier *v, const struct requirement_list *requirements)
 {

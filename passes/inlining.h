@@ -1,0 +1,17 @@
+/* How a load of a map's result becomes the map's expression, and what that costs. */
+#ifndef PASSES_INLINING_H
+#define PASSES_INLINING_H
+
+#include "ir/graph.h"
+
+/* Costs are in units of one addition. */
+enum {
+    LOAD_COST = 2,
+    FUNCTION_COST = 12
+};
+
+int element_cost(struct graph *g, const struct node *map);
+/* An expr_rule. `is_chosen` says, by value id, which results of simple maps to replace. */
+expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen);
+
+#endif
