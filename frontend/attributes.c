@@ -130,9 +130,9 @@ struct value *attr_tensor(struct op *op, const char *name)
     const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(TENSOR), "a tensor");
     if (!attribute || !attribute->t)
         op_refuse(op, "attribute '%s' is missing", name);
-    struct host_tensor tensor;
-    op_check(op, tensor_decode(op->g->arena, op->lowering->path, attribute->t, &tensor, op->err));
-    return tensor_to_constant(op->g, &tensor);
+    struct value *constant = NULL;
+    op_check(op, decode_constant(op->lowering, attribute->t, &constant, op->err));
+    return constant;
 }
 
 struct name_list attr_strings(struct op *op, const char *name)

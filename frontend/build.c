@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-enum {
-    /* Everything that handles a dimension recurses through it. */
-    MAX_DIM_DEPTH = 1000
-};
-
 int op_axis(struct op *op, int64_t axis, int rank)
 {
     if (axis < -rank || axis >= rank)
@@ -95,7 +90,7 @@ void op_check_shape(struct op *op, const struct shape *shape)
     int64_t count = 0;
     for (int d = 0; d < shape->rank; d++) {
         const expr dim = shape->dims[d];
-        if (dim->depth > MAX_DIM_DEPTH)
+        if (dim->depth > MAX_DIM_DEPTH || dim->atoms > MAX_DIM_ATOMS)
             op_refuse(op, "dimension %d of the result is too intricate; fix it with --shape", d);
         if (dim->min < 0)
             op_require(op, at_least(op->g, dim, 0), "dimension %d of the result is negative", d);

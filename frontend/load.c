@@ -66,7 +66,10 @@ static bool lower_model(struct lowering *lowering, struct results *results, stru
     struct node_list order = {0};
     results->names = wanted;
     results->data = arena_array(g->arena, (size_t)wanted.count, sizeof(struct datum *));
+    lowering->memory_limit =
+        WEIGHT_COPIES * g->arena->bytes + ((size_t)MAX_EXPANSION_MEGABYTES << 20);
     return index_functions(g->arena, lowering->model, &lowering->functions, err) &&
+           check_expansion(lowering, err) &&
            scope_plan(&scope, graph->node, graph->n_node, wanted, &order, err) &&
            scope_add_initialisers(&scope, graph, err) && declare_inputs(&scope, err) &&
            scope_lower(&scope, &order, wanted, results->data, err);

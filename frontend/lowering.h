@@ -4,6 +4,7 @@
 
 #include "frontend/files/protobuf.h"
 #include "frontend/frontend.h"
+#include "frontend/limits.h"
 #include "frontend/names.h"
 
 /* Opsets of the default domain. */
@@ -12,11 +13,6 @@ enum {
     OLDEST_COMPLETE_OPSET = 6,
     /* A later one may have changed what any operator means. */
     NEWEST_OPSET = 27
-};
-
-enum {
-    /* Each element is a tensor of its own, and each turn of an unrolled loop a copy of its body. */
-    MAX_SEQUENCE_LENGTH = 4096
 };
 
 /* What a name stands for. Most sequences have a known length, and optionals a known presence, so
@@ -56,6 +52,8 @@ struct lowering {
     struct expr_list counters;      /* of the open loops */
     int depth;                      /* of the nodes that are being lowered, one inside another */
     int nested_count;               /* of the nodes lowered so far inside others */
+    struct names decoded;           /* of struct host_tensor, by the address of its message */
+    size_t memory_limit;            /* of the arena; only functions and nested graphs use it up */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */
@@ -114,6 +112,9 @@ struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph
 
 bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err);
 void scope_define(struct scope *scope, const char *name, struct datum *datum);
+/* A function's or a loop's tensor is decoded once, however often that is lowered. */
+bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
+                     struct value **constant, struct error *err);
 /* Decodes an initialiser when it is first asked for. */
 bool scope_find(struct scope *start, const char *name, struct datum **datum, struct error *err);
 /* Orders the nodes that `wanted` depends on, and checks that they are supported. */
@@ -129,6 +130,8 @@ bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
 
 bool index_functions(struct arena *arena, const Onnx__ModelProto *model, struct names *functions,
                      struct error *err);
+/* In expansion.c. */
+bool check_expansion(const struct lowering *lowering, struct error *err);
 /* The function that a node calls, or NULL. A row of the operator table goes before it. */
 const Onnx__FunctionProto *find_function(struct arena *arena, const struct names *functions,
                                          const Onnx__NodeProto *node);

@@ -5,12 +5,6 @@
 
 #include <string.h>
 
-/* A small file can describe a vast graph. */
-enum {
-    MAX_NESTING = 64,
-    MAX_NESTED_NODES = 200000
-};
-
 _Noreturn void op_refuse(struct op *op, const char *format, ...)
 {
     va_list args;
@@ -142,15 +136,25 @@ static void publish_output(struct op *op, int i)
     scope_define(op->scope, name, datum);
 }
 
+static void check_limits(struct op *op)
+{
+    const struct lowering *lowering = op->lowering;
+    if (lowering->depth > MAX_NESTING)
+        op_refuse(op, "functions and graphs are nested more than %d deep; flatten them",
+                  MAX_NESTING);
+    if (lowering->nested_count > MAX_NODES)
+        op_refuse(op, "functions and unrolled loops expand to more than %d nodes; split the model",
+                  MAX_NODES);
+    if (lowering->depth > 1 && op->g->arena->bytes > lowering->memory_limit)
+        op_refuse(op, "functions and nested graphs expand to more than %d MB; split the model",
+                  MAX_EXPANSION_MEGABYTES);
+}
+
 static bool try_lowering(struct op *op, const struct op_row *row)
 {
     if (setjmp(op->refused))
         return false;
-    if (op->lowering->depth > MAX_NESTING)
-        op_refuse(op, "functions and graphs are nested more than %d deep", MAX_NESTING);
-    if (op->lowering->nested_count > MAX_NESTED_NODES)
-        op_refuse(op, "functions and unrolled loops expand to more than %d nodes",
-                  MAX_NESTED_NODES);
+    check_limits(op);
     resolve_references(op);
     op->variant = row->variant;
     find_inputs(op, row);
@@ -170,6 +174,8 @@ bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *
     struct lowering *lowering = scope->lowering;
     struct graph *g = lowering->g;
     const char *outer_origin = g->origin;
+    const size_t bytes_before = g->arena->bytes;
+    const int nested_before = lowering->nested_count;
     g->origin = arena_printf(g->arena, "%s%s", scope->frame->prefix, node_label(g->arena, node));
     struct op op = {
         .g = g,
@@ -194,6 +200,8 @@ bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *
     const bool lowered = try_lowering(&op, row ? row : &call);
     lowering->depth--;
     g->origin = outer_origin;
+    if (lowering->nested_count == nested_before)
+        lowering->memory_limit += g->arena->bytes - bytes_before;
     /* The nodes in between would crowd out the cause. */
     if (!lowered && (lowering->depth == 0 || strlen(err->message) < sizeof err->message / 8))
         error_prefix(err, "%s", op.context);

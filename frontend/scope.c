@@ -54,15 +54,32 @@ void scope_define(struct scope *scope, const char *name, struct datum *datum)
     names_set(scope->lowering->g->arena, &scope->data, name, datum);
 }
 
+bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
+                     struct value **constant, struct error *err)
+{
+    struct arena *arena = lowering->g->arena;
+    const char *key = address_key(arena, proto);
+    struct host_tensor *tensor = names_find(&lowering->decoded, key);
+    if (!tensor) {
+        tensor = arena_alloc(arena, sizeof *tensor);
+        if (!tensor_decode(arena, lowering->path, proto, tensor, err))
+            return false;
+        names_set(arena, &lowering->decoded, key, tensor);
+        if (proto->n_external_data > 0)
+            lowering->memory_limit += WEIGHT_COPIES * (size_t)tensor_bytes(proto);
+    }
+    *constant = tensor_to_constant(lowering->g, tensor);
+    return true;
+}
+
 static bool decode_initialiser(struct scope *scope, const Onnx__TensorProto *proto,
                                struct datum **datum, struct error *err)
 {
     struct graph *g = scope->lowering->g;
     const char *name = text_or_empty(proto->name);
-    struct host_tensor tensor;
-    if (!tensor_decode(g->arena, scope->lowering->path, proto, &tensor, err))
+    struct value *value = NULL;
+    if (!decode_constant(scope->lowering, proto, &value, err))
         return error_wrap(err, "initialiser '%s'", name);
-    struct value *value = tensor_to_constant(g, &tensor);
     value->name = name;
     *datum = tensor_datum(g->arena, value);
     return true;

@@ -24,6 +24,7 @@
 #endif
 
 enum {
+    SMALL_BLOCK_BYTES = 32 * 1024, /* most scratch arenas need no more */
     BLOCK_BYTES = 256 * 1024
 };
 
@@ -44,16 +45,18 @@ static char *add_block(struct arena *arena, size_t size)
         give_up(arena);
     block->next = arena->blocks;
     arena->blocks = block;
+    arena->bytes += size;
     return block->bytes;
 }
 
 static char *take(struct arena *arena, size_t size)
 {
-    if (size > BLOCK_BYTES / 8)
+    if (size > SMALL_BLOCK_BYTES)
         return add_block(arena, size);
     if (size > arena->left) {
-        arena->next = add_block(arena, BLOCK_BYTES);
-        arena->left = BLOCK_BYTES;
+        const size_t block_bytes = arena->bytes < BLOCK_BYTES ? SMALL_BLOCK_BYTES : BLOCK_BYTES;
+        arena->next = add_block(arena, block_bytes);
+        arena->left = block_bytes;
     }
     char *memory = arena->next;
     arena->next += size;
@@ -88,12 +91,15 @@ void *arena_copy(struct arena *arena, const void *data, size_t size)
 
 char *arena_vprintf(struct arena *arena, const char *format, va_list args)
 {
-    va_list measuring;
-    va_copy(measuring, args);
-    const int length = vsnprintf(NULL, 0, format, measuring);
-    va_end(measuring);
+    char start[256];
+    va_list first_try;
+    va_copy(first_try, args);
+    const int length = vsnprintf(start, sizeof start, format, first_try);
+    va_end(first_try);
     if (length < 0)
         give_up(arena);
+    if ((size_t)length < sizeof start)
+        return arena_copy(arena, start, (size_t)length + 1);
     char *text = arena_alloc(arena, (size_t)length + 1);
     (void)vsnprintf(text, (size_t)length + 1, format, args);
     return text;
@@ -130,4 +136,5 @@ void arena_free(struct arena *arena)
     }
     arena->next = NULL;
     arena->left = 0;
+    arena->bytes = 0;
 }

@@ -15,6 +15,7 @@ struct arena {
     struct arena_block *blocks;
     char *next;
     size_t left;
+    size_t bytes; /* of all its blocks */
 };
 
 /* Zeroed, and aligned for any type. */

@@ -101,6 +101,7 @@ struct expr_node {
     /* Derived from the above. */
     int id;        /* counts up from 0 in a graph; arguments have lower ids */
     int depth;     /* of the longest chain of arguments */
+    int atoms;     /* in its sums and products of indices, walked as a tree; or about 2^30 */
     int moment;    /* of the last control node that defines a symbol in it, or in an extent */
     unsigned has;  /* HAS_* */
     uint64_t vars; /* var_bit() of every variable inside */

@@ -188,6 +188,9 @@ struct graph {
     const char *origin;           /* given to each new node, if not NULL */
     LIST(struct node *) controls; /* by moment - 1; dead ones too */
 
+    double folding_limit; /* on the work of fold_constants(), which sets it; and what it has done */
+    double folding_done;
+
     enum precision precision;        /* as the user asked */
     LIST(const char *) kept_in_fp32; /* globs for the origins of nodes that are exempt */
 

@@ -7,7 +7,11 @@
 /* What is not folded here is computed on the device, once, when the model is loaded. */
 enum {
     ALWAYS_FOLDED_BYTES = 16 * 1024,
-    MAX_FOLDED_REDUCTION = 1 << 24
+    MAX_FOLDED_REDUCTION = 1 << 24,
+    /* For the whole graph, in points computed and bytes stored. */
+    BASE_WORK = 64 << 20,
+    WORK_PER_WEIGHT_BYTE = 8,
+    ALWAYS_AFFORDED_WORK = 1024
 };
 
 static bool is_static(struct graph *g, const struct node *node)
@@ -44,6 +48,29 @@ static bool is_worth_folding(struct graph *g, const struct node *node)
             node_extent(g, node, UINT64_MAX)->max <= MAX_FOLDED_REDUCTION);
 }
 
+static double find_work_limit(struct graph *g)
+{
+    const struct usage *usage = count_readers(g);
+    double limit = BASE_WORK;
+    for (int i = 0; i < g->values.count; i++) {
+        if (g->values.items[i]->data && usage[i].readers > 0)
+            limit += WORK_PER_WEIGHT_BYTE * static_bytes(g, g->values.items[i]);
+    }
+    return limit;
+}
+
+/* A long chain of nodes could otherwise make thousands of copies of one weight. */
+static bool try_spending(struct graph *g, const struct node *node)
+{
+    double work = (double)node_extent(g, node, UINT64_MAX)->max;
+    for (int i = 0; i < node->stores.count; i++)
+        work += static_bytes(g, node->stores.items[i].target);
+    if (work > ALWAYS_AFFORDED_WORK && g->folding_done + work > g->folding_limit)
+        return false;
+    g->folding_done += work;
+    return true;
+}
+
 /* An index that a Range made needs no load and no check. NULL unless the elements count evenly. */
 static expr as_progression(struct graph *g, expr load)
 {
@@ -77,13 +104,15 @@ bool fold_constants(struct graph *g, struct error *err)
 {
     struct interpreter run = {.graph = g, .arena = g->arena};
     run.data = arena_array(g->arena, (size_t)g->values.count, sizeof *run.data);
+    if (g->folding_limit == 0)
+        g->folding_limit = find_work_limit(g);
     struct region *region = region_of_graph(g->arena);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         region = region_after(g->arena, region, node);
         /* Single elements of what has just been folded become literals. */
         node_rewrite(g, node, reload, NULL);
-        if (!is_static(g, node) || !is_worth_folding(g, node))
+        if (!is_static(g, node) || !is_worth_folding(g, node) || !try_spending(g, node))
             continue;
         if (!interpret_node(&run, node, err)) {
             if (!region->outer)

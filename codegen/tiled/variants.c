@@ -80,11 +80,10 @@ static void add_rung(struct graph *g, const struct contraction *c, struct ladder
 static void build_ladder(struct graph *g, const struct contraction *c,
                          const struct product *product, struct ladder *ladder)
 {
-    const int64_t *typical = graph_typical_sizes(g);
     const struct expr_list parts = expr_parts(g, g->arena, c->extents, FLAT_AXES);
-    add_rung(g, c, ladder, typical, *product);
+    add_rung(g, c, ladder, typical_sizes_briefly(g, &parts), *product);
     for (int up = 0; up < 2; up++) {
-        int64_t *sizes = arena_copy(g->arena, typical, (size_t)g->symbols.count * sizeof *sizes);
+        int64_t *sizes = typical_sizes_briefly(g, &parts);
         for (int i = 0; i < RUNGS_EACH_WAY && climb(&parts, sizes, up); i++)
             add_rung(g, c, ladder, sizes, *product);
     }

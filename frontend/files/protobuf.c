@@ -1,6 +1,7 @@
 #include "frontend/files/protobuf.h"
 
 #include "frontend/files/file_kind.h"
+#include "frontend/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,6 +96,8 @@ static void explain_failure(const struct mapping *file, enum wire_state state, c
         error_format(err, "not an ONNX %s: it is %s", noun, foreign);
     else if (state == WIRE_TOO_DEEP)
         error_format(err, "the %s is nested too deeply to be real; export it again", noun);
+    else if (state == WIRE_TOO_MANY_NODES)
+        error_format(err, "the %s has more than %d nodes; split it", noun, MAX_NODES);
     else if (state == WIRE_NUL_IN_NAME)
         error_format(err, "a name in the %s contains a NUL character; rename it", noun);
     else if (state != WIRE_MALFORMED && begins_well)

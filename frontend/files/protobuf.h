@@ -10,6 +10,7 @@ enum wire_state {
     WIRE_TRUNCATED,
     WIRE_MALFORMED,
     WIRE_TOO_DEEP,
+    WIRE_TOO_MANY_NODES,
     WIRE_NUL_IN_NAME
 };
 

@@ -1,12 +1,11 @@
 /* Walks protobuf's wire format without unpacking it. */
 #include "frontend/files/protobuf.h"
 
+#include "frontend/limits.h"
+
 #include <string.h>
 
 enum {
-    /* protobuf-c recurses without a limit. A nested graph takes three levels. */
-    MAX_DEPTH = 100,
-
     KIND_VARINT = 0,
     KIND_FIXED64 = 1,
     KIND_BYTES = 2,
@@ -16,6 +15,11 @@ enum {
 struct cursor {
     const uint8_t *next;
     size_t left;
+};
+
+struct progress {
+    int depth;
+    int nodes;
 };
 
 static enum wire_state read_varint(struct cursor *in, uint64_t *value)
@@ -62,21 +66,21 @@ static bool is_name(const ProtobufCFieldDescriptor *field)
 }
 
 static enum wire_state scan_message(const ProtobufCMessageDescriptor *type, struct cursor in,
-                                    int depth);
+                                    struct progress *progress);
 
 static enum wire_state scan_payload(const ProtobufCFieldDescriptor *field, struct cursor payload,
-                                    int depth)
+                                    struct progress *progress)
 {
     if (is_name(field) && memchr(payload.next, 0, payload.left))
         return WIRE_NUL_IN_NAME;
     if (field->type != PROTOBUF_C_TYPE_MESSAGE)
         return WIRE_SOUND;
-    const enum wire_state state = scan_message(field->descriptor, payload, depth + 1);
+    const enum wire_state state = scan_message(field->descriptor, payload, progress);
     return state == WIRE_TRUNCATED ? WIRE_MALFORMED : state;
 }
 
 static enum wire_state scan_field(const ProtobufCMessageDescriptor *type, struct cursor *in,
-                                  int depth)
+                                  struct progress *progress)
 {
     uint64_t tag = 0;
     uint64_t size = 0;
@@ -95,21 +99,26 @@ static enum wire_state scan_field(const ProtobufCMessageDescriptor *type, struct
     const struct cursor payload = {in->next, (size_t)size};
     in->next += size;
     in->left -= size;
-    return field && (tag & 7) == KIND_BYTES ? scan_payload(field, payload, depth) : WIRE_SOUND;
+    return field && (tag & 7) == KIND_BYTES ? scan_payload(field, payload, progress) : WIRE_SOUND;
 }
 
 static enum wire_state scan_message(const ProtobufCMessageDescriptor *type, struct cursor in,
-                                    int depth)
+                                    struct progress *progress)
 {
-    enum wire_state state = depth > MAX_DEPTH ? WIRE_TOO_DEEP : WIRE_SOUND;
+    progress->nodes += type == &onnx__node_proto__descriptor;
+    if (progress->nodes > MAX_NODES)
+        return WIRE_TOO_MANY_NODES;
+    enum wire_state state = progress->depth > MAX_MESSAGE_DEPTH ? WIRE_TOO_DEEP : WIRE_SOUND;
+    progress->depth++;
     while (state == WIRE_SOUND && in.left > 0)
-        state = scan_field(type, &in, depth);
+        state = scan_field(type, &in, progress);
+    progress->depth--;
     return state;
 }
 
 enum wire_state wire_scan(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size)
 {
-    return scan_message(type, (struct cursor){bytes, size}, 0);
+    return scan_message(type, (struct cursor){bytes, size}, &(struct progress){0});
 }
 
 enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field)

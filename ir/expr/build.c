@@ -6,6 +6,11 @@
 
 #include <math.h>
 
+enum {
+    /* The rules for indices walk sums and products as trees, which each squaring doubles. */
+    MAX_ATOMS = 1024
+};
+
 expr expr_const(struct graph *g, enum dtype type, union scalar x)
 {
     return pool_intern(
@@ -242,6 +247,8 @@ static expr simplify_as_indices(struct graph *g, enum expr_op op, expr a, expr b
         return NULL;
     if (op <= OP_MUL && (is_large_constant(x) || is_large_constant(y)))
         return NULL; /* it may be meant to wrap */
+    if (x->atoms > MAX_ATOMS || y->atoms > MAX_ATOMS)
+        return NULL;
     expr result = expr_binary(g, op, x, y);
     return is_comparison(op) ? result : expr_cast(g, a->type, result);
 }

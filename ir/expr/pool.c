@@ -71,6 +71,16 @@ static bool is_device_only(const struct expr_node *e)
            (e->count > 0 && (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type));
 }
 
+static int count_atoms(const struct expr_node *e)
+{
+    if (e->type != TYPE_INDEX || (e->op != OP_ADD && e->op != OP_MUL))
+        return 1;
+    int64_t count = 0;
+    for (int i = 0; i < e->count; i++)
+        count += e->args[i]->atoms;
+    return count < 1 << 30 ? (int)count : 1 << 30;
+}
+
 static void derive_contents(struct expr_node *e)
 {
     e->vars = e->op == OP_VAR ? var_bit(e->number) : 0;
@@ -80,6 +90,7 @@ static void derive_contents(struct expr_node *e)
     e->has |= e->op == OP_LOAD ? HAS_LOAD : 0;
     e->has |= e->op == OP_CHECKED ? HAS_CHECK : 0;
     e->has |= is_device_only(e) ? HAS_DEVICE_ONLY : 0;
+    e->atoms = count_atoms(e);
     e->depth = 0;
     if (e->op != OP_SYMBOL)
         e->moment = e->extent ? e->extent->moment : 0;
