@@ -42,6 +42,8 @@ struct arguments {
     double rtol;
     double atol;
     const char *kernels;
+    bool test;
+    int timeout;
 };
 
 struct cli {

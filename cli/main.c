@@ -31,7 +31,7 @@ static const struct command commands[] = {
     {"inspect", FOR_INSPECT, command_inspect, 1, 1, {"BUNDLE|MODEL.onnx"},
      "Show inputs, outputs, and a bundle's plans or a model's operators."},
     {"devices", FOR_DEVICES, command_devices, 0, 0, {""},
-     "List the OpenCL devices."},
+     "List the OpenCL devices, or test every plan on them."},
 };
 /* clang-format on */
 

@@ -93,6 +93,13 @@ static bool describe(struct cli *cli, struct model *model)
     return true;
 }
 
+bool model_adopt(struct cli *cli, struct model *model)
+{
+    return describe(cli, model) && list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
+           list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
+           model_start_session(cli, model, 0);
+}
+
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options)
 {
@@ -104,10 +111,7 @@ bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t 
         bytes ? clonx_model_open_memory(cli->device, bytes, size, options, &model->handle)
               : clonx_model_open(cli->device, model->path, options, &model->handle);
     model->load_ms = milliseconds_now() - start;
-    return succeeded_on(cli, model->path, error) && describe(cli, model) &&
-           list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
-           list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
-           model_start_session(cli, model, 0);
+    return succeeded_on(cli, model->path, error) && model_adopt(cli, model);
 }
 
 static bool load(struct cli *cli, struct model *model, size_t size)

@@ -35,6 +35,8 @@ bool model_compile(struct cli *cli, struct compilation *job, struct model *model
 /* Into a model that has only its path; from that file if there are no bytes. */
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options);
+/* The rest of that, for a model that has been given its handle. */
+bool model_adopt(struct cli *cli, struct model *model);
 void model_close(struct model *model);
 enum precision model_precision(const struct model *model);
 

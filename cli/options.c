@@ -305,6 +305,11 @@ static const struct option options[] = {
      "absolute tolerance (default: 1e-4 of the median magnitude)"},
     {"--kernels", "DIR", FOR_INSPECT, parse_text, FIELD(kernels),
      "write each plan's OpenCL C source here"},
+    {"--test", NULL, FOR_DEVICES, parse_flag, FIELD(test), "check each plan on each device"},
+    {"--device", "N|NAME", FOR_DEVICES, parse_text, FIELD(device), "test only this device"},
+    {"--plan", "TARGET", FOR_DEVICES, parse_text, FIELD(plan), "test only this target's plan"},
+    {"--timeout", "SECONDS", FOR_DEVICES, parse_positive, FIELD(timeout),
+     "after which a check has hung (default: 120)"},
     {"--json", NULL, FOR_BENCH | FOR_INSPECT | FOR_DEVICES, parse_flag, FIELD(json), "print JSON"},
     {"--device", "N|NAME", RUNNING, parse_text, FIELD(device),
      "default: $CLONX_DEVICE, else the best GPU, else a CPU"},
@@ -391,8 +396,13 @@ static bool parse_option(struct cli *cli, unsigned command, char ***words)
 
 bool parse_arguments(struct cli *cli, unsigned command, char **words)
 {
-    cli->args = (struct arguments){
-        .tune_seconds = -1, .top = -1, .runs = -1, .warmup = -1, .rtol = -1, .atol = -1};
+    cli->args = (struct arguments){.tune_seconds = -1,
+                                   .top = -1,
+                                   .timeout = -1,
+                                   .runs = -1,
+                                   .warmup = -1,
+                                   .rtol = -1,
+                                   .atol = -1};
     bool options_ended = false;
     for (; *words; words++) {
         if (options_ended || **words != '-')

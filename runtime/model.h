@@ -32,6 +32,8 @@ clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle);
 /* Makes it ready to run. The bundle came from the path or the bytes, and the other is NULL. */
 clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
                             const clonx_model_options *options);
+/* NULL if the plan is meant for such a device. */
+clonx_error *clx_check_suits(const Bundle__Plan *plan, const struct clx_description *about);
 /* Sets `plan`, `rejections`, `kernels` and `memories`. It skips the plans that have failed. */
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options);
 /* Runs a kernel that is built, as `self_checks` in runtime/bundle.proto describes. */

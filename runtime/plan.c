@@ -7,7 +7,7 @@
 
 static const char doubles[] = "cl_khr_fp64";
 
-static clonx_error *check_suits(const Bundle__Plan *plan, const struct clx_description *about)
+clonx_error *clx_check_suits(const Bundle__Plan *plan, const struct clx_description *about)
 {
     const Bundle__DeviceKind kind =
         about->is_gpu ? BUNDLE__DEVICE_KIND__DEVICE_GPU : BUNDLE__DEVICE_KIND__DEVICE_CPU;
@@ -96,7 +96,7 @@ static clonx_error *try_plans(clonx_model *model, const clonx_model_options *opt
         struct clx_rejection *rejection = &model->rejections[i];
         if (rejection->has_failed || (options->plan && strcmp(options->plan, plan->target) != 0))
             continue;
-        clonx_error *misfit = check_suits(plan, &model->device->about);
+        clonx_error *misfit = clx_check_suits(plan, &model->device->about);
         if (misfit && suited) {
             rejection->reason = misfit;
         } else if (misfit || suited) {

@@ -45,5 +45,5 @@ clonx_error *clx_run_self_check(const clonx_model *model, uint32_t kernel)
         (void)clReleaseCommandQueue(c.queue);
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "its self-check");
-    return verdict == 1 ? NULL : clx_error(CLONX_NO_PLAN, "its self-check gave a wrong result");
+    return verdict == 1 ? NULL : clx_error(CLONX_DRIVER, "its self-check gave a wrong result");
 }

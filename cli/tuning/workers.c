@@ -4,25 +4,21 @@
 
 #include "cli/tuning/workers.h"
 
+#include "cli/process.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 enum {
     POLL_MS = 100,
     BUILD_LIMIT_MS = 60000,
-    RUN_LIMIT_MS = 10000,
-    EXIT_LIMIT_MS = 2000
+    RUN_LIMIT_MS = 10000
 };
 
 static bool send_all(int socket, const void *data, size_t size)
@@ -49,18 +45,10 @@ void await_turn(int socket)
         _exit(1);
 }
 
-/* A worker prints nothing, dumps no core, and ends with the tuner, even in a kernel that hangs. */
+/* A worker prints nothing. */
 static void detach(const struct workers *workers)
 {
-#ifdef __linux__
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
-    (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    const int nowhere = open("/dev/null", O_WRONLY);
-    if (nowhere >= 0) {
-        (void)dup2(nowhere, STDOUT_FILENO);
-        (void)dup2(nowhere, STDERR_FILENO);
-    }
+    detach_process(open("/dev/null", O_WRONLY));
     for (int i = 0; i < workers->count; i++) {
         if (workers->items[i].process)
             close(workers->items[i].socket);
@@ -139,20 +127,12 @@ static bool start(struct workers *workers, struct worker *worker)
     return true;
 }
 
-/* A process may never leave a driver that hangs, so this waits only so long. */
-static void await_end(pid_t process)
-{
-    const double end = milliseconds_now() + EXIT_LIMIT_MS;
-    while (waitpid(process, NULL, WNOHANG) == 0 && milliseconds_now() < end)
-        (void)poll(NULL, 0, 1);
-}
-
 static void stop(struct worker *worker)
 {
     if (worker->process) {
         (void)kill(worker->process, SIGKILL);
         close(worker->socket);
-        await_end(worker->process);
+        (void)await_process(worker->process, NULL);
     }
     *worker = (struct worker){0};
 }
