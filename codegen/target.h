@@ -24,11 +24,15 @@ struct gpu {
     double local_bytes;
     double cycles_per_local_read; /* of four floats, by one work-item */
     double cycles_per_fetched_float;
-    int item_registers; /* the most that a work-item should take, as the cost models count them */
-    int attention_registers; /* the same, in that template */
-    int row_registers;       /* those that may hold a row between a reduction's passes */
-    int staged_quads;   /* that a work-item of attention fetches ahead, each with its address */
+
+    /* Limits for one work-item, which keep its registers from spilling. */
+    int item_registers;      /* in the tiled template, as its cost model counts them */
+    int staged_floats;       /* that it fetches ahead there */
+    int attention_registers; /* the same two for attention */
+    int staged_quads;
     int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
+    int row_registers;  /* for the elements of a row that is reduced */
+
     double flops_per_launch; /* what it could compute in that time */
     double flops_per_byte;
 };

@@ -31,7 +31,8 @@ struct row {
     expr *results;
     int held_count; /* a work-item's first vectors, which stay in registers between passes */
     expr held[MOST_ROW_REGISTERS];
-    int unrolled; /* of its other vectors, those that it loads at once */
+    int vectors_in_registers; /* at most */
+    int unrolled;             /* of its other vectors, those that it loads at once */
 };
 
 /* What a pass does at each point: add to these accumulators, or with none, store. */
@@ -205,7 +206,7 @@ static void fold_parts(struct row *r, const struct pass *pass, expr first, int c
     const int depth = kernel_depth(r->k);
     for (int i = pass->first; i < pass->end; i++)
         kernel_line(r->k, "acc%d = %s;", i, part_of_slice(r, i, first));
-    expr n = kernel_unrolled_loop(r->k, "s", count - 1);
+    expr n = kernel_partly_unrolled_loop(r->k, "s", count - 1, r->vectors_in_registers);
     expr slice = expr_add(r->g, first, expr_scale(r->g, expr_offset(r->g, n, 1), step));
     for (int i = pass->first; i < pass->end; i++)
         fold_register(r, i, part_of_slice(r, i, slice));
@@ -283,7 +284,7 @@ static int count_spanning_stores(const struct node *node)
 }
 
 /* Holding much of a long row leaves room for so few groups that the rest stays in the cache. */
-static void plan_registers(struct row *r, int lanes, int registers)
+static void plan_registers(struct row *r)
 {
     expr vectors = count_vectors(r);
     const int parts = node_parts_briefly(r->g, r->node).count;
@@ -293,7 +294,7 @@ static void plan_registers(struct row *r, int lanes, int registers)
     while (2 * r->unrolled <= MAX_UNROLLED_STEPS && 2 * r->unrolled <= steps &&
            2 * r->unrolled * parts <= MAX_UNROLLED_PARTS)
         r->unrolled *= 2;
-    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? registers / lanes : 0;
+    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? r->vectors_in_registers : 0;
     if (expr_is_const(vectors))
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
@@ -408,11 +409,13 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
     const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
     expr row_count = expr_floor_div(g, axes_extent(g, &outer), expr_index(g, across_width));
     const int wished_group_size = gen->target->suits == CPU_DEVICE ? 1 : SMALLEST_GROUP;
+    if (s->slices > 1)
+        r.vectors_in_registers = gen->target->gpu->row_registers / s->width;
     expr row = s->slices > 1 ? share_rows(&r, row_count, across_width)
                              : kernel_independent_items(k, row_count, wished_group_size);
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
     if (s->slices > 1)
-        plan_registers(&r, s->width, gen->target->gpu->row_registers);
+        plan_registers(&r);
     if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
         typical_size(g, row_count) * s->slices <= gen->target->busy_items)
         load_ahead(&r);

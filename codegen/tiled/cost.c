@@ -44,7 +44,8 @@ static double item_registers(const struct schedule *s)
 static bool is_sensible(const struct target *target, const struct schedule *s)
 {
     return s->item_m >= s->item_n && s->tile_k <= 32 * s->slices && tiled_fits(target, s) &&
-           tiled_group_size(s) >= 64 && staged_floats(s) <= 32 * tiled_group_size(s) &&
+           tiled_group_size(s) >= 64 &&
+           staged_floats(s) <= target->gpu->staged_floats * tiled_group_size(s) &&
            item_registers(s) <= target->gpu->item_registers;
 }
 

@@ -147,7 +147,7 @@ class Runner:
             )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
-        if not self._has_run:
+        if not self._has_run or not was_quick:  # changing plans takes a while
             self._has_run = True
             self._watch.refresh()
         return results

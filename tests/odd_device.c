@@ -1,0 +1,115 @@
+/* Preloaded by tests/test_devices.py, this makes a device look like another, or misbehave:
+ *
+ *   GPU_VENDOR      it is a GPU of this vendor
+ *   LOCAL_BYTES     it has so much local memory
+ *   MAX_ALLOCATION  it refuses larger buffers
+ *   FAULT           "build", "launch", "wrong", "crash" or "hang" for the kernels whose names start
+ *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "list" crashes at once */
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
+#include "runtime/opencl.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static cl_ulong number(const char *name)
+{
+    return strtoull(setting(name), NULL, 10);
+}
+
+static bool has_fault(const char *name)
+{
+    return strcmp(setting("FAULT"), name) == 0;
+}
+
+static cl_int answer(const void *data, size_t bytes, void *value, size_t *size)
+{
+    if (size)
+        *size = bytes;
+    if (value)
+        memcpy(value, data, bytes);
+    return CL_SUCCESS;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the headers' names vary
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, void *value,
+                       size_t *size)
+{
+    const char *vendor = setting("GPU_VENDOR");
+    const cl_device_type gpu = CL_DEVICE_TYPE_GPU;
+    cl_ulong limit = what == CL_DEVICE_LOCAL_MEM_SIZE ? number("LOCAL_BYTES") : 0;
+    if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE)
+        limit = number("MAX_ALLOCATION");
+    if (has_fault("list"))
+        abort();
+    if (limit)
+        return answer(&limit, sizeof limit, value, size);
+    if (*vendor && what == CL_DEVICE_TYPE)
+        return answer(&gpu, sizeof gpu, value, size);
+    if (*vendor && what == CL_DEVICE_VENDOR)
+        return answer(vendor, strlen(vendor) + 1, value, size);
+    return REAL(clGetDeviceInfo)(device, what, room, value, size);
+}
+
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host,
+                      cl_int *status)
+{
+    if (number("MAX_ALLOCATION") && bytes > number("MAX_ALLOCATION")) {
+        *status = CL_INVALID_BUFFER_SIZE;
+        return NULL;
+    }
+    return REAL(clCreateBuffer)(context, flags, bytes, host, status);
+}
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                      const char *options, void (*notify)(cl_program, void *), void *data)
+{
+    static char source[1 << 20];
+    char start[64];
+    (void)snprintf(start, sizeof start, "kernel void %s", setting("FAULTY_KERNEL"));
+    if (has_fault("build") &&
+        clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL) == CL_SUCCESS &&
+        strstr(source, start))
+        return CL_BUILD_PROGRAM_FAILURE;
+    return REAL(clBuildProgram)(program, count, devices, options, notify, data);
+}
+
+static bool is_faulty(cl_kernel kernel)
+{
+    static cl_ulong launches;
+    const char *start = setting("FAULTY_KERNEL");
+    char name[64] = "";
+    (void)clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    return strncmp(name, start, strlen(start)) == 0 && launches++ >= number("GOOD_LAUNCHES");
+}
+
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                              const size_t *offset, const size_t *global, const size_t *local,
+                              cl_uint waits, const cl_event *events, cl_event *done)
+{
+    const bool fails = is_faulty(kernel);
+    if (fails && has_fault("crash")) {
+        (void)fputs("the driver's last words\n", stderr);
+        abort();
+    }
+    while (fails && has_fault("hang"))
+        pause();
+    if (fails && has_fault("launch"))
+        return CL_OUT_OF_RESOURCES;
+    if (fails && has_fault("wrong"))
+        return CL_SUCCESS;
+    return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, events,
+                                        done);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,247 @@
+"""Small devices, GPU families, plans that fail, and `clonx devices`: on a device in disguise."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from harness import (
+    ROOT,
+    assert_close,
+    clonx,
+    compile_model,
+    make_model,
+    port,
+    run_onnxruntime,
+    save_model,
+)
+from harness_install import call
+from onnx.helper import make_node
+
+RANDOM = np.random.default_rng(0)
+SURE_ALLOCATION = 128 << 20
+GPU = {"GPU_VENDOR": "Acme"}
+
+
+def floats(*shape):
+    return RANDOM.random(shape, np.float32) - np.float32(0.5)
+
+
+@pytest.fixture(scope="module")
+def disguise(tmp_path_factory):
+    """The environment that preloads tests/odd_device.c."""
+    library = tmp_path_factory.mktemp("device") / "odd.so"
+    source = ROOT / "tests" / "odd_device.c"
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library, "-lOpenCL", "-ldl"]
+    subprocess.run(command, check=True)
+    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
+class Subject:
+    """A model with one input and one output, as a file and as a default bundle."""
+
+    def __init__(self, folder, model, x):
+        self.folder, self.expected = folder, run_onnxruntime(model, {"x": x})
+        self.model = save_model(model, folder)
+        self.bundle = compile_model(self.model, folder)
+        self.input = folder / "x.npy"
+        np.save(self.input, x)
+
+    def run(self, env, path=None, *options):
+        """Checks the output, and returns the notices."""
+        out = self.folder / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        result = clonx("run", path or self.bundle, self.input, "-o", out, *options, env=env)
+        assert_close([np.load(out / "output_0.npy")], self.expected, l2=1e-5)
+        return result.stderr
+
+    def report(self, env):
+        options = ["--runs", 1, "--warmup", 0, "--json"]
+        return json.loads(clonx("bench", self.bundle, self.input, *options, env=env).stdout)
+
+
+@pytest.fixture(scope="module")
+def layer(tmp_path_factory):
+    nodes = [make_node("MatMul", ["x", "w"], ["h"]), make_node("Softmax", ["h"], ["y"])]
+    model = make_model(nodes, [port("x", shape=[400, 256])], [port("y")], {"w": floats(256, 770)})
+    return Subject(tmp_path_factory.mktemp("layer"), model, floats(400, 256))
+
+
+@pytest.mark.parametrize(
+    ("vendor", "plan"),
+    [
+        ("Advanced Micro Devices, Inc.", "gpu-amd"),
+        ("AMD", "gpu-amd"),
+        ("Intel(R) Corporation", "gpu-intel"),
+        ("Acme", "gpu"),
+    ],
+)
+def test_a_gpu_takes_its_family_s_plan(layer, disguise, vendor, plan):
+    env = {**disguise, "GPU_VENDOR": vendor}
+    assert layer.report(env)["plan"] == plan
+    assert layer.run(env) == ""
+
+
+def test_a_family_gets_no_plan_that_repeats_the_generic_one(tmp_path):
+    model = make_model([make_node("Relu", ["x"], ["y"])], [port("x", shape=[9])], [port("y")])
+    plans = json.loads(clonx("inspect", compile_model(model, tmp_path), "--json").stdout)["plans"]
+    assert [plan["target"] for plan in plans] == ["gpu", "cpu-wide", "cpu", "portable"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "reason"),
+    [({"POCL_MAX_WORK_GROUP_SIZE": "64"}, "work-items"), ({"LOCAL_BYTES": "16384"}, "local")],
+)
+def test_a_small_gpu_takes_a_plan_that_fits(layer, disguise, limit, reason):
+    env = {**disguise, **GPU, **limit}
+    if "POCL_MAX_WORK_GROUP_SIZE" in limit and "Portable" not in clonx("devices").stdout:
+        pytest.skip("only PoCL has this setting")
+    report = layer.report(env)
+    assert report["plan"] == "portable"
+    assert reason in next(p["reason"] for p in report["rejected_plans"] if p["plan"] == "gpu")
+    layer.run(env)
+
+
+def test_a_weight_may_exceed_the_largest_allocation(tmp_path, disguise):
+    """A table that is both looked up and multiplied, as a language model's is."""
+    rows = SURE_ALLOCATION // (64 * 4) + 1001
+    nodes = [
+        make_node("Gather", ["table", "x"], ["h"]),
+        make_node("Gemm", ["h", "table"], ["y"], transB=1),
+    ]
+    model = make_model(nodes, [port("x", np.int64, [3])], [port("y")], {"table": floats(rows, 64)})
+    subject = Subject(tmp_path, model, np.array([0, rows // 2, -1]))
+    assert subject.bundle.stat().st_size < subject.model.stat().st_size + 200_000
+    env = {**disguise, "MAX_ALLOCATION": str(SURE_ALLOCATION)}
+    assert subject.run(env) == ""
+    assert subject.run({**env, **GPU}) == ""
+    clonx("inspect", subject.bundle, "--kernels", tmp_path)
+    assert (tmp_path / "gpu.cl").read_text() != (tmp_path / "gpu-pieces.cl").read_text()
+    subject.bundle.unlink()
+    subject.model.unlink()
+
+
+@pytest.mark.parametrize(
+    ("fault", "kernel", "reason"),
+    [
+        ("build", "tiled", "cannot build"),
+        ("launch", "tiled", "OpenCL error -5"),
+    ],
+)
+def test_a_plan_that_fails_gives_way(layer, disguise, fault, kernel, reason):
+    env = {**disguise, **GPU, "FAULT": fault, "FAULTY_KERNEL": kernel}
+    for path in layer.bundle, layer.model:
+        notices = layer.run(env, path)
+        assert "using plan portable, as gpu failed" in notices
+        assert reason in notices
+    assert layer.report(env)["plan"] == "portable"
+    forced = clonx("run", layer.bundle, layer.input, "--plan", "gpu", status=1, env=env)
+    assert reason in forced.stderr
+
+
+def test_a_plan_that_fails_to_pack_its_weights_gives_way(layer, disguise):
+    env = {**disguise, **GPU, "FAULT": "launch", "FAULTY_KERNEL": "map"}
+    failed = clonx("run", layer.bundle, layer.input, status=1, env=env).stderr
+    assert "gpu: loading the weights" in failed
+    assert "portable: loading the weights" in failed
+
+
+STREAM = """
+import sys, warnings, numpy as np, clonx
+warnings.showwarning = lambda message, *rest: print(message)
+session = clonx.InferenceSession(sys.argv[1])
+x = np.load(sys.argv[2])
+np.save(sys.argv[3], [session.run(None, {"x": x})[0] for _ in range(4)])
+"""
+
+
+def test_state_survives_a_change_of_plan(tmp_path, disguise):
+    nodes = [
+        make_node("Add", ["x", "old"], ["new"]),
+        make_node("MatMul", ["new", "w"], ["y"]),
+    ]
+    inputs = [port(name, shape=[40, 32]) for name in ("x", "old")]
+    model = make_model(nodes, inputs, [port("y"), port("new")], {"w": (w := floats(32, 48))})
+    bundle = compile_model(model, tmp_path, "--state", "new=old")
+    np.save(tmp_path / "x.npy", x := floats(40, 32))
+    fault = {"FAULT": "launch", "FAULTY_KERNEL": "tiled", "GOOD_LAUNCHES": "2"}
+    printed = call(
+        sys.executable,
+        "-c",
+        STREAM,
+        bundle,
+        tmp_path / "x.npy",
+        tmp_path / "y.npy",
+        env={"PYTHONPATH": ROOT / "python", **disguise, **GPU, **fault},
+    )
+    assert "using plan portable, as gpu failed" in printed
+    expected = np.array([(n * x) @ w for n in (1, 2, 3, 4)], np.float32)
+    assert_close([np.load(tmp_path / "y.npy")], [expected])
+
+
+def plan_report(env, *options, status=0):
+    """On the default device, of `portable` unless the options name another plan."""
+    (default,) = (d for d in json.loads(clonx("devices", "--json").stdout) if d["default"])
+    only = ["--device", default["index"], "--plan", "portable"]
+    return clonx("devices", "--test", *only, *options, status=status, env=env).stdout
+
+
+def test_the_test_passes_on_a_sound_device():
+    (device,) = json.loads(plan_report({}, "--json"))
+    (plan,) = device["plans"]
+    assert (plan["plan"], plan["result"], plan["suits"]) == ("portable", "ok", True)
+    assert [check["result"] for check in plan["checks"]] == ["ok"] * 8
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("build", ["cannot build"]),
+        ("wrong", ["a wrong result in 'y'"]),
+        ("crash", ["the driver crashed (Aborted)", "the driver's last words"]),
+    ],
+)
+def test_the_test_names_a_fault_and_goes_on(disguise, fault, words):
+    report = plan_report({**disguise, "FAULT": fault, "FAULTY_KERNEL": "attention"}, status=1)
+    for part in ["clonx 0.", "FAIL  portable: 6 of 8", "attention in fp16, failed", *words]:
+        assert part in report
+
+
+def test_the_test_survives_a_hang(disguise):
+    report = plan_report({**disguise, "FAULT": "hang"}, "--timeout", 5, status=1)
+    assert "elementwise, failed: the driver did not answer within 5 s" in report
+    assert "indices, skipped" in report
+
+
+def test_the_test_skips_what_the_device_lacks(disguise):
+    report = plan_report({**disguise, "LOCAL_BYTES": "1"}, "--plan", "gpu")
+    assert "attention, skipped: it needs" in report
+
+
+def test_the_test_survives_a_crash_in_listing(disguise):
+    result = clonx("devices", "--test", status=1, env={**disguise, "FAULT": "list"})
+    assert "cannot list the devices" in result.stderr
+
+
+def test_an_empty_list_is_explained(tmp_path):
+    env = {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": ""}
+    assert f"{tmp_path} has no .icd file" in clonx("devices", status=1, env=env).stderr
+    (tmp_path / "gone.icd").write_text("libgone.so.1\n")
+    (tmp_path / "idle.icd").write_text("libm.so.6\n")
+    message = clonx("devices", status=1, env=env).stderr
+    assert "gone.icd: libgone.so.1 cannot be loaded" in message
+    assert "idle.icd: libm.so.6 loads, but offers no device" in message
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ocloc"), reason="needs the compilers of AMD and Intel")
+def test_spills_are_found_where_there_are_some(tmp_path):
+    nodes = [make_node("Attention", list("qkv"), ["y"])]
+    inputs = [port(name, shape=[32, 12, 128, 64]) for name in "qkv"]
+    model = save_model(make_model(nodes, inputs, [port("y")], opset=23), tmp_path)
+    command = [sys.executable, ROOT / "scripts" / "check_spills.py", model, "--precision", "fp32"]
+    subprocess.run(command, check=True)
+    generic = subprocess.run([*command, "--target", "gpu", "--gpu", "tgllp"], capture_output=True)
+    assert b"1 of 1 kernels spill" in generic.stdout
