@@ -27,6 +27,23 @@ void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
                 emit_scalar(k, identity));
 }
 
+static const char *element_text(struct kernel *k, const char *name, int row, int column,
+                                int columns)
+{
+    return columns > 0 ? kernel_format(k, "%s[%d][%d]", name, row, column)
+                       : kernel_format(k, "%s[%d]", name, row);
+}
+
+/* An initialiser would become a memset, which crashes Clover's compiler. */
+void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns)
+{
+    kernel_line(k, "%s %s;", type, element_text(k, name, rows, columns, columns));
+    for (int row = 0; row < rows; row++) {
+        for (int column = 0; column == 0 || column < columns; column++)
+            kernel_line(k, "%s = 0;", element_text(k, name, row, column, columns));
+    }
+}
+
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane)
 {

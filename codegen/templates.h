@@ -77,6 +77,8 @@ struct accumulator accumulator_at(struct graph *g, const struct accumulator *a, 
 /* Declares a C variable that starts at the accumulator's identity. */
 void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
                          const struct accumulator *a, expr lane);
+/* Declares a private array of zeros; with no `columns` it has one dimension. */
+void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns);
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane);
 

@@ -31,6 +31,7 @@ struct clx_description {
     bool cuts_loops_short;   /* see runtime/loop_guard.h */
     bool has_timer;          /* else its events give no times, or made-up ones */
     bool builds_serially;    /* it crashes if two threads build at once */
+    bool keeps_buffers;      /* it misjudges a new buffer that takes a freed one's place */
     bool saves_binaries;     /* whether our cache of programs is worth its cost */
     int preference;          /* the higher, the better a default */
     cl_uint compute_units;

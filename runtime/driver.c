@@ -104,6 +104,11 @@ static void classify(struct query *q)
     /* Some drivers print warnings on stderr. An inexact quotient can change floor(a / b). */
     about->build_options =
         floats & EXACT_DIVISION ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+
+    /* Oclgrind's search for uninitialised values also fails on optimised code. */
+    about->keeps_buffers = is_oclgrind && getenv("OCLGRIND_UNINITIALIZED");
+    if (about->keeps_buffers)
+        about->build_options = "-w -cl-opt-disable -DCLONX_CHECKS_INITIALISATION";
 }
 
 static const char *family_of(const struct clx_description *about)

@@ -32,6 +32,8 @@ clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *m
                                    bytes ? (size_t)bytes : EMPTY_BUFFER_BYTES, NULL, &status);
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "clCreateBuffer");
+    if (device->about.keeps_buffers)
+        (void)clRetainMemObject(handle);
     memory->handle = handle;
     memory->bytes = bytes;
     memory->generation++;

@@ -51,10 +51,11 @@ enum {
     MOST_PARTS = 32
 };
 
-expr count_key_parts(struct graph *g, const struct attention *a);
-/* An attention over each of `count` parts of the keys. Its mixture also stores each row's largest
- * score and total, as accumulators 1 and 2. */
-struct attention split_keys(struct graph *g, const struct attention *a, expr count);
+/* The shortest that needs no more parts than that. */
+expr even_part_length(struct graph *g, const struct attention *a);
+/* An attention over each of `count` parts of `length` keys. Its mixture also stores each row's
+ * largest score and total, as accumulators 1 and 2. */
+struct attention split_keys(struct graph *g, const struct attention *a, expr length, expr count);
 /* The reduction that makes the whole result of those. It is not in the graph. */
 struct node *merge_parts(struct graph *g, const struct attention *a, const struct attention *parts,
                          expr count);

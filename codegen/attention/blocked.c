@@ -190,7 +190,7 @@ static void score_keys(const struct blocked *b, expr block)
     expr keys[MOST_SCALARS];
     for (int i = 0; i < count; i++)
         keys[i] = key_in_tile(b, expr_offset(w->g, first, i));
-    kernel_line(k, "%s acc[%d][%d] = {{0}};", b->type, count, b->vectors);
+    declare_zeros(k, b->type, "acc", count, b->vectors);
     expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
     const char *queries = kernel_format(k, "queries[%s][%s]", text_of(b, block), text_of(b, depth));
     for (int i = 0; i < count; i++) {
@@ -340,7 +340,19 @@ static void store_row(const struct blocked *b, expr block, expr i, expr row)
     const char *type = kernel_type(k, TYPE_F32, lane);
     kernel_line(k, "const %s results = (%s)(%s) * scales.scalars[%s];", type, type,
                 writer_text(&lanes), text_of(b, i));
-    emit_results(&b->w, &(struct finished_row){.number = row}, vector, "results", width);
+    const struct finished_row finished = {row, kernel_format(k, "tops.scalars[%s]", text_of(b, i)),
+                                          kernel_format(k, "wholes.scalars[%s]", text_of(b, i))};
+    emit_results(&b->w, &finished, vector, "results", width);
+}
+
+/* Copies a block's vectors to where each row's lane can be read by its number. */
+static void spread_lanes(const struct blocked *b, const char *name, const char *from, expr block)
+{
+    struct kernel *k = b->w.k;
+    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } %s;", b->type, b->vectors,
+                b->w.s->item_m, name);
+    for (int v = 0; v < b->vectors; v++)
+        kernel_line(k, "%s.vectors[%d] = %s[%s][%d];", name, v, from, text_of(b, block), v);
 }
 
 static void finish_blocks(const struct blocked *b)
@@ -358,6 +370,10 @@ static void finish_blocks(const struct blocked *b)
                     emit_scale(w, rows_of(b, block, v),
                                kernel_format(k, "largest[%s][%d]", name, v),
                                kernel_format(k, "totals[%s][%d]", name, v), b->lane));
+    if (w->a->mixture->accumulators.count == 0) { /* only a part of the keys */
+        spread_lanes(b, "tops", "largest", block);
+        spread_lanes(b, "wholes", "totals", block);
+    }
     expr first = expr_add(g, b->first_row, expr_scale(g, block, w->s->item_m));
     expr i = open_loop(b, "i", count_up_to(b, first, rows, w->s->item_m));
     store_row(b, block, i, kernel_name(k, "row", expr_add(g, first, i), rows));

@@ -2,6 +2,7 @@
 #include "codegen/attention/attention.h"
 
 #include "codegen/matrix/unit.h"
+#include "codegen/simple/long_rows.h"
 #include "codegen/vector_maths.h"
 
 #include <assert.h>
@@ -12,7 +13,8 @@ enum {
     FEW_ROWS = 8,        /* as when decoding one token, with grouped heads */
     MANY_QUERIES = 6144, /* from here on, large tiles fill a GPU */
     LONG_WALK = 1 << 16, /* floats of keys and values, for one work-group */
-    ENOUGH_GROUPS = 64
+    ENOUGH_GROUPS = 64,
+    SOFTMAX_STEPS = 8 /* of loops, for each key */
 };
 
 struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a)
@@ -104,10 +106,19 @@ static struct attention_sizes sizes_with_few_rows(struct graph *g, const struct 
     return sizes;
 }
 
-/* Where sharing the keys among work-groups is worth a second launch. */
+/* A step of the blocked template's loops covers at least two of a key's or a value's numbers. */
+static expr most_keys_in_loops(struct graph *g, const struct attention *a)
+{
+    const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
+    return expr_index(g, MOST_LOOP_STEPS / (each / 2 + SOFTMAX_STEPS));
+}
+
+/* Where sharing the keys among work-groups is worth a second launch, or loops would be too long. */
 static expr pays_to_split(const struct generator *gen, const struct attention *a)
 {
     struct graph *g = gen->g;
+    if (limits_loops(gen->target))
+        return expr_less(g, most_keys_in_loops(g, a), a->extents[ATTENTION_KEY]);
     if (gen->target->group_size == 1)
         return expr_bool(g, false);
     const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
@@ -121,9 +132,12 @@ static void write_parts(const struct generator *gen, const struct attention *a,
                         const struct variants *variants, struct launches *list)
 {
     struct graph *g = gen->g;
+    const bool is_for_loops = limits_loops(gen->target);
+    expr length = (is_for_loops ? most_keys_in_loops : even_part_length)(g, a);
     /* With no parts, their results take no memory. */
-    expr count = expr_select(g, variants->is_split, count_key_parts(g, a), expr_index(g, 0));
-    const struct attention parts = split_keys(g, a, count);
+    expr count = expr_select(g, variants->is_split,
+                             expr_ceil_div(g, a->extents[ATTENTION_KEY], length), expr_index(g, 0));
+    const struct attention parts = split_keys(g, a, length, count);
     struct attention_sizes sizes = sizes_with_few_rows(g, &parts);
     sizes.batch = fmax(sizes.batch, ENOUGH_GROUPS);
     const struct schedule s = schedule_for(gen, variants->how, &sizes, variants->is_split);
@@ -148,14 +162,17 @@ static struct variants choose_variants(const struct generator *gen, const struct
 
     struct attention_sizes sizes = sizes_with_few_rows(g, a);
     add_variant(gen, &variants, &sizes, expr_and(g, has_few, expr_not(g, variants.is_split)));
+    /* Other targets split only few rows. */
+    expr has_more =
+        expr_not(g, limits_loops(gen->target) ? expr_or(g, has_few, variants.is_split) : has_few);
     sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= MANY_QUERIES)
         sizes.batch = 0.25 * MANY_QUERIES / sizes.rows;
-    add_variant(gen, &variants, &sizes, expr_not(g, expr_or(g, has_few, has_many)));
+    add_variant(gen, &variants, &sizes, expr_and(g, has_more, expr_not(g, has_many)));
     sizes.batch = typical.batch;
     if (sizes.batch * sizes.rows < MANY_QUERIES)
         sizes.batch = 4.0 * MANY_QUERIES / sizes.rows;
-    add_variant(gen, &variants, &sizes, expr_and(g, expr_not(g, has_few), has_many));
+    add_variant(gen, &variants, &sizes, expr_and(g, has_more, has_many));
     return variants;
 }
 

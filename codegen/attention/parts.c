@@ -1,5 +1,6 @@
 /* A few queries over many keys, as when decoding a long text, would leave most of a GPU idle. So
- * the keys are cut into parts that count as batches of their own, and a reduction merges those. */
+ * the keys are cut into parts that count as batches of their own, and a reduction merges those.
+ * Parts also keep loops short, for a target that limits them. */
 #include "codegen/attention/attention.h"
 
 #include <math.h>
@@ -11,16 +12,11 @@ enum result {
     RESULTS
 };
 
-static expr part_length(struct graph *g, const struct attention *a)
+expr even_part_length(struct graph *g, const struct attention *a)
 {
     expr most = expr_index(g, (int64_t)PART_KEYS * MOST_PARTS);
     expr multiple = expr_ceil_div(g, a->extents[ATTENTION_KEY], most);
     return expr_scale(g, expr_max(g, multiple, expr_index(g, 1)), PART_KEYS);
-}
-
-expr count_key_parts(struct graph *g, const struct attention *a)
-{
-    return expr_ceil_div(g, a->extents[ATTENTION_KEY], part_length(g, a));
 }
 
 /* Each result is [batch and part][row][feature]. The last two repeat along the features. */
@@ -44,11 +40,11 @@ static struct node *store_parts(struct graph *g, struct attention *parts)
     return node;
 }
 
-struct attention split_keys(struct graph *g, const struct attention *a, expr count)
+struct attention split_keys(struct graph *g, const struct attention *a, expr length, expr count)
 {
     struct attention parts = *a;
     parts.extents[ATTENTION_BATCH] = expr_mul(g, a->extents[ATTENTION_BATCH], count);
-    parts.extents[ATTENTION_KEY] = part_length(g, a);
+    parts.extents[ATTENTION_KEY] = length;
     expr batch = expr_var(g, ATTENTION_BATCH, parts.extents[ATTENTION_BATCH]);
     expr key =
         expr_add(g, expr_mul(g, expr_floor_mod(g, batch, count), parts.extents[ATTENTION_KEY]),

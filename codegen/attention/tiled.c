@@ -221,7 +221,7 @@ static void walk_depth(const struct tiled *t, expr tile)
     struct kernel *k = t->w.k;
     const int outside = kernel_depth(k);
     expr steps = expr_index(g, t->tiles.depth_steps);
-    kernel_line(k, "float4 scores[%d][%d] = {{0}};", t->w.s->item_n, row_quads(t));
+    declare_zeros(k, "float4", "scores", t->w.s->item_n, row_quads(t));
     expr step = kernel_loop(k, "step", steps);
     const int inside = kernel_depth(k);
     put(t, query_panel(t));
@@ -464,8 +464,8 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     kernel_local_array(k, TYPE_F32, QUAD, "tiles", t.tiles.local_quads);
     kernel_local_array(k, TYPE_F32, QUAD, "shares", t.tiles.across * t.tiles.row_pitch);
     kernel_line(k, "float4 next[%d];", t.tiles.fetches);
-    kernel_line(k, "float4 sums[%d][%d] = {{0}};", s->item_m, t.tiles.item_quads);
-    kernel_line(k, "float4 totals[%d] = {0};", row_quads(&t));
+    declare_zeros(k, "float4", "sums", s->item_m, t.tiles.item_quads);
+    declare_zeros(k, "float4", "totals", row_quads(&t), 0);
     kernel_line(k, "float4 largest[%d];", row_quads(&t));
     for (int r = 0; r < row_quads(&t); r++)
         kernel_line(k, "largest[%d] = -FLT_MAX;", r);

@@ -144,7 +144,7 @@ static void choose_winners(const struct filter *f)
     struct kernel *k = f->k;
     const int depth = kernel_depth(k);
     kernel_open(k, "if (item == 0)");
-    kernel_line(k, "uint chosen[%d] = {0};", f->tile / WORD_BITS);
+    declare_zeros(k, "uint", "chosen", f->tile / WORD_BITS, 0);
     kernel_line(k, "int found = 0;");
     kernel_open(k, "for (int slot = 0; slot < %d; slot++)", f->tile);
     kernel_line(k, "if (!stands[slot])");

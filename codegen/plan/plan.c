@@ -4,6 +4,7 @@
 #include "codegen/attention/attention.h"
 #include "codegen/dispatch.h"
 #include "codegen/ordered/ordered.h"
+#include "codegen/simple/long_rows.h"
 
 static void plan_node(struct planner *p, const struct node *original, bool is_helper);
 
@@ -123,6 +124,11 @@ static const struct attention *attention_of(struct planner *p, const struct node
     return placement_of(p, node->stores.items[0].target)->attention;
 }
 
+static void restrict_from(struct planner *p, int first, expr applies)
+{
+    restrict_launches(p->gen.g, p->plan->run.items + first, p->plan->run.count - first, applies);
+}
+
 /* False if they have moved to load time. */
 static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
 {
@@ -142,14 +148,34 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
     const int first_helper = p->plan->run.count;
     plan_helpers(p);
     if (list.needs_helpers && p->plan->run.count > first_helper)
-        restrict_launches(p->gen.g, p->plan->run.items + first_helper,
-                          p->plan->run.count - first_helper, list.needs_helpers);
+        restrict_from(p, first_helper, list.needs_helpers);
     list.steps[0].node = node;
     if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
         return false;
     if (p->joins && !is_helper)
         join_with_previous(p, node, &list);
     add_launches(p, node, list.steps, list.count);
+    return true;
+}
+
+/* The same, but in chunks at the sizes where the node's loops would be too long for the target. */
+static bool plan_with_short_loops(struct planner *p, struct node *node, bool is_helper)
+{
+    struct graph *g = p->gen.g;
+    if (is_helper || is_ordered(node) || attention_of(p, node))
+        return plan_kernels(p, node, is_helper);
+    expr overruns = overruns_loops(g, p->gen.target, node);
+    struct node *chunked = expr_is(overruns, 0) ? NULL : node_copy(g, node);
+    if (!chunked || !split_rows(g, chunked, overruns))
+        return plan_kernels(p, node, false);
+    if (expr_is(overruns, 1))
+        return plan_kernels(p, chunked, false);
+    const int first_chunked = p->plan->run.count;
+    plan_kernels(p, chunked, true);
+    restrict_from(p, first_chunked, overruns);
+    const int first_whole = p->plan->run.count;
+    plan_kernels(p, node, false);
+    restrict_from(p, first_whole, expr_not(g, overruns));
     return true;
 }
 
@@ -172,7 +198,7 @@ static void plan_node(struct planner *p, const struct node *original, bool is_he
     struct node *node = node_copy(p->gen.g, original);
     store_into_concats(p, node);
     if (!fit_into_states(p, node) || !fit_into_regions(p, node) ||
-        !plan_kernels(p, node, is_helper))
+        !plan_with_short_loops(p, node, is_helper))
         return;
     /* An empty tensor's life starts here too: it may be one that a loop appends to. */
     for (int i = 0; i < node->stores.count; i++)

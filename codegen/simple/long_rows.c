@@ -110,14 +110,14 @@ static struct node *map_of_stores(const struct splitter *s, bool spanning)
     return map;
 }
 
-void split_long_rows(struct graph *g, const struct target *target, struct node *node)
+bool split_rows(struct graph *g, struct node *node, expr applies)
 {
     struct splitter s = {.g = g, .node = node};
-    if (node->kind == NODE_MAP || !has_long_rows(g, target, node) ||
-        !axes_as_shape(node, ~node->inner, &s.outer, &s.in_node) || s.outer.rank == MAX_RANK)
-        return;
+    if (!axes_as_shape(node, ~node->inner, &s.outer, &s.in_node) || s.outer.rank == MAX_RANK)
+        return false;
     s.inner = axes_by_stride(g, node, node->inner, row_address(g, node));
     s.chunks = expr_ceil_div(g, axes_extent(g, &s.inner), expr_index(g, CHUNK));
+    s.chunks = expr_select(g, applies, s.chunks, expr_index(g, 0));
     s.totals = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(struct value *));
     for (int i = 0; i < node->accumulators.count; i++)
         s.totals[i] = reduce_results(&s, node->accumulators.items[i].op, reduce_chunks(&s, i));
@@ -126,4 +126,25 @@ void split_long_rows(struct graph *g, const struct target *target, struct node *
     if (for_rows->stores.count > 0 && for_elements->stores.count > 0)
         list_push(g->arena, &g->nodes, for_rows);
     *node = for_elements->stores.count > 0 ? *for_elements : *for_rows;
+    return true;
+}
+
+void split_long_rows(struct graph *g, const struct target *target, struct node *node)
+{
+    if (node->kind != NODE_MAP && has_long_rows(g, target, node))
+        split_rows(g, node, expr_bool(g, true));
+}
+
+bool limits_loops(const struct target *target)
+{
+    return target->suits == ANY_DEVICE;
+}
+
+expr overruns_loops(struct graph *g, const struct target *target, const struct node *node)
+{
+    if (node->kind == NODE_MAP || !limits_loops(target))
+        return expr_bool(g, false);
+    /* At worst there is a pass for each accumulator, and one for the stores. */
+    expr longest = expr_index(g, MOST_LOOP_STEPS / (node->accumulators.count + 1));
+    return expr_less(g, longest, node_extent(g, node, node->inner));
 }

@@ -245,18 +245,38 @@ static void turn_in_local_memory(struct transposer *x)
     drain_tile(x);
 }
 
+/* Joining halves gives the best code, but crashes Oclgrind's search for uninitialised values. */
+static void define_parting(struct transposer *x, const char *half, int first, const char *type,
+                           int width)
+{
+    struct writer lanes = {.arena = x->g->arena};
+    for (int i = first; i < 2 * width; i += 2)
+        writer_printf(&lanes, "%s(%c).s%x", i > first ? ", " : "", i < width ? 'a' : 'b',
+                      (unsigned)(i % width));
+    kernel_line(x->k, "#undef %s_lanes", half);
+    kernel_line(x->k, "#ifdef CLONX_CHECKS_INITIALISATION");
+    kernel_line(x->k, "#define %s_lanes(a, b) (%s)(%s)", half, type, writer_text(&lanes));
+    kernel_line(x->k, "#else");
+    kernel_line(x->k, "#define %s_lanes(a, b) (%s)((a).%s, (b).%s)", half, type, half, half);
+    kernel_line(x->k, "#endif");
+}
+
 /* Parting even and odd lanes, once for each bit of the width, transposes a square of vectors. */
 static void shuffle(struct transposer *x, const char **vectors, int width)
 {
     const char *type = kernel_type(x->k, x->t.staged->type, kernel_lane(x->k, width));
+    if (width == 1)
+        return;
+    define_parting(x, "even", 0, type, width);
+    define_parting(x, "odd", 1, type, width);
     for (int round = 1; round < width; round *= 2) {
         const char **before = arena_copy(x->g->arena, vectors, (size_t)width * sizeof *vectors);
         for (int i = 0; i < width; i++) {
             const char *half = 2 * i < width ? "even" : "odd";
             const int pair = 2 * i % width;
             vectors[i] = kernel_format(x->k, "turned%d_%d", round, i);
-            kernel_line(x->k, "const %s %s = (%s)((%s).%s, (%s).%s);", type, vectors[i], type,
-                        before[pair], half, before[pair + 1], half);
+            kernel_line(x->k, "const %s %s = %s_lanes(%s, %s);", type, vectors[i], half,
+                        before[pair], before[pair + 1]);
         }
     }
 }

@@ -207,7 +207,10 @@ static const char *operation_text(struct kernel *k, expr e, const char *const *o
         return bitcast_text(k, e->type, e->args[0]->type, operands[0]);
     if (e->op == OP_SELECT)
         return kernel_format(k, "%s ? %s : %s", operands[0], operands[1], operands[2]);
-    return operator_text(k, e->op, e->args[0]->type, operands[0], operands[1]);
+    const bool compares_longs = e->type == TYPE_BOOL && e->args[0]->type == TYPE_INDEX &&
+                                (is_long_index(k, e->args[0]) || is_long_index(k, e->args[1]));
+    return operator_text(k, e->op, compares_longs ? TYPE_I64 : e->args[0]->type, operands[0],
+                         operands[1]);
 }
 
 static struct code emit_operation(struct kernel *k, expr e)

@@ -14,11 +14,17 @@ static const struct {
     [HELPER_CHECKED] = {"checked",
                         "long checked(long index, long limit, global int *fault, int code)\n"
                         "{\n"
-                        "    if (index >= 0 && index < limit)\n"
+                        "    if ((ulong)index < (ulong)max(limit, 0L))\n"
                         "        return index;\n"
                         "    *fault = code;\n"
                         "    return 0;\n"
                         "}\n"},
+    /* Mesa 22.3 compares a constant wrongly with an int that was widened to a long, but not if both
+     * are unsigned. LLVM turns this back into one signed comparison. */
+    [HELPER_LESS_LONG] = {"less_long", "bool less_long(long a, long b)\n"
+                                       "{\n"
+                                       "    return (ulong)(a ^ LONG_MIN) < (ulong)(b ^ LONG_MIN);\n"
+                                       "}\n"},
     /* An inexact result is odd, so rounding it again to fewer digits sees no false tie. */
     [HELPER_ROUND_TO_ODD] =
         {"round_to_odd", "float round_to_odd(double x)\n"

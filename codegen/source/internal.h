@@ -107,6 +107,7 @@ const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const
 /* codegen/source/functions.c: each has what it names defined ahead of the kernel. */
 enum helper {
     HELPER_CHECKED,
+    HELPER_LESS_LONG,
     HELPER_ROUND_TO_ODD,
     HELPER_COUNT
 };

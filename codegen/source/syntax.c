@@ -82,6 +82,17 @@ static const char *const signed_patterns[OP_COUNT] = {
     [OP_ABS] = "abs(A)",
 };
 
+/* C is the helper that compares longs. */
+static const char *const long_patterns[OP_COUNT] = {
+    [OP_LESS] = "C(A, B)",
+    [OP_LESS_EQUAL] = "!C(B, A)",
+    [OP_MIN] = "C(B, A) ? B : A",
+    [OP_MAX] = "C(A, B) ? B : A",
+    [OP_FLOOR_DIV] =
+        "B == 0 ? 0 : B == -1 ? -(U)A : (U)(A / B - (A % B != 0 && C(A, 0) != C(B, 0)))",
+    [OP_FLOOR_MOD] = "B == 0 || B == -1 ? 0 : A % B + (A % B != 0 && C(A, 0) != C(B, 0) ? B : 0)",
+};
+
 static const char *const integer_patterns[OP_COUNT] = {
     [OP_ADD] = "(U)A + (U)B",
     [OP_SUB] = "(U)A - (U)B",
@@ -101,6 +112,8 @@ static const char *const integer_patterns[OP_COUNT] = {
 
 static const char *find_pattern(struct kernel *k, enum expr_op op, enum dtype type)
 {
+    if (type == TYPE_I64 && long_patterns[op])
+        return long_patterns[op];
     if (common_patterns[op])
         return common_patterns[op];
     if (dtype_is_float(type))
@@ -118,6 +131,8 @@ const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, co
     for (const char *c = find_pattern(k, op, type); *c; c++) {
         if (*c == 'A' || *c == 'B')
             writer_append(&text, *c == 'A' ? a : b);
+        else if (*c == 'C')
+            writer_append(&text, use_helper(k, HELPER_LESS_LONG));
         else if (*c == 'U')
             writer_append(&text, dtype_size(type) == 8 ? "ulong" : "uint");
         else

@@ -165,6 +165,7 @@ static void few_rows_share_many_keys_among_groups(void **state)
 {
     assert_parts_agree(*state, "gpu", MOST_PARTS * PART_KEYS + 5,
                        (struct form){48, 18, .weight = without_nan});
+    assert_parts_agree(*state, "portable", 2105, (struct form){48, 18, .weight = without_nan});
     assert_parts_agree(*state, "nvidia-sm80", 8 * PART_KEYS + 5,
                        (struct form){32, 32, .is_fp16 = true, .stores_halves = true});
 }
