@@ -57,6 +57,8 @@ def run_cases(cases, jobs=1, options=()):
 
 def classify(verdict, heading):
     """What became of a case; None if that is not what the list of failures says."""
+    if verdict.status == "FAIL" and "it needs the extension cl_khr_fp64" in verdict.message:
+        return "refused because the device lacks float64"
     if heading is None:
         return {"ok": "passed", "bound": "passed with inputs bound"}.get(verdict.status)
     kind, reason = heading.split(": ", 1)

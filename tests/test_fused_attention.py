@@ -1,14 +1,10 @@
 """Attention, however it is spelled, is one launch whose memory is linear in the length."""
 
 import json
-import os
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from harness import (
-    COMMAND,
     assert_close,
     clonx,
     compile_model,
@@ -106,17 +102,3 @@ def test_a_layer_is_one_launch_and_memory_is_linear(form, plan, tmp_path):
     short, long = (bench(bundle, plan, tokens) for tokens in (128, 512))
     assert long["launches"] <= LAYERS + 1  # the past and the fresh keys are joined first
     assert long["device_bytes"] <= 4 * short["device_bytes"]
-
-
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
-@pytest.mark.parametrize("plan", ["gpu", "cpu"])
-def test_kernels_have_no_races_and_stay_in_bounds(plan, tmp_path):
-    bundle = compile_model(decoder("sdpa"), tmp_path, "--target", plan)
-    log = tmp_path / "oclgrind.log"
-    dims = ["--dim=batch=1", "--dim=tokens=5", "--dim=before=134", "--dim=total=139"]
-    command = [COMMAND, "bench", bundle, "--plan", plan, *dims, "--runs=1", "--warmup=0"]
-    environment = {**os.environ, "CLONX_CACHE_DIR": str(tmp_path)}
-    checked = ["oclgrind", "--data-races", "--check-api", "--log", log, *command]
-    result = subprocess.run(checked, env=environment, capture_output=True, text=True, check=True)
-    assert "Oclgrind" in result.stdout
-    assert log.read_text() == ""

@@ -1,0 +1,47 @@
+"""The OpenCL drivers that Debian packages besides PoCL, and how a test selects one."""
+
+from pathlib import Path
+
+import onnx
+import pytest
+from harness import BUILD, run_onnxruntime, save_tensor
+
+VENDORS = Path("/etc/OpenCL/vendors")
+MESA = {"MESA_SHADER_CACHE_DIR": str(BUILD / "cache"), "CLONX_DEVICE": "llvmpipe"}
+SETTINGS = {
+    "clover": {"OCL_ICD_VENDORS": str(VENDORS / "mesa.icd"), "LP_CL": "1", **MESA},
+    "rusticl": {
+        "OCL_ICD_VENDORS": str(VENDORS / "rusticl.icd"),
+        "RUSTICL_ENABLE": "llvmpipe",
+        **MESA,
+    },
+    "oclgrind": {
+        "OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so",
+        "CLONX_DEVICE": "oclgrind",
+    },
+}
+
+
+def environment_for(driver):
+    """Skips the test if the driver is not installed."""
+    if not Path(SETTINGS[driver]["OCL_ICD_VENDORS"]).exists():
+        pytest.skip(f"needs {'oclgrind' if driver == 'oclgrind' else 'mesa-opencl-icd'}")
+    return {**SETTINGS[driver], "OCL_ICD_FILENAMES": ""}
+
+
+def use_driver(driver, monkeypatch):
+    """For all the commands that the test runs."""
+    for name, value in environment_for(driver).items():
+        monkeypatch.setenv(name, value)
+
+
+def save_case(folder, model, inputs):
+    """In the layout that `clonx check` reads, with ONNX Runtime's outputs."""
+    data = folder / "test_data_set_0"
+    data.mkdir(parents=True)
+    onnx.save(model, folder / "model.onnx")
+    for i, (name, array) in enumerate(inputs.items()):
+        save_tensor(data / f"input_{i}.pb", array, name)
+    for i, array in enumerate(run_onnxruntime(model, inputs)):
+        save_tensor(data / f"output_{i}.pb", array)
+    return folder
