@@ -83,10 +83,11 @@ static struct size_range range_of(enum dtype type, int count)
 
 static expr find_symbol(const struct lowering *lowering, expr element)
 {
-    for (int i = lowering->fetched.count - 1; i >= 0; i--)
-        if (lowering->fetched.items[i].element == element)
-            return lowering->fetched.items[i].symbol;
-    return NULL;
+    /* The end of a region has shortened the list, so the position may be stale. */
+    const int i = expr_map_get(&lowering->fetched_at, element) - 1;
+    if (i < 0 || i >= lowering->fetched.count || lowering->fetched.items[i].element != element)
+        return NULL;
+    return lowering->fetched.items[i].symbol;
 }
 
 static void read_elements(struct op *op, const struct value *x, struct expr_list elements)
@@ -97,9 +98,11 @@ static void read_elements(struct op *op, const struct value *x, struct expr_list
         symbols[n] = encode(g, elements.items[n]);
     graph_read(g, x->name ? x->name : g->origin, symbols, elements.count,
                range_of(x->type, elements.count));
-    for (int n = 0; n < elements.count; n++)
-        list_push(g->arena, &op->lowering->fetched,
-                  ((struct fetched){elements.items[n], symbols[n]}));
+    struct lowering *lowering = op->lowering;
+    for (int n = 0; n < elements.count; n++) {
+        list_push(g->arena, &lowering->fetched, ((struct fetched){elements.items[n], symbols[n]}));
+        expr_map_put(&lowering->fetched_at, elements.items[n], lowering->fetched.count);
+    }
 }
 
 static bool is_listed(struct expr_list list, expr x)

@@ -66,6 +66,7 @@ static bool lower_model(struct lowering *lowering, struct results *results, stru
     struct node_list order = {0};
     results->names = wanted;
     results->data = arena_array(g->arena, (size_t)wanted.count, sizeof(struct datum *));
+    lowering->fetched_at.arena = g->arena;
     lowering->memory_limit =
         WEIGHT_COPIES * g->arena->bytes + ((size_t)MAX_EXPANSION_MEGABYTES << 20);
     return index_functions(g->arena, lowering->model, &lowering->functions, err) &&

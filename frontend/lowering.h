@@ -6,6 +6,7 @@
 #include "frontend/frontend.h"
 #include "frontend/limits.h"
 #include "frontend/names.h"
+#include "ir/expr_map.h"
 
 /* Opsets of the default domain. */
 enum {
@@ -48,10 +49,12 @@ struct lowering {
     struct frontend_report *report;
     struct names functions;         /* of Onnx__FunctionProto */
     LIST(struct fetched) fetched;   /* in the open regions */
+    struct expr_map fetched_at;     /* from an element to 1 + its position there */
     struct value_list pool_indices; /* the second results of MaxPool */
     struct expr_list counters;      /* of the open loops */
     int depth;                      /* of the nodes that are being lowered, one inside another */
     int nested_count;               /* of the nodes lowered so far inside others */
+    struct names warned;            /* the report's warnings */
     struct names decoded;           /* of struct host_tensor, by the address of its message */
     size_t memory_limit;            /* of the arena; only functions and nested graphs use it up */
 

@@ -74,11 +74,10 @@ void op_warn(struct op *op, const char *format, ...)
     va_start(args, format);
     const char *warning = in_context(op, arena_vprintf(op->g->arena, format, args));
     va_end(args);
-    struct frontend_report *report = op->lowering->report;
-    for (int i = 0; i < report->warnings.count; i++)
-        if (strcmp(report->warnings.items[i], warning) == 0)
-            return;
-    list_push(op->g->arena, &report->warnings, warning);
+    struct lowering *lowering = op->lowering;
+    if (!names_find(&lowering->warned, warning))
+        list_push(op->g->arena, &lowering->report->warnings, warning);
+    names_set(op->g->arena, &lowering->warned, warning, lowering);
 }
 
 static void find_input(struct op *op, int i, bool tensors_only)

@@ -29,15 +29,14 @@ static int compare_offsets(const void *a, const void *b)
 }
 
 /* False too if an index is out of range, which the run reports. */
-static bool are_distinct(struct graph *g, struct arena *scratch, const struct value *offsets)
+static bool are_distinct(struct interpreter run, const struct value *offsets)
 {
-    struct interpreter run = {.graph = g, .arena = scratch};
-    run.data = arena_array(scratch, (size_t)g->values.count, sizeof *run.data);
+    struct graph *g = run.graph;
     struct error ignored;
     if (!interpret_node(&run, offsets->producer, &ignored))
         return false;
     const size_t count = (size_t)shape_size(g, &offsets->shape)->min;
-    int64_t *sorted = arena_copy(scratch, run.data[offsets->id], count * sizeof *sorted);
+    int64_t *sorted = arena_copy(run.arena, run.data[offsets->id], count * sizeof *sorted);
     qsort(sorted, count, sizeof *sorted, compare_offsets);
     for (size_t i = 1; i < count; i++) {
         if (sorted[i] == sorted[i - 1])
@@ -46,8 +45,9 @@ static bool are_distinct(struct graph *g, struct arena *scratch, const struct va
     return true;
 }
 
-static bool never_collides(struct graph *g, const struct node *node)
+static bool never_collides(struct interpreter run, const struct node *node)
 {
+    struct graph *g = run.graph;
     expr offset = inner_store_address(g, node, &node->stores.items[0]);
     expr points = node_extent(g, node, node->inner);
     if (offset->vars != node->inner || !expr_is_const(points) || points->min < 2 ||
@@ -55,7 +55,8 @@ static bool never_collides(struct graph *g, const struct node *node)
         return false;
     expr stored = store_separately(g, node, expr_cast(g, TYPE_I64, offset));
     struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
-    const bool distinct = stored && are_distinct(g, &scratch, stored->source);
+    run.arena = &scratch;
+    const bool distinct = stored && are_distinct(run, stored->source);
     arena_free(&scratch);
     if (stored)
         g->nodes.count--; /* the map was only for this */
@@ -65,9 +66,13 @@ static bool never_collides(struct graph *g, const struct node *node)
 bool spread_scatters(struct graph *g, struct error *err)
 {
     (void)err;
+    struct interpreter run = {.graph = g};
+    /* Each scatter adds one value at most. */
+    run.data =
+        arena_array(g->arena, (size_t)g->values.count + (size_t)g->nodes.count, sizeof *run.data);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
-        if (node->kind == NODE_SCATTER && never_collides(g, node))
+        if (node->kind == NODE_SCATTER && never_collides(run, node))
             node->inner = 0;
     }
     return true;

@@ -36,6 +36,15 @@ class Graph:
         self.nodes.append(helper.make_node(op, sources, [name], f"/{op}_{name}", **attributes))
         return name
 
+    def branch(self, *sides):
+        """Each side is one node: an operator, its sources and its attributes."""
+        bodies = {}
+        for side, (op, sources, attributes) in zip(("then", "else"), sides, strict=True):
+            name = f"{side}{len(self.nodes)}"
+            node = helper.make_node(op, sources, [name], **attributes)
+            bodies[f"{side}_branch"] = helper.make_graph([node], side, [], [port(name)])
+        return self.add("If", "flag", **bodies)
+
     def constant(self, array):
         name = f"w{len(self.weights)}"
         self.weights[name] = array
@@ -164,14 +173,8 @@ def unrolled(count):
 def branches(count):
     g, x = Graph(), "x"
     g.inputs.append(port("flag", bool, []))
-    for i in range(count // 3):
-        bodies = {
-            f"{side}_branch": helper.make_graph(
-                [helper.make_node(op, [x], [f"{side}{i}"])], side, [], [port(f"{side}{i}")]
-            )
-            for side, op in (("then", "Tanh"), ("else", "Neg"))
-        }
-        x = g.add("If", "flag", **bodies)
+    for _ in range(count // 3):
+        x = g.branch(("Tanh", [x], {}), ("Neg", [x], {}))
     return g.model(x)
 
 
@@ -195,6 +198,32 @@ def indexed(count):
     g.inputs.append(port("at", np.int64, g.shape))
     for _ in range(count // 2):
         x = g.add("ScatterElements", x, "at", g.add("GatherElements", x, "at"))
+    return g.model(x)
+
+
+def assignments(count):
+    g, x = Graph(), "x"
+    for i in range(count // 2):
+        at = g.constant(np.array([[i % 4], [(i + 1) % 4]]))
+        x = g.add("Tanh", g.add("ScatterND", x, at, g.weight(2, WIDTH)))
+    return g.model(x)
+
+
+def given_sizes(count):
+    g, x = Graph(), "x"
+    g.inputs.append(port("ends", np.int64, [count]))
+    start = g.integers(0)
+    for i in range(count // 4):
+        rows = g.add("Slice", x, start, g.add("Gather", "ends", g.integers(i)))
+        x = g.add("Add", "x", g.add("ReduceSum", rows, start))
+    return g.model(x)
+
+
+def optional_rows(count):
+    g, x = Graph(("rows", WIDTH)), "x"
+    g.inputs.append(port("flag", bool, []))
+    for _ in range(count // 3):
+        x = g.branch(("Concat", [x, g.weight(1, WIDTH)], {"axis": 0}), ("Neg", [x], {}))
     return g.model(x)
 
 
@@ -231,6 +260,7 @@ SHAPES = {
         *(elementwise, reversed_order, weights, matmuls, residual, transformer, fan_sum),
         *(fan_concat, siblings, inputs, outputs, views, sizes, constants, unrolled, branches),
         *(open_inputs, data_sizes, indexed, growing, split, calls),
+        *(assignments, given_sizes, optional_rows),
     )
 }
 
