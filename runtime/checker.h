@@ -21,6 +21,7 @@ struct clx_scope {
 struct clx_checker {
     const Bundle__Manifest *manifest;
     uint8_t *traits;
+    bool *is_given;                    /* by symbol: whether it is a dimension of some input */
     struct clx_scope *variable_scopes; /* in the plan being checked */
     struct clx_scope *formula_scopes;
     size_t *output_buffers; /* how many each output has */

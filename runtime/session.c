@@ -63,7 +63,8 @@ static void leave_plan(clonx_session *session)
     const Bundle__Plan *plan = session->model->plan;
     if (session->profile)
         clx_profile_clear(session->profile, plan->n_run);
-    for (size_t i = 0; i < plan->n_run; i++)
+    /* Newest first: PoCL looks for each kernel in a list that starts with the newest. */
+    for (size_t i = plan->n_run; i-- > 0;)
         clx_launch_release(&session->launches[i]);
     for (size_t i = 0; i < plan->n_buffers; i++)
         clx_memory_release(&session->arenas[i]);

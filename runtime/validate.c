@@ -34,24 +34,24 @@ static const char *const signatures[] = {
     [BUNDLE__FORMULA_OP__FORMULA_FROM_SINGLE_BITS] = "ri",
 };
 
-static bool input_binds(const Bundle__Manifest *manifest, const Bundle__Port *input, int64_t symbol)
+/* It runs before any formula or port has been checked. */
+static void note_given_symbols(const struct clx_checker *c, const Bundle__Port *input)
 {
+    const Bundle__Manifest *manifest = c->manifest;
     for (size_t axis = 0; axis < input->n_dims; axis++) {
         if (input->dims[axis] >= manifest->n_formulas)
             continue;
         const Bundle__Formula *dim = manifest->formulas[input->dims[axis]];
-        if (dim->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL && dim->integer == symbol)
-            return true;
+        if (dim->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL &&
+            (uint64_t)dim->integer < manifest->n_symbols)
+            c->is_given[dim->integer] = true;
     }
-    return false;
 }
 
-static bool is_bound(const Bundle__Manifest *manifest, int64_t symbol)
+static bool is_bound(const struct clx_checker *c, int64_t symbol)
 {
-    for (size_t i = 0; i < manifest->n_inputs; i++)
-        if (input_binds(manifest, manifest->inputs[i], symbol))
-            return true;
-    return manifest->symbols[symbol]->min == manifest->symbols[symbol]->max;
+    const Bundle__Symbol *range = c->manifest->symbols[symbol];
+    return c->is_given[symbol] || range->min == range->max;
 }
 
 static uint8_t kind_in(const struct clx_checker *c, const Bundle__Formula *formula, char letter)
@@ -82,7 +82,7 @@ static const char *check_formula(const struct clx_checker *c, size_t index)
     if (formula->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL) {
         if ((uint64_t)formula->integer >= c->manifest->n_symbols)
             return "a formula names a symbol that does not exist";
-        traits = is_bound(c->manifest, formula->integer) ? VARIES : VARIES | IS_UNBOUND;
+        traits = is_bound(c, formula->integer) ? VARIES : VARIES | IS_UNBOUND;
     }
     if (formula->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE) {
         if ((uint64_t)formula->integer >= c->manifest->n_variables)
@@ -241,6 +241,8 @@ static const char *check_tables(const Bundle__Manifest *manifest, uint64_t weigh
 static const char *check_manifest(const struct clx_checker *c, uint64_t weight_bytes)
 {
     const Bundle__Manifest *manifest = c->manifest;
+    for (size_t i = 0; i < manifest->n_inputs; i++)
+        note_given_symbols(c, manifest->inputs[i]);
     const char *flaw = check_tables(manifest, weight_bytes);
     for (size_t i = 0; !flaw && i < manifest->n_formulas; i++)
         flaw = check_formula(c, i);
@@ -259,7 +261,8 @@ static const char *check_manifest(const struct clx_checker *c, uint64_t weight_b
 
 static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle *bundle)
 {
-    if (!c->traits || !c->variable_scopes || !c->formula_scopes || !c->output_buffers)
+    if (!c->traits || !c->is_given || !c->variable_scopes || !c->formula_scopes ||
+        !c->output_buffers)
         return clx_out_of_memory();
     const char *flaw = check_manifest(c, bundle->weight_bytes);
     for (size_t i = 0; i < c->manifest->n_formulas; i++) {
@@ -281,11 +284,13 @@ clonx_error *clx_validate(struct clx_bundle *bundle)
     const struct clx_checker c = {
         .manifest = manifest,
         .traits = calloc(manifest->n_formulas + 1, sizeof *c.traits),
+        .is_given = calloc(manifest->n_symbols + 1, sizeof *c.is_given),
         .variable_scopes = calloc(manifest->n_variables + 1, sizeof *c.variable_scopes),
         .formula_scopes = calloc(manifest->n_formulas + 1, sizeof *c.formula_scopes),
         .output_buffers = calloc(manifest->n_outputs + 1, sizeof *c.output_buffers)};
     clonx_error *error = check_bundle(&c, bundle);
     free(c.traits);
+    free(c.is_given);
     free(c.variable_scopes);
     free(c.formula_scopes);
     free(c.output_buffers);
