@@ -40,8 +40,7 @@ static void apply(struct graph *g, struct node *node, const struct phasing *p)
     expr step = node_add_inner(g, &frame, expr_ceil_div(g, p->tap->extent, p->stride));
     for (int i = 0; i < node->axis_count; i++) {
         if (node->axes[i] != p->output && node->axes[i] != p->tap)
-            axes[i] = (node->inner & var_bit(i) ? node_add_inner
-                                                : node_add_outer)(g, &frame, node->axes[i]->extent);
+            axes[i] = node_add_axis(g, &frame, node->axes[i]->extent, node->inner & var_bit(i));
     }
     expr shifted = expr_add(g, phase, p->offset);
     expr tap = expr_add(g, expr_mul(g, step, p->stride), expr_floor_mod(g, shifted, p->stride));

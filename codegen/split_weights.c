@@ -1,6 +1,7 @@
 #include "codegen/split_weights.h"
 
 #include "ir/address.h"
+#include "ir/integers.h"
 
 enum {
     /* Each is a kernel's argument. A device can allocate a quarter of its memory at once. */
@@ -21,16 +22,6 @@ struct splitter {
     struct graph *g;
     struct pieces **pieces; /* by the id of a value that was there at first; NULL if it is whole */
 };
-
-static int64_t divide_up(int64_t a, int64_t b)
-{
-    return (a + b - 1) / b;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 static void add_pieces(struct graph *g, const struct value *whole, int64_t row_bytes,
                        struct pieces *p)
@@ -146,7 +137,7 @@ static expr contract_range(struct splitter *s, const struct node *node, expr axi
         const bool is_inner = node->inner & var_bit(n);
         const int64_t start = n == axis->number ? first : 0;
         expr extent = n == axis->number ? expr_index(g, end - first) : node->axes[n]->extent;
-        expr own = (is_inner ? node_add_inner : node_add_outer)(g, part, extent);
+        expr own = node_add_axis(g, part, extent, is_inner);
         into_part[n] = expr_offset(g, own, start);
         if (is_inner)
             continue;

@@ -129,6 +129,15 @@ expr store_separately(struct graph *g, const struct node *node, expr e)
     return expr_load(g, node_store(g, map, &shape, in_map.at, element), in_node.at);
 }
 
+struct value *store_copy(struct graph *g, struct value *value, const struct node *taker)
+{
+    struct node *copy = node_create(g, NODE_MAP);
+    if (taker)
+        node_inherit_origins(g, copy, taker);
+    const struct position position = node_add_outers(g, copy, &value->shape);
+    return node_store(g, copy, &value->shape, position.at, expr_load(g, value, position.at));
+}
+
 bool reads_only_constants(struct graph *g, expr e)
 {
     if (!(e->has & HAS_LOAD) || (e->has & (HAS_SYMBOL | HAS_ACC | HAS_CHECK)))

@@ -33,6 +33,8 @@ bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
 /* Has `e` computed by a new map over the node's axes that it uses, which is appended to the
  * graph, and returns a load of the result. NULL if it uses more than MAX_RANK axes. */
 expr store_separately(struct graph *g, const struct node *node, expr e);
+/* Appends a map that copies the value. It has the origins of `taker`, unless that is NULL. */
+struct value *store_copy(struct graph *g, struct value *value, const struct node *taker);
 
 /* Whether it loads something, and depends on nothing but constant tensors and static axes. */
 bool reads_only_constants(struct graph *g, expr e);

@@ -121,13 +121,6 @@ static expr scale_weight(struct match *m, expr e, expr weight)
     return expr_binary(g, e->op, rest, e->args[shared]);
 }
 
-static expr bind_accumulators(struct graph *g, expr e, const expr *args, void *results)
-{
-    (void)g;
-    (void)args;
-    return e->op == OP_ACC ? ((const expr *)results)[e->number] : NULL;
-}
-
 /* Whatever the softmax subtracts, its weight is exp(score - largest) * exp(largest - shift). */
 static bool find_scale(struct match *m, expr element, expr shift)
 {
@@ -142,10 +135,10 @@ static bool find_scale(struct match *m, expr element, expr shift)
     expr results[] = {
         expr_select(g, expr_equal(g, total, zero), expr_number(g, TYPE_F32, -INFINITY), maximum),
         NULL};
-    results[1] = expr_mul(g, total, expr_rewrite(g, correction, bind_accumulators, results));
+    results[1] = expr_mul(g, total, expr_rewrite(g, correction, replace_accumulator, results));
     expr has_keys = expr_less(g, expr_index(g, 0), node_extent(g, m->a->mixture, m->keys));
     m->a->scale =
-        expr_select(g, has_keys, expr_rewrite(g, scale, bind_accumulators, results), zero);
+        expr_select(g, has_keys, expr_rewrite(g, scale, replace_accumulator, results), zero);
     return true;
 }
 

@@ -182,6 +182,8 @@ expr expr_rebuild(struct graph *g, expr e, const expr *args);
  * and returns its replacement, or NULL to have it rebuilt. A NULL rule simplifies afresh. */
 typedef expr (*expr_rule)(struct graph *g, expr original, const expr *args, void *context);
 expr expr_rewrite(struct graph *g, expr e, expr_rule rule, void *context);
+/* The rule that puts `results[n]` for accumulator n. */
+expr replace_accumulator(struct graph *g, expr e, const expr *args, void *results);
 /* Replaces every variable n < count, all at once, by `replacements[n]` unless that is NULL. */
 expr expr_substitute(struct graph *g, expr e, const expr *replacements, int count);
 expr expr_replace(struct graph *g, expr e, expr part, expr replacement);
@@ -193,6 +195,7 @@ struct expr_list {
 };
 /* The distinct parts of the roots, each after its arguments. A variable's extent is no part. */
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count);
+bool expr_loads(struct graph *g, expr e, const struct value *value);
 /* The value of a uniform expression, given one size for each symbol. */
 union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes);
 /* The value of a uniform integer or condition when every symbol has its typical size. */

@@ -252,6 +252,7 @@ expr value_element(struct graph *g, struct value *value, int64_t offset);
 struct node *node_create(struct graph *g, enum node_kind kind);
 expr node_add_outer(struct graph *g, struct node *node, expr extent);
 expr node_add_inner(struct graph *g, struct node *node, expr extent);
+expr node_add_axis(struct graph *g, struct node *node, expr extent, bool is_inner);
 /* One outer axis for each dimension. */
 struct position node_add_outers(struct graph *g, struct node *node, const struct shape *shape);
 /* Both return the accumulator's result. Accumulate f16 and bf16 as f32. */
@@ -300,9 +301,19 @@ static inline bool node_is_control(const struct node *node)
     return node->kind >= NODE_READ;
 }
 
+/* A scan, a sort, a scatter or a filter. */
+static inline bool is_ordered(const struct node *node)
+{
+    return node->kind >= NODE_SCAN && node->kind <= NODE_FILTER;
+}
+
 union scalar accumulator_identity(const struct accumulator *accumulator);
+/* Of a value that a kernel computes. */
+const struct store *store_of(const struct value *value);
 /* Whether the store runs for the inner axes too. */
 bool store_spans_inner(const struct node *node, const struct store *store);
+/* Whether any of them does. */
+bool node_stores_inner(const struct node *node);
 /* The inner axes that such a store runs for: all but a filter's rival. */
 uint64_t stored_inner_axes(const struct node *node);
 /* The product of the extents of the axes in a var_bit() mask. */
@@ -319,6 +330,7 @@ struct value_list {
 };
 /* The distinct values that it loads, fetches, moves or stacks. */
 struct value_list node_sources(struct graph *g, const struct node *node);
+bool node_reads(struct graph *g, const struct node *node, const struct value *value);
 
 /* Changing a node. */
 /* A copy of a kernel's node that can be changed without touching the original. It is not in the
@@ -328,7 +340,6 @@ struct node *node_copy(struct graph *g, const struct node *node);
 void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
                       const expr *replacements);
 void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context);
-void node_substitute(struct graph *g, struct node *node, const expr *replacements, int count);
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from);
 
 #endif

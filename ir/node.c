@@ -30,6 +30,11 @@ expr node_add_inner(struct graph *g, struct node *node, expr extent)
     return axis;
 }
 
+expr node_add_axis(struct graph *g, struct node *node, expr extent, bool is_inner)
+{
+    return is_inner ? node_add_inner(g, node, extent) : node_add_outer(g, node, extent);
+}
+
 struct position node_add_outers(struct graph *g, struct node *node, const struct shape *shape)
 {
     struct position position = {0};
@@ -104,10 +109,27 @@ union scalar accumulator_identity(const struct accumulator *accumulator)
     return scalar_cast(type, TYPE_INDEX, (union scalar){.i = accumulator->op == OP_MUL});
 }
 
+const struct store *store_of(const struct value *value)
+{
+    const struct store *store = value->producer->stores.items;
+    while (store->target != value)
+        store++;
+    return store;
+}
+
 bool store_spans_inner(const struct node *node, const struct store *store)
 {
     for (int i = 0; i < store->target->shape.rank; i++) {
         if (store->position.at[i]->vars & node->inner)
+            return true;
+    }
+    return false;
+}
+
+bool node_stores_inner(const struct node *node)
+{
+    for (int i = 0; i < node->stores.count; i++) {
+        if (store_spans_inner(node, &node->stores.items[i]))
             return true;
     }
     return false;
@@ -196,6 +218,16 @@ struct value_list node_sources(struct graph *g, const struct node *node)
     return sources;
 }
 
+bool node_reads(struct graph *g, const struct node *node, const struct value *value)
+{
+    const struct value_list sources = node_sources(g, node);
+    for (int i = 0; i < sources.count; i++) {
+        if (sources.items[i] == value)
+            return true;
+    }
+    return false;
+}
+
 struct node *node_copy(struct graph *g, const struct node *node)
 {
     struct node *copy = arena_alloc(g->arena, sizeof *copy);
@@ -214,15 +246,6 @@ struct node *node_copy(struct graph *g, const struct node *node)
     for (int i = 0; i < node->origins.count; i++)
         list_push(g->arena, &copy->origins, node->origins.items[i]);
     return copy;
-}
-
-void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
-                      const expr *replacements)
-{
-    node_substitute(g, node, replacements, node->axis_count);
-    node->axis_count = frame->axis_count;
-    node->inner = frame->inner;
-    memcpy(node->axes, frame->axes, sizeof node->axes);
 }
 
 struct rewriting {
@@ -254,9 +277,13 @@ static void substitute_root(expr *root, void *context)
     *root = expr_substitute(s->g, *root, s->replacements, s->count);
 }
 
-void node_substitute(struct graph *g, struct node *node, const expr *replacements, int count)
+void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
+                      const expr *replacements)
 {
-    visit_roots(node, substitute_root, &(struct substituting){g, replacements, count});
+    visit_roots(node, substitute_root, &(struct substituting){g, replacements, node->axis_count});
+    node->axis_count = frame->axis_count;
+    node->inner = frame->inner;
+    memcpy(node->axes, frame->axes, sizeof node->axes);
 }
 
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from)

@@ -96,16 +96,6 @@ static bool starts_with_input(const struct appender *a)
     return element == expr_load(g, a->input->value, old.at);
 }
 
-static bool reads(struct graph *g, expr e, const struct value *value)
-{
-    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
-    for (int i = 0; i < parts.count; i++) {
-        if (parts.items[i]->source == value)
-            return true;
-    }
-    return false;
-}
-
 /* Rows of the input may then be written over, so nothing else may read it. */
 static bool keeps_input_on_condition(const struct appender *a)
 {
@@ -113,7 +103,7 @@ static bool keeps_input_on_condition(const struct appender *a)
     struct value *past = a->input->value;
     expr element = joined_element(a, &a->every);
     return element->op == OP_SELECT && element->args[1] == expr_load(g, past, a->every.at) &&
-           !reads(g, element->args[0], past) && !reads(g, element->args[2], past) &&
+           !expr_loads(g, element->args[0], past) && !expr_loads(g, element->args[2], past) &&
            count_readers(g)[past->id].readers == 1;
 }
 

@@ -150,12 +150,6 @@ static void pin_moves(struct chooser *c, const struct move_list *moves)
     }
 }
 
-static bool stores_freely(const struct node *node)
-{
-    return node->kind != NODE_SCAN && node->kind != NODE_SORT && node->kind != NODE_SCATTER &&
-           node->kind != NODE_FILTER;
-}
-
 static void find_store_needs(struct chooser *c, const struct node *node, const struct store *store)
 {
     /* A long chain of additions is a residual stream, whose outliers can pass a half's range. */
@@ -367,7 +361,7 @@ bool choose_precision(struct graph *g, struct error *err)
     for (int i = 0; i < g->nodes.count && g->precision == PRECISION_FP16; i++) {
         struct node *node = g->nodes.items[i];
         load_halves(&c, node);
-        if (stores_freely(node))
+        if (!is_ordered(node))
             store_halves(&c, node);
     }
     return true;

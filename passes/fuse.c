@@ -29,15 +29,6 @@ struct joining {
     bool is_blocked;
 };
 
-static const struct store *find_store(const struct node *node, const struct value *target)
-{
-    for (int i = 0; i < node->stores.count; i++) {
-        if (node->stores.items[i].target == target)
-            return &node->stores.items[i];
-    }
-    return NULL;
-}
-
 /* Of the loads from the host, the one that ties down most of the guest's axes. */
 static expr find_anchor(struct graph *g, const struct joining *move)
 {
@@ -74,7 +65,7 @@ static bool align_with_row(struct graph *g, struct joining *move, uint64_t free_
 static bool align_axes(struct graph *g, struct joining *move)
 {
     expr anchor = find_anchor(g, move);
-    const struct store *store = find_store(move->host, anchor->source);
+    const struct store *store = store_of(anchor->source);
     if (!solve_address(g, move->guest, load_address(g, anchor),
                        shape_size(g, &anchor->source->shape), store_address(g, store), move->axes))
         return false;
@@ -108,7 +99,7 @@ static expr translate(struct graph *g, expr e, const expr *args, void *context)
         return expr_acc(g, e->number + move->host->accumulators.count, e->type);
     if (e->op != OP_LOAD || e->source->producer != move->host)
         return NULL;
-    const struct store *store = find_store(move->host, e->source);
+    const struct store *store = store_of(e->source);
     move->is_blocked |= shape_flatten(g, &e->source->shape, args) != store_address(g, store);
     return store->element;
 }

@@ -27,16 +27,6 @@ static double typical(const struct inliner *in, expr size)
     return (double)expr_evaluate(in->g, size, in->sizes).i;
 }
 
-static bool loads_from(struct graph *g, expr e, const struct value *value)
-{
-    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
-    for (int i = 0; i < parts.count; i++) {
-        if (parts.items[i]->source == value)
-            return true;
-    }
-    return false;
-}
-
 /* How often the reader would evaluate the value's expression. */
 static double count_evaluations(const struct inliner *in, const struct node *reader,
                                 const struct value *value)
@@ -58,7 +48,7 @@ static bool suits_operand(const struct inliner *in, const struct node *reader, e
 {
     const struct node *map = value->producer;
     expr element = map->stores.items[0].element;
-    if (!loads_from(in->g, operand, value) || reads_only_constants(in->g, element))
+    if (!expr_loads(in->g, operand, value) || reads_only_constants(in->g, element))
         return true;
     const double points = typical(in, node_extent(in->g, reader, operand->vars));
     return points <= typical(in, shape_size(in->g, &value->shape)) && element->op != OP_SELECT &&
@@ -73,7 +63,7 @@ static bool pays_to_inline(const struct inliner *in, const struct node *reader,
         return false;
     if (reader->kind == NODE_CONTRACT) {
         const struct accumulator *sum = &reader->accumulators.items[0];
-        if (loads_from(in->g, sum->term, value) || loads_from(in->g, sum->factor, value))
+        if (expr_loads(in->g, sum->term, value) || expr_loads(in->g, sum->factor, value))
             return suits_operand(in, reader, sum->term, value) &&
                    suits_operand(in, reader, sum->factor, value);
         if (element_cost(in->g, value->producer) * TERMS_PER_FREE_ADDITION <=
@@ -83,16 +73,6 @@ static bool pays_to_inline(const struct inliner *in, const struct node *reader,
     const double size = typical(in, shape_size(in->g, &value->shape));
     const double repeats = count_evaluations(in, reader, value) - size;
     return repeats * element_cost(in->g, value->producer) <= size * STORING_COST + LAUNCH_COST;
-}
-
-static bool still_reads(struct graph *g, const struct node *node, const struct value *value)
-{
-    const struct value_list sources = node_sources(g, node);
-    for (int i = 0; i < sources.count; i++) {
-        if (sources.items[i] == value)
-            return true;
-    }
-    return false;
 }
 
 /* A copy of the reader that computes the value for itself, or NULL if that is not wise. */
@@ -108,7 +88,7 @@ static struct node *with_inlined(struct inliner *in, const struct node *reader,
     in->is_chosen[value->id] = true;
     node_rewrite(g, fused, inline_load, in->is_chosen);
     in->is_chosen[value->id] = false;
-    return fits_one_kernel(g, fused) && !still_reads(g, fused, value) ? fused : NULL;
+    return fits_one_kernel(g, fused) && !node_reads(g, fused, value) ? fused : NULL;
 }
 
 static void commit(struct inliner *in, struct node *reader, struct value *value,

@@ -52,8 +52,7 @@ static void add_axes(struct graph *g, const struct node *node, uint64_t mask, st
 {
     for (int i = 0; i < node->axis_count; i++) {
         if (mask & var_bit(i))
-            renamed[i] = (node->inner & var_bit(i) ? node_add_inner : node_add_outer)(
-                g, frame, node->axes[i]->extent);
+            renamed[i] = node_add_axis(g, frame, node->axes[i]->extent, node->inner & var_bit(i));
     }
 }
 

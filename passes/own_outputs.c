@@ -1,6 +1,7 @@
 /* Whatever takes over a value's buffer needs a value that is its alone. */
 #include "passes/passes.h"
 
+#include "ir/address.h"
 #include "passes/usage.h"
 
 struct owners {
@@ -9,15 +10,6 @@ struct owners {
     const struct region **regions;
     bool *is_taken; /* by value id */
 };
-
-static struct value *copy_of(struct graph *g, struct value *value, const struct node *taker)
-{
-    struct node *copy = node_create(g, NODE_MAP);
-    if (taker)
-        node_inherit_origins(g, copy, taker);
-    const struct position position = node_add_outers(g, copy, &value->shape);
-    return node_store(g, copy, &value->shape, position.at, expr_load(g, value, position.at));
-}
 
 /* False if it is not a kernel's result in the region that `opener` opens, or is taken already. */
 static bool take(struct owners *o, const struct value *value, const struct node *opener)
@@ -47,7 +39,7 @@ static void own_moves(struct owners *o, struct node *node, const struct node *op
         struct value **from = &node->moves.items[i].from;
         if ((node->kind == NODE_SCATTER && !has_no_other_use(o, node, *from)) ||
             !take(o, *from, opener))
-            *from = copy_of(o->g, *from, node);
+            *from = store_copy(o->g, *from, node);
     }
 }
 
@@ -68,7 +60,7 @@ bool own_outputs(struct graph *g, struct error *err)
     for (int i = 0; i < g->outputs.count; i++) {
         struct port *output = &g->outputs.items[i];
         if (!take(&o, output->value, NULL))
-            output->value = copy_of(g, output->value, NULL);
+            output->value = store_copy(g, output->value, NULL);
     }
     return true;
 }

@@ -9,16 +9,9 @@ static void simplify_axes(struct graph *g, struct node *node)
     for (int i = 0; i < node->axis_count; i++) {
         expr extent = expr_rewrite(g, node->axes[i]->extent, NULL, NULL);
         const bool is_inner = node->inner & var_bit(i);
-        replacements[i] = (is_inner ? node_add_inner : node_add_outer)(g, &frame, extent);
+        replacements[i] = node_add_axis(g, &frame, extent, is_inner);
     }
     node_change_axes(g, node, &frame, replacements);
-}
-
-static expr replace_accumulator(struct graph *g, expr e, const expr *args, void *results)
-{
-    (void)g;
-    (void)args;
-    return e->op == OP_ACC ? ((const expr *)results)[e->number] : NULL;
 }
 
 /* Over one element an accumulator is its term; over none, its identity. */
@@ -35,15 +28,6 @@ static void drop_accumulators(struct graph *g, struct node *node)
     node->accumulators.count = 0;
     node_rewrite(g, node, replace_accumulator, results);
     node->kind = NODE_MAP;
-}
-
-static bool spans_inner(const struct node *node)
-{
-    for (int i = 0; i < node->stores.count; i++) {
-        if (store_spans_inner(node, &node->stores.items[i]))
-            return true;
-    }
-    return false;
 }
 
 /* One point is first in order, and has no rival. */
@@ -67,7 +51,7 @@ static void simplify_kernel(struct graph *g, struct node *node)
     }
     simplify_axes(g, node);
     node_rewrite(g, node, NULL, NULL);
-    const bool is_empty = expr_is(node_extent(g, node, node->inner), 0) && !spans_inner(node);
+    const bool is_empty = expr_is(node_extent(g, node, node->inner), 0) && !node_stores_inner(node);
     if (node->kind == NODE_MAP || node->kind == NODE_SCATTER || (node->inner && !is_empty))
         return;
     if (node->kind == NODE_SORT || node->kind == NODE_FILTER)

@@ -57,14 +57,14 @@ static void split_axis(struct graph *g, struct node *node, expr axis, expr low_e
     struct node frame = {0};
     expr replacements[MAX_AXES];
     for (int i = 0; i < node->axis_count; i++) {
-        expr (*add)(struct graph *, struct node *, expr) =
-            node->inner & var_bit(i) ? node_add_inner : node_add_outer;
+        const bool is_inner = node->inner & var_bit(i);
         if (node->axes[i] != axis) {
-            replacements[i] = add(g, &frame, node->axes[i]->extent);
+            replacements[i] = node_add_axis(g, &frame, node->axes[i]->extent, is_inner);
             continue;
         }
-        expr high = add(g, &frame, expr_floor_div(g, axis->extent, low_extent));
-        replacements[i] = expr_add(g, expr_mul(g, high, low_extent), add(g, &frame, low_extent));
+        expr high = node_add_axis(g, &frame, expr_floor_div(g, axis->extent, low_extent), is_inner);
+        expr low = node_add_axis(g, &frame, low_extent, is_inner);
+        replacements[i] = expr_add(g, expr_mul(g, high, low_extent), low);
     }
     node_change_axes(g, node, &frame, replacements);
 }

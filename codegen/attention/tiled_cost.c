@@ -1,6 +1,8 @@
 /* Which schedules the tiled attention template can follow, and which is fastest. */
 #include "codegen/attention/tiled.h"
 
+#include "ir/integers.h"
+
 #include <math.h>
 
 /* Times are in cycles. */
@@ -23,21 +25,6 @@ enum {
     MOST_ITEMS_DOWN = 32,
     MOST_DEPTH_STEPS = 32
 };
-
-static int divide_up(int a, int b)
-{
-    return (a + b - 1) / b;
-}
-
-static int larger(int a, int b)
-{
-    return a > b ? a : b;
-}
-
-static bool is_power_of_two(int x)
-{
-    return x > 0 && !(x & (x - 1));
-}
 
 static bool divides_work_evenly(const struct schedule *s)
 {

@@ -1,6 +1,8 @@
 /* Which schedules the matrix template can run, and how long each takes. */
 #include "codegen/matrix/nvidia.h"
 
+#include "ir/integers.h"
+
 #include <math.h>
 
 enum {
@@ -102,11 +104,6 @@ bool next_matrix_candidate(const struct target *target, struct schedule *s)
     if (next < COUNT_OF(candidates))
         *s = candidates[next];
     return next < COUNT_OF(candidates);
-}
-
-static bool is_power_of_two(int x)
-{
-    return x > 0 && (x & (x - 1)) == 0;
 }
 
 static bool has_whole_teams(const struct target *target, const struct schedule *s)

@@ -1,6 +1,7 @@
 #include "codegen/matvec/matvec.h"
 
 #include "ir/address.h"
+#include "ir/integers.h"
 
 enum {
     MOST_UNITS = 8,
@@ -49,11 +50,6 @@ static int parts_stride(const struct weight_layout *layout, const struct schedul
 {
     const int group_size = s->tile_n * s->slices;
     return group_size + (group_size > 1 ? s->tile_n * low_slices(layout, s) % 32 : 0);
-}
-
-static bool is_power_of_two(int x)
-{
-    return x > 0 && (x & (x - 1)) == 0;
 }
 
 bool matvec_fits(const struct target *target, const struct weight_layout *layout,

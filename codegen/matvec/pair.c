@@ -10,16 +10,6 @@ enum {
     STEPS_PER_SLICE = 4
 };
 
-static bool is_loaded_by(struct graph *g, expr e, const struct value *value)
-{
-    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
-    for (int i = 0; i < parts.count; i++) {
-        if (parts.items[i]->source == value)
-            return true;
-    }
-    return false;
-}
-
 /* Whether the second's rows are the first's results, and it uses those for nothing else. */
 static bool feeds(struct graph *g, const struct contraction *first,
                   const struct contraction *second)
@@ -32,7 +22,7 @@ static bool feeds(struct graph *g, const struct contraction *first,
         first->extents[AXIS_N] != second->extents[AXIS_K])
         return false;
     for (int i = 0; i < second->stores.count; i++) {
-        if (is_loaded_by(g, second->stores.items[i].element, store->target))
+        if (expr_loads(g, second->stores.items[i].element, store->target))
             return false;
     }
     const expr point[FLAT_AXES] = {[AXIS_N] = expr_var(g, AXIS_K, second->extents[AXIS_K])};

@@ -7,12 +7,6 @@ enum {
     WISHED_GROUP_SIZE = 64
 };
 
-bool is_ordered(const struct node *node)
-{
-    return node->kind == NODE_SCAN || node->kind == NODE_SORT || node->kind == NODE_SCATTER ||
-           node->kind == NODE_FILTER;
-}
-
 void write_ordered(const struct generator *gen, const struct node *node, expr applies,
                    struct step_list *steps)
 {

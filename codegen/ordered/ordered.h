@@ -5,7 +5,6 @@
 #include "codegen/steps.h"
 #include "codegen/templates.h"
 
-bool is_ordered(const struct node *node);
 /* Appends the node's launches, to run in order at the sizes where `applies` holds. Tensors that
  * pass between them are values with no producer, which several may write. */
 void write_ordered(const struct generator *gen, const struct node *node, expr applies,

@@ -47,14 +47,6 @@ static bool find_cuts(const struct node *map, struct cuts *cuts)
     return true;
 }
 
-static const struct store *store_of(const struct value *value)
-{
-    const struct store *store = value->producer->stores.items;
-    while (store->target != value)
-        store++;
-    return store;
-}
-
 static int count_stores(struct planner *p, const struct node *node)
 {
     int count = node->stores.count;

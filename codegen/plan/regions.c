@@ -93,11 +93,7 @@ static void declare_results(struct planner *p, const struct node *otherwise)
 /* Appends a map to the graph. */
 static struct value *copy_value(struct planner *p, const struct node *control, struct value *value)
 {
-    struct graph *g = p->gen.g;
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, control);
-    const struct position at = node_add_outers(g, map, &value->shape);
-    struct value *copy = node_store(g, map, &value->shape, at.at, expr_load(g, value, at.at));
+    struct value *copy = store_copy(p->gen.g, value, control);
     pin(p, copy);
     return copy;
 }
@@ -214,16 +210,6 @@ struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr 
     return slice;
 }
 
-static bool loads(struct graph *g, const struct node *node, const struct value *value)
-{
-    const struct value_list sources = node_sources(g, node);
-    for (int i = 0; i < sources.count; i++) {
-        if (sources.items[i] == value)
-            return true;
-    }
-    return false;
-}
-
 /* If the next value of a carried one is that with more at its end, only the end is written. So a
  * loop that collects its results does not copy them all in each iteration. */
 static void append_in_place(struct planner *p, struct node *map)
@@ -246,7 +232,7 @@ static void append_in_place(struct planner *p, struct node *map)
     expr axis = store->position.at[d];
     const struct node *old = slice_map(g, map, axis, expr_index(g, 0), height);
     const struct node *added = slice_map(g, map, axis, height, expr_sub(g, shape.dims[d], height));
-    if (!copies_in_place(g, old, carried) || loads(g, added, carried))
+    if (!copies_in_place(g, old, carried) || node_reads(g, added, carried))
         return;
     share_buffer(p, carried, next);
     make_room(p, STEP_EXTEND, map, next);

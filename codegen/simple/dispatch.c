@@ -18,8 +18,7 @@ static void pack_filter(struct graph *g, struct node *node)
     expr renamed[MAX_AXES];
     for (int i = 0; i < node->axis_count; i++) {
         if (node->axes[i] != fastest)
-            renamed[i] = (node->inner & var_bit(i) ? node_add_inner : node_add_outer)(
-                g, &frame, node->axes[i]->extent);
+            renamed[i] = node_add_axis(g, &frame, node->axes[i]->extent, node->inner & var_bit(i));
     }
     renamed[fastest->number] = node_add_outer(g, &frame, fastest->extent);
     node_change_axes(g, node, &frame, renamed);

@@ -33,10 +33,8 @@ struct axis_list pointwise_axes(struct graph *g, const struct node *node)
 
 bool pointwise_fits(struct graph *g, const struct node *node, const struct schedule *s)
 {
-    for (int i = 0; i < node->stores.count; i++) {
-        if (store_spans_inner(node, &node->stores.items[i]))
-            return false;
-    }
+    if (node_stores_inner(node))
+        return false;
     const struct axis_list outer = pointwise_axes(g, node);
     if (s->width > 1 && !accumulates_floats(node))
         return false;

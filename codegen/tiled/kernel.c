@@ -4,6 +4,8 @@
  * staged tile and add their sums at the end: split-K with no second launch and no atomics. */
 #include "codegen/tiled/tiling.h"
 
+#include "ir/integers.h"
+
 enum {
     QUAD = 4,
     MAX_FETCHES = 32,
@@ -39,11 +41,6 @@ struct tiled {
     struct stage a;
     struct stage b;
 };
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 int tiled_group_size(const struct schedule *s)
 {

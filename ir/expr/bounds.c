@@ -1,22 +1,14 @@
 /* Constant bounds of integer expressions, by interval arithmetic. */
 #include "ir/expr/pool.h"
 
+#include "ir/integers.h"
+
 struct interval {
     int64_t min;
     int64_t max;
 };
 
 static const struct interval unbounded = {INT64_MIN, INT64_MAX};
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static bool is_infinite(int64_t x)
 {

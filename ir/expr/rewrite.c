@@ -197,3 +197,20 @@ int64_t *typical_sizes_briefly(struct graph *g, const struct expr_list *parts)
     }
     return sizes;
 }
+
+bool expr_loads(struct graph *g, expr e, const struct value *value)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->source == value)
+            return true;
+    }
+    return false;
+}
+
+expr replace_accumulator(struct graph *g, expr e, const expr *args, void *results)
+{
+    (void)g;
+    (void)args;
+    return e->op == OP_ACC ? ((const expr *)results)[e->number] : NULL;
+}

@@ -278,9 +278,7 @@ static bool read_header(struct reader *r, struct node *node)
     axes = in_numbered_order(r, &axes);
     for (int n = 0; n < axes.count; n++) {
         const struct axis *axis = &axes.items[n];
-        bind_name(r, axis->name,
-                  axis->inner ? node_add_inner(r->g, node, axis->extent)
-                              : node_add_outer(r->g, node, axis->extent));
+        bind_name(r, axis->name, node_add_axis(r->g, node, axis->extent, axis->inner));
     }
     for (enum precision precision = PRECISION_TF32; precision <= PRECISION_FP16; precision++) {
         if (accept_token(&r->in, precision_name(precision)))

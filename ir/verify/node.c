@@ -199,7 +199,7 @@ bool verify_node(struct verifier *v)
     for (int i = 0; i < node->stores.count; i++)
         if (!verify_store(v, &node->stores.items[i]))
             return error_wrap(v->err, "store %d", i);
-    if ((node->kind >= NODE_SCAN && !verify_ordered_kind(v)) || !verify_parts(v) ||
+    if ((is_ordered(node) && !verify_ordered_kind(v)) || !verify_parts(v) ||
         !verify_accumulator_order(v))
         return false;
     for (int i = 0; i < node->stores.count; i++)

@@ -1,5 +1,7 @@
 #include "frontend/ops/common/exact_sum.h"
 
+#include "ir/integers.h"
+
 enum {
     /* An operand less its zero point lies in a range this long, which includes 0. */
     SPAN = 255,
@@ -11,11 +13,6 @@ struct weight_bounds {
     int64_t largest; /* magnitude of one weight */
     int64_t sum;     /* of those of one sign that one output uses */
 };
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static int byte_at(const struct value *x, int64_t position)
 {
