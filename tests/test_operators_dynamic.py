@@ -61,6 +61,7 @@ def test_shape_arithmetic_feeds_reshapes_and_ranges():
     real = c.step("Cast", length, to=TensorProto.FLOAT)
     c.add("Add", c.step("Range", np.float32(0), real, np.float32(1)), c.input("n"))
     c.add("Range", np.float32(0), real, np.float32(0.75))
+    c.add("Range", np.float32(0), c.step("Mod", real, np.float32(3), fmod=1), np.float32(1))
     c.add("Tile", c.input(2), n)
     c.add("Gather", x, np.int64(-1), axis=1)
     c.check({"b": 1, "n": 1}, {"b": 3, "n": 5})

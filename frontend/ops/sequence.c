@@ -206,8 +206,11 @@ static struct value *lower_split_to(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, 0, x->shape.rank);
     const expr dim = refresh(g, x->shape.dims[axis]);
-    const bool keeps_axis = attr_flag(op, "keepdims", true) || op_has_input(op, 1);
     const struct chunks chunks = read_chunks(op, dim);
+    /* ONNX ignores keepdims beside a size, but PyTorch's unbind counts on it beside a scalar 1. */
+    const bool may_drop_axis =
+        !op_has_input(op, 1) || (op_input(op, 1)->shape.rank == 0 && expr_is(chunks.size, 1));
+    const bool keeps_axis = attr_flag(op, "keepdims", true) || !may_drop_axis;
     if (chunks.size && !expr_is_const(chunks.count)) {
         op_set_result(op, 0,
                       split_evenly(op, x, axis, chunks.count, keeps_axis ? chunks.size : NULL));
