@@ -20,11 +20,23 @@ COMMAND = Path(os.environ.get("CLONX_COMMAND", BUILD / "clonx"))
 PLANS = ("portable", "gpu", "cpu")
 
 
+def sanitizer_settings():
+    """Only PoCL is loaded, if it is there: Mesa leaks past any suppression, and Intel's aborts."""
+    pocl = Path("/etc/OpenCL/vendors/pocl.icd")
+    is_free = not {"OCL_ICD_VENDORS", "CLONX_DEVICE"} & os.environ.keys()
+    return {
+        "LSAN_OPTIONS": f"suppressions='{ROOT / 'tests' / 'leaks.supp'}':print_suppressions=0",
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+        **({"OCL_ICD_VENDORS": str(pocl)} if is_free and pocl.exists() else {}),
+    }
+
+
 def clonx(*args, status=0, env=None, **options):
     """Runs the command, checks its exit status and returns the CompletedProcess."""
+    settings = sanitizer_settings() if COMMAND.name.endswith("_san") else {}
     result = subprocess.run(
         [COMMAND, *map(str, args)],
-        env={**os.environ, **(env or {})},
+        env={**os.environ, **settings, **(env or {})},
         capture_output=True,
         text=True,
         errors="replace",

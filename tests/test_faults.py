@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from harness import BUILD, ROOT, compile_model
+from harness import BUILD, compile_model, sanitizer_settings
 
 SWEEP = BUILD / "tools" / "fault_sweep"
 MODELS = {
@@ -51,8 +51,7 @@ def bundle_of(kind, folder):
 
 
 def sweep(*args):
-    leaks = f"suppressions='{ROOT / 'tests' / 'leaks.supp'}':print_suppressions=0"
-    environment = {**os.environ, "LSAN_OPTIONS": leaks, "ASAN_OPTIONS": "malloc_context_size=8"}
+    environment = {**os.environ, **sanitizer_settings(), "ASAN_OPTIONS": "malloc_context_size=8"}
     done = subprocess.run(
         [SWEEP, *args], env=environment, capture_output=True, text=True, timeout=900
     )

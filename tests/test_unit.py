@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, sanitizer_settings
 
 PROGRAMS = sorted(path.stem for path in (ROOT / "tests" / "unit").rglob("*_test.c"))
 
@@ -15,8 +15,7 @@ def test_program(name, record_property):
     environment = {
         **os.environ,
         "CMOCKA_MESSAGE_OUTPUT": "stdout",
-        "LSAN_OPTIONS": f"suppressions='{ROOT / 'tests' / 'leaks.supp'}':print_suppressions=0",
-        "UBSAN_OPTIONS": "print_stacktrace=1",
+        **(sanitizer_settings() if name.endswith("_san") else {}),
     }
     result = subprocess.run(
         [BUILD / "tests" / name],
