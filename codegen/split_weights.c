@@ -12,6 +12,7 @@ enum {
 /* A weight as rows: its first `row_rank` dimensions count them, and the others lie within one. */
 struct pieces {
     int row_rank;
+    int64_t row_bytes;
     int64_t rows;
     int64_t rows_each;
     int count;
@@ -23,18 +24,17 @@ struct splitter {
     struct pieces **pieces; /* by the id of a value that was there at first; NULL if it is whole */
 };
 
-static void add_pieces(struct graph *g, const struct value *whole, int64_t row_bytes,
-                       struct pieces *p)
+/* The rows from `first` up to `end`, as a constant. */
+static struct value *view_rows(struct graph *g, const struct value *whole, const struct pieces *p,
+                               int64_t first, int64_t end)
 {
-    struct shape shape = {.rank = 1};
+    struct shape shape = {1, {expr_index(g, end - first)}};
     for (int i = p->row_rank; i < whole->shape.rank; i++)
         shape.dims[shape.rank++] = whole->shape.dims[i];
-    for (int64_t first = 0; first < p->rows; first += p->rows_each) {
-        shape.dims[0] = expr_index(g, smaller(p->rows_each, p->rows - first));
-        const char *data = (const char *)whole->data + first * row_bytes;
-        p->values[p->count] = graph_add_constant(g, whole->type, &shape, data);
-        p->values[p->count++]->whole = whole;
-    }
+    const char *data = (const char *)whole->data + first * p->row_bytes;
+    struct value *view = graph_add_constant(g, whole->type, &shape, data);
+    view->whole = whole;
+    return view;
 }
 
 static struct pieces *cut_weight(struct graph *g, const struct value *value, int64_t piece_bytes)
@@ -53,7 +53,10 @@ static struct pieces *cut_weight(struct graph *g, const struct value *value, int
     p->rows_each = divide_up(p->rows, count);
     if (p->rows_each > 8 * (int64_t)ROW_MULTIPLE)
         p->rows_each = divide_up(p->rows_each, ROW_MULTIPLE) * ROW_MULTIPLE;
-    add_pieces(g, value, row_bytes, p);
+    p->row_bytes = row_bytes;
+    for (int64_t first = 0; first < p->rows; first += p->rows_each)
+        p->values[p->count++] =
+            view_rows(g, value, p, first, smaller(first + p->rows_each, p->rows));
     return p;
 }
 
@@ -76,6 +79,12 @@ static expr load_from_pieces(struct graph *g, expr load, const expr *args, void 
     expr index[MAX_RANK];
     for (int i = p->row_rank; i < load->count; i++)
         index[1 + i - p->row_rank] = args[i];
+    const bool is_short = row->min >= 0 && row->max < p->rows && row->max - row->min < p->rows_each;
+    /* Rows that straddle two pieces get one of their own, so that the load stays a plain one. */
+    if (is_short && row->min / p->rows_each != row->max / p->rows_each) {
+        index[0] = expr_offset(g, row, -row->min);
+        return expr_load(g, view_rows(g, load->source, p, row->min, row->max + 1), index);
+    }
     expr result = NULL;
     for (int i = p->count - 1; i >= 0; i--) {
         index[0] = expr_offset(g, row, -i * p->rows_each);
@@ -90,7 +99,7 @@ static expr load_from_pieces(struct graph *g, expr load, const expr *args, void 
 struct cut {
     expr axis;
     const struct pieces *pieces;
-    int64_t span; /* the rows that it covers */
+    int64_t bytes; /* between its first and last rows */
 };
 
 static void widen_cut(struct graph *g, const struct node *node, const struct pieces *p, expr row,
@@ -100,9 +109,9 @@ static void widen_cut(struct graph *g, const struct node *node, const struct pie
         expr axis = node->axes[n];
         if (!(row->vars & var_bit(n)))
             continue;
-        const int64_t span = row->max - expr_replace(g, row, axis, expr_index(g, 0))->max;
-        if (span > cut->span)
-            *cut = (struct cut){axis, p, span};
+        const int64_t rows = row->max - expr_replace(g, row, axis, expr_index(g, 0))->max;
+        if (rows * p->row_bytes > cut->bytes)
+            *cut = (struct cut){axis, p, rows * p->row_bytes};
     }
 }
 

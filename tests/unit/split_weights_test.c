@@ -8,12 +8,12 @@ enum {
 
 static const double tolerance = 1e-4;
 
-static void assert_has_small_weights(struct graph *g, const char *target, int64_t most_bytes)
+static void assert_has_small_buffers(struct graph *g, const char *target, int64_t most_bytes)
 {
     const struct plan *plan = plan_for_target(g, find_target(target), NULL);
     for (int i = 0; i < plan->buffers.count; i++) {
         const struct buffer *buffer = &plan->buffers.items[i];
-        if (buffer->kind == WEIGHT_BUFFER || buffer->kind == PACKED_BUFFER)
+        if (expr_is_const(buffer->bytes))
             assert_in_range(buffer->bytes->min, 0, most_bytes);
     }
 }
@@ -28,7 +28,7 @@ static void check(struct arena *arena, const char *target, const char *text)
     assert_verifies(g);
     for (int i = 0; i < target_count; i++) {
         if (!targets[i].matrix_unit)
-            assert_has_small_weights(g, targets[i].name, PIECE_BYTES * 5 / 2);
+            assert_has_small_buffers(g, targets[i].name, PIECE_BYTES * 5 / 2);
     }
     clonx_session *session = open_on_device(g, target, NULL);
     for (int i = 0; i < COUNT_OF(sizes); i++) {
@@ -68,6 +68,18 @@ static void a_product_is_cut_along_its_columns(void **state)
           "output \"y\" %y");
 }
 
+/* Their scales are cut too, but elsewhere. */
+static void quantised_weights_stay_packed(void **state)
+{
+    check(*state, "cpu",
+          "symbol N 1:4:9; input %x: f32[N, 96]; const %w: i8[1100, 96] = random\n"
+          "const %scales: f32[6600] = random\n"
+          "contract [i:N, j:1100] over [b:6, k:16] {\n"
+          "  s = dot %x[i, 16 * b + k], f32(%w[j, 16 * b + k]) * %scales[6 * j + b]\n"
+          "  %y: f32[N, 1100] at [i, j] = s }\n"
+          "output \"y\" %y");
+}
+
 static void few_long_rows_are_cut_within(void **state)
 {
     check(*state, "portable",
@@ -79,12 +91,13 @@ static void few_long_rows_are_cut_within(void **state)
 
 static void a_padded_convolution_is_cut_along_its_filters(void **state)
 {
-    check(*state, "gpu-intel",
-          "symbol N 1:4:9; input %x: f32[N, 6, 80]; const %w: f32[70, 80, 3] = random\n"
-          "contract [n:N, p:6, f:70] over [c:80, t:3] {\n"
-          "  s = dot select(0 <= p + t - 1 && p + t - 1 < 6, %x[n, p + t - 1, c], 0.0), %w[f, c, t]\n"
-          "  %y: f32[N, 6, 70] at [n, p, f] = s }\n"
-          "output \"y\" %y");
+    check(
+        *state, "gpu-intel",
+        "symbol N 1:4:9; input %x: f32[N, 6, 80]; const %w: f32[70, 80, 3] = random\n"
+        "contract [n:N, p:6, f:70] over [c:80, t:3] {\n"
+        "  s = dot select(0 <= p + t - 1 && p + t - 1 < 6, %x[n, p + t - 1, c], 0.0), %w[f, c, t]\n"
+        "  %y: f32[N, 6, 70] at [n, p, f] = s }\n"
+        "output \"y\" %y");
 }
 
 int main(void)
@@ -93,6 +106,7 @@ int main(void)
         arena_test(a_table_is_looked_up_in_pieces),
         arena_test(a_product_is_cut_along_its_sum),
         arena_test(a_product_is_cut_along_its_columns),
+        arena_test(quantised_weights_stay_packed),
         arena_test(few_long_rows_are_cut_within),
         arena_test(a_padded_convolution_is_cut_along_its_filters),
     };
