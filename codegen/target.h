@@ -31,6 +31,7 @@ struct gpu {
     int attention_registers; /* the same two for attention */
     int staged_quads;
     int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
+    int window_floats;  /* that a pool or a depthwise convolution loads: AMD's holds them all */
     int row_registers;  /* for the elements of a row that is reduced */
 
     double flops_per_launch; /* what it could compute in that time */

@@ -3,6 +3,8 @@
 
 #include "ir/address.h"
 
+#include <math.h>
+
 enum {
     SHORT_ROW = 16,
     MANY_TAPS = 25,
@@ -60,6 +62,15 @@ static bool vectors_follow_memory(struct graph *g, const struct node *node, int 
     return node->kind == NODE_MAP;
 }
 
+/* It takes the window to be square, and weighted; a further row of results adds a line of it. */
+static bool window_fits(const struct generator *gen, const struct node *node,
+                        const struct schedule *s)
+{
+    const double taps = (double)node_extent(gen->g, node, node->inner)->max;
+    const double vectors = 2 * taps + (s->item_m - 1) * (sqrt(taps) + 1);
+    return !gen->target->gpu || vectors * s->width <= gen->target->gpu->window_floats;
+}
+
 static struct schedule choose_pointwise(const struct generator *gen, const struct node *node)
 {
     struct graph *g = gen->g;
@@ -73,6 +84,8 @@ static struct schedule choose_pointwise(const struct generator *gen, const struc
         s.width /= 2;
     if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
         return s;
+    while (s.width > 1 && !window_fits(gen, node, &s))
+        s.width /= 2;
     const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
     /* Few work-items wait for their taps in turn. Narrower ones have more loads under way. */
     if (gen->target->suits == GPU_DEVICE && items < gen->target->busy_items && s.width > 2 &&
@@ -84,7 +97,7 @@ static struct schedule choose_pointwise(const struct generator *gen, const struc
     for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
         const bool fits_registers = s.item_m * vectors <= gen->target->vector_registers / 4;
         if (fits_registers && items / s.item_m >= gen->target->busy_items &&
-            pointwise_fits(g, node, &s))
+            window_fits(gen, node, &s) && pointwise_fits(g, node, &s))
             break;
     }
     return s;
