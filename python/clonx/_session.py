@@ -100,7 +100,9 @@ class InferenceSession:
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """Under "OpenCLExecutionProvider", the device, driver and plan in use."""
         report = self._model().report if self._bundle else {}
-        in_use = {key: report[key] for key in ("device", "driver", "plan") if key in report}
+        in_use: dict[str, str] = {
+            key: report[key] for key in ("device", "driver", "plan") if key in report
+        }
         return {name: in_use if name == PROVIDER else {} for name in self.get_providers()}
 
     def set_providers(
