@@ -219,3 +219,9 @@ def test_long_rows(plan):
     c.add("NonMaxSuppression", boxes, c.input(1, 2, 3000), ints(3000), floats(0.3), floats(-1))
     model, inputs = c.model(), c.inputs(n=200_003)
     assert_close(run_model(model, inputs, plan), run_onnxruntime(model, inputs))
+
+
+def test_a_scatter_takes_the_maximum_at_the_opset_where_pytorch_does():
+    c = Cases(16)
+    c.add("ScatterElements", c.input(3), c.given(ints(2, 0, 2)), c.input(3), reduction="max")
+    c.check()

@@ -9,8 +9,8 @@ static enum expr_op read_reduction(struct op *op)
     static const enum expr_op combines[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
     if (op->opset < 16)
         return COMBINE_REPLACE;
-    const int choice =
-        attr_choice(op, "reduction", op->opset < 18 ? "none|add|mul" : "none|add|mul|max|min");
+    /* ONNX has the last two from opset 18, but PyTorch writes them from 16. */
+    const int choice = attr_choice(op, "reduction", "none|add|mul|max|min");
     if (choice > 0)
         op_input_of(op, 0, NUMBERS);
     return combines[choice];
