@@ -2,8 +2,9 @@
 #ifndef CODEGEN_DISPATCH_H
 #define CODEGEN_DISPATCH_H
 
-#include "codegen/cost.h"
 #include "codegen/plan/plan.h"
+#include "codegen/simple/simple.h"
+#include "codegen/tiled/variants.h"
 
 enum {
     MOST_JOINED_MAPS = 8

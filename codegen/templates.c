@@ -1,4 +1,3 @@
-/* What the pointwise and row templates both do. */
 #include "codegen/templates.h"
 
 #include "ir/address.h"

@@ -7,7 +7,8 @@
  *                     that it takes at a time
  *   tile_k            tiled: how much of the depth is staged at once
  *   slices            with local memory: the work-items that share one result's sum over a tile of
- * keys */
+ *                     keys
+ */
 #ifndef CODEGEN_ATTENTION_ATTENTION_H
 #define CODEGEN_ATTENTION_ATTENTION_H
 

@@ -1,5 +1,5 @@
 /* Cycles of a core that starts two multiply-adds and two loads in each. */
-#include "codegen/cost.h"
+#include "codegen/blocked/blocked.h"
 
 #include "codegen/blocked/operands.h"
 

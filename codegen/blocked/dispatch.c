@@ -1,6 +1,7 @@
 /* Prepares and writes a contraction for a target with no local memory. */
 #include "codegen/dispatch.h"
 
+#include "codegen/blocked/blocked.h"
 #include "codegen/blocked/operands.h"
 #include "ir/address.h"
 

@@ -1,7 +1,7 @@
 /* A contraction with no local memory and no barrier. A work-item takes `tile_m` rows of one panel,
  * `item_m` at a time. It keeps their sums in vector registers, and for each k multiplies the
  * panel's packed row by a scalar of a. */
-#include "codegen/templates.h"
+#include "codegen/blocked/blocked.h"
 
 #include "codegen/blocked/register_tile.h"
 #include "ir/address.h"

@@ -1,6 +1,7 @@
 /* Which schedules the matrix template can run, and how long each takes. */
 #include "codegen/matrix/nvidia.h"
 
+#include "codegen/blocked/blocked.h"
 #include "ir/integers.h"
 
 #include <math.h>

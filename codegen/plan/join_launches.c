@@ -3,6 +3,7 @@
 #include "codegen/plan/planner.h"
 
 #include "codegen/matvec/matvec.h"
+#include "codegen/simple/simple.h"
 
 #include <string.h>
 

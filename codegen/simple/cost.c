@@ -1,5 +1,5 @@
 /* Maps and reductions wait for memory, so the aim is wide accesses and enough work-items. */
-#include "codegen/cost.h"
+#include "codegen/simple/simple.h"
 
 #include "ir/address.h"
 

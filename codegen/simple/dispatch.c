@@ -1,6 +1,7 @@
 /* Prepares and writes a map, a reduction, or a contraction that is no matrix product. */
 #include "codegen/dispatch.h"
 
+#include "codegen/simple/simple.h"
 #include "ir/address.h"
 
 /* Lays a depthwise filter out with the axis last that vectors lie along. */

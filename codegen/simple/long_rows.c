@@ -1,6 +1,6 @@
 #include "codegen/simple/long_rows.h"
 
-#include "codegen/templates.h"
+#include "codegen/simple/simple.h"
 #include "ir/address.h"
 
 /* Counted in the steps that one work-item would take along the row. */

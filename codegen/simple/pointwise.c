@@ -1,6 +1,6 @@
 /* Each work-item computes `item_m` vectors of output by itself. They are neighbours along the
  * second-fastest axis, so in a depthwise convolution or a pool they share most of their loads. */
-#include "codegen/templates.h"
+#include "codegen/simple/simple.h"
 
 #include "ir/address.h"
 

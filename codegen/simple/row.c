@@ -1,7 +1,7 @@
 /* A reduction: passes along the row for its accumulators, as many at once as do not need one
  * another, and one for the stores that span it. `slices` work-items share a row and combine their
  * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
-#include "codegen/templates.h"
+#include "codegen/simple/simple.h"
 
 #include "ir/address.h"
 #include "ir/expr_map.h"

@@ -2,7 +2,7 @@
  * along one axis and writes it along the other. The tile passes through a work-group's local
  * memory, or where work-items do not cooperate, through the registers of one, a square at a time.
  */
-#include "codegen/templates.h"
+#include "codegen/simple/simple.h"
 
 #include "ir/address.h"
 

@@ -40,7 +40,7 @@ const char *as_operand(struct kernel *k, struct code code, enum precedence least
     return code.precedence >= least ? code.text : kernel_format(k, "(%s)", code.text);
 }
 
-int placement(const struct kernel *k, expr e, const struct code *operands, int count)
+int scope_for(const struct kernel *k, expr e, const struct code *operands, int count)
 {
     if (e->has & (HAS_LOAD | HAS_CHECK))
         return kernel_depth(k);
@@ -224,7 +224,7 @@ static struct code emit_operation(struct kernel *k, expr e)
         texts[i] = as_operand(k, operands[i], compares_sums ? BINDS_AS_SUM : BINDS_TIGHTLY);
     }
     const char *text = operation_text(k, e, texts);
-    return define(k, placement(k, e, operands, e->count), type_of(k, e), text);
+    return define(k, scope_for(k, e, operands, e->count), type_of(k, e), text);
 }
 
 static struct code emit_load(struct kernel *k, expr e)

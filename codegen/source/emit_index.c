@@ -156,6 +156,6 @@ bool emit_index_operator(struct kernel *k, expr e, struct code *code)
     for (int i = 0; i < 2; i++)
         operands[i] = emit_code(k, e->args[i]);
     const char *text = binary_text(k, e, operands);
-    *code = define(k, placement(k, e, operands, 2), type_of(k, e), text);
+    *code = define(k, scope_for(k, e, operands, 2), type_of(k, e), text);
     return true;
 }

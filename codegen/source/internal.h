@@ -80,7 +80,7 @@ const char *as_operand(struct kernel *k, struct code code, enum precedence least
 /* The C type of one element of `e`. */
 const char *type_of(struct kernel *k, expr e);
 /* The innermost scope if `e` reads memory, else the deepest of its operands'. */
-int placement(const struct kernel *k, expr e, const struct code *operands, int count);
+int scope_for(const struct kernel *k, expr e, const struct code *operands, int count);
 
 /* codegen/source/emit_index.c: false for operators that have no special form on indices. */
 bool emit_index_operator(struct kernel *k, expr e, struct code *code);

@@ -1,6 +1,8 @@
 /* The time that a tiled contraction takes on a GPU. */
 #include "codegen/tiled/tiling.h"
 
+#include "codegen/tiled/tiled.h"
+
 #include <math.h>
 
 /* These, and the shares in tiled_cycles(), are a least-squares fit to what the tuner measures on an

@@ -4,6 +4,7 @@
  * staged tile and add their sums at the end: split-K with no second launch and no atomics. */
 #include "codegen/tiled/tiling.h"
 
+#include "codegen/tiled/tiled.h"
 #include "ir/integers.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* With dynamic sizes no one tiling is good for all, so a few are compiled and the amount of work
  * picks one. They are chosen along a ladder of sizes that halves and doubles the typical ones. */
-#include "codegen/cost.h"
+#include "codegen/tiled/variants.h"
 
 #include <math.h>
 

@@ -1,9 +1,11 @@
 #include "codegen/tuning/candidates.h"
 
 #include "codegen/attention/attention.h"
+#include "codegen/blocked/blocked.h"
 #include "codegen/matvec/matvec.h"
 #include "codegen/phases.h"
 #include "codegen/simple/long_rows.h"
+#include "codegen/simple/simple.h"
 #include "codegen/tuning/schedule_text.h"
 #include "codegen/winograd/winograd.h"
 

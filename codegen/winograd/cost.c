@@ -1,6 +1,7 @@
 /* When Winograd's form pays, and with which schedule. */
 #include "codegen/winograd/winograd.h"
 
+#include "codegen/blocked/blocked.h"
 #include "ir/address.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 /* Two kernels: one turns stored products into outputs, and one, for CPUs, does all the steps. */
 #include "codegen/winograd/winograd.h"
 
+#include "codegen/blocked/blocked.h"
 #include "codegen/blocked/register_tile.h"
 
 enum {
