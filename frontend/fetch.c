@@ -6,6 +6,7 @@
 
 enum {
     /* Schedules have nothing better to go on. Several sizes that are read together multiply. */
+    MOST_READ_AT_ONCE = 1024,
     TYPICAL_ALONE = 128,
     TYPICAL_AMONG_OTHERS = 16,
 
@@ -127,6 +128,9 @@ struct expr_list fetch_elements(struct op *op, struct value *x, int count)
         if (!expr_is_uniform(element) && !find_symbol(op->lowering, element) &&
             !is_listed(unread, element))
             list_push(g->arena, &unread, element);
+        if (unread.count > MOST_READ_AT_ONCE)
+            op_refuse(op, "it takes over %d sizes from data; check the shapes of its inputs",
+                      MOST_READ_AT_ONCE);
     }
     if (unread.count > 0 && x->type == TYPE_F64)
         op_refuse_unknown(op, x, "a size in double precision");

@@ -35,6 +35,15 @@ static bool is_static(struct graph *g, const struct node *node)
     return true;
 }
 
+/* An empty axis spares none of the loops round it. */
+static double count_points(const struct node *node)
+{
+    double points = 1;
+    for (int i = 0; i < node->axis_count; i++)
+        points *= node->axes[i]->extent->max > 0 ? (double)node->axes[i]->extent->max : 1;
+    return points;
+}
+
 static bool is_worth_folding(struct graph *g, const struct node *node)
 {
     const struct value_list sources = node_sources(g, node);
@@ -44,8 +53,7 @@ static bool is_worth_folding(struct graph *g, const struct node *node)
     for (int i = 0; i < node->stores.count; i++)
         growth += static_bytes(g, node->stores.items[i].target);
     return growth <= ALWAYS_FOLDED_BYTES &&
-           (node->kind == NODE_MAP ||
-            node_extent(g, node, UINT64_MAX)->max <= MAX_FOLDED_REDUCTION);
+           (node->kind == NODE_MAP || count_points(node) <= MAX_FOLDED_REDUCTION);
 }
 
 static double find_work_limit(struct graph *g)
@@ -62,7 +70,7 @@ static double find_work_limit(struct graph *g)
 /* A long chain of nodes could otherwise make thousands of copies of one weight. */
 static bool try_spending(struct graph *g, const struct node *node)
 {
-    double work = (double)node_extent(g, node, UINT64_MAX)->max;
+    double work = count_points(node);
     for (int i = 0; i < node->stores.count; i++)
         work += static_bytes(g, node->stores.items[i].target);
     if (work > ALWAYS_AFFORDED_WORK && g->folding_done + work > g->folding_limit)

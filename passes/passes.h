@@ -7,6 +7,8 @@
 /* Applies the requirements everywhere, turns reductions over one or no element into maps, and
  * empties the regions that never run. */
 bool simplify(struct graph *g, struct error *err);
+/* Lowers typical sizes at which the graph would be vast, and refuses one that is so at any. */
+bool fit_sizes(struct graph *g, struct error *err);
 /* Applies `g->state_rules`, which moves ports. */
 bool pair_states(struct graph *g, struct error *err);
 /* Stores a state that a run only adds to with its growing axis first, in its ports too. */

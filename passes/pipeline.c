@@ -8,6 +8,7 @@ static const struct pass {
     bool (*run)(struct graph *g, struct error *err);
 } pipeline[] = {
     {"simplify", simplify},
+    {"fit-sizes", fit_sizes},
     {"pair-states", pair_states},
     {"append-states", append_states},
     {"inline-views", inline_views},

@@ -20,6 +20,7 @@ SANITIZERS = {
 }
 FLAGS = (
     "-entropic=0",
+    "-mutate_depth=2",
     "-timeout=120",
     "-rss_limit_mb=4096",
     "-malloc_limit_mb=-1",

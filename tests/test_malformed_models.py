@@ -9,6 +9,32 @@ from harness import BUILD, save_model
 # The opset, the graph, and part of the refusal if there should be one.
 FINDINGS = {
     "a condition on no helpers": (20, "(float[b,12,1] x) => (y) { y = DFT<onesided=1>(x) }", None),
+    "vast at the typical sizes": (
+        19,
+        "(float[4294967296,2,h,w] x) => (y) { y = AveragePool<kernel_shape=[3,5]>(x) }",
+        None,
+    ),
+    "many dynamic dimensions": (
+        13,
+        "(float[a,b,c,d,e,f,g,h,i,j,k,l] x) => (y) { y = Softmax(x) }",
+        None,
+    ),
+    "vast at any size": (
+        13,
+        "(float[2097152,2097152] x) => (y) { y = MatMul(x, x) }",
+        "takes over 2^50 steps",
+    ),
+    "very many sizes from data": (
+        19,
+        "(float[1,1,2,4] x, float[65536] scales) => (y) { y = Resize(x, , scales) }",
+        "over 1024 sizes from data",
+    ),
+    "folding many empty rows": (
+        23,
+        """(float[4,4,2147483647,4,0] x, float[0] w) => (y)
+        { y = RMSNormalization<axis=3>(x, w) }""",
+        None,
+    ),
 }
 
 

@@ -12,7 +12,8 @@ enum {
     WEIGHT_BYTES = 4096
 };
 
-const ProtobufCMessageDescriptor *const fuzzed_type = &bundle__manifest__descriptor;
+const struct grammar grammar = {&bundle__manifest__descriptor, " kind length variables dims ",
+                                NULL};
 
 static uint8_t *wrap_manifest(struct arena *arena, const uint8_t *manifest, size_t *size)
 {

@@ -165,10 +165,12 @@ static void list_sites(struct arena *arena, ProtobufCMessage *message, struct si
 
 static int64_t change_integer(struct mutator *m, int64_t old)
 {
-    static const int64_t edges[] = {INT64_MIN, INT64_MIN + 1,    INT32_MIN,        65536,
-                                    INT32_MAX, INT64_C(1) << 32, INT64_C(1) << 62, INT64_MAX};
-    switch (below(m, 6)) {
+    static const int64_t edges[] = {1 << 20,          INT32_MAX / 2, INT64_MIN, INT64_MIN + 1,
+                                    INT32_MIN,        65536,         INT32_MAX, INT64_C(1) << 32,
+                                    INT64_C(1) << 62, INT64_MAX};
+    switch (below(m, 7)) {
     case 0:
+    case 4:
         return edges[below(m, COUNT_OF(edges))];
     case 1:
         return (int64_t)((uint64_t)old + (one_in(m, 2) ? 1 : UINT64_MAX));
@@ -260,6 +262,22 @@ static bool holds_numbers(struct site site)
            site.field->type != PROTOBUF_C_TYPE_STRING;
 }
 
+/* Sizes and types that must agree stay so, if they change together. */
+static void replace_everywhere(struct mutator *m, struct site model, union element old,
+                               union element new)
+{
+    for (int i = 0; i < m->own.filled.count; i++) {
+        const struct site site = m->own.filled.items[i];
+        if (site.field->type != model.field->type)
+            continue;
+        const bool is_size =
+            strncmp(site.field->name, "dim", 3) == 0 && strncmp(model.field->name, "dim", 3) == 0;
+        for (size_t n = 0; (is_size || site.field == model.field) && n < count_elements(site); n++)
+            if (memcmp(element_at(site, n), &old, element_size(site)) == 0)
+                memcpy(element_at(site, n), &new, element_size(site));
+    }
+}
+
 static void change_site(struct mutator *m, struct site site, bool prefers_donor)
 {
     const size_t count = count_elements(site);
@@ -268,40 +286,57 @@ static void change_site(struct mutator *m, struct site site, bool prefers_donor)
         remove_element(site, position);
         return;
     }
-    union element element = count > 0 ? get_element(site, position) : (union element){.bytes = {0}};
-    const bool borrows = prefers_donor || (!holds_numbers(site) && !one_in(m, 4));
+    const union element old =
+        count > 0 ? get_element(site, position) : (union element){.bytes = {0}};
+    union element element = old;
+    const bool borrows = holds_numbers(site) ? prefers_donor && one_in(m, 4) : !one_in(m, 4);
     if (!borrows || !borrow(m, site, &element))
-        element = change_element(m, site, element);
-    if (count == 0 || one_in(m, 3))
+        element = change_element(m, site, old);
+    if (count == 0 || (is_repeated(site) && one_in(m, 3)))
         insert_element(m, site, element);
+    else if (holds_numbers(site) && one_in(m, 2))
+        replace_everywhere(m, site, old, element);
     else
         memcpy(element_at(site, position), &element, element_size(site));
 }
 
-/* Numbers and lists decide the most, and a lone name mostly breaks a link. */
+static bool is_favoured(struct mutator *m, struct site site)
+{
+    return strstr(grammar.favoured_fields, arena_printf(&m->arena, " %s ", site.field->name));
+}
+
 static struct site choose_site(struct mutator *m)
 {
-    if (m->own.filled.count == 0 || (m->own.empty.count > 0 && one_in(m, 10)))
-        return m->own.empty.items[below(m, (size_t)m->own.empty.count)];
     for (;;) {
-        const struct site site = m->own.filled.items[below(m, (size_t)m->own.filled.count)];
-        if (holds_numbers(site) || one_in(m, is_repeated(site) ? 2 : 5))
+        const bool is_empty = m->own.filled.count == 0 || (m->own.empty.count > 0 && one_in(m, 8));
+        const struct site site = is_empty
+                                     ? m->own.empty.items[below(m, (size_t)m->own.empty.count)]
+                                     : m->own.filled.items[below(m, (size_t)m->own.filled.count)];
+        if (one_in(m, 12) || (is_favoured(m, site) && (holds_numbers(site) || one_in(m, 3))))
             return site;
     }
+}
+
+static void mend(struct mutator *m)
+{
+    for (int i = 0; grammar.mend && i < m->own.filled.count; i++)
+        grammar.mend(&m->arena, m->own.filled.items[i].message);
 }
 
 /* Returns 0 if there is no mutant. `out` may hold either message. */
 static size_t mutate(struct mutator *m, ProtobufCBinaryData own, ProtobufCBinaryData donor,
                      ProtobufCBinaryData out)
 {
-    ProtobufCMessage *message = unpack_part(&m->arena, fuzzed_type, own);
-    ProtobufCMessage *other = unpack_part(&m->arena, fuzzed_type, donor);
+    ProtobufCMessage *message = unpack_part(&m->arena, grammar.type, own);
+    ProtobufCMessage *other = unpack_part(&m->arena, grammar.type, donor);
     size_t size = 0;
     if (message && other) {
         list_sites(&m->arena, message, &m->own);
         list_sites(&m->arena, other, &m->donor);
         for (int left = one_in(m, 2) ? 1 : 1 + below(m, MOST_CHANGES); left > 0; left--)
             change_site(m, choose_site(m), own.data != donor.data);
+        if (!one_in(m, 16))
+            mend(m);
         if (protobuf_c_message_get_packed_size(message) <= out.len)
             size = protobuf_c_message_pack(message, out.data);
     }
@@ -314,7 +349,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     struct mutator m = {.seed = seed};
     const ProtobufCBinaryData own = {size, data};
     const size_t mutated =
-        one_in(&m, 16) ? 0 : mutate(&m, own, own, (ProtobufCBinaryData){capacity, data});
+        one_in(&m, 12) ? 0 : mutate(&m, own, own, (ProtobufCBinaryData){capacity, data});
     return mutated > 0 ? mutated : LLVMFuzzerMutate(data, size, capacity);
 }
 

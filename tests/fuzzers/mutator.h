@@ -2,10 +2,18 @@
 #ifndef TESTS_FUZZERS_MUTATOR_H
 #define TESTS_FUZZERS_MUTATOR_H
 
+#include "ir/arena.h"
+
 #include <protobuf-c/protobuf-c.h>
 
-/* The fuzzer that wants this mutator defines the type of its inputs. What does not decode as that
- * is mutated as bytes. */
-extern const ProtobufCMessageDescriptor *const fuzzed_type;
+struct grammar {
+    const ProtobufCMessageDescriptor *type; /* what does not decode as this is mutated as bytes */
+    const char *favoured_fields;            /* such as " dims ints " */
+    /* If not NULL, may mend each message of a mutant, so that it passes the first checks. */
+    void (*mend)(struct arena *arena, ProtobufCMessage *message);
+};
+
+/* The fuzzer that wants this mutator defines it. */
+extern const struct grammar grammar;
 
 #endif

@@ -1,6 +1,7 @@
 /* Fuzzes the compiler, from an ONNX file to a bundle. It may refuse a model, but not by blaming
  * itself, and the runtime must accept what it writes. */
 #include "codegen/codegen.h"
+#include "frontend/files/tensor.h"
 #include "frontend/frontend.h"
 #include "frontend/onnx.pb-c.h"
 #include "passes/pipeline.h"
@@ -13,7 +14,48 @@
 /* In the working folder, where external data is looked for too. */
 #define MODEL_PATH "fuzzed.onnx"
 
-const ProtobufCMessageDescriptor *const fuzzed_type = &onnx__model_proto__descriptor;
+enum {
+    LAST_ELEMENT_TYPE = 26,
+    MOST_MENDED_ELEMENTS = 1024
+};
+
+static void mend_type(int32_t *type)
+{
+    if (*type < 1 || *type > LAST_ELEMENT_TYPE)
+        *type = (int32_t)((uint32_t)*type % LAST_ELEMENT_TYPE) + 1;
+}
+
+/* Repeats or cuts the data to fit the shape. */
+static void mend_tensor(struct arena *arena, Onnx__TensorProto *tensor)
+{
+    struct error err;
+    enum dtype type = TYPE_F32;
+    int64_t count = 0;
+    mend_type(&tensor->data_type);
+    if (tensor->raw_data.len == 0 || !dtype_from_onnx(tensor->data_type, &type, &err) ||
+        !count_elements(tensor->dims, tensor->n_dims, &count, &err) || count > MOST_MENDED_ELEMENTS)
+        return;
+    const ProtobufCBinaryData old = tensor->raw_data;
+    tensor->raw_data.len = (size_t)count * dtype_size(type);
+    tensor->raw_data.data = arena_alloc(arena, tensor->raw_data.len);
+    for (size_t i = 0; i < tensor->raw_data.len; i++)
+        tensor->raw_data.data[i] = old.data[i % old.len];
+}
+
+static void mend(struct arena *arena, ProtobufCMessage *message)
+{
+    if (message->descriptor == &onnx__tensor_proto__descriptor)
+        mend_tensor(arena, (Onnx__TensorProto *)message);
+    if (message->descriptor == &onnx__type_proto__tensor__descriptor)
+        mend_type(&((Onnx__TypeProto__Tensor *)message)->elem_type);
+}
+
+const struct grammar grammar = {
+    &onnx__model_proto__descriptor,
+    " attribute i ints f floats dim dim_value dim_param dims raw_data int64_data elem_type "
+    "op_type ",
+    mend,
+};
 
 struct attempt {
     struct arena arena;

@@ -80,17 +80,22 @@ def models_of_tests():
 
 
 def backend_models():
-    """Each case, and then with its small inputs after the first as weights."""
+    """Each case; then with its small inputs after the first as weights; then dynamic too."""
     for name, folder in list_cases(installed_cases()).items():
         model = onnx.load(folder / "model.onnx")
         if "expanded" in name:
             continue
+        for output in model.graph.output:
+            output.ClearField("type")
         yield model
         for i, port in list(enumerate(model.graph.input))[1:]:
             path = folder / "test_data_set_0" / f"input_{i}.pb"
             if port.type.HasField("tensor_type") and path.exists() and path.stat().st_size < 512:
                 model.graph.initializer.append(onnx.load_tensor(path))
                 model.graph.initializer[-1].name = port.name
+        yield model
+        for dim in model.graph.input[0].type.tensor_type.shape.dim if model.graph.input else ():
+            dim.dim_param = f"n{dim.dim_value}"
         yield model
 
 
