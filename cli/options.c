@@ -182,7 +182,8 @@ static bool parse_shape(struct cli *cli, const char *value, void *field)
     struct frontend_options *options = field;
     struct shape_option shape = {.input = take_name(cli, &value)};
     if (!shape.input || !take_dims(value, &shape))
-        return usage_error(cli, "expected an input's name and its sizes, as in image=1x3x224x224");
+        return usage_error(cli, "expected an input's name and its sizes, as in image=1x3x224x224 "
+                                "or, with the quotes, 'image=[1, 3, 224, 224]'");
     for (int i = 0; i < options->shapes.count; i++)
         if (strcmp(options->shapes.items[i].input, shape.input) == 0)
             return usage_error(cli, "'%s' already has a shape", shape.input);

@@ -6,7 +6,7 @@
 enum {
     MAX_NODES = 200000, /* in the file, and again with its functions and loops expanded */
     MAX_NESTING = 64,   /* of functions and graphs */
-    MAX_EXPANSION_MEGABYTES = 400,
+    MAX_EXPANSION_MEGABYTES = 300,
     /* Besides that: a branch may hold all of the weights, and some operators rearrange theirs. */
     WEIGHT_COPIES = 3,
     /* protobuf-c recurses without a limit. A nested graph takes three levels. */

@@ -93,7 +93,7 @@ def many_nodes():
 PAST_THE_LIMITS = {
     "has more than 200000 nodes": many_nodes,
     "expand to more than 200000 nodes": lambda: doubling_calls(40),
-    "expand to more than 400 MB": lambda: doubling_calls(15, "long name" * 10_000),
+    "expand to more than 300 MB": lambda: doubling_calls(15, "long name" * 10_000),
     "nested too deeply": lambda: nested_branches(33),
     "rank 13 is over the limit of 12": lambda: model_of(chain("Neg", 1, "x"), shape=[1] * 13),
     "over 2^46 elements": lambda: model_of(chain("Neg", 1, "x"), shape=[2**32, 2**32]),
