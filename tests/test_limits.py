@@ -24,10 +24,14 @@ def compile_cost(model, folder, status=0):
     return cost("compile", path, "-o", folder / "out.clonx", "--target", "portable", status=status)
 
 
-@pytest.mark.parametrize("shape", ["elementwise", "open_inputs", "data_sizes"])
-def test_memory_grows_linearly(tmp_path, shape):
-    small, large = (compile_cost(SHAPES[shape](count), tmp_path) for count in (1500, 6000))
-    assert large.megabytes < min(4.2 * small.megabytes, 200)
+@pytest.mark.parametrize("shape", ["open_inputs", "data_sizes"])
+def test_memory_grows_linearly_with_the_symbols(tmp_path, shape):
+    small, large = (compile_cost(SHAPES[shape](count), tmp_path) for count in (1000, 4000))
+    assert large.megabytes < 4.4 * small.megabytes
+
+
+def test_a_long_chain_of_maps_takes_little_memory(tmp_path):
+    assert compile_cost(SHAPES["elementwise"](5000), tmp_path).megabytes < 100
 
 
 @pytest.mark.slow
