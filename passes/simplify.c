@@ -105,9 +105,35 @@ static int empty_region(struct graph *g, const struct node_list *nodes, int plac
     return place;
 }
 
+/* Whether later facts have fixed all of its symbols, at sizes for which it is false. */
+static bool is_refuted(struct graph *g, expr holds, int64_t *sizes)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &holds, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op != OP_SYMBOL)
+            continue;
+        const expr size = expr_rewrite(g, parts.items[i], NULL, NULL);
+        if (!expr_is_const(size))
+            return false;
+        sizes[parts.items[i]->number] = size->constant.i;
+    }
+    return !expr_evaluate(g, holds, sizes).i;
+}
+
+static bool check_requirements(struct graph *g, struct error *err)
+{
+    int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);
+    for (int i = 0; i < g->requirements.count; i++)
+        if (is_refuted(g, g->requirements.items[i].holds, sizes))
+            return error_set(err, "%s, which the model's other sizes rule out",
+                             g->requirements.items[i].message);
+    return true;
+}
+
 bool simplify(struct graph *g, struct error *err)
 {
-    (void)err;
+    if (!check_requirements(g, err))
+        return false;
     for (int i = 0; i < g->inputs.count; i++) {
         struct value *input = g->inputs.items[i].value;
         input->shape = shape_simplified(g, &input->shape);

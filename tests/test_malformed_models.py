@@ -9,6 +9,11 @@ from harness import BUILD, save_model
 # The opset, the graph, and part of the refusal if there should be one.
 FINDINGS = {
     "a condition on no helpers": (20, "(float[b,12,1] x) => (y) { y = DFT<onesided=1>(x) }", None),
+    "long loops over no rows": (
+        13,
+        "(float[0,n] x) => (y) { y = ReduceMax<axes=[1]>(x) }",
+        None,
+    ),
     "vast at the typical sizes": (
         19,
         "(float[4294967296,2,h,w] x) => (y) { y = AveragePool<kernel_shape=[3,5]>(x) }",
@@ -28,6 +33,12 @@ FINDINGS = {
         19,
         "(float[1,1,2,4] x, float[65536] scales) => (y) { y = Resize(x, , scales) }",
         "over 1024 sizes from data",
+    ),
+    "sizes that contradict each other": (
+        23,
+        """(float[n,n,4,8] q, float[3,4,6,8] k, float[3,4,6,8] v) => (y)
+        { y = Attention(q, k, v) }""",
+        "multiple of 4",
     ),
     "folding many empty rows": (
         23,

@@ -126,7 +126,8 @@ static const struct attention *attention_of(struct planner *p, const struct node
 
 static void restrict_from(struct planner *p, int first, expr applies)
 {
-    restrict_launches(p->gen.g, p->plan->run.items + first, p->plan->run.count - first, applies);
+    for (int i = first; i < p->plan->run.count; i++)
+        restrict_launches(p->gen.g, &p->plan->run.items[i], 1, applies);
 }
 
 /* False if they have moved to load time. */
@@ -147,7 +148,7 @@ static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
         p->gen.forced = NULL; /* it is not for the helpers */
     const int first_helper = p->plan->run.count;
     plan_helpers(p);
-    if (list.needs_helpers && p->plan->run.count > first_helper)
+    if (list.needs_helpers)
         restrict_from(p, first_helper, list.needs_helpers);
     list.steps[0].node = node;
     if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
