@@ -35,6 +35,7 @@ static const struct gpu amd_gpu = {
     .cycles_per_fetched_float = 0.3,
     .item_registers = 128,
     .staged_floats = 24,
+    .rolled_steps = 8,
     .attention_registers = 112,
     .staged_quads = 3,
     .unrolled_steps = 2,

@@ -26,9 +26,10 @@ struct gpu {
     double cycles_per_fetched_float;
 
     /* Limits for one work-item, which keep its registers from spilling. */
-    int item_registers;      /* in the tiled template, as its cost model counts them */
-    int staged_floats;       /* that it fetches ahead there */
-    int attention_registers; /* the same two for attention */
+    int item_registers; /* in the tiled template, as its cost model counts them */
+    int staged_floats;  /* that it fetches ahead there */
+    int rolled_steps;   /* up to so many, its compiler would unroll them and hold all their tiles */
+    int attention_registers; /* as the first two, for attention */
     int staged_quads;
     int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
     int window_floats;  /* that a pool or a depthwise convolution loads: AMD's holds them all */

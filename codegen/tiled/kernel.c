@@ -228,12 +228,19 @@ static void multiply(struct tiled *t, expr buffer)
     kernel_close_to(t->k, depth);
 }
 
-static void walk_k(struct tiled *t, expr steps)
+static expr open_steps(struct tiled *t, const struct gpu *gpu, expr steps)
+{
+    if (expr_is_const(steps) && steps->min > 1 && steps->min <= gpu->rolled_steps)
+        return kernel_partly_unrolled_loop(t->k, "step", (int)steps->min, 1);
+    return kernel_loop(t->k, "step", steps);
+}
+
+static void walk_k(struct tiled *t, const struct gpu *gpu, expr steps)
 {
     struct graph *g = t->g;
     fetch(t, &t->a, expr_index(g, 0));
     fetch(t, &t->b, expr_index(g, 0));
-    expr step = kernel_loop(t->k, "step", steps);
+    expr step = open_steps(t, gpu, steps);
     const int depth = kernel_depth(t->k);
     expr buffer = expr_floor_mod(g, step, expr_index(g, 2));
     put(t, &t->a, buffer);
@@ -341,7 +348,7 @@ struct launch *write_tiled(const struct generator *gen, const struct contraction
     kernel_line(k, "float4 acc[%d][%d];", s->item_m, s->item_n / QUAD);
     kernel_line(k, "%s = 0;", open_sums(&t, &row, &quad));
     kernel_close_to(k, 0);
-    walk_k(&t, steps);
+    walk_k(&t, gen->target->gpu, steps);
     if (s->slices > 1) {
         finish_slices(&t);
     } else {
