@@ -125,7 +125,8 @@ static const char *remedy(const clonx_model *model, const char *forced)
     for (size_t i = 0; i < last->n_needs_extensions; i++)
         if (strcmp(last->needs_extensions[i], doubles) == 0 &&
             !clx_has_extension(&model->device->about, doubles))
-            return "convert the model from float64 to float32";
+            return "convert the model from float64 to float32 (docs/devices.md lists the few "
+                   "operators that use it unasked)";
     if (forced)
         return "do not force a plan";
     return "compile the model for every target, force a plan that is only meant for other devices";

@@ -64,6 +64,14 @@ def test_a_device_without_doubles_says_so(monkeypatch):
     c.assert_refused("from float64 to float32")
 
 
+def test_sizes_from_floats_need_no_doubles(monkeypatch):
+    use_driver("rusticl", monkeypatch)
+    c = Cases()
+    c.add("Resize", c.input(1, 1, 2, 3), None, c.given(floats(1, 1, 2, 1.5)))
+    c.add("Range", *(c.given(np.array(x, np.float32)) for x in (0.5, 4, 0.75)))
+    c.check()
+
+
 @pytest.mark.slow
 @each_driver
 def test_small_networks_are_right(driver, monkeypatch):

@@ -66,7 +66,8 @@ static void grow_table(struct graph *g)
 static bool is_device_only(const struct expr_node *e)
 {
     const bool on_bits = (e->op >= OP_AND && e->op <= OP_SHIFT_RIGHT) || e->op == OP_NOT;
-    return e->op == OP_BITCAST || e->op == OP_POW || e->op == OP_FUSED_ADD || e->op > OP_SQRT ||
+    const bool on_bits_of_floats = e->op == OP_BITCAST && e->type != TYPE_F32;
+    return on_bits_of_floats || e->op == OP_POW || e->op == OP_FUSED_ADD || e->op > OP_SQRT ||
            (on_bits && e->type != TYPE_BOOL) || (e->op == OP_REM && dtype_is_float(e->type)) ||
            (e->count > 0 && (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type));
 }
