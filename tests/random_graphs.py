@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 from checker import BUILD, COMMAND, check_folders
-from fuzz.generator import random_graph
-from fuzz.graph import merge
+from graph_maker.generator import random_graph
+from graph_maker.graph import merge
 
 PLANS = ("portable", "gpu", "cpu", "cpu-wide")
 INTERPRETER = "interpreter"

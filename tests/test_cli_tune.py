@@ -1,4 +1,4 @@
-"""compile --tune and --tuning. tests/faulty_driver.c makes up the times, so no test is timed."""
+"""compile --tune and --tuning. preloads/faulty_driver.c makes up the times, so no test is timed."""
 
 import json
 import os
@@ -49,7 +49,7 @@ def three_reductions():
 def driver(tmp_path_factory):
     """The environment that preloads the faulty driver."""
     library = tmp_path_factory.mktemp("driver") / "faulty.so"
-    source = ROOT / "tests" / "faulty_driver.c"
+    source = ROOT / "tests" / "preloads" / "faulty_driver.c"
     subprocess.run(
         ["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library, "-lOpenCL", "-ldl"],
         check=True,

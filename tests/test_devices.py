@@ -31,9 +31,9 @@ def floats(*shape):
 
 @pytest.fixture(scope="module")
 def disguise(tmp_path_factory):
-    """The environment that preloads tests/odd_device.c."""
+    """The environment that preloads tests/preloads/odd_device.c."""
     library = tmp_path_factory.mktemp("device") / "odd.so"
-    source = ROOT / "tests" / "odd_device.c"
+    source = ROOT / "tests" / "preloads" / "odd_device.c"
     command = ["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library, "-lOpenCL", "-ldl"]
     subprocess.run(command, check=True)
     return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}

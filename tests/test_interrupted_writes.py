@@ -16,7 +16,7 @@ TUNE = ("--tune=1", "--target", "portable")
 def disk(tmp_path_factory):
     """The environment that preloads the faulty disk."""
     library = tmp_path_factory.mktemp("disk") / "faulty.so"
-    source = ROOT / "tests" / "faulty_disk.c"
+    source = ROOT / "tests" / "preloads" / "faulty_disk.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
     return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
 

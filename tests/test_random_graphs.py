@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from fuzz.generator import random_graph
+from graph_maker.generator import random_graph
 from random_graphs import INTERPRETER, PLANS, failing, find_faults, shrink
 
 GRAPHS_PER_PLAN = 60

@@ -4,7 +4,7 @@ import math
 import random
 
 import numpy as np
-from fuzz.graph import RUNS, Graph, Tensor, evaluate, fixed, is_fixed, require
+from graph_maker.graph import RUNS, Graph, Tensor, evaluate, fixed, is_fixed, require
 from onnx import helper
 
 MAX_ELEMENTS = 40_000

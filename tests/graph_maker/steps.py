@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from fuzz.builder import ints
-from fuzz.graph import fixed, is_fixed, require
+from graph_maker.builder import ints
+from graph_maker.graph import fixed, is_fixed, require
 from onnx import TensorProto
 
 UNARY = "Relu Relu Neg Abs Sigmoid Tanh Erf Sin Softplus HardSigmoid HardSwish Identity"

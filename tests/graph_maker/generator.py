@@ -3,9 +3,9 @@
 from contextlib import contextmanager
 
 import numpy as np
-from fuzz.builder import Builder
-from fuzz.graph import RUNS, Graph, Unsuitable, require
-from fuzz.steps import STEPS
+from graph_maker.builder import Builder
+from graph_maker.graph import RUNS, Graph, Unsuitable, require
+from graph_maker.steps import STEPS
 from onnx import TensorProto, helper
 
 MAX_STEPS = 9
