@@ -172,13 +172,13 @@ CLONX_API clonx_error *clonx_model_open(clonx_device *device, const char *path,
 CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle,
                                                uint64_t bytes, const clonx_model_options *options,
                                                clonx_model **model);
-/* {"device", "driver", "plan", "tuned": bool,
- *  "rejected_plans": [{"plan", "reason", "failed": whether it was tried, and did not build or
- * run}], "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision",
- * "producer", "symbols": [{"name", "min", "typical", "max"}], "inputs", "outputs" and "states":
- * [{"name", "type": "float32"|..., "dims", "typical_shape"}]} Each of `dims` is a number, a
- * symbol's name, or null for a size computed from symbols. A state also has "output", the name of
- * what feeds it, and "append_axis" if it grows in place. */
+/* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason", "failed"}],
+ *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
+ *  "symbols": [{"name", "min", "typical", "max"}],
+ *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
+ * "failed" is true of a plan that was tried, and did not build or run.
+ * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
+ * also has "output", the name of what feeds it, and "append_axis" if it grows in place. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);
 CLONX_API int32_t clonx_model_count(const clonx_model *model, int32_t kind);
 /* The port's index, or -1. */
