@@ -7,7 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, clonx, compile_model, make_model, port, run_onnxruntime
+from harness import (
+    BUILD,
+    ROOT,
+    clonx,
+    compile_model,
+    make_model,
+    port,
+    run_onnxruntime,
+    sanitizer_settings,
+)
 from harness_install import call, install
 from onnx.helper import make_node
 from test_pre import camera
@@ -60,8 +69,9 @@ def test_threads_are_clean_under_thread_sanitizer(dense, tmp_path):
     libraries = ["-lprotobuf-c", "-lOpenCL", "-lm", "-pthread"]
     call("cc", *FLAGS, "-g", "-fsanitize=thread", *sources, "-o", program, *libraries)
     # The driver is not instrumented, so the sanitizer cannot see how it synchronises.
-    options = {"TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=1"}
-    assert json.loads(call(program, dense, 200, 10, 2, env=options))["mismatches"] == 0
+    options = "halt_on_error=1 ignore_noninstrumented_modules=1"
+    settings = {**sanitizer_settings(), "TSAN_OPTIONS": options}
+    assert json.loads(call(program, dense, 200, 10, 2, env=settings))["mismatches"] == 0
 
 
 def test_classify(tmp_path):
