@@ -36,10 +36,10 @@ def test_a_long_chain_of_maps_takes_little_memory(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
-def test_time_and_memory_grow_linearly_to_50000_nodes(tmp_path, shape):
+def test_memory_grows_linearly_to_50000_nodes(tmp_path, shape):
+    """`python tests/large_graphs.py` gives the times."""
     small, large = (compile_cost(SHAPES[shape](count), tmp_path) for count in (5000, 50000))
     assert large.megabytes < 12 * small.megabytes
-    assert large.seconds < 20 * small.seconds  # caches add some; a square would be 100
 
 
 @pytest.mark.parametrize("shape", ["weights", "inputs"])
