@@ -66,21 +66,6 @@ struct port_summary {
     const struct port_summary *element; /* what a sequence or an optional holds; it has no name */
 };
 
-struct property {
-    const char *key;
-    const char *value;
-};
-
-struct model_metadata {
-    const char *producer_name;
-    const char *domain;
-    const char *description;
-    const char *graph_name;
-    const char *graph_description;
-    int64_t version; /* negative if the model gives none */
-    LIST(struct property) properties;
-};
-
 struct operator_summary {
     const char *name; /* with its domain in front, unless that is the default */
     int count;

@@ -119,6 +119,7 @@ bool frontend_load(struct graph *g, const char *path, const struct frontend_opti
     struct results results;
     if (!read_model(&lowering, err))
         return false;
+    g->metadata = read_metadata(g->arena, lowering.model);
     if (options->prelude && !lower_prelude(&lowering, &rest, err))
         return error_wrap(err, "--pre %s", options->prelude);
     return lower_model(&lowering, &results, err) &&

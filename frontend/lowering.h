@@ -165,6 +165,9 @@ static inline struct opsets model_opsets(const Onnx__ModelProto *model)
     return (struct opsets){model->opset_import, model->n_opset_import};
 }
 
+/* In summary.c. */
+const struct model_metadata *read_metadata(struct arena *arena, const Onnx__ModelProto *model);
+
 /* "" for the default domain, which has two names. */
 const char *plain_domain(const char *domain);
 /* The version at which a domain is imported, or 0. */

@@ -100,10 +100,11 @@ static void add_ports(struct arena *arena, struct model_summary *summary,
     }
 }
 
-static struct model_metadata describe_metadata(struct arena *arena, const Onnx__ModelProto *model)
+const struct model_metadata *read_metadata(struct arena *arena, const Onnx__ModelProto *model)
 {
     struct model_metadata metadata = {
         .producer_name = text_or_empty(model->producer_name),
+        .producer_version = text_or_empty(model->producer_version),
         .domain = text_or_empty(model->domain),
         .description = text_or_empty(model->doc_string),
         .graph_name = text_or_empty(model->graph->name),
@@ -115,7 +116,7 @@ static struct model_metadata describe_metadata(struct arena *arena, const Onnx__
                                           text_or_empty(model->metadata_props[i]->value)};
         list_push(arena, &metadata.properties, property);
     }
-    return metadata;
+    return arena_copy(arena, &metadata, sizeof metadata);
 }
 
 bool frontend_summarise(struct arena *arena, const char *path, struct model_summary *summary,
@@ -131,7 +132,7 @@ bool frontend_summarise(struct arena *arena, const char *path, struct model_summ
     *summary = (struct model_summary){.opset = opset_of(model_opsets(model), "")};
     summary->producer = arena_printf(arena, "%s%s%s", text_or_empty(model->producer_name),
                                      *version ? " " : "", version);
-    summary->metadata = describe_metadata(arena, model);
+    summary->metadata = *read_metadata(arena, model);
     add_weights(summary, graph);
     add_ports(arena, summary, graph);
     const struct operator_list operators =

@@ -37,7 +37,12 @@ expr graph_add_late_symbol(struct graph *g, const struct node *definer, const ch
 
 int graph_add_fault(struct graph *g, const char *message)
 {
-    list_push(g->arena, &g->faults, message);
+    return graph_add_fault_with_option(g, message, NULL);
+}
+
+int graph_add_fault_with_option(struct graph *g, const char *message, const char *option)
+{
+    list_push(g->arena, &g->faults, ((struct fault){message, option}));
     return g->faults.count - 1;
 }
 
@@ -54,7 +59,7 @@ struct value *graph_add_input(struct graph *g, const char *name, enum dtype type
 {
     struct value *value = graph_add_value(g, type, shape);
     value->name = name;
-    list_push(g->arena, &g->inputs, ((struct port){name, value, *shape, type}));
+    list_push(g->arena, &g->inputs, ((struct port){name, value, *shape, type, NULL}));
     return value;
 }
 
@@ -68,7 +73,8 @@ struct value *graph_add_constant(struct graph *g, enum dtype type, const struct 
 
 void graph_add_output(struct graph *g, const char *name, struct value *value)
 {
-    list_push(g->arena, &g->outputs, ((struct port){name, value, value->shape, value->type}));
+    list_push(g->arena, &g->outputs,
+              ((struct port){name, value, value->shape, value->type, value->labels}));
 }
 
 struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,
@@ -76,14 +82,14 @@ struct value *graph_add_packed_input(struct graph *g, const char *name, expr byt
 {
     struct value *bytes = graph_add_value(g, TYPE_U8, &(struct shape){1, {byte_count}});
     bytes->name = name;
-    list_push(g->arena, &g->inputs, ((struct port){name, bytes, *shape, type}));
+    list_push(g->arena, &g->inputs, ((struct port){name, bytes, *shape, type, NULL}));
     return bytes;
 }
 
 void graph_add_packed_output(struct graph *g, const char *name, struct value *bytes,
                              enum dtype type, const struct shape *shape)
 {
-    list_push(g->arena, &g->outputs, ((struct port){name, bytes, *shape, type}));
+    list_push(g->arena, &g->outputs, ((struct port){name, bytes, *shape, type, NULL}));
 }
 
 const int64_t *graph_typical_sizes(struct graph *g)

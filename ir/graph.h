@@ -2,6 +2,7 @@
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
+#include "ir/annotations.h"
 #include "ir/error.h"
 #include "ir/expr.h"
 
@@ -30,7 +31,8 @@ struct value {
     struct shape shape;
     const char *name; /* the model's name for it, or NULL */
     const void *data;
-    const struct value *whole; /* the constant whose data this one's is a part of, or NULL */
+    const struct value *whole;   /* the constant whose data this one's is a part of, or NULL */
+    const struct labels *labels; /* what it stands for as an output, or NULL */
     struct node *producer;
     expr *contents; /* value_element()'s cache */
     uint64_t visit; /* the last node_sources() that listed it */
@@ -156,6 +158,15 @@ struct port {
     struct value *value;
     struct shape shape; /* as declared: requirements never simplify an input's symbols away */
     enum dtype type;
+    const struct labels *labels; /* of an output, or NULL */
+};
+
+/* Why a run fails when a kernel reports it. */
+struct fault {
+    const char *message;
+    /* The compile option that cures it, as NAME=VALUE, or NULL if the data is at fault. The runtime
+     * adds this remedy to the message. */
+    const char *option;
 };
 
 /* Patterns for the names of outputs and of the inputs that they feed; each has as many stars. */
@@ -180,13 +191,15 @@ struct graph {
     struct expr_pool *pool;
     LIST(struct symbol) symbols;
     struct requirement_list requirements; /* checked before the run; control nodes hold others */
-    LIST(const char *) faults;            /* the messages of OP_CHECKED */
+    LIST(struct fault) faults;
     LIST(struct port) inputs;
     LIST(struct port) outputs;
     LIST(struct value *) values;  /* by id; dead ones too */
     LIST(struct node *) nodes;    /* producers before readers */
     const char *origin;           /* given to each new node, if not NULL */
     LIST(struct node *) controls; /* by moment - 1; dead ones too */
+
+    const struct model_metadata *metadata; /* or NULL */
 
     double folding_limit; /* on the work of fold_constants(), which sets it; and what it has done */
     double folding_done;
@@ -212,12 +225,14 @@ static inline struct port *state_output(const struct graph *g, int state)
 struct graph *graph_create(struct arena *arena);
 expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max);
 int graph_add_fault(struct graph *g, const char *message);
+int graph_add_fault_with_option(struct graph *g, const char *message, const char *option);
 struct value *graph_add_value(struct graph *g, enum dtype type, const struct shape *shape);
 struct value *graph_add_input(struct graph *g, const char *name, enum dtype type,
                               const struct shape *shape);
 /* `data` is aligned for the type, and not NULL even when the shape is empty. */
 struct value *graph_add_constant(struct graph *g, enum dtype type, const struct shape *shape,
                                  const void *data);
+/* The port takes the value's labels, so passes need not keep those. */
 void graph_add_output(struct graph *g, const char *name, struct value *value);
 /* Both take the bytes, and the type and shape of what is packed in them. */
 struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,

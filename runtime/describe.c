@@ -51,6 +51,17 @@ static void write_state(struct clx_text *json, const Bundle__Manifest *manifest,
         clx_json_integer(json, "append_axis", manifest->states[index]->axis);
 }
 
+static void write_labels(struct clx_text *json, const Bundle__Labels *labels)
+{
+    clx_json_raw(json, labels->kind == BUNDLE__LABEL_KIND__LABELS_OF_COLUMNS ? "keys" : "strings",
+                 "[");
+    for (size_t i = 0; i < labels->n_texts; i++)
+        clx_json_string(json, NULL, labels->texts[i]);
+    for (size_t i = 0; i < labels->n_integers; i++)
+        clx_json_integer(json, NULL, labels->integers[i]);
+    clx_print(json, "]");
+}
+
 static void write_ports(struct clx_text *json, const char *key, const clonx_model *model,
                         int32_t kind)
 {
@@ -68,11 +79,35 @@ static void write_ports(struct clx_text *json, const char *key, const clonx_mode
         for (size_t axis = 0; axis < port->n_dims; axis++)
             clx_json_integer(json, NULL, model->bundle.typical[port->dims[axis]].integer);
         clx_print(json, "]");
+        if (port->labels)
+            write_labels(json, port->labels);
         if (kind == CLONX_STATE)
             write_state(json, model->bundle.manifest, (size_t)i);
         clx_print(json, "}");
     }
     clx_print(json, "]");
+}
+
+static void write_metadata(struct clx_text *json, const Bundle__Metadata *metadata)
+{
+    clx_json_raw(json, "metadata", "{");
+    clx_json_string(json, "producer_name", metadata->producer_name);
+    clx_json_string(json, "producer_version", metadata->producer_version);
+    clx_json_string(json, "domain", metadata->domain);
+    clx_json_string(json, "description", metadata->description);
+    clx_json_string(json, "graph_name", metadata->graph_name);
+    clx_json_string(json, "graph_description", metadata->graph_description);
+    if (metadata->version < 0)
+        clx_json_raw(json, "version", "null");
+    else
+        clx_json_integer(json, "version", metadata->version);
+    clx_json_raw(json, "properties", "{");
+    for (size_t i = 0; i < metadata->n_properties; i++) {
+        clx_json_string(json, NULL, metadata->properties[i]->key); /* which needs escaping too */
+        clx_print(json, ":");
+        clx_json_string(json, NULL, metadata->properties[i]->value);
+    }
+    clx_print(json, "}}");
 }
 
 static bool waits_in_mid_run(const Bundle__Plan *plan)
@@ -108,6 +143,8 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     write_ports(&text, "inputs", model, CLONX_INPUT);
     write_ports(&text, "outputs", model, CLONX_OUTPUT);
     write_ports(&text, "states", model, CLONX_STATE);
+    if (model->bundle.manifest->metadata)
+        write_metadata(&text, model->bundle.manifest->metadata);
     clx_print(&text, "}");
     return clx_export_json(&text, json);
 }

@@ -12,6 +12,7 @@
 #define BUNDLE_MAGIC "\211CLONX\r\n"
 
 #define BUNDLE_FEATURE_STATE "state"
+#define BUNDLE_FEATURE_LABELS "labels"
 
 enum {
     BUNDLE_MAGIC_BYTES = 8,

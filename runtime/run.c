@@ -180,7 +180,10 @@ clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue
         return clx_loop_guard_error(session->model, fault);
     if ((size_t)fault > manifest->n_faults)
         return clx_invalid_bundle("a kernel reported a fault that has no message");
-    return clx_error(CLONX_BAD_DATA, "%s", manifest->faults[fault - 1]);
+    const char *message = manifest->faults[fault - 1];
+    if ((size_t)fault <= manifest->n_fault_options && manifest->fault_options[fault - 1][0])
+        return clx_recompile_error(manifest->fault_options[fault - 1], "%s", message);
+    return clx_error(CLONX_BAD_DATA, "%s", message);
 }
 
 clonx_error *clonx_wait(clonx_session *session, int64_t timeout_ns)

@@ -60,7 +60,7 @@ const char *clx_text_string(const struct clx_text *text)
 
 void clx_json_raw(struct clx_text *json, const char *key, const char *value)
 {
-    if (json->length > 0 && !strchr("[{", json->data[json->length - 1]))
+    if (json->length > 0 && !strchr("[{:", json->data[json->length - 1]))
         clx_print(json, ",");
     if (key)
         clx_print(json, "\"%s\":", key);

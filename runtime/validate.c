@@ -108,6 +108,15 @@ const char *clx_check_use(const struct clx_checker *c, uint32_t formula, unsigne
     return NULL;
 }
 
+static bool labels_fit(const Bundle__Port *port)
+{
+    const Bundle__Labels *labels = port->labels;
+    if (labels->kind == BUNDLE__LABEL_KIND__LABELS_OF_ELEMENTS)
+        return port->type == BUNDLE__ELEMENT_TYPE__ELEMENT_I64 && labels->n_integers == 0;
+    return labels->kind == BUNDLE__LABEL_KIND__LABELS_OF_COLUMNS && port->n_dims > 0 &&
+           (labels->n_texts == 0 || labels->n_integers == 0);
+}
+
 static const char *check_ports(const struct clx_checker *c, Bundle__Port *const *ports,
                                size_t count, unsigned barred)
 {
@@ -115,6 +124,8 @@ static const char *check_ports(const struct clx_checker *c, Bundle__Port *const 
     for (size_t i = 0; !flaw && i < count; i++) {
         if (clx_type_bits((int32_t)ports[i]->type) == 0)
             return "a port has an unknown element type";
+        if (ports[i]->labels && !labels_fit(ports[i]))
+            return "a port has labels that do not fit it";
         for (size_t axis = 0; !flaw && axis < ports[i]->n_dims; axis++)
             flaw = clx_check_use(c, ports[i]->dims[axis], barred);
     }
@@ -272,11 +283,20 @@ static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle 
     return flaw ? clx_invalid_bundle(flaw) : NULL;
 }
 
+static bool is_known_feature(const char *name)
+{
+    static const char *const known[] = {BUNDLE_FEATURE_STATE, BUNDLE_FEATURE_LABELS};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (strcmp(name, known[i]) == 0)
+            return true;
+    return false;
+}
+
 clonx_error *clx_validate(struct clx_bundle *bundle)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
     for (size_t i = 0; i < manifest->n_features; i++)
-        if (strcmp(manifest->features[i], BUNDLE_FEATURE_STATE) != 0)
+        if (!is_known_feature(manifest->features[i]))
             return clx_error(CLONX_TOO_NEW,
                              "the bundle needs the feature '%s', which this clonx lacks; upgrade "
                              "clonx, or compile the model again with this version",

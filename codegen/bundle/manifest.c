@@ -1,5 +1,6 @@
 #include "codegen/bundle/manifest.h"
 
+#include "codegen/bundle/annotations.h"
 #include "codegen/bundle/formulas.h"
 #include "codegen/matrix/unit.h"
 #include "ir/text.h"
@@ -17,6 +18,7 @@ struct builder {
     struct graph *g;
     struct manifest *manifest;
     struct formulas formulas;
+    LIST(const char *) features;
     LIST(Bundle__Weight *) weights;
     int *weight_of; /* by value id: 1 + its position */
     LIST(Bundle__Kernel *) kernels;
@@ -28,6 +30,14 @@ struct builder {
 static uint32_t formula(struct builder *b, expr e)
 {
     return formula_for(&b->formulas, e);
+}
+
+static void need_feature(struct builder *b, const char *name)
+{
+    for (int i = 0; i < b->features.count; i++)
+        if (strcmp(b->features.items[i], name) == 0)
+            return;
+    list_push(b->g->arena, &b->features, name);
 }
 
 static Bundle__ElementType element_type(enum dtype type)
@@ -56,6 +66,10 @@ static Bundle__Port **describe_ports(struct builder *b, const struct port *ports
         port.dims = arena_array(b->g->arena, port.n_dims, sizeof *port.dims);
         for (size_t d = 0; d < port.n_dims; d++)
             port.dims[d] = formula(b, ports[i].shape.dims[d]);
+        if (ports[i].labels) {
+            need_feature(b, BUNDLE_FEATURE_LABELS);
+            port.labels = labels_message(b->g->arena, ports[i].labels);
+        }
         messages[i] = KEEP(b, port);
     }
     return messages;
@@ -100,11 +114,10 @@ static void restore_axes(Bundle__Port *port, int axis)
 
 static void describe_states(struct builder *b, Bundle__Manifest *m)
 {
-    static char *features[] = {BUNDLE_FEATURE_STATE};
     m->n_states = (size_t)b->g->states.count;
     m->states = POINTERS(b, m->n_states);
-    m->n_features = m->n_states > 0;
-    m->features = features;
+    if (m->n_states > 0)
+        need_feature(b, BUNDLE_FEATURE_STATE);
     for (size_t i = 0; i < m->n_states; i++) {
         const struct state *state = &b->g->states.items[i];
         Bundle__State message = BUNDLE__STATE__INIT;
@@ -123,6 +136,20 @@ static void describe_states(struct builder *b, Bundle__Manifest *m)
     }
 }
 
+static void describe_faults(struct builder *b, Bundle__Manifest *m)
+{
+    m->n_faults = (size_t)b->g->faults.count;
+    m->faults = POINTERS(b, m->n_faults);
+    m->fault_options = POINTERS(b, m->n_faults);
+    for (size_t i = 0; i < m->n_faults; i++) {
+        const struct fault *fault = &b->g->faults.items[i];
+        m->faults[i] = (char *)fault->message;
+        m->fault_options[i] = fault->option ? (char *)fault->option : "";
+        if (fault->option)
+            m->n_fault_options = i + 1;
+    }
+}
+
 static void describe_interface(struct builder *b, Bundle__Manifest *m)
 {
     struct graph *g = b->g;
@@ -137,8 +164,9 @@ static void describe_interface(struct builder *b, Bundle__Manifest *m)
     for (int i = 0; i < g->requirements.count; i++)
         m->requirements[i] = describe_requirement(b, g->requirements.items[i].holds,
                                                   g->requirements.items[i].message);
-    m->n_faults = (size_t)g->faults.count;
-    m->faults = (char **)g->faults.items;
+    describe_faults(b, m);
+    if (g->metadata)
+        m->metadata = metadata_message(g->arena, g->metadata);
 }
 
 static uint32_t weight_for(struct builder *b, const struct value *value)
@@ -442,6 +470,8 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
     m->plans = POINTERS(&b, count);
     for (int i = 0; i < count; i++)
         m->plans[i] = describe_plan(&b, plans[i]);
+    m->n_features = (size_t)b.features.count;
+    m->features = (char **)b.features.items;
     m->n_formulas = (size_t)b.formulas.table.count;
     m->formulas = b.formulas.table.items;
     m->n_weights = (size_t)b.weights.count;

@@ -136,7 +136,7 @@ uint64_t isolated_key(const struct isolated *alone)
     for (int i = 0; i < alone->sources.count; i++) {
         struct value *source = alone->sources.items[i];
         const struct port port = {source->data ? "weight" : "input", source, source->shape,
-                                  source->type};
+                                  source->type, NULL};
         list_push(view.arena, &view.inputs, port);
     }
     const char *text = graph_to_text(&view);

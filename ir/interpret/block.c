@@ -137,7 +137,7 @@ bool lanes_check(const struct block *block, const struct lanes *lanes, struct er
         if (!cause)
             continue;
         if (cause->op == OP_CHECKED)
-            return error_set(err, "%s", block->run->graph->faults.items[cause->number]);
+            return error_set(err, "%s", block->run->graph->faults.items[cause->number].message);
         if (cause->source->name)
             return error_set(err, "a load from '%s' is out of range", cause->source->name);
         return error_set(err, "a load is out of range");

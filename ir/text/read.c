@@ -137,9 +137,11 @@ static bool read_fault(struct reader *r)
 {
     union scalar number;
     const char *message = NULL;
-    if (!expect_scalar(&r->in, TYPE_I32, &number) || !expect_quoted(&r->in, &message))
+    const char *option = NULL;
+    if (!expect_scalar(&r->in, TYPE_I32, &number) || !expect_quoted(&r->in, &message) ||
+        !read_optional_string(r, &option))
         return false;
-    if (graph_add_fault(r->g, message) != number.i)
+    if (graph_add_fault_with_option(r->g, message, option) != number.i)
         return error_set(r->in.err, "faults are numbered from 0, in order");
     return true;
 }

@@ -432,7 +432,9 @@ const char *graph_to_text(struct graph *g)
         write_requirement(p, &g->requirements.items[i]);
     for (int i = 0; i < g->faults.count; i++) {
         writer_printf(&p->out, "fault %d", i);
-        write_spaced_string(p, g->faults.items[i]);
+        write_spaced_string(p, g->faults.items[i].message);
+        if (g->faults.items[i].option)
+            write_spaced_string(p, g->faults.items[i].option);
         writer_append(&p->out, "\n");
     }
     for (int i = 0; i < g->nodes.count; i++)

@@ -53,7 +53,8 @@ enum {
     CLONX_DRIVER = 9,    /* an OpenCL call failed */
     CLONX_BAD_DATA = 10, /* the inputs' values give an index out of range, or an impossible size */
     CLONX_TIMEOUT = 11,  /* the run goes on; wait again */
-    CLONX_CANCELLED = 12
+    CLONX_CANCELLED = 12,
+    CLONX_RECOMPILE = 13 /* another bundle of the model can do this run; see clonx_error_option */
 };
 
 /* Element types. A bool is one byte, 0 or 1. Elements of 4 and 2 bits are packed, low bits first,
@@ -148,6 +149,9 @@ CLONX_API int32_t clonx_version(void);
 
 CLONX_API int32_t clonx_error_code(const clonx_error *error); /* 0 for NULL */
 CLONX_API const char *clonx_error_message(const clonx_error *error);
+/* With CLONX_RECOMPILE, the option to add to `clonx compile`, as NAME=VALUE; else NULL. The error
+ * owns it. */
+CLONX_API const char *clonx_error_option(const clonx_error *error);
 CLONX_API void clonx_error_free(clonx_error *error);
 CLONX_API void clonx_free(void *json);
 
@@ -175,10 +179,15 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
 /* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason", "failed"}],
  *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
  *  "symbols": [{"name", "min", "typical", "max"}],
- *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}]}
+ *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}],
+ *  "metadata": {"producer_name", "producer_version", "domain", "description", "graph_name",
+ *               "graph_description", "version": number or null, "properties": {KEY: VALUE}}}
  * "failed" is true of a plan that was tried, and did not build or run.
  * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
- * also has "output", the name of what feeds it, and "append_axis" if it grows in place. */
+ * also has "output", the name of what feeds it, and "append_axis" if it grows in place.
+ * An output that stands for strings has "strings", a list in which its elements are positions. One
+ * whose rows stand for maps has "keys", a text or an integer for each column.
+ * "metadata" is the ONNX model's. A bundle from clonx 0.1 has none. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);
 CLONX_API int32_t clonx_model_count(const clonx_model *model, int32_t kind);
 /* The port's index, or -1. */
