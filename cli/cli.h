@@ -33,6 +33,8 @@ struct arguments {
 
     const char *device;
     const char *plan;
+    bool has_seed;
+    uint64_t seed;
     enum tensor_format format;
     int top;
     int runs;

@@ -1,5 +1,7 @@
 #include "cli/host.h"
 
+#include "runtime/random.h"
+
 bool run_on_host(struct cli *cli, struct graph *g, const struct tensor_list *inputs,
                  struct interpreter *run)
 {
@@ -13,6 +15,9 @@ bool run_on_host(struct cli *cli, struct graph *g, const struct tensor_list *inp
             if (port->shape.dims[axis]->op == OP_SYMBOL)
                 sizes[port->shape.dims[axis]->number] = inputs->items[i].dims[axis];
     }
+    for (int word = 0; word < KEY_WORDS; word++) /* of a session's first run */
+        if (g->key[word])
+            sizes[g->key[word]->number] = clx_run_key(cli->args.seed, 0, word);
     *run = (struct interpreter){.graph = g, .arena = cli->arena, .sizes = sizes, .data = data};
     return interpret_graph(run, cli->err) || error_wrap(cli->err, "in the interpreter");
 }

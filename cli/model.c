@@ -150,7 +150,9 @@ void model_close(struct model *model)
 
 bool model_start_session(struct cli *cli, struct model *model, uint64_t flags)
 {
-    const clonx_session_options options = {.size = sizeof options, .flags = flags};
+    const clonx_session_options options = {.size = sizeof options,
+                                           .flags = flags | (cli->args.has_seed ? CLONX_SEEDED : 0),
+                                           .seed = cli->args.seed};
     clonx_session_close(model->session);
     model->session = NULL;
     return succeeded_on(cli, model->path,

@@ -83,6 +83,16 @@ static bool parse_seconds(struct cli *cli, const char *value, void *field)
     return !value || parse_positive(cli, value, field);
 }
 
+static bool parse_seed(struct cli *cli, const char *value, void *field)
+{
+    char *end = NULL;
+    errno = 0;
+    *(uint64_t *)field = strtoull(value, &end, 10);
+    cli->args.has_seed = true;
+    return (isdigit((unsigned char)*value) && !*end && errno == 0) ||
+           usage_error(cli, "expected a whole number from 0 to 2^64 - 1");
+}
+
 static bool parse_tolerance(struct cli *cli, const char *value, void *field)
 {
     char *end = NULL;
@@ -318,6 +328,7 @@ static const struct option options[] = {
      "search for faster kernels on the device (default: 60)"},
     {"--device", "N|NAME", FOR_COMPILE, parse_text, FIELD(device), "the one to tune on"},
     {"--plan", "TARGET", RUNNING, parse_text, FIELD(plan), "use this target's plan"},
+    {"--seed", "N", RUNNING, parse_seed, FIELD(seed), "make random operators repeat their draws"},
     {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(frontend),
      "a dimension's size; or its range, as NAME=MIN:TYPICAL:MAX"},
     {"--shape", "NAME=1x3x224x224", COMPILING | NEEDS_ONNX, parse_shape, FIELD(frontend),

@@ -35,6 +35,14 @@ expr graph_add_late_symbol(struct graph *g, const struct node *definer, const ch
     return add_symbol(g, definer->moment, name, range);
 }
 
+expr graph_key_word(struct graph *g, int word)
+{
+    if (!g->key[word])
+        g->key[word] = graph_add_symbol(g, arena_printf(g->arena, "run_key_%d", word), 0, 1,
+                                        (1 << KEY_WORD_BITS) - 1);
+    return g->key[word];
+}
+
 int graph_add_fault(struct graph *g, const char *message)
 {
     return graph_add_fault_with_option(g, message, NULL);

@@ -186,10 +186,20 @@ struct state {
     int axis;
 };
 
+/* Random operators mix two words of the run's key into their seeds. The first two words follow from
+ * how many runs the session has made, and the others from that and the session's seed. */
+enum {
+    KEY_OF_RUN = 0,
+    KEY_OF_SESSION = 2,
+    KEY_WORDS = 4,
+    KEY_WORD_BITS = 30
+};
+
 struct graph {
     struct arena *arena;
     struct expr_pool *pool;
     LIST(struct symbol) symbols;
+    expr key[KEY_WORDS]; /* symbols that are no sizes, and that no input gives; NULL until used */
     struct requirement_list requirements; /* checked before the run; control nodes hold others */
     LIST(struct fault) faults;
     LIST(struct port) inputs;
@@ -224,6 +234,7 @@ static inline struct port *state_output(const struct graph *g, int state)
 /* Everything lives in `arena`, and strings and data passed in must live as long. */
 struct graph *graph_create(struct arena *arena);
 expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max);
+expr graph_key_word(struct graph *g, int word);
 int graph_add_fault(struct graph *g, const char *message);
 int graph_add_fault_with_option(struct graph *g, const char *message, const char *option);
 struct value *graph_add_value(struct graph *g, enum dtype type, const struct shape *shape);

@@ -13,6 +13,7 @@
 
 #define BUNDLE_FEATURE_STATE "state"
 #define BUNDLE_FEATURE_LABELS "labels"
+#define BUNDLE_FEATURE_RANDOM "random"
 
 enum {
     BUNDLE_MAGIC_BYTES = 8,
@@ -24,6 +25,12 @@ enum {
 /* Of the bodies of steps. */
 enum {
     BUNDLE_MAX_NESTING = 256
+};
+
+/* Of FORMULA_RUN_KEY. */
+enum {
+    BUNDLE_KEY_WORDS = 4,
+    BUNDLE_KEY_WORD_BITS = 30
 };
 
 enum {

@@ -1,5 +1,7 @@
 #include "runtime/formula.h"
 
+#include "runtime/random.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,6 +172,22 @@ void clx_set_variable(struct clx_calculator *c, uint32_t variable, int64_t value
     c->variables[variable] = value;
 }
 
+void clx_set_run(struct clx_calculator *c, uint64_t seed, uint64_t run)
+{
+    c->seed = seed;
+    c->run = run;
+    c->clock++;
+}
+
+static union clx_value evaluate_in_run(const struct clx_calculator *c, const Bundle__Formula *f)
+{
+    if (f->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE)
+        return integer(c->variables[f->integer]);
+    if (f->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY)
+        return integer(clx_run_key(c->seed, c->run, f->integer));
+    return evaluate(f, c->values);
+}
+
 static bool is_stale(const struct clx_calculator *c, uint32_t formula)
 {
     return c->follows_variables[formula] && c->evaluated_at[formula] != c->clock;
@@ -191,9 +209,7 @@ int64_t clx_calculate(struct clx_calculator *c, uint32_t formula)
             c->stack[depth++] = f->operands[k];
             continue;
         }
-        c->values[top] = f->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE
-                             ? integer(c->variables[f->integer])
-                             : evaluate(f, c->values);
+        c->values[top] = evaluate_in_run(c, f);
         c->evaluated_at[top] = c->clock;
         depth--;
     }

@@ -26,6 +26,8 @@ struct clx_calculator {
     uint64_t *evaluated_at; /* by `clock` */
     uint32_t *stack;
     int64_t *variables;
+    uint64_t seed; /* these two make the key of the run */
+    uint64_t run;
     uint64_t clock; /* counts changes */
 };
 
@@ -35,6 +37,7 @@ bool clx_calculator_init(struct clx_calculator *c, const Bundle__Manifest *manif
 void clx_calculator_free(struct clx_calculator *c);
 void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes);
 void clx_set_variable(struct clx_calculator *c, uint32_t variable, int64_t value);
+void clx_set_run(struct clx_calculator *c, uint64_t seed, uint64_t run);
 /* Brings an integer formula's entry in `values` up to date, and returns it. */
 int64_t clx_calculate(struct clx_calculator *c, uint32_t formula);
 

@@ -19,6 +19,9 @@ bool clx_print_environment(struct clx_text *text, const char *name);
 bool clx_print_cache_home(struct clx_text *path);
 void clx_print_system_version(struct clx_text *text);
 
+/* From the system's source of randomness; false if that fails. */
+bool clx_random_seed(uint64_t *seed);
+
 /* By a clock that never goes back. */
 int64_t clx_nanoseconds(void);
 void clx_sleep(int64_t nanoseconds);

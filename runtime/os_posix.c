@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -165,6 +166,11 @@ int64_t clx_nanoseconds(void)
     struct timespec now = {0};
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * SECOND + now.tv_nsec;
+}
+
+bool clx_random_seed(uint64_t *seed)
+{
+    return getentropy(seed, sizeof *seed) == 0;
 }
 
 void clx_sleep(int64_t nanoseconds)

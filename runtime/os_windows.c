@@ -1,4 +1,6 @@
 /* Paths and the environment are UTF-8 here too, so only the wide calls are used. */
+#define _CRT_RAND_S // NOLINT(bugprone-reserved-identifier): for rand_s
+
 #include "runtime/os.h"
 
 #ifdef _WIN32
@@ -163,6 +165,15 @@ int64_t clx_nanoseconds(void)
     (void)QueryPerformanceFrequency(&rate);
     return ticks.QuadPart / rate.QuadPart * SECOND +
            ticks.QuadPart % rate.QuadPart * SECOND / rate.QuadPart;
+}
+
+bool clx_random_seed(uint64_t *seed)
+{
+    unsigned low = 0;
+    unsigned high = 0;
+    const bool ok = rand_s(&low) == 0 && rand_s(&high) == 0;
+    *seed = (uint64_t)high << 32 | low;
+    return ok;
 }
 
 void clx_sleep(int64_t nanoseconds)

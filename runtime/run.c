@@ -151,6 +151,8 @@ static bool recover(clonx_session *session, const clonx_error *cause)
 static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
 {
     atomic_store(&session->is_cancelled, false);
+    if (session->draws)
+        clx_set_run(&session->calculator, session->seed, session->next_run++);
     for (;;) {
         session->plan_has_failed = false;
         clonx_error *error = prepare_run(session);

@@ -2,6 +2,7 @@
 #include "runtime/session.h"
 
 #include "runtime/abi.h"
+#include "runtime/os.h"
 
 #include <stdlib.h>
 
@@ -121,12 +122,34 @@ clonx_error *clx_follow_latest_plan(clonx_session *session)
     return follow_latest_plan(session, session->profile != NULL);
 }
 
+static clonx_error *choose_seed(clonx_session *session, const clonx_session_options *options)
+{
+    const Bundle__Manifest *manifest = session->opened->bundle.manifest;
+    for (size_t i = 0; i < manifest->n_formulas; i++)
+        session->draws |= manifest->formulas[i]->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY;
+    session->seed = options->seed;
+    const bool is_given = options->seed != 0 || options->flags & CLONX_SEEDED;
+    if (is_given || !session->draws || clx_random_seed(&session->seed))
+        return NULL;
+    return clx_error(CLONX_IO, "the system gives no random numbers; give the session a seed");
+}
+
+void clonx_set_seed(clonx_session *session, uint64_t seed, uint64_t run)
+{
+    if (!session)
+        return;
+    session->seed = seed;
+    session->next_run = run;
+}
+
 static clonx_error *set_up(clonx_session *session, const clonx_session_options *options)
 {
     const bool profiles = options->flags & CLONX_PROFILE;
     session->flush_every = options->flush_every;
     clonx_error *error =
         allocate_tables(session) ? follow_latest_plan(session, profiles) : clx_out_of_memory();
+    if (!error)
+        error = choose_seed(session, options);
     return error
                ? error
                : clx_queue_open(&session->queue, session->model->device, options->queue, profiles);
@@ -142,7 +165,7 @@ clonx_error *clonx_session_create(clonx_model *model, const clonx_session_option
     clonx_session_options settings;
     clonx_error *error = clx_import_struct(&settings, sizeof settings, options);
     if (!error)
-        error = clx_check_flags(settings.flags, CLONX_PROFILE);
+        error = clx_check_flags(settings.flags, CLONX_PROFILE | CLONX_SEEDED);
     if (error)
         return error;
     clonx_session *created = calloc(1, sizeof *created);

@@ -35,10 +35,13 @@ struct clonx_session {
     int64_t *sizes;               /* of the symbols */
     struct clx_calculator calculator;
     uint64_t flush_every;
+    uint64_t seed;
+    uint64_t next_run;    /* its place in the sequence of draws */
     int64_t launch_count; /* of the last run */
     int64_t runs_started; /* since the last wait */
     bool has_advanced;    /* one of those was enqueued whole, so the states have moved on */
     bool only_launches;   /* the plan has no other steps, so they are bound before the run */
+    bool draws;           /* random numbers, so some arguments change with every run */
     bool is_bound;        /* the buffers, and such launches, fit the inputs' shapes */
     bool may_block;       /* the caller is going to wait for this run anyway */
     bool has_outputs;     /* the last run has not failed */

@@ -242,6 +242,6 @@ clonx_error *clx_enqueue_launches(clonx_session *session)
 {
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
-        error = enqueue_launch(session, i);
+        error = session->draws ? bind_and_launch(session, i) : enqueue_launch(session, i);
     return error;
 }

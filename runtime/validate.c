@@ -32,6 +32,7 @@ static const char *const signatures[] = {
     [BUNDLE__FORMULA_OP__FORMULA_REAL_LESS_EQUAL] = "irr",
     [BUNDLE__FORMULA_OP__FORMULA_VARIABLE] = "i",
     [BUNDLE__FORMULA_OP__FORMULA_FROM_SINGLE_BITS] = "ri",
+    [BUNDLE__FORMULA_OP__FORMULA_RUN_KEY] = "i",
 };
 
 /* It runs before any formula or port has been checked. */
@@ -87,6 +88,11 @@ static const char *check_formula(const struct clx_checker *c, size_t index)
     if (formula->op == BUNDLE__FORMULA_OP__FORMULA_VARIABLE) {
         if ((uint64_t)formula->integer >= c->manifest->n_variables)
             return "a formula names a variable that does not exist";
+        traits = VARIES | FOLLOWS_VARIABLES;
+    }
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY) {
+        if ((uint64_t)formula->integer >= BUNDLE_KEY_WORDS)
+            return "a formula names a word that a run's key does not have";
         traits = VARIES | FOLLOWS_VARIABLES;
     }
     c->traits[index] = traits;
@@ -285,7 +291,8 @@ static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle 
 
 static bool is_known_feature(const char *name)
 {
-    static const char *const known[] = {BUNDLE_FEATURE_STATE, BUNDLE_FEATURE_LABELS};
+    static const char *const known[] = {BUNDLE_FEATURE_STATE, BUNDLE_FEATURE_LABELS,
+                                        BUNDLE_FEATURE_RANDOM};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i]) == 0)
             return true;

@@ -1,6 +1,11 @@
 #include "codegen/bundle/formulas.h"
 
+#include "runtime/format.h"
+
 #include <math.h>
+
+_Static_assert((int)KEY_WORDS == BUNDLE_KEY_WORDS && (int)KEY_WORD_BITS == BUNDLE_KEY_WORD_BITS,
+               "a run's key passes from the runtime to the kernels unchanged");
 
 #define FORMULA(name) BUNDLE__FORMULA_OP__FORMULA_##name
 
@@ -229,9 +234,21 @@ static uint32_t convert(struct formulas *f, expr e, uint32_t x)
     return binary(f, FORMULA(MIN), x, integer(f, dtype_highest(e->type).i));
 }
 
+int key_word_of(const struct graph *g, expr symbol)
+{
+    for (int word = 0; word < KEY_WORDS; word++)
+        if (g->key[word] == symbol)
+            return word;
+    return -1;
+}
+
 static uint32_t translate_leaf(struct formulas *f, expr e)
 {
-    if (e->op == OP_SYMBOL)
+    const int word = key_word_of(f->g, e);
+    f->uses_key |= word >= 0;
+    if (word >= 0)
+        new_formula(f, FORMULA(RUN_KEY))->integer = word;
+    else if (e->op == OP_SYMBOL)
         new_formula(f, e->moment > 0 ? FORMULA(VARIABLE) : FORMULA(SYMBOL))->integer =
             f->positions[e->number];
     else if (dtype_is_float(e->type))

@@ -11,9 +11,12 @@ struct formulas {
     LIST(uint32_t) known; /* by expression id: 1 + its position in the table */
     int *positions;   /* by symbol: among the manifest's symbols, or if it is late its variables */
     expr unsupported; /* the first part met that formulas cannot express */
+    bool uses_key;
 };
 
 /* The position of the formula for `e`, added if it is new. */
 uint32_t formula_for(struct formulas *f, expr e);
+/* Which word of the run's key a symbol is, or -1. */
+int key_word_of(const struct graph *g, expr symbol);
 
 #endif

@@ -91,6 +91,8 @@ static void describe_symbols(struct builder *b, Bundle__Manifest *m)
     m->variables = POINTERS(b, g->symbols.count);
     b->formulas.positions = arena_array(g->arena, (size_t)g->symbols.count, sizeof(int));
     for (int i = 0; i < g->symbols.count; i++) {
+        if (key_word_of(g, g->symbols.items[i].size) >= 0)
+            continue;
         Bundle__Symbol symbol = BUNDLE__SYMBOL__INIT;
         symbol.name = (char *)g->symbols.items[i].name;
         symbol.min = g->symbols.items[i].min;
@@ -470,6 +472,8 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
     m->plans = POINTERS(&b, count);
     for (int i = 0; i < count; i++)
         m->plans[i] = describe_plan(&b, plans[i]);
+    if (b.formulas.uses_key)
+        need_feature(&b, BUNDLE_FEATURE_RANDOM);
     m->n_features = (size_t)b.features.count;
     m->features = (char **)b.features.items;
     m->n_formulas = (size_t)b.formulas.table.count;

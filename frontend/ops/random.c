@@ -1,5 +1,6 @@
-/* Random operators. An element's number is a hash of the node's seed and the element's offset, so
- * a bundle draws the same numbers on each run and each device. They are not ONNX Runtime's. */
+/* Random operators. An element's number is a hash of the node's seed, the run's key and the
+ * element's offset. So a draw is an expression like any other, which passes may move or compute
+ * twice, and one key gives the same bits on every device. They are not ONNX Runtime's. */
 #include "frontend/ops/common/guards.h"
 
 #include "ir/random.h"
@@ -61,14 +62,22 @@ static struct bits split_index(struct graph *g, expr index)
     return (struct bits){{expr_cast(g, TYPE_U32, index), expr_cast(g, TYPE_U32, high)}};
 }
 
-/* Each iteration of a loop has a key of its own, and so has each copy of an unrolled body. */
+static expr mix_in_key_word(struct graph *g, uint32_t seed, int word)
+{
+    return expr_binary(g, OP_XOR, expr_number(g, TYPE_U32, seed),
+                       expr_cast(g, TYPE_U32, graph_key_word(g, word)));
+}
+
+/* A node with a seed of its own draws the same sequence of runs in every session.
+ * Each iteration of a loop has a key of its own, and so has each copy of an unrolled body. */
 static struct bits read_key(struct op *op, bool seed_is_integer)
 {
     struct graph *g = op->g;
     const struct lowering *lowering = op->lowering;
     const uint64_t seed = read_seed(op, seed_is_integer);
-    struct bits key = {{expr_number(g, TYPE_U32, (uint32_t)seed),
-                        expr_number(g, TYPE_U32, (uint32_t)(seed >> 32))}};
+    const int word = attr_present(op, "seed") ? KEY_OF_RUN : KEY_OF_SESSION;
+    struct bits key = {{mix_in_key_word(g, (uint32_t)seed, word),
+                        mix_in_key_word(g, (uint32_t)(seed >> 32), word + 1)}};
     if (lowering->depth > 1)
         key = threefry(g, key, split_index(g, expr_index(g, lowering->nested_count)));
     for (int i = 0; i < lowering->counters.count; i++)
@@ -195,14 +204,15 @@ static expr read_ratio(struct op *op, enum dtype type)
 static struct value *lower_dropout(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct bits key = read_key(op, true);
+    attr_ignore(op, "seed"); /* unless it draws */
     const expr ratio = read_ratio(op, dtype_for_arithmetic(x->type));
     const bool keeps_all = expr_is(ratio, 0);
     struct nest map = nest_begin(op, NODE_MAP, &x->shape);
     const expr kept =
         keeps_all
             ? expr_bool(g, true)
-            : expr_less_equal(g, ratio, uniform(g, draw(g, key, &map.shape, map.at), x->type));
+            : expr_less_equal(g, ratio,
+                              uniform(g, draw(g, read_key(op, true), &map.shape, map.at), x->type));
     struct value *mask =
         nest_store(g, &map, expr_cast(g, op->opset < 10 ? x->type : TYPE_BOOL, kept));
     op_set_output(op, 1, mask);

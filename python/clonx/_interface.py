@@ -28,6 +28,7 @@ class NodeArg:
 @dataclass
 class ModelMetadata:
     producer_name: str = ""
+    producer_version: str = ""
     domain: str = ""
     description: str = ""
     graph_name: str = ""

@@ -104,7 +104,8 @@ enum {
 
 /* Session flags. */
 enum {
-    CLONX_PROFILE = 1 /* time every launch, for clonx_session_stats; this slows runs */
+    CLONX_PROFILE = 1, /* time every launch, for clonx_session_stats; this slows runs */
+    CLONX_SEEDED = 2   /* use `seed` even if it is 0 */
 };
 
 typedef struct clonx_model_options {
@@ -121,6 +122,9 @@ typedef struct clonx_session_options {
     /* Hands the device this many launches at a time, so that a display gets its turns. clonx_run
      * also keeps at most two such batches queued. 0 leaves it to the driver, which is fastest. */
     uint64_t flush_every;
+    /* Random operators draw afresh on each run. Sessions with one seed draw the same sequence of
+     * runs. 0 takes a seed from the system, unless CLONX_SEEDED is set. */
+    uint64_t seed;
 } clonx_session_options;
 
 /* A dense, row-major tensor. */
@@ -215,6 +219,10 @@ CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
 /* Has later runs write an output to the start of a cl_mem buffer, which must be readable too, and
  * overlap no other input or output. NULL goes back to the session's own memory. */
 CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
+
+/* The next run draws what run number `run`, counting from 0, of a session with this seed draws, and
+ * later ones go on from there. Runs that fail count too. clonx_reset does not affect the draws. */
+CLONX_API void clonx_set_seed(clonx_session *session, uint64_t seed, uint64_t run);
 
 /* Enqueues a run and waits for it. */
 CLONX_API clonx_error *clonx_run(clonx_session *session);
