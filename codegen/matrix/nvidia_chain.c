@@ -1,6 +1,7 @@
-/* Several kernels as the phases of one. Each group runs one phase, once a counter shows that all
- * the groups of earlier phases have finished. These GPUs start groups in the order of their
- * numbers, so a group never waits for one that has not started, however few fit at once. */
+/* Several kernels as the phases of one. As it starts, each group draws a ticket, which says what
+ * part of which phase it runs. It runs that once all the groups of earlier phases have finished.
+ * Those drew their tickets earlier, so a group never waits for one that has not started, in
+ * whatever order they start and however few fit at once. */
 #include "codegen/matrix/nvidia.h"
 
 #include <inttypes.h>
@@ -16,20 +17,35 @@ enum {
     MOST_WAVES_PERCENT = 160
 };
 
-/* The last group to finish wraps the counter round to 0, for the next launch. */
-static const char chain_macros[] =
-    "#ifndef AWAIT_GROUPS\n"
+/* One counter serves both ends: its upper half counts the tickets, and its lower half the groups
+ * that have finished. The last group to finish wraps it round to 0, for the next launch. */
+_Static_assert(LONGEST_CHAIN *HOPPER_UNITS *MOST_RESIDENT *MOST_WAVES_PERCENT / 100 < 0x10000,
+               "half of the counter must hold a chain's groups");
+
+static const char counter_instructions[] =
+    "#ifndef READ_COUNTER\n"
     "#define TILES_PARAMETER const uint tiles\n"
     "#define TILES_ARGUMENT tiles\n"
     "#define READ_COUNTER(order, counter, seen) \\\n"
     "    asm volatile(\"ld.\" order \".gpu.global.u32 %0, [%1];\" : \"=r\"(seen) : \"l\"(counter) "
     ": \"memory\")\n"
-    "#define AWAIT_GROUPS(counter, count) do { uint seen_; \\\n"
-    "    do READ_COUNTER(\"relaxed\", counter, seen_); while (seen_ < (count)); \\\n"
-    "    READ_COUNTER(\"acquire\", counter, seen_); } while (0)\n"
-    "#define COUNT_GROUP(counter, last) asm volatile( \\\n"
+    "#define ADD_TO_COUNTER(counter, amount, seen) \\\n"
+    "    asm volatile(\"atom.relaxed.gpu.global.add.u32 %0, [%1], %2;\" \\\n"
+    "        : \"=r\"(seen) : \"l\"(counter), \"r\"(amount) : \"memory\")\n"
+    "#define STEP_COUNTER(counter, last) asm volatile( \\\n"
     "    \"red.release.gpu.global.inc.u32 [%0], %1;\" :: \"l\"(counter), \"r\"(last) : "
     "\"memory\")\n"
+    "#endif\n";
+
+/* Drawing the ticket is also the first look at how many groups have finished. */
+static const char chain_macros[] =
+    "#ifndef DRAW_TICKET\n"
+    "#define DRAW_TICKET(counter, seen, ticket) do { \\\n"
+    "    ADD_TO_COUNTER(counter, 0x10000, seen); ticket = seen >> 16; } while (0)\n"
+    "#define AWAIT_GROUPS(counter, seen, count) do { \\\n"
+    "    while ((seen & 0xffff) < (count)) READ_COUNTER(\"relaxed\", counter, seen); \\\n"
+    "    READ_COUNTER(\"acquire\", counter, seen); } while (0)\n"
+    "#define COUNT_GROUP(counter, groups) STEP_COUNTER(counter, (groups) * 0x10001U - 1)\n"
     "#endif\n";
 
 /* The most that any phase needs of each kind of local memory. */
@@ -167,13 +183,22 @@ static void write_branch(struct chain *c, const struct launch *phase, expr first
     writer_printf(w, "if (group < %s) {\n", number_text(c, end));
     if (!phase->any_group_size && phase->group_size < GROUP)
         writer_printf(w, "        if (item >= %d)\n            return;\n", phase->group_size);
-    if (!expr_is(first, 0)) {
-        writer_printf(w, "        if (item == 0)\n            AWAIT_GROUPS(%s, %s);\n", counter,
-                      first_group);
-        writer_append(w, "        barrier(CLK_GLOBAL_MEM_FENCE);\n");
-    }
+    if (!expr_is(first, 0))
+        writer_printf(w, "        if (item == 0)\n            AWAIT_GROUPS(%s, seen, %s);\n",
+                      counter, first_group);
+    writer_append(w, "        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n");
     write_call(c, phase, first_group);
     writer_append(w, "    }");
+}
+
+/* The ticket borrows the start of the phases' local memory, so it takes none from them. Each
+ * branch has a barrier before its phase writes there. */
+static void write_ticket(struct writer *w, const char *counter)
+{
+    writer_append(w, "    local ushort *const ticket = (local ushort *)arrays;\n");
+    writer_append(w, "    uint seen = 0;\n");
+    writer_printf(w, "    if (item == 0)\n        DRAW_TICKET(%s, seen, *ticket);\n", counter);
+    writer_append(w, "    barrier(CLK_LOCAL_MEM_FENCE);\n    const int group = *ticket;\n");
 }
 
 /* Only what no phase writes may go through the cache for constant data. */
@@ -195,8 +220,7 @@ static void finish(struct chain *c, struct needs needs)
     struct writer w = {.arena = c->g->arena};
     writer_append(&w, "(");
     write_parameters(&w, c->launch);
-    writer_append(&w, ")\n{\n    const int group = get_group_id(0);\n");
-    writer_append(&w, "    const int item = get_local_id(0);\n");
+    writer_append(&w, ")\n{\n    const int item = get_local_id(0);\n");
     writer_printf(&w, "    local float16 arrays[%d];\n", needs.array_bytes / ALIGNMENT);
     writer_printf(&w, "    DECLARE_LARGE_TILES(tiles, %d);\n%s}\n", needs.tile_bytes,
                   writer_text(&c->body));
@@ -211,8 +235,9 @@ static struct launch *write(struct graph *g, const struct step *steps, int count
     struct chain c = {
         g, arena_alloc(g->arena, sizeof *c.launch), {.arena = g->arena}, {.arena = g->arena}};
     *c.launch = (struct launch){.kind = "chain", .group_size = GROUP};
-    writer_printf(&c.functions, "%s%s", warp_instructions(), chain_macros);
+    writer_printf(&c.functions, "%s%s%s", warp_instructions(), counter_instructions, chain_macros);
     const char *counter = pass_on(&c, (struct parameter){.is_counter = true});
+    write_ticket(&c.body, counter);
     expr groups = expr_index(g, 0);
     for (int i = 0; i < count; i++) {
         expr end = expr_add(g, groups, count_groups(g, &steps[i]));
@@ -221,7 +246,7 @@ static struct launch *write(struct graph *g, const struct step *steps, int count
         groups = end;
     }
     writer_append(&c.body, "\n    barrier(CLK_GLOBAL_MEM_FENCE);\n    if (item == 0)\n");
-    writer_printf(&c.body, "        COUNT_GROUP(%s, %s - 1);\n", counter, number_text(&c, groups));
+    writer_printf(&c.body, "        COUNT_GROUP(%s, %s);\n", counter, number_text(&c, groups));
     c.launch->items = expr_scale(g, groups, GROUP);
     finish(&c, find_needs(steps, count));
     return c.launch;

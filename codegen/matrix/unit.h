@@ -12,6 +12,10 @@ struct binary_edit {
     const char *replace;
 };
 
+enum {
+    LONGEST_CHAIN = 10
+};
+
 /* How consecutive launches become one. See codegen/plan/chains.c. */
 struct chaining {
     /* At which sizes that is legal, and no slower. */

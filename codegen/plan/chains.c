@@ -8,7 +8,6 @@
 
 enum {
     SHORTEST_CHAIN = 4,
-    LONGEST_CHAIN = 10,
     /* A node with more points outlasts its launch, and a chain only slows it down. */
     MOST_POINTS = 1 << 25,
     MOST_MATRIX_POINTS = 1 << 30

@@ -60,8 +60,9 @@ static const char warp_macros[] =
     "    STORE_CHUNK(to, (is_inside) ? *(global const uint4 *)(from) : (uint4)0)\n"
     "#define TILES_PARAMETER const uint tiles, local uint4 *memory_, local uint *post_\n"
     "#define TILES_ARGUMENT tiles, memory_, post_\n"
-    "#define AWAIT_GROUPS(counter, count) while (atomic_add(counter, 0) < (count))\n"
-    "#define COUNT_GROUP(counter, last) if (atomic_inc(counter) == (last)) *(counter) = 0\n"
+    "#define READ_COUNTER(order, counter, seen) (seen = atomic_add(counter, 0))\n"
+    "#define ADD_TO_COUNTER(counter, amount, seen) (seen = atomic_add(counter, amount))\n"
+    "#define STEP_COUNTER(counter, last) if (atomic_inc(counter) == (last)) *(counter) = 0\n"
     "#define COMMIT_COPIES()\n"
     "#define AWAIT_COPIES(n)\n"
     "#define PAIR_(at) ((local float2 *)memory_)[(at) / 8]\n"
@@ -97,6 +98,12 @@ static const char warpgroup_functions[] =
     "#define SETTLE(sum)\n"
     "#define DESCRIBE_TILE(at, panel_bytes) (uint2)(at, panel_bytes)\n";
 
+/* CPU drivers start groups in the order of their numbers. No kernel may rely on that. */
+static const char last_group_first[] =
+    "size_t reversed_group_(uint i) { return get_num_groups(i) - 1 - get_group_id(i); }\n"
+    "#undef get_group_id\n"
+    "#define get_group_id reversed_group_\n";
+
 /* With a barrier in each instruction, unrolled loops take a CPU driver minutes to compile. */
 static void append_rolled(struct writer *w, const char *source)
 {
@@ -111,8 +118,8 @@ static void append_rolled(struct writer *w, const char *source)
 static char *with_software_instructions(struct arena *arena, const char *source)
 {
     struct writer w = {.arena = arena};
-    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s", warp_functions, warp_macros,
-                  warpgroup_functions);
+    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s", warp_functions, warp_macros,
+                  warpgroup_functions, last_group_first);
     for (int n = 16; n <= 256; n += 16)
         writer_printf(&w,
                       "#define START_PRODUCT_%d(c, a, b, ta, tb) "

@@ -1,6 +1,6 @@
 /* NVIDIA's matrix instructions in plain OpenCL C, written from the PTX manual, so that the kernels
  * that use them can be checked on any device. Copies and products finish at once here, so a missing
- * wait goes unnoticed. */
+ * wait goes unnoticed. Groups start from the last to the first. */
 #ifndef TESTS_UNIT_SOFTWARE_MATRIX_UNIT_H
 #define TESTS_UNIT_SOFTWARE_MATRIX_UNIT_H
 
