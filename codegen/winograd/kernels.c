@@ -17,6 +17,7 @@ struct winograd {
     int points; /* along a side */
     expr lane;
     bool unrolls;
+    struct value *peaks;
 };
 
 bool winograd_fits(const struct generator *gen, const struct convolution *c,
@@ -45,7 +46,8 @@ static struct winograd begin(const struct generator *gen, const struct convoluti
                              s,
                              winograd_points(side_of(s)),
                              kernel_lane(k, s->width),
-                             gen->target->suits != CPU_DEVICE};
+                             gen->target->suits != CPU_DEVICE,
+                             store_peaks(gen->g, c, side_of(s))};
 }
 
 static struct image_tile find_tile(const struct winograd *w, expr number)
@@ -63,52 +65,53 @@ static expr held_vector(const struct winograd *w, const char *text)
     return kernel_register(w->k, text, TYPE_F32, w->lane);
 }
 
-/* Loops over the tile's outputs that exist, and returns their subscript. */
-static const char *open_outputs(const struct winograd *w, const struct image_tile *tile,
-                                bool unrolls, expr *point)
+/* Loops over the tile's outputs that exist, and returns their number within the tile. */
+static expr open_outputs(const struct winograd *w, const struct image_tile *tile, bool unrolls,
+                         expr *point)
 {
-    const char *subscript = "";
+    expr number = expr_index(w->g, 0);
     for (int i = 0; i < 2; i++) {
         expr axis = w->c->windows[i].output;
         expr step = unrolls ? kernel_unrolled_loop(w->k, "i", side_of(w->s))
                             : kernel_loop(w->k, "i", expr_index(w->g, side_of(w->s)));
         point[axis->number] =
             kernel_guard(w->k, "at", expr_add(w->g, tile->starts[i], step), axis->extent);
-        subscript = kernel_format(w->k, "%s[%s]", subscript, emit_scalar(w->k, step));
+        number = expr_add(w->g, expr_scale(w->g, number, side_of(w->s)), step);
     }
-    return subscript;
+    return number;
 }
 
-static void emit_node_stores(const struct winograd *w, const expr *point, const char *sum)
+/* A GPU keeps an array in registers only if all its subscripts are constants. */
+static void replace_output(const struct winograd *w, const char *number)
 {
-    expr result = held_vector(w, sum);
-    for (int i = 0; i < w->c->node->stores.count; i++)
-        emit_store_at(w->k, w->g, &w->c->node->stores.items[i], point, &result, w->lane);
+    if (!w->unrolls) {
+        kernel_line(w->k, "outputs[%s] = sum;", number);
+        return;
+    }
+    for (int i = 0; i < side_of(w->s) * side_of(w->s); i++)
+        kernel_line(w->k, "outputs[%d] = %s == %d ? sum : outputs[%d];", i, number, i, i);
 }
 
-/* Lane by lane, which is the least code. */
-static void convolve_directly(const struct winograd *w, const struct image_tile *tile, expr filter,
-                              expr *point)
+/* Replaces the outputs that have a bit in `redo`. */
+static void convolve_directly(const struct winograd *w, const struct image_tile *tile, expr *point)
 {
     struct graph *g = w->g;
-    const struct node *node = w->c->node;
-    expr scalar = kernel_lane(w->k, 1);
-    open_outputs(w, tile, false, point);
-    expr lane = kernel_loop(w->k, "lane", expr_index(g, w->s->width));
-    place_axes(g, &w->c->filters, expr_add(g, filter, lane), point);
-    declare_accumulator(w->k, g, "sum", &node->accumulators.items[0], scalar);
+    const struct accumulator *sum = &w->c->node->accumulators.items[0];
+    const char *number = emit_scalar(w->k, open_outputs(w, tile, false, point));
+    kernel_open(w->k, "if (redo >> (%s) & 1)", number);
+    declare_accumulator(w->k, g, "sum", sum, w->lane);
     const int depth = kernel_depth(w->k);
+    kernel_open(w->k, "if (!is_tame || !(blank >> (%s) & 1))", number);
     for (int i = 0; i < 2; i++) {
         expr tap = w->c->windows[i].tap;
         point[tap->number] = kernel_loop(w->k, "tap", tap->extent);
     }
-    place_axes(g, &w->c->channels, kernel_loop(w->k, "channel", w->c->channel_count), point);
-    const struct accumulator here = accumulator_at(g, &node->accumulators.items[0], point, NULL);
-    emit_accumulate(w->k, "sum", &here, scalar);
+    expr channel = kernel_loop(w->k, "channel", w->c->channel_count);
+    place_axes(g, &w->c->channels, channel, point);
+    const struct accumulator here = accumulator_at(g, sum, point, NULL);
+    emit_accumulate(w->k, "sum", &here, w->lane);
     kernel_close_to(w->k, depth);
-    struct winograd single = *w;
-    single.lane = scalar;
-    emit_node_stores(&single, point, "sum");
+    replace_output(w, number);
 }
 
 /* Declares `outputs` and returns their sum. */
@@ -116,14 +119,15 @@ static expr declare_outputs(const struct winograd *w, const struct square *produ
 {
     const struct square outputs =
         transform_square(w->g, side_of(w->s), transform_products, products);
-    kernel_line(w->k, "%s outputs[%d][%d];", kernel_type(w->k, TYPE_F32, w->lane), outputs.count,
-                outputs.count);
+    kernel_line(w->k, "%s outputs[%d];", kernel_type(w->k, TYPE_F32, w->lane),
+                outputs.count * outputs.count);
     expr total = NULL;
     for (int j = 0; j < outputs.count; j++) {
         expr column = NULL;
         for (int i = 0; i < outputs.count; i++) {
             expr output = outputs.rows[i].at[j];
-            kernel_line(w->k, "outputs[%d][%d] = %s;", i, j, emit_vector(w->k, output, w->lane));
+            kernel_line(w->k, "outputs[%d] = %s;", i * outputs.count + j,
+                        emit_vector(w->k, output, w->lane));
             column = column ? expr_add(w->g, column, output) : output;
         }
         total = total ? expr_add(w->g, total, column) : column;
@@ -131,8 +135,8 @@ static expr declare_outputs(const struct winograd *w, const struct square *produ
     return total;
 }
 
-/* The transforms spread an infinity or a NaN over the whole tile, and so too the rounding error of
- * a huge number, such as one that marks missing data. Such a tile is computed afresh. */
+/* The transforms spread an infinity or a NaN over the tile, and may overflow on a huge number, such
+ * as one that marks missing data. All of such a tile is computed afresh. */
 static void finish_tile(const struct winograd *w, const struct image_tile *tile, expr filter,
                         const struct square *products)
 {
@@ -140,16 +144,18 @@ static void finish_tile(const struct winograd *w, const struct image_tile *tile,
     const char *total = emit_vector(k, declare_outputs(w, products), w->lane);
     kernel_line(k, "const bool is_tame = %s(fabs(%s) < 1e15f);", w->s->width > 1 ? "all" : "",
                 total);
+    kernel_line(k, "const uint redo = is_tame ? spoilt : ~0U;");
     const int depth = kernel_depth(k);
     expr point[MAX_AXES] = {0};
     place_axes(w->g, &w->c->images, tile->image, point);
     place_axes(w->g, &w->c->filters, expr_add(w->g, filter, w->lane), point);
-    kernel_open(k, "if (is_tame)");
-    const char *subscript = open_outputs(w, tile, w->unrolls, point);
-    emit_node_stores(w, point, kernel_format(k, "outputs%s", subscript));
+    kernel_open(k, "if (redo)");
+    convolve_directly(w, tile, point);
     kernel_close_to(k, depth);
-    kernel_open(k, "if (!is_tame)");
-    convolve_directly(w, tile, filter, point);
+    const char *number = emit_scalar(k, open_outputs(w, tile, w->unrolls, point));
+    expr result = held_vector(w, kernel_format(k, "outputs[%s]", number));
+    for (int i = 0; i < w->c->node->stores.count; i++)
+        emit_store_at(k, w->g, &w->c->node->stores.items[i], point, &result, w->lane);
     kernel_close_to(k, depth);
 }
 
@@ -171,6 +177,7 @@ struct launch *write_winograd_outputs(const struct generator *gen, const struct 
         row->at[row->count++] = expr_load(g, products, index);
     }
     const struct image_tile tile = find_tile(&w, number);
+    declare_spoilt_outputs(w.k, g, c, &tile, w.peaks);
     finish_tile(&w, &tile, filter, &loads);
     return kernel_finish(w.k);
 }
@@ -310,6 +317,7 @@ static void finish_tiles(const struct winograd *w, expr first_tile, expr first_f
     expr number = kernel_guard(w->k, "tile", expr_add(g, first_tile, slot),
                                count_tiles(g, w->c, side_of(w->s)));
     const struct image_tile tile = find_tile(w, number);
+    declare_spoilt_outputs(w->k, g, w->c, &tile, w->peaks);
     expr vector = loop(w, "vector", w->s->tile_n / w->s->width);
     struct square products = {.count = w->points};
     for (int i = 0; i < w->points * w->points; i++) {

@@ -45,12 +45,22 @@ struct image_tile tile_at(struct graph *g, int side, const expr *in_grid);
 /* An element of the padded input, counted from the tile's start. */
 expr tile_input(struct graph *g, const struct convolution *c, const struct image_tile *tile,
                 expr down, expr across, expr channel);
+/* A node that does a part of the convolution's work. */
+struct node *create_helper(struct graph *g, const struct convolution *c, enum node_kind kind);
 /* Has a new map store the transformed filters, in blocks of so many channels and filters, as
  * [filter / block][channel / block][point][channel % block][filter % block]. */
 struct value *store_filters(struct graph *g, const struct convolution *c, int side,
                             expr channel_block, expr filter_block);
 /* Has new nodes store the products as [point][tile][filter]. */
 struct value *store_products(struct graph *g, const struct convolution *c, int side);
+
+/* In outliers.c. Has new nodes store the size of each pixel of the padded input, as
+ * [image][down][across]. NULL if tiles of that side need none. */
+struct value *store_peaks(struct graph *g, const struct convolution *c, int side);
+/* Declares two masks with a bit for each of the tile's outputs, row by row. Those in `spoilt` must
+ * be computed directly. Those that are also in `blank` have only zeros in their windows. */
+void declare_spoilt_outputs(struct kernel *k, struct graph *g, const struct convolution *c,
+                            const struct image_tile *tile, struct value *peaks);
 
 /* In cost.c. The time of the best schedule with that side, as a share of the direct form's. It is
  * not finite if there is none. */

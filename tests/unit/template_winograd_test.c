@@ -7,6 +7,13 @@
 
 static const double tolerance = 5e-5;
 
+enum {
+    HEIGHT = 7,
+    WIDTH = 9,
+    CHANNELS = 32,
+    FILTERS = 48
+};
+
 /* Padded above and on both sides, with a residual and a second result that is transposed. */
 static const char *const padded =
     "symbol B 0:2:4; symbol H 2:7:40; symbol W 1:9:40\n"
@@ -19,7 +26,7 @@ static const char *const padded =
     "output \"y\" %y; output \"z\" %z\n";
 
 /* An infinity, its opposite near by, a NaN, and a number that dwarfs its neighbours. */
-static const struct tensor *with_outliers(struct graph *g)
+static const struct tensor *with_infinities(struct graph *g)
 {
     struct tensor *inputs = seeded_inputs(g, graph_typical_sizes(g));
     float *x = arena_copy(g->arena, inputs[0].data, (size_t)inputs[0].count * sizeof(float));
@@ -31,8 +38,73 @@ static const struct tensor *with_outliers(struct graph *g)
     return inputs;
 }
 
-static void check(struct arena *arena, const char *target, const struct schedule *schedule,
-                  bool has_outliers)
+/* The first image's pixels are scaled by `dimming` from column 3 on, and then some channels of the
+ * pixel at `place` by `boost`. */
+struct scene {
+    float dimming;
+    float boost;
+    int channels;
+    int place;
+};
+
+static const struct tensor *stage(struct graph *g, struct scene scene)
+{
+    struct tensor *inputs = seeded_inputs(g, graph_typical_sizes(g));
+    float *x = arena_copy(g->arena, inputs[0].data, (size_t)inputs[0].count * sizeof(float));
+    for (int i = 0; i < HEIGHT * WIDTH * CHANNELS; i++) {
+        const int pixel = i / CHANNELS;
+        x[i] *= pixel % WIDTH >= 3 ? scene.dimming : 1;
+        if (pixel == scene.place && i % CHANNELS < scene.channels)
+            x[i] = copysignf(scene.boost, x[i]);
+    }
+    inputs[0].data = x;
+    return inputs;
+}
+
+static double window_peak(const struct tensor *x, int down, int across)
+{
+    double peak = 0;
+    for (int i = 0; i < 9 * CHANNELS; i++) {
+        const int v = down + i / CHANNELS / 3 - 1;
+        const int u = across + i / CHANNELS % 3 - 1;
+        if (v >= 0 && u >= 0 && u < WIDTH)
+            peak = fmax(peak, fabs(tensor_element(x, (v * WIDTH + u) * CHANNELS + i % CHANNELS)));
+    }
+    return peak;
+}
+
+static void assert_errors_follow_windows(clonx_session *session, struct graph *g,
+                                         struct scene scene)
+{
+    const struct tensor *inputs = stage(g, scene);
+    const struct tensor *expected = &interpret_outputs(g, NULL, inputs)[1];
+    const struct tensor *actual = &device_outputs(session, g, NULL, inputs)[1];
+    for (int place = 0; place < (HEIGHT - 1) * WIDTH; place++) {
+        const double bound = tolerance * window_peak(inputs, place / WIDTH, place % WIDTH);
+        for (int i = place; i < FILTERS * (HEIGHT - 1) * WIDTH; i += (HEIGHT - 1) * WIDTH) {
+            const double error = fabs(tensor_element(actual, i) - tensor_element(expected, i));
+            if (!(error <= bound))
+                fail_msg("output %d is off by %g, over %g", i, error, bound);
+        }
+    }
+}
+
+static void check_outliers(clonx_session *session, struct graph *g)
+{
+    static const struct scene scenes[] = {
+        {1, 1e3F, CHANNELS, 20}, {1, 1e3F, 1, 31}, {1, 1e6F, 1, 12}, {1, 1e9F, CHANNELS, 44},
+        {1, 1e13F, 2, 62},       {0, 1e5F, 1, 11}, {0, 1, 0, 0},     {1e-3F, 1, 0, 0},
+        {1e-25F, 1e4F, 1, 33}};
+    for (int i = 0; i < COUNT_OF(scenes); i++)
+        assert_errors_follow_windows(session, g, scenes[i]);
+    const struct tensor *inputs = with_infinities(g);
+    const struct tensor *expected = interpret_outputs(g, NULL, inputs);
+    const struct tensor *actual = device_outputs(session, g, NULL, inputs);
+    for (int i = 0; i < g->outputs.count; i++)
+        assert_tensor_close(&actual[i], &expected[i], tolerance);
+}
+
+static void check(struct arena *arena, const char *target, const struct schedule *schedule)
 {
     static const int64_t sizes[][3] = {{2, 7, 9}, {1, 2, 1}, {0, 5, 5}, {1, 9, 12}};
     struct graph *g = parse_graph(arena, padded);
@@ -40,28 +112,21 @@ static void check(struct arena *arena, const char *target, const struct schedule
     for (int i = 0; i < COUNT_OF(sizes); i++)
         assert_device_agrees(session, g, sizes[i], tolerance);
     assert_int_equal(count_launches(session, "winograd"), 1);
-    if (has_outliers) {
-        const struct tensor *inputs = with_outliers(g);
-        const struct tensor *expected = interpret_outputs(g, NULL, inputs);
-        const struct tensor *actual = device_outputs(session, g, NULL, inputs);
-        for (int i = 0; i < g->outputs.count; i++)
-            assert_tensor_close(&actual[i], &expected[i], tolerance);
-    }
+    check_outliers(session, g);
     clonx_session_close(session);
 }
 
 static void one_kernel_is_right(void **state)
 {
     check(*state, "cpu-wide",
-          &(struct schedule){TEMPLATE_WINOGRAD, 16, 5, 48, 5, 48, 32, .slices = 2}, false);
-    check(*state, "cpu", &(struct schedule){TEMPLATE_WINOGRAD, 4, 3, 8, 9, 24, 8, .slices = 4},
-          true);
+          &(struct schedule){TEMPLATE_WINOGRAD, 16, 5, 48, 5, 48, 32, .slices = 2});
+    check(*state, "cpu", &(struct schedule){TEMPLATE_WINOGRAD, 4, 3, 8, 9, 24, 8, .slices = 4});
 }
 
 static void three_kernels_are_right(void **state)
 {
-    check(*state, "gpu", &(struct schedule){TEMPLATE_WINOGRAD, 2, .slices = 4}, true);
-    check(*state, "portable", &(struct schedule){TEMPLATE_WINOGRAD, 1, .slices = 2}, false);
+    check(*state, "gpu", &(struct schedule){TEMPLATE_WINOGRAD, 2, .slices = 4});
+    check(*state, "portable", &(struct schedule){TEMPLATE_WINOGRAD, 1, .slices = 2});
 }
 
 struct layer {
