@@ -21,6 +21,7 @@ static const struct op_family *const families[] = {
     &machine_learning_ops,
     &matmul_ops,
     &microsoft_attention_ops,
+    &microsoft_grouped_ops,
     &microsoft_ops,
     &microsoft_product_ops,
     &microsoft_quantise_ops,
@@ -64,7 +65,8 @@ const char *plain_domain(const char *domain)
 
 int64_t opset_of(struct opsets opsets, const char *domain)
 {
-    int64_t version = 0;
+    /* As in ONNX Runtime, another domain than ONNX's own needs no import. */
+    int64_t version = *plain_domain(domain) ? INT32_MAX : 0;
     for (size_t i = 0; i < opsets.count; i++)
         if (strcmp(plain_domain(opsets.items[i]->domain), plain_domain(domain)) == 0)
             version = opsets.items[i]->version;

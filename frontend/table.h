@@ -61,6 +61,7 @@ extern const struct op_family loss_ops;
 extern const struct op_family machine_learning_ops;
 extern const struct op_family matmul_ops;
 extern const struct op_family microsoft_attention_ops;
+extern const struct op_family microsoft_grouped_ops;
 extern const struct op_family microsoft_ops;
 extern const struct op_family microsoft_product_ops;
 extern const struct op_family microsoft_quantise_ops;

@@ -3,6 +3,7 @@
 #include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
+#include "frontend/ops/common/selection.h"
 
 static struct value *add_optional(struct op *op, struct value *x, int i)
 {
@@ -16,13 +17,42 @@ enum gelu {
     FAST
 };
 
+static struct value *gelu(struct op *op, struct value *x, enum gelu form)
+{
+    const struct setting approximate = {.name = "approximate",
+                                        .text = form == FAST ? "tanh" : "none"};
+    return delegate(op,
+                    (struct delegation){.name = "Gelu", .inputs = {x}, .settings = {approximate}});
+}
+
 static struct value *lower_gelu(struct graph *g, struct op *op)
 {
     (void)g;
-    struct delegation gelu = {.name = "Gelu", .inputs = {add_optional(op, op_input(op, 0), 1)}};
-    if (op->variant == FAST)
-        gelu.settings[0] = (struct setting){.name = "approximate", .text = "tanh"};
-    return delegate(op, gelu);
+    return gelu(op, add_optional(op, op_input(op, 0), 1), (enum gelu)op->variant);
+}
+
+static struct value *lower_gemm_gelu(struct graph *g, struct op *op)
+{
+    (void)g;
+    struct value *product = delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1));
+    return gelu(op, add_optional(op, product, 2), FAST);
+}
+
+/* The second half of the last dimension gates the first. */
+static struct value *lower_split_gelu(struct graph *g, struct op *op)
+{
+    op_expect_rank(op, 0, 1, MAX_RANK);
+    struct value *x = add_optional(op, op_input(op, 0), 1);
+    const int last = x->shape.rank - 1;
+    const expr half = op_divide_exactly(op, x->shape.dims[last], expr_index(g, 2), "the features");
+    struct value *gate = gelu(op, take_range(op, x, last, half, half), EXACT);
+    return delegate_plain(op, "Mul", take_range(op, x, last, expr_index(g, 0), half), gate);
+}
+
+static struct value *lower_bias_add(struct graph *g, struct op *op)
+{
+    (void)g;
+    return add_optional(op, add_optional(op, op_input(op, 0), 1), 2);
 }
 
 static struct value *lower_quick_gelu(struct graph *g, struct op *op)
@@ -51,12 +81,32 @@ static const char *const norm_names[] = {
     [SIMPLIFIED] = "RMSNormalization",
 };
 
+/* What a simplified normalisation from `axis` on multiplies by. */
+static struct value *inverse_root_mean_square(struct op *op, struct value *x, int axis,
+                                              float epsilon)
+{
+    struct graph *g = op->g;
+    const struct reduction row = reduction_begin(g, &x->shape, axes_between(axis, x->shape.rank));
+    const expr element = load_wide(g, x, row.at);
+    const expr sum = node_accumulate(g, row.node, OP_ADD, expr_mul(g, element, element));
+    const expr root = expr_unary(
+        g, OP_SQRT, plus(g, divide(g, sum, row.count), attr_float(op, "epsilon", epsilon)));
+    return reduction_store(g, &row, true, divide(g, number_like(g, root, 1), root));
+}
+
 static struct value *lower_skip_norm(struct graph *g, struct op *op)
 {
     (void)g;
     const bool centred = op->variant == CENTRED;
+    op_expect_rank(op, 0, 1, MAX_RANK);
     struct value *sum = add_optional(op, add_optional(op, op_input(op, 0), 1), centred ? 4 : 3);
     op_set_output(op, 3, sum);
+    if (!centred && (op_wants_output(op, 1) || op_wants_output(op, 2))) {
+        struct value *inverse = inverse_root_mean_square(op, sum, sum->shape.rank - 1, 1e-12F);
+        /* No mean is subtracted. */
+        op_set_output(op, 1, zeros_of(op, inverse->type, &inverse->shape));
+        op_set_output(op, 2, inverse);
+    }
     return normalise(op, norm_names[op->variant], sum, op_input_alike(op, 2),
                      centred && op_has_input(op, 3) ? op_input(op, 3) : NULL);
 }
@@ -64,7 +114,57 @@ static struct value *lower_skip_norm(struct graph *g, struct op *op)
 static struct value *lower_early_norm(struct graph *g, struct op *op)
 {
     (void)g;
+    struct value *x = op_input(op, 0);
+    if (op->variant == SIMPLIFIED && op_wants_output(op, 1))
+        op_set_output(op, 1,
+                      inverse_root_mean_square(op, x, attr_axis(op, -1, x->shape.rank), 1e-5F));
     return lower_as(op, norm_names[op->variant], NEWEST_OPSET, op->inputs, op->input_count);
+}
+
+static struct value *channels_first(struct op *op, struct value *x)
+{
+    return move_dimension(op, x, x->shape.rank - 1, 1);
+}
+
+static struct value *channels_last(struct op *op, struct value *x)
+{
+    return move_dimension(op, x, 1, x->shape.rank - 1);
+}
+
+/* Adds input `i`, which is a picture like `x`, or [batch, channel], or [channel]. */
+static struct value *add_to_picture(struct op *op, struct value *x, int i, bool is_last)
+{
+    if (!op_has_input(op, i))
+        return x;
+    struct value *term = op_input_alike(op, i);
+    if (term->shape.rank == 1)
+        term = add_dimension(op, term, 0);
+    if (term->shape.rank != x->shape.rank)
+        op_expect_rank(op, i, 1, 2);
+    while (term->shape.rank < x->shape.rank)
+        term = add_dimension(op, term, is_last ? 1 : 2);
+    return delegate_plain(op, "Add", x, term);
+}
+
+static struct value *lower_group_norm(struct graph *g, struct op *op)
+{
+    (void)g;
+    op_expect_rank(op, 0, 3, MAX_RANK);
+    const bool is_last = attr_flag(op, "channels_last", true);
+    struct value *sum =
+        add_to_picture(op, add_to_picture(op, op_input(op, 0), 3, is_last), 4, is_last);
+    op_set_output(op, 1, sum);
+    const struct delegation norm = {
+        .name = "GroupNormalization",
+        .inputs = {is_last ? channels_first(op, sum) : sum, op_input(op, 1), op_input(op, 2)},
+        .settings = {{.name = "num_groups",
+                      .number = (double)attr_size(op, "groups", 1, 0),
+                      .is_integer = true},
+                     {.name = "epsilon", .number = attr_float(op, "epsilon", 1e-5F)}}};
+    struct value *y = delegate(op, norm);
+    if (is_last)
+        y = channels_last(op, y);
+    return attr_flag(op, "activation", false) ? delegate_plain(op, "Swish", y, NULL) : y;
 }
 
 /* An element of the table in input `table`. The row is the token's entry in input `ids`, or
@@ -158,16 +258,6 @@ static struct value *transpose_operand(struct op *op, int i, const char *matrix,
     return transpose_value(op, x, order);
 }
 
-static struct value *lower_fused_matmul(struct graph *g, struct op *op)
-{
-    struct value *a = transpose_operand(op, 0, "transA", "transBatchA");
-    struct value *b = transpose_operand(op, 1, "transB", "transBatchB");
-    struct value *product = delegate_plain(op, "MatMul", a, b);
-    const struct nest map = nest_begin(op, NODE_MAP, &product->shape);
-    const expr y = times(g, load_wide(g, product, map.at), attr_float(op, "alpha", 1));
-    return nest_store(g, &map, expr_cast(g, a->type, y));
-}
-
 /* Parameters come as a list, or as attributes with a prefix. */
 static struct value *activate(struct op *op, struct value *x)
 {
@@ -201,6 +291,16 @@ static struct value *activate(struct op *op, struct value *x)
     return delegate(op, activation);
 }
 
+static struct value *lower_fused_matmul(struct graph *g, struct op *op)
+{
+    struct value *a = transpose_operand(op, 0, "transA", "transBatchA");
+    struct value *b = transpose_operand(op, 1, "transB", "transBatchB");
+    struct value *product = delegate_plain(op, "MatMul", a, b);
+    const struct nest map = nest_begin(op, NODE_MAP, &product->shape);
+    const expr y = times(g, load_wide(g, product, map.at), attr_float(op, "alpha", 1));
+    return activate(op, nest_store(g, &map, expr_cast(g, a->type, y)));
+}
+
 enum product {
     CONV,
     GEMM
@@ -215,6 +315,48 @@ static struct value *lower_fused_product(struct graph *g, struct op *op)
     return activate(op, add_optional(op, product, 3));
 }
 
+enum filter_order {
+    CHANNELS_FIRST,
+    CHANNELS_LAST
+};
+
+static struct value *lower_nhwc_conv(struct graph *g, struct op *op)
+{
+    (void)g;
+    op_expect_rank(op, 0, 3, MAX_RANK);
+    op_expect_rank(op, 1, 3, MAX_RANK);
+    struct value *filter = op_input(op, 1);
+    struct value *inputs[] = {channels_first(op, op_input(op, 0)),
+                              op->variant == CHANNELS_LAST ? channels_first(op, filter) : filter,
+                              op_has_input(op, 2) ? op_input(op, 2) : NULL};
+    struct value *y = lower_as(op, "Conv", NEWEST_OPSET, inputs, inputs[2] ? 3 : 2);
+    return activate(op, add_optional(op, channels_last(op, y), 3));
+}
+
+/* The windows of one dimension, whose elements become the last. */
+static struct value *lower_unfold(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    const int axis = op_axis(op, attr_int(op, "dim", -1), x->shape.rank);
+    const expr size = expr_index(g, attr_size(op, "size", 1, 0));
+    const expr step = expr_index(g, attr_size(op, "step", 1, 1));
+    const expr spare = expr_sub(g, x->shape.dims[axis], size);
+    op_require(op, at_least(g, spare, 0), "the window is longer than the dimension");
+    struct shape shape = x->shape;
+    shape.dims[axis] = expr_offset(g, expr_floor_div(g, spare, step), 1);
+    shape_append(op, &shape, size);
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[axis] = expr_add(g, expr_mul(g, map.at[axis], step), map.at[x->shape.rank]);
+    return nest_store(g, &map, expr_load(g, x, source.at));
+}
+
+static struct value *lower_expand_dims(struct graph *g, struct op *op)
+{
+    (void)g;
+    return delegate_plain(op, "Unsqueeze", op_input(op, 0), op_input(op, 1));
+}
+
 /* An operator that ONNX adopted under the same name; the variant is the opset that did. */
 static struct value *lower_adopted(struct graph *g, struct op *op)
 {
@@ -223,20 +365,31 @@ static struct value *lower_adopted(struct graph *g, struct op *op)
 }
 
 static const struct op_row rows[] = {
+    {"BiasAdd", 1, 3, 3, FLOATS, lower_bias_add, 0},
     {"BiasGelu", 1, 2, 2, FLOATS, lower_gelu, EXACT},
+    {"BiasSplitGelu", 1, 2, 2, FLOATS, lower_split_gelu, 0},
     {"EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
+    {"ExpandDims", 1, 2, 2, ANY_TYPE, lower_expand_dims, 0},
     {"FastGelu", 1, 1, 2, FLOATS, lower_gelu, FAST},
     {"FusedConv", 1, 2, 4, FLOATS, lower_fused_product, CONV},
     {"FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
     {"FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"FusedMatMulActivation", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"GatherND", 1, 2, 2, ANY_TYPE, lower_adopted, 11},
     {"Gelu", 1, 1, 1, FLOATS, lower_gelu, EXACT},
+    {"GemmFastGelu", 1, 2, 3, FLOATS, lower_gemm_gelu, 0},
     {"GridSample", 1, 2, 2, FLOATS, lower_adopted, 16},
+    {"GroupNorm", 1, 3, 3, FLOATS, lower_group_norm, 0},
+    {"NhwcConv", 1, 2, 3, FLOATS, lower_nhwc_conv, CHANNELS_LAST},
+    {"NhwcFusedConv", 1, 2, 4, FLOATS, lower_nhwc_conv, CHANNELS_FIRST},
     {"QEmbedLayerNormalization", 1, 1, 18, SIGNED, lower_quantised_embed_norm, 0},
     {"QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
+    {"SkipGroupNorm", 1, 4, 5, FLOATS, lower_group_norm, 0},
     {"SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
     {"SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm, SIMPLIFIED},
     {"TransposeMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
     {"Trilu", 1, 1, 2, ANY_TYPE, lower_adopted, 14},
+    {"UnfoldTensor", 1, 1, 1, ANY_TYPE, lower_unfold, 0},
 };
 
 const struct op_family microsoft_ops = {"com.microsoft", rows, COUNT_OF(rows)};

@@ -1,43 +1,40 @@
-/* ONNX Runtime's spellings of attention and rotary embedding. */
+/* ONNX Runtime's spellings of attention with one key head for each query head. */
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/quantisation.h"
 #include "frontend/ops/common/selection.h"
 
-enum part {
-    QUERIES,
-    KEYS,
-    VALUES,
-    PARTS
+#include <float.h>
+
+/* What the spellings have in common, wherever each keeps it. All but `parts` may be NULL. */
+struct attention {
+    struct value *parts[PARTS]; /* the queries, and the new keys and values */
+    struct value *pasts[PARTS]; /* of keys and values */
+    expr past_length;           /* of a past that is a buffer with room to spare */
+    struct value *origins;      /* [entry, beam, token]: the beam whose past holds the token */
+    struct value *mask;
+    struct value *bias; /* of the scores */
+    bool causal;
 };
 
-static expr read_count(struct op *op, const char *name)
+static struct value *optional_input(struct op *op, int i, unsigned types)
 {
-    return expr_index(op->g, attr_size(op, name, 1, 0));
+    return op_has_input(op, i) ? op_input_of(op, i, types) : NULL;
 }
 
-/* Cuts the last dimension into the three parts. */
-static void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts)
-{
-    struct graph *g = op->g;
-    const expr total = expr_add(g, expr_add(g, widths[QUERIES], widths[KEYS]), widths[VALUES]);
-    op_require_equal(op, x->shape.dims[x->shape.rank - 1], total,
-                     "the packed width and those of queries, keys and values");
-    expr first = expr_index(g, 0);
-    for (int p = 0; p < PARTS; p++) {
-        parts[p] = take_range(op, x, x->shape.rank - 1, first, widths[p]);
-        first = expr_add(g, first, widths[p]);
-    }
-}
-
-/* A mask of rank 1 holds each batch entry's end, and perhaps after those each one's start. */
+/* A mask of rank 1 holds each batch entry's end, and perhaps after those each one's start. The form
+ * of 3 * batch + 2 entries adds offsets that only a packed batch needs. */
 static expr within_bounds(struct op *op, const struct nest *map, struct value *mask)
 {
     struct graph *g = op->g;
     const expr batch = map->shape.dims[BATCH];
     const expr has_starts = expr_equal(g, mask->shape.dims[0], expr_scale(g, batch, 2));
-    op_require(op, expr_or(g, has_starts, expr_equal(g, mask->shape.dims[0], batch)),
-               "a mask of rank 1 must have one or two entries for each batch entry");
+    const expr has_offsets =
+        expr_equal(g, mask->shape.dims[0], expr_offset(g, expr_scale(g, batch, 3), 2));
+    op_require(
+        op,
+        expr_or(g, expr_or(g, has_starts, has_offsets), expr_equal(g, mask->shape.dims[0], batch)),
+        "a mask of rank 1 must have batch, 2 * batch or 3 * batch + 2 entries");
     const expr key = expr_cast(g, mask->type, map->at[KEY]);
     const expr second = expr_add(g, batch, map->at[BATCH]);
     const expr start = zero_unless(g, has_starts, expr_load(g, mask, &second));
@@ -45,11 +42,11 @@ static expr within_bounds(struct op *op, const struct nest *map, struct value *m
                     expr_less(g, key, expr_load(g, mask, map->at)));
 }
 
-static expr mask_allows(struct op *op, const struct nest *map, int input)
+static expr mask_allows(struct op *op, const struct nest *map, struct value *mask)
 {
     struct graph *g = op->g;
-    struct value *mask = op_input_of(op, input, 1U << TYPE_I32);
-    op_expect_rank(op, input, 1, 3);
+    if (mask->shape.rank < 1 || mask->shape.rank > 3)
+        op_refuse(op, "the mask's rank must be from 1 to 3");
     if (mask->shape.rank == 1)
         return within_bounds(op, map, mask);
     const int rows = mask->shape.rank == 3 ? QUERY : KEY;
@@ -59,27 +56,140 @@ static expr mask_allows(struct op *op, const struct nest *map, int input)
     return at_least(g, broadcast_load(op, mask, &covered, at), 1);
 }
 
-/* What Attention and MultiHeadAttention share: input 5 is a bias for the scores, and a masked key
- * only loses a finite amount. */
-static struct value *attend(struct op *op, struct value *const *parts, expr past, int mask,
-                            bool causal)
+/* The past's buffer, with the new tokens written after its first `a->past_length`. */
+static struct value *write_tokens(struct op *op, const struct attention *a, enum part p)
 {
     struct graph *g = op->g;
+    struct value *past = a->pasts[p];
+    struct value *fresh = a->parts[p];
+    if (past->type != fresh->type || past->shape.rank != 4)
+        op_refuse(op, "the past must have rank 4 and type %s", dtype_name(fresh->type));
+    for (int d = 0; d < 4; d++)
+        if (d != TOKEN)
+            op_require_equal(op, past->shape.dims[d], fresh->shape.dims[d],
+                             "the sizes of the past and of the new tokens");
+    const expr spare = expr_sub(g, past->shape.dims[TOKEN], fresh->shape.dims[TOKEN]);
+    op_require(op, expr_within(g, a->past_length, expr_offset(g, spare, 1)),
+               "past_sequence_length leaves no room for the new tokens in the past's buffer");
+    const struct nest map = nest_begin(op, NODE_MAP, &past->shape);
+    struct nest later = map;
+    later.at[TOKEN] = expr_sub(g, map.at[TOKEN], a->past_length);
+    const expr is_new = expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]);
+    return nest_store(
+        g, &map, expr_select(g, is_new, expr_load(g, fresh, later.at), expr_load(g, past, map.at)));
+}
+
+/* Beams are followed only in a step of one token, after the prompt. */
+static expr follows_beams(struct graph *g, const struct attention *a)
+{
+    return expr_and(g, equals(g, a->parts[QUERIES]->shape.dims[TOKEN], 1),
+                    at_least(g, a->past_length, 1));
+}
+
+/* A beam search leaves each token in the buffer of the beam that wrote it. */
+static struct value *gather_beams(struct op *op, const struct attention *a, struct value *tokens)
+{
+    struct graph *g = op->g;
+    const expr *dims = a->origins->shape.dims;
+    if (a->origins->shape.rank != 3)
+        op_refuse(op, "the cache indirection must have rank 3");
+    op_require_equal(op, expr_mul(g, dims[0], dims[1]), tokens->shape.dims[BATCH],
+                     "the cache indirection's beams and the batch size");
+    op_require_equal(op, dims[2], a->pasts[KEYS]->shape.dims[TOKEN],
+                     "the lengths of the cache indirection and of the past's buffer");
+    const struct nest map = nest_begin(op, NODE_MAP, &tokens->shape);
+    const expr entry = expr_floor_div(g, map.at[BATCH], dims[1]);
+    const expr own = expr_floor_mod(g, map.at[BATCH], dims[1]);
+    const expr origin = load_place(g, a->origins, (expr[]){entry, own, map.at[TOKEN]});
+    const expr is_past =
+        expr_and(g, follows_beams(g, a), expr_less(g, map.at[TOKEN], a->past_length));
+    const expr beam = op_checked_index(op, expr_select(g, is_past, origin, own), dims[1],
+                                       "the cache indirection names a beam that does not exist");
+    struct nest source = map;
+    source.at[BATCH] = expr_add(g, expr_mul(g, entry, dims[1]), beam);
+    return nest_store(g, &map, expr_load(g, tokens, source.at));
+}
+
+/* ONNX Runtime gives all the beams of entry i row i of the bias. */
+static struct value *bias_of_beams(struct op *op, const struct attention *a)
+{
+    struct graph *g = op->g;
+    if (a->bias->shape.rank != 4)
+        return a->bias;
+    const struct nest map = nest_begin(op, NODE_MAP, &a->bias->shape);
+    struct nest source = map;
+    source.at[BATCH] =
+        expr_select(g, follows_beams(g, a),
+                    expr_floor_div(g, map.at[BATCH], a->origins->shape.dims[1]), map.at[BATCH]);
+    return nest_store(g, &map, expr_load(g, a->bias, source.at));
+}
+
+/* Puts all the keys and values in place of the new ones, and gives what the next step's past is. */
+static void join_past(struct op *op, struct attention *a, struct value **presents)
+{
+    const bool has_beams = a->past_length && a->origins;
+    for (int p = KEYS; p < PARTS; p++) {
+        if (!a->past_length) {
+            if (a->pasts[p])
+                a->parts[p] = append_tokens(op, a->pasts[p], a->parts[p]);
+            presents[p] = a->parts[p];
+            continue;
+        }
+        presents[p] = write_tokens(op, a, p);
+        const expr total = expr_add(op->g, a->past_length, a->parts[p]->shape.dims[TOKEN]);
+        a->parts[p] = take_range(op, presents[p], TOKEN, expr_index(op->g, 0), total);
+        if (has_beams)
+            a->parts[p] = gather_beams(op, a, a->parts[p]);
+    }
+    if (has_beams && a->bias)
+        a->bias = bias_of_beams(op, a);
+}
+
+/* The scores as an output, in which a hidden key has the lowest finite number. */
+static struct value *show_scores(struct op *op, struct value *scores, enum dtype type)
+{
+    struct graph *g = op->g;
+    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const expr score = expr_load(g, scores, map.at);
+    return nest_store(g, &map,
+                      expr_cast(g, type, expr_max(g, score, number_like(g, score, -FLT_MAX))));
+}
+
+/* After join_past(). A masked key only loses a finite amount. Output 3 is the scores. */
+static struct value *attend(struct op *op, const struct attention *a)
+{
+    struct graph *g = op->g;
+    struct value *values = a->parts[VALUES];
     const float penalty = attr_float(op, "mask_filter_value", -10000);
     struct value *scores =
-        attention_scores(op, parts[QUERIES], parts[KEYS], attr_float(op, "scale", 0));
-    if (op_has_input(op, 5))
-        scores = bias_scores(op, scores, op_input_alike(op, 5));
-    if (op_has_input(op, mask)) {
+        attention_scores(op, a->parts[QUERIES], a->parts[KEYS], attr_float(op, "scale", 0));
+    if (a->bias)
+        scores = bias_scores(op, scores, a->bias);
+    if (a->mask) {
         const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
         const expr score = expr_load(g, scores, map.at);
-        const expr allowed = mask_allows(op, &map, mask);
+        const expr allowed = mask_allows(op, &map, a->mask);
         scores = nest_store(g, &map, expr_select(g, allowed, score, plus(g, score, penalty)));
     }
-    if (causal)
-        scores = hide_future(op, scores, past);
+    if (a->causal)
+        scores = hide_future(op, scores,
+                             expr_sub(g, scores->shape.dims[KEY], scores->shape.dims[QUERY]));
+    if (op_wants_output(op, 3))
+        op_set_output(op, 3, show_scores(op, scores, values->type));
     struct value *weights = attention_weights(op, scores, NULL);
-    return merge_heads(op, attention_result(op, weights, parts[VALUES], parts[VALUES]->type));
+    return merge_heads(op, attention_result(op, weights, values, values->type));
+}
+
+/* Input `i` is the number of beams, which the cache indirection in the next one gives too. */
+static struct value *read_origins(struct op *op, int i)
+{
+    struct value *origins = optional_input(op, i + 1, SIGNED);
+    if (origins && op_has_input(op, i)) {
+        op_expect_rank(op, i + 1, 3, 3);
+        op_require_equal(op, op_index(op, i), origins->shape.dims[1],
+                         "the beam width and that of the cache indirection");
+    }
+    return origins;
 }
 
 static void read_widths(struct op *op, expr total, expr *widths)
@@ -116,8 +226,6 @@ static struct value *stack_present(struct op *op, struct value *key, struct valu
 /* `packed` is the product of the input and the weights. */
 static struct value *attend_to_product(struct op *op, struct value *packed)
 {
-    struct graph *g = op->g;
-    attr_only(op, "past_present_share_buffer", 0);
     attr_only(op, "do_rotary", 0);
     attr_only(op, "rotary_embedding_dim", 0);
     if (op_has_input(op, 2))
@@ -125,18 +233,24 @@ static struct value *attend_to_product(struct op *op, struct value *packed)
             op, "Add", packed,
             op_input_shaped(op, 2, FLOATS, &(struct shape){1, {packed->shape.dims[2]}}));
     expr widths[PARTS];
-    struct value *parts[PARTS];
+    struct attention a = {.mask = optional_input(op, 3, 1U << TYPE_I32),
+                          .bias = optional_input(op, 5, FLOATS),
+                          .origins = read_origins(op, 7),
+                          .causal = attr_flag(op, "unidirectional", false)};
+    if (attr_flag(op, "past_present_share_buffer", false) && op_has_input(op, 4))
+        a.past_length = op_index(op, 6);
     read_widths(op, packed->shape.dims[2], widths);
-    take_parts(op, packed, widths, parts);
+    take_parts(op, packed, widths, a.parts);
     for (int p = 0; p < PARTS; p++) {
-        parts[p] = split_heads(op, parts[p], read_count(op, "num_heads"));
+        a.parts[p] = split_heads(op, a.parts[p], read_count(op, "num_heads"));
         if (p != QUERIES && op_has_input(op, 4))
-            parts[p] = append_tokens(op, half_of_past(op, p - KEYS), parts[p]);
+            a.pasts[p] = half_of_past(op, p - KEYS);
     }
+    struct value *presents[PARTS];
+    join_past(op, &a, presents);
     if (op_wants_output(op, 1))
-        op_set_output(op, 1, stack_present(op, parts[KEYS], parts[VALUES]));
-    const expr past = expr_sub(g, parts[KEYS]->shape.dims[TOKEN], packed->shape.dims[1]);
-    return attend(op, parts, past, 3, attr_flag(op, "unidirectional", false));
+        op_set_output(op, 1, stack_present(op, presents[KEYS], presents[VALUES]));
+    return attend(op, &a);
 }
 
 static struct value *lower_attention(struct graph *g, struct op *op)
@@ -144,7 +258,6 @@ static struct value *lower_attention(struct graph *g, struct op *op)
     (void)g;
     op_expect_rank(op, 0, 3, 3);
     op_expect_rank(op, 1, 2, 2);
-    op_forbid_input(op, 6, "the length of a past that shares the present's buffer");
     return attend_to_product(op, delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1)));
 }
 
@@ -168,22 +281,54 @@ static struct value *lower_quantised_attention(struct graph *g, struct op *op)
     return attend_to_product(op, packed);
 }
 
+/* Input `first` is [batch, token, head, part, feature], with the parts from `first` on. */
+static void unpack_heads(struct op *op, enum part first, struct value **parts)
+{
+    struct graph *g = op->g;
+    struct value *packed = op_input_alike(op, first);
+    op_expect_rank(op, first, 5, 5);
+    const expr *dims = packed->shape.dims;
+    op_require_equal(op, dims[2], read_count(op, "num_heads"), "the numbers of heads");
+    op_require(op, equals(g, dims[3], PARTS - first), "dimension 3 of input %d must be %d", first,
+               PARTS - first);
+    const struct shape merged = {3, {dims[0], dims[1], expr_mul(g, dims[2], dims[4])}};
+    for (int p = first; p < PARTS; p++)
+        parts[p] =
+            reshape_value(op, take_slice(op, packed, 3, expr_index(g, p - (int)first)), &merged);
+}
+
+/* The first of the three inputs may hold all the parts, or the second the keys and values. */
+static void find_parts(struct op *op, struct value **parts)
+{
+    struct graph *g = op->g;
+    const int separate = op_has_input(op, VALUES) ? PARTS : op_has_input(op, KEYS);
+    for (int p = 0; p < separate; p++) {
+        parts[p] = op_input_alike(op, p);
+        op_expect_rank(op, p, 3, p == QUERIES ? 3 : 4);
+    }
+    if (separate == 0 && op_input(op, 0)->shape.rank == 3) {
+        const expr width = expr_floor_div(g, op_input(op, 0)->shape.dims[2], expr_index(g, PARTS));
+        take_parts(op, op_input(op, 0), (expr[]){width, width, width}, parts);
+    } else if (separate < PARTS) {
+        unpack_heads(op, (enum part)separate, parts);
+    }
+}
+
 /* Keys and values of rank 4 are a cache, which has its biases already. */
-static void read_multi_head(struct op *op, struct value **parts)
+static void read_multi_head(struct op *op, int bias, struct value **parts)
 {
     struct graph *g = op->g;
     const expr heads = read_count(op, "num_heads");
+    find_parts(op, parts);
     expr widths[PARTS];
     for (int p = 0; p < PARTS; p++) {
-        parts[p] = op_input_alike(op, p);
-        op_expect_rank(op, p, 3, p == QUERIES ? 3 : 4);
         const expr *dims = parts[p]->shape.dims;
         widths[p] = parts[p]->shape.rank == 3 ? dims[2] : expr_mul(g, heads, dims[FEATURE]);
     }
     struct value *biases[PARTS] = {NULL};
-    if (op_has_input(op, 3)) {
-        op_expect_rank(op, 3, 1, 1);
-        take_parts(op, op_input_alike(op, 3), widths, biases);
+    if (op_has_input(op, bias)) {
+        op_expect_rank(op, bias, 1, 1);
+        take_parts(op, op_input_alike(op, bias), widths, biases);
     }
     for (int p = 0; p < PARTS; p++) {
         if (parts[p]->shape.rank == 3)
@@ -193,232 +338,55 @@ static void read_multi_head(struct op *op, struct value **parts)
     }
 }
 
+/* From input `first` on come the mask, the scores' bias, the two pasts and their length. */
+static struct value *attend_to_parts(struct op *op, struct attention *a, int first,
+                                     bool shares_buffer)
+{
+    a->mask = optional_input(op, first, 1U << TYPE_I32);
+    a->bias = optional_input(op, first + 1, FLOATS);
+    if (op_has_input(op, first + 2) || op_has_input(op, first + 3)) {
+        a->pasts[KEYS] = op_input(op, first + 2);
+        a->pasts[VALUES] = op_input(op, first + 3);
+        a->past_length = shares_buffer ? op_index(op, first + 4) : NULL;
+    }
+    struct value *presents[PARTS];
+    join_past(op, a, presents);
+    for (int p = KEYS; p < PARTS; p++)
+        op_set_output(op, p, presents[p]);
+    return attend(op, a);
+}
+
 static struct value *lower_multi_head(struct graph *g, struct op *op)
 {
-    if (!op_has_input(op, KEYS) || !op_has_input(op, VALUES))
-        op_refuse(op, "packed keys and values are not supported; optimise the model for the CPU");
-    op_forbid_input(op, 8, "the length of a past that shares the present's buffer");
-    op_forbid_input(op, 9, "a cache indirection for beam search");
-    struct value *parts[PARTS];
-    read_multi_head(op, parts);
-    const bool has_past = op_has_input(op, 6) || op_has_input(op, 7);
-    for (int p = KEYS; p < PARTS; p++) {
-        if (has_past)
-            parts[p] = append_tokens(op, op_input(op, 6 + p - KEYS), parts[p]);
-        op_set_output(op, p, parts[p]);
-    }
-    const expr queries = parts[QUERIES]->shape.dims[TOKEN];
-    const expr past = expr_sub(g, parts[KEYS]->shape.dims[TOKEN], queries);
-    const bool causal = attr_flag(op, "unidirectional", false);
-    if (causal)
-        op_require(
-            op,
-            expr_or(g, equals(g, queries, 1),
-                    expr_equal(g, past,
-                               has_past ? op_input(op, 6)->shape.dims[TOKEN] : expr_index(g, 0))),
-            "unidirectional attention needs one query, or one for each new key");
-    return attend(op, parts, past, 4, causal);
+    struct attention a = {.origins = optional_input(op, 9, SIGNED),
+                          .causal = attr_flag(op, "unidirectional", false)};
+    read_multi_head(op, 3, a.parts);
+    const expr queries = a.parts[QUERIES]->shape.dims[TOKEN];
+    if (a.causal)
+        op_require(op,
+                   expr_or(g, equals(g, queries, 1),
+                           expr_equal(g, queries, a.parts[KEYS]->shape.dims[TOKEN])),
+                   "unidirectional attention needs one query, or one for each new key");
+    return attend_to_parts(op, &a, 4, op_has_input(op, 8));
 }
 
-/* [batch, token] positions that count up from `starts`, which is stretched over the batch. */
-static struct value *count_positions(struct op *op, const struct value *x, struct value *starts)
+static struct value *lower_decoder_multi_head(struct graph *g, struct op *op)
 {
-    struct graph *g = op->g;
-    const struct shape batch = shape_between(&x->shape, 0, 1);
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {batch.dims[0], x->shape.dims[TOKEN]}});
-    const expr start = broadcast_load(op, starts, &batch, map.at);
-    return nest_store(g, &map, expr_add(g, start, expr_cast(g, start->type, map.at[1])));
-}
-
-/* Where GroupQueryAttention's tokens lie in its cache, which may have room to spare. */
-struct cache {
-    expr length;          /* of the present */
-    struct value *starts; /* for each batch entry, the place of its first new token */
-    struct value *lasts;  /* and of its last one that is no padding */
-};
-
-/* A call whose tokens are all that there are is a prompt, which is padded at its end. */
-static struct cache read_cache(struct op *op, const struct value *query)
-{
-    struct graph *g = op->g;
-    const expr total = op_index(op, 6);
-    const expr fresh = query->shape.dims[TOKEN];
-    expr room = expr_index(g, 0);
-    if (op_has_input(op, 3) || op_has_input(op, 4)) {
-        op_expect_rank(op, 3, 4, 4);
-        room = op_input(op, 3)->shape.dims[TOKEN];
-    }
-    op_require(op, expr_within(g, expr_sub(g, total, fresh), expr_offset(g, room, 1)),
-               "the total length must cover the new tokens, and no more than the past besides");
-    struct cache cache = {.length = expr_max(g, total, room)};
-    const struct shape batch = shape_between(&query->shape, 0, 1);
-    struct value *lengths = op_input_of(op, 5, SIGNED);
-    op_require_equal(op, shape_size(g, &lengths->shape), batch.dims[0],
-                     "the numbers of lengths and batch entries");
-    cache.lasts = reshape_value(op, lengths, &batch);
-    const struct nest map = nest_begin(op, NODE_MAP, &batch);
-    const expr last = expr_cast(g, TYPE_INDEX, expr_load(g, cache.lasts, map.at));
-    const expr before =
-        zero_unless(g, expr_less(g, fresh, total), expr_sub(g, expr_offset(g, last, 1), fresh));
-    const expr limit = expr_offset(g, expr_sub(g, total, fresh), 1);
-    const expr start = op_checked_index(op, before, limit, "seqlens_k does not fit the cache");
-    cache.starts = nest_store(g, &map, expr_cast(g, TYPE_I32, start));
-    return cache;
-}
-
-/* The past's real tokens, the new ones, and zeros. */
-static struct value *update_cache(struct op *op, const struct cache *cache, int input,
-                                  struct value *fresh)
-{
-    struct graph *g = op->g;
-    struct shape shape = fresh->shape;
-    shape.dims[TOKEN] = cache->length;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    const expr start = expr_cast(g, TYPE_INDEX, expr_load(g, cache->starts, map.at));
-    struct nest later = map;
-    later.at[TOKEN] = expr_sub(g, map.at[TOKEN], start);
-    expr element = zero_unless(g, expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]),
-                               expr_load(g, fresh, later.at));
-    if (op_has_input(op, 3)) {
-        shape.dims[TOKEN] = op_input(op, 3)->shape.dims[TOKEN];
-        struct value *past = op_input_shaped(op, input, 1U << fresh->type, &shape);
-        element =
-            expr_select(g, expr_less(g, map.at[TOKEN], start), expr_load(g, past, map.at), element);
-    }
-    return nest_store(g, &map, element);
-}
-
-static struct value *hide_outside_window(struct op *op, const struct cache *cache,
-                                         struct value *scores)
-{
-    struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
-    const expr key = expr_cast(g, TYPE_I32, map.at[KEY]);
-    const expr own =
-        expr_add(g, expr_load(g, cache->starts, map.at), expr_cast(g, TYPE_I32, map.at[QUERY]));
-    const expr last = expr_cast(g, TYPE_I32, expr_load(g, cache->lasts, map.at));
-    expr visible = expr_less_equal(g, key, expr_min(g, own, last));
-    const int64_t window = attr_size(op, "local_window_size", -1, -1);
-    if (window >= 0)
-        visible = expr_and(g, visible, expr_less(g, plus(g, own, (double)-window), key));
-    return hide_scores(g, &map, scores, visible);
-}
-
-static void read_grouped(struct op *op, struct value **parts)
-{
-    struct graph *g = op->g;
-    const expr shared = read_count(op, "kv_num_heads");
-    const expr heads[] = {read_count(op, "num_heads"), shared, shared};
-    op_expect_rank(op, 0, 3, 3);
-    if (op_has_input(op, KEYS) || op_has_input(op, VALUES)) {
-        for (int p = 0; p < PARTS; p++) {
-            op_expect_rank(op, p, 3, 3);
-            parts[p] = op_input_alike(op, p);
-            op_require_equal(op, parts[p]->shape.dims[1], parts[QUERIES]->shape.dims[1],
-                             "the numbers of new queries, keys and values");
-        }
-    } else {
-        const expr all = expr_add(g, heads[QUERIES], expr_scale(g, shared, 2));
-        const expr size = expr_floor_div(g, op_input(op, 0)->shape.dims[2], all);
-        const expr width = expr_mul(g, shared, size);
-        take_parts(op, op_input(op, 0), (expr[]){expr_mul(g, heads[QUERIES], size), width, width},
-                   parts);
-    }
-    for (int p = 0; p < PARTS; p++)
-        parts[p] = split_heads(op, parts[p], heads[p]);
-}
-
-static void rotate_grouped(struct op *op, const struct cache *cache, struct value **parts)
-{
-    const bool interleaved = attr_flag(op, "rotary_interleaved", false);
-    if (!attr_flag(op, "do_rotary", false))
-        return;
-    if (op_has_input(op, 9))
-        op_expect_rank(op, 9, 2, 2);
-    struct value *positions = op_has_input(op, 9)
-                                  ? op_input_of(op, 9, SIGNED)
-                                  : count_positions(op, parts[QUERIES], cache->starts);
-    const struct rotation rotation = rotation_at(op, 7, positions, interleaved);
-    parts[QUERIES] = rotate(op, parts[QUERIES], &rotation);
-    parts[KEYS] = rotate(op, parts[KEYS], &rotation);
-}
-
-/* A smooth softmax has a sink of 0. */
-static struct value *read_sinks(struct op *op, const struct value *scores)
-{
-    const struct shape heads = shape_between(&scores->shape, HEAD, HEAD + 1);
-    const bool smooth = attr_int(op, "smooth_softmax", 0) == 1;
-    if (op_has_input(op, 11))
-        return op_input_shaped(op, 11, FLOATS, &heads);
-    return smooth ? zeros_of(op, scores->type, &heads) : NULL;
-}
-
-static struct value *lower_grouped(struct graph *g, struct op *op)
-{
-    (void)g;
-    for (int i = 12; i < op->input_count; i++)
-        op_forbid_input(op, i, "for a quantised cache, normalised heads or ragged queries");
-    attr_only(op, "causal", 1);
-    attr_only(op, "qk_output", 0);
-    attr_only(op, "sliding_window_cache", 0);
-    attr_choice(op, "k_quant_type", "NONE");
-    attr_choice(op, "v_quant_type", "NONE");
-    struct value *parts[PARTS];
-    read_grouped(op, parts);
-    const struct cache cache = read_cache(op, parts[QUERIES]);
-    rotate_grouped(op, &cache, parts);
-    for (int p = KEYS; p < PARTS; p++) {
-        parts[p] = update_cache(op, &cache, 3 + p - KEYS, parts[p]);
-        op_set_output(op, p, parts[p]);
-    }
-    struct value *scores = cap_scores(
-        op, attention_scores(op, parts[QUERIES], parts[KEYS], attr_float(op, "scale", 0)));
-    if (op_has_input(op, 10))
-        scores = bias_scores(op, scores, op_input_alike(op, 10));
-    scores = hide_outside_window(op, &cache, scores);
-    struct value *weights = attention_weights(op, scores, read_sinks(op, scores));
-    return merge_heads(op, attention_result(op, weights, parts[VALUES], parts[VALUES]->type));
-}
-
-/* Positions of rank 0 or 1 are one number: that of the first token. */
-static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
-{
-    struct value *x = op_input(op, 0);
-    struct value *positions = op_input_of(op, 1, SIGNED);
-    op_expect_rank(op, 0, 3, 4);
-    op_expect_rank(op, 1, 0, 2);
-    op_expect_rank(op, 2, 2, 2);
-    attr_only(op, "is_packed_batching", 0);
-    if (attr_float(op, "scale", 1) != 1)
-        op_refuse(op, "attribute 'scale' is supported only as 1; scale the tables instead");
-    const int64_t heads = attr_size(op, "num_heads", 0, 0);
-    const int64_t part = attr_size(op, "rotary_embedding_dim", 0, 0);
-    const expr rotated = expr_scale(g, op_input(op, 2)->shape.dims[1], 2);
-    op_require(op, at_least(g, rotated, 1), "the tables of cosines and sines are empty");
-    if (x->shape.rank == 3)
-        x = split_heads(op, x,
-                        heads || part ? read_count(op, "num_heads")
-                                      : expr_floor_div(g, x->shape.dims[2], rotated));
-    op_require_equal(op, part ? expr_index(g, part) : x->shape.dims[FEATURE], rotated,
-                     "the rotated features and twice the tables' width");
-    if (positions->shape.rank < 2) {
-        op_require(op, equals(g, shape_size(g, &positions->shape), 1),
-                   "positions of rank 1 must have exactly one element");
-        positions = count_positions(op, x, positions);
-    }
-    const struct rotation rotation =
-        rotation_at(op, 2, positions, attr_flag(op, "interleaved", false));
-    struct value *y = rotate(op, x, &rotation);
-    return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
+    /* Whether the node names that output says the same. */
+    attr_ignore(op, "output_qk");
+    struct attention a = {.origins = read_origins(op, 8)};
+    read_multi_head(op, 10, a.parts);
+    op_require(op, equals(g, a.parts[QUERIES]->shape.dims[TOKEN], 1),
+               "it takes one token at a time");
+    return attend_to_parts(op, &a, 3, attr_flag(op, "past_present_share_buffer", false));
 }
 
 static const struct op_row rows[] = {
     {"Attention", 1, 2, 7, FLOATS, lower_attention, 0},
-    {"GroupQueryAttention", 1, 1, 17, FLOATS, lower_grouped, 0},
+    {"DecoderMaskedMultiHeadAttention", 1, 1, 11, FLOATS, lower_decoder_multi_head, 0},
+    {"DecoderMaskedSelfAttention", 1, 2, 9, FLOATS, lower_attention, 0},
     {"MultiHeadAttention", 1, 1, 10, FLOATS, lower_multi_head, 0},
     {"QAttention", 1, 5, 9, BYTES, lower_quantised_attention, 0},
-    {"RotaryEmbedding", 1, 4, 4, FLOATS, lower_rotary_embedding, 0},
 };
 
 const struct op_family microsoft_attention_ops = {"com.microsoft", rows, COUNT_OF(rows)};

@@ -43,10 +43,7 @@ static struct value *lower_causal_conv(struct graph *g, struct op *op)
 
 /* The inputs of LinearAttention, and the flags of its rule. */
 enum {
-    QUERIES,
-    KEYS,
-    VALUES,
-    PAST,
+    PAST = PARTS, /* after the queries, keys and values */
     DECAY,
     RATE,
     OPERANDS

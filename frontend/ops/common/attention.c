@@ -3,6 +3,24 @@
 #include <float.h>
 #include <math.h>
 
+expr read_count(struct op *op, const char *name)
+{
+    return expr_index(op->g, attr_size(op, name, 1, 0));
+}
+
+void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts)
+{
+    struct graph *g = op->g;
+    const expr total = expr_add(g, expr_add(g, widths[QUERIES], widths[KEYS]), widths[VALUES]);
+    op_require_equal(op, x->shape.dims[x->shape.rank - 1], total,
+                     "the packed width and those of queries, keys and values");
+    expr first = expr_index(g, 0);
+    for (int p = 0; p < PARTS; p++) {
+        parts[p] = take_range(op, x, x->shape.rank - 1, first, widths[p]);
+        first = expr_add(g, first, widths[p]);
+    }
+}
+
 struct value *split_heads(struct op *op, struct value *x, expr heads)
 {
     struct graph *g = op->g;

@@ -18,6 +18,17 @@ enum {
     KEY = FEATURE
 };
 
+enum part {
+    QUERIES,
+    KEYS,
+    VALUES,
+    PARTS
+};
+
+/* A mandatory attribute that counts heads. */
+expr read_count(struct op *op, const char *name);
+/* Cuts the last dimension into the three parts. */
+void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts);
 /* From [batch, token, head * feature], and back. */
 struct value *split_heads(struct op *op, struct value *x, expr heads);
 struct value *merge_heads(struct op *op, struct value *x);
