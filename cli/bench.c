@@ -1,5 +1,6 @@
 /* clonx bench */
 #include "cli/inputs.h"
+#include "cli/overwriting.h"
 #include "cli/profile.h"
 #include "cli/samples.h"
 #include "cli/terminal.h"
@@ -146,18 +147,6 @@ static bool add_trace(struct bench *b)
            model_run(cli, &b->model) && write_trace(cli, &b->model, cli->args.trace);
 }
 
-static bool check_trace_path(struct cli *cli)
-{
-    for (int i = 0; cli->args.trace && i < cli->args.operands.count; i++) {
-        if (is_same_file(cli->args.trace, cli->args.operands.items[i]))
-            return usage_error(cli,
-                               "--trace %s would overwrite a file that bench reads; choose "
-                               "another path",
-                               cli->args.trace);
-    }
-    return true;
-}
-
 static void print_setting(struct cli *cli, const cJSON *report)
 {
     print_line(cli, "device    %s (driver %s)", json_text(report, "device"),
@@ -190,7 +179,8 @@ static void print_report(struct cli *cli, const cJSON *report)
 static bool measure(struct bench *b)
 {
     struct cli *cli = b->cli;
-    if (!check_trace_path(cli) || !model_open(cli, cli->args.operands.items[0], true, &b->model) ||
+    if ((cli->args.trace && !check_may_write(cli, cli->args.trace)) ||
+        !model_open(cli, cli->args.operands.items[0], true, &b->model) ||
         !read_inputs(cli, &b->model, &b->inputs) || !invent_inputs(cli, &b->model, &b->inputs) ||
         !model_set_inputs(cli, &b->model, &b->inputs) || !measure_runs(b))
         return false;

@@ -49,7 +49,7 @@ bool read_stored(struct cli *cli, const char *folder, const char *kind, struct t
         struct host_tensor tensor;
         if (!path)
             return true;
-        if (!read_tensor(cli, path, &tensor))
+        if (!read_stored_tensor(cli, path, kind, &tensor))
             return false;
         list_push(cli->arena, list, tensor);
     }

@@ -11,7 +11,8 @@ static bool is_optional(const struct port_summary *port)
 
 static bool is_collection(const struct port_summary *port)
 {
-    return is_optional(port) || strcmp(port->type, "sequence") == 0;
+    const bool holds_maps = port->element && port->element->key_type; /* stored as one tensor */
+    return is_optional(port) || (strcmp(port->type, "sequence") == 0 && !holds_maps);
 }
 
 static bool read_port(struct cli *cli, const char *folder, const char *kind, int index,
@@ -22,7 +23,7 @@ static bool read_port(struct cli *cli, const char *folder, const char *kind, int
     struct host_tensor tensor;
     *stored = (struct host_collection){0};
     if (!is_collection(port)) {
-        if (!read_tensor(cli, path, &tensor))
+        if (!read_stored_tensor(cli, path, kind, &tensor))
             return false;
         list_push(cli->arena, &stored->tensors, tensor);
         return true;

@@ -74,7 +74,9 @@ static const char *find_wrong_elements(struct cli *cli, enum precision precision
     for (int64_t i = 0; i < count; i++) {
         const union scalar a = scalar_load_packed(type, actual->data, i);
         const union scalar b = scalar_load_packed(type, expected->data, i);
-        const double beyond = dtype_is_float(type) ? excess(a.f, b.f, rtol, atol) : a.i != b.i;
+        double beyond = dtype_is_float(type) ? excess(a.f, b.f, rtol, atol) : a.i != b.i;
+        if (actual->strings && expected->strings)
+            beyond = strcmp(tensor_string(actual, i), tensor_string(expected, i)) != 0;
         wrong += beyond > 0;
         if (beyond > worst) {
             worst = beyond;
@@ -94,10 +96,13 @@ static const char *find_wrong_elements(struct cli *cli, enum precision precision
 const char *find_difference(struct cli *cli, enum precision precision,
                             const struct host_tensor *actual, const struct host_tensor *expected)
 {
-    if (actual->type == expected->type && actual->rank == expected->rank &&
+    /* Strings may be expected as their positions, which is how a .npy file holds them. */
+    const bool types_agree =
+        actual->type == expected->type && (actual->strings || !expected->strings);
+    if (types_agree && actual->rank == expected->rank &&
         memcmp(actual->dims, expected->dims, (size_t)actual->rank * sizeof *actual->dims) == 0)
         return find_wrong_elements(cli, precision, actual, expected);
-    return arena_printf(cli->arena, "it is %s %s, not %s %s", type_text(actual->type),
-                        dims_text(cli, actual), type_text(expected->type),
+    return arena_printf(cli->arena, "it is %s %s, not %s %s", tensor_type_text(actual),
+                        dims_text(cli, actual), tensor_type_text(expected),
                         dims_text(cli, expected));
 }

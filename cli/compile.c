@@ -1,5 +1,6 @@
 /* clonx compile */
 #include "cli/compiler.h"
+#include "cli/overwriting.h"
 #include "cli/terminal.h"
 #include "runtime/format.h"
 
@@ -20,11 +21,8 @@ static bool check_paths(struct cli *cli, const char *model, const char *output)
         return false;
     if (bytes_start_with(start, BUNDLE_MAGIC))
         return error_set(cli->err, "%s: this is a bundle already; give the .onnx file", model);
-    if (is_same_file(model, output))
-        return usage_error(cli, "-o %s would overwrite the model; choose another path", output);
-    if (cli->args.frontend.prelude && is_same_file(cli->args.frontend.prelude, output))
-        return usage_error(cli, "-o %s would overwrite the --pre model; choose another path",
-                           output);
+    if (!check_may_write(cli, output))
+        return false;
     if (has_extension(output, ".onnx"))
         return usage_error(cli, "-o %s: a bundle is not an ONNX file; end its name in .clonx",
                            output);
@@ -41,7 +39,7 @@ static bool settle_tuning(struct cli *cli, const char *output)
     if (args->tuning && (strcmp(args->tuning, output) == 0 || is_same_file(args->tuning, output)))
         return usage_error(cli, "-o %s would overwrite the tuning file; choose another path",
                            output);
-    return true;
+    return args->tune_seconds < 0 || check_may_write(cli, args->tuning);
 }
 
 bool command_compile(struct cli *cli)

@@ -1,8 +1,10 @@
 #include "cli/describe.h"
 
 #include "cli/tensor.h"
+#include "codegen/bundle/annotations.h"
 #include "runtime/formula.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +19,41 @@ static cJSON *describe_dim(const Bundle__Manifest *manifest, uint32_t index)
     return cJSON_CreateNull();
 }
 
+/* A double would round a large one. */
+static cJSON *exact_integer(int64_t number)
+{
+    char text[32];
+    (void)snprintf(text, sizeof text, "%" PRId64, number);
+    return cJSON_CreateRaw(text);
+}
+
+static void describe_labels(const Bundle__Labels *labels, cJSON *port)
+{
+    const bool are_keys = labels->kind == BUNDLE__LABEL_KIND__LABELS_OF_COLUMNS;
+    cJSON *array = cJSON_AddArrayToObject(port, are_keys ? "keys" : "strings");
+    for (size_t i = 0; i < labels->n_texts; i++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(labels->texts[i]));
+    for (size_t i = 0; i < labels->n_integers; i++)
+        cJSON_AddItemToArray(array, exact_integer(labels->integers[i]));
+}
+
+static void describe_metadata(const Bundle__Metadata *metadata, cJSON *report)
+{
+    cJSON *object = cJSON_AddObjectToObject(report, "metadata");
+    cJSON_AddStringToObject(object, "producer_name", metadata->producer_name);
+    cJSON_AddStringToObject(object, "producer_version", metadata->producer_version);
+    cJSON_AddStringToObject(object, "domain", metadata->domain);
+    cJSON_AddStringToObject(object, "description", metadata->description);
+    cJSON_AddStringToObject(object, "graph_name", metadata->graph_name);
+    cJSON_AddStringToObject(object, "graph_description", metadata->graph_description);
+    json_set(object, "version",
+             metadata->version < 0 ? cJSON_CreateNull() : exact_integer(metadata->version));
+    cJSON *properties = cJSON_AddObjectToObject(object, "properties");
+    for (size_t i = 0; i < metadata->n_properties; i++)
+        cJSON_AddStringToObject(properties, metadata->properties[i]->key,
+                                metadata->properties[i]->value);
+}
+
 static void describe_port(const Bundle__Manifest *manifest, const union clx_value *typical,
                           const Bundle__Port *port, cJSON *object)
 {
@@ -28,6 +65,8 @@ static void describe_port(const Bundle__Manifest *manifest, const union clx_valu
         cJSON_AddItemToArray(dims, describe_dim(manifest, port->dims[axis]));
         cJSON_AddItemToArray(sizes, cJSON_CreateNumber((double)typical[port->dims[axis]].integer));
     }
+    if (port->labels)
+        describe_labels(port->labels, object);
 }
 
 static void describe_symbol(const Bundle__Symbol *symbol, cJSON *object)
@@ -140,6 +179,8 @@ void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *re
     array = cJSON_AddArrayToObject(report, "requirements");
     for (size_t i = 0; i < manifest->n_requirements; i++)
         cJSON_AddItemToArray(array, cJSON_CreateString(manifest->requirements[i]->message));
+    if (manifest->metadata)
+        describe_metadata(manifest->metadata, report);
     array = cJSON_AddArrayToObject(report, "plans");
     for (size_t i = 0; i < manifest->n_plans; i++)
         describe_plan(cli, manifest, typical, manifest->plans[i], json_append_object(array));
@@ -154,34 +195,25 @@ static cJSON *describe_declared_dim(const char *text)
     return cJSON_CreateString(text);
 }
 
+static const char *declared_type(const char *name)
+{
+    const enum dtype type = type_from_ir_name(name);
+    return type == TYPE_INDEX ? name : type_text(type);
+}
+
 static void describe_declared_port(const struct port_summary *port, cJSON *object)
 {
-    const enum dtype type = type_from_ir_name(port->type);
     if (port->name)
         cJSON_AddStringToObject(object, "name", port->name);
-    cJSON_AddStringToObject(object, "type", type == TYPE_INDEX ? port->type : type_text(type));
+    cJSON_AddStringToObject(object, "type", declared_type(port->type));
     cJSON *dims = port->rank < 0 ? cJSON_AddNullToObject(object, "dims")
                                  : cJSON_AddArrayToObject(object, "dims");
     for (int axis = 0; axis < port->rank; axis++)
         cJSON_AddItemToArray(dims, describe_declared_dim(port->dims[axis]));
+    if (port->key_type)
+        cJSON_AddStringToObject(object, "key_type", declared_type(port->key_type));
     if (port->element)
         describe_declared_port(port->element, cJSON_AddObjectToObject(object, "element"));
-}
-
-static void describe_metadata(const struct model_metadata *metadata, cJSON *object)
-{
-    cJSON_AddStringToObject(object, "producer_name", metadata->producer_name);
-    cJSON_AddStringToObject(object, "domain", metadata->domain);
-    cJSON_AddStringToObject(object, "description", metadata->description);
-    cJSON_AddStringToObject(object, "graph_name", metadata->graph_name);
-    cJSON_AddStringToObject(object, "graph_description", metadata->graph_description);
-    json_set(object, "version",
-             metadata->version < 0 ? cJSON_CreateNull()
-                                   : cJSON_CreateNumber((double)metadata->version));
-    cJSON *properties = cJSON_AddObjectToObject(object, "properties");
-    for (int i = 0; i < metadata->properties.count; i++)
-        cJSON_AddStringToObject(properties, metadata->properties.items[i].key,
-                                metadata->properties.items[i].value);
 }
 
 bool describe_model(struct cli *cli, const char *path, cJSON *report)
@@ -199,7 +231,7 @@ bool describe_model(struct cli *cli, const char *path, cJSON *report)
     array = cJSON_AddArrayToObject(report, "defaults");
     for (int i = 0; i < summary.defaults.count; i++)
         describe_declared_port(&summary.defaults.items[i], json_append_object(array));
-    describe_metadata(&summary.metadata, cJSON_AddObjectToObject(report, "metadata"));
+    describe_metadata(metadata_message(cli->arena, &summary.metadata), report);
     array = cJSON_AddArrayToObject(report, "outputs");
     for (int i = 0; i < summary.outputs.count; i++)
         describe_declared_port(&summary.outputs.items[i], json_append_object(array));

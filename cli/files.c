@@ -2,6 +2,8 @@
 
 #include "cli/files.h"
 
+#include "cli/overwriting.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -175,6 +177,8 @@ static bool open_temporary(struct cli *cli, struct output *output, mode_t mode)
 bool output_open(struct cli *cli, const char *path, struct output *output)
 {
     *output = (struct output){.path = path, .destination = path};
+    if (!check_may_write(cli, path))
+        return false;
     struct stat status;
     if (stat(path, &status) != 0)
         return open_temporary(cli, output, new_file_mode());

@@ -31,6 +31,7 @@ struct output {
     const char *nameless; /* if not NULL, the only path to the temporary file until it is whole */
 };
 
+/* Refuses a file that the command reads. */
 bool output_open(struct cli *cli, const char *path, struct output *output);
 /* Keeps the file if `complete`, and returns whether it did. A failed write overrides the message
  * in `cli->err`. */

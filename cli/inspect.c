@@ -8,6 +8,42 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    SHOWN_LABELS = 8,
+    SHOWN_BYTES = 60
+};
+
+/* Of a string or an exact integer; --json has all of it. */
+static const char *abridged(struct cli *cli, const cJSON *item)
+{
+    const char *text = item->valuestring;
+    int length = (int)strnlen(text, SHOWN_BYTES);
+    while (length > 0 && (text[length] & 0xc0) == 0x80) /* within a character */
+        length--;
+    return arena_printf(cli->arena, "%.*s%s", length, text, text[length] ? "..." : "");
+}
+
+static void print_labels(struct cli *cli, const cJSON *labels)
+{
+    struct writer w = {.arena = cli->arena};
+    const cJSON *label = labels->child;
+    for (int i = 0; label && i < SHOWN_LABELS; i++, label = label->next)
+        writer_printf(&w, "%s%s", i > 0 ? ", " : "", abridged(cli, label));
+    print_line(cli, "          %d %s: %s%s", cJSON_GetArraySize(labels), labels->string,
+               writer_text(&w), label ? ", ..." : "");
+}
+
+static void print_metadata(struct cli *cli, const cJSON *fields)
+{
+    const cJSON *field = NULL;
+    cJSON_ArrayForEach (field, fields) {
+        if (cJSON_IsObject(field))
+            print_metadata(cli, field);
+        else if (field->valuestring && *field->valuestring)
+            print_line(cli, "metadata  %s: %s", field->string, abridged(cli, field));
+    }
+}
+
 static void print_ports(struct cli *cli, const char *label, const cJSON *ports)
 {
     const cJSON *port = NULL;
@@ -16,6 +52,9 @@ static void print_ports(struct cli *cli, const char *label, const cJSON *ports)
         print_line(cli, "%-9s %s: %s %s", label, json_text(port, "name"), json_text(port, "type"),
                    cJSON_IsArray(dims) ? arena_printf(cli->arena, "[%s]", json_join(cli, dims))
                                        : "of unstated shape");
+        const cJSON *labels = json_field(port, json_field(port, "keys") ? "keys" : "strings");
+        if (labels)
+            print_labels(cli, labels);
     }
 }
 
@@ -50,6 +89,7 @@ static void print_report(struct cli *cli, const cJSON *report)
                    json_text(report, "precision"));
     if (*json_text(report, "producer"))
         print_line(cli, "producer  %s", json_text(report, "producer"));
+    print_metadata(cli, json_field(report, "metadata"));
     print_line(cli, "weights   %s", bytes_text(cli, json_number(report, "weight_bytes")));
     print_ports(cli, "input", json_field(report, "inputs"));
     print_ports(cli, "output", json_field(report, "outputs"));

@@ -61,13 +61,31 @@ static bool add_tensor(struct cli *cli, const clonx_tensor *from, struct tensor_
     return true;
 }
 
+/* NULL unless the output stands for strings. */
+static const struct labels *strings_of(struct cli *cli, const cJSON *output)
+{
+    if (!json_field(output, "strings"))
+        return NULL;
+    LIST(const char *) texts = {0};
+    const cJSON *text = NULL;
+    cJSON_ArrayForEach (text, json_field(output, "strings"))
+        list_push(cli->arena, &texts, arena_printf(cli->arena, "%s", text->valuestring));
+    const struct labels labels = {
+        .kind = LABELS_OF_ELEMENTS, .count = texts.count, .texts = texts.items};
+    return arena_copy(cli->arena, &labels, sizeof labels);
+}
+
 static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struct tensor_list *list)
 {
+    const char *key = kind == CLONX_INPUT ? "inputs" : "outputs";
+    const cJSON *described = cJSON_GetArrayItem(json_field(model->description, key), 0);
     for (int32_t i = 0; i < clonx_model_count(model->handle, kind); i++) {
         clonx_tensor port = {.size = sizeof port};
         if (!succeeded(cli, clonx_model_port(model->handle, kind, i, &port)) ||
             !add_tensor(cli, &port, list))
             return false;
+        list->items[i].strings = strings_of(cli, described);
+        described = described ? described->next : NULL;
     }
     return true;
 }
@@ -195,6 +213,7 @@ bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list
         if (!succeeded_on(cli, model->path, clonx_output_shape(model->session, i, &shape)) ||
             !add_tensor(cli, &shape, outputs))
             return false;
+        outputs->items[i].strings = model->outputs.items[i].strings;
         void *data = tensor_allocate(cli->arena, &outputs->items[i]);
         if (!succeeded_on(cli, model->path,
                           clonx_read_output(model->session, i, data, shape.bytes)))

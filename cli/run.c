@@ -1,6 +1,7 @@
 /* clonx run */
 #include "cli/inputs.h"
 #include "cli/npy.h"
+#include "cli/overwriting.h"
 #include "cli/picture.h"
 #include "cli/terminal.h"
 #include "ir/writer.h"
@@ -69,6 +70,11 @@ static bool encode(struct cli *cli, struct host_tensor output, struct bytes *fil
         file->data = frontend_encode_tensor(cli->arena, &output, &file->size);
         return true;
     }
+    if (output.strings)
+        print_notice(cli,
+                     "output '%s': written as positions among its labels, which `clonx "
+                     "inspect --json` lists; --format pb writes the strings",
+                     output.name);
     const enum dtype stored = npy_type_for(output.type);
     if (stored != output.type) {
         print_notice(cli, "output '%s': written as %s, as .npy has no %s", output.name,
@@ -89,12 +95,13 @@ static const char *output_path(struct cli *cli, int index)
     return join_path(cli, cli->args.output, name);
 }
 
-/* Encodes all first, so that an output that does not suit the format replaces no file. */
+/* Encodes all first, so that an output that cannot be written replaces no file. */
 static bool write_outputs(struct cli *cli, const struct tensor_list *outputs)
 {
     struct bytes *files = arena_array(cli->arena, (size_t)outputs->count, sizeof *files);
     for (int i = 0; i < outputs->count; i++)
-        if (!encode(cli, outputs->items[i], &files[i]))
+        if (!encode(cli, outputs->items[i], &files[i]) ||
+            !check_may_write(cli, output_path(cli, i)))
             return false;
     if (!make_folder(cli, cli->args.output))
         return false;
@@ -108,10 +115,10 @@ static void print_outputs(struct cli *cli, const struct tensor_list *outputs)
 {
     for (int i = 0; i < outputs->count; i++) {
         const struct host_tensor *output = &outputs->items[i];
-        print_line(cli, "%s: %s %s%s%s", output->name, type_text(output->type),
+        print_line(cli, "%s: %s %s%s%s", output->name, tensor_type_text(output),
                    dims_text(cli, output), cli->args.output ? " -> " : "",
                    cli->args.output ? output_path(cli, i) : "");
-        if (cli->args.top > 0)
+        if (cli->args.top > 0 && !output->strings)
             print_top(cli, output);
         else if (!cli->args.output)
             print_preview(cli, output);

@@ -23,6 +23,11 @@ const char *type_text(enum dtype type)
     return clx_type_name((int32_t)type);
 }
 
+const char *tensor_type_text(const struct host_tensor *tensor)
+{
+    return tensor->strings ? "string" : type_text(tensor->type);
+}
+
 enum dtype type_from_ir_name(const char *name)
 {
     for (int type = TYPE_BOOL; name && type < TYPE_COUNT; type++)
@@ -48,6 +53,8 @@ const char *dims_text(struct cli *cli, const struct host_tensor *tensor)
 
 const char *element_text(struct cli *cli, const struct host_tensor *tensor, int64_t position)
 {
+    if (tensor->strings)
+        return arena_printf(cli->arena, "\"%s\"", tensor_string(tensor, position));
     const union scalar x = scalar_load_packed(tensor->type, tensor->data, position);
     if (dtype_is_float(tensor->type))
         return arena_printf(cli->arena, "%.7g", x.f);
@@ -206,6 +213,13 @@ bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor)
     if (!read_file(cli, path, SIZE_MAX, &contents))
         return false;
     return decode_tensor(cli, path, contents, NULL, tensor) || error_wrap(cli->err, "%s", path);
+}
+
+bool read_stored_tensor(struct cli *cli, const char *path, const char *kind,
+                        struct host_tensor *tensor)
+{
+    return read_tensor(cli, path, tensor) ||
+           (strcmp(kind, "output") == 0 && frontend_read_strings(cli->arena, path, tensor));
 }
 
 bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,

@@ -17,6 +17,8 @@ struct tensor_list {
 
 /* Such as "float32". */
 const char *type_text(enum dtype type);
+/* The same, or "string". */
+const char *tensor_type_text(const struct host_tensor *tensor);
 /* From a name such as "f32"; TYPE_INDEX if no tensor can have that type. */
 enum dtype type_from_ir_name(const char *name);
 /* Such as "[1, 3, ?, ?]". */
@@ -49,5 +51,8 @@ bool decode_tensor_for(struct cli *cli, const char *path, struct bytes contents,
                        const struct host_tensor *port, struct host_tensor *tensor);
 /* Reads a tensor as the file has it; no pictures. */
 bool read_tensor(struct cli *cli, const char *path, struct host_tensor *tensor);
+/* The same for a test's "input" or "output"; the second may hold strings. */
+bool read_stored_tensor(struct cli *cli, const char *path, const char *kind,
+                        struct host_tensor *tensor);
 
 #endif

@@ -26,6 +26,7 @@ struct host_tensor {
     int rank;
     int64_t dims[MAX_RANK];
     const void *data;
+    const struct labels *strings; /* if the elements are i64 positions among these; else NULL */
 };
 
 /* Gives an input that is a sequence its length. Its elements are the ports NAME.0, NAME.1... */
@@ -60,10 +61,12 @@ bool frontend_load(struct graph *g, const char *path, const struct frontend_opti
 /* A model's interface and operators, readable even when it cannot be compiled. */
 struct port_summary {
     const char *name;
-    const char *type;                   /* such as "f32" */
-    int rank;                           /* -1 if the model does not say */
-    const char **dims;                  /* a number, a name, or "?" */
-    const struct port_summary *element; /* what a sequence or an optional holds; it has no name */
+    const char *type;  /* such as "f32" */
+    int rank;          /* -1 if the model does not say */
+    const char **dims; /* a number, a name, or "?" */
+    const struct port_summary
+        *element;         /* what a sequence, an optional or a map holds, with no name */
+    const char *key_type; /* of a map */
 };
 
 struct operator_summary {
@@ -91,6 +94,17 @@ bool frontend_read_tensor(struct arena *arena, const char *path, struct host_ten
                           struct error *err);
 const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor *tensor,
                                    size_t *size);
+
+/* False unless the file is a whole tensor of strings, which frontend_read_tensor() refuses. */
+bool frontend_read_strings(struct arena *arena, const char *path, struct host_tensor *tensor);
+/* An element of a tensor that has `strings`. */
+const char *tensor_string(const struct host_tensor *tensor, int64_t position);
+
+/* Visits the path of each tensor's external data. The bytes are those of the file at `path`: a
+ * model, a tensor or anything else. */
+typedef void (*data_file_visitor)(void *context, const char *path);
+void frontend_visit_data_files(struct arena *arena, const char *path, const uint8_t *bytes,
+                               size_t size, data_file_visitor visit, void *context);
 
 /* What a stored SequenceProto or OptionalProto holds. */
 struct host_collection {

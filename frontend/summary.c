@@ -36,6 +36,8 @@ static const Onnx__TypeProto *element_type(const Onnx__TypeProto *type)
         return type->sequence_type->elem_type;
     if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE)
         return type->optional_type->elem_type;
+    if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_MAP_TYPE)
+        return type->map_type->value_type;
     return NULL;
 }
 
@@ -43,6 +45,8 @@ static struct port_summary describe_port(struct arena *arena, const char *name,
                                          const Onnx__TypeProto *type)
 {
     struct port_summary port = {.name = name, .type = describe_type(type), .rank = -1};
+    if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_MAP_TYPE)
+        port.key_type = onnx_type_name(type->map_type->key_type);
     if (element_type(type)) {
         struct port_summary *element = arena_alloc(arena, sizeof *element);
         *element = describe_port(arena, NULL, element_type(type));

@@ -40,6 +40,11 @@ static const char *folder_of(struct arena *arena, const char *path)
     return slash ? arena_printf(arena, "%.*s", (int)(slash - path) + 1, path) : "./";
 }
 
+const char *data_file_path(struct arena *arena, const char *path, const char *location)
+{
+    return arena_printf(arena, "%s%s", folder_of(arena, path), location);
+}
+
 static bool climbs(const char *location)
 {
     for (const char *dots = strstr(location, ".."); dots; dots = strstr(dots + 1, ".."))
@@ -70,8 +75,7 @@ static bool resolve(struct arena *arena, const char *path, const char *location,
                     struct error *err)
 {
     const bool relative = location[0] != '/' && !climbs(location);
-    if (relative &&
-        !realpath(arena_printf(arena, "%s%s", folder_of(arena, path), location), resolved))
+    if (relative && !realpath(data_file_path(arena, path, location), resolved))
         return error_set(err, "%s; put the file beside the model", strerror(errno));
     if (!relative || !is_beside_model(arena, resolved, path))
         return error_set(err, "it lies outside the model's folder; keep the data beside the model");

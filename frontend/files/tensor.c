@@ -210,6 +210,8 @@ const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor
     proto.has_raw_data = true;
     proto.raw_data.data = (uint8_t *)tensor->data;
     proto.raw_data.len = (size_t)tensor_bytes(&proto);
+    if (tensor->strings)
+        store_strings(arena, tensor, &proto);
     uint8_t *bytes = arena_alloc(arena, onnx__tensor_proto__get_packed_size(&proto));
     *size = onnx__tensor_proto__pack(&proto, bytes);
     return bytes;

@@ -21,6 +21,11 @@ bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProt
                    struct host_tensor *tensor, struct error *err);
 struct value *tensor_to_constant(struct graph *g, const struct host_tensor *tensor);
 
+/* Gives `proto` the strings of a tensor that has them, in place of its numbers. */
+void store_strings(struct arena *arena, const struct host_tensor *tensor, Onnx__TensorProto *proto);
+
+/* Where the file at `path` has its external data of that location. */
+const char *data_file_path(struct arena *arena, const char *path, const char *location);
 /* Reads a tensor's `size` bytes from a file beside `path`. */
 bool read_external_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
                         size_t size, void **data, struct error *err);

@@ -1,0 +1,96 @@
+/* What is read follows from the command line, so a file is safe even before its turn comes, and so
+ * are weights that this compilation has no use for. */
+#include "cli/overwriting.h"
+
+#include "cli/files.h"
+#include "runtime/os.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct search {
+    struct cli *cli;
+    const char *written;
+    const char *file;   /* the one that is being looked into */
+    const char *victim; /* what would be lost, once that is found */
+};
+
+static bool is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static void consider_data(void *context, const char *path)
+{
+    struct search *search = context;
+    if (!search->victim && is_same_file(path, search->written))
+        search->victim = arena_printf(search->cli->arena, "external data of %s", search->file);
+}
+
+static void consider_file(struct search *search, const char *path, const char *role)
+{
+    if (search->victim || !path || !is_regular_file(path))
+        return;
+    if (is_same_file(path, search->written)) {
+        search->victim = role;
+        return;
+    }
+    void *bytes = NULL;
+    uint64_t size = 0;
+    clonx_error *unreadable = clx_map_file(path, &bytes, &size);
+    search->file = path;
+    if (!unreadable)
+        frontend_visit_data_files(search->cli->arena, path, bytes, (size_t)size, consider_data,
+                                  search);
+    clonx_error_free(unreadable);
+    clx_unmap_file(bytes, size);
+}
+
+/* Both halves of NAME=FILE may hold '='. */
+static void consider_word(struct search *search, const char *word, const char *role)
+{
+    consider_file(search, word, role);
+    for (const char *equals = strchr(word, '='); equals; equals = strchr(equals + 1, '='))
+        consider_file(search, equals + 1, role);
+}
+
+/* In ONNX's test layout. */
+static void consider_folder(struct search *search, const char *path, bool has_data_sets)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    consider_file(search, join_path(search->cli, path, "../model.onnx"), "the model");
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+        const char *inner = join_path(search->cli, path, entry->d_name);
+        if (has_extension(inner, ".onnx") || has_extension(inner, ".pb") ||
+            has_extension(inner, ".npy"))
+            consider_file(search, inner, "a file of the test");
+        else if (has_data_sets && entry->d_name[0] != '.')
+            consider_folder(search, inner, false);
+    }
+    (void)closedir(folder);
+}
+
+bool check_may_write(struct cli *cli, const char *path)
+{
+    if (!is_regular_file(path))
+        return true;
+    const struct arguments *args = &cli->args;
+    struct search search = {.cli = cli, .written = path};
+    for (int i = 0; i < args->operands.count; i++) {
+        consider_word(&search, args->operands.items[i], i == 0 ? "the model" : "an input");
+        consider_folder(&search, args->operands.items[i], true);
+    }
+    consider_file(&search, args->frontend.prelude, "the --pre model");
+    for (int i = 0; i < args->bindings.count; i++)
+        consider_word(&search, args->bindings.items[i], "a file of --bind");
+    const bool updates_tuning =
+        args->tuning && args->tune_seconds > 0 && strcmp(path, args->tuning) == 0;
+    if (!updates_tuning)
+        consider_file(&search, args->tuning, "the tuning file");
+    return !search.victim || usage_error(cli, "writing %s would overwrite %s; choose another path",
+                                         path, search.victim);
+}

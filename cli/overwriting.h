@@ -1,0 +1,11 @@
+/* Keeps a command from writing over a file that it reads. */
+#ifndef CLI_OVERWRITING_H
+#define CLI_OVERWRITING_H
+
+#include "cli/cli.h"
+
+/* Fails if the path leads, by any spelling or link, to a file that the command line gives to be
+ * read, or to external data of one. output_open() checks this; call it sooner to save work. */
+bool check_may_write(struct cli *cli, const char *path);
+
+#endif
