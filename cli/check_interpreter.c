@@ -1,16 +1,19 @@
-/* Checks the device against the interpreter, which runs the graph before any pass. */
+/* Checks the device against the interpreter, which runs the graph before it is optimised. */
 #include "cli/check.h"
 
 #include "cli/compare.h"
 #include "cli/host.h"
 #include "cli/inputs.h"
 #include "cli/terminal.h"
+#include "passes/passes.h"
+#include "passes/pipeline.h"
 
 struct comparison {
     struct cli *cli;
     struct compilation job;
     struct tensor_list inputs;
     struct interpreter reference;
+    enum precision precision; /* which sets the tolerances */
 };
 
 /* A value that the device gets wrong. */
@@ -23,12 +26,14 @@ struct culprit {
 static struct host_tensor expected_tensor(const struct comparison *c, const struct value *value)
 {
     struct host_tensor tensor = host_result(&c->reference, value, value->type, &value->shape);
-    if (dtype_bits(tensor.type) >= 8)
+    if (dtype_bits(tensor.type) >= 8 && !value->may_be_half)
         return tensor;
     const void *elements = tensor.data;
+    tensor.type = value->may_be_half ? TYPE_F16 : value->type;
     void *packed = tensor_allocate(c->cli->arena, &tensor);
     for (int64_t i = 0; i < tensor_count(&tensor); i++)
-        scalar_store_packed(tensor.type, packed, i, scalar_load(tensor.type, elements, i));
+        scalar_store_packed(tensor.type, packed, i,
+                            scalar_narrow(tensor.type, scalar_load(value->type, elements, i)));
     return tensor;
 }
 
@@ -39,6 +44,10 @@ static bool interpret(struct comparison *c)
     struct graph *g = NULL;
     if (!load_graph(cli, &c->job, &g))
         return false;
+    g->origin = NULL;
+    if (!widen_halves(g, cli->err))
+        return false;
+    c->precision = may_round(g) ? PRECISION_FP16 : cli->args.precision;
     show_progress(cli, "interpreting %d nodes on the host", g->nodes.count);
     return run_on_host(cli, g, &c->inputs, &c->reference) ||
            error_wrap(cli->err, "%s", c->job.path);
@@ -67,7 +76,7 @@ static bool probe(struct comparison *c, const struct value *value, const char **
     if (!ok)
         return error_wrap(cli->err, "while looking for the first node that differs");
     const struct host_tensor expected = expected_tensor(c, value);
-    *difference = find_difference(cli, cli->args.precision, &outputs.items[0], &expected);
+    *difference = find_difference(cli, c->precision, &outputs.items[0], &expected);
     return true;
 }
 
@@ -149,8 +158,7 @@ static bool compare_outputs(struct comparison *c, const struct tensor_list *outp
         const struct value *value = port->value;
         const struct host_tensor expected =
             host_result(&c->reference, value, port->type, &port->shape);
-        const char *difference =
-            find_difference(cli, cli->args.precision, &outputs->items[i], &expected);
+        const char *difference = find_difference(cli, c->precision, &outputs->items[i], &expected);
         if (difference)
             print_line(cli, "FAIL  %s: %s", outputs->items[i].name, difference);
         else

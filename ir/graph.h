@@ -34,8 +34,9 @@ struct value {
     const struct value *whole;   /* the constant whose data this one's is a part of, or NULL */
     const struct labels *labels; /* what it stands for as an output, or NULL */
     struct node *producer;
-    expr *contents; /* value_element()'s cache */
-    uint64_t visit; /* the last node_sources() that listed it */
+    bool may_be_half; /* an f32 that is float16 in the model */
+    expr *contents;   /* value_element()'s cache */
+    uint64_t visit;   /* the last node_sources() that listed it */
 };
 
 enum node_kind {
@@ -129,6 +130,7 @@ struct node {
     LIST(struct store) stores;
     LIST(const char *) origins; /* the model's nodes that this one came from */
     enum precision precision;   /* a kernel may round the operands of its products to this */
+    bool rounds; /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */
     expr limit;             /* filter, and sort if it has one; else NULL */

@@ -93,6 +93,7 @@ static void store_with_axis_last(struct layouts *l, struct store *store, expr ax
     move_to_end(store->position.at, shape.rank, dim);
     store->target = graph_add_value(l->g, old->type, &shape);
     store->target->name = old->name;
+    store->target->may_be_half = old->may_be_half;
     store->target->producer = old->producer;
     old->producer = NULL;
     l->moved[old->id] = store->target;

@@ -1,4 +1,5 @@
 /* Lets products round their operands, and for fp16 stores as halves the values that can bear it.
+ * A float16 model's own products and values have that leave whatever the precision.
  * Arithmetic stays f32. What a value is made from says whether it fits (passes/magnitudes.h), and
  * what is made from it says whether it needs all its digits. */
 #include "passes/passes.h"
@@ -23,6 +24,7 @@ enum need {
 struct choice {
     enum need need;
     bool is_operand;    /* of an fp16 product */
+    bool is_kept;       /* by --keep-fp32, perhaps as too large for a half */
     struct value *half; /* its replacement or copy */
 };
 
@@ -31,7 +33,8 @@ struct chooser {
     struct magnitudes *magnitudes;
     struct choice *choices; /* by value id */
     int value_count;
-    struct expr_map needs; /* of the parts of the node in hand */
+    enum precision *allowed; /* by the node's place in the graph */
+    struct expr_map needs;   /* of the parts of the node in hand */
     bool in_operand;
 };
 
@@ -190,6 +193,16 @@ static bool find_needs(struct chooser *c, const struct node *node)
     return is_exact;
 }
 
+static bool reads_kept_value(const struct chooser *c, expr operand)
+{
+    const struct expr_list parts = expr_parts(c->g, c->g->arena, &operand, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_LOAD && c->choices[parts.items[i]->source->id].is_kept)
+            return true;
+    }
+    return false;
+}
+
 /* tf32 has a half's digits and a float's range. */
 static enum precision operand_precision(struct chooser *c, expr operand, expr other)
 {
@@ -198,7 +211,9 @@ static enum precision operand_precision(struct chooser *c, expr operand, expr ot
         x.role > ROLE_POSITION || magnitude_of(c->magnitudes, other).role > ROLE_POSITION;
     if (operand->type != TYPE_F32 || !is_of_data || (x.role == ROLE_POSITION && x.high > 1))
         return PRECISION_FP32;
-    return is_moderate(x) || expr_holds_halves(operand) ? c->g->precision : PRECISION_TF32;
+    const bool fits =
+        expr_holds_halves(operand) || (is_moderate(x) && !reads_kept_value(c, operand));
+    return fits ? PRECISION_FP16 : PRECISION_TF32;
 }
 
 static enum precision lesser(enum precision a, enum precision b)
@@ -215,10 +230,9 @@ static void mark_operand(struct chooser *c, expr operand)
     }
 }
 
-static void allow_rounding(struct chooser *c, struct node *node)
+static void allow_rounding(struct chooser *c, struct node *node, enum precision precision)
 {
     magnitudes_enter(c->magnitudes, node);
-    enum precision precision = c->g->precision;
     bool has_products = false;
     for (int i = 0; i < node->accumulators.count; i++) {
         const struct accumulator *a = &node->accumulators.items[i];
@@ -246,6 +260,17 @@ static void keep_whole(struct chooser *c, const struct node *node)
         value_needs(c, node->stores.items[i].target, NEEDS_F32);
 }
 
+static void survey_nodes(struct chooser *c)
+{
+    const struct graph *g = c->g;
+    for (int i = 0; i < g->nodes.count; i++) {
+        const struct node *node = g->nodes.items[i];
+        c->allowed[i] = node->precision > g->precision ? node->precision : g->precision;
+        for (int j = 0; j < node->stores.count && is_kept(g, node); j++)
+            c->choices[node->stores.items[j].target->id].is_kept = true;
+    }
+}
+
 static void choose_backwards(struct chooser *c)
 {
     struct graph *g = c->g;
@@ -256,7 +281,7 @@ static void choose_backwards(struct chooser *c)
         if (is_kept(g, node))
             keep_whole(c, node);
         else if (!is_exact)
-            allow_rounding(c, node);
+            allow_rounding(c, node, c->allowed[i]);
     }
 }
 
@@ -264,7 +289,8 @@ static bool gains_from_halves(struct chooser *c, const struct value *value)
 {
     const struct choice *choice = &c->choices[value->id];
     const enum need bearable = value->data ? PREFERS_F32 : NEEDS_NOTHING;
-    if (value->type != TYPE_F32 || (!choice->is_operand && choice->need > bearable))
+    if (value->type != TYPE_F32 || (c->g->precision != PRECISION_FP16 && !value->may_be_half) ||
+        choice->is_kept || (!choice->is_operand && choice->need > bearable))
         return false;
     const struct magnitude x = magnitude_of_value(c->magnitudes, value);
     return is_moderate(x) && (choice->is_operand || x.role == ROLE_DATA);
@@ -345,20 +371,32 @@ static void store_halves(struct chooser *c, struct node *node)
     }
 }
 
+bool may_round(const struct graph *g)
+{
+    bool found = g->precision != PRECISION_FP32;
+    for (int i = 0; i < g->values.count && !found; i++)
+        found = g->values.items[i]->may_be_half;
+    for (int i = 0; i < g->nodes.count && !found; i++)
+        found = g->nodes.items[i]->precision != PRECISION_FP32;
+    return found;
+}
+
 bool choose_precision(struct graph *g, struct error *err)
 {
     (void)err;
-    if (g->precision == PRECISION_FP32)
+    if (!may_round(g))
         return true;
     struct chooser c = {.g = g, .magnitudes = estimate_magnitudes(g)};
     c.value_count = g->values.count;
     c.choices = arena_array(g->arena, (size_t)c.value_count, sizeof *c.choices);
+    c.allowed = arena_array(g->arena, (size_t)g->nodes.count, sizeof *c.allowed);
+    survey_nodes(&c);
     for (int i = 0; i < g->outputs.count; i++)
         value_needs(&c, g->outputs.items[i].value, PREFERS_F32);
     /* The second round sees what loops carry back. */
     for (int round = 0; round < (g->controls.count > 0 ? 2 : 1); round++)
         choose_backwards(&c);
-    for (int i = 0; i < g->nodes.count && g->precision == PRECISION_FP16; i++) {
+    for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         load_halves(&c, node);
         if (!is_ordered(node))

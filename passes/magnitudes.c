@@ -272,19 +272,48 @@ void magnitudes_enter(struct magnitudes *m, const struct node *node)
     }
 }
 
-/* A large table, such as one of embeddings, is the source of data. */
-static struct magnitude measure_constant(struct graph *g, const struct value *value)
+static struct magnitude measure_floats(enum role role, const float *elements, int64_t count)
 {
-    const int64_t count = shape_size(g, &value->shape)->min;
-    const float *elements = value->data;
-    float low = count > 0 ? INFINITY : 0;
-    float high = -low;
+    float low = INFINITY;
+    float high = -INFINITY;
     for (int64_t i = 0; i < count; i++) {
         low = elements[i] < low ? elements[i] : low;
         high = elements[i] > high ? elements[i] : high;
     }
-    const bool is_table = value->shape.rank > 1 && count >= LEAST_TABLE;
-    return between(is_table ? ROLE_DATA : ROLE_CONSTANT, low, high);
+    return between(role, low, high);
+}
+
+/* Between a half's bits and an integer that is ordered as the halves are, in either direction. */
+static int16_t in_order(int16_t bits)
+{
+    return (int16_t)(bits < 0 ? bits ^ INT16_MAX : bits);
+}
+
+/* Decoding each would take seconds over a large model. */
+static struct magnitude measure_halves(enum role role, const int16_t *elements, int64_t count)
+{
+    int16_t low = INT16_MAX;
+    int16_t high = INT16_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        const int16_t x = in_order(elements[i]);
+        low = (int16_t)(x < low ? x : low);
+        high = (int16_t)(x > high ? x : high);
+    }
+    const int16_t ends[] = {in_order(low), in_order(high)};
+    return between(role, scalar_load(TYPE_F16, ends, 0).f, scalar_load(TYPE_F16, ends, 1).f);
+}
+
+/* A large table, such as one of embeddings, is the source of data. */
+static struct magnitude measure_constant(struct graph *g, const struct value *value)
+{
+    const int64_t count = shape_size(g, &value->shape)->min;
+    const enum role role =
+        value->shape.rank > 1 && count >= LEAST_TABLE ? ROLE_DATA : ROLE_CONSTANT;
+    if (count == 0)
+        return between(role, 0, 0);
+    if (value->type == TYPE_F16)
+        return measure_halves(role, value->data, count);
+    return value->type == TYPE_F32 ? measure_floats(role, value->data, count) : ordinary;
 }
 
 static void include(struct magnitudes *m, const struct value *value, struct magnitude x)
@@ -297,8 +326,7 @@ static void include(struct magnitudes *m, const struct value *value, struct magn
 struct magnitude magnitude_of_value(struct magnitudes *m, const struct value *value)
 {
     if (!m->is_known[value->id])
-        include(m, value,
-                value->data && value->type == TYPE_F32 ? measure_constant(m->g, value) : ordinary);
+        include(m, value, value->data ? measure_constant(m->g, value) : ordinary);
     return m->of_values[value->id];
 }
 

@@ -64,6 +64,7 @@ static void flatten_columns(struct graph *g, struct sibling *s, bool weights_are
     expr renamed[MAX_AXES];
     axes_as_shape(node, s->columns, &shape, &in_node);
     s->frame = node_create(g, NODE_CONTRACT);
+    s->frame->precision = node->precision;
     add_axes(g, node, ~node->inner & ~s->columns, s->frame, renamed);
     s->column = node_add_outer(g, s->frame, shape_size(g, &shape));
     add_axes(g, node, node->inner, s->frame, renamed);
@@ -178,8 +179,15 @@ static bool stack_members(const struct stack *stack, const struct family *family
     return *core && *weights;
 }
 
+static bool may_be_half(const struct sibling *s)
+{
+    return s->node->stores.items[0].target->may_be_half;
+}
+
 static bool are_alike(const struct sibling *a, const struct sibling *b)
 {
+    if (a->frame->precision != b->frame->precision || may_be_half(a) != may_be_half(b))
+        return false;
     if (a->frame->axis_count != b->frame->axis_count || a->frame->inner != b->frame->inner)
         return false;
     for (int i = 0; i < a->frame->axis_count; i++) {
@@ -264,7 +272,10 @@ static struct value *append_merged(const struct merger *m, const struct family *
     struct shape shape;
     struct position position;
     axes_as_shape(merged, ~merged->inner, &shape, &position);
-    return node_store(g, merged, &shape, position.at, select_by_column(&stack, results));
+    struct value *all =
+        node_store(g, merged, &shape, position.at, select_by_column(&stack, results));
+    all->may_be_half = may_be_half(&family->members[0]);
+    return all;
 }
 
 static void leave_view(struct graph *g, const struct sibling *s, struct value *merged,
@@ -281,7 +292,8 @@ static void leave_view(struct graph *g, const struct sibling *s, struct value *m
     expr slice = expr_load(g, merged, index.at);
     node->stores.items[0].element = s->gate ? expr_mul(g, slice, s->gate) : slice;
     node->accumulators.count = 0;
-    node->origins.count = 0;
+    if (!s->gate)
+        node->origins.count = 0;
     node->kind = NODE_MAP;
     drop_inner_axes(g, node);
 }

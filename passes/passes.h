@@ -13,6 +13,9 @@ bool fit_sizes(struct graph *g, struct error *err);
 bool pair_states(struct graph *g, struct error *err);
 /* Stores a state that a run only adds to with its growing axis first, in its ports too. */
 bool append_states(struct graph *g, struct error *err);
+/* Computes and stores as f32 what a model has as float16, but for its ports, weights and casts.
+ * This defines what such a model computes, so its outputs may change. */
+bool widen_halves(struct graph *g, struct error *err);
 /* Drops the stores, accumulators and nodes that no output needs. */
 bool remove_dead(struct graph *g, struct error *err);
 /* Keeps one of each set of equal constants, nodes and sizes that are read. */
@@ -48,7 +51,8 @@ bool choose_layouts(struct graph *g, struct error *err);
 /* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.
  */
 bool own_outputs(struct graph *g, struct error *err);
-/* Applies `g->precision`. This alone changes the outputs by more than the order of a sum does. */
+/* Applies `g->precision`, and fp16 to what widen_halves() made. This changes the outputs by more
+ * than the order of a sum does. */
 bool choose_precision(struct graph *g, struct error *err);
 
 #endif

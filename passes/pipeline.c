@@ -11,6 +11,7 @@ static const struct pass {
     {"fit-sizes", fit_sizes},
     {"pair-states", pair_states},
     {"append-states", append_states},
+    {"widen-halves", widen_halves},
     {"inline-views", inline_views},
     {"fold-constants", fold_constants},
     {"inline-sizes", inline_sizes},

@@ -12,6 +12,8 @@ struct pass_observer {
 
 /* Fails if a glob of `g->kept_in_fp32` matches no node. */
 bool check_kept_nodes(struct graph *g, struct error *err);
+/* Whether choose_precision() has leave to round anything, once widen_halves() has run. */
+bool may_round(const struct graph *g);
 /* Verifies the graph before the first pass and after each. `observer` may be NULL. */
 bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err);
 

@@ -50,13 +50,14 @@ static bool equal_constants(const void *left, const void *right)
 {
     const struct value *a = left;
     const struct value *b = right;
-    return a->type == b->type && shape_equal(&a->shape, &b->shape) &&
-           memcmp(a->data, b->data, constant_bytes(a)) == 0;
+    return a->type == b->type && a->may_be_half == b->may_be_half &&
+           shape_equal(&a->shape, &b->shape) && memcmp(a->data, b->data, constant_bytes(a)) == 0;
 }
 
 static bool equal_stores(const struct store *a, const struct store *b)
 {
-    return a->element == b->element && shape_equal(&a->target->shape, &b->target->shape) &&
+    return a->element == b->element && a->target->may_be_half == b->target->may_be_half &&
+           shape_equal(&a->target->shape, &b->target->shape) &&
            memcmp(a->position.at, b->position.at, (size_t)a->target->shape.rank * sizeof(expr)) ==
                0;
 }
@@ -71,7 +72,8 @@ static bool equal_nodes(const struct node *a, const struct node *b)
     bool equal = a->kind == b->kind && a->axis_count == b->axis_count && a->inner == b->inner &&
                  a->accumulators.count == b->accumulators.count &&
                  a->stores.count == b->stores.count && a->condition == b->condition &&
-                 a->limit == b->limit && a->combine == b->combine && base_of(a) == base_of(b) &&
+                 a->limit == b->limit && a->precision == b->precision && a->combine == b->combine &&
+                 base_of(a) == base_of(b) &&
                  memcmp(a->axes, b->axes, (size_t)a->axis_count * sizeof(expr)) == 0;
     for (int i = 0; equal && i < a->accumulators.count; i++) {
         const struct accumulator *x = &a->accumulators.items[i];

@@ -68,6 +68,7 @@ static struct value *lower_cast(struct graph *g, struct op *op)
         return x;
     }
     const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    map.node->rounds = type == TYPE_F16;
     return nest_store(g, &map, convert(op, type, expr_load(g, x, map.at)));
 }
 

@@ -65,6 +65,7 @@ static struct value *lower_quantise(struct graph *g, struct op *op)
     /* Earlier opsets leave the precision open. */
     const enum dtype precision =
         attr_type_among(op, "precision", FLOATS, op->opset < 23 ? TYPE_F32 : real_type_of(scale));
+    map.node->rounds = precision == TYPE_F16;
     const expr quotient = divide(g, expr_cast(g, precision, expr_load(g, x, map.at)), scale);
     const bool saturates = attr_flag(op, "saturate", true);
     const expr scaled = widen(g, quotient);

@@ -106,11 +106,18 @@ static bool fits_in(expr e, enum dtype type)
     return e->min >= dtype_lowest(type).i && e->max <= dtype_highest(type).i;
 }
 
+/* Such a cast is not folded, since widen_halves() may yet take it away. */
+static bool overflows_half(enum dtype type, expr constant)
+{
+    return type == TYPE_F16 && isinf(scalar_cast(type, constant->type, constant->constant).f) &&
+           !isinf(scalar_cast(TYPE_F32, constant->type, constant->constant).f);
+}
+
 expr expr_cast(struct graph *g, enum dtype type, expr a)
 {
     if (a->type == type)
         return a;
-    if (expr_is_const(a))
+    if (expr_is_const(a) && !overflows_half(type, a))
         return expr_const(g, type, scalar_cast(type, a->type, a->constant));
     if (a->op == OP_CAST && fits_in(a->args[0], a->type))
         return expr_cast(g, type, a->args[0]);

@@ -189,7 +189,8 @@ static void a_kept_node_reads_and_writes_f32(void **state)
     struct graph *g = lowered_to(state, PRECISION_FP16, "f*t", HEAD FIRST("a") LAST("%h[m, k]"));
     assert_int_equal(g->nodes.items[0]->precision, PRECISION_FP32);
     assert_holds(g, "\"w\": f32");
-    assert_int_equal(last_precision(g), PRECISION_FP16);
+    assert_int_equal(g->nodes.items[0]->stores.count, 1);
+    assert_int_equal(last_precision(g), PRECISION_TF32);
     g = lowered_to(state, PRECISION_FP16, "last", HEAD FIRST("a") LAST("%h[m, k]"));
     assert_holds(g, "\"h\": f32");
     assert_holds(g, "\"w\": f16");
