@@ -10,6 +10,7 @@ from ._errors import (
     InvalidProtobuf,
     NoSuchFile,
     NotImplemented,
+    RecompileNeeded,
     RuntimeException,
 )
 from ._interface import ModelMetadata, NodeArg
@@ -48,6 +49,7 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "NotImplemented",
+    "RecompileNeeded",
     "RunOptions",
     "RuntimeException",
     "SessionOptions",

@@ -9,6 +9,12 @@ class Fail(Error):
     """A device, a driver or the system failed."""
 
 
+class RecompileNeeded(Fail):
+    """This bundle cannot do the run, but one compiled with `option`, NAME=VALUE, could."""
+
+    option = ""
+
+
 class InvalidArgument(Error, ValueError):
     """A wrong option, name, type, shape or index."""
 

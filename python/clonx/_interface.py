@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -44,15 +45,26 @@ class Port:
     dims: tuple[Dim, ...] | None  # None if even the rank is open
     is_sequence: bool = False
     is_optional: bool = False
+    key_type: str | None = None  # if it is a sequence of maps
 
     @classmethod
     def from_json(cls, port: Json) -> Port:
-        name, kinds = port["name"], set()
+        name, kinds, key_type = port["name"], set(), None
+        if "keys" in port:
+            has_texts = any(isinstance(key, str) for key in port["keys"])
+            key_type = "string" if has_texts else "int64"
         while "element" in port:
             kinds.add(port["type"])
+            key_type = port.get("key_type")
             port = port["element"]
-        dims = None if port["dims"] is None else tuple(port["dims"])
-        return cls(name, port["type"], dims, "sequence" in kinds, "optional" in kinds)
+        return cls(
+            name,
+            "string" if "strings" in port else port["type"],
+            None if port["dims"] is None else tuple(port["dims"]),
+            is_sequence="sequence" in kinds and not key_type,
+            is_optional="optional" in kinds,
+            key_type=key_type,
+        )
 
     @property
     def element(self) -> ElementType:
@@ -65,7 +77,9 @@ class Port:
         return bool(re.fullmatch(re.escape(self.name) + r"\.\d+" * self.is_sequence, name))
 
     def as_node_arg(self) -> NodeArg:
-        text = f"tensor({self.element.onnx_name})"
+        text = f"tensor({'string' if self.type_name == 'string' else self.element.onnx_name})"
+        if self.key_type:
+            return NodeArg(self.name, f"seq(map({self.key_type},{text}))", [])
         text = f"seq({text})" if self.is_sequence else text
         text = f"optional({text})" if self.is_optional else text
         return NodeArg(self.name, text, [] if self.is_sequence else list(self.dims or ()))
@@ -74,7 +88,7 @@ class Port:
 @dataclass
 class Interface:
     inputs: dict[str, Port] = field(default_factory=dict)
-    outputs: dict[str, Port] = field(default_factory=dict)
+    outputs: list[Port] = field(default_factory=list)  # one may be listed twice
     defaults: dict[str, Port] = field(default_factory=dict)  # inputs that have an initialiser
     states: dict[str, Port] = field(default_factory=dict)
     metadata: ModelMetadata = field(default_factory=ModelMetadata)
@@ -82,18 +96,25 @@ class Interface:
     @classmethod
     def from_json(cls, report: Json) -> Interface:
         """Of `clonx inspect` for a model, or of clonx_model_describe."""
-        inputs, outputs, defaults, states = (
+        inputs, defaults, states = (
             {port["name"]: Port.from_json(port) for port in report.get(key, ())}
-            for key in ("inputs", "outputs", "defaults", "states")
+            for key in ("inputs", "defaults", "states")
         )
+        outputs = [Port.from_json(port) for port in report["outputs"]]
         given = {
             key: value for key, value in report.get("metadata", {}).items() if value is not None
         }
         metadata = ModelMetadata(custom_metadata_map=given.pop("properties", {}), **given)
         return cls(inputs, outputs, defaults, states, metadata)
 
+    @functools.cached_property
+    def outputs_by_name(self) -> dict[str, Port]:
+        return {port.name: port for port in self.outputs}
+
     def with_outputs(self, names: Sequence[str]) -> Interface:
-        return replace(self, outputs={n: self.outputs[n] for n in names if n in self.outputs})
+        """A tensor that is no output of the model's has no declared type."""
+        ports = [self.outputs_by_name.get(name) or Port(name, "unknown", None) for name in names]
+        return replace(self, outputs=ports)
 
     def compiled_as(self, bundle: Interface) -> Interface:
         """The bundle's ports, with the names of dimensions and the groups that this declares."""
@@ -103,26 +124,30 @@ class Interface:
             for axis, dim in enumerate(port.dims or ())
             if isinstance(dim, str) and dim != f"{port.name}_dim{axis}"  # the compiler's own name
         }
-        inputs, outputs = (
-            {name: _refined(port, declared.get(name), names) for name, port in ports.items()}
-            for ports, declared in ((bundle.inputs, self.inputs), (bundle.outputs, self.outputs))
+        inputs = {
+            name: _refined(port, self.inputs.get(name), names)
+            for name, port in bundle.inputs.items()
+        }
+        outputs = [
+            _refined(port, self.outputs_by_name.get(port.name), names) for port in bundle.outputs
+        ]
+        return Interface(
+            inputs, self._regrouped(outputs), self.defaults, bundle.states, bundle.metadata
         )
-        return replace(self, inputs=inputs, outputs=self._regrouped(outputs), states=bundle.states)
 
-    def _regrouped(self, outputs: dict[str, Port]) -> dict[str, Port]:
+    def _regrouped(self, compiled: list[Port]) -> list[Port]:
         """Puts back the sequences and empty optionals that a bundle has no ports for."""
-        if not any(port.is_sequence or port.is_optional for port in self.outputs.values()):
-            return outputs
-        grouped = {
-            name: outputs.get(name, port)
-            for name, port in self.outputs.items()
-            if name in outputs or port.is_sequence or port.is_optional
-        }
-        return grouped | {
-            name: port
-            for name, port in outputs.items()
-            if not any(group.holds(name) for group in grouped.values())
-        }
+        if not any(port.is_sequence or port.is_optional for port in self.outputs):
+            return compiled
+        by_name = {port.name: port for port in compiled}
+        grouped = [
+            by_name.get(port.name, port)
+            for port in self.outputs
+            if port.name in by_name or port.is_sequence or port.is_optional
+        ]
+        return grouped + [
+            port for port in compiled if not any(group.holds(port.name) for group in grouped)
+        ]
 
 
 def _refined(port: Port, declared: Port | None, names: set[str]) -> Port:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
@@ -54,6 +55,7 @@ _FALLIBLE: dict[str, list[type]] = {
 _RESULTS: dict[str, type | None] = {
     "error_code": c_int32,
     "error_message": c_char_p,
+    "error_option": c_char_p,
     "error_free": None,
     "free": None,
     "cancel": None,
@@ -67,15 +69,22 @@ _EXCEPTIONS: dict[int, type[_errors.Error]] = {
     6: _errors.NotImplemented,  # CLONX_NO_PLAN
     7: _errors.InvalidArgument,  # CLONX_SHAPE
     10: _errors.InvalidArgument,  # CLONX_BAD_DATA
+    13: _errors.RecompileNeeded,  # CLONX_RECOMPILE
 }
 
 
 def check(error: int | None) -> None:
     if error:
-        kind = _EXCEPTIONS.get(library().clonx_error_code(error), _errors.Fail)
-        message = library().clonx_error_message(error).decode(errors="replace")
-        library().clonx_error_free(error)
-        raise kind(message)
+        raise _take_exception(error)
+
+
+def _take_exception(error: int) -> _errors.Error:
+    kind = _EXCEPTIONS.get(library().clonx_error_code(error), _errors.Fail)
+    exception = kind(library().clonx_error_message(error).decode(errors="replace"))
+    if isinstance(exception, _errors.RecompileNeeded):
+        exception.option = os.fsdecode(library().clonx_error_option(error))
+    library().clonx_error_free(error)
+    return exception
 
 
 @functools.cache
@@ -96,4 +105,6 @@ def library() -> ctypes.CDLL:
     for name, result in _RESULTS.items():
         function = getattr(loaded, f"clonx_{name}")
         function.argtypes, function.restype = [c_void_p], result
+    loaded.clonx_set_seed.argtypes = [c_void_p, c_uint64, c_uint64]
+    loaded.clonx_set_seed.restype = None
     return loaded

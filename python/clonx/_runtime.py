@@ -18,7 +18,9 @@ from typing import Any
 import numpy as np
 
 from ._bundle import Bundle
-from ._errors import InvalidArgument
+from ._draws import Draw
+from ._errors import InvalidArgument, RecompileNeeded
+from ._labels import labels_of
 from ._native import ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
 from ._types import BY_CODE, CODES, Array, pack, unpack
@@ -88,6 +90,9 @@ class Model:
             {port["name"]: index for index, port in enumerate(self.report[kind])}
             for kind in ("inputs", "outputs", "states")
         )
+        self.labels = {
+            port["name"]: labels for port in self.report["outputs"] if (labels := labels_of(port))
+        }
         self._idle: list[Runner] = []
 
     def _open(self, bundle: Bundle, selector: str, plan: str | None) -> None:
@@ -107,15 +112,15 @@ class Model:
         if isinstance(contents, mmap.mmap):
             contents.madvise(mmap.MADV_DONTNEED)  # it is read again only if a plan fails
 
-    def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         """Any number of threads may call this: each borrows a runner of its own."""
         try:
             runner = self._idle.pop()
         except IndexError:
             runner = Runner(self)
         try:
-            results = runner.run(inputs, outputs)
-        except InvalidArgument:
+            results = runner.run(inputs, outputs, draw)
+        except (InvalidArgument, RecompileNeeded):
             self._idle.append(runner)
             raise
         # After any other exception the runner may still be at work, so it is dropped.
@@ -136,14 +141,14 @@ class Runner:
         self._running: object = None  # the inputs of the run in progress
         self._quick_size = -1  # runs on up to so many elements have been quick
 
-    def run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         size = sum(array.size for array in inputs.values())
         start = time.monotonic()
         if size <= self._quick_size and not self._report["enqueue_blocks"]:
-            results = self._run(inputs, outputs)
+            results = self._run(inputs, outputs, draw)
         else:
             results = interruptibly(
-                lambda: self._run(inputs, outputs), lambda: self._cancel(inputs)
+                lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
             )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
@@ -151,6 +156,9 @@ class Runner:
             self._has_run = True
             self._watch.refresh()
         return results
+
+    def serves(self, model: Model) -> bool:
+        return self._watch is model.watch
 
     def reset(self) -> None:
         with self._lock:
@@ -180,11 +188,12 @@ class Runner:
         if self._running is inputs:
             library().clonx_cancel(self._handle)
 
-    def _run(self, inputs: dict[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def _run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         api = library()
         with self._lock:
             for index, port in enumerate(self._report["inputs"]):
                 self._write(api.clonx_set_input, index, port, inputs[port["name"]])
+            api.clonx_set_seed(self._handle, *draw)
             try:
                 self._running = inputs
                 check(api.clonx_run(self._handle))

@@ -6,7 +6,8 @@ import copy
 import operator
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
@@ -19,9 +20,13 @@ from ._compiler import (
     check_option_names,
     inspect,
 )
+from ._draws import Draw, checked_seed, draw_for
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._process import claim_driver
+from ._program import Placement, Program
+from ._providers import ProviderOptions, Providers, requested_device
+from ._recipe import Recipe
 from ._runtime import Model, Runner
 from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers
 from ._specialiser import Feed, Specialiser, flatten, needs_feed
@@ -30,9 +35,6 @@ from ._types import Array, as_array
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
-ProviderOptions = Sequence[Mapping[str, Any]] | None
-
 # With these, only a bundle can tell what the inputs and outputs are.
 _CHANGE_PORTS = {"bind", "length", "absent", "outputs", "state", "pre"}
 
@@ -40,8 +42,9 @@ _CHANGE_PORTS = {"bind", "length", "absent", "outputs", "state", "pre"}
 class InferenceSession:
     """Runs an ONNX model or a bundle, given as a path or as bytes, on an OpenCL device.
 
-    `device` is an index from devices(), or part of a name; `plan` forces a target's plan. The
-    other keywords are compile()'s. `providers` does not choose the device.
+    `device` is an index from devices(), or part of a name; `plan` forces a target's plan; `seed`
+    makes random operators draw the same sequence of runs. The other keywords are compile()'s.
+    Of the providers' options only `device_id` counts, and only without `device`.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class InferenceSession:
         *,
         device: int | str | None = None,
         plan: str | None = None,
+        seed: int | None = None,
         disabled_optimizers: object = None,
         enable_fallback: object = None,
         **options: Unpack[CompileOptions],
@@ -63,8 +67,10 @@ class InferenceSession:
         self._settings = sess_options or SessionOptions()
         if self._settings.optimized_model_filepath:
             warnings.warn("clonx writes no optimised model; see clonx.compile", stacklevel=2)
-        self._device, self._plan = device, plan
-        self._bundle: Bundle | None = None  # None if it takes a feed to compile the model
+        self._named_device = device
+        self._placement = Placement(self._device_for(providers, provider_options), plan)
+        self._seed, self._runs = checked_seed(seed), 0
+        self._program: Program | None = None  # None if it takes a feed to compile the model
         self._specialiser: Specialiser | None = None
         self._saved_state: dict[str, Array] = {}  # from a pickle, until the device is opened
         self._forget_device()
@@ -72,18 +78,18 @@ class InferenceSession:
         source = as_source(path_or_bytes)
         given: Any = {name: value for name, value in options.items() if value is not None}
         if not is_bundle(source):
-            self._compile(source if isinstance(source, bytes) else source.absolute(), given)
+            self._compile(source, given)
         elif given:
             raise InvalidArgument(f"a bundle is compiled already; drop {', '.join(given)}")
         else:
-            self._bundle = Bundle(source)
-            self._interface = self._as_compiled(Interface())
+            self._program = Program(Bundle(source), self._placement)
+            self._interface = _as_compiled(Interface(), self._program)
 
     def get_inputs(self) -> list[NodeArg]:
         return [port.as_node_arg() for port in self._interface.inputs.values()]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [port.as_node_arg() for port in self._interface.outputs.values()]
+        return [port.as_node_arg() for port in self._interface.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return [port.as_node_arg() for port in self._interface.defaults.values()]
@@ -99,7 +105,7 @@ class InferenceSession:
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """Under "OpenCLExecutionProvider", the device, driver and plan in use."""
-        report = self._model().report if self._bundle else {}
+        report = self._program.model().report if self._program else {}
         in_use: dict[str, str] = {
             key: report[key] for key in ("device", "driver", "plan") if key in report
         }
@@ -108,7 +114,14 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
-        """Does nothing: `device` chooses the device."""
+        """Moves the session, with its state, if an option has `device_id`."""
+        device = self._device_for(providers, provider_options)
+        if device is None or device == self._placement.device:
+            return
+        with self._lock:
+            self._placement = Placement(device, self._placement.plan)
+            self._program = self._program and self._program.placed(self._placement)
+            self._specialiser = self._specialiser and self._specialiser.placed(self._placement)
 
     def disable_fallback(self) -> None:
         """Does nothing: a run never moves to another device."""
@@ -125,27 +138,23 @@ class InferenceSession:
             raise Fail("the run's options have `terminate` set")
         wanted = self._wanted_outputs(output_names)
         feed = self._checked_feed(input_feed)
-        model = self._model_for(feed)
-        groups = [_members(port, model) for port in wanted]
-        names = [name for group in groups for name in group]
-        runner = self._stateful_runner() if model.states else model
-        results = iter(runner.run(flatten(feed), names))
-        return [
-            _assemble(port, [next(results) for _ in group])
-            for port, group in zip(wanted, groups, strict=True)
-        ]
+        program, draw = self._program_for(feed), self._next_draw()
+        return program.attempt(lambda model: self._run_on(model, feed, wanted, draw))
 
     def reset(self) -> None:
-        """Returns the state to its start: zeros, or empty if it grows."""
-        self._stateful_runner().reset()
+        """Returns the state to its start: zeros, or empty if it grows. Draws go on afresh."""
+        with self._stateful_runner() as runner:
+            runner.reset()
 
     def rewind(self, length: int) -> None:
         """Keeps the first `length` positions of state that grows, such as a KV cache."""
-        self._stateful_runner().rewind(operator.index(length))
+        with self._stateful_runner() as runner:
+            runner.rewind(operator.index(length))
 
     def get_state(self) -> dict[str, Array]:
         """Copies of the state, by input. One whose shape is not yet known is left out."""
-        return self._stateful_runner().get_state()
+        with self._stateful_runner() as runner:
+            return runner.get_state()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Replaces the named parts of the state."""
@@ -153,33 +162,27 @@ class InferenceSession:
         for name in state.keys() - ports.keys():
             raise InvalidArgument(f"there is no state '{name}'; the states are {list(ports)}")
         arrays = {name: as_array(name, value, ports[name].element) for name, value in state.items()}
-        self._stateful_runner().set_state(arrays)
+        with self._stateful_runner() as runner:
+            runner.set_state(arrays)
 
     def __getstate__(self) -> dict[str, Any]:
+        """copy.copy() thus shares the weights on the device, and copies the state."""
         saved = self.get_state() if self._runner else self._saved_state
-        return self.__dict__ | {
-            "_saved_state": saved,
-            "_opened": None,
-            "_runner": None,
-            "_lock": None,
-        }
+        return self.__dict__ | {"_saved_state": saved, "_runner": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The device is opened by the first run: a pool hangs if unpickling a task fails.
         self.__dict__.update(state)
         self._forget_device()
 
-    def __copy__(self) -> InferenceSession:
-        """A session with the same weights on the device, and a copy of the state."""
-        twin = object.__new__(type(self))
-        twin.__setstate__(self.__getstate__())
-        twin._opened = self._opened
-        return twin
-
     def _forget_device(self) -> None:
-        self._opened: Model | None = None
         self._runner: Runner | None = None  # the one that holds the state
         self._lock = threading.RLock()
+
+    def _device_for(self, providers: Providers, options: ProviderOptions) -> int | str | None:
+        if self._named_device is not None:
+            return self._named_device
+        return requested_device(providers, options)
 
     def _compile(self, source: Source, options: CompileOptions) -> None:
         self._interface = declared = Interface.from_json(inspect(source))
@@ -187,60 +190,65 @@ class InferenceSession:
         sizes = {name: size for name, size in self._settings._sizes.items() if name in names}
         if sizes:
             options["dim"] = {**sizes, **options.get("dim", {})}
-        if self._plan:
-            options.setdefault("target", self._plan)
+        if self._placement.plan:
+            options.setdefault("target", self._placement.plan)
+        recipe = Recipe(source, options)
         try:
-            self._bundle = Bundle.compile(source, options)
+            self._program = Program(recipe.compile(), self._placement, recipe)
         except InvalidGraph as refusal:
             if not needs_feed(refusal) or _CHANGE_PORTS & options.keys():
                 raise
         if "outputs" in options:
             declared = declared.with_outputs(as_list(options["outputs"]))
-        if self._bundle:
-            self._interface = self._as_compiled(declared)
+        if self._program:
+            self._interface = _as_compiled(declared, self._program)
         has_optionals = any(port.is_optional for port in self._interface.inputs.values())
-        if (not self._bundle or declared.defaults or has_optionals) and "state" not in options:
-            self._specialiser = Specialiser(source, options, self._interface)
+        if (not self._program or declared.defaults or has_optionals) and "state" not in options:
+            self._specialiser = Specialiser(recipe, self._interface, self._placement)
 
-    def _as_compiled(self, declared: Interface) -> Interface:
-        return declared.compiled_as(Interface.from_json(self._model().report))
-
-    def _open(self, bundle: Bundle) -> Model:
-        return Model(bundle, self._device, self._plan)
-
-    def _model(self) -> Model:
-        claim_driver()
-        with self._lock:
-            if not self._opened:
-                assert self._bundle
-                self._opened = self._open(self._bundle)
-            return self._opened
-
-    def _model_for(self, feed: Feed) -> Model:
-        if self._bundle and feed.keys() == self._interface.inputs.keys():
-            return self._model()
+    def _program_for(self, feed: Feed) -> Program:
+        if self._program and feed.keys() == self._interface.inputs.keys():
+            return self._program
         if not self._specialiser:
             names = ", ".join(sorted(feed.keys() ^ self._interface.inputs.keys()))
             raise InvalidArgument(f"with state, give `bind` or `absent` to decide {names}")
-        return self._specialiser.model_for(feed, self._open)
+        return self._specialiser.program_for(feed)
 
-    def _stateful_runner(self) -> Runner:
+    def _next_draw(self) -> Draw:
+        with self._lock:
+            self._runs += 1
+            return draw_for(self._seed, self._runs - 1)
+
+    def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw) -> list[Any]:
+        groups = [_members(port, model) for port in wanted]
+        names = [name for group in groups for name in group]
+        with self._stateful_runner() if model.states else nullcontext(model) as runner:
+            results = iter(runner.run(flatten(feed), names, draw))
+        return [
+            _assemble(port, [next(results) for _ in group], model)
+            for port, group in zip(wanted, groups, strict=True)
+        ]
+
+    @contextmanager
+    def _stateful_runner(self) -> Iterator[Runner]:
+        """One thread has it at a time. If the model has been replaced, the state moves over."""
         claim_driver()
-        if not self._interface.states:
+        if not self._program or not self._interface.states:
             raise InvalidArgument("the model has no state; compile it with `state`")
         with self._lock:
-            if not self._runner:
-                runner = Runner(self._model())
-                runner.set_state(self._saved_state)
+            model = self._program.model()
+            if not self._runner or not self._runner.serves(model):
+                runner = Runner(model)
+                runner.set_state(self._runner.get_state() if self._runner else self._saved_state)
                 self._runner, self._saved_state = runner, {}
-            return self._runner
+            yield self._runner
 
     def _wanted_outputs(self, names: Sequence[str] | None) -> list[Port]:
-        outputs = self._interface.outputs
+        outputs = self._interface.outputs_by_name
         if isinstance(names, str):
             raise TypeError(f"output_names is a list of names, such as [{names!r}], or None")
         try:
-            return [outputs[name] for name in names or outputs]
+            return [outputs[name] for name in names] if names else self._interface.outputs
         except KeyError as name:
             raise InvalidArgument(
                 f"Invalid output name: {name}; the outputs are {list(outputs)}"
@@ -268,6 +276,10 @@ class InferenceSession:
         return feed
 
 
+def _as_compiled(declared: Interface, program: Program) -> Interface:
+    return declared.compiled_as(Interface.from_json(program.model().report))
+
+
 def _members(port: Port, model: Model) -> list[str]:
     """The bundle's outputs that make up this one."""
     if port.name in model.outputs:
@@ -275,7 +287,9 @@ def _members(port: Port, model: Model) -> list[str]:
     return [name for name in model.outputs if port.holds(name)]
 
 
-def _assemble(port: Port, arrays: list[Array]) -> Array | list[Array] | None:
+def _assemble(port: Port, arrays: list[Array], model: Model) -> Any:
+    if port.name in model.labels:
+        return model.labels[port.name].apply(arrays[0])
     if port.is_optional and not arrays:
         return None
     return arrays if port.is_sequence else arrays[0]

@@ -9,19 +9,18 @@ from __future__ import annotations
 import hashlib
 import re
 import threading
-from collections.abc import Callable
 from typing import Any
 
-from ._bundle import Bundle
-from ._compiler import CompileOptions, Source, as_list
+from ._compiler import CompileOptions, as_list
 from ._errors import InvalidGraph
 from ._interface import Interface
-from ._runtime import Model
+from ._program import Placement, Program
+from ._recipe import Recipe
 from ._types import Array
 
 Feed = dict[str, Array | list[Array]]
 
-_KEPT_MODELS = 8
+_KEPT_PROGRAMS = 8
 _ASKS_FOR_VALUE = re.compile(r"--bind (.+)=FILE")
 _ASKS_FOR_STRUCTURE = re.compile(r"--bind .+=FILE|--length .+=N|--shape .+=SIZE")
 
@@ -42,22 +41,23 @@ def flatten(feed: Feed) -> dict[str, Array]:
 
 
 class Specialiser:
-    def __init__(self, source: Source, options: CompileOptions, interface: Interface) -> None:
-        self._source = source
-        self._options = options
-        self._interface = interface
+    def __init__(self, recipe: Recipe, interface: Interface, placement: Placement) -> None:
+        self._recipe, self._interface, self._placement = recipe, interface, placement
         self._bound = set(interface.defaults)
-        self._models: dict[str, Model] = {}  # the most recently used is last
+        self._programs: dict[str, Program] = {}  # the most recently used is last
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Specialiser, (self._source, self._options, self._interface)
+        return Specialiser, (self._recipe, self._interface, self._placement)
 
-    def model_for(self, feed: Feed, open_bundle: Callable[[Bundle], Model]) -> Model:
+    def placed(self, placement: Placement) -> Specialiser:
+        return Specialiser(self._recipe, self._interface, placement)
+
+    def program_for(self, feed: Feed) -> Program:
         with self._lock:
             while True:
                 try:
-                    return self._find_or_compile(self._structure(feed), open_bundle)
+                    return self._find_or_compile(self._structure(feed))
                 except InvalidGraph as refusal:
                     asked = _ASKS_FOR_VALUE.search(str(refusal))
                     if not asked or asked[1] not in flatten(feed).keys() - self._bound:
@@ -76,24 +76,23 @@ class Specialiser:
             "absent": [name for name in inputs if name not in feed],
         }
 
-    def _find_or_compile(
-        self, structure: dict[str, Any], open_bundle: Callable[[Bundle], Model]
-    ) -> Model:
+    def _find_or_compile(self, structure: dict[str, Any]) -> Program:
         digests = {
             name: (array.shape, hashlib.sha256(array.tobytes()).digest())
             for name, array in structure["bind"].items()
         }
         key = repr(structure | {"bind": digests})
-        model = self._models.pop(key, None)
-        if not model:
-            model = open_bundle(Bundle.compile(self._source, self._with(structure)))
-        self._models[key] = model
-        if len(self._models) > _KEPT_MODELS:
-            del self._models[next(iter(self._models))]
-        return model
+        program = self._programs.pop(key, None)
+        if not program:
+            recipe = self._recipe.with_options(self._with(structure))
+            program = Program(recipe.compile(), self._placement, recipe)
+        self._programs[key] = program
+        if len(self._programs) > _KEPT_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return program
 
     def _with(self, structure: dict[str, Any]) -> CompileOptions:
-        options: Any = dict(self._options)
+        options: Any = dict(self._recipe.options)
         for name in "bind", "shape", "length":
             options[name] = {**options.get(name, {}), **structure[name]}
         options["absent"] = structure["absent"] + as_list(options.get("absent", ()))
