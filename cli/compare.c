@@ -50,6 +50,22 @@ static double absolute_tolerance(const struct cli *cli, enum precision precision
     return cli->args.atol >= 0 ? cli->args.atol : fmax(share * median_magnitude(expected), 1e-7);
 }
 
+static bool may_be_probabilities(const struct host_tensor *tensor)
+{
+    const int64_t count = tensor_count(tensor);
+    for (int64_t i = 0; i < count; i++)
+        if (!(tensor_number(tensor, i) >= 0 && tensor_number(tensor, i) <= 1))
+            return false;
+    return true;
+}
+
+/* A small probability p is the exponential of a logit near ln p. An error of rtol in the logit,
+ * which would pass if the model ended there, changes p by |ln p| times rtol. */
+static double logit_gain(double p)
+{
+    return p > 0 ? fmax(1, -log(p)) : 1;
+}
+
 /* How far beyond the tolerance; positive if at all. */
 static double excess(double actual, double expected, double rtol, double atol)
 {
@@ -68,14 +84,17 @@ static const char *find_wrong_elements(struct cli *cli, enum precision precision
     const double rtol = relative_tolerance(cli, precision, type);
     const double atol = absolute_tolerance(cli, precision, expected);
     const int64_t count = tensor_count(expected);
+    const bool by_logits = cli->args.rtol < 0 && may_be_probabilities(expected);
     int64_t wrong = 0;
     int64_t worst_position = 0;
     double worst = 0;
     for (int64_t i = 0; i < count; i++) {
         const union scalar a = scalar_load_packed(type, actual->data, i);
         const union scalar b = scalar_load_packed(type, expected->data, i);
-        double beyond = dtype_is_float(type) ? excess(a.f, b.f, rtol, atol) : a.i != b.i;
-        if (actual->strings && expected->strings)
+        double beyond = a.i != b.i;
+        if (dtype_is_float(type))
+            beyond = excess(a.f, b.f, by_logits ? rtol * logit_gain(b.f) : rtol, atol);
+        else if (actual->strings && expected->strings)
             beyond = strcmp(tensor_string(actual, i), tensor_string(expected, i)) != 0;
         wrong += beyond > 0;
         if (beyond > worst) {
@@ -85,8 +104,10 @@ static const char *find_wrong_elements(struct cli *cli, enum precision precision
     }
     if (wrong == 0)
         return NULL;
-    const char *tolerance =
-        dtype_is_float(type) ? arena_printf(cli->arena, " (rtol %g, atol %g)", rtol, atol) : "";
+    const char *tolerance = dtype_is_float(type)
+                                ? arena_printf(cli->arena, " (rtol %g%s, atol %g)", rtol,
+                                               by_logits ? " of the logit" : "", atol)
+                                : "";
     return arena_printf(
         cli->arena, "%lld of %lld values differ%s; at %s it is %s, not %s", (long long)wrong,
         (long long)count, tolerance, position_text(cli, expected, worst_position),

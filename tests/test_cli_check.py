@@ -94,3 +94,21 @@ def test_names_the_first_node_that_differs(tmp_path):
     assert "FAIL  v6" in result.stdout
     assert "step3" in result.stderr
     assert "'v4'" in result.stderr
+
+
+def test_a_small_probability_has_the_tolerance_of_its_logit(tmp_path):
+    exact = np.float32([0.9, 0.099, 1e-3, 1e-5])
+    bundle = compile_model(identity((np.float32, [4])), tmp_path, "--target", "cpu")
+    cases = {
+        "ok    rounded_tail": (exact, [1, 1, 1.003, 1.01]),
+        "FAIL  wrong_tail": (exact, [1, 1, 1.02, 1]),
+        "FAIL  lost_tail": (exact, [1, 1, 1, 0]),
+        "FAIL  wrong_winner": (exact, [1.002, 1, 1, 1]),
+        "FAIL  no_probabilities": (exact * np.float32([-1, 1, 1, 1]), [1, 1, 1.003, 1]),
+    }
+    names = [line.split()[1] for line in cases]
+    for name, (expected, error) in zip(names, cases.values(), strict=True):
+        make_case(tmp_path / name, dense(), ([expected * np.float32(error)], [expected]))
+    lines = clonx("check", bundle, *names, cwd=tmp_path, status=1).stdout.splitlines()
+    assert [line.partition(":")[0] for line in lines[:-1]] == list(cases)
+    clonx("check", bundle, tmp_path / "rounded_tail", "--rtol", 1e-3, status=1)

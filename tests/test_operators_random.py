@@ -1,10 +1,15 @@
 """Random operators. No other runtime draws our numbers, so the tests check their distributions."""
 
+import copy
 import math
+import pickle
 
+import clonx
 import numpy as np
+import pytest
 from cases import Cases, floats
-from harness import PLANS, port, run_model
+from harness import PLANS, compile_model, port, run_model, save_model
+from harness import clonx as command
 from onnx import TensorProto, helper
 
 COUNT = 40000
@@ -37,7 +42,7 @@ def test_distributions():
     c.add("Dropout", x, np.float32(0.25), c.given(np.False_))
     inputs = c.inputs(n=COUNT)
     uniform, normal, first, second, coins, classes, dropped, kept, same = run_model(
-        c.model(), inputs
+        c.model(), inputs, compile_args=["--seed", 0]
     )
 
     assert_distributed(uniform, lambda u: (u + 1) / 4)
@@ -73,7 +78,68 @@ def test_each_iteration_of_a_loop_draws_afresh():
     c = Cases()
     c.add("Loop", c.given(np.int64(40)), np.True_, body=body)
     c.add("Loop", np.int64(2), np.True_, body=body)
-    long, short = run_model(c.model(), c.inputs())
+    long, short = run_model(c.model(), c.inputs(), compile_args=["--seed", 0])
     assert_distributed(long, lambda u: u)
     assert len(np.unique(long, axis=0)) == 40
     assert len(np.unique(short, axis=0)) == 2
+
+
+def draws_of_every_kind():
+    """The last output has a seed of its own. No input varies, so all could be folded."""
+    c = Cases(22)
+    ones = np.ones(64, np.float32)
+    c.add("RandomNormal", shape=[64])
+    c.add("RandomNormal", shape=[64])
+    c.add("RandomUniformLike", ones)
+    c.add("Bernoulli", ones / 2)
+    c.add("Multinomial", ones[None], sample_size=64)
+    c.add("Dropout", ones, np.float32(0.5), np.True_)
+    c.add("MatMul", c.weight(1, 8), c.step("RandomNormal", shape=[8, 64]))
+    c.add("RandomUniform", shape=[64], seed=5.0)
+    return c.model()
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return compile_model(draws_of_every_kind(), tmp_path_factory.mktemp("draws"), "--target", "cpu")
+
+
+def agreement(first, second):
+    return [np.array_equal(a, b) for a, b in zip(first, second, strict=True)]
+
+
+NONE, ONLY_THE_SEEDED_NODE, ALL = [False] * 8, [False] * 7 + [True], [True] * 8
+
+
+def test_runs_and_sessions_draw_afresh_unless_seeded(bundle):
+    def two_runs(**options):
+        session = clonx.InferenceSession(bundle, **options)
+        return session.run(None, {}), session.run(None, {})
+
+    free, other, zero, again, one = (two_runs(seed=seed) for seed in (None, None, 0, 0, 1))
+    assert not np.array_equal(free[0][0], free[0][1])
+    assert agreement(*free) == agreement(*zero) == agreement(zero[1], one[0]) == NONE
+    for run in 0, 1:
+        assert agreement(free[run], other[run]) == ONLY_THE_SEEDED_NODE
+        assert agreement(zero[run], one[run]) == ONLY_THE_SEEDED_NODE
+        assert agreement(zero[run], again[run]) == ALL
+    assert agreement(zero[0], run_model(bundle, {}, compile_args=["--seed", 0])) == ALL
+    assert agreement(run_model(bundle, {}), run_model(bundle, {})) == ONLY_THE_SEEDED_NODE
+    with pytest.raises(clonx.InvalidArgument, match="seed"):
+        clonx.InferenceSession(bundle, seed=-1)
+
+
+@pytest.mark.parametrize(("seed", "expected"), [(None, ONLY_THE_SEEDED_NODE), (3, ALL)])
+def test_a_copy_goes_on_from_the_same_run(bundle, seed, expected):
+    session = clonx.InferenceSession(bundle, seed=seed)
+    session.run(None, {})
+    twins = copy.copy(session), pickle.loads(pickle.dumps(session))
+    second = session.run(None, {})
+    for twin in twins:
+        assert agreement(twin.run(None, {}), second) == expected
+
+
+def test_the_interpreter_draws_what_the_device_does(tmp_path):
+    model = save_model(draws_of_every_kind(), tmp_path)
+    for seed in [], ["--seed", 2**64 - 1]:
+        assert command("check", model, "--plan", "cpu", *seed).stdout.count("ok  ") == 8
