@@ -12,8 +12,8 @@
 enum {
     /* Many operators have no row before this one. */
     OLDEST_COMPLETE_OPSET = 6,
-    /* A later one may have changed what any operator means. */
-    NEWEST_OPSET = 27
+    /* A later one is read as this one, with a notice. */
+    NEWEST_OPSET = 29
 };
 
 /* What a name stands for. Most sequences have a known length, and optionals a known presence, so
@@ -47,16 +47,15 @@ struct lowering {
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
     struct frontend_report *report;
-    struct names functions;         /* of Onnx__FunctionProto */
-    LIST(struct fetched) fetched;   /* in the open regions */
-    struct expr_map fetched_at;     /* from an element to 1 + its position there */
-    struct value_list pool_indices; /* the second results of MaxPool */
-    struct expr_list counters;      /* of the open loops */
-    int depth;                      /* of the nodes that are being lowered, one inside another */
-    int nested_count;               /* of the nodes lowered so far inside others */
-    struct names warned;            /* the report's warnings */
-    struct names decoded;           /* of struct host_tensor, by the address of its message */
-    size_t memory_limit;            /* of the arena; only functions and nested graphs use it up */
+    struct names functions;       /* of Onnx__FunctionProto */
+    LIST(struct fetched) fetched; /* in the open regions */
+    struct expr_map fetched_at;   /* from an element to 1 + its position there */
+    struct expr_list counters;    /* of the open loops */
+    int depth;                    /* of the nodes that are being lowered, one inside another */
+    int nested_count;             /* of the nodes lowered so far inside others */
+    struct names warned;          /* the report's warnings */
+    struct names decoded;         /* of struct host_tensor, by the address of its message */
+    size_t memory_limit;          /* of the arena; only functions and nested graphs use it up */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */

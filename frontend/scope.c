@@ -38,8 +38,6 @@ const char *element_name(struct arena *arena, const char *sequence, int position
 
 bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err)
 {
-    if (graph->n_sparse_initializer > 0)
-        return error_set(err, "sparse initialisers are not supported; store the weights densely");
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const char *name = text_or_empty(graph->initializer[i]->name);
         if (names_find(&scope->initialisers, name))
@@ -127,6 +125,17 @@ static bool refuse_operators(const struct scope *scope, const struct node_list *
                          : "export the model without them, or stop before them with --outputs");
 }
 
+static void note_newer_opset(struct lowering *lowering, int64_t opset)
+{
+    struct arena *arena = lowering->g->arena;
+    const char *notice = arena_printf(
+        arena, "opset %" PRId64 " is newer than clonx knows; its operators are read as in opset %d",
+        opset, NEWEST_OPSET);
+    if (!names_find(&lowering->warned, notice))
+        list_push(arena, &lowering->report->warnings, notice);
+    names_set(arena, &lowering->warned, notice, lowering);
+}
+
 /* An operator in a graph further in is no obstacle yet, since its branch may fold away. */
 bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t count,
                 struct name_list wanted, struct node_list *order, struct error *err)
@@ -134,11 +143,7 @@ bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t
     const struct lowering *lowering = scope->lowering;
     const int64_t opset = opset_of(scope->frame->opsets, "");
     if (opset > NEWEST_OPSET)
-        return error_set(err,
-                         "the model uses opset %" PRId64
-                         ", but clonx knows none after %d; export it at "
-                         "an earlier one, or convert it with onnx.version_converter",
-                         opset, NEWEST_OPSET);
+        note_newer_opset(scope->lowering, opset);
     if (!order_nodes(lowering->g->arena, nodes, count, wanted, order, err))
         return false;
     for (int i = 0; i < order->count; i++)

@@ -46,6 +46,7 @@ struct op_family {
 extern const struct op_family activation_ops;
 extern const struct op_family attention_ops;
 extern const struct op_family attention_preview_ops;
+extern const struct op_family bit_packing_ops;
 extern const struct op_family block_quantised_ops;
 extern const struct op_family branch_ops;
 extern const struct op_family cast_ops;
@@ -55,6 +56,7 @@ extern const struct op_family determinant_ops;
 extern const struct op_family einsum_ops;
 extern const struct op_family elementwise_ops;
 extern const struct op_family gather_ops;
+extern const struct op_family gguf_ops;
 extern const struct op_family integer_product_ops;
 extern const struct op_family loop_ops;
 extern const struct op_family loss_ops;

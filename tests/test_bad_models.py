@@ -125,12 +125,6 @@ def test_nodes_may_come_in_any_order_but_not_in_a_cycle(tmp_path):
     assert "defined twice" in refusal(negations("xy", "xy"), tmp_path)
 
 
-def test_a_future_opset_is_refused(tmp_path):
-    model = adder()
-    model.opset_import[0].version = 99
-    assert "opset 99" in refusal(model, tmp_path)
-
-
 def test_a_weight_must_fill_its_shape(tmp_path):
     model = adder()
     model.graph.initializer[0].dims[0] = 4

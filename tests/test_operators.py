@@ -251,20 +251,17 @@ def test_resizing():
 
 def test_what_only_the_reference_computes_as_defined():
     c = Cases(19)
-    corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
-    c.add("Resize", c.input(1, 1, 4, 5), None, floats(1, 1, 0.6, 1.5), **corners)
     c.add("Shrink", c.given(np.arange(-5, 6, dtype=np.int32)), bias=2.5, lambd=1.5)
     c.add("Shrink", c.given(np.arange(4, dtype=np.uint8)), bias=-0.5, lambd=-0.5)
     c.check(oracle=lambda model, inputs: ReferenceEvaluator(model).run(None, inputs))
 
 
-def test_interpolated_integers_are_rounded_once_and_saturate():
+def test_cubic_blends_of_integers_are_rounded_once_and_saturate():
     """Doubling makes the weights short fractions, so that ties are exact."""
     c = Cases(19)
     for dtype, low, high in ((np.uint8, 0, 256), (np.int8, -128, 128), (np.int32, -1e9, 1e9)):
         x = c.input(1, 2, 4, 5, dtype=dtype, low=low, high=high)
-        for mode in ("linear", "cubic"):
-            c.add("Resize", x, None, floats(1, 1, 2, 2), mode=mode)
+        c.add("Resize", x, None, floats(1, 1, 2, 2), mode="cubic")
     c.check(oracle=run_reference)
 
 

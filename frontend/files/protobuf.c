@@ -1,5 +1,6 @@
 #include "frontend/files/protobuf.h"
 
+#include "frontend/files/constants.h"
 #include "frontend/files/file_kind.h"
 #include "frontend/limits.h"
 
@@ -170,7 +171,7 @@ bool read_model_file(struct arena *arena, const char *path, Onnx__ModelProto **m
 {
     const struct expectation expected = {&onnx__model_proto__descriptor, "model", has_graph};
     *model = (Onnx__ModelProto *)read_message(arena, path, &expected, err);
-    return *model != NULL;
+    return *model != NULL && tidy_constants(arena, path, *model, err);
 }
 
 bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,

@@ -38,6 +38,8 @@ static const struct onnx_type {
     [24] = {.type = TYPE_F8E8M0, .bits = 8},
     [25] = {.type = TYPE_U2, .bits = 2},
     [26] = {.type = TYPE_I2, .bits = 2},
+    [27] = {.name = "float6e2m3", .bits = 6},
+    [28] = {.name = "float6e3m2", .bits = 6},
 };
 
 static struct onnx_type find_type(int64_t code)

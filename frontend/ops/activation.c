@@ -1,5 +1,6 @@
 /* Activation functions. Each is a formula over one widened element. */
 #include "frontend/ops/common/activations.h"
+#include "frontend/ops/common/guards.h"
 
 #include <float.h>
 #include <math.h>
@@ -189,6 +190,17 @@ static struct value *lower_activation(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, x->type, result));
 }
 
+/* The first input, activated, times the second. */
+static struct value *lower_gated(struct graph *g, struct op *op)
+{
+    struct value *gate = op_input(op, 0);
+    struct value *linear = op_input_shaped(op, 1, 1U << gate->type, &gate->shape);
+    const struct nest map = nest_begin(op, NODE_MAP, &gate->shape);
+    const expr opening = formulas[op->variant](op, load_wide(g, gate, map.at));
+    const expr result = expr_mul(g, opening, load_wide(g, linear, map.at));
+    return nest_store(g, &map, expr_cast(g, gate->type, result));
+}
+
 static struct value *lower_prelu(struct graph *g, struct op *op)
 {
     struct value *input = op_input(op, 0);
@@ -207,6 +219,7 @@ static const struct op_row rows[] = {
     {"Clip", 6, 1, 1, FLOATS, lower_activation, CLIP},
     {"Clip", 11, 1, 3, NUMBERS, lower_activation, CLIP},
     {"Elu", 6, 1, 1, FLOATS, lower_activation, ELU},
+    {"GeGLU", 29, 2, 2, FLOATS, lower_gated, GELU},
     {"Gelu", 20, 1, 1, FLOATS, lower_activation, GELU},
     {"HardSigmoid", 6, 1, 1, FLOATS, lower_activation, HARD_SIGMOID},
     {"HardSwish", 14, 1, 1, FLOATS, lower_activation, HARD_SWISH},
@@ -219,6 +232,7 @@ static const struct op_row rows[] = {
     {"Sigmoid", 6, 1, 1, FLOATS, lower_activation, SIGMOID},
     {"Softplus", 1, 1, 1, FLOATS, lower_activation, SOFTPLUS},
     {"Softsign", 1, 1, 1, FLOATS, lower_activation, SOFTSIGN},
+    {"SwiGLU", 28, 2, 2, FLOATS, lower_gated, SWISH},
     {"Swish", 24, 1, 1, FLOATS, lower_activation, SWISH},
     {"ThresholdedRelu", 10, 1, 1, FLOATS, lower_activation, THRESHOLDED_RELU},
 };

@@ -30,6 +30,17 @@ static expr cast_to_power(struct graph *g, expr x, bool saturates, int round_mod
     return expr_bitcast(g, TYPE_F8E8M0, expr_cast(g, TYPE_U8, result));
 }
 
+/* ONNX leaves open what a float outside the range becomes. PyTorch and ONNX Runtime go through a
+ * signed integer of 32 or 64 bits, and keep its low bits. */
+static expr cast_to_integer(struct graph *g, enum dtype type, expr x)
+{
+    const bool is_narrow = dtype_bits(type) < 32 || type == TYPE_I32;
+    const expr low_bits = expr_cast(g, type, expr_cast(g, is_narrow ? TYPE_I32 : TYPE_I64, x));
+    if (type != TYPE_U64)
+        return low_bits;
+    return expr_select(g, at_least(g, widen(g, x), 0), expr_cast(g, type, x), low_bits);
+}
+
 static expr convert(struct op *op, enum dtype type, expr x)
 {
     struct graph *g = op->g;
@@ -44,9 +55,8 @@ static expr convert(struct op *op, enum dtype type, expr x)
     }
     if (saturates && (FLOAT8S & 1U << type))
         return cast_saturating(g, type, x);
-    /* What a float outside the range becomes is left open, and ONNX's own tests keep low bits. */
-    if (dtype_is_float(x->type) && (SMALL_INTEGERS & 1U << type))
-        x = expr_cast(g, TYPE_I32, x);
+    if (dtype_is_float(x->type) && ((INTEGERS | SMALL_INTEGERS) & 1U << type))
+        return cast_to_integer(g, type, x);
     return expr_cast(g, type, x);
 }
 

@@ -31,7 +31,10 @@ static struct value *lower_constant(struct graph *g, struct op *op)
         const struct ints list = attr_ints(op, "value_ints");
         return copy_to_constant(g, TYPE_I64, 1, list.count, list.items);
     }
-    op_refuse(op, "it holds no dense numbers; strings and sparse tensors are not supported");
+    /* Reading the file has made it dense. */
+    if (attr_present(op, "sparse_value"))
+        return attr_tensor(op, "sparse_value");
+    op_refuse(op, "it holds no numbers; strings are not supported");
 }
 
 static struct value *lower_constant_of_shape(struct graph *g, struct op *op)

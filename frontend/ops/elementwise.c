@@ -100,21 +100,49 @@ static struct value *lower_binary(struct graph *g, struct op *op)
     return combine_two(op, op->variant);
 }
 
+/* The remainder that has the divisor's sign, also where it is zero. */
+static expr floored_remainder(struct graph *g, expr x, expr divisor)
+{
+    const expr rest = expr_binary(g, OP_REM, x, divisor);
+    const expr is_positive = at_least(g, divisor, 0);
+    const expr zero = expr_select(g, is_positive, number_like(g, x, 0), number_like(g, x, -0.0));
+    const expr moved = expr_select(g, expr_equal(g, at_least(g, rest, 0), is_positive), rest,
+                                   expr_add(g, rest, divisor));
+    return expr_select(g, equals(g, rest, 0), zero, moved);
+}
+
 static struct value *lower_mod(struct graph *g, struct op *op)
 {
-    (void)g;
+    const enum dtype type = op_input(op, 0)->type;
     const bool truncates = attr_flag(op, "fmod", false);
-    if (!truncates && dtype_is_float(op_input(op, 0)->type))
-        op_refuse(op, "floats need attribute 'fmod' to be 1");
-    return combine_two(op, truncates ? OP_REM : OP_FLOOR_MOD);
+    if (truncates || !dtype_is_float(type))
+        return combine_two(op, truncates ? OP_REM : OP_FLOOR_MOD);
+    const struct operands in = load_alike_operands(op);
+    const expr rest = floored_remainder(g, widen(g, in.x[0]), widen(g, in.x[1]));
+    return nest_store(g, &in.map, expr_cast(g, type, rest));
+}
+
+/* The IR shifts only unsigned numbers. A negative count becomes one beyond the width. */
+static expr shift_signed(struct graph *g, enum expr_op how, expr x, expr count)
+{
+    const enum dtype type = x->type - TYPE_I8 + TYPE_U8;
+    /* Inverting a negative number before and after fills it with ones from the left. */
+    const expr is_inverted =
+        how == OP_SHIFT_RIGHT ? expr_not(g, at_least(g, x, 0)) : expr_bool(g, false);
+    const expr bits = expr_cast(g, type, expr_select(g, is_inverted, expr_not(g, x), x));
+    const expr y = expr_cast(g, x->type, expr_binary(g, how, bits, expr_cast(g, type, count)));
+    return expr_select(g, is_inverted, expr_not(g, y), y);
 }
 
 static struct value *lower_bit_shift(struct graph *g, struct op *op)
 {
-    (void)g;
     attr_expect(op, "direction");
-    const bool right = attr_choice(op, "direction", "LEFT|RIGHT") == 1;
-    return combine_two(op, right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT);
+    const enum expr_op how =
+        attr_choice(op, "direction", "LEFT|RIGHT") == 1 ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT;
+    if (dtype_is_unsigned(op_input(op, 0)->type))
+        return combine_two(op, how);
+    const struct operands in = load_alike_operands(op);
+    return nest_store(g, &in.map, shift_signed(g, how, in.x[0], in.x[1]));
 }
 
 /* Exact, by squaring. Only 0, 1 and -1 survive an exponent beyond six bits or below zero. */
@@ -200,7 +228,7 @@ static const struct op_row rows[] = {
     {"Asinh", 9, 1, 1, FLOATS, lower_unary, OP_ASINH},
     {"Atan", 7, 1, 1, FLOATS, lower_unary, OP_ATAN},
     {"Atanh", 9, 1, 1, FLOATS, lower_unary, OP_ATANH},
-    {"BitShift", 11, 2, 2, UNSIGNED, lower_bit_shift, 0},
+    {"BitShift", 11, 2, 2, INTEGERS, lower_bit_shift, 0},
     {"BitwiseAnd", 18, 2, 2, INTEGERS, lower_binary, OP_AND},
     {"BitwiseNot", 18, 1, 1, INTEGERS, lower_unary, OP_NOT},
     {"BitwiseOr", 18, 2, 2, INTEGERS, lower_binary, OP_OR},
@@ -212,6 +240,7 @@ static const struct op_row rows[] = {
     {"Equal", 1, 2, 2, ANY_TYPE, lower_binary, OP_EQUAL},
     {"Erf", 9, 1, 1, FLOATS, lower_unary, OP_ERF},
     {"Exp", 6, 1, 1, FLOATS, lower_unary, OP_EXP},
+    {"Expm1", 29, 1, 1, FLOATS, lower_unary, OP_EXPM1},
     {"Floor", 6, 1, 1, FLOATS, lower_unary, OP_FLOOR},
     {"Greater", 1, 2, 2, NUMBERS, lower_binary, OP_LESS | SWAPPED},
     {"GreaterOrEqual", 12, 2, 2, NUMBERS, lower_binary, OP_LESS_EQUAL | SWAPPED},
@@ -220,6 +249,7 @@ static const struct op_row rows[] = {
     {"Less", 1, 2, 2, NUMBERS, lower_binary, OP_LESS},
     {"LessOrEqual", 12, 2, 2, NUMBERS, lower_binary, OP_LESS_EQUAL},
     {"Log", 6, 1, 1, FLOATS, lower_unary, OP_LOG},
+    {"Log1p", 29, 1, 1, FLOATS, lower_unary, OP_LOG1P},
     {"Max", 6, 1, VARIADIC, NUMBERS, lower_variadic, OP_MAX},
     {"Mean", 6, 1, VARIADIC, FLOATS, lower_mean, 0},
     {"Min", 6, 1, VARIADIC, NUMBERS, lower_variadic, OP_MIN},

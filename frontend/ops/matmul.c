@@ -1,5 +1,5 @@
 /* Matrix products. */
-#include "frontend/op.h"
+#include "frontend/ops/common/guards.h"
 
 #include <math.h>
 
@@ -60,22 +60,26 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
 {
     struct value *a = op_input(op, 0);
     struct value *b = op_input_alike(op, 1);
-    op_expect_rank(op, 0, 2, 2);
+    op_expect_rank(op, 0, op->opset < 29 ? 2 : 1, op->opset < 29 ? 2 : MAX_RANK);
     op_expect_rank(op, 1, 2, 2);
     /* Opset 6 had to ask for what later ones always do. */
     attr_ignore(op, "broadcast");
-    const int a_rows = attr_flag(op, "transA", false) ? 1 : 0;
-    const int b_rows = attr_flag(op, "transB", false) ? 1 : 0;
-    const expr depth = op_require_equal(op, a->shape.dims[1 - a_rows], b->shape.dims[b_rows],
+    const int last = a->shape.rank - 1;
+    const int a_inner = attr_flag(op, "transA", false) && last > 0 ? last - 1 : last;
+    const int b_inner = attr_flag(op, "transB", false) ? 1 : 0;
+    const expr depth = op_require_equal(op, a->shape.dims[a_inner], b->shape.dims[b_inner],
                                         "the inner dimensions");
-    const struct shape shape = {2, {a->shape.dims[a_rows], b->shape.dims[1 - b_rows]}};
+    struct shape shape = a->shape;
+    shape.dims[a_inner] = shape.dims[last];
+    shape.dims[last] = b->shape.dims[1 - b_inner];
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
     const expr k = node_add_inner(g, nest.node, depth);
-    expr a_at[] = {k, k};
+    struct nest row = nest;
+    row.at[last] = nest.at[a_inner];
+    row.at[a_inner] = k;
     expr b_at[] = {k, k};
-    a_at[a_rows] = nest.at[0];
-    b_at[1 - b_rows] = nest.at[1];
-    const expr term = load_wide(g, a, a_at);
+    b_at[1 - b_inner] = nest.at[last];
+    const expr term = load_wide(g, a, row.at);
     expr result = scaled_by(op, node_contract(g, nest.node, term, load_wide(g, b, b_at)), "alpha");
     if (attr_float(op, "beta", 1) != 0 && op_has_input(op, 2)) {
         const expr c = broadcast_load(op, op_input_alike(op, 2), &shape, nest.at);
@@ -84,8 +88,40 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
     return nest_store(g, &nest, expr_cast(g, a->type, result));
 }
 
+/* Each row meets the matrices that its indices pick, as in a mixture of experts. */
+static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    struct value *w = op_input_alike(op, 1);
+    struct value *groups = op_input_of(op, 2, SIGNED);
+    op_expect_rank(op, 0, 2, 2);
+    op_expect_rank(op, 1, 3, 3);
+    op_expect_rank(op, 2, 2, 2);
+    const int inner = attr_flag(op, "transB", false) ? 2 : 1;
+    const expr *dims = w->shape.dims;
+    const expr depth = op_require_equal(op, x->shape.dims[1], dims[inner], "the inner dimensions");
+    const expr tokens =
+        op_require_equal(op, x->shape.dims[0], groups->shape.dims[0], "the numbers of rows");
+    const struct shape shape = {3, {tokens, groups->shape.dims[1], dims[3 - inner]}};
+    const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
+    const expr k = node_add_inner(g, nest.node, depth);
+    const expr group = op_checked_index(op, expr_load(g, groups, nest.at), dims[0],
+                                        "a group index is out of range");
+    expr w_at[] = {group, k, k};
+    w_at[3 - inner] = nest.at[2];
+    const expr term = load_wide(g, x, (expr[]){nest.at[0], k});
+    expr sum = node_contract(g, nest.node, term, load_wide(g, w, w_at));
+    if (op_has_input(op, 3)) {
+        struct value *bias =
+            op_input_shaped(op, 3, 1U << x->type, &(struct shape){2, {dims[0], shape.dims[2]}});
+        sum = expr_add(g, sum, load_wide(g, bias, (expr[]){group, nest.at[2]}));
+    }
+    return nest_store(g, &nest, expr_cast(g, x->type, sum));
+}
+
 static const struct op_row rows[] = {
     {"Gemm", 6, 2, 3, NUMBERS, lower_gemm, 0},
+    {"GroupedMatMul", 29, 3, 4, FLOATS, lower_grouped_matmul, 0},
     {"MatMul", 1, 2, 2, NUMBERS, lower_matmul, 0},
 };
 

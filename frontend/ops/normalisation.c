@@ -1,5 +1,5 @@
 /* Normalisations. All but batch normalisation at inference are one reduce node. */
-#include "frontend/op.h"
+#include "frontend/ops/common/pieces.h"
 
 struct moments {
     expr mean;
@@ -105,12 +105,8 @@ static struct value *normalise_by_batch(struct graph *g, struct op *op, struct v
 }
 
 /* The scale and shift are nodes of their own, so that they fold into constants. */
-static struct value *lower_batch_norm(struct graph *g, struct op *op)
+static struct value *normalise_by_statistics(struct graph *g, struct op *op, struct value *x)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
-    if (attr_flag(op, "training_mode", false))
-        return normalise_by_batch(g, op, x);
     /* Old opsets train only when they have more outputs, and those are refused. */
     attr_ignore(op, "is_test");
     attr_ignore(op, "momentum");
@@ -134,6 +130,18 @@ static struct value *lower_batch_norm(struct graph *g, struct op *op)
     const expr scaled = expr_mul(g, element, expr_load(g, scale, map.at + 1));
     const expr y = expr_add(g, scaled, expr_load(g, shift, map.at + 1));
     return nest_store(g, &map, expr_cast(g, x->type, y));
+}
+
+static struct value *lower_batch_norm(struct graph *g, struct op *op)
+{
+    struct value *input = op_input(op, 0);
+    op_expect_rank(op, 0, 1, MAX_RANK);
+    /* A vector is a batch of one channel. */
+    const bool is_vector = input->shape.rank == 1;
+    struct value *x = is_vector ? add_dimension(op, input, 1) : input;
+    struct value *y = attr_flag(op, "training_mode", false) ? normalise_by_batch(g, op, x)
+                                                            : normalise_by_statistics(g, op, x);
+    return is_vector ? reshape_value(op, y, &input->shape) : y;
 }
 
 static struct value *lower_instance_norm(struct graph *g, struct op *op)
@@ -213,9 +221,12 @@ static struct value *lower_mean_variance_norm(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const struct ints list =
         attr_present(op, "axes") ? attr_ints(op, "axes") : (struct ints){3, all_but_channels};
-    const struct reduction row = reduction_begin(g, &x->shape, op_axes(op, list, x->shape.rank));
+    const int rank = x->shape.rank;
+    const struct reduction row = reduction_begin(
+        g, &x->shape, list.count > 0 ? op_axes(op, list, rank) : axes_between(0, rank));
     const struct moments moments = row_moments(g, &row, load_wide(g, x, row.at));
-    const expr deviation = plus(g, expr_unary(g, OP_SQRT, moments.variance), 1e-9);
+    const expr deviation =
+        plus(g, expr_unary(g, OP_SQRT, moments.variance), attr_float(op, "epsilon", 1e-9F));
     return reduction_store_all(g, &row,
                                expr_cast(g, x->type, divide(g, moments.centred, deviation)));
 }

@@ -1,6 +1,7 @@
 /* Operators that run along an axis in order, sort it, or keep some of it. */
 #include "frontend/ops/common/selection.h"
 
+#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 #include "ir/control.h"
 
@@ -24,6 +25,40 @@ static struct value *lower_cumulative(struct graph *g, struct op *op)
                        number_like(g, term, op->variant == OP_MUL));
     const expr result = node_accumulate(g, scan.node, (enum expr_op)op->variant, term);
     return nest_store(g, &scan, expr_cast(g, x->type, result));
+}
+
+/* log(exp(a) + exp(b)), in a form that neither overflows nor subtracts infinities. */
+static expr add_logarithms(struct graph *g, expr a, expr b)
+{
+    const expr larger = expr_max(g, a, b);
+    const expr gap =
+        zero_unless(g, expr_not(g, expr_equal(g, a, b)), expr_sub(g, expr_min(g, a, b), larger));
+    return expr_add(g, larger, expr_unary(g, OP_LOG1P, expr_unary(g, OP_EXP, gap)));
+}
+
+/* A scan cannot combine by this sum, so each round doubles the span that an element covers. */
+static struct value *lower_log_cumulative(struct graph *g, struct op *op)
+{
+    struct value *x = op_input(op, 0);
+    const int axis = attr_axis(op, 0, x->shape.rank);
+    expr rounds = expr_index(g, 0);
+    for (int64_t span = 1; span <= INT32_MAX; span *= 2)
+        rounds = expr_add(
+            g, rounds,
+            zero_unless(g, at_least(g, x->shape.dims[axis], (double)span + 1), expr_index(g, 1)));
+    struct value *sums = convert_value(op, x, dtype_for_arithmetic(x->type));
+    struct loop *loop = loop_begin(g, rounds);
+    sums = loop_carry(g, loop, sums, 0);
+    const expr span = expr_binary(g, OP_SHIFT_LEFT, expr_number(g, TYPE_U32, 1),
+                                  expr_cast(g, TYPE_U32, loop_counter(loop)));
+    const struct nest map = nest_begin(op, NODE_MAP, &sums->shape);
+    struct nest earlier = map;
+    const expr place = expr_sub(g, map.at[axis], expr_cast(g, TYPE_INDEX, span));
+    earlier.at[axis] = expr_max(g, place, expr_index(g, 0));
+    const expr own = expr_load(g, sums, map.at);
+    const expr joined = add_logarithms(g, own, expr_load(g, sums, earlier.at));
+    sums = nest_store(g, &map, expr_select(g, at_least(g, place, 0), joined, own));
+    return convert_value(op, loop_end(g, loop, expr_bool(g, true), &sums, NULL, 0)[0], x->type);
 }
 
 static struct value *lower_top_k(struct graph *g, struct op *op)
@@ -189,6 +224,7 @@ static const struct op_row rows[] = {
     {"Compress", 9, 2, 2, ANY_TYPE, lower_compress, 0},
     {"CumProd", 26, 2, 2, NUMBERS, lower_cumulative, OP_MUL},
     {"CumSum", 11, 2, 2, NUMBERS, lower_cumulative, OP_ADD},
+    {"LogCumSumExp", 29, 1, 1, FLOATS, lower_log_cumulative, 0},
     {"NonZero", 9, 1, 1, NUMBERS | BOOLS, lower_non_zero, 0},
     {"TopK", 1, 1, 1, NUMBERS, lower_top_k, 0},
     {"TopK", 10, 2, 2, NUMBERS, lower_top_k, 0},

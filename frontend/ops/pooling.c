@@ -65,11 +65,8 @@ static struct value *lower_max_pool(struct graph *g, struct op *op)
     const expr place =
         op_wants_output(op, 1) ? locate_largest(g, &pool, largest, column_major) : NULL;
     struct value *result = nest_store(g, &pool.nest, expr_cast(g, pool.x->type, largest));
-    if (place) {
-        struct value *indices = nest_store(g, &pool.nest, place);
-        list_push(g->arena, &op->lowering->pool_indices, indices);
-        op_set_output(op, 1, indices);
-    }
+    if (place)
+        op_set_output(op, 1, nest_store(g, &pool.nest, place));
     return result;
 }
 
@@ -93,8 +90,12 @@ static struct value *lower_average_pool(struct graph *g, struct op *op)
     const bool with_padding = attr_flag(op, "count_include_pad", false);
     expr mean = pool_sum(g, &pool, pool.element);
     expr count = number_like(g, mean, 1);
+    /* Of a window that is larger than the padded input, ONNX Runtime then counts every tap. */
+    const bool counts_all = with_padding && op->opset < 19 && !attr_flag(op, "ceil_mode", false);
     for (int d = 0; d < pool.window.rank; d++) {
-        const expr taps = count_taps(g, &pool.window.axes[d], pool.nest.at[2 + d], with_padding);
+        const struct window_axis *axis = &pool.window.axes[d];
+        const expr taps =
+            counts_all ? axis->kernel : count_taps(g, axis, pool.nest.at[2 + d], with_padding);
         count = expr_mul(g, count, expr_cast(g, mean->type, expr_max(g, taps, expr_index(g, 1))));
     }
     mean = divide(g, mean, count);

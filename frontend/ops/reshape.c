@@ -218,6 +218,7 @@ static struct value *lower_depth_to_space(struct graph *g, struct op *op)
 static struct value *lower_space_to_depth(struct graph *g, struct op *op)
 {
     static const int cells_first[MAX_RANK] = {0, 3, 5, 1, 2, 4};
+    static const int channels_first[MAX_RANK] = {0, 1, 3, 5, 2, 4};
     op_expect_rank(op, 0, 4, 4);
     struct value *x = op_input(op, 0);
     const expr *dims = x->shape.dims;
@@ -225,7 +226,8 @@ static struct value *lower_space_to_depth(struct graph *g, struct op *op)
     const expr height = op_divide_exactly(op, dims[2], block, "the rows");
     const expr width = op_divide_exactly(op, dims[3], block, "the columns");
     x = reshape_value(op, x, &(struct shape){6, {dims[0], dims[1], height, block, width, block}});
-    x = transpose_value(op, x, cells_first);
+    x = transpose_value(op, x,
+                        attr_choice(op, "mode", "DCR|CRD") == 0 ? cells_first : channels_first);
     const expr depth = size_between(g, &x->shape, 1, 4);
     return reshape_value(op, x, &(struct shape){4, {dims[0], depth, height, width}});
 }

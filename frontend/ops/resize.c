@@ -1,9 +1,11 @@
 /* Resize, one axis at a time.
  *
- * Coordinates are exact fractions of indices. In floats, a device whose division is off by one
- * unit would pick another pixel wherever a coordinate is a whole number. */
+ * Coordinates are exact fractions of indices, which keeps the addresses simple. Only the choice of
+ * a nearest element is made in floats, because PyTorch and ONNX Runtime make it so. */
+#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
@@ -61,10 +63,16 @@ struct resized_axis {
     expr input;
     expr output;
     struct fraction scale;
-    struct fraction span; /* if the scale gives no whole length: that, less 1 */
-    expr crop_start;      /* both over FINE_DENOMINATOR */
+    expr float_scale; /* as the model gives it; NULL if it gives sizes */
+    expr is_copied;   /* whether each element stays in its place, whatever the scale says */
+    expr crop_start;  /* both over FINE_DENOMINATOR */
     expr crop_end;
 };
+
+static expr truncated_index(struct graph *g, expr x)
+{
+    return expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, x));
+}
 
 static expr to_fine(struct op *op, expr x)
 {
@@ -72,8 +80,7 @@ static expr to_fine(struct op *op, expr x)
     x = widen(g, x);
     op_require(op, expr_less(g, expr_unary(g, OP_ABS, x), number_like(g, x, LARGEST_FACTOR)),
                "scales and regions must be below %d", LARGEST_FACTOR);
-    const expr fine = expr_unary(g, OP_ROUND, times(g, x, FINE_DENOMINATOR));
-    return expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, fine));
+    return truncated_index(g, expr_unary(g, OP_ROUND, times(g, x, FINE_DENOMINATOR)));
 }
 
 static expr nearest_multiple(struct graph *g, expr x, double denominator)
@@ -88,7 +95,7 @@ static struct fraction unknown_scale_to_fraction(struct graph *g, expr scale)
     const expr rounded = divide(g, simple, number_like(g, simple, COMMON_DENOMINATOR));
     const expr above = expr_select(g, expr_equal(g, expr_cast(g, TYPE_F32, rounded), scale),
                                    times(g, simple, REFINEMENT), nearest_multiple(g, scale, below));
-    const expr index = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, above));
+    const expr index = truncated_index(g, above);
     return (struct fraction){
         clamp(g, index, expr_index(g, 1), expr_index(g, below * LARGEST_FACTOR)),
         expr_index(g, below)};
@@ -110,29 +117,30 @@ static struct fraction scale_to_fraction(struct op *op, expr scale)
     return (struct fraction){fine, expr_index(g, FINE_DENOMINATOR)};
 }
 
-static void apply_scale(struct op *op, const struct resize *resize, struct resized_axis *axis,
-                        expr scale)
+static expr fraction_value(struct graph *g, enum dtype type, struct fraction x)
+{
+    return divide(g, expr_cast(g, type, x.above), x.below);
+}
+
+/* Whether a fraction is a constant that a float holds with bits to spare. */
+static bool is_short_float(struct fraction x)
+{
+    if (!expr_is_const(x.above) || !expr_is_const(x.below) || x.below->constant.i < 1)
+        return false;
+    return x.above->constant.i * LARGEST_SIMPLE_DENOMINATOR % x.below->constant.i == 0;
+}
+
+static void apply_scale(struct op *op, struct resized_axis *axis, expr scale)
 {
     struct graph *g = op->g;
+    axis->float_scale = scale;
     axis->scale = scale_to_fraction(op, scale);
     const expr stretched = expr_mul(g, axis->input, axis->scale.above);
-    const int64_t below = axis->scale.below->constant.i;
     /* The size is defined in floats, which differs unless the product is exact. */
-    if (below <= LARGEST_SIMPLE_DENOMINATOR && (below & (below - 1)) == 0) {
-        axis->output = expr_floor_div(g, stretched, axis->scale.below);
-    } else {
-        const expr size = expr_mul(g, expr_cast(g, TYPE_F32, axis->input), scale);
-        axis->output = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I64, size));
-    }
-    const expr is_whole = expr_equal(g, stretched, expr_mul(g, axis->output, axis->scale.below));
-    if (resize->grid == GRID_ALIGN_CORNERS && !expr_is(is_whole, 1)) {
-        axis->span =
-            (struct fraction){expr_sub(g, stretched, axis->scale.below), axis->scale.below};
-        op_warn(op, "where a scale gives no whole size, align_corners follows ONNX's definition, "
-                    "which PyTorch and ONNX Runtime do not; to match those, export it with sizes");
-    }
-    if (resize->grid == GRID_CROP)
-        op_refuse(op, "tf_crop_and_resize is supported with sizes, not with scales");
+    axis->output =
+        is_short_float(axis->scale)
+            ? expr_floor_div(g, stretched, axis->scale.below)
+            : truncated_index(g, expr_mul(g, expr_cast(g, TYPE_F32, axis->input), scale));
 }
 
 /* Gives every axis the smallest or the largest of their scales. */
@@ -148,10 +156,31 @@ static void keep_aspect_ratio(struct graph *g, struct resized_axis *axes, int co
         best.below = expr_select(g, better, other.below, best.below);
     }
     for (int i = 0; i < count; i++) {
-        const expr twice = expr_scale(g, expr_mul(g, axes[i].input, best.above), 2);
+        const expr size =
+            expr_mul(g, expr_cast(g, TYPE_F32, axes[i].input), fraction_value(g, TYPE_F32, best));
         axes[i].scale = best;
-        axes[i].output =
-            expr_floor_div(g, expr_add(g, twice, best.below), expr_scale(g, best.below, 2));
+        axes[i].output = truncated_index(g, plus(g, size, 0.5));
+    }
+}
+
+/* If no size changes, PyTorch and ONNX Runtime copy the input, though a scale such as 1.1 would
+ * move its elements. */
+static void find_copied_axes(struct graph *g, enum grid grid, struct resized_axis *axes, int count,
+                             bool scales_are_free)
+{
+    expr all = expr_bool(g, scales_are_free && grid != GRID_CROP);
+    for (int i = 0; i < count; i++) {
+        const expr scale = axes[i].float_scale;
+        const bool always_changes =
+            scale && expr_is_const(scale) && (scale->constant.f < 1 || scale->constant.f >= 2);
+        all = expr_and(g, all,
+                       always_changes ? expr_bool(g, false)
+                                      : expr_equal(g, axes[i].output, axes[i].input));
+    }
+    for (int i = 0; i < count; i++) {
+        /* The other grids leave the elements in place at a scale of 1 anyway. */
+        const expr is_unit = expr_equal(g, axes[i].scale.above, axes[i].scale.below);
+        axes[i].is_copied = grid == GRID_TF_HALF_PIXEL ? expr_or(g, all, is_unit) : all;
     }
 }
 
@@ -184,18 +213,21 @@ static void read_targets(struct op *op, const struct resize *resize, struct resi
     if ((scales.count > 0) == (sizes.count > 0) || scales.count + sizes.count != count)
         op_refuse(op, "it needs either %d scales or %d sizes", count, count);
     for (int i = 0; i < scales.count; i++)
-        apply_scale(op, resize, &axes[i], scales.items[i]);
+        apply_scale(op, &axes[i], scales.items[i]);
     for (int i = 0; i < sizes.count; i++) {
         axes[i].output = sizes.items[i];
         axes[i].scale = (struct fraction){sizes.items[i], axes[i].input};
     }
     if (sizes.count > 0 && policy != 0)
         keep_aspect_ratio(op->g, axes, count, policy == 2);
+    find_copied_axes(op->g, resize->grid, axes, count, scales.count > 0 || policy != 0);
 }
 
 static void read_crop(struct op *op, struct resized_axis *axes, int count)
 {
-    const struct expr_list region = op_fetch(op, 1, FLOATS);
+    struct expr_list region = is_given(op, 1) ? op_fetch(op, 1, FLOATS) : (struct expr_list){0};
+    for (int i = 0; !is_given(op, 1) && i < 2 * count; i++)
+        list_push(op->g->arena, &region, expr_number(op->g, TYPE_F32, i >= count));
     if (region.count != 2 * count)
         op_refuse(op, "the region has %d entries, but needs %d", region.count, 2 * count);
     for (int i = 0; i < count; i++) {
@@ -214,14 +246,6 @@ static struct fraction crop_coordinate(struct graph *g, const struct resized_axi
                                 expr_mul(g, step, expr_sub(g, axis->crop_end, axis->crop_start)));
     return (struct fraction){expr_mul(g, along, expr_offset(g, axis->input, -1)),
                              expr_scale(g, steps, FINE_DENOMINATOR)};
-}
-
-static struct fraction corner_coordinate(struct graph *g, const struct resized_axis *axis, expr x)
-{
-    const expr one = expr_index(g, 1);
-    const struct fraction span =
-        axis->span.above ? axis->span : (struct fraction){expr_offset(g, axis->output, -1), one};
-    return (struct fraction){expr_mul(g, x, span.below), expr_max(g, span.above, one)};
 }
 
 /* Where output element `x` lies in the input. */
@@ -245,7 +269,9 @@ static struct fraction source_coordinate(struct graph *g, enum grid grid,
             expr_select(g, equals(g, axis->output, 1), expr_index(g, 0), expr_sub(g, centre, p)),
             below};
     case GRID_ALIGN_CORNERS:
-        return corner_coordinate(g, axis, expr_mul(g, x, last));
+        /* ONNX divides by the size before it is rounded down; PyTorch and ONNX Runtime do not. */
+        return (struct fraction){expr_mul(g, x, last),
+                                 expr_max(g, expr_offset(g, axis->output, -1), expr_index(g, 1))};
     case GRID_ASYMMETRIC:
         return (struct fraction){expr_mul(g, x, q), p};
     case GRID_TF_HALF_PIXEL:
@@ -276,9 +302,40 @@ static expr round_coordinate(struct graph *g, enum rounding rounding, struct fra
     }
 }
 
-static expr fraction_value(struct graph *g, enum dtype type, struct fraction x)
+/* Where ONNX Runtime's float arithmetic puts output element `x`. */
+static expr float_coordinate(struct graph *g, enum grid grid, const struct resized_axis *axis,
+                             expr x)
 {
-    return divide(g, expr_cast(g, type, x.above), x.below);
+    const expr scale =
+        axis->float_scale ? axis->float_scale : fraction_value(g, TYPE_F32, axis->scale);
+    const expr place = expr_cast(g, TYPE_F32, x);
+    const expr centre = divide(g, grid == GRID_ASYMMETRIC ? place : plus(g, place, 0.5), scale);
+    if (grid == GRID_ASYMMETRIC || grid == GRID_TF_HALF_PIXEL)
+        return centre;
+    if (grid == GRID_PYTORCH_HALF_PIXEL)
+        return zero_unless(g, at_least(g, axis->output, 2), plus(g, centre, -0.5));
+    if (grid == GRID_HALF_PIXEL)
+        return plus(g, centre, -0.5);
+    const expr input = expr_cast(g, TYPE_F32, axis->input);
+    const expr covered = divide(g, expr_cast(g, TYPE_F32, axis->output), expr_mul(g, scale, input));
+    const expr lost = expr_sub(g, number_like(g, covered, 1), covered);
+    return expr_add(g, expr_mul(g, times(g, input, 0.5), lost), plus(g, centre, -0.5));
+}
+
+static expr round_float(struct graph *g, enum rounding rounding, struct fraction scale, expr x)
+{
+    /* What lies this near to the middle between two elements is a tie in ONNX Runtime. */
+    const double tolerance = 1e-6;
+    const expr down = expr_unary(g, OP_FLOOR, x);
+    const expr past = expr_sub(g, x, down);
+    expr goes_up = expr_less(g, number_like(g, past, 0), past);
+    if (rounding == ROUND_HALF_DOWN || rounding == ROUND_HALF_UP)
+        goes_up = at_least(g, past, rounding == ROUND_HALF_UP ? 0.5 - tolerance : 0.5 + tolerance);
+    else if (rounding == ROUND_DOWN)
+        goes_up = expr_bool(g, false);
+    else if (rounding == ROUND_BY_SCALE)
+        goes_up = expr_and(g, goes_up, expr_less(g, scale.above, scale.below));
+    return expr_select(g, goes_up, plus(g, down, 1), down);
 }
 
 static expr filter_weight(struct graph *g, const struct resize *resize, expr offset)
@@ -312,6 +369,39 @@ static expr load_clamped(struct graph *g, const struct sample *sample, expr inde
     return expr_load(g, sample->x, source.at);
 }
 
+/* The float quotient may fall just short of a whole coordinate, and so pick the element before. */
+static expr load_nearest(struct graph *g, const struct sample *sample)
+{
+    const struct resize *resize = sample->resize;
+    const struct resized_axis *axis = sample->axis;
+    if (resize->grid == GRID_ALIGN_CORNERS || resize->grid == GRID_CROP ||
+        is_short_float(axis->scale))
+        return load_clamped(g, sample,
+                            round_coordinate(g, resize->rounding, axis->scale, sample->coordinate));
+    const expr x = sample->nest.at[axis->axis];
+    const expr place =
+        round_float(g, resize->rounding, axis->scale, float_coordinate(g, resize->grid, axis, x));
+    return load_clamped(g, sample,
+                        expr_select(g, axis->is_copied, x, nearest_index(g, place, axis->input)));
+}
+
+/* The elements and weights are ONNX Runtime's, so that an infinity spreads as it does there. */
+static expr interpolate_linearly(struct graph *g, const struct sample *sample)
+{
+    const enum dtype type = dtype_for_arithmetic(sample->x->type);
+    const expr below = sample->coordinate.below;
+    const expr above = expr_max(g, sample->coordinate.above, expr_index(g, 0));
+    const expr first = expr_floor_div(g, above, below);
+    const expr second = expr_offset(g, first, 1);
+    const expr past =
+        fraction_value(g, type, (struct fraction){expr_floor_mod(g, above, below), below});
+    const expr weight =
+        expr_select(g, expr_less(g, second, sample->axis->input), past, number_like(g, past, 0.5));
+    const expr rest = expr_sub(g, number_like(g, weight, 1), weight);
+    return expr_add(g, expr_mul(g, rest, widen(g, load_clamped(g, sample, first))),
+                    expr_mul(g, weight, widen(g, load_clamped(g, sample, second))));
+}
+
 struct weighted {
     expr term;
     expr weight;
@@ -341,6 +431,8 @@ static int filter_radius(const struct resize *resize)
 
 static expr interpolate(struct graph *g, const struct sample *sample)
 {
+    if (sample->resize->filter == FILTER_LINEAR)
+        return interpolate_linearly(g, sample);
     const int radius = filter_radius(sample->resize);
     const struct fraction one = {expr_index(g, 1), expr_index(g, 1)};
     struct weighted sum = weigh_tap(g, sample, expr_index(g, 1 - radius), one);
@@ -378,11 +470,13 @@ static struct value *resize_axis(struct op *op, const struct resize *resize,
                "dimension %d is empty, so it cannot grow", axis->axis);
     struct sample sample = {.resize = resize, .axis = axis, .x = x};
     sample.nest = nest_begin(op, resize->antialias ? NODE_REDUCE : NODE_MAP, &shape);
-    sample.coordinate = source_coordinate(g, resize->grid, axis, sample.nest.at[axis->axis]);
-    if (resize->filter == FILTER_NEAREST) {
-        const expr index = round_coordinate(g, resize->rounding, axis->scale, sample.coordinate);
-        return nest_store(g, &sample.nest, load_clamped(g, &sample, index));
-    }
+    const expr place = sample.nest.at[axis->axis];
+    const struct fraction source = source_coordinate(g, resize->grid, axis, place);
+    sample.coordinate = (struct fraction){
+        expr_select(g, axis->is_copied, expr_mul(g, place, source.below), source.above),
+        source.below};
+    if (resize->filter == FILTER_NEAREST)
+        return nest_store(g, &sample.nest, load_nearest(g, &sample));
     const expr y =
         resize->antialias ? interpolate_antialiased(g, &sample) : interpolate(g, &sample);
     return nest_store(g, &sample.nest, expr_cast(g, x->type, y));
@@ -423,16 +517,24 @@ static struct resize read_modes(struct op *op)
 
 static bool is_unchanged(const struct resize *resize, const struct resized_axis *axis)
 {
+    if (expr_is(axis->is_copied, 1))
+        return true;
     return axis->scale.above == axis->scale.below && axis->output == axis->input &&
            (resize->grid != GRID_CROP ||
             (expr_is(axis->crop_start, 0) && expr_is(axis->crop_end, FINE_DENOMINATOR)));
 }
 
-static struct value *round_to_type(struct op *op, struct value *x, enum dtype type)
+/* ONNX leaves the rounding open. ONNX Runtime truncates a plain linear blend. */
+static struct value *round_to_type(struct op *op, const struct resize *resize, struct value *x,
+                                   enum dtype type)
 {
     struct graph *g = op->g;
     const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    const expr whole = expr_unary(g, OP_ROUND, expr_load(g, x, map.at));
+    const expr blend = expr_load(g, x, map.at);
+    /* Weights that add up to just under 1 must not darken an even area. */
+    const double lift = 1 + 4 * (x->type == TYPE_F32 ? FLT_EPSILON : DBL_EPSILON);
+    const bool truncates = resize->filter == FILTER_LINEAR && !resize->antialias;
+    const expr whole = truncates ? times(g, blend, lift) : expr_unary(g, OP_ROUND, blend);
     return nest_store(g, &map, expr_cast(g, type, whole));
 }
 
@@ -460,7 +562,7 @@ static struct value *lower_resize(struct graph *g, struct op *op)
             x = resize_axis(op, &resize, &axes[i], x);
     if (resize.grid == GRID_CROP)
         x = extrapolate(op, &resize, axes, listed.count, x);
-    return blends_integers ? round_to_type(op, x, type) : x;
+    return blends_integers ? round_to_type(op, &resize, x, type) : x;
 }
 
 static const struct op_row rows[] = {

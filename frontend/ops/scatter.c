@@ -3,24 +3,16 @@
 #include "frontend/ops/common/selection.h"
 
 #include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/pieces.h"
 
-static enum expr_op read_reduction(struct op *op)
-{
-    static const enum expr_op combines[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
-    if (op->opset < 16)
-        return COMBINE_REPLACE;
-    /* ONNX has the last two from opset 18, but PyTorch writes them from 16. */
-    const int choice = attr_choice(op, "reduction", "none|add|mul|max|min");
-    if (choice > 0)
-        op_input_of(op, 0, NUMBERS);
-    return combines[choice];
-}
+typedef struct value *(*scatterer)(struct op *op, struct value *x, struct value *updates,
+                                   enum expr_op combine);
 
-static struct value *lower_scatter_elements(struct graph *g, struct op *op)
+static struct value *scatter_elements(struct op *op, struct value *x, struct value *updates,
+                                      enum expr_op combine)
 {
-    struct value *x = op_input(op, 0);
+    struct graph *g = op->g;
     struct value *indices = op_input_of(op, 1, SIGNED);
-    struct value *updates = op_input_alike(op, 2);
     const int axis = attr_axis(op, 0, x->shape.rank);
     require_element_indices(op, axis);
     op_input_shaped(op, 2, ANY_TYPE, &indices->shape);
@@ -28,15 +20,15 @@ static struct value *lower_scatter_elements(struct graph *g, struct op *op)
     struct nest target = scatter;
     target.at[axis] = op_data_index(op, expr_load(g, indices, scatter.at), x->shape.dims[axis],
                                     shape_size(g, &indices->shape));
-    return node_scatter(g, scatter.node, x, target.at, expr_load(g, updates, scatter.at),
-                        read_reduction(op), NULL);
+    return node_scatter(g, scatter.node, x, target.at, expr_load(g, updates, scatter.at), combine,
+                        NULL);
 }
 
-static struct value *lower_scatter_nd(struct graph *g, struct op *op)
+static struct value *scatter_slices(struct op *op, struct value *x, struct value *updates,
+                                    enum expr_op combine)
 {
-    struct value *x = op_input(op, 0);
+    struct graph *g = op->g;
     struct value *indices = op_input_of(op, 1, SIGNED);
-    struct value *updates = op_input_alike(op, 2);
     op_expect_rank(op, 1, 1, MAX_RANK);
     const int listed = indices->shape.rank - 1;
     const int64_t addressed = x->shape.rank - (updates->shape.rank - listed);
@@ -64,8 +56,51 @@ static struct value *lower_scatter_nd(struct graph *g, struct op *op)
         entry.at[listed] = expr_index(g, d);
         target.at[d] = op_data_index(op, expr_load(g, indices, entry.at), x->shape.dims[d], uses);
     }
-    return node_scatter(g, node, x, target.at, expr_load(g, updates, update.at), read_reduction(op),
-                        NULL);
+    return node_scatter(g, node, x, target.at, expr_load(g, updates, update.at), combine, NULL);
+}
+
+static struct value *ones_like(struct op *op, const struct value *x)
+{
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    return nest_store(op->g, &map, expr_number(op->g, TYPE_I32, 1));
+}
+
+/* The old element counts as one of those that are averaged. Integers round down. */
+static struct value *scatter_mean(struct op *op, scatterer scatter, struct value *x,
+                                  struct value *updates)
+{
+    struct graph *g = op->g;
+    const bool is_float = dtype_is_float(x->type);
+    const enum dtype whole = x->type == TYPE_U64 ? TYPE_U64 : TYPE_I64;
+    const enum dtype wide = is_float ? dtype_for_arithmetic(x->type) : whole;
+    struct value *start = convert_value(op, x, wide);
+    struct value *sums = scatter(op, start, convert_value(op, updates, wide), OP_ADD);
+    start = ones_like(op, x);
+    struct value *counts = scatter(op, start, ones_like(op, updates), OP_ADD);
+    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const expr count = expr_cast(g, wide, expr_load(g, counts, map.at));
+    const expr mean =
+        expr_binary(g, is_float ? OP_DIV : OP_FLOOR_DIV, expr_load(g, sums, map.at), count);
+    return nest_store(g, &map, expr_cast(g, x->type, mean));
+}
+
+enum {
+    ELEMENTS,
+    SLICES
+};
+
+static struct value *lower_scatter(struct graph *g, struct op *op)
+{
+    static const enum expr_op combines[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+    (void)g;
+    const scatterer scatter = op->variant == ELEMENTS ? scatter_elements : scatter_slices;
+    /* ONNX has max and min from opset 18, but PyTorch writes them from 16. */
+    const int choice =
+        op->opset < 16 ? 0 : attr_choice(op, "reduction", "none|add|mul|max|min|mean");
+    struct value *x = op_input_of(op, 0, choice > 0 ? NUMBERS : ANY_TYPE);
+    struct value *updates = op_input_alike(op, 2);
+    return choice < COUNT_OF(combines) ? scatter(op, x, updates, combines[choice])
+                                       : scatter_mean(op, scatter, x, updates);
 }
 
 static struct value *lower_tensor_scatter(struct graph *g, struct op *op)
@@ -117,25 +152,8 @@ static struct shape unpooled_shape(struct op *op, const struct shape *pooled)
     return shape;
 }
 
-/* The shape that the indices count through. A MaxPool's count through its input, which is what
- * output_shape restores. ONNX's reference and ONNX Runtime disagree about any others. */
-static struct shape indexed_shape(struct op *op, const struct shape *unpooled,
-                                  const struct shape *result)
-{
-    const struct value_list *from_pools = &op->lowering->pool_indices;
-    for (int i = 0; i < from_pools->count; i++)
-        if (from_pools->items[i] == op_input(op, 1))
-            return *result;
-    for (int d = 0; d < result->rank; d++)
-        op_require(op, expr_less_equal(op->g, unpooled->dims[d], result->dims[d]),
-                   "dimension %d of output_shape is too small", d);
-    if (!shape_equal(unpooled, result))
-        op_warn(op, "as in ONNX's reference, its indices count through the shape that the "
-                    "attributes imply; ONNX Runtime counts through output_shape, and so does clonx "
-                    "if they come straight from a MaxPool");
-    return *unpooled;
-}
-
+/* The indices count through output_shape, as in PyTorch and ONNX Runtime. ONNX's reference counts
+ * through the smallest shape and pads that, which does not undo a MaxPool. */
 static struct value *lower_max_unpool(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
@@ -147,8 +165,7 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
         op_has_input(op, 2) ? shape_from_list(op, op_indices(op, 2)) : unpooled;
     if (shape.rank != unpooled.rank)
         op_refuse(op, "output_shape must have %d elements", unpooled.rank);
-    const struct shape indexed = indexed_shape(op, &unpooled, &shape);
-    const expr size = shape_size(g, &indexed);
+    const expr size = shape_size(g, &shape);
     op_require(op, expr_or(g, at_least(g, size, 1), equals(g, shape_size(g, &x->shape), 0)),
                "the pads leave no result");
     struct value *base = zeros_of(op, x->type, &shape);
@@ -158,15 +175,15 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
         from.at[d] = node_add_inner(g, node, x->shape.dims[d]);
     const int fault = op_add_fault(op, "an index is outside the unpooled shape");
     const expr offset = expr_checked(g, load_place(g, indices, from.at), size, fault);
-    const struct position to = shape_unflatten(g, &indexed, offset);
+    const struct position to = shape_unflatten(g, &shape, offset);
     return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
 }
 
 static const struct op_row rows[] = {
     {"MaxUnpool", 9, 2, 3, FLOATS, lower_max_unpool, 0},
-    {"Scatter", 9, 3, 3, ANY_TYPE, lower_scatter_elements, 0},
-    {"ScatterElements", 11, 3, 3, ANY_TYPE, lower_scatter_elements, 0},
-    {"ScatterND", 11, 3, 3, ANY_TYPE, lower_scatter_nd, 0},
+    {"Scatter", 9, 3, 3, ANY_TYPE, lower_scatter, ELEMENTS},
+    {"ScatterElements", 11, 3, 3, ANY_TYPE, lower_scatter, ELEMENTS},
+    {"ScatterND", 11, 3, 3, ANY_TYPE, lower_scatter, SLICES},
     {"TensorScatter", 24, 2, 3, ANY_TYPE, lower_tensor_scatter, 0},
 };
 

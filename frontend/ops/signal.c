@@ -232,12 +232,17 @@ static struct value *lower_window(struct graph *g, struct op *op)
 {
     /* The sums of cosines, rewritten as polynomials in the square of the half angle's sine, which
      * do not cancel near the ends. */
-    static const double coefficients[][3] = {
+    double coefficients[][3] = {
         [BLACKMAN] = {0, 0.36, 0.64},
         [HAMMING] = {4.0 / 46, 42.0 / 46, 0},
         [HANN] = {0, 1, 0},
     };
-    const double *c = coefficients[op->variant];
+    double *c = coefficients[op->variant];
+    if (op->variant == HAMMING && op->opset >= 29) {
+        const double beta = attr_float(op, "beta", 0.46F);
+        c[0] = attr_float(op, "alpha", 0.54F) - beta;
+        c[1] = 2 * beta;
+    }
     const enum dtype type = attr_type(op, "output_datatype", TYPE_F32);
     const expr size = read_size(op, 0, 0);
     const expr period = expr_max(g, expr_offset(g, size, attr_flag(op, "periodic", true) ? 0 : -1),

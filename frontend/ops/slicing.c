@@ -1,16 +1,33 @@
 /* Operators that cut tensors apart, join them, or fill round them. */
 #include "frontend/ops/common/pieces.h"
 
+/* PyTorch lets an empty vector stand for nothing, beside tensors of any rank. */
+static bool is_placeholder(const struct value *x)
+{
+    return x->shape.rank == 1 && expr_is(x->shape.dims[0], 0);
+}
+
 static struct value *lower_concat(struct graph *g, struct op *op)
 {
-    (void)g;
-    const int rank = op_input(op, 0)->shape.rank;
+    int rank = op_input(op, 0)->shape.rank;
+    for (int i = 1; i < op->input_count; i++)
+        if (!is_placeholder(op_input_alike(op, i)) && rank == 1)
+            rank = op_input(op, i)->shape.rank;
     attr_expect(op, "axis");
-    for (int i = 1; i < op->input_count; i++) {
-        op_input_alike(op, i);
+    const int axis = attr_axis(op, 0, rank);
+    /* As in ONNX Runtime, an operand that adds nothing need not fit the others. */
+    struct value_list filled = {0};
+    struct value *first = NULL;
+    for (int i = 0; i < op->input_count; i++) {
+        struct value *x = op_input(op, i);
+        if (rank > 1 && is_placeholder(x))
+            continue;
         op_expect_rank(op, i, rank, rank);
+        first = first ? first : x;
+        if (!expr_is(x->shape.dims[axis], 0))
+            list_push(g->arena, &filled, x);
     }
-    return concat_values(op, op->inputs, op->input_count, attr_axis(op, 0, rank));
+    return filled.count > 0 ? concat_values(op, filled.items, filled.count, axis) : first;
 }
 
 /* Equal parts; from opset 18 on, the last may be smaller. */
@@ -54,6 +71,14 @@ static expr slice_bound(struct graph *g, expr bound, expr dim, expr low, expr hi
                  high);
 }
 
+/* Exporters write the largest integer for an omitted end, also when they step backwards. */
+static expr is_omitted_end(struct graph *g, expr end)
+{
+    if (!expr_is_const(end) && end->moment == 0)
+        return expr_bool(g, false);
+    return expr_or(g, equals(g, end, INT32_MAX), at_least(g, end, MAX_ELEMENTS));
+}
+
 struct range {
     expr first;
     expr count;
@@ -69,7 +94,8 @@ static struct range slice_range(struct op *op, expr dim, expr start, expr end, e
     const expr low = expr_select(g, forwards, zero, expr_index(g, -1));
     const expr high = expr_add(g, dim, low);
     const expr first = slice_bound(g, start, dim, zero, high);
-    const expr stop = slice_bound(g, end, dim, low, high);
+    const expr runs_to_front = expr_and(g, expr_not(g, forwards), is_omitted_end(g, end));
+    const expr stop = expr_select(g, runs_to_front, low, slice_bound(g, end, dim, low, high));
     const expr length =
         expr_select(g, forwards, expr_sub(g, stop, first), expr_sub(g, first, stop));
     const expr stride = expr_max(g, expr_max(g, step, expr_scale(g, step, -1)), expr_index(g, 1));

@@ -22,14 +22,18 @@ static struct value *lower_causal_conv(struct graph *g, struct op *op)
     const expr taps = op_input(op, 1)->shape.dims[2];
     const struct shape kernel = {3, {dims[1], expr_index(g, 1), taps}};
     struct value *w = op_input_shaped(op, 1, 1U << x->type, &kernel);
-    const struct shape kept = {3, {dims[0], dims[1], expr_offset(g, taps, -1)}};
+    const int64_t dilation = attr_size(op, "dilation", 1, 1);
+    const struct shape kept = {
+        3, {dims[0], dims[1], expr_scale(g, expr_offset(g, taps, -1), dilation)}};
+    op_check_shape(op, &kept);
     struct value *padded = append_tokens(op, read_state(op, 3, FLOATS, &kept), x);
     op_set_output(op, 1, take_range(op, padded, TOKEN, dims[2], kept.dims[2]));
 
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &x->shape);
     const expr *at = nest.at;
     const expr tap = node_add_inner(g, nest.node, taps);
-    const expr term = load_wide(g, padded, (expr[]){at[0], at[1], expr_add(g, at[2], tap)});
+    const expr token = expr_add(g, at[2], expr_scale(g, tap, dilation));
+    const expr term = load_wide(g, padded, (expr[]){at[0], at[1], token});
     expr sum =
         node_contract(g, nest.node, term, load_wide(g, w, (expr[]){at[1], expr_index(g, 0), tap}));
     if (op_has_input(op, 2)) {
@@ -54,6 +58,18 @@ enum {
     DELTA = 2
 };
 
+/* Each head as many times in a row as makes `count` heads. */
+static struct value *repeat_heads(struct op *op, struct value *x, expr count)
+{
+    struct shape shape = x->shape;
+    const expr copies = op_divide_exactly(op, count, shape.dims[HEAD], "the value heads");
+    shape.dims[HEAD] = count;
+    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest source = map;
+    source.at[HEAD] = expr_floor_div(op->g, map.at[HEAD], copies);
+    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+}
+
 /* Each operand but the past, as [batch, head, token, feature] in the type of arithmetic. */
 static void read_operands(struct op *op, struct value **operands)
 {
@@ -64,6 +80,7 @@ static void read_operands(struct op *op, struct value **operands)
         op_has_input(op, RATE) != ((rule & DELTA) != 0))
         op_refuse(op, "only the gated rules take a decay and only the delta rules a beta, and "
                       "they need them");
+    const int64_t value_heads = attr_size(op, "v_num_heads", 0, 0);
     for (int i = 0; i < OPERANDS; i++) {
         if (i == PAST || !op_has_input(op, i))
             continue;
@@ -72,9 +89,12 @@ static void read_operands(struct op *op, struct value **operands)
         for (int d = 0; d < 2; d++)
             op_require_equal(op, x->shape.dims[d], op_input(op, 0)->shape.dims[d],
                              "the operands' batch sizes and lengths");
-        const char *count = i == QUERIES ? "q_num_heads" : "kv_num_heads";
-        const expr heads = i == RATE ? x->shape.dims[2] : expr_index(g, attr_size(op, count, 1, 0));
-        operands[i] = convert_value(op, split_heads(op, x, heads), dtype_for_arithmetic(x->type));
+        const char *name = i == QUERIES ? "q_num_heads" : "kv_num_heads";
+        const int64_t count = i > KEYS && value_heads ? value_heads : attr_size(op, name, 1, 0);
+        x = split_heads(op, x, i == RATE ? x->shape.dims[2] : expr_index(g, count));
+        if (i <= KEYS && value_heads)
+            x = repeat_heads(op, x, expr_index(g, value_heads));
+        operands[i] = convert_value(op, x, dtype_for_arithmetic(x->type));
     }
 }
 
@@ -135,11 +155,15 @@ static struct value *lower_linear_attention(struct graph *g, struct op *op)
         if (operands[i])
             token[i] = take_range(op, operands[i], TOKEN, loop_counter(loop), expr_index(g, 1));
     state = absorb(op, state, token);
-    struct value *reading = attention_result(op, token[QUERIES], state, state->type);
-    struct value **results = loop_end(g, loop, expr_bool(g, true), &state, &reading, 1);
+    struct value *stacked[] = {attention_result(op, token[QUERIES], state, state->type), state};
+    const bool wants_every_state = op_wants_output(op, 2);
+    struct value **results =
+        loop_end(g, loop, expr_bool(g, true), &state, stacked, wants_every_state ? 2 : 1);
     if (!results)
         op_refuse(op, "the decay or beta has more entries than the state has rows or heads");
     op_set_output(op, 1, convert_value(op, results[0], past->type));
+    if (wants_every_state)
+        op_set_output(op, 2, convert_value(op, move_dimension(op, results[2], 0, 1), past->type));
     return gather_readings(op, results[1], keys[FEATURE]);
 }
 

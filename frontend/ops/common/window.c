@@ -75,11 +75,29 @@ static void share_padding(struct graph *g, struct window_axis *axis, expr total,
     axis->pad_end = expr_sub(g, total, axis->pad_begin);
 }
 
+/* How far the window can move within the padded input; negative if it is larger than that. */
+static expr find_slack(struct graph *g, const struct window_axis *axis)
+{
+    const expr pads = expr_add(g, axis->pad_begin, axis->pad_end);
+    return expr_sub(g, expr_add(g, axis->input, pads), span(g, axis));
+}
+
+/* ONNX Runtime rounds the slack towards zero. So a pool whose window overhangs by less than a
+ * stride has one output, and one that overhangs by less than two has none. */
+static expr count_truncated(struct graph *g, const struct window_axis *axis)
+{
+    const expr slack = refresh(g, find_slack(g, axis));
+    const expr zero = expr_index(g, 0);
+    const expr steps = expr_floor_div(g, expr_max(g, slack, zero), expr_index(g, axis->stride));
+    const expr has_first = at_least(g, slack, (double)(1 - axis->stride));
+    return expr_add(g, steps, expr_select(g, has_first, expr_index(g, 1), zero));
+}
+
 static expr count_windows(struct graph *g, const struct window_axis *axis, bool ceil_mode)
 {
     const expr stride = expr_index(g, axis->stride);
     const expr input_end = expr_add(g, axis->input, axis->pad_begin);
-    const expr slack = expr_sub(g, expr_add(g, input_end, axis->pad_end), span(g, axis));
+    const expr slack = find_slack(g, axis);
     if (!ceil_mode)
         return expr_offset(g, expr_floor_div(g, slack, stride), 1);
     /* Rounding up never adds a window that starts past the input. */
@@ -104,9 +122,14 @@ struct window window_read(struct op *op, const struct shape *x, const struct sha
                           mode == PAD_SAME_UPPER);
             continue;
         }
-        axis->output = count_windows(g, axis, ceil_mode);
-        op_require(op, at_least(g, axis->output, 1),
+        const int64_t overhang = weights ? 0 : 2 * axis->stride - 1;
+        op_require(op, at_least(g, find_slack(g, axis), (double)-overhang),
                    "dimension %d of the input is smaller than the window", 2 + d);
+        if (!weights)
+            op_require(op, at_least(g, axis->input, 1), "dimension %d of the input is empty",
+                       2 + d);
+        axis->output =
+            weights || ceil_mode ? count_windows(g, axis, ceil_mode) : count_truncated(g, axis);
     }
     return window;
 }
