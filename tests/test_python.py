@@ -1,5 +1,9 @@
 """The Python package against onnxruntime: the same calls must give the same answers and errors."""
 
+import json
+import os
+import subprocess
+import sys
 import warnings
 
 import clonx
@@ -60,6 +64,74 @@ def test_ports_and_metadata(pair):
     ours, theirs = (session.get_modelmeta() for session in pair)
     for name in dir(theirs):
         assert name.startswith("_") or getattr(ours, name) == getattr(theirs, name)
+
+
+def test_a_bundle_keeps_the_metadata(tmp_path):
+    model = dense()
+    model.producer_name, model.producer_version, model.domain = "maker", "2.1", "org.example"
+    model.doc_string, model.graph.doc_string, model.model_version = "a\nb", "c", 2**62 + 1
+    characters = "\n".join(map(chr, [*range(0x4E00, 0x6E00), 0x1F600, 0x2028, *b'"\\\t']))
+    properties = {"character": characters, 'a "key"\n': "", "": "{"}
+    onnx.helper.set_model_props(model, properties)
+    theirs = onnxruntime.InferenceSession(model.SerializeToString()).get_modelmeta()
+    bundle = clonx.compile(model.SerializeToString(), tmp_path / "m.clonx", target="cpu")
+    for source in bundle, bundle.read_bytes():
+        ours = clonx.InferenceSession(source).get_modelmeta()
+        for name in dir(theirs):
+            assert name.startswith("_") or getattr(ours, name) == getattr(theirs, name)
+    shown = json.loads(command("inspect", bundle, "--json").stdout)["metadata"]
+    assert (shown["properties"], shown["version"]) == (properties, 2**62 + 1)
+    assert f"metadata  character: {chr(0x4E00)}\\x0a" in command("inspect", bundle).stdout
+
+
+def test_an_output_that_is_listed_twice(tmp_path):
+    model = parse("(float[2] x) => (float[2] a, float[2] a, float[2] b) {a = Neg(x) b = Abs(x)}")
+    ours, theirs = sessions(model)
+    feed = {"x": np.float32([1, -2])}
+    bundled = clonx.InferenceSession(clonx.compile(save_model(model, tmp_path), target="cpu"))
+    for session in ours, bundled:
+        assert ports(session) == ports(theirs)
+        assert_same(session, theirs, None, feed)
+    chosen = clonx.InferenceSession(model.SerializeToString(), outputs=["b", "b", "a"])
+    assert_close(chosen.run(None, feed), theirs.run(["b", "b", "a"], feed))
+
+
+CHOOSES_DEVICES = """
+import sys, clonx, pytest
+OPENCL, CUDA = "OpenCLExecutionProvider", "CUDAExecutionProvider"
+names = [device["name"] for device in clonx.devices()]
+assert len(set(names)) == 2
+
+def in_use(session):
+    return names.index(session.get_provider_options()[OPENCL]["device"])
+
+def opened(*args, **options):
+    return clonx.InferenceSession(sys.argv[1], None, *args, **options)
+
+best = in_use(opened())
+for i in 0, 1:
+    assert in_use(opened([(OPENCL, {"device_id": i})])) == i
+    assert in_use(opened(["CPUExecutionProvider", OPENCL], [{}, {"device_id": str(i)}])) == i
+    assert in_use(opened([(CUDA, {"device_id": i})])) == best ^ i
+assert in_use(opened([(OPENCL, {"device_id": 1})], device=0)) == 0
+session = opened(device=None)
+session.set_providers([CUDA], [{"device_id": 1}])
+assert in_use(session) == 1 - best
+with pytest.raises(clonx.InvalidArgument, match="no device_id 2"):
+    opened([(OPENCL, {"device_id": 2})])
+with pytest.warns(UserWarning, match="no device_id 2"):
+    assert in_use(opened([(CUDA, {"device_id": 2})])) == best
+"""
+
+
+def test_device_id(tmp_path):
+    pocl = "/etc/OpenCL/vendors/pocl.icd"
+    if not os.path.exists(pocl):
+        pytest.skip("only PoCL can be made to show two devices")
+    bundle = clonx.compile(save_model(identity((np.float32, [1])), tmp_path), target="portable")
+    two_devices = {"OCL_ICD_VENDORS": pocl, "POCL_DEVICES": "basic pthread", "CLONX_DEVICE": ""}
+    environment = os.environ | two_devices | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", CHOOSES_DEVICES, bundle], env=environment, check=True)
 
 
 @pytest.mark.parametrize("names", [None, [], ["z"], ("z", "y"), ["j", "j"]])

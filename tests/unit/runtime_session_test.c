@@ -176,6 +176,27 @@ static void reports_a_fault_once(void **state)
     clonx_session_close(session);
 }
 
+static void a_fault_may_name_the_option_that_cures_it(void **state)
+{
+    struct sample s;
+    sample_init(&s);
+    s.manifest.fault_options = (char *[]){"", "keep-fp32=it's/*"};
+    s.manifest.n_fault_options = 2;
+    clonx_session *session = open_session(&s, *state, 0);
+    assert_ok(sample_set_inputs(session, 2));
+    set_pick(session, 0, 2);
+    clonx_error *error = clx_error_wrap(clonx_run(session), "in a loop");
+    assert_string_equal(clonx_error_option(error), "keep-fp32=it's/*");
+    assert_error(error, CLONX_RECOMPILE, "adding --keep-fp32 'it'\\''s/*'");
+    assert_ok(sample_run(session, 2));
+
+    error = sample_run(session, 7);
+    assert_null(clonx_error_option(error));
+    assert_null(clonx_error_option(NULL));
+    assert_error(error, CLONX_SHAPE, "");
+    clonx_session_close(session);
+}
+
 static void counts_launches_and_bytes(void **state)
 {
     clonx_session *session = open_sample(*state, 0);
@@ -245,6 +266,7 @@ int main(void)
         cmocka_unit_test(checks_shapes_together),
         cmocka_unit_test(refuses_sizes_that_cannot_work),
         cmocka_unit_test(reports_a_fault_once),
+        cmocka_unit_test(a_fault_may_name_the_option_that_cures_it),
         cmocka_unit_test(counts_launches_and_bytes),
         cmocka_unit_test(profiles_the_steps_that_ran),
         cmocka_unit_test(survives_misuse),
