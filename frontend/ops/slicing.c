@@ -76,7 +76,7 @@ static expr is_omitted_end(struct graph *g, expr end)
 {
     if (!expr_is_const(end) && end->moment == 0)
         return expr_bool(g, false);
-    return expr_or(g, equals(g, end, INT32_MAX), at_least(g, end, MAX_ELEMENTS));
+    return at_least(g, end, INT32_MAX);
 }
 
 struct range {
@@ -95,7 +95,8 @@ static struct range slice_range(struct op *op, expr dim, expr start, expr end, e
     const expr high = expr_add(g, dim, low);
     const expr first = slice_bound(g, start, dim, zero, high);
     const expr runs_to_front = expr_and(g, expr_not(g, forwards), is_omitted_end(g, end));
-    const expr stop = expr_select(g, runs_to_front, low, slice_bound(g, end, dim, low, high));
+    end = expr_select(g, runs_to_front, expr_index(g, -MAX_ELEMENTS), end);
+    const expr stop = slice_bound(g, end, dim, low, high);
     const expr length =
         expr_select(g, forwards, expr_sub(g, stop, first), expr_sub(g, first, stop));
     const expr stride = expr_max(g, expr_max(g, step, expr_scale(g, step, -1)), expr_index(g, 1));
