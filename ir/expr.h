@@ -39,7 +39,8 @@ enum expr_op {
     OP_POW, /* floats only */
     /* Floats only. As ADD, but if the first operand is a product, a kernel need not round it. */
     OP_FUSED_ADD,
-    OP_AND, /* AND, OR, XOR and NOT are logical on bool and bitwise on integers */
+    OP_EXACT_DIV, /* floats only; as DIV, but correctly rounded on every device */
+    OP_AND,       /* AND, OR, XOR and NOT are logical on bool and bitwise on integers */
     OP_OR,
     OP_XOR,
     OP_SHIFT_LEFT, /* unsigned only; shifting by the width or more gives 0 */

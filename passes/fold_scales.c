@@ -1,3 +1,4 @@
+#include "passes/decisions.h"
 #include "passes/passes.h"
 
 #include "ir/address.h"
@@ -83,14 +84,25 @@ static bool is_own_weight(struct graph *g, const struct usage *usage, const stru
            __builtin_popcountll(operand->vars) <= MAX_RANK;
 }
 
-static void fold_into(struct graph *g, struct node *node, expr *weight)
+/* Folded into the weights, a quotient would be rounded differently. */
+static bool is_decisive_quotient(struct graph *g, const struct decisions *d,
+                                 const struct node *node, expr e)
+{
+    if (e->op != OP_DIV)
+        return false;
+    const struct expr_map decisive = decisive_parts(g, g->arena, d, node);
+    return expr_map_get(&decisive, e);
+}
+
+static void fold_into(struct graph *g, const struct decisions *d, struct node *node, expr *weight)
 {
     const struct expr_list parts = node_parts(g, node);
     const enum dtype type = (*weight)->type;
     expr sum = expr_acc(g, 0, type);
     struct affine affine = {sum, expr_number(g, type, 1), expr_number(g, type, 0)};
     expr user = only_user(node, &parts, sum);
-    while (user && extend(g, &affine, user, (*weight)->vars))
+    while (user && !is_decisive_quotient(g, d, node, user) &&
+           extend(g, &affine, user, (*weight)->vars))
         user = only_user(node, &parts, user);
     /* One literal factor costs next to nothing in the epilogue. */
     if (!(affine.scale->has & HAS_LOAD))
@@ -108,14 +120,15 @@ bool fold_scales(struct graph *g, struct error *err)
 {
     (void)err;
     const struct usage *usage = count_readers(g);
+    const struct decisions decisions = find_decisions(g);
     const struct node_list nodes = take_nodes(g);
     for (int i = 0; i < nodes.count; i++) {
         struct node *node = nodes.items[i];
         struct accumulator *sum = node->accumulators.items;
         if (node->kind == NODE_CONTRACT && is_own_weight(g, usage, node, sum->factor))
-            fold_into(g, node, &sum->factor);
+            fold_into(g, &decisions, node, &sum->factor);
         else if (node->kind == NODE_CONTRACT && is_own_weight(g, usage, node, sum->term))
-            fold_into(g, node, &sum->term);
+            fold_into(g, &decisions, node, &sum->term);
         list_push(g->arena, &g->nodes, node);
     }
     return true;

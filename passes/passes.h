@@ -54,5 +54,7 @@ bool own_outputs(struct graph *g, struct error *err);
 /* Applies `g->precision`, and fp16 to what widen_halves() made. This changes the outputs by more
  * than the order of a sum does. */
 bool choose_precision(struct graph *g, struct error *err);
+/* Has the quotients whose last bit decides something be correctly rounded on every device. */
+bool divide_exactly(struct graph *g, struct error *err);
 
 #endif

@@ -39,6 +39,7 @@ static const struct pass {
     {"split-axes", split_axes},
     {"own-outputs", own_outputs},
     {"choose-precision", choose_precision},
+    {"divide-exactly", divide_exactly},
 };
 
 bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err)

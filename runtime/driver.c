@@ -101,9 +101,11 @@ static void classify(struct query *q)
     about->compiles_at_launch = strstr(about->platform, "Portable Computing Language");
     about->saves_binaries = !is_emulator && !about->compiles_at_launch;
 
-    /* Some drivers print warnings on stderr. An inexact quotient can change floor(a / b). */
-    about->build_options =
-        floats & EXACT_DIVISION ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+    /* Some drivers print warnings on stderr. Without the macro, kernels mend the quotients whose
+     * last bit matters. */
+    about->build_options = floats & EXACT_DIVISION
+                               ? "-w -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY"
+                               : "-w";
 
     /* Oclgrind's search for uninitialised values also fails on optimised code. */
     about->keeps_buffers = is_oclgrind && getenv("OCLGRIND_UNINITIALIZED");

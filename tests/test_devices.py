@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from cases import Cases, ints
 from harness import (
     ROOT,
     assert_close,
@@ -14,6 +15,7 @@ from harness import (
     compile_model,
     make_model,
     port,
+    run_model,
     run_onnxruntime,
     save_model,
 )
@@ -181,6 +183,53 @@ def test_state_survives_a_change_of_plan(tmp_path, disguise):
     assert_close([np.load(tmp_path / "y.npy")], [expected])
 
 
+def test_decisive_quotients_are_exact_where_division_is_rough(disguise, monkeypatch):
+    for name, value in {**disguise, "DIVISION": "rough"}.items():
+        monkeypatch.setenv(name, value)
+    whole, divisors = np.float32(np.mgrid[-64:64, 1:65])
+    c = Cases()
+    a, b = c.given(whole * divisors), c.given(divisors)
+    stored = c.step("Div", a, b)
+    c.add_each("Floor Ceil", stored)
+    c.add("Cast", c.step("Div", a, np.float32([41])), to=7)
+    c.add("Round", c.step("Add", c.step("Div", b, c.step("Neg", b)), np.float32([2.5])))
+    c.add("Equal", c.step("Transpose", c.step("Div", c.step("Abs", a), b)), c.given(abs(whole.T)))
+    c.add("Mod", c.step("Div", c.step("Neg", a), b), np.float32([3]), fmod=1)
+    c.add("Floor", c.step("ReduceMean", c.given(np.repeat(whole[:, :1], 41, 1)), ints(1)))
+    c.add(
+        "QuantizeLinear", c.given((whole + 0.5) * 7), np.array(7, np.float32), np.array(0, np.int8)
+    )
+    c.add("TopK", c.step("Div", c.given(whole * divisors), b), ints(3), outputs=2)
+    product = c.step("MatMul", c.given(whole), np.diag(divisors[0]))
+    c.add("Floor", c.step("Div", product, divisors[0]))
+    picture = c.input(1, 1, 14, 6)
+    c.add("Resize", picture, None, None, ints(1, 1, 42, 82), nearest_mode="floor",
+          coordinate_transformation_mode="asymmetric")  # fmt: skip
+    c.check(rtol=0, atol=0)
+
+
+def test_exact_division_is_right_to_the_bit(disguise, monkeypatch):
+    """The other quotient shows that the device is rough, and that only decisive ones are mended."""
+    for name, value in {**disguise, "DIVISION": "rough"}.items():
+        monkeypatch.setenv(name, value)
+    bits = RANDOM.integers(0, 2**32, (2, 2**18), np.uint32)
+    bits[:, ::3] |= np.uint32(0x7FFFF0)
+    bits[:, ::5] &= np.uint32(0xFF80000F)
+    a, b = bits.view(np.float32)
+    a[:4], b[:4] = [0, np.inf, 1, 1], [1, 1, 0, np.inf]
+    with np.errstate(all="ignore"):
+        expected = a / b
+    c = Cases()
+    c.add("Equal", c.step("Div", c.given(a), c.given(b)), c.given(expected))
+    c.add("Div", c.given(a), c.given(b))
+    is_exact, rough = run_model(c.model(), c.inputs())
+    sizes = abs(np.array([a, b, expected]))
+    are_normal = ((sizes >= 2**-125) & (sizes < np.inf)).all(0)
+    assert is_exact[:4].all()
+    assert is_exact[are_normal].all()
+    assert (rough != expected)[are_normal].mean() > 0.5
+
+
 def plan_report(env, *options, status=0):
     """On the default device, of `portable` unless the options name another plan."""
     (default,) = (d for d in json.loads(clonx("devices", "--json").stdout) if d["default"])
@@ -192,7 +241,7 @@ def test_the_test_passes_on_a_sound_device():
     (device,) = json.loads(plan_report({}, "--json"))
     (plan,) = device["plans"]
     assert (plan["plan"], plan["result"], plan["suits"]) == ("portable", "ok", True)
-    assert [check["result"] for check in plan["checks"]] == ["ok"] * 8
+    assert [check["result"] for check in plan["checks"]] == ["ok"] * 9
 
 
 @pytest.mark.parametrize(
@@ -205,8 +254,14 @@ def test_the_test_passes_on_a_sound_device():
 )
 def test_the_test_names_a_fault_and_goes_on(disguise, fault, words):
     report = plan_report({**disguise, "FAULT": fault, "FAULTY_KERNEL": "attention"}, status=1)
-    for part in ["clonx 0.", "FAIL  portable: 6 of 8", "attention in fp16, failed", *words]:
+    for part in ["clonx 0.", "FAIL  portable: 7 of 9", "attention in fp16, failed", *words]:
         assert part in report
+
+
+def test_the_test_finds_a_device_that_only_claims_to_divide_exactly(disguise):
+    report = plan_report({**disguise, "DIVISION": "lying"}, status=1)
+    assert "8 of 9" in report
+    assert "quotients, failed: a wrong result in 'floor'" in report
 
 
 def test_the_test_survives_a_hang(disguise):

@@ -25,6 +25,8 @@ def traps():
     c.add("Gather", c.input(5), narrow)
     wide = c.step("Cast", narrow, to=7)
     c.add_each("Less GreaterOrEqual Min Max Mod", wide, ints(3))
+    multiples = c.given(np.arange(-32, 32, dtype=np.float32) * 41)
+    c.add("Floor", c.step("Div", multiples, floats(41)))
     c.add("IsNaN", c.given(floats(np.nan, 1, np.inf)))
     return c
 

@@ -51,6 +51,15 @@ static const char indices[] =
     "sort [r:3] over [i:700] { key = max %n[r, i]; %order: i32[3, 700] at [r, i] = key }\n"
     "output \"looked up\" %y; output \"running sums\" %sums; output \"order\" %order";
 
+/* Each quotient is an integer or halfway between two, so one wrong bit shows. */
+static const char quotients[] =
+    "input %x: f32[64, 64]; input %z: f32[64, 64]\n"
+    "map [i:64, j:64] { n = floor(%x[i, j] * 200.0); d = floor(abs(%z[i, j]) * 200.0) + 1.0\n"
+    "  %f: i32[64, 64] at [i, j] = i32(floor(n * d / d))\n"
+    "  %c: i32[64, 64] at [i, j] = i32(n * 41.0 / 41.0)\n"
+    "  %r: i32[64, 64] at [i, j] = i32(round((n + 0.5) * d / d)) }\n"
+    "output \"floor\" %f; output \"cast\" %c; output \"round\" %r";
+
 const struct sample_graph sample_graphs[] = {
     {"elementwise", PRECISION_FP32, elementwise},
     {"reductions", PRECISION_FP32, reductions},
@@ -58,6 +67,7 @@ const struct sample_graph sample_graphs[] = {
     {"convolution", PRECISION_FP32, convolution},
     {"attention", PRECISION_FP32, attention},
     {"indices", PRECISION_FP32, indices},
+    {"quotients", PRECISION_FP32, quotients},
     {"convolution in fp16", PRECISION_FP16, convolution},
     {"attention in fp16", PRECISION_FP16, attention},
 };

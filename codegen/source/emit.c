@@ -199,8 +199,10 @@ static struct code emit_branches(struct kernel *k, expr e, expr lane)
     return (struct code){result, BINDS_TIGHTLY, depth};
 }
 
-static const char *operation_text(struct kernel *k, expr e, const char *const *operands)
+static const char *operation_text(struct kernel *k, expr e, int width, const char *const *operands)
 {
+    if (e->op == OP_EXACT_DIV && e->type == TYPE_F32)
+        return exact_quotient_text(k, width, operands[0], operands[1]);
     if (e->op == OP_CAST)
         return cast_text(k, e->type, e->args[0]->type, operands[0]);
     if (e->op == OP_BITCAST)
@@ -223,7 +225,7 @@ static struct code emit_operation(struct kernel *k, expr e)
         operands[i] = emit_code(k, e->args[i]);
         texts[i] = as_operand(k, operands[i], compares_sums ? BINDS_AS_SUM : BINDS_TIGHTLY);
     }
-    const char *text = operation_text(k, e, texts);
+    const char *text = operation_text(k, e, 1, texts);
     return define(k, scope_for(k, e, operands, e->count), type_of(k, e), text);
 }
 
@@ -320,7 +322,7 @@ static const char *vector_text(struct kernel *k, expr e, expr lane)
     if (e->op == OP_BITCAST)
         return kernel_format(k, "as_%s(%s)", kernel_type(k, e->type, lane), operands[0]);
     if (e->op == OP_SELECT || e->type == TYPE_F32)
-        return operation_text(k, e, operands);
+        return operation_text(k, e, lane_count(lane), operands);
     return integer_vector_text(k, e->op, e->type, lane_count(lane), operands[0], operands[1]);
 }
 

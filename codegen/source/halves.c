@@ -3,28 +3,23 @@
  * it. Drivers of OpenCL 1.1 get bit arithmetic: some abort on those builtins. */
 #include "codegen/source/internal.h"
 
-static const char *suffix(struct kernel *k, int width)
-{
-    return width > 1 ? kernel_format(k, "%d", width) : "";
-}
-
 const char *packed_halves_type(struct kernel *k, int width)
 {
-    return width > 1 ? kernel_format(k, "uint%s", suffix(k, width / 2)) : "ushort";
+    return width > 1 ? kernel_format(k, "uint%s", width_suffix(k, width / 2)) : "ushort";
 }
 
 const char *widen_text(struct kernel *k, int width, const char *packed)
 {
     k->decoded_types |= 1U << TYPE_F16;
     k->widened_widths |= (unsigned)width;
-    return kernel_format(k, "widen_half%s(%s)", suffix(k, width), packed);
+    return kernel_format(k, "widen_half%s(%s)", width_suffix(k, width), packed);
 }
 
 const char *narrow_text(struct kernel *k, int width, const char *floats)
 {
     k->encoded_types |= 1U << TYPE_F16;
     k->narrowed_widths |= (unsigned)width;
-    return kernel_format(k, "narrow_half%s(%s)", suffix(k, width), floats);
+    return kernel_format(k, "narrow_half%s(%s)", width_suffix(k, width), floats);
 }
 
 static const char *lane_by_lane(struct kernel *k, int width, const char *call)
@@ -39,7 +34,7 @@ static const char *lane_by_lane(struct kernel *k, int width, const char *call)
 
 static void write_widening(struct kernel *k, struct writer *w, int width)
 {
-    const char *n = suffix(k, width);
+    const char *n = width_suffix(k, width);
     writer_printf(w, "#ifndef HAVE_widen_half%s\n#define HAVE_widen_half%s\n", n, n);
     writer_printf(w, "float%s widen_half%s(%s packed)\n{\n", n, n, packed_halves_type(k, width));
     writer_printf(w, "    const ushort%s bits = as_ushort%s(packed);\n", n, n);
@@ -51,7 +46,7 @@ static void write_widening(struct kernel *k, struct writer *w, int width)
 
 static void write_narrowing(struct kernel *k, struct writer *w, int width)
 {
-    const char *n = suffix(k, width);
+    const char *n = width_suffix(k, width);
     const char *packed = packed_halves_type(k, width);
     writer_printf(w, "#ifndef HAVE_narrow_half%s\n#define HAVE_narrow_half%s\n", n, n);
     writer_printf(w, "%s narrow_half%s(float%s x)\n{\n    ushort%s bits;\n", packed, n, n, n);

@@ -55,6 +55,7 @@ struct kernel {
     unsigned encoded_types;
     unsigned widened_widths; /* or'ed together: each is a power of two */
     unsigned narrowed_widths;
+    unsigned divided_widths;
     struct known_code *known; /* a hash table */
     size_t known_size;
     size_t known_count;
@@ -91,6 +92,8 @@ bool is_long_index(struct kernel *k, expr e);
 /* codegen/source/syntax.c */
 const char *register_type(struct kernel *k, enum dtype type);
 const char *memory_type(struct kernel *k, enum dtype type);
+/* What follows the name of a type or function for vectors of that width. */
+const char *width_suffix(struct kernel *k, int width);
 const char *literal(struct kernel *k, expr e);
 /* Operands bind tightly and may be repeated. `b` is NULL for unary operators. */
 const char *operator_text(struct kernel *k, enum expr_op op, enum dtype type, const char *a,
@@ -123,5 +126,9 @@ const char *packed_halves_type(struct kernel *k, int width);
 const char *widen_text(struct kernel *k, int width, const char *packed);
 const char *narrow_text(struct kernel *k, int width, const char *floats);
 void write_half_conversions(struct kernel *k, struct writer *w);
+
+/* codegen/source/division.c: of floats. */
+const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);
+void write_exact_divisions(struct kernel *k, struct writer *w);
 
 #endif

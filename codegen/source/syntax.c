@@ -26,6 +26,11 @@ const char *memory_type(struct kernel *k, enum dtype type)
     return register_type(k, type);
 }
 
+const char *width_suffix(struct kernel *k, int width)
+{
+    return width > 1 ? kernel_format(k, "%d", width) : "";
+}
+
 static const char *real_literal(struct kernel *k, double x, bool is_double)
 {
     if (!isfinite(x))
@@ -67,6 +72,7 @@ static const char *const float_patterns[OP_COUNT] = {
     [OP_MAX] = "(B > A || B != B) ? B : A",
     [OP_POW] = "pow(A, B)",
     [OP_FUSED_ADD] = "A + B",
+    [OP_EXACT_DIV] = "A / B", /* of doubles */
     [OP_NEG] = "-A",
     [OP_ABS] = "fabs(A)",
     [OP_ROUND] = "rint(A)",

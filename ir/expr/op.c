@@ -27,6 +27,7 @@ static const struct {
     [OP_MAX] = {"max", NULL},
     [OP_POW] = {"pow", NULL},
     [OP_FUSED_ADD] = {"fused_add", NULL},
+    [OP_EXACT_DIV] = {"exact_div", NULL},
     [OP_AND] = {"and", NULL},
     [OP_OR] = {"or", NULL},
     [OP_XOR] = {"xor", NULL},
@@ -77,6 +78,7 @@ static double apply_to_floats(enum expr_op op, double a, double b)
     case OP_MUL:
         return a * b;
     case OP_DIV:
+    case OP_EXACT_DIV:
         return a / b;
     case OP_REM:
         return fmod(a, b);

@@ -67,7 +67,7 @@ static bool is_device_only(const struct expr_node *e)
 {
     const bool on_bits = (e->op >= OP_AND && e->op <= OP_SHIFT_RIGHT) || e->op == OP_NOT;
     const bool on_bits_of_floats = e->op == OP_BITCAST && e->type != TYPE_F32;
-    return on_bits_of_floats || e->op == OP_POW || e->op == OP_FUSED_ADD || e->op > OP_SQRT ||
+    return on_bits_of_floats || (e->op >= OP_POW && e->op <= OP_EXACT_DIV) || e->op > OP_SQRT ||
            (on_bits && e->type != TYPE_BOOL) || (e->op == OP_REM && dtype_is_float(e->type)) ||
            (e->count > 0 && (e->type == TYPE_U64 || dtype_for_arithmetic(e->type) != e->type));
 }

@@ -18,6 +18,7 @@ bool op_accepts(enum expr_op op, enum dtype type)
         return dtype_is_unsigned(type);
     case OP_POW:
     case OP_FUSED_ADD:
+    case OP_EXACT_DIV:
         return dtype_is_float(type);
     default:
         return op < OP_FLOOR || dtype_is_float(type);

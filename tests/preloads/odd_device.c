@@ -3,6 +3,8 @@
  *   GPU_VENDOR      it is a GPU of this vendor
  *   LOCAL_BYTES     it has so much local memory
  *   MAX_ALLOCATION  it refuses larger buffers
+ *   DIVISION        "rough": it multiplies by a reciprocal that is a little too small; "lying": it
+ *                   also claims to round correctly
  *   FAULT           "build", "launch", "wrong", "crash" or "hang" for the kernels whose names start
  *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "list" crashes at once */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
@@ -53,6 +55,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
         limit = number("MAX_ALLOCATION");
     if (has_fault("list"))
         abort();
+    if (what == CL_DEVICE_SINGLE_FP_CONFIG && strcmp(setting("DIVISION"), "rough") == 0)
+        return answer(&(cl_device_fp_config){CL_FP_INF_NAN}, sizeof(cl_device_fp_config), value,
+                      size);
     if (limit)
         return answer(&limit, sizeof limit, value, size);
     if (*vendor && what == CL_DEVICE_TYPE)
@@ -70,6 +75,38 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void
         return NULL;
     }
     return REAL(clCreateBuffer)(context, flags, bytes, host, status);
+}
+
+/* Every quotient of floats is a line such as `const float4 v3 = v1 / v2;`. */
+static void write_roughly(FILE *out, char *line)
+{
+    char *slash = strstr(line, " const float") ? strstr(line, " / ") : NULL;
+    if (!slash) {
+        (void)fprintf(out, "%s\n", line);
+        return;
+    }
+    line[strlen(line) - 1] = '\0';
+    *slash = '\0';
+    (void)fprintf(out, "%s * (0.9999999f / %s);\n", line, slash + strlen(" / "));
+}
+
+cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **sources,
+                                     const size_t *lengths, cl_int *status)
+{
+    if (!*setting("DIVISION"))
+        return REAL(clCreateProgramWithSource)(context, count, sources, lengths, status);
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *out = open_memstream(&text, &bytes);
+    char *copy = strdup(sources[0]);
+    for (char *rest = copy; rest;)
+        write_roughly(out, strsep(&rest, "\n"));
+    (void)fclose(out);
+    cl_program program =
+        REAL(clCreateProgramWithSource)(context, 1, (const char **)&text, NULL, status);
+    free(copy);
+    free(text);
+    return program;
 }
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,

@@ -128,7 +128,7 @@ static bool applies_to(enum expr_op op, enum dtype type)
         return dtype_is_unsigned(type);
     if (is_logic || op == OP_FLOOR_DIV || op == OP_FLOOR_MOD)
         return !dtype_is_float(type);
-    return dtype_is_float(type) || (op != OP_POW && op != OP_FUSED_ADD && op < OP_FLOOR);
+    return dtype_is_float(type) || ((op < OP_POW || op > OP_EXACT_DIV) && op < OP_FLOOR);
 }
 
 /* OpenCL allows these an error of a few units in the last place. */
