@@ -95,7 +95,9 @@ def test_log_cum_sum_exp_is_stable() -> None:
     c.add("LogCumSumExp", x)
     with np.errstate(invalid="ignore"):
         sums = np.logaddexp.accumulate(row)
-    c.check({"n": 13}, {"n": 1}, {"n": 0}, oracle=lambda model, inputs: [sums[: inputs[x].size]])
+    c.add("LogCumSumExp", c.given(row[None]), axis=-1)
+    sizes = [{"n": 13}, {"n": 1}, {"n": 0}]
+    c.check(*sizes, oracle=lambda model, inputs: [sums[: inputs[x].size], sums[None]])
 
 
 def test_pack_and_unpack() -> None:

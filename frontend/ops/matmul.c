@@ -65,8 +65,8 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
     /* Opset 6 had to ask for what later ones always do. */
     attr_ignore(op, "broadcast");
     const int last = a->shape.rank - 1;
-    const int a_inner = attr_flag(op, "transA", false) && last > 0 ? last - 1 : last;
-    const int b_inner = attr_flag(op, "transB", false) ? 1 : 0;
+    const int a_inner = attr_int(op, "transA", 0) && last > 0 ? last - 1 : last;
+    const int b_inner = attr_int(op, "transB", 0) ? 1 : 0;
     const expr depth = op_require_equal(op, a->shape.dims[a_inner], b->shape.dims[b_inner],
                                         "the inner dimensions");
     struct shape shape = a->shape;
@@ -97,7 +97,7 @@ static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
     op_expect_rank(op, 0, 2, 2);
     op_expect_rank(op, 1, 3, 3);
     op_expect_rank(op, 2, 2, 2);
-    const int inner = attr_flag(op, "transB", false) ? 2 : 1;
+    const int inner = attr_int(op, "transB", 0) ? 2 : 1;
     const expr *dims = w->shape.dims;
     const expr depth = op_require_equal(op, x->shape.dims[1], dims[inner], "the inner dimensions");
     const expr tokens =

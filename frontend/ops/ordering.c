@@ -5,6 +5,11 @@
 #include "frontend/ops/common/pieces.h"
 #include "ir/control.h"
 
+enum {
+    /* Of doubling, which then covers any dimension. */
+    MOST_ROUNDS = 31
+};
+
 static struct value *lower_cumulative(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
@@ -41,20 +46,23 @@ static struct value *lower_log_cumulative(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, 0, x->shape.rank);
+    int32_t *spans = arena_array(g->arena, MOST_ROUNDS, sizeof *spans);
     expr rounds = expr_index(g, 0);
-    for (int64_t span = 1; span <= INT32_MAX; span *= 2)
-        rounds = expr_add(
-            g, rounds,
-            zero_unless(g, at_least(g, x->shape.dims[axis], (double)span + 1), expr_index(g, 1)));
+    for (int i = 0; i < MOST_ROUNDS; i++) {
+        spans[i] = 1 << i;
+        const expr is_needed = expr_less(g, expr_index(g, spans[i]), x->shape.dims[axis]);
+        rounds = expr_add(g, rounds, zero_unless(g, is_needed, expr_index(g, 1)));
+    }
+    struct value *table =
+        graph_add_constant(g, TYPE_I32, &(struct shape){1, {expr_index(g, MOST_ROUNDS)}}, spans);
     struct value *sums = convert_value(op, x, dtype_for_arithmetic(x->type));
     struct loop *loop = loop_begin(g, rounds);
     sums = loop_carry(g, loop, sums, 0);
-    const expr span = expr_binary(g, OP_SHIFT_LEFT, expr_number(g, TYPE_U32, 1),
-                                  expr_cast(g, TYPE_U32, loop_counter(loop)));
+    const expr span = load_place(g, table, (expr[]){loop_counter(loop)});
     const struct nest map = nest_begin(op, NODE_MAP, &sums->shape);
     struct nest earlier = map;
-    const expr place = expr_sub(g, map.at[axis], expr_cast(g, TYPE_INDEX, span));
-    earlier.at[axis] = expr_max(g, place, expr_index(g, 0));
+    const expr place = expr_sub(g, map.at[axis], span);
+    earlier.at[axis] = clamp(g, place, expr_index(g, 0), map.at[axis]);
     const expr own = expr_load(g, sums, map.at);
     const expr joined = add_logarithms(g, own, expr_load(g, sums, earlier.at));
     sums = nest_store(g, &map, expr_select(g, at_least(g, place, 0), joined, own));
