@@ -12,7 +12,11 @@ GROUPS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 EXPECTED_FAILURES = Path(__file__).with_name("backend_failures.txt")
 CASES_PER_REPORT = 240
 SUITE_TOLERANCES = {"rtol": 1e-3, "atol": 1e-7}
-DIFFERENCES = {"random": "drew other random numbers", "rounding": "missed by the stored rounding"}
+DIFFERENCES = {
+    "random": "drew other random numbers",
+    "rounding": "missed by the stored rounding",
+    "exporters": "followed the exporters",
+}
 
 
 def installed_cases():
