@@ -125,28 +125,6 @@ static void print_outputs(struct cli *cli, const struct tensor_list *outputs)
     }
 }
 
-static bool is_finite(const struct host_tensor *tensor)
-{
-    const int64_t count = dtype_is_float(tensor->type) ? tensor_count(tensor) : 0;
-    for (int64_t i = 0; i < count; i++)
-        if (!isfinite(tensor_number(tensor, i)))
-            return false;
-    return true;
-}
-
-static void warn_of_overflow(struct cli *cli, const struct model *model,
-                             const struct tensor_list *outputs)
-{
-    if (model_precision(model) != PRECISION_FP16)
-        return;
-    for (int i = 0; i < outputs->count; i++)
-        if (!is_finite(&outputs->items[i]))
-            print_notice(cli,
-                         "output '%s' holds NaN or infinity, perhaps from a number too large for "
-                         "fp16; compile with --keep-fp32 GLOB or --precision tf32",
-                         outputs->items[i].name);
-}
-
 bool command_run(struct cli *cli)
 {
     if (cli->args.format != FORMAT_UNSET && !cli->args.output)
@@ -158,8 +136,6 @@ bool command_run(struct cli *cli)
                      read_inputs(cli, &model, &inputs) &&
                      require_all_inputs(cli, &model, &inputs) &&
                      model_infer(cli, &model, &inputs, &outputs);
-    if (ran)
-        warn_of_overflow(cli, &model, &outputs);
     model_close(&model);
     if (!ran || (cli->args.output && !write_outputs(cli, &outputs)))
         return false;

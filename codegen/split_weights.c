@@ -159,6 +159,7 @@ static expr contract_range(struct splitter *s, const struct node *node, expr axi
     expr factor = expr_substitute(g, sum->factor, into_part, node->axis_count);
     part->kind = part->inner ? NODE_CONTRACT : NODE_MAP;
     part->precision = part->inner ? node->precision : PRECISION_FP32;
+    part->overflow = node->overflow;
     expr element = part->inner ? node_contract(g, part, term, factor) : expr_mul(g, term, factor);
     struct value *sums = node_store(g, part, &shape, stored.at, element);
     node_rewrite(g, part, load_from_pieces, s);

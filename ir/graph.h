@@ -35,6 +35,7 @@ struct value {
     const struct labels *labels; /* what it stands for as an output, or NULL */
     struct node *producer;
     bool may_be_half; /* an f32 that is float16 in the model */
+    int overflow;     /* of an f16: 1 + the fault if a finite number is stored as infinite, or 0 */
     expr *contents;   /* value_element()'s cache */
     uint64_t visit;   /* the last node_sources() that listed it */
 };
@@ -130,6 +131,7 @@ struct node {
     LIST(struct store) stores;
     LIST(const char *) origins; /* the model's nodes that this one came from */
     enum precision precision;   /* a kernel may round the operands of its products to this */
+    int overflow;               /* 1 + the fault if a finite operand is rounded to infinity, or 0 */
     bool rounds; /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */

@@ -236,6 +236,7 @@ struct node *node_copy(struct graph *g, const struct node *node)
     copy->limit = node->limit;
     copy->combine = node->combine;
     copy->precision = node->precision;
+    copy->overflow = node->overflow;
     memcpy(copy->axes, node->axes, sizeof copy->axes);
     for (int i = 0; i < node->moves.count; i++)
         list_push(g->arena, &copy->moves, node->moves.items[i]);

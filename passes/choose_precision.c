@@ -1,14 +1,14 @@
 /* Lets products round their operands, and for fp16 stores as halves the values that can bear it.
  * A float16 model's own products and values have that leave whatever the precision.
  * Arithmetic stays f32. What a value is made from says whether it fits (passes/magnitudes.h), and
- * what is made from it says whether it needs all its digits. */
+ * what is made from it says whether it needs all its digits. That is a guess, so kernels watch for
+ * overflow wherever it cannot be ruled out. */
 #include "passes/passes.h"
 
 #include "passes/halves.h"
 #include "passes/magnitudes.h"
+#include "passes/overflow.h"
 #include "passes/pipeline.h"
-
-#include <fnmatch.h>
 
 enum {
     LEAST_HALVED_CONSTANT = 4096
@@ -25,6 +25,7 @@ struct choice {
     enum need need;
     bool is_operand;    /* of an fp16 product */
     bool is_kept;       /* by --keep-fp32, perhaps as too large for a half */
+    bool is_fixed;      /* by the weights alone */
     struct value *half; /* its replacement or copy */
 };
 
@@ -36,41 +37,8 @@ struct chooser {
     enum precision *allowed; /* by the node's place in the graph */
     struct expr_map needs;   /* of the parts of the node in hand */
     bool in_operand;
+    int fault;
 };
-
-static bool came_from(const struct node *node, const char *glob)
-{
-    for (int i = 0; i < node->origins.count; i++) {
-        if (fnmatch(glob, node->origins.items[i], 0) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool check_kept_nodes(struct graph *g, struct error *err)
-{
-    for (int i = 0; i < g->kept_in_fp32.count; i++) {
-        const char *glob = g->kept_in_fp32.items[i];
-        bool matches = false;
-        for (int j = 0; j < g->nodes.count && !matches; j++)
-            matches = came_from(g->nodes.items[j], glob);
-        if (!matches)
-            return error_set(err,
-                             "--keep-fp32 '%s' matches no node that computes; it must match a "
-                             "whole name, as '*/attention/*' does, and --dump-ir lists the names",
-                             glob);
-    }
-    return true;
-}
-
-static bool is_kept(const struct graph *g, const struct node *node)
-{
-    for (int i = 0; i < g->kept_in_fp32.count; i++) {
-        if (came_from(node, g->kept_in_fp32.items[i]))
-            return true;
-    }
-    return false;
-}
 
 static void value_needs(struct chooser *c, const struct value *value, enum need need)
 {
@@ -260,14 +228,34 @@ static void keep_whole(struct chooser *c, const struct node *node)
         value_needs(c, node->stores.items[i].target, NEEDS_F32);
 }
 
+static bool is_fixed(const struct chooser *c, const struct node *node)
+{
+    const struct expr_list parts = node_parts_briefly(c->g, node);
+    for (int i = 0; i < parts.count; i++) {
+        const struct value *source = parts.items[i]->source;
+        if (source && !source->data && !c->choices[source->id].is_fixed)
+            return false;
+    }
+    return node->stores.count > 0 && node->moves.count == 0 &&
+           expr_is_const(node_extent(c->g, node, UINT64_MAX));
+}
+
+/* A sum over weights runs when the model is loaded, where no overflow could be reported. */
 static void survey_nodes(struct chooser *c)
 {
     const struct graph *g = c->g;
     for (int i = 0; i < g->nodes.count; i++) {
         const struct node *node = g->nodes.items[i];
+        const bool fixed = is_fixed(c, node);
+        const bool is_kept = is_kept_in_fp32(g, node);
         c->allowed[i] = node->precision > g->precision ? node->precision : g->precision;
-        for (int j = 0; j < node->stores.count && is_kept(g, node); j++)
-            c->choices[node->stores.items[j].target->id].is_kept = true;
+        if (fixed)
+            c->allowed[i] = lesser(c->allowed[i], PRECISION_TF32);
+        for (int j = 0; j < node->stores.count; j++) {
+            struct choice *choice = &c->choices[node->stores.items[j].target->id];
+            choice->is_fixed = fixed;
+            choice->is_kept = is_kept;
+        }
     }
 }
 
@@ -278,7 +266,7 @@ static void choose_backwards(struct chooser *c)
         struct node *node = g->nodes.items[i];
         node->precision = PRECISION_FP32;
         const bool is_exact = find_needs(c, node);
-        if (is_kept(g, node))
+        if (is_kept_in_fp32(g, node))
             keep_whole(c, node);
         else if (!is_exact)
             allow_rounding(c, node, c->allowed[i]);
@@ -291,6 +279,8 @@ static bool gains_from_halves(struct chooser *c, const struct value *value)
     const enum need bearable = value->data ? PREFERS_F32 : NEEDS_NOTHING;
     if (value->type != TYPE_F32 || (c->g->precision != PRECISION_FP16 && !value->may_be_half) ||
         choice->is_kept || (!choice->is_operand && choice->need > bearable))
+        return false;
+    if (choice->is_fixed && value->producer->kind != NODE_MAP)
         return false;
     const struct magnitude x = magnitude_of_value(c->magnitudes, value);
     return is_moderate(x) && (choice->is_operand || x.role == ROLE_DATA);
@@ -346,6 +336,22 @@ static bool is_output(const struct graph *g, const struct value *value)
     return false;
 }
 
+/* One fault serves the node in hand. */
+static int overflow_fault(struct chooser *c, const struct node *node)
+{
+    if (!c->fault)
+        c->fault = add_overflow_fault(c->g, node);
+    return c->fault;
+}
+
+static void watch_operands(struct chooser *c, struct node *node)
+{
+    const struct accumulator *sum = node->accumulators.items;
+    if (node->kind == NODE_CONTRACT && node->precision == PRECISION_FP16 &&
+        !(expr_holds_halves(sum->term) && expr_holds_halves(sum->factor)))
+        node->overflow = overflow_fault(c, node);
+}
+
 /* A value that is replaced loses its producer, which tells it from one that is copied. */
 static void store_halves(struct chooser *c, struct node *node)
 {
@@ -359,6 +365,8 @@ static void store_halves(struct chooser *c, struct node *node)
             continue;
         choice->half = graph_add_value(g, TYPE_F16, &whole->shape);
         choice->half->producer = node;
+        if (!always_fits_half(magnitude_of_value(c->magnitudes, whole)))
+            choice->half->overflow = overflow_fault(c, node);
         store.target = choice->half;
         store.element = expr_cast(g, TYPE_F16, store.element);
         if (choice->need >= NEEDS_F32 || is_output(g, whole)) {
@@ -398,7 +406,9 @@ bool choose_precision(struct graph *g, struct error *err)
         choose_backwards(&c);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
+        c.fault = 0;
         load_halves(&c, node);
+        watch_operands(&c, node);
         if (!is_ordered(node))
             store_halves(&c, node);
     }

@@ -16,6 +16,11 @@ bool is_moderate(struct magnitude x)
     return x.scale == 0 || (x.scale <= LARGEST_SCALE && x.scale >= 1.0 / LARGEST_SCALE);
 }
 
+bool always_fits_half(struct magnitude x)
+{
+    return x.low >= -LARGEST_SCALE && x.high <= LARGEST_SCALE;
+}
+
 static struct magnitude bounded(struct magnitude x, double low, double high)
 {
     x.low = isnan(low) ? -INFINITY : low;

@@ -40,5 +40,7 @@ struct magnitude magnitude_of(struct magnitudes *m, expr e);
 
 /* Whether it lies well inside the range of a half's normal numbers. */
 bool is_moderate(struct magnitude x);
+/* Whether no data can make it too large for a half. */
+bool always_fits_half(struct magnitude x);
 
 #endif

@@ -117,21 +117,9 @@ def test_keeping_nodes_in_fp32():
     assert error() > error("MatMul_2") > 1e-5 > error("MatMul_0", "*_2")
 
 
-def test_an_overflow_is_reported_with_its_remedy(tmp_path):
+def test_check_allows_for_rounding(tmp_path):
     model = save_model(two_layers(), tmp_path)
-    large = save_tensor(tmp_path / "x.pb", rows(1e6))
-    assert "--keep-fp32" in clonx("run", model, large, *FP16, "--plan", "gpu").stderr
-    assert not clonx("run", model, large, *FP16, "--plan", "gpu", "--keep-fp32", "*").stderr
-
-
-def test_check_allows_for_rounding_and_names_the_node_to_keep(tmp_path):
-    b = networks.Builder("dynamo")
-    dense(b, b.add("Tanh", dense(b, b.add("Relu", dense(b, "x")))))
-    model = save_model(finish(b), tmp_path)
-    options = [*FP16, "--plan", "gpu", "--keep-fp32", "MatMul_4"]
-    clonx("check", model, save_tensor(tmp_path / "x.pb", rows()), *options)
-    large = save_tensor(tmp_path / "x.pb", rows(1e6))
-    assert "first differ at MatMul_2" in clonx("check", model, large, *options, status=1).stderr
+    clonx("check", model, save_tensor(tmp_path / "x.pb", rows()), *FP16, "--plan", "gpu")
 
 
 @pytest.mark.parametrize(

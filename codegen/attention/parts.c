@@ -24,6 +24,7 @@ static struct node *store_parts(struct graph *g, struct attention *parts)
 {
     const enum attention_axis axes[] = {ATTENTION_BATCH, ATTENTION_ROW, ATTENTION_FEATURE};
     struct node *node = node_create(g, NODE_CONTRACT);
+    node->overflow = parts->mixture->overflow;
     struct shape shape = {COUNT_OF(axes), {0}};
     struct position position;
     for (int i = 0; i < COUNT_OF(axes); i++) {

@@ -25,6 +25,7 @@ struct staged {
     enum attention_axis lines;
     enum attention_axis columns;
     expr (*element_at)(const struct attention_writer *, expr, expr);
+    int overflow;
 };
 
 struct matrix {
@@ -135,7 +136,9 @@ static void copy_chunk(const struct matrix *t, const struct staged *buffer, cons
     }
     expr zero = expr_number(g, TYPE_F32, 0);
     element = expr_select(g, has_line, expr_select(g, has_column, element, zero), zero);
-    kernel_line(k, "STORE_CHUNK(%s, pack_chunk(%s));", to, emit_vector(k, element, lane));
+    const char *floats = emit_vector(k, element, lane);
+    emit_overflow_watch(k, floats, lane, buffer->overflow);
+    kernel_line(k, "STORE_CHUNK(%s, pack_chunk(%s));", to, floats);
 }
 
 /* Starts to fill the buffer from line `first` on. Zeros lie past the edges. */
@@ -418,15 +421,25 @@ static void finish_row(const struct matrix *t, int half)
 
 static void place_buffers(struct matrix *t, const struct attention_sizes *sizes)
 {
+    struct graph *g = t->w.g;
+    const struct attention *a = t->w.a;
     const struct schedule *s = t->w.s;
-    t->queries = (struct staged){tile_for(s->tile_m, sizes->depth), 0, ATTENTION_ROW,
-                                 ATTENTION_DEPTH, query_at};
-    t->keys = (struct staged){tile_for(s->tile_n, sizes->depth), swizzled_bytes(t->queries.tile),
-                              ATTENTION_KEY, ATTENTION_DEPTH, key_at};
+    t->queries = (struct staged){
+        tile_for(s->tile_m, sizes->depth),         0, ATTENTION_ROW, ATTENTION_DEPTH, query_at,
+        operand_overflow(g, a->products, a->query)};
+    t->keys = (struct staged){tile_for(s->tile_n, sizes->depth),
+                              swizzled_bytes(t->queries.tile),
+                              ATTENTION_KEY,
+                              ATTENTION_DEPTH,
+                              key_at,
+                              operand_overflow(g, a->products, a->key)};
     t->values = (struct staged){tile_for(s->tile_n, sizes->features),
-                                t->keys.offset + swizzled_bytes(t->keys.tile), ATTENTION_KEY,
-                                ATTENTION_FEATURE, value_at};
-    t->tiles = declare_tiles(t->w.k, t->w.g, local_bytes(sizes, s));
+                                t->keys.offset + swizzled_bytes(t->keys.tile),
+                                ATTENTION_KEY,
+                                ATTENTION_FEATURE,
+                                value_at,
+                                operand_overflow(g, a->mixture, a->value)};
+    t->tiles = declare_tiles(t->w.k, g, local_bytes(sizes, s));
 }
 
 static struct launch *write_kernel(const struct generator *gen, const struct attention *a,

@@ -56,11 +56,13 @@ static void copy_chunk(struct kernel *k, struct graph *g, const struct feed *fee
                 emit_scalar(k, expr_and(g, is_inside, read.is_inside)));
 }
 
-static const char *compute_chunk(struct kernel *k, struct graph *g, const struct feed *feed,
-                                 expr element, expr is_inside)
+static const char *compute_chunk(struct kernel *k, struct graph *g, const struct node *node,
+                                 const struct feed *feed, expr element, expr is_inside)
 {
     element = expr_select(g, is_inside, element, expr_number(g, TYPE_F32, 0));
-    const char *vector = emit_vector(k, element, kernel_lane(k, chunk_elements(feed)));
+    expr lane = kernel_lane(k, chunk_elements(feed));
+    const char *vector = emit_vector(k, element, lane);
+    emit_overflow_watch(k, vector, lane, operand_overflow(g, node, feed->operand->element));
     return kernel_format(k, "%s(%s)", feed->type == TYPE_F16 ? "pack_chunk" : "as_uint4", vector);
 }
 
@@ -119,7 +121,7 @@ void emit_feed(struct kernel *k, struct graph *g, const struct contraction *c,
             emit_scalar(k, expr_add(g, address, swizzled_offset(g, layout, place[0], place[1])));
         if (feed->staging.is_computed)
             kernel_line(k, "STORE_CHUNK(%s, %s);", to,
-                        compute_chunk(k, g, feed, element, is_inside));
+                        compute_chunk(k, g, c->node, feed, element, is_inside));
         else
             copy_chunk(k, g, feed, to, element, is_inside);
         kernel_close_to(k, depth);

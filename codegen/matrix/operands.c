@@ -24,6 +24,12 @@ enum dtype matrix_operand_type(const struct node *node)
     return node->precision == PRECISION_FP16 || multiplies_halves(node) ? TYPE_F16 : TYPE_F32;
 }
 
+/* The compiler has measured the weights. */
+int operand_overflow(struct graph *g, const struct node *node, expr operand)
+{
+    return expr_holds_halves(operand) || reads_only_constants(g, operand) ? 0 : node->overflow;
+}
+
 bool as_plain_read(struct graph *g, expr element, enum dtype type, struct plain_read *read)
 {
     read->is_inside = expr_bool(g, true);

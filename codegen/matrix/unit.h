@@ -42,6 +42,8 @@ extern const struct matrix_unit nvidia_sm90;
 
 /* Whether the node is a contraction that loses nothing by a unit, or may lose what it does. */
 bool suits_matrix_units(const struct node *node);
+/* For emit_overflow_watch(), where a unit takes an operand of the node as halves. */
+int operand_overflow(struct graph *g, const struct node *node, expr operand);
 /* TYPE_F16, or TYPE_F32 for tf32. */
 enum dtype matrix_operand_type(const struct node *node);
 

@@ -417,6 +417,7 @@ struct launch *write_matvecs(const struct generator *gen, const struct matvec_st
         expr_ceil_div(g, count_units(&second), expr_index(g, (int64_t)s->item_n * s->tile_n));
     const struct shape shape = {2, {expr_scale(g, tiles, FEW_ROWS), inner.extents[AXIS_N]}};
     struct value *rows = graph_add_value(g, store.target->type, &shape);
+    rows->overflow = store.target->overflow;
     kernel_updates(k, rows);
     store.target = rows;
     store.address = shape_flatten(g, &shape, (expr[]){group, expr_var(g, AXIS_N, shape.dims[1])});

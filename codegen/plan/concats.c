@@ -83,7 +83,10 @@ static bool hand_to_producer(struct planner *p, const struct node *piece, int mo
     }
     for (int d = 0; d < copy.target->shape.rank; d++)
         copy.position.at[d] = expr_substitute(g, copy.position.at[d], axes, piece->axis_count);
-    copy.element = expr_cast(g, copy.target->type, original->element);
+    /* Only a store finds overflow, so a piece is not rounded on its way there. */
+    const bool is_rounded = load->source->overflow && original->element->op == OP_CAST;
+    copy.element = expr_cast(g, copy.target->type,
+                             is_rounded ? original->element->args[0] : original->element);
     list_push(g->arena, &placement_of(p, load->source)->copies, copy);
     return true;
 }

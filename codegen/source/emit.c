@@ -8,7 +8,7 @@ enum {
     MOST_NESTED_CHOICES = 12
 };
 
-static int lane_count(expr lane)
+int lane_count(expr lane)
 {
     return lane->op == OP_VAR ? (int)lane->extent->min : 1;
 }
@@ -398,6 +398,7 @@ static void store_vector(struct kernel *k, const struct value *target, expr star
     const char *vector = emit_vector(k, element, lane);
     const char *type = kernel_format(k, "%s%d", memory_type(k, target->type), lane_count(lane));
     if (target->type == TYPE_F16 && dtype_is_float(element->type)) {
+        emit_overflow_watch(k, vector, lane, target->overflow);
         type = packed_halves_type(k, lane_count(lane));
         vector = narrow_text(k, lane_count(lane), vector);
     } else if (dtype_bits(target->type) < 32) {
@@ -409,10 +410,12 @@ static void store_vector(struct kernel *k, const struct value *target, expr star
 static void store_scalar(struct kernel *k, const struct value *target, expr address, expr element)
 {
     const char *stored = emit_scalar(k, element);
-    if (target->type == TYPE_F16 && dtype_is_float(element->type))
+    if (target->type == TYPE_F16 && dtype_is_float(element->type)) {
+        emit_overflow_watch(k, stored, kernel_lane(k, 1), target->overflow);
         stored = narrow_text(k, 1, stored);
-    else
+    } else {
         stored = encode_text(k, element->type, stored);
+    }
     const char *place = emit_scalar(k, address);
     kernel_line(k, "%s[%s] = %s;", tensor_parameter(k, target, true), place, stored);
 }

@@ -11,12 +11,23 @@ static const struct {
     const char *name;
     const char *source;
 } helpers[HELPER_COUNT] = {
+    /* The first fault of a run stands, as it may cause the others. Some drivers of OpenCL 1.1 abort
+     * on atomics; without them, any fault of the first kernel that has one may stand. */
+    [HELPER_REPORT] = {"report_fault", "void report_fault(global int *fault, int code)\n"
+                                       "{\n"
+                                       "#if __OPENCL_VERSION__ >= 120\n"
+                                       "    atomic_cmpxchg(fault, 0, code);\n"
+                                       "#else\n"
+                                       "    if (*fault == 0)\n"
+                                       "        *fault = code;\n"
+                                       "#endif\n"
+                                       "}\n"},
     [HELPER_CHECKED] = {"checked",
                         "long checked(long index, long limit, global int *fault, int code)\n"
                         "{\n"
                         "    if ((ulong)index < (ulong)max(limit, 0L))\n"
                         "        return index;\n"
-                        "    *fault = code;\n"
+                        "    report_fault(fault, code);\n"
                         "    return 0;\n"
                         "}\n"},
     /* Mesa 22.3 compares a constant wrongly with an int that was widened to a long, but not if both
@@ -38,6 +49,8 @@ static const struct {
 const char *use_helper(struct kernel *k, enum helper helper)
 {
     k->helpers |= 1U << helper;
+    if (helper == HELPER_CHECKED)
+        use_helper(k, HELPER_REPORT);
     return helpers[helper].name;
 }
 
@@ -173,4 +186,5 @@ void write_functions(struct kernel *k, struct writer *w)
     }
     write_half_conversions(k, w);
     write_exact_divisions(k, w);
+    write_overflow_watches(k, w);
 }

@@ -56,6 +56,8 @@ struct kernel {
     unsigned widened_widths; /* or'ed together: each is a power of two */
     unsigned narrowed_widths;
     unsigned divided_widths;
+    unsigned watched_widths;
+    LIST(int) watches;        /* the faults of emit_overflow_watch() */
     struct known_code *known; /* a hash table */
     size_t known_size;
     size_t known_count;
@@ -75,6 +77,7 @@ const char *fault_parameter(struct kernel *k);
 void write_signature(struct kernel *k, struct writer *w);
 
 /* codegen/source/emit.c */
+int lane_count(expr lane);
 struct code emit_code(struct kernel *k, expr e);
 /* The code's text, in brackets unless it binds at least that tightly. */
 const char *as_operand(struct kernel *k, struct code code, enum precedence least);
@@ -109,6 +112,7 @@ const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const
 
 /* codegen/source/functions.c: each has what it names defined ahead of the kernel. */
 enum helper {
+    HELPER_REPORT,
     HELPER_CHECKED,
     HELPER_LESS_LONG,
     HELPER_ROUND_TO_ODD,
@@ -130,5 +134,10 @@ void write_half_conversions(struct kernel *k, struct writer *w);
 /* codegen/source/division.c: of floats. */
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);
 void write_exact_divisions(struct kernel *k, struct writer *w);
+
+/* codegen/source/overflow.c */
+/* Ends the body with the watches' tests. Their variables go in `opening`. */
+void report_overflows(struct kernel *k, struct writer *opening);
+void write_overflow_watches(struct kernel *k, struct writer *w);
 
 #endif

@@ -34,13 +34,15 @@ struct launch *kernel_finish(struct kernel *k)
     kernel_close_to(k, 0);
     struct writer signature = {.arena = &k->arena};
     struct writer functions = {.arena = &k->arena};
+    struct writer opening = {.arena = &k->arena, .depth = 1};
+    report_overflows(k, &opening);
     write_signature(k, &signature);
     write_functions(k, &functions);
     k->launch->functions = arena_printf(k->g->arena, "%s", writer_text(&functions));
     k->launch->parameter_text = arena_printf(k->g->arena, "%s", writer_text(&signature));
-    k->launch->definition =
-        arena_printf(k->g->arena, "(%s)\n{\n%s%s}\n", writer_text(&signature),
-                     writer_text(&k->declarations), writer_text(current_text(k)));
+    k->launch->definition = arena_printf(k->g->arena, "(%s)\n{\n%s%s%s}\n", writer_text(&signature),
+                                         writer_text(&k->declarations), writer_text(&opening),
+                                         writer_text(current_text(k)));
     k->launch->body =
         strchr(k->launch->definition, '{') + strlen("{\n") + strlen(writer_text(&k->declarations));
     arena_free(&k->arena);

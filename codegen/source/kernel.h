@@ -96,6 +96,9 @@ const char *emit_scalar(struct kernel *k, expr e);
 const char *emit_vector(struct kernel *k, expr e, expr lane);
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element,
                 expr lane);
+/* For floats that are about to become halves: if a finite one is too large, the kernel reports
+ * fault number `fault` - 1 as it ends. Does nothing if that is 0. emit_store() sees to its own. */
+void emit_overflow_watch(struct kernel *k, const char *floats, expr lane, int fault);
 /* All lanes of an `e` that expr_holds_halves(), still packed; their C type; and the floats that
  * such a C variable holds. Widening waits for the load, so a prefetch puts it off. */
 const char *emit_halves(struct kernel *k, expr e, expr lane);

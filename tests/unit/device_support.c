@@ -81,13 +81,19 @@ static void set_input(clonx_session *session, struct graph *g, const int64_t *si
     assert_succeeds(clonx_set_input(session, index, &tensor));
 }
 
-struct tensor *device_outputs(clonx_session *session, struct graph *g, const int64_t *sizes,
-                              const struct tensor *inputs)
+void set_device_inputs(clonx_session *session, struct graph *g, const int64_t *sizes,
+                       const struct tensor *inputs)
 {
     sizes = sizes ? sizes : graph_typical_sizes(g);
     inputs = inputs ? inputs : seeded_inputs(g, sizes);
     for (int i = 0; i < g->inputs.count; i++)
         set_input(session, g, sizes, i, &inputs[i]);
+}
+
+struct tensor *device_outputs(clonx_session *session, struct graph *g, const int64_t *sizes,
+                              const struct tensor *inputs)
+{
+    set_device_inputs(session, g, sizes, inputs);
     assert_succeeds(clonx_run(session));
     struct tensor *outputs = arena_array(g->arena, (size_t)g->outputs.count, sizeof *outputs);
     for (int i = 0; i < g->outputs.count; i++) {
