@@ -41,15 +41,11 @@ static struct host_tensor expected_tensor(const struct comparison *c, const stru
 static bool interpret(struct comparison *c)
 {
     struct cli *cli = c->cli;
-    struct graph *g = NULL;
-    if (!load_graph(cli, &c->job, &g))
+    struct form_list forms;
+    if (!load_forms(cli, cli->arena, &c->job, &forms))
         return false;
-    g->origin = NULL;
-    if (!widen_halves(g, cli->err))
-        return false;
-    c->precision = may_round(g) ? PRECISION_FP16 : cli->args.precision;
-    show_progress(cli, "interpreting %d nodes on the host", g->nodes.count);
-    return run_on_host(cli, g, &c->inputs, &c->reference) ||
+    show_progress(cli, "interpreting %d nodes on the host", first_graph(&forms)->nodes.count);
+    return run_forms_on_host(cli, &forms, &c->inputs, &c->reference) ||
            error_wrap(cli->err, "%s", c->job.path);
 }
 

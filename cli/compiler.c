@@ -15,8 +15,9 @@ enum {
 
 struct stages {
     struct cli *cli;
-    const struct compilation *job;
+    const char *folder; /* for the IR, or NULL */
     int count;
+    bool cannot_write;
 };
 
 bool identify_file(struct cli *cli, const char *path, bool *is_onnx)
@@ -95,11 +96,12 @@ bool compilation_from_arguments(struct cli *cli, const char *path, struct compil
     return true;
 }
 
-static bool load_into(struct cli *cli, struct compilation *job, struct graph *g)
+bool load_forms(struct cli *cli, struct arena *arena, struct compilation *job,
+                struct form_list *forms)
 {
     struct frontend_report report = {0};
     show_progress(cli, "reading %s", job->path);
-    if (frontend_load(g, job->path, &job->frontend, &report, cli->err)) {
+    if (frontend_load(arena, job->path, &job->frontend, forms, &report, cli->err)) {
         for (int i = 0; i < report.warnings.count; i++)
             print_notice(cli, "%s: %s", job->path, report.warnings.items[i]);
         return true;
@@ -109,24 +111,19 @@ static bool load_into(struct cli *cli, struct compilation *job, struct graph *g)
     return error_wrap(cli->err, "%s", job->path);
 }
 
-bool load_graph(struct cli *cli, struct compilation *job, struct graph **g)
-{
-    *g = graph_create(cli->arena);
-    return load_into(cli, job, *g);
-}
-
 static bool after_stage(void *context, struct graph *g, const char *stage, struct error *err)
 {
     struct stages *stages = context;
     struct cli *cli = stages->cli;
     (void)err; /* it is cli->err */
     show_progress(cli, "optimising: %d nodes after %s", g->nodes.count, stage);
-    if (!stages->job->dump_ir)
+    if (!stages->folder)
         return true;
     const char *name = arena_printf(cli->arena, "%02d-%s.ir", stages->count++, stage);
     const char *text = graph_to_text(g);
-    return make_folder(cli, stages->job->dump_ir) &&
-           write_file(cli, join_path(cli, stages->job->dump_ir, name), text, strlen(text));
+    stages->cannot_write = !make_folder(cli, stages->folder) ||
+                           !write_file(cli, join_path(cli, stages->folder, name), text, strlen(text));
+    return !stages->cannot_write;
 }
 
 static void warn_of_copied_states(struct cli *cli, const struct compilation *job,
@@ -143,62 +140,111 @@ static void warn_of_copied_states(struct cli *cli, const struct compilation *job
     }
 }
 
-static bool prepare_graph(struct cli *cli, struct compilation *job, struct graph *g)
+/* A pattern may name a node that only some forms have. */
+static bool check_kept(struct cli *cli, const struct form_list *forms, const char *pattern)
 {
-    struct stages stages = {.cli = cli, .job = job};
-    const struct pass_observer observer = {.after_pass = after_stage, .context = &stages};
-    if (!load_into(cli, job, g) || !after_stage(&stages, g, "frontend", cli->err))
+    bool is_matched = false;
+    for (int i = 0; !is_matched && i < forms->count; i++) {
+        struct graph *g = forms->items[i].graph;
+        if (!g)
+            continue;
+        list_push(g->arena, &g->kept_in_fp32, pattern);
+        is_matched = check_kept_nodes(g, cli->err);
+        g->kept_in_fp32.count--;
+    }
+    return is_matched;
+}
+
+static bool optimise(struct cli *cli, struct graph *g, struct stages *stages)
+{
+    const struct pass_observer observer = {.after_pass = after_stage, .context = stages};
+    if (!after_stage(stages, g, "frontend", cli->err))
         return false;
     g->precision = cli->args.precision;
     for (int i = 0; i < cli->args.kept_in_fp32.count; i++)
         list_push(g->arena, &g->kept_in_fp32, cli->args.kept_in_fp32.items[i]);
     for (int i = 0; i < cli->args.states.count; i++)
         list_push(g->arena, &g->state_rules, cli->args.states.items[i]);
-    if (!(job->is_part || check_kept_nodes(g, cli->err)) || !run_pipeline(g, &observer, cli->err))
-        return error_wrap(cli->err, "%s", job->path);
-    warn_of_copied_states(cli, job, g);
+    return run_pipeline(g, &observer, cli->err);
+}
+
+bool optimise_forms(struct cli *cli, const struct compilation *job, struct form_list *forms)
+{
+    for (int i = 0; !job->is_part && i < cli->args.kept_in_fp32.count; i++)
+        if (!check_kept(cli, forms, cli->args.kept_in_fp32.items[i]))
+            return error_wrap(cli->err, "%s", job->path);
+    const char *refusal = NULL;
+    for (int i = 0; i < forms->count; i++) {
+        struct form *form = &forms->items[i];
+        struct stages stages = {.cli = cli, .folder = job->dump_ir};
+        if (job->dump_ir && form->graph != first_graph(forms))
+            stages.folder = join_path(cli, job->dump_ir, form->name);
+        if (!form->graph || (optimise(cli, form->graph, &stages) &&
+                             check_same_states(first_graph(forms), form->graph, cli->err)))
+            continue;
+        if (stages.cannot_write)
+            return false;
+        form->refusal = arena_printf(cli->arena, "%s", cli->err->message);
+        form->graph = NULL;
+        refusal = refusal ? refusal : form->refusal;
+    }
+    return first_graph(forms) || error_set(cli->err, "%s: %s", job->path, refusal);
+}
+
+static bool prepare_forms(struct cli *cli, struct arena *arena, struct compilation *job,
+                          struct form_list *forms)
+{
+    if (!load_forms(cli, arena, job, forms) || !optimise_forms(cli, job, forms))
+        return false;
+    warn_of_copied_states(cli, job, first_graph(forms));
     return true;
 }
 
-static bool use_tuning(struct cli *cli, struct graph *g, struct tuning_file *file,
+static bool use_tuning(struct cli *cli, const struct form_list *forms, struct tuning_file *file,
                        struct codegen_options *options)
 {
-    if (!codegen_check_options(options, g->arena, cli->err) ||
-        (cli->args.tune_seconds > 0 && !tune(cli, g, options, file)))
+    struct graph *first = first_graph(forms);
+    if (!codegen_check_options(options, first->arena, cli->err) ||
+        (cli->args.tune_seconds > 0 && !tune(cli, first, options, file)))
         return false;
-    tuning_file_apply(cli, file, g, options);
+    for (int i = 0, position = 0; i < forms->count; i++)
+        if (forms->items[i].graph)
+            tuning_file_apply(cli, file, forms->items[i].graph, position++, options);
     return true;
 }
 
 /* All that comes before code is generated. */
-static bool prepare(struct cli *cli, struct compilation *job, struct graph *g,
-                    struct codegen_options *options)
+static bool prepare(struct cli *cli, struct arena *arena, struct compilation *job,
+                    struct form_list *forms, struct codegen_options *options)
 {
     *options = job->codegen;
     if (!job->tuning)
-        return prepare_graph(cli, job, g);
+        return prepare_forms(cli, arena, job, forms);
     struct tuning_file file;
     const bool ok = tuning_file_read(cli, job->tuning, cli->args.tune_seconds > 0, &file) &&
-                    prepare_graph(cli, job, g) && use_tuning(cli, g, &file, options);
+                    prepare_forms(cli, arena, job, forms) && use_tuning(cli, forms, &file, options);
     cJSON_Delete(file.root);
     return ok;
 }
 
-static bool write_bundle(struct cli *cli, const struct compilation *job, struct graph *g,
-                         const struct codegen_options *options, FILE *out)
+static bool write_bundle(struct cli *cli, const struct compilation *job,
+                         const struct form_list *forms, const struct codegen_options *options,
+                         FILE *out)
 {
-    show_progress(cli, "generating %d kernel%s", g->nodes.count, plural(g->nodes.count));
-    return codegen_write_bundle(g, options, out, cli->err) || error_wrap(cli->err, "%s", job->path);
+    const int count = first_graph(forms)->nodes.count;
+    show_progress(cli, "generating %d kernel%s", count, plural(count));
+    return codegen_write_bundle(forms, options, out, cli->err) ||
+           error_wrap(cli->err, "%s", job->path);
 }
 
 bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
 {
     struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
-    struct graph *g = graph_create(&scratch);
+    struct form_list forms;
     struct output output;
     struct codegen_options options;
-    const bool ok = prepare(cli, job, g, &options) && output_open(cli, path, &output) &&
-                    output_close(cli, &output, write_bundle(cli, job, g, &options, output.stream));
+    const bool ok = prepare(cli, &scratch, job, &forms, &options) && output_open(cli, path, &output) &&
+                    output_close(cli, &output, write_bundle(cli, job, &forms, &options, output.stream));
     arena_free(&scratch);
     return ok;
 }
@@ -210,9 +256,9 @@ bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, 
     if (!stream)
         longjmp(*cli->arena->on_exhausted, 1);
     struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
-    struct graph *g = graph_create(&scratch);
+    struct form_list forms;
     struct codegen_options options;
-    const bool ok = prepare(cli, job, g, &options) && write_bundle(cli, job, g, &options, stream);
+    const bool ok = prepare(cli, &scratch, job, &forms, &options) && write_bundle(cli, job, &forms, &options, stream);
     arena_free(&scratch);
     const bool overflowed = ferror(stream);
     if (fclose(stream) != 0 || overflowed)

@@ -21,8 +21,11 @@ bool compilation_from_arguments(struct cli *cli, const char *path, struct compil
 /* The inputs' names and types as the model declares them; TYPE_INDEX for a type that we lack. */
 bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports);
 
-/* The graph as the frontend leaves it, in `cli->arena`. */
-bool load_graph(struct cli *cli, struct compilation *job, struct graph **g);
+/* The forms as the frontend leaves them. */
+bool load_forms(struct cli *cli, struct arena *arena, struct compilation *job,
+                struct form_list *forms);
+/* Runs the passes. A form that they refuse loses its graph; it fails if all do. */
+bool optimise_forms(struct cli *cli, const struct compilation *job, struct form_list *forms);
 bool compile_to_file(struct cli *cli, struct compilation *job, const char *path);
 /* The caller frees `*bundle`, after a failure too. */
 bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, size_t *size);

@@ -169,16 +169,22 @@ void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *re
         describe_port(manifest, typical, manifest->inputs[i], json_append_object(array));
     array = cJSON_AddArrayToObject(report, "outputs");
     for (size_t i = 0; i < clx_state_port(manifest, CLONX_OUTPUT, 0); i++)
-        describe_port(manifest, typical, manifest->outputs[i], json_append_object(array));
+    {
+        const struct clx_bundle *form = clx_widest_form(bundle, CLONX_OUTPUT, i);
+        describe_port(form->manifest, form->typical, form->manifest->outputs[i], json_append_object(array));
+    }
     array = cJSON_AddArrayToObject(report, "states");
     for (size_t i = 0; i < manifest->n_states; i++)
         describe_state(manifest, typical, i, json_append_object(array));
     array = cJSON_AddArrayToObject(report, "symbols");
     for (size_t i = 0; i < manifest->n_symbols; i++)
-        describe_symbol(manifest->symbols[i], json_append_object(array));
+        if (!manifest->symbols[i]->alias[0])
+            describe_symbol(manifest->symbols[i], json_append_object(array));
+    cJSON_AddNumberToObject(report, "forms", (double)bundle->later_count + 1);
     array = cJSON_AddArrayToObject(report, "requirements");
     for (size_t i = 0; i < manifest->n_requirements; i++)
-        cJSON_AddItemToArray(array, cJSON_CreateString(manifest->requirements[i]->message));
+        if (!manifest->requirements[i]->guard)
+            cJSON_AddItemToArray(array, cJSON_CreateString(manifest->requirements[i]->message));
     if (manifest->metadata)
         describe_metadata(manifest->metadata, report);
     array = cJSON_AddArrayToObject(report, "plans");

@@ -22,6 +22,30 @@ bool run_on_host(struct cli *cli, struct graph *g, const struct tensor_list *inp
     return interpret_graph(run, cli->err) || error_wrap(cli->err, "in the interpreter");
 }
 
+static bool has_ranks_of(const struct graph *g, const struct tensor_list *inputs)
+{
+    for (int i = 0; i < g->inputs.count; i++)
+        if (g->inputs.items[i].shape.rank != inputs->items[i].rank)
+            return false;
+    return true;
+}
+
+bool run_forms_on_host(struct cli *cli, const struct form_list *forms,
+                       const struct tensor_list *inputs, struct interpreter *run)
+{
+    error_format(cli->err, "no form of the model takes inputs of these ranks");
+    for (int i = 0; i < forms->count; i++) {
+        struct graph *g = forms->items[i].graph;
+        if (!g || !has_ranks_of(g, inputs))
+            continue;
+        if (run_on_host(cli, g, inputs, run))
+            return true;
+        if (!run->has_failed_requirement)
+            return false;
+    }
+    return false;
+}
+
 struct host_tensor host_result(const struct interpreter *run, const struct value *value,
                                enum dtype type, const struct shape *shape)
 {

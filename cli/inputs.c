@@ -127,7 +127,7 @@ static bool fits(const struct host_tensor *port, const struct host_tensor *tenso
     for (int axis = 0; axis < port->rank && port->rank == tensor->rank; axis++)
         if (port->dims[axis] != ANY_SIZE && port->dims[axis] != tensor->dims[axis])
             return false;
-    return port->rank == tensor->rank;
+    return port->rank == tensor->rank || port->rank == 0; /* a scalar may have other forms */
 }
 
 /* The runtime checks shapes too, but cannot name the file. */

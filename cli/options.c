@@ -242,6 +242,13 @@ static bool parse_length(struct cli *cli, const char *value, void *field)
     return true;
 }
 
+static bool parse_form(struct cli *cli, const char *value, void *field)
+{
+    struct frontend_options *options = field;
+    list_push(cli->arena, &options->forms, value);
+    return true;
+}
+
 static bool parse_absent(struct cli *cli, const char *value, void *field)
 {
     struct frontend_options *options = field;
@@ -339,6 +346,8 @@ static const struct option options[] = {
      "take a sequence as the inputs NAME.0, NAME.1, ..."},
     {"--absent", "NAME", COMPILING | NEEDS_ONNX, parse_absent, FIELD(frontend),
      "leave an optional input empty"},
+    {"--form", "NAME", COMPILING | NEEDS_ONNX, parse_form, FIELD(frontend),
+     "add the form of the model that a failed run named"},
     {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
      "compute these tensors instead of the model's outputs"},
     {"--pre", "FILE.onnx", COMPILING | NEEDS_ONNX, parse_text, FIELD(frontend.prelude),

@@ -18,13 +18,22 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
     return true;
 }
 
-bool codegen_write_bundle(struct graph *g, const struct codegen_options *options, FILE *out,
-                          struct error *err)
+bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
+                          FILE *out, struct error *err)
 {
-    if (!codegen_check_options(options, g->arena, err))
+    struct graph *first = first_graph(forms);
+    if (!codegen_check_options(options, first->arena, err))
         return false;
-    const struct plan_list plans = choose_plans(g, options);
-    struct manifest manifest;
-    return build_manifest(g, plans.items, plans.count, &manifest, err) &&
-           write_bundle(g->arena, &manifest, out, err);
+    const struct plan_list chosen = choose_plans(first, options);
+    struct manifest manifest = {0};
+    for (int i = 0; i < forms->count; i++) {
+        struct graph *g = forms->items[i].graph;
+        if (!g)
+            continue;
+        const struct plan_list plans =
+            g == first ? chosen : match_plans(g, manifest.forms.count, options, chosen);
+        if (!add_to_manifest(&manifest, forms, &forms->items[i], plans.items, plans.count, err))
+            return false;
+    }
+    return write_bundle(first->arena, &manifest, out, err);
 }

@@ -3,7 +3,7 @@
 #define CODEGEN_CODEGEN_H
 
 #include "codegen/target.h"
-#include "ir/graph.h"
+#include "ir/form.h"
 
 #include <stdio.h>
 
@@ -12,6 +12,7 @@ struct tuning {
     const char *device;
     const struct target *target;
     const struct schedule **schedules; /* for each of the graph's nodes; NULL for the usual one */
+    int form;                          /* the graph's position among the forms that have one */
 };
 
 struct codegen_options {
@@ -27,7 +28,7 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
                           const struct target *target);
 
 /* Writes from the stream's start without seeking. The caller flushes and closes it. */
-bool codegen_write_bundle(struct graph *g, const struct codegen_options *options, FILE *out,
+bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options, FILE *out,
                           struct error *err);
 
 #endif

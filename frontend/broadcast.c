@@ -1,80 +1,73 @@
 /* Broadcasting between dimensions that may be symbolic.
  *
  * "Equal, or 1" always has a general form, but it slows every later index and hides equal sizes
- * from fusion. So sample sizes suggest which of the two a model means, and a requirement backs the
- * guess: a wrong one refuses a run and never changes a result. */
+ * from fusion. So where a model seems to mean one of the two, the usual form assumes it. */
 #include "frontend/op.h"
 
 #include "ir/text.h"
 
-/* What sampling found out about two dimensions. */
-struct evidence {
-    bool large[2];      /* each was above 1 at some size */
-    bool one_stretches; /* one of them was 1 while the other was not */
-};
+static const char may_stretch[] = "a dimension of 1 may stretch";
 
-static int64_t within_range(const struct symbol *symbol, int64_t size)
+static expr join(struct graph *g, expr a, expr b)
 {
-    if (size < symbol->min)
-        return symbol->min;
-    return size > symbol->max ? symbol->max : size;
+    return expr_select(g, equals(g, a, 1), b, a);
 }
 
-static void observe(struct graph *g, const expr *dims, const int64_t *sizes, struct evidence *seen)
+static bool is_join(struct graph *g, expr size)
 {
-    const int64_t a = expr_evaluate(g, dims[0], sizes).i;
-    const int64_t b = expr_evaluate(g, dims[1], sizes).i;
-    seen->large[0] |= a > 1;
-    seen->large[1] |= b > 1;
-    seen->one_stretches |= (a == 1) != (b == 1);
+    return size->op == OP_SELECT && size->args[0] == equals(g, size->args[2], 1);
 }
 
-/* Gives the symbol at position `varied` the size, and the others 1; or with -1, gives it to all. */
-static void set_sizes(const struct graph *g, const struct expr_list *parts, int varied,
-                      int64_t size, int64_t *sizes)
+static void list_joined(struct graph *g, expr size, struct expr_list *sizes)
 {
-    for (int i = 0; i < parts->count; i++) {
-        const int n = parts->items[i]->number;
-        if (parts->items[i]->op == OP_SYMBOL)
-            sizes[n] = within_range(&g->symbols.items[n], varied < 0 || varied == i ? size : 1);
-    }
+    if (is_listed(*sizes, size))
+        return;
+    list_push(g->arena, sizes, size);
+    for (int i = 1; i <= 2 && is_join(g, size); i++)
+        list_joined(g, size->args[i], sizes);
 }
 
-/* Tries each sample for all the symbols at once, and for each against a 1 in the others. */
-static struct evidence sample(struct graph *g, expr a, expr b)
+/* Whether `whole` is a broadcast of all that `part` is, so that it is 1 only if that is too. */
+static bool covers(struct graph *g, expr whole, expr part)
 {
-    static const int64_t samples[] = {1, 2, 3, 4, 7, 224, 5003};
-    const expr dims[] = {a, b};
-    const struct expr_list parts = expr_parts(g, g->arena, dims, 2);
-    int64_t *sizes = typical_sizes_briefly(g, &parts);
-    struct evidence seen = {0};
-    for (int s = 0; s < COUNT_OF(samples); s++) {
-        for (int p = -1; p < parts.count; p++) {
-            if (p >= 0 && parts.items[p]->op != OP_SYMBOL)
-                continue;
-            set_sizes(g, &parts, p, samples[s], sizes);
-            observe(g, dims, sizes, &seen);
-        }
-    }
-    return seen;
+    struct expr_list ours = {0};
+    struct expr_list theirs = {0};
+    list_joined(g, whole, &ours);
+    list_joined(g, part, &theirs);
+    for (int i = 0; i < theirs.count; i++)
+        if (!is_join(g, theirs.items[i]) && !is_listed(ours, theirs.items[i]))
+            return false;
+    return true;
 }
 
-static expr guess_equal(struct op *op, expr a, expr b)
+/* Such as the last row of a tensor that may be empty. */
+static bool is_at_most_one(struct graph *g, expr size)
+{
+    return expr_proves_less_equal(g, size, expr_index(g, 1));
+}
+
+/* Two ways to compute one size, such as two paths through strided layers. */
+static bool seem_equal(struct graph *g, expr a, expr b)
+{
+    const int64_t typical = typical_size(g, a);
+    const int count = symbols_in(g, (expr[]){a, b}, 2).count;
+    return typical > 1 && typical == typical_size(g, b) && count == symbols_in(g, &a, 1).count &&
+           count == symbols_in(g, &b, 1).count;
+}
+
+static bool assume_stretches(struct op *op, expr from, expr to)
 {
     struct graph *g = op->g;
-    const char *message = arena_printf(g->arena,
-                                       "%s: the broadcast dimensions %s and %s must be equal; if "
-                                       "one is meant to be 1, compile for "
-                                       "these sizes with --shape or --dim",
-                                       op->context, expr_to_text(g, a), expr_to_text(g, b));
-    /* If they cannot be equal, the next call refuses. */
-    (void)graph_require_equal(g, a, b, message);
-    return op_require_equal(op, a, b, "the broadcast dimensions");
+    const expr both_empty = expr_and(g, equals(g, from, 0), equals(g, to, 0));
+    return is_at_most_one(g, from) &&
+           op_assume(op, expr_or(g, equals(g, from, 1), both_empty), "a dimension may be empty");
 }
 
 static expr broadcast_dims(struct op *op, expr a, expr b)
 {
     struct graph *g = op->g;
+    if (a != b && !expr_is_const(a) && !expr_is_const(b))
+        op_trust_names(op, &a, 1, &b, 1);
     a = refresh(g, a);
     b = refresh(g, b);
     if (a == b || expr_is(b, 1))
@@ -83,12 +76,13 @@ static expr broadcast_dims(struct op *op, expr a, expr b)
         return b;
     if (expr_is_const(a) || expr_is_const(b))
         return expr_is_const(a) ? a : b;
-    const struct evidence seen = sample(g, a, b);
-    if (seen.large[0] != seen.large[1])
-        return seen.large[0] ? a : b;
-    if (!seen.one_stretches)
-        return guess_equal(op, a, b);
-    return expr_select(g, equals(g, a, 1), b, a);
+    if (covers(g, a, b) || assume_stretches(op, b, a))
+        return a;
+    if (covers(g, b, a) || assume_stretches(op, a, b))
+        return b;
+    if (seem_equal(g, a, b) && op_assume_equal(op, a, b, may_stretch))
+        return refresh(g, b->depth < a->depth ? b : a);
+    return join(g, a, b);
 }
 
 struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct shape *b)
@@ -110,6 +104,8 @@ static expr broadcast_index(struct op *op, expr from, expr to, expr index)
 {
     struct graph *g = op->g;
     const expr zero = expr_index(g, 0);
+    if (from != to && !expr_is_const(from) && !expr_is_const(to))
+        op_trust_names(op, &from, 1, &to, 1);
     from = refresh(g, from);
     to = refresh(g, to);
     if (from == to)
@@ -117,26 +113,21 @@ static expr broadcast_index(struct op *op, expr from, expr to, expr index)
     if (expr_is(from, 1))
         return zero;
     const expr is_one = equals(g, from, 1);
-    const struct evidence seen = sample(g, from, to);
-    if (!seen.large[0] && !expr_is_const(from)) {
-        const expr both_empty = expr_and(g, equals(g, from, 0), equals(g, to, 0));
-        require_stretch(op, expr_or(g, is_one, both_empty), from, to);
-        return zero;
-    }
-    /* A size that depends on data is often 1, so nothing is guessed about it. */
-    const bool computed =
-        expr_is_const(to) && to->constant.i > 1 && from->op != OP_SYMBOL && from->moment == 0;
     if (expr_is_const(from) && expr_is_const(to))
         require_stretch(op, expr_bool(g, false), from, to);
-    if (expr_is(is_one, 0)) {
+    if (expr_is(is_one, 0) || expr_is(to, 1)) {
         op_require_equal(op, from, to, "the broadcast dimensions");
         return index;
     }
-    if (computed || !seen.one_stretches) {
-        guess_equal(op, from, to);
+    /* An input's own size, or one that depends on data, is often 1. One that is computed from the
+     * inputs' sizes to meet a weight seldom is. */
+    const bool meets_weight = expr_is_const(to) && from->op != OP_SYMBOL && from->moment == 0;
+    if (!is_at_most_one(g, from) && (meets_weight || seem_equal(g, from, to)) &&
+        op_assume_equal(op, from, to, may_stretch))
         return index;
-    }
     require_stretch(op, expr_or(g, is_one, expr_equal(g, from, to)), from, to);
+    if (is_at_most_one(g, from))
+        return zero;
     return expr_mul(g, index, expr_select(g, is_one, zero, expr_index(g, 1)));
 }
 

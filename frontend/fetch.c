@@ -106,14 +106,6 @@ static void read_elements(struct op *op, const struct value *x, struct expr_list
     }
 }
 
-static bool is_listed(struct expr_list list, expr x)
-{
-    for (int n = 0; n < list.count; n++)
-        if (list.items[n] == x)
-            return true;
-    return false;
-}
-
 struct expr_list fetch_elements(struct op *op, struct value *x, int count)
 {
     struct graph *g = op->g;
@@ -141,6 +133,13 @@ struct expr_list fetch_elements(struct op *op, struct value *x, int count)
         list.items[n] = expr_is_uniform(element)
                             ? expr_cast(g, x->type, element)
                             : decode(g, x->type, refresh(g, find_symbol(op->lowering, element)));
+    }
+    /* Sizes such as a Reshape's target are about to meet those of the first input. */
+    const struct value *first = op_has_input(op, 0) ? op->inputs[0] : NULL;
+    if (first && !x->data && !shape_is_static(&first->shape)) {
+        op_trust_names(op, first->shape.dims, first->shape.rank, list.items, count);
+        for (int n = 0; n < count; n++)
+            list.items[n] = refresh(g, list.items[n]);
     }
     return list;
 }

@@ -19,7 +19,7 @@ struct declarer {
     struct slot_list slots;
     struct graph *g;
     const struct frontend_options *options;
-    struct names dims;       /* of expr: every open dimension so far, by name */
+    struct names dims;       /* of struct dim_option: the range of every name so far */
     struct names fixed_dims; /* of int64_t: the named ones that --shape decides */
     struct names fed_dims;   /* of expr: the named ones that the prelude decides */
     struct writer dim_names; /* for a message */
@@ -66,12 +66,12 @@ static bool find_input(const struct declarer *declarer, const char *option, cons
 }
 
 /* Whether sizes from the command line fit what the model declares. Runtimes do not hold the
- * elements of a sequence to their declared shape, and models rely on that. */
+ * elements of a sequence, or a scalar, to their declared shape, and models rely on that. */
 static bool check_dims(const struct slot *input, int rank, const int64_t *dims, struct error *err)
 {
     const Onnx__TypeProto__Tensor *type = input->type;
     int64_t count = 0;
-    if (input->is_element)
+    if (input->is_element || (type->shape && type->shape->n_dim == 0))
         return count_elements(dims, (size_t)rank, &count, err);
     if (type->shape && type->shape->n_dim != (size_t)rank)
         return error_set(err, "the input has rank %zu, not %d", type->shape->n_dim, rank);
@@ -109,7 +109,7 @@ static bool note_shape_option(struct declarer *declarer, struct shape_option *op
     if (!check_dims(input, option->rank, option->dims, err))
         return error_wrap(err, "--shape %s", option->input);
     const Onnx__TensorShapeProto *shape = input->type->shape;
-    for (int d = 0; shape && d < option->rank; d++)
+    for (int d = 0; shape && d < option->rank && (size_t)d < shape->n_dim; d++)
         if (slot_dim_name(input, d))
             names_set(declarer->g->arena, &declarer->fixed_dims, slot_dim_name(input, d),
                       &option->dims[d]);
@@ -123,24 +123,50 @@ static int64_t guess_typical_size(int d, int rank)
     return rank == 4 && d >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
 }
 
-static expr open_dim(struct declarer *declarer, const char *name, int64_t typical)
+static const struct dim_option *range_of_name(struct declarer *declarer, const char *name,
+                                              int64_t typical)
+{
+    struct arena *arena = declarer->g->arena;
+    struct dim_option *range = names_find(&declarer->dims, name);
+    if (range)
+        return range;
+    range = arena_copy(arena, &(struct dim_option){name, 0, typical, SYMBOL_UNBOUNDED}, sizeof *range);
+    for (int i = 0; i < declarer->options->dims.count; i++)
+        if (strcmp(declarer->options->dims.items[i].name, name) == 0)
+            *range = declarer->options->dims.items[i];
+    names_set(arena, &declarer->dims, name, range);
+    writer_printf(&declarer->dim_names, "%s'%s'", declarer->dims.count > 1 ? ", " : "", name);
+    return range;
+}
+
+/* A name gives a range. It does not make sizes equal, so each dimension has a symbol of its own. */
+static expr open_dim(struct declarer *declarer, const char *name, const char *own_name, int64_t typical)
 {
     struct graph *g = declarer->g;
     const int64_t *fixed = names_find(&declarer->fixed_dims, name);
-    expr size = fixed ? expr_index(g, *fixed) : names_find(&declarer->dims, name);
-    if (size)
-        return size;
-    if (names_find(&declarer->fed_dims, name))
-        return names_find(&declarer->fed_dims, name);
-    struct dim_option range = {name, 0, typical, SYMBOL_UNBOUNDED};
-    for (int i = 0; i < declarer->options->dims.count; i++)
-        if (strcmp(declarer->options->dims.items[i].name, name) == 0)
-            range = declarer->options->dims.items[i];
-    size = range.min == range.max ? expr_index(g, range.min)
-                                  : graph_add_symbol(g, name, range.min, range.typical, range.max);
-    names_set(g->arena, &declarer->dims, name, (void *)size);
-    writer_printf(&declarer->dim_names, "%s'%s'", declarer->dims.count > 1 ? ", " : "", name);
-    return size;
+    if (fixed)
+        return expr_index(g, *fixed);
+    const expr fed = names_find(&declarer->fed_dims, name);
+    const bool is_taken = fed || names_find(&declarer->dims, name);
+    const struct dim_option *range =
+        range_of_name(declarer, name, fed ? typical_size(g, fed) : typical);
+    if (range->min == range->max)
+        return expr_index(g, range->min);
+    const expr symbol =
+        graph_add_symbol(g, is_taken ? own_name : name, range->min, range->typical, range->max);
+    g->symbols.items[symbol->number].label = is_taken ? name : NULL;
+    return symbol;
+}
+
+/* ONNX Runtime takes any shape for what is declared a scalar, and programs give it a vector. */
+static void guess_scalar(struct declarer *declarer, const char *input, struct shape *shape)
+{
+    struct graph *g = declarer->g;
+    const struct flip *flip = NULL;
+    add_guess(g->arena, declarer->scope->lowering->guesses, input, &flip)->is_rare = true;
+    if (flip)
+        shape->dims[shape->rank++] =
+            graph_add_symbol(g, arena_printf(g->arena, "%s_dim0", input), 0, 1, SYMBOL_UNBOUNDED);
 }
 
 static bool declared_shape(struct declarer *declarer, const struct slot *slot, struct shape *shape,
@@ -162,13 +188,14 @@ static bool declared_shape(struct declarer *declarer, const struct slot *slot, s
         if (is_fixed(dim)) {
             shape->dims[d] = expr_index(g, dim->dim_value);
         } else {
-            const char *name = slot_dim_name(slot, d)
-                                   ? slot_dim_name(slot, d)
-                                   : arena_printf(g->arena, "%s_dim%d", input, d);
-            shape->dims[d] = open_dim(declarer, name, guess_typical_size(d, shape->rank));
+            const char *own_name = arena_printf(g->arena, "%s_dim%d", input, d);
+            const char *name = slot_dim_name(slot, d) ? slot_dim_name(slot, d) : own_name;
+            shape->dims[d] = open_dim(declarer, name, own_name, guess_typical_size(d, shape->rank));
         }
         smallest[d] = shape->dims[d]->min;
     }
+    if (shape->rank == 0)
+        guess_scalar(declarer, input, shape);
     return count_elements(smallest, declared->n_dim, &count, err);
 }
 

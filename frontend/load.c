@@ -1,4 +1,4 @@
-/* A whole model, from its file to its outputs. */
+/* One form of a whole model, from its file to its outputs. */
 #include "frontend/lowering.h"
 #include "frontend/packing.h"
 
@@ -76,30 +76,38 @@ static bool lower_model(struct lowering *lowering, struct results *results, stru
            scope_lower(&scope, &order, wanted, results->data, err);
 }
 
-static bool read_model(struct lowering *lowering, struct error *err)
+static bool read_model(struct arena *arena, const char *path, Onnx__ModelProto **model,
+                       struct error *err)
 {
-    Onnx__ModelProto *model = NULL;
-    if (!read_model_file(lowering->g->arena, lowering->path, &model, err))
+    if (!read_model_file(arena, path, model, err))
         return false;
-    lowering->model = model;
-    return model->n_opset_import > 0 ||
+    return (*model)->n_opset_import > 0 ||
            error_set(err, "the model names no opset, so the file is truncated or very old; "
                           "download or export it again");
 }
 
+bool read_sources(struct arena *arena, const char *path, const struct frontend_options *options,
+                  struct sources *sources, struct error *err)
+{
+    *sources = (struct sources){.path = path, .options = options};
+    if (!read_model(arena, path, &sources->model, err))
+        return false;
+    return !options->prelude || read_model(arena, options->prelude, &sources->prelude, err) ||
+           error_wrap(err, "--pre %s", options->prelude);
+}
+
 /* Leaves the main model the options in `rest`. */
-static bool lower_prelude(struct lowering *main, struct frontend_options *rest, struct error *err)
+static bool lower_prelude(struct lowering *main, const Onnx__ModelProto *model,
+                          struct frontend_options *rest, struct error *err)
 {
     struct frontend_options own;
-    struct lowering prelude = {.g = main->g,
-                               .path = main->options->prelude,
-                               .options = &own,
-                               .report = main->report,
-                               .is_prelude = true};
+    struct lowering prelude = *main;
+    prelude.path = main->options->prelude;
+    prelude.model = model;
+    prelude.options = &own;
+    prelude.is_prelude = true;
     struct results results;
-    if (!read_model(&prelude, err))
-        return false;
-    share_options(main->g->arena, prelude.model->graph, main->options, &own, rest);
+    share_options(main->g->arena, model->graph, main->options, &own, rest);
     main->options = rest;
     if (!lower_model(&prelude, &results, err))
         return false;
@@ -108,20 +116,21 @@ static bool lower_prelude(struct lowering *main, struct frontend_options *rest, 
     return feed_inputs(main, results.names, results.data, err);
 }
 
-bool frontend_load(struct graph *g, const char *path, const struct frontend_options *options,
+bool lower_sources(struct graph *g, struct sources *sources, struct guesses *guesses,
                    struct frontend_report *report, struct error *err)
 {
-    struct frontend_report unwanted;
-    report = report ? report : &unwanted;
-    *report = (struct frontend_report){0};
-    struct lowering lowering = {.g = g, .path = path, .options = options, .report = report};
+    struct lowering lowering = {.g = g,
+                                .guesses = guesses,
+                                .path = sources->path,
+                                .model = sources->model,
+                                .options = sources->options,
+                                .report = report,
+                                .decoded = &sources->decoded};
     struct frontend_options rest;
     struct results results;
-    if (!read_model(&lowering, err))
-        return false;
     g->metadata = read_metadata(g->arena, lowering.model);
-    if (options->prelude && !lower_prelude(&lowering, &rest, err))
-        return error_wrap(err, "--pre %s", options->prelude);
+    if (sources->prelude && !lower_prelude(&lowering, sources->prelude, &rest, err))
+        return error_wrap(err, "--pre %s", sources->options->prelude);
     return lower_model(&lowering, &results, err) &&
            add_outputs(g, results.names, results.data, report, err);
 }

@@ -4,6 +4,7 @@
 
 #include "frontend/files/protobuf.h"
 #include "frontend/frontend.h"
+#include "frontend/guesses.h"
 #include "frontend/limits.h"
 #include "frontend/names.h"
 #include "ir/expr_map.h"
@@ -21,9 +22,7 @@ enum {
 enum datum_kind {
     DATUM_TENSOR,
     DATUM_SEQUENCE,
-    DATUM_STACKED, /* these two are sequences of open length: see open_sequence.h */
-    DATUM_JOINED,
-    DATUM_GROWING, /* what a loop sees of one that it appends to, which nothing may read */
+    DATUM_OPEN_SEQUENCE, /* see open_sequence.h */
     DATUM_ABSENT,  /* an optional that holds nothing */
     DATUM_OMITTED  /* a function's input that the call leaves out */
 };
@@ -31,7 +30,7 @@ enum datum_kind {
 struct datum {
     enum datum_kind kind;
     struct value_list tensors;
-    int axis;                  /* of DATUM_JOINED */
+    unsigned ragged; /* of an open sequence: a bit for each axis where its elements may differ */
     const char *input_to_bind; /* that leaves a sequence's length open, or NULL */
 };
 
@@ -41,21 +40,31 @@ struct fetched {
     expr symbol;
 };
 
+/* The files, which are read once for all forms. */
+struct sources {
+    const char *path;
+    const struct frontend_options *options;
+    Onnx__ModelProto *model;
+    Onnx__ModelProto *prelude; /* or NULL */
+    struct names decoded;      /* of struct host_tensor, by the address of its message */
+};
+
 struct lowering {
     struct graph *g;
+    struct guesses *guesses;
     const char *path;
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
     struct frontend_report *report;
-    struct names functions;       /* of Onnx__FunctionProto */
-    LIST(struct fetched) fetched; /* in the open regions */
-    struct expr_map fetched_at;   /* from an element to 1 + its position there */
-    struct expr_list counters;    /* of the open loops */
-    int depth;                    /* of the nodes that are being lowered, one inside another */
-    int nested_count;             /* of the nodes lowered so far inside others */
-    struct names warned;          /* the report's warnings */
-    struct names decoded;         /* of struct host_tensor, by the address of its message */
-    size_t memory_limit;          /* of the arena; only functions and nested graphs use it up */
+    struct names functions;         /* of Onnx__FunctionProto */
+    LIST(struct fetched) fetched;   /* in the open regions */
+    struct expr_map fetched_at;     /* from an element to 1 + its position there */
+    struct expr_list counters;      /* of the open loops */
+    int depth;                      /* of the nodes that are being lowered, one inside another */
+    int nested_count;               /* of the nodes lowered so far inside others */
+    struct names warned;            /* the report's warnings */
+    struct names *decoded;          /* the sources' */
+    size_t memory_limit;            /* of the arena; only functions and nested graphs use it up */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */
@@ -103,6 +112,14 @@ struct operator_list {
     int capacity;
 };
 
+/* ---- One form of a model (load.c) ---- */
+
+bool read_sources(struct arena *arena, const char *path, const struct frontend_options *options,
+                  struct sources *sources, struct error *err);
+/* Fills an empty graph. */
+bool lower_sources(struct graph *g, struct sources *sources, struct guesses *guesses,
+                   struct frontend_report *report, struct error *err);
+
 /* ---- Scopes (scope.c) ---- */
 
 struct datum *tensor_datum(struct arena *arena, struct value *tensor);
@@ -110,6 +127,9 @@ struct datum *empty_datum(struct arena *arena, enum datum_kind kind);
 /* Such as "a sequence". */
 const char *datum_noun(const struct datum *datum);
 bool is_open_sequence(const struct datum *datum);
+bool is_sequence(const struct datum *datum);
+/* The same kind of thing, of other tensors. It advances `*tensors` past those that it takes. */
+struct datum *datum_like(struct arena *arena, const struct datum *datum, struct value ***tensors);
 struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph);
 
 bool scope_add_initialisers(struct scope *scope, const Onnx__GraphProto *graph, struct error *err);

@@ -38,11 +38,19 @@ void op_require(struct op *op, expr holds, const char *format, ...)
         op_refuse(op, "%s", message);
 }
 
+static bool equates_symbols(expr holds)
+{
+    return holds->op == OP_EQUAL && holds->args[0]->op == OP_SYMBOL &&
+           holds->args[1]->op == OP_SYMBOL;
+}
+
 expr op_require_equal(struct op *op, expr a, expr b, const char *what)
 {
     struct graph *g = op->g;
     if (a == b)
         return a;
+    if (!equates_symbols(expr_equal(g, refresh(g, a), refresh(g, b))))
+        op_trust_names(op, &a, 1, &b, 1);
     a = refresh(g, a);
     b = refresh(g, b);
     if (a == b)
@@ -107,11 +115,17 @@ static void find_inputs(struct op *op, const struct op_row *row)
         op_input_of(op, i, i == 0 ? row->types : ANY_TYPE);
 }
 
+static struct op *unsupported(struct op *op)
+{
+    op->lowering->report->is_unsupported = true;
+    return op;
+}
+
 static void check_attributes_read(struct op *op)
 {
     for (size_t i = 0; i < op->proto->n_attribute; i++)
         if (!op->attribute_read[i])
-            op_refuse(op, "attribute '%s' is not supported here; export the model without it",
+            op_refuse(unsupported(op), "attribute '%s' is not supported here; export the model without it",
                       text_or_empty(op->proto->attribute[i]->name));
 }
 
@@ -119,7 +133,7 @@ static void publish_output(struct op *op, int i)
 {
     const char *name = op->proto->output[i];
     if (!op->results[i] && !op->outputs[i])
-        op_refuse(op, "output %d ('%s') is not supported; export the model for inference", i, name);
+        op_refuse(unsupported(op), "output %d ('%s') is not supported; export the model for inference", i, name);
     if (names_find(&op->scope->data, name) || names_find(&op->scope->initialisers, name))
         op_refuse(op, "tensor '%s' is defined twice; export the model again", name);
     struct datum *datum =
@@ -139,13 +153,13 @@ static void check_limits(struct op *op)
 {
     const struct lowering *lowering = op->lowering;
     if (lowering->depth > MAX_NESTING)
-        op_refuse(op, "functions and graphs are nested more than %d deep; flatten them",
+        op_refuse(unsupported(op), "functions and graphs are nested more than %d deep; flatten them",
                   MAX_NESTING);
     if (lowering->nested_count > MAX_NODES)
-        op_refuse(op, "functions and unrolled loops expand to more than %d nodes; split the model",
+        op_refuse(unsupported(op), "functions and unrolled loops expand to more than %d nodes; split the model",
                   MAX_NODES);
     if (lowering->depth > 1 && op->g->arena->bytes > lowering->memory_limit)
-        op_refuse(op, "functions and nested graphs expand to more than %d MB; split the model",
+        op_refuse(unsupported(op), "functions and nested graphs expand to more than %d MB; split the model",
                   MAX_EXPANSION_MEGABYTES);
 }
 

@@ -63,6 +63,33 @@ int op_add_fault(struct op *op, const char *message);
 /* Tells the user of a guess, and goes on. */
 void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* ---- Guesses and assumptions (suppose.c) ---- */
+
+/* The value that a uniform condition has in this form of the model. Another form has the other.
+ * `what` says why it matters, as in "its branches differ in rank". */
+bool op_guess(struct op *op, expr condition, const char *what);
+/* Whether the lowering may count on a likely fact. If not, it must do without. */
+bool op_assume(struct op *op, expr holds, const char *what);
+bool op_assume_equal(struct op *op, expr a, expr b, const char *what);
+/* A dimension's name is only a label. Where two sets of sizes meet, this assumes that a symbol of
+ * the one equals its namesake in the other. */
+void op_trust_names(struct op *op, const expr *a, int a_count, const expr *b, int b_count);
+struct expr_list symbols_in(struct graph *g, const expr *sizes, int count);
+bool is_listed(struct expr_list list, expr x);
+
+/* How far the lowering had come before a branch or a loop. */
+struct checkpoint {
+    int fetched;
+    int counters;
+    int guesses;
+};
+
+struct checkpoint op_checkpoint(const struct op *op);
+/* What is read from the device in a region is not known after it. */
+void op_leave_region(struct op *op, struct checkpoint outside);
+/* The same for a region that is not kept, whose guesses go with it. */
+void op_abandon_region(struct op *op, struct checkpoint outside);
+
 /* ---- Functions (functions.c) ---- */
 
 /* Gives the node the attributes that its own refer to. */

@@ -45,7 +45,7 @@ struct value *op_input(struct op *op, int i)
 
 struct value_list op_sequence(struct op *op, int i)
 {
-    if (is_open_sequence(op_operand(op, i)) || op_operand(op, i)->kind == DATUM_GROWING)
+    if (is_open_sequence(op_operand(op, i)))
         op_refuse(
             op,
             "the length of %s must be known when compiling; fix it with --shape, --dim or --bind",

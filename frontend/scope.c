@@ -19,12 +19,26 @@ struct datum *empty_datum(struct arena *arena, enum datum_kind kind)
 
 bool is_open_sequence(const struct datum *datum)
 {
-    return datum->kind == DATUM_STACKED || datum->kind == DATUM_JOINED;
+    return datum->kind == DATUM_OPEN_SEQUENCE;
+}
+
+bool is_sequence(const struct datum *datum)
+{
+    return datum->kind == DATUM_SEQUENCE || is_open_sequence(datum);
+}
+
+struct datum *datum_like(struct arena *arena, const struct datum *datum, struct value ***tensors)
+{
+    struct datum *like = arena_copy(arena, datum, sizeof *datum);
+    like->tensors = (struct value_list){0};
+    for (int n = 0; n < datum->tensors.count; n++)
+        list_push(arena, &like->tensors, *(*tensors)++);
+    return like;
 }
 
 const char *datum_noun(const struct datum *datum)
 {
-    if (is_open_sequence(datum) || datum->kind == DATUM_GROWING)
+    if (is_open_sequence(datum))
         return "a sequence whose length only a run knows";
     if (datum->kind == DATUM_ABSENT)
         return "an empty optional";
@@ -57,12 +71,12 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
 {
     struct arena *arena = lowering->g->arena;
     const char *key = address_key(arena, proto);
-    struct host_tensor *tensor = names_find(&lowering->decoded, key);
+    struct host_tensor *tensor = names_find(lowering->decoded, key);
     if (!tensor) {
         tensor = arena_alloc(arena, sizeof *tensor);
         if (!tensor_decode(arena, lowering->path, proto, tensor, err))
             return false;
-        names_set(arena, &lowering->decoded, key, tensor);
+        names_set(arena, lowering->decoded, key, tensor);
         if (proto->n_external_data > 0)
             lowering->memory_limit += WEIGHT_COPIES * (size_t)tensor_bytes(proto);
     }
@@ -110,6 +124,7 @@ static bool refuse_operators(const struct scope *scope, const struct node_list *
         list_operators(arena, &scope->lowering->functions, scope->frame->opsets, nodes->items,
                        (size_t)nodes->count);
     struct writer missing = {.arena = arena};
+    scope->lowering->report->is_unsupported = true;
     for (int i = 0; i < operators.count; i++) {
         const struct operator_summary *entry = &operators.items[i];
         if (!entry->supported)

@@ -20,7 +20,7 @@ static expr add_symbol(struct graph *g, int moment, const char *name, struct siz
                                                    .min = range.min,
                                                    .max = range.max});
     list_push(g->arena, &g->symbols,
-              ((struct symbol){name, range.min, range.max, range.typical, size}));
+              ((struct symbol){name, range.min, range.max, range.typical, size, NULL}));
     return size;
 }
 

@@ -153,6 +153,7 @@ struct symbol {
     int64_t max;
     int64_t typical; /* the size that schedules favour */
     expr size;       /* `size->moment` is 0 if the inputs decide it, and else it is a late symbol */
+    const char *label; /* the model's name for it, if an earlier symbol has taken that; else NULL */
 };
 
 /* An input or output. Several outputs may share a value, which may be an input or a constant.
@@ -224,6 +225,13 @@ struct graph {
     LIST(struct state_rule) state_rules; /* as the user asked */
     LIST(struct state) states;           /* theirs are the last inputs and outputs, in order */
 };
+
+/* Symbols of the inputs may share a label, and are then likely to be equal. */
+static inline const char *symbol_label(const struct graph *g, expr symbol)
+{
+    const struct symbol *about = &g->symbols.items[symbol->number];
+    return about->label ? about->label : about->name;
+}
 
 static inline struct port *state_input(const struct graph *g, int state)
 {

@@ -9,6 +9,7 @@ struct interpreter {
     struct arena *arena;  /* holds the results */
     const int64_t *sizes; /* one for each symbol; may be NULL if the nodes that run use none */
     const void **data;    /* by value id: the caller sets inputs; constants may stay NULL */
+    bool has_failed_requirement;
 };
 
 /* Computes a kernel node's results into `data`. Fails when an OP_CHECKED does. */

@@ -100,42 +100,81 @@ static bool apply_rule(struct graph *g, const struct state_rule *rule, struct er
                      list_names(g->arena, g->outputs.items, g->outputs.count - before));
 }
 
-/* A dimension of an input that is no state, and that is `dim`, or is `simplified` after the
- * requirements; else NULL. */
-static expr find_given_dim(struct graph *g, expr dim, bool simplified)
+typedef bool (*dim_test)(struct graph *g, expr given, expr dim);
+
+static bool is_same_size(struct graph *g, expr given, expr dim)
+{
+    return expr_rewrite(g, given, NULL, NULL) == expr_rewrite(g, dim, NULL, NULL);
+}
+
+/* Within a branch, a requirement leaves the two as they are outside it. */
+static bool is_same_in_a_region(struct graph *g, expr given, expr dim)
+{
+    const expr equal =
+        expr_equal(g, expr_rewrite(g, given, NULL, NULL), expr_rewrite(g, dim, NULL, NULL));
+    for (int n = 0; n < g->nodes.count; n++)
+        for (int i = 0; i < g->nodes.items[n]->requirements.count; i++)
+            if (g->nodes.items[n]->requirements.items[i].holds == equal)
+                return true;
+    return false;
+}
+
+static bool has_same_label(struct graph *g, expr given, expr dim)
+{
+    return given->op == OP_SYMBOL && strcmp(symbol_label(g, given), symbol_label(g, dim)) == 0;
+}
+
+/* A dimension of an input that is no state, or NULL. */
+static expr find_given_dim(struct graph *g, expr dim, dim_test matches)
 {
     for (int i = 0; i < g->inputs.count - g->states.count; i++) {
         const struct shape *declared = &g->inputs.items[i].shape;
-        const struct shape shape = simplified ? shape_simplified(g, declared) : *declared;
-        for (int d = 0; d < shape.rank; d++) {
-            if (shape.dims[d] == dim)
+        for (int d = 0; d < declared->rank; d++)
+            if (matches(g, declared->dims[d], dim))
                 return declared->dims[d];
-        }
     }
     return NULL;
 }
 
-/* A size that runs change starts at 0, even where it follows from the other inputs: a mask that is
- * too long must not make a past of zeros. */
+static bool follows_from_given_dims(struct graph *g, expr size)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &size, 1);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_SYMBOL &&
+            find_given_dim(g, parts.items[i], is_same_size) != parts.items[i])
+            return false;
+    return true;
+}
+
+/* The size that an open dimension of a state starts with, or NULL if nothing tells. `after` is its
+ * size after a run. One that runs add to starts at 0, even where it follows from the other inputs:
+ * a mask that is too long must not make a past of zeros. */
+static expr choose_start_size(struct graph *g, expr dim, expr after, bool *grows)
+{
+    const expr before = expr_rewrite(g, dim, NULL, NULL);
+    if (expr_is_const(before))
+        return before;
+    const bool is_added_to = before != after && after->moment == 0 &&
+                             (before != dim || !follows_from_given_dims(g, after)) &&
+                             expr_proves_less_equal(g, before, after);
+    static const dim_test tests[] = {is_same_size, is_same_in_a_region, has_same_label};
+    for (int i = 0; !is_added_to && i < COUNT_OF(tests); i++)
+        if (find_given_dim(g, dim, tests[i]))
+            return find_given_dim(g, dim, tests[i]);
+    if (!is_added_to && follows_from_given_dims(g, after))
+        return after;
+    *grows |= before != after;
+    return before != after ? expr_index(g, 0) : NULL;
+}
+
 static void choose_start(struct graph *g, int index)
 {
     struct state *state = &g->states.items[index];
-    const struct shape *declared = &state_input(g, index)->shape;
-    const struct shape before = shape_simplified(g, declared);
-    const struct shape *after = &state_output(g, index)->shape;
-    state->start = *declared;
-    for (int d = 0; d < declared->rank; d++) {
+    state->start = state_input(g, index)->shape;
+    for (int d = 0; d < state->start.rank; d++) {
         expr *start = &state->start.dims[d];
-        if (expr_is_const(*start) || find_given_dim(g, *start, false))
-            continue;
-        if (before.dims[d] != after->dims[d]) {
-            state->grows = true;
-            *start = expr_index(g, 0);
-        } else {
-            *start = expr_is_const(before.dims[d]) ? before.dims[d]
-                                                   : find_given_dim(g, before.dims[d], true);
-            state->must_be_set |= !*start;
-        }
+        *start = choose_start_size(g, *start, state_output(g, index)->shape.dims[d], &state->grows);
+        state->must_be_set |= !*start;
     }
 }
 

@@ -61,7 +61,28 @@ size_t clx_state_port(const Bundle__Manifest *manifest, int32_t kind, size_t sta
 bool clx_is_shared(const Bundle__Buffer *buffer)
 {
     return buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_WEIGHT ||
-           buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_PACKED;
+           buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_PACKED ||
+           buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_BORROWED;
+}
+
+const struct clx_bundle *clx_form(const struct clx_bundle *bundle, size_t form)
+{
+    return form == 0 ? bundle : &bundle->later_forms[form - 1];
+}
+
+const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port)
+{
+    return kind == CLONX_INPUT ? bundle->manifest->inputs[port] : bundle->manifest->outputs[port];
+}
+
+const struct clx_bundle *clx_widest_form(const struct clx_bundle *bundle, int32_t kind, size_t port)
+{
+    const struct clx_bundle *widest = bundle;
+    for (size_t i = 0; i < bundle->later_count; i++)
+        if (clx_port(&bundle->later_forms[i], kind, port)->n_dims >
+            clx_port(widest, kind, port)->n_dims)
+            widest = &bundle->later_forms[i];
+    return widest;
 }
 
 static clonx_error *damaged(const char *cause)
@@ -123,23 +144,32 @@ static clonx_error *read_header(const uint8_t *data, uint64_t bytes, struct bund
     return NULL;
 }
 
+static struct bundle_section section_at(const uint8_t *data, size_t position)
+{
+    struct bundle_section section;
+    memcpy(&section, data + sizeof(struct bundle_header) + position * sizeof section, sizeof section);
+    return section;
+}
+
+static clonx_error *check_place(const struct bundle_section *section, uint64_t file_bytes)
+{
+    if (section->offset > file_bytes || section->bytes > file_bytes - section->offset)
+        return damaged("a section lies outside the file");
+    return NULL;
+}
+
 static clonx_error *find_section(const uint8_t *data, const struct bundle_header *header,
                                  uint64_t kind, struct bundle_section *found)
 {
     int count = 0;
     for (size_t i = 0; i < header->section_count; i++) {
-        struct bundle_section section;
-        memcpy(&section, data + sizeof *header + i * sizeof section, sizeof section);
-        if (section.kind == kind) {
-            *found = section;
+        if (section_at(data, i).kind == kind) {
+            *found = section_at(data, i);
             count++;
         }
     }
-    if (count != 1)
-        return damaged("a section is missing or repeated");
-    if (found->offset > header->file_bytes || found->bytes > header->file_bytes - found->offset)
-        return damaged("a section lies outside the file");
-    return NULL;
+    return count == 1 ? check_place(found, header->file_bytes)
+                      : damaged("a section is missing or repeated");
 }
 
 static bool is_intact(const uint8_t *data, const struct bundle_section *section)
@@ -161,13 +191,33 @@ static void release(void *ran_out, void *memory)
     free(memory);
 }
 
-static clonx_error *read_manifest(const uint8_t *data, size_t bytes, struct clx_bundle *bundle)
+static void lend_tables(Bundle__Manifest *to, const Bundle__Manifest *from)
 {
+    to->kernels = from->kernels;
+    to->n_kernels = from->n_kernels;
+    to->weights = from->weights;
+    to->n_weights = from->n_weights;
+}
+
+/* `first` is NULL unless this is a later form. */
+static clonx_error *read_manifest(const uint8_t *data, const struct bundle_section *section,
+                                  const struct clx_bundle *first, struct clx_bundle *bundle)
+{
+    if (!is_intact(data, section))
+        return damaged("the checksum of its manifest is wrong");
     bool ran_out = false;
     ProtobufCAllocator allocator = {allocate, release, &ran_out};
-    bundle->manifest = bundle__manifest__unpack(&allocator, bytes, data);
-    if (!bundle->manifest)
+    Bundle__Manifest *manifest = bundle->manifest =
+        bundle__manifest__unpack(&allocator, (size_t)section->bytes, data + section->offset);
+    if (!manifest)
         return ran_out ? clx_out_of_memory() : damaged("its manifest cannot be decoded");
+    if (first && (manifest->n_kernels > 0 || manifest->n_weights > 0))
+        return damaged("a form has kernels or weights of its own");
+    if (first) {
+        lend_tables(manifest, first->manifest);
+        bundle->has_lent_tables = true;
+        bundle->weight_bytes = first->weight_bytes;
+    }
     const size_t count = bundle->manifest->n_formulas;
     bundle->typical = calloc(count + 1, sizeof *bundle->typical);
     bundle->varies = calloc(count + 1, sizeof *bundle->varies);
@@ -175,8 +225,26 @@ static clonx_error *read_manifest(const uint8_t *data, size_t bytes, struct clx_
     if (!bundle->typical || !bundle->varies || !bundle->follows_variables)
         return clx_out_of_memory();
     clonx_error *error = clx_validate(bundle);
+    if (!error && first)
+        error = clx_validate_form(first->manifest, manifest);
     if (!error)
         clx_evaluate(bundle->manifest, NULL, bundle->typical);
+    return error;
+}
+
+static clonx_error *read_later_forms(const uint8_t *data, const struct bundle_header *header,
+                                     struct clx_bundle *bundle)
+{
+    bundle->later_forms = calloc(header->section_count, sizeof *bundle->later_forms);
+    clonx_error *error = bundle->later_forms ? NULL : clx_out_of_memory();
+    for (size_t i = 0; !error && i < header->section_count; i++) {
+        const struct bundle_section section = section_at(data, i);
+        if (section.kind != SECTION_FORM)
+            continue;
+        error = check_place(&section, header->file_bytes);
+        if (!error)
+            error = read_manifest(data, &section, bundle, &bundle->later_forms[bundle->later_count++]);
+    }
     return error;
 }
 
@@ -192,14 +260,13 @@ static clonx_error *read_sections(const uint8_t *data, uint64_t flags, struct cl
         error = find_section(data, &header, SECTION_WEIGHTS, &weights);
     if (error)
         return error;
-    if (!is_intact(data, &manifest))
-        return damaged("the checksum of its manifest is wrong");
     if (!(flags & CLONX_NO_WEIGHT_CHECKSUM) && !is_intact(data, &weights))
         return damaged("the checksum of its weights is wrong");
     bundle->version = header.version;
     bundle->weights = data + weights.offset;
     bundle->weight_bytes = weights.bytes;
-    return read_manifest(data + manifest.offset, (size_t)manifest.bytes, bundle);
+    error = read_manifest(data, &manifest, NULL, bundle);
+    return error ? error : read_later_forms(data, &header, bundle);
 }
 
 clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
@@ -239,6 +306,11 @@ void clx_bundle_drop_weights(struct clx_bundle *bundle)
 void clx_bundle_close(struct clx_bundle *bundle)
 {
     clx_bundle_drop_weights(bundle);
+    for (size_t i = 0; i < bundle->later_count; i++)
+        clx_bundle_close(&bundle->later_forms[i]);
+    free(bundle->later_forms);
+    if (bundle->has_lent_tables)
+        lend_tables(bundle->manifest, &(Bundle__Manifest)BUNDLE__MANIFEST__INIT);
     if (bundle->manifest)
         bundle__manifest__free_unpacked(bundle->manifest, NULL);
     free(bundle->typical);

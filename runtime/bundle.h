@@ -20,6 +20,10 @@ struct clx_bundle {
     const uint8_t *weights;
     uint64_t weight_bytes;
     void *mapping; /* of `file_bytes`; NULL if the caller owns the bytes */
+    /* The forms after this first one. They have a manifest and its three tables, and no more. */
+    struct clx_bundle *later_forms;
+    size_t later_count;
+    bool has_lent_tables; /* its manifest points at the first form's kernels and weights */
 };
 
 /* `flags` are a model's. After a failure there is nothing to close. */
@@ -30,6 +34,12 @@ clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
 /* Lets go of the file and keeps the manifest. */
 void clx_bundle_drop_weights(struct clx_bundle *bundle);
 void clx_bundle_close(struct clx_bundle *bundle);
+
+/* Form 0 is the bundle itself. */
+const struct clx_bundle *clx_form(const struct clx_bundle *bundle, size_t form);
+/* The first form in which an input or an output has its highest rank. */
+const struct clx_bundle *clx_widest_form(const struct clx_bundle *bundle, int32_t kind, size_t port);
+const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port);
 
 /* Whether the buffer belongs to the model, and not to a session. */
 bool clx_is_shared(const Bundle__Buffer *buffer);

@@ -22,6 +22,8 @@ static void write_symbols(struct clx_text *json, const Bundle__Manifest *manifes
 {
     clx_json_raw(json, "symbols", "[");
     for (size_t i = 0; i < manifest->n_symbols; i++) {
+        if (manifest->symbols[i]->alias[0])
+            continue;
         clx_json_raw(json, NULL, "{");
         clx_json_string(json, "name", manifest->symbols[i]->name);
         clx_json_integer(json, "min", manifest->symbols[i]->min);
@@ -67,17 +69,18 @@ static void write_ports(struct clx_text *json, const char *key, const clonx_mode
 {
     clx_json_raw(json, key, "[");
     for (int32_t i = 0; i < clonx_model_count(model, kind); i++) {
-        const Bundle__Port *port = clx_ports(model, kind)[i];
+        const struct clx_bundle *form = clx_describing_form(model, kind, (size_t)i);
+        const Bundle__Port *port = kind == CLONX_OUTPUT ? form->manifest->outputs[i] : clx_ports(model, kind)[i];
         clx_json_raw(json, NULL, "{");
         clx_json_string(json, "name", port->name);
         clx_json_string(json, "type", clx_type_name((int32_t)port->type));
         clx_json_raw(json, "dims", "[");
         for (size_t axis = 0; axis < port->n_dims; axis++)
-            write_dim(json, &model->bundle, port->dims[axis]);
+            write_dim(json, form, port->dims[axis]);
         clx_print(json, "]");
         clx_json_raw(json, "typical_shape", "[");
         for (size_t axis = 0; axis < port->n_dims; axis++)
-            clx_json_integer(json, NULL, model->bundle.typical[port->dims[axis]].integer);
+            clx_json_integer(json, NULL, form->typical[port->dims[axis]].integer);
         clx_print(json, "]");
         if (port->labels)
             write_labels(json, port->labels);

@@ -1,6 +1,6 @@
 /* The layout of a bundle file. All numbers are little-endian.
  *
- *     header | section table | manifest (bundle.proto) | padding | weights
+ *     header | section table | manifest (bundle.proto) | forms | padding | weights
  *
  * Checksums are XXH3, 64 bits, with no seed. */
 #ifndef RUNTIME_FORMAT_H
@@ -35,7 +35,11 @@ enum {
 
 enum {
     SECTION_MANIFEST = 1,
-    SECTION_WEIGHTS = 2
+    SECTION_WEIGHTS = 2,
+    /* Any number: the manifest of a further form of the model, for runs that fail a check of the
+     * earlier ones. It has the first's kernels and weights, which it does not list, ports and states
+     * of the same names and types, and a plan for each of the first's. */
+    SECTION_FORM = 3
 };
 
 struct bundle_header {

@@ -50,15 +50,21 @@ static void want_run_steps(struct clx_kernels *k, size_t first, const union clx_
     }
 }
 
-static void want_at_load(struct clx_kernels *k, const union clx_value *values)
+static void want_only_for_loading(struct clx_kernels *k, bool checks_itself)
 {
     for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++)
         k->items[i].is_wanted = false;
     for (size_t i = 0; i < k->plan->n_prepare; i++)
         want(k, k->plan->prepare[i]->kernel);
-    for (size_t i = 0; i < k->plan->n_self_checks; i++)
+    for (size_t i = 0; checks_itself && i < k->plan->n_self_checks; i++)
         want(k, k->plan->self_checks[i]);
-    want_run_steps(k, 0, values);
+}
+
+/* A model with state makes a stream of results, which must not stall as its sizes change. */
+static bool builds_all_at_once(const struct clx_kernels *k)
+{
+    return k->options.flags & CLONX_BUILD_ALL || k->bundle->manifest->n_states > 0 ||
+           k->device->about.compiles_at_launch;
 }
 
 static size_t count_pieces(const struct clx_kernels *k)
@@ -185,7 +191,7 @@ static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
 
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
-                              const clonx_model_options *options)
+                              const clonx_model_options *options, bool will_run)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
     *kernels =
@@ -201,13 +207,13 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
     kernels->options.plan = NULL;
     if (!kernels->building || !kernels->items || kernels->cache_dir.failed)
         return clx_out_of_memory();
-    want_at_load(kernels, NULL);
+    want_only_for_loading(kernels, will_run);
+    want_run_steps(kernels, 0, NULL);
     for (size_t i = 0; i < manifest->n_kernels; i++)
         kernels->used += kernels->items[i].is_wanted;
-    /* A model with state makes a stream of results, which must not stall as its sizes change. */
-    if (!(options->flags & CLONX_BUILD_ALL) && manifest->n_states == 0 &&
-        !device->about.compiles_at_launch)
-        want_at_load(kernels, bundle->typical);
+    want_only_for_loading(kernels, will_run);
+    if (will_run || options->flags & CLONX_BUILD_ALL)
+        want_run_steps(kernels, 0, builds_all_at_once(kernels) ? NULL : bundle->typical);
     return build_wanted(kernels, &kernels->from_cache);
 }
 
@@ -219,7 +225,10 @@ clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
         return NULL;
     bool from_cache = false;
     clx_mutex_lock(kernels->building);
-    want_run_steps(kernels, step, values);
+    if (builds_all_at_once(kernels))
+        want_run_steps(kernels, 0, NULL);
+    else
+        want_run_steps(kernels, step, values);
     clonx_error *error = build_wanted(kernels, &from_cache);
     clx_mutex_unlock(kernels->building);
     return error ? clx_error_wrap(error, "plan %s cannot serve these inputs on this device",

@@ -27,10 +27,10 @@ struct clx_kernels {
     bool from_cache; /* all that were built at first */
 };
 
-/* Builds what typical shapes need, or all. Needs clx_kernels_close() even if it fails. */
+/* Builds what typical shapes need, or all; unless `will_run`, only what loading needs. Needs clx_kernels_close() even if it fails. */
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
-                              const clonx_model_options *options);
+                              const clonx_model_options *options, bool will_run);
 /* Sees that a run step's kernel is built. If it is not, the later steps' that a run with these
  * formulas' values will need are built with it. */
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,

@@ -20,6 +20,11 @@ Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
     return kind == CLONX_INPUT ? manifest->inputs : manifest->outputs;
 }
 
+const struct clx_bundle *clx_describing_form(const clonx_model *model, int32_t kind, size_t index)
+{
+    return kind == CLONX_OUTPUT ? clx_widest_form(&model->bundle, kind, index) : &model->bundle;
+}
+
 const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
 {
     if (manifest->formulas[formula]->op != BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
@@ -58,7 +63,7 @@ static clonx_error *describe_ports(clonx_model *model)
     size_t dim_count = 0;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
         for (size_t i = 0; i < clx_port_count(model, kind); i++)
-            dim_count += clx_ports(model, kind)[i]->n_dims;
+            dim_count += clx_port(clx_describing_form(model, kind, i), kind, i)->n_dims;
     model->port_dims = calloc(dim_count + 1, sizeof *model->port_dims);
     model->ports[CLONX_INPUT] = calloc(manifest->n_inputs + 1, sizeof(clonx_tensor));
     model->ports[CLONX_OUTPUT] = calloc(manifest->n_outputs + 1, sizeof(clonx_tensor));
@@ -67,7 +72,8 @@ static clonx_error *describe_ports(clonx_model *model)
     int64_t *dims = model->port_dims;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
         for (size_t i = 0; i < clx_port_count(model, kind); i++) {
-            model->ports[kind][i] = describe_port(&model->bundle, clx_ports(model, kind)[i], dims);
+            const struct clx_bundle *form = clx_describing_form(model, kind, i);
+            model->ports[kind][i] = describe_port(form, clx_port(form, kind, i), dims);
             dims += model->ports[kind][i].rank;
         }
     }
@@ -89,13 +95,34 @@ clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle)
     model->device = device;
     model->bundle = *bundle;
     model->rejections = rejections;
+    model->first = model;
     return model;
+}
+
+static clonx_error *create_forms(clonx_model *model)
+{
+    model->forms = calloc(model->bundle.later_count + 1, sizeof(clonx_model *));
+    if (!model->forms)
+        return clx_out_of_memory();
+    model->forms[model->form_count++] = model;
+    for (size_t i = 0; i < model->bundle.later_count; i++) {
+        clonx_model *form = calloc(1, sizeof *form);
+        if (!form)
+            return clx_out_of_memory();
+        form->first = model;
+        form->device = model->device;
+        form->bundle = model->bundle.later_forms[i];
+        model->forms[model->form_count++] = form;
+    }
+    return NULL;
 }
 
 clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
                             const clonx_model_options *options)
 {
     clonx_error *error = clx_fallback_open(model, path, bytes, options);
+    if (!error)
+        error = create_forms(model);
     if (!error)
         error = describe_ports(model);
     if (!error)
@@ -224,11 +251,12 @@ clonx_error *clonx_model_dim(const clonx_model *model, int32_t kind, int32_t ind
     clonx_error *error = clx_check_port(model, kind, index);
     if (error)
         return error;
-    const Bundle__Port *port = clx_ports(model, kind)[index];
+    const struct clx_bundle *form = clx_describing_form(model, kind, (size_t)index);
+    const Bundle__Port *port = kind == CLONX_OUTPUT ? form->manifest->outputs[index] : clx_ports(model, kind)[index];
     if (axis < 0 || (size_t)axis >= port->n_dims)
         return clx_error(CLONX_INVALID, "'%s' has no axis %d: it has %zu, counted from 0",
                          port->name, axis, port->n_dims);
-    const clonx_dim ours = describe_dim(&model->bundle, port->dims[axis]);
+    const clonx_dim ours = describe_dim(form, port->dims[axis]);
     return clx_export_struct(dim, &ours, sizeof ours);
 }
 
@@ -240,7 +268,10 @@ void clonx_model_close(clonx_model *model)
     clx_unload_weights(model);
     for (size_t i = 0; i < model->bundle.manifest->n_plans; i++)
         clonx_error_free(model->rejections[i].reason);
-    clx_kernels_close(&model->kernels);
+    clx_close_kernels(model);
+    for (size_t i = 1; i < model->form_count; i++)
+        free(model->forms[i]);
+    free(model->forms);
     free(model->rejections);
     free(model->ports[CLONX_INPUT]);
     free(model->ports[CLONX_OUTPUT]);

@@ -13,8 +13,13 @@ struct clx_rejection {
     bool has_failed;     /* it was tried */
 };
 
+/* Each later form of a bundle is a model too, which the first owns. It has only `first`, `device`,
+ * `bundle`, `plan`, `kernels` and `memories`. */
 struct clonx_model {
     atomic_int references;
+    clonx_model *first;
+    clonx_model **forms; /* from `first` on */
+    size_t form_count;
     clonx_device *device;
     struct clx_bundle bundle;
     const Bundle__Plan *plan;
@@ -38,14 +43,18 @@ clonx_error *clx_check_suits(const Bundle__Plan *plan, const struct clx_descript
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options);
 /* Runs a kernel that is built, as `self_checks` in runtime/bundle.proto describes. */
 clonx_error *clx_run_self_check(const clonx_model *model, uint32_t kernel);
-/* Uploads the weights and runs the prepare steps, which fills `memories`. */
+/* Uploads a form's weights and runs its prepare steps, which fills its `memories`. */
 clonx_error *clx_load_weights(clonx_model *model);
+/* Both are for all of its forms. */
 void clx_unload_weights(clonx_model *model);
+void clx_close_kernels(clonx_model *model);
 
 /* How many inputs or outputs the manifest has, those of states included. */
 size_t clx_port_count(const clonx_model *model, int32_t kind);
 /* The manifest's ports of one kind; a state is described by its input. */
 Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind);
+/* The form whose shape describes a port. */
+const struct clx_bundle *clx_describing_form(const clonx_model *model, int32_t kind, size_t index);
 clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index);
 /* The symbol that the formula is, or NULL. */
 const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula);

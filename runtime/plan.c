@@ -52,35 +52,48 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
     return error;
 }
 
-static clonx_error *build_plan(clonx_model *model, const clonx_model_options *options)
+/* The later forms' kernels are built when a run first takes them, but for those that pack weights.
+ */
+static clonx_error *build_form(clonx_model *form, size_t position, const clonx_model_options *options)
 {
-    const Bundle__Plan *plan = model->plan;
+    const Bundle__Plan *plan = form->plan = form->bundle.manifest->plans[position];
+    const bool is_first = form == form->first;
     clonx_error *error =
-        clx_kernels_open(&model->kernels, model->device, &model->bundle, plan, options);
-    for (size_t i = 0; !error && i < plan->n_self_checks; i++)
-        error = clx_run_self_check(model, plan->self_checks[i]);
+        clx_kernels_open(&form->kernels, form->device, &form->bundle, plan, options, is_first);
+    for (size_t i = 0; !error && is_first && i < plan->n_self_checks; i++)
+        error = clx_run_self_check(form, plan->self_checks[i]);
     return error;
 }
 
+void clx_close_kernels(clonx_model *model)
+{
+    for (size_t i = 0; i < model->form_count; i++)
+        clx_kernels_close(&model->forms[i]->kernels);
+}
+
 /* Makes it the model's plan, or says why not. Fails only if all plans would: they share weights. */
-static clonx_error *try_plan(clonx_model *model, const Bundle__Plan *plan,
+static clonx_error *try_plan(clonx_model *model, size_t position,
                              const clonx_model_options *options, struct clx_rejection *rejection)
 {
+    const Bundle__Plan *plan = model->bundle.manifest->plans[position];
     rejection->reason = check_tuning(plan, &model->device->about);
     if (!rejection->reason)
         rejection->reason = check_needs(model, plan);
     if (rejection->reason)
         return NULL;
-    model->plan = plan;
-    clonx_error *error = build_plan(model, options);
-    if (!error) {
-        error = clx_load_weights(model);
-        const int32_t code = clonx_error_code(error);
-        if (!error || code == CLONX_NO_MEMORY || code == CLONX_DAMAGED)
-            return error;
+    clonx_error *error = NULL;
+    bool is_loading = false;
+    for (size_t i = 0; !error && i < model->form_count; i++) {
+        error = build_form(model->forms[i], position, options);
+        is_loading = !error;
+        if (is_loading)
+            error = clx_load_weights(model->forms[i]);
     }
+    const int32_t code = clonx_error_code(error);
+    if (!error || (is_loading && (code == CLONX_NO_MEMORY || code == CLONX_DAMAGED)))
+        return error;
     clx_unload_weights(model);
-    clx_kernels_close(&model->kernels);
+    clx_close_kernels(model);
     model->plan = NULL;
     *rejection = (struct clx_rejection){error, true};
     return NULL;
@@ -102,7 +115,7 @@ static clonx_error *try_plans(clonx_model *model, const clonx_model_options *opt
         } else if (misfit || suited) {
             clonx_error_free(misfit);
             clonx_error_free(rejection->reason);
-            error = try_plan(model, plan, options, rejection);
+            error = try_plan(model, i, options, rejection);
         }
     }
     return error;

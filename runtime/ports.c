@@ -72,6 +72,8 @@ static clonx_error *place_input(clonx_session *session, struct clx_port *input,
     }
     error = clx_mapping_end(&input->mapping, session->queue.handle);
     change_buffer(session, input, lent, true);
+    session->is_bound = session->is_bound && input->tensor.rank == given->rank;
+    input->tensor.rank = given->rank;
     for (int32_t axis = 0; axis < given->rank; axis++)
         session->is_bound = session->is_bound && input->dims[axis] == given->dims[axis];
     clx_set_dims(input, given->dims);
@@ -193,7 +195,10 @@ clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem)
     if (error)
         return name_port(error, "output", output);
     error = clx_mapping_end(&output->mapping, session->queue.handle);
-    change_buffer(session, output, lent, !changes_memory_in_mid_run(session->model->plan, index));
+    bool is_used_by_kernels = true;
+    for (size_t i = 0; i < session->model->first->form_count; i++)
+        is_used_by_kernels &= !changes_memory_in_mid_run(session->model->first->forms[i]->plan, index);
+    change_buffer(session, output, lent, is_used_by_kernels);
     return name_port(error, "output", output);
 }
 

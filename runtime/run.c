@@ -19,8 +19,8 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
 {
     const clonx_device *device = session->model->device;
     const Bundle__Buffer *buffer = session->model->plan->buffers[index];
-    struct clx_memory *memory = session->memories[index];
-    const int64_t bytes = session->calculator.values[buffer->bytes].integer;
+    struct clx_memory *memory = session->form->memories[index];
+    const int64_t bytes = session->form->calculator.values[buffer->bytes].integer;
     if (bytes < 0)
         return clx_error(CLONX_SHAPE, "a buffer's size comes out negative; use larger inputs");
     switch (buffer->kind) {
@@ -49,7 +49,7 @@ static clonx_error *check_outputs_fit(const clonx_session *session)
     const struct clx_port *outputs = session->ports[CLONX_OUTPUT];
     for (size_t i = 0; i < plan->n_buffers; i++)
         if (plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_OUTPUT &&
-            outputs[plan->buffers[i]->index].tensor.bytes > session->memories[i]->bytes)
+            outputs[plan->buffers[i]->index].tensor.bytes > session->form->memories[i]->bytes)
             return clx_invalid_bundle("an output is larger than its buffer");
     return NULL;
 }
@@ -68,7 +68,7 @@ static clonx_error *bind_shapes(clonx_session *session)
     clonx_error *error = clx_resolve_shapes(session);
     if (!error)
         error = clx_check_overlaps(session);
-    if (!error && session->only_launches)
+    if (!error && session->form->only_launches)
         error = clx_shape_outputs(session);
     if (!error)
         error = clx_fill_new_states(session);
@@ -76,7 +76,7 @@ static clonx_error *bind_shapes(clonx_session *session)
         error = reserve_buffer(session, i);
     if (!error && device->about.cuts_loops_short)
         error = clx_memory_reserve(device, &session->fault, sizeof(cl_uint));
-    if (!error && session->only_launches)
+    if (!error && session->form->only_launches)
         error = bind_launches(session);
     session->is_bound = !error;
     return error;
@@ -118,13 +118,14 @@ static clonx_error *prepare_run(clonx_session *session)
 
 static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_event *done)
 {
+    session->running = session->model;
     session->runs_started++;
     session->launch_count = 0;
-    if (session->profile)
-        clx_profile_clear(session->profile, session->model->plan->n_run);
+    if (session->form->profile)
+        clx_profile_clear(session->form->profile, session->model->plan->n_run);
     clonx_error *error = clx_queue_begin_run(&session->queue, after);
     if (!error)
-        error = session->only_launches ? clx_enqueue_launches(session) : step_through(session);
+        error = session->form->only_launches ? clx_enqueue_launches(session) : step_through(session);
     if (!error && !session->may_block)
         error = clx_queue_end_run(&session->queue, done);
     if (!error) {
@@ -140,7 +141,7 @@ static bool recover(clonx_session *session, const clonx_error *cause)
 {
     clonx_error *error = clonx_wait(session, -1);
     bool has_moved = false;
-    if (!error && session->plan_has_failed && clx_fall_back(session->model, cause)) {
+    if (!error && session->plan_has_failed && clx_fall_back(session->model->first, cause)) {
         error = clx_follow_latest_plan(session);
         has_moved = !error;
     }
@@ -148,19 +149,42 @@ static bool recover(clonx_session *session, const clonx_error *cause)
     return has_moved;
 }
 
+struct run_request {
+    cl_event after;
+    cl_event *done;
+    bool has_started; /* something may have been enqueued for it */
+};
+
+/* Each form numbers its faults itself, so the runs of two forms do not share a wait. */
+static clonx_error *enqueue_in_form(clonx_session *session, void *context)
+{
+    struct run_request *request = context;
+    clonx_error *error = prepare_run(session);
+    if (!error && session->running != session->model)
+        error = clonx_wait(session, -1);
+    if (error)
+        return error;
+    request->has_started = true;
+    error = enqueue_steps(session, request->after, request->done);
+    clonx_error *earlier = session->misfit == CLX_FITS ? NULL : clonx_wait(session, -1);
+    if (!earlier)
+        return error;
+    session->misfit = CLX_FITS;
+    clonx_error_free(error);
+    return earlier;
+}
+
 static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
 {
     atomic_store(&session->is_cancelled, false);
-    if (session->draws)
-        clx_set_run(&session->calculator, session->seed, session->next_run++);
+    for (size_t i = 0; session->draws && i < session->opened->form_count; i++)
+        clx_set_run(&session->forms[i].calculator, session->seed, session->next_run);
+    session->next_run++;
     for (;;) {
+        struct run_request request = {after, done, false};
         session->plan_has_failed = false;
-        clonx_error *error = prepare_run(session);
-        if (error && !session->plan_has_failed)
-            return error;
-        if (!error)
-            error = enqueue_steps(session, after, done);
-        if (!error || !recover(session, error))
+        clonx_error *error = clx_try_forms(session, enqueue_in_form, &request);
+        if (!error || !(request.has_started || session->plan_has_failed) || !recover(session, error))
             return error;
         clonx_error_free(error);
     }
@@ -173,13 +197,13 @@ clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue
         const cl_int status = clFinish(queue);
         return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clFinish");
     }
-    const Bundle__Manifest *manifest = session->model->bundle.manifest;
+    const Bundle__Manifest *manifest = session->running->bundle.manifest;
     cl_int fault = 0;
     clonx_error *error = clx_memory_read(queue, &session->fault, 0, &fault, sizeof fault);
     if (error || fault == 0)
         return error;
     if (fault < 0)
-        return clx_loop_guard_error(session->model, fault);
+        return clx_loop_guard_error(session->running, fault);
     if ((size_t)fault > manifest->n_faults)
         return clx_invalid_bundle("a kernel reported a fault that has no message");
     const char *message = manifest->faults[fault - 1];

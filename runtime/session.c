@@ -15,8 +15,10 @@ static bool allocate_ports(clonx_session *session, int32_t kind)
     for (size_t i = 0; i < count; i++) {
         struct clx_port *port = &session->ports[kind][i];
         port->tensor = session->opened->ports[kind][i];
-        port->dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
-        port->settled_dims = calloc((size_t)port->tensor.rank + 1, sizeof *port->dims);
+        const size_t rank =
+            clx_port(clx_widest_form(&session->opened->bundle, kind, i), kind, i)->n_dims;
+        port->dims = calloc(rank + 1, sizeof *port->dims);
+        port->settled_dims = calloc(rank + 1, sizeof *port->dims);
         port->tensor.dims = port->dims;
         port->memory.may_be_mapped = session->opened->device->about.shares_memory &&
                                      i < (size_t)clonx_model_count(session->opened, kind);
@@ -28,11 +30,17 @@ static bool allocate_ports(clonx_session *session, int32_t kind)
 
 static bool allocate_tables(clonx_session *session)
 {
-    const struct clx_bundle *bundle = &session->opened->bundle;
-    session->sizes = calloc(bundle->manifest->n_symbols + 1, sizeof *session->sizes);
-    return clx_calculator_init(&session->calculator, bundle->manifest, bundle->follows_variables) &&
-           session->sizes && allocate_ports(session, CLONX_INPUT) &&
-           allocate_ports(session, CLONX_OUTPUT);
+    const clonx_model *model = session->opened;
+    session->forms = calloc(model->form_count, sizeof *session->forms);
+    bool ok = session->forms != NULL;
+    for (size_t i = 0; ok && i < model->form_count; i++) {
+        const struct clx_bundle *bundle = &model->forms[i]->bundle;
+        struct clx_form_tables *form = &session->forms[i];
+        form->sizes = calloc(bundle->manifest->n_symbols + 1, sizeof *form->sizes);
+        ok = clx_calculator_init(&form->calculator, bundle->manifest, bundle->follows_variables) &&
+             form->sizes;
+    }
+    return ok && allocate_ports(session, CLONX_INPUT) && allocate_ports(session, CLONX_OUTPUT);
 }
 
 static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
@@ -49,7 +57,7 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
         return &session->ports[CLONX_OUTPUT][buffer->index].memory;
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
     case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
-        return &session->arenas[index];
+        return &session->form->arenas[index];
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
         return &session->fault;
     default:
@@ -57,35 +65,50 @@ static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
     }
 }
 
-static void leave_plan(clonx_session *session)
+static void free_plan_tables(struct clx_form_tables *form, const Bundle__Plan *plan)
 {
-    if (!session->model)
-        return;
-    const Bundle__Plan *plan = session->model->plan;
-    if (session->profile)
-        clx_profile_clear(session->profile, plan->n_run);
+    if (form->profile)
+        clx_profile_clear(form->profile, plan->n_run);
     /* Newest first: PoCL looks for each kernel in a list that starts with the newest. */
-    for (size_t i = plan->n_run; i-- > 0;)
-        clx_launch_release(&session->launches[i]);
-    for (size_t i = 0; i < plan->n_buffers; i++)
-        clx_memory_release(&session->arenas[i]);
-    free(session->arenas);
-    free(session->memories);
-    free(session->launches);
-    free(session->profile);
-    clx_leave_model(session->model);
+    for (size_t i = plan->n_run; form->launches && i-- > 0;)
+        clx_launch_release(&form->launches[i]);
+    for (size_t i = 0; form->arenas && i < plan->n_buffers; i++)
+        clx_memory_release(&form->arenas[i]);
+    free(form->arenas);
+    free(form->memories);
+    free(form->launches);
+    free(form->profile);
+}
+
+/* Leaves the model, with the tables that were made for its plan. */
+static void leave_plan(clonx_model *model, struct clx_form_tables *forms)
+{
+    for (size_t i = model->form_count; forms && i-- > 0;)
+        free_plan_tables(&forms[i], model->forms[i]->plan);
+    clx_leave_model(model);
+}
+
+static bool allocate_plan_tables(struct clx_form_tables *form, const Bundle__Plan *plan,
+                                 bool profiles)
+{
+    form->arenas = calloc(plan->n_buffers + 1, sizeof *form->arenas);
+    form->memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
+    form->launches = calloc(plan->n_run + 1, sizeof *form->launches);
+    if (profiles)
+        form->profile = calloc(1, sizeof *form->profile + plan->n_run * sizeof *form->profile->steps);
+    return form->arenas && form->memories && form->launches && (form->profile || !profiles);
 }
 
 static void read_plan(clonx_session *session)
 {
     const Bundle__Plan *plan = session->model->plan;
     for (size_t i = 0; i < plan->n_buffers; i++)
-        session->memories[i] = locate_buffer(session, i);
-    session->memories[plan->n_buffers] = &session->fault;
-    session->only_launches = true;
+        session->form->memories[i] = locate_buffer(session, i);
+    session->form->memories[plan->n_buffers] = &session->fault;
+    session->form->only_launches = true;
     for (size_t i = 0; i < plan->n_run; i++)
         if (plan->run[i]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
-            session->only_launches = false;
+            session->form->only_launches = false;
     session->is_bound = false;
 }
 
@@ -93,40 +116,42 @@ static void read_plan(clonx_session *session)
 static clonx_error *follow_latest_plan(clonx_session *session, bool profiles)
 {
     clonx_model *model = clx_enter_model(session->opened);
-    const Bundle__Plan *plan = model->plan;
-    struct clx_memory *arenas = calloc(plan->n_buffers + 1, sizeof *arenas);
-    struct clx_memory **memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
-    struct clx_launch *launches = calloc(plan->n_run + 1, sizeof *launches);
-    struct clx_profile *profile =
-        profiles ? calloc(1, sizeof *profile + plan->n_run * sizeof *profile->steps) : NULL;
-    if (!arenas || !memories || !launches || (profiles && !profile)) {
-        free(arenas);
-        free(memories);
-        free(launches);
-        free(profile);
-        clx_leave_model(model);
+    struct clx_form_tables *forms = calloc(model->form_count, sizeof *forms);
+    bool ok = forms != NULL;
+    for (size_t i = 0; ok && i < model->form_count; i++) {
+        forms[i].sizes = session->forms[i].sizes;
+        forms[i].calculator = session->forms[i].calculator;
+        ok = allocate_plan_tables(&forms[i], model->forms[i]->plan, profiles);
+    }
+    if (!ok) {
+        leave_plan(model, forms);
+        free(forms);
         return clx_out_of_memory();
     }
-    leave_plan(session);
-    session->model = model;
-    session->arenas = arenas;
-    session->memories = memories;
-    session->launches = launches;
-    session->profile = profile;
-    read_plan(session);
+    if (session->model)
+        leave_plan(session->model->first, session->forms);
+    free(session->forms);
+    session->forms = forms;
+    session->running = session->model = model;
+    for (size_t i = model->form_count; i-- > 0;) {
+        clx_select_form(session, i);
+        read_plan(session);
+    }
     return NULL;
 }
 
 clonx_error *clx_follow_latest_plan(clonx_session *session)
 {
-    return follow_latest_plan(session, session->profile != NULL);
+    return follow_latest_plan(session, session->form->profile != NULL);
 }
 
 static clonx_error *choose_seed(clonx_session *session, const clonx_session_options *options)
 {
-    const Bundle__Manifest *manifest = session->opened->bundle.manifest;
-    for (size_t i = 0; i < manifest->n_formulas; i++)
-        session->draws |= manifest->formulas[i]->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY;
+    for (size_t f = 0; f < session->opened->form_count; f++) {
+        const Bundle__Manifest *manifest = session->opened->forms[f]->bundle.manifest;
+        for (size_t i = 0; i < manifest->n_formulas; i++)
+            session->draws |= manifest->formulas[i]->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY;
+    }
     session->seed = options->seed;
     const bool is_given = options->seed != 0 || options->flags & CLONX_SEEDED;
     if (is_given || !session->draws || clx_random_seed(&session->seed))
@@ -199,13 +224,17 @@ void clonx_session_close(clonx_session *session)
     if (!session)
         return;
     clonx_error_free(clonx_wait(session, -1));
-    leave_plan(session);
+    if (session->model)
+        leave_plan(session->model->first, session->forms);
     clx_memory_release(&session->fault);
     free_ports(session, CLONX_INPUT);
     free_ports(session, CLONX_OUTPUT);
     clx_queue_close(&session->queue);
-    free(session->sizes);
-    clx_calculator_free(&session->calculator);
+    for (size_t i = 0; session->forms && i < session->opened->form_count; i++) {
+        free(session->forms[i].sizes);
+        clx_calculator_free(&session->forms[i].calculator);
+    }
+    free(session->forms);
     clonx_model_close(session->opened);
     free(session);
 }

@@ -22,25 +22,41 @@ struct clx_port {
     bool is_lost;
 };
 
-struct clonx_session {
-    clonx_model *opened; /* the caller's, which it keeps alive */
-    clonx_model *model;  /* that, or the successor whose plan it runs */
-    struct clx_queue queue;
-    struct clx_profile *profile;  /* or NULL */
-    struct clx_port *ports[2];    /* the manifest's inputs and outputs */
+/* What a session needs to run one form of its model. */
+struct clx_form_tables {
+    int64_t *sizes; /* of the symbols */
+    struct clx_calculator calculator;
     struct clx_memory *arenas;    /* for each of the plan's buffers; only arenas are allocated */
-    struct clx_memory fault;      /* allocated only if the plan has one */
     struct clx_memory **memories; /* for each of the plan's buffers, where it lives */
     struct clx_launch *launches;  /* for each run step */
-    int64_t *sizes;               /* of the symbols */
-    struct clx_calculator calculator;
+    struct clx_profile *profile;  /* or NULL */
+    bool only_launches;           /* the plan has no other steps, so they are bound before the run */
+};
+
+/* Why a form cannot do a run. If none can, the last of these that occurred is told. */
+enum clx_misfit {
+    CLX_FITS,
+    CLX_FAILS_GUARD,
+    CLX_FAILS_REQUIREMENT,
+    CLX_NEEDS_MISSING_FORM
+};
+
+struct clonx_session {
+    clonx_model *opened; /* the caller's, which it keeps alive */
+    clonx_model *model;  /* the present form of that, or of the successor whose plan it runs */
+    const clonx_model *running; /* the form of the runs since the last wait */
+    struct clx_form_tables *forms;
+    struct clx_form_tables *form; /* the present one's */
+    enum clx_misfit misfit;       /* of that, to the present run */
+    struct clx_queue queue;
+    struct clx_port *ports[2]; /* the manifest's inputs and outputs */
+    struct clx_memory fault;   /* allocated only if the plan has one */
     uint64_t flush_every;
     uint64_t seed;
     uint64_t next_run;    /* its place in the sequence of draws */
     int64_t launch_count; /* of the last run */
     int64_t runs_started; /* since the last wait */
     bool has_advanced;    /* one of those was enqueued whole, so the states have moved on */
-    bool only_launches;   /* the plan has no other steps, so they are bound before the run */
     bool draws;           /* random numbers, so some arguments change with every run */
     bool is_bound;        /* the buffers, and such launches, fit the inputs' shapes */
     bool may_block;       /* the caller is going to wait for this run anyway */
@@ -59,8 +75,19 @@ static inline bool clx_uses_lent_buffer(const struct clx_port *port)
 /* In session.c. Moves to the latest model, while no run is under way. Ports keep their contents. */
 clonx_error *clx_follow_latest_plan(clonx_session *session);
 
+/* In forms.c. */
+typedef clonx_error *(*clx_form_runner)(clonx_session *session, void *context);
+/* Calls `run` in one form after another, until it ends for another reason than a misfit. */
+clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context);
+void clx_select_form(clonx_session *session, size_t form);
+/* Notes that the present form has failed a check, and returns the error to tell in place of `error`.
+ * `guard` may be NULL. */
+CLX_NEVER_NULL clonx_error *clx_misfit(clonx_session *session, const Bundle__Guard *guard,
+                                       const char *message, clonx_error *error);
+
 /* In shape.c. */
-/* All that can be checked of the type and shape of one input, or state, without the others. */
+/* All that can be checked of the type and shape of one input, or state, without the others.
+ * It passes if any form takes it. */
 clonx_error *clx_check_shape(const clonx_model *model, size_t input, const clonx_tensor *tensor);
 /* Checks the inputs' shapes together, and sets `sizes` and the formulas that follow from them. */
 clonx_error *clx_resolve_shapes(clonx_session *session);

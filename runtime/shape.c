@@ -2,6 +2,7 @@
 #include "runtime/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void print_shape(struct clx_text *text, const clonx_tensor *tensor)
 {
@@ -68,7 +69,8 @@ static clonx_error *check_dim(const struct clx_bundle *bundle, size_t input,
     return clx_error_from_text(CLONX_SHAPE, &message);
 }
 
-clonx_error *clx_check_shape(const clonx_model *model, size_t input, const clonx_tensor *tensor)
+static clonx_error *check_shape_in_form(const clonx_model *model, size_t input,
+ const clonx_tensor *tensor)
 {
     const Bundle__Port *port = model->bundle.manifest->inputs[input];
     const char *kind = noun(&model->bundle, input);
@@ -96,20 +98,32 @@ clonx_error *clx_check_shape(const clonx_model *model, size_t input, const clonx
     return NULL;
 }
 
+clonx_error *clx_check_shape(const clonx_model *model, size_t input, const clonx_tensor *tensor)
+{
+    const clonx_model *first = model->first;
+    clonx_error *error = check_shape_in_form(first, input, tensor);
+    for (size_t i = 1; error && i < first->form_count; i++) {
+        clonx_error *other = check_shape_in_form(first->forms[i], input, tensor);
+        clonx_error_free(other ? other : error);
+        error = other ? error : NULL;
+    }
+    return error;
+}
+
 /* By the first `count` inputs. Backwards, so that the first to use a symbol decides it. */
 static void bind_symbols(clonx_session *session, size_t count)
 {
     const Bundle__Manifest *manifest = session->model->bundle.manifest;
     for (size_t i = 0; i < manifest->n_symbols; i++)
-        session->sizes[i] = manifest->symbols[i]->typical;
+        session->form->sizes[i] = manifest->symbols[i]->typical;
     for (size_t i = count; i-- > 0;) {
         for (size_t axis = manifest->inputs[i]->n_dims; axis-- > 0;) {
             const Bundle__Formula *dim = manifest->formulas[manifest->inputs[i]->dims[axis]];
             if (dim->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
-                session->sizes[dim->integer] = session->ports[CLONX_INPUT][i].dims[axis];
+                session->form->sizes[dim->integer] = session->ports[CLONX_INPUT][i].dims[axis];
         }
     }
-    clx_set_symbols(&session->calculator, session->sizes);
+    clx_set_symbols(&session->form->calculator, session->form->sizes);
 }
 
 /* Ends a message with every input's shape. */
@@ -122,9 +136,13 @@ static clonx_error *shapes_error(const clonx_session *session, struct clx_text *
         clx_print(message, "%s '%s' ", i ? "," : ", now", manifest->inputs[i]->name);
         print_shape(message, &session->ports[CLONX_INPUT][i].tensor);
     }
-    for (size_t i = 0; i < manifest->n_symbols; i++)
-        clx_print(message, "%s%s = %" PRId64 "%s", i ? ", " : " (", manifest->symbols[i]->name,
-                  session->sizes[i], i + 1 == manifest->n_symbols ? ")" : "");
+    for (size_t i = 0; i < manifest->n_symbols; i++) {
+        const Bundle__Symbol *symbol = manifest->symbols[i];
+        if (!symbol->alias[0] || (message->data && strstr(message->data, symbol->alias)))
+            clx_print(message, "%s%s = %" PRId64, i ? ", " : " (",
+                      symbol->alias[0] ? symbol->alias : symbol->name, session->form->sizes[i]);
+    }
+    clx_print(message, "%s", manifest->n_symbols > 0 ? ")" : "");
     return clx_error_from_text(CLONX_SHAPE, message);
 }
 
@@ -134,7 +152,7 @@ static clonx_error *check_agreement(const clonx_session *session, size_t input)
     const Bundle__Port *port = bundle->manifest->inputs[input];
     const clonx_tensor *given = &session->ports[CLONX_INPUT][input].tensor;
     for (size_t axis = 0; axis < port->n_dims; axis++) {
-        const int64_t expected = session->calculator.values[port->dims[axis]].integer;
+        const int64_t expected = session->form->calculator.values[port->dims[axis]].integer;
         if (given->dims[axis] != expected) {
             struct clx_text message = mismatch(bundle, input, given);
             clx_print(&message, ", where axis %zu must be %" PRId64, axis, expected);
@@ -151,12 +169,13 @@ clonx_error *clx_failed_requirement(const clonx_session *session, const char *me
     return shapes_error(session, &text);
 }
 
-static clonx_error *check_requirements(const clonx_session *session,
+static clonx_error *check_requirements(clonx_session *session,
                                        Bundle__Requirement *const *list, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!session->calculator.values[list[i]->holds].integer)
-            return clx_failed_requirement(session, list[i]->message);
+        if (!session->form->calculator.values[list[i]->holds].integer)
+            return clx_misfit(session, list[i]->guard, list[i]->message,
+ clx_failed_requirement(session, list[i]->message));
     return NULL;
 }
 
@@ -164,8 +183,9 @@ static clonx_error *shape_output(clonx_session *session, size_t index)
 {
     const Bundle__Port *port = session->model->bundle.manifest->outputs[index];
     struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
+    output->tensor.rank = (int32_t)port->n_dims;
     for (size_t axis = 0; axis < port->n_dims; axis++) {
-        output->dims[axis] = clx_calculate(&session->calculator, port->dims[axis]);
+        output->dims[axis] = clx_calculate(&session->form->calculator, port->dims[axis]);
         if (output->dims[axis] < 0) {
             struct clx_text message = {0};
             clx_print(&message, "axis %zu of output '%s' would have size %" PRId64, axis,
@@ -199,9 +219,22 @@ static clonx_error *shape_states(clonx_session *session, size_t given)
             error = clx_start_state(session, i - given);
         }
         if (!error)
-            error = clx_check_shape(session->model, i, &port->tensor);
+            error = check_shape_in_form(session->model, i, &port->tensor);
     }
     return error;
+}
+
+/* Some form takes each input, but this one may not. */
+static clonx_error *check_ranks(clonx_session *session, size_t given)
+{
+    for (size_t i = 0; i < given; i++) {
+        const clonx_tensor *tensor = &session->ports[CLONX_INPUT][i].tensor;
+        if ((size_t)tensor->rank != session->model->bundle.manifest->inputs[i]->n_dims) {
+            session->misfit = CLX_FAILS_GUARD;
+            return check_shape_in_form(session->model, i, tensor);
+        }
+    }
+    return NULL;
 }
 
 clonx_error *clx_resolve_shapes(clonx_session *session)
@@ -213,7 +246,11 @@ clonx_error *clx_resolve_shapes(clonx_session *session)
         if (!session->ports[CLONX_INPUT][i].is_set)
             return clx_error(CLONX_INVALID, "input '%s' is not set; set every input before a run",
                              manifest->inputs[i]->name);
-    clonx_error *error = shape_states(session, given);
+    clonx_error *error = check_ranks(session, given);
+    if (!error)
+        error = shape_states(session, given);
+    if (error)
+        return error;
     bind_symbols(session, manifest->n_inputs);
     for (size_t i = 0; !error && i < manifest->n_inputs; i++)
         error = check_agreement(session, i);

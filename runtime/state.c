@@ -55,7 +55,7 @@ clonx_error *clx_start_state(clonx_session *session, size_t state)
                          "or compile the model with --shape",
                          input->tensor.name);
     for (size_t axis = 0; axis < rules->n_start_dims; axis++)
-        input->dims[axis] = session->calculator.values[rules->start_dims[axis]].integer;
+        input->dims[axis] = session->form->calculator.values[rules->start_dims[axis]].integer;
     clx_set_dims(input, input->dims);
     return NULL;
 }
@@ -96,7 +96,7 @@ clonx_error *clx_reserve_state(clonx_session *session, size_t buffer, uint64_t b
         (uint64_t)model->bundle.typical[model->plan->buffers[buffer]->bytes].integer;
     if (appends && typical > bytes && typical <= model->device->about.max_allocation)
         bytes = typical;
-    return clx_memory_grow(model->device, session->queue.handle, session->memories[buffer], bytes,
+    return clx_memory_grow(model->device, session->queue.handle, session->form->memories[buffer], bytes,
                            appends);
 }
 

@@ -11,9 +11,13 @@ static void write_totals(struct clx_text *json, const clonx_session *session)
     uint64_t intermediates = session->fault.bytes;
     uint64_t io = 0;
     uint64_t state = 0;
-    for (size_t i = 0; i < model->plan->n_buffers; i++) {
-        weights += model->memories[i].bytes;
-        intermediates += session->arenas[i].bytes;
+    for (size_t f = 0; f < model->first->form_count; f++) {
+        const clonx_model *form = model->first->forms[f];
+        for (size_t i = 0; i < form->plan->n_buffers; i++) {
+            if (form->plan->buffers[i]->kind != BUNDLE__BUFFER_KIND__BUFFER_BORROWED)
+                weights += form->memories[i].bytes;
+            intermediates += session->forms[f].arenas[i].bytes;
+        }
     }
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
         for (size_t i = 0; i < clx_port_count(model, kind); i++) {
@@ -52,8 +56,8 @@ static void write_step(struct clx_text *json, const clonx_session *session,
 static clonx_error *write_steps(struct clx_text *json, const clonx_session *session)
 {
     const Bundle__Plan *plan = session->model->plan;
-    const struct clx_step_totals *totals = session->profile->steps;
-    clonx_error *error = clx_profile_collect(session->profile);
+    const struct clx_step_totals *totals = session->form->profile->steps;
+    clonx_error *error = clx_profile_collect(session->form->profile);
     if (error)
         return error;
     cl_ulong run_start = CL_ULONG_MAX;
@@ -80,7 +84,7 @@ clonx_error *clonx_session_stats(clonx_session *session, char **json)
     struct clx_text text = {0};
     clx_print(&text, "{");
     write_totals(&text, session);
-    error = session->profile ? write_steps(&text, session) : NULL;
+    error = session->form->profile ? write_steps(&text, session) : NULL;
     if (error) {
         free(text.data);
         return error;

@@ -40,22 +40,22 @@ static clonx_error *blame_plan(clonx_session *session, clonx_error *error)
 
 static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 {
-    const struct clx_launch *launch = &session->launches[index];
+    const struct clx_launch *launch = &session->form->launches[index];
     if (launch->global_size == 0)
         return NULL;
     clonx_error *error = check_not_cancelled(session);
     if (error)
         return error;
     cl_event event = NULL;
-    const int64_t enqueued_at = session->profile ? clx_nanoseconds() : 0;
+    const int64_t enqueued_at = session->form->profile ? clx_nanoseconds() : 0;
     const cl_int status =
-        clx_launch_enqueue(launch, session->queue.handle, session->profile ? &event : NULL);
+        clx_launch_enqueue(launch, session->queue.handle, session->form->profile ? &event : NULL);
     if (status != CL_SUCCESS) {
         error = blame_plan(session, clx_driver_error(status, "clEnqueueNDRangeKernel"));
         return clx_step_error(error, session->model, session->model->plan->run[index]);
     }
     session->launch_count++;
-    if (session->profile)
+    if (session->form->profile)
         error = clx_profile_add(session, index, event, enqueued_at);
     if (!error && session->flush_every &&
         (uint64_t)session->launch_count % session->flush_every == 0)
@@ -66,22 +66,22 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 clonx_error *clx_bind_step(clonx_session *session, size_t index)
 {
     const Bundle__Step *step = session->model->plan->run[index];
-    const union clx_value *values = session->calculator.values;
-    struct clx_launch *launch = &session->launches[index];
+    const union clx_value *values = session->form->calculator.values;
+    struct clx_launch *launch = &session->form->launches[index];
     clonx_error *error = NULL;
     if (!launch->kernel && values[step->items].integer != 0)
         error = blame_plan(session, clx_kernels_provide(&session->model->kernels, index, values));
-    return error ? error : clx_launch_bind(launch, session->model, step, values, session->memories);
+    return error ? error : clx_launch_bind(launch, session->model, step, values, session->form->memories);
 }
 
 static clonx_error *bind_and_launch(clonx_session *session, size_t index)
 {
     const Bundle__Step *step = session->model->plan->run[index];
-    if (clx_calculate(&session->calculator, step->items) == 0)
+    if (clx_calculate(&session->form->calculator, step->items) == 0)
         return NULL;
     for (size_t i = 0; i < step->n_arguments; i++)
         if (step->arguments[i]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
-            (void)clx_calculate(&session->calculator, step->arguments[i]->index);
+            (void)clx_calculate(&session->form->calculator, step->arguments[i]->index);
     clonx_error *error = clx_bind_step(session, index);
     return error ? error : enqueue_launch(session, index);
 }
@@ -99,25 +99,25 @@ static clonx_error *set_variable(clonx_session *session, uint32_t variable, int6
                          "%s comes to %" PRId64 " and must be from %" PRId64 " to %" PRId64
                          "; check the inputs' values",
                          range->name, value, range->min, range->max);
-    clx_set_variable(&session->calculator, variable, value);
+    clx_set_variable(&session->form->calculator, variable, value);
     return NULL;
 }
 
 static clonx_error *set_variables(clonx_session *session, const Bundle__Step *step)
 {
     for (size_t i = 0; i < step->n_values; i++)
-        (void)clx_calculate(&session->calculator, step->values[i]);
+        (void)clx_calculate(&session->form->calculator, step->values[i]);
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < step->n_values; i++)
         error = set_variable(session, step->variables[i],
-                             session->calculator.values[step->values[i]].integer);
+                             session->form->calculator.values[step->values[i]].integer);
     return error;
 }
 
 static clonx_error *read_variables(struct runner *r, const Bundle__Step *step)
 {
     clonx_session *session = r->session;
-    const struct clx_memory *source = session->memories[step->source];
+    const struct clx_memory *source = session->form->memories[step->source];
     int64_t values[VALUES_PER_READ];
     if (step->n_variables > source->bytes / sizeof *values)
         return clx_invalid_bundle("a step reads beyond its buffer");
@@ -160,7 +160,7 @@ static clonx_error *run_loop(struct runner *r, size_t index)
 {
     const Bundle__Step *step = r->session->model->plan->run[index];
     clonx_error *error = NULL;
-    while (!error && clx_calculate(&r->session->calculator, step->formula)) {
+    while (!error && clx_calculate(&r->session->form->calculator, step->formula)) {
         error = run_range(r, index + 1, index + 1 + step->length);
         if (!error)
             error = check_not_cancelled(r->session);
@@ -175,7 +175,7 @@ static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t
     if (bytes < 0)
         return clx_error(CLONX_BAD_DATA,
                          "a tensor's size comes out negative; check the inputs' values and shapes");
-    return clx_memory_grow(session->model->device, session->queue.handle, session->memories[buffer],
+    return clx_memory_grow(session->model->device, session->queue.handle, session->form->memories[buffer],
                            (uint64_t)bytes, keeps || clx_is_appended(session->model, buffer));
 }
 
@@ -183,8 +183,8 @@ static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t
 static clonx_error *move_buffer(clonx_session *session, const Bundle__Step *step)
 {
     Bundle__Buffer *const *buffers = session->model->plan->buffers;
-    const union clx_value *values = session->calculator.values;
-    clx_memory_swap(session->memories[step->target], session->memories[step->source]);
+    const union clx_value *values = session->form->calculator.values;
+    clx_memory_swap(session->form->memories[step->target], session->form->memories[step->source]);
     clonx_error *error =
         grow_buffer(session, step->target, values[buffers[step->target]->bytes].integer, true);
     if (error)
@@ -196,7 +196,7 @@ static clonx_error *run_step(struct runner *r, size_t index)
 {
     clonx_session *session = r->session;
     const Bundle__Step *step = session->model->plan->run[index];
-    struct clx_calculator *calculator = &session->calculator;
+    struct clx_calculator *calculator = &session->form->calculator;
     switch (step->kind) {
     case BUNDLE__STEP_KIND__STEP_LAUNCH:
         return bind_and_launch(session, index);
@@ -207,7 +207,8 @@ static clonx_error *run_step(struct runner *r, size_t index)
     case BUNDLE__STEP_KIND__STEP_CHECK:
         return clx_calculate(calculator, step->formula)
                    ? NULL
-                   : name_node(failed_check(session, step), step);
+                   : clx_misfit(session, step->guard, step->message,
+ name_node(failed_check(session, step), step));
     case BUNDLE__STEP_KIND__STEP_IF:
         return clx_calculate(calculator, step->formula)
                    ? run_range(r, index + 1, index + 1 + step->length)

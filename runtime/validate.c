@@ -185,6 +185,7 @@ static const char *check_buffer(const struct clx_checker *c, const Bundle__Buffe
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
     case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
+    case BUNDLE__BUFFER_KIND__BUFFER_BORROWED: /* it is checked as it is loaded */
         break;
     default:
         return "a buffer has an unknown kind";
@@ -322,6 +323,36 @@ clonx_error *clx_validate(struct clx_bundle *bundle)
     free(c.formula_scopes);
     free(c.output_buffers);
     return error;
+}
+
+static bool has_same_types(Bundle__Port *const *a, Bundle__Port *const *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (a[i]->type != b[i]->type)
+            return false;
+    return true;
+}
+
+static bool has_same_states(const Bundle__Manifest *a, const Bundle__Manifest *b)
+{
+    for (size_t i = 0; i < a->n_states; i++) {
+        const size_t input = clx_state_port(a, CLONX_INPUT, i);
+        if (a->states[i]->appends != b->states[i]->appends ||
+            a->states[i]->axis != b->states[i]->axis ||
+            a->inputs[input]->n_dims != b->inputs[input]->n_dims)
+            return false;
+    }
+    return true;
+}
+
+clonx_error *clx_validate_form(const Bundle__Manifest *first, const Bundle__Manifest *form)
+{
+    const bool is_alike = form->n_plans == first->n_plans && form->n_inputs == first->n_inputs &&
+                          form->n_outputs == first->n_outputs &&
+                          form->n_states == first->n_states && has_same_states(first, form) &&
+                          has_same_types(first->inputs, form->inputs, form->n_inputs) &&
+                          has_same_types(first->outputs, form->outputs, form->n_outputs);
+    return is_alike ? NULL : clx_invalid_bundle("its forms differ in their ports or plans");
 }
 
 clonx_error *clx_invalid_bundle(const char *flaw)

@@ -7,6 +7,8 @@
 
 /* Fills in `varies` and `follows_variables`. */
 clonx_error *clx_validate(struct clx_bundle *bundle);
+/* Of two manifests that are each valid. */
+clonx_error *clx_validate_form(const Bundle__Manifest *first, const Bundle__Manifest *form);
 /* For a manifest that is intact but contradicts itself. */
 CLX_NEVER_NULL clonx_error *clx_invalid_bundle(const char *flaw);
 

@@ -31,14 +31,29 @@ static void count_uses(const struct loader *l, Bundle__Step *const *steps, size_
     }
 }
 
+static clonx_error *borrow_buffer(const clonx_model *model, const Bundle__Buffer *buffer,
+                                  uint64_t bytes, struct clx_memory *memory)
+{
+    const clonx_model *first = model->first;
+    const clonx_model *lender = buffer->form < first->form_count ? first->forms[buffer->form] : NULL;
+    if (!lender || !lender->memories || buffer->index >= lender->plan->n_buffers ||
+        !lender->memories[buffer->index].handle || lender->memories[buffer->index].bytes < bytes)
+        return clx_invalid_bundle("a form borrows a buffer that no earlier one holds");
+    *memory = lender->memories[buffer->index];
+    (void)clRetainMemObject(memory->handle);
+    return NULL;
+}
+
 static clonx_error *load_buffer(const struct loader *l, size_t index)
 {
-    const struct clx_bundle *bundle = &l->model->bundle;
+    const struct clx_bundle *bundle = &l->model->first->bundle;
     const Bundle__Buffer *buffer = l->model->plan->buffers[index];
     struct clx_memory *memory = l->memories[index];
     if (memory->handle)
         return NULL;
-    const uint64_t bytes = (uint64_t)bundle->typical[buffer->bytes].integer;
+    const uint64_t bytes = (uint64_t)l->model->bundle.typical[buffer->bytes].integer;
+    if (buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_BORROWED)
+        return borrow_buffer(l->model, buffer, bytes, memory);
     clonx_error *error = clx_memory_reserve(l->model->device, memory, bytes);
     if (error || buffer->kind != BUNDLE__BUFFER_KIND__BUFFER_WEIGHT)
         return error;
@@ -128,8 +143,11 @@ clonx_error *clx_load_weights(clonx_model *model)
 
 void clx_unload_weights(clonx_model *model)
 {
-    for (size_t i = 0; model->memories && i < model->plan->n_buffers; i++)
-        clx_memory_release(&model->memories[i]);
-    free(model->memories);
-    model->memories = NULL;
+    for (size_t f = 0; f < model->form_count; f++) {
+        clonx_model *form = model->forms[f];
+        for (size_t i = 0; form->memories && i < form->plan->n_buffers; i++)
+            clx_memory_release(&form->memories[i]);
+        free(form->memories);
+        form->memories = NULL;
+    }
 }

@@ -15,11 +15,12 @@ static bool compile(struct cli *cli, const struct sample_graph *sample, const st
     struct codegen_options options = {0};
     list_push(cli->arena, &options.targets, target->name);
     g->precision = sample->precision;
+    const struct form_list forms = only_form(g);
     FILE *stream = open_memstream(bundle, size);
     if (!stream)
         longjmp(*cli->arena->on_exhausted, 1);
     const bool ok = graph_from_text(g, sample->text, cli->err) && run_pipeline(g, NULL, cli->err) &&
-                    codegen_write_bundle(g, &options, stream, cli->err);
+                    codegen_write_bundle(&forms, &options, stream, cli->err);
     if (fclose(stream) != 0)
         longjmp(*cli->arena->on_exhausted, 1);
     return ok;

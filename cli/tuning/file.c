@@ -156,7 +156,7 @@ static bool take_schedule(struct reader *r, const struct site *site, const cJSON
             arena_copy(r->g->arena, &candidates.list.items[found].schedule, sizeof *s);
         for (int i = 0; i < site->positions.count; i++)
             r->tuning.schedules[site->positions.items[i]] = s;
-    } else {
+    } else if (r->tuning.form == 0) {
         print_notice(r->cli,
                      "%s: ignoring entry %s for %s: the schedule '%.200s' does not fit its "
                      "kernel; --tune finds another",
@@ -176,7 +176,7 @@ static bool take_entries(struct reader *r, const cJSON *entries)
         unmatched -= entry != NULL;
         taken += entry && take_schedule(r, &sites.items[i], entry);
     }
-    if (unmatched > 0)
+    if (unmatched > 0 && r->tuning.form == 0)
         print_notice(r->cli,
                      "%s: ignoring %d of the %d entries for %s: this model, with these "
                      "options, has no such kernel; --tune adds those that it has",
@@ -184,7 +184,7 @@ static bool take_entries(struct reader *r, const cJSON *entries)
     return taken > 0;
 }
 
-void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g,
+void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g, int form,
                        struct codegen_options *options)
 {
     const cJSON *section = NULL;
@@ -195,11 +195,12 @@ void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct g
                            g,
                            {arena_printf(g->arena, "%s", json_text(section, "name")),
                             find_target(target),
-                            arena_array(g->arena, (size_t)g->nodes.count, sizeof(void *))}};
-        if (!r.tuning.target || !codegen_wants_target(g, options, r.tuning.target))
+                            arena_array(g->arena, (size_t)g->nodes.count, sizeof(void *)), form}};
+        const bool is_wanted = r.tuning.target && codegen_wants_target(g, options, r.tuning.target);
+        if (!is_wanted && form == 0)
             print_notice(cli, "%s: ignoring the entries for %s: the bundle has no target '%s'",
                          file->path, r.tuning.device, target);
-        else if (take_entries(&r, json_field(section, "kernels")))
+        else if (is_wanted && take_entries(&r, json_field(section, "kernels")))
             list_push(g->arena, &options->tunings, r.tuning);
     }
 }

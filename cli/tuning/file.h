@@ -17,8 +17,8 @@ bool tuning_file_entries(struct cli *cli, struct tuning_file *file, const char *
                          const char *driver, const struct target *target, cJSON **entries);
 const char *entry_name(struct cli *cli, const struct site *site);
 /* Adds a tuning to the options for each device that has a schedule for one of the graph's kernels.
- * Prints a notice for what it leaves out. */
-void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g,
+ * For the first form, which is the one that is tuned, it prints a notice for what it leaves out. */
+void tuning_file_apply(struct cli *cli, const struct tuning_file *file, struct graph *g, int form,
                        struct codegen_options *options);
 
 #endif

@@ -7,8 +7,6 @@
 #include "runtime/format.h"
 
 #include <string.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 /* A copy of a message in the arena. */
 #define KEEP(b, message) arena_copy((b)->g->arena, &(message), sizeof(message))
@@ -16,15 +14,12 @@
 
 struct builder {
     struct graph *g;
-    struct manifest *manifest;
+    struct shared *shared;
+    const struct form_list *forms;
+    struct expr_map guard_at; /* from a message's address to 1 + its guard's position */
+    const struct form *form;
     struct formulas formulas;
     LIST(const char *) features;
-    LIST(Bundle__Weight *) weights;
-    int *weight_of; /* by value id: 1 + its position */
-    LIST(Bundle__Kernel *) kernels;
-    LIST(const struct launch *) launches; /* the first of each kernel */
-    uint32_t *kernel_slots;               /* a hash table of 1 + positions in those */
-    size_t kernel_slot_count;
 };
 
 static uint32_t formula(struct builder *b, expr e)
@@ -75,11 +70,36 @@ static Bundle__Port **describe_ports(struct builder *b, const struct port *ports
     return messages;
 }
 
+static expr address_key(const struct builder *b, const char *message)
+{
+    return expr_index(b->g, (int64_t)(uintptr_t)message);
+}
+
+/* NULL unless the message is a guard's. If no form can serve the runs that fail a guard, it is an
+ * ordinary requirement, and its message gains the reason. */
+static Bundle__Guard *describe_guard(struct builder *b, char **message)
+{
+    const int position = expr_map_get(&b->guard_at, address_key(b, *message));
+    if (position == 0)
+        return NULL;
+    const char *name = b->form->guards.items[position - 1].other;
+    const struct form *other = name ? find_form(b->forms, name) : NULL;
+    if (other && !other->graph) {
+        *message = arena_printf(b->g->arena, "%s, or else %s", *message, other->refusal);
+        return NULL;
+    }
+    Bundle__Guard guard = BUNDLE__GUARD__INIT;
+    if (name && !other)
+        guard.option = arena_printf(b->g->arena, "form=%s", name);
+    return KEEP(b, guard);
+}
+
 static Bundle__Requirement *describe_requirement(struct builder *b, expr holds, const char *message)
 {
     Bundle__Requirement requirement = BUNDLE__REQUIREMENT__INIT;
     requirement.holds = formula(b, holds);
     requirement.message = (char *)message;
+    requirement.guard = describe_guard(b, &requirement.message);
     return KEEP(b, requirement);
 }
 
@@ -94,7 +114,9 @@ static void describe_symbols(struct builder *b, Bundle__Manifest *m)
         if (key_word_of(g, g->symbols.items[i].size) >= 0)
             continue;
         Bundle__Symbol symbol = BUNDLE__SYMBOL__INIT;
-        symbol.name = (char *)g->symbols.items[i].name;
+        symbol.name = (char *)symbol_label(g, g->symbols.items[i].size);
+        if (g->symbols.items[i].label)
+            symbol.alias = (char *)g->symbols.items[i].name;
         symbol.min = g->symbols.items[i].min;
         symbol.max = g->symbols.items[i].max;
         symbol.typical =
@@ -167,58 +189,6 @@ static void describe_interface(struct builder *b, Bundle__Manifest *m)
         m->requirements[i] = describe_requirement(b, g->requirements.items[i].holds,
                                                   g->requirements.items[i].message);
     describe_faults(b, m);
-    if (g->metadata)
-        m->metadata = metadata_message(g->arena, g->metadata);
-}
-
-static uint32_t weight_for(struct builder *b, const struct value *value)
-{
-    struct manifest *manifest = b->manifest;
-    if (b->weight_of[value->id])
-        return (uint32_t)b->weight_of[value->id] - 1;
-    Bundle__Weight weight = BUNDLE__WEIGHT__INIT;
-    weight.bytes = (uint64_t)value_bytes(b->g, value)->min;
-    if (value->whole) {
-        const uint32_t whole = weight_for(b, value->whole);
-        weight.offset = b->weights.items[whole]->offset +
-                        (uint64_t)((const char *)value->data - (const char *)value->whole->data);
-    } else {
-        weight.offset = (manifest->weight_bytes + BUNDLE_WEIGHT_ALIGNMENT - 1) /
-                        BUNDLE_WEIGHT_ALIGNMENT * BUNDLE_WEIGHT_ALIGNMENT;
-        manifest->weight_bytes = weight.offset + weight.bytes;
-    }
-    list_push(b->g->arena, &b->weights, KEEP(b, weight));
-    list_push(b->g->arena, &manifest->weights, value);
-    b->weight_of[value->id] = b->weights.count;
-    return (uint32_t)b->weights.count - 1;
-}
-
-static bool is_same_kernel(const struct launch *a, const struct launch *b)
-{
-    return a->group_size == b->group_size && a->any_group_size == b->any_group_size &&
-           strcmp(a->definition, b->definition) == 0;
-}
-
-static uint32_t kernel_for(struct builder *b, const struct launch *launch)
-{
-    size_t slot =
-        XXH3_64bits(launch->definition, strlen(launch->definition)) % b->kernel_slot_count;
-    while (b->kernel_slots[slot] &&
-           !is_same_kernel(b->launches.items[b->kernel_slots[slot] - 1], launch))
-        slot = (slot + 1) % b->kernel_slot_count;
-    if (!b->kernel_slots[slot]) {
-        struct arena *arena = b->g->arena;
-        Bundle__Kernel kernel = BUNDLE__KERNEL__INIT;
-        kernel.name = arena_printf(arena, "%s_%d", launch->kind, b->kernels.count);
-        kernel.source = arena_printf(arena, "%s%skernel void %s%s", launch->functions,
-                                     launch->attribute, kernel.name, launch->definition);
-        kernel.group_size = (uint32_t)launch->group_size;
-        kernel.any_group_size = launch->any_group_size;
-        list_push(arena, &b->kernels, KEEP(b, kernel));
-        list_push(arena, &b->launches, launch);
-        b->kernel_slots[slot] = (uint32_t)b->kernels.count;
-    }
-    return b->kernel_slots[slot] - 1;
 }
 
 static Bundle__Argument *describe_argument(struct builder *b, const struct plan *plan,
@@ -279,7 +249,7 @@ static void describe_work(struct builder *b, const struct step *steps, int count
 static void describe_launch(struct builder *b, const struct plan *plan, const struct step *step,
                             Bundle__Step *message)
 {
-    message->kernel = kernel_for(b, step->launch);
+    message->kernel = shared_kernel(b->shared, step->launch);
     message->items = formula(b, step->items);
     message->n_arguments = (size_t)step->launch->parameters.count;
     message->arguments = POINTERS(b, message->n_arguments);
@@ -323,8 +293,10 @@ static Bundle__Step *describe_step(struct builder *b, const struct plan *plan,
         message.source = (uint32_t)plan->buffer_of[step->source->id];
     if (step->target)
         message.target = (uint32_t)plan->buffer_of[step->target->id];
-    if (step->message)
+    if (step->message) {
         message.message = (char *)step->message;
+        message.guard = describe_guard(b, &message.message);
+    }
     if (step->node) {
         message.n_origins = (size_t)step->node->origins.count;
         message.origins = (char **)step->node->origins.items;
@@ -366,7 +338,7 @@ static Bundle__Buffer *describe_buffer(struct builder *b, const struct buffer *b
     };
     Bundle__Buffer message = BUNDLE__BUFFER__INIT;
     message.kind = kinds[buffer->kind];
-    message.index = buffer->weight ? weight_for(b, buffer->weight) : (uint32_t)buffer->port;
+    message.index = buffer->weight ? shared_weight(b->shared, buffer->weight) : (uint32_t)buffer->port;
     message.bytes = formula(b, buffer->bytes);
     return KEEP(b, message);
 }
@@ -399,7 +371,7 @@ static void describe_matrix_unit(struct builder *b, Bundle__Plan *message,
         message->binary_edits[i] = KEEP(b, edit);
     }
     if (unit->write_self_check) {
-        const uint32_t kernel = kernel_for(b, unit->write_self_check(b->g));
+        const uint32_t kernel = shared_kernel(b->shared, unit->write_self_check(b->g));
         message->self_checks = KEEP(b, kernel);
         message->n_self_checks = 1;
     }
@@ -451,37 +423,58 @@ static Bundle__Plan *describe_plan(struct builder *b, const struct plan *plan)
     return KEEP(b, message);
 }
 
-bool build_manifest(struct graph *g, struct plan *const *plans, int count,
-                    struct manifest *manifest, struct error *err)
+static void describe_form(struct builder *b, Bundle__Manifest *m, uint32_t position,
+                          struct plan *const *plans, int count)
 {
-    struct builder b = {.g = g, .manifest = manifest, .formulas = {.g = g}, .kernel_slot_count = 1};
-    b.weight_of = arena_array(g->arena, (size_t)g->values.count, sizeof *b.weight_of);
+    for (int i = 0; i < b->form->guards.count; i++)
+        expr_map_put(&b->guard_at, address_key(b, b->form->guards.items[i].message), i + 1);
+    describe_interface(b, m);
+    m->n_plans = (size_t)count;
+    m->plans = POINTERS(b, count);
     for (int i = 0; i < count; i++) {
+        m->plans[i] = describe_plan(b, plans[i]);
+        borrow_buffers(b->shared, position, i, plans[i], m->plans[i]);
+    }
+    if (b->formulas.uses_key)
+        need_feature(b, BUNDLE_FEATURE_RANDOM);
+    m->n_features = (size_t)b->features.count;
+    m->features = (char **)b->features.items;
+    m->n_formulas = (size_t)b->formulas.table.count;
+    m->formulas = b->formulas.table.items;
+}
+
+static void describe_whole(const struct graph *g, const struct shared *shared, Bundle__Manifest *m)
+{
+    m->producer = "clonx";
+    m->precision = (char *)precision_name(g->precision);
+    m->metadata = g->metadata ? metadata_message(g->arena, g->metadata) : NULL;
+    m->n_weights = (size_t)shared->weights.count;
+    m->weights = shared->weights.items;
+    m->n_kernels = (size_t)shared->kernels.count;
+    m->kernels = shared->kernels.items;
+}
+
+bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
+                     const struct form *form, struct plan *const *plans, int count,
+                     struct error *err)
+{
+    struct graph *g = form->graph;
+    for (int i = 0; i < count; i++)
         if (plans[i]->nesting > BUNDLE_MAX_NESTING)
             return error_set(err, "branches and loops nest more than %d deep; flatten them",
                              BUNDLE_MAX_NESTING);
-        b.kernel_slot_count += 2 * (size_t)(plans[i]->prepare.count + plans[i]->run.count + 1);
-    }
-    b.kernel_slots = arena_array(g->arena, b.kernel_slot_count, sizeof *b.kernel_slots);
-    *manifest = (struct manifest){.message = BUNDLE__MANIFEST__INIT};
-    Bundle__Manifest *m = &manifest->message;
-    m->producer = "clonx";
-    m->precision = (char *)precision_name(g->precision);
-    describe_interface(&b, m);
-    m->n_plans = (size_t)count;
-    m->plans = POINTERS(&b, count);
-    for (int i = 0; i < count; i++)
-        m->plans[i] = describe_plan(&b, plans[i]);
-    if (b.formulas.uses_key)
-        need_feature(&b, BUNDLE_FEATURE_RANDOM);
-    m->n_features = (size_t)b.features.count;
-    m->features = (char **)b.features.items;
-    m->n_formulas = (size_t)b.formulas.table.count;
-    m->formulas = b.formulas.table.items;
-    m->n_weights = (size_t)b.weights.count;
-    m->weights = b.weights.items;
-    m->n_kernels = (size_t)b.kernels.count;
-    m->kernels = b.kernels.items;
+    if (manifest->forms.count == 0)
+        manifest->shared = shared_create(g);
+    struct builder b = {.g = g,
+                        .shared = &manifest->shared,
+                        .forms = forms,
+                        .form = form,
+                        .guard_at = {.arena = g->arena},
+                        .formulas = {.g = g}};
+    Bundle__Manifest message = BUNDLE__MANIFEST__INIT;
+    describe_form(&b, &message, (uint32_t)manifest->forms.count, plans, count);
+    list_push(g->arena, &manifest->forms, KEEP(&b, message));
+    describe_whole(g, &manifest->shared, manifest->forms.items[0]);
     if (b.formulas.unsupported) {
         return error_set(err,
                          "a size depends on %s, which cannot be computed when the model runs; fix "
@@ -489,4 +482,12 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
                          expr_to_text(g, b.formulas.unsupported));
     }
     return true;
+}
+
+bool build_manifest(struct graph *g, struct plan *const *plans, int count,
+                    struct manifest *manifest, struct error *err)
+{
+    const struct form_list forms = only_form(g);
+    *manifest = (struct manifest){0};
+    return add_to_manifest(manifest, &forms, forms.items, plans, count, err);
 }

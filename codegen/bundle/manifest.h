@@ -1,18 +1,23 @@
-/* Plans as the bundle's manifest. */
+/* Plans as the bundle's manifests, of which each form has one. */
 #ifndef CODEGEN_BUNDLE_MANIFEST_H
 #define CODEGEN_BUNDLE_MANIFEST_H
 
-#include "codegen/plan/plan.h"
-#include "runtime/bundle.pb-c.h"
+#include "codegen/bundle/shared.h"
+#include "ir/form.h"
 
 #include <stdio.h>
 
 struct manifest {
-    Bundle__Manifest message;
-    LIST(const struct value *) weights; /* in the order of the message's */
-    uint64_t weight_bytes;              /* with the padding between them */
+    struct shared shared;
+    LIST(Bundle__Manifest *) forms; /* the first lists the kernels and weights of all */
 };
 
+/* Adds one of `forms`, which has a graph, to a manifest that starts as zeros. Its plans are for the
+ * same devices as the first form's. */
+bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
+                     const struct form *form, struct plan *const *plans, int count,
+                     struct error *err);
+/* Of a graph that is the only form. */
 bool build_manifest(struct graph *g, struct plan *const *plans, int count,
                     struct manifest *manifest, struct error *err);
 /* In codegen/bundle/file.c. */

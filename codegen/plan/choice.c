@@ -86,14 +86,17 @@ static struct plan **plan_targets(struct graph *g, const struct codegen_options 
     return plans;
 }
 
-static struct plan **plan_tunings(struct graph *g, const struct codegen_options *options)
+static struct plan_list plan_tunings(struct graph *g, int form,
+                                     const struct codegen_options *options)
 {
-    const int count = options->tunings.count;
-    struct plan **plans = arena_array(g->arena, (size_t)count, sizeof(struct plan *));
-    for (int i = 0; i < count; i++) {
+    struct plan_list plans = {0};
+    for (int i = 0; i < options->tunings.count; i++) {
         const struct tuning *tuning = &options->tunings.items[i];
-        plans[i] = plan_with_schedules(g, tuning->target, tuning->schedules);
-        plans[i]->device = tuning->device;
+        if (tuning->form != form)
+            continue;
+        struct plan *plan = plan_with_schedules(g, tuning->target, tuning->schedules);
+        plan->device = tuning->device;
+        list_push(g->arena, &plans, plan);
     }
     return plans;
 }
@@ -124,6 +127,7 @@ static struct plan **plan_in_pieces(struct graph *g, const struct codegen_option
             split_weights(g, PIECE_BYTES);
         is_split = true;
         struct plan *plan = plan_for_target(g, &targets[i], options->schedule);
+        plan->has_pieces = true;
         plans[i] = largest_weight_bytes(plan) < bytes ? plan : NULL;
     }
     return plans;
@@ -131,14 +135,14 @@ static struct plan **plan_in_pieces(struct graph *g, const struct codegen_option
 
 struct plan_list choose_plans(struct graph *g, const struct codegen_options *options)
 {
-    struct plan *const *tuned = plan_tunings(g, options);
+    const struct plan_list tuned = plan_tunings(g, 0, options);
     struct plan *const *wholes = plan_targets(g, options);
     struct plan *const *in_pieces = plan_in_pieces(g, options, wholes);
     struct plan_list plans = {0};
     for (int i = 0; i < target_count; i++) {
-        for (int j = 0; j < options->tunings.count; j++) {
-            if (tuned[j]->target == &targets[i])
-                list_push(g->arena, &plans, tuned[j]);
+        for (int j = 0; j < tuned.count; j++) {
+            if (tuned.items[j]->target == &targets[i])
+                list_push(g->arena, &plans, tuned.items[j]);
         }
         if (wholes[i])
             list_push(g->arena, &plans, wholes[i]);
@@ -146,4 +150,35 @@ struct plan_list choose_plans(struct graph *g, const struct codegen_options *opt
             list_push(g->arena, &plans, in_pieces[i]);
     }
     return plans;
+}
+
+static struct plan *find_tuned(struct plan_list tuned, const struct plan *like)
+{
+    for (int i = 0; like->device && i < tuned.count; i++)
+        if (tuned.items[i]->target == like->target &&
+            strcmp(tuned.items[i]->device, like->device) == 0)
+            return tuned.items[i];
+    return NULL;
+}
+
+struct plan_list match_plans(struct graph *g, int form, const struct codegen_options *options,
+                             struct plan_list first)
+{
+    const struct plan_list tuned = plan_tunings(g, form, options);
+    struct plan **plans = arena_array(g->arena, (size_t)first.count, sizeof(struct plan *));
+    for (int i = 0; i < first.count; i++) {
+        plans[i] = find_tuned(tuned, first.items[i]);
+        if (!plans[i] && !first.items[i]->has_pieces)
+            plans[i] = plan_for_target(g, first.items[i]->target, options->schedule);
+    }
+    bool is_split = false;
+    for (int i = 0; i < first.count; i++) {
+        if (plans[i])
+            continue;
+        if (!is_split)
+            split_weights(g, PIECE_BYTES);
+        is_split = true;
+        plans[i] = plan_for_target(g, first.items[i]->target, options->schedule);
+    }
+    return (struct plan_list){plans, first.count, first.count};
 }

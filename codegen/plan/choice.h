@@ -13,5 +13,8 @@ struct plan_list {
 
 /* Best first. It may leave the graph with its weights in pieces. */
 struct plan_list choose_plans(struct graph *g, const struct codegen_options *options);
+/* The same for a later form, which gets a plan for each of the first form's. */
+struct plan_list match_plans(struct graph *g, int form, const struct codegen_options *options,
+                             struct plan_list first);
 
 #endif

@@ -26,6 +26,7 @@ struct buffer {
 struct plan {
     const struct target *target;
     const char *device;       /* the one that it is tuned for, or NULL */
+    bool has_pieces;          /* it reads large weights in pieces */
     struct step_list prepare; /* once, when the model is loaded */
     struct step_list run;
     int nesting;                  /* of the deepest if or while */

@@ -1,8 +1,17 @@
-/* If. Its results must have one structure, whichever branch runs: see alike(). */
-#include "frontend/op.h"
+/* If. Where its results have one structure whichever branch runs, it becomes a branch of the IR.
+ * Otherwise each form of the model has only one of the two. */
+#include "frontend/ops/common/open_sequence.h"
 
 #include "ir/control.h"
 #include "ir/text.h"
+
+struct choice {
+    expr condition;
+    struct checkpoint outside;
+    int moment;                      /* of the last control node before it */
+    struct sequence_layout *layouts; /* by output; known for those that become open sequences */
+    struct datum **results[2];       /* by the condition's value */
+};
 
 static const Onnx__GraphProto *branch_graph(struct op *op, bool condition)
 {
@@ -17,37 +26,38 @@ static struct datum **lower_branch(struct op *op, bool condition)
     return lower_subgraph(op->scope, graph, NULL, results, op->err) ? results : NULL;
 }
 
-/* What is read from the device in a region is not known after it. */
-static struct datum **lower_region(struct op *op, bool condition)
-{
-    const int fetched_outside = op->lowering->fetched.count;
-    struct datum **results = lower_branch(op, condition);
-    op->lowering->fetched.count = fetched_outside;
-    return results;
-}
-
-static struct value *take_only(struct op *op, bool condition)
+static void take_only(struct op *op, bool condition)
 {
     branch_graph(op, !condition);
     struct datum **results = lower_branch(op, condition);
     op_check(op, results != NULL);
     for (int i = 0; results && i < op->output_count; i++)
         op_set_result(op, i, results[i]);
-    return NULL;
 }
 
-static struct value_list flatten(struct op *op, struct datum *const *results)
+/* The tensors that leave one side's region. False if that is refused. */
+static bool lower_region(struct op *op, struct choice *c, bool side, struct value_list *tensors)
 {
-    struct value_list tensors = {0};
-    for (int i = 0; i < op->output_count; i++)
+    struct datum **results = c->results[side] = lower_branch(op, side);
+    *tensors = (struct value_list){0};
+    for (int i = 0; results && i < op->output_count; i++) {
+        if (c->layouts[i].is_known)
+            results[i] = open_sequence(op, results[i], &c->layouts[i]);
         for (int n = 0; op_wants_output(op, i) && n < results[i]->tensors.count; n++)
-            list_push(op->g->arena, &tensors, results[i]->tensors.items[n]);
-    return tensors;
+            list_push(op->g->arena, tensors, results[i]->tensors.items[n]);
+    }
+    op_leave_region(op, c->outside);
+    return results != NULL;
+}
+
+static bool has_same_kind(const struct datum *a, const struct datum *b)
+{
+    return a->kind == b->kind && a->ragged == b->ragged && a->tensors.count == b->tensors.count;
 }
 
 static bool alike(struct op *op, const struct datum *a, const struct datum *b)
 {
-    bool same = a->kind == b->kind && a->axis == b->axis && a->tensors.count == b->tensors.count;
+    bool same = has_same_kind(a, b);
     for (int n = 0; same && n < a->tensors.count; n++) {
         const struct value *x = a->tensors.items[n];
         const struct value *y = b->tensors.items[n];
@@ -59,77 +69,128 @@ static bool alike(struct op *op, const struct datum *a, const struct datum *b)
     return same;
 }
 
+static bool give_results(struct op *op, const struct choice *c, struct branches *branches,
+                         struct value_list second)
+{
+    for (int i = 0; i < op->output_count; i++)
+        if (op_wants_output(op, i) && !alike(op, c->results[true][i], c->results[false][i]))
+            return false;
+    struct value **joined = if_end(op->g, branches, second.items);
+    for (int i = 0; i < op->output_count; i++) {
+        if (!op_wants_output(op, i))
+            continue;
+        op_set_result(op, i, datum_like(op->g->arena, c->results[true][i], &joined));
+        if (is_open_sequence(op->results[i]) && !op->results[i]->input_to_bind)
+            op->results[i]->input_to_bind = find_deciding_input(op->g, op_input(op, 0));
+    }
+    return true;
+}
+
 static bool depends_on_data(struct op *op)
 {
     return !value_element(op->g, op_input(op, 0), 0);
 }
 
-static bool typically(struct graph *g, expr condition)
+/* Sequences that differ in length can both be open ones. Where the inputs' shapes choose between
+ * two known lengths, a form for each keeps them known. */
+static bool learn_layouts(struct op *op, struct choice *c)
 {
-    return typical_size(g, condition) != 0;
-}
-
-static struct value *require_branch(struct op *op, expr condition, bool side, const char *reason)
-{
-    struct graph *g = op->g;
-    const expr holds = side ? condition : expr_not(g, condition);
-    const char *message = arena_printf(g->arena, "only the branch for %s is compiled, since %s",
-                                       expr_to_text(g, holds), reason);
-    op_warn(op, "%s", message);
-    op_require(op, holds, "%s", message);
-    return take_only(op, side);
+    bool has_learnt = false;
+    for (int i = 0; i < op->output_count; i++) {
+        const struct datum *a = c->results[true][i];
+        const struct datum *b = c->results[false][i];
+        struct sequence_layout layout = {0};
+        if (c->layouts[i].is_known || !op_wants_output(op, i) || has_same_kind(a, b) ||
+            (c->condition->moment == 0 && !is_open_sequence(a) && !is_open_sequence(b)) ||
+            !widen_layout(op, &layout, a) || !widen_layout(op, &layout, b))
+            continue;
+        confine_layout(op, &layout, c->moment);
+        c->layouts[i] = layout;
+        has_learnt = true;
+    }
+    return has_learnt;
 }
 
 /* Exporters branch on a size to choose a rank, as in squeezing a dimension if it is 1. */
-static struct value *take_typical(struct op *op, expr condition)
+static void take_one_in_each_form(struct op *op, const struct choice *c)
 {
-    if (depends_on_data(op))
-        op_refuse_unknown(op, op_input(op, 0),
-                          "a condition whose branches differ in rank or in length");
-    return require_branch(op, condition, typically(op->g, condition),
-                          "the two differ in rank or in length; for the other, give the sizes "
-                          "with --shape or --dim");
+    for (int i = 0; i < op->output_count && depends_on_data(op); i++)
+        if (op_wants_output(op, i) && !has_same_kind(c->results[true][i], c->results[false][i]))
+            op_refuse_unknown(op, op_input(op, 0), "a condition that decides what an output holds");
+    take_only(op, op_guess(op, c->condition, "its branches differ in rank or in length"));
 }
 
-/* A branch for unusual sizes may not suit the ranks that other branches have settled on. */
-static struct value *avoid_branch(struct op *op, struct branches *branches, expr condition,
-                                  bool side)
+/* No valid run takes a branch whose shapes do not fit. One that needs what clonx lacks is left out
+ * only if the typical sizes do not take it. */
+static void avoid_branch(struct op *op, expr condition, bool side)
 {
     struct graph *g = op->g;
+    struct frontend_report *report = op->lowering->report;
+    const expr holds = side ? expr_not(g, condition) : condition;
+    const char *message =
+        arena_printf(g->arena, "only the branch for %s is compiled, since the other is refused: %s",
+                     expr_to_text(g, holds), op->err->message);
+    op_check(op, !report->input_to_bind);
+    if (report->is_unsupported) {
+        op_check(op, !depends_on_data(op) && typical_size(g, holds) != 0);
+        op_warn(op, "%s", message);
+        report->is_unsupported = false;
+    }
+    op_require(op, holds, "%s", message);
+    take_only(op, !side);
+}
+
+/* The guesses from `first` on were made in that side. Returns whether it may do better with others.
+ */
+static bool may_retry(struct op *op, int first)
+{
+    const struct lowering *lowering = op->lowering;
+    op_check(op, !defines_form(lowering->guesses, first));
+    return !lowering->report->is_unsupported && !lowering->report->input_to_bind &&
+           retry_guesses(op->g->arena, lowering->guesses, first, op->err->message);
+}
+
+/* False if it has learnt something, and must be called again. */
+static bool try_branches(struct op *op, struct choice *c)
+{
+    struct graph *g = op->g;
+    struct branches *branches = if_begin(g, c->condition);
+    struct value_list tensors;
+    int first_guess = c->outside.guesses;
+    bool side = true;
+    bool is_lowered = lower_region(op, c, side, &tensors);
+    if (is_lowered) {
+        if_else(g, branches, tensors.items, tensors.count);
+        first_guess = op_checkpoint(op).guesses;
+        side = false;
+        is_lowered = lower_region(op, c, side, &tensors);
+    }
+    if (is_lowered && give_results(op, c, branches, tensors))
+        return true;
     if_abandon(g, branches);
-    op_check(op, !depends_on_data(op) && typically(g, condition) != side &&
-                     !op->lowering->report->input_to_bind);
-    return require_branch(op, condition, !side,
-                          arena_printf(g->arena, "the other is refused: %s", op->err->message));
+    const bool tries_again = is_lowered ? learn_layouts(op, c) : may_retry(op, first_guess);
+    op_abandon_region(op, c->outside);
+    if (tries_again)
+        return false;
+    if (is_lowered)
+        take_one_in_each_form(op, c);
+    else
+        avoid_branch(op, c->condition, side);
+    return true;
 }
 
 static struct value *lower_if(struct graph *g, struct op *op)
 {
-    const expr condition = fetch_condition(op, op_input(op, 0));
-    if (expr_is_const(condition))
-        return take_only(op, !expr_is(condition, 0));
-    struct branches *branches = if_begin(g, condition);
-    struct datum **first = lower_region(op, true);
-    if (!first)
-        return avoid_branch(op, branches, condition, true);
-    const struct value_list tensors = flatten(op, first);
-    if_else(g, branches, tensors.items, tensors.count);
-    struct datum **second = lower_region(op, false);
-    if (!second)
-        return avoid_branch(op, branches, condition, false);
-    for (int i = 0; i < op->output_count; i++) {
-        if (op_wants_output(op, i) && !alike(op, first[i], second[i])) {
-            if_abandon(g, branches);
-            return take_typical(op, condition);
-        }
+    struct choice c = {.condition = fetch_condition(op, op_input(op, 0))};
+    if (expr_is_const(c.condition)) {
+        take_only(op, !expr_is(c.condition, 0));
+        return NULL;
     }
-    struct value **joined = if_end(g, branches, flatten(op, second).items);
-    for (int i = 0; i < op->output_count; i++) {
-        op_set_result(op, i, empty_datum(g->arena, first[i]->kind));
-        op->results[i]->axis = first[i]->axis;
-        for (int n = 0; op_wants_output(op, i) && n < first[i]->tensors.count; n++)
-            list_push(g->arena, &op->results[i]->tensors, *joined++);
-    }
+    c.outside = op_checkpoint(op);
+    c.moment = g->controls.count;
+    c.layouts = arena_array(g->arena, (size_t)op->output_count, sizeof *c.layouts);
+    while (!try_branches(op, &c))
+        continue;
     return NULL;
 }
 

@@ -53,19 +53,20 @@ static expr infer_dim(struct op *op, const struct shape *whole, const struct sha
     return expr_floor_div(g, dividend, divisor);
 }
 
-/* A target of 0 copies the input's dimension. A symbolic target is taken at its word, which is
- * right unless it turns out 0 where the input's dimension does not. */
+/* A target of 0 copies the input's dimension, and a symbolic target may turn out to be 0. */
 static expr resolve_zero(struct op *op, expr target, const struct shape *input, int d)
 {
     struct graph *g = op->g;
     if (expr_is(target, 0) && d >= input->rank)
         op_refuse(op, NOTHING_TO_COPY, d);
-    if (expr_is(target, 0))
-        return input->dims[d];
-    if (d < input->rank && !expr_is_const(target) && target != refresh(g, input->dims[d]))
-        op_require(op, expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0)),
-                   "entry %d of the shape, %s, must be at least 1", d, expr_to_text(g, target));
-    return target;
+    if (d >= input->rank || target == refresh(g, input->dims[d]))
+        return target;
+    const expr is_zero = equals(g, target, 0);
+    if (!expr_is_const(target) &&
+        op_assume(op, expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0)),
+                  "a size of 0 in the shape copies the input's"))
+        return target;
+    return expr_select(g, is_zero, input->dims[d], target);
 }
 
 /* Whether an entry comes from data, so that it may turn out to be 0 or -1. */
@@ -152,17 +153,10 @@ static struct value *lower_squeeze(struct graph *g, struct op *op)
     struct shape shape = {0};
     for (int d = 0; d < x->shape.rank; d++) {
         const expr dim = refresh(g, x->shape.dims[d]);
-        if (axes_have(&axes, d)) {
+        if (axes_have(&axes, d))
             op_require_equal(op, dim, expr_index(g, 1), "a squeezed dimension and 1");
-        } else if (axes.count > 0) {
+        else if (axes.count > 0 || !op_guess(op, equals(g, dim, 1), "its rank depends on sizes"))
             shape_append(op, &shape, dim);
-        } else if (!expr_is(dim, 1)) {
-            op_require(op, expr_not(g, equals(g, dim, 1)),
-                       "dimension %d may not be 1, as that would change the result's rank; compile "
-                       "for this size with --shape",
-                       d);
-            shape_append(op, &shape, dim);
-        }
     }
     return reshape_value(op, x, &shape);
 }

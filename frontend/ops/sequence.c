@@ -2,7 +2,6 @@
 #include "frontend/ops/common/open_sequence.h"
 #include "frontend/ops/common/pieces.h"
 
-#include "ir/address.h"
 #include "ir/text.h"
 
 static struct value *give_sequence(struct op *op, struct value_list tensors)
@@ -32,22 +31,16 @@ static struct value *lower_construct(struct graph *g, struct op *op)
     return give_sequence(op, tensors);
 }
 
-/* The tensor that holds input 0, if that is a stacked sequence. */
-static struct value *find_stack(struct op *op)
+static expr input_length(struct op *op)
 {
-    const struct datum *sequence = op_operand(op, 0);
-    return sequence->kind == DATUM_STACKED ? sequence->tensors.items[0] : NULL;
-}
-
-static expr sequence_length(struct op *op)
-{
-    const struct value *stack = find_stack(op);
-    return stack ? stack->shape.dims[0] : expr_index(op->g, op_sequence(op, 0).count);
+    if (!is_open_sequence(op_operand(op, 0)))
+        op_sequence(op, 0);
+    return sequence_length(op, op_operand(op, 0));
 }
 
 static struct value *lower_length(struct graph *g, struct op *op)
 {
-    return scalar_value(op, expr_cast(g, TYPE_I64, sequence_length(op)), 0);
+    return scalar_value(op, expr_cast(g, TYPE_I64, input_length(op)), 0);
 }
 
 struct place {
@@ -60,7 +53,7 @@ struct place {
 static struct place read_place(struct op *op, int i, bool allows_end)
 {
     struct graph *g = op->g;
-    const expr length = sequence_length(op);
+    const expr length = input_length(op);
     const expr limit = expr_offset(g, length, allows_end);
     expr index = op_operand_given(op, i) ? op_index(op, i) : expr_offset(g, limit, -1);
     index = expr_select(g, at_least(g, index, 0), index, expr_add(g, index, length));
@@ -102,16 +95,28 @@ static struct value *lower_at(struct graph *g, struct op *op)
     (void)g;
     op_input(op, 1);
     const struct place place = read_place(op, 1, false);
-    if (find_stack(op))
-        return take_slice(op, find_stack(op), 0, place.index);
+    if (is_open_sequence(op_operand(op, 0)))
+        return open_sequence_at(op, op_operand(op, 0), place.index);
     const struct value_list tensors = op_sequence(op, 0);
     return element_between(op, place, tensors, 0, tensors.count);
 }
 
+/* `added` may be NULL. */
+static struct value *give_spliced(struct op *op, struct place place, struct value *added)
+{
+    struct datum *insert = empty_datum(op->g->arena, DATUM_SEQUENCE);
+    if (added)
+        list_push(op->g->arena, &insert->tensors, added);
+    op_set_result(op, 0, splice_sequence(op, op_operand(op, 0), place.index, !added, insert));
+    return NULL;
+}
+
 static struct value *lower_insert(struct graph *g, struct op *op)
 {
-    const struct value_list old = op_sequence(op, 0);
     const struct place place = read_place(op, 2, true);
+    if (is_open_sequence(op_operand(op, 0)))
+        return give_spliced(op, place, op_input(op, 1));
+    const struct value_list old = op_sequence(op, 0);
     struct value_list tensors = {0};
     for (int n = 0; n <= old.count; n++) {
         struct value *x = op_input(op, 1);
@@ -126,8 +131,10 @@ static struct value *lower_insert(struct graph *g, struct op *op)
 
 static struct value *lower_erase(struct graph *g, struct op *op)
 {
-    const struct value_list old = op_sequence(op, 0);
     const struct place place = read_place(op, 1, false);
+    if (is_open_sequence(op_operand(op, 0)))
+        return give_spliced(op, place, NULL);
+    const struct value_list old = op_sequence(op, 0);
     struct value_list tensors = {0};
     for (int n = 0; n < old.count - 1; n++)
         list_push(g->arena, &tensors, choose(op, place, n + 1, old.items[n + 1], old.items[n]));
@@ -161,32 +168,17 @@ struct chunks {
     expr size; /* NULL if each part has its own */
 };
 
-/* The number that fills a tensor, as from ConstantOfShape, or NULL. */
-static expr filling(const struct value *x)
-{
-    const struct node *map = x->producer;
-    if (!is_simple_map(map))
-        return NULL;
-    return expr_is_const(map->stores.items[0].element) ? map->stores.items[0].element : NULL;
-}
-
 static struct chunks read_chunks(struct op *op, expr dim)
 {
     struct graph *g = op->g;
     if (!op_has_input(op, 1))
         return (struct chunks){dim, expr_index(g, 1)};
     const struct value *sizes = op_input_of(op, 1, SIGNED);
-    if (sizes->shape.rank > 0) {
-        const expr count = refresh(g, shape_size(g, &sizes->shape));
-        const bool is_even = !expr_is_const(count) && filling(sizes);
-        return (struct chunks){count, is_even ? expr_cast(g, TYPE_INDEX, filling(sizes)) : NULL};
-    }
+    if (sizes->shape.rank > 0)
+        return (struct chunks){refresh(g, shape_size(g, &sizes->shape)), NULL};
     const expr size = op_index(op, 1);
     op_require(op, at_least(g, size, 1), "the size of the parts must be at least 1");
-    const expr count = expr_ceil_div(g, dim, size);
-    if (!expr_is_const(count) && !expr_is_const(size))
-        op_refuse_unknown(op, op_input(op, 1), "the size of the parts");
-    return (struct chunks){count, size};
+    return (struct chunks){expr_ceil_div(g, dim, size), size};
 }
 
 static struct expr_list chunk_sizes(struct op *op, expr dim, struct chunks chunks)
@@ -201,6 +193,20 @@ static struct expr_list chunk_sizes(struct op *op, expr dim, struct chunks chunk
     return sizes;
 }
 
+static struct datum *split_openly(struct op *op, int axis, struct chunks chunks, bool keeps_axis)
+{
+    struct value *x = op_input(op, 0);
+    if (!keeps_axis)
+        return sequence_of_rows(op, move_dimension(op, x, axis, 0));
+    if (!chunks.size)
+        op_expect_rank(op, 1, 1, 1);
+    struct datum *parts = chunks.size ? split_evenly(op, x, axis, chunks.size)
+                                      : split_unevenly(op, x, axis, op_input(op, 1));
+    if (chunks.count->moment > 0 && op_has_input(op, 1))
+        parts->input_to_bind = find_deciding_input(op->g, op_input(op, 1));
+    return parts;
+}
+
 static struct value *lower_split_to(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
@@ -211,9 +217,8 @@ static struct value *lower_split_to(struct graph *g, struct op *op)
     const bool may_drop_axis =
         !op_has_input(op, 1) || (op_input(op, 1)->shape.rank == 0 && expr_is(chunks.size, 1));
     const bool keeps_axis = attr_flag(op, "keepdims", true) || !may_drop_axis;
-    if (chunks.size && !expr_is_const(chunks.count)) {
-        op_set_result(op, 0,
-                      split_evenly(op, x, axis, chunks.count, keeps_axis ? chunks.size : NULL));
+    if (!expr_is_const(chunks.count)) {
+        op_set_result(op, 0, split_openly(op, axis, chunks, keeps_axis));
         return NULL;
     }
     const struct expr_list sizes = chunks.size ? chunk_sizes(op, dim, chunks) : op_indices(op, 1);

@@ -29,9 +29,11 @@ static bool set_size(const struct stepper *s, int number, int64_t size)
 
 static bool check(const struct stepper *s, const struct requirement_list *requirements)
 {
-    for (int i = 0; i < requirements->count; i++)
-        if (!evaluate(s, requirements->items[i].holds))
+    for (int i = 0; i < requirements->count; i++) {
+        s->run->has_failed_requirement = !evaluate(s, requirements->items[i].holds);
+        if (s->run->has_failed_requirement)
             return error_set(s->err, "%s", requirements->items[i].message);
+    }
     return true;
 }
 

@@ -86,12 +86,19 @@ static bool compile(struct attempt *attempt, size_t choice, struct error *err)
     struct codegen_options codegen = {0};
     struct model_summary summary = {0};
     list_push(&attempt->arena, &codegen.targets, targets[choice % (size_t)target_count].name);
-    struct graph *g = graph_create(&attempt->arena);
+    struct form_list forms;
     if (!frontend_summarise(&attempt->arena, MODEL_PATH, &summary, err) ||
-        !frontend_load(g, MODEL_PATH, &frontend, NULL, err))
+        !frontend_load(&attempt->arena, MODEL_PATH, &frontend, &forms, NULL, err))
         return false;
-    g->precision = choice / (size_t)target_count % 2 ? PRECISION_FP16 : PRECISION_FP32;
-    return run_pipeline(g, NULL, err) && codegen_write_bundle(g, &codegen, attempt->stream, err);
+    for (int i = 0; i < forms.count; i++) {
+        struct graph *g = forms.items[i].graph;
+        if (!g)
+            continue;
+        g->precision = choice / (size_t)target_count % 2 ? PRECISION_FP16 : PRECISION_FP32;
+        if (!run_pipeline(g, NULL, err))
+            return false;
+    }
+    return codegen_write_bundle(&forms, &codegen, attempt->stream, err);
 }
 
 static void check_bundle(struct attempt *attempt)

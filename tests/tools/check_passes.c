@@ -5,12 +5,12 @@
 #include "cli/compiler.h"
 #include "cli/host.h"
 #include "cli/options.h"
-#include "passes/pipeline.h"
 
 #include <stdlib.h>
 
-static bool check_data_set(struct cli *cli, struct graph *g, const char *folder)
+static bool check_data_set(struct cli *cli, const struct form_list *forms, const char *folder)
 {
+    const struct graph *g = first_graph(forms);
     struct tensor_list inputs = {0};
     struct tensor_list outputs = {0};
     struct interpreter run;
@@ -19,8 +19,9 @@ static bool check_data_set(struct cli *cli, struct graph *g, const char *folder)
         return false;
     if (inputs.count != g->inputs.count || outputs.count != g->outputs.count)
         return error_set(cli->err, "store one file for each input and output");
-    if (!run_on_host(cli, g, &inputs, &run))
+    if (!run_forms_on_host(cli, forms, &inputs, &run))
         return false;
+    g = run.graph;
     for (int i = 0; i < outputs.count; i++) {
         const struct port *port = &g->outputs.items[i];
         const struct host_tensor actual = host_result(&run, port->value, port->type, &port->shape);
@@ -43,16 +44,16 @@ static bool generates_code(struct cli *cli, struct compilation *job)
 static bool check_folder(struct cli *cli, const char *folder)
 {
     struct compilation job;
-    struct graph *g = NULL;
+    struct form_list forms;
     if (!compilation_from_arguments(cli, join_path(cli, folder, "model.onnx"), &job) ||
-        !load_graph(cli, &job, &g) || !run_pipeline(g, NULL, cli->err))
+        !load_forms(cli, cli->arena, &job, &forms) || !optimise_forms(cli, &job, &forms))
         return false;
     for (int i = 0;; i++) {
         const char *name = arena_printf(cli->arena, "test_data_set_%d", i);
         const char *data_set = join_path(cli, folder, name);
         if (i > 0 && !is_folder(data_set))
             return generates_code(cli, &job);
-        if (!check_data_set(cli, g, data_set))
+        if (!check_data_set(cli, &forms, data_set))
             return error_wrap(cli->err, "%s", name);
     }
 }

@@ -53,7 +53,7 @@ clonx_session *open_on_device(struct graph *g, const char *target, const struct 
     if (!build_manifest(g, &plan, 1, &manifest, &err))
         fail_msg("%s", err.message);
     if (plan->target->matrix_unit && !getenv("CLONX_REAL_MATRIX_UNIT"))
-        use_software_matrix_unit(g->arena, &manifest.message);
+        use_software_matrix_unit(g->arena, manifest.forms.items[0]);
 
     const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
     clonx_model *model = open_manifest(g->arena, &manifest, target);

@@ -177,11 +177,11 @@ static char *describe_with_self_check(struct arena *arena, const char *body)
     struct manifest manifest;
     struct error err;
     assert_true(build_manifest(g, plans, COUNT_OF(plans), &manifest, &err));
-    Bundle__Plan *best = manifest.message.plans[0];
-    Bundle__Kernel *check = manifest.message.kernels[best->self_checks[0]];
+    Bundle__Plan *best = manifest.forms.items[0]->plans[0];
+    Bundle__Kernel *check = manifest.forms.items[0]->kernels[best->self_checks[0]];
     check->source = arena_printf(arena, "kernel void %s(global int *works) %s", check->name, body);
     best->suits = BUNDLE__DEVICE_KIND__DEVICE_ANY;
-    use_software_matrix_unit(arena, &manifest.message);
+    use_software_matrix_unit(arena, manifest.forms.items[0]);
     clonx_model *model = open_manifest(arena, &manifest, NULL);
     char *json = NULL;
     assert_null(clonx_model_describe(model, &json));

@@ -11,21 +11,18 @@ struct iteration {
     /* For the function to fill. */
     struct value_list next; /* one for each carried value */
     struct value_list stacked;
-    struct value_list gathered; /* stacked too, unless one dimension may change: then joined */
-    expr again;                 /* true unless it is changed */
+    expr again;    /* true unless it is changed */
+    bool gives_up; /* the loop cannot carry what the iteration makes */
 };
 
 /* It may be called more than once, as it turns out which dimensions change. */
 typedef void (*iteration_builder)(struct op *op, void *context, struct iteration *iteration);
 
-struct loop_results {
-    struct value_list tensors; /* the final carried values, and then the stacks */
-    struct datum **gathered;   /* sequences of open length */
-};
-
-struct loop_results build_gathering_loop(struct op *op, expr trips, struct value_list initial,
-                                         iteration_builder build, void *context);
-/* Returns the final carried values, and then the stacks. */
+/* `results` are the final carried values, and then the stacks. False, with nothing built, if the
+ * iteration gives up or changes a rank. */
+bool try_loop(struct op *op, expr trips, struct value_list initial, iteration_builder build,
+              void *context, struct value_list *results);
+/* The same, but it refuses. */
 struct value_list build_loop(struct op *op, expr trips, struct value_list initial,
                              iteration_builder build, void *context);
 

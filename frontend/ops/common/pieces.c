@@ -1,5 +1,7 @@
 #include "frontend/ops/common/pieces.h"
 
+#include "ir/text.h"
+
 struct piece {
     struct value *value;
     expr start;
@@ -20,6 +22,28 @@ static expr load_piece(struct graph *g, const struct nest *map, int axis,
     return expr_select(g, expr_less(g, map->at[axis], pieces[half].start), before, after);
 }
 
+/* Dimension `d` of `x` beside `dim`, which is that of the values before it, of `length` together.
+ * As in ONNX Runtime, a value that adds nothing need not fit the others. */
+static expr join_dims(struct op *op, expr dim, expr length, const struct value *x, int axis, int d)
+{
+    struct graph *g = op->g;
+    static const char what[] = "the dimensions that are not joined";
+    const expr own = x->shape.dims[d];
+    if (own == dim)
+        return dim;
+    const expr is_first = equals(g, refresh(g, length), 0);
+    const expr adds_nothing = equals(g, refresh(g, x->shape.dims[axis]), 0);
+    const expr may_differ = expr_or(g, is_first, adds_nothing);
+    if (!expr_is(may_differ, 0))
+        op_trust_names(op, &dim, 1, &own, 1);
+    if (expr_is(may_differ, 0) || op_assume_equal(op, dim, own, "an operand may be empty"))
+        return op_require_equal(op, dim, own, what);
+    op_require(op, expr_or(g, may_differ, expr_equal(g, dim, own)),
+               "%s must be equal, but are %s and %s", what, expr_to_text(g, dim),
+               expr_to_text(g, own));
+    return expr_select(g, expr_and(g, is_first, expr_not(g, adds_nothing)), own, dim);
+}
+
 struct value *concat_values(struct op *op, struct value *const *values, int count, int axis)
 {
     struct graph *g = op->g;
@@ -31,8 +55,7 @@ struct value *concat_values(struct op *op, struct value *const *values, int coun
         struct value *x = values[i];
         for (int d = 0; d < shape.rank; d++)
             if (d != axis)
-                shape.dims[d] = op_require_equal(op, shape.dims[d], x->shape.dims[d],
-                                                 "the dimensions that are not joined");
+                shape.dims[d] = join_dims(op, shape.dims[d], shape.dims[axis], x, axis, d);
         if (!expr_is(x->shape.dims[axis], 0))
             pieces[filled++] = (struct piece){x, shape.dims[axis]};
         shape.dims[axis] = expr_add(g, shape.dims[axis], x->shape.dims[axis]);
