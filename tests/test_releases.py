@@ -56,7 +56,7 @@ def test_a_tuning_file_is_used_whole(release, tmp_path):
     for device in tuning["devices"]:
         session = replay(bundle, release / "tuned.npz", device["target"])
         has_gains = any(entry["schedule"] for entry in device["kernels"].values())
-        assert session._model().report["tuned"] == has_gains
+        assert session._program.model().report["tuned"] == has_gains
 
 
 @each_release
