@@ -127,6 +127,7 @@ int main(int argc, char **argv)
     char **words = argc > 0 ? argv + 1 : argv;
 
     output_guard_against_signals();
+    clonx_prepare_environment();
     const bool ok = dispatch_within_memory(&cli, words) && flush_results(&cli);
     clear_progress(&cli);
     if (!ok && err.message[0])

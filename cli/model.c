@@ -111,9 +111,19 @@ static bool describe(struct cli *cli, struct model *model)
     return true;
 }
 
+static void tell_of_device(struct cli *cli, const cJSON *description)
+{
+    if (json_field(description, "passed_over"))
+        print_notice(cli, "using %s; %s", json_text(description, "device"),
+                     json_text(description, "passed_over"));
+}
+
 bool model_adopt(struct cli *cli, struct model *model)
 {
-    return describe(cli, model) && list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
+    if (!describe(cli, model))
+        return false;
+    tell_of_device(cli, model->description);
+    return list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
            list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
            model_start_session(cli, model, 0);
 }

@@ -131,7 +131,9 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     model = clx_latest_model(model);
     struct clx_text text = {0};
     clx_print(&text, "{");
-    clx_json_string(&text, "device", model->device->about.name);
+    clx_json_string(&text, "device", model->device->about.title);
+    if (model->device->passed_over)
+        clx_json_string(&text, "passed_over", clonx_error_message(model->device->passed_over));
     clx_json_string(&text, "driver", model->device->about.driver);
     clx_json_string(&text, "plan", model->plan->target);
     write_rejections(&text, model);

@@ -4,21 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PREFER_EMULATOR,
-    PREFER_CPU,
-    PREFER_INTEGRATED_GPU,
-    PREFER_DISCRETE_GPU
-};
+static const char pocl[] = "Portable Computing Language";
 
 /* CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, which the 1.1 headers lack. */
 enum {
     EXACT_DIVISION = 1 << 7
 };
 
-/* From cl_nv_device_attribute_query. */
+/* From cl_nv_device_attribute_query and cl_amd_device_attribute_query. */
 enum {
-    COMPUTE_CAPABILITY_MAJOR = 0x4000
+    COMPUTE_CAPABILITY_MAJOR = 0x4000,
+    BOARD_NAME = 0x4038
 };
 
 /* The first failure sticks, so a run of queries needs one check. */
@@ -70,6 +66,23 @@ static void query_limits(struct query *q)
         about->max_group_size = item_sizes[0];
 }
 
+static bool is_mesa(const struct clx_description *about)
+{
+    return about->is_clover || strstr(about->platform, "rusticl");
+}
+
+static enum clx_class class_of(const struct clx_description *about, cl_device_type type)
+{
+    if (about->cuts_loops_short || strstr(about->name, "Oclgrind") ||
+        strstr(about->name, "FPGA Emulation"))
+        return CLX_EMULATOR;
+    if (type & CL_DEVICE_TYPE_CPU)
+        return CLX_CPU;
+    if (type & CL_DEVICE_TYPE_GPU)
+        return about->shares_memory ? CLX_INTEGRATED_GPU : CLX_DISCRETE_GPU;
+    return CLX_ACCELERATOR;
+}
+
 static void classify(struct query *q)
 {
     struct clx_description *about = q->about;
@@ -86,20 +99,16 @@ static void classify(struct query *q)
 
     about->cuts_loops_short = strstr(about->name, "llvmpipe");
     const bool is_oclgrind = strstr(about->name, "Oclgrind");
-    const bool is_emulator = about->cuts_loops_short || is_oclgrind;
-    about->builds_serially =
-        is_oclgrind || strstr(about->platform, "Clover") || strstr(about->platform, "rusticl");
+    about->is_clover = strstr(about->platform, "Clover");
+    about->builds_serially = is_oclgrind || is_mesa(about);
     about->has_timer = timer_resolution > 0;
     about->shares_memory = shares_memory;
-    about->is_gpu = !is_emulator && !(type & CL_DEVICE_TYPE_CPU);
-    if (about->is_gpu)
-        about->preference = shares_memory ? PREFER_INTEGRATED_GPU : PREFER_DISCRETE_GPU;
-    else
-        about->preference = is_emulator ? PREFER_EMULATOR : PREFER_CPU;
+    about->device_class = class_of(about, type);
+    about->is_gpu = about->device_class > CLX_CPU;
 
     /* PoCL has a cache of its own, and compiles every kernel once more to export a binary. */
-    about->compiles_at_launch = strstr(about->platform, "Portable Computing Language");
-    about->saves_binaries = !is_emulator && !about->compiles_at_launch;
+    about->compiles_at_launch = strstr(about->platform, pocl);
+    about->saves_binaries = about->device_class != CLX_EMULATOR && !about->compiles_at_launch;
 
     /* Some drivers print warnings on stderr. Without the macro, kernels mend the quotients whose
      * last bit matters. */
@@ -123,6 +132,40 @@ static const char *family_of(const struct clx_description *about)
         if (strncmp(about->vendor, families[i].vendor, strlen(families[i].vendor)) == 0)
             return families[i].family;
     return "";
+}
+
+/* Each maker counts something else as a compute unit. Intel's driver counts execution units, and
+ * Mesa their groups of 16. AMD's counts pairs of units from gfx1000 on, which is RDNA. */
+static cl_uint count_unit_lanes(const struct clx_description *about)
+{
+    if (!about->is_gpu)
+        return 1;
+    if (strcmp(about->family, "intel") == 0)
+        return is_mesa(about) ? 128 : 8;
+    if (strcmp(about->family, "amd") == 0)
+        return !is_mesa(about) && strncmp(about->name, "gfx1", strlen("gfx1")) == 0 ? 128 : 64;
+    return strstr(about->vendor, "NVIDIA") ? 128 : 64;
+}
+
+/* AMD's driver names a device after its instruction set, such as gfx1032. Mesa has no such query.
+ */
+static void find_title(struct query *q)
+{
+    struct clx_description *about = q->about;
+    if (q->status != CL_SUCCESS)
+        return;
+    char board[256] = "";
+    if (strcmp(about->family, "amd") == 0 &&
+        clGetDeviceInfo(about->id, BOARD_NAME, sizeof board - 1, board, NULL) != CL_SUCCESS)
+        board[0] = '\0';
+    struct clx_text title = {0};
+    if (strstr(about->name, board))
+        clx_print(&title, "%s", about->name);
+    else
+        clx_print(&title, "%s (%s)", board, about->name);
+    about->title = title.data;
+    if (title.failed)
+        q->status = CL_OUT_OF_HOST_MEMORY;
 }
 
 static void find_matrix_units(struct query *q)
@@ -152,6 +195,8 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     classify(&q);
     find_matrix_units(&q);
     about->family = family_of(about);
+    about->unit_lanes = count_unit_lanes(about);
+    find_title(&q);
     if (q.status == CL_SUCCESS)
         return NULL;
     clx_description_free(about);
@@ -161,6 +206,7 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
 void clx_description_free(struct clx_description *about)
 {
     free(about->name);
+    free(about->title);
     free(about->vendor);
     free(about->platform);
     free(about->platform_version);
@@ -184,4 +230,11 @@ static bool has_word(const char *list, const char *word)
 bool clx_has_extension(const struct clx_description *about, const char *extension)
 {
     return has_word(about->extensions, extension) || has_word(about->matrix_units, extension);
+}
+
+bool clx_is_pocl(cl_platform_id platform)
+{
+    char name[sizeof pocl + 1] = "";
+    return clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof pocl, name, NULL) == CL_SUCCESS &&
+           strcmp(name, pocl) == 0;
 }

@@ -1,5 +1,6 @@
 #include "runtime/launch.h"
 
+#include "runtime/driver_notes.h"
 #include "runtime/loop_guard.h"
 
 #include <inttypes.h>
@@ -101,6 +102,7 @@ void clx_launch_release(struct clx_launch *launch)
 clonx_error *clx_step_error(clonx_error *cause, const clonx_model *model, const Bundle__Step *step)
 {
     const char *kernel = model->bundle.manifest->kernels[step->kernel]->name;
+    cause = clx_add_note(&model->device->about, cause);
     if (step->n_origins == 0)
         return clx_error_wrap(cause, "kernel %s", kernel);
     return clx_error_wrap(cause, "kernel %s (for %s)", kernel, step->origins[0]);

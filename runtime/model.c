@@ -1,6 +1,7 @@
 #include "runtime/model.h"
 
 #include "runtime/abi.h"
+#include "runtime/spares.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -167,7 +168,10 @@ clonx_error *clonx_model_open(clonx_device *device, const char *path,
         error = clx_bundle_open(path, settings.flags, &bundle);
     if (error)
         return error;
-    error = open_model(device, &bundle, path, NULL, &settings, model);
+    clonx_device *tried = clx_current_device(device);
+    error = open_model(tried, &bundle, path, NULL, &settings, model);
+    if (clx_gives_way(device, tried, error))
+        return clonx_model_open(device, path, options, model);
     return error ? clx_error_wrap(error, "%s", path) : NULL;
 }
 
@@ -183,7 +187,13 @@ clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle, u
     clonx_error *error = import_options(&settings, options);
     if (!error)
         error = clx_bundle_read(bundle, bytes, settings.flags, &contents);
-    return error ? error : open_model(device, &contents, NULL, bundle, &settings, model);
+    if (error)
+        return error;
+    clonx_device *tried = clx_current_device(device);
+    error = open_model(tried, &contents, NULL, bundle, &settings, model);
+    if (clx_gives_way(device, tried, error))
+        return clonx_model_open_memory(device, bundle, bytes, options, model);
+    return error;
 }
 
 int32_t clonx_model_count(const clonx_model *model, int32_t kind)

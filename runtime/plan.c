@@ -160,7 +160,7 @@ static clonx_error *no_plan_works(const clonx_model *model, const char *forced)
         error = no_such_plan(manifest, forced);
     else
         error = clx_error(CLONX_NO_PLAN, "no plan works on %s; %s, or use another device:%s",
-                          model->device->about.name, remedy(model, forced), reasons.data);
+                          model->device->about.title, remedy(model, forced), reasons.data);
     free(reasons.data);
     return error;
 }

@@ -3,7 +3,10 @@
 #include "runtime/program.h"
 
 #include "runtime/checksum.h"
+#include "runtime/driver_notes.h"
 #include "runtime/os.h"
+#include "runtime/pocl_cache.h"
+#include "runtime/spares.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -148,7 +151,7 @@ static clonx_error *build_error(cl_device_id id, cl_program program, cl_int stat
     return error;
 }
 
-static clonx_error *build_source(const clonx_device *device, const char *source, cl_program *result)
+clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result)
 {
     cl_int status = CL_SUCCESS;
     cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
@@ -159,7 +162,10 @@ static clonx_error *build_source(const clonx_device *device, const char *source,
         *result = program;
         return NULL;
     }
-    clonx_error *error = build_error(device->about.id, program, status);
+    clonx_error *error =
+        device->about.compiles_at_launch ? clx_check_pocl_cache(CLONX_DRIVER) : NULL;
+    if (!error)
+        error = clx_add_note(&device->about, build_error(device->about.id, program, status));
     (void)clReleaseProgram(program);
     return error;
 }
@@ -195,12 +201,14 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     program->from_cache = program->handle != NULL;
     clonx_error *error = NULL;
     if (!program->from_cache) {
-        error = build_source(device, source, &program->handle);
+        error = clx_build_source(device, source, &program->handle);
         if (!error && plan->n_binary_edits > 0)
             error = edit_binary(device, plan, &program->handle);
         if (!error && use_cache)
             save_entry(device, program->handle, &entry);
     }
+    if (!error)
+        clx_keep_device(device);
     free(entry.path.data);
     return error;
 }

@@ -14,5 +14,7 @@ struct clx_program {
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
                                const Bundle__Plan *plan, const clonx_model_options *options,
                                struct clx_program *program);
+/* With no cache. */
+clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result);
 
 #endif

@@ -1,10 +1,11 @@
 """The OpenCL drivers that Debian packages besides PoCL, and how a test selects one."""
 
+import subprocess
 from pathlib import Path
 
 import onnx
 import pytest
-from harness import BUILD, run_onnxruntime, save_tensor
+from harness import BUILD, ROOT, run_onnxruntime, save_tensor
 
 VENDORS = Path("/etc/OpenCL/vendors")
 MESA = {"MESA_SHADER_CACHE_DIR": str(BUILD / "cache"), "CLONX_DEVICE": "llvmpipe"}
@@ -33,6 +34,15 @@ def use_driver(driver, monkeypatch):
     """For all the commands that the test runs."""
     for name, value in environment_for(driver).items():
         monkeypatch.setenv(name, value)
+
+
+def preload(name, folder):
+    """Builds a file of tests/preloads, and returns the environment that loads it."""
+    library = folder / f"{name}.so"
+    source = ROOT / "tests" / "preloads" / f"{name}.c"
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library]
+    subprocess.run([*command, "-Wl,--no-as-needed", "-lOpenCL", "-ldl"], check=True)
+    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
 def save_case(folder, model, inputs):

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from cases import Cases, ints
+from drivers import preload
 from harness import (
     ROOT,
     assert_close,
@@ -33,12 +34,7 @@ def floats(*shape):
 
 @pytest.fixture(scope="module")
 def disguise(tmp_path_factory):
-    """The environment that preloads tests/preloads/odd_device.c."""
-    library = tmp_path_factory.mktemp("device") / "odd.so"
-    source = ROOT / "tests" / "preloads" / "odd_device.c"
-    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library, "-lOpenCL", "-ldl"]
-    subprocess.run(command, check=True)
-    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return preload("odd_device", tmp_path_factory.mktemp("device"))
 
 
 class Subject:

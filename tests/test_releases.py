@@ -46,7 +46,7 @@ def test_a_bundle_gives_its_outputs(bundle, plan):
 @each_release
 def test_a_tuning_file_is_used_whole(release, tmp_path):
     tuning = json.loads((release / "tuned.json").read_text())
-    here = next(device["name"] for device in package.devices() if device["default"])
+    here = next(device["short_name"] for device in package.devices() if device["default"])
     for device in tuning["devices"]:
         device["name"] = here
     path, bundle = tmp_path / "tuned.json", tmp_path / "tuned.clonx"

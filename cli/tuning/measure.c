@@ -2,7 +2,7 @@
 
 #include "cli/tuning/race.h"
 #include "cli/tuning/workers.h"
-#include "runtime/device.h"
+#include "runtime/spares.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -191,7 +191,7 @@ static bool measure(const struct workshop *shop, struct runner *r, struct outcom
         return false;
     /* On a GPU, checks would disturb another worker's timing. On a CPU they are part of the build,
      * since drivers finish compiling a kernel at its first launch. */
-    const bool is_gpu = r->cli->device->about.is_gpu;
+    const bool is_gpu = clx_current_device(r->cli->device)->about.is_gpu;
     double ignored = 0;
     if (!is_gpu && (!check_entrants(r, &race) || !time_by_events(r, 0, &ignored)))
         return false;
@@ -240,8 +240,9 @@ static void describe_device(const struct clx_description *about, struct device_f
 
 bool do_job(const struct workshop *shop, const struct job *job, struct outcome *outcome)
 {
-    shop->cli->device->build_threads = 1; /* other workers have the other cores */
-    describe_device(&shop->cli->device->about, &outcome->device);
+    clonx_device *device = clx_settle_device(shop->cli->device);
+    device->build_threads = 1; /* other workers have the other cores */
+    describe_device(&device->about, &outcome->device);
     if (job->kind == JOB_DESCRIBE_DEVICE)
         return true;
     /* No seed recurs, so what an earlier trial left in memory is never right. */

@@ -107,4 +107,6 @@ def library() -> ctypes.CDLL:
         function.argtypes, function.restype = [c_void_p], result
     loaded.clonx_set_seed.argtypes = [c_void_p, c_uint64, c_uint64]
     loaded.clonx_set_seed.restype = None
+    loaded.clonx_prepare_environment.restype = None
+    loaded.clonx_prepare_environment()
     return loaded

@@ -86,6 +86,8 @@ class Model:
         self.watch = PlanWatch(self.handle, self._data)
         self.watch.refresh()
         self.report = self.watch.report
+        if cause := self.report.get("passed_over"):
+            warnings.warn(f"using {self.report['device']}; {cause}", stacklevel=2)
         self.inputs, self.outputs, self.states = (
             {port["name"]: index for index, port in enumerate(self.report[kind])}
             for kind in ("inputs", "outputs", "states")

@@ -159,12 +159,17 @@ CLONX_API const char *clonx_error_option(const clonx_error *error);
 CLONX_API void clonx_error_free(clonx_error *error);
 CLONX_API void clonx_free(void *json);
 
-/* [{"index", "name", "kind": "gpu"|"cpu", "default": bool, "vendor", "platform", "driver",
- *   "version", "compute_units", "memory_bytes", "max_allocation_bytes", "local_bytes",
+/* PoCL needs a cache that it can write. If the user has none, this sets POCL_CACHE_DIR to a private
+ * temporary folder. It is optional. Call it before any use of OpenCL, and before threads start. */
+CLONX_API void clonx_prepare_environment(void);
+
+/* [{"index", "name", "short_name", "kind": "gpu"|"cpu", "default": bool, "vendor", "platform",
+ * "driver", "version", "compute_units", "memory_bytes", "max_allocation_bytes", "local_bytes",
  *   "max_group_size", "vector_width"}]. With no device at all, fails with CLONX_NO_DEVICE. */
 CLONX_API clonx_error *clonx_devices(char **json);
 /* The selector is an index from that list, or part of a device's, vendor's or platform's name in
- * either case. NULL means $CLONX_DEVICE if that is set, else the best GPU, else a CPU. */
+ * either case. NULL means $CLONX_DEVICE if that is set, else the best GPU, else a CPU. If the
+ * best match builds no kernel at all, the device stands for the next that does. */
 CLONX_API clonx_error *clonx_device_open(const char *selector, clonx_device **device);
 /* Uses the application's cl_context, and one cl_device_id of it. */
 CLONX_API clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_device **device);
