@@ -97,7 +97,7 @@ def test_a_radeon_is_found_by_its_board(machine):
 
 def test_a_radeon_takes_the_plan_that_was_tuned_under_its_short_name(machine):
     tuned = ROOT / "tests" / "releases" / "0.1.0" / "tuned.clonx"
-    env = machine(ROCM.replace("gfx1032", "pthread-haswell-AMD EPYC"))
+    env = machine("Portable Computing Language|pthread-haswell-AMD EPYC|AMD|AMD Radeon|4|16|2600|0")
     report = json.loads(bench(tuned, env, "--json", "--plan=portable").stdout)
     assert report["device"].startswith("AMD Radeon")
     assert report["tuned"]

@@ -191,6 +191,7 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
  *  "inputs", "outputs" and "states": [{"name", "type": "float32"|..., "dims", "typical_shape"}],
  *  "metadata": {"producer_name", "producer_version", "domain", "description", "graph_name",
  *               "graph_description", "version": number or null, "properties": {KEY: VALUE}}}
+ * "passed_over", if it is there, says why a better device is not in use.
  * "failed" is true of a plan that was tried, and did not build or run.
  * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
  * also has "output", the name of what feeds it, and "append_axis" if it grows in place.
