@@ -273,6 +273,10 @@ static bool declare_input(struct declarer *declarer, struct slot *slot, struct e
     struct shape shape = {0};
     if (slot->value || slot->has_default)
         return true;
+    if (slot->type->elem_type == ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
+        return error_set(
+            err, "element type 8 (string) is not supported in an input, since no kernel reads "
+                 "text; encode the strings as integers first, and export the model for those");
     if (!dtype_from_onnx(slot->type->elem_type, &type, err))
         return false;
     if (!apply_shape_option(declarer, slot->name, &shape) &&

@@ -23,8 +23,8 @@ enum datum_kind {
     DATUM_TENSOR,
     DATUM_SEQUENCE,
     DATUM_OPEN_SEQUENCE, /* see open_sequence.h */
-    DATUM_ABSENT,  /* an optional that holds nothing */
-    DATUM_OMITTED  /* a function's input that the call leaves out */
+    DATUM_ABSENT,        /* an optional that holds nothing */
+    DATUM_OMITTED        /* a function's input that the call leaves out */
 };
 
 struct datum {
@@ -56,15 +56,16 @@ struct lowering {
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
     struct frontend_report *report;
-    struct names functions;         /* of Onnx__FunctionProto */
-    LIST(struct fetched) fetched;   /* in the open regions */
-    struct expr_map fetched_at;     /* from an element to 1 + its position there */
-    struct expr_list counters;      /* of the open loops */
-    int depth;                      /* of the nodes that are being lowered, one inside another */
-    int nested_count;               /* of the nodes lowered so far inside others */
-    struct names warned;            /* the report's warnings */
-    struct names *decoded;          /* the sources' */
-    size_t memory_limit;            /* of the arena; only functions and nested graphs use it up */
+    struct names functions;       /* of Onnx__FunctionProto */
+    LIST(struct fetched) fetched; /* in the open regions */
+    struct expr_map fetched_at;   /* from an element to 1 + its position there */
+    struct expr_list counters;    /* of the open loops */
+    int depth;                    /* of the nodes that are being lowered, one inside another */
+    int nested_count;             /* of the nodes lowered so far inside others */
+    struct names warned;          /* the report's warnings */
+    struct names *decoded;        /* the sources' */
+    size_t memory_limit;          /* of the arena; only functions and nested graphs use it up */
+    struct string_table *strings; /* see labels.h; NULL until there are any */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */

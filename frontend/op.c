@@ -1,6 +1,7 @@
 /* Lowers one node: finds its operands, calls its row's function, and checks what that left. */
 #include "frontend/op.h"
 
+#include "frontend/labels.h"
 #include "ir/text.h"
 
 #include <string.h>
@@ -171,9 +172,12 @@ static bool try_lowering(struct op *op, const struct op_row *row)
     resolve_references(op);
     op->variant = row->variant;
     find_inputs(op, row);
+    /* A function's own nodes decide what becomes of labels. */
+    const struct labels *labels = row->lower == lower_call ? NULL : check_labels(op);
     struct value *first = row->lower(op->g, op);
     if (first)
         op_set_output(op, 0, first);
+    label_results(op, labels);
     check_attributes_read(op);
     for (int i = 0; i < op->output_count; i++)
         if (op_wants_output(op, i))

@@ -1,5 +1,6 @@
 /* Graphs, the graphs inside their nodes, and the names that each defines. */
 #include "frontend/files/tensor.h"
+#include "frontend/labels.h"
 #include "frontend/table.h"
 #include "ir/writer.h"
 
@@ -70,6 +71,8 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
                      struct value **constant, struct error *err)
 {
     struct arena *arena = lowering->g->arena;
+    if (proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
+        return decode_strings(lowering, proto, constant, err);
     const char *key = address_key(arena, proto);
     struct host_tensor *tensor = names_find(lowering->decoded, key);
     if (!tensor) {
@@ -198,5 +201,6 @@ bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
         scope_define(&scope, text_or_empty(graph->input[i]->name), arguments[i]);
     return scope_add_initialisers(&scope, graph, err) &&
            scope_plan(&scope, graph->node, graph->n_node, wanted, &order, err) &&
-           scope_lower(&scope, &order, wanted, results, err);
+           scope_lower(&scope, &order, wanted, results, err) &&
+           check_unlabelled(results, wanted.count, err);
 }

@@ -18,11 +18,13 @@ static const struct op_family *const families[] = {
     &gather_ops,
     &gguf_ops,
     &integer_product_ops,
+    &linear_model_ops,
     &loop_ops,
     &loss_ops,
     &machine_learning_ops,
     &matmul_ops,
     &microsoft_attention_ops,
+    &microsoft_distance_ops,
     &microsoft_grouped_ops,
     &microsoft_ops,
     &microsoft_product_ops,
@@ -107,7 +109,6 @@ const char *explain_unsupported(const char *name)
         {"ai.onnx.ml.CategoryMapper", strings},
         {"ai.onnx.ml.CastMap", maps},
         {"ai.onnx.ml.DictVectorizer", maps},
-        {"ai.onnx.ml.ZipMap", maps},
     };
     for (int i = 0; i < COUNT_OF(reasons); i++)
         if (strcmp(reasons[i][0], name) == 0)

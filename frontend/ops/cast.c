@@ -62,6 +62,11 @@ static expr convert(struct op *op, enum dtype type, expr x)
 
 static enum dtype target_type(struct op *op)
 {
+    if (op_input(op, 0)->labels) {
+        if (attr_int(op, "to", 0) != ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
+            op_refuse(op, "strings cannot be read as numbers; map them with LabelEncoder");
+        return op_input(op, 0)->type;
+    }
     if (op->input_count == 2)
         return op_input(op, 1)->type;
     attr_expect(op, "to");

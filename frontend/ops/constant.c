@@ -1,5 +1,5 @@
 /* Operators whose results follow from attributes and sizes. */
-#include "frontend/op.h"
+#include "frontend/labels.h"
 
 #include <math.h>
 
@@ -34,7 +34,14 @@ static struct value *lower_constant(struct graph *g, struct op *op)
     /* Reading the file has made it dense. */
     if (attr_present(op, "sparse_value"))
         return attr_tensor(op, "sparse_value");
-    op_refuse(op, "it holds no numbers; strings are not supported");
+    if (attr_present(op, "value_string"))
+        return strings_to_constant(
+            op->lowering, &(struct shape){0},
+            (struct name_list){&(const char *){attr_text(op, "value_string")}, 1, 1});
+    if (!attr_present(op, "value_strings"))
+        op_refuse(op, "attribute 'value' is missing");
+    const struct name_list list = attr_strings(op, "value_strings");
+    return strings_to_constant(op->lowering, &(struct shape){1, {expr_index(g, list.count)}}, list);
 }
 
 static struct value *lower_constant_of_shape(struct graph *g, struct op *op)
@@ -42,8 +49,8 @@ static struct value *lower_constant_of_shape(struct graph *g, struct op *op)
     expr fill = expr_number(g, TYPE_F32, 0);
     if (attr_present(op, "value")) {
         const struct value *value = attr_tensor(op, "value");
-        if (!expr_is(shape_size(g, &value->shape), 1))
-            op_refuse(op, "attribute 'value' must have exactly one element");
+        if (!expr_is(shape_size(g, &value->shape), 1) || value->labels)
+            op_refuse(op, "attribute 'value' must have exactly one element, and no string");
         fill = expr_const(g, value->type, scalar_load(value->type, value->data, 0));
     }
     const struct shape shape = shape_from_list(op, op_indices(op, 0));
