@@ -117,6 +117,15 @@ def test_batch_normalisation_of_a_vector() -> None:
     c.check({"n": 6})
 
 
+def test_untidy_attributes() -> None:
+    c = Cases(16)
+    x = c.input(2, 3, 4)
+    c.add("ReduceSum", x, ints(2, 1, -1))
+    c.add("MeanVarianceNormalization", x)
+    c.add("LayerNormalization", x, c.weight(4), c.weight(4), epsion=0.5, stash_type=0)
+    c.check()
+
+
 def test_concat_passes_over_an_operand_that_adds_nothing() -> None:
     c = Cases()
     x = c.input("n", 3, 4)

@@ -101,7 +101,7 @@ BAD_NODES = [
     ("MatMul", [X, floats(1, 2)], {}, "inner dimensions"),
     ("Conv", [X, X], {"strides": [0, 1]}, "strides"),
     ("Conv", [X, X], {"group": 2}, "multiple of 2"),
-    ("MaxPool", [X], {"kernel_shape": [5, 5]}, "smaller than the window"),
+    ("MaxPool", [X], {"kernel_shape": [9, 9]}, "smaller than the window"),
 ]
 
 

@@ -109,7 +109,8 @@ def test_windows_and_resizing():
     c.add("Add", x, c.step("Resize", small, None, None, c.step("Shape", x), mode="linear"))
     c.add("Resize", x, None, floats(1, 1, 2, 0.7))
     c.check({"h": 3, "w": 4}, {"h": 9, "w": 10})
-    assert_run_refused(c, "AveragePool.*smaller than the window", h=1, w=4)
+    c.add("MaxPool", x, kernel_shape=[3, 3])
+    assert_run_refused(c, "MaxPool.*smaller than the window", h=1, w=4)
 
 
 def test_an_index_out_of_range_names_the_node():

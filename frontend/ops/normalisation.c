@@ -1,6 +1,8 @@
 /* Normalisations. All but batch normalisation at inference are one reduce node. */
 #include "frontend/ops/common/pieces.h"
 
+#include <string.h>
+
 struct moments {
     expr mean;
     expr variance;
@@ -44,12 +46,20 @@ static expr inverse_deviation(struct op *op, expr variance)
     return divide(g, number_like(g, variance, 1), deviation);
 }
 
-/* stash_type asks for a least precision; ours is never below f32. */
-static expr load_stashed(struct op *op, struct value *x, const expr *at)
+/* stash_type asks for a least precision, or with 0 for none. Ours is never below f32. */
+static enum dtype read_stash_type(struct op *op)
 {
+    if (attr_int(op, "stash_type", 0) == 0)
+        return TYPE_F32;
     const enum dtype stash = attr_type(op, "stash_type", TYPE_F32);
     if (!dtype_is_float(stash))
         op_refuse(op, "attribute 'stash_type' must be a float type");
+    return stash;
+}
+
+static expr load_stashed(struct op *op, struct value *x, const expr *at)
+{
+    const enum dtype stash = read_stash_type(op);
     const expr element = load_wide(op->g, x, at);
     return stash == TYPE_F64 ? expr_cast(op->g, stash, element) : element;
 }
@@ -186,6 +196,20 @@ static expr load_stretched(struct op *op, int i, const struct reduction *row, en
                      broadcast_load(op, op_input_of(op, i, FLOATS), &row->shape, row->at));
 }
 
+/* LayerNormalization's schema allows attributes that it does not define, and they mean nothing. */
+static void ignore_unknown_attributes(struct op *op)
+{
+    if (strcmp(text_or_empty(op->proto->op_type), "LayerNormalization") != 0 ||
+        op->opset > NEWEST_OPSET)
+        return;
+    for (size_t i = 0; i < op->proto->n_attribute; i++) {
+        if (!op->attribute_read[i])
+            op_warn(op, "it has no attribute '%s', so that is ignored",
+                    text_or_empty(op->proto->attribute[i]->name));
+        op->attribute_read[i] = true;
+    }
+}
+
 static struct value *lower_layer_norm(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
@@ -197,11 +221,12 @@ static struct value *lower_layer_norm(struct graph *g, struct op *op)
     if (op_has_input(op, 2))
         y = expr_add(g, y, load_stretched(op, 2, &row, y->type));
     struct value *result = reduction_store_all(g, &row, expr_cast(g, x->type, y));
-    const enum dtype stash = attr_type(op, "stash_type", TYPE_F32);
+    const enum dtype stash = read_stash_type(op);
     if (op_wants_output(op, 1))
         op_set_output(op, 1, reduction_store(g, &row, true, expr_cast(g, stash, moments.mean)));
     if (op_wants_output(op, 2))
         op_set_output(op, 2, reduction_store(g, &row, true, expr_cast(g, stash, inverse)));
+    ignore_unknown_attributes(op);
     return result;
 }
 
@@ -215,15 +240,24 @@ static struct value *lower_rms_norm(struct graph *g, struct op *op)
     return reduction_store_all(g, &row, expr_cast(g, op_input(op, 1)->type, y));
 }
 
+/* By default, all the axes of a picture but its channels. */
+static struct axes read_standardised_axes(struct op *op, int rank)
+{
+    const struct ints list = attr_ints(op, "axes");
+    if (attr_present(op, "axes"))
+        return list.count > 0 ? op_axes(op, list, rank) : axes_between(0, rank);
+    struct axes axes = {0};
+    for (int axis = 0; axis < rank && axis < 4; axis++)
+        if (axis != 1)
+            axes_add(&axes, axis);
+    return axes;
+}
+
 static struct value *lower_mean_variance_norm(struct graph *g, struct op *op)
 {
-    static const int64_t all_but_channels[] = {0, 2, 3};
     struct value *x = op_input(op, 0);
-    const struct ints list =
-        attr_present(op, "axes") ? attr_ints(op, "axes") : (struct ints){3, all_but_channels};
-    const int rank = x->shape.rank;
-    const struct reduction row = reduction_begin(
-        g, &x->shape, list.count > 0 ? op_axes(op, list, rank) : axes_between(0, rank));
+    const struct reduction row =
+        reduction_begin(g, &x->shape, read_standardised_axes(op, x->shape.rank));
     const struct moments moments = row_moments(g, &row, load_wide(g, x, row.at));
     const expr deviation =
         plus(g, expr_unary(g, OP_SQRT, moments.variance), attr_float(op, "epsilon", 1e-9F));

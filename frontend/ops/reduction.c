@@ -58,11 +58,23 @@ static expr reduce(struct graph *g, enum reduce how, const struct reduction *row
     }
 }
 
+/* An axis may be listed twice, as in ONNX Runtime. */
+static struct axes read_axes(struct op *op, int rank)
+{
+    const struct ints list = op_moved_ints(op, "axes", op->variant == REDUCE_SUM ? 13 : 18, 1);
+    struct axes axes = {0};
+    for (int i = 0; i < list.count; i++) {
+        const int axis = op_axis(op, list.items[i], rank);
+        if (!axes_have(&axes, axis))
+            axes_add(&axes, axis);
+    }
+    return axes;
+}
+
 static struct value *lower_reduce(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const int axes_input_since = op->variant == REDUCE_SUM ? 13 : 18;
-    struct axes axes = op_axes(op, op_moved_ints(op, "axes", axes_input_since, 1), x->shape.rank);
+    struct axes axes = read_axes(op, x->shape.rank);
     if (!attr_flag(op, "noop_with_empty_axes", false) && axes.count == 0)
         axes = axes_between(0, x->shape.rank);
     const struct reduction row = reduction_begin(g, &x->shape, axes);
