@@ -157,8 +157,21 @@ def test_forms_of_input(pair, x):
 
 def test_forms_that_onnxruntime_refuses_or_misreads(pair):
     expected = pair[1].run(None, FEED)
-    for change in [{"i": 1}, {"i": np.int64(1)}, {"i": [1]}, {"x": FEED["x"].astype(">f4")}]:
+    for change in [{"i": 1}, {"i": np.int64(1)}, {"x": FEED["x"].astype(">f4")}]:
         assert_close(pair[0].run(None, FEED | change), expected)
+
+
+def test_any_shape_for_a_scalar(tmp_path):
+    model = parse("""(float[3] x, float s, float t) => (float[3] y) {
+        scaled = Mul(x, s)
+        y = Add(scaled, t)
+    }""")
+    ours, theirs = sessions(model)
+    x, two = np.float32([1, 2, 3]), np.array(2, np.float32)
+    for s, t in (two[None], two), (x, two), (x, x), (x[:, None], two[None, None]):
+        assert_same(ours, theirs, None, {"x": x, "s": s, "t": t})
+    bundled = clonx.InferenceSession(clonx.compile(save_model(model, tmp_path), target="cpu"))
+    assert_close(bundled.run(None, {"x": x, "s": two[None, None], "t": two}), [x * 2 + 2])
 
 
 def test_outputs_belong_to_the_caller(pair):

@@ -38,6 +38,7 @@ class CompileOptions(TypedDict, total=False):
     pre: PathLike
     precision: str
     keep_fp32: str | Sequence[str]
+    form: str | Sequence[str]
     target: str | Sequence[str]
     tuning: PathLike
     dump_ir: PathLike

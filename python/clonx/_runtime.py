@@ -207,8 +207,7 @@ class Runner:
             ]
 
     def _write(self, setter: Call, index: int, port: dict[str, Any], array: Array) -> None:
-        # onnxruntime takes one element of any rank for a scalar, and scripts rely on it.
-        shape = () if not port["dims"] and array.size == 1 else array.shape
+        shape = array.shape
         code = CODES[port["type"]]
         data = pack(array, BY_CODE[code])
         dims = (c_int64 * len(shape))(*shape)

@@ -29,7 +29,7 @@ from ._providers import ProviderOptions, Providers, requested_device
 from ._recipe import Recipe
 from ._runtime import Model, Runner
 from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers
-from ._specialiser import Feed, Specialiser, flatten, needs_feed
+from ._specialiser import Feed, Specialiser, flatten, needs_feed, shaped_scalars
 from ._types import Array, as_array
 
 if TYPE_CHECKING:
@@ -138,8 +138,22 @@ class InferenceSession:
             raise Fail("the run's options have `terminate` set")
         wanted = self._wanted_outputs(output_names)
         feed = self._checked_feed(input_feed)
-        program, draw = self._program_for(feed), self._next_draw()
-        return program.attempt(lambda model: self._run_on(model, feed, wanted, draw))
+        draw = self._next_draw()
+
+        def run_on(model: Model) -> list[Any]:
+            return self._run_on(model, feed, wanted, draw)
+
+        try:
+            return self._program_for(feed).attempt(run_on)
+        except InvalidArgument:
+            shaped = shaped_scalars(feed, self._interface)
+            if not shaped:
+                raise
+        # The bundle has no form for these shapes. With nothing to compile, one element is a scalar.
+        if self._specialiser:
+            return self._specialiser.program_for(feed).attempt(run_on)
+        feed |= {name: array.reshape(()) for name, array in shaped.items() if array.size == 1}
+        return self._program_for(feed).attempt(run_on)
 
     def reset(self) -> None:
         """Returns the state to its start: zeros, or empty if it grows. Draws go on afresh."""
@@ -202,8 +216,7 @@ class InferenceSession:
             declared = declared.with_outputs(as_list(options["outputs"]))
         if self._program:
             self._interface = _as_compiled(declared, self._program)
-        has_optionals = any(port.is_optional for port in self._interface.inputs.values())
-        if (not self._program or declared.defaults or has_optionals) and "state" not in options:
+        if "state" not in options:
             self._specialiser = Specialiser(recipe, self._interface, self._placement)
 
     def _program_for(self, feed: Feed) -> Program:

@@ -11,6 +11,8 @@ import re
 import threading
 from typing import Any
 
+import numpy as np
+
 from ._compiler import CompileOptions, as_list
 from ._errors import InvalidGraph
 from ._interface import Interface
@@ -40,6 +42,15 @@ def flatten(feed: Feed) -> dict[str, Array]:
     return arrays
 
 
+def shaped_scalars(feed: Feed, interface: Interface) -> dict[str, Array]:
+    """The arrays with axes that are given for scalars. onnxruntime takes any shape there."""
+    return {
+        name: array
+        for name, port in interface.inputs.items()
+        if port.dims == () and isinstance(array := feed.get(name), np.ndarray) and array.ndim > 0
+    }
+
+
 class Specialiser:
     def __init__(self, recipe: Recipe, interface: Interface, placement: Placement) -> None:
         self._recipe, self._interface, self._placement = recipe, interface, placement
@@ -66,7 +77,8 @@ class Specialiser:
 
     def _structure(self, feed: Feed) -> dict[str, Any]:
         inputs, arrays = self._interface.inputs, flatten(feed)
-        ranked = {name for name, port in inputs.items() if port.dims is not None} | self._bound
+        ranked = {name for name, port in inputs.items() if port.dims is not None}
+        ranked = ranked - shaped_scalars(feed, self._interface).keys() | self._bound
         return {
             "bind": {name: arrays[name] for name in sorted(self._bound & arrays.keys())},
             "shape": {name: arrays[name].shape for name in sorted(arrays.keys() - ranked)},
