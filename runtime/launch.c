@@ -77,18 +77,45 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
                                               memories[model->plan->n_buffers]->handle);
     if (status != CL_SUCCESS)
         return clx_step_error(clx_driver_error(status, "clSetKernelArg"), model, step);
+    launch->model = model;
+    launch->step = step;
     launch->known_arguments = step->n_arguments;
     launch->group_size = group_size;
     launch->global_size = ((size_t)items + group_size - 1) / group_size * group_size;
     return NULL;
 }
 
-cl_int clx_launch_enqueue(const struct clx_launch *launch, cl_command_queue queue, cl_event *event)
+static clonx_error *enqueue(const struct clx_launch *launch, cl_command_queue queue,
+                            cl_event *event)
+{
+    const cl_int status = clEnqueueNDRangeKernel(
+        queue, launch->kernel, 1, NULL, &launch->global_size, &launch->group_size, 0, NULL, event);
+    if (status == CL_SUCCESS)
+        return NULL;
+    return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), launch->model,
+                          launch->step);
+}
+
+clonx_error *clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue,
+                                struct clx_watch *watch, cl_event *event)
 {
     if (launch->global_size == 0)
-        return CL_SUCCESS;
-    return clEnqueueNDRangeKernel(queue, launch->kernel, 1, NULL, &launch->global_size,
-                                  &launch->group_size, 0, NULL, event);
+        return NULL;
+    if (!clx_needs_watching(watch, &launch->proof, launch->global_size))
+        return enqueue(launch, queue, event);
+    struct clx_watched watched = {NULL, launch->model, launch->step};
+    clonx_error *error =
+        clx_watch_reserve(watch) ? enqueue(launch, queue, &watched.event) : clx_out_of_memory();
+    if (error) {
+        launch->proof = (struct clx_proof){0};
+        return error;
+    }
+    clx_watch_add(watch, watched);
+    if (event) {
+        (void)clRetainEvent(watched.event);
+        *event = watched.event;
+    }
+    return NULL;
 }
 
 void clx_launch_release(struct clx_launch *launch)

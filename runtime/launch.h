@@ -2,14 +2,17 @@
 #ifndef RUNTIME_LAUNCH_H
 #define RUNTIME_LAUNCH_H
 
-#include "runtime/model.h"
+#include "runtime/watch.h"
 
 struct clx_launch {
+    const clonx_model *model;
+    const Bundle__Step *step;
     cl_kernel kernel;
     size_t global_size; /* 0 skips the step */
     size_t group_size;
     int64_t *arguments; /* as last set: a number, or a buffer's generation */
     size_t known_arguments;
+    struct clx_proof proof;
 };
 
 /* Sets the grid, and those arguments that changed. `memories` has one for each buffer, and then
@@ -17,8 +20,9 @@ struct clx_launch {
 clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
                              const Bundle__Step *step, const union clx_value *values,
                              struct clx_memory *const *memories);
-/* `event` may be NULL. */
-cl_int clx_launch_enqueue(const struct clx_launch *launch, cl_command_queue queue, cl_event *event);
+/* A failure may show only later, in the watch. `event` may be NULL. */
+clonx_error *clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue,
+                                struct clx_watch *watch, cl_event *event);
 void clx_launch_release(struct clx_launch *launch);
 /* Names the step's kernel and first node in front of the message. */
 CLX_NEVER_NULL clonx_error *clx_step_error(clonx_error *cause, const clonx_model *model,

@@ -1,5 +1,6 @@
 /* Runs a session. If the plan has only launches and the shapes have not changed, a run is one
  * enqueue for each. */
+#include "runtime/driver_notes.h"
 #include "runtime/loop_guard.h"
 #include "runtime/session.h"
 #include "runtime/validate.h"
@@ -120,12 +121,14 @@ static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_eve
 {
     session->running = session->model;
     session->runs_started++;
+    session->watch.run++;
     session->launch_count = 0;
     if (session->form->profile)
         clx_profile_clear(session->form->profile, session->model->plan->n_run);
     clonx_error *error = clx_queue_begin_run(&session->queue, after);
     if (!error)
-        error = session->form->only_launches ? clx_enqueue_launches(session) : step_through(session);
+        error =
+            session->form->only_launches ? clx_enqueue_launches(session) : step_through(session);
     if (!error && !session->may_block)
         error = clx_queue_end_run(&session->queue, done);
     if (!error) {
@@ -146,6 +149,18 @@ static bool recover(clonx_session *session, const clonx_error *cause)
         has_moved = !error;
     }
     clonx_error_free(error);
+    return has_moved;
+}
+
+/* The same after a wait has told of a launch that failed on the device. */
+static bool recover_from_launch(clonx_session *session)
+{
+    const clonx_error *cause = session->watch.failure;
+    if (!cause || session->runs_started > 0)
+        return false;
+    session->plan_has_failed = clonx_error_code(cause) != CLONX_NO_MEMORY;
+    const bool has_moved = recover(session, cause);
+    clx_watch_clear(&session->watch);
     return has_moved;
 }
 
@@ -177,6 +192,7 @@ static clonx_error *enqueue_in_form(clonx_session *session, void *context)
 static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event *done)
 {
     atomic_store(&session->is_cancelled, false);
+    (void)recover_from_launch(session);
     for (size_t i = 0; session->draws && i < session->opened->form_count; i++)
         clx_set_run(&session->forms[i].calculator, session->seed, session->next_run);
     session->next_run++;
@@ -184,7 +200,8 @@ static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event
         struct run_request request = {after, done, false};
         session->plan_has_failed = false;
         clonx_error *error = clx_try_forms(session, enqueue_in_form, &request);
-        if (!error || !(request.has_started || session->plan_has_failed) || !recover(session, error))
+        if (!error || !(request.has_started || session->plan_has_failed) ||
+            !recover(session, error))
             return error;
         clonx_error_free(error);
     }
@@ -225,6 +242,7 @@ clonx_error *clonx_wait(clonx_session *session, int64_t timeout_ns)
         return error;
     if (!error)
         error = clx_read_fault(session, knows_end ? queue->side : queue->handle);
+    error = clx_add_note(&session->opened->device->about, clx_watch_check(&session->watch, error));
     if (error) {
         session->has_outputs = false;
         session->fault_is_clear = false;
@@ -253,8 +271,15 @@ clonx_error *clonx_run(clonx_session *session)
     if (!session)
         return clx_null_argument(__func__);
     session->may_block = true;
+    const bool is_alone = session->runs_started == 0; /* or else an earlier run may have failed */
     clonx_error *error = enqueue_run(session, NULL, NULL);
-    return error ? error : clonx_wait(session, -1);
+    if (!error)
+        error = clonx_wait(session, -1);
+    if (!error || !is_alone || !recover_from_launch(session))
+        return error;
+    clonx_error_free(error);
+    session->next_run--;
+    return clonx_run(session);
 }
 
 void clonx_cancel(clonx_session *session)

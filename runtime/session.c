@@ -95,7 +95,8 @@ static bool allocate_plan_tables(struct clx_form_tables *form, const Bundle__Pla
     form->memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
     form->launches = calloc(plan->n_run + 1, sizeof *form->launches);
     if (profiles)
-        form->profile = calloc(1, sizeof *form->profile + plan->n_run * sizeof *form->profile->steps);
+        form->profile =
+            calloc(1, sizeof *form->profile + plan->n_run * sizeof *form->profile->steps);
     return form->arenas && form->memories && form->launches && (form->profile || !profiles);
 }
 
@@ -224,6 +225,7 @@ void clonx_session_close(clonx_session *session)
     if (!session)
         return;
     clonx_error_free(clonx_wait(session, -1));
+    clx_watch_clear(&session->watch);
     if (session->model)
         leave_plan(session->model->first, session->forms);
     clx_memory_release(&session->fault);

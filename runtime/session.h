@@ -30,7 +30,7 @@ struct clx_form_tables {
     struct clx_memory **memories; /* for each of the plan's buffers, where it lives */
     struct clx_launch *launches;  /* for each run step */
     struct clx_profile *profile;  /* or NULL */
-    bool only_launches;           /* the plan has no other steps, so they are bound before the run */
+    bool only_launches; /* the plan has no other steps, so they are bound before the run */
 };
 
 /* Why a form cannot do a run. If none can, the last of these that occurred is told. */
@@ -49,6 +49,7 @@ struct clonx_session {
     struct clx_form_tables *form; /* the present one's */
     enum clx_misfit misfit;       /* of that, to the present run */
     struct clx_queue queue;
+    struct clx_watch watch;
     struct clx_port *ports[2]; /* the manifest's inputs and outputs */
     struct clx_memory fault;   /* allocated only if the plan has one */
     uint64_t flush_every;
@@ -80,8 +81,8 @@ typedef clonx_error *(*clx_form_runner)(clonx_session *session, void *context);
 /* Calls `run` in one form after another, until it ends for another reason than a misfit. */
 clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context);
 void clx_select_form(clonx_session *session, size_t form);
-/* Notes that the present form has failed a check, and returns the error to tell in place of `error`.
- * `guard` may be NULL. */
+/* Notes that the present form has failed a check, and returns the error to tell in place of
+ * `error`. `guard` may be NULL. */
 CLX_NEVER_NULL clonx_error *clx_misfit(clonx_session *session, const Bundle__Guard *guard,
                                        const char *message, clonx_error *error);
 

@@ -40,7 +40,7 @@ static clonx_error *blame_plan(clonx_session *session, clonx_error *error)
 
 static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 {
-    const struct clx_launch *launch = &session->form->launches[index];
+    struct clx_launch *launch = &session->form->launches[index];
     if (launch->global_size == 0)
         return NULL;
     clonx_error *error = check_not_cancelled(session);
@@ -48,12 +48,10 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
         return error;
     cl_event event = NULL;
     const int64_t enqueued_at = session->form->profile ? clx_nanoseconds() : 0;
-    const cl_int status =
-        clx_launch_enqueue(launch, session->queue.handle, session->form->profile ? &event : NULL);
-    if (status != CL_SUCCESS) {
-        error = blame_plan(session, clx_driver_error(status, "clEnqueueNDRangeKernel"));
-        return clx_step_error(error, session->model, session->model->plan->run[index]);
-    }
+    error = clx_launch_enqueue(launch, session->queue.handle, &session->watch,
+                               session->form->profile ? &event : NULL);
+    if (error)
+        return blame_plan(session, error);
     session->launch_count++;
     if (session->form->profile)
         error = clx_profile_add(session, index, event, enqueued_at);
@@ -71,7 +69,8 @@ clonx_error *clx_bind_step(clonx_session *session, size_t index)
     clonx_error *error = NULL;
     if (!launch->kernel && values[step->items].integer != 0)
         error = blame_plan(session, clx_kernels_provide(&session->model->kernels, index, values));
-    return error ? error : clx_launch_bind(launch, session->model, step, values, session->form->memories);
+    return error ? error
+                 : clx_launch_bind(launch, session->model, step, values, session->form->memories);
 }
 
 static clonx_error *bind_and_launch(clonx_session *session, size_t index)
@@ -125,6 +124,7 @@ static clonx_error *read_variables(struct runner *r, const Bundle__Step *step)
     /* After a fault the numbers mean nothing, and might ask for any amount of memory or time. */
     clonx_error *error =
         session->fault.handle ? clx_read_fault(session, session->queue.handle) : NULL;
+    error = clx_watch_check(&session->watch, error);
     for (size_t first = 0; !error && first < step->n_variables; first += VALUES_PER_READ) {
         const size_t left = step->n_variables - first;
         const size_t count = left < VALUES_PER_READ ? left : VALUES_PER_READ;
@@ -175,8 +175,9 @@ static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t
     if (bytes < 0)
         return clx_error(CLONX_BAD_DATA,
                          "a tensor's size comes out negative; check the inputs' values and shapes");
-    return clx_memory_grow(session->model->device, session->queue.handle, session->form->memories[buffer],
-                           (uint64_t)bytes, keeps || clx_is_appended(session->model, buffer));
+    return clx_memory_grow(session->model->device, session->queue.handle,
+                           session->form->memories[buffer], (uint64_t)bytes,
+                           keeps || clx_is_appended(session->model, buffer));
 }
 
 /* Each buffer must still have the size that the plan gives it, whatever memory it now holds. */
@@ -208,7 +209,7 @@ static clonx_error *run_step(struct runner *r, size_t index)
         return clx_calculate(calculator, step->formula)
                    ? NULL
                    : clx_misfit(session, step->guard, step->message,
- name_node(failed_check(session, step), step));
+                                name_node(failed_check(session, step), step));
     case BUNDLE__STEP_KIND__STEP_IF:
         return clx_calculate(calculator, step->formula)
                    ? run_range(r, index + 1, index + 1 + step->length)

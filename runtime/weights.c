@@ -10,6 +10,7 @@
 struct loader {
     clonx_model *model;
     cl_command_queue queue;
+    struct clx_watch watch;
     struct clx_memory **memories;
     struct clx_memory fault; /* allocated only for loop guards */
     size_t *uses_left;       /* of each buffer; those by run steps never go */
@@ -35,7 +36,8 @@ static clonx_error *borrow_buffer(const clonx_model *model, const Bundle__Buffer
                                   uint64_t bytes, struct clx_memory *memory)
 {
     const clonx_model *first = model->first;
-    const clonx_model *lender = buffer->form < first->form_count ? first->forms[buffer->form] : NULL;
+    const clonx_model *lender =
+        buffer->form < first->form_count ? first->forms[buffer->form] : NULL;
     if (!lender || !lender->memories || buffer->index >= lender->plan->n_buffers ||
         !lender->memories[buffer->index].handle || lender->memories[buffer->index].bytes < bytes)
         return clx_invalid_bundle("a form borrows a buffer that no earlier one holds");
@@ -67,7 +69,7 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
     return error;
 }
 
-static clonx_error *run_prepare_step(const struct loader *l, const Bundle__Step *step)
+static clonx_error *run_prepare_step(struct loader *l, const Bundle__Step *step)
 {
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < step->n_arguments; i++)
@@ -77,10 +79,9 @@ static clonx_error *run_prepare_step(const struct loader *l, const Bundle__Step 
         return error;
     struct clx_launch launch = {0};
     error = clx_launch_bind(&launch, l->model, step, l->model->bundle.typical, l->memories);
-    const cl_int status = error ? CL_SUCCESS : clx_launch_enqueue(&launch, l->queue, NULL);
+    if (!error)
+        error = clx_launch_enqueue(&launch, l->queue, &l->watch, NULL);
     clx_launch_release(&launch);
-    if (status != CL_SUCCESS)
-        return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), l->model, step);
     for (size_t i = 0; i < step->n_arguments; i++)
         if (is_buffer(step->arguments[i]) && --l->uses_left[step->arguments[i]->index] == 0)
             clx_memory_release(l->memories[step->arguments[i]->index]);
@@ -123,6 +124,8 @@ static clonx_error *load(struct loader *l)
         if (clx_is_shared(plan->buffers[i]) && l->uses_left[i] > 0)
             error = load_buffer(l, i);
     status = clFinish(l->queue);
+    error = clx_watch_check(&l->watch, error);
+    clx_watch_clear(&l->watch);
     (void)clReleaseCommandQueue(l->queue);
     return error || status == CL_SUCCESS ? error : clx_driver_error(status, "clFinish");
 }

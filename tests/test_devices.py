@@ -126,6 +126,7 @@ def test_a_weight_may_exceed_the_largest_allocation(tmp_path, disguise):
     [
         ("build", "tiled", "cannot build"),
         ("launch", "tiled", "OpenCL error -5"),
+        ("event", "tiled", "The driver said: the dispatch failed"),
     ],
 )
 def test_a_plan_that_fails_gives_way(layer, disguise, fault, kernel, reason):
@@ -139,8 +140,9 @@ def test_a_plan_that_fails_gives_way(layer, disguise, fault, kernel, reason):
     assert reason in forced.stderr
 
 
-def test_a_plan_that_fails_to_pack_its_weights_gives_way(layer, disguise):
-    env = {**disguise, **GPU, "FAULT": "launch", "FAULTY_KERNEL": "map"}
+@pytest.mark.parametrize("fault", ["launch", "event"])
+def test_a_plan_that_fails_to_pack_its_weights_gives_way(layer, disguise, fault):
+    env = {**disguise, **GPU, "FAULT": fault, "FAULTY_KERNEL": "map"}
     failed = clonx("run", layer.bundle, layer.input, status=1, env=env).stderr
     assert "gpu: loading the weights" in failed
     assert "portable: loading the weights" in failed
@@ -155,7 +157,8 @@ np.save(sys.argv[3], [session.run(None, {"x": x})[0] for _ in range(4)])
 """
 
 
-def test_state_survives_a_change_of_plan(tmp_path, disguise):
+@pytest.mark.parametrize(("how", "good_launches"), [("launch", 2), ("event", 0)])
+def test_state_survives_a_change_of_plan(tmp_path, disguise, how, good_launches):
     nodes = [
         make_node("Add", ["x", "old"], ["new"]),
         make_node("MatMul", ["new", "w"], ["y"]),
@@ -164,7 +167,7 @@ def test_state_survives_a_change_of_plan(tmp_path, disguise):
     model = make_model(nodes, inputs, [port("y"), port("new")], {"w": (w := floats(32, 48))})
     bundle = compile_model(model, tmp_path, "--state", "new=old")
     np.save(tmp_path / "x.npy", x := floats(40, 32))
-    fault = {"FAULT": "launch", "FAULTY_KERNEL": "tiled", "GOOD_LAUNCHES": "2"}
+    fault = {"FAULT": how, "FAULTY_KERNEL": "tiled", "GOOD_LAUNCHES": good_launches}
     printed = call(
         sys.executable,
         "-c",
@@ -177,6 +180,41 @@ def test_state_survives_a_change_of_plan(tmp_path, disguise):
     assert "using plan portable, as gpu failed" in printed
     expected = np.array([(n * x) @ w for n in (1, 2, 3, 4)], np.float32)
     assert_close([np.load(tmp_path / "y.npy")], [expected])
+
+
+SHAPES = """
+import os, sys, numpy as np, clonx
+session = clonx.InferenceSession(sys.argv[1])
+os.dup2(1, 2)
+for size in 5000, 5000, 9000, 9000, 7000, 7000:
+    try:
+        session.run(None, {"x": np.ones(size, np.float32)})
+    except clonx.Error as error:
+        os.write(1, str(error).encode())
+    os.write(1, b"\\n")
+"""
+
+
+def run_shapes(folder, env, op):
+    """The lines that each run prints."""
+    model = make_model([make_node(op, ["x"], ["y"])], [port("x", shape=["n"])], [port("y")])
+    bundle = compile_model(model, folder, "--target", "portable")
+    env = {"PYTHONPATH": ROOT / "python", **env}
+    return call(sys.executable, "-c", SHAPES, bundle, env=env).splitlines()
+
+
+def test_only_the_first_run_of_a_shape_asks_for_events(tmp_path, disguise):
+    assert run_shapes(tmp_path, {**disguise, "SHOW_EVENTS": 1}, "Neg") == list("e-e-e-")
+
+
+def test_a_failed_event_fails_every_run_if_no_plan_is_left(tmp_path, disguise):
+    lines = run_shapes(tmp_path, {**disguise, "FAULT": "event", "GOOD_LAUNCHES": 2}, "Neg")
+    assert ["OpenCL error -59" in line for line in lines] == [False] * 2 + [True] * 4
+
+
+def test_no_size_is_read_after_a_failed_event(tmp_path, disguise):
+    env = {**disguise, "FAULT": "event", "SHOW_EVENTS": 1}
+    assert all("OpenCL error -59" in line for line in run_shapes(tmp_path, env, "NonZero"))
 
 
 def test_decisive_quotients_are_exact_where_division_is_rough(disguise, monkeypatch):

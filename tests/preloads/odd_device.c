@@ -6,7 +6,9 @@
  *   DIVISION        "rough": it multiplies by a reciprocal that is a little too small; "lying": it
  *                   also claims to round correctly
  *   FAULT           "build", "launch", "wrong", "crash" or "hang" for the kernels whose names start
- *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "list" crashes at once */
+ *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "event" fails them as AMD's
+ *                   driver does, in their events alone; "list" crashes at once
+ *   SHOW_EVENTS     each launch prints "e" on stderr if its event is asked for, else "-" */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 #include "runtime/opencl.h"
 
@@ -122,6 +124,38 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     return REAL(clBuildProgram)(program, count, devices, options, notify, data);
 }
 
+static void (*tell_context)(const char *, const void *, size_t, void *);
+static void *context_data;
+static cl_event failed_event; /* the first; it is never released, so no other takes its place */
+
+cl_context clCreateContext(const cl_context_properties *properties, cl_uint count,
+                           const cl_device_id *ids,
+                           void (*notify)(const char *, const void *, size_t, void *), void *data,
+                           cl_int *status)
+{
+    tell_context = notify;
+    context_data = data;
+    return REAL(clCreateContext)(properties, count, ids, notify, data, status);
+}
+
+static cl_int fail_in_event(cl_command_queue queue, cl_event *done)
+{
+    tell_context("the dispatch failed", NULL, 0, context_data);
+    if (!done)
+        return CL_SUCCESS;
+    if (!failed_event)
+        (void)clEnqueueMarker(queue, &failed_event);
+    *done = failed_event;
+    return clRetainEvent(failed_event);
+}
+
+cl_int clGetEventInfo(cl_event event, cl_event_info what, size_t room, void *value, size_t *size)
+{
+    if (event == failed_event && what == CL_EVENT_COMMAND_EXECUTION_STATUS)
+        return answer(&(cl_int){CL_INVALID_OPERATION}, sizeof(cl_int), value, size);
+    return REAL(clGetEventInfo)(event, what, room, value, size);
+}
+
 static bool is_faulty(cl_kernel kernel)
 {
     static cl_ulong launches;
@@ -136,6 +170,10 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
                               cl_uint waits, const cl_event *events, cl_event *done)
 {
     const bool fails = is_faulty(kernel);
+    if (*setting("SHOW_EVENTS"))
+        (void)fputs(done ? "e" : "-", stderr);
+    if (fails && has_fault("event"))
+        return fail_in_event(queue, done);
     if (fails && has_fault("crash")) {
         (void)fputs("the driver's last words\n", stderr);
         abort();

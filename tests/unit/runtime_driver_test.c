@@ -71,6 +71,12 @@ cl_int clRetainProgram(cl_program program)
     return REAL(clRetainProgram)(program);
 }
 
+cl_int clRetainEvent(cl_event event)
+{
+    spy.live_objects++;
+    return REAL(clRetainEvent)(event);
+}
+
 cl_int clReleaseMemObject(cl_mem memory)
 {
     return RELEASE(clReleaseMemObject, memory);
