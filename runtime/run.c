@@ -1,6 +1,7 @@
 /* Runs a session. If the plan has only launches and the shapes have not changed, a run is one
  * enqueue for each. */
 #include "runtime/driver_notes.h"
+#include "runtime/fault_word.h"
 #include "runtime/loop_guard.h"
 #include "runtime/session.h"
 #include "runtime/validate.h"
@@ -36,7 +37,7 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
         return clx_memory_reserve(device, memory, (uint64_t)bytes);
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
-        return clx_memory_reserve(device, memory, sizeof(cl_uint));
+        return clx_fault_word_reserve(device, memory);
     case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
         return memory->handle ? NULL : create_counter(session, memory);
     default:
@@ -76,7 +77,7 @@ static clonx_error *bind_shapes(clonx_session *session)
     for (size_t i = 0; !error && i < session->model->plan->n_buffers; i++)
         error = reserve_buffer(session, i);
     if (!error && device->about.cuts_loops_short)
-        error = clx_memory_reserve(device, &session->fault, sizeof(cl_uint));
+        error = clx_fault_word_reserve(device, &session->fault);
     if (!error && session->form->only_launches)
         error = bind_launches(session);
     session->is_bound = !error;
@@ -216,7 +217,7 @@ clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue
     }
     const Bundle__Manifest *manifest = session->running->bundle.manifest;
     cl_int fault = 0;
-    clonx_error *error = clx_memory_read(queue, &session->fault, 0, &fault, sizeof fault);
+    clonx_error *error = clx_fault_word_read(&session->queue, queue, &session->fault, &fault);
     if (error || fault == 0)
         return error;
     if (fault < 0)

@@ -7,7 +7,7 @@ import clonx as package
 import numpy as np
 import pytest
 from cases import Cases, ints
-from drivers import use_driver
+from drivers import preload, use_driver
 from harness import assert_close, clonx, run_model, run_onnxruntime, save_model, save_tensor
 from onnx import TensorProto
 from test_float16_models import HALF, in_float32
@@ -117,3 +117,9 @@ def test_mesa_finds_the_first_overflow(driver, tmp_path, monkeypatch):
 def test_the_report_does_not_race(plan, tmp_path):
     result, _ = run_checked(tmp_path, *run_arguments(plan, tmp_path), status=1)
     assert f"node '{NAMES[0]}'" in result.stderr
+
+
+def test_the_fault_is_found_in_the_host_s_memory_too(tmp_path):
+    driver = preload("host_buffers", tmp_path)
+    errors = clonx(*run_arguments("gpu", tmp_path), status=1, env=driver).stderr
+    assert "mapped a buffer on the host" in errors and f"node '{NAMES[0]}'" in errors

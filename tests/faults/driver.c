@@ -119,6 +119,11 @@ cl_int clGetDeviceInfo(cl_device_id id, cl_device_info what, size_t room, void *
     return status;
 }
 
+void *clGetExtensionFunctionAddress(const char *name)
+{
+    return fails(&driver_calls) ? NULL : REAL(clGetExtensionFunctionAddress)(name);
+}
+
 cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count)
 {
     return CALL(clGetPlatformIDs, room, platforms, count);
