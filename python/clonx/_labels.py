@@ -27,8 +27,10 @@ class Keys:
     keys: list[int] | list[str]
 
     def apply(self, scores: Array) -> list[dict[Any, float]]:
-        rows = np.atleast_2d(scores).tolist()
-        return [dict(zip(self.keys, row, strict=True)) for row in rows]
+        """In the order of the keys, as onnxruntime's are: scripts take their values() in turn."""
+        columns = sorted(range(len(self.keys)), key=self.keys.__getitem__)
+        keys, rows = sorted(self.keys), np.atleast_2d(scores)[:, columns].tolist()
+        return [dict(zip(keys, row, strict=True)) for row in rows]
 
 
 def labels_of(port: dict[str, Any]) -> Strings | Keys | None:
