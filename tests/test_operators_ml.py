@@ -4,7 +4,7 @@ import clonx
 import numpy as np
 import pytest
 from cases import Cases, floats, ints
-from harness import make_model, port, run_model, run_onnxruntime
+from harness import assert_matches_onnxruntime, make_model, port, run_model, run_onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 ML = {"domain": "ai.onnx.ml"}
@@ -110,6 +110,23 @@ def test_tree_classifiers():
         **three,
     )
     c.check()
+
+
+def test_clamped_indices_fit_32_bits_at_any_batch_size():
+    """A boosted classifier looks up which trees weigh each class."""
+    c = Models()
+    boosted = c.forest("class", 80, 1, lambda tree: {(tree + 1) % 4: c.random.normal()}, MODES[:1])
+    x = c.whole_numbers("n", 4)
+    c.add(
+        "TreeEnsembleClassifier",
+        x,
+        outputs=2,
+        classlabels_int64s=range(4),
+        base_values=c.numbers(4),
+        **boosted,
+    )
+    del c.outputs[0]
+    assert_matches_onnxruntime(c.model(), c.inputs(n=5), plan="gpu")
 
 
 def test_tied_votes_round_as_in_onnxruntime():

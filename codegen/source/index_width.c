@@ -60,6 +60,11 @@ static expr magnitude_by_operator(struct graph *g, expr e)
     case OP_FLOOR_DIV:
         return quotient_magnitude(g, e);
     case OP_MIN:
+        /* An index from data that is clamped is as small as its limit, whatever its type holds. */
+        for (int i = 0; i < 2; i++)
+            if (e->args[i]->has & HAS_LOAD && e->args[i]->min >= 0)
+                return magnitude(g, e->args[1 - i]);
+        return combined_magnitude(g, OP_MAX, e->args, 2);
     case OP_MAX:
         return combined_magnitude(g, OP_MAX, e->args, 2);
     case OP_SELECT:

@@ -6,7 +6,7 @@
 static struct value *attr_rows(struct op *op, const char *name, int64_t count)
 {
     const int entries = attr_floats(op, name).count;
-    if (entries == 0 || entries % count != 0)
+    if (entries == 0 || count == 0 || entries % count != 0)
         op_refuse(op, "attribute '%s' has %d entries, but needs a multiple of %lld", name, entries,
                   (long long)count);
     return attr_array(

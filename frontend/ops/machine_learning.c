@@ -202,8 +202,8 @@ static struct value *read_one_list(struct op *op, const char *prefix)
             op_refuse(op, "only one attribute '%s_*' may be given", prefix);
         found = length_of(list) > 0 ? list : found;
     }
-    if (!found || !(NUMBERS & 1U << found->type))
-        op_refuse(op, "an attribute '%s_*' must list numbers or strings", prefix);
+    if (!found || !((SIGNED | FLOATS) & 1U << found->type))
+        op_refuse(op, "an attribute '%s_*' must list signed numbers or strings", prefix);
     return found;
 }
 
