@@ -29,13 +29,13 @@ class NodeArg:
 @dataclass
 class ModelMetadata:
     producer_name: str = ""
-    producer_version: str = ""
     domain: str = ""
     description: str = ""
     graph_name: str = ""
     graph_description: str = ""
     version: int = _NO_VERSION
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
+    producer_version: str = ""
 
 
 @dataclass(frozen=True)
