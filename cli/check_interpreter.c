@@ -44,9 +44,15 @@ static bool interpret(struct comparison *c)
     struct form_list forms;
     if (!load_forms(cli, cli->arena, &c->job, &forms))
         return false;
+    for (int i = 0; i < forms.count; i++) {
+        if (forms.items[i].graph && !widen_halves(forms.items[i].graph, cli->err))
+            return false;
+    }
     show_progress(cli, "interpreting %d nodes on the host", first_graph(&forms)->nodes.count);
-    return run_forms_on_host(cli, &forms, &c->inputs, &c->reference) ||
-           error_wrap(cli->err, "%s", c->job.path);
+    if (!run_forms_on_host(cli, &forms, &c->inputs, &c->reference))
+        return error_wrap(cli->err, "%s", c->job.path);
+    c->precision = may_round(c->reference.graph) ? PRECISION_FP16 : cli->args.precision;
+    return true;
 }
 
 /* Compiles the model with this value as its only output, which keeps the fusion before it. */

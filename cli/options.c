@@ -357,7 +357,7 @@ static const struct option options[] = {
     {"--precision", "fp32|tf32|fp16", COMPILING | NEEDS_ONNX, parse_precision, FIELD(precision),
      "the least that will do (default: fp32)"},
     {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, 0,
-     "exempt the nodes with such names from --precision"},
+     "keep the nodes with such names in float32"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
      "some of portable, gpu, gpu-amd, gpu-intel, cpu, cpu-wide, nvidia-sm80, nvidia-sm90"},
     {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(tuning),

@@ -153,7 +153,7 @@ def test_the_float32_part_of_a_model_keeps_its_digits():
 def final_graph(model, folder, *options):
     folder.mkdir()
     compile_model(model, folder, "--target", "gpu", "--dump-ir", folder / "ir", *options)
-    return max((folder / "ir").iterdir()).read_text()
+    return max((folder / "ir").glob("*.ir")).read_text()
 
 
 @pytest.mark.parametrize("network", [networks.resnet, networks.minilm])
