@@ -203,6 +203,7 @@ enum {
 struct graph {
     struct arena *arena;
     struct expr_pool *pool;
+    struct memo *memo;
     LIST(struct symbol) symbols;
     expr key[KEY_WORDS]; /* symbols that are no sizes, and that no input gives; NULL until used */
     struct requirement_list requirements; /* checked before the run; control nodes hold others */

@@ -4,6 +4,7 @@
 #include "codegen/matrix/unit.h"
 #include "codegen/simple/long_rows.h"
 #include "codegen/vector_maths.h"
+#include "ir/memo.h"
 
 #include <assert.h>
 #include <math.h>
@@ -37,6 +38,21 @@ static bool may_multiply_halves(const struct node *node)
     return suits_matrix_units(node) && matrix_operand_type(node) == TYPE_F16;
 }
 
+static struct schedule choose(struct graph *g, const struct attention_template *how,
+                              const struct target *target, const struct attention_sizes *sizes)
+{
+    const struct {
+        const struct attention_template *how;
+        const struct target *target;
+        struct attention_sizes sizes;
+    } key = {how, target, *sizes};
+    bool is_new = false;
+    struct schedule *best = memo_lookup(g, &key, sizeof key, sizeof *best, &is_new);
+    if (is_new)
+        *best = how->choose(target, sizes);
+    return *best;
+}
+
 const struct attention_template *
 template_for_attention(struct graph *g, const struct target *target, const struct attention *a)
 {
@@ -56,7 +72,7 @@ template_for_attention(struct graph *g, const struct target *target, const struc
         suits_unit ? target->matrix_unit->attention : NULL,
         target->group_size > 1 ? &tiled_attention : &blocked_attention};
     for (int i = 0; i < COUNT_OF(choices); i++) {
-        if (choices[i] && choices[i]->choose(target, &sizes).kind == TEMPLATE_ATTENTION)
+        if (choices[i] && choose(g, choices[i], target, &sizes).kind == TEMPLATE_ATTENTION)
             return choices[i];
     }
     return NULL;
@@ -77,7 +93,7 @@ static struct schedule schedule_for(const struct generator *gen,
     const bool obeys = is_forced(gen, TEMPLATE_ATTENTION) &&
                        how->fits(gen->target, sizes, gen->forced) &&
                        (!gen->is_tuned || typical_size(gen->g, range));
-    return obeys ? *gen->forced : how->choose(gen->target, sizes);
+    return obeys ? *gen->forced : choose(gen->g, how, gen->target, sizes);
 }
 
 static void add_variant(const struct generator *gen, struct variants *variants,

@@ -2,7 +2,10 @@
  * picks one. They are chosen along a ladder of sizes that halves and doubles the typical ones. */
 #include "codegen/tiled/variants.h"
 
+#include "ir/memo.h"
+
 #include <math.h>
+#include <string.h>
 
 enum {
     RUNGS_EACH_WAY = 8,
@@ -153,21 +156,64 @@ static void divide_sizes(struct graph *g, expr outputs, const struct ladder *lad
     }
 }
 
+struct selection {
+    struct ladder ladder;
+    int count;
+    struct schedule schedules[MAX_CHOSEN_VARIANTS];
+};
+
+static void select_schedules(struct selection *s)
+{
+    for (; s->count < MAX_CHOSEN_VARIANTS && s->count < s->ladder.count; s->count++) {
+        if (find_best_addition(&s->ladder, &s->schedules[s->count]) < worthwhile_gain)
+            break;
+        adopt(&s->ladder, &s->schedules[s->count], s->count);
+    }
+}
+
+static double encode_staging(struct staging staging)
+{
+    return 4.0 * staging.width + 2.0 * staging.is_transposed + staging.is_computed;
+}
+
+static const struct selection *recall_selection(struct graph *g, const struct ladder *ladder)
+{
+    const struct product *first = &ladder->rungs[0].product;
+    struct {
+        const struct tiling *tiling;
+        const struct target *target;
+        double operands[3];
+        double rungs[MAX_RUNGS][FLAT_AXES + 2];
+    } key = {ladder->tiling,
+             ladder->target,
+             {encode_staging(first->a), encode_staging(first->b), first->element_bytes},
+             {{0}}};
+    for (int i = 0; i < ladder->count; i++) {
+        const struct rung *rung = &ladder->rungs[i];
+        const struct product *p = &rung->product;
+        const double numbers[] = {p->batch, p->m, p->n, p->k, (double)rung->outputs, rung->weight};
+        memcpy(key.rungs[i], numbers, sizeof numbers);
+    }
+    bool is_new = false;
+    struct selection *selection = memo_lookup(g, &key, sizeof key, sizeof *selection, &is_new);
+    if (is_new) {
+        selection->ladder = *ladder;
+        select_schedules(selection);
+    }
+    return selection;
+}
+
 int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
                           const struct tiling *tiling, const struct product *product,
                           struct variant variants[MAX_VARIANTS])
 {
     struct ladder ladder = {.target = gen->target, .tiling = tiling};
     build_ladder(gen->g, c, product, &ladder);
-    int count = 0;
-    for (; count < MAX_CHOSEN_VARIANTS && count < ladder.count; count++) {
-        if (find_best_addition(&ladder, &variants[count].schedule) < worthwhile_gain)
-            break;
-        variants[count].applies = expr_bool(gen->g, false);
-        adopt(&ladder, &variants[count].schedule, count);
-    }
-    divide_sizes(gen->g, output_count(gen->g, c), &ladder, variants);
-    return count;
+    const struct selection *chosen = recall_selection(gen->g, &ladder);
+    for (int i = 0; i < chosen->count; i++)
+        variants[i] = (struct variant){chosen->schedules[i], expr_bool(gen->g, false)};
+    divide_sizes(gen->g, output_count(gen->g, c), &chosen->ladder, variants);
+    return chosen->count;
 }
 
 int add_forced_variant(const struct generator *gen, const struct contraction *c,

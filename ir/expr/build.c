@@ -19,7 +19,13 @@ expr expr_const(struct graph *g, enum dtype type, union scalar x)
 
 expr expr_index(struct graph *g, int64_t x)
 {
-    return expr_const(g, TYPE_INDEX, (union scalar){.i = x});
+    expr *known = x >= -1 && x < SMALL_INDICES - 1 ? &g->pool->small_indices[x + 1] : NULL;
+    if (known && *known)
+        return *known;
+    const expr index = expr_const(g, TYPE_INDEX, (union scalar){.i = x});
+    if (known)
+        *known = index;
+    return index;
 }
 
 expr expr_bool(struct graph *g, bool x)
@@ -240,6 +246,23 @@ static expr simplify_indices(struct graph *g, enum expr_op op, expr a, expr b)
     }
 }
 
+/* Proofs take most of the compiler's time, and each layer and each target asks for the same ones.
+ */
+static expr recall_or_simplify_indices(struct graph *g, enum expr_op op, expr a, expr b)
+{
+    struct expr_pool *pool = g->pool;
+    struct recent asked = {a, b, NULL, pool->version, (int)op + OP_COUNT * pool->nesting};
+    const uint64_t hash =
+        pool_entry(a)->hash + 3 * pool_entry(b)->hash + (uint64_t)asked.op_and_nesting;
+    const struct recent *known = &pool->recent[hash & (pool->bucket_count - 1)];
+    if (known->a == a && known->b == b && known->version == asked.version &&
+        known->op_and_nesting == asked.op_and_nesting)
+        return known->result;
+    asked.result = simplify_indices(g, op, a, b);
+    pool->recent[hash & (pool->bucket_count - 1)] = asked; /* the table may have grown */
+    return asked.result;
+}
+
 static bool is_large_constant(expr e)
 {
     return expr_is_const(e) && (e->min > INT32_MAX || e->max < INT32_MIN);
@@ -339,7 +362,7 @@ expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
         return expr_binary(g, op, b, a);
     expr simpler;
     if (a->type == TYPE_INDEX)
-        simpler = simplify_indices(g, op, a, b);
+        simpler = recall_or_simplify_indices(g, op, a, b);
     else if (a->type == TYPE_BOOL)
         simpler = simplify_logic(op, a, b);
     else

@@ -104,7 +104,8 @@ static struct division divide_remainder(struct graph *g, expr x, expr d)
     /* A quotient that was simplified may rest on what a region assumes. */
     expr q = result.quotient;
     const bool is_plain = q->op == OP_FLOOR_DIV && q->args[0] == x && q->args[1] == d;
-    (is_plain ? pool_entry(result.remainder) : pool_change(g, result.remainder))->quotient = q;
+    if (pool_entry(result.remainder)->quotient != q)
+        (is_plain ? pool_entry(result.remainder) : pool_change(g, result.remainder))->quotient = q;
     return result;
 }
 

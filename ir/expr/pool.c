@@ -54,6 +54,7 @@ static void grow_table(struct graph *g)
     const size_t old_count = pool->bucket_count;
     pool->bucket_count = old_count ? 4 * old_count : 1024;
     pool->buckets = arena_array(g->arena, pool->bucket_count, sizeof(struct pool_entry *));
+    pool->recent = arena_array(g->arena, pool->bucket_count, sizeof *pool->recent);
     for (size_t i = 0; i < old_count; i++) {
         while (old[i]) {
             struct pool_entry *entry = old[i];
@@ -108,6 +109,7 @@ static void derive_contents(struct expr_node *e)
 struct pool_entry *pool_change(struct graph *g, expr e)
 {
     struct pool_entry *entry = pool_entry(e);
+    g->pool->version++;
     if (g->pool->scope)
         list_push(g->arena, &g->pool->scope->changes,
                   ((struct change){entry, entry->replacement, entry->quotient, e->min, e->max}));
@@ -138,11 +140,15 @@ void pool_close_scope(struct graph *g)
     for (int i = 0; i < scope->unrolled.count; i++)
         scope->unrolled.items[i]->contents = NULL;
     pool->scope = scope->outer;
+    pool->version++;
 }
 
 /* A requirement may have narrowed a symbol since the expression was made. */
 static void refresh_bounds(struct graph *g, struct pool_entry *entry)
 {
+    if (entry->bounds_version == g->pool->version)
+        return;
+    entry->bounds_version = g->pool->version;
     struct expr_node fresh = entry->node;
     derive_bounds(&fresh);
     if (fresh.min != entry->node.min || fresh.max != entry->node.max)

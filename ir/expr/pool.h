@@ -9,9 +9,10 @@ struct pool_entry {
     struct expr_node node;
     struct pool_entry *next_in_bucket;
     uint64_t hash;
-    expr replacement; /* equal to it by a requirement, and simpler */
-    expr quotient;    /* FLOOR_MOD: the matching FLOOR_DIV, simplified */
-    uint64_t visit;   /* the last walk that came here, and what it found */
+    uint64_t bounds_version; /* the pool's when its bounds were last derived */
+    expr replacement;        /* equal to it by a requirement, and simpler */
+    expr quotient;           /* FLOOR_MOD: the matching FLOOR_DIV, simplified */
+    uint64_t visit;          /* the last walk that came here, and what it found */
     expr rewritten;
     union scalar evaluated;
 };
@@ -25,7 +26,23 @@ struct scope {
     LIST(struct value *) unrolled; /* their `contents` were found here */
 };
 
+/* An operation on indices, and what it simplified to. */
+struct recent {
+    expr a;
+    expr b;
+    expr result;
+    uint64_t version; /* the pool's, then */
+    int op_and_nesting;
+};
+
+enum {
+    SMALL_INDICES = 256 /* from -1 on */
+};
+
 struct expr_pool {
+    uint64_t version;      /* counts the changes to what is known of expressions */
+    struct recent *recent; /* as many as buckets */
+    expr small_indices[SMALL_INDICES];
     struct scope *scope; /* NULL outside all regions */
     LIST(struct pool_entry *) made_in_scopes;
     struct pool_entry **buckets;
