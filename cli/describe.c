@@ -168,10 +168,10 @@ void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *re
     for (size_t i = 0; i < clx_state_port(manifest, CLONX_INPUT, 0); i++)
         describe_port(manifest, typical, manifest->inputs[i], json_append_object(array));
     array = cJSON_AddArrayToObject(report, "outputs");
-    for (size_t i = 0; i < clx_state_port(manifest, CLONX_OUTPUT, 0); i++)
-    {
-        const struct clx_bundle *form = clx_widest_form(bundle, CLONX_OUTPUT, i);
-        describe_port(form->manifest, form->typical, form->manifest->outputs[i], json_append_object(array));
+    for (size_t i = 0; i < clx_state_port(manifest, CLONX_OUTPUT, 0); i++) {
+        const struct clx_bundle *form = clx_describing_form(bundle, CLONX_OUTPUT, i);
+        describe_port(form->manifest, form->typical, form->manifest->outputs[i],
+                      json_append_object(array));
     }
     array = cJSON_AddArrayToObject(report, "states");
     for (size_t i = 0; i < manifest->n_states; i++)

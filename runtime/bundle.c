@@ -65,23 +65,29 @@ bool clx_is_shared(const Bundle__Buffer *buffer)
            buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_BORROWED;
 }
 
-const struct clx_bundle *clx_form(const struct clx_bundle *bundle, size_t form)
-{
-    return form == 0 ? bundle : &bundle->later_forms[form - 1];
-}
-
 const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port)
 {
     return kind == CLONX_INPUT ? bundle->manifest->inputs[port] : bundle->manifest->outputs[port];
 }
 
-const struct clx_bundle *clx_widest_form(const struct clx_bundle *bundle, int32_t kind, size_t port)
+static bool takes_same_ranks(const Bundle__Manifest *a, const Bundle__Manifest *b)
+{
+    for (size_t i = 0; i < a->n_inputs; i++)
+        if (a->inputs[i]->n_dims != b->inputs[i]->n_dims)
+            return false;
+    return true;
+}
+
+const struct clx_bundle *clx_describing_form(const struct clx_bundle *bundle, int32_t kind,
+                                             size_t port)
 {
     const struct clx_bundle *widest = bundle;
-    for (size_t i = 0; i < bundle->later_count; i++)
-        if (clx_port(&bundle->later_forms[i], kind, port)->n_dims >
-            clx_port(widest, kind, port)->n_dims)
-            widest = &bundle->later_forms[i];
+    for (size_t i = 0; kind == CLONX_OUTPUT && i < bundle->later_count; i++) {
+        const struct clx_bundle *form = &bundle->later_forms[i];
+        if (form->manifest->outputs[port]->n_dims > widest->manifest->outputs[port]->n_dims &&
+            takes_same_ranks(form->manifest, bundle->manifest))
+            widest = form;
+    }
     return widest;
 }
 
@@ -147,7 +153,8 @@ static clonx_error *read_header(const uint8_t *data, uint64_t bytes, struct bund
 static struct bundle_section section_at(const uint8_t *data, size_t position)
 {
     struct bundle_section section;
-    memcpy(&section, data + sizeof(struct bundle_header) + position * sizeof section, sizeof section);
+    memcpy(&section, data + sizeof(struct bundle_header) + position * sizeof section,
+           sizeof section);
     return section;
 }
 
@@ -243,7 +250,8 @@ static clonx_error *read_later_forms(const uint8_t *data, const struct bundle_he
             continue;
         error = check_place(&section, header->file_bytes);
         if (!error)
-            error = read_manifest(data, &section, bundle, &bundle->later_forms[bundle->later_count++]);
+            error =
+                read_manifest(data, &section, bundle, &bundle->later_forms[bundle->later_count++]);
     }
     return error;
 }

@@ -35,10 +35,10 @@ clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
 void clx_bundle_drop_weights(struct clx_bundle *bundle);
 void clx_bundle_close(struct clx_bundle *bundle);
 
-/* Form 0 is the bundle itself. */
-const struct clx_bundle *clx_form(const struct clx_bundle *bundle, size_t form);
-/* The first form in which an input or an output has its highest rank. */
-const struct clx_bundle *clx_widest_form(const struct clx_bundle *bundle, int32_t kind, size_t port);
+/* The form whose shape describes a port: for an output, the first with its highest rank, among
+ * those that take the inputs as they are declared. */
+const struct clx_bundle *clx_describing_form(const struct clx_bundle *bundle, int32_t kind,
+                                             size_t port);
 const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port);
 
 /* Whether the buffer belongs to the model, and not to a session. */

@@ -69,8 +69,9 @@ static void write_ports(struct clx_text *json, const char *key, const clonx_mode
 {
     clx_json_raw(json, key, "[");
     for (int32_t i = 0; i < clonx_model_count(model, kind); i++) {
-        const struct clx_bundle *form = clx_describing_form(model, kind, (size_t)i);
-        const Bundle__Port *port = kind == CLONX_OUTPUT ? form->manifest->outputs[i] : clx_ports(model, kind)[i];
+        const struct clx_bundle *form = clx_describing_form(&model->bundle, kind, (size_t)i);
+        const Bundle__Port *port =
+            kind == CLONX_OUTPUT ? form->manifest->outputs[i] : clx_ports(model, kind)[i];
         clx_json_raw(json, NULL, "{");
         clx_json_string(json, "name", port->name);
         clx_json_string(json, "type", clx_type_name((int32_t)port->type));

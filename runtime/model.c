@@ -21,11 +21,6 @@ Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
     return kind == CLONX_INPUT ? manifest->inputs : manifest->outputs;
 }
 
-const struct clx_bundle *clx_describing_form(const clonx_model *model, int32_t kind, size_t index)
-{
-    return kind == CLONX_OUTPUT ? clx_widest_form(&model->bundle, kind, index) : &model->bundle;
-}
-
 const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
 {
     if (manifest->formulas[formula]->op != BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
@@ -64,7 +59,7 @@ static clonx_error *describe_ports(clonx_model *model)
     size_t dim_count = 0;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++)
         for (size_t i = 0; i < clx_port_count(model, kind); i++)
-            dim_count += clx_port(clx_describing_form(model, kind, i), kind, i)->n_dims;
+            dim_count += clx_port(clx_describing_form(&model->bundle, kind, i), kind, i)->n_dims;
     model->port_dims = calloc(dim_count + 1, sizeof *model->port_dims);
     model->ports[CLONX_INPUT] = calloc(manifest->n_inputs + 1, sizeof(clonx_tensor));
     model->ports[CLONX_OUTPUT] = calloc(manifest->n_outputs + 1, sizeof(clonx_tensor));
@@ -73,7 +68,7 @@ static clonx_error *describe_ports(clonx_model *model)
     int64_t *dims = model->port_dims;
     for (int32_t kind = CLONX_INPUT; kind <= CLONX_OUTPUT; kind++) {
         for (size_t i = 0; i < clx_port_count(model, kind); i++) {
-            const struct clx_bundle *form = clx_describing_form(model, kind, i);
+            const struct clx_bundle *form = clx_describing_form(&model->bundle, kind, i);
             model->ports[kind][i] = describe_port(form, clx_port(form, kind, i), dims);
             dims += model->ports[kind][i].rank;
         }
@@ -261,8 +256,9 @@ clonx_error *clonx_model_dim(const clonx_model *model, int32_t kind, int32_t ind
     clonx_error *error = clx_check_port(model, kind, index);
     if (error)
         return error;
-    const struct clx_bundle *form = clx_describing_form(model, kind, (size_t)index);
-    const Bundle__Port *port = kind == CLONX_OUTPUT ? form->manifest->outputs[index] : clx_ports(model, kind)[index];
+    const struct clx_bundle *form = clx_describing_form(&model->bundle, kind, (size_t)index);
+    const Bundle__Port *port =
+        kind == CLONX_OUTPUT ? form->manifest->outputs[index] : clx_ports(model, kind)[index];
     if (axis < 0 || (size_t)axis >= port->n_dims)
         return clx_error(CLONX_INVALID, "'%s' has no axis %d: it has %zu, counted from 0",
                          port->name, axis, port->n_dims);

@@ -53,8 +53,6 @@ void clx_close_kernels(clonx_model *model);
 size_t clx_port_count(const clonx_model *model, int32_t kind);
 /* The manifest's ports of one kind; a state is described by its input. */
 Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind);
-/* The form whose shape describes a port. */
-const struct clx_bundle *clx_describing_form(const clonx_model *model, int32_t kind, size_t index);
 clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index);
 /* The symbol that the formula is, or NULL. */
 const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula);

@@ -6,6 +6,15 @@
 
 #include <stdlib.h>
 
+static size_t highest_rank(const clonx_model *model, int32_t kind, size_t port)
+{
+    size_t rank = 0;
+    for (size_t i = 0; i < model->form_count; i++)
+        if (clx_port(&model->forms[i]->bundle, kind, port)->n_dims > rank)
+            rank = clx_port(&model->forms[i]->bundle, kind, port)->n_dims;
+    return rank;
+}
+
 static bool allocate_ports(clonx_session *session, int32_t kind)
 {
     const size_t count = clx_port_count(session->opened, kind);
@@ -15,8 +24,7 @@ static bool allocate_ports(clonx_session *session, int32_t kind)
     for (size_t i = 0; i < count; i++) {
         struct clx_port *port = &session->ports[kind][i];
         port->tensor = session->opened->ports[kind][i];
-        const size_t rank =
-            clx_port(clx_widest_form(&session->opened->bundle, kind, i), kind, i)->n_dims;
+        const size_t rank = highest_rank(session->opened, kind, i);
         port->dims = calloc(rank + 1, sizeof *port->dims);
         port->settled_dims = calloc(rank + 1, sizeof *port->dims);
         port->tensor.dims = port->dims;
