@@ -37,11 +37,19 @@ static const char counter_instructions[] =
     "\"memory\")\n"
     "#endif\n";
 
-/* Drawing the ticket is also the first look at how many groups have finished. */
+/* Drawing the ticket is also the first look at how many groups have finished. The ticket reaches
+ * the group through the start of the tiles, so it takes no local memory of its own. Each branch has
+ * a barrier before its phase writes there. */
 static const char chain_macros[] =
     "#ifndef DRAW_TICKET\n"
-    "#define DRAW_TICKET(counter, seen, ticket) do { \\\n"
-    "    ADD_TO_COUNTER(counter, 0x10000, seen); ticket = seen >> 16; } while (0)\n"
+    "#define DRAW_TICKET(counter, seen, ticket) do { float first_, second_; \\\n"
+    "    if (item == 0) { \\\n"
+    "        ADD_TO_COUNTER(counter, 0x10000, seen); \\\n"
+    "        STORE_PAIR(tiles, as_float(seen), as_float(seen)); \\\n"
+    "    } \\\n"
+    "    barrier(CLK_LOCAL_MEM_FENCE); \\\n"
+    "    LOAD_PAIR(first_, second_, tiles); \\\n"
+    "    ticket = as_uint(first_) >> 16; } while (0)\n"
     "#define AWAIT_GROUPS(counter, seen, count) do { \\\n"
     "    while ((seen & 0xffff) < (count)) READ_COUNTER(\"relaxed\", counter, seen); \\\n"
     "    READ_COUNTER(\"acquire\", counter, seen); } while (0)\n"
@@ -191,16 +199,6 @@ static void write_branch(struct chain *c, const struct launch *phase, expr first
     writer_append(w, "    }");
 }
 
-/* The ticket borrows the start of the phases' local memory, so it takes none from them. Each
- * branch has a barrier before its phase writes there. */
-static void write_ticket(struct writer *w, const char *counter)
-{
-    writer_append(w, "    local ushort *const ticket = (local ushort *)arrays;\n");
-    writer_append(w, "    uint seen = 0;\n");
-    writer_printf(w, "    if (item == 0)\n        DRAW_TICKET(%s, seen, *ticket);\n", counter);
-    writer_append(w, "    barrier(CLK_LOCAL_MEM_FENCE);\n    const int group = *ticket;\n");
-}
-
 /* Only what no phase writes may go through the cache for constant data. */
 static void write_parameters(struct writer *w, const struct launch *launch)
 {
@@ -237,7 +235,8 @@ static struct launch *write(struct graph *g, const struct step *steps, int count
     *c.launch = (struct launch){.kind = "chain", .group_size = GROUP};
     writer_printf(&c.functions, "%s%s%s", warp_instructions(), counter_instructions, chain_macros);
     const char *counter = pass_on(&c, (struct parameter){.is_counter = true});
-    write_ticket(&c.body, counter);
+    writer_append(&c.body, "    uint seen = 0;\n    int group;\n");
+    writer_printf(&c.body, "    DRAW_TICKET(%s, seen, group);\n", counter);
     expr groups = expr_index(g, 0);
     for (int i = 0; i < count; i++) {
         expr end = expr_add(g, groups, count_groups(g, &steps[i]));
