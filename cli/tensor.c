@@ -15,7 +15,7 @@
 
 _Static_assert((int)TYPE_BOOL == CLONX_BOOL && (int)TYPE_U8 == CLONX_U8 &&
                    (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64 &&
-                   (int)TYPE_F8E8M0 == CLONX_F8E8M0 && (int)TYPE_U2 == CLONX_U2,
+                   (int)TYPE_F8E8M0 == CLONX_F8E8M0 && (int)TYPE_F6E3M2 == CLONX_F6E3M2,
                "the command passes element types between compiler and runtime unchanged");
 
 const char *type_text(enum dtype type)
@@ -84,9 +84,10 @@ int64_t tensor_count(const struct host_tensor *tensor)
 
 size_t host_tensor_bytes(const struct host_tensor *tensor)
 {
-    const int per_byte = 8 / dtype_bits(tensor->type);
-    if (per_byte > 1)
-        return ((size_t)tensor_count(tensor) + (size_t)per_byte - 1) / (size_t)per_byte;
+    const size_t bits = (size_t)dtype_bits(tensor->type);
+    const size_t count = (size_t)tensor_count(tensor);
+    if (bits < 8)
+        return count / 8 * bits + (count % 8 * bits + 7) / 8;
     size_t bytes = 0;
     if (__builtin_mul_overflow(tensor_count(tensor), dtype_size(tensor->type), &bytes))
         return SIZE_MAX;
@@ -114,7 +115,7 @@ static bool survives(enum dtype from, union scalar before, enum dtype to, union 
     if (dtype_is_float(to) && !isfinite(old_number))
         return isnan(old_number) ? isnan(new_number) : new_number == old_number;
     /* One of these would stop at its largest number, and the other drop a sign or a zero. */
-    if (to == TYPE_F4E2M1 || to == TYPE_F8E8M0)
+    if (dtype_format(to)->specials == SPECIALS_NONE || to == TYPE_F8E8M0)
         return old_number >= dtype_lowest(to).f && old_number <= dtype_highest(to).f;
     if (dtype_is_float(to))
         return isfinite(new_number);

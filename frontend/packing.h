@@ -7,7 +7,7 @@
 
 /* Element `number` of a row of packed elements lies in this byte of the row... */
 expr packed_byte(struct graph *g, enum dtype type, expr number);
-/* ...and this takes it out of that byte. Both work for 8-bit integers too. */
+/* ...and this takes it out of that byte. Both work for 8-bit integers, but not for 6-bit floats. */
 expr unpack_element(struct graph *g, enum dtype type, expr byte, expr number);
 /* How many bytes hold `count` elements. */
 expr packed_size(struct graph *g, enum dtype type, expr count);

@@ -39,6 +39,8 @@ static const struct {
     [TYPE_U4] = {"u4", 4, UNSIGNED, {0}},
     [TYPE_I2] = {"i2", 2, SIGNED, {0}},
     [TYPE_U2] = {"u2", 2, UNSIGNED, {0}},
+    [TYPE_F6E2M3] = {"f6e2m3", 6, FLOAT, {3, 1, 0x1f, 7.5, SPECIALS_NONE}},
+    [TYPE_F6E3M2] = {"f6e3m2", 6, FLOAT, {2, 3, 0x1f, 28, SPECIALS_NONE}},
 };
 
 const char *dtype_name(enum dtype type)
@@ -280,8 +282,10 @@ union scalar scalar_load_packed(enum dtype type, const void *data, int64_t posit
     const int bits = dtype_bits(type);
     if (bits >= 8)
         return scalar_load(type, data, position);
-    const uint8_t byte = ((const uint8_t *)data)[position * bits / 8];
-    const uint8_t element = (uint8_t)(byte >> position * bits % 8 & ((1 << bits) - 1));
+    const uint8_t *byte = (const uint8_t *)data + position * bits / 8;
+    const int shift = (int)(position * bits % 8);
+    const int word = byte[0] | (shift + bits > 8 ? byte[1] << 8 : 0);
+    const uint8_t element = (uint8_t)(word >> shift & ((1 << bits) - 1));
     return scalar_load(type, &element, 0);
 }
 
@@ -297,5 +301,6 @@ void scalar_store_packed(enum dtype type, void *data, int64_t position, union sc
     uint8_t *byte = (uint8_t *)data + position * bits / 8;
     const int shift = (int)(position * bits % 8);
     const int mask = ((1 << bits) - 1) << shift;
-    *byte = (uint8_t)((*byte & ~mask) | (element << shift & mask));
+    for (int i = 0; 8 * i < shift + bits; i++)
+        byte[i] = (uint8_t)((byte[i] & ~(mask >> 8 * i)) | (element << shift & mask) >> 8 * i);
 }

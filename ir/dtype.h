@@ -33,6 +33,8 @@ enum dtype {
     TYPE_U4,
     TYPE_I2,
     TYPE_U2,
+    TYPE_F6E2M3,
+    TYPE_F6E3M2,
     TYPE_COUNT
 };
 
@@ -61,7 +63,7 @@ struct float_format {
 
 const char *dtype_name(enum dtype type);
 size_t dtype_size(enum dtype type);
-/* Less than 8 for the types that files and the C API pack several to a byte. */
+/* Less than 8 for the types that files and the C API pack into a stream of bits. */
 int dtype_bits(enum dtype type);
 bool dtype_is_float(enum dtype type);
 /* True for bool too. */

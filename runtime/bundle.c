@@ -40,6 +40,8 @@ static const struct {
     [CLONX_U4] = {"uint4", 4},
     [CLONX_I2] = {"int2", 2},
     [CLONX_U2] = {"uint2", 2},
+    [CLONX_F6E2M3] = {"float6_e2m3fn", 6},
+    [CLONX_F6E3M2] = {"float6_e3m2fn", 6},
 };
 
 uint32_t clx_type_bits(int32_t type)

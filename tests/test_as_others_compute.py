@@ -39,6 +39,7 @@ def test_scales_that_give_no_whole_size() -> None:
         corners = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
         c.add("Resize", x, None, floats(1, 1, 0.5, 1.5), **corners)
         c.add("Resize", x, None, floats(1, 1, 1.1, 1.1), mode=mode)
+    c.add("Resize", x, None, floats(1, 1, 0.5, 1.1), mode="linear", antialias=1)
     crop = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
     c.add("Resize", x, floats(0, 0, 0.1, 0.2, 1, 1, 0.7, 0.9), floats(1, 1, 2, 1.5), **crop)
     c.check({"h": 5}, {"h": 13})

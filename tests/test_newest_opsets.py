@@ -4,7 +4,10 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+import onnx
+import pytest
 from cases import Cases, floats, ints
 from harness import clonx, run_model, save_model
 from onnx import TensorProto
@@ -150,6 +153,31 @@ def test_gguf_blocks() -> None:
     # Adding 0 makes every zero positive.
     sums = {name: zlib.crc32((y + np.float32(0)).tobytes()) for name, y in results}
     assert sums == {name: crc for name, (_, _, crc) in GGUF.items()}
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype"), [(27, ml_dtypes.float6_e2m3fn), (28, ml_dtypes.float6_e3m2fn)]
+)
+def test_six_bit_floats(tmp_path: Path, code: int, dtype: Any) -> None:
+    """As an input, a packed weight, a listed weight and an output, of a size that leaves bits over."""
+    patterns = (np.arange(1031) * 7 % 64).astype(np.uint8)
+    numbers = patterns.view(dtype).astype(np.float32)
+    stream = sum(int(x) << 6 * i for i, x in enumerate(patterns)).to_bytes(774, "little")
+    packed = TensorProto(name="packed", data_type=code, dims=[1031], raw_data=stream)
+    c = Cases(28)
+    x = c.input(1031)
+    for source in (x, "packed", "listed"):
+        c.add("Cast", source, to=TensorProto.FLOAT)
+    c.add("Cast", c.step("Mul", c.outputs[0], floats(1.01)), to=code)
+    model = c.model()
+    model.graph.input[0].type.tensor_type.elem_type = code
+    listed = TensorProto(name="listed", data_type=code, dims=[1031], int32_data=patterns.tolist())
+    model.graph.initializer.extend([packed, listed])
+    onnx.save_tensor(packed, tmp_path / "x.pb")
+    files = [save_model(model, tmp_path), f"{x}={tmp_path / 'x.pb'}"]
+    clonx("run", *files, "-o", tmp_path, "--format", "pb")
+    results = [onnx.load_tensor(tmp_path / f"output_{i}.pb").raw_data for i in range(4)]
+    assert results == [numbers.tobytes()] * 3 + [stream]
 
 
 def test_a_newer_opset_runs_with_a_notice(tmp_path: Path) -> None:

@@ -44,7 +44,8 @@ static Bundle__ElementType element_type(enum dtype type)
         ELEMENT(U64),        ELEMENT(F16),      ELEMENT(BF16),       ELEMENT(F32),
         ELEMENT(F64),        ELEMENT(F8E4M3FN), ELEMENT(F8E4M3FNUZ), ELEMENT(F8E5M2),
         ELEMENT(F8E5M2FNUZ), ELEMENT(F8E8M0),   ELEMENT(F4E2M1),     ELEMENT(I4),
-        ELEMENT(U4),         ELEMENT(I2),       ELEMENT(U2),
+        ELEMENT(U4),         ELEMENT(I2),       ELEMENT(U2),         ELEMENT(F6E2M3),
+        ELEMENT(F6E3M2),
     };
 #undef ELEMENT
     return types[type];
@@ -338,7 +339,8 @@ static Bundle__Buffer *describe_buffer(struct builder *b, const struct buffer *b
     };
     Bundle__Buffer message = BUNDLE__BUFFER__INIT;
     message.kind = kinds[buffer->kind];
-    message.index = buffer->weight ? shared_weight(b->shared, buffer->weight) : (uint32_t)buffer->port;
+    message.index =
+        buffer->weight ? shared_weight(b->shared, buffer->weight) : (uint32_t)buffer->port;
     message.bytes = formula(b, buffer->bytes);
     return KEEP(b, message);
 }

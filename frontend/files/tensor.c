@@ -38,8 +38,8 @@ static const struct onnx_type {
     [24] = {.type = TYPE_F8E8M0, .bits = 8},
     [25] = {.type = TYPE_U2, .bits = 2},
     [26] = {.type = TYPE_I2, .bits = 2},
-    [27] = {.name = "float6e2m3", .bits = 6},
-    [28] = {.name = "float6e3m2", .bits = 6},
+    [27] = {.type = TYPE_F6E2M3, .bits = 6},
+    [28] = {.type = TYPE_F6E3M2, .bits = 6},
 };
 
 static struct onnx_type find_type(int64_t code)
@@ -130,6 +130,16 @@ static void *narrow_items(struct arena *arena, struct typed_field field, enum dt
     return data;
 }
 
+/* Unlike the other packed types, a 6-bit float has an integer to itself. */
+static void *pack_items(struct arena *arena, struct typed_field field, enum dtype type)
+{
+    const int32_t *items = field.items;
+    void *data = arena_alloc(arena, field.count);
+    for (int64_t i = 0; i < (int64_t)field.count; i++)
+        scalar_store_packed(type, data, i, scalar_load(type, &(uint8_t){items[i] & 0x3f}, 0));
+    return data;
+}
+
 static bool decode_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
                         enum dtype type, void **data, struct error *err)
 {
@@ -142,8 +152,10 @@ static bool decode_data(struct arena *arena, const char *path, const Onnx__Tenso
             return error_set(err, "it has both external and inline data; export it again");
         return read_external_data(arena, path, proto, (size_t)size, data, err);
     }
-    const uint64_t stored =
-        proto->raw_data.len > 0 ? proto->raw_data.len : field.count * dtype_size(type);
+    const bool needs_packing = dtype_bits(type) == 6 && proto->raw_data.len == 0;
+    const uint64_t listed =
+        needs_packing ? (field.count * 6 + 7) / 8 : field.count * dtype_size(type);
+    const uint64_t stored = proto->raw_data.len > 0 ? proto->raw_data.len : listed;
     if (stored != size)
         return error_set(err,
                          "its shape and type need %" PRIu64 " bytes, but it holds %" PRIu64
@@ -153,6 +165,8 @@ static bool decode_data(struct arena *arena, const char *path, const Onnx__Tenso
         *data = arena_alloc(arena, 0);
     else if (proto->raw_data.len > 0)
         *data = proto->raw_data.data;
+    else if (needs_packing)
+        *data = pack_items(arena, field, type);
     else
         *data =
             field.item_size == dtype_size(type) ? field.items : narrow_items(arena, field, type);

@@ -91,6 +91,8 @@ static struct value *lower_bit_cast(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const enum dtype type = target_type(op);
+    if (dtype_bits(type) == 6)
+        op_refuse(op, "it does not take 6-bit floats; use Cast to convert values");
     if (dtype_bits(type) != dtype_bits(x->type))
         op_refuse(op, "%s has %d bits, but %s has %d; use Cast to convert values",
                   dtype_name(x->type), dtype_bits(x->type), dtype_name(type), dtype_bits(type));

@@ -2,8 +2,7 @@
 #include "frontend/ops/common/quantisation.h"
 
 enum {
-    STORED_TYPES =
-        BYTES | 1 << TYPE_I16 | 1 << TYPE_U16 | SMALL_INTEGERS | FLOAT8S | 1 << TYPE_F4E2M1,
+    STORED_TYPES = BYTES | 1 << TYPE_I16 | 1 << TYPE_U16 | SMALL_INTEGERS | FLOAT8S | SMALL_FLOATS,
     REAL_TYPES = 1 << TYPE_F16 | 1 << TYPE_BF16 | 1 << TYPE_F32,
     I32S = 1 << TYPE_I32,
     SCALE_TYPES = REAL_TYPES | I32S | 1 << TYPE_F8E8M0

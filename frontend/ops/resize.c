@@ -164,23 +164,25 @@ static void keep_aspect_ratio(struct graph *g, struct resized_axis *axes, int co
 }
 
 /* If no size changes, PyTorch and ONNX Runtime copy the input, though a scale such as 1.1 would
- * move its elements. */
-static void find_copied_axes(struct graph *g, enum grid grid, struct resized_axis *axes, int count,
-                             bool scales_are_free)
+ * move its elements. With antialiasing they copy each axis whose size stays. */
+static void find_copied_axes(struct graph *g, const struct resize *resize,
+                             struct resized_axis *axes, int count, bool scales_are_free)
 {
-    expr all = expr_bool(g, scales_are_free && grid != GRID_CROP);
+    expr all = expr_bool(g, true);
     for (int i = 0; i < count; i++) {
         const expr scale = axes[i].float_scale;
         const bool always_changes =
             scale && expr_is_const(scale) && (scale->constant.f < 1 || scale->constant.f >= 2);
-        all = expr_and(g, all,
-                       always_changes ? expr_bool(g, false)
-                                      : expr_equal(g, axes[i].output, axes[i].input));
+        const bool may_stay = scales_are_free && resize->grid != GRID_CROP && !always_changes;
+        axes[i].is_copied =
+            may_stay ? expr_equal(g, axes[i].output, axes[i].input) : expr_bool(g, false);
+        all = expr_and(g, all, axes[i].is_copied);
     }
     for (int i = 0; i < count; i++) {
         /* The other grids leave the elements in place at a scale of 1 anyway. */
         const expr is_unit = expr_equal(g, axes[i].scale.above, axes[i].scale.below);
-        axes[i].is_copied = grid == GRID_TF_HALF_PIXEL ? expr_or(g, all, is_unit) : all;
+        const expr stays = resize->antialias ? axes[i].is_copied : all;
+        axes[i].is_copied = resize->grid == GRID_TF_HALF_PIXEL ? expr_or(g, stays, is_unit) : stays;
     }
 }
 
@@ -220,7 +222,7 @@ static void read_targets(struct op *op, const struct resize *resize, struct resi
     }
     if (sizes.count > 0 && policy != 0)
         keep_aspect_ratio(op->g, axes, count, policy == 2);
-    find_copied_axes(op->g, resize->grid, axes, count, scales.count > 0 || policy != 0);
+    find_copied_axes(op->g, resize, axes, count, scales.count > 0 || policy != 0);
 }
 
 static void read_crop(struct op *op, struct resized_axis *axes, int count)

@@ -51,6 +51,8 @@ BY_CODE = dict(
             ElementType("uint4", "uint4", 4),
             ElementType("int2", "int2", 2),
             ElementType("uint2", "uint2", 2),
+            ElementType("float6_e2m3fn", "float6e2m3", 6),
+            ElementType("float6_e3m2fn", "float6e3m2", 6),
         ],
         start=1,
     )
@@ -78,10 +80,6 @@ def as_array(name: str, value: object, element: ElementType) -> Array:
     )
 
 
-def _shifts(element: ElementType) -> Array:
-    return np.arange(0, 8, element.bits, dtype=np.uint8)
-
-
 def pack(array: Array, element: ElementType) -> Array:
     """A dense array of the bytes that the device holds."""
     if element.name == "bool":  # a view of other data may hold any byte
@@ -89,16 +87,14 @@ def pack(array: Array, element: ElementType) -> Array:
     dense = np.ascontiguousarray(array)
     if element.bits >= 8:
         return dense
-    shifts = _shifts(element)
-    fields = dense.reshape(-1).view(np.uint8) & np.uint8(2**element.bits - 1)
-    rows = np.pad(fields, (0, -fields.size % shifts.size)).reshape(-1, shifts.size)
-    return np.bitwise_or.reduce(rows << shifts, axis=1)
+    fields = dense.reshape(-1, 1).view(np.uint8)
+    bits = np.unpackbits(fields, axis=1, count=element.bits, bitorder="little")
+    return np.packbits(bits, bitorder="little")
 
 
 def unpack(array: Array, element: ElementType) -> None:
     """Spreads out the packed elements at the start of the array's memory."""
     if element.bits < 8:
         memory = array.reshape(-1).view(np.uint8)
-        packed = memory[: (array.size * element.bits + 7) // 8]
-        fields = (packed[:, None] >> _shifts(element)) & np.uint8(2**element.bits - 1)
-        memory[:] = fields.reshape(-1)[: array.size]
+        bits = np.unpackbits(memory, count=array.size * element.bits, bitorder="little")
+        memory[:] = np.packbits(bits.reshape(-1, element.bits), axis=1, bitorder="little")[:, 0]

@@ -82,7 +82,9 @@ enum {
     CLONX_I4 = 20,
     CLONX_U4 = 21,
     CLONX_I2 = 22,
-    CLONX_U2 = 23
+    CLONX_U2 = 23,
+    CLONX_F6E2M3 = 24,
+    CLONX_F6E3M2 = 25
 };
 
 /* Kinds of port. */
