@@ -124,6 +124,7 @@ def test_untidy_attributes() -> None:
     c.add("ReduceSum", x, ints(2, 1, -1))
     c.add("MeanVarianceNormalization", x)
     c.add("LayerNormalization", x, c.weight(4), c.weight(4), epsion=0.5, stash_type=0)
+    c.add("LayerNormalization", c.input(3, 4, dtype=np.float16), c.weight(4))
     c.check()
 
 

@@ -227,7 +227,7 @@ static struct value *stack_present(struct op *op, struct value *key, struct valu
 static struct value *attend_to_product(struct op *op, struct value *packed)
 {
     attr_only(op, "do_rotary", 0);
-    attr_only(op, "rotary_embedding_dim", 0);
+    attr_ignore(op, "rotary_embedding_dim");
     if (op_has_input(op, 2))
         packed = delegate_plain(
             op, "Add", packed,

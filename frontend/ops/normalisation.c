@@ -220,7 +220,8 @@ static struct value *lower_layer_norm(struct graph *g, struct op *op)
     y = expr_mul(g, y, load_stretched(op, 1, &row, y->type));
     if (op_has_input(op, 2))
         y = expr_add(g, y, load_stretched(op, 2, &row, y->type));
-    struct value *result = reduction_store_all(g, &row, expr_cast(g, x->type, y));
+    /* ONNX Runtime's form, before opset 17, lets the scale's type differ and gives that. */
+    struct value *result = reduction_store_all(g, &row, expr_cast(g, op_input(op, 1)->type, y));
     const enum dtype stash = read_stash_type(op);
     if (op_wants_output(op, 1))
         op_set_output(op, 1, reduction_store(g, &row, true, expr_cast(g, stash, moments.mean)));
