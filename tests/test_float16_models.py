@@ -166,6 +166,7 @@ def test_it_is_treated_as_fp16_treats_a_float32_model(network, tmp_path):
     assert ours.count("] = f16(") == theirs.count("] = f16(") + 1 > 5
 
 
+@pytest.mark.slow
 def test_keep_fp32_needs_no_precision_and_check_allows_for_rounding(tmp_path):
     c = Cases()
     x = c.input(8, 64, dtype=HALF)

@@ -15,6 +15,7 @@ from test_oclgrind import run_checked
 
 FP16 = ["--precision", "fp16"]
 NAMES = ["it's [1]*\\?", "it's 1?"]  # as a glob, the first would match the second
+slow = pytest.mark.slow
 
 
 def layers(dtype):
@@ -45,7 +46,9 @@ def follow_remedies(model, inputs, options):
     raise AssertionError(named)
 
 
-@pytest.mark.parametrize(("dtype", "options"), [(np.float32, FP16), (HALF, [])])
+@pytest.mark.parametrize(
+    ("dtype", "options"), [pytest.param(np.float32, FP16, marks=slow), (HALF, [])]
+)
 def test_the_remedies_lead_to_the_right_result(dtype, options):
     model, inputs = layers(dtype)
     named, outputs = follow_remedies(model, inputs, ["--target", "gpu", *options])
@@ -53,13 +56,16 @@ def test_the_remedies_lead_to_the_right_result(dtype, options):
     assert_close(outputs, in_float32(model, inputs), l2=2e-3)
 
 
-@pytest.mark.parametrize(("dtype", "options"), [(np.float32, {"precision": "fp16"}), (HALF, {})])
+@pytest.mark.parametrize(
+    ("dtype", "options"), [pytest.param(np.float32, {"precision": "fp16"}, marks=slow), (HALF, {})]
+)
 def test_python_follows_them_by_itself(dtype, options):
     model, inputs = layers(dtype)
     session = package.InferenceSession(model.SerializeToString(), plan="gpu", **options)
     assert_close(session.run(None, inputs), in_float32(model, inputs), l2=2e-3)
 
 
+@slow
 def test_a_piece_of_a_concat_and_a_copy_for_a_product_are_watched():
     c = Cases()
     x = c.input(6, 16, low=1e4, high=3e4)

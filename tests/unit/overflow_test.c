@@ -134,15 +134,15 @@ static void equal_layers_share_a_kernel(void **state)
     struct graph *g =
         watched(*state, HEAD LINK("x", "a", 0) LINK("a", "b", 0) LINK("b", "c", 0) OUTPUT("c"));
     const struct plan *plan = plan_for_target(g, find_target("gpu"), NULL);
-    const struct launch *launches[3];
+    const char *texts[] = {"", "", ""};
     int count = 0;
-    for (int i = 0; i < plan->run.count && count < COUNT_OF(launches); i++) {
+    for (int i = 0; i < plan->run.count && count < COUNT_OF(texts); i++) {
         if (plan->run.items[i].launch)
-            launches[count++] = plan->run.items[i].launch;
+            texts[count++] = plan->run.items[i].launch->definition;
     }
     assert_int_equal(count, 3);
-    assert_contains(launches[1]->definition, "report_fault");
-    assert_string_equal(launches[1]->definition, launches[2]->definition);
+    assert_contains(texts[1], "report_fault");
+    assert_string_equal(texts[1], texts[2]);
 }
 
 int main(void)
