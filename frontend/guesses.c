@@ -84,7 +84,7 @@ bool retry_guesses(struct arena *arena, struct guesses *guesses, int first, cons
         const struct guess *guess = &guesses->made.items[i];
         if (guess->is_flipped) {
             drop_forced_flip(guesses, guess->id);
-        } else if (!guess->is_assumption && !guess->is_rare && guesses->retries_left > 0) {
+        } else if (guess->message && !guess->is_assumption && guesses->retries_left > 0) {
             guesses->retries_left--;
             list_push(arena, &guesses->key.flips,
                       ((struct flip){guess->id, arena_printf(arena, "%s", reason)}));
@@ -98,7 +98,8 @@ bool other_form(struct arena *arena, const struct guesses *guesses, int position
                 struct form_key *other)
 {
     const struct guess *made = guesses->made.items;
-    *other = (struct form_key){.is_general = guesses->key.is_general || made[position].is_assumption};
+    *other =
+        (struct form_key){.is_general = guesses->key.is_general || made[position].is_assumption};
     if (made[position].is_assumption)
         return true;
     if (made[position].is_flipped || position < count_settled(guesses))

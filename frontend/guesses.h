@@ -24,7 +24,7 @@ struct form_key {
 struct guess {
     uint32_t site;       /* a hash of the node's name */
     uint32_t id;         /* and of how often the site came before */
-    const char *message; /* of its guard */
+    const char *message; /* of its guard, if it has one */
     bool is_assumption;
     bool is_flipped;
     bool is_rare; /* few runs need the other side */

@@ -68,6 +68,8 @@ void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The value that a uniform condition has in this form of the model. Another form has the other.
  * `what` says why it matters, as in "its branches differ in rank". */
 bool op_guess(struct op *op, expr condition, const char *what);
+/* Makes the length of a short list a constant in this form, unless it is none of those tried. */
+void op_guess_length(struct op *op, expr length, int likeliest);
 /* Whether the lowering may count on a likely fact. If not, it must do without. */
 bool op_assume(struct op *op, expr holds, const char *what);
 bool op_assume_equal(struct op *op, expr a, expr b, const char *what);

@@ -152,9 +152,24 @@ static int count_known(struct op *op, int i)
     return (int)size->constant.i;
 }
 
+/* The lists of one node tend to be equally long, or to have an entry for each dimension. */
+static int likely_length(struct op *op, int i)
+{
+    for (int other = 1; other < op->input_count; other++) {
+        const struct value *list = other != i ? op->inputs[other] : NULL;
+        if (list && list->shape.rank == 1 && expr_is_const(refresh(op->g, list->shape.dims[0])))
+            return (int)refresh(op->g, list->shape.dims[0])->min;
+    }
+    if (op->output_count > 1)
+        return op->output_count;
+    return i > 0 && op_has_input(op, 0) ? op->inputs[0]->shape.rank : 2;
+}
+
 struct expr_list op_fetch(struct op *op, int i, unsigned types)
 {
     struct value *x = op_input_of(op, i, types);
+    if (!shape_is_static(&x->shape))
+        op_guess_length(op, shape_size(op->g, &x->shape), likely_length(op, i));
     return fetch_elements(op, x, count_known(op, i));
 }
 
@@ -178,10 +193,8 @@ struct expr_list op_indices(struct op *op, int i)
 
 expr op_index(struct op *op, int i)
 {
-    const struct expr_list list = op_indices(op, i);
-    if (list.count != 1)
-        op_refuse(op, "%s must have exactly one element", input_label(op, i));
-    return list.items[0];
+    op_scalar(op, i, SIGNED);
+    return op_indices(op, i).items[0];
 }
 
 struct ints op_ints(struct op *op, int i)

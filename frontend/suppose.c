@@ -5,13 +5,18 @@
 
 #include <string.h>
 
+enum {
+    COMMON_LIST = 6,
+    LONGEST_LIST = 2 * MAX_RANK /* pads */
+};
+
 static const char *guard_message(struct op *op, const char *what, expr holds)
 {
     return arena_printf(op->g->arena, "%s: %s, and this form of the model needs %s", op->context,
                         what, expr_to_text(op->g, holds));
 }
 
-bool op_guess(struct op *op, expr condition, const char *what)
+static bool guess_side(struct op *op, expr condition, bool usual, bool is_rare, const char *what)
 {
     struct graph *g = op->g;
     condition = refresh(g, condition);
@@ -21,7 +26,8 @@ bool op_guess(struct op *op, expr condition, const char *what)
                                     op->output_count > 0 ? op->proto->output[0] : "");
     const struct flip *flip = NULL;
     struct guess *guess = add_guess(g->arena, op->lowering->guesses, site, &flip);
-    const bool side = (typical_size(g, condition) != 0) != guess->is_flipped;
+    const bool side = usual != guess->is_flipped;
+    guess->is_rare = is_rare;
     const expr holds = side ? condition : expr_not(g, condition);
     if (flip && flip->reason) {
         op_require(op, holds, "%s must hold, or else %s", expr_to_text(g, holds), flip->reason);
@@ -30,6 +36,21 @@ bool op_guess(struct op *op, expr condition, const char *what)
         graph_require(g, holds, guess->message);
     }
     return side;
+}
+
+bool op_guess(struct op *op, expr condition, const char *what)
+{
+    return guess_side(op, condition, typical_size(op->g, condition) != 0, false, what);
+}
+
+void op_guess_length(struct op *op, expr length, int likeliest)
+{
+    for (int n = -1; n <= LONGEST_LIST; n++) {
+        const int tried = n < 0 ? likeliest : n;
+        if (n != likeliest && guess_side(op, equals(op->g, length, tried), true, n >= COMMON_LIST,
+                                         "a list's length may vary"))
+            return;
+    }
 }
 
 static const char *add_assumption(struct op *op, const char *what, expr holds)
@@ -80,8 +101,7 @@ bool is_listed(struct expr_list list, expr x)
 
 static bool share_a_name(const struct graph *g, expr a, expr b)
 {
-    return a->moment == 0 && b->moment == 0 &&
-           strcmp(symbol_label(g, a), symbol_label(g, b)) == 0;
+    return a->moment == 0 && b->moment == 0 && strcmp(symbol_label(g, a), symbol_label(g, b)) == 0;
 }
 
 /* The only one of `theirs` that has the symbol's name and is not among `ours`, or NULL. */

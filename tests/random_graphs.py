@@ -18,8 +18,6 @@ from graph_maker.graph import merge
 PLANS = ("portable", "gpu", "cpu", "cpu-wide")
 INTERPRETER = "interpreter"
 TOLERANCES = ("--rtol", "1e-4", "--atol", "1e-4")
-# The refusal of a run in which a computed size stretches, which docs/operators.md lists as a limit.
-KNOWN_LIMIT = "if one is meant to be 1"
 GRAPHS_PER_MODEL = 10
 GRAPHS_PER_TASK = 50
 
@@ -38,7 +36,7 @@ def judge(graphs, place):
 def smaller_graphs(graph):
     """The most promising first: part of the graph, one output fewer, or a node made an input."""
     is_float = {name: tensor.dtype == np.float32 for name, tensor in graph.tensors.items()}
-    nodes = [node for node in graph.nodes if is_float[node.output[0]]]
+    nodes = [node for node in graph.nodes if is_float.get(node.output[0])]
     for node in nodes:
         if [node.output[0]] != graph.outputs:
             yield graph.pruned(node.output[:1])
@@ -46,7 +44,8 @@ def smaller_graphs(graph):
         for outputs in itertools.combinations(graph.outputs, len(graph.outputs) - 1):
             yield graph.pruned(outputs)
     for node in reversed(nodes[:-1]):
-        yield graph.pruned(graph.outputs, without=node)
+        if not graph.tensors[node.output[0]].is_loose:
+            yield graph.pruned(graph.outputs, without=node)
 
 
 def shrink(graph, fails):
@@ -68,7 +67,10 @@ def explain(graph, place):
 def failing(graphs, place):
     """If graphs fail only in company, the whole model counts as one."""
     size = 1 if place == INTERPRETER else GRAPHS_PER_MODEL
-    packs = [graphs[start : start + size] for start in range(0, len(graphs), size)]
+    # The forms of several graphs with loose ranks would multiply.
+    packs = [[graph] for graph in graphs if graph.has_loose_ranks]
+    steady = [graph for graph in graphs if not graph.has_loose_ranks]
+    packs += [steady[start : start + size] for start in range(0, len(steady), size)]
     models = [merge(pack) for pack in packs]
     for pack, model, verdict in zip(packs, models, judge(models, place), strict=True):
         if verdict.status != "ok":
@@ -82,9 +84,7 @@ def find_faults(seeds, places):
     faults = {}
     for place in places:
         for graph in failing([graph for graph in graphs if graph.name not in faults], place):
-            message = judge([graph], place)[0].message
-            is_limit = KNOWN_LIMIT in message
-            faults[graph.name] = f"{graph.name}: {message}" if is_limit else explain(graph, place)
+            faults[graph.name] = explain(graph, place)
     return list(faults.values())
 
 
@@ -99,15 +99,14 @@ def main():
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.count)
     tasks = [seeds[i : i + GRAPHS_PER_TASK] for i in range(0, len(seeds), GRAPHS_PER_TASK)]
-    count = refused = 0
+    count = 0
     with ProcessPoolExecutor(args.jobs) as processes:
         for faults in processes.map(partial(find_faults, places=args.on), tasks):
-            count += sum(KNOWN_LIMIT not in fault for fault in faults)
-            refused += sum(KNOWN_LIMIT in fault for fault in faults)
+            count += len(faults)
             for fault in faults:
                 print(fault, end="\n\n", flush=True)
-    print(f"{count} of {len(seeds)} graphs differ from ONNX Runtime on: {', '.join(args.on)}")
-    print(f"{refused} more are refused at a size that stretches, which is a documented limit")
+    places = ", ".join(args.on)
+    print(f"{count} of {len(seeds)} graphs differ from ONNX Runtime or are refused on: {places}")
     return 1 if count else 0
 
 

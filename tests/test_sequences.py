@@ -94,16 +94,44 @@ def test_a_loop_joins_tensors_that_differ_in_one_dimension():
     c.add("ConcatFromSequence", joined, axis=-2)
     c.check({"b": 2, "n": 5}, {"b": 1, "n": 1})
     c.add("ConcatFromSequence", joined, axis=0)
-    c.assert_refused("may differ in dimension 1", b=1, n=1)
+    c.assert_refused("not joined must be equal", b=1, n=2)
 
 
-def test_what_a_sequence_of_open_length_cannot_do():
+def test_parts_of_different_sizes():
     c = Cases()
-    c.add("ConcatFromSequence", c.step("SplitToSequence", c.input("n"), np.int64(2)), axis=0)
-    c.assert_refused("parts of one size", n=3)
-    loop = appending_loop(c, c.given(np.array(2)), ["x0"], "part = SequenceAt(s, i)")
-    c.add("ConcatFromSequence", loop, axis=0)
-    c.assert_refused("length of input 0 .'s'. must be known", n=2)
+    x = c.input("n", 3)
+    chunks = c.step("SplitToSequence", x, np.int64(4))
+    c.add("SequenceAt", chunks, np.int64(-1))
+    nodes = f"chunk = SequenceAt({chunks}, i) part = Softmax<axis=0>(chunk)"
+    softened = appending_loop(c, c.add("SequenceLength", chunks), [], nodes)
+    c.add("ConcatFromSequence", softened, axis=0)
+    sizes = c.made(np.int64, ["bags"], lambda n, bags: [0] + [1] * (bags - 2) + [n + 2 - bags])
+    bags = c.step("SequenceInsert", c.step("SplitToSequence", x, sizes), c.input(5, 3), np.int64(1))
+    c.add("ConcatFromSequence", c.step("SequenceErase", bags, np.int64(-2)), axis=0)
+    c.check({"n": 10, "bags": 4}, {"n": 4, "bags": 2})
+
+
+def test_a_loop_reads_its_sequence_and_appends_on_a_condition():
+    c = Cases()
+    x = c.input("n", "m")
+    c.weights |= {"zero": np.float32(0), "last": np.int64(-1)}
+    body = onnx.parser.parse_graph(f"""
+        body (int64 i, bool go, seq(float[]) kept, seq(float[]) sums)
+            => (bool again, seq(float[]) more, seq(float[]) longer) {{
+            again = Identity(go) row = Gather({x}, i)
+            total = ReduceSum<keepdims=0>(row) is_kept = Greater(total, zero)
+            more = If(is_kept) <
+                then_branch = a () => (seq(float[]) s) {{ s = SequenceInsert(kept, row) }},
+                else_branch = b () => (seq(float[]) t) {{ t = Identity(kept) }}>
+            before = SequenceAt(sums, last) sum = Add(before, row)
+            longer = SequenceInsert(sums, sum) }}""")
+    first = c.step("Gather", x, np.int64(0))
+    trips = c.step("Gather", c.step("Shape", x), np.int64(0))
+    start = [c.step("SequenceEmpty"), c.step("SequenceConstruct", first)]
+    kept, sums = c.step("Loop", trips, None, *start, body=body, outputs=2)
+    c.add("ConcatFromSequence", c.step("SequenceInsert", kept, first), axis=0, new_axis=1)
+    c.add("ConcatFromSequence", sums, axis=0)
+    c.check({"n": 6, "m": 3}, {"n": 1, "m": 2})
 
 
 PORTS = """(seq(float[N]) parts, optional(float[1]) extra) => (seq(float[]) all, float[] joined) {

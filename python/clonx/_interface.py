@@ -152,8 +152,6 @@ class Interface:
 
 def _refined(port: Port, declared: Port | None, names: set[str]) -> Port:
     dims = [dim if isinstance(dim, int) or dim in names else None for dim in port.dims or ()]
-    if declared and declared.dims == () and not any(isinstance(dim, int) for dim in dims):
-        dims = []  # it has axes only in a run that gives an array for a scalar
     if declared and declared.dims is not None and len(declared.dims) == len(dims):
         dims = [
             dim if isinstance(dim, int) or stated is None else stated

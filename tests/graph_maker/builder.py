@@ -2,6 +2,7 @@
 
 import math
 import random
+from contextlib import contextmanager
 
 import numpy as np
 from graph_maker.graph import RUNS, Graph, Tensor, evaluate, fixed, is_fixed, require
@@ -45,6 +46,8 @@ class Builder:
         self.pool = []
         self.symbols = [self.new_symbol() for _ in range(self.choice(0, 0, 1, 2))]
         self.allows_zero = self.chance(0.15)
+        self.labels = self.choice(0, 0, 0, 1, 2)
+        self.results = []  # outputs that no step may use
 
     def choice(self, *options):
         return self.random.choice(options)
@@ -76,7 +79,8 @@ class Builder:
         return [axis - self.choice(0, x.rank) for axis in axes]
 
     def add_tensor(self, runs, **properties):
-        tensor = Tensor(f"{self.graph.name}_{len(self.graph.tensors)}", runs, **properties)
+        name = f"{self.graph.name}_{len(self.graph.tensors)}"
+        tensor = Tensor(name, runs, labels=self.labels, **properties)
         self.graph.tensors[tensor.name] = tensor
         return tensor
 
@@ -143,13 +147,47 @@ class Builder:
         names = [f"{self.graph.name}_{len(self.graph.tensors) + i}" for i in range(outputs)]
         node = helper.make_node(op, [x.name if x else "" for x in tensors], names, **attributes)
         exact = op not in ROUNDING and all(x.exact for x in tensors if x)
+        results = self.add_nodes([node], exact)
+        return results[0] if outputs == 1 else results
+
+    def add_nodes(self, nodes, exact):
+        """Returns the results of the last, which are the next tensors by number."""
         results = []
-        for runs in evaluate(node, self.graph.tensors):
+        for runs in evaluate(nodes, self.graph.tensors):
             require(all(map(is_moderate, runs)))
             on_grid = all((array % GRID == 0).all() for array in runs)
             results.append(self.add_tensor(runs, exact=exact and on_grid))
-        self.graph.nodes.append(node)
-        return results[0] if outputs == 1 else results
+        self.graph.nodes += nodes
+        return results
+
+    @contextmanager
+    def chain(self):
+        """Nodes that are evaluated together, since only the last gives an ordinary tensor."""
+        chain = Chain(self)
+        yield chain
+        chain.nodes[-1].output[0] = f"{self.graph.name}_{len(self.graph.tensors)}"
+        [chain.result] = self.add_nodes(chain.nodes, chain.exact)
+
+
+class Chain:
+    def __init__(self, builder):
+        self.builder = builder
+        self.prefix = f"{builder.graph.name}_{len(builder.graph.tensors)}"
+        self.nodes = []
+        self.exact = True
+        self.result = None
+
+    def name_of(self, operand):
+        if isinstance(operand, str):
+            return operand
+        tensor = operand if isinstance(operand, Tensor) else self.builder.constant(operand)
+        self.exact &= tensor.exact
+        return tensor.name
+
+    def __call__(self, op, *operands, **attributes):
+        name = f"{self.prefix}_link{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, map(self.name_of, operands), [name], **attributes))
+        return name
 
 
 def is_moderate(array):

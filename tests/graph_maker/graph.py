@@ -1,6 +1,6 @@
 """A graph that ONNX Runtime evaluates node by node as it grows, at several sizes at once.
 
-A dimension is a tuple with one size for each run. Where the sizes differ, it becomes a symbol.
+A dimension is a tuple with one size for each run. Where the sizes differ, it gets a name.
 """
 
 from dataclasses import dataclass, field
@@ -55,6 +55,11 @@ class Tensor:
     runs: list
     is_weight: bool = False
     exact: bool = True  # no rounding has touched it, so comparisons come out alike everywhere
+    labels: int = 0  # if any, its dimensions share this many names, whatever their sizes
+
+    @property
+    def is_loose(self):
+        return len({array.ndim for array in self.runs}) > 1
 
     @property
     def dims(self):
@@ -68,10 +73,15 @@ class Tensor:
     def dtype(self):
         return self.runs[0].dtype
 
-    def port(self):
-        """Graphs that share a model share no symbol."""
+    def dim_name(self, dim):
+        """Graphs that share a model share no name."""
         graph = self.name.split("_")[0]
-        dims = [d[0] if is_fixed(d) else "_".join(map(str, (graph, *d))) for d in self.dims]
+        if self.labels and (not is_fixed(dim) or (dim[0] + len(self.name)) % 3 == 0):
+            return f"{graph}_label{sum(dim) % self.labels}"
+        return dim[0] if is_fixed(dim) else "_".join(map(str, (graph, *dim)))
+
+    def port(self):
+        dims = None if self.is_loose else list(map(self.dim_name, self.dims))
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         return helper.make_tensor_value_info(self.name, kind, dims)
 
@@ -82,6 +92,7 @@ class Graph:
     tensors: dict = field(default_factory=dict)
     nodes: list = field(default_factory=list)
     outputs: list = field(default_factory=list)
+    has_loose_ranks: bool = False
 
     def sources(self):
         """The inputs and weights: whatever is used and computed by no node."""
@@ -99,7 +110,7 @@ class Graph:
             if node is not without and needed.intersection(node.output):
                 nodes.insert(0, node)
                 needed.update(names_read(node))
-        return Graph(self.name, self.tensors, nodes, list(outputs))
+        return Graph(self.name, self.tensors, nodes, list(outputs), self.has_loose_ranks)
 
     def model(self):
         weights = [
@@ -138,9 +149,9 @@ def merge(graphs):
     return whole
 
 
-def evaluate(node, tensors):
-    """ONNX Runtime's results: for each output of the node, its value in each run."""
-    graph = Graph("step", tensors, [node], list(node.output))
+def evaluate(nodes, tensors):
+    """ONNX Runtime's results: for each output of the last node, its value in each run."""
+    graph = Graph("step", tensors, nodes, list(nodes[-1].output))
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
