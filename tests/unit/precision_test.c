@@ -56,6 +56,8 @@ static void intermediates_and_weights_become_halves_and_scales_leave_operands(vo
                                    "  %y: f32[2, 2] at [m, n] = a + 1.0 }\n"
                                    "output \"y\" %y"),
                     "input %x: f32[2, 2]; const %b: f32[2] = [0.1, 0.2]\n"
+                    "fault 0 \"a copy: a number is too large for float16 (over 65,504)\" "
+                    "\"keep-fp32=*\"\n"
                     "const %w: f16[2, 2] = [0.1, 2, 3, 4]\n"
                     "map [m:2, n:2] { %h: f16[2, 2] at [m, n] = f16(%x[m, n] + %b[n]) }\n"
                     "contract [m:2, n:2] over [k:2] fp16 {\n"
@@ -197,6 +199,27 @@ static void a_kept_node_reads_and_writes_f32(void **state)
     assert_int_equal(last_precision(g), PRECISION_FP32);
 }
 
+static void only_what_has_no_bound_is_watched(void **state)
+{
+    struct graph *g = lowered(state, HEAD FIRST("a") LAST("%h[m, k]"));
+    assert_int_equal(g->nodes.items[0]->stores.items[0].target->overflow, 1);
+    assert_string_equal(g->faults.items[0].option, "keep-fp32=first");
+    g = lowered(state, HEAD FIRST("min(max(a, 0.0), 6.0)") LAST("%h[m, k]"));
+    assert_int_equal(g->nodes.items[0]->stores.items[0].target->overflow, 0);
+    assert_int_equal(g->nodes.items[0]->overflow, 1); /* its operand is the input */
+    assert_int_equal(g->nodes.items[1]->overflow, 0);
+}
+
+static void a_product_of_weights_is_not_rounded_to_halves(void **state)
+{
+    struct graph *g =
+        lowered(state, HEAD "contract [m:4, n:8] over [k:8] { a = dot %v[m, k], %w[k, n]\n"
+                            "  %h \"h\": f32[4, 8] at [m, n] = a }\n" LAST("%h[m, k] * %x[m, k]"));
+    assert_holds(g, "\"h\": f32");
+    assert_int_equal(g->nodes.items[0]->precision, PRECISION_TF32);
+    assert_int_equal(last_precision(g), PRECISION_FP16);
+}
+
 static void a_large_value_that_a_loop_carries_back_is_seen(void **state)
 {
     struct graph *g =
@@ -245,6 +268,8 @@ int main(void)
         arena_test(a_residual_stream_stays_f32),
         arena_test(an_output_that_a_product_reads_is_stored_twice),
         arena_test(a_kept_node_reads_and_writes_f32),
+        arena_test(only_what_has_no_bound_is_watched),
+        arena_test(a_product_of_weights_is_not_rounded_to_halves),
         arena_test(a_large_value_that_a_loop_carries_back_is_seen),
         arena_test(weights_are_rounded_as_the_interpreter_rounds),
     };
