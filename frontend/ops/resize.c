@@ -391,12 +391,11 @@ static expr load_nearest(struct graph *g, const struct sample *sample)
 static expr interpolate_linearly(struct graph *g, const struct sample *sample)
 {
     const enum dtype type = dtype_for_arithmetic(sample->x->type);
-    const expr below = sample->coordinate.below;
-    const expr above = expr_max(g, sample->coordinate.above, expr_index(g, 0));
-    const expr first = expr_floor_div(g, above, below);
+    const struct fraction x = sample->coordinate;
+    const expr first = expr_max(g, expr_floor_div(g, x.above, x.below), expr_index(g, 0));
     const expr second = expr_offset(g, first, 1);
-    const expr past =
-        fraction_value(g, type, (struct fraction){expr_floor_mod(g, above, below), below});
+    const struct fraction part = {expr_floor_mod(g, x.above, x.below), x.below};
+    const expr past = zero_unless(g, at_least(g, x.above, 0), fraction_value(g, type, part));
     const expr weight =
         expr_select(g, expr_less(g, second, sample->axis->input), past, number_like(g, past, 0.5));
     const expr rest = expr_sub(g, number_like(g, weight, 1), weight);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define TOO_SMALL "dimension %d of the input is smaller than the window"
+
 enum auto_pad {
     PAD_EXPLICIT,
     PAD_VALID,
@@ -82,17 +84,6 @@ static expr find_slack(struct graph *g, const struct window_axis *axis)
     return expr_sub(g, expr_add(g, axis->input, pads), span(g, axis));
 }
 
-/* ONNX Runtime rounds the slack towards zero. So a pool whose window overhangs by less than a
- * stride has one output, and one that overhangs by less than two has none. */
-static expr count_truncated(struct graph *g, const struct window_axis *axis)
-{
-    const expr slack = refresh(g, find_slack(g, axis));
-    const expr zero = expr_index(g, 0);
-    const expr steps = expr_floor_div(g, expr_max(g, slack, zero), expr_index(g, axis->stride));
-    const expr has_first = at_least(g, slack, (double)(1 - axis->stride));
-    return expr_add(g, steps, expr_select(g, has_first, expr_index(g, 1), zero));
-}
-
 static expr count_windows(struct graph *g, const struct window_axis *axis, bool ceil_mode)
 {
     const expr stride = expr_index(g, axis->stride);
@@ -106,6 +97,22 @@ static expr count_windows(struct graph *g, const struct window_axis *axis, bool 
         expr_or(g, expr_less_equal(g, expr_add(g, stride, axis->pad_end), span(g, axis)),
                 expr_less(g, expr_mul(g, last, stride), input_end));
     return expr_select(g, starts_inside, expr_offset(g, last, 1), last);
+}
+
+/* ONNX Runtime rounds the slack towards zero. So a pool whose window overhangs by less than a
+ * stride has one output, and one that overhangs by less than two has none. */
+static expr count_pools(struct op *op, const struct window_axis *axis, int d, bool ceil_mode)
+{
+    struct graph *g = op->g;
+    op_require(op, at_least(g, axis->input, 1), "dimension %d of the input is empty", d);
+    const expr slack = refresh(g, find_slack(g, axis));
+    op_require(op, at_least(g, slack, (double)(1 - 2 * axis->stride)), TOO_SMALL, d);
+    const expr count = count_windows(g, axis, ceil_mode);
+    if (ceil_mode || axis->stride == 1 ||
+        op_assume(op, at_least(g, slack, 0), "its window may be larger than the input"))
+        return count;
+    const expr has_first = at_least(g, slack, (double)(1 - axis->stride));
+    return expr_max(g, count, expr_select(g, has_first, expr_index(g, 1), expr_index(g, 0)));
 }
 
 struct window window_read(struct op *op, const struct shape *x, const struct shape *weights,
@@ -122,14 +129,12 @@ struct window window_read(struct op *op, const struct shape *x, const struct sha
                           mode == PAD_SAME_UPPER);
             continue;
         }
-        const int64_t overhang = weights ? 0 : 2 * axis->stride - 1;
-        op_require(op, at_least(g, find_slack(g, axis), (double)-overhang),
-                   "dimension %d of the input is smaller than the window", 2 + d);
-        if (!weights)
-            op_require(op, at_least(g, axis->input, 1), "dimension %d of the input is empty",
-                       2 + d);
-        axis->output =
-            weights || ceil_mode ? count_windows(g, axis, ceil_mode) : count_truncated(g, axis);
+        if (!weights) {
+            axis->output = count_pools(op, axis, 2 + d, ceil_mode);
+            continue;
+        }
+        axis->output = count_windows(g, axis, ceil_mode);
+        op_require(op, at_least(g, axis->output, 1), TOO_SMALL, 2 + d);
     }
     return window;
 }
