@@ -213,7 +213,8 @@ static void only_what_has_no_bound_is_watched(void **state)
 static void a_product_of_weights_is_not_rounded_to_halves(void **state)
 {
     struct graph *g =
-        lowered(state, HEAD "contract [m:4, n:8] over [k:8] { a = dot %v[m, k], %w[k, n]\n"
+        lowered(state, HEAD "const %table: f32[128, 8] = random\n"
+                            "contract [m:4, n:8] over [k:8] { a = dot %table[m, k], %w[k, n]\n"
                             "  %h \"h\": f32[4, 8] at [m, n] = a }\n" LAST("%h[m, k] * %x[m, k]"));
     assert_holds(g, "\"h\": f32");
     assert_int_equal(g->nodes.items[0]->precision, PRECISION_TF32);
