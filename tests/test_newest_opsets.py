@@ -159,7 +159,7 @@ def test_gguf_blocks() -> None:
     ("code", "dtype"), [(27, ml_dtypes.float6_e2m3fn), (28, ml_dtypes.float6_e3m2fn)]
 )
 def test_six_bit_floats(tmp_path: Path, code: int, dtype: Any) -> None:
-    """As an input, a packed weight, a listed weight and an output, of a size that leaves bits over."""
+    """As an input, a packed weight, a listed weight and an output. The size leaves bits over."""
     patterns = (np.arange(1031) * 7 % 64).astype(np.uint8)
     numbers = patterns.view(dtype).astype(np.float32)
     stream = sum(int(x) << 6 * i for i, x in enumerate(patterns)).to_bytes(774, "little")

@@ -17,7 +17,8 @@ struct packing {
 
 static struct packing read_packing(struct op *op)
 {
-    struct packing p = {.axis = attr_axis(op, -1, op_input(op, 0)->shape.rank), .powers = {1}};
+    struct packing p = {
+        .axis = attr_axis(op, -1, op_input(op, 0)->shape.rank), .group_bits = 1, .powers = {1}};
     const int64_t bits = attr_present(op, "bits") ? attr_size(op, "bits", 1, 0) : 0;
     const int64_t size = bits ? 1 : attr_size(op, "group_size", 1, 0);
     if (bits > 8)
