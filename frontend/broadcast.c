@@ -40,6 +40,20 @@ static bool covers(struct graph *g, expr whole, expr part)
     return true;
 }
 
+void op_require_single(struct op *op, const struct shape *shape, const char *what)
+{
+    struct graph *g = op->g;
+    struct expr_list sizes = {0};
+    for (int d = 0; d < shape->rank; d++)
+        list_joined(g, refresh(g, shape->dims[d]), &sizes);
+    for (int i = sizes.count - 1; i >= 0; i--) {
+        const char *message =
+            arena_printf(g->arena, "%s: %s must have exactly one element", op->context, what);
+        if (!graph_require_equal(g, sizes.items[i], expr_index(g, 1), message))
+            op_refuse(op, "%s must have exactly one element", what);
+    }
+}
+
 /* Such as the last row of a tensor that may be empty. */
 static bool is_at_most_one(struct graph *g, expr size)
 {
@@ -49,10 +63,9 @@ static bool is_at_most_one(struct graph *g, expr size)
 /* Two ways to compute one size, such as two paths through strided layers. */
 static bool seem_equal(struct graph *g, expr a, expr b)
 {
-    const int64_t typical = typical_size(g, a);
     const int count = symbols_in(g, (expr[]){a, b}, 2).count;
-    return typical > 1 && typical == typical_size(g, b) && count == symbols_in(g, &a, 1).count &&
-           count == symbols_in(g, &b, 1).count;
+    return typical_size(g, a) > 1 && typical_size(g, b) > 1 &&
+           count == symbols_in(g, &a, 1).count && count == symbols_in(g, &b, 1).count;
 }
 
 static bool assume_stretches(struct op *op, expr from, expr to)
@@ -82,6 +95,10 @@ static expr broadcast_dims(struct op *op, expr a, expr b)
         return b;
     if (seem_equal(g, a, b) && op_assume_equal(op, a, b, may_stretch))
         return refresh(g, b->depth < a->depth ? b : a);
+    const expr one_stretches = expr_or(g, equals(g, a, 1), equals(g, b, 1));
+    op_require(op, expr_or(g, one_stretches, expr_equal(g, a, b)),
+               "the broadcast dimensions %s and %s must be equal, or one of them 1",
+               expr_to_text(g, a), expr_to_text(g, b));
     return join(g, a, b);
 }
 

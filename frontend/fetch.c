@@ -146,11 +146,8 @@ struct expr_list fetch_elements(struct op *op, struct value *x, int count)
 
 expr fetch_condition(struct op *op, struct value *x)
 {
-    struct graph *g = op->g;
     if (x->type != TYPE_BOOL)
         op_refuse(op, "the condition must have type bool, not %s", dtype_name(x->type));
-    for (int d = 0; d < x->shape.rank; d++)
-        op_require(op, equals(g, x->shape.dims[d], 1),
-                   "the condition must have exactly one element");
+    op_require_single(op, &x->shape, "the condition");
     return fetch_elements(op, x, 1).items[0];
 }

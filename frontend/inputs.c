@@ -130,7 +130,8 @@ static const struct dim_option *range_of_name(struct declarer *declarer, const c
     struct dim_option *range = names_find(&declarer->dims, name);
     if (range)
         return range;
-    range = arena_copy(arena, &(struct dim_option){name, 0, typical, SYMBOL_UNBOUNDED}, sizeof *range);
+    range =
+        arena_copy(arena, &(struct dim_option){name, 0, typical, SYMBOL_UNBOUNDED}, sizeof *range);
     for (int i = 0; i < declarer->options->dims.count; i++)
         if (strcmp(declarer->options->dims.items[i].name, name) == 0)
             *range = declarer->options->dims.items[i];
@@ -140,14 +141,19 @@ static const struct dim_option *range_of_name(struct declarer *declarer, const c
 }
 
 /* A name gives a range. It does not make sizes equal, so each dimension has a symbol of its own. */
-static expr open_dim(struct declarer *declarer, const char *name, const char *own_name, int64_t typical)
+static expr open_dim(struct declarer *declarer, const char *name, const char *own_name,
+                     int64_t typical)
 {
     struct graph *g = declarer->g;
     const int64_t *fixed = names_find(&declarer->fixed_dims, name);
     if (fixed)
         return expr_index(g, *fixed);
     const expr fed = names_find(&declarer->fed_dims, name);
-    const bool is_taken = fed || names_find(&declarer->dims, name);
+    if (fed && expr_is_const(fed))
+        return fed;
+    if (fed && fed->op == OP_SYMBOL && fed->moment == 0)
+        name = symbol_label(g, fed);
+    const bool is_taken = (fed && fed->op == OP_SYMBOL) || names_find(&declarer->dims, name);
     const struct dim_option *range =
         range_of_name(declarer, name, fed ? typical_size(g, fed) : typical);
     if (range->min == range->max)

@@ -218,6 +218,8 @@ expr op_data_index(struct op *op, expr index, expr dim, expr uses);
 
 /* ---- Broadcasting (broadcast.c) ---- */
 
+/* Requires one element, and so of all that was broadcast to this shape. `what` names the tensor. */
+void op_require_single(struct op *op, const struct shape *shape, const char *what);
 /* The shape that both stretch to. Only the next two functions check that they do. */
 struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct shape *b);
 /* The position in `from` that stretches to position `at` in `to`. */

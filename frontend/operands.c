@@ -96,11 +96,9 @@ expr op_scalar(struct op *op, int i, unsigned types)
     struct graph *g = op->g;
     struct value *x = op_input_of(op, i, types);
     struct position origin = {0};
-    for (int d = 0; d < x->shape.rank; d++) {
-        op_require(op, equals(g, x->shape.dims[d], 1), "%s must have exactly one element",
-                   input_label(op, i));
+    op_require_single(op, &x->shape, input_label(op, i));
+    for (int d = 0; d < x->shape.rank; d++)
         origin.at[d] = expr_index(g, 0);
-    }
     return expr_load(g, x, origin.at);
 }
 
@@ -153,13 +151,15 @@ static int count_known(struct op *op, int i)
 }
 
 /* The lists of one node tend to be equally long, or to have an entry for each dimension. */
-static int likely_length(struct op *op, int i)
+static int likely_length(struct op *op, int i, expr length)
 {
     for (int other = 1; other < op->input_count; other++) {
         const struct value *list = other != i ? op->inputs[other] : NULL;
         if (list && list->shape.rank == 1 && expr_is_const(refresh(op->g, list->shape.dims[0])))
             return (int)refresh(op->g, list->shape.dims[0])->min;
     }
+    if (length->moment > 0) /* a list that data cuts from another is mostly one number */
+        return 1;
     if (op->output_count > 1)
         return op->output_count;
     return i > 0 && op_has_input(op, 0) ? op->inputs[0]->shape.rank : 2;
@@ -168,8 +168,9 @@ static int likely_length(struct op *op, int i)
 struct expr_list op_fetch(struct op *op, int i, unsigned types)
 {
     struct value *x = op_input_of(op, i, types);
-    if (!shape_is_static(&x->shape))
-        op_guess_length(op, shape_size(op->g, &x->shape), likely_length(op, i));
+    const expr length = refresh(op->g, shape_size(op->g, &x->shape));
+    if (!expr_is_const(length))
+        op_guess_length(op, length, likely_length(op, i, length));
     return fetch_elements(op, x, count_known(op, i));
 }
 

@@ -65,31 +65,29 @@ def test_a_constant_condition_leaves_the_other_branch_unread():
     c.check(oracle=lambda model, inputs: [-inputs[x]])
 
 
-def test_branches_of_different_rank_become_a_requirement(tmp_path):
+def test_branches_of_different_rank():
     c = Cases()
     x = c.input(2, "n")
     single = c.step("Equal", c.step("Shape", x, start=1), ints(1))
     squeeze = f"axes = Constant<value_ints=[1]>() out = Squeeze({x}, axes)"
-    c.add("If", single, **branches(squeeze, f"out = Identity({x})"), name="squeeze")
-    c.check({"n": 3})
-    assert_refused(c, "squeeze.*differ in rank", n=1)
-    model = save_model(c.model(), tmp_path)
-    assert "differ in rank" in clonx("compile", model).stderr
-    [squeezed] = run_model(model, c.inputs(n=1), compile_args=["--dim", "n=1"])
-    assert squeezed.shape == (2,)
+    c.add("If", single, **branches(squeeze, f"out = Identity({x})"))
+    c.check({"n": 3}, {"n": 1})
 
 
-def test_an_impossible_branch_for_unusual_sizes_becomes_a_requirement():
+def test_a_branch_that_is_refused_becomes_a_requirement(tmp_path):
     def build(*sides):
         c = Cases()
         c.add("If", is_longer(c, c.input("n", 2), 3), **branches(*sides), name="choice")
         return c
 
-    possible, impossible = "out = Neg(x0)", "out = Softmax<axis=2>(x0)"
-    c = build(impossible, possible)
-    c.check({"n": 2}, oracle=lambda model, inputs: [-inputs["x0"]])
-    assert_refused(c, "choice.*the other is refused.*axis 2", n=4)
-    assert_refused(build(possible, impossible), r"choice' \(If\): node .*axis 2", n=4)
+    possible, impossible, unknown = "out = Neg(x0)", "out = Softmax<axis=2>(x0)", "out = Odd(x0)"
+    c = build(possible, impossible)
+    c.check({"n": 4}, oracle=lambda model, inputs: [-inputs["x0"]])
+    assert_refused(c, "choice.*the other is refused.*axis 2", n=2)
+    assert_refused(build(impossible, impossible), r"choice' \(If\): node .*axis 2", n=4)
+    # Valid runs may need an unsupported operator, so it is told, or refused if typical ones do.
+    assert "Odd" in clonx("compile", save_model(build(unknown, possible).model(), tmp_path)).stderr
+    assert_refused(build(possible, unknown), "unsupported.*Odd", n=4)
 
 
 def loop(c, trips, condition, initial, carried, results, nodes, outputs):
@@ -134,11 +132,15 @@ def test_a_body_may_reuse_the_names_round_it():
     c.check(oracle=lambda model, inputs: [8 * inputs[x]])
 
 
-def test_a_carried_value_may_not_change_its_rank():
-    c = Cases()
+def test_a_carried_value_that_keeps_changing_its_rank_needs_a_known_trip_count():
     nodes = "again = Identity(go) axes = Constant<value_ints=[0]>() v2 = Unsqueeze(v, axes)"
-    loop(c, np.array(2), None, [c.input(2)], "float[] v", "float[] v2", nodes, 1)
-    assert_refused(c, "Loop.*changes its rank")
+    c = Cases()
+    x = c.input(2)
+    loop(c, np.array(6), None, [x], "float[] v", "float[] v2", nodes, 1)
+    c.check(oracle=lambda model, inputs: [inputs[x].reshape([1] * 6 + [2])])
+    c = Cases()
+    loop(c, c.given(np.array(6)), None, [c.input(2)], "float[] v", "float[] v2", nodes, 1)
+    assert_refused(c, "Loop.*keeps changing a rank.*--bind x0")
 
 
 SUMS = """body (float[] sum, float[] a, float[] b) => (float[] next, float[] p, float[] q) {

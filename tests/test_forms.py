@@ -71,7 +71,7 @@ def test_sizes_that_seem_equal_may_stretch(tmp_path):
         [noise(2, 5), noise(2, 5), noise(2)],
         [noise(0, 5), noise(1, 5), noise(8)],
     )
-    with pytest.raises(AssertionError, match="cannot broadcast a dimension of b_dim0"):
+    with pytest.raises(AssertionError, match="dimensions N and b_dim0 must be equal"):
         run_model(bundle, feed(model, [noise(2, 5), noise(3, 5), noise(8)]), plan="cpu")
 
 

@@ -30,7 +30,7 @@ def test_a_symbol_broadcasts_against_a_constant():
     c = Cases()
     c.add("Mul", c.input("n"), c.weight(4))
     c.check({"n": 1}, {"n": 4})
-    assert_run_refused(c, "Mul.*cannot broadcast", n=3)
+    assert_run_refused(c, "Mul.*broadcast", n=3)
 
 
 def test_position_table_limits_the_length():
@@ -83,8 +83,7 @@ def test_a_reshape_target_that_turns_out_zero_is_not_taken_literally():
     c = Cases()
     x = c.input(3, "m")
     c.add("Reshape", x, c.step("Concat", dim_of(c, c.input("n"), 0), ints(-1), axis=0))
-    c.check({"m": 4, "n": 2})
-    assert_run_refused(c, "Reshape.*at least 1", m=4, n=0)
+    c.check({"m": 4, "n": 2}, {"m": 4, "n": 0})
     assert_run_refused(c, "Reshape.*must be equal", m=4, n=5)
 
 
@@ -126,11 +125,10 @@ def test_a_size_from_data_may_be_one_and_broadcast():
     c.check()
 
 
-def test_a_computed_size_that_stretches_is_refused_with_the_remedy():
+def test_a_computed_size_that_stretches():
     c = Cases()
     c.add("Mul", c.step("MaxPool", c.input(1, 1, "n"), kernel_shape=[2], strides=[2]), c.weight(6))
-    c.check({"n": 12})
-    c.assert_refused("Mul.*meant to be 1.*--shape", n=2)
+    c.check({"n": 12}, {"n": 2})
 
 
 def test_sizes_from_floats_do_not_overstate_the_indices():
