@@ -12,7 +12,7 @@ static const char *const plain = "w / a1";
 static const char *const without_nan = "select(w / a1 == w / a1, w / a1, 0.0)";
 
 /* Three heads to each of the keys' heads. An expression left NULL is a plain one. */
-struct form {
+struct recipe {
     int depth;
     int features;
     const char *score;  /* of the product `a`, at [b, h, m, n] */
@@ -23,7 +23,7 @@ struct form {
     bool stores_halves; /* the keys and values */
 };
 
-static struct graph *make_graph(struct arena *arena, struct form f)
+static struct graph *make_graph(struct arena *arena, struct recipe f)
 {
     const char *precision = f.is_fp16 ? "fp16" : "";
     const char *type = f.stores_halves ? "f16" : "f32";
@@ -45,7 +45,7 @@ static struct graph *make_graph(struct arena *arena, struct form f)
     return parse_graph(arena, writer_text(&w));
 }
 
-static double tolerance_for(struct form f)
+static double tolerance_for(struct recipe f)
 {
     return f.is_fp16 ? rounded_products : tolerance;
 }
@@ -63,7 +63,7 @@ static void set_nan(const struct tensor *tensor, int64_t position)
 }
 
 /* The first rows of the mask are special in one way each, as are parts of the batches. */
-static void assert_special_values_agree(clonx_session *session, struct graph *g, struct form f)
+static void assert_special_values_agree(clonx_session *session, struct graph *g, struct recipe f)
 {
     const int64_t keys = 300;
     const int64_t sizes[] = {4, 9, keys};
@@ -87,7 +87,7 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
 }
 
 static void check(struct arena *arena, const char *target, const struct schedule *schedule,
-                  struct form f)
+                  struct recipe f)
 {
     static const int64_t sizes[][3] = {{2, 5, 0}, {0, 5, 6},   {2, 0, 3},
                                        {1, 1, 1}, {2, 1, 531}, {2, 37, 75}};
@@ -108,19 +108,19 @@ static void chosen_schedules_are_right_under_each_plan(void **state)
 {
     const char *const names[] = {"gpu", "cpu-wide", "cpu", "portable"};
     for (int i = 0; i < COUNT_OF(names); i++)
-        check(*state, names[i], NULL, (struct form){26, 40, .weight = without_nan});
+        check(*state, names[i], NULL, (struct recipe){26, 40, .weight = without_nan});
 }
 
 static void large_tiles_leave_nan_in_masked_rows(void **state)
 {
     const struct schedule s = {TEMPLATE_ATTENTION, 4, 8, 4, 64, 64, 16, .slices = 1};
-    check(*state, "gpu", &s, (struct form){32, 64, .score = "select(n <= m + 290, a, -inf)"});
+    check(*state, "gpu", &s, (struct recipe){32, 64, .score = "select(n <= m + 290, a, -inf)"});
 }
 
 /* As the Attention operators have it: a sink, and a masked row of zeros. */
 static void softmax_may_have_a_floor(void **state)
 {
-    const struct form f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
+    const struct recipe f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
                            .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
     check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8},
           f);
@@ -130,18 +130,18 @@ static void softmax_may_have_a_floor(void **state)
 static void matrix_units_copy_halves_and_merge_slices(void **state)
 {
     check(*state, "nvidia-sm80", NULL,
-          (struct form){40, 24, .weight = without_nan, .is_fp16 = true, .stores_halves = true});
+          (struct recipe){40, 24, .weight = without_nan, .is_fp16 = true, .stores_halves = true});
 }
 
 static void matrix_units_round_floats_of_any_head_size(void **state)
 {
     const struct schedule s = {TEMPLATE_ATTENTION, 32, 16, 32, 32, 32, .slices = 1};
     check(*state, "nvidia-sm90", &s,
-          (struct form){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
+          (struct recipe){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
 
 /* Each part of a row is masked or special in a way of its own. */
-static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys, struct form f)
+static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys, struct recipe f)
 {
     const int64_t sizes[] = {2, 2, keys};
     struct graph *g = make_graph(arena, f);
@@ -164,17 +164,17 @@ static void assert_parts_agree(struct arena *arena, const char *target, int64_t 
 static void few_rows_share_many_keys_among_groups(void **state)
 {
     assert_parts_agree(*state, "gpu", MOST_PARTS * PART_KEYS + 5,
-                       (struct form){48, 18, .weight = without_nan});
-    assert_parts_agree(*state, "portable", 2105, (struct form){48, 18, .weight = without_nan});
+                       (struct recipe){48, 18, .weight = without_nan});
+    assert_parts_agree(*state, "portable", 2105, (struct recipe){48, 18, .weight = without_nan});
     assert_parts_agree(*state, "nvidia-sm80", 8 * PART_KEYS + 5,
-                       (struct form){32, 32, .is_fp16 = true, .stores_halves = true});
+                       (struct recipe){32, 32, .is_fp16 = true, .stores_halves = true});
 }
 
 static void large_heads_are_one_launch(void **state)
 {
     const char *const names[] = {"gpu", "cpu"};
     for (int i = 0; i < COUNT_OF(names); i++) {
-        struct graph *g = make_graph(*state, (struct form){256, .features = 80});
+        struct graph *g = make_graph(*state, (struct recipe){256, .features = 80});
         clonx_session *session = open_on_device(g, names[i], NULL);
         assert_device_agrees(session, g, (int64_t[]){1, 7, 70}, tolerance);
         assert_int_equal(count_launches(session, "attention"), 1);
@@ -189,7 +189,7 @@ static void every_target_has_schedules_for_common_head_sizes(void **state)
     for (int i = 0; i < COUNT_OF(heads) * target_count; i++) {
         const struct target *target = &targets[i % target_count];
         const int size = heads[i / target_count];
-        struct graph *g = make_graph(*state, (struct form){size, size, .is_fp16 = true});
+        struct graph *g = make_graph(*state, (struct recipe){size, size, .is_fp16 = true});
         const struct attention_template *how =
             template_for_attention(g, target, find_attentions(g).items);
         if (!how)
@@ -204,7 +204,7 @@ static void every_target_has_schedules_for_common_head_sizes(void **state)
 
 static void near_misses_are_not_attention(void **state)
 {
-    const struct form forms[] = {
+    const struct recipe forms[] = {
         {4, 4, .weight = "w / a1 + 0.5"},
         {4, 4, .weight = "w / a1 * %mask[m, n]"},
         {4, 4, .weight = "select(w / a1 < 0.1, 0.0, w / a1)"},
@@ -214,7 +214,7 @@ static void near_misses_are_not_attention(void **state)
         {4, 4, .more = "map [b:B] { %z: f32[B] at [b] = %s[b, 0, 0, 0] }"},
         {4, 4, .more = "output \"p\" %p"},
     };
-    assert_int_equal(find_attentions(make_graph(*state, (struct form){4, .features = 4})).count, 1);
+    assert_int_equal(find_attentions(make_graph(*state, (struct recipe){4, .features = 4})).count, 1);
     for (int i = 0; i < COUNT_OF(forms); i++)
         assert_int_equal(find_attentions(make_graph(*state, forms[i])).count, 0);
 }
