@@ -14,6 +14,7 @@
 #define BUNDLE_FEATURE_STATE "state"
 #define BUNDLE_FEATURE_LABELS "labels"
 #define BUNDLE_FEATURE_RANDOM "random"
+#define BUNDLE_FEATURE_TICKETS "tickets"
 
 enum {
     BUNDLE_MAGIC_BYTES = 8,
@@ -37,8 +38,8 @@ enum {
     SECTION_MANIFEST = 1,
     SECTION_WEIGHTS = 2,
     /* Any number: the manifest of a further form of the model, for runs that fail a check of the
-     * earlier ones. It has the first's kernels and weights, which it does not list, ports and states
-     * of the same names and types, and a plan for each of the first's. */
+     * earlier ones. It has the first's kernels and weights, which it does not list, ports and
+     * states of the same names and types, and a plan for each of the first's. */
     SECTION_FORM = 3
 };
 

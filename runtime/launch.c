@@ -26,13 +26,22 @@ static clonx_error *create_kernel(struct clx_launch *launch, const clonx_model *
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateKernel");
 }
 
+/* A number, or a buffer's generation. */
+static cl_long argument_value(const clonx_model *model, const Bundle__Argument *argument,
+                              const union clx_value *values, struct clx_memory *const *memories)
+{
+    if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BY_TICKET)
+        return atomic_load(&model->first->needs_tickets);
+    return argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER
+               ? memories[argument->index]->generation
+               : values[argument->index].integer;
+}
+
 static clonx_error *bind_argument(struct clx_launch *launch, cl_uint position,
-                                  const Bundle__Argument *argument, const union clx_value *values,
+                                  const Bundle__Argument *argument, cl_long value,
                                   struct clx_memory *const *memories)
 {
     const bool is_buffer = argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER;
-    const cl_long value =
-        is_buffer ? memories[argument->index]->generation : values[argument->index].integer;
     if (position < launch->known_arguments && launch->arguments[position] == value)
         return NULL;
     cl_int status = CL_SUCCESS;
@@ -70,7 +79,9 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
         return clx_step_error(out_of_range(items), model, step);
     clonx_error *error = launch->kernel ? NULL : create_kernel(launch, model, step);
     for (cl_uint i = 0; !error && i < step->n_arguments; i++)
-        error = bind_argument(launch, i, step->arguments[i], values, memories);
+        error =
+            bind_argument(launch, i, step->arguments[i],
+                          argument_value(model, step->arguments[i], values, memories), memories);
     if (error)
         return clx_step_error(error, model, step);
     const cl_int status = clx_bind_loop_guard(model->device, launch->kernel, step->n_arguments,

@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* OpenCL has no empty buffers. */
 enum {
@@ -96,6 +97,18 @@ clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *me
     const cl_int status = clEnqueueReadBuffer(queue, memory->handle, CL_TRUE, (size_t)offset,
                                               (size_t)bytes, host, 0, NULL, NULL);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueReadBuffer");
+}
+
+clonx_error *clx_memory_zero(const clonx_device *device, cl_command_queue queue,
+                             struct clx_memory *memory, uint64_t bytes)
+{
+    clonx_error *error = clx_memory_reserve(device, memory, bytes);
+    if (error)
+        return error;
+    void *zeros = calloc((size_t)bytes + 1, 1);
+    error = zeros ? clx_memory_write(queue, memory, zeros, bytes) : clx_out_of_memory();
+    free(zeros);
+    return error;
 }
 
 void clx_memory_release(struct clx_memory *memory)

@@ -23,6 +23,9 @@ clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
 void clx_memory_swap(struct clx_memory *a, struct clx_memory *b);
 /* It does not wait. */
 clonx_error *clx_memory_copy(cl_command_queue queue, cl_mem to, cl_mem from, uint64_t bytes);
+/* Gives it room for so many zeros, and writes them. It blocks. */
+clonx_error *clx_memory_zero(const clonx_device *device, cl_command_queue queue,
+                             struct clx_memory *memory, uint64_t bytes);
 /* Both block. */
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes);

@@ -20,6 +20,7 @@ struct clonx_model {
     clonx_model *first;
     clonx_model **forms; /* from `first` on */
     size_t form_count;
+    atomic_bool needs_tickets; /* see ARGUMENT_BY_TICKET in runtime/bundle.proto */
     clonx_device *device;
     struct clx_bundle bundle;
     const Bundle__Plan *plan;

@@ -6,12 +6,11 @@
 #include "runtime/session.h"
 #include "runtime/validate.h"
 
-static clonx_error *create_counter(const clonx_session *session, struct clx_memory *memory)
+static clonx_error *create_counter(const clonx_session *session, struct clx_memory *memory,
+                                   uint64_t bytes)
 {
-    const cl_uint zero = 0;
-    clonx_error *error = clx_memory_reserve(session->model->device, memory, sizeof zero);
-    if (!error)
-        error = clx_memory_write(session->queue.side, memory, &zero, sizeof zero);
+    clonx_error *error =
+        clx_memory_zero(session->model->device, session->queue.side, memory, bytes);
     if (error)
         clx_memory_release(memory);
     return error;
@@ -39,7 +38,7 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
         return clx_fault_word_reserve(device, memory);
     case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
-        return memory->handle ? NULL : create_counter(session, memory);
+        return memory->handle ? NULL : create_counter(session, memory, (uint64_t)bytes);
     default:
         return NULL;
     }
@@ -208,8 +207,23 @@ static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event
     }
 }
 
+/* The abandoned run leaves its counters anyhow, so the next makes new ones. */
+static clonx_error *change_to_tickets(clonx_session *session)
+{
+    clonx_model *model = session->model->first;
+    atomic_store(&model->needs_tickets, true);
+    for (size_t f = 0; f < model->form_count; f++)
+        for (size_t i = 0; i < model->forms[f]->plan->n_buffers; i++)
+            if (model->forms[f]->plan->buffers[i]->kind == BUNDLE__BUFFER_KIND__BUFFER_COUNTER)
+                clx_memory_release(&session->forms[f].arenas[i]);
+    session->is_bound = false;
+    session->was_out_of_order = true;
+    return clx_error(CLONX_DRIVER, "the device started work-groups out of order; later runs allow "
+                                   "for that, so run again");
+}
+
 /* The queue is in order, so the blocking read is also the wait. */
-clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue)
+clonx_error *clx_read_fault(clonx_session *session, cl_command_queue queue)
 {
     if (!session->fault.handle) {
         const cl_int status = clFinish(queue);
@@ -220,6 +234,8 @@ clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue
     clonx_error *error = clx_fault_word_read(&session->queue, queue, &session->fault, &fault);
     if (error || fault == 0)
         return error;
+    if (fault == INT32_MAX)
+        return change_to_tickets(session);
     if (fault < 0)
         return clx_loop_guard_error(session->running, fault);
     if ((size_t)fault > manifest->n_faults)
@@ -273,10 +289,12 @@ clonx_error *clonx_run(clonx_session *session)
         return clx_null_argument(__func__);
     session->may_block = true;
     const bool is_alone = session->runs_started == 0; /* or else an earlier run may have failed */
+    const bool was_in_order = !session->was_out_of_order;
     clonx_error *error = enqueue_run(session, NULL, NULL);
     if (!error)
         error = clonx_wait(session, -1);
-    if (!error || !is_alone || !recover_from_launch(session))
+    const bool now_has_tickets = was_in_order && session->was_out_of_order;
+    if (!error || !is_alone || !(now_has_tickets || recover_from_launch(session)))
         return error;
     clonx_error_free(error);
     session->next_run--;

@@ -54,15 +54,16 @@ struct clonx_session {
     struct clx_memory fault;   /* allocated only if the plan has one */
     uint64_t flush_every;
     uint64_t seed;
-    uint64_t next_run;    /* its place in the sequence of draws */
-    int64_t launch_count; /* of the last run */
-    int64_t runs_started; /* since the last wait */
-    bool has_advanced;    /* one of those was enqueued whole, so the states have moved on */
-    bool draws;           /* random numbers, so some arguments change with every run */
-    bool is_bound;        /* the buffers, and such launches, fit the inputs' shapes */
-    bool may_block;       /* the caller is going to wait for this run anyway */
-    bool has_outputs;     /* the last run has not failed */
-    bool plan_has_failed; /* to build or launch, in the last run */
+    uint64_t next_run;     /* its place in the sequence of draws */
+    int64_t launch_count;  /* of the last run */
+    int64_t runs_started;  /* since the last wait */
+    bool has_advanced;     /* one of those was enqueued whole, so the states have moved on */
+    bool draws;            /* random numbers, so some arguments change with every run */
+    bool is_bound;         /* the buffers, and such launches, fit the inputs' shapes */
+    bool may_block;        /* the caller is going to wait for this run anyway */
+    bool has_outputs;      /* the last run has not failed */
+    bool plan_has_failed;  /* to build or launch, in the last run */
+    bool was_out_of_order; /* in some run: the groups of a chain, so they now draw tickets */
     bool has_mappings;
     bool fault_is_clear;
     atomic_bool is_cancelled;
@@ -105,7 +106,7 @@ clonx_error *clx_enqueue_launches(clonx_session *session);
 clonx_error *clx_run_steps(clonx_session *session);
 
 /* In run.c. Waits for all that is on the queue, and fails if a kernel reported a fault. */
-clonx_error *clx_read_fault(const clonx_session *session, cl_command_queue queue);
+clonx_error *clx_read_fault(clonx_session *session, cl_command_queue queue);
 
 /* In ports.c. */
 void clx_set_dims(struct clx_port *port, const int64_t *dims);

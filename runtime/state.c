@@ -74,13 +74,8 @@ clonx_error *clx_fill_new_states(clonx_session *session)
         struct clx_port *input = clx_state_input(session, i);
         if (input->is_set)
             continue;
-        const uint64_t bytes = input->tensor.bytes;
-        clonx_error *error = clx_check_allocation(session->model->device, bytes);
-        if (error)
-            return error;
-        void *zeros = calloc((size_t)bytes + 1, 1);
-        error = zeros ? upload(session, &input->memory, zeros, bytes) : clx_out_of_memory();
-        free(zeros);
+        clonx_error *error = clx_memory_zero(session->model->device, session->queue.side,
+                                             &input->memory, input->tensor.bytes);
         if (error)
             return error;
     }
@@ -96,8 +91,8 @@ clonx_error *clx_reserve_state(clonx_session *session, size_t buffer, uint64_t b
         (uint64_t)model->bundle.typical[model->plan->buffers[buffer]->bytes].integer;
     if (appends && typical > bytes && typical <= model->device->about.max_allocation)
         bytes = typical;
-    return clx_memory_grow(model->device, session->queue.handle, session->form->memories[buffer], bytes,
-                           appends);
+    return clx_memory_grow(model->device, session->queue.handle, session->form->memories[buffer],
+                           bytes, appends);
 }
 
 static void swap_buffers(clonx_session *session, size_t state)

@@ -79,7 +79,8 @@ static clonx_error *bind_and_launch(clonx_session *session, size_t index)
     if (clx_calculate(&session->form->calculator, step->items) == 0)
         return NULL;
     for (size_t i = 0; i < step->n_arguments; i++)
-        if (step->arguments[i]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
+        if (step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
+            step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
             (void)clx_calculate(&session->form->calculator, step->arguments[i]->index);
     clonx_error *error = clx_bind_step(session, index);
     return error ? error : enqueue_launch(session, index);

@@ -293,7 +293,7 @@ static clonx_error *check_bundle(const struct clx_checker *c, struct clx_bundle 
 static bool is_known_feature(const char *name)
 {
     static const char *const known[] = {BUNDLE_FEATURE_STATE, BUNDLE_FEATURE_LABELS,
-                                        BUNDLE_FEATURE_RANDOM};
+                                        BUNDLE_FEATURE_RANDOM, BUNDLE_FEATURE_TICKETS};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i]) == 0)
             return true;

@@ -83,6 +83,8 @@ static const char *check_argument(const struct clx_checker *c, const Bundle__Pla
     if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
         argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
         return check_use_at(c, argument->index, position);
+    if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BY_TICKET && position != AT_LOAD)
+        return NULL;
     if (argument->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
         return "an argument has an unknown kind";
     if (argument->index >= plan->n_buffers)

@@ -200,7 +200,10 @@ static Bundle__Argument *describe_argument(struct builder *b, const struct plan 
         argument.kind = parameter->is_long ? BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG
                                            : BUNDLE__ARGUMENT_KIND__ARGUMENT_INT;
         argument.index = formula(b, parameter->number);
-    } else if (parameter->is_counter) {
+    } else if (parameter->flag == TICKETS_FLAG) {
+        argument.kind = BUNDLE__ARGUMENT_KIND__ARGUMENT_BY_TICKET;
+        need_feature(b, BUNDLE_FEATURE_TICKETS);
+    } else if (parameter->flag == COUNTER_FLAG) {
         argument.index = (uint32_t)plan->counter_buffer;
     } else {
         argument.index = (uint32_t)(parameter->value ? plan->buffer_of[parameter->value->id]

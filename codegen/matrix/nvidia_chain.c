@@ -1,7 +1,10 @@
-/* Several kernels as the phases of one. As it starts, each group draws a ticket, which says what
- * part of which phase it runs. It runs that once all the groups of earlier phases have finished.
- * Those drew their tickets earlier, so a group never waits for one that has not started, in
- * whatever order they start and however few fit at once. */
+/* Several kernels as the phases of one. Each group runs one part of one phase, once all the parts
+ * of earlier phases have finished.
+ *
+ * That always ends if groups draw their parts by an atomic ticket, since none then waits for one
+ * that has not started. But tickets cost up to a fifth of the time, and are needless where groups
+ * start in the order of their numbers. So a group takes the part of its own number until one has
+ * waited too long. That abandons the run, and the runtime repeats it, with tickets from then on. */
 #include "codegen/matrix/nvidia.h"
 
 #include <inttypes.h>
@@ -17,44 +20,58 @@ enum {
     MOST_WAVES_PERCENT = 160
 };
 
-/* One counter serves both ends: its upper half counts the tickets, and its lower half the groups
- * that have finished. The last group to finish wraps it round to 0, for the next launch. */
-_Static_assert(LONGEST_CHAIN *HOPPER_UNITS *MOST_RESIDENT *MOST_WAVES_PERCENT / 100 < 0x10000,
-               "half of the counter must hold a chain's groups");
+/* The counter buffer holds the count of finished parts, that of tickets, and whether the run is
+ * abandoned, each in a cache line of its own. The last part wraps the counts round to 0. */
+enum {
+    COUNTER_BYTES = 3 * 128
+};
 
 static const char counter_instructions[] =
     "#ifndef READ_COUNTER\n"
     "#define TILES_PARAMETER const uint tiles\n"
     "#define TILES_ARGUMENT tiles\n"
+    "#define PATIENCE 65536\n"
+    "#define MAY_DRAW by_ticket\n"
     "#define READ_COUNTER(order, counter, seen) \\\n"
     "    asm volatile(\"ld.\" order \".gpu.global.u32 %0, [%1];\" : \"=r\"(seen) : \"l\"(counter) "
     ": \"memory\")\n"
-    "#define ADD_TO_COUNTER(counter, amount, seen) \\\n"
-    "    asm volatile(\"atom.relaxed.gpu.global.add.u32 %0, [%1], %2;\" \\\n"
-    "        : \"=r\"(seen) : \"l\"(counter), \"r\"(amount) : \"memory\")\n"
     "#define STEP_COUNTER(counter, last) asm volatile( \\\n"
     "    \"red.release.gpu.global.inc.u32 [%0], %1;\" :: \"l\"(counter), \"r\"(last) : "
     "\"memory\")\n"
+    "#define DRAW_FROM_COUNTER(counter, last, seen) \\\n"
+    "    asm volatile(\"atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;\" \\\n"
+    "        : \"=r\"(seen) : \"l\"(counter), \"r\"(last) : \"memory\")\n"
     "#endif\n";
 
-/* Drawing the ticket is also the first look at how many groups have finished. The ticket reaches
- * the group through the start of the tiles, so it takes no local memory of its own. Each branch has
- * a barrier before its phase writes there. */
+/* The ticket reaches the group through the start of the tiles, so it takes no local memory. Each
+ * branch has a barrier before its phase writes there. */
 static const char chain_macros[] =
     "#ifndef DRAW_TICKET\n"
-    "#define DRAW_TICKET(counter, seen, ticket) do { float first_, second_; \\\n"
+    "#define DRAW_TICKET(counter, parts) do { float first_, second_; \\\n"
     "    if (item == 0) { \\\n"
-    "        ADD_TO_COUNTER(counter, 0x10000, seen); \\\n"
-    "        STORE_PAIR(tiles, as_float(seen), as_float(seen)); \\\n"
+    "        if (by_ticket) DRAW_FROM_COUNTER(counter + 32, (parts) - 1, group); \\\n"
+    "        STORE_PAIR(tiles, as_float(group), as_float(group)); \\\n"
     "    } \\\n"
     "    barrier(CLK_LOCAL_MEM_FENCE); \\\n"
     "    LOAD_PAIR(first_, second_, tiles); \\\n"
-    "    ticket = as_uint(first_) >> 16; } while (0)\n"
-    "#define AWAIT_GROUPS(counter, seen, count) do { \\\n"
-    "    while ((seen & 0xffff) < (count)) READ_COUNTER(\"relaxed\", counter, seen); \\\n"
-    "    READ_COUNTER(\"acquire\", counter, seen); } while (0)\n"
-    "#define COUNT_GROUP(counter, groups) STEP_COUNTER(counter, (groups) * 0x10001U - 1)\n"
+    "    group = as_uint(first_) & 0xffff; } while (0)\n"
+    "#define AWAIT_PARTS(counter, count) do { uint finished, polls = 0; \\\n"
+    "    do READ_COUNTER(\"relaxed\", counter, finished); \\\n"
+    "    while (finished < (count) && (++polls % 256 != 0 || by_ticket || \\\n"
+    "                                  !abandons(counter + 64, fault, polls))); \\\n"
+    "    READ_COUNTER(\"acquire\", counter, finished); } while (0)\n"
+    "bool abandons(volatile global int *is_abandoned, global int *fault, uint polls)\n"
+    "{\n"
+    "    if (polls < PATIENCE && !*is_abandoned)\n"
+    "        return false;\n"
+    "    *fault = INT_MAX;\n"
+    "    *is_abandoned = 1;\n"
+    "    return true;\n"
+    "}\n"
     "#endif\n";
+
+_Static_assert(LONGEST_CHAIN *HOPPER_UNITS *MOST_RESIDENT *MOST_WAVES_PERCENT / 100 < 0x10000,
+               "a ticket has 16 bits");
 
 /* The most that any phase needs of each kind of local memory. */
 struct needs {
@@ -121,7 +138,7 @@ static const char *pass_on(struct chain *c, struct parameter wanted)
     for (int i = 0; i < c->launch->parameters.count; i++) {
         struct parameter *p = &c->launch->parameters.items[i];
         if (p->value == wanted.value && p->number == wanted.number &&
-            p->is_long == wanted.is_long && p->is_counter == wanted.is_counter) {
+            p->is_long == wanted.is_long && p->flag == wanted.flag) {
             p->is_written |= wanted.is_written;
             return p->name;
         }
@@ -192,8 +209,8 @@ static void write_branch(struct chain *c, const struct launch *phase, expr first
     if (!phase->any_group_size && phase->group_size < GROUP)
         writer_printf(w, "        if (item >= %d)\n            return;\n", phase->group_size);
     if (!expr_is(first, 0))
-        writer_printf(w, "        if (item == 0)\n            AWAIT_GROUPS(%s, seen, %s);\n",
-                      counter, first_group);
+        writer_printf(w, "        if (item == 0)\n            AWAIT_PARTS(%s, %s);\n", counter,
+                      first_group);
     writer_append(w, "        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n");
     write_call(c, phase, first_group);
     writer_append(w, "    }");
@@ -207,7 +224,7 @@ static void write_parameters(struct writer *w, const struct launch *launch)
         const char *type = p->is_long ? "const long " : "const int ";
         if (p->value)
             type = p->is_written ? "global void *" : "global const void *restrict ";
-        else if (!p->number)
+        else if (!p->number && p->flag != TICKETS_FLAG)
             type = "global int *";
         writer_printf(w, "%s\n    %s%s", i > 0 ? "," : "", type, p->name);
     }
@@ -228,25 +245,36 @@ static void finish(struct chain *c, struct needs needs)
         arena_printf(c->g->arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", GROUP);
 }
 
+static void write_ticket(struct chain *c, const char *counter, expr parts)
+{
+    struct writer *w = &c->body;
+    writer_printf(w, "    const int by_ticket = %s;\n",
+                  pass_on(c, (struct parameter){.flag = TICKETS_FLAG}));
+    writer_printf(w, "    global int *const fault = %s;\n", pass_on(c, (struct parameter){0}));
+    writer_append(w, "    int group = get_group_id(0);\n    if (MAY_DRAW)\n");
+    writer_printf(w, "        DRAW_TICKET(%s, %s);\n", counter, number_text(c, parts));
+}
+
 static struct launch *write(struct graph *g, const struct step *steps, int count)
 {
     struct chain c = {
         g, arena_alloc(g->arena, sizeof *c.launch), {.arena = g->arena}, {.arena = g->arena}};
-    *c.launch = (struct launch){.kind = "chain", .group_size = GROUP};
+    *c.launch =
+        (struct launch){.kind = "chain", .group_size = GROUP, .counter_bytes = COUNTER_BYTES};
     writer_printf(&c.functions, "%s%s%s", warp_instructions(), counter_instructions, chain_macros);
-    const char *counter = pass_on(&c, (struct parameter){.is_counter = true});
-    writer_append(&c.body, "    uint seen = 0;\n    int group;\n");
-    writer_printf(&c.body, "    DRAW_TICKET(%s, seen, group);\n", counter);
-    expr groups = expr_index(g, 0);
+    const char *counter = pass_on(&c, (struct parameter){.flag = COUNTER_FLAG});
+    expr starts[LONGEST_CHAIN + 1] = {expr_index(g, 0)};
+    for (int i = 0; i < count; i++)
+        starts[i + 1] = expr_add(g, starts[i], count_groups(g, &steps[i]));
+    write_ticket(&c, counter, starts[count]);
     for (int i = 0; i < count; i++) {
-        expr end = expr_add(g, groups, count_groups(g, &steps[i]));
         writer_append(&c.body, i > 0 ? " else " : "    ");
-        write_branch(&c, steps[i].launch, groups, end, counter);
-        groups = end;
+        write_branch(&c, steps[i].launch, starts[i], starts[i + 1], counter);
     }
     writer_append(&c.body, "\n    barrier(CLK_GLOBAL_MEM_FENCE);\n    if (item == 0)\n");
-    writer_printf(&c.body, "        COUNT_GROUP(%s, %s);\n", counter, number_text(&c, groups));
-    c.launch->items = expr_scale(g, groups, GROUP);
+    writer_printf(&c.body, "        STEP_COUNTER(%s, %s - 1);\n", counter,
+                  number_text(&c, starts[count]));
+    c.launch->items = expr_scale(g, starts[count], GROUP);
     finish(&c, find_needs(steps, count));
     return c.launch;
 }

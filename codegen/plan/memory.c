@@ -143,11 +143,12 @@ static void assign_flags(struct allocator *a, const struct launch *launch)
 {
     for (int i = 0; i < launch->parameters.count; i++) {
         const struct parameter *p = &launch->parameters.items[i];
-        int *buffer = p->is_counter ? &a->plan->counter_buffer : &a->plan->fault_buffer;
-        if (!p->value && !p->number && *buffer == NO_BUFFER)
-            *buffer =
-                add_buffer(a, (struct buffer){.kind = p->is_counter ? COUNTER_BUFFER : FAULT_BUFFER,
-                                              .bytes = expr_index(a->g, sizeof(int32_t))});
+        int *buffer = p->flag == COUNTER_FLAG ? &a->plan->counter_buffer : &a->plan->fault_buffer;
+        const int bytes = p->flag == COUNTER_FLAG ? launch->counter_bytes : (int)sizeof(int32_t);
+        if (!p->value && !p->number && p->flag != TICKETS_FLAG && *buffer == NO_BUFFER)
+            *buffer = add_buffer(
+                a, (struct buffer){.kind = p->flag == COUNTER_FLAG ? COUNTER_BUFFER : FAULT_BUFFER,
+                                   .bytes = expr_index(a->g, bytes)});
     }
 }
 

@@ -9,14 +9,20 @@
 #include "ir/graph.h"
 #include "ir/writer.h"
 
-/* A tensor, a number that the host computes, or (with neither) the fault flag or the counter. */
+enum flag {
+    FAULT_FLAG,
+    COUNTER_FLAG, /* a buffer for the groups of a chain */
+    TICKETS_FLAG  /* an int: whether they draw tickets */
+};
+
+/* A tensor, a number that the host computes, or (with neither) a flag. */
 struct parameter {
     const char *name;
     const struct value *value;
     bool is_written;
     expr number;
     bool is_long;
-    bool is_counter;
+    enum flag flag;
 };
 
 struct local_array {
@@ -35,6 +41,7 @@ struct launch {
     expr items;
     int group_size;
     bool any_group_size;
+    int counter_bytes;
     int local_bytes;
     bool needs_double;
     struct expr_list must_fit_int; /* sizes that its 32-bit indices rely on */

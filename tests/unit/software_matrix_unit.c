@@ -61,7 +61,11 @@ static const char warp_macros[] =
     "#define TILES_PARAMETER const uint tiles, local uint4 *memory_, local uint *post_\n"
     "#define TILES_ARGUMENT tiles, memory_, post_\n"
     "#define READ_COUNTER(order, counter, seen) (seen = atomic_add(counter, 0))\n"
-    "#define ADD_TO_COUNTER(counter, amount, seen) (seen = atomic_add(counter, amount))\n"
+    "#define PATIENCE 256\n"
+    /* PoCL 3.1 miscompiles a barrier on a condition that comes before other such barriers. */
+    "#define MAY_DRAW true\n"
+    "#define DRAW_FROM_COUNTER(counter, last, seen) \\\n"
+    "    if ((seen = atomic_inc(counter)) == (last)) *(counter) = 0\n"
     "#define STEP_COUNTER(counter, last) if (atomic_inc(counter) == (last)) *(counter) = 0\n"
     "#define COMMIT_COPIES()\n"
     "#define AWAIT_COPIES(n)\n"

@@ -153,7 +153,8 @@ static struct graph *make_layers(struct arena *arena)
     return parse_graph(arena, writer_text(&w));
 }
 
-/* In software the last group starts first. Each run needs the counter that the one before left. */
+/* In software the last group starts first, so the first run changes to tickets. Each later one
+ * needs the counters that the one before left. */
 static void short_launches_run_as_one(void **state)
 {
     struct graph *g = make_layers(*state);
