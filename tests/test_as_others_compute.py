@@ -76,14 +76,6 @@ def test_infinities_spread_through_interpolation_alike() -> None:
     c.check()
 
 
-def test_a_backward_slice_may_end_at_the_largest_integer() -> None:
-    c = Cases()
-    x = c.input("n")
-    for end in (ints(INT64_MAX), ints(2**31 - 1), c.given(ints(INT64_MAX)), ints(100)):
-        c.add("Slice", x, ints(-1), end, ints(0), ints(-2))
-    c.check({"n": 5}, {"n": 0})
-
-
 def test_a_pool_may_be_larger_than_its_input() -> None:
     for opset in (11, 19):
         c = Cases(opset)
@@ -96,36 +88,44 @@ def test_a_pool_may_be_larger_than_its_input() -> None:
         c.check({"h": 1}, {"h": 3}, {"h": 7})
 
 
-def test_unpooled_indices_count_through_the_output_shape() -> None:
-    c = Cases()
+def a_backward_slice_may_end_at_the_largest_integer(c: Cases) -> None:
+    x = c.input("n")
+    for end in (ints(INT64_MAX), ints(2**31 - 1), c.given(ints(INT64_MAX)), ints(100)):
+        c.add("Slice", x, ints(-1), end, ints(0), ints(-2))
+
+
+def unpooled_indices_count_through_the_output_shape(c: Cases) -> None:
     places = c.given(ints(5, 7, 13, 15).reshape(1, 1, 2, 2))
     window = {"kernel_shape": [2, 2], "strides": [2, 2]}
     c.add("MaxUnpool", c.input(1, 1, 2, 2), places, ints(1, 1, 5, 5), **window)
-    c.check()
 
 
-def test_casts_to_narrow_or_unsigned_integers_keep_the_low_bits() -> None:
-    c = Cases()
+def casts_to_narrow_or_unsigned_integers_keep_the_low_bits(c: Cases) -> None:
     x = c.given(floats(-1, -1.7, 0.9, 255.9, 256, 300, -200, 70000))
     for name in ("UINT8", "INT8", "UINT16", "INT16", "UINT32", "UINT64"):
         c.add("Cast", x, to=getattr(TensorProto, name))
-    c.check()
 
 
-def test_batch_normalisation_of_a_vector() -> None:
-    c = Cases()
-    c.add("BatchNormalization", c.input("n"), c.weight(1), c.weight(1), c.weight(1), floats(2))
-    c.check({"n": 6})
+def batch_normalisation_of_a_vector(c: Cases) -> None:
+    c.add("BatchNormalization", c.input(6), c.weight(1), c.weight(1), c.weight(1), floats(2))
 
 
-def test_untidy_attributes() -> None:
-    c = Cases(16)
+def untidy_attributes(c: Cases) -> None:
     x = c.input(2, 3, 4)
     c.add("ReduceSum", x, ints(2, 1, -1))
     c.add("MeanVarianceNormalization", x)
     c.add("LayerNormalization", x, c.weight(4), c.weight(4), epsion=0.5, stash_type=0)
     c.add("LayerNormalization", c.input(3, 4, dtype=np.float16), c.weight(4))
-    c.check()
+
+
+def test_small_differences() -> None:
+    c = Cases(16)
+    a_backward_slice_may_end_at_the_largest_integer(c)
+    unpooled_indices_count_through_the_output_shape(c)
+    casts_to_narrow_or_unsigned_integers_keep_the_low_bits(c)
+    batch_normalisation_of_a_vector(c)
+    untidy_attributes(c)
+    c.check({"n": 5}, {"n": 0})
 
 
 def test_concat_passes_over_an_operand_that_adds_nothing() -> None:

@@ -26,12 +26,8 @@ class Defined(Cases):
         self.add(op, *names, outputs=len(results), **attributes)
         self.expected += results
 
-    def verify(self) -> None:
-        self.check(oracle=lambda model, inputs: self.expected)
 
-
-def test_elementwise_operators() -> None:
-    c = Defined()
+def elementwise_operators(c: Defined) -> None:
     a, b = c.weight(2, 5), c.weight(2, 5)
     small = floats(1e-8, -1e-8, -0.5, 3)
     c.expect(np.expm1(small), "Expm1", small)
@@ -44,11 +40,9 @@ def test_elementwise_operators() -> None:
     x, y = np.array([[-7, 7, -128, -7, -7, 7, 65], [1, 1, 7, 8, -1, -1, 1]], np.int8)
     c.expect(np.array([-4, 3, -1, -1, -1, 0, 32], np.int8), "BitShift", x, y, direction="RIGHT")
     c.expect(np.array([-14, 14, 0, 0, 0, 0, -126], np.int8), "BitShift", x, y, direction="LEFT")
-    c.verify()
 
 
-def test_products() -> None:
-    c = Defined()
+def products(c: Defined) -> None:
     a, b, bias = c.weight(2, 3, 4), c.weight(3, 5), c.weight(5)
     c.expect(2 * a.swapaxes(1, 2) @ b + bias, "Gemm", a, b, bias, transA=1, alpha=2.0)
     c.expect(bias @ b.T, "Gemm", bias, b, transA=1, transB=1)
@@ -57,11 +51,9 @@ def test_products() -> None:
     y = np.einsum("mk,mskn->msn", x, w[picks])
     c.expect(y + bias[picks], "GroupedMatMul", x, w, picks, bias)
     c.expect(y, "GroupedMatMul", x, w.swapaxes(1, 2), picks, transB=1)
-    c.verify()
 
 
-def test_new_attributes() -> None:
-    c = Defined()
+def new_attributes(c: Defined) -> None:
     c.expect(np.hamming(7).astype(np.float32), "HammingWindow", np.array(7), periodic=0)
     x = c.weight(1, 2, 4, 6)
     cells = x.reshape(1, 2, 2, 2, 3, 2).transpose(0, 1, 3, 5, 2, 4).reshape(1, 8, 2, 3)
@@ -77,18 +69,38 @@ def test_new_attributes() -> None:
     whole = np.concatenate([past, x], 2)
     y = sum(w[:, :, j] * whole[..., 2 * j : 2 * j + 5] for j in range(3))
     c.expect([y, whole[..., 5:]], "CausalConvWithState", x, w, None, past, dilation=2)
-    c.verify()
 
 
-def test_linear_attention_with_more_value_heads_and_every_state() -> None:
-    c = Defined()
+def linear_attention_with_more_value_heads_and_every_state(c: Defined) -> None:
     q, k, v = c.weight(1, 3, 2, 4), c.weight(1, 3, 2, 4), c.weight(1, 3, 4, 5)
     states = np.cumsum(k.repeat(2, 2)[..., None] * v[..., None, :], 1)
     y = np.einsum("bthk,bthkv->bthv", q.repeat(2, 2), states).reshape(1, 3, -1) / 2
     heads = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 4}
     packed = [x.reshape(1, 3, -1) for x in (q, k, v)]
     c.expect([y, states[:, -1], states], "LinearAttention", *packed, update_rule="linear", **heads)
-    c.verify()
+
+
+def pack_and_unpack(c: Defined) -> None:
+    for radix, size, word in ((8, 1, np.uint8), (3, 5, np.uint32), (200, 7, np.uint8)):
+        codes = c.random.integers(0, radix, 23).astype(np.uint8)
+        width, bits = (radix**size - 1).bit_length(), np.iinfo(word).bits
+        stream = sum(int(x) * radix ** (i % size) << i // size * width for i, x in enumerate(codes))
+        count = -(-len(codes) // size * width // bits)
+        words = np.array([stream >> i * bits & (1 << bits) - 1 for i in range(count)], word)
+        spelling = {"bits": 3} if size == 1 else {"radix": radix, "group_size": size}
+        stored = TensorProto.UINT8 if bits == 8 else TensorProto.UINT32
+        c.expect(words, "Pack", codes, output_type=stored, **spelling)
+        c.expect(codes[:, None], "Unpack", words[:, None], np.array(23), axis=0, **spelling)
+
+
+def test_definitions() -> None:
+    c = Defined()
+    elementwise_operators(c)
+    products(c)
+    new_attributes(c)
+    linear_attention_with_more_value_heads_and_every_state(c)
+    pack_and_unpack(c)
+    c.check(oracle=lambda model, inputs: c.expected)
 
 
 def test_log_cum_sum_exp_is_stable() -> None:
@@ -101,21 +113,6 @@ def test_log_cum_sum_exp_is_stable() -> None:
     c.add("LogCumSumExp", c.given(row[None]), axis=-1)
     sizes = [{"n": 13}, {"n": 1}, {"n": 0}]
     c.check(*sizes, oracle=lambda model, inputs: [sums[: inputs[x].size], sums[None]])
-
-
-def test_pack_and_unpack() -> None:
-    c = Defined()
-    for radix, size, word in ((8, 1, np.uint8), (3, 5, np.uint32), (200, 7, np.uint8)):
-        codes = c.random.integers(0, radix, 23).astype(np.uint8)
-        width, bits = (radix**size - 1).bit_length(), np.iinfo(word).bits
-        stream = sum(int(x) * radix ** (i % size) << i // size * width for i, x in enumerate(codes))
-        count = -(-len(codes) // size * width // bits)
-        words = np.array([stream >> i * bits & (1 << bits) - 1 for i in range(count)], word)
-        spelling = {"bits": 3} if size == 1 else {"radix": radix, "group_size": size}
-        stored = TensorProto.UINT8 if bits == 8 else TensorProto.UINT32
-        c.expect(words, "Pack", codes, output_type=stored, **spelling)
-        c.expect(codes[:, None], "Unpack", words[:, None], np.array(23), axis=0, **spelling)
-    c.verify()
 
 
 # The elements and bytes of a block, and the CRC-32 of what onnx 1.24's reference makes of two.
