@@ -8,7 +8,7 @@ enum {
     SURE_FORMS = 4,
     MOST_FORMS = 64,
     NODES_FOR_MORE_FORMS = 3000,
-    NODES_FOR_RARE_FORMS = 300,
+    NODES_FOR_RARE_FORMS = 500,
     /* A form may be lowered this often again, in whole or in part, to find its valid guesses. */
     MOST_RETRIES = 48,
     NODES_FOR_RETRIES = 100000,
@@ -121,10 +121,10 @@ static void add_guards(struct search *s, const struct guesses *guesses, int dist
         struct guard guard = {guess->message, NULL};
         struct form_key other;
         if (other_form(s->arena, guesses, i, &other))
-            guard.other = propose(s, other,
-                                  guess->is_assumption
-                                      ? GENERAL_DISTANCE
-                                      : distance + (guess->is_rare ? RARE_DISTANCE : FLIP_DISTANCE));
+            guard.other = propose(
+                s, other,
+                guess->is_assumption ? GENERAL_DISTANCE
+                                     : distance + (guess->is_rare ? RARE_DISTANCE : FLIP_DISTANCE));
         if (guard.message)
             list_push(s->arena, &form->guards, guard);
     }

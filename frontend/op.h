@@ -68,6 +68,9 @@ void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The value that a uniform condition has in this form of the model. Another form has the other.
  * `what` says why it matters, as in "its branches differ in rank". */
 bool op_guess(struct op *op, expr condition, const char *what);
+/* The same for one that is nearly always true, so only a small model gets the other form unasked.
+ */
+bool op_guess_true(struct op *op, expr condition, const char *what);
 /* Makes the length of a short list a constant in this form, unless it is none of those tried. */
 void op_guess_length(struct op *op, expr length, int likeliest);
 /* Whether the lowering may count on a likely fact. If not, it must do without. */

@@ -43,6 +43,11 @@ bool op_guess(struct op *op, expr condition, const char *what)
     return guess_side(op, condition, typical_size(op->g, condition) != 0, false, what);
 }
 
+bool op_guess_true(struct op *op, expr condition, const char *what)
+{
+    return guess_side(op, condition, true, true, what);
+}
+
 void op_guess_length(struct op *op, expr length, int likeliest)
 {
     for (int n = -1; n <= LONGEST_LIST; n++) {

@@ -23,7 +23,7 @@ def test_unrelated_dimensions_broadcast_either_way():
     c.add("Expand", a, c.step("Shape", b))
     c.add("MatMul", c.input("m", 2, 3), c.input("n", 3, 2))
     c.check({"m": 3, "n": 3}, {"m": 1, "n": 4}, {"m": 4, "n": 1}, {"m": 0, "n": 1})
-    assert_run_refused(c, "Add.*cannot broadcast", m=2, n=3)
+    assert_run_refused(c, "Add.*must be equal, or one of them 1", m=2, n=3)
 
 
 def test_a_symbol_broadcasts_against_a_constant():

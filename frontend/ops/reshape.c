@@ -59,14 +59,16 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
     struct graph *g = op->g;
     if (expr_is(target, 0) && d >= input->rank)
         op_refuse(op, NOTHING_TO_COPY, d);
-    if (d >= input->rank || target == refresh(g, input->dims[d]))
+    if (expr_is(target, 0))
+        return input->dims[d];
+    if (d >= input->rank || expr_is_const(target) || target == refresh(g, input->dims[d]))
         return target;
-    const expr is_zero = equals(g, target, 0);
-    if (!expr_is_const(target) &&
-        op_assume(op, expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0)),
-                  "a size of 0 in the shape copies the input's"))
+    const expr is_literal = expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0));
+    if (op_guess_true(op, is_literal, "a size of 0 in the shape copies the input's"))
         return target;
-    return expr_select(g, is_zero, input->dims[d], target);
+    op_require(op, equals(g, target, 0), "entry %d of the shape, %s, is negative", d,
+               expr_to_text(g, target));
+    return input->dims[d];
 }
 
 /* Whether an entry comes from data, so that it may turn out to be 0 or -1. */
