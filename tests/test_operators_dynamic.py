@@ -33,6 +33,12 @@ def test_a_symbol_broadcasts_against_a_constant():
     assert_run_refused(c, "Mul.*broadcast", n=3)
 
 
+def test_the_mean_of_nothing_is_zero():
+    c = Cases()
+    c.add("ReduceMean", c.input("n", 3), ints(0))
+    c.check({"n": 0}, {"n": 2})
+
+
 def test_position_table_limits_the_length():
     c = Cases()
     x = c.input("n", 2)

@@ -46,7 +46,8 @@ static expr reduce(struct graph *g, enum reduce how, const struct reduction *row
         return node_accumulate(g, row->node, OP_MAX, x);
     case REDUCE_MEAN:
         x = dtype_is_float(x->type) || x->type == TYPE_U64 ? x : expr_cast(g, TYPE_I64, x);
-        return divide(g, reduce(g, REDUCE_SUM, row, x), row->count);
+        /* The mean of nothing is 0, as in ONNX Runtime; an EmbeddingBag's empty bag needs that. */
+        return divide(g, reduce(g, REDUCE_SUM, row, x), expr_max(g, row->count, expr_index(g, 1)));
     case REDUCE_MIN:
         return node_accumulate(g, row->node, OP_MIN, x);
     case REDUCE_PROD:
