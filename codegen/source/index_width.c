@@ -6,7 +6,8 @@
 #include "ir/expr/polynomial.h"
 
 enum {
-    MAX_MAGNITUDE_DEPTH = 24
+    MAX_MAGNITUDE_DEPTH = 24,
+    HEADROOM = 128 /* for sizes from data, which no option can bound */
 };
 
 static bool bounds_fit_int(expr e)
@@ -113,7 +114,7 @@ bool is_long_index(struct kernel *k, expr e)
     if (bounds_fit_int(e))
         return false;
     expr bound = magnitude(k->g, e);
-    if (!bound || size_at(k, bound) > INT32_MAX)
+    if (!bound || size_at(k, bound) * (bound->moment > 0 ? HEADROOM : 1) > INT32_MAX)
         return true;
     rely_on(k, bound);
     return false;
