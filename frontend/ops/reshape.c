@@ -3,6 +3,12 @@
 
 #include "ir/text.h"
 
+#include <string.h>
+
+enum {
+    FEW_RESHAPES = 20
+};
+
 #define NOTHING_TO_COPY "entry %d of the shape is 0, but the input has no such dimension to copy"
 
 static struct value *lower_identity(struct graph *g, struct op *op)
@@ -53,6 +59,19 @@ static expr infer_dim(struct op *op, const struct shape *whole, const struct sha
     return expr_floor_div(g, dividend, divisor);
 }
 
+/* Adds the graph's to `count`, and stops once there are more than a few. */
+static int count_reshapes(const Onnx__GraphProto *graph, int count)
+{
+    for (size_t i = 0; i < graph->n_node && count <= FEW_RESHAPES; i++) {
+        const Onnx__NodeProto *node = graph->node[i];
+        count += node->op_type && strcmp(node->op_type, "Reshape") == 0;
+        for (size_t a = 0; a < node->n_attribute; a++)
+            if (node->attribute[a]->g)
+                count = count_reshapes(node->attribute[a]->g, count);
+    }
+    return count;
+}
+
 /* A target of 0 copies the input's dimension, and a symbolic target may turn out to be 0. */
 static expr resolve_zero(struct op *op, expr target, const struct shape *input, int d)
 {
@@ -64,7 +83,13 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
     if (d >= input->rank || expr_is_const(target) || target == refresh(g, input->dims[d]))
         return target;
     const expr is_literal = expr_or(g, at_least(g, target, 1), equals(g, input->dims[d], 0));
-    if (op_guess_true(op, is_literal, "a size of 0 in the shape copies the input's"))
+    const char *what = "a size of 0 in the shape copies the input's";
+    /* Each choice nests in all later sizes, which a model with many cannot afford. */
+    if (count_reshapes(op->lowering->model->graph, 0) <= FEW_RESHAPES)
+        return op_assume(op, is_literal, what)
+                   ? target
+                   : expr_select(g, equals(g, target, 0), input->dims[d], target);
+    if (op_guess_true(op, is_literal, what))
         return target;
     op_require(op, equals(g, target, 0), "entry %d of the shape, %s, is negative", d,
                expr_to_text(g, target));

@@ -99,8 +99,19 @@ expr index_add(struct graph *g, expr a, expr b)
     return polynomial_expr(g, &sum);
 }
 
+/* Whether `factor` is 1 unless the loop of `index` has one iteration, in which that is 0. */
+static bool changes_nothing(struct graph *g, expr factor, expr index)
+{
+    return index->op == OP_VAR && factor->op == OP_SELECT && expr_is(factor->args[2], 1) &&
+           factor->args[0] == expr_equal(g, index->extent, expr_index(g, 1));
+}
+
 expr index_mul(struct graph *g, expr a, expr b)
 {
+    if (changes_nothing(g, a, b))
+        return b;
+    if (changes_nothing(g, b, a))
+        return a;
     struct polynomial left;
     struct polynomial right;
     struct polynomial product;
