@@ -34,11 +34,11 @@ FINDINGS = {
         "(float[1,1,2,4] x, float[65536] scales) => (y) { y = Resize(x, , scales) }",
         "over 1024 sizes from data",
     ),
-    "sizes that contradict each other": (
+    "one name for sizes that must differ": (
         23,
         """(float[n,n,4,8] q, float[3,4,6,8] k, float[3,4,6,8] v) => (y)
         { y = Attention(q, k, v) }""",
-        "multiple of 4",
+        None,
     ),
     "folding many empty rows": (
         23,

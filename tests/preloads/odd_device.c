@@ -183,7 +183,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
     if (fails && has_fault("launch"))
         return CL_OUT_OF_RESOURCES;
     if (fails && has_fault("wrong"))
-        return CL_SUCCESS;
+        return done ? clEnqueueMarker(queue, done) : CL_SUCCESS;
     return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits, events,
                                         done);
 }

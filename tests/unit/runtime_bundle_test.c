@@ -140,7 +140,7 @@ static void refuses_bad_formulas(void **state)
     (void)state;
     struct sample s;
     sample_init(&s);
-    s.formulas.at[F_TWO].op = 23;
+    s.formulas.at[F_TWO].op = 99;
     assert_invalid(&s, "unknown operation");
     s.formulas.at[F_TWO].op = -1;
     assert_invalid(&s, "unknown operation");
@@ -212,7 +212,7 @@ static void refuses_bad_plans(void **state)
     assert_invalid(&s, "buffer has an unknown kind");
     plan->steps.at[S_ADD].kind = 9;
     assert_invalid(&s, "step has an unknown kind");
-    plan->arguments[S_ADD].at[1].kind = 3;
+    plan->arguments[S_ADD].at[1].kind = 9;
     assert_invalid(&s, "argument has an unknown kind");
     plan->buffers.at[B_Y].kind = BUNDLE__BUFFER_KIND__BUFFER_ARENA;
     assert_invalid(&s, "one buffer for each output");
