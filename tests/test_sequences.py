@@ -189,6 +189,14 @@ def test_check_reads_stored_sequences_and_optionals(tmp_path):
             }""",
             "--bind n=FILE",
         ),
+        (
+            """(int64 n, float first, float[2] x) => (seq(float) y) { one = SequenceConstruct(first)
+            y = Loop(n, "", one) <body = b (int64 i, bool go, seq(float[]) s)
+                => (bool again, seq(float[]) t) {
+                    again = Identity(go) same = Identity(s) t = SequenceInsert(same, x) }>
+            }""",
+            "--bind n=FILE",
+        ),
         ("(float[2] x) => (float y) { s = SequenceConstruct(x) y = Neg(s) }", "is a sequence"),
         ("(float[2] x) => (int64 y) { y = SequenceLength(x) }", "must be a sequence"),
         ("(float[2] x) => (float y) { s = SequenceEmpty() y = SequenceErase(s) }", "out of range"),

@@ -169,14 +169,22 @@ static void build_iteration(struct op *op, void *context, struct iteration *iter
     iteration->gives_up |= body->has_learnt;
 }
 
+static void blame_decider(struct op *op, const struct loop_body *body, struct datum *datum)
+{
+    if (is_open_sequence(datum) && body->decider)
+        datum->input_to_bind = find_deciding_input(op->g, body->decider);
+}
+
 static struct value_list list_initial(struct op *op, const struct loop_body *body)
 {
     struct value_list initial = {0};
     for (int i = 0; i < body->carried_count; i++) {
         struct carried *carried = &body->carried[i];
         carried->initial = carried->datum->kind == DATUM_TENSOR ? carried->datum : NULL;
-        if (carried->layout.is_known && !carried->appended)
+        if (carried->layout.is_known && !carried->appended) {
             carried->initial = open_sequence(op, carried->datum, &carried->layout);
+            blame_decider(op, body, carried->initial);
+        }
         if (carried->initial)
             push_tensors(op->g->arena, &initial, carried->initial);
     }
@@ -194,8 +202,7 @@ static void take_results(struct op *op, struct loop_body *body, struct value **r
         if (body->carried[i].appended)
             *datum = splice_sequence(op, *datum, sequence_length(op, *datum), 0,
                                      sequence_of_rows(op, *results++));
-        if (is_open_sequence(*datum) && body->decider)
-            (*datum)->input_to_bind = find_deciding_input(op->g, body->decider);
+        blame_decider(op, body, *datum);
     }
     for (int i = body->carried_count; i < op->output_count; i++)
         list_push(arena, &body->stacks[i], *results++);
@@ -264,7 +271,8 @@ static void lower_iterations(struct op *op, struct loop_body *body)
 {
     struct graph *g = op->g;
     for (int tries = 0;; peel(op, body)) {
-        const bool can_unroll = expr_is_const(body->trips) && body->trips->max <= MAX_SEQUENCE_LENGTH;
+        const bool can_unroll =
+            expr_is_const(body->trips) && body->trips->max <= MAX_SEQUENCE_LENGTH;
         /* Unrolling keeps the lengths of sequences known, which an output needs. */
         const bool unrolls = can_unroll && (!carries_only_tensors(body) || tries > MOST_SETTLING);
         if (!unrolls && tries++ > MOST_SETTLING)

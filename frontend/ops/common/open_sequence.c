@@ -46,7 +46,8 @@ static bool widen_by(struct op *op, struct sequence_layout *layout, enum dtype t
     if (!layout->is_known)
         *layout = (struct sequence_layout){true, type, element, 0};
     for (int d = 0; d < element.rank && d < layout->element.rank; d++)
-        layout->ragged |= (unsigned)(element.dims[d] != refresh(op->g, layout->element.dims[d])) << d;
+        layout->ragged |= (unsigned)(element.dims[d] != refresh(op->g, layout->element.dims[d]))
+                          << d;
     return layout->type == type && layout->element.rank == element.rank;
 }
 
@@ -100,7 +101,8 @@ static struct value *shapes_of(struct op *op, const struct datum *sequence)
 }
 
 /* Crops the elements, or pads them with zeros. */
-static struct value *resize_elements(struct op *op, struct value *stack, const struct shape *element)
+static struct value *resize_elements(struct op *op, struct value *stack,
+                                     const struct shape *element)
 {
     struct graph *g = op->g;
     struct shape shape = {1, {stack->shape.dims[0]}};
@@ -171,20 +173,30 @@ static struct datum *take_elements(struct op *op, const struct datum *sequence, 
     return part;
 }
 
+_Noreturn static void refuse_mixture(struct op *op, const char *input)
+{
+    const char *cause = "the tensors of a sequence of open length differ in type or rank";
+    op->lowering->report->input_to_bind = input;
+    if (input)
+        op_refuse(op, "%s; fix its length with --bind %s=FILE", cause, input);
+    op_refuse(op, "%s", cause);
+}
+
 struct datum *splice_sequence(struct op *op, const struct datum *sequence, expr place, int removed,
                               const struct datum *added)
 {
     struct graph *g = op->g;
     struct sequence_layout layout = {0};
     if (!widen_layout(op, &layout, sequence) || !widen_layout(op, &layout, added))
-        op_refuse(op, "the tensors of a sequence of open length differ in type or rank");
+        refuse_mixture(op, sequence->input_to_bind);
     const struct datum *old = open_sequence(op, sequence, &layout);
     const expr rest = expr_offset(g, place, removed);
     const struct datum *parts[] = {
         take_elements(op, old, expr_index(g, 0), place), open_sequence(op, added, &layout),
         take_elements(op, old, rest, expr_sub(g, sequence_length(op, old), rest))};
     struct datum *result = join_sequences(op, parts, COUNT_OF(parts), layout.ragged);
-    result->input_to_bind = sequence->input_to_bind ? sequence->input_to_bind : added->input_to_bind;
+    result->input_to_bind =
+        sequence->input_to_bind ? sequence->input_to_bind : added->input_to_bind;
     return result;
 }
 
@@ -225,7 +237,8 @@ static expr load_size(struct graph *g, struct value *sizes, expr at)
 }
 
 /* A stack of `count` parts of `x`, each with `room` along the axis; `at[0]` is the part. */
-static struct nest begin_parts(struct op *op, const struct value *x, int axis, expr count, expr room)
+static struct nest begin_parts(struct op *op, const struct value *x, int axis, expr count,
+                               expr room)
 {
     struct shape shape = {1, {count}};
     shape_extend(op, &shape, &x->shape);
@@ -249,7 +262,8 @@ struct datum *split_evenly(struct op *op, struct value *x, int axis, expr size)
     const expr dim = refresh(g, x->shape.dims[axis]);
     const expr count = expr_ceil_div(g, dim, size);
     const bool is_even = expr_mul(g, count, size) == dim;
-    const struct nest parts = begin_parts(op, x, axis, count, is_even ? size : expr_min(g, size, dim));
+    const struct nest parts =
+        begin_parts(op, x, axis, count, is_even ? size : expr_min(g, size, dim));
     struct value *stack = store_parts(g, &parts, x, axis, expr_mul(g, parts.at[0], size));
     if (is_even)
         return sequence_of_rows(op, stack);
@@ -310,7 +324,8 @@ static struct value *crop_alike(struct op *op, const struct datum *sequence, int
     return resize_elements(op, stack_of(sequence), &element);
 }
 
-static struct value *concat_ragged(struct op *op, struct value *stack, struct value *sizes, int axis)
+static struct value *concat_ragged(struct op *op, struct value *stack, struct value *sizes,
+                                   int axis)
 {
     struct graph *g = op->g;
     struct shape shape = element_shape(stack);
