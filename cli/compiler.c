@@ -121,8 +121,9 @@ static bool after_stage(void *context, struct graph *g, const char *stage, struc
         return true;
     const char *name = arena_printf(cli->arena, "%02d-%s.ir", stages->count++, stage);
     const char *text = graph_to_text(g);
-    stages->cannot_write = !make_folder(cli, stages->folder) ||
-                           !write_file(cli, join_path(cli, stages->folder, name), text, strlen(text));
+    stages->cannot_write =
+        !make_folder(cli, stages->folder) ||
+        !write_file(cli, join_path(cli, stages->folder, name), text, strlen(text));
     return !stages->cannot_write;
 }
 
@@ -243,8 +244,9 @@ bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
     struct form_list forms;
     struct output output;
     struct codegen_options options;
-    const bool ok = prepare(cli, &scratch, job, &forms, &options) && output_open(cli, path, &output) &&
-                    output_close(cli, &output, write_bundle(cli, job, &forms, &options, output.stream));
+    const bool ok =
+        prepare(cli, &scratch, job, &forms, &options) && output_open(cli, path, &output) &&
+        output_close(cli, &output, write_bundle(cli, job, &forms, &options, output.stream));
     arena_free(&scratch);
     return ok;
 }
@@ -258,7 +260,8 @@ bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, 
     struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
     struct form_list forms;
     struct codegen_options options;
-    const bool ok = prepare(cli, &scratch, job, &forms, &options) && write_bundle(cli, job, &forms, &options, stream);
+    const bool ok = prepare(cli, &scratch, job, &forms, &options) &&
+                    write_bundle(cli, job, &forms, &options, stream);
     arena_free(&scratch);
     const bool overflowed = ferror(stream);
     if (fclose(stream) != 0 || overflowed)

@@ -92,7 +92,8 @@ static void print_report(struct cli *cli, const cJSON *report)
     print_metadata(cli, json_field(report, "metadata"));
     print_line(cli, "weights   %s", bytes_text(cli, json_number(report, "weight_bytes")));
     if (json_number(report, "forms") > 1)
-        print_line(cli, "forms     %.0f; the plans below are the first's", json_number(report, "forms"));
+        print_line(cli, "forms     %.0f; the plans below are the first's",
+                   json_number(report, "forms"));
     print_ports(cli, "input", json_field(report, "inputs"));
     print_ports(cli, "output", json_field(report, "outputs"));
     print_ports(cli, "state", json_field(report, "states"));

@@ -28,7 +28,7 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
                           const struct target *target);
 
 /* Writes from the stream's start without seeking. The caller flushes and closes it. */
-bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options, FILE *out,
-                          struct error *err);
+bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
+                          FILE *out, struct error *err);
 
 #endif

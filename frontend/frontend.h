@@ -45,19 +45,20 @@ struct frontend_options {
     LIST(struct length_option) lengths;
     LIST(const char *) absent;  /* optional inputs that hold nothing */
     LIST(const char *) outputs; /* if any, the tensors to compute instead of the model's */
-    LIST(const char *) forms; /* to make besides the likely ones */
+    LIST(const char *) forms;   /* to make besides the likely ones */
     const char *prelude;        /* the path of a model whose outputs feed inputs, or NULL */
 };
 
 struct frontend_report {
     /* After a failure: an input that decides the graph's structure and so must be bound. */
     const char *input_to_bind;
-    bool is_unsupported; /* the model is not at fault: it needs what clonx lacks, or passes a limit */
+    bool is_unsupported; /* the model is not at fault: it needs what clonx lacks, or passes a limit
+                          */
     LIST(const char *) warnings;
 };
 
-/* Lowers the model's likely forms, of which at least one has a graph. Messages do not name the file:
- * the caller does. `report` may be NULL. */
+/* Lowers the model's likely forms, of which at least one has a graph. Messages do not name the
+ * file: the caller does. `report` may be NULL. */
 bool frontend_load(struct arena *arena, const char *path, const struct frontend_options *options,
                    struct form_list *forms, struct frontend_report *report, struct error *err);
 

@@ -126,7 +126,8 @@ static void check_attributes_read(struct op *op)
 {
     for (size_t i = 0; i < op->proto->n_attribute; i++)
         if (!op->attribute_read[i])
-            op_refuse(unsupported(op), "attribute '%s' is not supported here; export the model without it",
+            op_refuse(unsupported(op),
+                      "attribute '%s' is not supported here; export the model without it",
                       text_or_empty(op->proto->attribute[i]->name));
 }
 
@@ -134,7 +135,8 @@ static void publish_output(struct op *op, int i)
 {
     const char *name = op->proto->output[i];
     if (!op->results[i] && !op->outputs[i])
-        op_refuse(unsupported(op), "output %d ('%s') is not supported; export the model for inference", i, name);
+        op_refuse(unsupported(op),
+                  "output %d ('%s') is not supported; export the model for inference", i, name);
     if (names_find(&op->scope->data, name) || names_find(&op->scope->initialisers, name))
         op_refuse(op, "tensor '%s' is defined twice; export the model again", name);
     struct datum *datum =
@@ -154,13 +156,15 @@ static void check_limits(struct op *op)
 {
     const struct lowering *lowering = op->lowering;
     if (lowering->depth > MAX_NESTING)
-        op_refuse(unsupported(op), "functions and graphs are nested more than %d deep; flatten them",
-                  MAX_NESTING);
+        op_refuse(unsupported(op),
+                  "functions and graphs are nested more than %d deep; flatten them", MAX_NESTING);
     if (lowering->nested_count > MAX_NODES)
-        op_refuse(unsupported(op), "functions and unrolled loops expand to more than %d nodes; split the model",
+        op_refuse(unsupported(op),
+                  "functions and unrolled loops expand to more than %d nodes; split the model",
                   MAX_NODES);
     if (lowering->depth > 1 && op->g->arena->bytes > lowering->memory_limit)
-        op_refuse(unsupported(op), "functions and nested graphs expand to more than %d MB; split the model",
+        op_refuse(unsupported(op),
+                  "functions and nested graphs expand to more than %d MB; split the model",
                   MAX_EXPANSION_MEGABYTES);
 }
 

@@ -9,14 +9,14 @@ void clx_select_form(clonx_session *session, size_t form)
 }
 
 clonx_error *clx_misfit(clonx_session *session, const Bundle__Guard *guard, const char *message,
- clonx_error *error)
+                        clonx_error *error)
 {
     session->misfit = guard ? CLX_FAILS_GUARD : CLX_FAILS_REQUIREMENT;
     if (!guard || !guard->option[0])
         return error;
     session->misfit = CLX_NEEDS_MISSING_FORM;
-    clonx_error *remedy = clx_recompile_error(
-        guard->option, "%s; the bundle has no form for this run", message);
+    clonx_error *remedy =
+        clx_recompile_error(guard->option, "%s; the bundle has no form for this run", message);
     clonx_error_free(error);
     return remedy;
 }

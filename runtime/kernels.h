@@ -27,7 +27,8 @@ struct clx_kernels {
     bool from_cache; /* all that were built at first */
 };
 
-/* Builds what typical shapes need, or all; unless `will_run`, only what loading needs. Needs clx_kernels_close() even if it fails. */
+/* Builds what typical shapes need, or all; unless `will_run`, only what loading needs. Needs
+ * clx_kernels_close() even if it fails. */
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
                               const clonx_model_options *options, bool will_run);

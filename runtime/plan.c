@@ -54,7 +54,8 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
 
 /* The later forms' kernels are built when a run first takes them, but for those that pack weights.
  */
-static clonx_error *build_form(clonx_model *form, size_t position, const clonx_model_options *options)
+static clonx_error *build_form(clonx_model *form, size_t position,
+                               const clonx_model_options *options)
 {
     const Bundle__Plan *plan = form->plan = form->bundle.manifest->plans[position];
     const bool is_first = form == form->first;

@@ -197,7 +197,8 @@ clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem)
     error = clx_mapping_end(&output->mapping, session->queue.handle);
     bool is_used_by_kernels = true;
     for (size_t i = 0; i < session->model->first->form_count; i++)
-        is_used_by_kernels &= !changes_memory_in_mid_run(session->model->first->forms[i]->plan, index);
+        is_used_by_kernels &=
+            !changes_memory_in_mid_run(session->model->first->forms[i]->plan, index);
     change_buffer(session, output, lent, is_used_by_kernels);
     return name_port(error, "output", output);
 }

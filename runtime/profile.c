@@ -58,7 +58,8 @@ clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event
     const Bundle__Step *launch = session->model->plan->run[step];
     struct clx_step_totals *totals = &profile->steps[step];
     totals->launches++;
-    totals->flops = clx_add(totals->flops, clx_calculate(&session->form->calculator, launch->flops));
+    totals->flops =
+        clx_add(totals->flops, clx_calculate(&session->form->calculator, launch->flops));
     totals->bytes =
         clx_add(totals->bytes, clx_calculate(&session->form->calculator, launch->bytes_moved));
     if (!session->model->device->about.has_timer)

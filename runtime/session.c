@@ -186,7 +186,7 @@ static clonx_error *set_up(clonx_session *session, const clonx_session_options *
         error = choose_seed(session, options);
     return error
                ? error
-               : clx_queue_open(&session->queue, session->model->device, options->queue, profiles);
+               : clx_queue_open(&session->queue, session->opened->device, options->queue, profiles);
 }
 
 clonx_error *clonx_session_create(clonx_model *model, const clonx_session_options *options,

@@ -70,7 +70,7 @@ static clonx_error *check_dim(const struct clx_bundle *bundle, size_t input,
 }
 
 static clonx_error *check_shape_in_form(const clonx_model *model, size_t input,
- const clonx_tensor *tensor)
+                                        const clonx_tensor *tensor)
 {
     const Bundle__Port *port = model->bundle.manifest->inputs[input];
     const char *kind = noun(&model->bundle, input);
@@ -169,13 +169,13 @@ clonx_error *clx_failed_requirement(const clonx_session *session, const char *me
     return shapes_error(session, &text);
 }
 
-static clonx_error *check_requirements(clonx_session *session,
-                                       Bundle__Requirement *const *list, size_t count)
+static clonx_error *check_requirements(clonx_session *session, Bundle__Requirement *const *list,
+                                       size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (!session->form->calculator.values[list[i]->holds].integer)
             return clx_misfit(session, list[i]->guard, list[i]->message,
- clx_failed_requirement(session, list[i]->message));
+                              clx_failed_requirement(session, list[i]->message));
     return NULL;
 }
 

@@ -121,7 +121,7 @@ static void large_tiles_leave_nan_in_masked_rows(void **state)
 static void softmax_may_have_a_floor(void **state)
 {
     const struct recipe f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
-                           .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
+                             .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
     check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8},
           f);
     check(*state, "cpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 12, 5, 24, .tile_n = 20}, f);
@@ -141,7 +141,8 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
 }
 
 /* Each part of a row is masked or special in a way of its own. */
-static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys, struct recipe f)
+static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys,
+                               struct recipe f)
 {
     const int64_t sizes[] = {2, 2, keys};
     struct graph *g = make_graph(arena, f);
@@ -214,7 +215,8 @@ static void near_misses_are_not_attention(void **state)
         {4, 4, .more = "map [b:B] { %z: f32[B] at [b] = %s[b, 0, 0, 0] }"},
         {4, 4, .more = "output \"p\" %p"},
     };
-    assert_int_equal(find_attentions(make_graph(*state, (struct recipe){4, .features = 4})).count, 1);
+    assert_int_equal(find_attentions(make_graph(*state, (struct recipe){4, .features = 4})).count,
+                     1);
     for (int i = 0; i < COUNT_OF(forms); i++)
         assert_int_equal(find_attentions(make_graph(*state, forms[i])).count, 0);
 }

@@ -149,15 +149,13 @@ static struct datum *no_elements(struct op *op, const struct sequence_layout *la
 struct datum *open_sequence(struct op *op, const struct datum *sequence,
                             const struct sequence_layout *layout)
 {
-    LIST(const struct datum *) parts = {0};
-    if (is_open_sequence(sequence))
-        list_push(op->g->arena, &parts, sequence);
-    else if (sequence->tensors.count == 0)
-        list_push(op->g->arena, &parts, no_elements(op, layout));
-    for (int n = 0; !is_open_sequence(sequence) && n < sequence->tensors.count; n++)
-        list_push(op->g->arena, &parts,
-                  sequence_of_rows(op, add_dimension(op, sequence->tensors.items[n], 0)));
-    struct datum *result = join_sequences(op, parts.items, parts.count, layout->ragged);
+    const int listed = is_open_sequence(sequence) ? 0 : sequence->tensors.count;
+    const struct datum **parts = arena_array(op->g->arena, (size_t)listed + 1, sizeof(void *));
+    for (int n = 0; n < listed; n++)
+        parts[n] = sequence_of_rows(op, add_dimension(op, sequence->tensors.items[n], 0));
+    if (listed == 0)
+        parts[0] = is_open_sequence(sequence) ? sequence : no_elements(op, layout);
+    struct datum *result = join_sequences(op, parts, listed > 0 ? listed : 1, layout->ragged);
     result->input_to_bind = sequence->input_to_bind;
     return result;
 }
@@ -167,9 +165,10 @@ static struct datum *take_elements(struct op *op, const struct datum *sequence, 
 {
     struct datum *part = arena_copy(op->g->arena, sequence, sizeof *sequence);
     part->tensors = (struct value_list){0};
-    for (int n = 0; n < sequence->tensors.count; n++)
+    list_push(op->g->arena, &part->tensors, take_range(op, stack_of(sequence), 0, first, count));
+    if (sequence->ragged)
         list_push(op->g->arena, &part->tensors,
-                  take_range(op, sequence->tensors.items[n], 0, first, count));
+                  take_range(op, sequence->tensors.items[1], 0, first, count));
     return part;
 }
 
