@@ -57,6 +57,7 @@ enum expr_op {
     OP_CEIL,
     OP_ROUND, /* halves go to the even neighbour */
     OP_SQRT,
+    OP_EXACT_SQRT, /* as SQRT, but correctly rounded on every device */
     OP_EXP,
     OP_EXPM1,
     OP_LOG,

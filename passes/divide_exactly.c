@@ -1,5 +1,5 @@
 /* OpenCL lets a quotient of floats be off by 2.5 units in its last place, so floor(41 / 41) may be
- * 0. The few quotients for which that matters become OP_EXACT_DIV. */
+ * 0, and a square root by 3. The few for which that matters become exact operations. */
 #include "passes/decisions.h"
 #include "passes/passes.h"
 
@@ -7,8 +7,8 @@
  */
 static bool must_be_exact(const struct expr_map *decisive, expr e)
 {
-    return e->op == OP_DIV && e->type == TYPE_F32 && e->args[0]->op != OP_EXP &&
-           expr_map_get(decisive, e);
+    const bool is_rough = e->op == OP_SQRT || (e->op == OP_DIV && e->args[0]->op != OP_EXP);
+    return is_rough && e->type == TYPE_F32 && expr_map_get(decisive, e);
 }
 
 static expr make_exact(struct graph *g, expr e, const expr *args, void *decisive)
@@ -16,7 +16,10 @@ static expr make_exact(struct graph *g, expr e, const expr *args, void *decisive
     /* The host computes such sizes, and it rounds correctly. */
     if (e->type == TYPE_INDEX && expr_suits_host(e))
         return e;
-    return must_be_exact(decisive, e) ? expr_binary(g, OP_EXACT_DIV, args[0], args[1]) : NULL;
+    if (!must_be_exact(decisive, e))
+        return NULL;
+    return e->op == OP_SQRT ? expr_unary(g, OP_EXACT_SQRT, args[0])
+                            : expr_binary(g, OP_EXACT_DIV, args[0], args[1]);
 }
 
 static void divide_exactly_in(struct graph *g, const struct decisions *d, struct node *node)

@@ -264,6 +264,23 @@ def test_exact_division_is_right_to_the_bit(disguise, monkeypatch):
     assert (rough != expected)[are_normal].mean() > 0.5
 
 
+def test_exact_roots_are_right_to_the_bit(disguise, monkeypatch):
+    for name, value in {**disguise, "DIVISION": "rough"}.items():
+        monkeypatch.setenv(name, value)
+    bits = RANDOM.integers(2**23, 255 * 2**23, 2**18, np.uint32)
+    bits[::3] |= np.uint32(0x7FFFF0)
+    bits[::5] &= np.uint32(0xFF80000F)
+    x = bits.view(np.float32)
+    x[:4096] = np.arange(4096) ** 2
+    x[4096] = np.inf
+    c = Cases()
+    c.add("Equal", c.step("Sqrt", c.given(x)), c.given(np.sqrt(x)))
+    c.add("Sqrt", c.given(x))
+    is_exact, rough = run_model(c.model(), c.inputs())
+    assert is_exact.all()
+    assert (rough != np.sqrt(x)).mean() > 0.5
+
+
 def plan_report(env, *options, status=0):
     """On the default device, of `portable` unless the options name another plan."""
     (default,) = (d for d in json.loads(clonx("devices", "--json").stdout) if d["default"])

@@ -1,6 +1,6 @@
-/* Correctly rounded division of floats, also on a device whose own is not. There it divides the
- * significands, and mends that estimate by its remainder, which integers hold exactly. It uses no
- * fma(): Mesa's may be a long routine in software. */
+/* Correctly rounded quotients and square roots of floats, also on a device whose own are not. There
+ * it works on the significands, and mends an estimate by its remainder, which integers hold
+ * exactly. It uses no fma(): Mesa's may be a long routine in software. */
 #include "codegen/source/internal.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 /* @ stands for a vector's width. The remainder is small, so its products may wrap. No quotient lies
  * halfway between two normal floats. Zeros, denormals, infinities and NaN are left to the device.
  * Conditions count as 0 or -1, since Oclgrind gets vectors of 0 or 1 wrong. */
-static const char source[] =
+static const char quotient_source[] =
     "#ifndef HAVE_divide_exactly@\n"
     "#define HAVE_divide_exactly@\n"
     "float@ divide_exactly@(float@ a, float@ b)\n"
@@ -38,20 +38,58 @@ static const char source[] =
     "}\n"
     "#endif\n";
 
+/* The root is right if -root < rest <= root. */
+static const char root_source[] =
+    "#ifndef HAVE_root_exactly@\n"
+    "#define HAVE_root_exactly@\n"
+    "float@ root_exactly@(float@ a)\n"
+    "{\n"
+    "    const float@ rough = sqrt(a);\n"
+    "#ifdef CLONX_DIVIDES_EXACTLY\n"
+    "    return rough;\n"
+    "#else\n"
+    "    const int@ x = as_int@(a), power = x >> 23;\n"
+    "    const int@ digits = ((x & 0x7fffff) | 0x800000) << (~power & 1);\n"
+    "    const float@ estimate = sqrt(convert_float@(digits) * 0x1p23f);\n"
+    "    int@ root = convert_int@(estimate);\n"
+    "    int@ rest = as_int@((as_uint@(digits) << 23) - as_uint@(root) * as_uint@(root));\n"
+    "    const float@ inverse = 0.5f / estimate;\n"
+    "    const int@ step = convert_int@(convert_float@(rest) * inverse);\n"
+    "    rest -= step * (2 * root + step);\n"
+    "    root += step;\n"
+    "    root += ((rest + root - 1) >> 31) - ((root - rest) >> 31);\n"
+    "    const uint@ bits = (as_uint@(((power + 127) >> 1) - 1) << 23) + as_uint@(root);\n"
+    "    return power > 0 && power < 255 ? as_float@(bits) : rough;\n"
+    "#endif\n"
+    "}\n"
+    "#endif\n";
+
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b)
 {
     k->divided_widths |= (unsigned)width;
     return kernel_format(k, "divide_exactly%s(%s, %s)", width_suffix(k, width), a, b);
 }
 
-void write_exact_divisions(struct kernel *k, struct writer *w)
+const char *exact_root_text(struct kernel *k, int width, const char *a)
+{
+    k->root_widths |= (unsigned)width;
+    return kernel_format(k, "root_exactly%s(%s)", width_suffix(k, width), a);
+}
+
+static void write_widths(struct kernel *k, struct writer *w, const char *source, unsigned widths)
 {
     for (int width = 1; width <= 16; width *= 2) {
-        for (const char *rest = source; k->divided_widths & (unsigned)width && *rest;) {
+        for (const char *rest = source; widths & (unsigned)width && *rest;) {
             const size_t length = strcspn(rest, "@");
             writer_printf(w, "%.*s%s", (int)length, rest,
                           rest[length] ? width_suffix(k, width) : "");
             rest += length + (rest[length] != 0);
         }
     }
+}
+
+void write_exact_functions(struct kernel *k, struct writer *w)
+{
+    write_widths(k, w, quotient_source, k->divided_widths);
+    write_widths(k, w, root_source, k->root_widths);
 }

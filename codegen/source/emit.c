@@ -203,6 +203,8 @@ static const char *operation_text(struct kernel *k, expr e, int width, const cha
 {
     if (e->op == OP_EXACT_DIV && e->type == TYPE_F32)
         return exact_quotient_text(k, width, operands[0], operands[1]);
+    if (e->op == OP_EXACT_SQRT && e->type == TYPE_F32)
+        return exact_root_text(k, width, operands[0]);
     if (e->op == OP_CAST)
         return cast_text(k, e->type, e->args[0]->type, operands[0]);
     if (e->op == OP_BITCAST)

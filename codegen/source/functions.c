@@ -185,6 +185,6 @@ void write_functions(struct kernel *k, struct writer *w)
             write_conversion(w, type, false);
     }
     write_half_conversions(k, w);
-    write_exact_divisions(k, w);
+    write_exact_functions(k, w);
     write_overflow_watches(k, w);
 }

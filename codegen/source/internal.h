@@ -56,6 +56,7 @@ struct kernel {
     unsigned widened_widths; /* or'ed together: each is a power of two */
     unsigned narrowed_widths;
     unsigned divided_widths;
+    unsigned root_widths;
     unsigned watched_widths;
     LIST(int) watches;        /* the faults of emit_overflow_watch() */
     struct known_code *known; /* a hash table */
@@ -133,7 +134,8 @@ void write_half_conversions(struct kernel *k, struct writer *w);
 
 /* codegen/source/division.c: of floats. */
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);
-void write_exact_divisions(struct kernel *k, struct writer *w);
+const char *exact_root_text(struct kernel *k, int width, const char *a);
+void write_exact_functions(struct kernel *k, struct writer *w);
 
 /* codegen/source/overflow.c */
 /* Ends the body with the watches' tests. Their variables go in `opening`. */

@@ -73,6 +73,7 @@ static const char *const float_patterns[OP_COUNT] = {
     [OP_POW] = "pow(A, B)",
     [OP_FUSED_ADD] = "A + B",
     [OP_EXACT_DIV] = "A / B", /* of doubles */
+    [OP_EXACT_SQRT] = "sqrt(A)",
     [OP_NEG] = "-A",
     [OP_ABS] = "fabs(A)",
     [OP_ROUND] = "rint(A)",

@@ -43,6 +43,7 @@ static const struct {
     [OP_CEIL] = {"ceil", ceil},
     [OP_ROUND] = {"round", nearbyint},
     [OP_SQRT] = {"sqrt", sqrt},
+    [OP_EXACT_SQRT] = {"exact_sqrt", sqrt},
     [OP_EXP] = {"exp", exp},
     [OP_EXPM1] = {"expm1", expm1},
     [OP_LOG] = {"log", log},

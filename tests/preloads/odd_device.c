@@ -79,9 +79,14 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void
     return REAL(clCreateBuffer)(context, flags, bytes, host, status);
 }
 
-/* Every quotient of floats is a line such as `const float4 v3 = v1 / v2;`. */
+/* Every quotient of floats is a line such as `const float4 v3 = v1 / v2;`, and so is a root. */
 static void write_roughly(FILE *out, char *line)
 {
+    char *root = strstr(line, " const float") ? strstr(line, "= sqrt(") : NULL;
+    if (root) {
+        (void)fprintf(out, "%.*s= 0.9999998f *%s\n", (int)(root - line), line, root + 1);
+        return;
+    }
     char *slash = strstr(line, " const float") ? strstr(line, " / ") : NULL;
     if (!slash) {
         (void)fprintf(out, "%s\n", line);
