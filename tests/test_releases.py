@@ -6,8 +6,9 @@ import struct
 import clonx as package
 import numpy as np
 import pytest
-from harness import ROOT, assert_close, clonx
+from harness import ROOT, assert_close, clonx, save_model
 from releases import interface
+from releases.samples import parse
 
 RELEASES = sorted(path.parent for path in (ROOT / "tests" / "releases").glob("*/interface.txt"))
 BUNDLES = [bundle for release in RELEASES for bundle in sorted(release.glob("*.clonx"))]
@@ -57,6 +58,17 @@ def test_a_tuning_file_is_used_whole(release, tmp_path):
         session = replay(bundle, release / "tuned.npz", device["target"])
         has_gains = any(entry["schedule"] for entry in device["kernels"].values())
         assert session._program.model().report["tuned"] == has_gains
+
+
+def test_a_tuning_key_outlives_exact_division(tmp_path):
+    """Release 0.1.0, which divided as the device does, gave this kernel this key."""
+    model = parse("""(float[256, 256] a, float[256, 256] b) => (float[256, 256] y)
+        { q = Div(a, b) r = Sqrt(q) y = Floor(r) }""")
+    kernels = {"751a2cc837d90218": {"schedule": "pointwise width=4 item_m=2"}}
+    devices = [{"name": "a card", "target": "gpu", "kernels": kernels}]
+    path = tmp_path / "tuned.json"
+    path.write_text(json.dumps({"format": "clonx-tuning", "version": 1, "devices": devices}))
+    assert clonx("compile", save_model(model, tmp_path), "--tuning", path).stderr == ""
 
 
 @each_release

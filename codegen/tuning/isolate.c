@@ -10,6 +10,7 @@
 struct copier {
     struct isolated *to;
     const int64_t *typical_sizes;
+    bool is_for_key;
     struct expr_map positions; /* from an original to 1 + the position of its copy */
     struct expr_list copies;
     LIST(const struct value *) original_values;
@@ -68,6 +69,10 @@ static expr rebuild(struct copier *c, expr e, const expr *args)
         return expr_load(g, copy_source(c, e->source), args);
     case OP_CHECKED:
         return expr_checked(g, args[0], args[1], 0);
+    case OP_EXACT_DIV:
+        return expr_binary(g, c->is_for_key ? OP_DIV : e->op, args[0], args[1]);
+    case OP_EXACT_SQRT:
+        return expr_unary(g, c->is_for_key ? OP_SQRT : e->op, args[0]);
     default:
         return expr_rebuild(g, e, args);
     }
@@ -117,14 +122,26 @@ static struct node *copy_node(struct copier *c, const struct node *node)
     return copy;
 }
 
-struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena)
+static struct isolated copy_workload(struct graph *from, const struct workload *workload,
+                                     bool is_for_key, struct arena *arena)
 {
     struct isolated to = {.g = graph_create(arena), .workload.count = workload->count};
-    struct copier c = {&to, graph_typical_sizes(from), .positions = {.arena = arena}};
+    struct copier c = {&to, graph_typical_sizes(from), is_for_key, .positions = {.arena = arena}};
     graph_add_fault(to.g, "an index is out of range");
     for (int i = 0; i < workload->count; i++)
         to.workload.nodes[i] = copy_node(&c, workload->nodes[i]);
     return to;
+}
+
+struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena)
+{
+    return copy_workload(from, workload, false, arena);
+}
+
+struct isolated isolate_for_key(struct graph *from, const struct workload *workload,
+                                struct arena *arena)
+{
+    return copy_workload(from, workload, true, arena);
 }
 
 uint64_t isolated_key(const struct isolated *alone)

@@ -28,6 +28,9 @@ struct isolated {
 
 /* It leaves `from` as it was, and shares its constants. */
 struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena);
+/* With plain operations for exact ones, which tuning files do not tell apart. */
+struct isolated isolate_for_key(struct graph *from, const struct workload *workload,
+                                struct arena *arena);
 /* The same for workloads that differ only in names and in the elements of their constants. */
 uint64_t isolated_key(const struct isolated *alone);
 
