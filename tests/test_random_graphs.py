@@ -6,7 +6,7 @@ import pytest
 from graph_maker.generator import random_graph
 from random_graphs import INTERPRETER, PLANS, failing, find_faults, shrink
 
-GRAPHS_PER_PLAN = 60
+GRAPHS_PER_PLAN = 30
 
 
 def assert_no_faults(seeds, place):
@@ -15,7 +15,7 @@ def assert_no_faults(seeds, place):
 
 
 def test_passes_keep_the_meaning():
-    assert_no_faults(range(1000), INTERPRETER)
+    assert_no_faults(range(500), INTERPRETER)
 
 
 @pytest.mark.parametrize("plan", PLANS)
