@@ -1,11 +1,11 @@
 #include "cli/compiler.h"
 
 #include "cli/terminal.h"
-#include "cli/tuning/tuner.h"
 #include "frontend/files/file_kind.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
-#include "runtime/format.h"
+#include "runtime/bundle/format.h"
+#include "tune/tuner.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "cli/host.h"
 
-#include "runtime/random.h"
+#include "runtime/bundle/random.h"
 
 bool run_on_host(struct cli *cli, struct graph *g, const struct tensor_list *inputs,
                  struct interpreter *run)

@@ -1,9 +1,9 @@
 #include "cli/inputs.h"
 
-#include "cli/npz.h"
+#include "base/writer.h"
+#include "cli/formats/npz.h"
 #include "cli/terminal.h"
 #include "ir/random.h"
-#include "ir/writer.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "cli/json.h"
 
+#include "base/writer.h"
 #include "cli/files.h"
-#include "ir/writer.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "cli/overwriting.h"
 
 #include "cli/files.h"
-#include "runtime/os.h"
+#include "runtime/support/os.h"
 
 #include <dirent.h>
 #include <string.h>

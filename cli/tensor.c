@@ -1,13 +1,13 @@
 #include "cli/tensor.h"
 
-#include "cli/npy.h"
-#include "cli/npz.h"
-#include "cli/picture.h"
+#include "base/writer.h"
+#include "cli/formats/npy.h"
+#include "cli/formats/npz.h"
+#include "cli/formats/picture.h"
 #include "cli/terminal.h"
 #include "frontend/files/file_kind.h"
-#include "ir/writer.h"
-#include "runtime/bundle.h"
-#include "runtime/format.h"
+#include "runtime/bundle/bundle.h"
+#include "runtime/bundle/format.h"
 
 #include <inttypes.h>
 #include <math.h>

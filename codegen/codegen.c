@@ -1,8 +1,8 @@
 #include "codegen/codegen.h"
 
+#include "base/writer.h"
 #include "codegen/bundle/manifest.h"
 #include "codegen/plan/choice.h"
-#include "ir/writer.h"
 
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err)

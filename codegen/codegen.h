@@ -2,7 +2,7 @@
 #ifndef CODEGEN_CODEGEN_H
 #define CODEGEN_CODEGEN_H
 
-#include "codegen/target.h"
+#include "codegen/target/target.h"
 #include "ir/form.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "frontend/guesses.h"
 
-#include "ir/writer.h"
+#include "base/writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

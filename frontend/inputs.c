@@ -1,9 +1,9 @@
 /* The graph's inputs, and the symbols that stand for their open dimensions. */
+#include "base/writer.h"
 #include "frontend/files/tensor.h"
 #include "frontend/packing.h"
 #include "frontend/slots.h"
 #include "ir/text.h"
-#include "ir/writer.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_NAMES_H
 #define FRONTEND_NAMES_H
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 struct names {
     struct name_slot *slots;

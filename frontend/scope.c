@@ -1,8 +1,8 @@
 /* Graphs, the graphs inside their nodes, and the names that each defines. */
+#include "base/writer.h"
 #include "frontend/files/tensor.h"
 #include "frontend/labels.h"
 #include "frontend/table.h"
-#include "ir/writer.h"
 
 #include <inttypes.h>
 

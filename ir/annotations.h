@@ -2,7 +2,7 @@
 #ifndef IR_ANNOTATIONS_H
 #define IR_ANNOTATIONS_H
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 #include <stdint.h>
 

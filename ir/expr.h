@@ -6,7 +6,7 @@
 #ifndef IR_EXPR_H
 #define IR_EXPR_H
 
-#include "ir/arena.h"
+#include "base/arena.h"
 #include "ir/dtype.h"
 
 struct graph;

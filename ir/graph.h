@@ -2,8 +2,8 @@
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
+#include "base/error.h"
 #include "ir/annotations.h"
-#include "ir/error.h"
 #include "ir/expr.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "passes/overflow.h"
 
-#include "ir/writer.h"
+#include "base/writer.h"
 #include "passes/pipeline.h"
 
 #include <fnmatch.h>

@@ -1,8 +1,8 @@
 /* Finds the outputs that `--state` feeds back to inputs, and the shapes that those start with. */
 #include "passes/passes.h"
 
+#include "base/writer.h"
 #include "ir/text.h"
-#include "ir/writer.h"
 
 #include <string.h>
 

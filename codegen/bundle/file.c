@@ -1,7 +1,7 @@
-/* The file round the manifest, as runtime/format.h lays it out. */
+/* The file round the manifest, as runtime/bundle/format.h lays it out. */
 #include "codegen/bundle/manifest.h"
 
-#include "runtime/format.h"
+#include "runtime/bundle/format.h"
 
 #include <errno.h>
 #include <string.h>

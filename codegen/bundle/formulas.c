@@ -1,6 +1,6 @@
 #include "codegen/bundle/formulas.h"
 
-#include "runtime/format.h"
+#include "runtime/bundle/format.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
 
 #include "codegen/bundle/annotations.h"
 #include "codegen/bundle/formulas.h"
-#include "codegen/matrix/unit.h"
+#include "codegen/templates/matrix/unit.h"
 #include "ir/text.h"
-#include "runtime/format.h"
+#include "runtime/bundle/format.h"
 
 #include <string.h>
 

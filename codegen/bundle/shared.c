@@ -1,6 +1,6 @@
 #include "codegen/bundle/shared.h"
 
-#include "runtime/format.h"
+#include "runtime/bundle/format.h"
 
 #include <string.h>
 #define XXH_INLINE_ALL

@@ -1,7 +1,7 @@
 #include "codegen/plan/choice.h"
 
-#include "codegen/matrix/unit.h"
-#include "codegen/split_weights.h"
+#include "codegen/lower/split_weights.h"
+#include "codegen/templates/matrix/unit.h"
 
 #include <string.h>
 

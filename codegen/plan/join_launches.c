@@ -2,8 +2,8 @@
  * maps that do not read one another, and two matrix-vector products of which the first is tiny. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/matvec/matvec.h"
-#include "codegen/simple/simple.h"
+#include "codegen/templates/matvec/matvec.h"
+#include "codegen/templates/simple/simple.h"
 
 #include <string.h>
 

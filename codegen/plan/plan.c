@@ -1,10 +1,10 @@
 /* Puts the nodes' steps in order, each after its helpers. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/attention/attention.h"
-#include "codegen/dispatch.h"
-#include "codegen/ordered/ordered.h"
-#include "codegen/simple/long_rows.h"
+#include "codegen/lower/long_rows.h"
+#include "codegen/templates/attention/attention.h"
+#include "codegen/templates/dispatch.h"
+#include "codegen/templates/ordered/ordered.h"
 
 static void plan_node(struct planner *p, const struct node *original, bool is_helper);
 

@@ -2,9 +2,9 @@
 #ifndef CODEGEN_PLAN_PLAN_H
 #define CODEGEN_PLAN_PLAN_H
 
-#include "codegen/schedule.h"
-#include "codegen/steps.h"
-#include "codegen/target.h"
+#include "codegen/source/steps.h"
+#include "codegen/target/target.h"
+#include "codegen/tile/schedule.h"
 
 enum buffer_kind {
     INPUT_BUFFER,

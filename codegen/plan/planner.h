@@ -2,7 +2,7 @@
 #ifndef CODEGEN_PLAN_PLANNER_H
 #define CODEGEN_PLAN_PLANNER_H
 
-#include "codegen/dispatch.h"
+#include "codegen/templates/dispatch.h"
 #include "ir/expr_map.h"
 
 /* What the planner knows of a tensor. */

@@ -6,8 +6,8 @@
 #ifndef CODEGEN_SOURCE_KERNEL_H
 #define CODEGEN_SOURCE_KERNEL_H
 
+#include "base/writer.h"
 #include "ir/graph.h"
-#include "ir/writer.h"
 
 enum flag {
     FAULT_FLAG,

@@ -1,13 +1,13 @@
 #include "codegen/tuning/candidates.h"
 
-#include "codegen/attention/attention.h"
-#include "codegen/blocked/blocked.h"
-#include "codegen/matvec/matvec.h"
-#include "codegen/phases.h"
-#include "codegen/simple/long_rows.h"
-#include "codegen/simple/simple.h"
+#include "codegen/lower/long_rows.h"
+#include "codegen/lower/phases.h"
+#include "codegen/templates/attention/attention.h"
+#include "codegen/templates/blocked/blocked.h"
+#include "codegen/templates/matvec/matvec.h"
+#include "codegen/templates/simple/simple.h"
+#include "codegen/templates/winograd/winograd.h"
 #include "codegen/tuning/schedule_text.h"
-#include "codegen/winograd/winograd.h"
 
 #include <math.h>
 

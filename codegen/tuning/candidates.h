@@ -2,8 +2,8 @@
 #ifndef CODEGEN_TUNING_CANDIDATES_H
 #define CODEGEN_TUNING_CANDIDATES_H
 
-#include "codegen/schedule.h"
-#include "codegen/target.h"
+#include "codegen/target/target.h"
+#include "codegen/tile/schedule.h"
 #include "codegen/tuning/isolate.h"
 
 struct candidate {

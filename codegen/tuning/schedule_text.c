@@ -1,6 +1,6 @@
 #include "codegen/tuning/schedule_text.h"
 
-#include "ir/writer.h"
+#include "base/writer.h"
 
 #include <stdlib.h>
 #include <string.h>

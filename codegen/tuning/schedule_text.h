@@ -2,8 +2,8 @@
 #ifndef CODEGEN_TUNING_SCHEDULE_TEXT_H
 #define CODEGEN_TUNING_SCHEDULE_TEXT_H
 
-#include "codegen/schedule.h"
-#include "ir/arena.h"
+#include "base/arena.h"
+#include "codegen/tile/schedule.h"
 
 /* Such as "row width=4 slices=32". Fields that are 0 are left out. */
 const char *schedule_to_text(struct arena *arena, const struct schedule *s);

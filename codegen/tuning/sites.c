@@ -1,6 +1,6 @@
 #include "codegen/tuning/sites.h"
 
-#include "codegen/attention/attention.h"
+#include "codegen/templates/attention/attention.h"
 
 static struct site measure(const struct isolated *alone)
 {

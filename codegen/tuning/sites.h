@@ -2,7 +2,7 @@
 #ifndef CODEGEN_TUNING_SITES_H
 #define CODEGEN_TUNING_SITES_H
 
-#include "codegen/target.h"
+#include "codegen/target/target.h"
 #include "codegen/tuning/isolate.h"
 
 struct site {

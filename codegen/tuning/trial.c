@@ -1,7 +1,7 @@
 #include "codegen/tuning/trial.h"
 
-#include "codegen/axes.h"
 #include "codegen/bundle/manifest.h"
+#include "codegen/lower/axes.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef CODEGEN_TUNING_TRIAL_H
 #define CODEGEN_TUNING_TRIAL_H
 
-#include "codegen/schedule.h"
-#include "codegen/target.h"
+#include "codegen/target/target.h"
+#include "codegen/tile/schedule.h"
 #include "codegen/tuning/isolate.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "frontend/files/file_kind.h"
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 #include <ctype.h>
 #include <stdbool.h>

@@ -2,8 +2,8 @@
 #ifndef FRONTEND_FILES_PROTOBUF_H
 #define FRONTEND_FILES_PROTOBUF_H
 
+#include "base/error.h"
 #include "frontend/onnx.pb-c.h"
-#include "ir/error.h"
 
 enum wire_state {
     WIRE_SOUND,

@@ -1,7 +1,7 @@
 /* Constant bounds of integer expressions, by interval arithmetic. */
 #include "ir/expr/pool.h"
 
-#include "ir/integers.h"
+#include "base/integers.h"
 
 struct interval {
     int64_t min;

@@ -2,8 +2,8 @@
 #ifndef IR_TEXT_SCAN_H
 #define IR_TEXT_SCAN_H
 
+#include "base/error.h"
 #include "ir/dtype.h"
-#include "ir/error.h"
 
 /* Every function first skips blanks and comments, and inside brackets also line ends. Those named
  * `accept` take nothing if what they look for is not next; those named `expect` then fail. */

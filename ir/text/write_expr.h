@@ -2,9 +2,9 @@
 #ifndef IR_TEXT_WRITE_EXPR_H
 #define IR_TEXT_WRITE_EXPR_H
 
+#include "base/writer.h"
 #include "ir/expr_map.h"
 #include "ir/graph.h"
-#include "ir/writer.h"
 
 /* A scope is the expressions of one statement, among which big parts that recur are written once,
  * under a name. */

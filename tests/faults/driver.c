@@ -2,8 +2,8 @@
  * and the same built programs again and again, as making them would take nearly all the time. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 
-#include "runtime/checksum.h"
-#include "runtime/opencl.h"
+#include "runtime/support/checksum.h"
+#include "runtime/support/opencl.h"
 #include "tests/faults/faults.h"
 
 #include <dlfcn.h>

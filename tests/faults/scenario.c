@@ -1,6 +1,6 @@
 #include "tests/faults/scenario.h"
 
-#include "runtime/opencl.h"
+#include "runtime/support/opencl.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Fuzzes the bundle reader. An input is a whole file, or a manifest that gets a file round it.
  * Either way its checksums are made right, so that it reaches the checks behind them. */
-#include "cli/describe.h"
-#include "runtime/checksum.h"
-#include "runtime/format.h"
+#include "cli/commands/describe.h"
+#include "runtime/bundle/format.h"
+#include "runtime/support/checksum.h"
 #include "tests/fuzzers/mutator.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZERS_MUTATOR_H
 #define TESTS_FUZZERS_MUTATOR_H
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 #include <protobuf-c/protobuf-c.h>
 

@@ -1,6 +1,6 @@
 /* Fuzzes the .npy and .npz readers. What they accept must survive being written and read again. */
-#include "cli/npy.h"
-#include "cli/npz.h"
+#include "cli/formats/npy.h"
+#include "cli/formats/npz.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "frontend/frontend.h"
 #include "frontend/onnx.pb-c.h"
 #include "passes/pipeline.h"
-#include "runtime/bundle.h"
+#include "runtime/bundle/bundle.h"
 #include "tests/fuzzers/mutator.h"
 
 #include <stdlib.h>

@@ -8,7 +8,7 @@
  * process that creates this file gets a context STALL_AFTER   all launches hang once this tuning
  * file has a trial */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/opencl.h"
+#include "runtime/support/opencl.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

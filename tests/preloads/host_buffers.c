@@ -1,7 +1,7 @@
 /* Preloaded by tests/test_overflow.py, this gives a driver NVIDIA's cl_nv_create_buffer. It says on
  * stderr when such a buffer is mapped. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/opencl.h"
+#include "runtime/support/opencl.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -10,7 +10,7 @@
  *                   driver does, in their events alone; "list" crashes at once
  *   SHOW_EVENTS     each launch prints "e" on stderr if its event is asked for, else "-" */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/opencl.h"
+#include "runtime/support/opencl.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -6,7 +6,7 @@
  * The flaw is "none", "builds" (it builds nothing) or "context" (it gives none). BUILD_LOG names a
  * file that gets a line for each build. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/opencl.h"
+#include "runtime/support/opencl.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

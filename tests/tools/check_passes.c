@@ -1,6 +1,6 @@
 /* Like `clonx check FOLDER...`, but runs the optimised graph in the interpreter, which spares the
  * driver's compiler. Every target's kernels are generated, and thrown away. */
-#include "cli/check.h"
+#include "cli/commands/check.h"
 #include "cli/compare.h"
 #include "cli/compiler.h"
 #include "cli/host.h"

@@ -1,6 +1,6 @@
 /* The runtime's formulas must find the very sizes that the compiler's expressions mean. */
 #include "codegen/bundle/formulas.h"
-#include "runtime/formula.h"
+#include "runtime/bundle/formula.h"
 #include "tests/unit/support.h"
 
 #include <math.h>

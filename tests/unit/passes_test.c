@@ -1,8 +1,8 @@
 /* The passes that tidy a graph. Those that fuse are in fusion_test.c. */
 #include "tests/unit/pass_support.h"
 
+#include "base/writer.h"
 #include "ir/text.h"
-#include "ir/writer.h"
 
 static void simplify_applies_a_later_requirement(void **state)
 {

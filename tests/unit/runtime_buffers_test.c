@@ -1,5 +1,5 @@
 /* The application's own context, queue, buffers and events; mapping; timeouts and cancelling. */
-#include "runtime/os.h"
+#include "runtime/support/os.h"
 #include "tests/unit/stepped_bundle.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The bundle reader and formulas, which need no device. */
-#include "runtime/checksum.h"
+#include "runtime/support/checksum.h"
 #include "tests/unit/sample_bundle.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/sample_bundle.h"
 
-#include "runtime/checksum.h"
+#include "runtime/support/checksum.h"
 
 #include <stdio.h>
 #include <string.h>

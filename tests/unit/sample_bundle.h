@@ -7,8 +7,8 @@
 #ifndef TESTS_UNIT_SAMPLE_BUNDLE_H
 #define TESTS_UNIT_SAMPLE_BUNDLE_H
 
-#include "runtime/format.h"
-#include "runtime/model.h"
+#include "runtime/bundle/format.h"
+#include "runtime/model/model.h"
 #include "tests/unit/support.h"
 
 /* Positions in the manifest's lists. */

@@ -1,6 +1,6 @@
 #include "tests/unit/software_matrix_unit.h"
 
-#include "ir/writer.h"
+#include "base/writer.h"
 
 #include <string.h>
 

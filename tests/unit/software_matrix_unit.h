@@ -6,7 +6,7 @@
 
 #include "runtime/bundle.pb-c.h"
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 /* Makes the manifest's plans run without a matrix unit. */
 void use_software_matrix_unit(struct arena *arena, Bundle__Manifest *manifest);

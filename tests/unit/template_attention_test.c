@@ -1,6 +1,6 @@
 /* Fused attention against the interpreter, which computes its three nodes one by one. */
-#include "codegen/attention/attention.h"
-#include "ir/writer.h"
+#include "base/writer.h"
+#include "codegen/templates/attention/attention.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>

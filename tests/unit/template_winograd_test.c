@@ -1,5 +1,5 @@
 /* Winograd's form against the interpreter, on sizes that no tile divides. */
-#include "codegen/winograd/winograd.h"
+#include "codegen/templates/winograd/winograd.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>

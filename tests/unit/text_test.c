@@ -1,8 +1,8 @@
 #include "tests/unit/support.h"
 
+#include "base/writer.h"
 #include "ir/random.h"
 #include "ir/text.h"
-#include "ir/writer.h"
 
 #include <math.h>
 #include <string.h>

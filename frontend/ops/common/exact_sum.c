@@ -1,6 +1,6 @@
 #include "frontend/ops/common/exact_sum.h"
 
-#include "ir/integers.h"
+#include "base/integers.h"
 
 enum {
     /* An operand less its zero point lies in a range this long, which includes 0. */

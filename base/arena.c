@@ -1,0 +1,140 @@
+#include "base/arena.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Tells AddressSanitizer where each piece ends, which it cannot see inside a block. */
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ASAN
+#endif
+#endif
+#ifdef HAS_ASAN
+#include <sanitizer/asan_interface.h>
+#define GAP_BYTES 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define GAP_BYTES 0
+#endif
+
+enum {
+    SMALL_BLOCK_BYTES = 32 * 1024, /* most scratch arenas need no more */
+    BLOCK_BYTES = 256 * 1024
+};
+
+struct arena_block {
+    struct arena_block *next;
+    alignas(max_align_t) char bytes[];
+};
+
+static _Noreturn void give_up(struct arena *arena)
+{
+    longjmp(*arena->on_exhausted, 1);
+}
+
+static char *add_block(struct arena *arena, size_t size)
+{
+    struct arena_block *block = calloc(1, sizeof *block + size);
+    if (!block)
+        give_up(arena);
+    block->next = arena->blocks;
+    arena->blocks = block;
+    arena->bytes += size;
+    return block->bytes;
+}
+
+static char *take(struct arena *arena, size_t size)
+{
+    if (size > SMALL_BLOCK_BYTES)
+        return add_block(arena, size);
+    if (size > arena->left) {
+        const size_t block_bytes = arena->bytes < BLOCK_BYTES ? SMALL_BLOCK_BYTES : BLOCK_BYTES;
+        arena->next = add_block(arena, block_bytes);
+        arena->left = block_bytes;
+    }
+    char *memory = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    return memory;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        give_up(arena);
+    const size_t padded = (size / alignof(max_align_t) + 1) * alignof(max_align_t) + GAP_BYTES;
+    char *memory = take(arena, padded);
+    ASAN_POISON_MEMORY_REGION(memory + size, padded - size);
+    return memory;
+}
+
+void *arena_array(struct arena *arena, size_t count, size_t size)
+{
+    if (size != 0 && count > SIZE_MAX / size)
+        give_up(arena);
+    return arena_alloc(arena, count * size);
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+{
+    void *copy = arena_alloc(arena, size);
+    if (size > 0)
+        memcpy(copy, data, size);
+    return copy;
+}
+
+char *arena_vprintf(struct arena *arena, const char *format, va_list args)
+{
+    char start[256];
+    va_list first_try;
+    va_copy(first_try, args);
+    const int length = vsnprintf(start, sizeof start, format, first_try);
+    va_end(first_try);
+    if (length < 0)
+        give_up(arena);
+    if ((size_t)length < sizeof start)
+        return arena_copy(arena, start, (size_t)length + 1);
+    char *text = arena_alloc(arena, (size_t)length + 1);
+    (void)vsnprintf(text, (size_t)length + 1, format, args);
+    return text;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = arena_vprintf(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size)
+{
+    if (items && count < *capacity)
+        return items;
+    if (count > INT_MAX / 2)
+        give_up(arena);
+    *capacity = count < 2 ? 4 : 2 * count;
+    void *larger = arena_array(arena, (size_t)*capacity, size);
+    if (items)
+        memcpy(larger, items, (size_t)count * size);
+    return larger;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+    arena->next = NULL;
+    arena->left = 0;
+    arena->bytes = 0;
+}

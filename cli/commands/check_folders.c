@@ -1,0 +1,269 @@
+/* Checks against stored outputs, in ONNX's test layout:
+ *
+ *     FOLDER/model.onnx
+ *     FOLDER/test_data_set_0/input_0.pb, output_0.pb, ... */
+#include "cli/commands/check.h"
+
+#include "base/writer.h"
+#include "cli/compare.h"
+#include "cli/formats/collections.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct data_set {
+    const char *folder;
+    struct tensor_list inputs;
+    struct tensor_list outputs;
+    struct collections collections;
+};
+
+struct test_case {
+    const char *folder;
+    struct model *model;
+    bool owns_model;
+    struct writer bound; /* the names of the inputs that the model was compiled with */
+};
+
+struct tally {
+    int passed;
+    int passed_bound;
+    int failed;
+};
+
+static const char *stored_path(struct cli *cli, const char *folder, const char *kind, int index)
+{
+    const char *stem = join_path(cli, folder, arena_printf(cli->arena, "%s_%d", kind, index));
+    const char *pb = arena_printf(cli->arena, "%s.pb", stem);
+    const char *npy = arena_printf(cli->arena, "%s.npy", stem);
+    return path_exists(pb) ? pb : path_exists(npy) ? npy : NULL;
+}
+
+bool read_stored(struct cli *cli, const char *folder, const char *kind, struct tensor_list *list)
+{
+    for (;;) {
+        const char *path = stored_path(cli, folder, kind, list->count);
+        struct host_tensor tensor;
+        if (!path)
+            return true;
+        if (!read_stored_tensor(cli, path, kind, &tensor))
+            return false;
+        list_push(cli->arena, list, tensor);
+    }
+}
+
+static bool has_name(const struct host_tensor *tensor, const char *name)
+{
+    return tensor->name && strcmp(tensor->name, name) == 0;
+}
+
+static const struct host_tensor *find_by_name(const struct tensor_list *list, const char *name)
+{
+    for (int i = 0; i < list->count; i++)
+        if (has_name(&list->items[i], name))
+            return &list->items[i];
+    return NULL;
+}
+
+/* One stored tensor for each port: by name if every port's is there, else by position. */
+static bool match_stored(struct cli *cli, const struct tensor_list *ports,
+                         const struct tensor_list *stored, const char *kind,
+                         struct tensor_list *matched)
+{
+    bool by_name = true;
+    for (int i = 0; i < ports->count; i++)
+        by_name = by_name && find_by_name(stored, ports->items[i].name);
+    if (!by_name && stored->count != ports->count)
+        return error_set(cli->err, "the model has %d %s%s, but %d %s stored as %s_0.pb and so on",
+                         ports->count, kind, plural(ports->count), stored->count,
+                         stored->count == 1 ? "is" : "are", kind);
+    *matched = (struct tensor_list){0};
+    for (int i = 0; i < ports->count; i++) {
+        const char *name = ports->items[i].name;
+        const struct host_tensor *named = by_name ? find_by_name(stored, name) : NULL;
+        list_push(cli->arena, matched, named ? *named : stored->items[i]);
+        matched->items[i].name = name;
+    }
+    return true;
+}
+
+/* Names the stored inputs after the model's, and adds the one that the frontend asks for. */
+static bool bind_stored(struct cli *cli, struct test_case *test, struct data_set *set,
+                        struct compilation *job)
+{
+    const struct error refusal = *cli->err;
+    const char *name = job->input_to_bind;
+    const struct tensor_list stored = set->inputs;
+    struct tensor_list ports;
+    if (!set->collections.found && (!list_model_inputs(cli, job->path, &ports) ||
+                                    !match_stored(cli, &ports, &stored, "input", &set->inputs)))
+        return false;
+    *cli->err = refusal;
+    for (int i = 0; i < job->frontend.bindings.count; i++)
+        if (has_name(&job->frontend.bindings.items[i], name))
+            return false;
+    const struct host_tensor *input = find_by_name(&set->inputs, name);
+    if (!input)
+        return false;
+    list_push(cli->arena, &job->frontend.bindings, *input);
+    writer_printf(&test->bound, "%s%s", test->bound.length > 0 ? ", " : "", name);
+    job->input_to_bind = NULL;
+    return true;
+}
+
+static const char *find_model(struct cli *cli, const char *folder)
+{
+    const char *inside = join_path(cli, folder, "model.onnx");
+    const char *above = join_path(cli, folder, "../model.onnx");
+    const bool is_data_set = stored_path(cli, folder, "output", 0) != NULL;
+    return !path_exists(inside) && is_data_set && path_exists(above) ? above : inside;
+}
+
+static bool compile_case(struct cli *cli, struct test_case *test, struct data_set *set)
+{
+    const char *path = find_model(cli, test->folder);
+    struct compilation job;
+    if (!path_exists(path))
+        return error_set(cli->err, "it has no model.onnx; name a bundle or a model before it");
+    if (!compilation_from_arguments(cli, path, &job))
+        return false;
+    test->bound = (struct writer){.arena = cli->arena};
+    writer_printf(&test->bound, "%s", apply_collections(cli, &set->collections, &job.frontend));
+    do {
+        model_close(test->model);
+        if (model_compile(cli, &job, test->model))
+            return true;
+    } while (job.input_to_bind && bind_stored(cli, test, set, &job));
+    return false;
+}
+
+static bool run_and_compare(struct cli *cli, struct model *model, const struct data_set *set)
+{
+    struct tensor_list inputs;
+    struct tensor_list expected;
+    struct tensor_list actual;
+    if (!match_stored(cli, &model->inputs, &set->inputs, "input", &inputs) ||
+        !match_stored(cli, &model->outputs, &set->outputs, "output", &expected))
+        return false;
+    if (set->collections.found && cli->args.frontend.outputs.count == 0 &&
+        expected.count != set->outputs.count)
+        return error_set(cli->err, "the model gives %d tensor%s in all, but %d are stored",
+                         expected.count, plural(expected.count), set->outputs.count);
+    for (int i = 0; i < inputs.count; i++)
+        if (!match_type(cli, set->folder, &model->inputs.items[i], &inputs.items[i]))
+            return false;
+    if (!model_infer(cli, model, &inputs, &actual))
+        return false;
+    for (int i = 0; i < actual.count; i++) {
+        const char *difference =
+            find_difference(cli, model_precision(model), &actual.items[i], &expected.items[i]);
+        if (difference)
+            return error_set(cli->err, "output '%s': %s", actual.items[i].name, difference);
+    }
+    return true;
+}
+
+static bool read_data_set(struct cli *cli, const struct test_case *test, struct data_set *set)
+{
+    const char *path = find_model(cli, test->folder);
+    if (test->owns_model && path_exists(path) &&
+        !read_collections(cli, path, set->folder, &set->collections))
+        return false;
+    set->inputs = set->collections.inputs;
+    set->outputs = set->collections.outputs;
+    return set->collections.found || (read_stored(cli, set->folder, "input", &set->inputs) &&
+                                      read_stored(cli, set->folder, "output", &set->outputs));
+}
+
+static bool check_data_set(struct cli *cli, struct test_case *test, const char *folder)
+{
+    struct data_set set = {.folder = folder};
+    if (!read_data_set(cli, test, &set))
+        return false;
+    const bool is_stale = !test->model->handle || test->bound.length > 0;
+    if (test->owns_model && is_stale && !compile_case(cli, test, &set))
+        return false;
+    return run_and_compare(cli, test->model, &set);
+}
+
+static int names_data_set(const struct dirent *entry)
+{
+    return strncmp(entry->d_name, "test_data_set", strlen("test_data_set")) == 0;
+}
+
+static bool check_case(struct cli *cli, struct test_case *test)
+{
+    if (!is_folder(test->folder))
+        return error_set(cli->err, "there is no such folder; check the path");
+    struct dirent **entries = NULL;
+    const int count = scandir(test->folder, &entries, names_data_set, alphasort);
+    bool ok = true;
+    int checked = 0;
+    for (int i = 0; i < count; i++) {
+        const char *folder = join_path(cli, test->folder, entries[i]->d_name);
+        if (ok && is_folder(folder)) {
+            checked++;
+            ok = check_data_set(cli, test, folder);
+            if (!ok && count > 1)
+                error_prefix(cli->err, "%s", entries[i]->d_name);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    if (checked > 0)
+        return ok;
+    if (stored_path(cli, test->folder, "output", 0))
+        return check_data_set(cli, test, test->folder);
+    return error_set(cli->err, "it has no test_data_set_0 folder and no output_0.pb; name a folder "
+                               "in ONNX's test layout");
+}
+
+static void report_case(struct cli *cli, const struct test_case *test, bool ok, struct tally *tally)
+{
+    for (char *at = strchr(cli->err->message, '\n'); at; at = strchr(at, '\n'))
+        *at = ' ';
+    if (!ok)
+        print_line(cli, "FAIL  %s: %s", test->folder, cli->err->message);
+    else if (test->bound.length > 0)
+        print_line(cli, "bound %s: passed with %s bound", test->folder, writer_text(&test->bound));
+    else
+        print_line(cli, "ok    %s", test->folder);
+    (void)fflush(stdout);
+    tally->failed += !ok;
+    tally->passed += ok && test->bound.length == 0;
+    tally->passed_bound += ok && test->bound.length > 0;
+    cli->err->message[0] = '\0';
+}
+
+/* `shared` is NULL if the folder brings its own model. */
+static void check_folder(struct cli *cli, const char *folder, struct model *shared,
+                         struct tally *tally)
+{
+    struct arena *lasting = cli->arena;
+    struct arena scratch = {.on_exhausted = lasting->on_exhausted};
+    struct model own = {0};
+    struct test_case test = {
+        .folder = folder, .model = shared ? shared : &own, .owns_model = !shared};
+    cli->arena = &scratch;
+    report_case(cli, &test, check_case(cli, &test), tally);
+    cli->arena = lasting;
+    model_close(&own);
+    arena_free(&scratch);
+}
+
+bool check_folders(struct cli *cli, const char *model_path)
+{
+    struct model shared = {0};
+    struct tally tally = {0};
+    const bool ready = model_path ? model_open(cli, model_path, false, &shared) : open_device(cli);
+    for (int i = model_path ? 1 : 0; ready && i < cli->args.operands.count; i++)
+        check_folder(cli, cli->args.operands.items[i], model_path ? &shared : NULL, &tally);
+    model_close(&shared);
+    if (ready)
+        print_line(cli, "%d passed, %d passed with inputs bound, %d failed", tally.passed,
+                   tally.passed_bound, tally.failed);
+    return ready && tally.failed == 0;
+}

@@ -1,0 +1,58 @@
+/* clonx compile */
+#include "cli/compiler.h"
+#include "cli/overwriting.h"
+#include "cli/terminal.h"
+#include "runtime/bundle/format.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *change_extension(struct cli *cli, const char *path, const char *from,
+                                    const char *to)
+{
+    const size_t length = strlen(path) - (has_extension(path, from) ? strlen(from) : 0);
+    return arena_printf(cli->arena, "%.*s%s", (int)length, path, to);
+}
+
+static bool check_paths(struct cli *cli, const char *model, const char *output)
+{
+    struct bytes start;
+    if (!read_file(cli, model, BUNDLE_MAGIC_BYTES, &start))
+        return false;
+    if (bytes_start_with(start, BUNDLE_MAGIC))
+        return error_set(cli->err, "%s: this is a bundle already; give the .onnx file", model);
+    if (!check_may_write(cli, output))
+        return false;
+    if (has_extension(output, ".onnx"))
+        return usage_error(cli, "-o %s: a bundle is not an ONNX file; end its name in .clonx",
+                           output);
+    return true;
+}
+
+static bool settle_tuning(struct cli *cli, const char *output)
+{
+    struct arguments *args = &cli->args;
+    if (args->device && args->tune_seconds < 0)
+        return usage_error(cli, "compile uses a device only to tune; add --tune, or drop --device");
+    if (!args->tuning && args->tune_seconds > 0)
+        args->tuning = change_extension(cli, output, ".clonx", ".tuning.json");
+    if (args->tuning && (strcmp(args->tuning, output) == 0 || is_same_file(args->tuning, output)))
+        return usage_error(cli, "-o %s would overwrite the tuning file; choose another path",
+                           output);
+    return args->tune_seconds < 0 || check_may_write(cli, args->tuning);
+}
+
+bool command_compile(struct cli *cli)
+{
+    const char *model = cli->args.operands.items[0];
+    const char *output =
+        cli->args.output ? cli->args.output : change_extension(cli, model, ".onnx", ".clonx");
+    struct compilation job;
+    if (!check_paths(cli, model, output) || !settle_tuning(cli, output) ||
+        !compilation_from_arguments(cli, model, &job) || !compile_to_file(cli, &job, output))
+        return false;
+    struct stat status;
+    if (stat(output, &status) == 0 && S_ISREG(status.st_mode))
+        print_line(cli, "wrote %s (%s)", output, bytes_text(cli, (double)status.st_size));
+    return true;
+}

@@ -1,0 +1,13 @@
+/* Asks drivers from other processes, so that one that crashes or hangs is reported too. */
+#ifndef CLI_COMMANDS_DEVICES_PLANS_H
+#define CLI_COMMANDS_DEVICES_PLANS_H
+
+#include "cli/json.h"
+
+/* As clonx_devices(), but only the one that --device selects, if that is given. */
+bool list_devices_safely(struct cli *cli, cJSON **devices);
+/* Adds to `plans` an object for the target: {"plan", "result": "ok"|"skipped"|"failed",
+ * "suits": bool, "checks": [{"name", "result", "reason"}]}. Fails only if it cannot test. */
+bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plans);
+
+#endif

@@ -1,0 +1,195 @@
+/* clonx inspect */
+#include "base/writer.h"
+#include "cli/commands/describe.h"
+#include "cli/model.h"
+#include "cli/terminal.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SHOWN_LABELS = 8,
+    SHOWN_BYTES = 60
+};
+
+/* Of a string or an exact integer; --json has all of it. */
+static const char *abridged(struct cli *cli, const cJSON *item)
+{
+    const char *text = item->valuestring;
+    int length = (int)strnlen(text, SHOWN_BYTES);
+    while (length > 0 && (text[length] & 0xc0) == 0x80) /* within a character */
+        length--;
+    return arena_printf(cli->arena, "%.*s%s", length, text, text[length] ? "..." : "");
+}
+
+static void print_labels(struct cli *cli, const cJSON *labels)
+{
+    struct writer w = {.arena = cli->arena};
+    const cJSON *label = labels->child;
+    for (int i = 0; label && i < SHOWN_LABELS; i++, label = label->next)
+        writer_printf(&w, "%s%s", i > 0 ? ", " : "", abridged(cli, label));
+    print_line(cli, "          %d %s: %s%s", cJSON_GetArraySize(labels), labels->string,
+               writer_text(&w), label ? ", ..." : "");
+}
+
+static void print_metadata(struct cli *cli, const cJSON *fields)
+{
+    const cJSON *field = NULL;
+    cJSON_ArrayForEach (field, fields) {
+        if (cJSON_IsObject(field))
+            print_metadata(cli, field);
+        else if (field->valuestring && *field->valuestring)
+            print_line(cli, "metadata  %s: %s", field->string, abridged(cli, field));
+    }
+}
+
+static void print_ports(struct cli *cli, const char *label, const cJSON *ports)
+{
+    const cJSON *port = NULL;
+    cJSON_ArrayForEach (port, ports) {
+        const cJSON *dims = json_field(port, "dims");
+        print_line(cli, "%-9s %s: %s %s", label, json_text(port, "name"), json_text(port, "type"),
+                   cJSON_IsArray(dims) ? arena_printf(cli->arena, "[%s]", json_join(cli, dims))
+                                       : "of unstated shape");
+        const cJSON *labels = json_field(port, json_field(port, "keys") ? "keys" : "strings");
+        if (labels)
+            print_labels(cli, labels);
+    }
+}
+
+static void print_symbol(struct cli *cli, const cJSON *symbol)
+{
+    const double max = json_number(symbol, "max");
+    print_line(cli, "dim       %s: %.0f %s, typically %.0f", json_text(symbol, "name"),
+               json_number(symbol, "min"),
+               max >= (double)SYMBOL_UNBOUNDED ? "or more"
+                                               : arena_printf(cli->arena, "to %.0f", max),
+               json_number(symbol, "typical"));
+}
+
+static void print_plan(struct cli *cli, const cJSON *plan)
+{
+    const int kernels = (int)json_number(plan, "kernels");
+    const int launches = (int)json_number(plan, "launches");
+    print_line(
+        cli, "plan      %s%s%s: %d kernel%s, %d launch%s, %s of intermediates, weights of up to %s",
+        json_text(plan, "target"), json_field(plan, "tuned_for") ? ", tuned for " : "",
+        json_text(plan, "tuned_for"), kernels, plural(kernels), launches, launches == 1 ? "" : "es",
+        bytes_text(cli, json_number(plan, "intermediate_bytes")),
+        bytes_text(cli, json_number(plan, "largest_weight_bytes")));
+}
+
+static void print_report(struct cli *cli, const cJSON *report)
+{
+    if (json_field(report, "opset"))
+        print_line(cli, "model     ONNX, opset %.0f", json_number(report, "opset"));
+    else
+        print_line(cli, "bundle    format %.0f, %s", json_number(report, "format"),
+                   json_text(report, "precision"));
+    if (*json_text(report, "producer"))
+        print_line(cli, "producer  %s", json_text(report, "producer"));
+    print_metadata(cli, json_field(report, "metadata"));
+    print_line(cli, "weights   %s", bytes_text(cli, json_number(report, "weight_bytes")));
+    if (json_number(report, "forms") > 1)
+        print_line(cli, "forms     %.0f; the plans below are the first's",
+                   json_number(report, "forms"));
+    print_ports(cli, "input", json_field(report, "inputs"));
+    print_ports(cli, "output", json_field(report, "outputs"));
+    print_ports(cli, "state", json_field(report, "states"));
+
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, json_field(report, "symbols"))
+        print_symbol(cli, item);
+    cJSON_ArrayForEach (item, json_field(report, "plans"))
+        print_plan(cli, item);
+    cJSON_ArrayForEach (item, json_field(report, "operators"))
+        print_line(cli, "operator  %s x%.0f%s", json_text(item, "name"), json_number(item, "count"),
+                   cJSON_IsTrue(json_field(item, "supported")) ? "" : " (not supported)");
+}
+
+/* A target's second untuned plan has the weights in pieces. */
+static const char *source_path(struct cli *cli, Bundle__Plan *const *plans, size_t position)
+{
+    const Bundle__Plan *plan = plans[position];
+    const Bundle__Plan *before = position > 0 ? plans[position - 1] : NULL;
+    const bool is_second =
+        before && !before->tuned_for[0] && strcmp(before->target, plan->target) == 0;
+    const char *suffix = is_second ? "pieces" : plan->tuned_for;
+    char *name =
+        arena_printf(cli->arena, "%s%s%.100s.cl", plan->target, *suffix ? "-" : "", suffix);
+    for (size_t i = 0; i < strlen(name) - strlen(".cl"); i++)
+        if (!isalnum((unsigned char)name[i]) && name[i] != '-')
+            name[i] = '_';
+    return join_path(cli, cli->args.kernels, name);
+}
+
+static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)
+{
+    if (!make_folder(cli, cli->args.kernels))
+        return false;
+    for (size_t p = 0; p < manifest->n_plans; p++) {
+        const bool *used = kernels_of_plan(cli, manifest, manifest->plans[p]);
+        struct writer w = {.arena = cli->arena};
+        for (size_t k = 0; k < manifest->n_kernels; k++)
+            if (used[k])
+                writer_printf(&w, "%s\n", manifest->kernels[k]->source);
+        if (!write_file(cli, source_path(cli, manifest->plans, p), writer_text(&w), w.length))
+            return false;
+    }
+    return true;
+}
+
+static bool inspect_bundle(struct cli *cli, const char *path, cJSON *report)
+{
+    struct clx_bundle bundle;
+    if (!refuse_compile_options(cli, path, false) ||
+        !succeeded_on(cli, path, clx_bundle_open(path, 0, &bundle)))
+        return false;
+    describe_bundle(cli, &bundle, report);
+    const bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
+    clx_bundle_close(&bundle);
+    return ok;
+}
+
+static bool compile_and_write_kernels(struct cli *cli, const char *path)
+{
+    struct compilation job;
+    struct clx_bundle bundle;
+    char *bytes = NULL;
+    size_t size = 0;
+    bool ok = compilation_from_arguments(cli, path, &job) &&
+              compile_to_memory(cli, &job, &bytes, &size) &&
+              succeeded_on(cli, path, clx_bundle_read(bytes, size, 0, &bundle));
+    if (ok) {
+        ok = write_kernels(cli, bundle.manifest);
+        clx_bundle_close(&bundle);
+    }
+    free(bytes);
+    return ok;
+}
+
+static bool inspect_model(struct cli *cli, const char *path, cJSON *report)
+{
+    if (!cli->args.kernels && (cli->args.compile_option || cli->args.frontend.dims.count > 0))
+        return usage_error(cli, "inspect compiles a model only for --kernels; add that, or drop "
+                                "the options for compiling");
+    return describe_model(cli, path, report) &&
+           (!cli->args.kernels || compile_and_write_kernels(cli, path));
+}
+
+bool command_inspect(struct cli *cli)
+{
+    const char *path = cli->args.operands.items[0];
+    bool is_onnx = false;
+    if (!identify_file(cli, path, &is_onnx))
+        return false;
+    cJSON *report = cJSON_CreateObject();
+    bool ok = is_onnx ? inspect_model(cli, path, report) : inspect_bundle(cli, path, report);
+    if (ok && cli->args.json)
+        ok = print_json(cli, report);
+    else if (ok)
+        print_report(cli, report);
+    cJSON_Delete(report);
+    return ok;
+}

@@ -1,0 +1,17 @@
+/* NumPy's .npy format. */
+#ifndef CLI_FORMATS_NPY_H
+#define CLI_FORMATS_NPY_H
+
+#include "cli/tensor.h"
+
+#define NPY_MAGIC "\223NUMPY"
+
+/* Any version, order and byte order. */
+bool npy_decode(struct arena *arena, struct bytes file, struct host_tensor *tensor,
+                struct error *err);
+/* The type itself if the format has it, else one that holds all its values. */
+enum dtype npy_type_for(enum dtype type);
+/* Only for a type that the format has. */
+struct bytes npy_encode(struct arena *arena, const struct host_tensor *tensor);
+
+#endif

@@ -1,0 +1,23 @@
+/* NumPy's .npz format: a zip archive of .npy files. */
+#ifndef CLI_FORMATS_NPZ_H
+#define CLI_FORMATS_NPZ_H
+
+#include "cli/files.h"
+
+#define ZIP_MAGIC "PK\3\4"
+
+struct npz_array {
+    const char *name;
+    struct bytes npy;
+};
+
+struct npz_list {
+    struct npz_array *items;
+    int count;
+    int capacity;
+};
+
+/* As numpy.savez or numpy.savez_compressed wrote it. There is at least one array. */
+bool npz_unpack(struct arena *arena, struct bytes file, struct npz_list *arrays, struct error *err);
+
+#endif

@@ -1,0 +1,121 @@
+#include "codegen/lower/axes.h"
+
+#include "codegen/source/kernel.h"
+#include "ir/address.h"
+
+#include <stdlib.h>
+
+expr index_digit(struct graph *g, expr x, int stride, int count)
+{
+    return expr_floor_mod(g, expr_floor_div(g, x, expr_index(g, stride)), expr_index(g, count));
+}
+
+/* An axis that does not move the address evenly, or at all, counts as the slowest. */
+static int64_t sorting_stride(struct graph *g, expr address, expr axis)
+{
+    expr stride = address_stride(g, address, axis);
+    const int64_t size = stride ? llabs(typical_size(g, stride)) : 0;
+    return size ? size : INT64_MAX;
+}
+
+struct axis_list axes_by_stride(struct graph *g, const struct node *node, uint64_t mask,
+                                expr address)
+{
+    struct axis_list list = {0};
+    int64_t strides[MAX_AXES];
+    for (int i = 0; i < node->axis_count; i++) {
+        if (!(mask & var_bit(i)))
+            continue;
+        const int64_t stride = sorting_stride(g, address, node->axes[i]);
+        int slot = list.count++;
+        for (; slot > 0 && strides[slot - 1] < stride; slot--) {
+            strides[slot] = strides[slot - 1];
+            list.axes[slot] = list.axes[slot - 1];
+        }
+        strides[slot] = stride;
+        list.axes[slot] = node->axes[i];
+    }
+    return list;
+}
+
+expr axes_extent(struct graph *g, const struct axis_list *list)
+{
+    expr extent = expr_index(g, 1);
+    for (int i = 0; i < list->count; i++)
+        extent = expr_mul(g, extent, list->axes[i]->extent);
+    return extent;
+}
+
+void place_axes(struct graph *g, const struct axis_list *list, expr flat, expr *point)
+{
+    for (int i = list->count - 1; i > 0; i--) {
+        point[list->axes[i]->number] = expr_floor_mod(g, flat, list->axes[i]->extent);
+        flat = expr_floor_div(g, flat, list->axes[i]->extent);
+    }
+    if (list->count > 0)
+        point[list->axes[0]->number] = flat;
+}
+
+expr main_address(struct graph *g, expr e)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    expr best = NULL;
+    int64_t best_size = -1;
+    for (int i = 0; i < parts.count; i++) {
+        expr load = parts.items[i];
+        if (load->op != OP_LOAD)
+            continue;
+        const bool is_weight = load->source->data && !(load_address(g, load)->has & HAS_LOAD);
+        const int64_t size = is_weight ? 0 : typical_size(g, shape_size(g, &load->source->shape));
+        if (size > best_size) {
+            best = load;
+            best_size = size;
+        }
+    }
+    return best ? load_address(g, best) : expr_index(g, 0);
+}
+
+uint64_t unit_stride_axis(struct graph *g, const struct node *node, expr address)
+{
+    for (int i = node->axis_count - 1; i >= 0; i--) {
+        if (address_stride(g, address, node->axes[i]) == expr_index(g, 1))
+            return var_bit(i);
+    }
+    return 0;
+}
+
+bool loads_whole_vectors(struct graph *g, expr e, expr lane)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    for (int i = 0; i < parts.count; i++) {
+        expr part = parts.items[i];
+        if (!(part->vars & lane->vars))
+            continue;
+        if (part->op == OP_LOAD && !is_aligned_vector(g, load_address(g, part), lane))
+            return false;
+        if (part->type == TYPE_BOOL && part->op == OP_LESS_EQUAL &&
+            part->args[0]->type == TYPE_INDEX)
+            return false;
+    }
+    return true;
+}
+
+struct binding {
+    const expr *point;
+    const expr *results;
+};
+
+static expr bind(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)g;
+    (void)args;
+    const struct binding *binding = context;
+    if (e->op == OP_ACC && binding->results)
+        return binding->results[e->number];
+    return e->op == OP_VAR && e->number < MAX_AXES ? binding->point[e->number] : NULL;
+}
+
+expr expr_at(struct graph *g, expr e, const expr *point, const expr *results)
+{
+    return expr_rewrite(g, e, bind, &(struct binding){point, results});
+}

@@ -1,0 +1,34 @@
+/* Ordering a node's axes as memory has them, and walking several as one. */
+#ifndef CODEGEN_LOWER_AXES_H
+#define CODEGEN_LOWER_AXES_H
+
+#include "ir/graph.h"
+
+/* The last one moves fastest. */
+struct axis_list {
+    int count;
+    expr axes[MAX_AXES];
+};
+
+/* (x / stride) mod count */
+expr index_digit(struct graph *g, expr x, int stride, int count);
+
+/* The axes in a mask, by falling stride in `address`. */
+struct axis_list axes_by_stride(struct graph *g, const struct node *node, uint64_t mask,
+                                expr address);
+expr axes_extent(struct graph *g, const struct axis_list *list);
+/* Sets `point[n]` for each axis n of the list to its `flat`th combination. */
+void place_axes(struct graph *g, const struct axis_list *list, expr flat, expr *point);
+
+/* The address of the load in `e` that reads the largest tensor, with constants last unless data
+ * index them; 0 if none. */
+expr main_address(struct graph *g, expr e);
+/* The var_bit() of an axis with stride 1; 0 if there is none. */
+uint64_t unit_stride_axis(struct graph *g, const struct node *node, expr address);
+/* Whether every load in `e` is one aligned vector or one scalar, under guards that lanes share. */
+bool loads_whole_vectors(struct graph *g, expr e, expr lane);
+
+/* An expression of the node at a point, given the results of the accumulators that it uses. */
+expr expr_at(struct graph *g, expr e, const expr *point, const expr *results);
+
+#endif

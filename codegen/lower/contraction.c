@@ -1,0 +1,214 @@
+#include "codegen/lower/contraction.h"
+
+#include "codegen/lower/axes.h"
+#include "ir/address.h"
+
+static bool should_swap(struct graph *g, const struct node *node, const struct target *target)
+{
+    const struct accumulator *sum = &node->accumulators.items[0];
+    const bool term_packs_at_load = reads_only_constants(g, sum->term);
+    /* With no local memory to reorder through, n's operand is packed: best if that happens once. */
+    if (target->group_size == 1 && term_packs_at_load != reads_only_constants(g, sum->factor))
+        return term_packs_at_load;
+    const uint64_t contiguous = unit_stride_axis(g, node, store_address(g, &node->stores.items[0]));
+    return contiguous & sum->term->vars & ~sum->factor->vars;
+}
+
+static uint64_t guarded_axes(expr operand)
+{
+    return operand->op == OP_SELECT ? operand->args[0]->vars : 0;
+}
+
+/* Makes the innermost loop one in which the operand's guard does not change, if there is one. */
+static void end_with_unguarded_axis(struct axis_list *list, expr operand)
+{
+    int slot = list->count - 1;
+    while (slot >= 0 && (list->axes[slot]->vars & guarded_axes(operand)))
+        slot--;
+    for (; slot >= 0 && slot + 1 < list->count; slot++) {
+        expr axis = list->axes[slot];
+        list->axes[slot] = list->axes[slot + 1];
+        list->axes[slot + 1] = axis;
+    }
+}
+
+/* Quantised weights are unpacked as they are read, so that they stay small on the device. */
+static bool is_worth_packing_once(struct graph *g, const struct node *node, expr operand)
+{
+    if (!reads_only_constants(g, operand))
+        return false;
+    const struct expr_list parts = expr_parts(g, g->arena, &operand, 1);
+    double stored_bytes = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const struct value *source = parts.items[i]->source;
+        if (source)
+            stored_bytes +=
+                (double)shape_size(g, &source->shape)->max * (double)dtype_size(source->type);
+    }
+    return (double)node_extent(g, node, operand->vars)->max * sizeof(float) <= 2 * stored_bytes;
+}
+
+static struct operand flatten_operand(struct graph *g, const struct contraction *c, expr e,
+                                      enum flat_axis own, const expr *point)
+{
+    const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
+    return (struct operand){.element = expr_at(g, e, point, NULL),
+                            .own = own,
+                            .readable = c->extents[own],
+                            .packs_at_load = is_worth_packing_once(g, c->node, e),
+                            .runs_along_own = !(contiguous & c->node->inner)};
+}
+
+bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
+                     struct contraction *c)
+{
+    if (node->kind != NODE_CONTRACT || node->accumulators.items[0].term->type != TYPE_F32)
+        return false;
+    const struct accumulator *sum = &node->accumulators.items[0];
+    const bool swaps = should_swap(g, node, target);
+    expr a = swaps ? sum->factor : sum->term;
+    expr b = swaps ? sum->term : sum->factor;
+    expr output = store_address(g, &node->stores.items[0]);
+    struct axis_list lists[FLAT_AXES] = {
+        [AXIS_BATCH] = axes_by_stride(g, node, ~node->inner & a->vars & b->vars, output),
+        [AXIS_M] = axes_by_stride(g, node, ~node->inner & ~b->vars, output),
+        [AXIS_N] = axes_by_stride(g, node, ~node->inner & ~a->vars & b->vars, output),
+        [AXIS_K] = axes_by_stride(g, node, node->inner,
+                                  main_address(g, reads_only_constants(g, a) ? b : a)),
+    };
+    if (lists[AXIS_N].count == 0 || lists[AXIS_K].count == 0)
+        return false;
+    if (target->group_size == 1)
+        end_with_unguarded_axis(&lists[AXIS_K], a);
+    *c = (struct contraction){.node = node,
+                              .k_run = lists[AXIS_K].axes[lists[AXIS_K].count - 1]->extent};
+    expr point[MAX_AXES] = {0};
+    for (int i = 0; i < FLAT_AXES; i++) {
+        c->extents[i] = axes_extent(g, &lists[i]);
+        place_axes(g, &lists[i], expr_var(g, i, c->extents[i]), point);
+    }
+    c->a = flatten_operand(g, c, a, AXIS_M, point);
+    c->b = flatten_operand(g, c, b, AXIS_N, point);
+    for (int i = 0; i < node->stores.count; i++) {
+        const struct store *store = &node->stores.items[i];
+        const struct flat_store flat = {store->target,
+                                        expr_at(g, store_address(g, store), point, NULL),
+                                        expr_at(g, store->element, point, NULL)};
+        list_push(g->arena, &c->stores, flat);
+    }
+    return true;
+}
+
+bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
+                      struct contraction *c)
+{
+    return view_as_product(g, node, target, c) && !expr_is(c->extents[AXIS_M], 1);
+}
+
+expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k)
+{
+    expr point[FLAT_AXES] = {[AXIS_BATCH] = batch, [AXIS_K] = k};
+    point[operand->own] = own;
+    return expr_substitute(g, operand->element, point, FLAT_AXES);
+}
+
+static expr readable_extent(const struct contraction *c, const struct operand *operand,
+                            enum flat_axis axis)
+{
+    if (axis != AXIS_K)
+        return operand->readable;
+    return operand->padded_depth ? operand->padded_depth : c->extents[AXIS_K];
+}
+
+expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
+                    enum flat_axis axis, int width)
+{
+    expr count = expr_floor_div(g, readable_extent(c, operand, axis), expr_index(g, width));
+    expr first = expr_scale(g, expr_var(g, (int)axis, count), width);
+    expr point[FLAT_AXES] = {0};
+    point[axis] = expr_add(g, first, lane_variable(g, width));
+    return expr_substitute(g, operand->element, point, FLAT_AXES);
+}
+
+bool loads_vectors_along(struct graph *g, const struct contraction *c,
+                         const struct operand *operand, enum flat_axis axis, int width)
+{
+    return expr_divisible(g, readable_extent(c, operand, axis), width) &&
+           loads_whole_vectors(g, operand_vector(g, c, operand, axis, width),
+                               lane_variable(g, width));
+}
+
+void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                  int64_t panel)
+{
+    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
+    expr width = expr_index(g, panel);
+    expr extent = c->extents[operand->own];
+    const struct shape shape = {
+        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), c->extents[AXIS_K], width}};
+    struct node *map = node_create(g, NODE_MAP);
+    node_inherit_origins(g, map, c->node);
+    const struct position p = node_add_outers(g, map, &shape);
+    expr source = expr_add(g, expr_scale(g, p.at[1], panel), p.at[3]);
+    expr element =
+        expr_select(g, expr_less(g, source, extent),
+                    operand_at(g, operand, p.at[0], source, p.at[2]), expr_number(g, TYPE_F32, 0));
+    struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
+
+    operand->readable = expr_scale(g, shape.dims[1], panel);
+    expr own = expr_var(g, (int)operand->own, operand->readable);
+    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
+                          expr_var(g, AXIS_K, shape.dims[2]), expr_floor_mod(g, own, width)};
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, packed, index));
+    operand->runs_along_own = panel > 1;
+}
+
+void store_operand(struct graph *g, const struct contraction *c, struct operand *operand)
+{
+    pack_operand(g, c, operand, 1);
+}
+
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple)
+{
+    expr depth = c->extents[AXIS_K];
+    operand->padded_depth =
+        expr_scale(g, expr_ceil_div(g, depth, expr_index(g, multiple)), multiple);
+    const struct shape shape = {
+        3, {c->extents[AXIS_BATCH], c->extents[operand->own], operand->padded_depth}};
+    struct node *map = node_create(g, NODE_MAP);
+    node_inherit_origins(g, map, c->node);
+    const struct position p = node_add_outers(g, map, &shape);
+    expr element =
+        expr_select(g, expr_less(g, p.at[2], depth),
+                    operand_at(g, operand, p.at[0], p.at[1], p.at[2]), expr_number(g, TYPE_F32, 0));
+    struct value *stored = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
+
+    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
+                          expr_var(g, (int)operand->own, shape.dims[1]),
+                          expr_var(g, AXIS_K, shape.dims[2])};
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, stored, index));
+    operand->runs_along_own = false;
+}
+
+void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
+                   const expr position[3], const char *sums, expr lane)
+{
+    const expr point[MAX_AXES] = {position[AXIS_BATCH], position[AXIS_M], position[AXIS_N]};
+    expr result = kernel_register(k, sums, TYPE_F32, lane);
+    for (int i = 0; i < c->stores.count; i++) {
+        const struct flat_store *store = &c->stores.items[i];
+        expr element = expr_at(g, store->element, point, &result);
+        emit_store(k, store->target, expr_at(g, store->address, point, NULL), element, lane);
+    }
+}
+
+bool stores_whole_vectors(struct graph *g, const struct contraction *c, int width)
+{
+    if (!expr_divisible(g, c->extents[AXIS_N], width))
+        return false;
+    expr lane = lane_variable(g, width);
+    expr vector = expr_var(g, AXIS_N, expr_floor_div(g, c->extents[AXIS_N], expr_index(g, width)));
+    const expr point[MAX_AXES] = {[AXIS_N] = expr_add(g, expr_scale(g, vector, width), lane)};
+    return is_aligned_vector(g, expr_at(g, c->stores.items[0].address, point, NULL), lane);
+}

@@ -1,0 +1,71 @@
+/* Any contraction as a batched matrix product: each list of axes becomes one flat axis. For a
+ * convolution that is an implicit GEMM, whose operand finds its pixel by division. */
+#ifndef CODEGEN_LOWER_CONTRACTION_H
+#define CODEGEN_LOWER_CONTRACTION_H
+
+#include "codegen/source/kernel.h"
+#include "codegen/target/target.h"
+
+/* The variables' numbers in the expressions below. */
+enum flat_axis {
+    AXIS_BATCH,
+    AXIS_M,
+    AXIS_N,
+    AXIS_K,
+    FLAT_AXES
+};
+
+struct operand {
+    expr element;       /* over batch, k and its own axis */
+    enum flat_axis own; /* m or n */
+    expr readable;      /* how far along its own axis; packing pads that with zeros */
+    expr padded_depth;  /* the same along k, if that is padded; else NULL */
+    bool packs_at_load;
+    bool runs_along_own; /* its neighbours in memory differ in its own axis, not in k */
+};
+
+struct flat_store {
+    const struct value *target;
+    expr address;
+    expr element;
+};
+
+struct contraction {
+    const struct node *node;
+    expr extents[FLAT_AXES];
+    expr k_run; /* k is a whole number of runs of this length, each along one of the node's axes */
+    struct operand a;
+    struct operand b; /* its axis, n, is the one that vectors lie along */
+    LIST(struct flat_store) stores;
+};
+
+/* False for what the other templates do better: other types, and products with a single row or
+ * column, such as matrix-vector products and depthwise convolutions. */
+bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
+                      struct contraction *c);
+/* The same, but it may have a single row. */
+bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
+                     struct contraction *c);
+
+expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
+/* Its element in any one lane of a vector that lies along the axis. */
+expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
+                    enum flat_axis axis, int width);
+bool loads_vectors_along(struct graph *g, const struct contraction *c,
+                         const struct operand *operand, enum flat_axis axis, int width);
+/* Has a new map store the operand as [batch][own / panel][k][own % panel], and reads it there.
+ * Halves stay halves. */
+void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                  int64_t panel);
+/* The same, as f32 [batch][own][k]. */
+void store_operand(struct graph *g, const struct contraction *c, struct operand *operand);
+/* The same, in that type, and with zeros that make k a multiple of something. */
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple);
+
+/* Runs the epilogue and stores for one row's columns `n`, whose sums are in the C variable. */
+void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
+                   const expr position[3], const char *sums, expr lane);
+bool stores_whole_vectors(struct graph *g, const struct contraction *c, int width);
+
+#endif

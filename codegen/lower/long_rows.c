@@ -1,0 +1,150 @@
+#include "codegen/lower/long_rows.h"
+
+#include "codegen/templates/simple/simple.h"
+#include "ir/address.h"
+
+/* Counted in the steps that one work-item would take along the row. */
+enum {
+    TOO_LONG_FOR_FEW_ROWS = 128,
+    TOO_LONG_ALWAYS = 8192,
+    CHUNK = 2048
+};
+
+static bool has_long_rows(struct graph *g, const struct target *target, const struct node *node)
+{
+    const int64_t rows = typical_size(g, node_extent(g, node, ~node->inner));
+    const int64_t length = typical_size(g, node_extent(g, node, node->inner));
+    const int64_t steps =
+        length / target->group_size / (rows_are_columns(g, node) ? 1 : target->vector_width);
+    const bool has_few_rows = rows * target->group_size < target->busy_items / 8;
+    return length >= 16 * (int64_t)CHUNK &&
+           steps > (has_few_rows ? TOO_LONG_FOR_FEW_ROWS : TOO_LONG_ALWAYS);
+}
+
+struct splitter {
+    struct graph *g;
+    const struct node *node;
+    struct shape outer;
+    struct position in_node;
+    struct axis_list inner;
+    expr chunks;
+    struct value **totals; /* by accumulator */
+};
+
+static expr *load_totals(const struct splitter *s, int count, const expr *index)
+{
+    expr *results = arena_array(s->g->arena, (size_t)count, sizeof(expr));
+    for (int i = 0; i < count; i++)
+        results[i] = expr_load(s->g, s->totals[i], index);
+    return results;
+}
+
+static struct node *begin_reduction(const struct splitter *s, struct position *position)
+{
+    struct node *node = node_create(s->g, NODE_REDUCE);
+    node_inherit_origins(s->g, node, s->node);
+    *position = node_add_outers(s->g, node, &s->outer);
+    return node;
+}
+
+/* The result has the chunk as its first dimension. */
+static struct value *reduce_chunks(const struct splitter *s, int number)
+{
+    struct graph *g = s->g;
+    struct position outer;
+    struct node *node = begin_reduction(s, &outer);
+    struct shape shape = {s->outer.rank + 1, {s->chunks}};
+    struct position position = {{node_add_outer(g, node, s->chunks)}};
+    expr point[MAX_AXES] = {0};
+    for (int i = 0; i < s->outer.rank; i++) {
+        shape.dims[i + 1] = s->outer.dims[i];
+        position.at[i + 1] = outer.at[i];
+        point[s->in_node.at[i]->number] = outer.at[i];
+    }
+    expr flat = expr_add(g, expr_scale(g, position.at[0], CHUNK),
+                         node_add_inner(g, node, expr_index(g, CHUNK)));
+    place_axes(g, &s->inner, flat, point);
+    const struct accumulator a = accumulator_at(g, &s->node->accumulators.items[number], point,
+                                                load_totals(s, number, outer.at));
+    expr term = expr_select(g, expr_less(g, flat, axes_extent(g, &s->inner)),
+                            a.factor ? expr_mul(g, a.term, a.factor) : a.term,
+                            expr_const(g, a.term->type, accumulator_identity(&a)));
+    return node_store(g, node, &shape, position.at, node_accumulate(g, node, a.op, term));
+}
+
+static struct value *reduce_results(const struct splitter *s, enum expr_op op, struct value *parts)
+{
+    struct position outer;
+    struct node *node = begin_reduction(s, &outer);
+    struct position part = {{node_add_inner(s->g, node, s->chunks)}};
+    for (int i = 0; i < s->outer.rank; i++)
+        part.at[i + 1] = outer.at[i];
+    return node_store(s->g, node, &s->outer, outer.at,
+                      node_accumulate(s->g, node, op, expr_load(s->g, parts, part.at)));
+}
+
+static struct node *map_of_stores(const struct splitter *s, bool spanning)
+{
+    struct graph *g = s->g;
+    const struct node *node = s->node;
+    struct node *map = node_create(g, NODE_MAP);
+    node_inherit_origins(g, map, node);
+    expr point[MAX_AXES] = {0};
+    for (int i = 0; i < node->axis_count; i++) {
+        if (spanning || !(node->inner & var_bit(i)))
+            point[i] = node_add_outer(g, map, node->axes[i]->extent);
+    }
+    struct position outer;
+    for (int i = 0; i < s->outer.rank; i++)
+        outer.at[i] = point[s->in_node.at[i]->number];
+    const expr *results = load_totals(s, node->accumulators.count, outer.at);
+    for (int i = 0; i < node->stores.count; i++) {
+        struct store store = node->stores.items[i];
+        if (store_spans_inner(node, &store) != spanning)
+            continue;
+        store.element = expr_at(g, store.element, point, results);
+        for (int d = 0; d < store.target->shape.rank; d++)
+            store.position.at[d] = expr_at(g, store.position.at[d], point, NULL);
+        list_push(g->arena, &map->stores, store);
+    }
+    return map;
+}
+
+bool split_rows(struct graph *g, struct node *node, expr applies)
+{
+    struct splitter s = {.g = g, .node = node};
+    if (!axes_as_shape(node, ~node->inner, &s.outer, &s.in_node) || s.outer.rank == MAX_RANK)
+        return false;
+    s.inner = axes_by_stride(g, node, node->inner, row_address(g, node));
+    s.chunks = expr_ceil_div(g, axes_extent(g, &s.inner), expr_index(g, CHUNK));
+    s.chunks = expr_select(g, applies, s.chunks, expr_index(g, 0));
+    s.totals = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(struct value *));
+    for (int i = 0; i < node->accumulators.count; i++)
+        s.totals[i] = reduce_results(&s, node->accumulators.items[i].op, reduce_chunks(&s, i));
+    struct node *for_rows = map_of_stores(&s, false);
+    struct node *for_elements = map_of_stores(&s, true);
+    if (for_rows->stores.count > 0 && for_elements->stores.count > 0)
+        list_push(g->arena, &g->nodes, for_rows);
+    *node = for_elements->stores.count > 0 ? *for_elements : *for_rows;
+    return true;
+}
+
+void split_long_rows(struct graph *g, const struct target *target, struct node *node)
+{
+    if (node->kind != NODE_MAP && has_long_rows(g, target, node))
+        split_rows(g, node, expr_bool(g, true));
+}
+
+bool limits_loops(const struct target *target)
+{
+    return target->suits == ANY_DEVICE;
+}
+
+expr overruns_loops(struct graph *g, const struct target *target, const struct node *node)
+{
+    if (node->kind == NODE_MAP || !limits_loops(target))
+        return expr_bool(g, false);
+    /* At worst there is a pass for each accumulator, and one for the stores. */
+    expr longest = expr_index(g, MOST_LOOP_STEPS / (node->accumulators.count + 1));
+    return expr_less(g, longest, node_extent(g, node, node->inner));
+}

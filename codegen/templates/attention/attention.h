@@ -1,0 +1,102 @@
+/* Attention (ir/attention.h) as one launch, with a softmax that is kept up to date as the keys go
+ * by. Its schedule has the kind TEMPLATE_ATTENTION:
+ *
+ *   width             floats in a vector; on a matrix unit, work-items that share an instruction
+ *   item_m x item_n   the rows and keys whose scores one work-item, or those, compute at once
+ *   tile_m x tile_n   the rows of a work-group (without local memory, of a work-item), and the keys
+ *                     that it takes at a time
+ *   tile_k            tiled: how much of the depth is staged at once
+ *   slices            with local memory: the work-items that share one result's sum over a tile of
+ *                     keys
+ */
+#ifndef CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
+#define CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
+
+#include "codegen/templates/dispatch.h"
+#include "ir/attention.h"
+
+struct attention_sizes {
+    double batch;
+    double rows;
+    double keys;
+    int depth;
+    int features;
+};
+
+struct attention_template {
+    /* The schedule's kind is not TEMPLATE_ATTENTION if none fits. */
+    struct schedule (*choose)(const struct target *target, const struct attention_sizes *sizes);
+    bool (*fits)(const struct target *target, const struct attention_sizes *sizes,
+                 const struct schedule *s);
+    struct launch *(*write)(const struct generator *gen, const struct attention *a,
+                            const struct schedule *s);
+};
+
+/* Through local memory, and without. A matrix unit may have a third. */
+extern const struct attention_template tiled_attention;
+extern const struct attention_template blocked_attention;
+
+/* In dispatch.c. */
+struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
+/* NULL if its three nodes are to be planned one by one. */
+const struct attention_template *
+template_for_attention(struct graph *g, const struct target *target, const struct attention *a);
+/* `mixture` is a copy of the attention's last node, perhaps with more stores. It comes to stand
+ * for all three in the launches' descriptions. */
+struct launches write_attention(const struct generator *gen, const struct attention *found,
+                                struct node *mixture);
+
+/* In parts.c. */
+enum {
+    PART_KEYS = 128, /* a part has a multiple of this */
+    MOST_PARTS = 32
+};
+
+/* The shortest that needs no more parts than that. */
+expr even_part_length(struct graph *g, const struct attention *a);
+/* An attention over each of `count` parts of `length` keys. Its mixture also stores each row's
+ * largest score and total, as accumulators 1 and 2. */
+struct attention split_keys(struct graph *g, const struct attention *a, expr length, expr count);
+/* The reduction that makes the whole result of those. It is not in the graph. */
+struct node *merge_parts(struct graph *g, const struct attention *a, const struct attention *parts,
+                         expr count);
+
+/* In common.c. */
+/* Sets the mixture's outer axes in `point`, given the batch, row and feature in `flat`. */
+void place_mixture(struct graph *g, const struct attention *a, const expr *flat, expr *point);
+
+/* The attention's expressions in one batch, for the templates. */
+struct attention_writer {
+    struct graph *g;
+    struct kernel *k;
+    const struct attention *a;
+    const struct schedule *s;
+    expr batch;
+};
+
+/* Starts the kernel with a work-group for each tile of rows. Gives the first of those. */
+expr place_attention_group(struct attention_writer *w, int group_size, expr *item);
+expr query_at(const struct attention_writer *w, expr row, expr depth);
+expr key_at(const struct attention_writer *w, expr key, expr depth);
+expr value_at(const struct attention_writer *w, expr key, expr feature);
+/* The rows of the `vector`th vector of them. The last row stands in for those past the end. */
+expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane);
+/* These take the names of C variables that hold all lanes. */
+/* Turns the product in `held` into the score. `key` stands in for `wanted`, which may lie past the
+ * end and then scores -infinity. */
+void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, expr key,
+                       const char *held, expr lane);
+const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
+                       const char *total, expr lane);
+
+struct finished_row {
+    expr number;
+    const char *largest; /* C floats, which only a part of the keys needs */
+    const char *total;
+};
+
+/* Runs the epilogue on the `run`th set of `width` features, as far as they exist. */
+void emit_results(const struct attention_writer *w, const struct finished_row *row, expr run,
+                  const char *results, int width);
+
+#endif

@@ -1,0 +1,438 @@
+/* Attention with no local memory and no barrier. Vectors lie along the rows, so the softmax never
+ * reduces across lanes, and keys and values are read as scalars in whatever layout they have. A
+ * work-item keeps `tile_m` transposed queries and their sums in private memory, in blocks of
+ * `item_m`. If it has several blocks, it copies each tile of keys and values there for them all. */
+#include "codegen/templates/attention/attention.h"
+
+#include "codegen/lower/vector_maths.h"
+
+#include <math.h>
+
+enum {
+    NARROWEST = 4,
+    WISHED_SCALARS = 8,
+    WISHED_LINES = 64, /* of queries, and of keys, in private memory */
+    FEW_LINES = 16,
+    MOST_VECTORS = 4,
+    MOST_SCALARS = 12,
+    MOST_PRIVATE_FLOATS = 40 * 1024,
+    WISHED_GROUP_SIZE = 64
+};
+
+struct blocked {
+    struct attention_writer w;
+    const struct target *target;
+    int depth;
+    int features;
+    int vectors; /* in a block */
+    bool copies;
+    expr lane;
+    const char *type; /* of a vector */
+    expr first_row;
+    expr blocks;
+    expr first_key;
+    expr keys; /* in this tile */
+};
+
+static bool fits(const struct target *target, const struct attention_sizes *sizes,
+                 const struct schedule *s)
+{
+    if (s->width < 2 || s->width > target->vector_width || (s->width & (s->width - 1)) ||
+        s->item_m < s->width || s->item_n < 1 || s->tile_m < s->item_m || s->tile_n < s->item_n)
+        return false;
+    const int64_t lines = (int64_t)s->tile_m + (s->tile_m > s->item_m ? s->tile_n : 0);
+    return s->item_m % s->width == 0 && s->item_m / s->width <= MOST_VECTORS &&
+           s->item_n <= MOST_SCALARS && s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 &&
+           s->tile_k == 0 && s->slices == 0 &&
+           lines * (sizes->depth + sizes->features) + (int64_t)s->item_m * s->tile_n <=
+               MOST_PRIVATE_FLOATS;
+}
+
+/* Two vectors of rows by as many scalars as the registers hold. Only a CPU has the private memory
+ * for more than one such block. */
+static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
+{
+    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = target->vector_width};
+    while (s.width > NARROWEST && 2 * sizes->rows <= s.width)
+        s.width /= 2;
+    const int vectors = sizes->rows > s.width ? 2 : 1;
+    s.item_m = vectors * s.width;
+    const int room = (target->vector_registers - 3) / vectors;
+    s.item_n = room < WISHED_SCALARS ? room : WISHED_SCALARS;
+    const bool is_cpu = target->suits == CPU_DEVICE;
+    for (int lines = is_cpu ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
+        const bool has_blocks = is_cpu && sizes->rows > s.item_m && lines > s.item_m;
+        s.tile_m = has_blocks ? lines : s.item_m;
+        s.tile_n = (lines + s.item_n - 1) / s.item_n * s.item_n;
+        if (fits(target, sizes, &s))
+            return s;
+    }
+    return (struct schedule){0};
+}
+
+/* The widest vector that divides `count`. */
+static int width_for(const struct blocked *b, int count)
+{
+    int width = b->w.s->width;
+    while (count % width)
+        width /= 2;
+    return width;
+}
+
+static const char *text_of(const struct blocked *b, expr e)
+{
+    return emit_scalar(b->w.k, e);
+}
+
+/* How many of `most` lie between `first` and `end`. */
+static expr count_up_to(const struct blocked *b, expr first, expr end, int most)
+{
+    struct graph *g = b->w.g;
+    if (expr_divisible(g, end, most))
+        return expr_index(g, most);
+    return expr_min(g, expr_sub(g, end, first), expr_index(g, most));
+}
+
+static expr open_loop(const struct blocked *b, const char *name, expr count)
+{
+    return kernel_strided_loop(b->w.k, name, expr_index(b->w.g, 0), count, 1);
+}
+
+static expr rows_of(const struct blocked *b, expr block, int v)
+{
+    struct graph *g = b->w.g;
+    expr first = expr_floor_div(g, b->first_row, b->lane->extent);
+    expr vector = expr_offset(g, expr_add(g, first, expr_scale(g, block, b->vectors)), v);
+    return rows_in_lanes(&b->w, vector, b->lane);
+}
+
+static expr key_in_tile(const struct blocked *b, expr j)
+{
+    return kernel_clamp(b->w.k, "key", expr_add(b->w.g, b->first_key, j),
+                        b->w.a->extents[ATTENTION_KEY]);
+}
+
+static void begin_blocks(const struct blocked *b)
+{
+    const struct attention_writer *w = &b->w;
+    struct kernel *k = w->k;
+    expr block = open_loop(b, "block", b->blocks);
+    const char *name = text_of(b, block);
+    for (int v = 0; v < b->vectors; v++) {
+        expr rows = rows_of(b, block, v);
+        kernel_line(k, "largest[%s][%d] = -FLT_MAX;", name, v);
+        kernel_line(k, "totals[%s][%d] = 0;", name, v);
+        expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
+        kernel_line(k, "queries[%s][%s][%d] = %s;", name, text_of(b, depth), v,
+                    emit_vector(k, query_at(w, rows, depth), b->lane));
+        kernel_close_to(k, 1);
+        expr feature = kernel_loop(k, "feature", w->a->extents[ATTENTION_FEATURE]);
+        kernel_line(k, "sums.vectors[%s][%s][%d] = 0;", name, text_of(b, feature), v);
+        kernel_close_to(k, 1);
+    }
+    kernel_close_to(k, 0);
+}
+
+static void declare_copies(const struct blocked *b, const char *name, int count)
+{
+    struct kernel *k = b->w.k;
+    const int width = width_for(b, count);
+    kernel_line(k, "union { %s vectors[%d][%d]; float scalars[%d][%d]; } %s;",
+                kernel_type(k, TYPE_F32, kernel_lane(k, width)), b->w.s->tile_n, count / width,
+                b->w.s->tile_n, count, name);
+}
+
+static void copy_line(const struct blocked *b, const char *name, int count, expr j,
+                      expr (*element_at)(const struct attention_writer *, expr, expr))
+{
+    struct graph *g = b->w.g;
+    struct kernel *k = b->w.k;
+    const int depth = kernel_depth(k);
+    const int width = width_for(b, count);
+    expr lane = kernel_lane(k, width);
+    expr key = key_in_tile(b, j);
+    expr i = kernel_loop(k, "i", expr_index(g, count / width));
+    expr element = element_at(&b->w, key, expr_add(g, expr_scale(g, i, width), lane));
+    kernel_line(k, "%s.vectors[%s][%s] = %s;", name, text_of(b, j), text_of(b, i),
+                emit_vector(k, element, lane));
+    kernel_close_to(k, depth);
+}
+
+/* The keys of a tile are scored `item_n` at a time. The last one repeats to fill the last round. */
+static expr count_rounds(const struct blocked *b)
+{
+    return expr_ceil_div(b->w.g, b->keys, expr_index(b->w.g, b->w.s->item_n));
+}
+
+static void copy_tile(const struct blocked *b)
+{
+    const int depth = kernel_depth(b->w.k);
+    expr j = open_loop(b, "j", expr_scale(b->w.g, count_rounds(b), b->w.s->item_n));
+    copy_line(b, "keys", b->depth, j, key_at);
+    copy_line(b, "values", b->features, j, value_at);
+    kernel_close_to(b->w.k, depth);
+}
+
+static void multiply_by_scalar(const struct blocked *b, int i, const char *scalar,
+                               const char *vectors)
+{
+    for (int v = 0; v < b->vectors; v++)
+        kernel_line(b->w.k, "acc[%d][%d] += %s * %s[%d];", i, v, scalar, vectors, v);
+}
+
+static void score_keys(const struct blocked *b, expr block)
+{
+    const struct attention_writer *w = &b->w;
+    struct kernel *k = w->k;
+    const int outside = kernel_depth(k);
+    const int count = w->s->item_n;
+    expr first = expr_scale(w->g, open_loop(b, "round", count_rounds(b)), count);
+    expr keys[MOST_SCALARS];
+    for (int i = 0; i < count; i++)
+        keys[i] = key_in_tile(b, expr_offset(w->g, first, i));
+    declare_zeros(k, b->type, "acc", count, b->vectors);
+    expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
+    const char *queries = kernel_format(k, "queries[%s][%s]", text_of(b, block), text_of(b, depth));
+    for (int i = 0; i < count; i++) {
+        const char *scalar =
+            b->copies ? kernel_format(k, "keys.scalars[%s][%s]",
+                                      text_of(b, expr_offset(w->g, first, i)), text_of(b, depth))
+                      : text_of(b, key_at(w, keys[i], depth));
+        multiply_by_scalar(b, i, scalar, queries);
+    }
+    kernel_close_to(k, outside + 1);
+    for (int i = 0; i < count; i++) {
+        for (int v = 0; v < b->vectors; v++)
+            kernel_line(k, "weights[%s][%d] = acc[%d][%d];",
+                        text_of(b, expr_offset(w->g, first, i)), v, i, v);
+    }
+    kernel_close_to(k, outside);
+}
+
+static void finish_scores(const struct blocked *b, expr block)
+{
+    struct kernel *k = b->w.k;
+    const int depth = kernel_depth(k);
+    expr rows[MOST_VECTORS];
+    for (int v = 0; v < b->vectors; v++) {
+        rows[v] = rows_of(b, block, v);
+        kernel_line(k, "%s top_%d = largest[%s][%d];", b->type, v, text_of(b, block), v);
+    }
+    expr j = open_loop(b, "j", b->keys);
+    expr key = key_in_tile(b, j);
+    for (int v = 0; v < b->vectors; v++) {
+        const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
+        emit_padded_score(&b->w, rows[v], key, key, held, b->lane);
+        kernel_line(k, "top_%d = %s > top_%d ? %s : top_%d;", v, held, v, held, v);
+    }
+    kernel_close_to(k, depth);
+}
+
+/* exp(score - top) */
+static const char *emit_weight(const struct blocked *b, const char *score, int v)
+{
+    struct graph *g = b->w.g;
+    struct kernel *k = b->w.k;
+    expr x = expr_sub(g, kernel_register(k, score, TYPE_F32, b->lane),
+                      kernel_register(k, kernel_format(k, "top_%d", v), TYPE_F32, b->lane));
+    return emit_vector(
+        k, b->target->suits == CPU_DEVICE ? vector_exp(g, x) : expr_unary(g, OP_EXP, x), b->lane);
+}
+
+static const char *finite_weight(const struct blocked *b, const char *weight)
+{
+    if (!b->w.a->drops_nan)
+        return weight;
+    return kernel_format(b->w.k, "%s < 2.0f ? %s : (%s)(2)", weight, weight, b->type);
+}
+
+static void weigh_scores(const struct blocked *b, expr block)
+{
+    struct kernel *k = b->w.k;
+    const int depth = kernel_depth(k);
+    const char *name = text_of(b, block);
+    for (int v = 0; v < b->vectors; v++) {
+        const char *fade = emit_weight(b, kernel_format(k, "largest[%s][%d]", name, v), v);
+        kernel_line(k, "const %s fade_%d = %s;", b->type, v, finite_weight(b, fade));
+        kernel_line(k, "%s total_%d = totals[%s][%d] * %s;", b->type, v, name, v, fade);
+        kernel_line(k, "largest[%s][%d] = top_%d;", name, v, v);
+    }
+    expr j = open_loop(b, "j", b->keys);
+    for (int v = 0; v < b->vectors; v++) {
+        const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
+        const char *weight = emit_weight(b, held, v);
+        kernel_line(k, "total_%d += %s;", v, weight);
+        kernel_line(k, "%s = %s;", held, finite_weight(b, weight));
+    }
+    kernel_close_to(k, depth);
+    for (int v = 0; v < b->vectors; v++)
+        kernel_line(k, "totals[%s][%d] = total_%d;", name, v, v);
+}
+
+/* Sums `count` features at a time, `rounds` times, from `first` on. */
+static void sum_values(const struct blocked *b, expr block, int first, int count, int rounds)
+{
+    const struct attention_writer *w = &b->w;
+    struct graph *g = w->g;
+    struct kernel *k = w->k;
+    const int outside = kernel_depth(k);
+    if (count == 0 || rounds == 0)
+        return;
+    expr round = open_loop(b, "round", expr_index(g, rounds));
+    expr features[MOST_SCALARS];
+    const char *sums[MOST_SCALARS];
+    kernel_line(k, "%s acc[%d][%d];", b->type, count, b->vectors);
+    for (int i = 0; i < count; i++) {
+        features[i] = expr_offset(g, expr_scale(g, round, count), first + i);
+        sums[i] =
+            kernel_format(k, "sums.vectors[%s][%s]", text_of(b, block), text_of(b, features[i]));
+        for (int v = 0; v < b->vectors; v++)
+            kernel_line(k, "acc[%d][%d] = %s[%d] * fade_%d;", i, v, sums[i], v, v);
+    }
+    expr j = open_loop(b, "j", b->keys);
+    expr key = expr_add(g, b->first_key, j);
+    for (int i = 0; i < count; i++) {
+        const char *scalar = b->copies ? kernel_format(k, "values.scalars[%s][%s]", text_of(b, j),
+                                                       text_of(b, features[i]))
+                                       : text_of(b, value_at(w, key, features[i]));
+        multiply_by_scalar(b, i, scalar, kernel_format(k, "weights[%s]", text_of(b, j)));
+    }
+    kernel_close_to(k, outside + 1);
+    for (int i = 0; i < count; i++) {
+        for (int v = 0; v < b->vectors; v++)
+            kernel_line(k, "%s[%d] = acc[%d][%d];", sums[i], v, i, v);
+    }
+    kernel_close_to(k, outside);
+}
+
+static void walk_keys(struct blocked *b)
+{
+    struct graph *g = b->w.g;
+    const struct schedule *s = b->w.s;
+    expr keys = b->w.a->extents[ATTENTION_KEY];
+    expr tile = kernel_loop(b->w.k, "tile", expr_ceil_div(g, keys, expr_index(g, s->tile_n)));
+    b->first_key = expr_scale(g, tile, s->tile_n);
+    b->keys = count_up_to(b, b->first_key, keys, s->tile_n);
+    if (b->copies)
+        copy_tile(b);
+    expr block = open_loop(b, "block", b->blocks);
+    score_keys(b, block);
+    finish_scores(b, block);
+    weigh_scores(b, block);
+    const int left_over = b->features % s->item_n;
+    sum_values(b, block, 0, s->item_n, b->features / s->item_n);
+    sum_values(b, block, b->features - left_over, left_over, 1);
+    kernel_close_to(b->w.k, 0);
+}
+
+static void store_row(const struct blocked *b, expr block, expr i, expr row)
+{
+    struct graph *g = b->w.g;
+    struct kernel *k = b->w.k;
+    const int width = width_for(b, b->features);
+    expr lane = kernel_lane(k, width);
+    expr vector = kernel_loop(k, "features", expr_index(g, b->features / width));
+    expr first = expr_scale(g, vector, width);
+    struct writer lanes = {.arena = g->arena};
+    for (int f = 0; f < width; f++)
+        writer_printf(&lanes, "%ssums.scalars[%s][%s][%s]", f > 0 ? ", " : "", text_of(b, block),
+                      text_of(b, expr_offset(g, first, f)), text_of(b, i));
+    const char *type = kernel_type(k, TYPE_F32, lane);
+    kernel_line(k, "const %s results = (%s)(%s) * scales.scalars[%s];", type, type,
+                writer_text(&lanes), text_of(b, i));
+    const struct finished_row finished = {row, kernel_format(k, "tops.scalars[%s]", text_of(b, i)),
+                                          kernel_format(k, "wholes.scalars[%s]", text_of(b, i))};
+    emit_results(&b->w, &finished, vector, "results", width);
+}
+
+/* Copies a block's vectors to where each row's lane can be read by its number. */
+static void spread_lanes(const struct blocked *b, const char *name, const char *from, expr block)
+{
+    struct kernel *k = b->w.k;
+    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } %s;", b->type, b->vectors,
+                b->w.s->item_m, name);
+    for (int v = 0; v < b->vectors; v++)
+        kernel_line(k, "%s.vectors[%d] = %s[%s][%d];", name, v, from, text_of(b, block), v);
+}
+
+static void finish_blocks(const struct blocked *b)
+{
+    const struct attention_writer *w = &b->w;
+    struct graph *g = w->g;
+    struct kernel *k = w->k;
+    expr rows = w->a->extents[ATTENTION_ROW];
+    expr block = open_loop(b, "block", b->blocks);
+    const char *name = text_of(b, block);
+    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } scales;", b->type, b->vectors,
+                w->s->item_m);
+    for (int v = 0; v < b->vectors; v++)
+        kernel_line(k, "scales.vectors[%d] = %s;", v,
+                    emit_scale(w, rows_of(b, block, v),
+                               kernel_format(k, "largest[%s][%d]", name, v),
+                               kernel_format(k, "totals[%s][%d]", name, v), b->lane));
+    if (w->a->mixture->accumulators.count == 0) { /* only a part of the keys */
+        spread_lanes(b, "tops", "largest", block);
+        spread_lanes(b, "wholes", "totals", block);
+    }
+    expr first = expr_add(g, b->first_row, expr_scale(g, block, w->s->item_m));
+    expr i = open_loop(b, "i", count_up_to(b, first, rows, w->s->item_m));
+    store_row(b, block, i, kernel_name(k, "row", expr_add(g, first, i), rows));
+}
+
+static void place_work_item(struct blocked *b)
+{
+    struct graph *g = b->w.g;
+    struct kernel *k = b->w.k;
+    const struct schedule *s = b->w.s;
+    expr rows = b->w.a->extents[ATTENTION_ROW];
+    const struct shape grid = {
+        2, {b->w.a->extents[ATTENTION_BATCH], expr_ceil_div(g, rows, expr_index(g, s->tile_m))}};
+    expr item = kernel_independent_items(k, shape_size(g, &grid),
+                                         b->target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
+    const struct position place = shape_unflatten(g, &grid, item);
+    b->w.batch = kernel_name(k, "batch", place.at[0], grid.dims[0]);
+    b->first_row = expr_scale(g, kernel_name(k, "row_tile", place.at[1], grid.dims[1]), s->tile_m);
+    b->blocks = expr_index(g, 1);
+    if (b->copies)
+        b->blocks = expr_ceil_div(g, count_up_to(b, b->first_row, rows, s->tile_m),
+                                  expr_index(g, s->item_m));
+}
+
+static void declare_arrays(const struct blocked *b)
+{
+    struct kernel *k = b->w.k;
+    const struct schedule *s = b->w.s;
+    const int blocks = s->tile_m / s->item_m;
+    kernel_line(k, "%s queries[%d][%d][%d];", b->type, blocks, b->depth, b->vectors);
+    kernel_line(k, "%s weights[%d][%d];", b->type, s->tile_n, b->vectors);
+    kernel_line(k, "%s largest[%d][%d];", b->type, blocks, b->vectors);
+    kernel_line(k, "%s totals[%d][%d];", b->type, blocks, b->vectors);
+    kernel_line(k, "union { %s vectors[%d][%d][%d]; float scalars[%d][%d][%d]; } sums;", b->type,
+                blocks, b->features, b->vectors, blocks, b->features, s->item_m);
+    if (b->copies) {
+        declare_copies(b, "keys", b->depth);
+        declare_copies(b, "values", b->features);
+    }
+}
+
+static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
+                                   const struct schedule *s)
+{
+    struct kernel *k = kernel_begin(gen->g, "attention", gen->largest_sizes);
+    struct blocked b = {.w = {gen->g, k, a, s, NULL},
+                        .target = gen->target,
+                        .depth = (int)a->extents[ATTENTION_DEPTH]->min,
+                        .features = (int)a->extents[ATTENTION_FEATURE]->min,
+                        .vectors = s->item_m / s->width,
+                        .copies = s->tile_m > s->item_m,
+                        .lane = kernel_lane(k, s->width)};
+    b.type = kernel_type(k, TYPE_F32, b.lane);
+    place_work_item(&b);
+    declare_arrays(&b);
+    begin_blocks(&b);
+    walk_keys(&b);
+    finish_blocks(&b);
+    return kernel_finish(k);
+}
+
+const struct attention_template blocked_attention = {choose, fits, write_kernel};

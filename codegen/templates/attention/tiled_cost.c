@@ -1,0 +1,175 @@
+/* Which schedules the tiled attention template can follow, and which is fastest. */
+#include "codegen/templates/attention/tiled.h"
+
+#include "base/integers.h"
+
+#include <math.h>
+
+/* Times are in cycles. */
+enum {
+    WARP = 32,
+    LONE_WARP = 2, /* cycles for each instruction, when no other warp hides its waits */
+    SPARE_REGISTERS = 24,
+    STAGED_QUAD = 16, /* at least; twice that in runs too short to fill a cache line */
+    STAGE_INSTRUCTIONS = 40,
+    FETCH_LATENCY = 1000,
+    STAGE_LATENCY = 300,
+    START_LATENCY = 1200
+};
+
+enum {
+    QUADS_ACROSS_BANKS = 8,
+    MOST_SUMS = 16, /* quads of results, in a work-item */
+    MOST_ITEM_KEYS = 8,
+    SMALLEST_GROUP = 64,
+    MOST_ITEMS_DOWN = 32,
+    MOST_DEPTH_STEPS = 32
+};
+
+static bool divides_work_evenly(const struct schedule *s)
+{
+    return (s->item_m == QUAD || s->item_m == 2 * QUAD) && s->item_n > 0 &&
+           s->item_n <= MOST_ITEM_KEYS && s->tile_m % s->item_m == 0 &&
+           s->tile_n % s->item_n == 0 && is_power_of_two(s->tile_m / s->item_m) &&
+           is_power_of_two(s->tile_n / s->item_n) && is_power_of_two(s->slices) &&
+           s->slices <= s->tile_n / s->item_n && s->tile_k > 0 && s->tile_k % QUAD == 0;
+}
+
+/* The least pitch at which neighbouring lines, each read `side_by_side` quads at a time, fall in
+ * different banks. */
+static int pitch_for(int quads, int side_by_side)
+{
+    if (side_by_side >= QUADS_ACROSS_BANKS)
+        return quads;
+    return (divide_up(quads, side_by_side) | 1) * side_by_side;
+}
+
+/* As many as there is room for, but no more fetches than queries and keys take. 0 if none fit. */
+static int count_value_keys(const struct gpu *gpu, const struct schedule *s,
+                            const struct attention_tiles *t, int room)
+{
+    const int least = gpu->staged_quads < QUAD ? gpu->staged_quads : QUAD;
+    const int fetched = larger(t->fetches, least) * t->across * t->down;
+    for (int parts = 1; parts * s->slices <= s->tile_n; parts++) {
+        const int keys = s->tile_n / parts;
+        if (s->tile_n % (parts * s->slices) == 0 && keys * t->value_pitch <= room &&
+            keys * t->value_quads <= fetched)
+            return keys;
+    }
+    return 0;
+}
+
+bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
+                       const struct schedule *s, struct attention_tiles *t)
+{
+    if (s->width != QUAD || !divides_work_evenly(s) || s->tile_k >= sizes->depth + QUAD)
+        return false;
+    t->across = s->tile_n / s->item_n;
+    t->down = s->tile_m / s->item_m;
+    t->depth_steps = divide_up(sizes->depth, s->tile_k);
+    t->value_quads = divide_up(sizes->features, QUAD);
+    t->item_quads = divide_up(t->value_quads, t->across / s->slices);
+    if (t->across > target->group_size / t->down || s->item_m * t->item_quads > MOST_SUMS)
+        return false;
+    t->depth_pitch = pitch_for(s->tile_k / QUAD, 1);
+    t->row_pitch = pitch_for(s->tile_m / QUAD, t->down > 1 ? 2 : 1);
+    t->value_pitch =
+        s->slices > 1 ? pitch_for(t->value_quads, t->across / s->slices) : t->value_quads;
+    const int items = t->across * t->down;
+    const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * t->row_pitch;
+    const int weights = s->tile_n * t->row_pitch;
+    t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
+                 divide_up(s->tile_n * s->tile_k / QUAD, items);
+    t->value_keys = count_value_keys(target->gpu, s, t, room - weights);
+    t->fetches = larger(t->fetches, divide_up(t->value_keys * t->value_quads, items));
+    const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
+    t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
+                            weights + t->value_keys * t->value_pitch);
+    return t->value_keys > 0 && t->local_quads <= room && t->fetches <= target->gpu->staged_quads;
+}
+
+static double tiled_cycles(const struct gpu *gpu, const struct attention_sizes *sizes,
+                           const struct schedule *s, const struct attention_tiles *t)
+{
+    const double items = t->across * t->down;
+    /* Compilers load well ahead, which doubles what the sums take. */
+    const double registers =
+        SPARE_REGISTERS + 2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
+    if (items < SMALLEST_GROUP || registers > gpu->attention_registers)
+        return INFINITY;
+    /* For one work-item and one tile of keys. */
+    const double depth = t->depth_steps * s->tile_k;
+    const double keys = (double)s->tile_n / s->slices;
+    const double row_quads = (double)s->item_m / QUAD;
+    const double reads = (s->item_m + s->item_n) * depth / QUAD +
+                         (row_quads + t->item_quads) * keys + row_quads * t->across;
+    const double factors = (s->tile_m + s->tile_n) * depth / QUAD / items;
+    const double staged = factors + s->tile_n * t->value_quads / items;
+    const double stages = t->depth_steps + (double)s->tile_n / t->value_keys;
+    const double instructions =
+        s->item_m * (s->item_n * (depth + 12) + t->item_quads * QUAD * keys + t->across) + reads +
+        6 * staged + stages * STAGE_INSTRUCTIONS;
+    const double latency =
+        hypot(LONE_WARP * instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
+    const double read_cycles = floor(WARP * gpu->cycles_per_local_read);
+    const double staging_cycles = fmax(STAGED_QUAD, WARP * QUAD * gpu->cycles_per_fetched_float);
+    const double traffic =
+        read_cycles * reads + staging_cycles * (staged + (s->tile_k < 16 ? factors : 0));
+    const double issues = floor(gpu->lanes / WARP); /* warps' instructions in a cycle */
+    const double busy = items / WARP * hypot(instructions / issues, traffic);
+    const double finish = (s->slices - 1) * s->item_m * t->item_quads * 8 + s->item_m * t->across;
+
+    const double tiles = ceil(sizes->keys / s->tile_n);
+    const double groups = ceil(sizes->batch * ceil(sizes->rows / s->tile_m) / gpu->units);
+    const double local_bytes = (double)t->local_quads * QUAD * sizeof(float);
+    const double resident =
+        fmin(gpu->registers / (registers * items), gpu->local_bytes / local_bytes);
+    const double waves = ceil(groups / floor(resident));
+    return hypot(groups * tiles * busy, waves * (tiles * latency + START_LATENCY + finish));
+}
+
+struct search {
+    const struct target *target;
+    const struct attention_sizes *sizes;
+    struct schedule best;
+    double cycles;
+};
+
+static void try_stagings(struct search *search, struct schedule s)
+{
+    const int quads = (search->sizes->depth + QUAD - 1) / QUAD;
+    int tried = 0;
+    for (int steps = 1; steps <= MOST_DEPTH_STEPS; steps++) {
+        s.tile_k = (quads + steps - 1) / steps * QUAD;
+        for (s.slices = 1; s.slices <= s.tile_n / s.item_n && s.tile_k != tried; s.slices *= 2) {
+            struct attention_tiles tiles;
+            if (!lay_out_attention(search->target, search->sizes, &s, &tiles))
+                continue;
+            const double cycles = tiled_cycles(search->target->gpu, search->sizes, &s, &tiles);
+            if (cycles < search->cycles) {
+                search->best = s;
+                search->cycles = cycles;
+            }
+        }
+        tried = s.tile_k;
+    }
+}
+
+struct schedule choose_tiled_attention(const struct target *target,
+                                       const struct attention_sizes *sizes)
+{
+    struct search search = {.target = target, .sizes = sizes, .cycles = INFINITY};
+    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = QUAD};
+    for (s.item_m = QUAD; s.item_m <= 2 * QUAD; s.item_m *= 2) {
+        for (s.item_n = 1; s.item_n <= MOST_ITEM_KEYS; s.item_n++) {
+            for (int down = 1; down <= MOST_ITEMS_DOWN; down *= 2) {
+                for (int across = QUAD; across * down <= target->group_size; across *= 2) {
+                    s.tile_m = down * s.item_m;
+                    s.tile_n = across * s.item_n;
+                    try_stagings(&search, s);
+                }
+            }
+        }
+    }
+    return search.best;
+}

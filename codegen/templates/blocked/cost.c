@@ -1,0 +1,133 @@
+/* Cycles of a core that starts two multiply-adds and two loads in each. */
+#include "codegen/templates/blocked/blocked.h"
+
+#include "codegen/templates/blocked/operands.h"
+
+#include <math.h>
+
+enum {
+    LEAST_WIDTH = 4,
+    MOST_ROWS = 8,
+    MOST_VECTORS = 4,
+    FMA_LATENCY = 4,
+    UNPACKING_CYCLES = 4, /* for a vector of quantised weights */
+    UNPACKING_PASSES = 16,
+    ITEM_CYCLES = 4000 /* a driver takes about 40 to start a work-item */
+};
+
+/* What the cost needs to know of a contraction, at its typical sizes. */
+struct workload {
+    double batches;
+    double rows;
+    double columns;
+    double depth;
+    int store_width;
+    bool is_quantised;
+};
+
+static struct workload find_workload(const struct generator *gen, const struct contraction *c)
+{
+    struct graph *g = gen->g;
+    return (struct workload){(double)typical_size(g, c->extents[AXIS_BATCH]),
+                             (double)typical_size(g, c->extents[AXIS_M]),
+                             (double)typical_size(g, c->extents[AXIS_N]),
+                             (double)typical_size(g, c->extents[AXIS_K]),
+                             epilogue_width(g, c, gen->target->vector_width),
+                             has_quantised_weights(g, c)};
+}
+
+bool next_blocked_candidate(const struct target *target, struct schedule *s)
+{
+    if (s->width == 0)
+        *s = (struct schedule){TEMPLATE_BLOCKED, target->vector_width,
+                               .item_n = target->vector_width};
+    s->tile_m = 0;
+    s->item_m++;
+    if (s->item_m > MOST_ROWS ||
+        (s->item_m + 1) * s->item_n / s->width >= target->vector_registers) {
+        s->item_m = 1;
+        s->item_n += s->width;
+    }
+    if (s->item_n > MOST_VECTORS * s->width) {
+        s->width /= 2;
+        s->item_n = s->width;
+    }
+    return s->width >= LEAST_WIDTH;
+}
+
+double step_cycles(const struct schedule *s)
+{
+    const double vectors = (double)s->item_n / s->width;
+    const double arithmetic = fmax(s->item_m * vectors / 2, FMA_LATENCY);
+    /* The panel streams from a farther cache than the rows do. */
+    const double loads = s->item_m / 2.0 + vectors;
+    return fmax(arithmetic, loads) + loads / 4;
+}
+
+static double tile_cycles(const struct workload *w, const struct schedule *s)
+{
+    const double stores = s->item_n / fmin(w->store_width, s->width);
+    return w->depth * step_cycles(s) + s->item_m * (fmin(stores, s->item_n / 2.0) + 4);
+}
+
+/* Enough passes to make up for starting a work-item, or for unpacking its panel, and few enough to
+ * keep all the cores busy. */
+static int choose_rows(const struct target *target, const struct contraction *c,
+                       const struct workload *w, const struct schedule *s)
+{
+    if (target->suits != CPU_DEVICE)
+        return s->item_m;
+    const double tiles = fmax(ceil(w->rows / s->item_m), 1);
+    const double panels = fmax(w->batches * ceil(w->columns / s->item_n), 1);
+    const double wished = w->is_quantised ? UNPACKING_PASSES : ITEM_CYCLES / tile_cycles(w, s);
+    const double items = w->is_quantised ? target->busy_items / 2.0 : target->busy_items * 4.0;
+    const double blocks = fmax(floor(tiles / fmax(wished, 1)), ceil(items / panels));
+    double passes = ceil(tiles / blocks);
+    if (w->is_quantised && !expr_is_const(c->extents[AXIS_M]))
+        passes = fmax(passes, UNPACKING_PASSES / 2.0);
+    return (int)passes * s->item_m;
+}
+
+static double cycles(const struct target *target, const struct contraction *c,
+                     const struct workload *w, const struct schedule *s)
+{
+    const double panels = w->batches * ceil(w->columns / s->item_n);
+    const double tiles = ceil(w->rows / s->item_m);
+    const double unpackings = unpacks_panels(target, c, s) ? ceil(w->rows / s->tile_m) : tiles;
+    const double unpacking = w->depth * s->item_n / s->width * UNPACKING_CYCLES;
+    return panels * (tiles * tile_cycles(w, s) + (w->is_quantised ? unpackings * unpacking : 0));
+}
+
+double blocked_cycles(const struct generator *gen, const struct contraction *c,
+                      const struct schedule *s)
+{
+    const struct workload w = find_workload(gen, c);
+    const struct schedule whole = with_blocked_rows(gen, c, s);
+    return cycles(gen->target, c, &w, &whole);
+}
+
+struct schedule with_blocked_rows(const struct generator *gen, const struct contraction *c,
+                                  const struct schedule *s)
+{
+    const struct workload w = find_workload(gen, c);
+    struct schedule whole = *s;
+    if (whole.tile_m == 0)
+        whole.tile_m = choose_rows(gen->target, c, &w, s);
+    return whole;
+}
+
+struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c)
+{
+    const struct workload w = find_workload(gen, c);
+    struct schedule best = {0};
+    double best_cycles = INFINITY;
+    for (struct schedule s = {0}; next_blocked_candidate(gen->target, &s);) {
+        s.tile_m = choose_rows(gen->target, c, &w, &s);
+        const double estimate = cycles(gen->target, c, &w, &s);
+        if (estimate < best_cycles) {
+            best = s;
+            best_cycles = estimate;
+        }
+    }
+    return best;
+}

@@ -1,0 +1,363 @@
+/* A contraction with no local memory and no barrier. A work-item takes `tile_m` rows of one panel,
+ * `item_m` at a time. It keeps their sums in vector registers, and for each k multiplies the
+ * panel's packed row by a scalar of a. */
+#include "codegen/templates/blocked/blocked.h"
+
+#include "codegen/templates/blocked/register_tile.h"
+#include "ir/address.h"
+
+enum {
+    CACHE_FLOATS = 96 * 1024, /* that an operand may take of a core's second-level cache */
+    LEAST_BAND_ROWS = 192,
+    MAX_ZEROS = 4095, /* few enough to be written once, at load */
+    SHORT_EPILOGUE = 12,
+    MAX_PRIVATE_FLOATS = 128 * 1024,
+    WISHED_GROUP_SIZE = 64
+};
+
+struct blocked {
+    struct graph *g;
+    struct kernel *k;
+    const struct contraction *c;
+    const struct schedule *s;
+    struct register_tile sums;
+    bool is_on_cpu;
+    int passes; /* of a work-item over its panel */
+    bool unpacks;
+    expr batch;
+    expr panel;
+    expr block;
+    expr band_tile; /* counts the register tiles that share the panel while it is in the cache */
+    int64_t band_tiles;
+    expr first_row;
+    expr rows[MAX_REGISTER_ROWS];
+};
+
+bool blocked_fits(const struct target *target, const struct schedule *s)
+{
+    return s->width > 1 && s->width <= target->vector_width && s->item_m > 0 &&
+           s->item_m <= MAX_REGISTER_ROWS && s->item_n > 0 && s->item_n % s->width == 0 &&
+           s->tile_m % s->item_m == 0;
+}
+
+bool unpacks_panels(const struct target *target, const struct contraction *c,
+                    const struct schedule *s)
+{
+    expr depth = c->extents[AXIS_K];
+    return target->suits == CPU_DEVICE && s->tile_m > s->item_m && expr_is_const(depth) &&
+           depth->min > 0 && depth->min * s->item_n <= MAX_PRIVATE_FLOATS;
+}
+
+static bool exceeds_cache(const struct blocked *b, enum flat_axis rows, enum flat_axis columns)
+{
+    return b->is_on_cpu && (double)typical_size(b->g, b->c->extents[rows]) *
+                                   (double)typical_size(b->g, b->c->extents[columns]) >
+                               CACHE_FLOATS;
+}
+
+/* Each panel in turn meets a band of rows, which stays in the cache. If all of b does too, a band
+ * is one work-item's rows. */
+static expr blocks_in_band(const struct blocked *b, expr blocks)
+{
+    struct graph *g = b->g;
+    expr one = expr_index(g, 1);
+    if (!exceeds_cache(b, AXIS_K, AXIS_N))
+        return one;
+    const int64_t fitting = CACHE_FLOATS / typical_size(g, b->c->extents[AXIS_K]);
+    const int64_t rows = fitting > LEAST_BAND_ROWS ? fitting : LEAST_BAND_ROWS;
+    expr most = expr_index(g, rows / ((int64_t)b->passes * b->s->item_m) + 1);
+    expr bands = expr_max(g, expr_floor_div(g, blocks, most), one);
+    return expr_max(g, expr_ceil_div(g, blocks, bands), one);
+}
+
+static void find_block(struct blocked *b)
+{
+    struct graph *g = b->g;
+    const struct contraction *c = b->c;
+    expr blocks =
+        expr_ceil_div(g, c->extents[AXIS_M], expr_index(g, (int64_t)b->passes * b->s->item_m));
+    expr panels = expr_floor_div(g, c->b.readable, expr_index(g, b->s->item_n));
+    expr band = blocks_in_band(b, blocks);
+    const struct shape grid = {
+        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, blocks, band), panels, band}};
+    expr item =
+        kernel_independent_items(b->k, shape_size(g, &grid), b->is_on_cpu ? 1 : WISHED_GROUP_SIZE);
+    const struct position p = shape_unflatten(g, &grid, item);
+    b->batch = kernel_name(b->k, "batch", p.at[0], grid.dims[0]);
+    b->panel = kernel_name(b->k, "panel", p.at[2], panels);
+    expr in_band = kernel_name(b->k, "in_band", p.at[3], band);
+    expr first = expr_mul(g, kernel_name(b->k, "band", p.at[1], grid.dims[1]), band);
+    b->block = kernel_guard(b->k, "block", expr_add(g, first, in_band), blocks);
+    b->band_tile = expr_scale(g, in_band, b->passes);
+    b->band_tiles = typical_size(g, band) * b->passes;
+}
+
+static void open_passes(struct blocked *b)
+{
+    struct graph *g = b->g;
+    expr rows = b->c->extents[AXIS_M];
+    expr pass = kernel_loop(b->k, "pass", expr_index(g, b->passes));
+    expr tile = kernel_guard(b->k, "tile", expr_add(g, expr_scale(g, b->block, b->passes), pass),
+                             expr_ceil_div(g, rows, expr_index(g, b->s->item_m)));
+    b->band_tile = expr_add(g, b->band_tile, pass);
+    b->first_row = expr_scale(g, tile, b->s->item_m);
+    for (int i = 0; i < b->s->item_m; i++)
+        b->rows[i] = kernel_clamp(b->k, "row", expr_offset(g, b->first_row, i), rows);
+}
+
+static expr first_column(const struct blocked *b)
+{
+    return expr_scale(b->g, b->panel, b->s->item_n);
+}
+
+static expr panel_at(const struct blocked *b, expr column, expr at)
+{
+    return operand_at(b->g, &b->c->b, b->batch, expr_add(b->g, first_column(b), column), at);
+}
+
+/* Once for all the passes. */
+static void unpack_panel(const struct blocked *b)
+{
+    struct kernel *k = b->k;
+    const int depth = kernel_depth(k);
+    expr lane = kernel_lane(k, b->s->width);
+    kernel_line(k, "%s unpacked[%d][%d];", kernel_type(k, TYPE_F32, lane),
+                (int)b->c->extents[AXIS_K]->min, b->sums.vectors);
+    expr at = kernel_loop(k, "k", b->c->extents[AXIS_K]);
+    expr j = kernel_unrolled_loop(k, "j", b->sums.vectors);
+    expr column = expr_add(b->g, expr_scale(b->g, j, b->s->width), lane);
+    const char *vector = emit_vector(k, panel_at(b, column, at), lane);
+    kernel_line(k, "unpacked[%s][%s] = %s;", emit_scalar(k, at), emit_scalar(k, j), vector);
+    kernel_close_to(k, depth);
+}
+
+static expr count_runs(struct graph *g, const struct contraction *c)
+{
+    return expr_is(c->k_run, 0) ? c->k_run : expr_floor_div(g, c->extents[AXIS_K], c->k_run);
+}
+
+int64_t stride_in_runs(struct graph *g, const struct contraction *c)
+{
+    expr step = expr_var(g, AXIS_K, c->k_run);
+    expr run = expr_var(g, FLAT_AXES, count_runs(g, c));
+    expr a = operand_at(g, &c->a, NULL, NULL, expr_add(g, expr_mul(g, run, c->k_run), step));
+    const bool is_padded =
+        a->op == OP_SELECT && expr_is(a->args[2], 0) && !(a->args[0]->vars & step->vars);
+    expr load = is_padded ? a->args[1] : a;
+    /* A constant's elements may become literals, which have no address. */
+    if (load->op != OP_LOAD || load->source->data || c->k_run->min == 0)
+        return 0;
+    expr address = load_address(g, load);
+    expr stride = address_stride(g, address, step);
+    if (!stride || (address->has & (HAS_LOAD | HAS_CHECK)) || !expr_is_const(stride) ||
+        stride->min < 0)
+        return 0;
+    return expr_mul(g, stride, c->k_run)->max <= (is_padded ? MAX_ZEROS : INT32_MAX) ? stride->min
+                                                                                     : 0;
+}
+
+static const char *pointer_to_zeros(const struct blocked *b, int64_t stride)
+{
+    struct graph *g = b->g;
+    const struct shape shape = {1, {expr_index(g, stride * b->c->k_run->max + 1)}};
+    struct node *map = node_create(g, NODE_MAP);
+    const struct position position = node_add_outers(g, map, &shape);
+    struct value *zeros = node_store(g, map, &shape, position.at, expr_number(g, TYPE_F32, 0));
+    return emit_pointer(b->k, expr_load(g, zeros, (expr[]){expr_index(g, 0)}));
+}
+
+/* Rows in the padding read zeros instead, which leaves the innermost loop without a branch. */
+static void point_at_rows(const struct blocked *b, expr run_start, int64_t stride)
+{
+    const char *zeros = NULL;
+    for (int i = 0; i < b->s->item_m; i++) {
+        expr a = operand_at(b->g, &b->c->a, b->batch, b->rows[i], run_start);
+        if (a->op != OP_LOAD && !zeros)
+            zeros = pointer_to_zeros(b, stride);
+        const char *pointer = zeros;
+        if (a->op == OP_LOAD) {
+            pointer = emit_pointer(b->k, a);
+        } else if (a->op == OP_SELECT) {
+            const char *is_inside = emit_scalar(b->k, a->args[0]);
+            pointer = kernel_format(b->k, "%s ? %s : %s", is_inside, emit_pointer(b->k, a->args[1]),
+                                    zeros);
+        }
+        kernel_line(b->k, "global const float *a%d = %s;", i, pointer);
+    }
+}
+
+static void prefetch_weights(const struct blocked *b, expr at)
+{
+    expr zero = expr_index(b->g, 0);
+    expr start = panel_at(b, zero, zero);
+    if (start->op == OP_CAST)
+        start = start->args[0];
+    if (b->c->b.packs_at_load && start->op == OP_LOAD && exceeds_cache(b, AXIS_K, AXIS_N))
+        prefetch_next_panel(&b->sums, b->g, start, b->c->extents[AXIS_K], at, b->band_tile,
+                            b->band_tiles);
+}
+
+static void multiply(const struct blocked *b)
+{
+    struct graph *g = b->g;
+    struct kernel *k = b->k;
+    const struct contraction *c = b->c;
+    const int depth = kernel_depth(k);
+    expr lane = kernel_lane(k, b->s->width);
+    expr run_start = expr_mul(g, kernel_loop(k, "run", count_runs(g, c)), c->k_run);
+    const int64_t stride = stride_in_runs(g, c);
+    if (stride)
+        point_at_rows(b, run_start, stride);
+    expr step = kernel_loop(k, "k", c->k_run);
+    expr at = expr_add(g, run_start, step);
+    prefetch_weights(b, at);
+    for (int i = 0; i < b->s->item_m; i++) {
+        const char *a =
+            stride ? kernel_format(k, "a%d[%s]", i, emit_scalar(k, expr_scale(g, step, stride)))
+                   : emit_scalar(k, operand_at(g, &c->a, b->batch, b->rows[i], at));
+        for (int j = 0; j < b->sums.vectors; j++) {
+            expr column = expr_offset(g, lane, (int64_t)j * b->s->width);
+            add_product(&b->sums, i, j, a,
+                        b->unpacks ? kernel_format(k, "unpacked[%s][%d]", emit_scalar(k, at), j)
+                                   : emit_vector(k, panel_at(b, column, at), lane));
+        }
+    }
+    kernel_close_to(k, depth);
+}
+
+/* The lines that the epilogue will read and write arrive while the sums are computed. */
+static void prefetch_results(const struct blocked *b)
+{
+    struct graph *g = b->g;
+    const struct flat_store *store = &b->c->stores.items[0];
+    if (!exceeds_cache(b, AXIS_M, AXIS_N))
+        return;
+    const int depth = kernel_depth(b->k);
+    expr i = kernel_loop(b->k, "i", expr_index(g, b->s->item_m));
+    expr line = kernel_unrolled_loop(b->k, "line", (b->s->item_n - 1) / LINE_FLOATS + 1);
+    const expr point[MAX_AXES] = {b->batch, expr_add(g, b->first_row, i),
+                                  expr_add(g, first_column(b), expr_scale(g, line, LINE_FLOATS))};
+    const struct expr_list parts = expr_parts(g, g->arena, &store->element, 1);
+    const uint64_t both = var_bit(AXIS_M) | var_bit(AXIS_N);
+    for (int j = 0; j < parts.count; j++) {
+        expr load = parts.items[j];
+        if (load->op == OP_LOAD && (load->vars & both) == both &&
+            !(load_address(g, load)->has & (HAS_LOAD | HAS_CHECK | HAS_ACC)))
+            emit_prefetch(b->k, load->source, expr_at(g, load_address(g, load), point, NULL));
+    }
+    kernel_updates(b->k, store->target);
+    emit_prefetch(b->k, store->target, expr_at(g, store->address, point, NULL));
+    kernel_close_to(b->k, depth);
+}
+
+static void store_vectors(const struct blocked *b)
+{
+    struct graph *g = b->g;
+    struct kernel *k = b->k;
+    expr i;
+    expr j;
+    const char *sums = kernel_format(k, "acc%s", open_register_loops(&b->sums, &i, &j));
+    expr lane = kernel_lane(k, b->s->width);
+    expr vector_count = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, b->s->width));
+    expr row = kernel_guard(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
+    expr vector = kernel_guard(k, "n", expr_add(g, expr_scale(g, b->panel, b->sums.vectors), j),
+                               vector_count);
+    const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, vector, b->s->width), lane)};
+    emit_epilogue(k, g, b->c, position, sums, lane);
+}
+
+static expr loop_up_to(const struct blocked *b, const char *name, expr count, int most)
+{
+    expr limit = expr_min(b->g, count, expr_index(b->g, most));
+    return kernel_strided_loop(b->k, name, expr_index(b->g, 0), limit, 1);
+}
+
+static bool results_run_along_rows(const struct blocked *b)
+{
+    expr row = expr_var(b->g, AXIS_M, b->c->extents[AXIS_M]);
+    return row->op == OP_VAR &&
+           address_stride(b->g, b->c->stores.items[0].address, row) == expr_index(b->g, 1);
+}
+
+/* Through memory, so that one copy of the epilogue serves the whole tile, in vectors of `width`. */
+static void store_in_loops(const struct blocked *b, int width)
+{
+    struct graph *g = b->g;
+    struct kernel *k = b->k;
+    const struct schedule *s = b->s;
+    const int depth = kernel_depth(k);
+    const int parts = s->item_n / width;
+    expr lane = kernel_lane(k, width);
+    expr i;
+    expr j;
+    kernel_line(k, "union { %s vectors[%d][%d]; %s parts[%d][%d]; } sums;",
+                kernel_type(k, TYPE_F32, kernel_lane(k, s->width)), s->item_m, b->sums.vectors,
+                kernel_type(k, TYPE_F32, lane), s->item_m, parts);
+    const char *subscript = open_register_loops(&b->sums, &i, &j);
+    kernel_line(k, "sums.vectors%s = acc%s;", subscript, subscript);
+    kernel_close_to(k, depth);
+    expr all_parts = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, width));
+    expr first_part = expr_scale(g, b->panel, parts);
+    expr rows_left = expr_sub(g, b->c->extents[AXIS_M], b->first_row);
+    expr parts_left = expr_sub(g, all_parts, first_part);
+    const bool rows_are_neighbours = width == 1 && results_run_along_rows(b);
+    if (!rows_are_neighbours)
+        i = loop_up_to(b, "i", rows_left, s->item_m);
+    j = loop_up_to(b, "j", parts_left, parts);
+    if (rows_are_neighbours)
+        i = loop_up_to(b, "i", rows_left, s->item_m);
+    expr row = kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
+    expr part = kernel_name(k, "n", expr_add(g, first_part, j), all_parts);
+    const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, part, width), lane)};
+    const char *sum = kernel_format(k, "sums.parts[%s][%s]", emit_scalar(k, i), emit_scalar(k, j));
+    emit_epilogue(k, g, b->c, position, sum, lane);
+}
+
+int epilogue_width(struct graph *g, const struct contraction *c, int width)
+{
+    while (width > 1 && !stores_whole_vectors(g, c, width))
+        width /= 2;
+    return width;
+}
+
+/* One copy for each register would take long to compile, and crowd the instruction cache. */
+static bool has_long_epilogue(const struct blocked *b)
+{
+    int operations = 0;
+    for (int i = 0; i < b->c->stores.count; i++) {
+        const struct expr_list parts =
+            expr_parts(b->g, b->g->arena, &b->c->stores.items[i].element, 1);
+        for (int j = 0; j < parts.count; j++)
+            operations += parts.items[j]->type == TYPE_F32 && parts.items[j]->count > 0;
+    }
+    return b->is_on_cpu && operations > SHORT_EPILOGUE;
+}
+
+struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
+                             const struct schedule *s)
+{
+    struct kernel *k = kernel_begin(gen->g, "blocked", gen->largest_sizes);
+    struct blocked b = {.g = gen->g,
+                        .k = k,
+                        .c = c,
+                        .s = s,
+                        .sums = register_tile_for(k, s),
+                        .is_on_cpu = gen->target->suits == CPU_DEVICE,
+                        .passes = s->tile_m > 0 ? s->tile_m / s->item_m : 1,
+                        .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
+                                   unpacks_panels(gen->target, c, s)};
+    const int width = epilogue_width(gen->g, c, s->width);
+    find_block(&b);
+    if (b.unpacks)
+        unpack_panel(&b);
+    open_passes(&b);
+    if (width > 1)
+        prefetch_results(&b);
+    declare_registers(&b.sums);
+    multiply(&b);
+    if (width == s->width && !has_long_epilogue(&b))
+        store_vectors(&b);
+    else
+        store_in_loops(&b, width);
+    return kernel_finish(k);
+}

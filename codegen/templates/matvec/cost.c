@@ -1,0 +1,121 @@
+/* When the template is used, and how it divides its work. */
+#include "codegen/templates/matvec/matvec.h"
+
+#include "codegen/templates/blocked/operands.h"
+#include "ir/address.h"
+
+enum {
+    MOST_UNITS = 4,
+    PANEL_VECTORS = 4,
+    SMALLEST_GROUP = 64,
+    SECTOR_BYTES = 32,
+    LINES_BYTES = 256
+};
+
+expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
+                    struct contraction *c)
+{
+    /* A guard is a convolution's, whose rows are many whatever its sizes allow. */
+    if (!view_as_product(g, node, target, c) || !reads_only_constants(g, c->b.element) ||
+        !expr_is_const(c->extents[AXIS_K]) || c->extents[AXIS_K]->max == 0 ||
+        (c->a.element->op == OP_SELECT && expr_is_const(c->a.element->args[2]) &&
+         (c->a.element->args[0]->vars & var_bit(AXIS_M))))
+        return expr_bool(g, false);
+    /* Where the rows vary each has its own work-items, and a CPU soon minds unpacking for each. */
+    const bool repeats_work = target->suits == CPU_DEVICE && !expr_is_const(c->extents[AXIS_M]);
+    return expr_less_equal(g, c->extents[AXIS_M], expr_index(g, FEW_ROWS / (repeats_work ? 2 : 1)));
+}
+
+void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c)
+{
+    const bool is_cpu = target->suits == CPU_DEVICE;
+    const int64_t panel = (int64_t)target->vector_width * PANEL_VECTORS;
+    if (!is_cpu && find_weight_layout(g, target, c).width >= target->vector_width)
+        return;
+    if (c->b.packs_at_load)
+        pack_operand(g, c, &c->b, panel);
+    else if (has_quantised_weights(g, c))
+        pack_quantised_weights(g, c, panel);
+}
+
+/* What there is to share out: each unit of columns takes `steps` loads. */
+struct work {
+    int64_t units;
+    int64_t steps;
+    int64_t blocks; /* of rows, in all batches */
+};
+
+static int64_t count_items(const struct work *work, const struct schedule *s)
+{
+    return work->blocks * ((work->units + s->item_n - 1) / s->item_n) * s->slices;
+}
+
+static bool has_enough_groups(const struct target *target, const struct work *work,
+                              const struct schedule *s)
+{
+    return count_items(work, s) / s->slices / s->tile_n >= target->busy_items / target->group_size;
+}
+
+/* Columns that share a work-item share its loads of the rows. */
+static void share_along_depth(const struct target *target, const struct weight_layout *layout,
+                              const struct work *work, struct schedule *s)
+{
+    const int most_units = layout->field.value ? MOST_UNITS : MOST_UNITS / 2;
+    while (s->item_n < most_units &&
+           work->units * work->steps / s->item_n >= 2 * (int64_t)target->busy_items)
+        s->item_n *= 2;
+    while (2 * s->slices <= work->steps && 2 * s->slices <= target->group_size &&
+           (s->slices < LINE_SLICES || count_items(work, s) < target->busy_items))
+        s->slices *= 2;
+    s->tile_n = target->group_size / s->slices;
+    while (s->tile_n > 1 && s->tile_n * s->slices > SMALLEST_GROUP &&
+           !has_enough_groups(target, work, s))
+        s->tile_n /= 2;
+}
+
+/* A group reads a strip of the matrix: as wide as leaves enough groups, and a sector at least. */
+static void share_along_columns(const struct target *target, int chunk_bytes,
+                                const struct work *work, struct schedule *s)
+{
+    s->tile_n =
+        LINES_BYTES / chunk_bytes < SMALLEST_GROUP ? LINES_BYTES / chunk_bytes : SMALLEST_GROUP;
+    while (s->tile_n * chunk_bytes > SECTOR_BYTES && !has_enough_groups(target, work, s))
+        s->tile_n /= 2;
+    while (2 * s->slices <= work->steps && 2 * s->slices * s->tile_n <= target->group_size)
+        s->slices *= 2;
+    while (s->tile_n * s->slices < SMALLEST_GROUP && s->tile_n < work->units)
+        s->tile_n *= 2;
+}
+
+static int chunk_bytes(const struct contraction *c, const struct weight_layout *layout)
+{
+    if (layout->field.value)
+        return layout->chunk * layout->field.bits / 8;
+    if (!c->b.packs_at_load)
+        return layout->chunk;
+    return layout->chunk * (expr_holds_halves(c->b.element) ? 2 : 4);
+}
+
+struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
+                                       const struct contraction *c,
+                                       const struct weight_layout *layout)
+{
+    const int columns = unit_columns(layout);
+    /* Where the rows vary, one is the count that matters. */
+    const int64_t rows = expr_is_const(c->extents[AXIS_M]) ? c->extents[AXIS_M]->max : 1;
+    struct schedule s = {TEMPLATE_MATVEC, .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1};
+    while (s.item_m < rows && s.item_m < FEW_ROWS &&
+           (s.item_m + 1) * columns <= 4 * target->vector_width)
+        s.item_m++;
+    const struct work work = {(c->extents[AXIS_N]->max + columns - 1) / columns,
+                              c->extents[AXIS_K]->max / step_depth(layout),
+                              typical_size(g, c->extents[AXIS_BATCH]) *
+                                  ((rows + s.item_m - 1) / s.item_m)};
+    if (target->group_size > 1 && layout->axis == AXIS_K)
+        share_along_depth(target, layout, &work, &s);
+    else if (target->group_size > 1)
+        share_along_columns(target, chunk_bytes(c, layout), &work, &s);
+    else if (target->suits == CPU_DEVICE)
+        s.item_n = work.units < MOST_UNITS ? (int)work.units : MOST_UNITS;
+    return s;
+}

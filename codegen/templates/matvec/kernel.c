@@ -1,0 +1,434 @@
+#include "codegen/templates/matvec/matvec.h"
+
+#include "base/integers.h"
+#include "ir/address.h"
+
+enum {
+    MOST_UNITS = 8,
+    LOADS_IN_FLIGHT = 8,
+    CPU_UNROLLED = 8,
+    MOST_UNROLLED_FLOATS = 256,
+    MOST_COMBINED_AT_ONCE = 8,
+    WISHED_GROUP_SIZE = 64
+};
+
+/* A unit is a column, or a chunk of them where the weights lie along n. */
+struct matvec {
+    struct graph *g;
+    struct kernel *k;
+    const struct contraction *c;
+    const struct weight_layout *layout;
+    const struct schedule *s;
+    struct operand weights; /* without `scale` */
+    struct operand scale;   /* a factor that a whole chunk along k shares; NULL if there is none */
+    expr offsets;
+    expr lane;
+    expr batch;
+    expr first_row;
+    expr first_place;
+    expr item; /* its digits are the slice's high part, the place and the slice's low part */
+    expr slice;
+    expr rows[FEW_ROWS];
+    expr units[MOST_UNITS];
+    int steps_written;
+};
+
+static int low_slices(const struct weight_layout *layout, const struct schedule *s)
+{
+    if (layout->axis == AXIS_N)
+        return 1;
+    return s->slices < LINE_SLICES ? s->slices : LINE_SLICES;
+}
+
+static int count_outputs(const struct weight_layout *layout, const struct schedule *s)
+{
+    return s->item_m * s->item_n * unit_columns(layout);
+}
+
+/* Between one output's parts and the next's. The padding spreads them over the banks. */
+static int parts_stride(const struct weight_layout *layout, const struct schedule *s)
+{
+    const int group_size = s->tile_n * s->slices;
+    return group_size + (group_size > 1 ? s->tile_n * low_slices(layout, s) % 32 : 0);
+}
+
+bool matvec_fits(const struct target *target, const struct weight_layout *layout,
+                 const struct schedule *s)
+{
+    if (s->item_m < 1 || s->item_m > FEW_ROWS || s->item_n < 1 || s->item_n > MOST_UNITS ||
+        !is_power_of_two(s->tile_n) || !is_power_of_two(s->slices) ||
+        (int64_t)s->tile_n * s->slices > target->group_size)
+        return false;
+    const int bytes = count_outputs(layout, s) * parts_stride(layout, s) * (int)sizeof(float);
+    return s->tile_n * s->slices == 1 || bytes <= target->local_bytes;
+}
+
+static void split_off_scale(struct matvec *m)
+{
+    const struct weight_layout *layout = m->layout;
+    expr weights = m->weights.element;
+    for (int side = 0; side < 2 && weights->op == OP_MUL; side++) {
+        struct operand scale = m->weights;
+        scale.element = weights->args[side];
+        if (layout->axis == AXIS_K && layout->chunk > layout->width &&
+            !(operand_vector(m->g, m->c, &scale, AXIS_K, layout->chunk)->vars & m->lane->vars)) {
+            m->scale = scale;
+            m->weights.element = weights->args[1 - side];
+        }
+    }
+}
+
+static expr count_units(const struct matvec *m)
+{
+    return expr_ceil_div(m->g, m->c->extents[AXIS_N], expr_index(m->g, unit_columns(m->layout)));
+}
+
+/* Starts the kernel, and returns the work-group's number. */
+static expr place_group(struct matvec *m, const struct target *target)
+{
+    struct graph *g = m->g;
+    const struct schedule *s = m->s;
+    const expr *extents = m->c->extents;
+    expr units = count_units(m);
+    /* Rows come last, so that those that run together share their weights in the cache. */
+    const struct shape grid = {
+        3,
+        {extents[AXIS_BATCH],
+         expr_ceil_div(g, units, expr_index(g, (int64_t)s->item_n * s->tile_n)),
+         expr_ceil_div(g, extents[AXIS_M], expr_index(g, s->item_m))}};
+    expr group;
+    if (s->tile_n * s->slices > 1)
+        kernel_groups(m->k, shape_size(g, &grid), s->tile_n * s->slices, &group, &m->item);
+    else
+        group = kernel_independent_items(m->k, shape_size(g, &grid),
+                                         target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
+    const struct position p = shape_unflatten(g, &grid, group);
+    m->batch = kernel_name(m->k, "batch", p.at[0], grid.dims[0]);
+    m->first_place = expr_scale(g, kernel_name(m->k, "tile_n", p.at[1], grid.dims[1]), s->tile_n);
+    m->first_row = expr_scale(g, kernel_name(m->k, "tile_m", p.at[2], grid.dims[2]), s->item_m);
+    return group;
+}
+
+static void place_work_item(struct matvec *m)
+{
+    struct graph *g = m->g;
+    const struct schedule *s = m->s;
+    const expr *extents = m->c->extents;
+    expr units = count_units(m);
+    const int low = low_slices(m->layout, s);
+    expr high = index_digit(g, m->item, low * s->tile_n, s->slices / low);
+    expr slice = expr_add(g, expr_scale(g, high, low), index_digit(g, m->item, 1, low));
+    m->slice = kernel_name(m->k, "slice", slice, expr_index(g, s->slices));
+    expr place = expr_add(g, m->first_place, index_digit(g, m->item, low, s->tile_n));
+    for (int i = 0; i < s->item_m; i++)
+        m->rows[i] = kernel_clamp(m->k, "m", expr_offset(g, m->first_row, i), extents[AXIS_M]);
+    for (int i = 0; i < s->item_n; i++)
+        m->units[i] =
+            kernel_clamp(m->k, "n", expr_offset(g, expr_scale(g, place, s->item_n), i), units);
+}
+
+static int sums_per_unit(const struct matvec *m)
+{
+    return m->layout->axis == AXIS_N ? m->layout->chunk / m->layout->width : 1;
+}
+
+static const char *sum_name(const struct matvec *m, int row, int unit, int vector)
+{
+    return kernel_format(m->k, "sum%d_%d", row,
+                         unit * sums_per_unit(m) + vector % sums_per_unit(m));
+}
+
+static void declare_zero(const struct matvec *m, const char *name)
+{
+    kernel_line(m->k, "%s %s = 0.0f;", kernel_type(m->k, TYPE_F32, m->lane), name);
+}
+
+/* `e`, which is over the weights' axes, at `offset` in the chunk that this unit has at this step.
+ */
+static expr in_chunk(const struct matvec *m, expr e, int unit, expr step, expr offset)
+{
+    struct graph *g = m->g;
+    expr point[FLAT_AXES] = {[AXIS_BATCH] = m->batch};
+    point[AXIS_N] = expr_scale(g, m->units[unit], unit_columns(m->layout));
+    point[AXIS_K] = expr_scale(g, step, step_depth(m->layout));
+    point[m->layout->axis] = expr_add(g, point[m->layout->axis], offset);
+    return expr_substitute(g, e, point, FLAT_AXES);
+}
+
+static const char *words_name(const struct matvec *m, int number, int unit)
+{
+    return kernel_format(m->k, "words%d_%d", m->steps_written + number, unit);
+}
+
+static const char *part_name(const struct matvec *m, int number, int row, int unit)
+{
+    return kernel_format(m->k, "part%d_%d_%d", m->steps_written + number, row, unit);
+}
+
+static void add_vector(struct matvec *m, expr step, int number, int unit, int vector)
+{
+    struct graph *g = m->g;
+    expr offset = expr_offset(g, m->lane, (int64_t)vector * m->layout->width);
+    expr weights = m->weights.element;
+    if (m->layout->field.value)
+        weights = unpack_fields(m->k, g, m->layout, weights, m->offsets,
+                                words_name(m, number, unit), vector);
+    weights = in_chunk(m, weights, unit, step, offset);
+    expr depth = in_chunk(m, expr_var(g, AXIS_K, m->c->extents[AXIS_K]), unit, step, offset);
+    for (int row = 0; row < m->s->item_m; row++) {
+        const struct accumulator product = {
+            OP_ADD, operand_at(g, &m->c->a, m->batch, m->rows[row], depth), weights};
+        const char *sum =
+            m->scale.element ? part_name(m, number, row, unit) : sum_name(m, row, unit, vector);
+        emit_accumulate(m->k, sum, &product, m->lane);
+    }
+}
+
+static void add_chunk(struct matvec *m, expr step, int number, int unit)
+{
+    const int scaled_rows = m->scale.element ? m->s->item_m : 0;
+    for (int row = 0; row < scaled_rows; row++)
+        declare_zero(m, part_name(m, number, row, unit));
+    for (int vector = 0; vector < m->layout->chunk / m->layout->width; vector++)
+        add_vector(m, step, number, unit, vector);
+    for (int row = 0; row < scaled_rows; row++) {
+        const struct accumulator scaled = {
+            OP_ADD, kernel_register(m->k, part_name(m, number, row, unit), TYPE_F32, m->lane),
+            in_chunk(m, m->scale.element, unit, step, expr_index(m->g, 0))};
+        emit_accumulate(m->k, sum_name(m, row, unit, 0), &scaled, m->lane);
+    }
+}
+
+/* Adds `count` of this slice's steps, from `first`. */
+static void add_steps(struct matvec *m, expr first, int count)
+{
+    struct graph *g = m->g;
+    const struct field *field = &m->layout->field;
+    const int units = m->s->item_n;
+    for (int i = 0; i < count * units && field->value; i++) {
+        expr step = expr_offset(g, first, (int64_t)(i / units) * m->s->slices);
+        declare_words(m->k, m->layout, words_name(m, i / units, i % units),
+                      in_chunk(m, load_address(g, field->load), i % units, step, expr_index(g, 0)));
+    }
+    for (int i = 0; i < count * units; i++)
+        add_chunk(m, expr_offset(g, first, (int64_t)(i / units) * m->s->slices), i / units,
+                  i % units);
+    m->steps_written += count;
+}
+
+static int count_unrolled(const struct matvec *m, const struct target *target, int64_t rounds)
+{
+    const struct schedule *s = m->s;
+    if (target->suits == CPU_DEVICE) {
+        /* Steps that share a byte, a scale or a zero point then load it once. */
+        const bool shares = m->layout->axis == AXIS_N && !expr_as_load(m->c->b.element);
+        return shares && rounds >= CPU_UNROLLED ? CPU_UNROLLED : 1;
+    }
+    int count = LOADS_IN_FLIGHT / s->item_n;
+    while (count > 1 && (rounds < count ||
+                         count * s->item_m * s->item_n * m->layout->chunk > MOST_UNROLLED_FLOATS))
+        count /= 2;
+    return count;
+}
+
+static void walk_depth(struct matvec *m, const struct target *target)
+{
+    struct graph *g = m->g;
+    const int depth = kernel_depth(m->k);
+    const int64_t slices = m->s->slices;
+    const int64_t steps = m->c->extents[AXIS_K]->max / step_depth(m->layout);
+    const int64_t rounds = steps / slices;
+    const int unrolled = count_unrolled(m, target, rounds);
+    if (rounds > 0) {
+        expr set = kernel_loop(m->k, "k", expr_index(g, rounds / unrolled));
+        add_steps(m, expr_add(g, expr_scale(g, set, unrolled * slices), m->slice), unrolled);
+        kernel_close_to(m->k, depth);
+    }
+    const int left = (int)(rounds % unrolled);
+    add_steps(m, expr_offset(g, m->slice, (rounds - left) * slices), left);
+    if (steps % slices == 0)
+        return;
+    expr last = expr_offset(g, m->slice, rounds * slices);
+    add_steps(m, kernel_guard(m->k, "k", last, expr_index(g, steps)), 1);
+    kernel_close_to(m->k, depth);
+}
+
+static const char *part(const struct matvec *m, expr output, expr item)
+{
+    expr slot = expr_add(m->g, expr_scale(m->g, output, parts_stride(m->layout, m->s)), item);
+    return kernel_format(m->k, "parts[%s]", emit_scalar(m->k, slot));
+}
+
+static const char *sum_of_lanes(const struct matvec *m, const char *vector)
+{
+    for (int width = m->layout->width / 2; width > 0; width /= 2) {
+        const char *half = kernel_format(m->k, "%s_", vector);
+        kernel_line(m->k, "const %s %s = %s.lo + %s.hi;",
+                    kernel_type(m->k, TYPE_F32, kernel_lane(m->k, width)), half, vector, vector);
+        vector = half;
+    }
+    return vector;
+}
+
+static void publish_sums(const struct matvec *m)
+{
+    const int columns = unit_columns(m->layout);
+    const int width = m->layout->width;
+    for (int i = 0; i < count_outputs(m->layout, m->s); i++) {
+        const int unit = i / columns;
+        const char *sum =
+            sum_name(m, unit / m->s->item_n, unit % m->s->item_n, i % columns / width);
+        if (m->layout->axis == AXIS_K)
+            sum = sum_of_lanes(m, sum);
+        else if (width > 1)
+            sum = kernel_format(m->k, "%s.s%x", sum, (unsigned)(i % width));
+        kernel_line(m->k, "%s = %s;", part(m, expr_index(m->g, i), m->item), sum);
+    }
+}
+
+/* Opens a loop in which the work-group shares `count` jobs. */
+static expr share_jobs(const struct matvec *m, int count)
+{
+    expr limit = expr_index(m->g, count);
+    const int group_size = m->s->tile_n * m->s->slices;
+    return kernel_strided_loop(m->k, "job", m->item, limit, group_size);
+}
+
+/* Adds to `total` an output's parts in `lines` runs of `length`, which are `stride` apart. */
+static void add_parts(const struct matvec *m, expr output, expr first, int lines, int stride,
+                      int length)
+{
+    struct graph *g = m->g;
+    const int depth = kernel_depth(m->k);
+    expr line = expr_scale(g, kernel_unrolled_loop(m->k, "s", lines), stride);
+    expr item = expr_add(g, expr_add(g, first, line), kernel_unrolled_loop(m->k, "s", length));
+    kernel_line(m->k, "total += %s;", part(m, output, item));
+    kernel_close_to(m->k, depth);
+}
+
+/* Folds the slices' high digit part of the way, with many work-items. Returns what is left. */
+static int fold_slices(const struct matvec *m)
+{
+    struct graph *g = m->g;
+    const int low = low_slices(m->layout, m->s);
+    const int high = m->s->slices / low;
+    const int outputs = count_outputs(m->layout, m->s);
+    if (m->s->slices <= 2 * MOST_COMBINED_AT_ONCE)
+        return high;
+    int kept = 1;
+    while (2 * kept * low <= MOST_COMBINED_AT_ONCE && 2 * kept * outputs <= high)
+        kept *= 2;
+    const int items = kept * m->s->tile_n * low;
+    const int depth = kernel_depth(m->k);
+    expr job = share_jobs(m, outputs * items);
+    expr output = index_digit(g, job, items, outputs);
+    expr item = index_digit(g, job, 1, items);
+    kernel_line(m->k, "float total = 0.0f;");
+    add_parts(m, output, item, high / kept, items, 1);
+    kernel_line(m->k, "%s = total;", part(m, output, item));
+    kernel_close_to(m->k, depth);
+    kernel_barrier(m->k);
+    return kept;
+}
+
+static void store_outputs(const struct matvec *m, int high)
+{
+    struct graph *g = m->g;
+    const int places = m->s->tile_n;
+    const int low = low_slices(m->layout, m->s);
+    const int outputs = count_outputs(m->layout, m->s);
+    const int columns = outputs / m->s->item_m;
+    expr job = share_jobs(m, outputs * places);
+    expr place = index_digit(g, job, 1, places);
+    expr output = index_digit(g, job, places, outputs);
+    kernel_line(m->k, "float total = 0.0f;");
+    add_parts(m, output, expr_scale(g, place, low), high, places * low, low);
+    expr row = expr_add(g, m->first_row, index_digit(g, output, columns, m->s->item_m));
+    expr column = expr_add(g, expr_scale(g, expr_add(g, m->first_place, place), columns),
+                           index_digit(g, output, 1, columns));
+    expr position[] = {m->batch, kernel_guard(m->k, "m", row, m->c->extents[AXIS_M]), NULL};
+    position[AXIS_N] = kernel_guard(m->k, "n", column, m->c->extents[AXIS_N]);
+    emit_epilogue(m->k, g, m->c, position, "total", kernel_lane(m->k, 1));
+}
+
+static struct matvec begin(struct kernel *k, struct graph *g, const struct contraction *c,
+                           const struct weight_layout *layout, const struct schedule *s)
+{
+    struct matvec m = {g, k, c, layout, s, c->b, .lane = kernel_lane(k, layout->width)};
+    m.item = m.batch = m.first_place = expr_index(g, 0);
+    split_off_scale(&m);
+    return m;
+}
+
+static int count_parts(const struct matvec *m)
+{
+    return count_outputs(m->layout, m->s) * parts_stride(m->layout, m->s);
+}
+
+static void write_product(struct matvec *m, const struct target *target)
+{
+    const struct schedule *s = m->s;
+    place_work_item(m);
+    if (m->layout->field.value)
+        m->offsets = field_offsets(m->k, m->g, m->layout);
+    for (int i = 0; i < s->item_m * s->item_n; i++) {
+        for (int vector = 0; vector < sums_per_unit(m); vector++)
+            declare_zero(m, sum_name(m, i / s->item_n, i % s->item_n, vector));
+    }
+    walk_depth(m, target);
+    publish_sums(m);
+    if (s->tile_n * s->slices > 1)
+        kernel_barrier(m->k);
+    store_outputs(m, fold_slices(m));
+}
+
+struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
+                            const struct weight_layout *layout, const struct schedule *s)
+{
+    struct kernel *k = kernel_begin(gen->g, "matvec", gen->largest_sizes);
+    struct matvec m = begin(k, gen->g, c, layout, s);
+    place_group(&m, gen->target);
+    if (s->tile_n * s->slices > 1)
+        kernel_local_array(k, TYPE_F32, 1, "parts", count_parts(&m));
+    else
+        kernel_line(k, "float parts[%d];", count_parts(&m));
+    write_product(&m, gen->target);
+    return kernel_finish(k);
+}
+
+struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2])
+{
+    struct graph *g = gen->g;
+    struct kernel *k = kernel_begin(g, "matvecs", gen->largest_sizes);
+    struct contraction inner = *stages[0].c;
+    struct contraction outer = *stages[1].c;
+    struct matvec first = begin(k, g, &inner, &stages[0].layout, &stages[0].schedule);
+    struct matvec second = begin(k, g, &outer, &stages[1].layout, &stages[1].schedule);
+    expr group = place_group(&second, gen->target);
+    first.item = second.item;
+    first.first_row = second.first_row;
+    const int parts[] = {count_parts(&first), count_parts(&second)};
+    kernel_local_array(k, TYPE_F32, 1, "parts", parts[parts[1] > parts[0]]);
+
+    /* Each group has a copy of its own of the first product's row. */
+    struct flat_store store = inner.stores.items[0];
+    const struct schedule *s = second.s;
+    expr tiles =
+        expr_ceil_div(g, count_units(&second), expr_index(g, (int64_t)s->item_n * s->tile_n));
+    const struct shape shape = {2, {expr_scale(g, tiles, FEW_ROWS), inner.extents[AXIS_N]}};
+    struct value *rows = graph_add_value(g, store.target->type, &shape);
+    rows->overflow = store.target->overflow;
+    kernel_updates(k, rows);
+    store.target = rows;
+    store.address = shape_flatten(g, &shape, (expr[]){group, expr_var(g, AXIS_N, shape.dims[1])});
+    inner.stores.items = &store;
+    expr load = expr_load(g, rows, (expr[]){group, expr_var(g, AXIS_K, shape.dims[1])});
+    outer.a.element = expr_cast(g, TYPE_F32, load);
+
+    kernel_open(k, "%s", "");
+    write_product(&first, gen->target);
+    kernel_close_to(k, 0);
+    kernel_line(k, "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+    write_product(&second, gen->target);
+    return kernel_finish(k);
+}

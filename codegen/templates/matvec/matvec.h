@@ -1,0 +1,86 @@
+/* A contraction of a few rows with constant weights, as in a decoder or a classifier. Its time is
+ * that of reading the weights, so it reads them as they are stored, quantised or not.
+ *
+ * A work-item sums for `item_m` rows and `item_n` columns, or chunks of columns if the weights lie
+ * along n. A work-group has `tile_n` such places, and `slices` work-items share each. */
+#ifndef CODEGEN_TEMPLATES_MATVEC_MATVEC_H
+#define CODEGEN_TEMPLATES_MATVEC_MATVEC_H
+
+#include "codegen/templates/template.h"
+
+enum {
+    FEW_ROWS = 4,   /* the most that the template serves */
+    LINE_SLICES = 8 /* neighbours that read one cache line of a column */
+};
+
+/* Integers that are unpacked from whole words. */
+struct field {
+    expr value; /* the part of the weights that is one of them as a float; NULL if there are none */
+    expr load;
+    expr shift;
+    int bits;
+    bool is_signed;
+};
+
+struct weight_layout {
+    enum flat_axis axis; /* along which neighbours in memory lie: n or k */
+    int chunk;           /* elements in one load */
+    int width;           /* of the vectors that they make */
+    struct field field;
+};
+
+/* The columns, and the steps along k, that one load covers. */
+static inline int unit_columns(const struct weight_layout *layout)
+{
+    return layout->axis == AXIS_N ? layout->chunk : 1;
+}
+
+static inline int step_depth(const struct weight_layout *layout)
+{
+    return layout->axis == AXIS_K ? layout->chunk : 1;
+}
+
+/* In codegen/templates/matvec/weights.c. */
+struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
+                                        const struct contraction *c);
+/* Declares the words of the chunk that starts at `first`, the address of its first byte. */
+void declare_words(struct kernel *k, const struct weight_layout *layout, const char *name,
+                   expr first);
+/* A vector of what unpack_fields() adds to each lane. */
+expr field_offsets(struct kernel *k, struct graph *g, const struct weight_layout *layout);
+/* `weights`, with its field taken from the `number`th vector of the words. */
+expr unpack_fields(struct kernel *k, struct graph *g, const struct weight_layout *layout,
+                   expr weights, expr offsets, const char *words, int number);
+
+/* In codegen/templates/matvec/kernel.c. */
+bool matvec_fits(const struct target *target, const struct weight_layout *layout,
+                 const struct schedule *s);
+struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
+                            const struct weight_layout *layout, const struct schedule *s);
+
+struct matvec_stage {
+    const struct contraction *c;
+    struct weight_layout layout;
+    struct schedule schedule;
+};
+
+/* The second product reads the first's only result, which each work-group computes for itself. The
+ * schedules have groups of one size and one row, and the first has one tile. */
+struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2]);
+
+/* In codegen/templates/matvec/pair.c. The same, or NULL if the products are not such, or it would
+ * not pay. */
+struct launch *write_matvec_pair(const struct generator *gen, const struct contraction *first,
+                                 const struct contraction *second);
+
+/* In codegen/templates/matvec/cost.c. */
+/* The sizes at which the template suits the node: never, unless it has set `c`. */
+expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
+                    struct contraction *c);
+/* Packs the weights, where it has them to itself and that pays. */
+void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c);
+struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
+                                       const struct contraction *c,
+                                       const struct weight_layout *layout);
+
+#endif

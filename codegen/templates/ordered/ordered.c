@@ -1,0 +1,122 @@
+/* What the scan, sort, scatter and filter templates share. */
+#include "codegen/templates/ordered/ordered.h"
+
+#include "ir/address.h"
+
+enum {
+    WISHED_GROUP_SIZE = 64
+};
+
+void write_ordered(const struct generator *gen, const struct node *node, expr applies,
+                   struct step_list *steps)
+{
+    struct graph *g = gen->g;
+    struct ordered o = {.gen = gen, .g = g, .steps = steps, .applies = applies, .node = node};
+    o.outer = axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
+    o.inner = axes_by_stride(g, node, node->inner, expr_index(g, 0));
+    o.rows = axes_extent(g, &o.outer);
+    o.length = node->kind == NODE_FILTER ? o.inner.axes[0]->extent : axes_extent(g, &o.inner);
+    if (expr_is(o.rows, 0) || expr_is(o.length, 0))
+        return;
+    if (node->kind == NODE_SCAN)
+        write_scan(&o);
+    else if (node->kind == NODE_SORT)
+        write_sort(&o);
+    else if (node->kind == NODE_SCATTER)
+        write_scatter(&o);
+    else
+        write_filter(&o);
+}
+
+struct kernel *ordered_begin(const struct ordered *o, const char *kind)
+{
+    return kernel_begin(o->g, kind, o->gen->largest_sizes);
+}
+
+void ordered_finish(const struct ordered *o, struct kernel *k, expr runs)
+{
+    struct graph *g = o->g;
+    struct launch *launch = kernel_finish(k);
+    if (o->length->max > INT32_MAX)
+        list_push(g->arena, &launch->must_fit_int, o->length);
+    expr items = expr_select(g, expr_and(g, o->applies, runs), launch->items, expr_index(g, 0));
+    list_push(g->arena, o->steps, ((struct step){.launch = launch, .items = items}));
+}
+
+struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts, bool across_rows)
+{
+    struct graph *g = o->g;
+    /* A few long tasks must spread over a CPU's cores. */
+    const bool is_heavy =
+        o->gen->target->suits == CPU_DEVICE && typical_size(g, expr_mul(g, o->rows, parts)) < 1024;
+    expr item =
+        kernel_independent_items(k, expr_mul(g, o->rows, parts), is_heavy ? 1 : WISHED_GROUP_SIZE);
+    expr fastest = across_rows ? o->rows : parts;
+    expr fast = expr_floor_mod(g, item, fastest);
+    expr slow = expr_floor_div(g, item, fastest);
+    expr row = kernel_name(k, "row", across_rows ? fast : slow, o->rows);
+    return (struct task){row, kernel_name(k, "part", across_rows ? slow : fast, parts)};
+}
+
+expr ordered_loop(const struct ordered *o, struct kernel *k, const char *name, const char *first,
+                  const char *end)
+{
+    kernel_open(k, "for (int %s = %s; %s < %s; %s++)", name, first, name, end, name);
+    return kernel_variable(k, name, o->length);
+}
+
+expr ordered_limit(const struct ordered *o)
+{
+    if (!o->node->limit)
+        return o->length;
+    return expr_min(o->g, expr_max(o->g, o->node->limit, expr_index(o->g, 0)), o->length);
+}
+
+static void place_point(const struct ordered *o, expr row, expr place, expr *point)
+{
+    place_axes(o->g, &o->outer, row, point);
+    if (o->node->kind == NODE_FILTER)
+        point[o->inner.axes[0]->number] = place;
+    else
+        place_axes(o->g, &o->inner, place, point);
+}
+
+expr ordered_at(const struct ordered *o, expr e, expr row, expr place)
+{
+    expr point[MAX_AXES] = {0};
+    place_point(o, row, place, point);
+    return expr_at(o->g, e, point, NULL);
+}
+
+void ordered_store(const struct ordered *o, struct kernel *k, expr row, expr place,
+                   const expr *results)
+{
+    expr point[MAX_AXES] = {0};
+    place_point(o, row, place, point);
+    for (int i = 0; i < o->node->stores.count; i++)
+        emit_store_at(k, o->g, &o->node->stores.items[i], point, results, kernel_lane(k, 1));
+}
+
+struct value *scratch_create(struct graph *g, enum dtype type, expr rows, expr length)
+{
+    return graph_add_value(g, type == TYPE_INDEX ? TYPE_I64 : type,
+                           &(struct shape){2, {rows, length}});
+}
+
+expr scratch_load(struct graph *g, struct value *scratch, expr row, expr place)
+{
+    return expr_load(g, scratch, (expr[]){row, place});
+}
+
+void scratch_store(struct kernel *k, struct graph *g, struct value *scratch, expr row, expr place,
+                   expr element)
+{
+    emit_store(k, scratch, shape_flatten(g, &scratch->shape, (expr[]){row, place}),
+               expr_cast(g, scratch->type, element), kernel_lane(k, 1));
+}
+
+expr scratch_place(const struct ordered *o, struct kernel *k, struct value *scratch, expr row,
+                   expr place)
+{
+    return kernel_variable(k, emit_scalar(k, scratch_load(o->g, scratch, row, place)), o->length);
+}

@@ -1,0 +1,63 @@
+/* The templates that take several launches for one node: scan, sort, scatter and filter. */
+#ifndef CODEGEN_TEMPLATES_ORDERED_ORDERED_H
+#define CODEGEN_TEMPLATES_ORDERED_ORDERED_H
+
+#include "codegen/source/steps.h"
+#include "codegen/templates/template.h"
+
+/* Appends the node's launches, to run in order at the sizes where `applies` holds. Tensors that
+ * pass between them are values with no producer, which several may write. */
+void write_ordered(const struct generator *gen, const struct node *node, expr applies,
+                   struct step_list *steps);
+
+/* All that follows is for those templates. */
+
+struct ordered {
+    const struct generator *gen;
+    struct graph *g;
+    struct step_list *steps;
+    expr applies;
+    const struct node *node;
+    struct axis_list outer;
+    struct axis_list inner;
+    expr rows;   /* the points of the outer axes */
+    expr length; /* those of the inner axes, or a filter's candidates; it fits an `int` */
+};
+
+void write_scan(const struct ordered *o);
+void write_sort(const struct ordered *o);
+void write_scatter(const struct ordered *o);
+void write_filter(const struct ordered *o);
+
+struct kernel *ordered_begin(const struct ordered *o, const char *kind);
+/* Finishes the kernel and appends it, to run where `runs` holds too. */
+void ordered_finish(const struct ordered *o, struct kernel *k, expr runs);
+
+struct task {
+    expr row;
+    expr part;
+};
+
+/* Starts a kernel with one work-item for each part of each row. Neighbouring work-items share a
+ * row, or if `across_rows` a part. */
+struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts, bool across_rows);
+/* Opens a loop from `first` up to `end`, which are C text, along a row. */
+expr ordered_loop(const struct ordered *o, struct kernel *k, const char *name, const char *first,
+                  const char *end);
+/* The node's limit, held to between 0 and the length, which also stands for none. */
+expr ordered_limit(const struct ordered *o);
+/* An expression of the node in a row, and at a place along it. */
+expr ordered_at(const struct ordered *o, expr e, expr row, expr place);
+void ordered_store(const struct ordered *o, struct kernel *k, expr row, expr place,
+                   const expr *results);
+
+/* Tensors that hold something for each row, between launches. */
+struct value *scratch_create(struct graph *g, enum dtype type, expr rows, expr length);
+expr scratch_load(struct graph *g, struct value *scratch, expr row, expr place);
+void scratch_store(struct kernel *k, struct graph *g, struct value *scratch, expr row, expr place,
+                   expr element);
+/* An element that is a place along the row, as a variable. */
+expr scratch_place(const struct ordered *o, struct kernel *k, struct value *scratch, expr row,
+                   expr place);
+
+#endif

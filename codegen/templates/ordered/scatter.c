@@ -1,0 +1,159 @@
+/* Updates a tensor in place, with no atomics. Rows never collide, so they run side by side. The
+ * points of a row may, so one work-item takes them in order. Where that would leave a GPU idle, the
+ * points are sorted by their destination, and one work-item takes each destination. */
+#include "codegen/templates/ordered/ordered.h"
+
+#include "ir/address.h"
+
+enum {
+    WORTH_SORTING_IN_FEW_ROWS = 256,
+    WORTH_SORTING_ALWAYS = 16384
+};
+
+/* Rows that differ in nothing that decides a destination share one line of these tensors. */
+struct destinations {
+    struct axis_list axes;
+    struct value *offsets; /* -1 where the condition fails */
+    struct value *order;
+};
+
+static void open_condition(const struct ordered *o, struct kernel *k, expr row, expr place)
+{
+    expr condition = ordered_at(o, o->node->condition, row, place);
+    if (!expr_is(condition, 1))
+        kernel_open(k, "if (%s)", emit_scalar(k, condition));
+}
+
+static void update(const struct ordered *o, struct kernel *k, expr row, expr place)
+{
+    struct graph *g = o->g;
+    const struct store *store = &o->node->stores.items[0];
+    struct position position = {0};
+    for (int d = 0; d < store->target->shape.rank; d++)
+        position.at[d] = ordered_at(o, store->position.at[d], row, place);
+    expr element = ordered_at(o, store->element, row, place);
+    kernel_updates(k, store->target);
+    if (o->node->combine != COMBINE_REPLACE)
+        element =
+            expr_binary(g, o->node->combine, expr_load(g, store->target, position.at), element);
+    emit_store(k, store->target, shape_flatten(g, &store->target->shape, position.at), element,
+               kernel_lane(k, 1));
+}
+
+static void write_in_order(const struct ordered *o, expr runs)
+{
+    struct kernel *k = ordered_begin(o, "scatter");
+    const struct task task = ordered_tasks(o, k, expr_index(o->g, 1), true);
+    expr place = kernel_loop(k, "at", o->length);
+    open_condition(o, k, task.row, place);
+    update(o, k, task.row, place);
+    ordered_finish(o, k, runs);
+}
+
+static struct destinations write_destinations(const struct ordered *o)
+{
+    struct graph *g = o->g;
+    expr offset = inner_store_address(g, o->node, &o->node->stores.items[0]);
+    struct ordered lines = *o;
+    lines.outer = axes_by_stride(
+        g, o->node, (offset->vars | o->node->condition->vars) & ~o->node->inner, offset);
+    lines.rows = axes_extent(g, &lines.outer);
+    const bool fits_int = shape_size(g, &o->node->stores.items[0].target->shape)->max <= INT32_MAX;
+    struct value *offsets =
+        scratch_create(g, fits_int ? TYPE_I32 : TYPE_I64, lines.rows, o->length);
+
+    struct kernel *k = ordered_begin(o, "scatter_destinations");
+    const struct task task = ordered_tasks(&lines, k, o->length, false);
+    scratch_store(k, g, offsets, task.row, task.part, expr_index(g, -1));
+    open_condition(&lines, k, task.row, task.part);
+    scratch_store(k, g, offsets, task.row, task.part,
+                  ordered_at(&lines, offset, task.row, task.part));
+    ordered_finish(o, k, expr_bool(g, true));
+    return (struct destinations){.axes = lines.outer, .offsets = offsets};
+}
+
+static struct value *sort_destinations(const struct ordered *o, struct value *offsets)
+{
+    struct graph *g = o->g;
+    struct node *sort = node_create(g, NODE_SORT);
+    expr line = node_add_outer(g, sort, offsets->shape.dims[0]);
+    expr place = node_add_inner(g, sort, o->length);
+    node_add_key(g, sort, scratch_load(g, offsets, line, place), false);
+    const struct store store = {.target =
+                                    scratch_create(g, TYPE_I32, offsets->shape.dims[0], o->length),
+                                .position = {{line, place}},
+                                .element = expr_acc(g, 0, TYPE_I32)};
+    list_push(g->arena, &sort->stores, store);
+    write_ordered(o->gen, sort, o->applies, o->steps);
+    return store.target;
+}
+
+static expr line_of_row(const struct ordered *o, const struct destinations *to, expr row)
+{
+    struct graph *g = o->g;
+    expr line = expr_index(g, 0);
+    for (int i = 0; i < to->axes.count; i++)
+        line = expr_add(g, expr_mul(g, line, to->axes.axes[i]->extent), to->axes.axes[i]);
+    return ordered_at(o, line, row, expr_index(g, 0));
+}
+
+/* The destination of the point that has the rank in the C variable `rank`. */
+static const char *destination(const struct ordered *o, struct kernel *k,
+                               const struct destinations *to, expr line, const char *rank)
+{
+    expr place = scratch_place(o, k, to->order, line, kernel_variable(k, rank, o->length));
+    return emit_scalar(k, scratch_load(o->g, to->offsets, line, place));
+}
+
+/* Of the points that share a destination, the last replaces it, or the first combines them all. */
+static void write_by_destination(const struct ordered *o, const struct destinations *to)
+{
+    const bool replaces = o->node->combine == COMBINE_REPLACE;
+    struct kernel *k = ordered_begin(o, "scatter_sorted");
+    const struct task task = ordered_tasks(o, k, o->length, true);
+    expr line = line_of_row(o, to, task.row);
+    kernel_line(k, "const int count = %s;", emit_scalar(k, o->length));
+    kernel_line(k, "const int rank = %s;", emit_scalar(k, task.part));
+    kernel_line(k, "const int beside = %s;",
+                replaces ? "min(rank + 1, count - 1)" : "max(rank - 1, 0)");
+    const char *own = destination(o, k, to, line, "rank");
+    kernel_line(k, "if (%s < 0 || (beside != rank && %s == %s))", own,
+                destination(o, k, to, line, "beside"), own);
+    kernel_line(k, "    return;");
+    expr rank = task.part;
+    if (!replaces) {
+        rank = ordered_loop(o, k, "next", "rank", "count");
+        kernel_line(k, "if (%s != %s)", destination(o, k, to, line, "next"), own);
+        kernel_line(k, "    break;");
+    }
+    update(o, k, task.row, scratch_place(o, k, to->order, line, rank));
+    ordered_finish(o, k, expr_bool(o->g, true));
+}
+
+static expr is_worth_sorting(const struct ordered *o)
+{
+    struct graph *g = o->g;
+    const struct target *target = o->gen->target;
+    /* Sorting cannot spread the points of a row that all have one destination. */
+    const expr offset = inner_store_address(g, o->node, &o->node->stores.items[0]);
+    if (target->suits == CPU_DEVICE || !(offset->vars & o->node->inner))
+        return expr_bool(g, false);
+    const bool has_few_rows = typical_size(g, o->rows) < target->busy_items / 8;
+    return expr_less(g,
+                     expr_index(g, has_few_rows ? WORTH_SORTING_IN_FEW_ROWS : WORTH_SORTING_ALWAYS),
+                     o->length);
+}
+
+void write_scatter(const struct ordered *o)
+{
+    struct ordered sorted = *o;
+    expr sorts = is_worth_sorting(o);
+    if (!expr_is(sorts, 1))
+        write_in_order(o, expr_not(o->g, sorts));
+    if (expr_is(sorts, 0))
+        return;
+    sorted.applies = expr_and(o->g, sorts, expr_less(o->g, expr_index(o->g, 0), o->rows));
+    struct destinations to = write_destinations(&sorted);
+    to.order = sort_destinations(&sorted, to.offsets);
+    write_by_destination(&sorted, &to);
+}

@@ -1,0 +1,170 @@
+/* Each work-item computes `item_m` vectors of output by itself. They are neighbours along the
+ * second-fastest axis, so in a depthwise convolution or a pool they share most of their loads. */
+#include "codegen/templates/simple/simple.h"
+
+#include "ir/address.h"
+
+enum {
+    MAX_ROWS = 8,
+    MAX_UNROLLED_TAPS = 49,
+    MAX_UNROLLED_TERMS = 200,
+    WISHED_GROUP_SIZE = 128
+};
+
+struct output {
+    expr point[MAX_AXES];
+    expr *results;
+    const char *sum; /* the C variable of the accumulator in hand */
+};
+
+struct pointwise {
+    struct graph *g;
+    struct kernel *k;
+    const struct node *node;
+    expr lane;
+    int count;
+    struct output outputs[MAX_ROWS];
+};
+
+struct axis_list pointwise_axes(struct graph *g, const struct node *node)
+{
+    return axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
+}
+
+bool pointwise_fits(struct graph *g, const struct node *node, const struct schedule *s)
+{
+    if (node_stores_inner(node))
+        return false;
+    const struct axis_list outer = pointwise_axes(g, node);
+    if (s->width > 1 && !accumulates_floats(node))
+        return false;
+    if (s->item_m == 1)
+        return expr_divisible(g, axes_extent(g, &outer), s->width);
+    return s->item_m <= MAX_ROWS && outer.count >= 2 &&
+           expr_divisible(g, outer.axes[outer.count - 1]->extent, s->width) &&
+           expr_divisible(g, outer.axes[outer.count - 2]->extent, s->item_m);
+}
+
+static void place_outputs(struct pointwise *p, struct axis_list outer, expr item, int width)
+{
+    struct graph *g = p->g;
+    expr flat = expr_add(g, expr_scale(g, item, width), p->lane);
+    if (p->count == 1) {
+        place_axes(g, &outer, flat, p->outputs[0].point);
+        return;
+    }
+    expr fastest = outer.axes[--outer.count];
+    expr first_row = expr_scale(g, expr_floor_div(g, flat, fastest->extent), p->count);
+    for (int i = 0; i < p->count; i++) {
+        p->outputs[i].point[fastest->number] = expr_floor_mod(g, flat, fastest->extent);
+        place_axes(g, &outer, expr_offset(g, first_row, i), p->outputs[i].point);
+    }
+}
+
+static void add_terms(struct pointwise *p, const struct accumulator *a,
+                      const struct axis_list *inner, expr flat)
+{
+    for (int i = 0; i < p->count; i++) {
+        struct output *output = &p->outputs[i];
+        place_axes(p->g, inner, flat, output->point);
+        const struct accumulator here = accumulator_at(p->g, a, output->point, output->results);
+        emit_accumulate(p->k, output->sum, &here, p->lane);
+    }
+}
+
+static void walk_inner_axes(struct pointwise *p, const struct accumulator *a)
+{
+    struct graph *g = p->g;
+    const struct axis_list inner =
+        axes_by_stride(g, p->node, p->node->inner, main_address(g, a->term));
+    expr taps = axes_extent(g, &inner);
+    if (expr_is_const(taps) && taps->min <= MAX_UNROLLED_TAPS &&
+        taps->min * p->count <= MAX_UNROLLED_TERMS) {
+        for (int64_t tap = 0; tap < taps->min; tap++)
+            add_terms(p, a, &inner, expr_index(g, tap));
+        return;
+    }
+    const int depth = kernel_depth(p->k);
+    expr flat = expr_index(g, 0);
+    for (int i = 0; i < inner.count; i++) {
+        expr extent = inner.axes[i]->extent;
+        flat = expr_add(g, expr_mul(g, flat, extent), kernel_loop(p->k, "r", extent));
+    }
+    add_terms(p, a, &inner, flat);
+    kernel_close_to(p->k, depth);
+}
+
+static void accumulate(struct pointwise *p, int number)
+{
+    const struct accumulator *a = &p->node->accumulators.items[number];
+    for (int i = 0; i < p->count; i++) {
+        struct output *output = &p->outputs[i];
+        output->sum = kernel_format(p->k, "acc%d_%d", number, i);
+        output->results[number] = kernel_register(p->k, output->sum, a->term->type, p->lane);
+        declare_accumulator(p->k, p->g, output->sum, a, p->lane);
+    }
+    walk_inner_axes(p, a);
+}
+
+static expr count_items(struct graph *g, const struct node *node, const struct schedule *s)
+{
+    return expr_floor_div(g, node_extent(g, node, ~node->inner),
+                          expr_index(g, (int64_t)s->width * s->item_m));
+}
+
+static void write_item(struct kernel *k, struct graph *g, const struct node *node,
+                       const struct schedule *s, expr item)
+{
+    struct pointwise p = {
+        .g = g, .k = k, .node = node, .lane = kernel_lane(k, s->width), .count = s->item_m};
+    place_outputs(&p, pointwise_axes(g, node), item, s->width);
+    for (int i = 0; i < p.count; i++)
+        p.outputs[i].results =
+            arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));
+    for (int i = 0; i < node->accumulators.count; i++)
+        accumulate(&p, i);
+    for (int i = 0; i < p.count; i++) {
+        for (int j = 0; j < node->stores.count; j++)
+            emit_store_at(k, g, &node->stores.items[j], p.outputs[i].point, p.outputs[i].results,
+                          p.lane);
+    }
+}
+
+struct launch *write_pointwise(const struct generator *gen, const struct node *node,
+                               const struct schedule *s)
+{
+    struct graph *g = gen->g;
+    struct kernel *k =
+        kernel_begin(g, node->kind == NODE_MAP ? "map" : "window", gen->largest_sizes);
+    expr items = count_items(g, node, s);
+    /* A large map is so quick for each work-item that starting small groups would limit it. */
+    const bool is_large = gen->target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
+                          typical_size(g, items) >= gen->target->busy_items;
+    const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
+    write_item(k, g, node, s, kernel_independent_items(k, items, group_size));
+    return kernel_finish(k);
+}
+
+struct launch *write_maps(const struct generator *gen, const struct scheduled_map *maps, int count)
+{
+    struct graph *g = gen->g;
+    struct kernel *k = kernel_begin(g, "maps", gen->largest_sizes);
+    expr total = expr_index(g, 0);
+    for (int i = 0; i < count; i++)
+        total = expr_add(g, total, count_items(g, maps[i].node, &maps[i].schedule));
+    expr item = kernel_independent_items(k, total, WISHED_GROUP_SIZE);
+    expr start = expr_index(g, 0);
+    for (int i = 0; i < count; i++) {
+        expr items = count_items(g, maps[i].node, &maps[i].schedule);
+        expr own = item;
+        if (i > 0) {
+            kernel_open(k, "if (%s)", emit_scalar(k, expr_less_equal(g, start, item)));
+            /* Named with a wider range, so that its divisions stay inside the guard. */
+            own = kernel_name(k, "past", expr_sub(g, item, start), expr_add(g, total, items));
+        }
+        write_item(k, g, maps[i].node, &maps[i].schedule, kernel_guard(k, "at", own, items));
+        kernel_close_to(k, 0);
+        start = expr_add(g, start, items);
+    }
+    return kernel_finish(k);
+}

@@ -1,0 +1,426 @@
+/* A reduction: passes along the row for its accumulators, as many at once as do not need one
+ * another, and one for the stores that span it. `slices` work-items share a row and combine their
+ * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
+#include "codegen/templates/simple/simple.h"
+
+#include "ir/address.h"
+#include "ir/expr_map.h"
+
+enum {
+    MAX_UNROLLED_STEPS = 8,
+    MAX_UNROLLED_PARTS = 800,
+    MAX_HOLDING_PARTS = 60,
+    MAX_FLOATS_AHEAD = 8,
+    MAX_COMBINED_AT_ONCE = 16,
+    SMALLEST_GROUP = 64
+};
+
+struct row {
+    struct graph *g;
+    struct kernel *k;
+    const struct node *node;
+    struct axis_list inner;
+    int slices;
+    int rows;    /* in a group, counting a vector of columns as one */
+    int width;   /* of the vectors along the row */
+    expr across; /* the lane of the vectors across rows */
+    expr slice;
+    expr place;     /* of this work-item's row in its group */
+    expr is_inside; /* whether that row exists */
+    expr point[MAX_AXES];
+    expr *results;
+    int held_count; /* a work-item's first vectors, which stay in registers between passes */
+    expr held[MOST_ROW_REGISTERS];
+    int vectors_in_registers; /* at most */
+    int unrolled;             /* of its other vectors, those that it loads at once */
+};
+
+/* What a pass does at each point: add to these accumulators, or with none, store. */
+struct pass {
+    int first;
+    int end;
+    const char *sums; /* what their C variables are called, but for the number */
+};
+
+expr row_address(struct graph *g, const struct node *node)
+{
+    const struct accumulator *first = &node->accumulators.items[0];
+    const bool factor_is_larger =
+        first->factor && typical_size(g, node_extent(g, node, first->factor->vars)) >
+                             typical_size(g, node_extent(g, node, first->term->vars));
+    return main_address(g, factor_is_larger ? first->factor : first->term);
+}
+
+bool rows_are_columns(struct graph *g, const struct node *node)
+{
+    return unit_stride_axis(g, node, row_address(g, node)) & ~node->inner;
+}
+
+static int rows_in_group(struct graph *g, const struct node *node, const struct target *target,
+                         int slices)
+{
+    const int group_size = rows_are_columns(g, node) ? target->group_size : SMALLEST_GROUP;
+    return group_size > slices ? group_size / slices : 1;
+}
+
+bool row_fits(const struct generator *gen, const struct node *node, const struct schedule *s)
+{
+    struct graph *g = gen->g;
+    if (node->kind == NODE_MAP || s->slices > gen->target->group_size)
+        return false;
+    if (s->width > 1 && !accumulates_floats(node))
+        return false;
+    const bool is_across = rows_are_columns(g, node);
+    const int items = s->slices * rows_in_group(g, node, gen->target, s->slices);
+    const int bytes_each = is_across && s->width > 1 ? 4 * s->width : 8;
+    if (s->slices > 1 && items * bytes_each * node->accumulators.count > gen->target->local_bytes)
+        return false;
+    return !is_across || expr_divisible(g, node_extent(g, node, ~node->inner), s->width);
+}
+
+static const char *sum_name(const struct row *r, const char *sums, int number)
+{
+    return kernel_format(r->k, "%s%d", sums, number);
+}
+
+static struct accumulator accumulator_here(const struct row *r, int number)
+{
+    return accumulator_at(r->g, &r->node->accumulators.items[number], r->point, r->results);
+}
+
+static void visit(struct row *r, const struct pass *pass, expr flat, expr lane, expr is_real)
+{
+    struct kernel *k = r->k;
+    const int depth = kernel_depth(k);
+    place_axes(r->g, &r->inner, flat, r->point);
+    /* Ahead of the `if`, so that later passes find them still in scope. */
+    for (int i = pass->first; i < pass->end; i++)
+        emit_vector(k, accumulator_here(r, i).term, lane);
+    if (!expr_is(is_real, 1))
+        kernel_open(k, "if (%s)", emit_scalar(k, is_real));
+    for (int i = pass->first; i < pass->end; i++) {
+        const struct accumulator here = accumulator_here(r, i);
+        emit_accumulate(k, sum_name(r, pass->sums, i), &here, lane);
+    }
+    for (int i = 0; i < r->node->stores.count && !pass->sums; i++) {
+        if (store_spans_inner(r->node, &r->node->stores.items[i]))
+            emit_store_at(k, r->g, &r->node->stores.items[i], r->point, r->results, lane);
+    }
+    kernel_close_to(k, depth);
+}
+
+static expr count_vectors(const struct row *r)
+{
+    return expr_floor_div(r->g, axes_extent(r->g, &r->inner), expr_index(r->g, r->width));
+}
+
+static void visit_vector(struct row *r, const struct pass *pass, expr vector, expr is_real)
+{
+    expr along = kernel_lane(r->k, r->width);
+    visit(r, pass, expr_add(r->g, expr_scale(r->g, vector, r->width), along),
+          r->width > 1 ? along : r->across, is_real);
+}
+
+/* Walks all whole sets of `unrolled` steps from the vector `first`, and returns where they end. */
+static expr walk_unrolled(struct row *r, const struct pass *pass, expr first)
+{
+    struct graph *g = r->g;
+    const int64_t stride = (int64_t)r->unrolled * r->slices;
+    expr sets = expr_floor_div(g, expr_sub(g, count_vectors(r), first), expr_index(g, stride));
+    if (r->unrolled == 1 || expr_is(sets, 0))
+        return first;
+    const int depth = kernel_depth(r->k);
+    expr start = expr_add(g, first, expr_scale(g, kernel_loop(r->k, "r", sets), stride));
+    for (int64_t i = 0; i < stride; i += r->slices)
+        visit_vector(r, pass, expr_offset(g, expr_add(g, start, r->slice), i), expr_bool(g, true));
+    kernel_close_to(r->k, depth);
+    return expr_add(g, first, expr_scale(g, sets, stride));
+}
+
+static expr held_vector(struct row *r, int number)
+{
+    expr wanted = expr_offset(r->g, r->slice, (int64_t)number * r->slices);
+    if (!r->held[number])
+        r->held[number] = kernel_clamp(r->k, "at", wanted, count_vectors(r));
+    return r->held[number];
+}
+
+static void walk_vectors(struct row *r, const struct pass *pass)
+{
+    struct graph *g = r->g;
+    expr vectors = count_vectors(r);
+    for (int i = 0; i < r->held_count; i++) {
+        expr wanted = expr_offset(g, r->slice, (int64_t)i * r->slices);
+        visit_vector(r, pass, held_vector(r, i), expr_less(g, wanted, vectors));
+    }
+    expr done = expr_index(g, (int64_t)r->held_count * r->slices);
+    if (!expr_proves_less_equal(g, vectors, done))
+        done = walk_unrolled(r, pass, done);
+    if (expr_proves_less_equal(g, vectors, done))
+        return;
+    const int depth = kernel_depth(r->k);
+    expr vector = kernel_strided_loop(r->k, "r", expr_add(g, done, r->slice), vectors, r->slices);
+    visit_vector(r, pass, vector, expr_bool(g, true));
+    kernel_close_to(r->k, depth);
+}
+
+/* The elements after the last whole vector. */
+static void walk_tail(struct row *r, const struct pass *pass)
+{
+    struct graph *g = r->g;
+    expr length = axes_extent(g, &r->inner);
+    if (expr_divisible(g, length, r->width))
+        return;
+    const int depth = kernel_depth(r->k);
+    expr done = expr_scale(g, expr_floor_div(g, length, expr_index(g, r->width)), r->width);
+    expr element = kernel_strided_loop(r->k, "r", expr_add(g, done, r->slice), length, r->slices);
+    visit(r, pass, element, r->across, expr_bool(g, true));
+    kernel_close_to(r->k, depth);
+}
+
+static void fold_register(struct row *r, int number, const char *text)
+{
+    const struct accumulator *a = &r->node->accumulators.items[number];
+    const struct accumulator step = {a->op, kernel_register(r->k, text, a->term->type, r->across),
+                                     NULL};
+    emit_accumulate(r->k, sum_name(r, "acc", number), &step, r->across);
+}
+
+static const char *part_of_slice(struct row *r, int number, expr slice)
+{
+    struct graph *g = r->g;
+    expr slot = rows_are_columns(g, r->node)
+                    ? expr_add(g, expr_scale(g, slice, r->rows), r->place)
+                    : expr_add(g, expr_scale(g, r->place, r->slices), slice);
+    return kernel_format(r->k, "parts%d[%s]", number, emit_scalar(r->k, slot));
+}
+
+static void publish_parts(struct row *r, const struct pass *pass, expr slice)
+{
+    for (int i = pass->first; i < pass->end; i++)
+        kernel_line(r->k, "%s = acc%d;", part_of_slice(r, i, slice), i);
+}
+
+static void fold_parts(struct row *r, const struct pass *pass, expr first, int count, int step)
+{
+    const int depth = kernel_depth(r->k);
+    for (int i = pass->first; i < pass->end; i++)
+        kernel_line(r->k, "acc%d = %s;", i, part_of_slice(r, i, first));
+    expr n = kernel_partly_unrolled_loop(r->k, "s", count - 1, r->vectors_in_registers);
+    expr slice = expr_add(r->g, first, expr_scale(r->g, expr_offset(r->g, n, 1), step));
+    for (int i = pass->first; i < pass->end; i++)
+        fold_register(r, i, part_of_slice(r, i, slice));
+    kernel_close_to(r->k, depth);
+}
+
+/* Leaves the whole row's results with every work-item that shares it. */
+static void combine_slices(struct row *r, const struct pass *pass)
+{
+    struct kernel *k = r->k;
+    const int depth = kernel_depth(k);
+    int left = r->slices;
+    publish_parts(r, pass, r->slice);
+    kernel_barrier(k);
+    if (left > MAX_COMBINED_AT_ONCE) {
+        left = MAX_COMBINED_AT_ONCE / (left > 4 * MAX_COMBINED_AT_ONCE ? 1 : 2);
+        expr leader = kernel_guard(k, "leader", r->slice, expr_index(r->g, left));
+        fold_parts(r, pass, leader, r->slices / left, left);
+        publish_parts(r, pass, leader);
+        kernel_close_to(k, depth);
+        kernel_barrier(k);
+    }
+    fold_parts(r, pass, expr_index(r->g, 0), left, 1);
+}
+
+static void accumulate(struct row *r, int first, int end)
+{
+    struct kernel *k = r->k;
+    const struct accumulator *all = r->node->accumulators.items;
+    const struct pass whole = {first, end, "acc"};
+    const struct pass by_lane = {first, end, "lanes"};
+    for (int i = first; i < end; i++) {
+        declare_accumulator(k, r->g, sum_name(r, "acc", i), &all[i], r->across);
+        if (r->width > 1)
+            declare_accumulator(k, r->g, sum_name(r, "lanes", i), &all[i],
+                                kernel_lane(k, r->width));
+    }
+    walk_vectors(r, r->width > 1 ? &by_lane : &whole);
+    for (int i = first; i < end && r->width > 1; i++) {
+        for (int lane = 0; lane < r->width; lane++)
+            fold_register(r, i, kernel_format(k, "lanes%d.s%x", i, (unsigned)lane));
+    }
+    walk_tail(r, &whole);
+    if (r->slices > 1)
+        combine_slices(r, &whole);
+    for (int i = first; i < end; i++)
+        r->results[i] = kernel_register(k, sum_name(r, "acc", i), all[i].term->type, r->across);
+}
+
+static bool needs_result_from(struct graph *g, expr term, int first)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &term, 1);
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_ACC && parts.items[i]->number >= first)
+            return true;
+    }
+    return false;
+}
+
+static int end_of_pass(const struct row *r, int first)
+{
+    int end = first + 1;
+    while (end < r->node->accumulators.count &&
+           !needs_result_from(r->g, r->node->accumulators.items[end].term, first))
+        end++;
+    return end;
+}
+
+static int count_spanning_stores(const struct node *node)
+{
+    int count = 0;
+    for (int i = 0; i < node->stores.count; i++)
+        count += store_spans_inner(node, &node->stores.items[i]);
+    return count;
+}
+
+/* Holding much of a long row leaves room for so few groups that the rest stays in the cache. */
+static void plan_registers(struct row *r)
+{
+    expr vectors = count_vectors(r);
+    const int parts = node_parts_briefly(r->g, r->node).count;
+    const int64_t steps = (typical_size(r->g, vectors) + r->slices - 1) / r->slices;
+    const bool reads_again =
+        count_spanning_stores(r->node) > 0 || end_of_pass(r, 0) < r->node->accumulators.count;
+    while (2 * r->unrolled <= MAX_UNROLLED_STEPS && 2 * r->unrolled <= steps &&
+           2 * r->unrolled * parts <= MAX_UNROLLED_PARTS)
+        r->unrolled *= 2;
+    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? r->vectors_in_registers : 0;
+    if (expr_is_const(vectors))
+        r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
+}
+
+/* Of the node's spanning stores: the loads of floats and of indices that nothing guards or checks.
+ */
+static struct expr_list find_plain_loads(const struct row *r)
+{
+    struct graph *g = r->g;
+    struct expr_map is_reached = {.arena = g->arena};
+    for (int i = 0; i < r->node->stores.count; i++) {
+        const struct store *store = &r->node->stores.items[i];
+        if (store_spans_inner(r->node, store))
+            expr_map_put(&is_reached, store->element, 1);
+    }
+    struct expr_list loads = {0};
+    const struct expr_list parts = node_parts(g, r->node);
+    for (int i = parts.count - 1; i >= 0; i--) {
+        expr e = parts.items[i];
+        if (!expr_map_get(&is_reached, e))
+            continue;
+        const bool is_lookup =
+            e->op == OP_LOAD && e->type == TYPE_I64 && !(e->vars & r->node->inner);
+        if (!(e->has & (HAS_CHECK | HAS_ACC)) &&
+            (is_lookup || (e->type == TYPE_F32 && expr_as_load(e))))
+            list_push(g->arena, &loads, e);
+        for (int a = 0; a < (e->op == OP_SELECT ? 1 : e->count); a++)
+            expr_map_put(&is_reached, e->args[a], 1);
+    }
+    return loads;
+}
+
+/* A few short rows take as long as their chain of cache misses, and no load crosses a barrier or a
+ * check by itself. So a normalisation's scale and an embedding's indices are asked for first. */
+static void load_ahead(struct row *r)
+{
+    struct graph *g = r->g;
+    const struct expr_list loads = find_plain_loads(r);
+    expr lane = kernel_lane(r->k, r->width);
+    for (int i = 0; i < r->held_count; i++) {
+        place_axes(g, &r->inner, expr_add(g, expr_scale(g, held_vector(r, i), r->width), lane),
+                   r->point);
+        for (int j = 0; j < loads.count; j++) {
+            expr load = expr_at(g, loads.items[j], r->point, NULL);
+            emit_vector(r->k, load, load->vars & lane->vars ? lane : r->across);
+        }
+    }
+}
+
+static void store_results(struct row *r)
+{
+    struct kernel *k = r->k;
+    const struct node *node = r->node;
+    const int spanning = count_spanning_stores(node);
+    if (!expr_is(r->is_inside, 1))
+        kernel_open(k, "if (%s)", emit_scalar(k, r->is_inside));
+    if (spanning > 0) {
+        walk_vectors(r, &(struct pass){0});
+        walk_tail(r, &(struct pass){0});
+    }
+    if (spanning < node->stores.count)
+        kernel_guard(k, "first", r->slice, expr_index(r->g, 1));
+    for (int i = 0; i < node->stores.count; i++) {
+        if (!store_spans_inner(node, &node->stores.items[i]))
+            emit_store_at(k, r->g, &node->stores.items[i], r->point, r->results, r->across);
+    }
+}
+
+/* Returns this work-item's row. Those past the end repeat the last, to reach every barrier. */
+static expr share_rows(struct row *r, expr row_count, int across_width)
+{
+    struct graph *g = r->g;
+    expr group;
+    expr item;
+    kernel_groups(r->k, expr_ceil_div(g, row_count, expr_index(g, r->rows)), r->rows * r->slices,
+                  &group, &item);
+    for (int i = 0; i < r->node->accumulators.count; i++) {
+        kernel_local_array(r->k, r->node->accumulators.items[i].term->type, across_width,
+                           kernel_format(r->k, "parts%d", i), r->rows * r->slices);
+    }
+    const bool is_across = rows_are_columns(g, r->node);
+    expr fastest = expr_index(g, is_across ? r->rows : r->slices);
+    r->slice = expr_binary(g, is_across ? OP_FLOOR_DIV : OP_FLOOR_MOD, item, fastest);
+    r->place = expr_binary(g, is_across ? OP_FLOOR_MOD : OP_FLOOR_DIV, item, fastest);
+    expr row = expr_add(g, expr_scale(g, group, r->rows), r->place);
+    r->is_inside = expr_less(g, row, row_count);
+    return kernel_clamp(r->k, "row", row, row_count);
+}
+
+struct launch *write_row(const struct generator *gen, const struct node *node,
+                         const struct schedule *s)
+{
+    struct graph *g = gen->g;
+    struct kernel *k =
+        kernel_begin(g, node->kind == NODE_CONTRACT ? "matvec" : "row", gen->largest_sizes);
+    expr address = row_address(g, node);
+    const int across_width = rows_are_columns(g, node) ? s->width : 1;
+    struct row r = {
+        .g = g,
+        .k = k,
+        .node = node,
+        .inner = axes_by_stride(g, node, node->inner, address),
+        .slices = s->slices,
+        .rows = rows_in_group(g, node, gen->target, s->slices),
+        .width = s->width / across_width,
+        .across = kernel_lane(k, across_width),
+        .slice = expr_index(g, 0),
+        .is_inside = expr_bool(g, true),
+        .unrolled = 1,
+        .results = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr)),
+    };
+    const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
+    expr row_count = expr_floor_div(g, axes_extent(g, &outer), expr_index(g, across_width));
+    const int wished_group_size = gen->target->suits == CPU_DEVICE ? 1 : SMALLEST_GROUP;
+    if (s->slices > 1)
+        r.vectors_in_registers = gen->target->gpu->row_registers / s->width;
+    expr row = s->slices > 1 ? share_rows(&r, row_count, across_width)
+                             : kernel_independent_items(k, row_count, wished_group_size);
+    place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
+    if (s->slices > 1)
+        plan_registers(&r);
+    if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
+        typical_size(g, row_count) * s->slices <= gen->target->busy_items)
+        load_ahead(&r);
+    for (int i = 0; i < node->accumulators.count; i = end_of_pass(&r, i))
+        accumulate(&r, i, end_of_pass(&r, i));
+    store_results(&r);
+    return kernel_finish(k);
+}

@@ -1,0 +1,60 @@
+/* A way to cut a contraction into work-groups' tiles: a template with its cost model. */
+#ifndef CODEGEN_TEMPLATES_TILED_TILING_H
+#define CODEGEN_TEMPLATES_TILED_TILING_H
+
+#include "codegen/templates/template.h"
+
+/* How an operand reaches local memory. */
+struct staging {
+    int width;          /* elements in one load */
+    bool is_transposed; /* it lies there as [k][own], where the template has a choice */
+    bool is_computed;   /* it cannot simply be copied */
+};
+
+/* What a cost model knows of a contraction. */
+struct product {
+    double batch;
+    double m;
+    double n;
+    double k;
+    struct staging a;
+    struct staging b;
+    int element_bytes; /* in local memory */
+};
+
+struct tiling {
+    enum template_kind kind;
+    /* Has the operands packed as it wants them. Gives the product, but for its sizes. */
+    struct product (*prepare)(struct graph *g, struct contraction *c);
+    /* Steps through the schedules worth considering, starting from all zeros. False at the end. */
+    bool (*next_candidate)(const struct target *target, struct schedule *s);
+    bool (*fits)(const struct target *target, const struct product *p, const struct schedule *s);
+    double (*cycles)(const struct target *target, const struct product *p,
+                     const struct schedule *s);
+    struct launch *(*write)(const struct generator *gen, const struct contraction *c,
+                            const struct schedule *s);
+};
+
+/* The tiled template, which any GPU runs. In codegen/templates/tiled/cost.c. */
+extern const struct tiling plain_tiling;
+
+/* The larger of two times, but more than that when they are close: limits never overlap well. */
+double slower_of(double a, double b);
+
+/* What the templates share. In codegen/templates/tiled/tiles.c. */
+struct tile {
+    expr item; /* the work-item's number in its group */
+    expr batch;
+    expr first_row;
+    expr first_column;
+};
+
+/* Starts the kernel with a work-group for each tile. */
+struct tile place_tile(struct kernel *k, struct graph *g, const struct contraction *c,
+                       const struct schedule *s, int group_size);
+/* Runs the epilogue on the tile's `run`th set of `width` columns, in row `m` of the output. Their
+ * sums are in a C vector. */
+void finish_run(struct kernel *k, struct graph *g, const struct contraction *c,
+                const struct tile *tile, expr m, expr run, int width, const char *sums);
+
+#endif

@@ -1,0 +1,166 @@
+/* When Winograd's form pays, and with which schedule. */
+#include "codegen/templates/winograd/winograd.h"
+
+#include "codegen/templates/blocked/blocked.h"
+#include "ir/address.h"
+
+#include <math.h>
+
+/* It rounds more and takes more memory, so it must be expected to take at most this share of the
+ * direct form's time. */
+static const double most_share_on_gpu = 0.8;
+static const double most_share_on_cpu = 0.8;
+
+enum {
+    MOST_PASSES = 4,
+    MOST_PANELS = 8,
+    MOST_CHUNK = 128,
+    TRANSFORM_CYCLES = 3, /* for one vector at one point */
+    CACHE_BYTES = 512 * 1024,
+    ITEMS_PER_CORE = 4 /* in the target's `busy_items` */
+};
+
+struct sizes {
+    double points;
+    double tiles;
+    double channels;
+    double filters;
+};
+
+static struct sizes find_sizes(struct graph *g, const struct convolution *c, int side)
+{
+    return (struct sizes){winograd_points(side) * winograd_points(side),
+                          (double)typical_size(g, count_tiles(g, c, side)),
+                          (double)c->channel_count->min, (double)c->filter_count->min};
+}
+
+/* The time of three launches, in flops. */
+static double staged_flops(const struct gpu *gpu, const struct sizes *n)
+{
+    const double point_bytes = n->points * sizeof(float);
+    if (point_bytes * fmax(n->tiles, n->channels) * n->filters > SURE_ALLOCATION_BYTES ||
+        point_bytes * n->tiles * n->channels > SURE_ALLOCATION_BYTES)
+        return INFINITY;
+    const double bytes =
+        point_bytes * (2 * n->tiles * (n->channels + n->filters) + n->channels * n->filters);
+    return 2 * n->points * n->tiles * n->channels * n->filters + bytes * gpu->flops_per_byte +
+           2 * gpu->flops_per_launch;
+}
+
+static double staged_share(const struct generator *gen, const struct convolution *c, int side,
+                           struct schedule *s)
+{
+    struct graph *g = gen->g;
+    /* A work-item holds all the points of its vector. */
+    *s = (struct schedule){TEMPLATE_WINOGRAD, .width = 8 / side, .slices = side};
+    while (c->filter_count->min % s->width != 0)
+        s->width /= 2;
+    const struct sizes n = find_sizes(g, c, side);
+    return staged_flops(gen->target->gpu, &n) /
+           (2 * (double)typical_size(g, node_extent(g, c->node, UINT64_MAX)));
+}
+
+/* From memory. Cores with wider vectors tend to have more bandwidth each. */
+static double fetching_cycles(const struct target *target, double bytes)
+{
+    return 2 * bytes / target->vector_width;
+}
+
+/* Of all the cores together, as blocked_cycles(). */
+static double whole_cycles(const struct target *target, const struct sizes *n,
+                           const struct schedule *s)
+{
+    const double cores = (double)target->busy_items / ITEMS_PER_CORE;
+    const double blocks = ceil(n->tiles / s->tile_m);
+    const double items = ceil(blocks * n->filters / s->tile_n / cores) * cores;
+    const double register_tiles = (double)s->tile_m / s->item_m * s->tile_n / s->item_n;
+    const double spills = 1.5 * s->item_m * s->item_n / s->width + 10;
+    const double multiplying = register_tiles * n->channels * (step_cycles(s) + spills / s->tile_k);
+    const double transforming = s->tile_m * (n->channels + s->tile_n) / s->width * TRANSFORM_CYCLES;
+    /* The filters come from memory once, and after that from a cache that may be far. */
+    const double bytes = n->points * n->channels * n->filters * sizeof(float);
+    const bool stay_near = bytes * s->tile_n / n->filters <= CACHE_BYTES;
+    const double fetches = 1 + (stay_near ? 0 : (blocks - 1) / 4);
+    return items * n->points * (multiplying + transforming) +
+           fetching_cycles(target, bytes * fetches);
+}
+
+struct search {
+    const struct generator *gen;
+    const struct convolution *c;
+    struct schedule *best;
+    double least;
+};
+
+static void try_blocks(struct search *search, const struct sizes *n, struct schedule s)
+{
+    for (s.tile_m = s.item_m; s.tile_m <= MOST_PASSES * s.item_m; s.tile_m += s.item_m) {
+        for (s.tile_n = s.item_n; s.tile_n <= MOST_PANELS * s.item_n; s.tile_n += s.item_n) {
+            for (s.tile_k = s.width; s.tile_k <= MOST_CHUNK; s.tile_k += s.width) {
+                if (!winograd_fits(search->gen, search->c, &s))
+                    continue;
+                const double cycles = whole_cycles(search->gen->target, n, &s);
+                if (cycles < search->least) {
+                    search->least = cycles;
+                    *search->best = s;
+                }
+            }
+        }
+    }
+}
+
+static bool reads_vectors(struct graph *g, const struct convolution *c, int width)
+{
+    expr channel = c->channels.axes[c->channels.count - 1];
+    expr lane = lane_variable(g, width);
+    if (!expr_divisible(g, channel->extent, width))
+        return false;
+    expr vector = expr_var(g, channel->number, expr_index(g, channel->extent->min / width));
+    expr term = expr_replace(g, c->node->accumulators.items[0].term, channel,
+                             expr_add(g, expr_scale(g, vector, width), lane));
+    return loads_whole_vectors(g, term, lane);
+}
+
+static double whole_share(const struct generator *gen, const struct convolution *c, int side,
+                          struct schedule *best)
+{
+    struct graph *g = gen->g;
+    struct contraction direct;
+    if (!view_as_matrices(g, c->node, gen->target, &direct))
+        return INFINITY;
+    int width = gen->target->vector_width;
+    while (width > 1 && (c->filter_count->min % width != 0 || !reads_vectors(g, c, width)))
+        width /= 2;
+    const struct sizes n = find_sizes(g, c, side);
+    struct search search = {gen, c, best, INFINITY};
+    for (struct schedule s = {0}; next_blocked_candidate(gen->target, &s);) {
+        const struct schedule registers = {TEMPLATE_WINOGRAD, s.width, s.item_m, s.item_n,
+                                           .slices = side};
+        if (s.width == width)
+            try_blocks(&search, &n, registers);
+    }
+    const struct schedule blocked = choose_blocked_schedule(gen, &direct);
+    const double bytes = WINOGRAD_TAPS * WINOGRAD_TAPS * n.channels * n.filters * sizeof(float);
+    return search.least /
+           (blocked_cycles(gen, &direct, &blocked) + fetching_cycles(gen->target, bytes));
+}
+
+double winograd_share(const struct generator *gen, const struct convolution *c, int side,
+                      struct schedule *s)
+{
+    if (gen->target->suits == ANY_DEVICE)
+        return INFINITY;
+    return (gen->target->suits == CPU_DEVICE ? whole_share : staged_share)(gen, c, side, s);
+}
+
+bool choose_winograd_schedule(const struct generator *gen, const struct convolution *c,
+                              struct schedule *s)
+{
+    struct schedule large;
+    const double small_share = winograd_share(gen, c, 2, s);
+    const double large_share = winograd_share(gen, c, 4, &large);
+    if (large_share < small_share)
+        *s = large;
+    return fmin(small_share, large_share) <
+           (gen->target->suits == CPU_DEVICE ? most_share_on_cpu : most_share_on_gpu);
+}

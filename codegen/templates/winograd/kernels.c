@@ -1,0 +1,357 @@
+/* Two kernels: one turns stored products into outputs, and one, for CPUs, does all the steps. */
+#include "codegen/templates/winograd/winograd.h"
+
+#include "codegen/templates/blocked/blocked.h"
+#include "codegen/templates/blocked/register_tile.h"
+
+enum {
+    MAX_PRIVATE_FLOATS = 64 * 1024,
+    WISHED_GROUP_SIZE = 64
+};
+
+struct winograd {
+    struct graph *g;
+    struct kernel *k;
+    const struct convolution *c;
+    const struct schedule *s;
+    int points; /* along a side */
+    expr lane;
+    bool unrolls;
+    struct value *peaks;
+};
+
+bool winograd_fits(const struct generator *gen, const struct convolution *c,
+                   const struct schedule *s)
+{
+    if ((side_of(s) != 2 && side_of(s) != 4) || s->width < 1 ||
+        s->width > gen->target->vector_width || c->filter_count->min % s->width != 0)
+        return false;
+    if (s->tile_m == 0)
+        return true;
+    const int points = winograd_points(side_of(s));
+    return gen->target->suits == CPU_DEVICE && blocked_fits(gen->target, s) && s->tile_n > 0 &&
+           s->tile_k > 0 && s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 &&
+           s->tile_k % s->width == 0 && c->filter_count->min % s->tile_n == 0 &&
+           c->channel_count->min % s->tile_k == 0 &&
+           (int64_t)points * points * s->tile_m * (s->tile_n + s->tile_k) <= MAX_PRIVATE_FLOATS;
+}
+
+static struct winograd begin(const struct generator *gen, const struct convolution *c,
+                             const struct schedule *s)
+{
+    struct kernel *k = kernel_begin(gen->g, "winograd", gen->largest_sizes);
+    return (struct winograd){gen->g,
+                             k,
+                             c,
+                             s,
+                             winograd_points(side_of(s)),
+                             kernel_lane(k, s->width),
+                             gen->target->suits != CPU_DEVICE,
+                             store_peaks(gen->g, c, side_of(s))};
+}
+
+static struct image_tile find_tile(const struct winograd *w, expr number)
+{
+    static const char *const names[] = {"image", "down", "across"};
+    const struct shape grid = tile_grid(w->g, w->c, side_of(w->s));
+    struct position p = shape_unflatten(w->g, &grid, number);
+    for (int i = 0; i < COUNT_OF(names); i++)
+        p.at[i] = kernel_name(w->k, names[i], p.at[i], grid.dims[i]);
+    return tile_at(w->g, side_of(w->s), p.at);
+}
+
+static expr held_vector(const struct winograd *w, const char *text)
+{
+    return kernel_register(w->k, text, TYPE_F32, w->lane);
+}
+
+/* Loops over the tile's outputs that exist, and returns their number within the tile. */
+static expr open_outputs(const struct winograd *w, const struct image_tile *tile, bool unrolls,
+                         expr *point)
+{
+    expr number = expr_index(w->g, 0);
+    for (int i = 0; i < 2; i++) {
+        expr axis = w->c->windows[i].output;
+        expr step = unrolls ? kernel_unrolled_loop(w->k, "i", side_of(w->s))
+                            : kernel_loop(w->k, "i", expr_index(w->g, side_of(w->s)));
+        point[axis->number] =
+            kernel_guard(w->k, "at", expr_add(w->g, tile->starts[i], step), axis->extent);
+        number = expr_add(w->g, expr_scale(w->g, number, side_of(w->s)), step);
+    }
+    return number;
+}
+
+/* A GPU keeps an array in registers only if all its subscripts are constants. */
+static void replace_output(const struct winograd *w, const char *number)
+{
+    if (!w->unrolls) {
+        kernel_line(w->k, "outputs[%s] = sum;", number);
+        return;
+    }
+    for (int i = 0; i < side_of(w->s) * side_of(w->s); i++)
+        kernel_line(w->k, "outputs[%d] = %s == %d ? sum : outputs[%d];", i, number, i, i);
+}
+
+/* Replaces the outputs that have a bit in `redo`. */
+static void convolve_directly(const struct winograd *w, const struct image_tile *tile, expr *point)
+{
+    struct graph *g = w->g;
+    const struct accumulator *sum = &w->c->node->accumulators.items[0];
+    const char *number = emit_scalar(w->k, open_outputs(w, tile, false, point));
+    kernel_open(w->k, "if (redo >> (%s) & 1)", number);
+    declare_accumulator(w->k, g, "sum", sum, w->lane);
+    const int depth = kernel_depth(w->k);
+    kernel_open(w->k, "if (!is_tame || !(blank >> (%s) & 1))", number);
+    for (int i = 0; i < 2; i++) {
+        expr tap = w->c->windows[i].tap;
+        point[tap->number] = kernel_loop(w->k, "tap", tap->extent);
+    }
+    expr channel = kernel_loop(w->k, "channel", w->c->channel_count);
+    place_axes(g, &w->c->channels, channel, point);
+    const struct accumulator here = accumulator_at(g, sum, point, NULL);
+    emit_accumulate(w->k, "sum", &here, w->lane);
+    kernel_close_to(w->k, depth);
+    replace_output(w, number);
+}
+
+/* Declares `outputs` and returns their sum. */
+static expr declare_outputs(const struct winograd *w, const struct square *products)
+{
+    const struct square outputs =
+        transform_square(w->g, side_of(w->s), transform_products, products);
+    kernel_line(w->k, "%s outputs[%d];", kernel_type(w->k, TYPE_F32, w->lane),
+                outputs.count * outputs.count);
+    expr total = NULL;
+    for (int j = 0; j < outputs.count; j++) {
+        expr column = NULL;
+        for (int i = 0; i < outputs.count; i++) {
+            expr output = outputs.rows[i].at[j];
+            kernel_line(w->k, "outputs[%d] = %s;", i * outputs.count + j,
+                        emit_vector(w->k, output, w->lane));
+            column = column ? expr_add(w->g, column, output) : output;
+        }
+        total = total ? expr_add(w->g, total, column) : column;
+    }
+    return total;
+}
+
+/* The transforms spread an infinity or a NaN over the tile, and may overflow on a huge number, such
+ * as one that marks missing data. All of such a tile is computed afresh. */
+static void finish_tile(const struct winograd *w, const struct image_tile *tile, expr filter,
+                        const struct square *products)
+{
+    struct kernel *k = w->k;
+    const char *total = emit_vector(k, declare_outputs(w, products), w->lane);
+    kernel_line(k, "const bool is_tame = %s(fabs(%s) < 1e15f);", w->s->width > 1 ? "all" : "",
+                total);
+    kernel_line(k, "const uint redo = is_tame ? spoilt : ~0U;");
+    const int depth = kernel_depth(k);
+    expr point[MAX_AXES] = {0};
+    place_axes(w->g, &w->c->images, tile->image, point);
+    place_axes(w->g, &w->c->filters, expr_add(w->g, filter, w->lane), point);
+    kernel_open(k, "if (redo)");
+    convolve_directly(w, tile, point);
+    kernel_close_to(k, depth);
+    const char *number = emit_scalar(k, open_outputs(w, tile, w->unrolls, point));
+    expr result = held_vector(w, kernel_format(k, "outputs[%s]", number));
+    for (int i = 0; i < w->c->node->stores.count; i++)
+        emit_store_at(k, w->g, &w->c->node->stores.items[i], point, &result, w->lane);
+    kernel_close_to(k, depth);
+}
+
+struct launch *write_winograd_outputs(const struct generator *gen, const struct convolution *c,
+                                      const struct schedule *s, struct value *products)
+{
+    struct graph *g = gen->g;
+    const struct winograd w = begin(gen, c, s);
+    const struct shape grid = {
+        2, {count_tiles(g, c, side_of(s)), expr_index(g, c->filter_count->min / s->width)}};
+    const struct position p = shape_unflatten(
+        g, &grid, kernel_independent_items(w.k, shape_size(g, &grid), WISHED_GROUP_SIZE));
+    expr number = kernel_name(w.k, "tile", p.at[0], grid.dims[0]);
+    expr filter = expr_scale(g, kernel_name(w.k, "vector", p.at[1], grid.dims[1]), s->width);
+    struct square loads = {.count = w.points};
+    for (int i = 0; i < w.points * w.points; i++) {
+        struct line *row = &loads.rows[i / w.points];
+        const expr index[] = {expr_index(g, i), number, expr_add(g, filter, w.lane)};
+        row->at[row->count++] = expr_load(g, products, index);
+    }
+    const struct image_tile tile = find_tile(&w, number);
+    declare_spoilt_outputs(w.k, g, c, &tile, w.peaks);
+    finish_tile(&w, &tile, filter, &loads);
+    return kernel_finish(w.k);
+}
+
+static expr loop(const struct winograd *w, const char *name, int extent)
+{
+    return kernel_loop(w->k, name, expr_index(w->g, extent));
+}
+
+static const char *subscripts(const struct winograd *w, expr tile, expr point, expr last)
+{
+    const char *first = emit_scalar(w->k, tile);
+    const char *second = emit_scalar(w->k, point);
+    return kernel_format(w->k, "[%s][%s][%s]", first, second, emit_scalar(w->k, last));
+}
+
+static const char *input_vector(const struct winograd *w, expr slot, expr row, expr column,
+                                expr vector)
+{
+    expr point = expr_add(w->g, expr_scale(w->g, row, w->points), column);
+    return kernel_format(w->k, "inputs.vectors%s", subscripts(w, slot, point, vector));
+}
+
+/* Transforms down each column, or else along each row, in place. */
+static void transform_lines(const struct winograd *w, const struct image_tile *tile, expr slot,
+                            expr first_channel)
+{
+    struct graph *g = w->g;
+    const int depth = kernel_depth(w->k);
+    expr across = loop(w, tile ? "column" : "row", w->points);
+    expr vector = loop(w, "vector", w->s->tile_k / w->s->width);
+    expr channel =
+        expr_add(g, first_channel, expr_add(g, expr_scale(g, vector, w->s->width), w->lane));
+    const char *places[MAX_POINTS];
+    struct line line = {.count = w->points};
+    for (int i = 0; i < w->points; i++) {
+        expr along = expr_index(g, i);
+        places[i] = input_vector(w, slot, tile ? along : across, tile ? across : along, vector);
+        line.at[i] =
+            tile ? tile_input(g, w->c, tile, along, across, channel) : held_vector(w, places[i]);
+    }
+    line = transform_inputs(g, side_of(w->s), &line);
+    const char *results[MAX_POINTS];
+    for (int i = 0; i < w->points; i++)
+        results[i] = emit_vector(w->k, line.at[i], w->lane);
+    for (int i = 0; i < w->points; i++)
+        kernel_line(w->k, "%s = %s;", places[i], results[i]);
+    kernel_close_to(w->k, depth);
+}
+
+static void transform_tiles(const struct winograd *w, expr first_tile, expr first_channel)
+{
+    const int depth = kernel_depth(w->k);
+    expr slot = loop(w, "slot", w->s->tile_m);
+    expr number = kernel_clamp(w->k, "tile", expr_add(w->g, first_tile, slot),
+                               count_tiles(w->g, w->c, side_of(w->s)));
+    const struct image_tile tile = find_tile(w, number);
+    transform_lines(w, &tile, slot, first_channel);
+    transform_lines(w, NULL, slot, first_channel);
+    kernel_close_to(w->k, depth);
+}
+
+/* Where in `products` a register tile belongs. */
+struct corner {
+    expr slot;
+    expr point;
+    expr vector;
+};
+
+/* Opens loops over the register tile, and names the sum and its place in `products`. */
+static const char *open_products(const struct winograd *w, const struct register_tile *sums,
+                                 const struct corner *corner, const char **sum)
+{
+    expr i;
+    expr j;
+    *sum = kernel_format(w->k, "acc%s", open_register_loops(sums, &i, &j));
+    return kernel_format(w->k, "products%s",
+                         subscripts(w, expr_add(w->g, corner->slot, i), corner->point,
+                                    expr_add(w->g, corner->vector, j)));
+}
+
+/* Every chunk but the first adds to the products so far. */
+static void resume_sums(const struct winograd *w, const struct register_tile *sums,
+                        const struct corner *corner, expr chunk)
+{
+    const int depth = kernel_depth(w->k);
+    kernel_open(w->k, "if (%s > 0)", emit_scalar(w->k, chunk));
+    const char *sum;
+    const char *product = open_products(w, sums, corner, &sum);
+    kernel_line(w->k, "%s = %s;", sum, product);
+    kernel_close_to(w->k, depth);
+}
+
+static void multiply_points(const struct winograd *w, expr group, expr chunk)
+{
+    struct graph *g = w->g;
+    struct kernel *k = w->k;
+    const struct schedule *s = w->s;
+    struct value *filters =
+        store_filters(g, w->c, side_of(s), expr_index(g, s->tile_k), expr_index(g, s->item_n));
+    const struct register_tile sums = register_tile_for(k, s);
+    const int panels = s->tile_n / s->item_n;
+    expr panel = loop(w, "panel", panels);
+    expr point = loop(w, "point", w->points * w->points);
+    expr pass = loop(w, "pass", s->tile_m / s->item_m);
+    const struct corner corner = {expr_scale(g, pass, s->item_m), point,
+                                  expr_scale(g, panel, sums.vectors)};
+    declare_registers(&sums);
+    const int depth = kernel_depth(k);
+    if (!expr_is(chunk, 0))
+        resume_sums(w, &sums, &corner, chunk);
+
+    expr step = loop(w, "k", s->tile_k);
+    expr zero = expr_index(g, 0);
+    expr index[] = {expr_add(g, expr_scale(g, group, panels), panel), chunk, point, zero, zero};
+    prefetch_next_panel(&sums, g, expr_load(g, filters, index), expr_index(g, s->tile_k), step,
+                        pass, s->tile_m / s->item_m);
+    index[3] = step;
+    for (int i = 0; i < sums.rows; i++) {
+        const char *input = kernel_format(
+            k, "inputs.scalars%s", subscripts(w, expr_offset(g, corner.slot, i), point, step));
+        for (int j = 0; j < sums.vectors; j++) {
+            index[4] = expr_offset(g, w->lane, (int64_t)j * s->width);
+            add_product(&sums, i, j, input, emit_vector(k, expr_load(g, filters, index), w->lane));
+        }
+    }
+    kernel_close_to(k, depth);
+    const char *sum;
+    const char *product = open_products(w, &sums, &corner, &sum);
+    kernel_line(k, "%s = %s;", product, sum);
+}
+
+static void finish_tiles(const struct winograd *w, expr first_tile, expr first_filter)
+{
+    struct graph *g = w->g;
+    expr slot = loop(w, "slot", w->s->tile_m);
+    expr number = kernel_guard(w->k, "tile", expr_add(g, first_tile, slot),
+                               count_tiles(g, w->c, side_of(w->s)));
+    const struct image_tile tile = find_tile(w, number);
+    declare_spoilt_outputs(w->k, g, w->c, &tile, w->peaks);
+    expr vector = loop(w, "vector", w->s->tile_n / w->s->width);
+    struct square products = {.count = w->points};
+    for (int i = 0; i < w->points * w->points; i++) {
+        struct line *row = &products.rows[i / w->points];
+        const char *place = subscripts(w, slot, expr_index(g, i), vector);
+        row->at[row->count++] = held_vector(w, kernel_format(w->k, "products%s", place));
+    }
+    finish_tile(w, &tile, expr_add(g, first_filter, expr_scale(g, vector, w->s->width)), &products);
+}
+
+struct launch *write_whole_winograd(const struct generator *gen, const struct convolution *c,
+                                    const struct schedule *s)
+{
+    struct graph *g = gen->g;
+    const struct winograd w = begin(gen, c, s);
+    /* Consecutive work-items share their filters. */
+    const struct shape grid = {
+        2,
+        {expr_index(g, c->filter_count->min / s->tile_n),
+         expr_ceil_div(g, count_tiles(g, c, side_of(s)), expr_index(g, s->tile_m))}};
+    const struct position p =
+        shape_unflatten(g, &grid, kernel_independent_items(w.k, shape_size(g, &grid), 1));
+    expr group = kernel_name(w.k, "group", p.at[0], grid.dims[0]);
+    expr first_tile = expr_scale(g, kernel_name(w.k, "block", p.at[1], grid.dims[1]), s->tile_m);
+
+    const char *type = kernel_type(w.k, TYPE_F32, w.lane);
+    const char *size = kernel_format(w.k, "[%d][%d]", s->tile_m, w.points * w.points);
+    kernel_line(w.k, "union { %s vectors%s[%d]; float scalars%s[%d]; } inputs;", type, size,
+                s->tile_k / s->width, size, s->tile_k);
+    kernel_line(w.k, "%s products%s[%d];", type, size, s->tile_n / s->width);
+    expr chunk = loop(&w, "chunk", (int)(c->channel_count->min / s->tile_k));
+    transform_tiles(&w, first_tile, expr_scale(g, chunk, s->tile_k));
+    multiply_points(&w, group, chunk);
+    kernel_close_to(w.k, 0);
+    finish_tiles(&w, first_tile, expr_scale(g, group, s->tile_n));
+    return kernel_finish(w.k);
+}

@@ -1,0 +1,62 @@
+/* The layout of a bundle file. All numbers are little-endian.
+ *
+ *     header | section table | manifest (bundle.proto) | forms | padding | weights
+ *
+ * Checksums are XXH3, 64 bits, with no seed. */
+#ifndef RUNTIME_BUNDLE_FORMAT_H
+#define RUNTIME_BUNDLE_FORMAT_H
+
+#include <stdint.h>
+
+/* The high bit and the line ends show a transfer in text mode for what it is. */
+#define BUNDLE_MAGIC "\211CLONX\r\n"
+
+#define BUNDLE_FEATURE_STATE "state"
+#define BUNDLE_FEATURE_LABELS "labels"
+#define BUNDLE_FEATURE_RANDOM "random"
+#define BUNDLE_FEATURE_TICKETS "tickets"
+
+enum {
+    BUNDLE_MAGIC_BYTES = 8,
+    BUNDLE_VERSION = 1,
+    BUNDLE_PAGE_BYTES = 4096,    /* the weights section starts at a multiple of this */
+    BUNDLE_WEIGHT_ALIGNMENT = 64 /* and each weight at a multiple of this, with zeros between */
+};
+
+/* Of the bodies of steps. */
+enum {
+    BUNDLE_MAX_NESTING = 256
+};
+
+/* Of FORMULA_RUN_KEY. */
+enum {
+    BUNDLE_KEY_WORDS = 4,
+    BUNDLE_KEY_WORD_BITS = 30
+};
+
+enum {
+    SECTION_MANIFEST = 1,
+    SECTION_WEIGHTS = 2,
+    /* Any number: the manifest of a further form of the model, for runs that fail a check of the
+     * earlier ones. It has the first's kernels and weights, which it does not list, ports and
+     * states of the same names and types, and a plan for each of the first's. */
+    SECTION_FORM = 3
+};
+
+struct bundle_header {
+    char magic[BUNDLE_MAGIC_BYTES];
+    uint32_t version;
+    uint32_t section_count;
+    uint64_t file_bytes;
+    uint64_t table_checksum; /* of the section table, which follows the header */
+};
+
+/* A reader skips kinds that it does not know. */
+struct bundle_section {
+    uint64_t kind;
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t checksum;
+};
+
+#endif

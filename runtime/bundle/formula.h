@@ -1,0 +1,48 @@
+/* Evaluates a checked manifest's formulas. */
+#ifndef RUNTIME_BUNDLE_FORMULA_H
+#define RUNTIME_BUNDLE_FORMULA_H
+
+#include "runtime/bundle.pb-c.h"
+
+#include <stdbool.h>
+
+/* Every formula that a port, buffer, step or requirement refers to is an integer. */
+union clx_value {
+    int64_t integer;
+    double real;
+};
+
+/* `sizes` has one entry for each symbol, or is NULL for their typical sizes. `values` gets one for
+ * each formula, so a port's dimension is `values[port->dims[axis]].integer`. Variables are taken
+ * to be typical. */
+void clx_evaluate(const Bundle__Manifest *manifest, const int64_t *sizes, union clx_value *values);
+
+/* Formulas during a run. One that follows variables is evaluated when it is asked for, and then
+ * not again until a variable changes. The others are as clx_evaluate() left them. */
+struct clx_calculator {
+    const Bundle__Manifest *manifest;
+    const bool *follows_variables; /* for each formula, as are the next three */
+    union clx_value *values;
+    uint64_t *evaluated_at; /* by `clock` */
+    uint32_t *stack;
+    int64_t *variables;
+    uint64_t seed; /* these two make the key of the run */
+    uint64_t run;
+    uint64_t clock; /* counts changes */
+};
+
+/* Needs clx_calculator_free() even if it runs out of memory. */
+bool clx_calculator_init(struct clx_calculator *c, const Bundle__Manifest *manifest,
+                         const bool *follows_variables);
+void clx_calculator_free(struct clx_calculator *c);
+void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes);
+void clx_set_variable(struct clx_calculator *c, uint32_t variable, int64_t value);
+void clx_set_run(struct clx_calculator *c, uint64_t seed, uint64_t run);
+/* Brings an integer formula's entry in `values` up to date, and returns it. */
+int64_t clx_calculate(struct clx_calculator *c, uint32_t formula);
+
+/* Both saturate. */
+int64_t clx_add(int64_t a, int64_t b);
+int64_t clx_multiply(int64_t a, int64_t b);
+
+#endif

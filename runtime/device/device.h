@@ -1,0 +1,79 @@
+/* OpenCL devices, and all that the runtime knows about particular drivers. */
+#ifndef RUNTIME_DEVICE_DEVICE_H
+#define RUNTIME_DEVICE_DEVICE_H
+
+#include "runtime/support/error.h"
+#include "runtime/support/opencl.h"
+
+#include <stdatomic.h>
+
+enum {
+    CLX_MOST_DEVICES = 100 /* so an index has two digits at most, and "3060" is part of a name */
+};
+
+/* The higher, the better a default. */
+enum clx_class {
+    CLX_EMULATOR,
+    CLX_ACCELERATOR,
+    CLX_CPU,
+    CLX_GPU_BY_OLD_DRIVER,
+    CLX_INTEGRATED_GPU,
+    CLX_DISCRETE_GPU
+};
+
+struct clx_description {
+    cl_platform_id platform_id;
+    cl_device_id id;
+    char *name;  /* the driver's, which tunings and caches go by */
+    char *title; /* for people: with the board's name, if that is another */
+    char *vendor;
+    char *platform;
+    char *platform_version;
+    char *driver;
+    char *version;
+    char *extensions;
+    const char *build_options;
+    const char *matrix_units; /* their names, which a plan may need as it needs extensions */
+    const char *family;       /* of GPUs, which a plan may be meant for; or "" */
+    bool is_gpu;
+    bool is_clover;
+    bool shares_memory;      /* with the host, so mapping a buffer copies nothing */
+    bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program
+                              */
+    bool cuts_loops_short;   /* see runtime/model/loop_guard.h */
+    bool has_timer;          /* else its events give no times, or made-up ones */
+    bool builds_serially;    /* it crashes if two threads build at once */
+    bool keeps_buffers;      /* it misjudges a new buffer that takes a freed one's place */
+    bool saves_binaries;     /* whether our cache of programs is worth its cost */
+    enum clx_class device_class;
+    cl_uint compute_units;
+    cl_uint unit_lanes; /* about how many floats one of those multiplies in a cycle */
+    cl_uint megahertz;
+    cl_uint vector_width;
+    cl_uint address_bits;
+    cl_ulong memory_bytes;
+    cl_ulong max_allocation;
+    cl_ulong local_bytes;
+    size_t max_group_size; /* in one dimension */
+};
+
+struct clonx_device {
+    atomic_int references;
+    struct clx_description about;
+    cl_context context;
+    size_t build_threads;
+    struct clx_spares *spares; /* NULL if the selector matched no other device */
+    clonx_error *passed_over;  /* why a better device is not in use, or NULL */
+};
+
+/* On success it takes over the description. */
+clonx_error *clx_create_device(struct clx_description *about, clonx_device **result);
+
+/* On failure there is nothing to free. */
+clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
+                                  struct clx_description *about);
+void clx_description_free(struct clx_description *about);
+bool clx_has_extension(const struct clx_description *about, const char *extension);
+bool clx_is_pocl(cl_platform_id platform);
+
+#endif

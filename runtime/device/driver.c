@@ -1,0 +1,240 @@
+/* Describes one device, with what its driver is known to need. */
+#include "runtime/device/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char pocl[] = "Portable Computing Language";
+
+/* CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, which the 1.1 headers lack. */
+enum {
+    EXACT_DIVISION = 1 << 7
+};
+
+/* From cl_nv_device_attribute_query and cl_amd_device_attribute_query. */
+enum {
+    COMPUTE_CAPABILITY_MAJOR = 0x4000,
+    BOARD_NAME = 0x4038
+};
+
+/* The first failure sticks, so a run of queries needs one check. */
+struct query {
+    struct clx_description *about;
+    cl_int status;
+};
+
+static void query_value(struct query *q, cl_device_info what, void *value, size_t bytes)
+{
+    if (q->status == CL_SUCCESS)
+        q->status = clGetDeviceInfo(q->about->id, what, bytes, value, NULL);
+}
+
+static cl_int get_info(const struct query *q, cl_uint what, size_t bytes, char *text,
+                       size_t *needed)
+{
+    if (what == CL_PLATFORM_NAME || what == CL_PLATFORM_VERSION)
+        return clGetPlatformInfo(q->about->platform_id, what, bytes, text, needed);
+    return clGetDeviceInfo(q->about->id, what, bytes, text, needed);
+}
+
+static char *query_text(struct query *q, cl_uint what)
+{
+    size_t bytes = 0;
+    if (q->status == CL_SUCCESS)
+        q->status = get_info(q, what, 0, NULL, &bytes);
+    if (q->status != CL_SUCCESS)
+        return NULL;
+    char *text = calloc(bytes + 1, 1);
+    q->status = text ? get_info(q, what, bytes + 1, text, NULL) : CL_OUT_OF_HOST_MEMORY;
+    return text;
+}
+
+static void query_limits(struct query *q)
+{
+    struct clx_description *about = q->about;
+    size_t item_sizes[16] = {0};
+    query_value(q, CL_DEVICE_MAX_COMPUTE_UNITS, &about->compute_units, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_MAX_CLOCK_FREQUENCY, &about->megahertz, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, &about->vector_width, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_ADDRESS_BITS, &about->address_bits, sizeof(cl_uint));
+    query_value(q, CL_DEVICE_GLOBAL_MEM_SIZE, &about->memory_bytes, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_MAX_MEM_ALLOC_SIZE, &about->max_allocation, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_LOCAL_MEM_SIZE, &about->local_bytes, sizeof(cl_ulong));
+    query_value(q, CL_DEVICE_MAX_WORK_GROUP_SIZE, &about->max_group_size, sizeof(size_t));
+    query_value(q, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes, sizeof item_sizes);
+    if (item_sizes[0] < about->max_group_size)
+        about->max_group_size = item_sizes[0];
+}
+
+static bool is_mesa(const struct clx_description *about)
+{
+    return about->is_clover || strstr(about->platform, "rusticl");
+}
+
+static enum clx_class class_of(const struct clx_description *about, cl_device_type type)
+{
+    if (about->cuts_loops_short || strstr(about->name, "Oclgrind") ||
+        strstr(about->name, "FPGA Emulation"))
+        return CLX_EMULATOR;
+    if (type & CL_DEVICE_TYPE_CPU)
+        return CLX_CPU;
+    if (type & CL_DEVICE_TYPE_GPU)
+        return about->shares_memory ? CLX_INTEGRATED_GPU : CLX_DISCRETE_GPU;
+    return CLX_ACCELERATOR;
+}
+
+static void classify(struct query *q)
+{
+    struct clx_description *about = q->about;
+    cl_device_type type = 0;
+    cl_bool shares_memory = CL_FALSE;
+    cl_device_fp_config floats = 0;
+    size_t timer_resolution = 0;
+    query_value(q, CL_DEVICE_TYPE, &type, sizeof type);
+    query_value(q, CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory, sizeof shares_memory);
+    query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
+    query_value(q, CL_DEVICE_PROFILING_TIMER_RESOLUTION, &timer_resolution, sizeof(size_t));
+    if (q->status != CL_SUCCESS)
+        return;
+
+    about->cuts_loops_short = strstr(about->name, "llvmpipe");
+    const bool is_oclgrind = strstr(about->name, "Oclgrind");
+    about->is_clover = strstr(about->platform, "Clover");
+    about->builds_serially = is_oclgrind || is_mesa(about);
+    about->has_timer = timer_resolution > 0;
+    about->shares_memory = shares_memory;
+    about->device_class = class_of(about, type);
+    about->is_gpu = about->device_class > CLX_CPU;
+
+    /* PoCL has a cache of its own, and compiles every kernel once more to export a binary. */
+    about->compiles_at_launch = strstr(about->platform, pocl);
+    about->saves_binaries = about->device_class != CLX_EMULATOR && !about->compiles_at_launch;
+
+    /* Some drivers print warnings on stderr. Without the macro, kernels mend the quotients whose
+     * last bit matters. */
+    about->build_options = floats & EXACT_DIVISION
+                               ? "-w -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY"
+                               : "-w";
+
+    /* Oclgrind's search for uninitialised values also fails on optimised code. */
+    about->keeps_buffers = is_oclgrind && getenv("OCLGRIND_UNINITIALIZED");
+    if (about->keeps_buffers)
+        about->build_options = "-w -cl-opt-disable -DCLONX_CHECKS_INITIALISATION";
+}
+
+static const char *family_of(const struct clx_description *about)
+{
+    static const struct {
+        const char *vendor; /* how its name starts */
+        const char *family;
+    } families[] = {{"AMD", "amd"}, {"Advanced Micro Devices", "amd"}, {"Intel", "intel"}};
+    for (size_t i = 0; about->is_gpu && i < sizeof families / sizeof *families; i++)
+        if (strncmp(about->vendor, families[i].vendor, strlen(families[i].vendor)) == 0)
+            return families[i].family;
+    return "";
+}
+
+/* Each maker counts something else as a compute unit. Intel's driver counts execution units, and
+ * Mesa their groups of 16. AMD's counts pairs of units from gfx1000 on, which is RDNA. */
+static cl_uint count_unit_lanes(const struct clx_description *about)
+{
+    if (!about->is_gpu)
+        return 1;
+    if (strcmp(about->family, "intel") == 0)
+        return is_mesa(about) ? 128 : 8;
+    if (strcmp(about->family, "amd") == 0)
+        return !is_mesa(about) && strncmp(about->name, "gfx1", strlen("gfx1")) == 0 ? 128 : 64;
+    return strstr(about->vendor, "NVIDIA") ? 128 : 64;
+}
+
+/* AMD's driver names a device after its instruction set, such as gfx1032. Mesa has no such query.
+ */
+static void find_title(struct query *q)
+{
+    struct clx_description *about = q->about;
+    if (q->status != CL_SUCCESS)
+        return;
+    char board[256] = "";
+    if (strcmp(about->family, "amd") == 0 &&
+        clGetDeviceInfo(about->id, BOARD_NAME, sizeof board - 1, board, NULL) != CL_SUCCESS)
+        board[0] = '\0';
+    struct clx_text title = {0};
+    if (strstr(about->name, board))
+        clx_print(&title, "%s", about->name);
+    else
+        clx_print(&title, "%s (%s)", board, about->name);
+    about->title = title.data;
+    if (title.failed)
+        q->status = CL_OUT_OF_HOST_MEMORY;
+}
+
+static void find_matrix_units(struct query *q)
+{
+    cl_uint major = 0;
+    q->about->matrix_units = "";
+    if (q->status == CL_SUCCESS && clx_has_extension(q->about, "cl_nv_device_attribute_query"))
+        query_value(q, COMPUTE_CAPABILITY_MAJOR, &major, sizeof major);
+    /* Later generations keep the instructions of 8, but not those of 9. */
+    if (major >= 8)
+        q->about->matrix_units = major == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
+}
+
+clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
+                                  struct clx_description *about)
+{
+    *about = (struct clx_description){.platform_id = platform, .id = id};
+    struct query q = {about, CL_SUCCESS};
+    about->name = query_text(&q, CL_DEVICE_NAME);
+    about->vendor = query_text(&q, CL_DEVICE_VENDOR);
+    about->platform = query_text(&q, CL_PLATFORM_NAME);
+    about->platform_version = query_text(&q, CL_PLATFORM_VERSION);
+    about->driver = query_text(&q, CL_DRIVER_VERSION);
+    about->version = query_text(&q, CL_DEVICE_VERSION);
+    about->extensions = query_text(&q, CL_DEVICE_EXTENSIONS);
+    query_limits(&q);
+    classify(&q);
+    find_matrix_units(&q);
+    about->family = family_of(about);
+    about->unit_lanes = count_unit_lanes(about);
+    find_title(&q);
+    if (q.status == CL_SUCCESS)
+        return NULL;
+    clx_description_free(about);
+    return clx_driver_error(q.status, "clGetDeviceInfo");
+}
+
+void clx_description_free(struct clx_description *about)
+{
+    free(about->name);
+    free(about->title);
+    free(about->vendor);
+    free(about->platform);
+    free(about->platform_version);
+    free(about->driver);
+    free(about->version);
+    free(about->extensions);
+    *about = (struct clx_description){0};
+}
+
+static bool has_word(const char *list, const char *word)
+{
+    while (*list) {
+        const size_t length = strcspn(list, " ");
+        if (length == strlen(word) && memcmp(list, word, length) == 0)
+            return true;
+        list += length + strspn(list + length, " ");
+    }
+    return false;
+}
+
+bool clx_has_extension(const struct clx_description *about, const char *extension)
+{
+    return has_word(about->extensions, extension) || has_word(about->matrix_units, extension);
+}
+
+bool clx_is_pocl(cl_platform_id platform)
+{
+    char name[sizeof pocl + 1] = "";
+    return clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof pocl, name, NULL) == CL_SUCCESS &&
+           strcmp(name, pocl) == 0;
+}

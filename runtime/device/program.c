@@ -1,0 +1,214 @@
+/* A cache entry is named after its key. It holds a checksum seeded with that key, then the driver's
+ * binary: drivers crash on damaged binaries, and run stale ones wrongly. */
+#include "runtime/device/program.h"
+
+#include "runtime/device/driver_notes.h"
+#include "runtime/device/pocl_cache.h"
+#include "runtime/device/spares.h"
+#include "runtime/support/checksum.h"
+#include "runtime/support/os.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    CHECKSUM_BYTES = sizeof(uint64_t),
+    LONGEST_LOG = 2000
+};
+
+struct entry {
+    struct clx_text path;
+    uint64_t seed;
+};
+
+static bool print_cache_dir(struct clx_text *path, const char *chosen)
+{
+    if (chosen && chosen[0]) {
+        clx_print(path, "%s", chosen);
+        return true;
+    }
+    if (clx_print_environment(path, "CLONX_CACHE_DIR"))
+        return true;
+    if (!clx_print_cache_home(path))
+        return false;
+    clx_print(path, "/clonx");
+    return true;
+}
+
+/* False if the cache is not to be used. */
+static bool locate_entry(const struct clx_description *about, const char *source,
+                         const Bundle__Plan *plan, const clonx_model_options *options,
+                         struct entry *entry)
+{
+    if (!about->saves_binaries || (options->flags & CLONX_NO_CACHE) ||
+        !print_cache_dir(&entry->path, options->cache_dir))
+        return false;
+    struct clx_text setting = {0};
+    clx_print(&setting, "%s\n%s\n%s\n%s\n%s\n%s\n%s\n", about->build_options, about->name,
+              about->vendor, about->version, about->driver, about->platform,
+              about->platform_version);
+    clx_print_system_version(&setting);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        clx_print(&setting, "\n%s\n%s", plan->binary_edits[i]->find,
+                  plan->binary_edits[i]->replace);
+    const uint64_t setting_key = clx_checksum(clx_text_string(&setting), setting.length, 0);
+    free(setting.data);
+    entry->seed = clx_checksum(source, strlen(source), setting_key);
+    clx_print(&entry->path, "/%016" PRIx64 "%016" PRIx64 ".bin", setting_key, entry->seed);
+    return !setting.failed && !entry->path.failed;
+}
+
+static cl_int build(const clonx_device *device, cl_program program)
+{
+    return clBuildProgram(program, 1, &device->about.id, device->about.build_options, NULL, NULL);
+}
+
+static cl_program build_binary(const clonx_device *device, const uint8_t *binary, size_t bytes)
+{
+    cl_int status = CL_SUCCESS;
+    cl_program program = clCreateProgramWithBinary(device->context, 1, &device->about.id, &bytes,
+                                                   &binary, NULL, &status);
+    if (status != CL_SUCCESS)
+        return NULL;
+    if (build(device, program) == CL_SUCCESS)
+        return program;
+    (void)clReleaseProgram(program);
+    return NULL;
+}
+
+static cl_program load_entry(const clonx_device *device, const struct entry *entry)
+{
+    void *data = NULL;
+    uint64_t bytes = 0;
+    clonx_error_free(clx_map_file(entry->path.data, &data, &bytes));
+    cl_program program = NULL;
+    if (bytes > CHECKSUM_BYTES) {
+        const uint8_t *binary = (const uint8_t *)data + CHECKSUM_BYTES;
+        const size_t binary_bytes = (size_t)bytes - CHECKSUM_BYTES;
+        const uint64_t checksum = clx_checksum(binary, binary_bytes, entry->seed);
+        if (memcmp(data, &checksum, CHECKSUM_BYTES) == 0)
+            program = build_binary(device, binary, binary_bytes);
+    }
+    clx_unmap_file(data, bytes);
+    return program;
+}
+
+/* Leaves room for a checksum before it, and a zero after it. NULL if the driver gives none. A
+ * program has a place for the binary of each device in its context. */
+static uint8_t *export_binary(const clonx_device *device, cl_program program, size_t *bytes)
+{
+    cl_device_id ids[CLX_MOST_DEVICES] = {0};
+    size_t sizes[CLX_MOST_DEVICES] = {0};
+    uint8_t *binaries[CLX_MOST_DEVICES] = {0};
+    size_t list_bytes = 0;
+    if (clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, ids, &list_bytes) != CL_SUCCESS)
+        return NULL;
+    const size_t count = list_bytes / sizeof(cl_device_id);
+    size_t own = 0;
+    while (own < count && ids[own] != device->about.id)
+        own++;
+    const cl_int status =
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL);
+    *bytes = status == CL_SUCCESS && own < count ? sizes[own] : 0;
+    uint8_t *data = *bytes > 0 ? calloc(CHECKSUM_BYTES + *bytes + 1, 1) : NULL;
+    if (!data)
+        return NULL;
+    binaries[own] = data + CHECKSUM_BYTES;
+    if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL) ==
+        CL_SUCCESS)
+        return data;
+    free(data);
+    return NULL;
+}
+
+static void save_entry(const clonx_device *device, cl_program program, const struct entry *entry)
+{
+    size_t bytes = 0;
+    uint8_t *data = export_binary(device, program, &bytes);
+    if (!data)
+        return;
+    const uint64_t checksum = clx_checksum(data + CHECKSUM_BYTES, bytes, entry->seed);
+    memcpy(data, &checksum, CHECKSUM_BYTES);
+    (void)clx_replace_file(entry->path.data, data, CHECKSUM_BYTES + bytes);
+    free(data);
+}
+
+static clonx_error *build_error(cl_device_id id, cl_program program, cl_int status)
+{
+    size_t bytes = 0;
+    if (clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes) != CL_SUCCESS)
+        bytes = 0;
+    char *log = calloc(bytes + 1, 1);
+    if (!log)
+        return clx_out_of_memory();
+    if (clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL) != CL_SUCCESS)
+        log[0] = '\0';
+    clonx_error *error =
+        clx_error(CLONX_DRIVER, "the driver cannot build it (OpenCL error %d): %.*s", status,
+                  LONGEST_LOG, log);
+    free(log);
+    return error;
+}
+
+clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result)
+{
+    cl_int status = CL_SUCCESS;
+    cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clCreateProgramWithSource");
+    status = build(device, program);
+    if (status == CL_SUCCESS) {
+        *result = program;
+        return NULL;
+    }
+    clonx_error *error =
+        device->about.compiles_at_launch ? clx_check_pocl_cache(CLONX_DRIVER) : NULL;
+    if (!error)
+        error = clx_add_note(&device->about, build_error(device->about.id, program, status));
+    (void)clReleaseProgram(program);
+    return error;
+}
+
+/* Replaces the program by one that is built from its edited binary; by NULL on failure. */
+static clonx_error *edit_binary(const clonx_device *device, const Bundle__Plan *plan,
+                                cl_program *program)
+{
+    size_t bytes = 0;
+    uint8_t *data = export_binary(device, *program, &bytes);
+    struct clx_text text = {.failed = !data};
+    if (data)
+        clx_print(&text, "%s", (const char *)data + CHECKSUM_BYTES);
+    free(data);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        clx_replace_all(&text, plan->binary_edits[i]->find, plan->binary_edits[i]->replace);
+    (void)clReleaseProgram(*program);
+    *program = NULL;
+    if (!text.failed && text.data)
+        *program = build_binary(device, (const uint8_t *)text.data, text.length + 1);
+    free(text.data);
+    return *program ? NULL
+                    : clx_error(CLONX_DRIVER, "the driver does not accept its edited binary");
+}
+
+clonx_error *clx_build_program(const clonx_device *device, const char *source,
+                               const Bundle__Plan *plan, const clonx_model_options *options,
+                               struct clx_program *program)
+{
+    struct entry entry = {0};
+    const bool use_cache = locate_entry(&device->about, source, plan, options, &entry);
+    program->handle = use_cache ? load_entry(device, &entry) : NULL;
+    program->from_cache = program->handle != NULL;
+    clonx_error *error = NULL;
+    if (!program->from_cache) {
+        error = clx_build_source(device, source, &program->handle);
+        if (!error && plan->n_binary_edits > 0)
+            error = edit_binary(device, plan, &program->handle);
+        if (!error && use_cache)
+            save_entry(device, program->handle, &entry);
+    }
+    if (!error)
+        clx_keep_device(device);
+    free(entry.path.data);
+    return error;
+}

@@ -1,0 +1,248 @@
+#include "runtime/model/kernels.h"
+
+#include "runtime/device/program.h"
+#include "runtime/model/loop_guard.h"
+#include "runtime/support/os.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A driver compiles a program on one core, so much source is built as several, side by side. */
+enum {
+    MOST_PIECES = 16,
+    LEAST_PIECE_BYTES = 16384
+};
+
+struct piece {
+    const struct clx_kernels *kernels;
+    struct clx_text source;
+    struct clx_program program;
+    clonx_error *error;
+};
+
+clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed)
+{
+    if (needed <= allowed)
+        return NULL;
+    return clx_error(CLONX_NO_PLAN, "it needs %" PRIu64 " %s and the device allows %" PRIu64,
+                     needed, what, allowed);
+}
+
+static void want(struct clx_kernels *k, uint32_t kernel)
+{
+    k->items[kernel].is_wanted = !atomic_load(&k->items[kernel].is_built);
+}
+
+/* Variants that data chooses between are all wanted, but no branch before it is taken. With no
+ * values, every step is. */
+static void want_run_steps(struct clx_kernels *k, size_t first, const union clx_value *values)
+{
+    const bool *is_unknown = k->bundle->follows_variables;
+    for (size_t i = first; i < k->plan->n_run; i++) {
+        const Bundle__Step *step = k->plan->run[i];
+        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH &&
+            (!values || is_unknown[step->items] || values[step->items].integer != 0))
+            want(k, step->kernel);
+        if (step->kind == BUNDLE__STEP_KIND__STEP_IF && values &&
+            (is_unknown[step->formula] || values[step->formula].integer == 0))
+            i += step->length;
+    }
+}
+
+static void want_only_for_loading(struct clx_kernels *k, bool checks_itself)
+{
+    for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++)
+        k->items[i].is_wanted = false;
+    for (size_t i = 0; i < k->plan->n_prepare; i++)
+        want(k, k->plan->prepare[i]->kernel);
+    for (size_t i = 0; checks_itself && i < k->plan->n_self_checks; i++)
+        want(k, k->plan->self_checks[i]);
+}
+
+/* A model with state makes a stream of results, which must not stall as its sizes change. */
+static bool builds_all_at_once(const struct clx_kernels *k)
+{
+    return k->options.flags & CLONX_BUILD_ALL || k->bundle->manifest->n_states > 0 ||
+           k->device->about.compiles_at_launch;
+}
+
+static size_t count_pieces(const struct clx_kernels *k)
+{
+    const Bundle__Manifest *manifest = k->bundle->manifest;
+    size_t bytes = 0;
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        bytes += k->items[i].is_wanted ? strlen(manifest->kernels[i]->source) : 0;
+    const size_t cores = k->device->build_threads;
+    const size_t most = cores < MOST_PIECES ? cores : MOST_PIECES;
+    const size_t count = 1 + bytes / LEAST_PIECE_BYTES;
+    return count < most ? count : most;
+}
+
+static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t count)
+{
+    const Bundle__Manifest *manifest = k->bundle->manifest;
+    for (size_t i = 0; i < manifest->n_kernels; i++) {
+        if (!k->items[i].is_wanted)
+            continue;
+        size_t shortest = 0;
+        for (size_t p = 1; p < count; p++)
+            shortest = pieces[p].source.length < pieces[shortest].source.length ? p : shortest;
+        k->items[i].piece = shortest;
+        clx_print_kernel(&pieces[shortest].source, k->device, manifest, i);
+    }
+}
+
+static void build_piece(void *argument)
+{
+    struct piece *piece = argument;
+    const struct clx_kernels *k = piece->kernels;
+    if (piece->source.failed)
+        piece->error = clx_out_of_memory();
+    else if (piece->source.data)
+        piece->error =
+            clx_build_program(k->device, piece->source.data, k->plan, &k->options, &piece->program);
+}
+
+static void build_pieces(const struct clx_kernels *k, struct piece *pieces, size_t count)
+{
+    struct clx_thread *threads[MOST_PIECES] = {0};
+    for (size_t p = 0; p < count; p++) {
+        pieces[p].kernels = k;
+        threads[p] = count > 1 ? clx_thread_start(build_piece, &pieces[p]) : NULL;
+        if (!threads[p])
+            build_piece(&pieces[p]);
+    }
+    for (size_t p = 0; p < count; p++)
+        if (threads[p])
+            clx_thread_join(threads[p]);
+}
+
+/* A built kernel may allow a smaller group than its device does, as registers run out. */
+static clonx_error *fit_kernel(const struct clx_kernels *k, cl_program program,
+                               const Bundle__Kernel *kernel, size_t *group_size)
+{
+    const struct clx_description *about = &k->device->about;
+    cl_int status = CL_SUCCESS;
+    cl_kernel handle = clCreateKernel(program, kernel->name, &status);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clCreateKernel");
+    size_t limit = 0;
+    cl_ulong local_bytes = 0;
+    status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit,
+                                      &limit, NULL);
+    if (status == CL_SUCCESS)
+        status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_LOCAL_MEM_SIZE,
+                                          sizeof local_bytes, &local_bytes, NULL);
+    (void)clReleaseKernel(handle);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clGetKernelWorkGroupInfo");
+    if (limit > about->max_group_size)
+        limit = about->max_group_size;
+    *group_size = kernel->group_size;
+    if (kernel->any_group_size && limit > 0 && *group_size > limit)
+        *group_size = limit;
+    clonx_error *error = clx_check_limit("work-items in a group", *group_size, limit);
+    if (error || k->plan->n_binary_edits > 0)
+        return error;
+    return clx_check_limit("bytes of local memory", local_bytes, about->local_bytes);
+}
+
+static clonx_error *publish_kernel(struct clx_kernels *k, size_t index, cl_program program)
+{
+    const Bundle__Kernel *kernel = k->bundle->manifest->kernels[index];
+    struct clx_kernel *item = &k->items[index];
+    clonx_error *error = fit_kernel(k, program, kernel, &item->group_size);
+    if (error)
+        return clx_error_wrap(error, "kernel %s", kernel->name);
+    (void)clRetainProgram(program);
+    item->program = program;
+    atomic_store(&item->is_built, true);
+    atomic_fetch_add(&k->built, 1);
+    return NULL;
+}
+
+static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
+{
+    struct piece pieces[MOST_PIECES] = {0};
+    const size_t count = count_pieces(k);
+    deal_kernels(k, pieces, count);
+    build_pieces(k, pieces, count);
+    clonx_error *error = NULL;
+    for (size_t p = 0; !error && p < count; p++)
+        error = pieces[p].error;
+    for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++) {
+        if (!error && k->items[i].is_wanted)
+            error = publish_kernel(k, i, pieces[k->items[i].piece].program.handle);
+        k->items[i].is_wanted = false;
+    }
+    *from_cache = pieces[0].program.from_cache;
+    for (size_t p = 0; p < count; p++) {
+        if (pieces[p].program.handle) {
+            *from_cache = *from_cache && pieces[p].program.from_cache;
+            (void)clReleaseProgram(pieces[p].program.handle);
+        }
+        if (pieces[p].error != error)
+            clonx_error_free(pieces[p].error);
+        free(pieces[p].source.data);
+    }
+    return error;
+}
+
+clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
+                              const struct clx_bundle *bundle, const Bundle__Plan *plan,
+                              const clonx_model_options *options, bool will_run)
+{
+    const Bundle__Manifest *manifest = bundle->manifest;
+    *kernels =
+        (struct clx_kernels){.device = device,
+                             .bundle = bundle,
+                             .plan = plan,
+                             .options = *options,
+                             .building = clx_mutex_create(),
+                             .items = calloc(manifest->n_kernels + 1, sizeof *kernels->items)};
+    if (options->cache_dir)
+        clx_print(&kernels->cache_dir, "%s", options->cache_dir);
+    kernels->options.cache_dir = kernels->cache_dir.data;
+    kernels->options.plan = NULL;
+    if (!kernels->building || !kernels->items || kernels->cache_dir.failed)
+        return clx_out_of_memory();
+    want_only_for_loading(kernels, will_run);
+    want_run_steps(kernels, 0, NULL);
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        kernels->used += kernels->items[i].is_wanted;
+    want_only_for_loading(kernels, will_run);
+    if (will_run || options->flags & CLONX_BUILD_ALL)
+        want_run_steps(kernels, 0, builds_all_at_once(kernels) ? NULL : bundle->typical);
+    return build_wanted(kernels, &kernels->from_cache);
+}
+
+clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
+                                 const union clx_value *values)
+{
+    const struct clx_kernel *kernel = &kernels->items[kernels->plan->run[step]->kernel];
+    if (atomic_load(&kernel->is_built))
+        return NULL;
+    bool from_cache = false;
+    clx_mutex_lock(kernels->building);
+    if (builds_all_at_once(kernels))
+        want_run_steps(kernels, 0, NULL);
+    else
+        want_run_steps(kernels, step, values);
+    clonx_error *error = build_wanted(kernels, &from_cache);
+    clx_mutex_unlock(kernels->building);
+    return error ? clx_error_wrap(error, "plan %s cannot serve these inputs on this device",
+                                  kernels->plan->target)
+                 : NULL;
+}
+
+void clx_kernels_close(struct clx_kernels *kernels)
+{
+    for (size_t i = 0; kernels->items && i < kernels->bundle->manifest->n_kernels; i++)
+        if (kernels->items[i].program)
+            (void)clReleaseProgram(kernels->items[i].program);
+    clx_mutex_free(kernels->building);
+    free(kernels->items);
+    free(kernels->cache_dir.data);
+    *kernels = (struct clx_kernels){0};
+}

@@ -1,0 +1,31 @@
+/* One step's kernel object, with its arguments and grid. All zeros is one not yet bound. */
+#ifndef RUNTIME_MODEL_LAUNCH_H
+#define RUNTIME_MODEL_LAUNCH_H
+
+#include "runtime/model/watch.h"
+
+struct clx_launch {
+    const clonx_model *model;
+    const Bundle__Step *step;
+    cl_kernel kernel;
+    size_t global_size; /* 0 skips the step */
+    size_t group_size;
+    int64_t *arguments; /* as last set: a number, or a buffer's generation */
+    size_t known_arguments;
+    struct clx_proof proof;
+};
+
+/* Sets the grid, and those arguments that changed. `memories` has one for each buffer, and then
+ * the fault buffer. Unless the step has no work-items, its kernel must be built. */
+clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
+                             const Bundle__Step *step, const union clx_value *values,
+                             struct clx_memory *const *memories);
+/* A failure may show only later, in the watch. `event` may be NULL. */
+clonx_error *clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue,
+                                struct clx_watch *watch, cl_event *event);
+void clx_launch_release(struct clx_launch *launch);
+/* Names the step's kernel and first node in front of the message. */
+CLX_NEVER_NULL clonx_error *clx_step_error(clonx_error *cause, const clonx_model *model,
+                                           const Bundle__Step *step);
+
+#endif

@@ -1,0 +1,36 @@
+/* What each step of the last run took, summed over the times that it was launched. */
+#ifndef RUNTIME_SESSION_PROFILE_H
+#define RUNTIME_SESSION_PROFILE_H
+
+#include "runtime/model/model.h"
+
+struct clx_step_totals {
+    int64_t launches;
+    int64_t flops;
+    int64_t bytes;
+    cl_ulong first_start;
+    cl_ulong duration;
+};
+
+enum {
+    CLX_MOST_EVENTS = 8192
+};
+
+struct clx_profile {
+    struct {
+        cl_event event;
+        size_t step;
+    } pending[CLX_MOST_EVENTS]; /* launches whose times are not in the totals yet */
+    size_t pending_count;
+    struct clx_step_totals steps[];
+};
+
+/* Takes over the event of a launch of that run step. Waits if too many are pending, or if the
+ * device has no timer: then the host's clock times it, from `enqueued_at`. */
+clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
+                             int64_t enqueued_at);
+/* Waits for the pending launches, and adds their times. */
+clonx_error *clx_profile_collect(struct clx_profile *profile);
+void clx_profile_clear(struct clx_profile *profile, size_t step_count);
+
+#endif

@@ -1,0 +1,46 @@
+/* Everything that depends on the operating system: os_posix.c or os_windows.c. */
+#ifndef RUNTIME_SUPPORT_OS_H
+#define RUNTIME_SUPPORT_OS_H
+
+#include "runtime/support/error.h"
+
+/* Read-only. An empty file gives NULL and 0. */
+clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes);
+void clx_unmap_file(void *data, uint64_t bytes);
+/* Takes part of a mapped file out of this process's memory. It can still be read. */
+void clx_evict_pages(const void *data, uint64_t bytes);
+
+/* Readers see the old file or the whole new one. Makes missing directories. */
+bool clx_replace_file(const char *path, const void *data, size_t bytes);
+
+/* Appends a variable of the environment; false if it is empty or not set. */
+bool clx_print_environment(struct clx_text *text, const char *name);
+/* Appends the user's cache directory; false if there is none. */
+bool clx_print_cache_home(struct clx_text *path);
+void clx_print_system_version(struct clx_text *text);
+
+/* From the system's source of randomness; false if that fails. */
+bool clx_random_seed(uint64_t *seed);
+
+/* By a clock that never goes back. */
+int64_t clx_nanoseconds(void);
+void clx_sleep(int64_t nanoseconds);
+
+struct clx_mutex;
+/* NULL if there is no memory. */
+struct clx_mutex *clx_mutex_create(void);
+void clx_mutex_lock(struct clx_mutex *mutex);
+void clx_mutex_unlock(struct clx_mutex *mutex);
+void clx_mutex_free(struct clx_mutex *mutex);
+
+enum {
+    CLX_THREAD_STACK_BYTES = 16 << 20 /* a driver's compiler recurses deeply */
+};
+
+struct clx_thread;
+size_t clx_core_count(void);
+/* NULL if it cannot be started. */
+struct clx_thread *clx_thread_start(void (*work)(void *), void *argument);
+void clx_thread_join(struct clx_thread *thread);
+
+#endif

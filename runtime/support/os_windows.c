@@ -1,0 +1,240 @@
+/* Paths and the environment are UTF-8 here too, so only the wide calls are used. */
+#define _CRT_RAND_S // NOLINT(bugprone-reserved-identifier): for rand_s
+
+#include "runtime/support/os.h"
+
+#ifdef _WIN32
+
+#define WIN32_LEAN_AND_MEAN
+#include <stdlib.h>
+#include <wchar.h>
+#include <windows.h>
+
+enum {
+    SECOND = 1000000000,
+    MILLISECOND = 1000000,
+    LONGEST_WRITE = 1 << 30
+};
+
+struct clx_mutex {
+    SRWLOCK handle;
+};
+
+struct clx_thread {
+    HANDLE handle;
+    void (*work)(void *);
+    void *argument;
+};
+
+/* The caller frees it. NULL if it is not UTF-8, or there is no memory. */
+static wchar_t *widen(const char *text)
+{
+    const int count = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, -1, NULL, 0);
+    wchar_t *wide = count > 0 ? calloc((size_t)count, sizeof *wide) : NULL;
+    if (wide)
+        (void)MultiByteToWideChar(CP_UTF8, 0, text, -1, wide, count);
+    return wide;
+}
+
+static clonx_error *read_error(DWORD cause)
+{
+    return clx_error(CLONX_IO,
+                     "cannot read the file (Windows error %lu); check its path and permissions",
+                     cause);
+}
+
+static clonx_error *map_handle(HANDLE file, void **data, uint64_t *bytes)
+{
+    LARGE_INTEGER size;
+    if (!GetFileSizeEx(file, &size))
+        return read_error(GetLastError());
+    if (size.QuadPart == 0)
+        return NULL;
+    HANDLE mapping = CreateFileMappingW(file, NULL, PAGE_READONLY, 0, 0, NULL);
+    *data = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0) : NULL;
+    clonx_error *error = *data ? NULL : read_error(GetLastError());
+    if (mapping)
+        (void)CloseHandle(mapping);
+    *bytes = error ? 0 : (uint64_t)size.QuadPart;
+    return error;
+}
+
+clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes)
+{
+    *data = NULL;
+    *bytes = 0;
+    wchar_t *wide = widen(path);
+    if (!wide)
+        return read_error(ERROR_INVALID_NAME);
+    HANDLE file = CreateFileW(wide, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
+                              OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, NULL);
+    const DWORD cause = GetLastError();
+    free(wide);
+    if (file == INVALID_HANDLE_VALUE)
+        return read_error(cause);
+    clonx_error *error = map_handle(file, data, bytes);
+    (void)CloseHandle(file);
+    return error;
+}
+
+void clx_unmap_file(void *data, uint64_t bytes)
+{
+    (void)bytes;
+    if (data)
+        (void)UnmapViewOfFile(data);
+}
+
+/* Unlocking pages that are not locked takes them out of the working set. */
+void clx_evict_pages(const void *data, uint64_t bytes)
+{
+    (void)VirtualUnlock((void *)data, (size_t)bytes);
+}
+
+/* A failure shows when the file is made. */
+static void make_parents(wchar_t *path)
+{
+    for (wchar_t *end = wcspbrk(path + 1, L"/\\"); end; end = wcspbrk(end + 1, L"/\\")) {
+        const wchar_t separator = *end;
+        *end = L'\0';
+        (void)CreateDirectoryW(path, NULL);
+        *end = separator;
+    }
+}
+
+static bool write_and_rename(wchar_t *temporary, const wchar_t *path, const void *data,
+                             size_t bytes)
+{
+    make_parents(temporary);
+    HANDLE file =
+        CreateFileW(temporary, GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, FILE_ATTRIBUTE_NORMAL, NULL);
+    if (file == INVALID_HANDLE_VALUE)
+        return false;
+    DWORD written = 0;
+    const bool is_whole = bytes <= LONGEST_WRITE &&
+                          WriteFile(file, data, (DWORD)bytes, &written, NULL) && written == bytes;
+    if (CloseHandle(file) && is_whole && MoveFileExW(temporary, path, MOVEFILE_REPLACE_EXISTING))
+        return true;
+    (void)DeleteFileW(temporary);
+    return false;
+}
+
+bool clx_replace_file(const char *path, const void *data, size_t bytes)
+{
+    struct clx_text name = {0};
+    clx_print(&name, "%s.%lu", path, GetCurrentThreadId());
+    wchar_t *temporary = name.failed ? NULL : widen(name.data);
+    wchar_t *final = widen(path);
+    const bool replaced = temporary && final && write_and_rename(temporary, final, data, bytes);
+    free(name.data);
+    free(temporary);
+    free(final);
+    return replaced;
+}
+
+bool clx_print_environment(struct clx_text *text, const char *name)
+{
+    wchar_t *wide_name = widen(name);
+    const wchar_t *wide = wide_name ? _wgetenv(wide_name) : NULL;
+    free(wide_name);
+    const int bytes = wide ? WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL) : 0;
+    char *value = bytes > 1 ? calloc((size_t)bytes, 1) : NULL;
+    if (!value)
+        return false;
+    (void)WideCharToMultiByte(CP_UTF8, 0, wide, -1, value, bytes, NULL, NULL);
+    clx_print(text, "%s", value);
+    free(value);
+    return true;
+}
+
+bool clx_print_cache_home(struct clx_text *path)
+{
+    return clx_print_environment(path, "LOCALAPPDATA");
+}
+
+/* A Windows driver brings its own compiler, so the driver's version says all that matters. */
+void clx_print_system_version(struct clx_text *text)
+{
+    clx_print(text, "Windows, %zu-byte pointers", sizeof(void *));
+}
+
+int64_t clx_nanoseconds(void)
+{
+    LARGE_INTEGER ticks;
+    LARGE_INTEGER rate;
+    (void)QueryPerformanceCounter(&ticks);
+    (void)QueryPerformanceFrequency(&rate);
+    return ticks.QuadPart / rate.QuadPart * SECOND +
+           ticks.QuadPart % rate.QuadPart * SECOND / rate.QuadPart;
+}
+
+bool clx_random_seed(uint64_t *seed)
+{
+    unsigned low = 0;
+    unsigned high = 0;
+    const bool ok = rand_s(&low) == 0 && rand_s(&high) == 0;
+    *seed = (uint64_t)high << 32 | low;
+    return ok;
+}
+
+void clx_sleep(int64_t nanoseconds)
+{
+    Sleep((DWORD)(nanoseconds / MILLISECOND));
+}
+
+/* All zeros is an unlocked one. */
+struct clx_mutex *clx_mutex_create(void)
+{
+    return calloc(1, sizeof(struct clx_mutex));
+}
+
+void clx_mutex_lock(struct clx_mutex *mutex)
+{
+    AcquireSRWLockExclusive(&mutex->handle);
+}
+
+void clx_mutex_unlock(struct clx_mutex *mutex)
+{
+    ReleaseSRWLockExclusive(&mutex->handle);
+}
+
+void clx_mutex_free(struct clx_mutex *mutex)
+{
+    free(mutex);
+}
+
+size_t clx_core_count(void)
+{
+    SYSTEM_INFO system;
+    GetSystemInfo(&system);
+    return system.dwNumberOfProcessors;
+}
+
+static DWORD WINAPI run_thread(void *argument)
+{
+    const struct clx_thread *thread = argument;
+    thread->work(thread->argument);
+    return 0;
+}
+
+struct clx_thread *clx_thread_start(void (*work)(void *), void *argument)
+{
+    struct clx_thread *thread = malloc(sizeof *thread);
+    if (!thread)
+        return NULL;
+    *thread = (struct clx_thread){.work = work, .argument = argument};
+    thread->handle = CreateThread(NULL, CLX_THREAD_STACK_BYTES, run_thread, thread,
+                                  STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    if (thread->handle)
+        return thread;
+    free(thread);
+    return NULL;
+}
+
+void clx_thread_join(struct clx_thread *thread)
+{
+    (void)WaitForSingleObject(thread->handle, INFINITE);
+    (void)CloseHandle(thread->handle);
+    free(thread);
+}
+
+#endif
