@@ -80,7 +80,7 @@ def gather_specimens(corpus):
     from specimens import SPECIMENS, dim_options
 
     for specimen in SPECIMENS:
-        cases, typical = specimen()
+        cases, _, typical = specimen()
         path = corpus / f"{specimen.__name__}.onnx"
         onnx.save(cases.model(), path)
         for precision in ("fp32", "tf32", "fp16"):
