@@ -2,8 +2,8 @@
 #ifndef CLI_TENSOR_H
 #define CLI_TENSOR_H
 
+#include "base/names.h"
 #include "cli/files.h"
-#include "frontend/names.h"
 
 enum {
     ANY_SIZE = -1 /* in a port's dims */

@@ -1,7 +1,7 @@
 /* clonx bench */
+#include "cli/commands/common/inputs.h"
 #include "cli/commands/profile.h"
 #include "cli/commands/trace.h"
-#include "cli/inputs.h"
 #include "cli/overwriting.h"
 #include "cli/samples.h"
 #include "cli/terminal.h"

@@ -5,7 +5,7 @@
 #include "cli/commands/check.h"
 
 #include "base/writer.h"
-#include "cli/compare.h"
+#include "cli/commands/common/compare.h"
 #include "cli/formats/collections.h"
 #include "cli/model.h"
 #include "cli/terminal.h"

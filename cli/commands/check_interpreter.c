@@ -1,9 +1,9 @@
 /* Checks the device against the interpreter, which runs the graph before it is optimised. */
 #include "cli/commands/check.h"
 
-#include "cli/compare.h"
-#include "cli/host.h"
-#include "cli/inputs.h"
+#include "cli/commands/common/compare.h"
+#include "cli/commands/common/host.h"
+#include "cli/commands/common/inputs.h"
 #include "cli/terminal.h"
 #include "passes/passes.h"
 #include "passes/pipeline.h"

@@ -1,8 +1,8 @@
 /* clonx run */
 #include "base/writer.h"
+#include "cli/commands/common/inputs.h"
 #include "cli/formats/npy.h"
 #include "cli/formats/picture.h"
-#include "cli/inputs.h"
 #include "cli/overwriting.h"
 #include "cli/terminal.h"
 

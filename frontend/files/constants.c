@@ -1,7 +1,7 @@
 #include "frontend/files/constants.h"
 
+#include "base/names.h"
 #include "frontend/files/tensor.h"
-#include "frontend/names.h"
 
 #include <string.h>
 

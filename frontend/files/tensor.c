@@ -1,6 +1,6 @@
 #include "frontend/files/tensor.h"
 
-#include "frontend/packing.h"
+#include "frontend/files/packing.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* ONNX Runtime's operators on weights of a few bits, with a scale for each block. They unpack an
  * element where they use it, so the weights are never stored any larger. */
+#include "frontend/files/packing.h"
 #include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/quantisation.h"
-#include "frontend/packing.h"
 
 static enum dtype attr_packed_type(struct op *op)
 {

@@ -1,5 +1,5 @@
 /* Operators whose results follow from attributes and sizes. */
-#include "frontend/labels.h"
+#include "frontend/lowering/labels.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Einsum, as one contraction for each further operand, from left to right. */
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 #include <string.h>
 

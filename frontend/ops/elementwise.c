@@ -1,5 +1,5 @@
 /* Arithmetic, comparison and logic, element by element. */
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 #include <math.h>
 

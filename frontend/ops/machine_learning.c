@@ -1,5 +1,5 @@
 /* Operators of ai.onnx.ml that prepare features, or present results. */
-#include "frontend/labels.h"
+#include "frontend/lowering/labels.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/scores.h"
 

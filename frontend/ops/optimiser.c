@@ -1,6 +1,6 @@
 /* One step of gradient descent. After the rate and the step's number, the inputs are the tensors,
  * their gradients, and each kind of state in turn; the outputs are the same without gradients. */
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 enum {
     MAX_STATES = 2

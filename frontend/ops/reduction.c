@@ -1,5 +1,5 @@
 /* Reductions along axes, and the softmax family that is built on them. */
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 #include <math.h>
 

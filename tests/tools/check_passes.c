@@ -1,9 +1,9 @@
 /* Like `clonx check FOLDER...`, but runs the optimised graph in the interpreter, which spares the
  * driver's compiler. Every target's kernels are generated, and thrown away. */
 #include "cli/commands/check.h"
-#include "cli/compare.h"
+#include "cli/commands/common/compare.h"
+#include "cli/commands/common/host.h"
 #include "cli/compiler.h"
-#include "cli/host.h"
 #include "cli/options.h"
 
 #include <stdlib.h>

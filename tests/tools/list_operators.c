@@ -1,5 +1,5 @@
 /* Prints the operator table, a row a line: domain, name, opset and the first input's types. */
-#include "frontend/table.h"
+#include "frontend/lowering/table.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "cli/commands/devices/trial.h"
 
-#include "cli/compare.h"
-#include "cli/host.h"
+#include "cli/commands/common/compare.h"
+#include "cli/commands/common/host.h"
 #include "cli/model.h"
 #include "ir/random.h"
 #include "ir/text.h"

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_ACTIVATIONS_H
 #define FRONTEND_OPS_COMMON_ACTIVATIONS_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 expr is_negative(struct graph *g, expr x);
 expr logistic(struct graph *g, expr x);

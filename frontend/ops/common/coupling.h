@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_COUPLING_H
 #define FRONTEND_OPS_COMMON_COUPLING_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* From [row, class, rival], which is 0 for a class against itself, to [row, class]. The number of
  * classes is a constant. */

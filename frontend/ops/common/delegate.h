@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_DELEGATE_H
 #define FRONTEND_OPS_COMMON_DELEGATE_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* Lowers operator `name` as of `opset`, with these inputs and the node's own attributes. Returns
  * its first output; its others become those of `op`. */

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_FOREST_H
 #define FRONTEND_OPS_COMMON_FOREST_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* How a feature compares with a split. */
 enum outcome {

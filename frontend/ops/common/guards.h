@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_GUARDS_H
 #define FRONTEND_OPS_COMMON_GUARDS_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* An input that must have exactly this shape. */
 struct value *op_input_shaped(struct op *op, int i, unsigned types, const struct shape *shape);

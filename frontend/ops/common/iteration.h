@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_ITERATION_H
 #define FRONTEND_OPS_COMMON_ITERATION_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 struct iteration {
     expr counter;

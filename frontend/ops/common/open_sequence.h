@@ -6,7 +6,7 @@
 #ifndef FRONTEND_OPS_COMMON_OPEN_SEQUENCE_H
 #define FRONTEND_OPS_COMMON_OPEN_SEQUENCE_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* What several sequences have in common, so that a branch or a loop can hand over any of them. */
 struct sequence_layout {

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_PIECES_H
 #define FRONTEND_OPS_COMMON_PIECES_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* At least one value; all have one type and rank. */
 struct value *concat_values(struct op *op, struct value *const *values, int count, int axis);

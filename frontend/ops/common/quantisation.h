@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_QUANTISATION_H
 #define FRONTEND_OPS_COMMON_QUANTISATION_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 enum {
     BYTES = 1 << TYPE_I8 | 1 << TYPE_U8

@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_SELECTION_H
 #define FRONTEND_OPS_COMMON_SELECTION_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 /* A node with one inner axis, which is dimension `axis` of the shape. */
 struct nest nest_along(struct op *op, enum node_kind kind, const struct shape *shape, int axis);

@@ -1,6 +1,6 @@
 #include "frontend/ops/common/tables.h"
 
-#include "frontend/labels.h"
+#include "frontend/lowering/labels.h"
 
 #include <string.h>
 

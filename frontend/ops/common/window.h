@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_WINDOW_H
 #define FRONTEND_OPS_COMMON_WINDOW_H
 
-#include "frontend/op.h"
+#include "frontend/lowering/op.h"
 
 struct window_axis {
     expr input;

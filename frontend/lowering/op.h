@@ -1,0 +1,293 @@
+/* What a lowering has to work with.
+ *
+ * A helper that finds the node invalid or unsupported does not return: op_refuse() jumps back to
+ * lower_node(), and the arena owns whatever was built. So a lowering checks no results.
+ * Afterwards, an attribute that nobody read or an output that nobody set refuses the node too. */
+#ifndef FRONTEND_LOWERING_OP_H
+#define FRONTEND_LOWERING_OP_H
+
+#include "frontend/files/tensor.h"
+#include "frontend/lowering/table.h"
+
+/* One ONNX node, while it is lowered. */
+struct op {
+    struct graph *g;
+    struct lowering *lowering;
+    struct scope *scope;
+    const Onnx__NodeProto *proto;
+    const char *context; /* "node 'conv1' (Conv)" */
+    int64_t opset;
+    int variant; /* from its row */
+    int input_count;
+    int output_count;
+    struct value **inputs; /* NULL where one is omitted, or is no tensor */
+    struct value **outputs;
+    struct datum **operands; /* the inputs, of whatever kind */
+    struct datum **results;  /* where set, they stand in for `outputs` */
+    bool *attribute_read;
+    struct error *err;
+    jmp_buf refused;
+};
+
+struct ints {
+    int count;
+    const int64_t *items;
+};
+
+struct floats {
+    int count;
+    const float *items;
+};
+
+/* Distinct axes of a tensor, in the order that the model gave. */
+struct axes {
+    int count;
+    int items[MAX_RANK];
+    unsigned mask;
+};
+
+/* ---- Refusing (op.c) ---- */
+
+_Noreturn void op_refuse(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Refuses with the message that a failed call left in op->err. */
+void op_check(struct op *op, bool ok);
+/* Facts about sizes: proved now, refused now, or checked before each run. */
+void op_require(struct op *op, expr holds, const char *format, ...) PRINTF_LIKE(3, 4);
+/* `what` names the two sizes, as in "the inner dimensions". Returns the simpler one. */
+expr op_require_equal(struct op *op, expr a, expr b, const char *what);
+/* `what` names the things that `count` counts, as in "the channels". */
+expr op_divide_exactly(struct op *op, expr count, expr divisor, const char *what);
+
+/* For expr_checked(): a fault that names the node. */
+int op_add_fault(struct op *op, const char *message);
+/* Tells the user of a guess, and goes on. */
+void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* ---- Guesses and assumptions (suppose.c) ---- */
+
+/* The value that a uniform condition has in this form of the model. Another form has the other.
+ * `what` says why it matters, as in "its branches differ in rank". */
+bool op_guess(struct op *op, expr condition, const char *what);
+/* The same for one that is nearly always true, so only a small model gets the other form unasked.
+ */
+bool op_guess_true(struct op *op, expr condition, const char *what);
+/* Makes the length of a short list a constant in this form, unless it is none of those tried. */
+void op_guess_length(struct op *op, expr length, int likeliest);
+/* Whether the lowering may count on a likely fact. If not, it must do without. */
+bool op_assume(struct op *op, expr holds, const char *what);
+bool op_assume_equal(struct op *op, expr a, expr b, const char *what);
+/* A dimension's name is only a label. Where two sets of sizes meet, this assumes that a symbol of
+ * the one equals its namesake in the other. */
+void op_trust_names(struct op *op, const expr *a, int a_count, const expr *b, int b_count);
+struct expr_list symbols_in(struct graph *g, const expr *sizes, int count);
+bool is_listed(struct expr_list list, expr x);
+
+/* How far the lowering had come before a branch or a loop. */
+struct checkpoint {
+    int fetched;
+    int counters;
+    int guesses;
+};
+
+struct checkpoint op_checkpoint(const struct op *op);
+/* What is read from the device in a region is not known after it. */
+void op_leave_region(struct op *op, struct checkpoint outside);
+/* The same for a region that is not kept, whose guesses go with it. */
+void op_abandon_region(struct op *op, struct checkpoint outside);
+
+/* ---- Functions (functions.c) ---- */
+
+/* Gives the node the attributes that its own refer to. */
+void resolve_references(struct op *op);
+struct value *lower_call(struct graph *g, struct op *op);
+
+/* ---- Operands (operands.c) ---- */
+
+bool op_has_input(const struct op *op, int i);
+struct value *op_input(struct op *op, int i);
+struct value *op_input_of(struct op *op, int i, unsigned types);
+/* An input that must have the first one's type. */
+struct value *op_input_alike(struct op *op, int i);
+void op_expect_rank(struct op *op, int i, int min, int max);
+/* The only element of an input, which may be computed at run time. */
+expr op_scalar(struct op *op, int i, unsigned types);
+/* The elements of a short input, as uniform expressions. What depends on data is read from the
+ * device, at the cost of a wait; integers that are read are clamped to +-MAX_ELEMENTS. */
+struct expr_list op_fetch(struct op *op, int i, unsigned types);
+/* The same, as indices. Constants are clamped too: MAX_ELEMENTS stands for infinity. */
+struct expr_list op_indices(struct op *op, int i);
+expr op_index(struct op *op, int i);
+/* Integers that decide structure, so that neither data nor sizes may play a part. */
+struct ints op_ints(struct op *op, int i);
+/* A list that was attribute `name` until it became input `i` at opset `since`; empty if absent. */
+struct expr_list op_moved_indices(struct op *op, const char *name, int since, int i);
+struct ints op_moved_ints(struct op *op, const char *name, int since, int i);
+bool op_wants_output(const struct op *op, int i);
+void op_set_output(struct op *op, int i, struct value *value);
+/* For rows of ANY_DATUM. */
+bool op_operand_given(const struct op *op, int i);
+struct datum *op_operand(struct op *op, int i);
+struct value_list op_sequence(struct op *op, int i);
+void op_set_result(struct op *op, int i, struct datum *datum);
+/* Refuses a datum that is no tensor; `what` names it. */
+struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what);
+/* A graph input whose elements `x` is computed from, or NULL. */
+const char *find_deciding_input(struct graph *g, const struct value *x);
+/* Refuses because `x`, which `what` names, is not known when compiling; asks for --bind. */
+_Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what);
+
+/* ---- Reading from the device (fetch.c) ---- */
+
+/* The first `count` elements, as uniform expressions. */
+struct expr_list fetch_elements(struct op *op, struct value *x, int count);
+expr fetch_condition(struct op *op, struct value *x);
+
+/* ---- Attributes (attributes.c) ---- */
+
+bool attr_present(const struct op *op, const char *name);
+void attr_expect(struct op *op, const char *name);
+/* For an attribute that cannot change the result. */
+void attr_ignore(struct op *op, const char *name);
+int64_t attr_int(struct op *op, const char *name, int64_t fallback);
+/* An integer from `min` to INT32_MAX. A fallback below `min` makes the attribute mandatory. */
+int64_t attr_size(struct op *op, const char *name, int64_t min, int64_t fallback);
+bool attr_flag(struct op *op, const char *name, bool fallback);
+float attr_float(struct op *op, const char *name, float fallback);
+/* Lists are empty if absent. */
+struct ints attr_ints(struct op *op, const char *name);
+struct floats attr_floats(struct op *op, const char *name);
+/* Entry `i` of a list of `count` sizes, each `min` by default and at least that. */
+int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min);
+/* A mandatory string. */
+const char *attr_text(struct op *op, const char *name);
+/* The position of a string among `choices`, such as "constant|reflect|edge"; 0 if absent. */
+int attr_choice(struct op *op, const char *name, const char *choices);
+enum dtype attr_type(struct op *op, const char *name, enum dtype fallback);
+struct value *attr_tensor(struct op *op, const char *name);
+struct name_list attr_strings(struct op *op, const char *name);
+/* A graph with so many inputs and outputs. */
+const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, int outputs);
+
+/* ---- Axes, shapes and maps (build.c) ---- */
+
+/* Negative axes count from the end. */
+int op_axis(struct op *op, int64_t axis, int rank);
+struct axes op_axes(struct op *op, struct ints list, int rank);
+int attr_axis(struct op *op, int64_t fallback, int rank);
+/* The axes from `first` up to, but not including, `end`. */
+struct axes axes_between(int first, int end);
+void axes_add(struct axes *axes, int axis);
+bool axes_have(const struct axes *axes, int axis);
+
+void shape_append(struct op *op, struct shape *shape, expr dim);
+void shape_extend(struct op *op, struct shape *shape, const struct shape *more);
+struct shape shape_between(const struct shape *shape, int first, int end);
+expr size_between(struct graph *g, const struct shape *shape, int first, int end);
+struct shape shape_from_list(struct op *op, struct expr_list dims);
+/* Requires that no dimension is negative, and refuses a shape too large to exist. */
+void op_check_shape(struct op *op, const struct shape *shape);
+
+/* A node under construction, with one outer axis for each dimension of its result. */
+struct nest {
+    struct node *node;
+    struct shape shape;
+    expr at[MAX_RANK];
+};
+
+struct nest nest_begin(struct op *op, enum node_kind kind, const struct shape *shape);
+struct value *nest_store(struct graph *g, const struct nest *nest, expr element);
+
+/* A reduce node over some axes of a shape. */
+struct reduction {
+    struct node *node;
+    struct shape shape;
+    struct axes axes;
+    expr at[MAX_RANK]; /* a position in the whole shape */
+    expr count;        /* of the elements that each accumulator folds */
+};
+
+struct reduction reduction_begin(struct graph *g, const struct shape *shape, struct axes axes);
+/* One element for each row. The reduced dimensions become 1, or go. */
+struct value *reduction_store(struct graph *g, const struct reduction *reduction, bool keep_dims,
+                              expr element);
+/* One element for each position in the whole shape. */
+struct value *reduction_store_all(struct graph *g, const struct reduction *reduction, expr element);
+
+/* The same elements in another shape of the same size. */
+struct value *reshape_value(struct op *op, struct value *x, const struct shape *shape);
+/* An index from data into a dimension: negative ones count from its end, and one that is out of
+ * range fails the run. `uses` is the number of elements that are looked up. */
+expr op_data_index(struct op *op, expr index, expr dim, expr uses);
+
+/* ---- Broadcasting (broadcast.c) ---- */
+
+/* Requires one element, and so of all that was broadcast to this shape. `what` names the tensor. */
+void op_require_single(struct op *op, const struct shape *shape, const char *what);
+/* The shape that both stretch to. Only the next two functions check that they do. */
+struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct shape *b);
+/* The position in `from` that stretches to position `at` in `to`. */
+struct position broadcast_position(struct op *op, const struct shape *from, const struct shape *to,
+                                   const expr *at);
+expr broadcast_load(struct op *op, struct value *x, const struct shape *to, const expr *at);
+
+/* ---- Arithmetic ---- */
+
+/* In the type that arithmetic happens in. */
+static inline expr widen(struct graph *g, expr x)
+{
+    return expr_cast(g, dtype_for_arithmetic(x->type), x);
+}
+
+static inline expr load_wide(struct graph *g, struct value *x, const expr *at)
+{
+    return widen(g, expr_load(g, x, at));
+}
+
+static inline expr number_like(struct graph *g, expr x, double number)
+{
+    return expr_number(g, x->type, number);
+}
+
+static inline expr plus(struct graph *g, expr x, double number)
+{
+    return expr_add(g, x, number_like(g, x, number));
+}
+
+static inline expr times(struct graph *g, expr x, double number)
+{
+    return number == 1 ? x : expr_mul(g, x, number_like(g, x, number));
+}
+
+/* The divisor takes the dividend's type, so it may be a count. */
+static inline expr divide(struct graph *g, expr x, expr divisor)
+{
+    return expr_binary(g, OP_DIV, x, expr_cast(g, x->type, divisor));
+}
+
+static inline expr clamp(struct graph *g, expr x, expr low, expr high)
+{
+    return expr_min(g, expr_max(g, x, low), high);
+}
+
+static inline expr at_least(struct graph *g, expr x, double low)
+{
+    return expr_less_equal(g, number_like(g, x, low), x);
+}
+
+static inline expr equals(struct graph *g, expr x, double number)
+{
+    return expr_equal(g, x, number_like(g, x, number));
+}
+
+static inline expr is_nan(struct graph *g, expr x)
+{
+    return expr_not(g, expr_equal(g, x, x));
+}
+
+/* A dimension, simplified with what has been required since it was built. */
+static inline expr refresh(struct graph *g, expr dim)
+{
+    return expr_is_const(dim) ? dim : expr_rewrite(g, dim, NULL, NULL);
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* The operators that clonx can lower. Each file in ops/ holds one family's rows. */
+#ifndef FRONTEND_LOWERING_TABLE_H
+#define FRONTEND_LOWERING_TABLE_H
+
+#include "frontend/lowering/lowering.h"
+
+struct op;
+
+/* Sets of element types. */
+enum {
+    BOOLS = 1 << TYPE_BOOL,
+    SIGNED = 1 << TYPE_I8 | 1 << TYPE_I16 | 1 << TYPE_I32 | 1 << TYPE_I64,
+    UNSIGNED = 1 << TYPE_U8 | 1 << TYPE_U16 | 1 << TYPE_U32 | 1 << TYPE_U64,
+    FLOATS = 1 << TYPE_F16 | 1 << TYPE_BF16 | 1 << TYPE_F32 | 1 << TYPE_F64,
+    INTEGERS = SIGNED | UNSIGNED,
+    NUMBERS = INTEGERS | FLOATS,
+    /* These are only stored, moved and converted. */
+    FLOAT8S = 1 << TYPE_F8E4M3FN | 1 << TYPE_F8E4M3FNUZ | 1 << TYPE_F8E5M2 | 1 << TYPE_F8E5M2FNUZ,
+    SMALL_INTEGERS = 1 << TYPE_I4 | 1 << TYPE_U4 | 1 << TYPE_I2 | 1 << TYPE_U2,
+    SMALL_FLOATS = 1 << TYPE_F6E2M3 | 1 << TYPE_F6E3M2 | 1 << TYPE_F4E2M1,
+    ANY_TYPE = NUMBERS | BOOLS | FLOAT8S | SMALL_INTEGERS | SMALL_FLOATS | 1 << TYPE_F8E8M0
+};
+
+enum {
+    VARIADIC = INT32_MAX,
+    /* In place of a row's types: its inputs may be sequences and optionals, or omitted. */
+    ANY_DATUM = 0
+};
+
+struct op_row {
+    const char *name;
+    int since; /* the row holds from this opset until a later row takes over */
+    int min_inputs;
+    int max_inputs;
+    unsigned types; /* of the first input */
+    /* Returns the first output; op_set_output() gives the others. NULL if that gave all. */
+    struct value *(*lower)(struct graph *g, struct op *op);
+    int variant; /* tells apart the rows that share a function */
+};
+
+struct op_family {
+    const char *domain;
+    const struct op_row *rows;
+    int count;
+};
+
+extern const struct op_family activation_ops;
+extern const struct op_family attention_ops;
+extern const struct op_family attention_preview_ops;
+extern const struct op_family bit_packing_ops;
+extern const struct op_family block_quantised_ops;
+extern const struct op_family branch_ops;
+extern const struct op_family cast_ops;
+extern const struct op_family constant_ops;
+extern const struct op_family convolution_ops;
+extern const struct op_family determinant_ops;
+extern const struct op_family einsum_ops;
+extern const struct op_family elementwise_ops;
+extern const struct op_family gather_ops;
+extern const struct op_family gguf_ops;
+extern const struct op_family integer_product_ops;
+extern const struct op_family linear_model_ops;
+extern const struct op_family loop_ops;
+extern const struct op_family loss_ops;
+extern const struct op_family machine_learning_ops;
+extern const struct op_family matmul_ops;
+extern const struct op_family microsoft_attention_ops;
+extern const struct op_family microsoft_distance_ops;
+extern const struct op_family microsoft_grouped_ops;
+extern const struct op_family microsoft_ops;
+extern const struct op_family microsoft_product_ops;
+extern const struct op_family microsoft_quantise_ops;
+extern const struct op_family microsoft_recurrent_ops;
+extern const struct op_family microsoft_unofficial_ops;
+extern const struct op_family ngram_ops;
+extern const struct op_family normalisation_ops;
+extern const struct op_family optimiser_ops;
+extern const struct op_family ordering_ops;
+extern const struct op_family placement_ops;
+extern const struct op_family pooling_ops;
+extern const struct op_family qlinear_ops;
+extern const struct op_family quantise_ops;
+extern const struct op_family random_ops;
+extern const struct op_family recurrent_ops;
+extern const struct op_family reduction_ops;
+extern const struct op_family reshape_ops;
+extern const struct op_family resize_ops;
+extern const struct op_family roi_ops;
+extern const struct op_family scan_ops;
+extern const struct op_family scatter_ops;
+extern const struct op_family sequence_ops;
+extern const struct op_family signal_ops;
+extern const struct op_family slicing_ops;
+extern const struct op_family state_space_ops;
+extern const struct op_family suppression_ops;
+extern const struct op_family tree_ops;
+extern const struct op_family warp_ops;
+extern const struct op_family withdrawn_ops;
+
+/* NULL past the last. */
+const struct op_family *op_family_at(int index);
+/* NULL if the node's operator is not supported at these opsets. */
+const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node);
+/* Why an operator will never have a row, after a comma; else "". */
+const char *explain_unsupported(const char *name);
+
+#endif
