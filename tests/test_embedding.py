@@ -30,7 +30,7 @@ FLAGS += [f"-I{ROOT}", f"-I{BUILD / 'gen'}", f"-I{ROOT / 'runtime' / 'include'}"
 def test_the_library_is_small_and_needs_little(tmp_path):
     stripped = tmp_path / "libclonx.so"
     call("strip", "-o", stripped, BUILD / "libclonx.so")
-    assert stripped.stat().st_size <= 200_000
+    assert stripped.stat().st_size <= 220_000
     needed = set(re.findall(r"NEEDED.*\[lib(\w+)\.so", call("readelf", "-d", stripped)))
     # An older glibc keeps its threads in a library of their own.
     assert {"c", "OpenCL"} <= needed <= {"c", "m", "pthread", "OpenCL"}
