@@ -1,11 +1,11 @@
 #include "cli/compiler.h"
 
 #include "cli/terminal.h"
+#include "cli/tuning.h"
 #include "frontend/files/file_kind.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
 #include "runtime/bundle/format.h"
-#include "tune/tuner.h"
 
 #include <string.h>
 
@@ -206,11 +206,11 @@ static bool use_tuning(struct cli *cli, const struct form_list *forms, struct tu
 {
     struct graph *first = first_graph(forms);
     if (!codegen_check_options(options, first->arena, cli->err) ||
-        (cli->args.tune_seconds > 0 && !tune(cli, first, options, file)))
+        (cli->args.tune_seconds > 0 && !tune_graph(cli, first, options, file)))
         return false;
-    for (int i = 0, position = 0; i < forms->count; i++)
-        if (forms->items[i].graph)
-            tuning_file_apply(cli, file, forms->items[i].graph, position++, options);
+    const struct tuning_notices notices = tuning_file_apply(file, forms, options);
+    for (int i = 0; i < notices.count; i++)
+        print_notice(cli, "%s", notices.items[i]);
     return true;
 }
 
@@ -222,9 +222,9 @@ static bool prepare(struct cli *cli, struct arena *arena, struct compilation *jo
     if (!job->tuning)
         return prepare_forms(cli, arena, job, forms);
     struct tuning_file file;
-    const bool ok = tuning_file_read(cli, job->tuning, cli->args.tune_seconds > 0, &file) &&
+    const bool ok = read_tuning_file(cli, job->tuning, &file) &&
                     prepare_forms(cli, arena, job, forms) && use_tuning(cli, forms, &file, options);
-    cJSON_Delete(file.root);
+    tuning_file_close(&file);
     return ok;
 }
 

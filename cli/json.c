@@ -12,41 +12,9 @@ bool json_take(struct cli *cli, char *text, cJSON **json)
     return *json || error_set(cli->err, "cannot parse the runtime's report");
 }
 
-cJSON *json_field(const cJSON *object, const char *key)
-{
-    return cJSON_GetObjectItemCaseSensitive(object, key);
-}
-
-const char *json_text(const cJSON *object, const char *key)
-{
-    const cJSON *field = json_field(object, key);
-    return cJSON_IsString(field) ? field->valuestring : "";
-}
-
-double json_number(const cJSON *object, const char *key)
-{
-    const cJSON *field = json_field(object, key);
-    return cJSON_IsNumber(field) ? field->valuedouble : 0;
-}
-
-void json_set(cJSON *object, const char *key, cJSON *item)
-{
-    if (json_field(object, key))
-        cJSON_ReplaceItemInObjectCaseSensitive(object, key, item);
-    else
-        cJSON_AddItemToObject(object, key, item);
-}
-
 void json_copy_field(cJSON *to, const cJSON *from, const char *key)
 {
     cJSON_AddItemToObject(to, key, cJSON_Duplicate(json_field(from, key), true));
-}
-
-cJSON *json_append_object(cJSON *array)
-{
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddItemToArray(array, object);
-    return object;
 }
 
 const char *json_join(struct cli *cli, const cJSON *array)

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 bool succeeded(struct cli *cli, clonx_error *error)
 {
@@ -20,13 +19,6 @@ bool succeeded_on(struct cli *cli, const char *path, clonx_error *error)
     if (succeeded(cli, error))
         return true;
     return strstr(cli->err->message, path) ? false : error_wrap(cli->err, "%s", path);
-}
-
-double milliseconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
 bool open_device(struct cli *cli)

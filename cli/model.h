@@ -2,6 +2,7 @@
 #ifndef CLI_MODEL_H
 #define CLI_MODEL_H
 
+#include "base/timing.h"
 #include "cli/compiler.h"
 #include "cli/json.h"
 
@@ -23,7 +24,6 @@ struct model {
 bool succeeded(struct cli *cli, clonx_error *error);
 /* The same, and names the file unless the runtime has. */
 bool succeeded_on(struct cli *cli, const char *path, clonx_error *error);
-double milliseconds_now(void);
 bool open_device(struct cli *cli);
 /* Fails if the command line has an option that only compiling can honour. */
 bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims);

@@ -2,8 +2,8 @@
  * alike. The heats pick finalists, whose luck does not carry over into the finals. */
 #include "tune/race.h"
 
+#include "base/timing.h"
 #include "cli/model.h"
-#include "cli/samples.h"
 
 #include <math.h>
 

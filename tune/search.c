@@ -56,7 +56,7 @@ void search_begin(struct search *search, struct cli *cli, struct graph *g, const
                               .entries = entries,
                               .best_ratio = 1};
     search->forecast = forecast_begin(cli->arena, &search->candidates);
-    resume(search, json_field(entries, entry_name(cli, site)));
+    resume(search, json_field(entries, tuning_key(cli->arena, site)));
     if (search->candidates.list.count < 2)
         search->footing = FOOTING_LOST;
 }
@@ -100,7 +100,7 @@ static cJSON *object_at(cJSON *parent, const char *key)
 /* Returns its trials. */
 static cJSON *update_entry(const struct search *s)
 {
-    cJSON *entry = object_at(s->entries, entry_name(s->cli, s->site));
+    cJSON *entry = object_at(s->entries, tuning_key(s->cli->arena, s->site));
     json_set(entry, "node", cJSON_CreateString(s->origin));
     json_set(entry, "sizes", cJSON_CreateString(s->candidates.sizes));
     json_set(entry, "schedule",

@@ -2,7 +2,8 @@
 #ifndef TUNE_SEARCH_H
 #define TUNE_SEARCH_H
 
-#include "tune/file.h"
+#include "cli/cli.h"
+#include "compiler/tuning_file.h"
 #include "tune/forecast.h"
 #include "tune/job.h"
 

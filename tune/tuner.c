@@ -145,16 +145,33 @@ static bool meet_device(struct tuner *t)
            error_wrap(t->cli->err, "cannot tune on %s", t->device.name);
 }
 
+/* The device gets a section of the file if it has none. NULL if there is no room for one. */
+static cJSON *entries_for_device(struct tuner *t)
+{
+    cJSON *devices = json_field(t->file->root, "devices");
+    cJSON *section = tuning_file_section(t->file, t->device.name, t->target->name);
+    if (!section && cJSON_GetArraySize(devices) < TUNING_FILE_MOST_DEVICES) {
+        section = json_append_object(devices);
+        cJSON_AddStringToObject(section, "name", t->device.name);
+        cJSON_AddStringToObject(section, "driver", t->device.driver);
+        cJSON_AddStringToObject(section, "target", t->target->name);
+        cJSON_AddObjectToObject(section, "kernels");
+    } else if (section) {
+        json_set(section, "driver", cJSON_CreateString(t->device.driver));
+    }
+    return json_field(section, "kernels");
+}
+
 static bool begin_searches(struct tuner *t)
 {
-    cJSON *entries = NULL;
-    if (!tuning_file_entries(t->cli, t->file, t->device.name, t->device.driver, t->target,
-                             &entries))
-        return false;
+    cJSON *entries = entries_for_device(t);
+    if (!entries)
+        return error_set(t->cli->err, "%s: it has %d devices already; tune into another file",
+                         t->file->name, TUNING_FILE_MOST_DEVICES);
     t->searches = arena_array(t->cli->arena, (size_t)t->sites.count, sizeof *t->searches);
     for (int i = 0; i < t->sites.count; i++)
         search_begin(&t->searches[i], t->cli, t->g, &t->sites.items[i], t->target, entries);
-    return json_write_file(t->cli, t->file->path, t->file->root);
+    return json_write_file(t->cli, t->file->name, t->file->root);
 }
 
 /* A site's share of the model's time, less for each schedule that it has tried. */
@@ -262,7 +279,7 @@ static bool save_now_and_then(struct tuner *t)
         return true;
     t->has_news = false;
     t->saved_ms = milliseconds_now();
-    return json_write_file(t->cli, t->file->path, t->file->root);
+    return json_write_file(t->cli, t->file->name, t->file->root);
 }
 
 /* Jobs that are under way may overrun a little, or as much as it takes to finish one. */
@@ -275,14 +292,14 @@ static bool run_searches(struct tuner *t)
 {
     print_notice(t->cli, "tuning %d kernel%s on %s (target %s) for up to %d s, into %s",
                  t->sites.count, plural(t->sites.count), t->device.name, t->target->name,
-                 t->cli->args.tune_seconds, t->file->path);
+                 t->cli->args.tune_seconds, t->file->name);
     bool ok = hand_out_jobs(t, true);
     while (ok && workers_are_busy(&t->workers) && !is_overdue(t)) {
         report_progress(t);
         collect(t);
         ok = hand_out_jobs(t, false) && save_now_and_then(t);
     }
-    return ok && json_write_file(t->cli, t->file->path, t->file->root);
+    return ok && json_write_file(t->cli, t->file->name, t->file->root);
 }
 
 static void print_summary(const struct tuner *t)
@@ -294,7 +311,7 @@ static void print_summary(const struct tuner *t)
     print_line(t->cli, "improved %d of the %d kernel%s measured: together %.3f ms, from %.3f ms",
                totals.improved, totals.sites, plural(totals.sites), totals.tuned_microseconds / 1e3,
                totals.default_microseconds / 1e3);
-    print_line(t->cli, "wrote %s", t->file->path);
+    print_line(t->cli, "wrote %s", t->file->name);
 }
 
 bool tune(struct cli *cli, struct graph *g, const struct codegen_options *options,
@@ -304,7 +321,7 @@ bool tune(struct cli *cli, struct graph *g, const struct codegen_options *option
     const struct site_list sites = find_sites(g, &targets[0]);
     if (sites.count == 0) {
         print_notice(cli, "the model has no kernel that can be tuned");
-        return json_write_file(cli, file->path, file->root);
+        return json_write_file(cli, file->name, file->root);
     }
     const double now = milliseconds_now();
     struct tuner t = {cli,

@@ -1,9 +1,9 @@
 /* clonx bench */
+#include "base/timing.h"
 #include "cli/commands/common/inputs.h"
 #include "cli/commands/profile.h"
 #include "cli/commands/trace.h"
 #include "cli/overwriting.h"
-#include "cli/samples.h"
 #include "cli/terminal.h"
 
 #include <math.h>

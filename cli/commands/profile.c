@@ -1,6 +1,6 @@
 #include "cli/commands/profile.h"
 
-#include "cli/samples.h"
+#include "base/timing.h"
 #include "cli/terminal.h"
 
 #include <string.h>

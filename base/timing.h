@@ -1,6 +1,9 @@
-/* Repeated measurements of one time. */
-#ifndef CLI_SAMPLES_H
-#define CLI_SAMPLES_H
+/* A clock, and statistics of repeated measurements. */
+#ifndef BASE_TIMING_H
+#define BASE_TIMING_H
+
+/* By a clock that never goes back. */
+double milliseconds_now(void);
 
 struct samples {
     double *items;

@@ -1,7 +1,15 @@
-#include "cli/samples.h"
+#include "base/timing.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <time.h>
+
+double milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
 
 static int compare_numbers(const void *first, const void *second)
 {

@@ -1,0 +1,46 @@
+/* Reads a tuning file (docs/tuning.md), and gives its schedules to the kernels that they were
+ * measured for. The file is held as a JSON tree, so that the tuner, which edits the tree and writes
+ * it back, keeps the keys that this version does not know. */
+#ifndef COMPILER_TUNING_FILE_H
+#define COMPILER_TUNING_FILE_H
+
+#include "base/json.h"
+#include "codegen/codegen.h"
+#include "codegen/tuning/sites.h"
+
+enum {
+    TUNING_FILE_MOST_BYTES = 64 << 20,
+    TUNING_FILE_MOST_DEVICES = 64
+};
+
+struct tuning_file {
+    const char *name; /* for messages */
+    cJSON *root;
+};
+
+struct tuning_notices {
+    const char **items;
+    int count;
+    int capacity;
+};
+
+/* The text of a file that has no devices yet. */
+extern const char new_tuning_file[];
+
+/* The tree is not in the arena, so close the file after a failure or a lack of memory too. */
+bool tuning_file_parse(struct arena *arena, const char *name, const void *bytes, size_t size,
+                       struct tuning_file *file, struct error *err);
+void tuning_file_close(struct tuning_file *file);
+
+/* The item of "devices" for this device and target, or NULL. */
+cJSON *tuning_file_section(const struct tuning_file *file, const char *device, const char *target);
+/* The site's key in a section's "kernels". */
+const char *tuning_key(struct arena *arena, const struct site *site);
+
+/* Adds to the options a tuning for each form and each device that has a schedule for one of its
+ * kernels. Only the first form is ever tuned, so the notices say what that one has no use for. */
+struct tuning_notices tuning_file_apply(const struct tuning_file *file,
+                                        const struct form_list *forms,
+                                        struct codegen_options *options);
+
+#endif
