@@ -8,7 +8,7 @@ static bool should_swap(struct graph *g, const struct node *node, const struct t
     const struct accumulator *sum = &node->accumulators.items[0];
     const bool term_packs_at_load = reads_only_constants(g, sum->term);
     /* With no local memory to reorder through, n's operand is packed: best if that happens once. */
-    if (target->group_size == 1 && term_packs_at_load != reads_only_constants(g, sum->factor))
+    if (!target->has_local_memory && term_packs_at_load != reads_only_constants(g, sum->factor))
         return term_packs_at_load;
     const uint64_t contiguous = unit_stride_axis(g, node, store_address(g, &node->stores.items[0]));
     return contiguous & sum->term->vars & ~sum->factor->vars;
@@ -78,7 +78,7 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
     };
     if (lists[AXIS_N].count == 0 || lists[AXIS_K].count == 0)
         return false;
-    if (target->group_size == 1)
+    if (!target->has_local_memory)
         end_with_unguarded_axis(&lists[AXIS_K], a);
     *c = (struct contraction){.node = node,
                               .k_run = lists[AXIS_K].axes[lists[AXIS_K].count - 1]->extent};

@@ -135,16 +135,11 @@ void split_long_rows(struct graph *g, const struct target *target, struct node *
         split_rows(g, node, expr_bool(g, true));
 }
 
-bool limits_loops(const struct target *target)
-{
-    return target->suits == ANY_DEVICE;
-}
-
 expr overruns_loops(struct graph *g, const struct target *target, const struct node *node)
 {
-    if (node->kind == NODE_MAP || !limits_loops(target))
+    if (node->kind == NODE_MAP || !target->most_loop_steps)
         return expr_bool(g, false);
     /* At worst there is a pass for each accumulator, and one for the stores. */
-    expr longest = expr_index(g, MOST_LOOP_STEPS / (node->accumulators.count + 1));
+    expr longest = expr_index(g, target->most_loop_steps / (node->accumulators.count + 1));
     return expr_less(g, longest, node_extent(g, node, node->inner));
 }

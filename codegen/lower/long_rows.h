@@ -9,14 +9,7 @@
  * chunks and then the chunks' results, and leaves the node with only its stores to do. */
 void split_long_rows(struct graph *g, const struct target *target, struct node *node);
 
-/* Mesa's llvmpipe allows a work-item 65,535 loop iterations (runtime/model/loop_guard.h), so the
- * target for any device keeps well below that. Other targets have no limit. */
-enum {
-    MOST_LOOP_STEPS = 40960
-};
-
-bool limits_loops(const struct target *target);
-/* At which sizes one work-item would pass that limit in the node's rows. */
+/* At which sizes one work-item would pass the target's `most_loop_steps` in the node's rows. */
 expr overruns_loops(struct graph *g, const struct target *target, const struct node *node);
 /* As split_long_rows(), for the sizes where `applies` holds. False if the node allows no chunks. */
 bool split_rows(struct graph *g, struct node *node, expr applies);

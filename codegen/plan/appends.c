@@ -22,7 +22,7 @@ static void adapt_scatter(const struct planner *p, struct node *node)
         node->kind = NODE_MAP;
         node->condition = NULL;
         node->moves.count = 0;
-    } else if (p->gen.target->suits == CPU_DEVICE) {
+    } else if (p->gen.target->runs_items_serially) {
         node->inner = (var_bit(node->axis_count) - 1) & ~node->condition->vars;
     }
 }

@@ -7,10 +7,7 @@
 #include <string.h>
 
 enum {
-    SHORTEST_CHAIN = 4,
-    /* A node with more points outlasts its launch, and a chain only slows it down. */
-    MOST_POINTS = 1 << 25,
-    MOST_MATRIX_POINTS = 1 << 30
+    SHORTEST_CHAIN = 4
 };
 
 /* Consecutive steps: launches, and the room that they need. */
@@ -37,13 +34,14 @@ static bool starts_afresh(const struct stretch *s, const struct step *step)
 static bool try_to_join(struct planner *p, struct stretch *s, const struct step *step)
 {
     struct graph *g = p->gen.g;
-    const int64_t points = typical_size(g, node_extent(g, step->node, UINT64_MAX));
+    const struct matrix_costs *fit = p->gen.target->gpu->matrix;
+    const double points = (double)typical_size(g, node_extent(g, step->node, UINT64_MAX));
     if (starts_afresh(s, step) ||
-        points > (step->launch->tile_bytes > 0 ? MOST_MATRIX_POINTS : MOST_POINTS))
+        points > (step->launch->tile_bytes > 0 ? fit->chained_matrix_points : fit->chained_points))
         return false;
     s->members[s->count] = *step;
     const struct chaining *chaining = p->gen.target->matrix_unit->chaining;
-    const bool fits = typical_size(g, chaining->fits(g, s->members, s->count + 1));
+    const bool fits = typical_size(g, chaining->fits(g, p->gen.target, s->members, s->count + 1));
     s->count += fits;
     return fits;
 }
@@ -67,7 +65,7 @@ static struct stretch find_stretch(struct planner *p, const struct step *steps, 
 static expr find_condition(struct planner *p, const struct stretch *s)
 {
     struct graph *g = p->gen.g;
-    expr holds = p->gen.target->matrix_unit->chaining->fits(g, s->members, s->count);
+    expr holds = p->gen.target->matrix_unit->chaining->fits(g, p->gen.target, s->members, s->count);
     for (int i = 0; i < s->step_count; i++) {
         if (s->steps[i].kind == STEP_LAUNCH && !is_typical(g, &s->steps[i]))
             holds = expr_and(g, holds, expr_less_equal(g, s->steps[i].items, expr_index(g, 0)));

@@ -1,73 +1,18 @@
 #include "codegen/target/target.h"
 
-#include "codegen/templates/matrix/unit.h"
+#include "base/arena.h"
 
-#include <limits.h>
 #include <string.h>
-
-/* Fitted to what the tuner measures on an H200. Tiles that fill it also fill smaller GPUs. */
-static const struct gpu large_gpu = {
-    .units = 132,
-    .lanes = 139,
-    .registers = 65536,
-    .local_bytes = 220000,
-    .cycles_per_local_read = 0.078,
-    .cycles_per_fetched_float = 0.096,
-    .item_registers = 255,
-    .staged_floats = 32,
-    .attention_registers = 255,
-    .staged_quads = 16,
-    .unrolled_steps = INT_MAX,
-    .window_floats = INT_MAX,
-    .row_registers = MOST_ROW_REGISTERS,
-    .flops_per_launch = 175e6,
-    .flops_per_byte = 14,
-};
-
-/* From the published figures of an RX 6600 XT; not measured. Vega keeps only one wave on a SIMD if
- * that takes over 128 registers. */
-static const struct gpu amd_gpu = {
-    .units = 32,
-    .lanes = 64,
-    .registers = 65536,
-    .local_bytes = 65536,
-    .cycles_per_local_read = 0.125,
-    .cycles_per_fetched_float = 0.3,
-    .item_registers = 128,
-    .staged_floats = 24,
-    .rolled_steps = 8,
-    .attention_registers = 112,
-    .staged_quads = 3,
-    .unrolled_steps = 2,
-    .window_floats = 112,
-    .row_registers = 64,
-    .flops_per_launch = 40e6,
-    .flops_per_byte = 14,
-};
-
-/* From the published figures of Iris Xe and its successors; not measured. A thread's 4 KB of
- * registers leave each of eight work-items 128, and addresses take two each. */
-static const struct gpu intel_gpu = {
-    .units = 8,
-    .lanes = 128,
-    .registers = 114688,
-    .local_bytes = 65536,
-    .cycles_per_local_read = 0.125,
-    .cycles_per_fetched_float = 0.2,
-    .item_registers = 112,
-    .staged_floats = 16,
-    .attention_registers = 112,
-    .staged_quads = 3,
-    .unrolled_steps = 2,
-    .window_floats = INT_MAX,
-    .row_registers = 32,
-    .flops_per_launch = 15e6,
-    .flops_per_byte = 14,
-};
 
 #define LIKE_ANY_GPU                                                                               \
     .suits = GPU_DEVICE, .vector_width = 4, .vector_registers = 32, .group_size = 256,             \
-    .local_bytes = 32768
+    .efficient_group_size = 64, .local_bytes = 32768, .has_local_memory = true,                    \
+    .doubles_narrow_vectors = true
+#define LIKE_ANY_CPU                                                                               \
+    .suits = CPU_DEVICE, .group_size = 1, .efficient_group_size = 1, .busy_items = 32,             \
+    .cache_bytes = 512 * 1024, .runs_items_serially = true, .has_large_private_memory = true,      \
+    .has_slow_builtins = true, .widens_bytes_quickly = true, .widens_halves_slowly = true,         \
+    .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
 
 const struct target targets[] = {
@@ -84,24 +29,21 @@ const struct target targets[] = {
     {.name = "gpu-intel", .family = "intel", LIKE_ANY_GPU, .gpu = &intel_gpu, .busy_items = 8192},
     {.name = "gpu", LIKE_A_LARGE_GPU},
     {.name = "cpu-wide",
-     .suits = CPU_DEVICE,
+     LIKE_ANY_CPU,
      .suits_vector_width = 16,
      .vector_width = 16,
-     .vector_registers = 32,
-     .group_size = 1,
-     .busy_items = 32},
-    {.name = "cpu",
-     .suits = CPU_DEVICE,
-     .vector_width = 8,
-     .vector_registers = 16,
-     .group_size = 1,
-     .busy_items = 32},
+     .vector_registers = 32},
+    {.name = "cpu", LIKE_ANY_CPU, .vector_width = 8, .vector_registers = 16},
+    /* Mesa's llvmpipe allows a work-item 65,535 loop iterations (runtime/model/loop_guard.h). */
     {.name = "portable",
      .suits = ANY_DEVICE,
      .vector_width = 4,
      .vector_registers = 11,
      .group_size = 1,
-     .busy_items = 4096},
+     .efficient_group_size = 64,
+     .most_loop_steps = 40960,
+     .busy_items = 4096,
+     .core = &usual_core},
 };
 
 const int target_count = COUNT_OF(targets);

@@ -1,6 +1,10 @@
-/* A target is a kind of device, described by data. Each gets a plan of its own in a bundle. */
+/* A target is a kind of device, described by data. Each gets a plan of its own in a bundle. The
+ * rest of codegen asks what a target can do and what that costs, and never which kind of device it
+ * is. */
 #ifndef CODEGEN_TARGET_TARGET_H
 #define CODEGEN_TARGET_TARGET_H
+
+#include "codegen/target/costs.h"
 
 #include <stdbool.h>
 
@@ -11,48 +15,44 @@ enum device_kind {
 };
 
 enum {
-    SURE_ALLOCATION_BYTES = 128 << 20, /* OpenCL promises a buffer of this size */
-    MOST_ROW_REGISTERS = 128
-};
-
-/* What the cost models know of a family of GPUs. A unit runs whole work-groups: it is NVIDIA's SM,
- * AMD's CU or Intel's Xe-core. */
-struct gpu {
-    double units;
-    double lanes; /* this and the next four are for one unit */
-    double registers;
-    double local_bytes;
-    double cycles_per_local_read; /* of four floats, by one work-item */
-    double cycles_per_fetched_float;
-
-    /* Limits for one work-item, which keep its registers from spilling. */
-    int item_registers; /* in the tiled template, as its cost model counts them */
-    int staged_floats;  /* that it fetches ahead there */
-    int rolled_steps;   /* up to so many, its compiler would unroll them and hold all their tiles */
-    int attention_registers; /* as the first two, for attention */
-    int staged_quads;
-    int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
-    int window_floats;  /* that a pool or a depthwise convolution loads: AMD's holds them all */
-    int row_registers;  /* for the elements of a row that is reduced */
-
-    double flops_per_launch; /* what it could compute in that time */
-    double flops_per_byte;
+    SURE_ALLOCATION_BYTES = 128 << 20 /* OpenCL promises a buffer of this size */
 };
 
 struct target {
     const char *name;
+
+    /* Which devices should choose its plan. Only the runtime acts on these. */
     enum device_kind suits;
-    const char *family;     /* of the devices that should choose it, as the runtime names it */
-    int suits_vector_width; /* the least native width of the devices that should choose it */
-    int vector_width;       /* floats in the widest vector that its kernels use */
-    int vector_registers;   /* that one work-item may fill */
-    int group_size;         /* the most work-items that cooperate; 1 if they never do */
+    const char *family;     /* as the runtime names it; NULL for any */
+    int suits_vector_width; /* the least native width */
+
+    /* What its kernels may use. */
+    int vector_width;      /* floats in a vector */
+    int vector_registers;  /* that one work-item may fill */
+    bool has_local_memory; /* and barriers, so that the work-items of a group can cooperate */
+    int group_size;        /* the most work-items that cooperate; 1 without local memory */
     int local_bytes;
-    int busy_items;                        /* work-items that it takes to keep the device busy */
-    const struct gpu *gpu;                 /* NULL unless it suits those */
+    bool has_large_private_memory;         /* a work-item may keep hundreds of KB in arrays */
+    int most_loop_steps;                   /* in one work-item; 0 if there is no limit */
     const struct matrix_unit *matrix_unit; /* or NULL */
     int matrix_local_bytes;                /* what that unit's kernels may use */
+
+    /* What makes its kernels fast. */
+    int busy_items;              /* work-items that it takes to keep the device busy */
+    int efficient_group_size;    /* a smaller group would leave lanes idle */
+    int cache_bytes;             /* of one core, which kernels block and prefetch for; or 0 */
+    bool runs_items_serially;    /* on a few cores, so few long work-items beat many short ones */
+    bool has_slow_builtins;      /* exp, tanh and erf are slower than a polynomial in vectors */
+    bool doubles_narrow_vectors; /* a load takes as long for 4 halves or bytes as for 8 */
+    bool widens_bytes_quickly;   /* a vector of them becomes floats as it is loaded */
+    bool widens_halves_slowly;   /* a scalar one takes several instructions to become a float */
+    const struct gpu *gpu;       /* the costs of a target with local memory, */
+    const struct core *core;     /* or else those of one without */
 };
+
+/* The matrix units that the table names. A target only points at one, and does not look inside. */
+extern const struct matrix_unit nvidia_sm80;
+extern const struct matrix_unit nvidia_sm90;
 
 /* Best first. */
 extern const struct target targets[];

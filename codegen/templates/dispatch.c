@@ -55,7 +55,7 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
     struct launches list = {0};
     struct contraction c;
     roughen_half_results(gen->g, node);
-    if (gen->target->suits == CPU_DEVICE)
+    if (gen->target->has_slow_builtins)
         spell_out_slow_functions(gen->g, node);
     split_phases(gen->g, node);
     if (write_winograd_kernels(gen, node, &list))
@@ -63,7 +63,8 @@ struct launches write_launches(const struct generator *gen, struct node *node, b
     if (write_lone_matvec(gen, node, &list))
         return list;
     if (view_as_matrices(gen->g, node, gen->target, &c)) {
-        (gen->target->group_size > 1 ? write_tiled_variants : write_blocked_kernel)(gen, &c, &list);
+        (gen->target->has_local_memory ? write_tiled_variants : write_blocked_kernel)(gen, &c,
+                                                                                      &list);
         add_matvec_variant(gen, node, &c, &list);
         return list;
     }

@@ -211,7 +211,7 @@ static void offer_all(struct lister *l, struct node *node)
         return;
     }
     if (view_as_matrices(g, node, target, &c)) {
-        if (target->group_size > 1)
+        if (target->has_local_memory)
             offer_tiled(l, &c);
         else
             offer_blocked(l, &c);

@@ -6,18 +6,19 @@
  * start in the order of their numbers. So a group takes the part of its own number until one has
  * waited too long. That abandons the run, and the runtime repeats it, with tickets from then on. */
 #include "codegen/templates/matrix/nvidia.h"
+#include "codegen/tile/occupancy.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
     GROUP = 256,
-    ALIGNMENT = 64,    /* of each local array: the widest vector */
-    MOST_RESIDENT = 3, /* groups on a unit, as registers usually allow */
+    ALIGNMENT = 64, /* of each local array: the widest vector */
     MOST_PARAMETERS = 96,
-    MOST_WAVES_PERCENT = 160
+    MOST_GROUPS = 0xffff / LONGEST_CHAIN /* of a phase, since a ticket has 16 bits */
 };
 
 /* The counter buffer holds the count of finished parts, that of tickets, and whether the run is
@@ -70,9 +71,6 @@ static const char chain_macros[] =
     "}\n"
     "#endif\n";
 
-_Static_assert(LONGEST_CHAIN *HOPPER_UNITS *MOST_RESIDENT *MOST_WAVES_PERCENT / 100 < 0x10000,
-               "a ticket has 16 bits");
-
 /* The most that any phase needs of each kind of local memory. */
 struct needs {
     int tile_bytes;
@@ -114,13 +112,15 @@ static expr count_groups(struct graph *g, const struct step *step)
 
 /* Every phase has the local memory of the greediest, so only phases of few groups keep their speed.
  */
-static expr fits(struct graph *g, const struct step *steps, int count)
+static expr fits(struct graph *g, const struct target *target, const struct step *steps, int count)
 {
+    const struct matrix_costs *fit = target->gpu->matrix;
     const struct needs needs = find_needs(steps, count);
-    const int room = HOPPER_LOCAL_BYTES / (needs.tile_bytes + needs.array_bytes + 1024);
-    const int resident = room < MOST_RESIDENT ? room : MOST_RESIDENT;
-    expr most_groups = expr_index(g, HOPPER_UNITS * resident * MOST_WAVES_PERCENT / 100);
-    expr holds = expr_bool(g, resident > 0);
+    const struct footprint group = {fit->chained_registers * GROUP,
+                                    needs.tile_bytes + needs.array_bytes};
+    const double wave = fit->units.count * floor(room_for(&fit->units, group));
+    expr most_groups = expr_index(g, (int64_t)fmin(wave * fit->chained_waves, MOST_GROUPS));
+    expr holds = expr_bool(g, wave > 0);
     int parameters = 0;
     for (int i = 0; i < count; i++) {
         const struct launch *launch = steps[i].launch;

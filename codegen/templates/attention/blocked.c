@@ -15,8 +15,7 @@ enum {
     FEW_LINES = 16,
     MOST_VECTORS = 4,
     MOST_SCALARS = 12,
-    MOST_PRIVATE_FLOATS = 40 * 1024,
-    WISHED_GROUP_SIZE = 64
+    MOST_PRIVATE_FLOATS = 40 * 1024
 };
 
 struct blocked {
@@ -59,9 +58,9 @@ static struct schedule choose(const struct target *target, const struct attentio
     s.item_m = vectors * s.width;
     const int room = (target->vector_registers - 3) / vectors;
     s.item_n = room < WISHED_SCALARS ? room : WISHED_SCALARS;
-    const bool is_cpu = target->suits == CPU_DEVICE;
-    for (int lines = is_cpu ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
-        const bool has_blocks = is_cpu && sizes->rows > s.item_m && lines > s.item_m;
+    const bool has_room = target->has_large_private_memory;
+    for (int lines = has_room ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
+        const bool has_blocks = has_room && sizes->rows > s.item_m && lines > s.item_m;
         s.tile_m = has_blocks ? lines : s.item_m;
         s.tile_n = (lines + s.item_n - 1) / s.item_n * s.item_n;
         if (fits(target, sizes, &s))
@@ -236,7 +235,7 @@ static const char *emit_weight(const struct blocked *b, const char *score, int v
     expr x = expr_sub(g, kernel_register(k, score, TYPE_F32, b->lane),
                       kernel_register(k, kernel_format(k, "top_%d", v), TYPE_F32, b->lane));
     return emit_vector(
-        k, b->target->suits == CPU_DEVICE ? vector_exp(g, x) : expr_unary(g, OP_EXP, x), b->lane);
+        k, b->target->has_slow_builtins ? vector_exp(g, x) : expr_unary(g, OP_EXP, x), b->lane);
 }
 
 static const char *finite_weight(const struct blocked *b, const char *weight)
@@ -387,8 +386,7 @@ static void place_work_item(struct blocked *b)
     expr rows = b->w.a->extents[ATTENTION_ROW];
     const struct shape grid = {
         2, {b->w.a->extents[ATTENTION_BATCH], expr_ceil_div(g, rows, expr_index(g, s->tile_m))}};
-    expr item = kernel_independent_items(k, shape_size(g, &grid),
-                                         b->target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
+    expr item = kernel_independent_items(k, shape_size(g, &grid), b->target->efficient_group_size);
     const struct position place = shape_unflatten(g, &grid, item);
     b->w.batch = kernel_name(k, "batch", place.at[0], grid.dims[0]);
     b->first_row = expr_scale(g, kernel_name(k, "row_tile", place.at[1], grid.dims[1]), s->tile_m);

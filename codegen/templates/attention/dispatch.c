@@ -1,7 +1,6 @@
 /* Decides whether an attention is one launch, and which schedules serve its dynamic sizes. */
 #include "codegen/templates/attention/attention.h"
 
-#include "codegen/lower/long_rows.h"
 #include "codegen/lower/vector_maths.h"
 #include "codegen/templates/matrix/unit.h"
 #include "ir/memo.h"
@@ -63,14 +62,14 @@ template_for_attention(struct graph *g, const struct target *target, const struc
     struct attention_sizes sizes = typical_attention_sizes(g, a);
     sizes.rows = (double)a->extents[ATTENTION_ROW]->max;
     /* Rows that cannot fill a vector have few scores, and other templates go along the keys. */
-    if (target->group_size == 1 && sizes.rows < target->vector_width)
+    if (!target->has_local_memory && sizes.rows < target->vector_width)
         return NULL;
     sizes.batch = (double)a->extents[ATTENTION_BATCH]->max;
     const bool suits_unit =
         target->matrix_unit && may_multiply_halves(a->products) && may_multiply_halves(a->mixture);
     const struct attention_template *const choices[] = {
         suits_unit ? target->matrix_unit->attention : NULL,
-        target->group_size > 1 ? &tiled_attention : &blocked_attention};
+        target->has_local_memory ? &tiled_attention : &blocked_attention};
     for (int i = 0; i < COUNT_OF(choices); i++) {
         if (choices[i] && choose(g, choices[i], target, &sizes).kind == TEMPLATE_ATTENTION)
             return choices[i];
@@ -123,19 +122,19 @@ static struct attention_sizes sizes_with_few_rows(struct graph *g, const struct 
 }
 
 /* A step of the blocked template's loops covers at least two of a key's or a value's numbers. */
-static expr most_keys_in_loops(struct graph *g, const struct attention *a)
+static expr most_keys_in_loops(const struct generator *gen, const struct attention *a)
 {
     const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
-    return expr_index(g, MOST_LOOP_STEPS / (each / 2 + SOFTMAX_STEPS));
+    return expr_index(gen->g, gen->target->most_loop_steps / (each / 2 + SOFTMAX_STEPS));
 }
 
 /* Where sharing the keys among work-groups is worth a second launch, or loops would be too long. */
 static expr pays_to_split(const struct generator *gen, const struct attention *a)
 {
     struct graph *g = gen->g;
-    if (limits_loops(gen->target))
-        return expr_less(g, most_keys_in_loops(g, a), a->extents[ATTENTION_KEY]);
-    if (gen->target->group_size == 1)
+    if (gen->target->most_loop_steps)
+        return expr_less(g, most_keys_in_loops(gen, a), a->extents[ATTENTION_KEY]);
+    if (!gen->target->has_local_memory)
         return expr_bool(g, false);
     const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
     const int64_t most_keys = LONG_WALK / each > PART_KEYS ? LONG_WALK / each : PART_KEYS;
@@ -148,8 +147,8 @@ static void write_parts(const struct generator *gen, const struct attention *a,
                         const struct variants *variants, struct launches *list)
 {
     struct graph *g = gen->g;
-    const bool is_for_loops = limits_loops(gen->target);
-    expr length = (is_for_loops ? most_keys_in_loops : even_part_length)(g, a);
+    expr length =
+        gen->target->most_loop_steps ? most_keys_in_loops(gen, a) : even_part_length(g, a);
     /* With no parts, their results take no memory. */
     expr count = expr_select(g, variants->is_split,
                              expr_ceil_div(g, a->extents[ATTENTION_KEY], length), expr_index(g, 0));
@@ -179,8 +178,8 @@ static struct variants choose_variants(const struct generator *gen, const struct
     struct attention_sizes sizes = sizes_with_few_rows(g, a);
     add_variant(gen, &variants, &sizes, expr_and(g, has_few, expr_not(g, variants.is_split)));
     /* Other targets split only few rows. */
-    expr has_more =
-        expr_not(g, limits_loops(gen->target) ? expr_or(g, has_few, variants.is_split) : has_few);
+    expr has_more = expr_not(
+        g, gen->target->most_loop_steps ? expr_or(g, has_few, variants.is_split) : has_few);
     sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= MANY_QUERIES)
         sizes.batch = 0.25 * MANY_QUERIES / sizes.rows;
@@ -212,7 +211,7 @@ struct launches write_attention(const struct generator *gen, const struct attent
     struct graph *g = gen->g;
     struct attention a = *found;
     a.mixture = mixture;
-    if (gen->target->suits == CPU_DEVICE) {
+    if (gen->target->has_slow_builtins) {
         spell_out_slow_functions(g, mixture);
         a.score = without_slow_functions(g, a.score);
     }

@@ -14,8 +14,7 @@ enum {
     PAIR_BYTES = 8,
     MOST_SUMS = 160, /* scores and results, in a work-item */
     MOST_SLICES = 4,
-    WISHED_KEYS = 128,
-    WARPS_TO_FILL = 528 /* one for each scheduler of a large GPU */
+    WISHED_KEYS = 128
 };
 
 /* Queries, keys or values in local memory. */
@@ -90,9 +89,11 @@ static bool fits(const struct target *target, const struct attention_sizes *size
 static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
 {
     const double row_blocks = ceil(sizes->rows / BLOCK);
+    const struct gpu *gpu = target->gpu;
+    const double schedulers = gpu->units.count * floor(gpu->lanes / gpu->subgroup_size);
     int down = 1;
     while (down < MOST_SLICES && down < row_blocks &&
-           sizes->batch * row_blocks * MOST_SLICES > 1.5 * WARPS_TO_FILL * down)
+           sizes->batch * row_blocks * MOST_SLICES > 1.5 * schedulers * down)
         down *= 2;
     struct schedule s = {TEMPLATE_ATTENTION, WARP, BLOCK, .tile_m = down * BLOCK};
     for (s.slices = MOST_SLICES / down; s.slices > 0; s.slices /= 2) {

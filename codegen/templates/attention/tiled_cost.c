@@ -2,26 +2,13 @@
 #include "codegen/templates/attention/tiled.h"
 
 #include "base/integers.h"
+#include "codegen/tile/occupancy.h"
 
 #include <math.h>
 
-/* Times are in cycles. */
 enum {
-    WARP = 32,
-    LONE_WARP = 2, /* cycles for each instruction, when no other warp hides its waits */
-    SPARE_REGISTERS = 24,
-    STAGED_QUAD = 16, /* at least; twice that in runs too short to fill a cache line */
-    STAGE_INSTRUCTIONS = 40,
-    FETCH_LATENCY = 1000,
-    STAGE_LATENCY = 300,
-    START_LATENCY = 1200
-};
-
-enum {
-    QUADS_ACROSS_BANKS = 8,
     MOST_SUMS = 16, /* quads of results, in a work-item */
     MOST_ITEM_KEYS = 8,
-    SMALLEST_GROUP = 64,
     MOST_ITEMS_DOWN = 32,
     MOST_DEPTH_STEPS = 32
 };
@@ -37,9 +24,9 @@ static bool divides_work_evenly(const struct schedule *s)
 
 /* The least pitch at which neighbouring lines, each read `side_by_side` quads at a time, fall in
  * different banks. */
-static int pitch_for(int quads, int side_by_side)
+static int pitch_for(const struct gpu *gpu, int quads, int side_by_side)
 {
-    if (side_by_side >= QUADS_ACROSS_BANKS)
+    if (side_by_side >= gpu->local_banks / QUAD)
         return quads;
     return (divide_up(quads, side_by_side) | 1) * side_by_side;
 }
@@ -71,10 +58,10 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     t->item_quads = divide_up(t->value_quads, t->across / s->slices);
     if (t->across > target->group_size / t->down || s->item_m * t->item_quads > MOST_SUMS)
         return false;
-    t->depth_pitch = pitch_for(s->tile_k / QUAD, 1);
-    t->row_pitch = pitch_for(s->tile_m / QUAD, t->down > 1 ? 2 : 1);
-    t->value_pitch =
-        s->slices > 1 ? pitch_for(t->value_quads, t->across / s->slices) : t->value_quads;
+    t->depth_pitch = pitch_for(target->gpu, s->tile_k / QUAD, 1);
+    t->row_pitch = pitch_for(target->gpu, s->tile_m / QUAD, t->down > 1 ? 2 : 1);
+    t->value_pitch = s->slices > 1 ? pitch_for(target->gpu, t->value_quads, t->across / s->slices)
+                                   : t->value_quads;
     const int items = t->across * t->down;
     const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * t->row_pitch;
     const int weights = s->tile_n * t->row_pitch;
@@ -88,16 +75,18 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     return t->value_keys > 0 && t->local_quads <= room && t->fetches <= target->gpu->staged_quads;
 }
 
-static double tiled_cycles(const struct gpu *gpu, const struct attention_sizes *sizes,
+/* The counts are for one work-item and one tile of keys. */
+static double tiled_cycles(const struct target *target, const struct attention_sizes *sizes,
                            const struct schedule *s, const struct attention_tiles *t)
 {
+    const struct gpu *gpu = target->gpu;
+    const struct attention_costs *fit = gpu->attention;
     const double items = t->across * t->down;
     /* Compilers load well ahead, which doubles what the sums take. */
-    const double registers =
-        SPARE_REGISTERS + 2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
-    if (items < SMALLEST_GROUP || registers > gpu->attention_registers)
+    const double registers = fit->spare_registers +
+                             2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
+    if (items < target->efficient_group_size || registers > gpu->attention_registers)
         return INFINITY;
-    /* For one work-item and one tile of keys. */
     const double depth = t->depth_steps * s->tile_k;
     const double keys = (double)s->tile_n / s->slices;
     const double row_quads = (double)s->item_m / QUAD;
@@ -106,26 +95,32 @@ static double tiled_cycles(const struct gpu *gpu, const struct attention_sizes *
     const double factors = (s->tile_m + s->tile_n) * depth / QUAD / items;
     const double staged = factors + s->tile_n * t->value_quads / items;
     const double stages = t->depth_steps + (double)s->tile_n / t->value_keys;
-    const double instructions =
-        s->item_m * (s->item_n * (depth + 12) + t->item_quads * QUAD * keys + t->across) + reads +
-        6 * staged + stages * STAGE_INSTRUCTIONS;
+    const double instructions = s->item_m * (s->item_n * (depth + fit->instructions_per_score) +
+                                             t->item_quads * QUAD * keys + t->across) +
+                                reads + fit->instructions_per_fetch * staged +
+                                stages * fit->instructions_per_stage;
     const double latency =
-        hypot(LONE_WARP * instructions, stages * FETCH_LATENCY) + stages * STAGE_LATENCY;
-    const double read_cycles = floor(WARP * gpu->cycles_per_local_read);
-    const double staging_cycles = fmax(STAGED_QUAD, WARP * QUAD * gpu->cycles_per_fetched_float);
-    const double traffic =
-        read_cycles * reads + staging_cycles * (staged + (s->tile_k < 16 ? factors : 0));
-    const double issues = floor(gpu->lanes / WARP); /* warps' instructions in a cycle */
-    const double busy = items / WARP * hypot(instructions / issues, traffic);
-    const double finish = (s->slices - 1) * s->item_m * t->item_quads * 8 + s->item_m * t->across;
+        hypot(fit->cycles_per_instruction * instructions, stages * fit->memory_latency) +
+        stages * fit->stage_cycles;
+    /* A subgroup's read takes whole cycles. Runs far shorter than a cache line cost twice as much.
+     */
+    const double width = gpu->subgroup_size;
+    const bool has_short_runs = 2 * s->tile_k * (int)sizeof(float) < gpu->line_bytes;
+    const double staging_cycles =
+        width * fmax(fit->cycles_per_staged_quad, QUAD * gpu->cycles_per_fetched_float);
+    const double traffic = floor(width * gpu->cycles_per_local_read) * reads +
+                           staging_cycles * (staged + (has_short_runs ? factors : 0));
+    const double busy = items / width * hypot(instructions / floor(gpu->lanes / width), traffic);
+    const double finish = (s->slices - 1) * s->item_m * t->item_quads * fit->cycles_per_sliced_sum +
+                          s->item_m * t->across;
 
     const double tiles = ceil(sizes->keys / s->tile_n);
-    const double groups = ceil(sizes->batch * ceil(sizes->rows / s->tile_m) / gpu->units);
-    const double local_bytes = (double)t->local_quads * QUAD * sizeof(float);
-    const double resident =
-        fmin(gpu->registers / (registers * items), gpu->local_bytes / local_bytes);
-    const double waves = ceil(groups / floor(resident));
-    return hypot(groups * tiles * busy, waves * (tiles * latency + START_LATENCY + finish));
+    const struct footprint group = {registers * items,
+                                    (double)t->local_quads * QUAD * sizeof(float)};
+    const struct occupancy unit =
+        find_occupancy(&gpu->units, group, sizes->batch * ceil(sizes->rows / s->tile_m));
+    return hypot(unit.groups * tiles * busy,
+                 ceil(unit.waves) * (tiles * latency + fit->start_cycles + finish));
 }
 
 struct search {
@@ -145,7 +140,7 @@ static void try_stagings(struct search *search, struct schedule s)
             struct attention_tiles tiles;
             if (!lay_out_attention(search->target, search->sizes, &s, &tiles))
                 continue;
-            const double cycles = tiled_cycles(search->target->gpu, search->sizes, &s, &tiles);
+            const double cycles = tiled_cycles(search->target, search->sizes, &s, &tiles);
             if (cycles < search->cycles) {
                 search->best = s;
                 search->cycles = cycles;

@@ -25,6 +25,6 @@ struct schedule with_blocked_rows(const struct generator *gen, const struct cont
 double blocked_cycles(const struct generator *gen, const struct contraction *c,
                       const struct schedule *s);
 /* Of a register tile, for one k. */
-double step_cycles(const struct schedule *s);
+double step_cycles(const struct core *core, const struct schedule *s);
 
 #endif

@@ -1,4 +1,4 @@
-/* Cycles of a core that starts two multiply-adds and two loads in each. */
+/* The cycles that one core takes for a blocked GEMM, and the register tile that takes fewest. */
 #include "codegen/templates/blocked/blocked.h"
 
 #include "codegen/templates/blocked/operands.h"
@@ -9,10 +9,7 @@ enum {
     LEAST_WIDTH = 4,
     MOST_ROWS = 8,
     MOST_VECTORS = 4,
-    FMA_LATENCY = 4,
-    UNPACKING_CYCLES = 4, /* for a vector of quantised weights */
-    UNPACKING_PASSES = 16,
-    ITEM_CYCLES = 4000 /* a driver takes about 40 to start a work-item */
+    UNPACKING_PASSES = 16
 };
 
 /* What the cost needs to know of a contraction, at its typical sizes. */
@@ -55,19 +52,22 @@ bool next_blocked_candidate(const struct target *target, struct schedule *s)
     return s->width >= LEAST_WIDTH;
 }
 
-double step_cycles(const struct schedule *s)
+double step_cycles(const struct core *core, const struct schedule *s)
 {
     const double vectors = (double)s->item_n / s->width;
-    const double arithmetic = fmax(s->item_m * vectors / 2, FMA_LATENCY);
+    const double arithmetic =
+        fmax(s->item_m * vectors / core->products_per_cycle, core->product_latency);
     /* The panel streams from a farther cache than the rows do. */
-    const double loads = s->item_m / 2.0 + vectors;
+    const double loads = s->item_m / core->loads_per_cycle + vectors;
     return fmax(arithmetic, loads) + loads / 4;
 }
 
-static double tile_cycles(const struct workload *w, const struct schedule *s)
+static double tile_cycles(const struct core *core, const struct workload *w,
+                          const struct schedule *s)
 {
     const double stores = s->item_n / fmin(w->store_width, s->width);
-    return w->depth * step_cycles(s) + s->item_m * (fmin(stores, s->item_n / 2.0) + 4);
+    return w->depth * step_cycles(core, s) +
+           s->item_m * (fmin(stores, s->item_n / 2.0) + core->store_cycles);
 }
 
 /* Enough passes to make up for starting a work-item, or for unpacking its panel, and few enough to
@@ -75,11 +75,13 @@ static double tile_cycles(const struct workload *w, const struct schedule *s)
 static int choose_rows(const struct target *target, const struct contraction *c,
                        const struct workload *w, const struct schedule *s)
 {
-    if (target->suits != CPU_DEVICE)
+    if (!target->runs_items_serially)
         return s->item_m;
     const double tiles = fmax(ceil(w->rows / s->item_m), 1);
     const double panels = fmax(w->batches * ceil(w->columns / s->item_n), 1);
-    const double wished = w->is_quantised ? UNPACKING_PASSES : ITEM_CYCLES / tile_cycles(w, s);
+    const double wished = w->is_quantised
+                              ? UNPACKING_PASSES
+                              : target->core->item_cycles / tile_cycles(target->core, w, s);
     const double items = w->is_quantised ? target->busy_items / 2.0 : target->busy_items * 4.0;
     const double blocks = fmax(floor(tiles / fmax(wished, 1)), ceil(items / panels));
     double passes = ceil(tiles / blocks);
@@ -94,8 +96,9 @@ static double cycles(const struct target *target, const struct contraction *c,
     const double panels = w->batches * ceil(w->columns / s->item_n);
     const double tiles = ceil(w->rows / s->item_m);
     const double unpackings = unpacks_panels(target, c, s) ? ceil(w->rows / s->tile_m) : tiles;
-    const double unpacking = w->depth * s->item_n / s->width * UNPACKING_CYCLES;
-    return panels * (tiles * tile_cycles(w, s) + (w->is_quantised ? unpackings * unpacking : 0));
+    const double unpacking = w->depth * s->item_n / s->width * target->core->unpacking_cycles;
+    return panels * (tiles * tile_cycles(target->core, w, s) +
+                     (w->is_quantised ? unpackings * unpacking : 0));
 }
 
 double blocked_cycles(const struct generator *gen, const struct contraction *c,

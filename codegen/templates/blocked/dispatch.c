@@ -49,7 +49,7 @@ static bool pad_rows(const struct generator *gen, struct contraction *c)
 static void simplify_rows(const struct generator *gen, struct contraction *c)
 {
     struct graph *g = gen->g;
-    const bool widens = gen->target->suits == CPU_DEVICE && expr_holds_halves(c->a.element);
+    const bool widens = gen->target->widens_halves_slowly && expr_holds_halves(c->a.element);
     if ((expr_as_load(c->a.element) && !widens) ||
         (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) || pad_rows(gen, c))
         return;

@@ -7,12 +7,10 @@
 #include "ir/address.h"
 
 enum {
-    CACHE_FLOATS = 96 * 1024, /* that an operand may take of a core's second-level cache */
     LEAST_BAND_ROWS = 192,
     MAX_ZEROS = 4095, /* few enough to be written once, at load */
     SHORT_EPILOGUE = 12,
-    MAX_PRIVATE_FLOATS = 128 * 1024,
-    WISHED_GROUP_SIZE = 64
+    MAX_PRIVATE_FLOATS = 128 * 1024
 };
 
 struct blocked {
@@ -21,7 +19,7 @@ struct blocked {
     const struct contraction *c;
     const struct schedule *s;
     struct register_tile sums;
-    bool is_on_cpu;
+    const struct target *target;
     int passes; /* of a work-item over its panel */
     bool unpacks;
     expr batch;
@@ -44,15 +42,21 @@ bool unpacks_panels(const struct target *target, const struct contraction *c,
                     const struct schedule *s)
 {
     expr depth = c->extents[AXIS_K];
-    return target->suits == CPU_DEVICE && s->tile_m > s->item_m && expr_is_const(depth) &&
+    return target->has_large_private_memory && s->tile_m > s->item_m && expr_is_const(depth) &&
            depth->min > 0 && depth->min * s->item_n <= MAX_PRIVATE_FLOATS;
+}
+
+/* An operand may take three quarters of a core's cache. */
+static int cached_floats(const struct blocked *b)
+{
+    return b->target->cache_bytes / (int)sizeof(float) / 4 * 3;
 }
 
 static bool exceeds_cache(const struct blocked *b, enum flat_axis rows, enum flat_axis columns)
 {
-    return b->is_on_cpu && (double)typical_size(b->g, b->c->extents[rows]) *
-                                   (double)typical_size(b->g, b->c->extents[columns]) >
-                               CACHE_FLOATS;
+    return cached_floats(b) > 0 && (double)typical_size(b->g, b->c->extents[rows]) *
+                                           (double)typical_size(b->g, b->c->extents[columns]) >
+                                       cached_floats(b);
 }
 
 /* Each panel in turn meets a band of rows, which stays in the cache. If all of b does too, a band
@@ -63,7 +67,7 @@ static expr blocks_in_band(const struct blocked *b, expr blocks)
     expr one = expr_index(g, 1);
     if (!exceeds_cache(b, AXIS_K, AXIS_N))
         return one;
-    const int64_t fitting = CACHE_FLOATS / typical_size(g, b->c->extents[AXIS_K]);
+    const int64_t fitting = cached_floats(b) / typical_size(g, b->c->extents[AXIS_K]);
     const int64_t rows = fitting > LEAST_BAND_ROWS ? fitting : LEAST_BAND_ROWS;
     expr most = expr_index(g, rows / ((int64_t)b->passes * b->s->item_m) + 1);
     expr bands = expr_max(g, expr_floor_div(g, blocks, most), one);
@@ -81,7 +85,7 @@ static void find_block(struct blocked *b)
     const struct shape grid = {
         4, {c->extents[AXIS_BATCH], expr_ceil_div(g, blocks, band), panels, band}};
     expr item =
-        kernel_independent_items(b->k, shape_size(g, &grid), b->is_on_cpu ? 1 : WISHED_GROUP_SIZE);
+        kernel_independent_items(b->k, shape_size(g, &grid), b->target->efficient_group_size);
     const struct position p = shape_unflatten(g, &grid, item);
     b->batch = kernel_name(b->k, "batch", p.at[0], grid.dims[0]);
     b->panel = kernel_name(b->k, "panel", p.at[2], panels);
@@ -330,7 +334,7 @@ static bool has_long_epilogue(const struct blocked *b)
         for (int j = 0; j < parts.count; j++)
             operations += parts.items[j]->type == TYPE_F32 && parts.items[j]->count > 0;
     }
-    return b->is_on_cpu && operations > SHORT_EPILOGUE;
+    return b->target->runs_items_serially && operations > SHORT_EPILOGUE;
 }
 
 struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
@@ -342,7 +346,7 @@ struct launch *write_blocked(const struct generator *gen, const struct contracti
                         .c = c,
                         .s = s,
                         .sums = register_tile_for(k, s),
-                        .is_on_cpu = gen->target->suits == CPU_DEVICE,
+                        .target = gen->target,
                         .passes = s->tile_m > 0 ? s->tile_m / s->item_m : 1,
                         .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
                                    unpacks_panels(gen->target, c, s)};

@@ -8,11 +8,6 @@
 
 #include "codegen/templates/matrix/nvidia_tiles.h"
 
-enum {
-    HOPPER_UNITS = 132,
-    HOPPER_LOCAL_BYTES = 232448 /* of one unit */
-};
-
 /* In nvidia_contraction.c. */
 int matrix_group_size(const struct schedule *s);
 /* For a sum of that many steps: a short one needs fewer stages. */

@@ -2,7 +2,7 @@
 #include "codegen/templates/matrix/nvidia.h"
 
 #include "base/integers.h"
-#include "codegen/templates/blocked/blocked.h"
+#include "codegen/tile/occupancy.h"
 
 #include <math.h>
 
@@ -10,37 +10,6 @@ enum {
     MOST_SUMS = 128,   /* in one work-item */
     MOST_FETCHES = 16, /* of chunks, by one work-item for each tile */
     MOST_STAGES = 8
-};
-
-/* A least-squares fit to what the tuner measures on the widest GPU that we know. */
-static const struct {
-    double units;
-    double registers; /* this and the rest are for one unit */
-    double local_bytes;
-    double warp_products; /* multiply-adds of halves in a cycle */
-    double warpgroup_products;
-    double local_bytes_per_cycle;
-    double fetched_bytes_per_cycle;
-    double cycles_per_gathered_element;
-    double cycles_per_sum;
-    double cycles_per_sliced_sum;
-    double memory_latency;
-    double step_cycles;
-    double launch_cycles;
-} gpu = {
-    .units = HOPPER_UNITS,
-    .registers = 65536,
-    .local_bytes = HOPPER_LOCAL_BYTES,
-    .warp_products = 930,
-    .warpgroup_products = 3460,
-    .local_bytes_per_cycle = 163,
-    .fetched_bytes_per_cycle = 60,
-    .cycles_per_gathered_element = 0.257,
-    .cycles_per_sum = 0.094,
-    .cycles_per_sliced_sum = 0.057,
-    .memory_latency = 1270,
-    .step_cycles = 25,
-    .launch_cycles = 8000,
 };
 
 /* Each as width, item_m, item_n, tile_m, tile_n, tile_k in halves, slices and stages. */
@@ -152,46 +121,49 @@ static double gathered_elements(const struct staging *staging, double elements)
 }
 
 /* How long a staged tile occupies a unit: its matrix unit, local memory or share of the cache. */
-static double busy_cycles(const struct product *p, const struct schedule *s)
+static double busy_cycles(const struct matrix_costs *fit, const struct product *p,
+                          const struct schedule *s)
 {
     const bool in_warps = s->width == WARP;
     const double depth_bytes = (double)s->tile_k * p->element_bytes;
     const double products = s->tile_m * s->tile_n * depth_bytes / 2 /
-                            (in_warps ? gpu.warp_products : gpu.warpgroup_products);
+                            (in_warps ? fit->subgroup_products : fit->warpgroup_products);
     const double reads = (double)s->tile_m * s->tile_n *
                          (1.0 / s->item_n + 1.0 / (in_warps ? s->item_m : WARPGROUP / 2));
-    const double local = (reads + s->tile_m + s->tile_n) * depth_bytes / gpu.local_bytes_per_cycle;
+    const double local = (reads + s->tile_m + s->tile_n) * depth_bytes / fit->local_bytes_per_cycle;
     const double rows = p->m / ceil(p->m / s->tile_m) + p->n / ceil(p->n / s->tile_n);
     const double fetch =
-        rows * fmin(depth_bytes, p->k * p->element_bytes) / gpu.fetched_bytes_per_cycle;
+        rows * fmin(depth_bytes, p->k * p->element_bytes) / fit->fetched_bytes_per_cycle;
     const double gathers = gathered_elements(&p->a, s->tile_m * s->tile_k) +
                            gathered_elements(&p->b, s->tile_n * s->tile_k);
-    return slower_of(slower_of(products, local), fetch) + gathers * gpu.cycles_per_gathered_element;
+    return slower_of(slower_of(products, local), fetch) +
+           gathers * fit->cycles_per_gathered_element;
 }
 
-static double resident_groups(const struct product *p, const struct schedule *s, double steps)
+static struct footprint footprint(const struct matrix_costs *fit, const struct product *p,
+                                  const struct schedule *s, double steps)
 {
     const double registers =
-        (double)s->item_m * s->item_n / s->width * 1.1 + (s->width == WARP ? 45 : 30);
-    const double bytes = matrix_local_bytes(s, p->element_bytes, steps) + 1024;
-    return fmax(1, floor(fmin(gpu.registers / (registers * matrix_group_size(s)),
-                              gpu.local_bytes / bytes)));
+        (double)s->item_m * s->item_n / s->width * fit->registers_per_sum +
+        (s->width == WARP ? fit->subgroup_spare_registers : fit->warpgroup_spare_registers);
+    return (struct footprint){registers * matrix_group_size(s),
+                              matrix_local_bytes(s, p->element_bytes, steps)};
 }
 
 double matrix_cycles(const struct target *target, const struct product *p, const struct schedule *s)
 {
-    (void)target;
+    const struct matrix_costs *fit = target->gpu->matrix;
     const double steps = ceil(p->k / s->tile_k);
-    const double groups =
-        ceil(p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n) / gpu.units);
-    const double resident = fmin(groups, resident_groups(p, s, steps));
+    const struct occupancy unit =
+        find_occupancy(&fit->units, footprint(fit, p, s, steps),
+                       p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n));
     const bool waits_for_loads = p->a.is_computed || p->b.is_computed;
-    const double wait = gpu.memory_latency / (waits_for_loads ? 1 : matrix_tiles_ahead(s));
-    const double busy = busy_cycles(p, s);
+    const double wait = fit->memory_latency / (waits_for_loads ? 1 : matrix_tiles_ahead(s));
+    const double busy = busy_cycles(fit, p, s);
     const double epilogue =
         s->tile_m * s->tile_n *
-        (gpu.cycles_per_sum + (s->slices > 1) * s->slices * gpu.cycles_per_sliced_sum);
-    const double throughput = groups * (steps * busy + epilogue);
-    const double alone = steps * slower_of(busy + gpu.step_cycles, wait) + epilogue;
-    return gpu.launch_cycles + slower_of(throughput, groups / resident * alone);
+        (fit->cycles_per_sum + (s->slices > 1) * s->slices * fit->cycles_per_sliced_sum);
+    const double throughput = unit.groups * (steps * busy + epilogue);
+    const double alone = steps * slower_of(busy + fit->step_cycles, wait) + epilogue;
+    return fit->launch_cycles + slower_of(throughput, unit.waves * alone);
 }

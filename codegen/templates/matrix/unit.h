@@ -19,7 +19,7 @@ enum {
 /* How consecutive launches become one. See codegen/plan/chains.c. */
 struct chaining {
     /* At which sizes that is legal, and no slower. */
-    expr (*fits)(struct graph *g, const struct step *steps, int count);
+    expr (*fits)(struct graph *g, const struct target *target, const struct step *steps, int count);
     struct launch *(*write)(struct graph *g, const struct step *steps, int count);
 };
 
@@ -33,10 +33,6 @@ struct matrix_unit {
     /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */
     struct launch *(*write_self_check)(struct graph *g);
 };
-
-/* In codegen/templates/matrix/nvidia.c. */
-extern const struct matrix_unit nvidia_sm80;
-extern const struct matrix_unit nvidia_sm90;
 
 /* The rest is for any unit. In codegen/templates/matrix/operands.c. */
 

@@ -1,15 +1,14 @@
 /* When the template is used, and how it divides its work. */
 #include "codegen/templates/matvec/matvec.h"
 
+#include "base/integers.h"
 #include "codegen/templates/blocked/operands.h"
 #include "ir/address.h"
 
 enum {
     MOST_UNITS = 4,
     PANEL_VECTORS = 4,
-    SMALLEST_GROUP = 64,
-    SECTOR_BYTES = 32,
-    LINES_BYTES = 256
+    STRIP_LINES = 2 /* cache lines in the widest strip of a matrix that a group reads */
 };
 
 expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
@@ -22,15 +21,14 @@ expr view_as_matvec(struct graph *g, const struct node *node, const struct targe
          (c->a.element->args[0]->vars & var_bit(AXIS_M))))
         return expr_bool(g, false);
     /* Where the rows vary each has its own work-items, and a CPU soon minds unpacking for each. */
-    const bool repeats_work = target->suits == CPU_DEVICE && !expr_is_const(c->extents[AXIS_M]);
+    const bool repeats_work = target->runs_items_serially && !expr_is_const(c->extents[AXIS_M]);
     return expr_less_equal(g, c->extents[AXIS_M], expr_index(g, FEW_ROWS / (repeats_work ? 2 : 1)));
 }
 
 void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c)
 {
-    const bool is_cpu = target->suits == CPU_DEVICE;
     const int64_t panel = (int64_t)target->vector_width * PANEL_VECTORS;
-    if (!is_cpu && find_weight_layout(g, target, c).width >= target->vector_width)
+    if (target->cache_bytes == 0 && find_weight_layout(g, target, c).width >= target->vector_width)
         return;
     if (c->b.packs_at_load)
         pack_operand(g, c, &c->b, panel);
@@ -68,7 +66,7 @@ static void share_along_depth(const struct target *target, const struct weight_l
            (s->slices < LINE_SLICES || count_items(work, s) < target->busy_items))
         s->slices *= 2;
     s->tile_n = target->group_size / s->slices;
-    while (s->tile_n > 1 && s->tile_n * s->slices > SMALLEST_GROUP &&
+    while (s->tile_n > 1 && s->tile_n * s->slices > target->efficient_group_size &&
            !has_enough_groups(target, work, s))
         s->tile_n /= 2;
 }
@@ -78,12 +76,13 @@ static void share_along_columns(const struct target *target, int chunk_bytes,
                                 const struct work *work, struct schedule *s)
 {
     s->tile_n =
-        LINES_BYTES / chunk_bytes < SMALLEST_GROUP ? LINES_BYTES / chunk_bytes : SMALLEST_GROUP;
-    while (s->tile_n * chunk_bytes > SECTOR_BYTES && !has_enough_groups(target, work, s))
+        smaller(STRIP_LINES * target->gpu->line_bytes / chunk_bytes, target->efficient_group_size);
+    while (s->tile_n * chunk_bytes > target->gpu->sector_bytes &&
+           !has_enough_groups(target, work, s))
         s->tile_n /= 2;
     while (2 * s->slices <= work->steps && 2 * s->slices * s->tile_n <= target->group_size)
         s->slices *= 2;
-    while (s->tile_n * s->slices < SMALLEST_GROUP && s->tile_n < work->units)
+    while (s->tile_n * s->slices < target->efficient_group_size && s->tile_n < work->units)
         s->tile_n *= 2;
 }
 
@@ -111,11 +110,11 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
                               c->extents[AXIS_K]->max / step_depth(layout),
                               typical_size(g, c->extents[AXIS_BATCH]) *
                                   ((rows + s.item_m - 1) / s.item_m)};
-    if (target->group_size > 1 && layout->axis == AXIS_K)
+    if (target->has_local_memory && layout->axis == AXIS_K)
         share_along_depth(target, layout, &work, &s);
-    else if (target->group_size > 1)
+    else if (target->has_local_memory)
         share_along_columns(target, chunk_bytes(c, layout), &work, &s);
-    else if (target->suits == CPU_DEVICE)
+    else if (target->runs_items_serially)
         s.item_n = work.units < MOST_UNITS ? (int)work.units : MOST_UNITS;
     return s;
 }

@@ -8,14 +8,14 @@ enum {
     LOADS_IN_FLIGHT = 8,
     CPU_UNROLLED = 8,
     MOST_UNROLLED_FLOATS = 256,
-    MOST_COMBINED_AT_ONCE = 8,
-    WISHED_GROUP_SIZE = 64
+    MOST_COMBINED_AT_ONCE = 8
 };
 
 /* A unit is a column, or a chunk of them where the weights lie along n. */
 struct matvec {
     struct graph *g;
     struct kernel *k;
+    const struct target *target;
     const struct contraction *c;
     const struct weight_layout *layout;
     const struct schedule *s;
@@ -46,10 +46,12 @@ static int count_outputs(const struct weight_layout *layout, const struct schedu
 }
 
 /* Between one output's parts and the next's. The padding spreads them over the banks. */
-static int parts_stride(const struct weight_layout *layout, const struct schedule *s)
+static int parts_stride(const struct target *target, const struct weight_layout *layout,
+                        const struct schedule *s)
 {
     const int group_size = s->tile_n * s->slices;
-    return group_size + (group_size > 1 ? s->tile_n * low_slices(layout, s) % 32 : 0);
+    return group_size +
+           (group_size > 1 ? s->tile_n * low_slices(layout, s) % target->gpu->local_banks : 0);
 }
 
 bool matvec_fits(const struct target *target, const struct weight_layout *layout,
@@ -59,7 +61,8 @@ bool matvec_fits(const struct target *target, const struct weight_layout *layout
         !is_power_of_two(s->tile_n) || !is_power_of_two(s->slices) ||
         (int64_t)s->tile_n * s->slices > target->group_size)
         return false;
-    const int bytes = count_outputs(layout, s) * parts_stride(layout, s) * (int)sizeof(float);
+    const int bytes =
+        count_outputs(layout, s) * parts_stride(target, layout, s) * (int)sizeof(float);
     return s->tile_n * s->slices == 1 || bytes <= target->local_bytes;
 }
 
@@ -84,7 +87,7 @@ static expr count_units(const struct matvec *m)
 }
 
 /* Starts the kernel, and returns the work-group's number. */
-static expr place_group(struct matvec *m, const struct target *target)
+static expr place_group(struct matvec *m)
 {
     struct graph *g = m->g;
     const struct schedule *s = m->s;
@@ -100,8 +103,8 @@ static expr place_group(struct matvec *m, const struct target *target)
     if (s->tile_n * s->slices > 1)
         kernel_groups(m->k, shape_size(g, &grid), s->tile_n * s->slices, &group, &m->item);
     else
-        group = kernel_independent_items(m->k, shape_size(g, &grid),
-                                         target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
+        group =
+            kernel_independent_items(m->k, shape_size(g, &grid), m->target->efficient_group_size);
     const struct position p = shape_unflatten(g, &grid, group);
     m->batch = kernel_name(m->k, "batch", p.at[0], grid.dims[0]);
     m->first_place = expr_scale(g, kernel_name(m->k, "tile_n", p.at[1], grid.dims[1]), s->tile_n);
@@ -216,10 +219,10 @@ static void add_steps(struct matvec *m, expr first, int count)
     m->steps_written += count;
 }
 
-static int count_unrolled(const struct matvec *m, const struct target *target, int64_t rounds)
+static int count_unrolled(const struct matvec *m, int64_t rounds)
 {
     const struct schedule *s = m->s;
-    if (target->suits == CPU_DEVICE) {
+    if (m->target->runs_items_serially) {
         /* Steps that share a byte, a scale or a zero point then load it once. */
         const bool shares = m->layout->axis == AXIS_N && !expr_as_load(m->c->b.element);
         return shares && rounds >= CPU_UNROLLED ? CPU_UNROLLED : 1;
@@ -231,14 +234,14 @@ static int count_unrolled(const struct matvec *m, const struct target *target, i
     return count;
 }
 
-static void walk_depth(struct matvec *m, const struct target *target)
+static void walk_depth(struct matvec *m)
 {
     struct graph *g = m->g;
     const int depth = kernel_depth(m->k);
     const int64_t slices = m->s->slices;
     const int64_t steps = m->c->extents[AXIS_K]->max / step_depth(m->layout);
     const int64_t rounds = steps / slices;
-    const int unrolled = count_unrolled(m, target, rounds);
+    const int unrolled = count_unrolled(m, rounds);
     if (rounds > 0) {
         expr set = kernel_loop(m->k, "k", expr_index(g, rounds / unrolled));
         add_steps(m, expr_add(g, expr_scale(g, set, unrolled * slices), m->slice), unrolled);
@@ -255,7 +258,8 @@ static void walk_depth(struct matvec *m, const struct target *target)
 
 static const char *part(const struct matvec *m, expr output, expr item)
 {
-    expr slot = expr_add(m->g, expr_scale(m->g, output, parts_stride(m->layout, m->s)), item);
+    expr slot =
+        expr_add(m->g, expr_scale(m->g, output, parts_stride(m->target, m->layout, m->s)), item);
     return kernel_format(m->k, "parts[%s]", emit_scalar(m->k, slot));
 }
 
@@ -351,21 +355,23 @@ static void store_outputs(const struct matvec *m, int high)
     emit_epilogue(m->k, g, m->c, position, "total", kernel_lane(m->k, 1));
 }
 
-static struct matvec begin(struct kernel *k, struct graph *g, const struct contraction *c,
-                           const struct weight_layout *layout, const struct schedule *s)
+static struct matvec begin(struct kernel *k, const struct generator *gen,
+                           const struct contraction *c, const struct weight_layout *layout,
+                           const struct schedule *s)
 {
-    struct matvec m = {g, k, c, layout, s, c->b, .lane = kernel_lane(k, layout->width)};
-    m.item = m.batch = m.first_place = expr_index(g, 0);
+    struct matvec m = {gen->g, k, gen->target, c,
+                       layout, s, c->b,        .lane = kernel_lane(k, layout->width)};
+    m.item = m.batch = m.first_place = expr_index(gen->g, 0);
     split_off_scale(&m);
     return m;
 }
 
 static int count_parts(const struct matvec *m)
 {
-    return count_outputs(m->layout, m->s) * parts_stride(m->layout, m->s);
+    return count_outputs(m->layout, m->s) * parts_stride(m->target, m->layout, m->s);
 }
 
-static void write_product(struct matvec *m, const struct target *target)
+static void write_product(struct matvec *m)
 {
     const struct schedule *s = m->s;
     place_work_item(m);
@@ -375,7 +381,7 @@ static void write_product(struct matvec *m, const struct target *target)
         for (int vector = 0; vector < sums_per_unit(m); vector++)
             declare_zero(m, sum_name(m, i / s->item_n, i % s->item_n, vector));
     }
-    walk_depth(m, target);
+    walk_depth(m);
     publish_sums(m);
     if (s->tile_n * s->slices > 1)
         kernel_barrier(m->k);
@@ -386,13 +392,13 @@ struct launch *write_matvec(const struct generator *gen, const struct contractio
                             const struct weight_layout *layout, const struct schedule *s)
 {
     struct kernel *k = kernel_begin(gen->g, "matvec", gen->largest_sizes);
-    struct matvec m = begin(k, gen->g, c, layout, s);
-    place_group(&m, gen->target);
+    struct matvec m = begin(k, gen, c, layout, s);
+    place_group(&m);
     if (s->tile_n * s->slices > 1)
         kernel_local_array(k, TYPE_F32, 1, "parts", count_parts(&m));
     else
         kernel_line(k, "float parts[%d];", count_parts(&m));
-    write_product(&m, gen->target);
+    write_product(&m);
     return kernel_finish(k);
 }
 
@@ -402,9 +408,9 @@ struct launch *write_matvecs(const struct generator *gen, const struct matvec_st
     struct kernel *k = kernel_begin(g, "matvecs", gen->largest_sizes);
     struct contraction inner = *stages[0].c;
     struct contraction outer = *stages[1].c;
-    struct matvec first = begin(k, g, &inner, &stages[0].layout, &stages[0].schedule);
-    struct matvec second = begin(k, g, &outer, &stages[1].layout, &stages[1].schedule);
-    expr group = place_group(&second, gen->target);
+    struct matvec first = begin(k, gen, &inner, &stages[0].layout, &stages[0].schedule);
+    struct matvec second = begin(k, gen, &outer, &stages[1].layout, &stages[1].schedule);
+    expr group = place_group(&second);
     first.item = second.item;
     first.first_row = second.first_row;
     const int parts[] = {count_parts(&first), count_parts(&second)};
@@ -426,9 +432,9 @@ struct launch *write_matvecs(const struct generator *gen, const struct matvec_st
     outer.a.element = expr_cast(g, TYPE_F32, load);
 
     kernel_open(k, "%s", "");
-    write_product(&first, gen->target);
+    write_product(&first);
     kernel_close_to(k, 0);
     kernel_line(k, "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
-    write_product(&second, gen->target);
+    write_product(&second);
     return kernel_finish(k);
 }

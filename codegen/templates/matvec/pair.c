@@ -69,7 +69,7 @@ struct launch *write_matvec_pair(const struct generator *gen, const struct contr
                                  const struct contraction *second)
 {
     const struct target *target = gen->target;
-    if (target->group_size == 1 || !feeds(gen->g, first, second) ||
+    if (!target->has_local_memory || !feeds(gen->g, first, second) ||
         first->extents[AXIS_N]->max * first->extents[AXIS_K]->max > MOST_REPEATED_WEIGHTS)
         return NULL;
     struct matvec_stage stages[] = {begin_stage(gen, first), begin_stage(gen, second)};

@@ -79,8 +79,7 @@ static bool find_words(struct graph *g, const struct target *target, const struc
                        struct weight_layout *layout)
 {
     const struct field field = find_field(g, c->b.element);
-    /* A CPU widens and converts a vector of whole bytes as it loads them. */
-    if (!field.value || (target->suits == CPU_DEVICE && field.bits == 8))
+    if (!field.value || (target->widens_bytes_quickly && field.bits == 8))
         return false;
     for (int chunk = LONGEST_CHUNK; chunk * field.bits >= WORD_BITS; chunk /= 2) {
         for (enum flat_axis axis = AXIS_K; axis >= AXIS_N; axis--) {
@@ -110,7 +109,7 @@ struct weight_layout find_weight_layout(struct graph *g, const struct target *ta
     struct weight_layout layout = {.axis = c->b.runs_along_own ? AXIS_N : AXIS_K, 1, 1};
     if (find_words(g, target, c, &layout))
         return layout;
-    const bool doubles = target->suits == GPU_DEVICE && expr_holds_halves(c->b.element);
+    const bool doubles = target->doubles_narrow_vectors && expr_holds_halves(c->b.element);
     for (int width = target->vector_width * (doubles ? 2 : 1); width > 1; width /= 2) {
         for (enum flat_axis axis = AXIS_K; axis >= AXIS_N; axis--) {
             if (has_whole_vectors(g, c, axis, width))

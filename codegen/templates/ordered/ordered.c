@@ -48,7 +48,7 @@ struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts,
     struct graph *g = o->g;
     /* A few long tasks must spread over a CPU's cores. */
     const bool is_heavy =
-        o->gen->target->suits == CPU_DEVICE && typical_size(g, expr_mul(g, o->rows, parts)) < 1024;
+        o->gen->target->runs_items_serially && typical_size(g, expr_mul(g, o->rows, parts)) < 1024;
     expr item =
         kernel_independent_items(k, expr_mul(g, o->rows, parts), is_heavy ? 1 : WISHED_GROUP_SIZE);
     expr fastest = across_rows ? o->rows : parts;

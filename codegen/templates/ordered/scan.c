@@ -23,7 +23,7 @@ static void divide_rows(struct scan *scan)
     const int64_t rows = typical_size(g, o->rows);
     int64_t wished = o->gen->target->busy_items / (rows > 0 ? rows : 1);
     wished = wished < 1 ? 1 : (wished > MOST_PARTS_WISHED ? MOST_PARTS_WISHED : wished);
-    const int shortest = o->gen->target->suits == CPU_DEVICE ? SHORTEST_PART_ON_CPU : SHORTEST_PART;
+    const int shortest = o->gen->target->runs_items_serially ? SHORTEST_PART_ON_CPU : SHORTEST_PART;
     expr even = expr_min(g, expr_ceil_div(g, o->length, expr_index(g, wished)),
                          expr_index(g, LONGEST_PART));
     scan->part_length = expr_max(g, even, expr_index(g, shortest));

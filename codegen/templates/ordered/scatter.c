@@ -136,7 +136,7 @@ static expr is_worth_sorting(const struct ordered *o)
     const struct target *target = o->gen->target;
     /* Sorting cannot spread the points of a row that all have one destination. */
     const expr offset = inner_store_address(g, o->node, &o->node->stores.items[0]);
-    if (target->suits == CPU_DEVICE || !(offset->vars & o->node->inner))
+    if (target->runs_items_serially || !(offset->vars & o->node->inner))
         return expr_bool(g, false);
     const bool has_few_rows = typical_size(g, o->rows) < target->busy_items / 8;
     return expr_less(g,

@@ -239,7 +239,7 @@ void write_sort(const struct ordered *o)
 {
     struct sort sort = {
         .o = o,
-        .sizes = o->gen->target->suits == CPU_DEVICE ? sizes_on_cpu : sizes_elsewhere,
+        .sizes = o->gen->target->runs_items_serially ? sizes_on_cpu : sizes_elsewhere,
         .keys = o->node->accumulators.count,
         .wanted = ordered_limit(o),
     };

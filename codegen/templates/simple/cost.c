@@ -28,7 +28,7 @@ int widest_vector(const struct generator *gen, const struct node *node)
     struct graph *g = gen->g;
     const int width = gen->target->vector_width;
     const int64_t points = typical_size(g, node_extent(g, node, UINT64_MAX));
-    bool is_narrow = gen->target->suits == GPU_DEVICE;
+    bool is_narrow = gen->target->doubles_narrow_vectors;
     const struct value_list sources = node_sources(g, node);
     for (int i = 0; i < sources.count; i++)
         is_narrow &= is_narrow_or_small(g, sources.items[i], points);
@@ -88,7 +88,7 @@ static struct schedule choose_pointwise(const struct generator *gen, const struc
         s.width /= 2;
     const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
     /* Few work-items wait for their taps in turn. Narrower ones have more loads under way. */
-    if (gen->target->suits == GPU_DEVICE && items < gen->target->busy_items && s.width > 2 &&
+    if (gen->target->gpu && items < gen->target->busy_items && s.width > 2 &&
         typical_size(g, node_extent(g, node, node->inner)) >= MANY_TAPS) {
         s.width = 2;
         return s;
@@ -107,7 +107,7 @@ static struct schedule choose_row(const struct generator *gen, const struct node
 {
     struct graph *g = gen->g;
     const bool is_across = rows_are_columns(g, node);
-    const bool cooperates = gen->target->group_size > 1;
+    const bool cooperates = gen->target->has_local_memory;
     expr length = node_extent(g, node, node->inner);
     struct schedule s = {TEMPLATE_ROW, .width = first_width(gen, node, UINT64_MAX), .slices = 1};
     /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
@@ -168,8 +168,8 @@ static bool choose_transpose(const struct generator *gen, const struct node *nod
     if (points < LEAST_TRANSPOSED || !view_as_transposition(g, node, &t) ||
         typical_size(g, axes_extent(g, &t.written)) < MOST_ROWS)
         return false;
-    int side = target->suits == CPU_DEVICE ? TILE_SIDE / 2 : target->vector_width;
-    if (target->group_size > 1)
+    int side = target->cache_bytes > 0 ? TILE_SIDE / 2 : target->vector_width;
+    if (target->has_local_memory)
         side = points / SHORT_ROW < target->busy_items ? TILE_SIDE / 2 : TILE_SIDE;
     *s = (struct schedule){TEMPLATE_TRANSPOSE, widest_vector(gen, node),
                            .tile_m = tile_side(g, &t.read, side)};
@@ -178,7 +178,7 @@ static bool choose_transpose(const struct generator *gen, const struct node *nod
         s->tile_m = tile_side(g, &t.read, side * side / s->tile_n);
     /* A CPU does best where it can write whole rows, one after another. */
     const int whole_row = tile_side(g, &t.written, 2 * SHORT_WRITTEN_ROW);
-    if (target->suits == CPU_DEVICE && whole_row <= SHORT_WRITTEN_ROW) {
+    if (target->cache_bytes > 0 && whole_row <= SHORT_WRITTEN_ROW) {
         s->tile_m = tile_side(g, &t.read, side / 2);
         s->tile_n = whole_row;
     }

@@ -11,8 +11,7 @@ enum {
     MAX_UNROLLED_PARTS = 800,
     MAX_HOLDING_PARTS = 60,
     MAX_FLOATS_AHEAD = 8,
-    MAX_COMBINED_AT_ONCE = 16,
-    SMALLEST_GROUP = 64
+    MAX_COMBINED_AT_ONCE = 16
 };
 
 struct row {
@@ -59,7 +58,8 @@ bool rows_are_columns(struct graph *g, const struct node *node)
 static int rows_in_group(struct graph *g, const struct node *node, const struct target *target,
                          int slices)
 {
-    const int group_size = rows_are_columns(g, node) ? target->group_size : SMALLEST_GROUP;
+    const int group_size =
+        rows_are_columns(g, node) ? target->group_size : target->efficient_group_size;
     return group_size > slices ? group_size / slices : 1;
 }
 
@@ -408,11 +408,11 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
     };
     const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
     expr row_count = expr_floor_div(g, axes_extent(g, &outer), expr_index(g, across_width));
-    const int wished_group_size = gen->target->suits == CPU_DEVICE ? 1 : SMALLEST_GROUP;
     if (s->slices > 1)
         r.vectors_in_registers = gen->target->gpu->row_registers / s->width;
-    expr row = s->slices > 1 ? share_rows(&r, row_count, across_width)
-                             : kernel_independent_items(k, row_count, wished_group_size);
+    expr row = s->slices > 1
+                   ? share_rows(&r, row_count, across_width)
+                   : kernel_independent_items(k, row_count, gen->target->efficient_group_size);
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
     if (s->slices > 1)
         plan_registers(&r);

@@ -9,8 +9,7 @@
 #include <assert.h>
 
 enum {
-    WHOLE_TILES = 64, /* a run of a multiple of this gains nothing by more axes */
-    WISHED_GROUP_SIZE = 64
+    WHOLE_TILES = 64 /* a run of a multiple of this gains nothing by more axes */
 };
 
 static bool has_stride(struct graph *g, expr address, expr axis, expr stride)
@@ -113,7 +112,7 @@ bool transpose_fits(const struct generator *gen, const struct node *node, const 
         return false;
     const int64_t elements = (int64_t)tile_stride(s->tile_m) * s->tile_n;
     const int64_t bytes = elements * (int64_t)dtype_size(dtype_for_arithmetic(t.staged->type));
-    return gen->target->group_size == 1 || bytes <= gen->target->local_bytes;
+    return !gen->target->has_local_memory || bytes <= gen->target->local_bytes;
 }
 
 /* One of the tile's two directions. */
@@ -331,14 +330,13 @@ struct launch *write_transpose(const struct generator *gen, const struct node *n
     expr in_plane = expr_mul(g, across, down);
     expr tiles = expr_mul(g, in_plane, axes_extent(g, &x.t.others));
     expr tile;
-    if (x.group_size > 1)
+    if (gen->target->has_local_memory)
         kernel_groups(x.k, tiles, x.group_size, &tile, &x.item);
     else
-        tile = kernel_independent_items(x.k, tiles,
-                                        gen->target->suits == CPU_DEVICE ? 1 : WISHED_GROUP_SIZE);
+        tile = kernel_independent_items(x.k, tiles, gen->target->efficient_group_size);
     x.written.tile = expr_floor_mod(g, tile, across);
     x.read.tile = expr_floor_mod(g, expr_floor_div(g, tile, across), down);
     place_axes(g, &x.t.others, expr_floor_div(g, tile, in_plane), x.point);
-    (x.group_size > 1 ? turn_in_local_memory : turn_in_registers)(&x);
+    (gen->target->has_local_memory ? turn_in_local_memory : turn_in_registers)(&x);
     return kernel_finish(x.k);
 }

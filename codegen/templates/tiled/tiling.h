@@ -38,9 +38,6 @@ struct tiling {
 /* The tiled template, which any GPU runs. In codegen/templates/tiled/cost.c. */
 extern const struct tiling plain_tiling;
 
-/* The larger of two times, but more than that when they are close: limits never overlap well. */
-double slower_of(double a, double b);
-
 /* What the templates share. In codegen/templates/tiled/tiles.c. */
 struct tile {
     expr item; /* the work-item's number in its group */

@@ -8,16 +8,12 @@
 
 /* It rounds more and takes more memory, so it must be expected to take at most this share of the
  * direct form's time. */
-static const double most_share_on_gpu = 0.8;
-static const double most_share_on_cpu = 0.8;
+static const double most_share = 0.8;
 
 enum {
     MOST_PASSES = 4,
     MOST_PANELS = 8,
-    MOST_CHUNK = 128,
-    TRANSFORM_CYCLES = 3, /* for one vector at one point */
-    CACHE_BYTES = 512 * 1024,
-    ITEMS_PER_CORE = 4 /* in the target's `busy_items` */
+    MOST_CHUNK = 128
 };
 
 struct sizes {
@@ -70,16 +66,18 @@ static double fetching_cycles(const struct target *target, double bytes)
 static double whole_cycles(const struct target *target, const struct sizes *n,
                            const struct schedule *s)
 {
-    const double cores = (double)target->busy_items / ITEMS_PER_CORE;
+    const double cores = target->core->count;
     const double blocks = ceil(n->tiles / s->tile_m);
     const double items = ceil(blocks * n->filters / s->tile_n / cores) * cores;
     const double register_tiles = (double)s->tile_m / s->item_m * s->tile_n / s->item_n;
     const double spills = 1.5 * s->item_m * s->item_n / s->width + 10;
-    const double multiplying = register_tiles * n->channels * (step_cycles(s) + spills / s->tile_k);
-    const double transforming = s->tile_m * (n->channels + s->tile_n) / s->width * TRANSFORM_CYCLES;
+    const double multiplying =
+        register_tiles * n->channels * (step_cycles(target->core, s) + spills / s->tile_k);
+    const double transforming =
+        s->tile_m * (n->channels + s->tile_n) / s->width * target->core->transform_cycles;
     /* The filters come from memory once, and after that from a cache that may be far. */
     const double bytes = n->points * n->channels * n->filters * sizeof(float);
-    const bool stay_near = bytes * s->tile_n / n->filters <= CACHE_BYTES;
+    const bool stay_near = bytes * s->tile_n / n->filters <= target->cache_bytes;
     const double fetches = 1 + (stay_near ? 0 : (blocks - 1) / 4);
     return items * n->points * (multiplying + transforming) +
            fetching_cycles(target, bytes * fetches);
@@ -148,9 +146,9 @@ static double whole_share(const struct generator *gen, const struct convolution 
 double winograd_share(const struct generator *gen, const struct convolution *c, int side,
                       struct schedule *s)
 {
-    if (gen->target->suits == ANY_DEVICE)
-        return INFINITY;
-    return (gen->target->suits == CPU_DEVICE ? whole_share : staged_share)(gen, c, side, s);
+    if (gen->target->has_large_private_memory)
+        return whole_share(gen, c, side, s);
+    return gen->target->gpu ? staged_share(gen, c, side, s) : INFINITY;
 }
 
 bool choose_winograd_schedule(const struct generator *gen, const struct convolution *c,
@@ -161,6 +159,5 @@ bool choose_winograd_schedule(const struct generator *gen, const struct convolut
     const double large_share = winograd_share(gen, c, 4, &large);
     if (large_share < small_share)
         *s = large;
-    return fmin(small_share, large_share) <
-           (gen->target->suits == CPU_DEVICE ? most_share_on_cpu : most_share_on_gpu);
+    return fmin(small_share, large_share) < most_share;
 }

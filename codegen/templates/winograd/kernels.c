@@ -29,7 +29,7 @@ bool winograd_fits(const struct generator *gen, const struct convolution *c,
     if (s->tile_m == 0)
         return true;
     const int points = winograd_points(side_of(s));
-    return gen->target->suits == CPU_DEVICE && blocked_fits(gen->target, s) && s->tile_n > 0 &&
+    return gen->target->has_large_private_memory && blocked_fits(gen->target, s) && s->tile_n > 0 &&
            s->tile_k > 0 && s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 &&
            s->tile_k % s->width == 0 && c->filter_count->min % s->tile_n == 0 &&
            c->channel_count->min % s->tile_k == 0 &&
@@ -46,7 +46,7 @@ static struct winograd begin(const struct generator *gen, const struct convoluti
                              s,
                              winograd_points(side_of(s)),
                              kernel_lane(k, s->width),
-                             gen->target->suits != CPU_DEVICE,
+                             !gen->target->runs_items_serially,
                              store_peaks(gen->g, c, side_of(s))};
 }
 

@@ -1,0 +1,132 @@
+#include "codegen/target/costs.h"
+
+#include <limits.h>
+
+/* The next three are least-squares fits to what the tuner measures on an H200. GPUs that have not
+ * been measured borrow them. */
+static const struct tiled_costs h200_tiled = {
+    .spare_registers = 19,
+    .instructions_per_fetch = 27,
+    .cycles_per_instruction = 0.62,
+    .cycles_per_local_write = 0.029,
+    .cycles_per_sum = 0.025,
+    .cycles_per_sliced_sum = 0.038,
+    .cost_of_unused_float = 0.8,
+    .stalled_work = 0.3,
+    .stalled_epilogue = 0.64,
+    .last_wave = 0.65,
+    .memory_latency = 700,
+    .start_cycles = 1030,
+    .launch_cycles = 10000,
+};
+
+static const struct attention_costs h200_attention = {
+    .spare_registers = 24,
+    .instructions_per_score = 12,
+    .instructions_per_fetch = 6,
+    .instructions_per_stage = 40,
+    .cycles_per_instruction = 2,
+    .cycles_per_staged_quad = 0.5,
+    .cycles_per_sliced_sum = 8,
+    .memory_latency = 1000,
+    .stage_cycles = 300,
+    .start_cycles = 1200,
+};
+
+static const struct matrix_costs h200_matrix = {
+    .units = {.count = 132, .registers = 65536, .local_bytes = 232448, .reserved_bytes = 1024},
+    .subgroup_products = 930,
+    .warpgroup_products = 3460,
+    .registers_per_sum = 1.1,
+    .subgroup_spare_registers = 45,
+    .warpgroup_spare_registers = 30,
+    .local_bytes_per_cycle = 163,
+    .fetched_bytes_per_cycle = 60,
+    .cycles_per_gathered_element = 0.257,
+    .cycles_per_sum = 0.094,
+    .cycles_per_sliced_sum = 0.057,
+    .memory_latency = 1270,
+    .step_cycles = 25,
+    .launch_cycles = 8000,
+    .chained_points = 1 << 25,
+    .chained_matrix_points = 1 << 30,
+    .chained_waves = 1.6,
+    .chained_registers = 80,
+};
+
+#define AS_ON_AN_H200                                                                              \
+    .local_banks = 32, .line_bytes = 128, .sector_bytes = 32, .tiled = &h200_tiled,                \
+    .attention = &h200_attention
+
+/* Fitted to what the tuner measures on an H200. Tiles that fill it also fill smaller GPUs. */
+const struct gpu large_gpu = {
+    .units = {.count = 132, .registers = 65536, .local_bytes = 220000},
+    .subgroup_size = 32,
+    .lanes = 139,
+    .cycles_per_local_read = 0.078,
+    .cycles_per_fetched_float = 0.096,
+    .item_registers = 255,
+    .staged_floats = 32,
+    .attention_registers = 255,
+    .staged_quads = 16,
+    .unrolled_steps = INT_MAX,
+    .window_floats = INT_MAX,
+    .row_registers = MOST_ROW_REGISTERS,
+    .flops_per_launch = 175e6,
+    .flops_per_byte = 14,
+    AS_ON_AN_H200,
+    .matrix = &h200_matrix,
+};
+
+/* From the published figures of an RX 6600 XT; not measured. Vega keeps only one wave on a SIMD if
+ * that takes over 128 registers. */
+const struct gpu amd_gpu = {
+    .units = {.count = 32, .registers = 65536, .local_bytes = 65536},
+    .subgroup_size = 32,
+    .lanes = 64,
+    .cycles_per_local_read = 0.125,
+    .cycles_per_fetched_float = 0.3,
+    .item_registers = 128,
+    .staged_floats = 24,
+    .rolled_steps = 8,
+    .attention_registers = 112,
+    .staged_quads = 3,
+    .unrolled_steps = 2,
+    .window_floats = 112,
+    .row_registers = 64,
+    .flops_per_launch = 40e6,
+    .flops_per_byte = 14,
+    AS_ON_AN_H200,
+};
+
+/* From the published figures of Iris Xe and its successors; not measured. A thread's 4 KB of
+ * registers leave each of eight work-items 128, and addresses take two each. */
+const struct gpu intel_gpu = {
+    .units = {.count = 8, .registers = 114688, .local_bytes = 65536},
+    .subgroup_size = 8,
+    .lanes = 128,
+    .cycles_per_local_read = 0.125,
+    .cycles_per_fetched_float = 0.2,
+    .item_registers = 112,
+    .staged_floats = 16,
+    .attention_registers = 112,
+    .staged_quads = 3,
+    .unrolled_steps = 2,
+    .window_floats = INT_MAX,
+    .row_registers = 32,
+    .flops_per_launch = 15e6,
+    .flops_per_byte = 14,
+    AS_ON_AN_H200,
+};
+
+/* A recent x86-64 or AArch64 core. A driver takes about 40 cycles to start a work-item. */
+const struct core usual_core = {
+    .count = 8,
+    .products_per_cycle = 2,
+    .loads_per_cycle = 2,
+    .product_latency = 4,
+    .store_cycles = 4,
+    .item_cycles = 4000,
+    .unpacking_cycles = 4,
+    .transform_cycles = 3,
+};
