@@ -5,36 +5,6 @@
 #include "base/names.h"
 #include "cli/files.h"
 
-enum {
-    ANY_SIZE = -1 /* in a port's dims */
-};
-
-struct tensor_list {
-    struct host_tensor *items;
-    int count;
-    int capacity;
-};
-
-/* Such as "float32". */
-const char *type_text(enum dtype type);
-/* The same, or "string". */
-const char *tensor_type_text(const struct host_tensor *tensor);
-/* From a name such as "f32"; TYPE_INDEX if no tensor can have that type. */
-enum dtype type_from_ir_name(const char *name);
-/* Such as "[1, 3, ?, ?]". */
-const char *dims_text(struct cli *cli, const struct host_tensor *tensor);
-const char *element_text(struct cli *cli, const struct host_tensor *tensor, int64_t position);
-/* The indices of a row-major position, such as "[0, 2]". */
-const char *position_text(struct cli *cli, const struct host_tensor *tensor, int64_t position);
-
-/* INT64_MAX if there are more than that. */
-int64_t tensor_count(const struct host_tensor *tensor);
-size_t host_tensor_bytes(const struct host_tensor *tensor);
-double tensor_number(const struct host_tensor *tensor, int64_t position);
-/* Gives the tensor zeroed elements, and returns them for writing. */
-void *tensor_allocate(struct arena *arena, struct host_tensor *tensor);
-/* Floats may be rounded. Any other change to a value is a failure. */
-bool tensor_convert(struct cli *cli, struct host_tensor *tensor, enum dtype type);
 /* Converts a tensor from the file `path` to the port's type, with a notice. */
 bool match_type(struct cli *cli, const char *path, const struct host_tensor *port,
                 struct host_tensor *tensor);

@@ -2,6 +2,7 @@
 #ifndef FRONTEND_FRONTEND_H
 #define FRONTEND_FRONTEND_H
 
+#include "frontend/host_tensor.h"
 #include "ir/form.h"
 
 /* Fixes an input's whole shape. */
@@ -17,16 +18,6 @@ struct dim_option {
     int64_t min;
     int64_t typical;
     int64_t max;
-};
-
-/* A dense tensor in host memory. Types of less than a byte are packed. */
-struct host_tensor {
-    const char *name;
-    enum dtype type;
-    int rank;
-    int64_t dims[MAX_RANK];
-    const void *data;
-    const struct labels *strings; /* if the elements are i64 positions among these; else NULL */
 };
 
 /* Gives an input that is a sequence its length. Its elements are the ports NAME.0, NAME.1... */
@@ -101,8 +92,6 @@ const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor
 
 /* False unless the file is a whole tensor of strings, which frontend_read_tensor() refuses. */
 bool frontend_read_strings(struct arena *arena, const char *path, struct host_tensor *tensor);
-/* An element of a tensor that has `strings`. */
-const char *tensor_string(const struct host_tensor *tensor, int64_t position);
 
 /* Visits the path of each tensor's external data. The bytes are those of the file at `path`: a
  * model, a tensor or anything else. */

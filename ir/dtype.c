@@ -11,41 +11,50 @@ enum family {
 
 static const struct {
     const char *name;
+    const char *numpy_name;
     int bits;
     enum family family;
     struct float_format format;
 } types[TYPE_COUNT] = {
-    [TYPE_INDEX] = {"index", 64, SIGNED, {0}},
-    [TYPE_BOOL] = {"bool", 8, UNSIGNED, {0}},
-    [TYPE_I8] = {"i8", 8, SIGNED, {0}},
-    [TYPE_I16] = {"i16", 16, SIGNED, {0}},
-    [TYPE_I32] = {"i32", 32, SIGNED, {0}},
-    [TYPE_I64] = {"i64", 64, SIGNED, {0}},
-    [TYPE_U8] = {"u8", 8, UNSIGNED, {0}},
-    [TYPE_U16] = {"u16", 16, UNSIGNED, {0}},
-    [TYPE_U32] = {"u32", 32, UNSIGNED, {0}},
-    [TYPE_U64] = {"u64", 64, UNSIGNED, {0}},
-    [TYPE_F16] = {"f16", 16, FLOAT, {10, 15, 0x7bff, 65504, SPECIALS_IEEE}},
-    [TYPE_BF16] = {"bf16", 16, FLOAT, {7, 127, 0x7f7f, 0x1.fep127, SPECIALS_IEEE}},
-    [TYPE_F32] = {"f32", 32, FLOAT, {0}},
-    [TYPE_F64] = {"f64", 64, FLOAT, {0}},
-    [TYPE_F8E4M3FN] = {"f8e4m3fn", 8, FLOAT, {3, 7, 0x7e, 448, SPECIALS_NAN}},
-    [TYPE_F8E4M3FNUZ] = {"f8e4m3fnuz", 8, FLOAT, {3, 8, 0x7f, 240, SPECIALS_UNSIGNED_ZERO}},
-    [TYPE_F8E5M2] = {"f8e5m2", 8, FLOAT, {2, 15, 0x7b, 57344, SPECIALS_IEEE}},
-    [TYPE_F8E5M2FNUZ] = {"f8e5m2fnuz", 8, FLOAT, {2, 16, 0x7f, 57344, SPECIALS_UNSIGNED_ZERO}},
-    [TYPE_F8E8M0] = {"f8e8m0", 8, FLOAT, {0, 127, 0xfe, 0x1p127, SPECIALS_POWERS}},
-    [TYPE_F4E2M1] = {"f4e2m1", 4, FLOAT, {1, 1, 0x7, 6, SPECIALS_NONE}},
-    [TYPE_I4] = {"i4", 4, SIGNED, {0}},
-    [TYPE_U4] = {"u4", 4, UNSIGNED, {0}},
-    [TYPE_I2] = {"i2", 2, SIGNED, {0}},
-    [TYPE_U2] = {"u2", 2, UNSIGNED, {0}},
-    [TYPE_F6E2M3] = {"f6e2m3", 6, FLOAT, {3, 1, 0x1f, 7.5, SPECIALS_NONE}},
-    [TYPE_F6E3M2] = {"f6e3m2", 6, FLOAT, {2, 3, 0x1f, 28, SPECIALS_NONE}},
+    [TYPE_INDEX] = {"index", "index", 64, SIGNED, {0}},
+    [TYPE_BOOL] = {"bool", "bool", 8, UNSIGNED, {0}},
+    [TYPE_I8] = {"i8", "int8", 8, SIGNED, {0}},
+    [TYPE_I16] = {"i16", "int16", 16, SIGNED, {0}},
+    [TYPE_I32] = {"i32", "int32", 32, SIGNED, {0}},
+    [TYPE_I64] = {"i64", "int64", 64, SIGNED, {0}},
+    [TYPE_U8] = {"u8", "uint8", 8, UNSIGNED, {0}},
+    [TYPE_U16] = {"u16", "uint16", 16, UNSIGNED, {0}},
+    [TYPE_U32] = {"u32", "uint32", 32, UNSIGNED, {0}},
+    [TYPE_U64] = {"u64", "uint64", 64, UNSIGNED, {0}},
+    [TYPE_F16] = {"f16", "float16", 16, FLOAT, {10, 15, 0x7bff, 65504, SPECIALS_IEEE}},
+    [TYPE_BF16] = {"bf16", "bfloat16", 16, FLOAT, {7, 127, 0x7f7f, 0x1.fep127, SPECIALS_IEEE}},
+    [TYPE_F32] = {"f32", "float32", 32, FLOAT, {0}},
+    [TYPE_F64] = {"f64", "float64", 64, FLOAT, {0}},
+    [TYPE_F8E4M3FN] = {"f8e4m3fn", "float8_e4m3fn", 8, FLOAT, {3, 7, 0x7e, 448, SPECIALS_NAN}},
+    [TYPE_F8E4M3FNUZ] =
+        {"f8e4m3fnuz", "float8_e4m3fnuz", 8, FLOAT, {3, 8, 0x7f, 240, SPECIALS_UNSIGNED_ZERO}},
+    [TYPE_F8E5M2] = {"f8e5m2", "float8_e5m2", 8, FLOAT, {2, 15, 0x7b, 57344, SPECIALS_IEEE}},
+    [TYPE_F8E5M2FNUZ] =
+        {"f8e5m2fnuz", "float8_e5m2fnuz", 8, FLOAT, {2, 16, 0x7f, 57344, SPECIALS_UNSIGNED_ZERO}},
+    [TYPE_F8E8M0] =
+        {"f8e8m0", "float8_e8m0fnu", 8, FLOAT, {0, 127, 0xfe, 0x1p127, SPECIALS_POWERS}},
+    [TYPE_F4E2M1] = {"f4e2m1", "float4_e2m1fn", 4, FLOAT, {1, 1, 0x7, 6, SPECIALS_NONE}},
+    [TYPE_I4] = {"i4", "int4", 4, SIGNED, {0}},
+    [TYPE_U4] = {"u4", "uint4", 4, UNSIGNED, {0}},
+    [TYPE_I2] = {"i2", "int2", 2, SIGNED, {0}},
+    [TYPE_U2] = {"u2", "uint2", 2, UNSIGNED, {0}},
+    [TYPE_F6E2M3] = {"f6e2m3", "float6_e2m3fn", 6, FLOAT, {3, 1, 0x1f, 7.5, SPECIALS_NONE}},
+    [TYPE_F6E3M2] = {"f6e3m2", "float6_e3m2fn", 6, FLOAT, {2, 3, 0x1f, 28, SPECIALS_NONE}},
 };
 
 const char *dtype_name(enum dtype type)
 {
     return types[type].name;
+}
+
+const char *dtype_numpy_name(enum dtype type)
+{
+    return types[type].numpy_name;
 }
 
 size_t dtype_size(enum dtype type)

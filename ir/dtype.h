@@ -62,6 +62,8 @@ struct float_format {
 };
 
 const char *dtype_name(enum dtype type);
+/* The name in NumPy and ml_dtypes, such as "float32", which messages to users give. */
+const char *dtype_numpy_name(enum dtype type);
 size_t dtype_size(enum dtype type);
 /* Less than 8 for the types that files and the C API pack into a stream of bits. */
 int dtype_bits(enum dtype type);

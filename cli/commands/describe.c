@@ -204,7 +204,7 @@ static cJSON *describe_declared_dim(const char *text)
 static const char *declared_type(const char *name)
 {
     const enum dtype type = type_from_ir_name(name);
-    return type == TYPE_INDEX ? name : type_text(type);
+    return type == TYPE_INDEX ? name : dtype_numpy_name(type);
 }
 
 static void describe_declared_port(const struct port_summary *port, cJSON *object)

@@ -23,7 +23,7 @@ static void print_preview(struct cli *cli, const struct host_tensor *output)
     const int64_t count = tensor_count(output);
     struct writer w = {.arena = cli->arena};
     for (int64_t i = 0; i < count && i < PREVIEW_ELEMENTS; i++)
-        writer_printf(&w, " %s", element_text(cli, output, i));
+        writer_printf(&w, " %s", element_text(cli->arena, output, i));
     if (count > 0)
         print_line(cli, " %s%s", writer_text(&w), count > PREVIEW_ELEMENTS ? " ..." : "");
 }
@@ -55,10 +55,10 @@ static void print_top(struct cli *cli, const struct host_tensor *output)
             scores[i] = (struct score){tensor_number(output, row * length + i), i};
         qsort(scores, (size_t)length, sizeof *scores, compare_scores);
         if (row_count > 1)
-            print_line(cli, "  row %s", position_text(cli, &rows, row));
+            print_line(cli, "  row %s", position_text(cli->arena, &rows, row));
         for (int64_t i = 0; i < length && i < cli->args.top; i++)
             print_line(cli, "%8lld  %s", (long long)scores[i].position,
-                       element_text(cli, output, row * length + scores[i].position));
+                       element_text(cli->arena, output, row * length + scores[i].position));
     }
 }
 
@@ -78,8 +78,8 @@ static bool encode(struct cli *cli, struct host_tensor output, struct bytes *fil
     const enum dtype stored = npy_type_for(output.type);
     if (stored != output.type) {
         print_notice(cli, "output '%s': written as %s, as .npy has no %s", output.name,
-                     type_text(stored), type_text(output.type));
-        if (!tensor_convert(cli, &output, stored))
+                     dtype_numpy_name(stored), dtype_numpy_name(output.type));
+        if (!tensor_convert(cli->arena, &output, stored, cli->err))
             return false;
     }
     *file = npy_encode(cli->arena, &output);
@@ -116,7 +116,7 @@ static void print_outputs(struct cli *cli, const struct tensor_list *outputs)
     for (int i = 0; i < outputs->count; i++) {
         const struct host_tensor *output = &outputs->items[i];
         print_line(cli, "%s: %s %s%s%s", output->name, tensor_type_text(output),
-                   dims_text(cli, output), cli->args.output ? " -> " : "",
+                   dims_text(cli->arena, output), cli->args.output ? " -> " : "",
                    cli->args.output ? output_path(cli, i) : "");
         if (cli->args.top > 0 && !output->strings)
             print_top(cli, output);

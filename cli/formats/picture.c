@@ -209,7 +209,7 @@ bool picture_decode(struct cli *cli, const char *path, struct bytes file,
         return error_set(cli->err,
                          "input '%s' is %s %s, which is not one picture in floats or uint8 with 1, "
                          "3 or 4 channels; give a .npy file instead",
-                         port->name, type_text(port->type), dims_text(cli, port));
+                         port->name, dtype_numpy_name(port->type), dims_text(cli->arena, port));
     struct image image;
     const int64_t channels = layout.channel_axis < 0 ? 1 : port->dims[layout.channel_axis];
     if (!load_image(cli, path, file, channels, &image))
@@ -260,7 +260,7 @@ bool picture_encode(struct cli *cli, const struct host_tensor *tensor, struct by
         return error_set(cli->err,
                          "output '%s' has shape %s, which is not one picture with 1, 3 or 4 "
                          "channels; use --format npy",
-                         tensor->name, dims_text(cli, tensor));
+                         tensor->name, dims_text(cli->arena, tensor));
     const struct image image = {
         .height = tensor->dims[layout.height_axis],
         .width = tensor->dims[layout.height_axis + 1],

@@ -30,12 +30,6 @@ bool frontend_read_strings(struct arena *arena, const char *path, struct host_te
     return true;
 }
 
-const char *tensor_string(const struct host_tensor *tensor, int64_t position)
-{
-    const int64_t index = ((const int64_t *)tensor->data)[position];
-    return index >= 0 && index < tensor->strings->count ? tensor->strings->texts[index] : "";
-}
-
 void store_strings(struct arena *arena, const struct host_tensor *tensor, Onnx__TensorProto *proto)
 {
     proto->data_type = ONNX__TENSOR_PROTO__DATA_TYPE__STRING;

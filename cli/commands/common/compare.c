@@ -108,10 +108,11 @@ static const char *find_wrong_elements(struct cli *cli, enum precision precision
                                 ? arena_printf(cli->arena, " (rtol %g%s, atol %g)", rtol,
                                                by_logits ? " of the logit" : "", atol)
                                 : "";
-    return arena_printf(
-        cli->arena, "%lld of %lld values differ%s; at %s it is %s, not %s", (long long)wrong,
-        (long long)count, tolerance, position_text(cli, expected, worst_position),
-        element_text(cli, actual, worst_position), element_text(cli, expected, worst_position));
+    return arena_printf(cli->arena, "%lld of %lld values differ%s; at %s it is %s, not %s",
+                        (long long)wrong, (long long)count, tolerance,
+                        position_text(cli->arena, expected, worst_position),
+                        element_text(cli->arena, actual, worst_position),
+                        element_text(cli->arena, expected, worst_position));
 }
 
 const char *find_difference(struct cli *cli, enum precision precision,
@@ -124,6 +125,6 @@ const char *find_difference(struct cli *cli, enum precision precision,
         memcmp(actual->dims, expected->dims, (size_t)actual->rank * sizeof *actual->dims) == 0)
         return find_wrong_elements(cli, precision, actual, expected);
     return arena_printf(cli->arena, "it is %s %s, not %s %s", tensor_type_text(actual),
-                        dims_text(cli, actual), tensor_type_text(expected),
-                        dims_text(cli, expected));
+                        dims_text(cli->arena, actual), tensor_type_text(expected),
+                        dims_text(cli->arena, expected));
 }

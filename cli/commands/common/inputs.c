@@ -145,7 +145,7 @@ static bool read_input(const struct assignment *a, int index, struct host_tensor
     if (fits(port, tensor))
         return true;
     return error_set(cli->err, "%s: its shape is %s, but input '%s' takes %s; %s", source.path,
-                     dims_text(cli, tensor), port->name,
+                     dims_text(cli->arena, tensor), port->name,
                      declared_shape(cli, cJSON_GetArrayItem(declared_ports(a->model), index)),
                      tensor->rank + 1 == port->rank
                          ? "add the missing dimension, which is often the batch"
@@ -178,7 +178,7 @@ bool require_all_inputs(struct cli *cli, const struct model *model,
     const cJSON *port = NULL;
     cJSON_ArrayForEach (port, declared_ports(model)) {
         if (!input->data)
-            writer_printf(&missing, "\n  %s: %s %s", input->name, type_text(input->type),
+            writer_printf(&missing, "\n  %s: %s %s", input->name, dtype_numpy_name(input->type),
                           declared_shape(cli, port));
         input++;
     }
