@@ -29,24 +29,75 @@ enum {
 };
 
 struct arena_block {
-    struct arena_block *next;
+    struct arena_block *next;  /* in its arena */
+    struct arena_block *older; /* in the heap */
+    struct arena_block *newer;
+    void (*release)(void *resource); /* or NULL */
+    void *resource;
     alignas(max_align_t) char bytes[];
 };
 
-static _Noreturn void give_up(struct arena *arena)
+_Noreturn void arena_exhausted(struct arena *arena)
 {
-    longjmp(*arena->on_exhausted, 1);
+    longjmp(arena->heap->escape, HEAP_EXHAUSTED);
+}
+
+void arena_poll(struct arena *arena)
+{
+    struct heap *heap = arena->heap;
+    if (heap && heap->is_cancelled && heap->is_cancelled(heap->context))
+        longjmp(heap->escape, HEAP_CANCELLED);
+}
+
+/* NULL if there is no memory. */
+static struct arena_block *link_block(struct arena *arena, size_t size)
+{
+    struct arena_block *block = calloc(1, sizeof *block + size);
+    if (!block)
+        return NULL;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    arena->bytes += size;
+    if (arena->heap) {
+        block->older = arena->heap->newest;
+        arena->heap->newest = block;
+    }
+    if (block->older)
+        block->older->newer = block;
+    return block;
+}
+
+static void free_block(struct heap *heap, struct arena_block *block)
+{
+    if (block->older)
+        block->older->newer = block->newer;
+    if (block->newer)
+        block->newer->older = block->older;
+    if (heap && heap->newest == block)
+        heap->newest = block->older;
+    if (block->release)
+        block->release(block->resource);
+    free(block);
 }
 
 static char *add_block(struct arena *arena, size_t size)
 {
-    struct arena_block *block = calloc(1, sizeof *block + size);
+    arena_poll(arena);
+    struct arena_block *block = link_block(arena, size);
     if (!block)
-        give_up(arena);
-    block->next = arena->blocks;
-    arena->blocks = block;
-    arena->bytes += size;
+        arena_exhausted(arena);
     return block->bytes;
+}
+
+void arena_defer(struct arena *arena, void (*release)(void *resource), void *resource)
+{
+    struct arena_block *block = link_block(arena, 0);
+    if (!block) {
+        release(resource);
+        arena_exhausted(arena);
+    }
+    block->release = release;
+    block->resource = resource;
 }
 
 static char *take(struct arena *arena, size_t size)
@@ -67,7 +118,7 @@ static char *take(struct arena *arena, size_t size)
 void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
-        give_up(arena);
+        arena_exhausted(arena);
     const size_t padded = (size / alignof(max_align_t) + 1) * alignof(max_align_t) + GAP_BYTES;
     char *memory = take(arena, padded);
     ASAN_POISON_MEMORY_REGION(memory + size, padded - size);
@@ -77,7 +128,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 void *arena_array(struct arena *arena, size_t count, size_t size)
 {
     if (size != 0 && count > SIZE_MAX / size)
-        give_up(arena);
+        arena_exhausted(arena);
     return arena_alloc(arena, count * size);
 }
 
@@ -97,7 +148,7 @@ char *arena_vprintf(struct arena *arena, const char *format, va_list args)
     const int length = vsnprintf(start, sizeof start, format, first_try);
     va_end(first_try);
     if (length < 0)
-        give_up(arena);
+        arena_exhausted(arena);
     if ((size_t)length < sizeof start)
         return arena_copy(arena, start, (size_t)length + 1);
     char *text = arena_alloc(arena, (size_t)length + 1);
@@ -119,7 +170,7 @@ void *arena_grow(struct arena *arena, void *items, int count, int *capacity, siz
     if (items && count < *capacity)
         return items;
     if (count > INT_MAX / 2)
-        give_up(arena);
+        arena_exhausted(arena);
     *capacity = count < 2 ? 4 : 2 * count;
     void *larger = arena_array(arena, (size_t)*capacity, size);
     if (items)
@@ -131,10 +182,29 @@ void arena_free(struct arena *arena)
 {
     while (arena->blocks) {
         struct arena_block *next = arena->blocks->next;
-        free(arena->blocks);
+        free_block(arena->heap, arena->blocks);
         arena->blocks = next;
     }
-    arena->next = NULL;
-    arena->left = 0;
-    arena->bytes = 0;
+    *arena = (struct arena){.heap = arena->heap};
+}
+
+static enum heap_outcome try_work(struct heap *heap, void (*work)(void *context), void *context)
+{
+    switch (setjmp(heap->escape)) {
+    case 0:
+        work(context);
+        return HEAP_RETURNED;
+    case HEAP_CANCELLED:
+        return HEAP_CANCELLED;
+    default:
+        return HEAP_EXHAUSTED;
+    }
+}
+
+enum heap_outcome heap_run(struct heap *heap, void (*work)(void *context), void *context)
+{
+    const enum heap_outcome outcome = try_work(heap, work, context);
+    while (heap->newest)
+        free_block(heap, heap->newest);
+    return outcome;
 }

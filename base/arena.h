@@ -1,17 +1,39 @@
-/* The compiler's memory: allocated piece by piece, freed all at once. */
+/* The compiler's memory. An arena hands out pieces one at a time, and frees them all at once.
+ *
+ * Allocation never returns NULL. When memory runs out, or the user cancels, control jumps back to
+ * heap_run(), past all the code in between. Nothing leaks, since the heap knows every block of
+ * every arena, and whatever else must be released has been given to arena_defer(). */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
-/* Allocation never returns NULL: when memory runs out it jumps to `on_exhausted`. */
+/* What the arenas of one piece of work share. It is used by one thread at a time. */
+struct heap {
+    bool (*is_cancelled)(void *context); /* asked often; may be NULL */
+    void *context;
+    struct arena_block *newest;
+    jmp_buf escape;
+};
+
+enum heap_outcome {
+    HEAP_RETURNED,
+    HEAP_EXHAUSTED,
+    HEAP_CANCELLED
+};
+
+/* Calls `work`, and then frees whatever the heap's arenas still hold, however that call ended. */
+enum heap_outcome heap_run(struct heap *heap, void (*work)(void *context), void *context);
+
+/* All zeros but `heap` is an empty arena. */
 struct arena {
-    jmp_buf *on_exhausted;
+    struct heap *heap;
     struct arena_block *blocks;
     char *next;
     size_t left;
@@ -25,6 +47,13 @@ void *arena_copy(struct arena *arena, const void *data, size_t size);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_vprintf(struct arena *arena, const char *format, va_list args) PRINTF_LIKE(2, 0);
 void arena_free(struct arena *arena);
+/* Has arena_free() call `release(resource)`, before it frees the pieces that are older. */
+void arena_defer(struct arena *arena, void (*release)(void *resource), void *resource);
+/* For a failed allocation that was not the arena's own. */
+_Noreturn void arena_exhausted(struct arena *arena);
+/* Leaves if the work is cancelled. Allocation does this too, so only long loops that allocate
+ * nothing need to call it. */
+void arena_poll(struct arena *arena);
 
 /* A growable array in an arena. All zeros is the empty list. */
 #define LIST(type)                                                                                 \

@@ -1,14 +1,15 @@
 #include "base/error.h"
 
 #include <stdio.h>
-#include <string.h>
 
-void error_format(struct error *err, const char *format, ...)
+void error_format_as(struct error *err, enum error_kind kind, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     (void)vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
+    err->kind = kind;
+    err->about = (struct concern){0};
 }
 
 void error_prefix(struct error *err, const char *format, ...)
@@ -20,5 +21,32 @@ void error_prefix(struct error *err, const char *format, ...)
     (void)vsnprintf(context, sizeof context, format, args);
     va_end(args);
     const struct error cause = *err;
-    error_format(err, "%s: %s", context, cause.message);
+    error_format_as(err, cause.kind, "%s: %s", context, cause.message);
+    err->about = cause.about;
+}
+
+void error_blame_option(struct error *err, const char *option, const char *subject)
+{
+    error_prefix(err, "`%s`%s%s", option, subject ? " " : "", subject ? subject : "");
+    if (!err->about.option)
+        err->about = (struct concern){err->about.node, option, subject};
+}
+
+void error_need_option(struct error *err, const char *option, const char *input)
+{
+    err->kind = ERROR_NEEDS_OPTION;
+    err->about = (struct concern){.option = option, .subject = input};
+}
+
+void notice_add(struct arena *arena, struct notices *notices, struct concern about,
+                const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *message = arena_vprintf(arena, format, args);
+    va_end(args);
+    if (names_find(&notices->messages, message))
+        return;
+    names_set(arena, &notices->messages, message, message);
+    list_push(arena, &notices->list, ((struct notice){message, about}));
 }

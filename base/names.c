@@ -50,7 +50,7 @@ void names_set(struct arena *arena, struct names *table, const char *name, void 
     *slot = (struct name_slot){name, item};
 }
 
-const char *address_key(struct arena *arena, const void *address)
+const char *address_name(struct arena *arena, const void *address)
 {
     return arena_printf(arena, "%p", address);
 }

@@ -15,6 +15,6 @@ void *names_find(const struct names *table, const char *name);
 /* `name` must outlive the table. */
 void names_set(struct arena *arena, struct names *table, const char *name, void *item);
 /* A name for looking something up by its address. */
-const char *address_key(struct arena *arena, const void *address);
+const char *address_name(struct arena *arena, const void *address);
 
 #endif

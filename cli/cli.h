@@ -6,6 +6,8 @@
 #include "frontend/frontend.h"
 #include "runtime/include/clonx.h"
 
+#include <stdio.h>
+
 enum tensor_format {
     FORMAT_UNSET,
     FORMAT_NPY,

@@ -7,6 +7,7 @@
 #include "passes/pipeline.h"
 #include "runtime/bundle/format.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -43,7 +44,7 @@ bool identify_file(struct cli *cli, const char *path, bool *is_onnx)
 
 bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports)
 {
-    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct arena scratch = {.heap = cli->arena->heap};
     struct model_summary summary = {0};
     const bool ok = frontend_summarise(&scratch, path, &summary, cli->err);
     *ports = (struct tensor_list){0};
@@ -122,7 +123,7 @@ static bool after_stage(void *context, struct graph *g, const char *stage, struc
     const char *name = arena_printf(cli->arena, "%02d-%s.ir", stages->count++, stage);
     const char *text = graph_to_text(g);
     stages->cannot_write =
-        !make_folder(cli, stages->folder) ||
+        !folder_make(cli->arena, stages->folder, cli->err) ||
         !write_file(cli, join_path(cli, stages->folder, name), text, strlen(text));
     return !stages->cannot_write;
 }
@@ -208,9 +209,10 @@ static bool use_tuning(struct cli *cli, const struct form_list *forms, struct tu
     if (!codegen_check_options(options, first->arena, cli->err) ||
         (cli->args.tune_seconds > 0 && !tune_graph(cli, first, options, file)))
         return false;
-    const struct tuning_notices notices = tuning_file_apply(file, forms, options);
-    for (int i = 0; i < notices.count; i++)
-        print_notice(cli, "%s", notices.items[i]);
+    struct notices notices = {0};
+    tuning_file_apply(file, forms, options, &notices);
+    for (int i = 0; i < notices.list.count; i++)
+        print_notice(cli, "%s", notices.list.items[i].message);
     return true;
 }
 
@@ -222,15 +224,13 @@ static bool prepare(struct cli *cli, struct arena *arena, struct compilation *jo
     if (!job->tuning)
         return prepare_forms(cli, arena, job, forms);
     struct tuning_file file;
-    const bool ok = read_tuning_file(cli, job->tuning, &file) &&
-                    prepare_forms(cli, arena, job, forms) && use_tuning(cli, forms, &file, options);
-    tuning_file_close(&file);
-    return ok;
+    return read_tuning_file(cli, job->tuning, &file) && prepare_forms(cli, arena, job, forms) &&
+           use_tuning(cli, forms, &file, options);
 }
 
 static bool write_bundle(struct cli *cli, const struct compilation *job,
                          const struct form_list *forms, const struct codegen_options *options,
-                         FILE *out)
+                         struct pieces *out)
 {
     const int count = first_graph(forms)->nodes.count;
     show_progress(cli, "generating %d kernel%s", count, plural(count));
@@ -240,31 +240,35 @@ static bool write_bundle(struct cli *cli, const struct compilation *job,
 
 bool compile_to_file(struct cli *cli, struct compilation *job, const char *path)
 {
-    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct arena scratch = {.heap = cli->arena->heap};
     struct form_list forms;
-    struct output output;
+    struct pieces pieces;
     struct codegen_options options;
-    const bool ok =
-        prepare(cli, &scratch, job, &forms, &options) && output_open(cli, path, &output) &&
-        output_close(cli, &output, write_bundle(cli, job, &forms, &options, output.stream));
+    bool ok = prepare(cli, &scratch, job, &forms, &options) &&
+              write_bundle(cli, job, &forms, &options, &pieces);
+    hold_signals();
+    ok = ok && file_write_pieces(&scratch, path, pieces, cli->err);
+    release_signals();
     arena_free(&scratch);
     return ok;
 }
 
 bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, size_t *size)
 {
-    *bundle = NULL;
-    FILE *stream = open_memstream(bundle, size);
-    if (!stream)
-        longjmp(*cli->arena->on_exhausted, 1);
-    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct arena scratch = {.heap = cli->arena->heap};
     struct form_list forms;
+    struct pieces pieces;
     struct codegen_options options;
+    *bundle = NULL;
     const bool ok = prepare(cli, &scratch, job, &forms, &options) &&
-                    write_bundle(cli, job, &forms, &options, stream);
+                    write_bundle(cli, job, &forms, &options, &pieces);
+    if (ok) {
+        *size = pieces_size(pieces);
+        *bundle = malloc(*size);
+        if (!*bundle)
+            arena_exhausted(&scratch);
+        pieces_copy(&scratch, pieces, *bundle);
+    }
     arena_free(&scratch);
-    const bool overflowed = ferror(stream);
-    if (fclose(stream) != 0 || overflowed)
-        longjmp(*cli->arena->on_exhausted, 1);
     return ok;
 }

@@ -36,7 +36,7 @@ bool json_write_file(struct cli *cli, const char *path, const cJSON *json)
 {
     char *text = cJSON_Print(json);
     if (!text)
-        longjmp(*cli->arena->on_exhausted, 1);
+        arena_exhausted(cli->arena);
     const size_t length = strlen(text);
     text[length] = '\n';
     const bool ok = write_file(cli, path, text, length + 1);

@@ -101,16 +101,6 @@ static bool dispatch(struct cli *cli, char **words)
     return true;
 }
 
-static bool dispatch_within_memory(struct cli *cli, char **words)
-{
-    struct arena *const arena = cli->arena;
-    if (setjmp(*arena->on_exhausted) == 0)
-        return dispatch(cli, words);
-    cli->arena = arena;
-    output_remove_unfinished();
-    return error_set(cli->err, "out of memory; close other programs or use smaller sizes");
-}
-
 static bool flush_results(struct cli *cli)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
@@ -118,19 +108,33 @@ static bool flush_results(struct cli *cli)
     return error_set(cli->err, "cannot write to standard output: %s", strerror(errno));
 }
 
+struct invocation {
+    struct cli *cli;
+    char **words;
+    bool ok;
+};
+
+static void invoke(void *context)
+{
+    struct invocation *call = context;
+    call->ok = dispatch(call->cli, call->words) && flush_results(call->cli);
+}
+
 int main(int argc, char **argv)
 {
-    jmp_buf on_exhausted;
-    struct arena arena = {.on_exhausted = &on_exhausted};
-    struct error err = {{0}};
+    struct heap heap = {0};
+    struct arena arena = {.heap = &heap};
+    struct error err = {0};
     struct cli cli = {.arena = &arena, .err = &err};
     char **words = argc > 0 ? argv + 1 : argv;
+    struct invocation call = {&cli, words, false};
 
-    output_guard_against_signals();
+    catch_signals();
     clonx_prepare_environment();
-    const bool ok = dispatch_within_memory(&cli, words) && flush_results(&cli);
+    if (heap_run(&heap, invoke, &call) == HEAP_EXHAUSTED)
+        error_format(&err, "out of memory; close other programs or use smaller sizes");
     clear_progress(&cli);
-    if (!ok && err.message[0])
+    if (!call.ok && err.message[0])
         show_error(&cli);
     if (cli.wrong_usage) {
         const struct command *command = find_command(words[0]);
@@ -138,8 +142,7 @@ int main(int argc, char **argv)
                       command ? " " : "");
     }
     clonx_device_close(cli.device);
-    arena_free(&arena);
-    if (ok)
+    if (call.ok)
         return 0;
     return cli.wrong_usage ? 2 : 1;
 }

@@ -7,7 +7,6 @@
 
 #include <dirent.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct search {
     struct cli *cli;
@@ -15,12 +14,6 @@ struct search {
     const char *file;   /* the one that is being looked into */
     const char *victim; /* what would be lost, once that is found */
 };
-
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
 
 static void consider_data(void *context, const char *path)
 {

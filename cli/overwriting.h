@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 
 /* Fails if the path leads, by any spelling or link, to a file that the command line gives to be
- * read, or to external data of one. output_open() checks this; call it sooner to save work. */
+ * read, or to external data of one. write_file() checks this; call it sooner to save work. */
 bool check_may_write(struct cli *cli, const char *path);
 
 #endif

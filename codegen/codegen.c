@@ -19,7 +19,7 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
 }
 
 bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
-                          FILE *out, struct error *err)
+                          struct pieces *bundle, struct error *err)
 {
     struct graph *first = first_graph(forms);
     if (!codegen_check_options(options, first->arena, err))
@@ -35,5 +35,6 @@ bool codegen_write_bundle(const struct form_list *forms, const struct codegen_op
         if (!add_to_manifest(&manifest, forms, &forms->items[i], plans.items, plans.count, err))
             return false;
     }
-    return write_bundle(first->arena, &manifest, out, err);
+    *bundle = lay_out_bundle(first->arena, &manifest);
+    return true;
 }

@@ -2,10 +2,9 @@
 #ifndef CODEGEN_CODEGEN_H
 #define CODEGEN_CODEGEN_H
 
+#include "base/files.h"
 #include "codegen/target/target.h"
 #include "ir/form.h"
-
-#include <stdio.h>
 
 /* Schedules that were measured on one device. */
 struct tuning {
@@ -27,8 +26,8 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
 bool codegen_wants_target(const struct graph *g, const struct codegen_options *options,
                           const struct target *target);
 
-/* Writes from the stream's start without seeking. The caller flushes and closes it. */
+/* The pieces lie in the graphs' arena. */
 bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
-                          FILE *out, struct error *err);
+                          struct pieces *bundle, struct error *err);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -22,38 +22,38 @@ static bool PRINTF_LIKE(2, 3) damaged(struct error *err, const char *format, ...
     va_start(args, format);
     (void)vsnprintf(cause, sizeof cause, format, args);
     va_end(args);
-    return error_set(err, "this tuning file is damaged: %s; mend it, or delete it and tune again",
-                     cause);
+    return error_set_as(err, ERROR_DAMAGED,
+                        "this tuning file is damaged: %s; mend it, or delete it and tune again",
+                        cause);
 }
 
 static bool foreign(struct error *err)
 {
-    return error_set(err, "this is not a tuning file; give one that tuning wrote, or tune into a "
-                          "new file");
+    return error_set_as(err, ERROR_DAMAGED,
+                        "this is not a tuning file; give one that tuning wrote, or tune into a "
+                        "new file");
 }
 
-/* cJSON reads numbers with strtod(), which follows the locale. It fails in the same way for bad
- * text as for a lack of memory, so only errno tells those apart. */
+static void delete_tree(void *root)
+{
+    cJSON_Delete(root);
+}
+
+/* cJSON fails in the same way for bad text as for a lack of memory; only errno tells them apart. */
 static cJSON *parse_json(struct arena *arena, const char *text, const char **end)
 {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        longjmp(*arena->on_exhausted, 1);
-    const locale_t callers = uselocale(plain);
     errno = 0;
     cJSON *root = cJSON_ParseWithOpts(text, end, true);
-    const bool lacks_memory = !root && errno == ENOMEM;
-    uselocale(callers);
-    freelocale(plain);
-    if (lacks_memory)
-        longjmp(*arena->on_exhausted, 1);
+    if (!root && errno == ENOMEM)
+        arena_exhausted(arena);
+    arena_defer(arena, delete_tree, root);
     return root;
 }
 
 static bool parse(struct arena *arena, const char *text, cJSON **root, struct error *err)
 {
     if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        return error_set(err, "this is UTF-16 text; save it as UTF-8");
+        return error_set_as(err, ERROR_DAMAGED, "this is UTF-16 text; save it as UTF-8");
     const char *end = text;
     *root = parse_json(arena, text, &end);
     if (*root)
@@ -83,10 +83,10 @@ static bool check_structure(const struct tuning_file *file, struct error *err)
     if (version < 1 || version != floor(version))
         return damaged(err, "its \"version\" is not a whole number from 1 up");
     if (version > TUNING_VERSION)
-        return error_set(err,
-                         "this tuning file has version %.0f, and this clonx reads up to version "
-                         "%d; upgrade clonx, or tune into another file",
-                         version, TUNING_VERSION);
+        return error_set_as(err, ERROR_TOO_NEW,
+                            "this tuning file has version %.0f, and this clonx reads up to version "
+                            "%d; upgrade clonx, or tune into another file",
+                            version, TUNING_VERSION);
     const cJSON *devices = json_field(file->root, "devices");
     if (!cJSON_IsArray(devices) || cJSON_GetArraySize(devices) > TUNING_FILE_MOST_DEVICES)
         return damaged(err, "\"devices\" is not a list of at most %d", TUNING_FILE_MOST_DEVICES);
@@ -112,12 +112,6 @@ bool tuning_file_parse(struct arena *arena, const char *name, const void *bytes,
     return ok || error_wrap(err, "%s", name);
 }
 
-void tuning_file_close(struct tuning_file *file)
-{
-    cJSON_Delete(file->root);
-    file->root = NULL;
-}
-
 const char *tuning_key(struct arena *arena, const struct site *site)
 {
     return arena_printf(arena, "%016" PRIx64, site->key);
@@ -128,7 +122,7 @@ struct reader {
     const struct tuning_file *file;
     struct graph *g;
     int form;
-    struct tuning_notices *notices;
+    struct notices *notices;
 };
 
 static void PRINTF_LIKE(2, 3) note_ignored(const struct reader *r, const char *format, ...)
@@ -140,7 +134,8 @@ static void PRINTF_LIKE(2, 3) note_ignored(const struct reader *r, const char *f
     va_start(args, format);
     const char *what = arena_vprintf(arena, format, args);
     va_end(args);
-    list_push(arena, r->notices, arena_printf(arena, "%s: ignoring %s", r->file->name, what));
+    notice_add(arena, r->notices, (struct concern){.option = "tuning"}, "%s: ignoring %s",
+               r->file->name, what);
 }
 
 /* Only a schedule that tuning could have found is taken, so no file can make a wrong kernel. */
@@ -149,7 +144,7 @@ static bool take_schedule(const struct reader *r, const struct site *site, const
 {
     if (cJSON_IsNull(json_field(entry, "schedule")))
         return false;
-    struct arena scratch = {.on_exhausted = r->g->arena->on_exhausted};
+    struct arena scratch = {.heap = r->g->arena->heap};
     const struct candidates candidates =
         list_candidates(r->g, &site->workload, tuning->target, &scratch);
     const char *text = json_text(entry, "schedule");
@@ -201,12 +196,10 @@ static void take_section(const struct reader *r, const cJSON *section,
         list_push(g->arena, &options->tunings, tuning);
 }
 
-struct tuning_notices tuning_file_apply(const struct tuning_file *file,
-                                        const struct form_list *forms,
-                                        struct codegen_options *options)
+void tuning_file_apply(const struct tuning_file *file, const struct form_list *forms,
+                       struct codegen_options *options, struct notices *notices)
 {
-    struct tuning_notices notices = {0};
-    struct reader r = {file, .notices = &notices};
+    struct reader r = {file, .notices = notices};
     for (int i = 0; i < forms->count; i++) {
         r.g = forms->items[i].graph;
         if (!r.g)
@@ -216,5 +209,4 @@ struct tuning_notices tuning_file_apply(const struct tuning_file *file,
             take_section(&r, section, options);
         r.form++;
     }
-    return notices;
 }

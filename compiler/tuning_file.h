@@ -18,19 +18,12 @@ struct tuning_file {
     cJSON *root;
 };
 
-struct tuning_notices {
-    const char **items;
-    int count;
-    int capacity;
-};
-
 /* The text of a file that has no devices yet. */
 extern const char new_tuning_file[];
 
-/* The tree is not in the arena, so close the file after a failure or a lack of memory too. */
+/* The tree is deleted with the arena. */
 bool tuning_file_parse(struct arena *arena, const char *name, const void *bytes, size_t size,
                        struct tuning_file *file, struct error *err);
-void tuning_file_close(struct tuning_file *file);
 
 /* The item of "devices" for this device and target, or NULL. */
 cJSON *tuning_file_section(const struct tuning_file *file, const char *device, const char *target);
@@ -39,8 +32,7 @@ const char *tuning_key(struct arena *arena, const struct site *site);
 
 /* Adds to the options a tuning for each form and each device that has a schedule for one of its
  * kernels. Only the first form is ever tuned, so the notices say what that one has no use for. */
-struct tuning_notices tuning_file_apply(const struct tuning_file *file,
-                                        const struct form_list *forms,
-                                        struct codegen_options *options);
+void tuning_file_apply(const struct tuning_file *file, const struct form_list *forms,
+                       struct codegen_options *options, struct notices *notices);
 
 #endif

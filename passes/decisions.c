@@ -95,7 +95,7 @@ static bool pass_back_all(struct decisions *d, const struct move_list *moves)
 
 static void mark_sources(struct graph *g, struct decisions *d, const struct node *node)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     const struct expr_map marks = decisive_parts(g, &scratch, d, node);
     const struct expr_list parts =
         marks.count ? node_parts_briefly(g, node) : (struct expr_list){0};

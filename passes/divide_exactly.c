@@ -24,7 +24,7 @@ static expr make_exact(struct graph *g, expr e, const expr *args, void *decisive
 
 static void divide_exactly_in(struct graph *g, const struct decisions *d, struct node *node)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     struct expr_map decisive = decisive_parts(g, &scratch, d, node);
     const struct expr_list parts = node_parts_briefly(g, node);
     bool has_work = false;

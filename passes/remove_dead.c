@@ -196,7 +196,7 @@ static bool sweep_kernel(const struct marker *m, struct node *node)
 
 static void mark_and_sweep(struct graph *g)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     struct marker m = {.g = g, .scratch = &scratch, .live_parts.arena = &scratch};
     m.constructs =
         (struct construct **)arena_array(&scratch, (size_t)g->controls.count + 1, sizeof(void *));

@@ -48,7 +48,7 @@ static int weight_of_parts(struct graph *g, struct arena *scratch, const struct 
 
 static int weight_of(struct graph *g, expr e)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     const struct expr_list parts = expr_parts(g, &scratch, &e, 1);
     const int weight = weight_of_parts(g, &scratch, &parts);
     arena_free(&scratch);

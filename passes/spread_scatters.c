@@ -54,7 +54,7 @@ static bool never_collides(struct interpreter run, const struct node *node)
         points->min > MAX_EXAMINED_POINTS || !is_known_now(g, offset))
         return false;
     expr stored = store_separately(g, node, expr_cast(g, TYPE_I64, offset));
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     run.arena = &scratch;
     const bool distinct = stored && are_distinct(run, stored->source);
     arena_free(&scratch);

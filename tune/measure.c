@@ -212,22 +212,16 @@ static bool open_trial(const struct workshop *shop, struct runner *r)
                         : codegen_wants_target(shop->g, shop->options, &targets[i]))
             list_push(r->cli->arena, &wanted, &targets[i]);
     }
-    char *bundle = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&bundle, &size);
-    if (!stream)
-        longjmp(*r->cli->arena->on_exhausted, 1);
-    bool ok = write_trial(shop->g, &trial, wanted.items, wanted.count, r->cli->arena, stream,
-                          r->cli->err);
-    if (fclose(stream) != 0)
-        longjmp(*r->cli->arena->on_exhausted, 1);
+    struct pieces pieces;
+    if (!write_trial(shop->g, &trial, wanted.items, wanted.count, r->cli->arena, &pieces,
+                     r->cli->err))
+        return false;
+    const struct bytes bundle = pieces_join(r->cli->arena, pieces);
     const clonx_model_options options = {.size = sizeof options,
                                          .flags = CLONX_BUILD_ALL | CLONX_NO_CACHE |
                                                   CLONX_NO_WEIGHT_CHECKSUM,
                                          .plan = wanted.count == 1 ? wanted.items[0]->name : NULL};
-    ok = ok && model_load(r->cli, &r->model, bundle, size, &options);
-    free(bundle);
-    return ok;
+    return model_load(r->cli, &r->model, (const char *)bundle.data, bundle.size, &options);
 }
 
 static void describe_device(const struct clx_description *about, struct device_facts *facts)

@@ -194,7 +194,7 @@ static int most_challengers(const struct site *site)
 static bool choose_assignment(struct tuner *t, struct assignment *a)
 {
     const struct totals totals = add_up(t);
-    struct arena scratch = {.on_exhausted = t->cli->arena->on_exhausted};
+    struct arena scratch = {.heap = t->cli->arena->heap};
     bool *has_declined = arena_array(&scratch, (size_t)t->sites.count, sizeof *has_declined);
     for (;;) {
         a->search = NULL;

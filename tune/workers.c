@@ -57,7 +57,7 @@ static void detach(const struct workers *workers)
 
 static void serve(const struct workshop *shop)
 {
-    struct arena arena = {.on_exhausted = shop->g->arena->on_exhausted};
+    struct arena arena = {.heap = shop->g->arena->heap};
     shop->cli->arena = &arena;
     const bool has_device = open_device(shop->cli);
     struct job job;
@@ -76,7 +76,7 @@ static _Noreturn void become_worker(struct workers *workers, int socket, struct 
     workers->shop.pulse = pulse;
     workers->shop.socket = socket;
     detach(workers);
-    if (setjmp(*workers->shop.g->arena->on_exhausted) == 0)
+    if (setjmp(workers->shop.g->arena->heap->escape) == 0)
         serve(&workers->shop);
     _exit(0);
 }

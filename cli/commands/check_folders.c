@@ -243,7 +243,7 @@ static void check_folder(struct cli *cli, const char *folder, struct model *shar
                          struct tally *tally)
 {
     struct arena *lasting = cli->arena;
-    struct arena scratch = {.on_exhausted = lasting->on_exhausted};
+    struct arena scratch = {.heap = lasting->heap};
     struct model own = {0};
     struct test_case test = {
         .folder = folder, .model = shared ? shared : &own, .owns_model = !shared};

@@ -126,7 +126,7 @@ static const char *source_path(struct cli *cli, Bundle__Plan *const *plans, size
 
 static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)
 {
-    if (!make_folder(cli, cli->args.kernels))
+    if (!folder_make(cli->arena, cli->args.kernels, cli->err))
         return false;
     for (size_t p = 0; p < manifest->n_plans; p++) {
         const bool *used = kernels_of_plan(cli, manifest, manifest->plans[p]);

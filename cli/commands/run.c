@@ -103,7 +103,7 @@ static bool write_outputs(struct cli *cli, const struct tensor_list *outputs)
         if (!encode(cli, outputs->items[i], &files[i]) ||
             !check_may_write(cli, output_path(cli, i)))
             return false;
-    if (!make_folder(cli, cli->args.output))
+    if (!folder_make(cli->arena, cli->args.output, cli->err))
         return false;
     for (int i = 0; i < outputs->count; i++)
         if (!write_file(cli, output_path(cli, i), files[i].data, files[i].size))

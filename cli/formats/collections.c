@@ -83,7 +83,7 @@ static bool read_ports(struct cli *cli, const char *folder, const struct model_s
 bool read_collections(struct cli *cli, const char *model_path, const char *folder,
                       struct collections *stored)
 {
-    struct arena scratch = {.on_exhausted = cli->arena->on_exhausted};
+    struct arena scratch = {.heap = cli->arena->heap};
     struct model_summary model = {0};
     *stored = (struct collections){0};
     bool ok = frontend_summarise(&scratch, model_path, &model, cli->err) ||

@@ -3,92 +3,79 @@
 
 #include "runtime/bundle/format.h"
 
-#include <errno.h>
 #include <string.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Weights pass through here twice: for the checksum in the header, then into the file. */
-struct sink {
-    XXH3_state_t checksum;
-    FILE *file;
+struct layout {
+    struct arena *arena;
+    struct pieces pieces;
     uint64_t position;
-    bool failed;
 };
 
-static void put(struct sink *sink, const void *data, uint64_t bytes)
+static void put(struct layout *layout, const void *data, uint64_t bytes)
 {
-    if (!sink->file)
-        XXH3_64bits_update(&sink->checksum, data, bytes);
-    else if (!sink->failed)
-        sink->failed = fwrite(data, 1, bytes, sink->file) != bytes;
-    sink->position += bytes;
+    if (bytes > 0)
+        list_push(layout->arena, &layout->pieces, ((struct bytes){data, bytes}));
+    layout->position += bytes;
 }
 
-static void pad_to(struct sink *sink, uint64_t position)
+static void pad_to(struct layout *layout, uint64_t position)
 {
     static const char zeros[BUNDLE_PAGE_BYTES];
-    put(sink, zeros, position - sink->position);
+    put(layout, zeros, position - layout->position);
 }
 
-static void put_weights(struct sink *sink, const struct shared *shared)
+static struct bundle_section put_form(struct layout *layout, uint32_t kind,
+                                      const Bundle__Manifest *form)
 {
-    const uint64_t start = sink->position;
+    const size_t bytes = bundle__manifest__get_packed_size(form);
+    uint8_t *data = arena_alloc(layout->arena, bytes);
+    bundle__manifest__pack(form, data);
+    put(layout, data, bytes);
+    return (struct bundle_section){kind, layout->position - bytes, bytes, XXH3_64bits(data, bytes)};
+}
+
+static struct bundle_section put_weights(struct layout *layout, const struct shared *shared)
+{
+    pad_to(layout,
+           (layout->position + BUNDLE_PAGE_BYTES - 1) / BUNDLE_PAGE_BYTES * BUNDLE_PAGE_BYTES);
+    const uint64_t start = layout->position;
+    const int first = layout->pieces.count;
     for (int i = 0; i < shared->weights.count; i++) {
         const Bundle__Weight *weight = shared->weights.items[i];
         if (shared->values.items[i]->whole)
             continue;
-        pad_to(sink, start + weight->offset);
-        put(sink, shared->values.items[i]->data, weight->bytes);
+        pad_to(layout, start + weight->offset);
+        put(layout, shared->values.items[i]->data, weight->bytes);
     }
+    XXH3_state_t checksum = {0};
+    XXH3_64bits_reset(&checksum);
+    for (int i = first; i < layout->pieces.count; i++) {
+        arena_poll(layout->arena);
+        XXH3_64bits_update(&checksum, layout->pieces.items[i].data, layout->pieces.items[i].size);
+    }
+    return (struct bundle_section){SECTION_WEIGHTS, start, layout->position - start,
+                                   XXH3_64bits_digest(&checksum)};
 }
 
-/* Fills a section for each form, from `*end` on, and returns their bytes. */
-static const uint8_t **pack_forms(struct arena *arena, const struct manifest *manifest,
-                                  struct bundle_section *table, uint64_t *end)
-{
-    const uint8_t **packed = arena_array(arena, (size_t)manifest->forms.count, sizeof *packed);
-    for (int i = 0; i < manifest->forms.count; i++) {
-        const size_t bytes = bundle__manifest__get_packed_size(manifest->forms.items[i]);
-        uint8_t *data = arena_alloc(arena, bytes);
-        bundle__manifest__pack(manifest->forms.items[i], data);
-        table[i] = (struct bundle_section){i == 0 ? SECTION_MANIFEST : SECTION_FORM, *end, bytes,
-                                           XXH3_64bits(data, bytes)};
-        packed[i] = data;
-        *end += bytes;
-    }
-    return packed;
-}
-
-bool write_bundle(struct arena *arena, const struct manifest *manifest, FILE *out,
-                  struct error *err)
+struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest)
 {
     const int count = manifest->forms.count;
     const size_t table_bytes = ((size_t)count + 1) * sizeof(struct bundle_section);
+    struct bundle_header *header = arena_alloc(arena, sizeof *header);
     struct bundle_section *table = arena_alloc(arena, table_bytes);
-    uint64_t end = sizeof(struct bundle_header) + table_bytes;
-    const uint8_t **packed = pack_forms(arena, manifest, table, &end);
-    struct sink weights = {0};
-    XXH3_64bits_reset(&weights.checksum);
-    put_weights(&weights, &manifest->shared);
-    const uint64_t weights_at =
-        (end + BUNDLE_PAGE_BYTES - 1) / BUNDLE_PAGE_BYTES * BUNDLE_PAGE_BYTES;
-    table[count] = (struct bundle_section){SECTION_WEIGHTS, weights_at, weights.position,
-                                           XXH3_64bits_digest(&weights.checksum)};
-    struct bundle_header header = {.version = BUNDLE_VERSION,
-                                   .section_count = (uint32_t)count + 1,
-                                   .file_bytes = weights_at + weights.position,
-                                   .table_checksum = XXH3_64bits(table, table_bytes)};
-    memcpy(header.magic, BUNDLE_MAGIC, sizeof header.magic);
-
-    struct sink file = {.file = out};
-    put(&file, &header, sizeof header);
-    put(&file, table, table_bytes);
+    struct layout layout = {.arena = arena};
+    put(&layout, header, sizeof *header);
+    put(&layout, table, table_bytes);
     for (int i = 0; i < count; i++)
-        put(&file, packed[i], table[i].bytes);
-    pad_to(&file, weights_at);
-    put_weights(&file, &manifest->shared);
-    return !file.failed ||
-           error_set(err, "cannot write the bundle: %s; free some space or choose another place",
-                     strerror(errno));
+        table[i] =
+            put_form(&layout, i == 0 ? SECTION_MANIFEST : SECTION_FORM, manifest->forms.items[i]);
+    table[count] = put_weights(&layout, &manifest->shared);
+    *header = (struct bundle_header){.version = BUNDLE_VERSION,
+                                     .section_count = (uint32_t)count + 1,
+                                     .file_bytes = layout.position,
+                                     .table_checksum = XXH3_64bits(table, table_bytes)};
+    memcpy(header->magic, BUNDLE_MAGIC, sizeof header->magic);
+    return layout.pieces;
 }

@@ -2,10 +2,9 @@
 #ifndef CODEGEN_BUNDLE_MANIFEST_H
 #define CODEGEN_BUNDLE_MANIFEST_H
 
+#include "base/files.h"
 #include "codegen/bundle/shared.h"
 #include "ir/form.h"
-
-#include <stdio.h>
 
 struct manifest {
     struct shared shared;
@@ -20,8 +19,7 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
 /* Of a graph that is the only form. */
 bool build_manifest(struct graph *g, struct plan *const *plans, int count,
                     struct manifest *manifest, struct error *err);
-/* In codegen/bundle/file.c. */
-bool write_bundle(struct arena *arena, const struct manifest *manifest, FILE *out,
-                  struct error *err);
+/* The bytes of the bundle, of which the weights are not copied. In codegen/bundle/file.c. */
+struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest);
 
 #endif

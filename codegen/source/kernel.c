@@ -18,7 +18,7 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
 {
     struct kernel *k = arena_alloc(g->arena, sizeof *k);
     k->g = g;
-    k->arena.on_exhausted = g->arena->on_exhausted;
+    k->arena.heap = g->arena->heap;
     k->largest_sizes = largest_sizes;
     k->launch = arena_alloc(g->arena, sizeof *k->launch);
     k->launch->kind = kind;

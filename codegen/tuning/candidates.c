@@ -225,7 +225,7 @@ static void offer_all(struct lister *l, struct node *node)
 struct candidates list_candidates(struct graph *g, const struct workload *workload,
                                   const struct target *target, struct arena *arena)
 {
-    struct arena scratch = {.on_exhausted = arena->on_exhausted};
+    struct arena scratch = {.heap = arena->heap};
     const struct isolated alone = isolate(g, workload, &scratch);
     struct lister l = {{.g = alone.g, .target = target}, .arena = arena};
     if (workload->count > 1)

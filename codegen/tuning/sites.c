@@ -65,7 +65,7 @@ struct site_list find_sites(struct graph *g, const struct target *target)
             workload_ending_in(g, target, &attentions, g->nodes.items[i]);
         if (workload.count == 0)
             continue;
-        struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+        struct arena scratch = {.heap = g->arena->heap};
         const struct isolated alone = isolate_for_key(g, &workload, &scratch);
         struct site site = measure(&alone);
         site.workload = workload;

@@ -247,7 +247,7 @@ static void share_results(const struct builder *b, int count, struct plan *plan)
 
 bool write_trial(struct graph *model, const struct trial *trial,
                  const struct target *const *plan_targets, int count, struct arena *arena,
-                 FILE *out, struct error *err)
+                 struct pieces *bundle, struct error *err)
 {
     struct builder b = {.alone = isolate(model, &trial->workload, arena)};
     b.g = b.alone.g;
@@ -259,6 +259,8 @@ bool write_trial(struct graph *model, const struct trial *trial,
         share_results(&b, trial->count, plans[i]);
     }
     struct manifest manifest;
-    return build_manifest(b.g, plans, count, &manifest, err) &&
-           write_bundle(arena, &manifest, out, err);
+    if (!build_manifest(b.g, plans, count, &manifest, err))
+        return false;
+    *bundle = lay_out_bundle(arena, &manifest);
+    return true;
 }

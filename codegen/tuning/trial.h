@@ -3,6 +3,7 @@
 #ifndef CODEGEN_TUNING_TRIAL_H
 #define CODEGEN_TUNING_TRIAL_H
 
+#include "base/files.h"
 #include "codegen/target/target.h"
 #include "codegen/tile/schedule.h"
 #include "codegen/tuning/isolate.h"
@@ -46,6 +47,6 @@ bool is_entrant_origin(const char *origin);
 /* The bundle has a plan for each of the targets. `arena` holds what writing it takes. */
 bool write_trial(struct graph *model, const struct trial *trial,
                  const struct target *const *plan_targets, int count, struct arena *arena,
-                 FILE *out, struct error *err);
+                 struct pieces *bundle, struct error *err);
 
 #endif

@@ -1,4 +1,5 @@
 /* Tensor data in files beside the model. A model must not be able to read any other file. */
+#include "base/files.h"
 #include "frontend/files/file_kind.h"
 #include "frontend/files/tensor.h"
 
@@ -31,13 +32,6 @@ static bool read_number(const Onnx__TensorProto *proto, const char *key, int64_t
         return error_set(err, "its %s '%.40s' is not a number of bytes", key, text);
     *number = strtoll(text, NULL, 10);
     return true;
-}
-
-/* With its final slash. */
-static const char *folder_of(struct arena *arena, const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? arena_printf(arena, "%.*s", (int)(slash - path) + 1, path) : "./";
 }
 
 const char *data_file_path(struct arena *arena, const char *path, const char *location)

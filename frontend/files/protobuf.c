@@ -131,29 +131,24 @@ static ProtobufCMessage *unpack(struct arena *arena, const struct mapping *file,
     return NULL;
 }
 
-/* Releases the mapping even if the arena runs out. */
-static ProtobufCMessage *unpack_and_unmap(struct arena *arena, const struct mapping *file,
-                                          const struct expectation *expected, struct error *err)
+static void unmap(void *resource)
 {
-    jmp_buf *const outer = arena->on_exhausted;
-    jmp_buf exhausted;
-    if (setjmp(exhausted)) {
-        arena->on_exhausted = outer;
-        (void)munmap(file->bytes, file->size);
-        longjmp(*outer, 1);
-    }
-    arena->on_exhausted = &exhausted;
-    ProtobufCMessage *message = unpack(arena, file, expected, err);
-    arena->on_exhausted = outer;
+    const struct mapping *file = resource;
     (void)munmap(file->bytes, file->size);
-    return message;
 }
 
 static ProtobufCMessage *read_message(struct arena *arena, const char *path,
                                       const struct expectation *expected, struct error *err)
 {
-    struct mapping file = {0};
-    return map_file(path, &file, err) ? unpack_and_unmap(arena, &file, expected, err) : NULL;
+    struct arena scratch = {.heap = arena->heap};
+    struct mapping *file = arena_alloc(&scratch, sizeof *file);
+    ProtobufCMessage *message = NULL;
+    if (map_file(path, file, err)) {
+        arena_defer(&scratch, unmap, file);
+        message = unpack(arena, file, expected, err);
+    }
+    arena_free(&scratch);
+    return message;
 }
 
 static bool has_graph(const ProtobufCMessage *message)

@@ -12,7 +12,7 @@ struct census {
 
 static void note_call(struct census *census, const Onnx__FunctionProto *function)
 {
-    const char *key = address_key(census->arena, function);
+    const char *key = address_name(census->arena, function);
     if (!names_find(&census->is_called, key))
         list_push(census->arena, &census->called, function);
     names_set(census->arena, &census->is_called, key, census);

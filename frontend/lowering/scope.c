@@ -73,7 +73,7 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
     struct arena *arena = lowering->g->arena;
     if (proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
         return decode_strings(lowering, proto, constant, err);
-    const char *key = address_key(arena, proto);
+    const char *key = address_name(arena, proto);
     struct host_tensor *tensor = names_find(lowering->decoded, key);
     if (!tensor) {
         tensor = arena_alloc(arena, sizeof *tensor);

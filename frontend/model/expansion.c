@@ -17,7 +17,7 @@ static int count_call(struct counter *c, const Onnx__NodeProto *node)
     const Onnx__FunctionProto *function = find_function(c->arena, c->functions, node);
     if (!function || c->depth > MAX_NESTING || find_operator(c->opsets, node))
         return 0;
-    const char *key = address_key(c->arena, function);
+    const char *key = address_name(c->arena, function);
     int *count = names_find(&c->counts, key);
     if (!count) {
         count = arena_alloc(c->arena, sizeof *count);

@@ -302,7 +302,7 @@ static bool execute(struct execution *x, struct error *err)
 
 bool interpret_node(struct interpreter *run, const struct node *node, struct error *err)
 {
-    struct arena scratch = {.on_exhausted = run->arena->on_exhausted};
+    struct arena scratch = {.heap = run->arena->heap};
     struct execution x = {.block = {.run = run, .scratch = &scratch}, .node = node};
     const bool ok = execute(&x, err);
     for (int i = 0; ok && i < node->stores.count; i++)

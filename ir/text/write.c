@@ -39,7 +39,7 @@ static const char *take_definitions(struct printer *p)
 
 static const char *phrase_to_text(struct graph *g, const expr *items, int count, bool is_list)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     struct printer p = {.g = g, .scratch = &scratch, .out.arena = &scratch};
     printer_open_scope(&p, items, count);
     const char *definitions = take_definitions(&p);
@@ -418,7 +418,7 @@ static int *no_numbers_yet(struct arena *arena, int count)
 
 const char *graph_to_text(struct graph *g)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     struct graph_printer gp = {.p = {.g = g, .scratch = &scratch, .out.arena = &scratch}};
     struct printer *p = &gp.p;
     p->value_numbers = gp.numbers = no_numbers_yet(&scratch, g->values.count);

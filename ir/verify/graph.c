@@ -64,7 +64,7 @@ static bool verify_all(struct verifier *v)
 
 bool graph_verify(struct graph *g, struct error *err)
 {
-    struct arena scratch = {.on_exhausted = g->arena->on_exhausted};
+    struct arena scratch = {.heap = g->arena->heap};
     struct verifier v = {.g = g, .err = err, .scratch = &scratch};
     v.region = region_of_graph(&scratch);
     v.value_homes =

@@ -8,6 +8,7 @@
 #include "runtime/bundle/bundle.h"
 #include "tests/fuzzers/mutator.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,9 +60,8 @@ const struct grammar grammar = {
 
 struct attempt {
     struct arena arena;
-    FILE *stream;
-    char *bundle;
-    size_t bundle_size;
+    size_t choice;
+    struct pieces bundle;
 };
 
 static _Noreturn void report(const char *message)
@@ -98,26 +98,24 @@ static bool compile(struct attempt *attempt, size_t choice, struct error *err)
         if (!run_pipeline(g, NULL, err))
             return false;
     }
-    return codegen_write_bundle(&forms, &codegen, attempt->stream, err);
+    return codegen_write_bundle(&forms, &codegen, &attempt->bundle, err);
 }
 
 static void check_bundle(struct attempt *attempt)
 {
     struct clx_bundle bundle;
-    if (fflush(attempt->stream) != 0 || ferror(attempt->stream))
-        return;
-    clonx_error *error = clx_bundle_read(attempt->bundle, attempt->bundle_size, 0, &bundle);
+    const struct bytes bytes = pieces_join(&attempt->arena, attempt->bundle);
+    clonx_error *error = clx_bundle_read(bytes.data, bytes.size, 0, &bundle);
     if (error)
         report(clonx_error_message(error));
     clx_bundle_close(&bundle);
 }
 
-static void compile_within_memory(struct attempt *attempt, size_t choice)
+static void compile_and_check(void *context)
 {
-    struct error err = {{0}};
-    if (setjmp(*attempt->arena.on_exhausted) != 0)
-        return;
-    if (compile(attempt, choice, &err))
+    struct attempt *attempt = context;
+    struct error err = {0};
+    if (compile(attempt, attempt->choice, &err))
         check_bundle(attempt);
     else if (!err.message[0] || strstr(err.message, "; please report it"))
         report(err.message);
@@ -125,15 +123,9 @@ static void compile_within_memory(struct attempt *attempt, size_t choice)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    jmp_buf on_exhausted;
-    struct attempt attempt = {.arena = {.on_exhausted = &on_exhausted}};
+    struct heap heap = {0};
+    struct attempt attempt = {.arena.heap = &heap, .choice = size};
     save_model(data, size);
-    attempt.stream = open_memstream(&attempt.bundle, &attempt.bundle_size);
-    if (!attempt.stream)
-        report("cannot open a stream");
-    compile_within_memory(&attempt, size);
-    (void)fclose(attempt.stream);
-    free(attempt.bundle);
-    arena_free(&attempt.arena);
+    heap_run(&heap, compile_and_check, &attempt);
     return 0;
 }

@@ -60,11 +60,11 @@ static bool check_folder(struct cli *cli, const char *folder)
 
 int main(int argc, char **argv)
 {
-    jmp_buf on_exhausted;
-    if (setjmp(on_exhausted) != 0)
+    struct heap heap = {0};
+    if (setjmp(heap.escape) != 0)
         abort();
-    struct arena lasting = {.on_exhausted = &on_exhausted};
-    struct error err = {{0}};
+    struct arena lasting = {.heap = &heap};
+    struct error err = {0};
     struct cli cli = {.arena = &lasting, .err = &err};
     if (argc < 2 || !parse_arguments(&cli, FOR_CHECK, argv + 1)) {
         (void)fprintf(stderr, "usage: check_passes [--rtol R] [--atol A] FOLDER...\n");
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
     int failed = 0;
     for (int i = 0; i < cli.args.operands.count; i++) {
         const char *folder = cli.args.operands.items[i];
-        struct arena scratch = {.on_exhausted = &on_exhausted};
+        struct arena scratch = {.heap = &heap};
         cli.arena = &scratch;
         if (check_folder(&cli, folder)) {
             printf("ok    %s\n", folder);

@@ -27,21 +27,13 @@ int device_tear_down(void **state)
 
 clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest, const char *plan)
 {
-    char *bundle = NULL;
-    size_t bytes = 0;
-    struct error err;
-    FILE *stream = open_memstream(&bundle, &bytes);
-    assert_non_null(stream);
-    assert_true(write_bundle(arena, manifest, stream, &err));
-    assert_int_equal(fclose(stream), 0);
-
+    const struct bytes bundle = pieces_join(arena, lay_out_bundle(arena, manifest));
     const clonx_model_options forcing = {.size = sizeof forcing, .plan = plan};
     clonx_device *device = NULL;
     clonx_model *model = NULL;
     assert_succeeds(clonx_device_open(NULL, &device));
-    assert_succeeds(clonx_model_open_memory(device, bundle, bytes, &forcing, &model));
+    assert_succeeds(clonx_model_open_memory(device, bundle.data, bundle.size, &forcing, &model));
     clonx_device_close(device);
-    free(bundle);
     return model;
 }
 

@@ -21,7 +21,7 @@ static _Noreturn void become_child(struct cli *cli, child_work work, const void 
                                    const struct child *self)
 {
     detach_process(fileno(self->log));
-    if (setjmp(*cli->arena->on_exhausted) == 0)
+    if (setjmp(cli->arena->heap->escape) == 0)
         work(cli, self, task);
     _exit(0);
 }
@@ -104,7 +104,7 @@ cJSON *child_await(struct cli *cli, struct child *child, int seconds)
         }
         cJSON *answer = cJSON_Parse(writer_text(&line));
         if (!answer)
-            longjmp(*cli->arena->on_exhausted, 1);
+            arena_exhausted(cli->arena);
         return answer;
     }
     child->has_hung = true;

@@ -9,28 +9,22 @@
 #include "runtime/model/model.h"
 
 static bool compile(struct cli *cli, const struct sample_graph *sample, const struct target *target,
-                    char **bundle, size_t *size)
+                    struct pieces *bundle)
 {
     struct graph *g = graph_create(cli->arena);
     struct codegen_options options = {0};
     list_push(cli->arena, &options.targets, target->name);
     g->precision = sample->precision;
     const struct form_list forms = only_form(g);
-    FILE *stream = open_memstream(bundle, size);
-    if (!stream)
-        longjmp(*cli->arena->on_exhausted, 1);
-    const bool ok = graph_from_text(g, sample->text, cli->err) && run_pipeline(g, NULL, cli->err) &&
-                    codegen_write_bundle(&forms, &options, stream, cli->err);
-    if (fclose(stream) != 0)
-        longjmp(*cli->arena->on_exhausted, 1);
-    return ok;
+    return graph_from_text(g, sample->text, cli->err) && run_pipeline(g, NULL, cli->err) &&
+           codegen_write_bundle(&forms, &options, bundle, cli->err);
 }
 
 /* It goes past the C API, which gives the reason for refusing a plan only as text. */
-static enum verdict load(struct cli *cli, struct model *model, size_t size, bool *suits)
+static enum verdict load(struct cli *cli, struct model *model, struct bytes bytes, bool *suits)
 {
     struct clx_bundle bundle;
-    if (!succeeded(cli, clx_bundle_read(model->bundle, size, 0, &bundle)))
+    if (!succeeded(cli, clx_bundle_read(bytes.data, bytes.size, 0, &bundle)))
         return VERDICT_FAILED;
     const Bundle__Plan *plan = bundle.manifest->plans[0];
     clonx_error *error = clx_check_suits(plan, &cli->device->about);
@@ -38,9 +32,9 @@ static enum verdict load(struct cli *cli, struct model *model, size_t size, bool
     clonx_error_free(error);
     model->handle = clx_create_model(cli->device, &bundle);
     if (!model->handle)
-        longjmp(*cli->arena->on_exhausted, 1);
+        arena_exhausted(cli->arena);
     const clonx_model_options options = {sizeof options, CLONX_NO_CACHE, .plan = plan->target};
-    if (succeeded(cli, clx_load_model(model->handle, NULL, model->bundle, &options)))
+    if (succeeded(cli, clx_load_model(model->handle, NULL, bytes.data, &options)))
         return model_adopt(cli, model) ? VERDICT_OK : VERDICT_FAILED;
     const clonx_error *reason = model->handle->rejections[0].reason;
     if (reason)
@@ -90,10 +84,10 @@ enum verdict try_sample(struct cli *cli, const struct sample_graph *sample,
                         const struct target *target, bool *suits)
 {
     struct model model = {.path = "running it"};
-    size_t size = 0;
+    struct pieces bundle;
     enum verdict verdict = VERDICT_FAILED;
-    if (compile(cli, sample, target, &model.bundle, &size))
-        verdict = load(cli, &model, size, suits);
+    if (compile(cli, sample, target, &bundle))
+        verdict = load(cli, &model, pieces_join(cli->arena, bundle), suits);
     if (verdict == VERDICT_OK && !agrees(cli, sample, &model))
         verdict = VERDICT_FAILED;
     model_close(&model);

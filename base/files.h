@@ -1,0 +1,49 @@
+/* Files and folders. Messages name the path, and errors are of the kind ERROR_IO. */
+#ifndef BASE_FILES_H
+#define BASE_FILES_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+struct bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* The contents of a file, as pieces that lie anywhere in memory. */
+struct pieces {
+    struct bytes *items;
+    int count;
+    int capacity;
+};
+
+bool bytes_start_with(struct bytes contents, const char *prefix);
+size_t pieces_size(struct pieces pieces);
+/* `to` has room for pieces_size() bytes. */
+void pieces_copy(struct arena *arena, struct pieces pieces, void *to);
+struct bytes pieces_join(struct arena *arena, struct pieces pieces);
+
+bool path_exists(const char *path);
+bool is_folder(const char *path);
+bool is_regular_file(const char *path);
+bool is_same_file(const char *a, const char *b);
+/* In either case; `extension` starts with the dot. */
+bool has_extension(const char *path, const char *extension);
+const char *path_join(struct arena *arena, const char *folder, const char *name);
+/* The folder that a file lies in, with a final slash. */
+const char *folder_of(struct arena *arena, const char *path);
+
+/* Reads at most `limit` bytes. */
+bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes *contents,
+               struct error *err);
+/* An old file is replaced only once the new one is whole and on the disk. A device or a pipe is
+ * written to directly. */
+bool file_write_pieces(struct arena *arena, const char *path, struct pieces pieces,
+                       struct error *err);
+bool file_write(struct arena *arena, const char *path, const void *data, size_t size,
+                struct error *err);
+/* With its parents; it may exist already. */
+bool folder_make(struct arena *arena, const char *path, struct error *err);
+
+#endif
