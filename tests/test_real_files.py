@@ -107,6 +107,37 @@ def test_npz(subtract, tmp_path, savez):
         assert "truncated or damaged" in clonx("run", subtract, both, status=1).stderr
 
 
+def zipped(method, comment=b"", stream=None):
+    """A and B in an archive that NumPy did not write."""
+    stream = stream or io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        archive.comment = comment
+        for name, array in ("b", B), ("a", A):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+    return stream.getvalue()
+
+
+class Pipe(io.BytesIO):
+    """A writer that cannot seek puts each member's sizes after its data."""
+
+    def seek(self, *_):
+        raise OSError
+
+
+def test_npz_from_other_writers(subtract, tmp_path, monkeypatch):
+    path = tmp_path / "x.npz"
+    archives = [zipped(zipfile.ZIP_DEFLATED, b"a comment", Pipe())]
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1)  # as if sizes and offsets were over 2 GB
+    archives += [zipped(zipfile.ZIP_STORED), zipped(zipfile.ZIP_DEFLATED)]
+    assert b"PK\6\6" in archives[-1]
+    for archive in archives:
+        path.write_bytes(archive)
+        assert run_subtract(subtract, path) == ""
+    path.write_bytes(zipped(zipfile.ZIP_LZMA))
+    assert "another method" in clonx("run", subtract, path, status=1).stderr
+
+
 def test_files_in_the_wrong_order_are_noticed(subtract, tmp_path):
     a, b = save(tmp_path / "a.npy", A), save(tmp_path / "b.npy", B)
     assert run_subtract(subtract, a, b) == ""
