@@ -4,6 +4,36 @@
 
 #include <string.h>
 
+/* Each work-item queues the copies and products that it has started, with the number of the batch
+ * that they belong to. A copy's destination holds NaNs until it is waited for. */
+static const char queue_functions[] =
+    "typedef struct { uint first, end, batches, batch_of[128]; } queue_;\n"
+    "typedef struct { uint to; global const uint4 *from; } copy_;\n"
+    "typedef struct { float *c; int columns; uint a[2], b[2]; bool ta, tb; } product_;\n"
+    "typedef struct { queue_ copies, products; copy_ copy[128]; product_ product[128]; } "
+    "pending_;\n"
+    "void clear_(queue_ *q) { q->first = q->end = q->batches = 0; }\n"
+    "uint push_(queue_ *q) { q->batch_of[q->end % 128] = q->batches; return q->end++ % 128; }\n"
+    "bool is_due_(const queue_ *q, uint spared)\n"
+    "{\n"
+    "    return q->first < q->end && q->batch_of[q->first % 128] + spared < q->batches;\n"
+    "}\n"
+    "__attribute__((noinline))\n"
+    "void start_copy_(local uint4 *memory_, pending_ *p, uint to, global const uint4 *from)\n"
+    "{\n"
+    "    copy_ *copy = &p->copy[push_(&p->copies)];\n"
+    "    copy->to = to / 16;\n"
+    "    copy->from = from;\n"
+    "    memory_[to / 16] = (uint4)(UINT_MAX);\n"
+    "}\n"
+    "__attribute__((noinline)) void await_copies_(local uint4 *memory_, pending_ *p, uint spared)\n"
+    "{\n"
+    "    while (is_due_(&p->copies, spared)) {\n"
+    "        const copy_ *copy = &p->copy[p->copies.first++ % 128];\n"
+    "        memory_[copy->to] = copy->from ? *copy->from : (uint4)0;\n"
+    "    }\n"
+    "}\n";
+
 /* Lanes pass registers to one another through `post_`, which has eight words for each. */
 static const char warp_functions[] =
     "#define ITEM_ ((int)get_local_id(0))\n"
@@ -53,13 +83,15 @@ static const char warp_functions[] =
 
 static const char warp_macros[] =
     "#define DECLARE_TILES(name, bytes) \\\n"
-    "    local uint4 memory_[(bytes) / 16]; local uint post_[256 * 8]; const uint name = 0\n"
+    "    local uint4 memory_[(bytes) / 16]; local uint post_[256 * 8]; const uint name = 0; \\\n"
+    "    pending_ started_[1]; clear_(&started_->copies); clear_(&started_->products)\n"
     "#define DECLARE_LARGE_TILES DECLARE_TILES\n"
     "#define STORE_CHUNK(to, chunk) (memory_[(to) / 16] = (chunk))\n"
     "#define COPY_CHUNK(to, from, is_inside) \\\n"
-    "    STORE_CHUNK(to, (is_inside) ? *(global const uint4 *)(from) : (uint4)0)\n"
-    "#define TILES_PARAMETER const uint tiles, local uint4 *memory_, local uint *post_\n"
-    "#define TILES_ARGUMENT tiles, memory_, post_\n"
+    "    start_copy_(memory_, started_, to, (is_inside) ? (global const uint4 *)(from) : 0)\n"
+    "#define TILES_PARAMETER \\\n"
+    "    const uint tiles, local uint4 *memory_, local uint *post_, pending_ *started_\n"
+    "#define TILES_ARGUMENT tiles, memory_, post_, started_\n"
     "#define READ_COUNTER(order, counter, seen) (seen = atomic_add(counter, 0))\n"
     "#define PATIENCE 256\n"
     /* PoCL 3.1 miscompiles a barrier on a condition that comes before other such barriers. */
@@ -67,8 +99,8 @@ static const char warp_macros[] =
     "#define DRAW_FROM_COUNTER(counter, last, seen) \\\n"
     "    if ((seen = atomic_inc(counter)) == (last)) *(counter) = 0\n"
     "#define STEP_COUNTER(counter, last) if (atomic_inc(counter) == (last)) *(counter) = 0\n"
-    "#define COMMIT_COPIES()\n"
-    "#define AWAIT_COPIES(n)\n"
+    "#define COMMIT_COPIES() started_->copies.batches++\n"
+    "#define AWAIT_COPIES(n) await_copies_(memory_, started_, n)\n"
     "#define PAIR_(at) ((local float2 *)memory_)[(at) / 8]\n"
     "#define STORE_PAIR(to, x, y) (PAIR_(to) = (float2)(x, y))\n"
     "#define LOAD_PAIR(x, y, from) (x = PAIR_(from).s0, y = PAIR_(from).s1)\n"
@@ -79,26 +111,36 @@ static const char warp_macros[] =
     "#define EXCHANGE(to, x, mask) (to = exchange_(post_, x, mask))\n";
 
 static const char warpgroup_functions[] =
-    "float element_(local uint4 *memory_, uint2 tile, int own, int k, bool is_transposed)\n"
+    "float element_(local uint4 *memory_, const uint *tile, int own, int k, bool is_transposed)\n"
     "{\n"
-    "    const uint at = tile.s0 + (is_transposed ? own / 64 * tile.s1 + k * 128 + own % 64 * 2\n"
+    "    const uint at = tile[0] + (is_transposed ? own / 64 * tile[1] + k * 128 + own % 64 * 2\n"
     "                                             : own * 128 + k * 2);\n"
     "    return half_of_(((local ushort *)memory_)[(at ^ (at >> 3 & 0x70)) / 2]);\n"
     "}\n"
-    "void product_(local uint4 *memory_, int columns, float *c, uint2 a, uint2 b, bool ta, bool "
-    "tb)\n"
+    "__attribute__((noinline))\n"
+    "void start_product_(pending_ *p, int columns, float *c, uint2 a, uint2 b, bool ta, bool tb)\n"
     "{\n"
-    "    for (int i = 0; i < columns / 2 * 16; i++) {\n"
-    "        const int sum = i / 16, k = i % 16;\n"
-    "        const int m = ITEM_ % 128 / 32 * 16 + ITEM_ % 32 / 4 + sum / 2 % 2 * 8;\n"
-    "        const int n = sum / 4 * 8 + ITEM_ % 4 * 2 + sum % 2;\n"
-    "        c[sum] += element_(memory_, a, m, k, ta) * element_(memory_, b, n, k, tb);\n"
+    "    p->product[push_(&p->products)] =\n"
+    "        (product_){c, columns, {a.s0, a.s1}, {b.s0, b.s1}, ta, tb};\n"
+    "}\n"
+    "__attribute__((noinline))\n"
+    "void await_products_(local uint4 *memory_, pending_ *p, uint spared, int item)\n"
+    "{\n"
+    "    while (is_due_(&p->products, spared)) {\n"
+    "        const product_ *x = &p->product[p->products.first++ % 128];\n"
+    "        for (int i = 0; i < x->columns / 2 * 16; i++) {\n"
+    "            const int sum = i / 16, k = i % 16;\n"
+    "            const int m = item % 128 / 32 * 16 + item % 32 / 4 + sum / 2 % 2 * 8;\n"
+    "            const int n = sum / 4 * 8 + item % 4 * 2 + sum % 2;\n"
+    "            x->c[sum] += element_(memory_, x->a, m, k, x->ta) *\n"
+    "                         element_(memory_, x->b, n, k, x->tb);\n"
+    "        }\n"
     "    }\n"
     "}\n"
     "#define PUBLISH_TILES()\n"
     "#define BEGIN_PRODUCTS()\n"
-    "#define COMMIT_PRODUCTS()\n"
-    "#define AWAIT_PRODUCTS(n)\n"
+    "#define COMMIT_PRODUCTS() started_->products.batches++\n"
+    "#define AWAIT_PRODUCTS(n) await_products_(memory_, started_, n, ITEM_)\n"
     "#define SETTLE(sum)\n"
     "#define DESCRIBE_TILE(at, panel_bytes) (uint2)(at, panel_bytes)\n";
 
@@ -122,12 +164,12 @@ static void append_rolled(struct writer *w, const char *source)
 static char *with_software_instructions(struct arena *arena, const char *source)
 {
     struct writer w = {.arena = arena};
-    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s", warp_functions, warp_macros,
-                  warpgroup_functions, last_group_first);
+    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s%s", queue_functions, warp_functions,
+                  warp_macros, warpgroup_functions, last_group_first);
     for (int n = 16; n <= 256; n += 16)
         writer_printf(&w,
                       "#define START_PRODUCT_%d(c, a, b, ta, tb) "
-                      "product_(memory_, %d, c, a, b, ta, tb)\n",
+                      "start_product_(started_, %d, c, a, b, ta, tb)\n",
                       n, n);
     writer_append(&w, "#endif\n");
     append_rolled(&w, source);

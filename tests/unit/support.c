@@ -130,8 +130,8 @@ static bool is_close(enum dtype type, union scalar actual, union scalar expected
     return fabs(actual.f - expected.f) <= tolerance * (1 + fabs(expected.f));
 }
 
-void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
-                         double tolerance)
+int64_t find_difference(const struct tensor *actual, const struct tensor *expected,
+                        double tolerance)
 {
     const enum dtype type = expected->type;
     assert_int_equal(actual->type, type);
@@ -139,8 +139,17 @@ void assert_tensor_close(const struct tensor *actual, const struct tensor *expec
     for (int64_t i = 0; i < expected->count; i++)
         if (!is_close(type, scalar_load(type, actual->data, i),
                       scalar_load(type, expected->data, i), tolerance))
-            fail_msg("element %" PRId64 " is %.17g, not %.17g", i, tensor_element(actual, i),
-                     tensor_element(expected, i));
+            return i;
+    return -1;
+}
+
+void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
+                         double tolerance)
+{
+    const int64_t i = find_difference(actual, expected, tolerance);
+    if (i >= 0)
+        fail_msg("element %" PRId64 " is %.17g, not %.17g", i, tensor_element(actual, i),
+                 tensor_element(expected, i));
 }
 
 void check_elements(const struct tensor *tensor, const double *expected, int count)

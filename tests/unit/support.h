@@ -41,6 +41,9 @@ double tensor_element(const struct tensor *tensor, int64_t position);
 /* Finite floats may differ by tolerance * (1 + |expected|); all else must be equal, or both NaN. */
 void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
                          double tolerance);
+/* The first element that is not close in that way, or -1. */
+int64_t find_difference(const struct tensor *actual, const struct tensor *expected,
+                        double tolerance);
 #define assert_elements(tensor, ...)                                                               \
     check_elements(tensor, (const double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
 void check_elements(const struct tensor *tensor, const double *expected, int count);

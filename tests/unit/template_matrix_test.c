@@ -3,6 +3,9 @@
 #include "tests/unit/device_support.h"
 #include "tests/unit/software_matrix_unit.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 static const double exact_products = 2e-5;
 static const double rounded_products = 2e-3;
 
@@ -137,6 +140,49 @@ static void tiles_leave_the_driver_its_share_of_local_memory(void **state)
     }
 }
 
+/* Whether a product of six tiles is right once its kernel has `wrong` in place of `wait`. */
+static bool survives(struct arena *arena, const char *wait, const char *wrong)
+{
+    struct graph *g = parse_graph(
+        arena, "input %x: f16[64, 384]; input %w: f16[16, 384]\n"
+               "contract [m:64, n:16] over [k:384] { a = dot f32(%x[m, k]), f32(%w[n, k])\n"
+               "  %y: f32[64, 16] at [m, n] = a }; output \"y\" %y");
+    struct plan *plan =
+        plan_for_target(g, find_target("nvidia-sm90"), MATRIX(128, 64, 16, 64, 16, 64, 1, 4));
+    struct manifest manifest;
+    struct error err;
+    assert_true(build_manifest(g, &plan, 1, &manifest, &err));
+    Bundle__Manifest *form = manifest.forms.items[0];
+    form->plans[0]->n_self_checks = 0;
+    int edits = 0;
+    for (size_t i = 0; i < form->n_kernels; i++) {
+        char *found = strstr(form->kernels[i]->source, wait);
+        if (found) {
+            memcpy(found, wrong, strlen(wait));
+            edits++;
+        }
+    }
+    assert_int_equal(edits, 1);
+    use_software_matrix_unit(arena, form);
+    clonx_model *model = open_manifest(arena, &manifest, "nvidia-sm90");
+    clonx_session *session = NULL;
+    assert_null(clonx_session_create(model, NULL, &session));
+    const struct tensor *actual = device_outputs(session, g, NULL, NULL);
+    clonx_session_close(session);
+    clonx_model_close(model);
+    return find_difference(actual, interpret_outputs(g, NULL, NULL), exact_products) < 0;
+}
+
+/* A wait for more than is needed is only slow. */
+static void the_software_unit_catches_a_wrong_wait_count(void **state)
+{
+    if (getenv("CLONX_REAL_MATRIX_UNIT"))
+        skip();
+    assert_true(survives(*state, "AWAIT_COPIES(1)", "AWAIT_COPIES(0)"));
+    assert_false(survives(*state, "AWAIT_COPIES(1)", "AWAIT_COPIES(2)"));
+    assert_false(survives(*state, "AWAIT_PRODUCTS(1)", "AWAIT_PRODUCTS(2)"));
+}
+
 /* Each map needs rows that other groups have written. All numbers are small integers, so exact. */
 static struct graph *make_layers(struct arena *arena)
 {
@@ -210,6 +256,7 @@ int main(void)
         arena_test(floats_are_rounded_only_where_the_node_allows_it),
         arena_test(padded_weights_serve_few_rows),
         arena_test(tiles_leave_the_driver_its_share_of_local_memory),
+        arena_test(the_software_unit_catches_a_wrong_wait_count),
         arena_test(short_launches_run_as_one),
         arena_test(a_plan_that_fails_its_self_check_gives_way),
     };
