@@ -1,5 +1,6 @@
 #include "cli/compiler.h"
 
+#include "cli/formats/tensor_file.h"
 #include "cli/terminal.h"
 #include "cli/tuning.h"
 #include "frontend/files/file_kind.h"
@@ -65,10 +66,14 @@ static bool read_binding(struct cli *cli, const struct names *ports, const char 
     /* The frontend knows what to make of a name that is no input's. */
     const char *path = strchr(word, '=') + 1;
     const struct host_tensor *port = find_named_port(cli, ports, word, &path);
-    if (!read_tensor(cli, path, tensor))
+    if (!read_tensor(cli->arena, path, tensor, cli->err))
         return false;
     tensor->name = arena_printf(cli->arena, "%.*s", (int)(path - word - 1), word);
-    return !port || port->type == TYPE_INDEX || match_type(cli, path, port, tensor);
+    struct notices notices = {0};
+    const bool ok = !port || port->type == TYPE_INDEX ||
+                    match_type(cli->arena, path, port, tensor, &notices, cli->err);
+    print_notices(cli, &notices);
+    return ok;
 }
 
 bool compilation_from_arguments(struct cli *cli, const char *path, struct compilation *job)

@@ -2,7 +2,7 @@
 #ifndef CLI_COMPILER_H
 #define CLI_COMPILER_H
 
-#include "cli/tensor.h"
+#include "cli/files.h"
 
 struct compilation {
     const char *path;

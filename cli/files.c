@@ -3,6 +3,7 @@
 #include "cli/overwriting.h"
 
 #include <signal.h>
+#include <string.h>
 
 /* A signal handler can reach nothing else. */
 static volatile sig_atomic_t are_signals_held;
@@ -26,6 +27,28 @@ bool write_file(struct cli *cli, const char *path, const void *data, size_t size
     const bool ok = file_write(cli->arena, path, data, size, cli->err);
     release_signals();
     return ok;
+}
+
+struct names index_ports(struct cli *cli, const struct tensor_list *ports)
+{
+    struct names by_name = {0};
+    for (int i = 0; i < ports->count; i++)
+        names_set(cli->arena, &by_name, ports->items[i].name, &ports->items[i]);
+    return by_name;
+}
+
+const struct host_tensor *find_named_port(struct cli *cli, const struct names *ports,
+                                          const char *word, const char **path)
+{
+    char *name = arena_printf(cli->arena, "%s", word);
+    for (char *equals = strrchr(name, '='); equals; equals = strrchr(name, '=')) {
+        *equals = '\0';
+        if (names_find(ports, name)) {
+            *path = word + strlen(name) + 1;
+            return names_find(ports, name);
+        }
+    }
+    return NULL;
 }
 
 void hold_signals(void)

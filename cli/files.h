@@ -11,6 +11,13 @@ bool read_file(struct cli *cli, const char *path, size_t limit, struct bytes *co
 /* Refuses a file that the command reads. */
 bool write_file(struct cli *cli, const char *path, const void *data, size_t size);
 
+/* A table of the list's tensors by name. */
+struct names index_ports(struct cli *cli, const struct tensor_list *ports);
+/* Splits a NAME=FILE word, and returns the port of that name or NULL. Both halves may contain '=',
+ * so the longest name wins. */
+const struct host_tensor *find_named_port(struct cli *cli, const struct names *ports,
+                                          const char *word, const char **path);
+
 /* Between these two calls, a signal to end the process waits, so that no temporary file is left
  * behind. A second signal does not wait. */
 void hold_signals(void);

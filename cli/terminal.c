@@ -108,6 +108,12 @@ void print_notice(struct cli *cli, const char *format, ...)
     va_end(args);
 }
 
+void print_notices(struct cli *cli, const struct notices *notices)
+{
+    for (int i = 0; i < notices->list.count; i++)
+        print_notice(cli, "%s", notices->list.items[i].message);
+}
+
 void show_error(struct cli *cli)
 {
     put_line(cli, stderr, cli->err->message, MANY_LINES);

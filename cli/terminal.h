@@ -14,6 +14,7 @@ bool print_json(struct cli *cli, const cJSON *json);
 
 /* To standard error. */
 void print_notice(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
+void print_notices(struct cli *cli, const struct notices *notices);
 /* Shows `cli->err`. It allocates nothing. */
 void show_error(struct cli *cli);
 /* One line that the next output replaces; only on a terminal. */

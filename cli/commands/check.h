@@ -2,7 +2,7 @@
 #ifndef CLI_COMMANDS_CHECK_H
 #define CLI_COMMANDS_CHECK_H
 
-#include "cli/tensor.h"
+#include "cli/files.h"
 
 /* The operands are folders, after the model if `model_path` is not NULL. */
 bool check_folders(struct cli *cli, const char *model_path);

@@ -7,6 +7,7 @@
 #include "base/writer.h"
 #include "cli/commands/common/compare.h"
 #include "cli/formats/collections.h"
+#include "cli/formats/tensor_file.h"
 #include "cli/model.h"
 #include "cli/terminal.h"
 
@@ -49,7 +50,7 @@ bool read_stored(struct cli *cli, const char *folder, const char *kind, struct t
         struct host_tensor tensor;
         if (!path)
             return true;
-        if (!read_stored_tensor(cli, path, kind, &tensor))
+        if (!read_stored_tensor(cli->arena, path, kind, &tensor, cli->err))
             return false;
         list_push(cli->arena, list, tensor);
     }
@@ -131,7 +132,8 @@ static bool compile_case(struct cli *cli, struct test_case *test, struct data_se
     if (!compilation_from_arguments(cli, path, &job))
         return false;
     test->bound = (struct writer){.arena = cli->arena};
-    writer_printf(&test->bound, "%s", apply_collections(cli, &set->collections, &job.frontend));
+    writer_printf(&test->bound, "%s",
+                  apply_collections(cli->arena, &set->collections, &job.frontend));
     do {
         model_close(test->model);
         if (model_compile(cli, &job, test->model))
@@ -152,9 +154,12 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
         expected.count != set->outputs.count)
         return error_set(cli->err, "the model gives %d tensor%s in all, but %d are stored",
                          expected.count, plural(expected.count), set->outputs.count);
+    struct notices notices = {0};
     for (int i = 0; i < inputs.count; i++)
-        if (!match_type(cli, set->folder, &model->inputs.items[i], &inputs.items[i]))
+        if (!match_type(cli->arena, set->folder, &model->inputs.items[i], &inputs.items[i],
+                        &notices, cli->err))
             return false;
+    print_notices(cli, &notices);
     if (!model_infer(cli, model, &inputs, &actual))
         return false;
     for (int i = 0; i < actual.count; i++) {
@@ -170,7 +175,7 @@ static bool read_data_set(struct cli *cli, const struct test_case *test, struct 
 {
     const char *path = find_model(cli, test->folder);
     if (test->owns_model && path_exists(path) &&
-        !read_collections(cli, path, set->folder, &set->collections))
+        !read_collections(cli->arena, path, set->folder, &set->collections, cli->err))
         return false;
     set->inputs = set->collections.inputs;
     set->outputs = set->collections.outputs;

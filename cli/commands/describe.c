@@ -1,6 +1,5 @@
 #include "cli/commands/describe.h"
 
-#include "cli/tensor.h"
 #include "codegen/bundle/annotations.h"
 #include "runtime/bundle/formula.h"
 

@@ -64,8 +64,12 @@ static void print_top(struct cli *cli, const struct host_tensor *output)
 
 static bool encode(struct cli *cli, struct host_tensor output, struct bytes *file)
 {
-    if (cli->args.format == FORMAT_PNG)
-        return picture_encode(cli, &output, file);
+    if (cli->args.format == FORMAT_PNG) {
+        struct notices notices = {0};
+        const bool ok = picture_encode(cli->arena, &output, file, &notices, cli->err);
+        print_notices(cli, &notices);
+        return ok;
+    }
     if (cli->args.format == FORMAT_PB) {
         file->data = frontend_encode_tensor(cli->arena, &output, &file->size);
         return true;

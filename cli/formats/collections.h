@@ -2,7 +2,7 @@
 #ifndef CLI_FORMATS_COLLECTIONS_H
 #define CLI_FORMATS_COLLECTIONS_H
 
-#include "cli/tensor.h"
+#include "frontend/frontend.h"
 
 struct collections {
     bool found; /* among the model's inputs or outputs; if not, nothing is read */
@@ -13,10 +13,10 @@ struct collections {
 };
 
 /* `folder` holds input_0.pb, output_0.pb and so on. */
-bool read_collections(struct cli *cli, const char *model_path, const char *folder,
-                      struct collections *stored);
+bool read_collections(struct arena *arena, const char *model_path, const char *folder,
+                      struct collections *stored, struct error *err);
 /* Adds the options that compile the model for these inputs. Returns the inputs' names, or "". */
-const char *apply_collections(struct cli *cli, const struct collections *stored,
+const char *apply_collections(struct arena *arena, const struct collections *stored,
                               struct frontend_options *options);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef CLI_FORMATS_EXIF_H
 #define CLI_FORMATS_EXIF_H
 
-#include "cli/files.h"
+#include "base/files.h"
 
 /* From the stored picture to the upright one: mirror it, and then transpose it. */
 struct orientation {

@@ -2,7 +2,8 @@
 #ifndef CLI_FORMATS_NPY_H
 #define CLI_FORMATS_NPY_H
 
-#include "cli/tensor.h"
+#include "base/files.h"
+#include "frontend/host_tensor.h"
 
 #define NPY_MAGIC "\223NUMPY"
 

@@ -4,7 +4,8 @@
 #include <zip.h>
 
 enum {
-    MOST_INFLATION = 1032 /* the highest ratio that deflate can reach */
+    MOST_INFLATION = 1032, /* the highest ratio that deflate can reach */
+    LARGEST_READ = 1 << 30 /* libzip 1.7 fails to inflate 4 GB in one call */
 };
 
 static bool damaged(struct error *err)
@@ -14,16 +15,22 @@ static bool damaged(struct error *err)
 
 static bool unpack(struct arena *arena, zip_t *zip, const zip_stat_t *member, struct bytes *npy)
 {
-    uint8_t *contents = arena_alloc(arena, (size_t)member->size);
+    /* libzip checks the CRC only when a read meets the end, so there is room for one more byte. */
+    uint8_t *contents = arena_alloc(arena, (size_t)member->size + 1);
     *npy = (struct bytes){contents, (size_t)member->size};
     zip_file_t *file = zip_fopen_index(zip, member->index, 0);
     if (!file)
         return false;
-    /* libzip checks the CRC only when a read meets the end of the member. */
-    uint8_t beyond = 0;
-    const bool is_whole = zip_fread(file, contents, member->size) == (zip_int64_t)member->size &&
-                          zip_fread(file, &beyond, 1) == 0;
-    return zip_fclose(file) == 0 && is_whole;
+    size_t done = 0;
+    while (done <= npy->size) {
+        const size_t room = npy->size + 1 - done;
+        const zip_int64_t got =
+            zip_fread(file, contents + done, room < LARGEST_READ ? room : LARGEST_READ);
+        if (got <= 0)
+            break;
+        done += (size_t)got;
+    }
+    return zip_fclose(file) == 0 && done == npy->size;
 }
 
 static bool read_members(struct arena *arena, zip_t *zip, size_t archive_size,

@@ -2,7 +2,7 @@
 #ifndef CLI_FORMATS_NPZ_H
 #define CLI_FORMATS_NPZ_H
 
-#include "cli/files.h"
+#include "base/files.h"
 
 #define ZIP_MAGIC "PK\3\4"
 

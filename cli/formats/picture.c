@@ -1,7 +1,6 @@
 #include "cli/formats/picture.h"
 
 #include "cli/formats/exif.h"
-#include "cli/terminal.h"
 
 #include <limits.h>
 #include <math.h>
@@ -97,11 +96,11 @@ static bool take_channels(const uint16_t *pixels, const struct image *image)
     return transparent && image->channels != RGBA;
 }
 
-static bool load_image(struct cli *cli, const char *path, struct bytes file, int64_t channels,
-                       struct image *image)
+static bool load_image(struct arena *arena, const char *path, struct bytes file, int64_t channels,
+                       struct image *image, struct notices *notices, struct error *err)
 {
     if (file.size > INT_MAX)
-        return error_set(cli->err, "the picture is over 2 GB; give a .npy file instead");
+        return error_set(err, "the picture is over 2 GB; give a .npy file instead");
     int width = 0;
     int height = 0;
     int stored = 0;
@@ -109,26 +108,27 @@ static bool load_image(struct cli *cli, const char *path, struct bytes file, int
         stbi_load_16_from_memory(file.data, (int)file.size, &width, &height, &stored, RGBA);
     if (!pixels || width < 1 || height < 1) {
         stbi_image_free(pixels);
-        return error_set(cli->err, "the picture is damaged or of an unusual kind; save it again "
-                                   "as PNG or JPEG");
+        return error_set(err, "the picture is damaged or of an unusual kind; save it again "
+                              "as PNG or JPEG");
     }
     if (channels == ANY_SIZE)
         channels = stored < 3 ? 1 : 3;
-    *image = make_image(cli->arena, width, height, channels);
+    *image = make_image(arena, width, height, channels);
     if (take_channels(pixels, image))
-        print_notice(cli, "%s: its transparency is ignored", path);
+        notice_add(arena, notices, (struct concern){0}, "%s: its transparency is ignored", path);
     stbi_image_free(pixels);
     return true;
 }
 
-static void turn_upright(struct cli *cli, const char *path, struct orientation turn,
-                         struct image *image)
+static void turn_upright(struct arena *arena, const char *path, struct orientation turn,
+                         struct image *image, struct notices *notices)
 {
     if (!turn.mirrors_x && !turn.mirrors_y && !turn.transposes)
         return;
-    print_notice(cli, "%s: turned upright, as its EXIF orientation says", path);
+    notice_add(arena, notices, (struct concern){0},
+               "%s: turned upright, as its EXIF orientation says", path);
     const struct image from = *image;
-    *image = make_image(cli->arena, turn.transposes ? from.height : from.width,
+    *image = make_image(arena, turn.transposes ? from.height : from.width,
                         turn.transposes ? from.width : from.height, from.channels);
     for (int64_t i = 0; i < from.width * from.height; i++) {
         const int64_t x = turn.mirrors_x ? from.width - 1 - i % from.width : i % from.width;
@@ -170,17 +170,18 @@ static struct image resize_rows(struct arena *arena, const struct image *from, i
     return to;
 }
 
-static void fit_size(struct cli *cli, const char *path, const int64_t *wanted, struct image *image)
+static void fit_size(struct arena *arena, const char *path, const int64_t *wanted,
+                     struct image *image, struct notices *notices)
 {
     const int64_t height = wanted[0] == ANY_SIZE ? image->height : wanted[0];
     const int64_t width = wanted[1] == ANY_SIZE ? image->width : wanted[1];
     if (width == image->width && height == image->height)
         return;
-    print_notice(cli, "%s: resized from %lldx%lld to the model's %lldx%lld", path,
-                 (long long)image->width, (long long)image->height, (long long)width,
-                 (long long)height);
-    const struct image halfway = resize_rows(cli->arena, image, width);
-    *image = resize_rows(cli->arena, &halfway, height);
+    notice_add(arena, notices, (struct concern){0},
+               "%s: resized from %lldx%lld to the model's %lldx%lld", path, (long long)image->width,
+               (long long)image->height, (long long)width, (long long)height);
+    const struct image halfway = resize_rows(arena, image, width);
+    *image = resize_rows(arena, &halfway, height);
 }
 
 static void fill_tensor(struct arena *arena, const struct image *image, struct layout layout,
@@ -201,32 +202,34 @@ static void fill_tensor(struct arena *arena, const struct image *image, struct l
     }
 }
 
-bool picture_decode(struct cli *cli, const char *path, struct bytes file,
-                    const struct host_tensor *port, struct host_tensor *tensor)
+bool picture_decode(struct arena *arena, const char *path, struct bytes file,
+                    const struct host_tensor *port, struct host_tensor *tensor,
+                    struct notices *notices, struct error *err)
 {
     struct layout layout;
     if (!find_layout(port, &layout) || (!dtype_is_float(port->type) && port->type != TYPE_U8))
-        return error_set(cli->err,
+        return error_set(err,
                          "input '%s' is %s %s, which is not one picture in floats or uint8 with 1, "
                          "3 or 4 channels; give a .npy file instead",
-                         port->name, dtype_numpy_name(port->type), dims_text(cli->arena, port));
+                         port->name, dtype_numpy_name(port->type), dims_text(arena, port));
     struct image image;
     const int64_t channels = layout.channel_axis < 0 ? 1 : port->dims[layout.channel_axis];
-    if (!load_image(cli, path, file, channels, &image))
+    if (!load_image(arena, path, file, channels, &image, notices, err))
         return false;
-    turn_upright(cli, path, exif_orientation(file), &image);
-    fit_size(cli, path, port->dims + layout.height_axis, &image);
+    turn_upright(arena, path, exif_orientation(file), &image, notices);
+    fit_size(arena, path, port->dims + layout.height_axis, &image, notices);
     *tensor = *port;
-    fill_tensor(cli->arena, &image, layout, tensor);
+    fill_tensor(arena, &image, layout, tensor);
     return true;
 }
 
-static const uint8_t *quantise(struct cli *cli, const struct host_tensor *tensor,
-                               struct layout layout, const struct image *image)
+static const uint8_t *quantise(struct arena *arena, const struct host_tensor *tensor,
+                               struct layout layout, const struct image *image,
+                               struct notices *notices)
 {
     const double white = dtype_is_float(tensor->type) || tensor->type == TYPE_BOOL ? 1 : UINT8_MAX;
     const int64_t count = tensor_count(tensor);
-    uint8_t *samples = arena_alloc(cli->arena, (size_t)count);
+    uint8_t *samples = arena_alloc(arena, (size_t)count);
     int64_t clipped = 0;
     for (int64_t i = 0; i < count; i++) {
         const double number = tensor_number(tensor, tensor_position(layout, image, i));
@@ -235,8 +238,9 @@ static const uint8_t *quantise(struct cli *cli, const struct host_tensor *tensor
         clipped += samples[i] != level;
     }
     if (clipped > 0)
-        print_notice(cli, "output '%s': clipped %lld value%s to the range 0 to %g", tensor->name,
-                     (long long)clipped, plural(clipped), white);
+        notice_add(arena, notices, (struct concern){0},
+                   "output '%s': clipped %lld value%s to the range 0 to %g", tensor->name,
+                   (long long)clipped, clipped == 1 ? "" : "s", white);
     return samples;
 }
 
@@ -252,22 +256,24 @@ static void keep_png(void *context, void *data, int size)
     *sink->png = (struct bytes){arena_copy(sink->arena, data, (size_t)size), (size_t)size};
 }
 
-bool picture_encode(struct cli *cli, const struct host_tensor *tensor, struct bytes *png)
+bool picture_encode(struct arena *arena, const struct host_tensor *tensor, struct bytes *png,
+                    struct notices *notices, struct error *err)
 {
     struct layout layout;
     const int64_t count = tensor_count(tensor);
     if (!find_layout(tensor, &layout) || count == 0 || count > MAX_PNG_BYTES)
-        return error_set(cli->err,
+        return error_set(err,
                          "output '%s' has shape %s, which is not one picture with 1, 3 or 4 "
                          "channels; use --format npy",
-                         tensor->name, dims_text(cli->arena, tensor));
+                         tensor->name, dims_text(arena, tensor));
     const struct image image = {
         .height = tensor->dims[layout.height_axis],
         .width = tensor->dims[layout.height_axis + 1],
         .channels = layout.channel_axis < 0 ? 1 : tensor->dims[layout.channel_axis],
     };
-    struct png_sink sink = {cli->arena, png};
+    struct png_sink sink = {arena, png};
     return stbi_write_png_to_func(keep_png, &sink, (int)image.width, (int)image.height,
-                                  (int)image.channels, quantise(cli, tensor, layout, &image), 0) ||
-           error_set(cli->err, "output '%s': out of memory for the picture", tensor->name);
+                                  (int)image.channels,
+                                  quantise(arena, tensor, layout, &image, notices), 0) ||
+           error_set(err, "output '%s': out of memory for the picture", tensor->name);
 }

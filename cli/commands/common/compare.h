@@ -2,7 +2,7 @@
 #ifndef CLI_COMMANDS_COMMON_COMPARE_H
 #define CLI_COMMANDS_COMMON_COMPARE_H
 
-#include "cli/tensor.h"
+#include "cli/cli.h"
 
 /* NULL if they agree within --rtol and --atol; else how they differ, in words. */
 const char *find_difference(struct cli *cli, enum precision precision,

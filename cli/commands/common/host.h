@@ -2,7 +2,7 @@
 #ifndef CLI_COMMANDS_COMMON_HOST_H
 #define CLI_COMMANDS_COMMON_HOST_H
 
-#include "cli/tensor.h"
+#include "cli/cli.h"
 #include "ir/interpret.h"
 
 /* `inputs` has the graph's order, types and ranks. The results are in `cli->arena`. */

@@ -2,6 +2,7 @@
 
 #include "base/writer.h"
 #include "cli/formats/npz.h"
+#include "cli/formats/tensor_file.h"
 #include "cli/terminal.h"
 #include "ir/random.h"
 
@@ -138,9 +139,12 @@ static bool read_input(const struct assignment *a, int index, struct host_tensor
     struct source source = a->sources[index];
     if (source.is_by_order)
         warn_if_swapped(a, source.path, port);
+    struct notices notices = {0};
     if ((!source.contents.data && !read_file(cli, source.path, SIZE_MAX, &source.contents)) ||
-        !decode_tensor_for(cli, source.path, source.contents, port, tensor))
+        !decode_tensor_for(cli->arena, source.path, source.contents, port, tensor, &notices,
+                           cli->err))
         return false;
+    print_notices(cli, &notices);
     tensor->name = port->name;
     if (fits(port, tensor))
         return true;
