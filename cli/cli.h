@@ -71,4 +71,9 @@ bool command_check(struct cli *cli);
 bool command_inspect(struct cli *cli);
 bool command_devices(struct cli *cli);
 
+/* What --tune and `clonx devices` run in child processes (tune/process.h). */
+#define DEVICES_CHILD_COMMAND "internal-devices"
+bool command_devices_child(struct cli *cli);
+bool command_tune_worker(struct cli *cli);
+
 #endif

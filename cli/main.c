@@ -2,6 +2,7 @@
 #include "cli/files.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "tune/worker.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -14,7 +15,7 @@ struct command {
     int min_operands;
     int max_operands;
     const char *forms[2];
-    const char *summary;
+    const char *summary; /* NULL for what only clonx itself runs, in a child process */
 };
 
 /* clang-format off */
@@ -32,6 +33,8 @@ static const struct command commands[] = {
      "Show inputs, outputs, and a bundle's plans or a model's operators."},
     {"devices", FOR_DEVICES, command_devices, 0, 0, {""},
      "List the OpenCL devices, or test every plan on them."},
+    {TUNE_WORKER_COMMAND, 0, command_tune_worker, 0, 0, {""}, NULL},
+    {DEVICES_CHILD_COMMAND, 0, command_devices_child, 0, 0, {""}, NULL},
 };
 /* clang-format on */
 
@@ -48,7 +51,8 @@ static void print_overview(struct cli *cli)
     print_line(cli, "usage: clonx COMMAND [ARGUMENT]...");
     print_blank_line(cli);
     for (int i = 0; i < COUNT_OF(commands); i++)
-        print_line(cli, "  %-8s %s", commands[i].name, commands[i].summary);
+        if (commands[i].summary)
+            print_line(cli, "  %-8s %s", commands[i].name, commands[i].summary);
     print_blank_line(cli);
     print_line(cli,
                "'clonx COMMAND --help' lists its options; 'clonx --version' gives the version.");
@@ -60,7 +64,7 @@ static void print_help(struct cli *cli, const struct command *command)
         print_line(cli, "%s clonx %s [OPTION]... %s", i == 0 ? "usage:" : "      ", command->name,
                    command->forms[i]);
     print_blank_line(cli);
-    print_line(cli, "%s", command->summary);
+    print_line(cli, "%s", command->summary ? command->summary : "Only clonx itself runs this.");
     print_blank_line(cli);
     print_options(cli, command->bit);
 }

@@ -1,39 +1,28 @@
-/* What the tuner and its worker processes tell each other. */
+/* What the tuner and a worker process tell each other. The tuner generates all code, so a worker
+ * needs only the runtime.
+ *
+ *     tuner                                   worker
+ *     the selector of the device
+ *                                             REPORT_READY
+ *   and then, for each job,
+ *     a struct job
+ *     a trial (codegen/tuning/trial.h)
+ *                                             REPORT_WANTS_TURN, once the trial is built
+ *     nothing, once no other worker is timing
+ *                                             REPORT_DONE
+ *
+ * A worker also sends REPORT_RUNNING before each run, which shows that it is alive, and else which
+ * schedule killed it. MESSAGE_FAILED may take the place of any report. */
 #ifndef TUNE_JOB_H
 #define TUNE_JOB_H
 
 #include "codegen/tuning/trial.h"
 
-enum {
-    NO_ENTRANT = -1
-};
-
-enum job_kind {
-    JOB_DESCRIBE_DEVICE,
-    JOB_CHOOSE_TARGET, /* finds the plan that the runtime takes for the trial */
-    JOB_MEASURE
-};
-
-/* Its pointers are to what existed before the workers were forked. */
-struct job {
-    enum job_kind kind;
-    const struct target *target;
-    struct workload workload;
-    int64_t evicted_bytes;
-    /* Entrant 0 is the cost model's schedule, and has none here. The best so far follows if there
-     * is one, and then the challengers. */
-    int count;
-    int first_challenger;
-    struct schedule schedules[MAX_ENTRANTS];
-};
-
-enum job_status {
-    JOB_WANTS_TURN, /* another outcome follows, once the worker has had the device to itself */
-    JOB_DONE,
-    JOB_NO_DEVICE, /* it was not begun, and the worker takes no more */
-    JOB_FAILED,
-    JOB_CRASHED,
-    JOB_TIMED_OUT
+enum report {
+    REPORT_READY,   /* with a struct device_facts */
+    REPORT_RUNNING, /* with the entrant, an int */
+    REPORT_WANTS_TURN,
+    REPORT_DONE /* with a struct result */
 };
 
 struct device_facts {
@@ -43,12 +32,26 @@ struct device_facts {
     double memory_bytes;
 };
 
-struct outcome {
-    enum job_status status;
-    char message[1024]; /* unless it is done */
-    int culprit;        /* the entrant that was running then, or NO_ENTRANT */
-    struct device_facts device;
-    const struct target *target;
+/* How far an entrant's results may lie from those of the cost model's schedule. */
+struct tolerance {
+    double absolute;
+    double share; /* of the largest magnitude */
+};
+
+struct job {
+    int target; /* the position in `targets` of the plan to take, or -1 for the runtime's choice */
+    /* Entrant 0 is the cost model's schedule. The best so far follows if there is one, and then the
+     * challengers. With no entrants, the worker only loads the trial, and asks for no turn. */
+    int count;
+    int first_challenger;
+    double end_ms; /* of the whole search, by milliseconds_now(), which all processes share */
+    int store_count;
+    struct tolerance tolerances[]; /* for each store */
+};
+
+struct result {
+    int target;                        /* whose plan the runtime took */
+    int count;                         /* of the entrants that raced; the others came too late */
     double microseconds[MAX_ENTRANTS]; /* 0 for an entrant whose results are wrong */
     int winner;
     double winner_ratio; /* its time over entrant 0's, in the finals */

@@ -3,7 +3,6 @@
 #include "tune/race.h"
 
 #include "base/timing.h"
-#include "cli/model.h"
 
 #include <math.h>
 
@@ -40,25 +39,25 @@ static bool run_rounds(const struct race *race, struct arena *arena, struct stag
 }
 
 /* Noise only adds time, so a low quantile is steadier than the median. */
-static void note_times(const struct race *race, struct stage *heats, struct outcome *outcome)
+static void note_times(const struct race *race, struct stage *heats, struct result *result)
 {
     for (int i = 0; i < race->count; i++)
-        outcome->microseconds[i] = race->is_right[i] ? samples_quantile(&heats->times[i], 0.25) : 0;
+        result->microseconds[i] = race->is_right[i] ? samples_quantile(&heats->times[i], 0.25) : 0;
 }
 
-static bool run_heats(const struct race *race, struct arena *arena, struct outcome *outcome)
+static bool run_heats(const struct race *race, struct arena *arena, struct result *result)
 {
     struct stage heats = {0};
     for (int i = 0; i < race->count; i++)
         heats.takes_part[i] = race->is_right[i];
     if (!run_rounds(race, arena, &heats, FIRST_HEATS))
         return false;
-    note_times(race, &heats, outcome);
+    note_times(race, &heats, result);
     for (int i = race->first_challenger; i < race->count; i++)
-        heats.takes_part[i] &= outcome->microseconds[i] < hopeless_ratio * outcome->microseconds[0];
+        heats.takes_part[i] &= result->microseconds[i] < hopeless_ratio * result->microseconds[0];
     if (!run_rounds(race, arena, &heats, LATER_HEATS))
         return false;
-    note_times(race, &heats, outcome);
+    note_times(race, &heats, result);
     return true;
 }
 
@@ -106,29 +105,30 @@ static bool run_finals(const struct race *race, struct arena *arena, struct stag
     return ok;
 }
 
-bool run_race(const struct race *race, struct arena *arena, struct outcome *outcome)
+bool run_race(const struct race *race, struct arena *arena, struct result *result)
 {
-    if (!run_heats(race, arena, outcome))
+    if (!run_heats(race, arena, result))
         return false;
-    const double *times = outcome->microseconds;
+    const double *times = result->microseconds;
+    result->count = race->count;
     int holder = race->first_challenger > 1 && race->is_right[1] ? 1 : 0;
     struct stage finals = {0};
-    outcome->winner = holder;
-    outcome->winner_ratio = times[holder] / times[0];
+    result->winner = holder;
+    result->winner_ratio = times[holder] / times[0];
     if (!choose_finalists(race, times, holder, &finals) && times[holder] <= times[0])
         return true;
     if (!run_finals(race, arena, &finals))
         return false;
     if (median_ratio(arena, &finals.times[holder], &finals.times[0]) >= 1)
         holder = 0;
-    outcome->winner = holder;
+    result->winner = holder;
     for (int i = race->first_challenger; i < race->count; i++) {
         const struct samples *own = &finals.times[i];
         if (finals.takes_part[i] && beats(arena, own, &finals.times[0]) &&
             beats(arena, own, &finals.times[holder]) &&
-            median_ratio(arena, own, &finals.times[outcome->winner]) < 1)
-            outcome->winner = i;
+            median_ratio(arena, own, &finals.times[result->winner]) < 1)
+            result->winner = i;
     }
-    outcome->winner_ratio = median_ratio(arena, &finals.times[outcome->winner], &finals.times[0]);
+    result->winner_ratio = median_ratio(arena, &finals.times[result->winner], &finals.times[0]);
     return true;
 }

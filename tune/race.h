@@ -12,7 +12,7 @@ struct race {
     bool is_right[MAX_ENTRANTS];
 };
 
-/* Sets the outcome's times and winner. Fails if `time` does. */
-bool run_race(const struct race *race, struct arena *arena, struct outcome *outcome);
+/* Sets the result's times and winner. Fails if `time` does. */
+bool run_race(const struct race *race, struct arena *arena, struct result *result);
 
 #endif

@@ -1,6 +1,5 @@
 #include "tune/search.h"
 
-#include "cli/terminal.h"
 #include "codegen/tuning/schedule_text.h"
 
 #include <math.h>
@@ -17,7 +16,7 @@ static cJSON *rounded(double x)
 
 static const char *text_of(const struct search *s, int candidate)
 {
-    return schedule_to_text(s->cli->arena, &s->candidates.list.items[candidate].schedule);
+    return schedule_to_text(s->arena, &s->candidates.list.items[candidate].schedule);
 }
 
 static void resume(struct search *s, const cJSON *entry)
@@ -45,18 +44,18 @@ static void resume(struct search *s, const cJSON *entry)
     }
 }
 
-void search_begin(struct search *search, struct cli *cli, struct graph *g, const struct site *site,
+void search_begin(struct search *search, struct graph *g, const struct site *site,
                   const struct target *target, cJSON *entries)
 {
     const struct node *node = workload_end(&site->workload);
-    *search = (struct search){.cli = cli,
+    *search = (struct search){.arena = g->arena,
                               .site = site,
                               .origin = node->origins.count > 0 ? node->origins.items[0] : "",
-                              .candidates = list_candidates(g, &site->workload, target, cli->arena),
+                              .candidates = list_candidates(g, &site->workload, target, g->arena),
                               .entries = entries,
                               .best_ratio = 1};
-    search->forecast = forecast_begin(cli->arena, &search->candidates);
-    resume(search, json_field(entries, tuning_key(cli->arena, site)));
+    search->forecast = forecast_begin(g->arena, &search->candidates);
+    resume(search, json_field(entries, tuning_key(g->arena, site)));
     if (search->candidates.list.count < 2)
         search->footing = FOOTING_LOST;
 }
@@ -100,7 +99,7 @@ static cJSON *object_at(cJSON *parent, const char *key)
 /* Returns its trials. */
 static cJSON *update_entry(const struct search *s)
 {
-    cJSON *entry = object_at(s->entries, tuning_key(s->cli->arena, s->site));
+    cJSON *entry = object_at(s->entries, tuning_key(s->arena, s->site));
     json_set(entry, "node", cJSON_CreateString(s->origin));
     json_set(entry, "sizes", cJSON_CreateString(s->candidates.sizes));
     json_set(entry, "schedule",
@@ -133,19 +132,18 @@ static void record_time(struct search *s, int candidate, double ratio)
 }
 
 /* Times from different jobs are compared as ratios to the default's in the same job. */
-static void record_success(struct search *s, const struct batch *batch,
-                           const struct outcome *outcome)
+static void record_success(struct search *s, const struct batch *batch, const struct result *result)
 {
-    const double *times = outcome->microseconds;
+    const double *times = result->microseconds;
     const bool met_best = batch->candidates[batch->first_challenger - 1] == s->best;
     s->footing = FOOTING_FIRM;
     if (s->default_microseconds == 0)
         s->default_microseconds = times[0];
-    if (met_best || outcome->winner_ratio < s->best_ratio) {
-        s->best = batch->candidates[outcome->winner];
-        s->best_ratio = outcome->winner_ratio;
+    if (met_best || result->winner_ratio < s->best_ratio) {
+        s->best = batch->candidates[result->winner];
+        s->best_ratio = result->winner_ratio;
     }
-    for (int i = 1; i < batch->count; i++) {
+    for (int i = 1; i < result->count; i++) {
         if (times[i] == 0)
             reject(s, batch->candidates[i], "wrong");
         else if (i >= batch->first_challenger)
@@ -163,7 +161,7 @@ static void retry(struct search *s, const struct batch *batch, int first, int en
             again.candidates[again.count++] = batch->candidates[i];
     }
     if (again.count > 0)
-        list_push(s->cli->arena, &s->retries, again);
+        list_push(s->arena, &s->retries, again);
 }
 
 /* A build does not say which kernel it failed on, so halving the batch must show that. */
@@ -177,38 +175,31 @@ static int find_culprit(const struct search *s, const struct batch *batch,
     return is_alone ? batch->count - 1 : NO_ENTRANT;
 }
 
-static void record_failure(struct search *s, const struct batch *batch,
+static bool record_failure(struct search *s, const struct batch *batch,
                            const struct outcome *outcome)
 {
-    static const char *const verdicts[] = {
-        [JOB_FAILED] = "failed", [JOB_CRASHED] = "crashed", [JOB_TIMED_OUT] = "timed out"};
     const int culprit = find_culprit(s, batch, outcome);
     const int middle = (batch->first_challenger + batch->count) / 2;
     if (s->footing == FOOTING_LOST)
-        return;
+        return true;
     if (culprit == 0) {
-        print_notice(s->cli, "cannot tune the kernel of %s: %s", s->origin, outcome->message);
         s->footing = FOOTING_LOST;
     } else if (culprit == NO_ENTRANT) {
         retry(s, batch, middle, batch->count, NO_ENTRANT);
         retry(s, batch, batch->first_challenger, middle, NO_ENTRANT);
         s->footing = s->footing == FOOTING_UNKNOWN ? FOOTING_DOUBTED : s->footing;
     } else {
-        reject(s, batch->candidates[culprit], verdicts[outcome->status]);
+        reject(s, batch->candidates[culprit], outcome->verdict);
         retry(s, batch, batch->first_challenger, batch->count, culprit);
         s->footing = s->footing == FOOTING_BEING_TESTED ? FOOTING_DOUBTED : s->footing;
     }
+    return s->footing != FOOTING_LOST;
 }
 
-void search_record(struct search *search, const struct batch *batch, const struct outcome *outcome)
+bool search_record(struct search *search, const struct batch *batch, const struct outcome *outcome)
 {
-    if (outcome->status == JOB_DONE) {
-        record_success(search, batch, outcome);
-    } else if (outcome->status != JOB_NO_DEVICE) {
-        record_failure(search, batch, outcome);
-    } else if (batch->count > batch->first_challenger) {
-        retry(search, batch, batch->first_challenger, batch->count, NO_ENTRANT);
-    } else {
-        search->footing = FOOTING_DOUBTED;
-    }
+    if (outcome->verdict)
+        return record_failure(search, batch, outcome);
+    record_success(search, batch, &outcome->result);
+    return true;
 }

@@ -1,11 +1,12 @@
-/* The search for one site's best schedule. It keeps the site's entry in the tuning file current. */
+/* The search for the best schedule of one kernel (a site). It chooses the batches of schedules to
+ * try, finds the schedule at fault when a batch fails, and keeps the kernel's entry in the tuning
+ * file up to date. */
 #ifndef TUNE_SEARCH_H
 #define TUNE_SEARCH_H
 
-#include "cli/cli.h"
 #include "compiler/tuning_file.h"
 #include "tune/forecast.h"
-#include "tune/job.h"
+#include "tune/pool.h"
 
 enum {
     DEFAULT_SCHEDULE = -1 /* in the place of a candidate */
@@ -18,18 +19,17 @@ struct batch {
     int candidates[MAX_ENTRANTS];
 };
 
-/* If a build fails before any has succeeded, the schedules that are in every batch are tried alone.
- */
+/* Whether the schedules that are in every batch work: the cost model's, and the best so far. */
 enum footing {
     FOOTING_UNKNOWN,
-    FOOTING_DOUBTED,
+    FOOTING_DOUBTED, /* a build failed before any succeeded, so they are to be tried alone */
     FOOTING_BEING_TESTED,
     FOOTING_FIRM,
-    FOOTING_LOST
+    FOOTING_LOST /* the search is over */
 };
 
 struct search {
-    struct cli *cli;
+    struct arena *arena;
     const struct site *site;
     const char *origin;
     struct candidates candidates;
@@ -46,10 +46,11 @@ struct search {
 };
 
 /* Takes up what the entries hold. The search must not move. */
-void search_begin(struct search *search, struct cli *cli, struct graph *g, const struct site *site,
+void search_begin(struct search *search, struct graph *g, const struct site *site,
                   const struct target *target, cJSON *entries);
 /* False if it has nothing to try now. */
 bool search_next_batch(struct search *search, int most_challengers, struct batch *batch);
-void search_record(struct search *search, const struct batch *batch, const struct outcome *outcome);
+/* False if this failure ends the search, because even the cost model's schedule fails. */
+bool search_record(struct search *search, const struct batch *batch, const struct outcome *outcome);
 
 #endif

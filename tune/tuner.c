@@ -1,10 +1,9 @@
-/* Shares the time among the sites, and keeps the workers busy. */
+/* Shares the time among the kernels' searches, and keeps the workers busy. */
 #include "tune/tuner.h"
 
-#include "cli/terminal.h"
+#include "base/timing.h"
 #include "runtime/support/os.h"
 #include "tune/search.h"
-#include "tune/workers.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -13,9 +12,8 @@ enum {
     MOST_CHALLENGERS = MAX_ENTRANTS - 2,
     OPERATIONS_PER_BYTE = 4,
     MOST_SITES_FOR_TARGET = 3,
-    GRACE_MS = 3000,
-    SAVE_INTERVAL_MS = 500,
-    LOG_INTERVAL_MS = 10000
+    GRACE_MS = 3000, /* for the jobs that are under way when the time is up */
+    SAVE_INTERVAL_MS = 500
 };
 
 static const double context_bytes = 512e6;
@@ -29,63 +27,140 @@ struct assignment {
 };
 
 struct tuner {
-    struct cli *cli;
     struct graph *g;
-    struct site_list sites;
     struct tuning_file *file;
-    struct workers workers;
-    struct assignment assignments[MAX_WORKERS];
-    struct device_facts device;
-    const struct target *target;
+    const struct tune_options *options;
+    struct error *err;
+    struct arena *scratch; /* emptied after each round of the search */
+    struct pool pool;
+    struct assignment assignments[MOST_WORKERS];
+    const struct target *target; /* NULL until it is chosen */
+    struct site_list sites;
     struct search *searches; /* by site */
     int64_t evicted_bytes;
+    int jobs_given;
     double start_ms;
     double end_ms;
     double job_ms; /* of the last to succeed */
     double saved_ms;
-    double logged_ms;
     bool has_news;
 };
 
-/* Of the sites that have been measured. */
-struct totals {
-    int sites;
-    int improved;
-    int tried;
-    int rejected;
-    double work;
-    double default_microseconds;
-    double tuned_microseconds;
-};
-
-static double work_of(const struct site *site)
+static bool save_file(struct tuner *t)
 {
-    return site->positions.count * (site->operations + OPERATIONS_PER_BYTE * site->bytes);
+    return t->options->save(t->options->context, t->file);
 }
 
-static struct totals add_up(const struct tuner *t)
+static bool save_now_and_then(struct tuner *t)
 {
-    struct totals totals = {0};
+    if (!t->has_news || milliseconds_now() < t->saved_ms + SAVE_INTERVAL_MS)
+        return true;
+    t->has_news = false;
+    t->saved_ms = milliseconds_now();
+    return save_file(t);
+}
+
+/* The device gets a section of the file if it has none. NULL if there is no room for one. */
+static cJSON *entries_for_device(struct tuner *t)
+{
+    const struct device_facts *device = &t->pool.device;
+    cJSON *devices = json_field(t->file->root, "devices");
+    cJSON *section = tuning_file_section(t->file, device->name, t->target->name);
+    if (section) {
+        json_set(section, "driver", cJSON_CreateString(device->driver));
+    } else if (cJSON_GetArraySize(devices) < TUNING_FILE_MOST_DEVICES) {
+        section = json_append_object(devices);
+        cJSON_AddStringToObject(section, "name", device->name);
+        cJSON_AddStringToObject(section, "driver", device->driver);
+        cJSON_AddStringToObject(section, "target", t->target->name);
+        cJSON_AddObjectToObject(section, "kernels");
+    }
+    return json_field(section, "kernels");
+}
+
+static void PRINTF_LIKE(2, 3) notify(const struct tuner *t, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    t->options->on_notice(t->options->context, arena_vprintf(t->scratch, format, args));
+    va_end(args);
+}
+
+static struct tune_status status_of(const struct tuner *t)
+{
+    struct tune_status status = {t->pool.device.name, t->target->name, t->sites.count,
+                                 .seconds = (milliseconds_now() - t->start_ms) / 1e3};
     for (const struct search *s = t->searches; s < t->searches + t->sites.count; s++) {
         const double microseconds = s->site->positions.count * s->default_microseconds;
-        totals.sites += microseconds > 0;
-        totals.improved += s->best != DEFAULT_SCHEDULE;
-        totals.tried += s->finished;
-        totals.rejected += s->rejected;
-        totals.work += microseconds > 0 ? work_of(s->site) : 0;
-        totals.default_microseconds += microseconds;
-        totals.tuned_microseconds += microseconds * s->best_ratio;
+        status.tried += s->finished;
+        status.rejected += s->rejected;
+        status.measured += microseconds > 0;
+        status.improved += s->best != DEFAULT_SCHEDULE;
+        status.default_microseconds += microseconds;
+        status.tuned_microseconds += microseconds * s->best_ratio;
     }
-    return totals;
+    return status;
 }
 
-static bool ask(struct tuner *t, const struct job *job, struct outcome *outcome)
+/* Schedules add in different orders, which may also tip a rounding to a narrow type. */
+static struct tolerance tolerance_for(const struct node *node, enum dtype type)
 {
-    if (!workers_assign(&t->workers, 0, job))
+    if (!dtype_is_float(type))
+        return (struct tolerance){.absolute = node->kind != NODE_MAP && type != TYPE_BOOL &&
+                                              dtype_bits(type) <= 8};
+    double share = node->precision == PRECISION_FP32 ? 1e-4 : 2e-3;
+    if (dtype_size(type) < sizeof(float))
+        share += ldexp(1, -dtype_format(type)->fraction_bits);
+    return (struct tolerance){.share = share};
+}
+
+/* Generates the trial and gives it to an idle worker. Until the target is chosen, a trial has a
+ * plan for each that the options allow, and is only loaded. */
+static bool send_job(struct tuner *t, int worker, const struct trial *trial, int first_challenger)
+{
+    LIST(const struct target *) plans = {0};
+    for (const struct target *target = targets; target < targets + target_count; target++)
+        if (t->target ? t->target == target
+                      : codegen_wants_target(t->g, t->options->codegen, target))
+            list_push(t->scratch, &plans, target);
+    struct pieces bundle;
+    if (!write_trial(t->g, trial, plans.items, plans.count, t->scratch, &bundle, t->err))
         return false;
-    while (workers_poll(&t->workers, outcome) < 0)
+    const struct node *node = workload_end(&trial->workload);
+    struct job *job =
+        arena_alloc(t->scratch, sizeof *job + (size_t)node->stores.count * sizeof *job->tolerances);
+    *job =
+        (struct job){plans.count == 1 ? (int)(plans.items[0] - targets) : -1,
+                     t->target ? trial->count : 0, first_challenger, t->end_ms, node->stores.count};
+    for (int i = 0; i < node->stores.count; i++)
+        job->tolerances[i] = tolerance_for(node, node->stores.items[i].target->type);
+    pool_assign(&t->pool, worker, job, bundle);
+    return true;
+}
+
+/* False if there is none yet. */
+static bool await_outcome(struct tuner *t, struct outcome *outcome)
+{
+    if (!pool_await(&t->pool, t->scratch, outcome))
+        return false;
+    if (outcome->verdict && !outcome->had_job && (outcome->worker > 0 || t->target))
+        notify(t, "tuning goes on with one process fewer: %s", outcome->cause);
+    return true;
+}
+
+/* Before the search, the first worker does all that there is to do. */
+static bool await_first_worker(struct tuner *t, struct outcome *outcome)
+{
+    while (!await_outcome(t, outcome) || outcome->worker != 0)
         continue;
-    return outcome->status == JOB_DONE || error_set(t->cli->err, "%s", outcome->message);
+    return !outcome->verdict || error_set(t->err, "%s", outcome->cause);
+}
+
+static bool ready_first_worker(struct tuner *t)
+{
+    struct outcome outcome;
+    return pool_fill(&t->pool, t->err) &&
+           (t->pool.workers[0].state == WORKER_IDLE || await_first_worker(t, &outcome));
 }
 
 /* As many as there are cores, and room for in half of the memory. */
@@ -96,8 +171,13 @@ static int count_workers(const struct tuner *t)
         largest = fmax(largest, t->sites.items[i].bytes);
     const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double room =
-        fmin(t->device.memory_bytes, host_bytes) / 2 / (context_bytes + 3 * largest);
-    return (int)fmax(1, fmin(fmin((double)clx_core_count(), MAX_WORKERS), room));
+        fmin(t->pool.device.memory_bytes, host_bytes) / 2 / (context_bytes + 3 * largest);
+    return (int)fmax(1, fmin(fmin((double)clx_core_count(), MOST_WORKERS), room));
+}
+
+static double work_of(const struct site *site)
+{
+    return site->positions.count * (site->operations + OPERATIONS_PER_BYTE * site->bytes);
 }
 
 static const struct site *heaviest_site(const struct site_list *sites, double below)
@@ -114,11 +194,11 @@ static const struct site *heaviest_site(const struct site_list *sites, double be
 static bool choose_target(struct tuner *t)
 {
     const struct site *site = heaviest_site(&t->sites, INFINITY);
-    for (int i = 0; site && i < MOST_SITES_FOR_TARGET; i++) {
-        const struct job job = {JOB_CHOOSE_TARGET, .workload = site->workload, .count = 1};
+    for (int i = 0; site && i < MOST_SITES_FOR_TARGET && ready_first_worker(t); i++) {
         struct outcome outcome;
-        if (ask(t, &job, &outcome)) {
-            t->target = outcome.target;
+        if (send_job(t, 0, &(struct trial){site->workload, .count = 1}, 0) &&
+            await_first_worker(t, &outcome)) {
+            t->target = &targets[outcome.result.target];
             t->sites = find_sites(t->g, t->target);
             return true;
         }
@@ -129,55 +209,41 @@ static bool choose_target(struct tuner *t)
 
 static bool meet_device(struct tuner *t)
 {
-    struct outcome outcome;
-    show_progress(t->cli, "tuning: opening the device");
-    if (!ask(t, &(struct job){.kind = JOB_DESCRIBE_DEVICE}, &outcome))
-        return error_wrap(t->cli->err, "--tune needs a device, which --tuning FILE alone does not");
-    t->device = outcome.device;
-    t->workers.count = count_workers(t);
-    t->workers.builds_disturb_timing = !t->device.is_gpu;
+    if (!ready_first_worker(t))
+        return error_wrap(t->err, "tuning needs a device, though using a tuning file does not");
+    t->pool.count = count_workers(t);
     /* Between two runs of a kernel, the model's other weights pass through the caches. */
     double weight_bytes = 0;
     for (int i = 0; i < t->sites.count; i++)
         weight_bytes += t->sites.items[i].positions.count * t->sites.items[i].weight_bytes;
     t->evicted_bytes = (int64_t)fmin(weight_bytes, cache_bytes);
-    return (workers_start_all(&t->workers) && choose_target(t)) ||
-           error_wrap(t->cli->err, "cannot tune on %s", t->device.name);
-}
-
-/* The device gets a section of the file if it has none. NULL if there is no room for one. */
-static cJSON *entries_for_device(struct tuner *t)
-{
-    cJSON *devices = json_field(t->file->root, "devices");
-    cJSON *section = tuning_file_section(t->file, t->device.name, t->target->name);
-    if (!section && cJSON_GetArraySize(devices) < TUNING_FILE_MOST_DEVICES) {
-        section = json_append_object(devices);
-        cJSON_AddStringToObject(section, "name", t->device.name);
-        cJSON_AddStringToObject(section, "driver", t->device.driver);
-        cJSON_AddStringToObject(section, "target", t->target->name);
-        cJSON_AddObjectToObject(section, "kernels");
-    } else if (section) {
-        json_set(section, "driver", cJSON_CreateString(t->device.driver));
-    }
-    return json_field(section, "kernels");
+    return choose_target(t) || error_wrap(t->err, "cannot tune on %s", t->pool.device.name);
 }
 
 static bool begin_searches(struct tuner *t)
 {
     cJSON *entries = entries_for_device(t);
     if (!entries)
-        return error_set(t->cli->err, "%s: it has %d devices already; tune into another file",
+        return error_set(t->err, "%s: it has %d devices already; tune into another file",
                          t->file->name, TUNING_FILE_MOST_DEVICES);
-    t->searches = arena_array(t->cli->arena, (size_t)t->sites.count, sizeof *t->searches);
+    t->searches = arena_array(t->g->arena, (size_t)t->sites.count, sizeof *t->searches);
     for (int i = 0; i < t->sites.count; i++)
-        search_begin(&t->searches[i], t->cli, t->g, &t->sites.items[i], t->target, entries);
-    return json_write_file(t->cli, t->file->name, t->file->root);
+        search_begin(&t->searches[i], t->g, &t->sites.items[i], t->target, entries);
+    return save_file(t);
+}
+
+/* The microseconds that a unit of work takes, in the kernels that have been measured. */
+static double measured_pace(const struct tuner *t)
+{
+    double work = 0;
+    for (const struct search *s = t->searches; s < t->searches + t->sites.count; s++)
+        work += s->default_microseconds > 0 ? work_of(s->site) : 0;
+    return work > 0 ? status_of(t).tuned_microseconds / work : 1;
 }
 
 /* A site's share of the model's time, less for each schedule that it has tried. */
-static double promise_of(const struct search *s, const struct totals *totals)
+static double promise_of(const struct search *s, double pace)
 {
-    const double pace = totals->work > 0 ? totals->tuned_microseconds / totals->work : 1;
     const double microseconds =
         s->default_microseconds > 0
             ? s->site->positions.count * s->default_microseconds * s->best_ratio
@@ -191,150 +257,110 @@ static int most_challengers(const struct site *site)
     return (int)fmax(1, fmin(MOST_CHALLENGERS, room));
 }
 
+/* From the most promising search that has something to try. */
 static bool choose_assignment(struct tuner *t, struct assignment *a)
 {
-    const struct totals totals = add_up(t);
-    struct arena scratch = {.heap = t->cli->arena->heap};
-    bool *has_declined = arena_array(&scratch, (size_t)t->sites.count, sizeof *has_declined);
+    const double pace = measured_pace(t);
+    bool *has_declined = arena_array(t->scratch, (size_t)t->sites.count, sizeof *has_declined);
     for (;;) {
         a->search = NULL;
         for (int i = 0; i < t->sites.count; i++) {
             struct search *s = &t->searches[i];
             if (!has_declined[i] &&
-                (!a->search || promise_of(s, &totals) > promise_of(a->search, &totals)))
+                (!a->search || promise_of(s, pace) > promise_of(a->search, pace)))
                 a->search = s;
         }
         if (!a->search ||
             search_next_batch(a->search, most_challengers(a->search->site), &a->batch))
-            break;
+            return a->search != NULL;
         has_declined[a->search - t->searches] = true;
     }
-    arena_free(&scratch);
-    return a->search != NULL;
 }
 
-static struct job job_for(const struct tuner *t, const struct assignment *a)
+static void record(struct tuner *t, const struct outcome *outcome)
 {
-    struct job job = {
-        JOB_MEASURE,      t->target,      a->search->site->workload,
-        t->evicted_bytes, a->batch.count, .first_challenger = a->batch.first_challenger};
-    for (int i = 1; i < job.count; i++)
-        job.schedules[i] = a->search->candidates.list.items[a->batch.candidates[i]].schedule;
-    return job;
+    const struct assignment *a = &t->assignments[outcome->worker];
+    if (!search_record(a->search, &a->batch, outcome))
+        notify(t, "cannot tune the kernel of %s: %s", a->search->origin, outcome->cause);
+    if (!outcome->verdict)
+        t->job_ms = milliseconds_now() - a->start_ms;
+    t->has_news = true;
 }
 
 /* However short the time, each worker gets one job. */
-static bool hand_out_jobs(struct tuner *t, bool is_first)
+static bool has_time_for_job(const struct tuner *t)
 {
-    while (is_first || milliseconds_now() + t->job_ms / 2 < t->end_ms) {
-        const int worker = workers_find_idle(&t->workers);
-        if (worker < 0 || !choose_assignment(t, &t->assignments[worker]))
+    return t->jobs_given < t->pool.count || milliseconds_now() + t->job_ms / 2 < t->end_ms;
+}
+
+/* Returns whether it has given one, or tried to. */
+static bool give_job(struct tuner *t)
+{
+    const int worker = pool_find_idle(&t->pool);
+    if (worker < 0 || !has_time_for_job(t) || !choose_assignment(t, &t->assignments[worker]))
+        return false;
+    struct assignment *a = &t->assignments[worker];
+    struct trial trial = {a->search->site->workload, a->batch.count,
+                          .evicted_bytes = t->evicted_bytes};
+    for (int i = 1; i < trial.count; i++)
+        trial.entrants[i] = &a->search->candidates.list.items[a->batch.candidates[i]].schedule;
+    a->start_ms = milliseconds_now();
+    t->jobs_given++;
+    if (!send_job(t, worker, &trial, a->batch.first_challenger))
+        record(t,
+               &(struct outcome){worker, true, "failed", t->err->message, .culprit = NO_ENTRANT});
+    return true;
+}
+
+/* A worker that is starting may get a job, unless one that is ready has found none. */
+static bool has_work_left(const struct tuner *t)
+{
+    return pool_has_jobs(&t->pool) ||
+           (pool_count(&t->pool, WORKER_STARTING) > 0 && pool_count(&t->pool, WORKER_IDLE) == 0 &&
+            has_time_for_job(t));
+}
+
+static bool run_searches(struct tuner *t)
+{
+    const double last_ms = fmax(t->end_ms, milliseconds_now()) + GRACE_MS;
+    while (milliseconds_now() < last_ms) {
+        const struct tune_status status = status_of(t);
+        struct outcome outcome;
+        t->options->on_progress(t->options->context, &status);
+        arena_free(t->scratch);
+        if (!pool_fill(&t->pool, t->err))
+            return false;
+        if (give_job(t))
+            continue;
+        if (!has_work_left(t))
             break;
-        const struct job job = job_for(t, &t->assignments[worker]);
-        t->assignments[worker].start_ms = milliseconds_now();
-        if (!workers_assign(&t->workers, worker, &job))
+        if (await_outcome(t, &outcome) && outcome.had_job)
+            record(t, &outcome);
+        if (!save_now_and_then(t))
             return false;
     }
     return true;
 }
 
-static void collect(struct tuner *t)
+bool tune(struct graph *g, struct tuning_file *file, const struct tune_options *options,
+          struct tune_status *status, struct error *err)
 {
-    struct outcome outcome;
-    const int worker = workers_poll(&t->workers, &outcome);
-    if (worker < 0)
-        return;
-    const struct assignment *a = &t->assignments[worker];
-    search_record(a->search, &a->batch, &outcome);
-    if (outcome.status == JOB_NO_DEVICE)
-        print_notice(t->cli, "tuning goes on with one process fewer: %s", outcome.message);
-    if (outcome.status == JOB_DONE)
-        t->job_ms = milliseconds_now() - a->start_ms;
-    t->has_news = true;
-}
-
-static double percent_saved(const struct totals *totals)
-{
-    return totals->sites > 0 ? 100 * (1 - totals->tuned_microseconds / totals->default_microseconds)
-                             : 0;
-}
-
-static void report_progress(struct tuner *t)
-{
-    const struct totals totals = add_up(t);
-    char text[128];
-    (void)snprintf(text, sizeof text, "tuning: %.0f of %d s, %d schedules tried, %.1f%% saved",
-                   (milliseconds_now() - t->start_ms) / 1e3, t->cli->args.tune_seconds,
-                   totals.tried, percent_saved(&totals));
-    show_progress(t->cli, "%s", text);
-    if (!t->cli->progress_shown && milliseconds_now() > t->logged_ms + LOG_INTERVAL_MS) {
-        print_notice(t->cli, "%s", text);
-        t->logged_ms = milliseconds_now();
-    }
-}
-
-static bool save_now_and_then(struct tuner *t)
-{
-    if (!t->has_news || milliseconds_now() < t->saved_ms + SAVE_INTERVAL_MS)
-        return true;
-    t->has_news = false;
-    t->saved_ms = milliseconds_now();
-    return json_write_file(t->cli, t->file->name, t->file->root);
-}
-
-/* Jobs that are under way may overrun a little, or as much as it takes to finish one. */
-static bool is_overdue(const struct tuner *t)
-{
-    return t->job_ms > 0 && milliseconds_now() > t->end_ms + GRACE_MS;
-}
-
-static bool run_searches(struct tuner *t)
-{
-    print_notice(t->cli, "tuning %d kernel%s on %s (target %s) for up to %d s, into %s",
-                 t->sites.count, plural(t->sites.count), t->device.name, t->target->name,
-                 t->cli->args.tune_seconds, t->file->name);
-    bool ok = hand_out_jobs(t, true);
-    while (ok && workers_are_busy(&t->workers) && !is_overdue(t)) {
-        report_progress(t);
-        collect(t);
-        ok = hand_out_jobs(t, false) && save_now_and_then(t);
-    }
-    return ok && json_write_file(t->cli, t->file->name, t->file->root);
-}
-
-static void print_summary(const struct tuner *t)
-{
-    const struct totals totals = add_up(t);
-    print_line(t->cli, "tried %d schedule%s in %.0f s, and rejected %d as wrong or failing",
-               totals.tried, plural(totals.tried), (milliseconds_now() - t->start_ms) / 1e3,
-               totals.rejected);
-    print_line(t->cli, "improved %d of the %d kernel%s measured: together %.3f ms, from %.3f ms",
-               totals.improved, totals.sites, plural(totals.sites), totals.tuned_microseconds / 1e3,
-               totals.default_microseconds / 1e3);
-    print_line(t->cli, "wrote %s", t->file->name);
-}
-
-bool tune(struct cli *cli, struct graph *g, const struct codegen_options *options,
-          struct tuning_file *file)
-{
-    /* Until the device is known, any target's sites give the scale of the model. */
-    const struct site_list sites = find_sites(g, &targets[0]);
-    if (sites.count == 0) {
-        print_notice(cli, "the model has no kernel that can be tuned");
-        return json_write_file(cli, file->name, file->root);
-    }
     const double now = milliseconds_now();
-    struct tuner t = {cli,
-                      g,
-                      sites,
+    struct arena scratch = {.heap = g->arena->heap};
+    /* Until the device is known, any target's sites give the scale of the model. */
+    struct tuner t = {g,
                       file,
-                      .workers = {{cli, g, options, -1}, .count = 1},
+                      options,
+                      err,
+                      &scratch,
+                      .pool = {options->device ? options->device : "", .count = 1},
+                      .sites = find_sites(g, &targets[0]),
                       .start_ms = now,
-                      .end_ms = now + 1e3 * cli->args.tune_seconds,
-                      .logged_ms = now};
-    const bool ok = meet_device(&t) && begin_searches(&t) && run_searches(&t);
-    workers_stop(&t.workers);
-    if (ok)
-        print_summary(&t);
-    return ok;
+                      .end_ms = now + 1e3 * options->seconds};
+    const bool ok =
+        t.sites.count == 0 || (meet_device(&t) && begin_searches(&t) && run_searches(&t));
+    pool_stop(&t.pool);
+    arena_free(&scratch);
+    *status = ok && t.target ? status_of(&t) : (struct tune_status){0};
+    return ok && save_file(&t);
 }

@@ -1,12 +1,38 @@
-/* clonx compile --tune */
+/* Searches for the fastest schedules of a graph's kernels on a device, and records them in a tuning
+ * file (docs/tuning.md). It measures in child processes, for which see tune/worker.h. */
 #ifndef TUNE_TUNER_H
 #define TUNE_TUNER_H
 
-#include "cli/cli.h"
 #include "compiler/tuning_file.h"
 
-/* Searches for `--tune`'s seconds, and writes the file as it goes. */
-bool tune(struct cli *cli, struct graph *g, const struct codegen_options *options,
-          struct tuning_file *file);
+struct tune_status {
+    const char *device; /* NULL if the graph has nothing to tune */
+    const char *target;
+    int kernels; /* equal ones count once */
+    double seconds;
+    int tried; /* schedules, in this search */
+    int rejected;
+    /* Of the kernels that this search or an earlier one has measured. */
+    int measured;
+    int improved;
+    double default_microseconds;
+    double tuned_microseconds;
+};
+
+struct tune_options {
+    int seconds;
+    const char *device;                    /* as clonx_device_open() takes it */
+    const struct codegen_options *codegen; /* its targets are those that may be tuned */
+    /* Called as results come in, and at the end. If it fails, it sets the search's error. */
+    bool (*save)(void *context, const struct tuning_file *file);
+    /* Called as soon as the device is known, and then several times a second. */
+    void (*on_progress)(void *context, const struct tune_status *status);
+    void (*on_notice)(void *context, const char *message);
+    void *context;
+};
+
+/* The graph has been through the passes. The search resumes from what the file holds. */
+bool tune(struct graph *g, struct tuning_file *file, const struct tune_options *options,
+          struct tune_status *status, struct error *err);
 
 #endif

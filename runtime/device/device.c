@@ -32,6 +32,7 @@ static clonx_error *list_platform(cl_platform_id platform, struct clx_device_lis
         clonx_error *error = clx_description_read(platform, ids[i], &list->items[list->count]);
         if (clonx_error_code(error) == CLONX_NO_MEMORY)
             return error;
+        list->items[list->count].index = list->count;
         list->count += !error;
         clonx_error_free(error);
     }
@@ -68,11 +69,11 @@ static const char *default_selector(void)
     return selector ? selector : "";
 }
 
-static void write_device(struct clx_text *json, const struct clx_description *about, size_t index,
+static void write_device(struct clx_text *json, const struct clx_description *about,
                          bool is_default)
 {
     clx_json_raw(json, NULL, "{");
-    clx_json_integer(json, "index", (int64_t)index);
+    clx_json_integer(json, "index", (int64_t)about->index);
     clx_json_string(json, "name", about->title);
     clx_json_string(json, "short_name", about->name);
     clx_json_string(json, "kind", clx_device_kind(about));
@@ -102,7 +103,7 @@ clonx_error *clonx_devices(char **json)
         struct clx_text text = {0};
         clx_print(&text, "[");
         for (size_t i = 0; i < list.count; i++)
-            write_device(&text, &list.items[i], i, ranking.count > 0 && i == ranking.items[0]);
+            write_device(&text, &list.items[i], ranking.count > 0 && i == ranking.items[0]);
         clx_print(&text, "]");
         error = clx_export_json(&text, json);
     }

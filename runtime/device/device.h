@@ -24,8 +24,9 @@ enum clx_class {
 struct clx_description {
     cl_platform_id platform_id;
     cl_device_id id;
-    char *name;  /* the driver's, which tunings and caches go by */
-    char *title; /* for people: with the board's name, if that is another */
+    size_t index; /* in the list of clonx_devices(); 0 if the device was wrapped */
+    char *name;   /* the driver's, which tunings and caches go by */
+    char *title;  /* for people: with the board's name, if that is another */
     char *vendor;
     char *platform;
     char *platform_version;

@@ -1,126 +1,59 @@
 #include "cli/commands/devices/child.h"
 
-#include "base/writer.h"
 #include "cli/model.h"
-#include "cli/process.h"
+#include "runtime/device/spares.h"
+#include "tune/process.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum {
-    POLL_MS = 1000,
-    SHOWN_LOG_BYTES = 600
-};
-
-static _Noreturn void become_child(struct cli *cli, child_work work, const void *task,
-                                   const struct child *self)
+static bool send_list(struct cli *cli, const struct parent *parent)
 {
-    detach_process(fileno(self->log));
-    if (setjmp(cli->arena->heap->escape) == 0)
-        work(cli, self, task);
-    _exit(0);
+    char *text = NULL;
+    if (!succeeded(cli, clonx_devices(&text)))
+        return false;
+    parent_send(parent, TASK_LIST, text, strlen(text));
+    clonx_free(text);
+    return true;
 }
 
-static bool cannot_start(struct cli *cli, struct child *child)
+static bool send_choice(struct cli *cli, const struct parent *parent)
 {
-    error_format(cli->err, "cannot start a process for the test: %s; close other programs",
-                 strerror(errno));
-    child_stop(child);
-    return false;
+    if (!open_device(cli))
+        return false;
+    const clonx_device *device = clx_settle_device(cli->device);
+    struct choice choice = {.index = (int)device->about.index};
+    if (device->passed_over)
+        (void)snprintf(choice.passed_over, sizeof choice.passed_over, "%s",
+                       clonx_error_message(device->passed_over));
+    parent_send(parent, TASK_CHOOSE, &choice, sizeof choice);
+    return true;
 }
 
-bool child_start(struct cli *cli, child_work work, const void *task, struct child *child)
+static bool send_checks(struct cli *cli, const struct parent *parent, const struct task *task)
 {
-    int ends[2];
-    *child = (struct child){.pipe = -1, .log = tmpfile()};
-    if (!child->log || pipe(ends) != 0)
-        return cannot_start(cli, child);
-    /* A driver may run a linker, which must not keep a dead child's end open. */
-    (void)fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-    (void)fflush(stdout);
-    const pid_t process = fork();
-    child->pipe = ends[process == 0];
-    if (process == 0)
-        become_child(cli, work, task, child);
-    child->process = process > 0 ? process : 0;
-    const bool ok = process > 0 || cannot_start(cli, child);
-    close(ends[1]);
+    if (!open_device(cli))
+        return false;
+    for (int i = task->first_sample; i < sample_graph_count; i++) {
+        struct check check = {0};
+        check.verdict = try_sample(cli, &sample_graphs[i], &targets[task->target], &check.suits);
+        (void)snprintf(check.reason, sizeof check.reason, "%s", cli->err->message);
+        parent_send(parent, TASK_CHECK, &check, sizeof check);
+    }
+    return true;
+}
+
+bool command_devices_child(struct cli *cli)
+{
+    struct parent parent;
+    if (!parent_connect(&parent, cli->err))
+        return false;
+    const struct task *task = parent_receive(&parent, cli->arena).data;
+    cli->args.device = parent_receive(&parent, cli->arena).data;
+    const bool ok = task->kind == TASK_LIST     ? send_list(cli, &parent)
+                    : task->kind == TASK_CHOOSE ? send_choice(cli, &parent)
+                                                : send_checks(cli, &parent, task);
+    if (!ok)
+        parent_send_failure(&parent, cli->err);
     return ok;
-}
-
-void child_answer(const struct child *self, cJSON *answer)
-{
-    char *text = cJSON_PrintUnformatted(answer);
-    if (!text || ftruncate(fileno(self->log), 0) != 0 ||
-        lseek(fileno(self->log), 0, SEEK_SET) != 0 || dprintf(self->pipe, "%s\n", text) < 0)
-        _exit(1);
-    cJSON_free(text);
-    cJSON_Delete(answer);
-}
-
-static const char *last_words(struct cli *cli, const struct child *child)
-{
-    char text[SHOWN_LOG_BYTES + 1] = "";
-    const off_t size = lseek(fileno(child->log), 0, SEEK_END);
-    ssize_t count = pread(fileno(child->log), text, SHOWN_LOG_BYTES,
-                          size > SHOWN_LOG_BYTES ? size - SHOWN_LOG_BYTES : 0);
-    while (count > 0 && text[count - 1] == '\n')
-        text[--count] = '\0';
-    return count > 0 ? arena_printf(cli->arena, ", after printing:\n%s", text) : "";
-}
-
-static void explain_end(struct cli *cli, struct child *child)
-{
-    int status = 0;
-    if (await_process(child->process, &status))
-        child->process = 0;
-    const char *how = WIFSIGNALED(status)
-                          ? strsignal(WTERMSIG(status))
-                          : arena_printf(cli->arena, "exit status %d", WEXITSTATUS(status));
-    error_format(cli->err, "the driver crashed (%s)%s", how, last_words(cli, child));
-}
-
-cJSON *child_await(struct cli *cli, struct child *child, int seconds)
-{
-    const double end = milliseconds_now() + 1e3 * seconds;
-    struct writer line = {.arena = cli->arena};
-    while (milliseconds_now() < end) {
-        struct pollfd source = {child->pipe, POLLIN, 0};
-        char byte = 0;
-        if (poll(&source, 1, POLL_MS) <= 0)
-            continue;
-        if (read(child->pipe, &byte, 1) != 1) {
-            explain_end(cli, child);
-            return NULL;
-        }
-        if (byte != '\n') {
-            writer_printf(&line, "%c", byte);
-            continue;
-        }
-        cJSON *answer = cJSON_Parse(writer_text(&line));
-        if (!answer)
-            arena_exhausted(cli->arena);
-        return answer;
-    }
-    child->has_hung = true;
-    error_format(cli->err, "the driver did not answer within %d s%s", seconds,
-                 last_words(cli, child));
-    return NULL;
-}
-
-void child_stop(struct child *child)
-{
-    if (child->process) {
-        (void)kill(child->process, SIGKILL);
-        (void)await_process(child->process, NULL);
-    }
-    if (child->pipe >= 0)
-        close(child->pipe);
-    if (child->log)
-        (void)fclose(child->log);
 }

@@ -1,28 +1,32 @@
-/* Work in a process of its own, so that a driver's crash or hang does not end the command. The
- * parent must not have used OpenCL, as drivers do not survive a fork. */
+/* The child process of `clonx devices`, which makes the calls that a driver may crash or hang in.
+ * Its parent sends it a struct task, and then the selector of a device. */
 #ifndef CLI_COMMANDS_DEVICES_CHILD_H
 #define CLI_COMMANDS_DEVICES_CHILD_H
 
-#include "cli/json.h"
+#include "cli/commands/devices/trial.h"
 
-#include <sys/types.h>
-
-struct child {
-    pid_t process;
-    int pipe;
-    FILE *log; /* what it has printed since its last answer */
-    bool has_hung;
+enum task_kind {
+    TASK_LIST,   /* the answer is the text of clonx_devices() */
+    TASK_CHOOSE, /* a struct choice */
+    TASK_CHECK   /* a struct check for each sample */
 };
 
-typedef void (*child_work)(struct cli *cli, const struct child *self, const void *task);
+struct task {
+    enum task_kind kind;
+    int target; /* a position in `targets` */
+    int first_sample;
+};
 
-/* After a success, call child_stop(). */
-bool child_start(struct cli *cli, child_work work, const void *task, struct child *child);
-/* In the child. Deletes the answer. */
-void child_answer(const struct child *self, cJSON *answer);
-/* The next answer, which the caller deletes. If the child ends or takes too long, it is NULL, and
- * `cli->err` says what happened. */
-cJSON *child_await(struct cli *cli, struct child *child, int seconds);
-void child_stop(struct child *child);
+/* The device that the runtime would run a model on. */
+struct choice {
+    int index;
+    char passed_over[1024]; /* why it is not the best that the selector matches, or "" */
+};
+
+struct check {
+    enum verdict verdict;
+    bool suits;
+    char reason[4096];
+};
 
 #endif

@@ -127,6 +127,7 @@ static bool list_devices(struct cli *cli)
         return usage_error(cli, "--device, --plan and --timeout are for --test; add that");
     if (!succeeded(cli, clonx_devices(&text)) || !json_take(cli, text, &devices))
         return false;
+    correct_default(cli, devices);
     const bool ok = !cli->args.json || print_json(cli, devices);
     for (const cJSON *device = devices->child; device && !cli->args.json; device = device->next)
         print_device(cli, device);

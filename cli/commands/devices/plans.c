@@ -1,151 +1,150 @@
 #include "cli/commands/devices/plans.h"
 
 #include "cli/commands/devices/child.h"
-#include "cli/commands/devices/trial.h"
-#include "cli/model.h"
 #include "cli/terminal.h"
+#include "tune/process.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
-    DEFAULT_SECONDS = 120
+    TEST_SECONDS = 120,
+    LIST_SECONDS = 10,
+    MOMENT_MS = 250
 };
 
 static const char *const verdict_names[] = {"ok", "skipped", "failed"};
 
-static int seconds_allowed(const struct cli *cli)
+static bool start_task(struct cli *cli, struct child *child, struct task task, const char *selector)
 {
-    return cli->args.timeout > 0 ? cli->args.timeout : DEFAULT_SECONDS;
+    if (!child_start(child, DEVICES_CHILD_COMMAND, cli->err))
+        return false;
+    child_send(child, &task, sizeof task);
+    child_send(child, selector, strlen(selector));
+    return true;
 }
 
-static void answer_with_devices(struct cli *cli, const struct child *self, const void *task)
+static struct message await_answer(struct cli *cli, struct child *child)
 {
-    (void)task;
-    char *text = NULL;
-    cJSON *devices = NULL;
-    /* The list then marks the selected device as the default. */
-    if (cli->args.device)
-        (void)setenv("CLONX_DEVICE", cli->args.device, 1);
-    const bool ok = (!cli->args.device || open_device(cli)) &&
-                    succeeded(cli, clonx_devices(&text)) && json_take(cli, text, &devices);
-    child_answer(self, ok ? devices : cJSON_CreateString(cli->err->message));
+    const int usual = cli->args.test ? TEST_SECONDS : LIST_SECONDS;
+    struct message answer;
+    child_expect(child, cli->args.timeout > 0 ? cli->args.timeout : usual);
+    while (children_await(child, 1, MOMENT_MS, cli->arena, &answer) < 0)
+        continue;
+    return answer;
 }
 
-static void keep_only_default(cJSON *devices)
+/* For a task with one answer. NULL for a failure. */
+static const void *ask(struct cli *cli, enum task_kind kind)
 {
-    for (int i = cJSON_GetArraySize(devices) - 1; i >= 0; i--) {
-        if (!cJSON_IsTrue(json_field(cJSON_GetArrayItem(devices, i), "default")))
-            cJSON_DeleteItemFromArray(devices, i);
-    }
+    struct child child;
+    if (!start_task(cli, &child, (struct task){.kind = kind},
+                    cli->args.device ? cli->args.device : ""))
+        return NULL;
+    const struct message answer = await_answer(cli, &child);
+    children_stop(&child, 1);
+    if (answer.tag >= 0)
+        return answer.data;
+    error_format(cli->err, "%s", (const char *)answer.data);
+    if (answer.tag != MESSAGE_FAILED)
+        error_prefix(cli->err,
+                     "cannot %s (to find the driver at fault, set OCL_ICD_VENDORS to one .icd "
+                     "file at a time)",
+                     kind == TASK_LIST ? "list the devices" : "open the device");
+    return NULL;
+}
+
+static void mark_default(struct cli *cli, cJSON *devices, const struct choice *choice)
+{
+    for (cJSON *device = devices->child; device; device = device->next)
+        json_set(device, "default",
+                 cJSON_CreateBool(json_number(device, "index") == choice->index));
+    if (*choice->passed_over)
+        print_notice(cli, "passing over a device: %s", choice->passed_over);
+}
+
+void correct_default(struct cli *cli, cJSON *devices)
+{
+    /* If no device works, the best one keeps the mark, and --test tells what is wrong with it. */
+    const struct choice *choice = cJSON_GetArraySize(devices) > 1 ? ask(cli, TASK_CHOOSE) : NULL;
+    if (choice)
+        mark_default(cli, devices, choice);
 }
 
 bool list_devices_safely(struct cli *cli, cJSON **devices)
 {
-    struct child child;
-    if (!child_start(cli, answer_with_devices, NULL, &child))
+    const char *text = ask(cli, TASK_LIST);
+    const struct choice *choice = text && cli->args.device ? ask(cli, TASK_CHOOSE) : NULL;
+    if (!text || (cli->args.device && !choice))
         return false;
-    *devices = child_await(cli, &child, seconds_allowed(cli));
-    child_stop(&child);
+    *devices = cJSON_Parse(text);
     if (!*devices)
-        return error_wrap(cli->err, "cannot list the devices (to find the driver at fault, set "
-                                    "OCL_ICD_VENDORS to one .icd file at a time)");
-    if (cJSON_IsString(*devices)) {
-        error_format(cli->err, "%s", cJSON_GetStringValue(*devices));
-        cJSON_Delete(*devices);
-        return false;
+        arena_exhausted(cli->arena);
+    if (!choice) {
+        correct_default(cli, *devices);
+        return true;
     }
-    if (cli->args.device)
-        keep_only_default(*devices);
+    mark_default(cli, *devices, choice);
+    for (int i = cJSON_GetArraySize(*devices) - 1; i >= 0; i--)
+        if (i != choice->index)
+            cJSON_DeleteItemFromArray(*devices, i);
     return true;
 }
 
-struct task {
-    int device;
-    const struct target *target;
-    int first_sample;
+struct plan_test {
+    const char *device; /* its index */
+    struct task task;
+    cJSON *checks;
+    int verdicts[COUNT_OF(verdict_names)]; /* how many of each */
+    bool suits;
 };
 
-static cJSON *make_check(int sample, enum verdict verdict, const char *reason)
+static void add_check(struct plan_test *test, enum verdict verdict, const char *reason)
 {
-    cJSON *check = cJSON_CreateObject();
-    cJSON_AddStringToObject(check, "name", sample_graphs[sample].name);
+    cJSON *check = json_append_object(test->checks);
+    cJSON_AddStringToObject(check, "name", sample_graphs[test->task.first_sample++].name);
     cJSON_AddStringToObject(check, "result", verdict_names[verdict]);
     if (verdict != VERDICT_OK)
         cJSON_AddStringToObject(check, "reason", reason);
-    return check;
-}
-
-static void answer_with_checks(struct cli *cli, const struct child *self, const void *argument)
-{
-    const struct task *task = argument;
-    cli->args.device = arena_printf(cli->arena, "%d", task->device);
-    for (int i = task->first_sample; i < sample_graph_count; i++) {
-        bool suits = false;
-        const enum verdict verdict = open_device(cli)
-                                         ? try_sample(cli, &sample_graphs[i], task->target, &suits)
-                                         : VERDICT_FAILED;
-        cJSON *check = make_check(i, verdict, cli->err->message);
-        cJSON_AddBoolToObject(check, "suits", suits);
-        child_answer(self, check);
-    }
-}
-
-static bool has_result(const cJSON *check, enum verdict verdict)
-{
-    return strcmp(json_text(check, "result"), verdict_names[verdict]) == 0;
+    test->verdicts[verdict]++;
 }
 
 /* Stops at a failure, after which a context may be of no more use. After a hang it skips the rest,
  * which could each take as long. */
-static void hear_checks(struct cli *cli, struct child *child, struct task *task, cJSON *plan)
+static void hear_checks(struct cli *cli, struct child *child, struct plan_test *test)
 {
-    cJSON *checks = json_field(plan, "checks");
-    for (bool has_failed = false; !has_failed && task->first_sample < sample_graph_count;) {
-        const int sample = task->first_sample++;
-        show_progress(cli, "device %d, plan %s: %s", task->device, task->target->name,
-                      sample_graphs[sample].name);
-        cJSON *check = child_await(cli, child, seconds_allowed(cli));
-        if (!check)
-            check = make_check(sample, VERDICT_FAILED, cli->err->message);
-        if (cJSON_IsTrue(json_field(check, "suits")))
-            json_set(plan, "suits", cJSON_CreateTrue());
-        cJSON_DeleteItemFromObject(check, "suits");
-        has_failed = has_result(check, VERDICT_FAILED);
-        cJSON_AddItemToArray(checks, check);
+    while (test->task.first_sample < sample_graph_count) {
+        show_progress(cli, "device %s, plan %s: %s", test->device, targets[test->task.target].name,
+                      sample_graphs[test->task.first_sample].name);
+        const struct message answer = await_answer(cli, child);
+        const struct check *check = answer.tag == TASK_CHECK ? answer.data : NULL;
+        add_check(test, check ? check->verdict : VERDICT_FAILED,
+                  check ? check->reason : answer.data);
+        test->suits |= check && check->suits;
+        while (answer.tag == MESSAGE_HUNG && test->task.first_sample < sample_graph_count)
+            add_check(test, VERDICT_SKIPPED, "an earlier check hung");
+        if (!check || check->verdict == VERDICT_FAILED)
+            return;
     }
-    while (child->has_hung && task->first_sample < sample_graph_count)
-        cJSON_AddItemToArray(
-            checks, make_check(task->first_sample++, VERDICT_SKIPPED, "an earlier check hung"));
-}
-
-static enum verdict overall_verdict(const cJSON *checks)
-{
-    enum verdict verdict = VERDICT_SKIPPED;
-    const cJSON *check = NULL;
-    cJSON_ArrayForEach (check, checks) {
-        if (has_result(check, VERDICT_FAILED))
-            return VERDICT_FAILED;
-        if (has_result(check, VERDICT_OK))
-            verdict = VERDICT_OK;
-    }
-    return verdict;
 }
 
 bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plans)
 {
-    struct task task = {(int)json_number(device, "index"), target, 0};
     cJSON *plan = json_append_object(plans);
     cJSON_AddStringToObject(plan, "plan", target->name);
-    cJSON_AddFalseToObject(plan, "suits");
-    const cJSON *checks = cJSON_AddArrayToObject(plan, "checks");
-    while (task.first_sample < sample_graph_count) {
+    struct plan_test test = {arena_printf(cli->arena, "%.0f", json_number(device, "index")),
+                             {TASK_CHECK, (int)(target - targets), 0},
+                             .checks = cJSON_AddArrayToObject(plan, "checks")};
+    while (test.task.first_sample < sample_graph_count) {
         struct child child;
-        if (!child_start(cli, answer_with_checks, &task, &child))
+        if (!start_task(cli, &child, test.task, test.device))
             return false;
-        hear_checks(cli, &child, &task, plan);
-        child_stop(&child);
+        hear_checks(cli, &child, &test);
+        children_stop(&child, 1);
     }
-    cJSON_AddStringToObject(plan, "result", verdict_names[overall_verdict(checks)]);
+    const enum verdict verdict = test.verdicts[VERDICT_FAILED] > 0 ? VERDICT_FAILED
+                                 : test.verdicts[VERDICT_OK] > 0   ? VERDICT_OK
+                                                                   : VERDICT_SKIPPED;
+    cJSON_AddBoolToObject(plan, "suits", test.suits);
+    cJSON_AddStringToObject(plan, "result", verdict_names[verdict]);
     return true;
 }
