@@ -2,7 +2,7 @@
 
 #include "codegen/bundle/annotations.h"
 #include "codegen/bundle/formulas.h"
-#include "codegen/templates/matrix/unit.h"
+#include "codegen/units/unit.h"
 #include "ir/text.h"
 #include "runtime/bundle/format.h"
 

@@ -10,6 +10,16 @@ expr index_digit(struct graph *g, expr x, int stride, int count)
     return expr_floor_mod(g, expr_floor_div(g, x, expr_index(g, stride)), expr_index(g, count));
 }
 
+expr index_quotient(struct graph *g, expr x, int divisor)
+{
+    return expr_floor_div(g, x, expr_index(g, divisor));
+}
+
+expr index_combine(struct graph *g, expr high, int factor, expr low)
+{
+    return expr_add(g, expr_scale(g, high, factor), low);
+}
+
 /* An axis that does not move the address evenly, or at all, counts as the slowest. */
 static int64_t sorting_stride(struct graph *g, expr address, expr axis)
 {

@@ -12,6 +12,9 @@ struct axis_list {
 
 /* (x / stride) mod count */
 expr index_digit(struct graph *g, expr x, int stride, int count);
+/* x / divisor, and high * factor + low */
+expr index_quotient(struct graph *g, expr x, int divisor);
+expr index_combine(struct graph *g, expr high, int factor, expr low);
 
 /* The axes in a mask, by falling stride in `address`. */
 struct axis_list axes_by_stride(struct graph *g, const struct node *node, uint64_t mask,

@@ -112,8 +112,8 @@ expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr
     return expr_substitute(g, operand->element, point, FLAT_AXES);
 }
 
-static expr readable_extent(const struct contraction *c, const struct operand *operand,
-                            enum flat_axis axis)
+expr readable_extent(const struct contraction *c, const struct operand *operand,
+                     enum flat_axis axis)
 {
     if (axis != AXIS_K)
         return operand->readable;

@@ -48,6 +48,9 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
                      struct contraction *c);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
+/* How far it can be read along an axis, with the zeros that packing adds. */
+expr readable_extent(const struct contraction *c, const struct operand *operand,
+                     enum flat_axis axis);
 /* Its element in any one lane of a vector that lies along the axis. */
 expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
                     enum flat_axis axis, int width);

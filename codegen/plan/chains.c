@@ -2,7 +2,7 @@
  * neighbouring short launches become one, whose groups wait for those before them. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/templates/matrix/unit.h"
+#include "codegen/units/unit.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "codegen/plan/choice.h"
 
 #include "codegen/lower/split_weights.h"
-#include "codegen/templates/matrix/unit.h"
+#include "codegen/units/unit.h"
 
 #include <string.h>
 
@@ -11,10 +11,10 @@ enum {
     PIECE_BYTES = SURE_ALLOCATION_BYTES / 16 * 7
 };
 
-static bool has_work_for_matrix_units(const struct graph *g)
+static bool has_work_for(const struct matrix_unit *unit, const struct graph *g)
 {
     for (int i = 0; i < g->nodes.count; i++) {
-        if (suits_matrix_units(g->nodes.items[i]))
+        if (suits_matrix_unit(unit, g->nodes.items[i]))
             return true;
     }
     return false;
@@ -29,7 +29,7 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
     }
     const struct matrix_unit *unit = target->matrix_unit;
     return options->targets.count == 0 &&
-           (!unit || has_work_for_matrix_units(g) ||
+           (!unit || has_work_for(unit, g) ||
             (unit->chaining && g->nodes.count > LEAST_SAVED_LAUNCHES));
 }
 
@@ -60,7 +60,8 @@ static bool launch_alike(const struct step_list *a, const struct step_list *b)
 static bool improves_on(const struct graph *g, const struct plan *plan, const struct plan *generic)
 {
     if (plan->target->matrix_unit)
-        return has_work_for_matrix_units(g) || count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
+        return has_work_for(plan->target->matrix_unit, g) ||
+               count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
     return !plan->target->family || !launch_alike(&plan->run, &generic->run) ||
            !launch_alike(&plan->prepare, &generic->prepare);
 }

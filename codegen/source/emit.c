@@ -356,8 +356,9 @@ const char *emit_halves(struct kernel *k, expr e, expr lane)
     const bool is_guarded = e->op == OP_SELECT;
     expr condition = is_guarded ? e->args[0] : expr_bool(k->g, true);
     expr load = expr_as_load(is_guarded ? e->args[1] : e);
-    if (!load || (condition->vars & lane->vars) || !is_single_access(k, load, lane) ||
-        (load->has & HAS_CHECK) || (load_address(k->g, load)->has & HAS_LOAD))
+    if (!load || load->type != TYPE_F16 || (condition->vars & lane->vars) ||
+        !is_single_access(k, load, lane) || (load->has & HAS_CHECK) ||
+        (load_address(k->g, load)->has & HAS_LOAD))
         return narrow_text(k, lane_count(lane), emit_vector(k, e, lane));
     const char *type = kernel_halves_type(k, lane);
     const char *access = vector_access(k, load, type, lane);

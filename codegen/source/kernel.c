@@ -23,6 +23,7 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
     k->launch = arena_alloc(g->arena, sizeof *k->launch);
     k->launch->kind = kind;
     k->launch->attribute = "";
+    k->launch->functions = "";
     k->declarations = (struct writer){.arena = &k->arena, .depth = 1};
     push_scope(k);
     current_text(k)->depth++;
@@ -38,7 +39,7 @@ struct launch *kernel_finish(struct kernel *k)
     report_overflows(k, &opening);
     write_signature(k, &signature);
     write_functions(k, &functions);
-    k->launch->functions = arena_printf(k->g->arena, "%s", writer_text(&functions));
+    kernel_definitions(k, writer_text(&functions));
     k->launch->parameter_text = arena_printf(k->g->arena, "%s", writer_text(&signature));
     k->launch->definition = arena_printf(k->g->arena, "(%s)\n{\n%s%s%s}\n", writer_text(&signature),
                                          writer_text(&k->declarations), writer_text(&opening),
@@ -185,8 +186,7 @@ void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, e
 {
     k->launch->items = expr_scale(k->g, groups, group_size);
     k->launch->group_size = group_size;
-    k->launch->attribute =
-        arena_printf(k->g->arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", group_size);
+    kernel_attribute(k, kernel_format(k, "reqd_work_group_size(%d, 1, 1)", group_size));
     writer_line(&k->declarations, "const %s group = get_group_id(0);", type_of(k, groups));
     writer_line(&k->declarations, "const int item = get_local_id(0);");
     *group = new_variable(k, "group", groups, 0);
@@ -209,6 +209,17 @@ void kernel_tiles(struct kernel *k, const char *declaration, int bytes)
 {
     writer_line(&k->declarations, "%s", declaration);
     k->launch->tile_bytes = bytes;
+}
+
+void kernel_definitions(struct kernel *k, const char *text)
+{
+    k->launch->functions = arena_printf(k->g->arena, "%s%s", k->launch->functions, text);
+}
+
+void kernel_attribute(struct kernel *k, const char *text)
+{
+    k->launch->attribute =
+        arena_printf(k->g->arena, "%s__attribute__((%s))\n", k->launch->attribute, text);
 }
 
 const char *kernel_argument(struct kernel *k, expr number)

@@ -66,6 +66,9 @@ void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, e
 void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count);
 /* For local memory that a matrix unit declares in its own way. */
 void kernel_tiles(struct kernel *k, const char *declaration, int bytes);
+/* Puts functions or macros ahead of the kernel. They need a guard, as kernels share programs. */
+void kernel_definitions(struct kernel *k, const char *text);
+void kernel_attribute(struct kernel *k, const char *text);
 /* The name of a number that the host passes, so that launches that differ in it share a kernel. */
 const char *kernel_argument(struct kernel *k, expr number);
 /* Call this first for a tensor that the kernel both loads and stores. */
@@ -106,7 +109,7 @@ void emit_store(struct kernel *k, const struct value *target, expr address, expr
 /* For floats that are about to become halves: if a finite one is too large, the kernel reports
  * fault number `fault` - 1 as it ends. Does nothing if that is 0. emit_store() sees to its own. */
 void emit_overflow_watch(struct kernel *k, const char *floats, expr lane, int fault);
-/* All lanes of an `e` that expr_holds_halves(), still packed; their C type; and the floats that
+/* All lanes of an f32 `e`, rounded to packed halves; their C type; and the floats that
  * such a C variable holds. Widening waits for the load, so a prefetch puts it off. */
 const char *emit_halves(struct kernel *k, expr e, expr lane);
 const char *kernel_halves_type(struct kernel *k, expr lane);

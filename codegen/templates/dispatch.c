@@ -3,7 +3,7 @@
 #include "codegen/lower/long_rows.h"
 #include "codegen/lower/phases.h"
 #include "codegen/lower/vector_maths.h"
-#include "codegen/templates/matrix/unit.h"
+#include "codegen/templates/matrix/matrix.h"
 #include "codegen/templates/winograd/winograd.h"
 
 bool is_forced(const struct generator *gen, enum template_kind kind)
@@ -29,8 +29,7 @@ void restrict_launches(struct graph *g, struct step *steps, int count, expr cond
 
 const struct tiling *tiling_for(const struct target *target, const struct node *node)
 {
-    return target->matrix_unit && suits_matrix_units(node) ? target->matrix_unit->tiling
-                                                           : &plain_tiling;
+    return suits_matrix_unit(target->matrix_unit, node) ? &matrix_tiling : &plain_tiling;
 }
 
 static void write_tiled_variants(const struct generator *gen, struct contraction *c,

@@ -5,7 +5,8 @@
  * that has not started. But tickets cost up to a fifth of the time, and are needless where groups
  * start in the order of their numbers. So a group takes the part of its own number until one has
  * waited too long. That abandons the run, and the runtime repeats it, with tickets from then on. */
-#include "codegen/templates/matrix/nvidia.h"
+#include "codegen/units/nvidia.h"
+
 #include "codegen/tile/occupancy.h"
 
 #include <inttypes.h>
@@ -29,7 +30,7 @@ enum {
 
 static const char counter_instructions[] =
     "#ifndef READ_COUNTER\n"
-    "#define TILES_PARAMETER const uint tiles\n"
+    "#define TILES_PARAMETER local float4 *const tiles\n"
     "#define TILES_ARGUMENT tiles\n"
     "#define PATIENCE 65536\n"
     "#define MAY_DRAW by_ticket\n"
@@ -48,14 +49,13 @@ static const char counter_instructions[] =
  * branch has a barrier before its phase writes there. */
 static const char chain_macros[] =
     "#ifndef DRAW_TICKET\n"
-    "#define DRAW_TICKET(counter, parts) do { float first_, second_; \\\n"
+    "#define DRAW_TICKET(counter, parts) do { \\\n"
     "    if (item == 0) { \\\n"
     "        if (by_ticket) DRAW_FROM_COUNTER(counter + 32, (parts) - 1, group); \\\n"
-    "        STORE_PAIR(tiles, as_float(group), as_float(group)); \\\n"
+    "        *(local int *)tiles = group; \\\n"
     "    } \\\n"
     "    barrier(CLK_LOCAL_MEM_FENCE); \\\n"
-    "    LOAD_PAIR(first_, second_, tiles); \\\n"
-    "    group = as_uint(first_) & 0xffff; } while (0)\n"
+    "    group = *(local int *)tiles & 0xffff; } while (0)\n"
     "#define AWAIT_PARTS(counter, count) do { uint finished, polls = 0; \\\n"
     "    do READ_COUNTER(\"relaxed\", counter, finished); \\\n"
     "    while (finished < (count) && (++polls % 256 != 0 || by_ticket || \\\n"
@@ -237,7 +237,7 @@ static void finish(struct chain *c, struct needs needs)
     write_parameters(&w, c->launch);
     writer_append(&w, ")\n{\n    const int item = get_local_id(0);\n");
     writer_printf(&w, "    local float16 arrays[%d];\n", needs.array_bytes / ALIGNMENT);
-    writer_printf(&w, "    DECLARE_LARGE_TILES(tiles, %d);\n%s}\n", needs.tile_bytes,
+    writer_printf(&w, "    DECLARE_LARGE_TILES(%d);\n%s}\n", needs.tile_bytes,
                   writer_text(&c->body));
     c->launch->definition = writer_text(&w);
     c->launch->functions = writer_text(&c->functions);
@@ -261,7 +261,7 @@ static struct launch *write(struct graph *g, const struct step *steps, int count
         g, arena_alloc(g->arena, sizeof *c.launch), {.arena = g->arena}, {.arena = g->arena}};
     *c.launch =
         (struct launch){.kind = "chain", .group_size = GROUP, .counter_bytes = COUNTER_BYTES};
-    writer_printf(&c.functions, "%s%s%s", warp_instructions(), counter_instructions, chain_macros);
+    writer_printf(&c.functions, "%s%s%s", nvidia_definitions, counter_instructions, chain_macros);
     const char *counter = pass_on(&c, (struct parameter){.flag = COUNTER_FLAG});
     expr starts[LONGEST_CHAIN + 1] = {expr_index(g, 0)};
     for (int i = 0; i < count; i++)

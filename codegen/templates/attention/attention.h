@@ -35,6 +35,7 @@ struct attention_template {
 /* Through local memory, and without. A matrix unit may have a third. */
 extern const struct attention_template tiled_attention;
 extern const struct attention_template blocked_attention;
+extern const struct attention_template nvidia_attention;
 
 /* In dispatch.c. */
 struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);

@@ -2,7 +2,7 @@
 #include "codegen/templates/attention/attention.h"
 
 #include "codegen/lower/vector_maths.h"
-#include "codegen/templates/matrix/unit.h"
+#include "codegen/units/unit.h"
 #include "ir/memo.h"
 
 #include <assert.h>
@@ -32,9 +32,9 @@ static bool is_head_size(expr extent)
     return expr_is_const(extent) && extent->min > 0 && extent->min <= MOST_FEATURES;
 }
 
-static bool may_multiply_halves(const struct node *node)
+static bool may_multiply_halves(const struct target *target, const struct node *node)
 {
-    return suits_matrix_units(node) && matrix_operand_type(node) == TYPE_F16;
+    return suits_matrix_unit(target->matrix_unit, node) && matrix_operand_type(node) == TYPE_F16;
 }
 
 static struct schedule choose(struct graph *g, const struct attention_template *how,
@@ -66,9 +66,9 @@ template_for_attention(struct graph *g, const struct target *target, const struc
         return NULL;
     sizes.batch = (double)a->extents[ATTENTION_BATCH]->max;
     const bool suits_unit =
-        target->matrix_unit && may_multiply_halves(a->products) && may_multiply_halves(a->mixture);
+        may_multiply_halves(target, a->products) && may_multiply_halves(target, a->mixture);
     const struct attention_template *const choices[] = {
-        suits_unit ? target->matrix_unit->attention : NULL,
+        suits_unit ? &nvidia_attention : NULL,
         target->has_local_memory ? &tiled_attention : &blocked_attention};
     for (int i = 0; i < COUNT_OF(choices); i++) {
         if (choices[i] && choose(g, choices[i], target, &sizes).kind == TEMPLATE_ATTENTION)

@@ -3,8 +3,7 @@
  * leave registers. Values arrive while scores are computed, and the next keys while values are
  * summed. With several slices, each has a softmax of its own, and they are merged at the end. */
 #include "codegen/templates/attention/attention.h"
-#include "codegen/templates/matrix/nvidia.h"
-#include "ir/address.h"
+#include "codegen/units/nvidia.h"
 
 #include <math.h>
 
@@ -17,24 +16,14 @@ enum {
     WISHED_KEYS = 128
 };
 
-/* Queries, keys or values in local memory. */
-struct staged {
-    struct swizzled_tile tile;
-    int offset;
-    enum attention_axis lines;
-    enum attention_axis columns;
-    expr (*element_at)(const struct attention_writer *, expr, expr);
-    int overflow;
-};
-
 struct matrix {
     struct attention_writer w;
-    struct staged queries;
-    struct staged keys;
-    struct staged values;
+    struct stage queries;
+    struct stage keys;
+    struct stage values;
     int depth_blocks;
     int feature_blocks;
-    expr tiles;
+    const struct mma *mma;
     expr item;
     expr lane;
     expr warp; /* among those of its slice */
@@ -48,11 +37,14 @@ static int count_blocks(int64_t length)
     return (int)((length + BLOCK - 1) / BLOCK);
 }
 
-static struct swizzled_tile tile_for(int lines, int length)
+static struct shared_tile tile_for(int lines, int length)
 {
-    const int chunks = 2 * count_blocks(length);
-    const int panels = (chunks + PANEL_CHUNKS - 1) / PANEL_CHUNKS;
-    return (struct swizzled_tile){lines, chunks <= 4 ? 4 : panels * PANEL_CHUNKS};
+    return swizzled_tile(TYPE_F16, lines, 2 * count_blocks(length));
+}
+
+static int swizzled_bytes(struct shared_tile tile)
+{
+    return tile_chunks(&tile) * CHUNK_BYTES;
 }
 
 static int slice_size(const struct schedule *s)
@@ -81,8 +73,7 @@ static bool fits(const struct target *target, const struct attention_sizes *size
            s->item_n % BLOCK == 0 && (s->item_n + sizes->features) / 2 <= MOST_SUMS &&
            s->tile_m > 0 && s->tile_m % BLOCK == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
-           local_bytes(sizes, s) <= PLAIN_LOCAL_BYTES &&
-           local_bytes(sizes, s) <= target->matrix_local_bytes;
+           local_bytes(sizes, s) <= 49152 && local_bytes(sizes, s) <= target->matrix_local_bytes;
 }
 
 /* Four warps: down the rows if there are enough of those to fill the device, else across keys. */
@@ -107,58 +98,13 @@ static struct schedule choose(const struct target *target, const struct attentio
     return (struct schedule){0};
 }
 
-static const char *address_in(const struct matrix *t, const struct staged *buffer, expr line,
-                              expr chunk)
-{
-    struct graph *g = t->w.g;
-    expr offset = expr_offset(g, swizzled_offset(g, buffer->tile, line, chunk), buffer->offset);
-    return emit_scalar(t->w.k, expr_add(g, t->tiles, offset));
-}
-
-static void copy_chunk(const struct matrix *t, const struct staged *buffer, const char *to,
-                       expr line, expr column)
-{
-    struct graph *g = t->w.g;
-    struct kernel *k = t->w.k;
-    expr columns = t->w.a->extents[buffer->columns];
-    expr lane = kernel_lane(k, CHUNK);
-    expr element = buffer->element_at(&t->w, line, expr_add(g, column, lane));
-    const bool is_whole = expr_divisible(g, columns, CHUNK);
-    expr has_line = expr_less(g, line, t->w.a->extents[buffer->lines]);
-    expr has_column = expr_less(g, is_whole ? column : expr_add(g, column, lane), columns);
-    struct plain_read read;
-    if (is_whole && as_plain_read(g, element, TYPE_F16, &read) &&
-        !(read.is_inside->vars & lane->vars) &&
-        is_aligned_vector(g, load_address(g, read.load), lane)) {
-        const char *from = emit_pointer(k, expr_replace(g, read.load, lane, expr_index(g, 0)));
-        kernel_line(k, "COPY_CHUNK(%s, %s, %s);", to, from,
-                    emit_scalar(k, expr_and(g, read.is_inside, expr_and(g, has_line, has_column))));
-        return;
-    }
-    expr zero = expr_number(g, TYPE_F32, 0);
-    element = expr_select(g, has_line, expr_select(g, has_column, element, zero), zero);
-    const char *floats = emit_vector(k, element, lane);
-    emit_overflow_watch(k, floats, lane, buffer->overflow);
-    kernel_line(k, "STORE_CHUNK(%s, pack_chunk(%s));", to, floats);
-}
-
 /* Starts to fill the buffer from line `first` on. Zeros lie past the edges. */
-static void fill(const struct matrix *t, const struct staged *buffer, expr first)
+static void fill(const struct matrix *t, const struct stage *buffer, expr first)
 {
-    struct graph *g = t->w.g;
-    struct kernel *k = t->w.k;
-    const int depth = kernel_depth(k);
-    const int items = slice_size(t->w.s) * t->w.s->slices;
-    const int chunks = 2 * count_blocks(t->w.a->extents[buffer->columns]->min);
-    const int total = buffer->tile.rows * chunks;
-    for (int done = 0; done < total; done += items) {
-        expr number = kernel_guard(k, "chunk", expr_offset(g, t->item, done), expr_index(g, total));
-        expr line = expr_floor_div(g, number, expr_index(g, chunks));
-        expr chunk = index_digit(g, number, 1, chunks);
-        copy_chunk(t, buffer, address_in(t, buffer, line, chunk), expr_add(g, first, line),
-                   expr_scale(g, chunk, CHUNK));
-        kernel_close_to(k, depth);
-    }
+    struct stage stage = *buffer;
+    expr origin[MAX_AXES] = {t->w.batch};
+    origin[stage.lines.variable] = first;
+    fill_tile(&stage, origin, t->mma->copy);
 }
 
 static void await_buffers(const struct matrix *t)
@@ -168,20 +114,16 @@ static void await_buffers(const struct matrix *t)
     kernel_barrier(t->w.k);
 }
 
-/* Loads a block of 16 lines by 16 columns. Its four quarters go down first, or across. */
-static void load_block(const struct matrix *t, const struct staged *buffer, const char *name,
+/* Loads a block of 16 lines by 16 columns. */
+static void load_block(const struct matrix *t, const struct stage *buffer, const char *name,
                        expr lines, expr columns)
 {
     struct graph *g = t->w.g;
-    const bool goes_across = buffer == &t->keys;
-    expr half = index_digit(g, t->lane, goes_across ? 16 : 8, 2);
-    expr line = expr_add(g, expr_scale(g, expr_add(g, expr_scale(g, lines, 2), half), CHUNK),
-                         index_digit(g, t->lane, 1, CHUNK));
-    expr chunk =
-        expr_add(g, expr_scale(g, columns, 2), index_digit(g, t->lane, goes_across ? 8 : 16, 2));
-    kernel_line(t->w.k, "uint %s[4];", name);
-    kernel_line(t->w.k, "LOAD_%sFRAGMENTS(%s, %s);", buffer == &t->values ? "TRANSPOSED_" : "",
-                name, address_in(t, buffer, line, chunk));
+    const struct subgroup warp = {t->w.k, g, t->mma, t->lane};
+    const struct fragments f = {name, buffer == &t->queries ? &t->mma->a : &t->mma->b, BLOCK,
+                                &buffer->tile, buffer == &t->values};
+    load_fragments(&warp, &f, expr_scale(g, f.is_transposed ? columns : lines, BLOCK),
+                   expr_scale(g, f.is_transposed ? lines : columns, BLOCK));
 }
 
 /* Adds a block's product to the `block`th 16 columns of the sums. */
@@ -190,8 +132,8 @@ static void multiply(const struct matrix *t, const char *sums, expr block, const
 {
     for (int i = 0; i < 2; i++) {
         expr eighth = expr_offset(t->w.g, expr_scale(t->w.g, block, 2), i);
-        kernel_line(t->w.k, "MULTIPLY_F16(%s[%s], %s, %s[%d], %s[%d]);", sums,
-                    emit_scalar(t->w.k, eighth), a, b, 2 * i, b, 2 * i + 1);
+        kernel_line(t->w.k, "MULTIPLY_F16(%s[%s], %s, %s + %d);", sums, emit_scalar(t->w.k, eighth),
+                    a, b, 2 * i);
     }
 }
 
@@ -354,7 +296,7 @@ static const char *pair_address(const struct matrix *t, expr slice, expr pair)
     const int items = slice_size(t->w.s);
     expr set = expr_add(g, expr_scale(g, slice, count_pairs(t->feature_blocks * BLOCK)), pair);
     expr slot = expr_add(g, expr_scale(g, set, items), index_digit(g, t->item, 1, items));
-    return emit_scalar(t->w.k, expr_add(g, t->tiles, expr_scale(g, slot, PAIR_BYTES)));
+    return kernel_format(t->w.k, "((local float2 *)tiles)[%s]", emit_scalar(t->w.k, slot));
 }
 
 static void hand_over_sums(const struct matrix *t)
@@ -364,13 +306,13 @@ static void hand_over_sums(const struct matrix *t)
     kernel_barrier(k);
     kernel_open(k, "if (%s > 0)", emit_scalar(k, t->slice));
     expr slice = expr_offset(g, t->slice, -1);
-    kernel_line(k, "STORE_PAIR(%s, largest[0], largest[1]);",
+    kernel_line(k, "%s = (float2)(largest[0], largest[1]);",
                 pair_address(t, slice, expr_index(g, 0)));
-    kernel_line(k, "STORE_PAIR(%s, totals[0], totals[1]);",
+    kernel_line(k, "%s = (float2)(totals[0], totals[1]);",
                 pair_address(t, slice, expr_index(g, 1)));
     expr pair = kernel_unrolled_loop(k, "pair", 4 * t->feature_blocks);
     const char *i = emit_scalar(k, pair);
-    kernel_line(k, "STORE_PAIR(%s, sums[%s / 2][%s %% 2], sums[%s / 2][%s %% 2 + 2]);",
+    kernel_line(k, "%s = (float2)(sums[%s / 2][%s %% 2], sums[%s / 2][%s %% 2 + 2]);",
                 pair_address(t, slice, expr_offset(g, pair, 2)), i, i, i, i);
     kernel_close_to(k, 0);
     kernel_barrier(k);
@@ -386,17 +328,18 @@ static void merge_slices(const struct matrix *t)
     kernel_open(k, "if (%s == 0)", emit_scalar(k, t->slice));
     expr slice =
         kernel_strided_loop(k, "slice", expr_index(g, 0), expr_index(g, t->w.s->slices - 1), 1);
-    kernel_line(k, "float x, y;");
-    kernel_line(k, "LOAD_PAIR(x, y, %s);", pair_address(t, slice, expr_index(g, 0)));
+    kernel_line(k, "float2 pair; float x, y;");
+    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;", pair_address(t, slice, expr_index(g, 0)));
     kernel_line(k, "const float top[2] = {fmax(largest[0], x), fmax(largest[1], y)};");
     kernel_line(k, "const float2 fades = exp2((float2)(x - top[0], y - top[1]) * M_LOG2E_F);");
     fade_sums(t);
-    kernel_line(k, "LOAD_PAIR(x, y, %s);", pair_address(t, slice, expr_index(g, 1)));
+    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;", pair_address(t, slice, expr_index(g, 1)));
     kernel_line(k, "totals[0] += x * fades.s0;");
     kernel_line(k, "totals[1] += y * fades.s1;");
     expr pair = kernel_unrolled_loop(k, "pair", 4 * t->feature_blocks);
     const char *i = emit_scalar(k, pair);
-    kernel_line(k, "LOAD_PAIR(x, y, %s);", pair_address(t, slice, expr_offset(g, pair, 2)));
+    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;",
+                pair_address(t, slice, expr_offset(g, pair, 2)));
     kernel_line(k, "sums[%s / 2][%s %% 2] += x * %s;", i, i, finite(t, "fades.s0"));
     kernel_line(k, "sums[%s / 2][%s %% 2 + 2] += y * %s;", i, i, finite(t, "fades.s1"));
     kernel_close_to(k, 1);
@@ -420,27 +363,35 @@ static void finish_row(const struct matrix *t, int half)
     kernel_close_to(k, depth);
 }
 
+static struct stage make_stage(const struct matrix *t, const struct node *node, expr element,
+                               int lines, int columns, int size, int start)
+{
+    const expr *extents = t->w.a->extents;
+    struct stage stage = {
+        t->w.k,
+        t->w.g,
+        t->item,
+        slice_size(t->w.s) * t->w.s->slices,
+        element,
+        operand_overflow(t->w.g, node, element),
+        {lines, size, extents[lines], false},
+        {columns, count_blocks(extents[columns]->min) * BLOCK, extents[columns], false},
+        CHUNK,
+        .tile = tile_for(size, (int)extents[columns]->min)};
+    stage.tile.start = expr_index(t->w.g, start);
+    return stage;
+}
+
 static void place_buffers(struct matrix *t, const struct attention_sizes *sizes)
 {
-    struct graph *g = t->w.g;
     const struct attention *a = t->w.a;
     const struct schedule *s = t->w.s;
-    t->queries = (struct staged){
-        tile_for(s->tile_m, sizes->depth),         0, ATTENTION_ROW, ATTENTION_DEPTH, query_at,
-        operand_overflow(g, a->products, a->query)};
-    t->keys = (struct staged){tile_for(s->tile_n, sizes->depth),
-                              swizzled_bytes(t->queries.tile),
-                              ATTENTION_KEY,
-                              ATTENTION_DEPTH,
-                              key_at,
-                              operand_overflow(g, a->products, a->key)};
-    t->values = (struct staged){tile_for(s->tile_n, sizes->features),
-                                t->keys.offset + swizzled_bytes(t->keys.tile),
-                                ATTENTION_KEY,
-                                ATTENTION_FEATURE,
-                                value_at,
-                                operand_overflow(g, a->mixture, a->value)};
-    t->tiles = declare_tiles(t->w.k, g, local_bytes(sizes, s));
+    t->queries = make_stage(t, a->products, a->query, ATTENTION_ROW, ATTENTION_DEPTH, s->tile_m, 0);
+    const int keys = tile_chunks(&t->queries.tile);
+    t->keys = make_stage(t, a->products, a->key, ATTENTION_KEY, ATTENTION_DEPTH, s->tile_n, keys);
+    t->values = make_stage(t, a->mixture, a->value, ATTENTION_KEY, ATTENTION_FEATURE, s->tile_n,
+                           keys + tile_chunks(&t->keys.tile));
+    declare_tiles(t->w.k, t->mma, local_bytes(sizes, s));
 }
 
 static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
@@ -450,6 +401,7 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     struct kernel *k = kernel_begin(g, "matrix_attention", gen->largest_sizes);
     const struct attention_sizes sizes = typical_attention_sizes(g, a);
     struct matrix t = {.w = {g, k, a, s, NULL},
+                       .mma = find_instruction(gen->target->matrix_unit, TYPE_F16, WARP),
                        .depth_blocks = count_blocks(sizes.depth),
                        .feature_blocks = count_blocks(sizes.features),
                        .key_tiles =
@@ -468,9 +420,7 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
         merge_slices(&t);
     finish_row(&t, 0);
     finish_row(&t, 1);
-    struct launch *launch = kernel_finish(k);
-    prepend_functions(g, launch, warp_instructions());
-    return launch;
+    return kernel_finish(k);
 }
 
 const struct attention_template nvidia_attention = {choose, fits, write_kernel};

@@ -1,6 +1,7 @@
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"
+#include "codegen/tile/slices.h"
 #include "ir/address.h"
 
 enum {
@@ -256,11 +257,24 @@ static void walk_depth(struct matvec *m)
     kernel_close_to(m->k, depth);
 }
 
-static const char *part(const struct matvec *m, expr output, expr item)
+/* Each output has a partial sum for every work-item, in the order of their numbers. */
+static struct partials partial_sums(const struct matvec *m, int slices)
 {
-    expr slot =
-        expr_add(m->g, expr_scale(m->g, output, parts_stride(m->target, m->layout, m->s)), item);
-    return kernel_format(m->k, "parts[%s]", emit_scalar(m->k, slot));
+    const int low = low_slices(m->layout, m->s);
+    return (struct partials){m->k,
+                             m->g,
+                             "parts",
+                             TYPE_F32,
+                             1,
+                             OP_ADD,
+                             slices,
+                             .adjacent = low,
+                             .stride = m->s->tile_n * low};
+}
+
+static expr part_index(const struct matvec *m, expr output, expr item)
+{
+    return index_combine(m->g, output, parts_stride(m->target, m->layout, m->s), item);
 }
 
 static const char *sum_of_lanes(const struct matvec *m, const char *vector)
@@ -286,7 +300,8 @@ static void publish_sums(const struct matvec *m)
             sum = sum_of_lanes(m, sum);
         else if (width > 1)
             sum = kernel_format(m->k, "%s.s%x", sum, (unsigned)(i % width));
-        kernel_line(m->k, "%s = %s;", part(m, expr_index(m->g, i), m->item), sum);
+        kernel_line(m->k, "parts[%s] = %s;",
+                    emit_scalar(m->k, part_index(m, expr_index(m->g, i), m->item)), sum);
     }
 }
 
@@ -298,55 +313,40 @@ static expr share_jobs(const struct matvec *m, int count)
     return kernel_strided_loop(m->k, "job", m->item, limit, group_size);
 }
 
-/* Adds to `total` an output's parts in `lines` runs of `length`, which are `stride` apart. */
-static void add_parts(const struct matvec *m, expr output, expr first, int lines, int stride,
-                      int length)
+/* Many slices are first folded to a few, by many work-items. Returns how many are left. */
+static int fold_many_slices(const struct matvec *m)
 {
     struct graph *g = m->g;
-    const int depth = kernel_depth(m->k);
-    expr line = expr_scale(g, kernel_unrolled_loop(m->k, "s", lines), stride);
-    expr item = expr_add(g, expr_add(g, first, line), kernel_unrolled_loop(m->k, "s", length));
-    kernel_line(m->k, "total += %s;", part(m, output, item));
-    kernel_close_to(m->k, depth);
-}
-
-/* Folds the slices' high digit part of the way, with many work-items. Returns what is left. */
-static int fold_slices(const struct matvec *m)
-{
-    struct graph *g = m->g;
-    const int low = low_slices(m->layout, m->s);
-    const int high = m->s->slices / low;
+    const struct partials sums = partial_sums(m, m->s->slices);
     const int outputs = count_outputs(m->layout, m->s);
-    if (m->s->slices <= 2 * MOST_COMBINED_AT_ONCE)
-        return high;
-    int kept = 1;
-    while (2 * kept * low <= MOST_COMBINED_AT_ONCE && 2 * kept * outputs <= high)
+    if (sums.slices <= 2 * MOST_COMBINED_AT_ONCE)
+        return sums.slices;
+    int kept = sums.adjacent;
+    while (2 * kept <= MOST_COMBINED_AT_ONCE && 2 * kept * outputs <= sums.slices)
         kept *= 2;
-    const int items = kept * m->s->tile_n * low;
+    const int items = kept * m->s->tile_n;
     const int depth = kernel_depth(m->k);
     expr job = share_jobs(m, outputs * items);
-    expr output = index_digit(g, job, items, outputs);
-    expr item = index_digit(g, job, 1, items);
-    kernel_line(m->k, "float total = 0.0f;");
-    add_parts(m, output, item, high / kept, items, 1);
-    kernel_line(m->k, "%s = total;", part(m, output, item));
+    kernel_line(m->k, "float total;");
+    fold_slices(&sums, part_index(m, index_quotient(g, job, items), index_digit(g, job, 1, items)),
+                kept, "total");
     kernel_close_to(m->k, depth);
     kernel_barrier(m->k);
     return kept;
 }
 
-static void store_outputs(const struct matvec *m, int high)
+static void store_outputs(const struct matvec *m, int slices)
 {
     struct graph *g = m->g;
     const int places = m->s->tile_n;
-    const int low = low_slices(m->layout, m->s);
+    const struct partials sums = partial_sums(m, slices);
     const int outputs = count_outputs(m->layout, m->s);
     const int columns = outputs / m->s->item_m;
     expr job = share_jobs(m, outputs * places);
     expr place = index_digit(g, job, 1, places);
     expr output = index_digit(g, job, places, outputs);
-    kernel_line(m->k, "float total = 0.0f;");
-    add_parts(m, output, expr_scale(g, place, low), high, places * low, low);
+    kernel_line(m->k, "float total;");
+    merge_slices(&sums, part_index(m, output, expr_scale(g, place, sums.adjacent)), "total");
     expr row = expr_add(g, m->first_row, index_digit(g, output, columns, m->s->item_m));
     expr column = expr_add(g, expr_scale(g, expr_add(g, m->first_place, place), columns),
                            index_digit(g, output, 1, columns));
@@ -385,7 +385,7 @@ static void write_product(struct matvec *m)
     publish_sums(m);
     if (s->tile_n * s->slices > 1)
         kernel_barrier(m->k);
-    store_outputs(m, fold_slices(m));
+    store_outputs(m, fold_many_slices(m));
 }
 
 struct launch *write_matvec(const struct generator *gen, const struct contraction *c,

@@ -3,6 +3,7 @@
  * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
 #include "codegen/templates/simple/simple.h"
 
+#include "codegen/tile/slices.h"
 #include "ir/address.h"
 #include "ir/expr_map.h"
 
@@ -186,31 +187,19 @@ static void fold_register(struct row *r, int number, const char *text)
     emit_accumulate(r->k, sum_name(r, "acc", number), &step, r->across);
 }
 
-static const char *part_of_slice(struct row *r, int number, expr slice)
+static struct partials partial_results(const struct row *r, int number, int slices)
 {
-    struct graph *g = r->g;
-    expr slot = rows_are_columns(g, r->node)
-                    ? expr_add(g, expr_scale(g, slice, r->rows), r->place)
-                    : expr_add(g, expr_scale(g, r->place, r->slices), slice);
-    return kernel_format(r->k, "parts%d[%s]", number, emit_scalar(r->k, slot));
-}
-
-static void publish_parts(struct row *r, const struct pass *pass, expr slice)
-{
-    for (int i = pass->first; i < pass->end; i++)
-        kernel_line(r->k, "%s = acc%d;", part_of_slice(r, i, slice), i);
-}
-
-static void fold_parts(struct row *r, const struct pass *pass, expr first, int count, int step)
-{
-    const int depth = kernel_depth(r->k);
-    for (int i = pass->first; i < pass->end; i++)
-        kernel_line(r->k, "acc%d = %s;", i, part_of_slice(r, i, first));
-    expr n = kernel_partly_unrolled_loop(r->k, "s", count - 1, r->vectors_in_registers);
-    expr slice = expr_add(r->g, first, expr_scale(r->g, expr_offset(r->g, n, 1), step));
-    for (int i = pass->first; i < pass->end; i++)
-        fold_register(r, i, part_of_slice(r, i, slice));
-    kernel_close_to(r->k, depth);
+    const struct accumulator *a = &r->node->accumulators.items[number];
+    return (struct partials){r->k,
+                             r->g,
+                             sum_name(r, "parts", number),
+                             a->term->type,
+                             (int)r->across->max + 1,
+                             a->op,
+                             slices,
+                             .adjacent = 1,
+                             .stride = rows_are_columns(r->g, r->node) ? r->rows : 1,
+                             .unrolled = r->vectors_in_registers};
 }
 
 /* Leaves the whole row's results with every work-item that shares it. */
@@ -218,18 +207,27 @@ static void combine_slices(struct row *r, const struct pass *pass)
 {
     struct kernel *k = r->k;
     const int depth = kernel_depth(k);
+    expr first = expr_scale(r->g, r->place, rows_are_columns(r->g, r->node) ? 1 : r->slices);
     int left = r->slices;
-    publish_parts(r, pass, r->slice);
+    for (int i = pass->first; i < pass->end; i++) {
+        const struct partials p = partial_results(r, i, left);
+        kernel_line(k, "%s = acc%d;", partial_result(&p, first, r->slice), i);
+    }
     kernel_barrier(k);
     if (left > MAX_COMBINED_AT_ONCE) {
         left = MAX_COMBINED_AT_ONCE / (left > 4 * MAX_COMBINED_AT_ONCE ? 1 : 2);
         expr leader = kernel_guard(k, "leader", r->slice, expr_index(r->g, left));
-        fold_parts(r, pass, leader, r->slices / left, left);
-        publish_parts(r, pass, leader);
+        for (int i = pass->first; i < pass->end; i++) {
+            const struct partials p = partial_results(r, i, r->slices);
+            fold_slices(&p, partial_index(&p, first, leader), left, sum_name(r, "acc", i));
+        }
         kernel_close_to(k, depth);
         kernel_barrier(k);
     }
-    fold_parts(r, pass, expr_index(r->g, 0), left, 1);
+    for (int i = pass->first; i < pass->end; i++) {
+        const struct partials p = partial_results(r, i, left);
+        merge_slices(&p, first, sum_name(r, "acc", i));
+    }
 }
 
 static void accumulate(struct row *r, int first, int end)

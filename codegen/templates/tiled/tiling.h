@@ -38,20 +38,4 @@ struct tiling {
 /* The tiled template, which any GPU runs. In codegen/templates/tiled/cost.c. */
 extern const struct tiling plain_tiling;
 
-/* What the templates share. In codegen/templates/tiled/tiles.c. */
-struct tile {
-    expr item; /* the work-item's number in its group */
-    expr batch;
-    expr first_row;
-    expr first_column;
-};
-
-/* Starts the kernel with a work-group for each tile. */
-struct tile place_tile(struct kernel *k, struct graph *g, const struct contraction *c,
-                       const struct schedule *s, int group_size);
-/* Runs the epilogue on the tile's `run`th set of `width` columns, in row `m` of the output. Their
- * sums are in a C vector. */
-void finish_run(struct kernel *k, struct graph *g, const struct contraction *c,
-                const struct tile *tile, expr m, expr run, int width, const char *sums);
-
 #endif

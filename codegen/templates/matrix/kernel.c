@@ -1,0 +1,246 @@
+#include "codegen/templates/matrix/matrix.h"
+
+#include "codegen/tile/slices.h"
+
+#include <math.h>
+
+enum {
+    LONGEST_RUN = 8
+};
+
+/* In each row of an instruction's sums, a lane has `adjacent` columns, and `across` lanes lie side
+ * by side. B's tile holds the columns in such an order that a lane's sums from several instructions
+ * make a `run` of neighbours in the output, which the epilogue takes as one vector. */
+struct matrix {
+    struct gemm gemm;
+    struct team team;
+    const struct mma *mma;
+    int adjacent;
+    int across;
+    int run;
+};
+
+static int slice_size(const struct schedule *s)
+{
+    return s->tile_m / s->item_m * (s->tile_n / s->item_n) * s->width;
+}
+
+int matrix_group_size(const struct schedule *s)
+{
+    return slice_size(s) * s->slices;
+}
+
+int matrix_local_bytes(const struct mma *mma, const struct schedule *s, double steps)
+{
+    const int buffers = (int)fmax(1, fmin(steps, mma->copy ? s->stages : 2));
+    const int ring = buffers * (s->tile_m + s->tile_n) * s->tile_k * (int)dtype_size(mma->operand);
+    const int partial_sums = s->slices * s->tile_m * s->tile_n * (int)sizeof(float);
+    return s->slices > 1 && partial_sums > ring ? partial_sums : ring;
+}
+
+int matrix_steps_ahead(const struct mma *mma, const struct schedule *s)
+{
+    if (mma->main_loop)
+        return mma->main_loop->steps_ahead(s);
+    return mma->copy ? s->stages - 1 : 1;
+}
+
+static struct stage make_stage(const struct matrix *t, const struct operand *operand)
+{
+    const struct gemm *gemm = &t->gemm;
+    const struct staging how = matrix_staging(gemm->g, gemm->c, operand);
+    const int width = chunk_elements(t->mma->operand);
+    struct stage stage =
+        stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K, width);
+    stage.tile = swizzled_tile(t->mma->operand, stage.lines.size, stage.columns.size / width);
+    stage.overflow = operand_overflow(gemm->g, gemm->c->node, operand->element);
+    /* In a small window, one line's elements lie further apart than neighbouring lines' do. Then
+     * neighbouring work-items go down the tile. */
+    const bool has_short_runs = how.width == 1 && gemm->c->k_run->max < width;
+    if (!how.is_transposed && (operand->runs_along_own || has_short_runs)) {
+        stage.run = 1;
+        stage.band = gemm->group_size / stage.tile.row_chunks;
+    }
+    return stage;
+}
+
+/* The longest that divides the columns, and that is stored in one access. With slices, it must
+ * also leave each of them a share. */
+static int choose_run(const struct matrix *t)
+{
+    const struct contraction *c = t->gemm.c;
+    const struct schedule *s = t->gemm.s;
+    const enum dtype stored = s->slices > 1 ? TYPE_F32 : c->stores.items[0].target->type;
+    int run = is_staged_across_k(&t->gemm.b) ? t->adjacent : LONGEST_RUN;
+    while (run > t->adjacent &&
+           (s->item_n % (t->across * run) != 0 || run > chunk_elements(stored) ||
+            count_sums(s) < run * s->slices || !stores_whole_vectors(t->gemm.g, c, run)))
+        run /= 2;
+    return run;
+}
+
+/* Which column of the output each row of B's tile holds. */
+static expr order_columns(const struct matrix *t)
+{
+    struct graph *g = t->gemm.g;
+    expr row = expr_var(g, AXIS_N, expr_index(g, t->gemm.s->tile_n));
+    expr run = index_combine(g, index_quotient(g, row, t->across * t->run), t->across,
+                             index_digit(g, row, t->adjacent, t->across));
+    expr instruction = index_digit(g, row, t->mma->n, t->run / t->adjacent);
+    return index_combine(
+        g, run, t->run,
+        index_combine(g, instruction, t->adjacent, index_digit(g, row, 1, t->adjacent)));
+}
+
+static struct team place_team(struct gemm *gemm, const struct mma *mma)
+{
+    struct graph *g = gemm->g;
+    const struct schedule *s = gemm->s;
+    const int across = s->tile_n / s->item_n;
+    expr down = index_digit(g, gemm->item, s->width * across, s->tile_m / s->item_m);
+    return (struct team){{gemm->k, g, mma, index_digit(g, gemm->item, 1, s->width)},
+                         gemm,
+                         .first_row = expr_scale(g, down, s->item_m),
+                         .first_column =
+                             expr_scale(g, index_digit(g, gemm->item, s->width, across), s->item_n),
+                         .slice = index_digit(g, gemm->item, slice_size(s), s->slices)};
+}
+
+static void multiply(const struct matrix *t)
+{
+    const struct gemm *gemm = &t->gemm;
+    const struct mma *mma = t->mma;
+    const struct schedule *s = gemm->s;
+    const struct fragments a = {"a", &mma->a, s->item_m, &gemm->a.tile,
+                                is_staged_across_k(&gemm->a)};
+    const struct fragments b = {"b", &mma->b, s->item_n, &gemm->b.tile,
+                                is_staged_across_k(&gemm->b)};
+    expr depth = open_depths(&t->team);
+    load_fragments(&t->team.subgroup, &a, t->team.first_row, depth);
+    load_fragments(&t->team.subgroup, &b, t->team.first_column, depth);
+    expr i = kernel_unrolled_loop(gemm->k, "i", s->item_m / mma->m);
+    expr j = kernel_unrolled_loop(gemm->k, "j", s->item_n / mma->n);
+    emit_mma(&t->team.subgroup,
+             (struct fragment){"sums", index_combine(gemm->g, i, s->item_n / mma->n, j)},
+             (struct fragment){"a", i}, (struct fragment){"b", j});
+}
+
+static void write_main_loop(struct matrix *t, const struct gpu *gpu)
+{
+    struct gemm *gemm = &t->gemm;
+    if (t->mma->copy) {
+        const int ahead = matrix_steps_ahead(t->mma, gemm->s);
+        expr step = open_copying_loop(gemm, t->mma->copy, ahead);
+        kernel_barrier(gemm->k);
+        start_copies(gemm, t->mma->copy, expr_offset(gemm->g, step, ahead));
+    } else {
+        open_prefetching_loop(gemm, gpu->rolled_steps);
+    }
+    multiply(t);
+    kernel_close_to(gemm->k, 0);
+}
+
+/* A work-item's sums make rows of runs. */
+static int rows_in_fragment(const struct matrix *t)
+{
+    return count_values(&t->mma->sums) / t->adjacent;
+}
+
+static int runs_in_row(const struct matrix *t)
+{
+    return t->gemm.s->item_n / (t->across * t->run);
+}
+
+/* Opens loops over the work-item's runs. Returns each one's number, and puts its sums in `total`.
+ */
+static expr open_runs(const struct matrix *t)
+{
+    struct graph *g = t->gemm.g;
+    struct kernel *k = t->gemm.k;
+    const struct schedule *s = t->gemm.s;
+    const int rows = rows_in_fragment(t);
+    const int values = count_values(&t->mma->sums);
+    expr row = kernel_unrolled_loop(k, "row", s->item_m / t->mma->m * rows);
+    expr run = kernel_unrolled_loop(k, "run", runs_in_row(t));
+    expr fragment = index_combine(g, index_quotient(g, row, rows), s->item_n / t->mma->n,
+                                  expr_scale(g, run, t->run / t->adjacent));
+    const char *first =
+        emit_scalar(k, index_combine(g, fragment, values,
+                                     expr_scale(g, index_digit(g, row, 1, rows), t->adjacent)));
+    struct writer sums = {.arena = g->arena};
+    for (int i = 0; i < t->run; i++)
+        writer_printf(&sums, "%ssums[%s + %d]", i > 0 ? ", " : "", first,
+                      i / t->adjacent * values + i % t->adjacent);
+    const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, t->run));
+    kernel_line(k, "const %s total = (%s)(%s);", type, type, writer_text(&sums));
+    return index_combine(g, row, runs_in_row(t), run);
+}
+
+static void finish_total(const struct matrix *t, expr number)
+{
+    struct graph *g = t->gemm.g;
+    expr row = index_quotient(g, number, runs_in_row(t));
+    expr value = expr_scale(g, index_digit(g, row, 1, rows_in_fragment(t)), t->adjacent);
+    const struct place place = locate_value(g, &t->mma->sums, t->team.subgroup.lane, value);
+    row = index_combine(g, index_quotient(g, row, rows_in_fragment(t)), t->mma->m, place.row);
+    expr run = index_combine(g, index_digit(g, number, 1, runs_in_row(t)), t->across,
+                             index_quotient(g, place.column, t->adjacent));
+    finish_run(&t->gemm, expr_add(g, t->team.first_row, row),
+               expr_add(g, index_quotient(g, t->team.first_column, t->run), run), t->run, "total");
+}
+
+/* Corresponding work-items of all slices have the same runs, and each finishes a share of those. */
+static void finish_slices(const struct matrix *t)
+{
+    struct graph *g = t->gemm.g;
+    struct kernel *k = t->gemm.k;
+    const struct schedule *s = t->gemm.s;
+    const char *array =
+        kernel_format(k, "((local %s *)tiles)", kernel_type(k, TYPE_F32, kernel_lane(k, t->run)));
+    const struct partials partials = {k,
+                                      g,
+                                      array,
+                                      TYPE_F32,
+                                      t->run,
+                                      OP_ADD,
+                                      s->slices,
+                                      .adjacent = 1,
+                                      .stride = s->tile_m * s->tile_n / t->run};
+    kernel_barrier(k);
+    expr first = index_combine(g, open_runs(t), slice_size(s),
+                               index_digit(g, t->gemm.item, 1, slice_size(s)));
+    kernel_line(k, "%s = total;", partial_result(&partials, first, t->team.slice));
+    kernel_close_to(k, 0);
+    kernel_barrier(k);
+    expr output = open_merged_outputs(&partials, t->gemm.item, t->gemm.group_size);
+    finish_total(t, index_quotient(g, output, slice_size(s)));
+}
+
+struct launch *write_matrix(const struct generator *gen, const struct contraction *c,
+                            const struct schedule *s)
+{
+    struct kernel *k = kernel_begin(gen->g, "matrix", gen->largest_sizes);
+    const struct mma *mma =
+        find_instruction(gen->target->matrix_unit, matrix_operand_type(c->node), s->width);
+    struct matrix t = {begin_gemm(k, gen->g, c, s, matrix_group_size(s)), .mma = mma,
+                       .adjacent = adjacent_values(mma->sums.column)};
+    t.across = mma->n / t.adjacent;
+    t.team = place_team(&t.gemm, mma);
+    t.gemm.a = make_stage(&t, &c->a);
+    t.gemm.b = make_stage(&t, &c->b);
+    t.run = choose_run(&t);
+    t.gemm.b.line_order = t.run > t.adjacent ? order_columns(&t) : NULL;
+    declare_tiles(k, mma, matrix_local_bytes(mma, s, (double)t.gemm.steps->max));
+    kernel_line(k, "float sums[%d];", count_sums(s));
+    kernel_line(k, "sums[%s] = 0;", emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(s))));
+    kernel_close_to(k, 0);
+    if (mma->main_loop)
+        mma->main_loop->write(&t.team);
+    else
+        write_main_loop(&t, gen->target->gpu);
+    if (s->slices > 1)
+        finish_slices(&t);
+    else
+        finish_total(&t, open_runs(&t));
+    return kernel_finish(k);
+}

@@ -1,0 +1,145 @@
+/* How the matrix template wants its operands, and which schedules it can run. */
+#include "codegen/templates/matrix/matrix.h"
+
+#include "base/integers.h"
+
+enum {
+    MOST_SUMS = 128,   /* in one work-item */
+    MOST_FETCHES = 16, /* of chunks, by one work-item for each step */
+    MOST_STAGES = 8
+};
+
+struct staging matrix_staging(struct graph *g, const struct contraction *c,
+                              const struct operand *operand)
+{
+    const enum dtype type = matrix_operand_type(c->node);
+    const int width = chunk_elements(type);
+    /* A fast load can transpose only halves. */
+    const bool is_transposed = type == TYPE_F16 && operand->runs_along_own &&
+                               loads_vectors_along(g, c, operand, operand->own, width);
+    const enum flat_axis axis = is_transposed ? operand->own : AXIS_K;
+    return (struct staging){loads_vectors_along(g, c, operand, axis, width) ? width : 1,
+                            is_transposed, !can_copy_operand(g, c, operand, axis, type)};
+}
+
+/* A weight that cannot be copied from where it is gets stored at load as [batch][own][k]. */
+static struct product prepare(struct graph *g, struct contraction *c)
+{
+    const enum dtype type = matrix_operand_type(c->node);
+    struct operand *const operands[] = {&c->a, &c->b};
+    for (int i = 0; i < COUNT_OF(operands); i++) {
+        if (operands[i]->packs_at_load && !can_copy_operand(g, c, operands[i], AXIS_K, type))
+            store_padded_operand(g, c, operands[i], type, chunk_elements(type));
+    }
+    return (struct product){.a = matrix_staging(g, c, &c->a),
+                            .b = matrix_staging(g, c, &c->b),
+                            .element_bytes = (int)dtype_size(type)};
+}
+
+const struct mma *matrix_instruction(const struct target *target, const struct product *p,
+                                     const struct schedule *s)
+{
+    return find_instruction(target->matrix_unit, p->element_bytes == 2 ? TYPE_F16 : TYPE_F32,
+                            s->width);
+}
+
+/* For any instruction without a main loop of its own. Each as item_m, item_n, tile_m, tile_n,
+ * tile_k, slices and stages. */
+static const int tilings[][7] = {
+    {64, 64, 128, 128, 32, 1, 3},
+    {64, 32, 128, 128, 32, 1, 3},
+    {32, 64, 128, 64, 32, 1, 4},
+    {32, 32, 128, 64, 32, 1, 4},
+    {32, 32, 64, 128, 32, 1, 4},
+    {32, 32, 128, 32, 32, 1, 4},
+    {32, 32, 64, 64, 32, 1, 4},
+    {32, 32, 64, 64, 64, 1, 3},
+    {16, 32, 64, 64, 64, 1, 3},
+    {16, 32, 64, 32, 32, 1, 4},
+    {32, 32, 64, 32, 64, 4, 4},
+    {16, 32, 32, 64, 64, 2, 4},
+    {16, 16, 32, 32, 64, 1, 4},
+    {16, 32, 32, 32, 128, 4, 3},
+    {16, 32, 32, 32, 256, 4, 5},
+    {16, 32, 16, 32, 128, 8, 4},
+    {16, 32, 16, 32, 256, 8, 6},
+    {32, 16, 32, 16, 256, 8, 6},
+    {16, 16, 16, 16, 256, 8, 3},
+    {16, 16, 16, 16, 256, 8, 8},
+    {16, 16, 16, 16, 64, 4, 4},
+    {16, 32, 16, 128, 64, 2, 2},
+    /* For tf32, whose elements are twice as large. */
+    {64, 64, 128, 128, 16, 1, 3},
+    {32, 32, 128, 64, 16, 1, 4},
+    {32, 32, 64, 64, 32, 2, 3},
+    {16, 32, 32, 32, 64, 4, 3},
+    {16, 16, 16, 16, 128, 8, 3},
+};
+
+/* The `number`th schedule for the unit. False if it has fewer. */
+static bool find_candidate(const struct matrix_unit *unit, int number, struct schedule *s)
+{
+    for (int i = 0; i < MOST_INSTRUCTIONS && unit->instructions[i]; i++) {
+        const struct main_loop *loop = unit->instructions[i]->main_loop;
+        if (loop && number < loop->schedule_count) {
+            *s = loop->schedules[number];
+            return true;
+        }
+        number -= loop ? loop->schedule_count : 0;
+    }
+    if (number >= COUNT_OF(tilings))
+        return false;
+    const int *t = tilings[number];
+    *s = (struct schedule){
+        TEMPLATE_MATRIX, unit->instructions[0]->lanes, t[0], t[1], t[2], t[3], t[4], t[5], t[6]};
+    return true;
+}
+
+static bool next_candidate(const struct target *target, struct schedule *s)
+{
+    int next = 0;
+    struct schedule passed = {0};
+    while (!schedule_equal(s, &passed) && find_candidate(target->matrix_unit, next, &passed))
+        next++;
+    return find_candidate(target->matrix_unit, next, s);
+}
+
+static bool has_whole_teams(const struct target *target, const struct mma *mma,
+                            const struct schedule *s)
+{
+    const int sizes[] = {s->width,  s->item_m, s->item_n, s->tile_m,
+                         s->tile_n, s->tile_k, s->slices};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        if (sizes[i] < 1 || sizes[i] > 256)
+            return false;
+    }
+    return s->item_m % loaded_rows(mma, &mma->a) == 0 &&
+           s->item_n % loaded_rows(mma, &mma->b) == 0 && s->tile_k % (mma->k * s->slices) == 0 &&
+           s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 && count_sums(s) <= MOST_SUMS &&
+           is_power_of_two(matrix_group_size(s)) && matrix_group_size(s) <= target->group_size;
+}
+
+/* The rows of a swizzled tile, with that many elements. */
+static bool rows_fit(const struct mma *mma, const struct schedule *s, int length)
+{
+    const int chunks = length / chunk_elements(mma->operand);
+    return is_power_of_two(chunks) && chunks >= CHUNKS_ACROSS_BANKS / 2 &&
+           chunks <= matrix_group_size(s);
+}
+
+static bool fits(const struct target *target, const struct product *p, const struct schedule *s)
+{
+    const struct mma *mma = matrix_instruction(target, p, s);
+    if (!mma || !has_whole_teams(target, mma, s) || s->stages < 2 || s->stages > MOST_STAGES)
+        return false;
+    if (mma->main_loop && !mma->main_loop->fits(s, p->a.is_transposed, p->b.is_transposed))
+        return false;
+    const int step_chunks = (s->tile_m + s->tile_n) * s->tile_k / chunk_elements(mma->operand);
+    return rows_fit(mma, s, p->a.is_transposed ? s->tile_m : s->tile_k) &&
+           rows_fit(mma, s, p->b.is_transposed ? s->tile_n : s->tile_k) &&
+           step_chunks <= MOST_FETCHES * matrix_group_size(s) &&
+           matrix_local_bytes(mma, s, s->stages) <= target->matrix_local_bytes;
+}
+
+const struct tiling matrix_tiling = {TEMPLATE_MATRIX, prepare,     next_candidate, fits,
+                                     matrix_cycles,   write_matrix};

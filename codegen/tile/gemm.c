@@ -1,0 +1,147 @@
+#include "codegen/tile/gemm.h"
+
+#include "codegen/lower/axes.h"
+
+struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contraction *c,
+                       const struct schedule *s, int group_size)
+{
+    const expr *extents = c->extents;
+    expr down = expr_ceil_div(g, extents[AXIS_M], expr_index(g, s->tile_m));
+    expr across = expr_ceil_div(g, extents[AXIS_N], expr_index(g, s->tile_n));
+    /* Groups that run together share a part of the larger operand, which is then fetched once. */
+    const bool goes_down = typical_size(g, extents[AXIS_N]) > typical_size(g, extents[AXIS_M]);
+    const struct shape grid = {
+        3, {extents[AXIS_BATCH], goes_down ? across : down, goes_down ? down : across}};
+    struct gemm t = {
+        k, g,          c,
+        s, group_size, .steps = expr_ceil_div(g, extents[AXIS_K], expr_index(g, s->tile_k))};
+    expr group;
+    kernel_groups(k, shape_size(g, &grid), group_size, &group, &t.item);
+    const struct position p = shape_unflatten(g, &grid, group);
+    t.origin[AXIS_BATCH] = kernel_name(k, "batch", p.at[0], grid.dims[0]);
+    t.origin[AXIS_M] =
+        expr_scale(g, kernel_name(k, "tile_m", p.at[1 + goes_down], down), s->tile_m);
+    t.origin[AXIS_N] =
+        expr_scale(g, kernel_name(k, "tile_n", p.at[2 - goes_down], across), s->tile_n);
+    return t;
+}
+
+struct stage stage_operand(const struct gemm *t, const struct operand *operand, enum flat_axis axis,
+                           int width)
+{
+    const int size = operand->own == AXIS_M ? t->s->tile_m : t->s->tile_n;
+    const struct staged_axis own = {(int)operand->own, size, operand->readable, false};
+    const struct staged_axis depth = {AXIS_K, t->s->tile_k, readable_extent(t->c, operand, AXIS_K),
+                                      false};
+    return (struct stage){t->k,
+                          t->g,
+                          t->item,
+                          t->group_size,
+                          operand->element,
+                          .lines = axis == AXIS_K ? own : depth,
+                          .columns = axis == AXIS_K ? depth : own,
+                          .width = width};
+}
+
+bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
+                      enum flat_axis axis, enum dtype type)
+{
+    const int width = chunk_elements(type);
+    return expr_divisible(g, readable_extent(c, operand, axis), width) &&
+           can_be_copied(g, operand_vector(g, c, operand, axis, width), lane_variable(g, width),
+                         type);
+}
+
+bool is_staged_across_k(const struct stage *stage)
+{
+    return stage->lines.variable == AXIS_K;
+}
+
+static void select_buffer(struct gemm *t, expr step, int buffers)
+{
+    const int a_chunks = tile_chunks(&t->a.tile);
+    t->a.tile.start =
+        expr_scale(t->g, index_digit(t->g, step, 1, buffers), a_chunks + tile_chunks(&t->b.tile));
+    t->b.tile.start = expr_offset(t->g, t->a.tile.start, a_chunks);
+}
+
+/* Moves the origin to a step, under an `if` that is left open. False if there is no such step. */
+static bool open_step(struct gemm *t, expr *step)
+{
+    if (expr_is(expr_less(t->g, *step, t->steps), 0))
+        return false;
+    *step = kernel_guard(t->k, "next", *step, t->steps);
+    t->origin[AXIS_K] = expr_scale(t->g, *step, t->s->tile_k);
+    return true;
+}
+
+void open_prefetching_loop(struct gemm *t, int rolled_steps)
+{
+    declare_prefetched(&t->a, "next_a");
+    declare_prefetched(&t->b, "next_b");
+    prefetch(&t->a, t->origin);
+    prefetch(&t->b, t->origin);
+    const int64_t count = expr_is_const(t->steps) ? t->steps->min : 0;
+    expr step = count > 1 && count <= rolled_steps
+                    ? kernel_partly_unrolled_loop(t->k, "step", (int)count, 1)
+                    : kernel_loop(t->k, "step", t->steps);
+    const int depth = kernel_depth(t->k);
+    select_buffer(t, step, 2);
+    put_prefetched(&t->a);
+    put_prefetched(&t->b);
+    kernel_barrier(t->k);
+    expr next = expr_offset(t->g, step, 1);
+    if (open_step(t, &next)) {
+        prefetch(&t->a, t->origin);
+        prefetch(&t->b, t->origin);
+    }
+    kernel_close_to(t->k, depth);
+}
+
+void start_copies(const struct gemm *t, const struct async_copy *copy, expr step)
+{
+    const int depth = kernel_depth(t->k);
+    /* Copies start first, so that they run while the other operand is computed. */
+    const bool copies_a =
+        can_copy_operand(t->g, t->c, &t->c->a, t->a.columns.variable, t->a.tile.type);
+    struct gemm later = *t;
+    if (open_step(&later, &step)) {
+        select_buffer(&later, step, t->s->stages);
+        fill_tile(copies_a ? &later.a : &later.b, later.origin, copy);
+        fill_tile(copies_a ? &later.b : &later.a, later.origin, copy);
+    }
+    kernel_close_to(t->k, depth);
+    kernel_line(t->k, "%s();", copy->commit);
+}
+
+expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead)
+{
+    const int depth = kernel_depth(t->k);
+    start_copies(t, copy, kernel_loop(t->k, "first", expr_index(t->g, ahead)));
+    kernel_close_to(t->k, depth);
+    expr step = kernel_loop(t->k, "step", t->steps);
+    kernel_line(t->k, "%s(%d);", copy->await, ahead - 1);
+    select_buffer(t, step, t->s->stages);
+    return step;
+}
+
+void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums)
+{
+    struct graph *g = t->g;
+    struct kernel *k = t->k;
+    const int outside = kernel_depth(k);
+    const int at_once = expr_divisible(g, t->c->extents[AXIS_N], width) ? width : 1;
+    expr lane = kernel_lane(k, at_once);
+    expr m = kernel_guard(k, "m", expr_add(g, t->origin[AXIS_M], row), t->c->extents[AXIS_M]);
+    const int depth = kernel_depth(k);
+    for (int i = 0; i < width; i += at_once) {
+        expr column = expr_offset(g, index_combine(g, run, width, t->origin[AXIS_N]), i);
+        expr n = kernel_guard(k, "n", index_quotient(g, column, at_once),
+                              index_quotient(g, t->c->extents[AXIS_N], at_once));
+        const expr position[] = {t->origin[AXIS_BATCH], m, index_combine(g, n, at_once, lane)};
+        emit_epilogue(k, g, t->c, position,
+                      at_once < width ? kernel_format(k, "%s.s%d", sums, i) : sums, lane);
+        kernel_close_to(k, depth);
+    }
+    kernel_close_to(k, outside);
+}

@@ -1,0 +1,53 @@
+/* The frame of a GEMM in which each work-group computes one tile of the output. The group walks
+ * along k in steps of `tile_k`, and stages a block of each operand for every step. Local memory has
+ * buffers for several steps, so that later ones are fetched while an earlier one is multiplied. The
+ * template does the multiplying. */
+#ifndef CODEGEN_TILE_GEMM_H
+#define CODEGEN_TILE_GEMM_H
+
+#include "codegen/lower/contraction.h"
+#include "codegen/tile/schedule.h"
+#include "codegen/tile/staging.h"
+
+struct gemm {
+    struct kernel *k;
+    struct graph *g;
+    const struct contraction *c;
+    const struct schedule *s;
+    int group_size;
+    expr item;             /* the work-item's number in its group */
+    expr origin[MAX_AXES]; /* of the group's blocks, by enum flat_axis */
+    expr steps;
+    struct stage a; /* the template sets these two, starting from stage_operand() */
+    struct stage b;
+};
+
+/* Starts the kernel with a work-group for each tile. */
+struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contraction *c,
+                       const struct schedule *s, int group_size);
+/* A stage whose vectors lie along `axis`, which is k or the operand's own. It has no tile yet. */
+struct stage stage_operand(const struct gemm *t, const struct operand *operand, enum flat_axis axis,
+                           int width);
+
+/* Whether its chunks along the axis lie in memory as a tile of that type holds them. */
+bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
+                      enum flat_axis axis, enum dtype type);
+/* Whether the stage's vectors lie along the operand's own axis, so that each line has one k. */
+bool is_staged_across_k(const struct stage *stage);
+
+/* The two main loops. In the body of either, the stages' tiles are those of the current step. */
+
+/* Two buffers are filled through registers. A loop of up to `rolled_steps` is kept from being
+ * unrolled. The step's tiles are ready to be read. */
+void open_prefetching_loop(struct gemm *t, int rolled_steps);
+/* A ring of `stages` buffers is filled in the background, `ahead` steps early. Returns the step,
+ * for which this work-item's copies have landed. The body needs a barrier, and then must call
+ * start_copies() for the step `ahead` later. */
+expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead);
+void start_copies(const struct gemm *t, const struct async_copy *copy, expr step);
+
+/* Runs the epilogue on the tile's `run`th set of `width` columns in one row, as far as they exist.
+ * Their sums are in a C vector. */
+void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums);
+
+#endif

@@ -1,0 +1,236 @@
+#include "codegen/tile/staging.h"
+
+#include "base/integers.h"
+#include "codegen/lower/axes.h"
+#include "ir/address.h"
+
+#include <string.h>
+
+struct shared_tile swizzled_tile(enum dtype type, int rows, int row_chunks)
+{
+    const int half = CHUNKS_ACROSS_BANKS / 2;
+    const int pitch = row_chunks > half ? CHUNKS_ACROSS_BANKS : half;
+    return (struct shared_tile){type,       NULL,  rows,
+                                row_chunks, pitch, {pitch, pitch, CHUNKS_ACROSS_BANKS / pitch}};
+}
+
+int tile_chunks(const struct shared_tile *tile)
+{
+    return (int)divide_up(tile->row_chunks, tile->pitch) * tile->rows * tile->pitch;
+}
+
+static expr swizzle(struct graph *g, const struct shared_tile *tile, expr row, expr chunk)
+{
+    const int span = tile->swizzle.span;
+    const int patterns = tile->swizzle.patterns;
+    expr pattern = span ? index_digit(g, row, tile->swizzle.period, patterns) : NULL;
+    if (!pattern || expr_is(pattern, 0))
+        return chunk;
+    expr low = index_digit(g, chunk, 1, span);
+    return expr_add(g, expr_sub(g, chunk, low),
+                    expr_binary(g, OP_XOR, low, expr_scale(g, pattern, span / patterns)));
+}
+
+expr chunk_index(struct graph *g, const struct shared_tile *tile, expr row, expr column)
+{
+    expr chunk = index_quotient(g, column, chunk_elements(tile->type));
+    expr line = row;
+    if (tile->row_chunks > tile->pitch) {
+        line = index_combine(g, index_quotient(g, chunk, tile->pitch), tile->rows, row);
+        chunk = index_digit(g, chunk, 1, tile->pitch);
+    }
+    return expr_add(g, tile->start,
+                    index_combine(g, line, tile->pitch, swizzle(g, tile, row, chunk)));
+}
+
+const char *tile_elements(struct kernel *k, struct graph *g, const struct shared_tile *tile,
+                          expr row, expr column, int width)
+{
+    const int in_chunk = chunk_elements(tile->type) / width;
+    const char *index = emit_scalar(k, index_combine(g, chunk_index(g, tile, row, column), in_chunk,
+                                                     index_digit(g, column, width, in_chunk)));
+    if (tile->type == TYPE_F32 && in_chunk == 1)
+        return kernel_format(k, "tiles[%s]", index);
+    expr lane = kernel_lane(k, width);
+    const char *type =
+        tile->type == TYPE_F16 ? kernel_halves_type(k, lane) : kernel_type(k, TYPE_F32, lane);
+    return kernel_format(k, "((local %s *)tiles)[%s]", type, index);
+}
+
+int count_fetches(const struct stage *s)
+{
+    return (int)divide_up(s->lines.size * s->columns.size / s->width, s->group_size);
+}
+
+/* Where a vector starts within the block. */
+struct fetch {
+    expr line;
+    expr column;
+};
+
+/* This work-item's `i`th vector. If not all work-items have one, this leaves an `if` open. */
+static struct fetch open_fetch(const struct stage *s, int i)
+{
+    struct graph *g = s->g;
+    const int vectors = s->columns.size / s->width;
+    const int run = s->run ? s->run : vectors;
+    const int band = s->band ? s->band : 1;
+    expr number = expr_offset(g, s->item, (int64_t)i * s->group_size);
+    expr line = index_combine(g, index_quotient(g, number, band * vectors), band,
+                              index_digit(g, number, run, band));
+    expr vector = index_combine(g, index_digit(g, number, run * band, vectors / run), run,
+                                index_digit(g, number, 1, run));
+    expr exists = expr_less(g, line, expr_index(g, s->lines.size));
+    if (!expr_is(exists, 1))
+        kernel_open(s->k, "if (%s)", emit_scalar(s->k, exists));
+    return (struct fetch){index_digit(g, line, 1, s->lines.size), expr_scale(g, vector, s->width)};
+}
+
+/* One name for each index lets the fetches share the arithmetic that depends on it. */
+static expr clamp_once(struct stage *s, expr wanted, expr extent)
+{
+    for (int i = 0; i < s->clamps.count; i++) {
+        if (s->clamps.items[i].wanted == wanted)
+            return s->clamps.items[i].clamped;
+    }
+    expr clamped = kernel_clamp(s->k, "edge", wanted, extent);
+    list_push(s->g->arena, &s->clamps, ((struct clamped_index){wanted, clamped}));
+    return clamped;
+}
+
+/* Moves `point` along the axis to a vector of `width`. Returns which lanes are in the operand. */
+static expr advance(struct stage *s, const struct staged_axis *axis, expr *point, expr offset,
+                    int width)
+{
+    struct graph *g = s->g;
+    expr *at = &point[axis->variable];
+    expr first = *at ? expr_add(g, *at, offset) : offset;
+    if (axis->is_clamped) {
+        expr last = index_quotient(g, axis->extent, width);
+        first = expr_scale(g, clamp_once(s, index_quotient(g, first, width), last), width);
+    }
+    *at = expr_add(g, first, kernel_lane(s->k, width));
+    if (axis->is_clamped)
+        return expr_bool(g, true);
+    return expr_less(g, expr_divisible(g, axis->extent, width) ? first : *at, axis->extent);
+}
+
+static expr fetched_vector(struct stage *s, const expr *origin, struct fetch fetch)
+{
+    struct graph *g = s->g;
+    expr point[MAX_AXES] = {0};
+    point[s->lines.variable] = fetch.line;
+    expr line = s->line_order ? expr_substitute(g, s->line_order, point, MAX_AXES) : fetch.line;
+    memcpy(point, origin, sizeof point);
+    expr has_line = advance(s, &s->lines, point, line, 1);
+    expr has_column = advance(s, &s->columns, point, fetch.column, s->width);
+    expr zero = expr_number(g, TYPE_F32, 0);
+    expr vector = expr_substitute(g, s->element, point, MAX_AXES);
+    return expr_select(g, has_line, expr_select(g, has_column, vector, zero), zero);
+}
+
+static const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
+{
+    expr lane = kernel_lane(s->k, s->width);
+    if (s->overflow && s->tile.type == TYPE_F16)
+        emit_overflow_watch(s->k, emit_vector(s->k, vector, lane), lane, s->overflow);
+    return (as_halves ? emit_halves : emit_vector)(s->k, vector, lane);
+}
+
+static void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
+{
+    struct kernel *k = s->k;
+    if (!s->transposes)
+        kernel_line(k, "%s = %s;",
+                    tile_elements(k, s->g, &s->tile, fetch.line, fetch.column, s->width), vector);
+    for (int i = 0; s->transposes && i < s->width; i++) {
+        expr row = expr_offset(s->g, fetch.column, i);
+        kernel_line(k, "%s = %s%s;", tile_elements(k, s->g, &s->tile, row, fetch.line, 1), vector,
+                    s->width > 1 ? kernel_format(k, ".s%d", i) : "");
+    }
+}
+
+void declare_prefetched(struct stage *s, const char *name)
+{
+    expr lane = kernel_lane(s->k, s->width);
+    s->registers = name;
+    s->prefetches_halves = s->tile.type == TYPE_F16 || expr_holds_halves(s->element);
+    kernel_line(s->k, "%s %s[%d];",
+                s->prefetches_halves ? kernel_halves_type(s->k, lane)
+                                     : kernel_type(s->k, TYPE_F32, lane),
+                name, count_fetches(s));
+}
+
+void prefetch(struct stage *s, const expr *origin)
+{
+    const int depth = kernel_depth(s->k);
+    for (int i = 0; i < count_fetches(s); i++) {
+        expr vector = fetched_vector(s, origin, open_fetch(s, i));
+        kernel_line(s->k, "%s[%d] = %s;", s->registers, s->first_register + i,
+                    emit_fetched(s, vector, s->prefetches_halves));
+        kernel_close_to(s->k, depth);
+    }
+}
+
+void put_prefetched(const struct stage *s)
+{
+    const int depth = kernel_depth(s->k);
+    for (int i = 0; i < count_fetches(s); i++) {
+        const struct fetch fetch = open_fetch(s, i);
+        const char *vector = kernel_format(s->k, "%s[%d]", s->registers, s->first_register + i);
+        if (s->prefetches_halves && s->tile.type == TYPE_F32)
+            vector = emit_widened(s->k, vector, kernel_lane(s->k, s->width));
+        store_fetched(s, fetch, vector);
+        kernel_close_to(s->k, depth);
+    }
+}
+
+/* What lies under an element's widening, and under the guards that give 0 unless `is_inside`. */
+static expr strip_guards(struct graph *g, expr e, expr *is_inside)
+{
+    *is_inside = expr_bool(g, true);
+    while (e->op == OP_SELECT ? expr_is(e->args[2], 0) : e->op == OP_CAST && e->type == TYPE_F32) {
+        if (e->op == OP_SELECT)
+            *is_inside = expr_and(g, *is_inside, e->args[0]);
+        e = e->args[e->op == OP_SELECT];
+    }
+    return e;
+}
+
+bool can_be_copied(struct graph *g, expr vector, expr lane, enum dtype type)
+{
+    expr is_inside;
+    expr load = strip_guards(g, vector, &is_inside);
+    if (load->op != OP_LOAD || load->type != type || (is_inside->vars & lane->vars))
+        return false;
+    expr address = load_address(g, load);
+    return !((address->has | is_inside->has) & (HAS_LOAD | HAS_CHECK)) &&
+           is_aligned_vector(g, address, lane);
+}
+
+static void start_copy(const struct stage *s, struct fetch fetch, expr vector,
+                       const struct async_copy *copy)
+{
+    struct graph *g = s->g;
+    expr is_inside;
+    expr load = strip_guards(g, vector, &is_inside);
+    expr to = expr_scale(g, chunk_index(g, &s->tile, fetch.line, fetch.column), CHUNK_BYTES);
+    const char *offset = emit_scalar(s->k, to);
+    const char *from =
+        emit_pointer(s->k, expr_replace(g, load, kernel_lane(s->k, s->width), expr_index(g, 0)));
+    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, offset, from, emit_scalar(s->k, is_inside));
+}
+
+void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy)
+{
+    const int depth = kernel_depth(s->k);
+    for (int i = 0; i < count_fetches(s); i++) {
+        const struct fetch fetch = open_fetch(s, i);
+        expr vector = fetched_vector(s, origin, fetch);
+        if (copy && can_be_copied(s->g, vector, kernel_lane(s->k, s->width), s->tile.type))
+            start_copy(s, fetch, vector, copy);
+        else
+            store_fetched(s, fetch, emit_fetched(s, vector, s->tile.type == TYPE_F16));
+        kernel_close_to(s->k, depth);
+    }
+}

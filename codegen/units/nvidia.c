@@ -1,0 +1,112 @@
+/* NVIDIA's matrix units, from Ampere on, and their mma.sync instructions. The layouts are those of
+ * the PTX manual's "Matrix Fragments for mma.m16n8k16" and "m16n8k8". */
+#include "codegen/units/nvidia.h"
+
+enum {
+    PLAIN_LOCAL_BYTES = 49152 /* more needs the edits of nvidia-sm90 */
+};
+
+/* OpenCL C can neither align a local array as wgmma needs, nor exceed PLAIN_LOCAL_BYTES, so the
+ * tiles are declared in PTX. */
+const char nvidia_definitions[] =
+    "#ifndef DECLARE_TILES\n"
+    "#define SHARED_ARRAY(mark, bytes) uint tiles_at; asm volatile( \\\n"
+    "    mark \".shared .align 1024 .b8 tiles[\" #bytes \"]; mov.u32 %0, tiles;\" \\\n"
+    "    : \"=r\"(tiles_at)); local float4 *const tiles = (local float4 *)(size_t)tiles_at\n"
+    "#define DECLARE_TILES(bytes) SHARED_ARRAY(\"\", bytes)\n"
+    "#define DECLARE_LARGE_TILES(bytes) SHARED_ARRAY(\"" HOPPER_MARK "\", bytes)\n"
+    "#define IN_TILES(offset) ((uint)(size_t)tiles + (uint)(offset))\n"
+    "#define COPY_CHUNK(to, from, is_inside) \\\n"
+    "    asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\" \\\n"
+    "        :: \"r\"(IN_TILES(to)), \"l\"(from), \"r\"((is_inside) ? 16 : 0))\n"
+    "#define COMMIT_COPIES() asm volatile(\"cp.async.commit_group;\")\n"
+    "#define AWAIT_COPIES(n) asm volatile(\"cp.async.wait_group \" #n \";\")\n"
+    "#define LOAD_MATRICES(how, r, from) asm volatile( \\\n"
+    "    \"ldmatrix.sync.aligned.m8n8.x4\" how \".shared.b16 {%0, %1, %2, %3}, [%4];\" \\\n"
+    "    : \"=r\"((r)[0]), \"=r\"((r)[1]), \"=r\"((r)[2]), \"=r\"((r)[3]) : "
+    "\"r\"(IN_TILES(from)))\n"
+    "#define LOAD_FRAGMENTS(r, from) LOAD_MATRICES(\"\", r, from)\n"
+    "#define LOAD_TRANSPOSED_FRAGMENTS(r, from) LOAD_MATRICES(\".trans\", r, from)\n"
+    "#define MULTIPLY(how, c, a, b) asm volatile(\"mma.sync.aligned.\" how \\\n"
+    "    \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n"
+    "    : \"+f\"((c)[0]), \"+f\"((c)[1]), \"+f\"((c)[2]), \"+f\"((c)[3]) \\\n"
+    "    : \"r\"((a)[0]), \"r\"((a)[1]), \"r\"((a)[2]), \"r\"((a)[3]), \"r\"((b)[0]), "
+    "\"r\"((b)[1]))\n"
+    "#define MULTIPLY_F16(c, a, b) MULTIPLY(\"m16n8k16.row.col.f32.f16.f16.f32\", c, a, b)\n"
+    "#define MULTIPLY_TF32(c, a, b) MULTIPLY(\"m16n8k8.row.col.f32.tf32.tf32.f32\", c, a, b)\n"
+    "#define EXCHANGE(to, x, mask) asm volatile(\"shfl.sync.bfly.b32 %0, %1, %2, 31, -1;\" \\\n"
+    "    : \"=f\"(to) : \"f\"(x), \"r\"(mask))\n"
+    "uint pack_halves(float low, float high)\n"
+    "{\n"
+    "    uint both;\n"
+    "    asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(both) : \"f\"(high), \"f\"(low));\n"
+    "    return both;\n"
+    "}\n"
+    "uint round_to_tf32(uint bits)\n"
+    "{\n"
+    "    uint rounded;\n"
+    "    asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(rounded) : \"f\"(as_float(bits)));\n"
+    "    return rounded;\n"
+    "}\n"
+    "#endif\n";
+
+void declare_nvidia_tiles(struct kernel *k, int bytes)
+{
+    const char *size = bytes > PLAIN_LOCAL_BYTES ? "LARGE_" : "";
+    kernel_tiles(k, kernel_format(k, "DECLARE_%sTILES(%d);", size, bytes), bytes);
+}
+
+const struct async_copy nvidia_copy = {"COPY_CHUNK", "COMMIT_COPIES", "AWAIT_COPIES"};
+static const struct fast_load ldmatrix = {"LOAD_FRAGMENTS", "LOAD_TRANSPOSED_FRAGMENTS", 4};
+
+static const struct mma mma_f16 = {
+    .m = 16,
+    .n = 8,
+    .k = 16,
+    .lanes = WARP,
+    .operand = TYPE_F16,
+    .a = {.row = {LANE(4, 8), VALUE(2, 2)}, .column = {VALUE(1, 2), LANE(1, 4), VALUE(4, 2)}},
+    .b = {.row = {LANE(4, 8)}, .column = {VALUE(1, 2), LANE(1, 4), VALUE(2, 2)}},
+    .sums = {.row = {LANE(4, 8), VALUE(2, 2)}, .column = {VALUE(1, 2), LANE(1, 4)}},
+    .call = "MULTIPLY_F16",
+    .definitions = nvidia_definitions,
+    .pack = "pack_halves",
+    .exchange = "EXCHANGE",
+    .load = &ldmatrix,
+    .copy = &nvidia_copy,
+    .declare_tiles = declare_nvidia_tiles,
+};
+
+static const struct mma mma_tf32 = {
+    .m = 16,
+    .n = 8,
+    .k = 8,
+    .lanes = WARP,
+    .operand = TYPE_F32,
+    .a = {.row = {LANE(4, 8), VALUE(1, 2)}, .column = {LANE(1, 4), VALUE(2, 2)}},
+    .b = {.row = {LANE(4, 8)}, .column = {LANE(1, 4), VALUE(1, 2)}},
+    .sums = {.row = {LANE(4, 8), VALUE(2, 2)}, .column = {VALUE(1, 2), LANE(1, 4)}},
+    .call = "MULTIPLY_TF32",
+    .definitions = nvidia_definitions,
+    .round = "round_to_tf32",
+    .load = &ldmatrix,
+    .copy = &nvidia_copy,
+    .declare_tiles = declare_nvidia_tiles,
+};
+
+const struct matrix_unit nvidia_sm80 = {.extension = "nvidia-sm80",
+                                        .instructions = {&mma_f16, &mma_tf32}};
+
+/* The driver's binary is PTX text for sm_90. Only sm_90a has the warpgroup instructions and more
+ * than 48 KB of local memory, and no build option selects it. */
+static const struct binary_edit hopper_edits[] = {
+    {HOPPER_MARK, ""},
+    {".target sm_90", ".target sm_90a"},
+};
+
+const struct matrix_unit nvidia_sm90 = {.extension = "nvidia-sm90",
+                                        .instructions = {&mma_f16, &mma_tf32, &hopper_wgmma},
+                                        .chaining = &hopper_chaining,
+                                        .edits = hopper_edits,
+                                        .edit_count = COUNT_OF(hopper_edits),
+                                        .write_self_check = write_hopper_self_check};

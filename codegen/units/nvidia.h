@@ -1,0 +1,28 @@
+/* What the files for NVIDIA's GPUs share. Their instructions are inline PTX, in macros that
+ * tests/unit/software_matrix_unit.c also has in plain OpenCL C, for machines with no such GPU. */
+#ifndef CODEGEN_UNITS_NVIDIA_H
+#define CODEGEN_UNITS_NVIDIA_H
+
+#include "codegen/units/unit.h"
+
+enum {
+    WARP = 32,
+    WARPGROUP = 128
+};
+
+/* Marks a line that the driver's compiler refuses, and that the runtime uncovers in its output. */
+#define HOPPER_MARK "//sm_90a "
+
+/* In nvidia.c. */
+extern const char nvidia_definitions[];
+extern const struct async_copy nvidia_copy;
+void declare_nvidia_tiles(struct kernel *k, int bytes);
+
+/* In nvidia_wgmma.c. */
+extern const struct mma hopper_wgmma;
+struct launch *write_hopper_self_check(struct graph *g);
+
+/* In nvidia_chain.c. */
+extern const struct chaining hopper_chaining;
+
+#endif
