@@ -1,6 +1,7 @@
-/* Reads and checks a bundle, with no device. Internal: for the runtime and the command.
+/* Reads and validates a bundle file. It needs no device, so the command uses it too.
  *
- * Internal names start with clx_, as the command links the runtime beside the compiler. */
+ * The runtime's internal names start with clx_, because the command links it beside the
+ * compiler. */
 #ifndef RUNTIME_BUNDLE_BUNDLE_H
 #define RUNTIME_BUNDLE_BUNDLE_H
 
@@ -13,39 +14,41 @@
 struct clx_bundle {
     Bundle__Manifest *manifest;
     union clx_value *typical; /* each formula's value at the symbols' typical sizes */
-    bool *varies;             /* whether each formula depends on a symbol or a variable */
-    bool *follows_variables;  /* whether it depends on a variable */
+    bool *varies;             /* for each formula: whether it depends on a symbol or a variable */
+    bool *follows_variables;  /* for each formula: whether it depends on a variable */
     uint32_t version;
     uint64_t file_bytes;
     const uint8_t *weights;
     uint64_t weight_bytes;
-    void *mapping; /* of `file_bytes`; NULL if the caller owns the bytes */
-    /* The forms after this first one. They have a manifest and its three tables, and no more. */
+    void *mapping; /* the mapped file, or NULL if the caller owns the bytes */
+    /* The model's other forms (see docs/bundle.md). Each has only its manifest and the three tables
+     * about its formulas. */
     struct clx_bundle *later_forms;
     size_t later_count;
-    bool has_lent_tables; /* its manifest points at the first form's kernels and weights */
+    bool has_lent_tables; /* its manifest borrows the first form's kernels and weights */
 };
 
-/* `flags` are a model's. After a failure there is nothing to close. */
+/* `flags` are those of clonx_model_options. After a failure there is nothing to close. */
 clonx_error *clx_bundle_open(const char *path, uint64_t flags, struct clx_bundle *bundle);
-/* `weights` points into `data`. */
+/* The same for a bundle in memory. `weights` then points into `data`. */
 clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
                              struct clx_bundle *bundle);
-/* Lets go of the file and keeps the manifest. */
+/* Unmaps the file, but keeps the manifest. */
 void clx_bundle_drop_weights(struct clx_bundle *bundle);
 void clx_bundle_close(struct clx_bundle *bundle);
 
-/* The form whose shape describes a port: for an output, the first with its highest rank, among
- * those that take the inputs as they are declared. */
+/* Returns the form whose description of a port the API gives. For an input that is the first form.
+ * For an output it is the first form in which that has its highest rank, among those whose inputs
+ * have the declared ranks. */
 const struct clx_bundle *clx_describing_form(const struct clx_bundle *bundle, int32_t kind,
                                              size_t port);
 const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port);
 
-/* Whether the buffer belongs to the model, and not to a session. */
+/* Whether all sessions share the buffer, as they do weights, instead of each having its own. */
 bool clx_is_shared(const Bundle__Buffer *buffer);
 
-/* The position among the manifest's inputs, or outputs, of a state's. That of state 0 is also how
- * many are no state's. */
+/* The index of a state's port among the manifest's inputs or outputs. States come last, so the
+ * index of state 0 is also the number of ordinary ports. */
 size_t clx_state_port(const Bundle__Manifest *manifest, int32_t kind, size_t state);
 
 /* Names are NumPy's and ml_dtypes', such as "float32". An unknown type has 0 bits. */

@@ -1,10 +1,11 @@
-/* Shared by the two halves of the validator. The checks return what is wrong, or NULL. */
+/* What validate.c and validate_steps.c share. A check returns a description of the flaw that it
+ * found, or NULL. */
 #ifndef RUNTIME_BUNDLE_CHECKER_H
 #define RUNTIME_BUNDLE_CHECKER_H
 
 #include "runtime/bundle/bundle.h"
 
-/* What is known of a formula. */
+/* A formula's traits, as bits. */
 enum {
     IS_REAL = 1,
     VARIES = 2,
@@ -12,7 +13,7 @@ enum {
     FOLLOWS_VARIABLES = 8
 };
 
-/* The run steps at which something has a value: from `first` up to but not including `end`. */
+/* The range of run steps in which a variable or a formula has a value. `end` is excluded. */
 struct clx_scope {
     size_t first;
     size_t end;
@@ -24,12 +25,13 @@ struct clx_checker {
     bool *is_given;                    /* by symbol: whether it is a dimension of some input */
     struct clx_scope *variable_scopes; /* in the plan being checked */
     struct clx_scope *formula_scopes;
-    size_t *output_buffers; /* how many each output has */
+    size_t *output_buffers; /* for each output: how many buffers the plan gives it */
 };
 
 /* Checks a formula that is used as an integer, and that may have none of the `barred` traits. */
 const char *clx_check_use(const struct clx_checker *c, uint32_t formula, unsigned barred);
-/* Checks all steps of a plan whose buffers are right, and that they shape every output. */
+/* Checks the steps of a plan whose buffers have been checked, and that every output has a shape by
+ * the end of them. */
 const char *clx_check_steps(const struct clx_checker *c, const Bundle__Plan *plan);
 
 #endif

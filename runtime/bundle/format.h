@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-/* The high bit and the line ends show a transfer in text mode for what it is. */
+/* A transfer in text mode changes the high bit or the line ends, so the magic reveals it. */
 #define BUNDLE_MAGIC "\211CLONX\r\n"
 
 #define BUNDLE_FEATURE_STATE "state"
@@ -23,12 +23,12 @@ enum {
     BUNDLE_WEIGHT_ALIGNMENT = 64 /* and each weight at a multiple of this, with zeros between */
 };
 
-/* Of the bodies of steps. */
+/* How deeply the bodies of `if` and `while` steps may nest. */
 enum {
     BUNDLE_MAX_NESTING = 256
 };
 
-/* Of FORMULA_RUN_KEY. */
+/* The size of the key that seeds a run's random numbers. See FORMULA_RUN_KEY in bundle.proto. */
 enum {
     BUNDLE_KEY_WORDS = 4,
     BUNDLE_KEY_WORD_BITS = 30
@@ -37,9 +37,10 @@ enum {
 enum {
     SECTION_MANIFEST = 1,
     SECTION_WEIGHTS = 2,
-    /* Any number: the manifest of a further form of the model, for runs that fail a check of the
-     * earlier ones. It has the first's kernels and weights, which it does not list, ports and
-     * states of the same names and types, and a plan for each of the first's. */
+    /* The manifest of a further form of the model, for runs that fail a check of the earlier forms.
+     * There may be any number. It uses the first manifest's kernels and weights, and does not list
+     * them. Its ports and states have the same names and types as the first's, and it has one plan
+     * for each of the first's. */
     SECTION_FORM = 3
 };
 

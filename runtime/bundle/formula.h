@@ -1,4 +1,5 @@
-/* Evaluates a checked manifest's formulas. */
+/* Evaluates the formulas of a validated manifest: the arithmetic that turns the inputs' sizes into
+ * every other size, such as those of buffers and grids. */
 #ifndef RUNTIME_BUNDLE_FORMULA_H
 #define RUNTIME_BUNDLE_FORMULA_H
 
@@ -17,18 +18,18 @@ union clx_value {
  * to be typical. */
 void clx_evaluate(const Bundle__Manifest *manifest, const int64_t *sizes, union clx_value *values);
 
-/* Formulas during a run. One that follows variables is evaluated when it is asked for, and then
- * not again until a variable changes. The others are as clx_evaluate() left them. */
+/* Evaluates formulas during a run. A formula that depends on variables is evaluated on demand, and
+ * cached until a variable changes. The others keep the values that clx_evaluate() gave them. */
 struct clx_calculator {
     const Bundle__Manifest *manifest;
     const bool *follows_variables; /* for each formula, as are the next three */
     union clx_value *values;
-    uint64_t *evaluated_at; /* by `clock` */
+    uint64_t *evaluated_at; /* the `clock` when it was last evaluated */
     uint32_t *stack;
     int64_t *variables;
-    uint64_t seed; /* these two make the key of the run */
+    uint64_t seed; /* this and `run` give the key of the run's random numbers */
     uint64_t run;
-    uint64_t clock; /* counts changes */
+    uint64_t clock; /* goes up whenever an operand changes */
 };
 
 /* Needs clx_calculator_free() even if it runs out of memory. */
@@ -41,7 +42,7 @@ void clx_set_run(struct clx_calculator *c, uint64_t seed, uint64_t run);
 /* Brings an integer formula's entry in `values` up to date, and returns it. */
 int64_t clx_calculate(struct clx_calculator *c, uint32_t formula);
 
-/* Both saturate. */
+/* Both saturate instead of overflowing. */
 int64_t clx_add(int64_t a, int64_t b);
 int64_t clx_multiply(int64_t a, int64_t b);
 

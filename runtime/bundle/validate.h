@@ -5,11 +5,11 @@
 #include "runtime/bundle/bundle.h"
 #include "runtime/support/error.h"
 
-/* Fills in `varies` and `follows_variables`. */
+/* It also fills in the bundle's `varies` and `follows_variables`. */
 clonx_error *clx_validate(struct clx_bundle *bundle);
-/* Of two manifests that are each valid. */
+/* Checks that a later form agrees with the first. Each must have been validated alone. */
 clonx_error *clx_validate_form(const Bundle__Manifest *first, const Bundle__Manifest *form);
-/* For a manifest that is intact but contradicts itself. */
+/* The error for a manifest whose checksum is right, but which contradicts itself. */
 CLX_NEVER_NULL clonx_error *clx_invalid_bundle(const char *flaw);
 
 #endif

@@ -11,7 +11,7 @@ enum {
     CLX_MOST_DEVICES = 100 /* so an index has two digits at most, and "3060" is part of a name */
 };
 
-/* The higher, the better a default. */
+/* Kinds of device. The default device is one of the highest kind that is present. */
 enum clx_class {
     CLX_EMULATOR,
     CLX_ACCELERATOR,
@@ -25,8 +25,8 @@ struct clx_description {
     cl_platform_id platform_id;
     cl_device_id id;
     size_t index; /* in the list of clonx_devices(); 0 if the device was wrapped */
-    char *name;   /* the driver's, which tunings and caches go by */
-    char *title;  /* for people: with the board's name, if that is another */
+    char *name;   /* as the driver gives it; tunings and the cache use this one */
+    char *title;  /* for messages: it also has the board's name, if that differs */
     char *vendor;
     char *platform;
     char *platform_version;
@@ -34,18 +34,19 @@ struct clx_description {
     char *version;
     char *extensions;
     const char *build_options;
-    const char *matrix_units; /* their names, which a plan may need as it needs extensions */
-    const char *family;       /* of GPUs, which a plan may be meant for; or "" */
+    const char *matrix_units; /* their names; a plan may need one, like an extension */
+    const char *family;       /* the family of GPUs that a plan may suit, or "" */
     bool is_gpu;
     bool is_clover;
-    bool shares_memory;      /* with the host, so mapping a buffer copies nothing */
-    bool compiles_at_launch; /* it spends little on a kernel that never runs, and much on a program
-                              */
-    bool cuts_loops_short;   /* see runtime/model/loop_guard.h */
-    bool has_timer;          /* else its events give no times, or made-up ones */
-    bool builds_serially;    /* it crashes if two threads build at once */
-    bool keeps_buffers;      /* it misjudges a new buffer that takes a freed one's place */
-    bool saves_binaries;     /* whether our cache of programs is worth its cost */
+    bool shares_memory; /* with the host, so mapping a buffer copies nothing */
+    /* The driver compiles a kernel at its first launch, as PoCL does. So unused kernels cost
+     * little, and each further program costs much. */
+    bool compiles_at_launch;
+    bool cuts_loops_short; /* see runtime/model/loop_guard.h */
+    bool has_timer;        /* else its events give no times, or made-up ones */
+    bool builds_serially;  /* it crashes if two threads build at once */
+    bool keeps_buffers;    /* no buffer is freed, as the driver misjudges reused memory */
+    bool saves_binaries;   /* whether our cache of programs is worth its cost */
     enum clx_class device_class;
     cl_uint compute_units;
     cl_uint unit_lanes; /* about how many floats one of those multiplies in a cycle */
@@ -67,10 +68,10 @@ struct clonx_device {
     clonx_error *passed_over;  /* why a better device is not in use, or NULL */
 };
 
-/* On success it takes over the description. */
+/* On success the device takes ownership of the description's strings. */
 clonx_error *clx_create_device(struct clx_description *about, clonx_device **result);
 
-/* On failure there is nothing to free. */
+/* Asks the driver about a device. On failure there is nothing to free. */
 clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
                                   struct clx_description *about);
 void clx_description_free(struct clx_description *about);

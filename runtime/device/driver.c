@@ -1,4 +1,4 @@
-/* Describes one device, with what its driver is known to need. */
+/* Asks the driver about a device, and notes which workarounds that driver needs. */
 #include "runtime/device/device.h"
 
 #include <stdlib.h>

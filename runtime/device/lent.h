@@ -1,4 +1,5 @@
-/* A buffer of the application's, which kernels use in place. All zeros is none. */
+/* A cl_mem buffer that the application lends for an input or an output, and that kernels use in
+ * place. A zeroed struct means that there is none. */
 #ifndef RUNTIME_DEVICE_LENT_H
 #define RUNTIME_DEVICE_LENT_H
 
@@ -7,8 +8,8 @@
 struct clx_lent {
     cl_mem handle;
     uint64_t bytes;
-    cl_mem whole;   /* the buffer that it is a part of; NULL if it lies in the host's memory */
-    uint64_t start; /* its offset in that, or its address */
+    cl_mem whole;   /* its parent if it is a sub-buffer, else itself; NULL for host memory */
+    uint64_t start; /* its offset in `whole`, or its address in the host's memory */
 };
 
 /* Checks that kernels can use the buffer, and retains it. */

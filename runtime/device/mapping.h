@@ -1,6 +1,7 @@
-/* Lets the host write or read a buffer's contents in place. Where the device shares the host's
- * memory, that is the buffer itself. Elsewhere it is pinned memory, which the device copies at the
- * full speed of its bus. All zeros is nothing mapped. */
+/* Gives the host a pointer through which to write or read a buffer's contents. If the device shares
+ * the host's memory, the buffer itself is mapped. Otherwise the host gets a staging buffer of
+ * pinned memory, which the device can copy at the full speed of its bus. A zeroed struct has
+ * nothing mapped. */
 #ifndef RUNTIME_DEVICE_MAPPING_H
 #define RUNTIME_DEVICE_MAPPING_H
 
@@ -9,13 +10,13 @@
 struct clx_mapping {
     cl_mem mapped; /* the buffer, or `pinned`'s, that is mapped at `host`; or NULL */
     void *host;
-    struct clx_memory pinned; /* stays mapped */
-    cl_mem destination;       /* that the caller is writing the pinned memory for, or NULL */
-    uint64_t bytes;           /* of that */
+    struct clx_memory pinned; /* the staging buffer, which stays mapped */
+    cl_mem destination;       /* where the staging buffer is to be copied, or NULL */
+    uint64_t bytes;           /* how much to copy there */
     cl_event upload;          /* the last copy from the pinned memory, or NULL */
 };
 
-/* Ends what was mapped before, and sets `host`. The buffer must stay until the mapping ends. */
+/* Ends any earlier mapping, and sets `m->host`. The buffer must live until the mapping ends. */
 clonx_error *clx_mapping_begin(struct clx_mapping *m, const clonx_device *device,
                                cl_command_queue queue, const struct clx_memory *memory,
                                uint64_t bytes, bool is_written);

@@ -1,4 +1,4 @@
-/* A buffer on the device that only grows. All zeros is one that is not yet allocated. */
+/* A device buffer that grows on demand and never shrinks. A zeroed struct is not yet allocated. */
 #ifndef RUNTIME_DEVICE_MEMORY_H
 #define RUNTIME_DEVICE_MEMORY_H
 
@@ -7,23 +7,25 @@
 struct clx_memory {
     cl_mem handle;
     uint64_t bytes;
-    /* Counts changes of handle. Handles cannot be compared, as a new one may reuse an old address.
-     */
+    /* Goes up whenever `handle` is replaced. Comparing handles would not show that, because a new
+     * one may reuse an old address. */
     int64_t generation;
     bool may_be_mapped; /* so it is allocated where the host reaches it too */
 };
 
 clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes);
-/* Growing loses the contents. A size beyond the device's limit changes nothing. */
+/* Makes the buffer at least this large. Growing loses the contents. If the size is beyond the
+ * device's limit, the call fails and changes nothing. */
 clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *memory,
                                 uint64_t bytes);
-/* For sizes that creep up: it at least doubles, if the device allows. It does not wait. */
+/* The same for sizes that rise in small steps: the buffer at least doubles, if the device allows.
+ * It does not wait. */
 clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
                              struct clx_memory *memory, uint64_t bytes, bool keeps_contents);
 void clx_memory_swap(struct clx_memory *a, struct clx_memory *b);
 /* It does not wait. */
 clonx_error *clx_memory_copy(cl_command_queue queue, cl_mem to, cl_mem from, uint64_t bytes);
-/* Gives it room for so many zeros, and writes them. It blocks. */
+/* Reserves that many bytes and fills them with zeros. It blocks. */
 clonx_error *clx_memory_zero(const clonx_device *device, cl_command_queue queue,
                              struct clx_memory *memory, uint64_t bytes);
 /* Both block. */

@@ -5,7 +5,7 @@
 
 #include "runtime/support/error.h"
 
-/* NULL if the folder can be written. */
+/* Returns an error with this code that names the folder, or NULL if the folder can be written. */
 clonx_error *clx_check_pocl_cache(int32_t code);
 
 #endif

@@ -1,5 +1,6 @@
-/* A cache entry is named after its key. It holds a checksum seeded with that key, then the driver's
- * binary: drivers crash on damaged binaries, and run stale ones wrongly. */
+/* A cache entry's file is named after its key. It holds a checksum that is seeded with that key,
+ * followed by the driver's binary. The checksum matters because drivers crash on damaged binaries,
+ * and run stale ones wrongly. */
 #include "runtime/device/program.h"
 
 #include "runtime/device/driver_notes.h"

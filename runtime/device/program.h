@@ -1,4 +1,5 @@
-/* Builds OpenCL programs, through a cache on disk. Trouble with the cache costs only time. */
+/* Builds OpenCL programs, and caches their binaries on disk. If the cache is damaged or cannot be
+ * written, the program is simply built again. */
 #ifndef RUNTIME_DEVICE_PROGRAM_H
 #define RUNTIME_DEVICE_PROGRAM_H
 
@@ -10,11 +11,11 @@ struct clx_program {
     bool from_cache;
 };
 
-/* The plan says how the binary is to be edited. */
+/* The plan may list edits to make to the binary that the driver produces. */
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
                                const Bundle__Plan *plan, const clonx_model_options *options,
                                struct clx_program *program);
-/* With no cache. */
+/* Builds the source as it is, without the cache. */
 clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result);
 
 #endif

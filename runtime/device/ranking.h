@@ -1,4 +1,5 @@
-/* The devices that are installed, and which of them a selector means. */
+/* Ranks the installed devices, and finds those that a selector such as "gpu" or "radeon"
+ * matches. */
 #ifndef RUNTIME_DEVICE_RANKING_H
 #define RUNTIME_DEVICE_RANKING_H
 
@@ -7,7 +8,7 @@
 struct clx_device_list {
     struct clx_description items[CLX_MOST_DEVICES];
     size_t count;
-    bool lacks_pocl; /* that driver is installed, but offers no device */
+    bool lacks_pocl; /* PoCL is installed, but offers no device */
 };
 
 /* Positions in a list, the best device's first. */
@@ -16,7 +17,7 @@ struct clx_ranking {
     size_t count;
 };
 
-/* Of those that match the selector. */
+/* Ranks only the devices that match the selector. */
 struct clx_ranking clx_rank_devices(const struct clx_device_list *list, const char *selector);
 /* "gpu" or "cpu". */
 const char *clx_device_kind(const struct clx_description *about);

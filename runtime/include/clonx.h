@@ -36,9 +36,8 @@ extern "C" {
 
 typedef struct clonx_error clonx_error;
 typedef struct clonx_device clonx_device;
-typedef struct clonx_model clonx_model; /* a bundle on a device: programs and weights */
-typedef struct clonx_session
-    clonx_session; /* the inputs, outputs, state and scratch memory of runs */
+typedef struct clonx_model clonx_model;     /* a bundle on a device: programs and weights */
+typedef struct clonx_session clonx_session; /* the inputs, outputs, state and memory of runs */
 
 /* Error codes. Later versions may add more. */
 enum {
@@ -121,11 +120,12 @@ typedef struct clonx_session_options {
     uint64_t size;
     uint64_t flags;
     void *queue; /* an in-order cl_command_queue to run on; NULL makes one */
-    /* Hands the device this many launches at a time, so that a display gets its turns. clonx_run
-     * also keeps at most two such batches queued. 0 leaves it to the driver, which is fastest. */
+    /* Submits this many launches at a time, so that a long run does not freeze a display on the
+     * same GPU. clonx_run also keeps at most two such batches queued. 0 leaves it to the driver,
+     * which is fastest. */
     uint64_t flush_every;
-    /* Random operators draw afresh on each run. Sessions with one seed draw the same sequence of
-     * runs. 0 takes a seed from the system, unless CLONX_SEEDED is set. */
+    /* Random operators draw new numbers on each run. Two sessions with the same seed draw the same
+     * numbers, run for run. 0 takes a seed from the system, unless CLONX_SEEDED is set. */
     uint64_t seed;
 } clonx_session_options;
 
@@ -228,8 +228,9 @@ CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
  * overlap no other input or output. NULL goes back to the session's own memory. */
 CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
 
-/* The next run draws what run number `run`, counting from 0, of a session with this seed draws, and
- * later ones go on from there. Runs that fail count too. clonx_reset does not affect the draws. */
+/* Makes the next run draw the same numbers as run number `run`, counting from 0, of a session with
+ * this seed. Later runs continue from there. Runs that fail count too, and clonx_reset does not
+ * affect the sequence. */
 CLONX_API void clonx_set_seed(clonx_session *session, uint64_t seed, uint64_t run);
 
 /* Enqueues a run and waits for it. */

@@ -1,4 +1,4 @@
-/* A model as JSON. */
+/* Writes the JSON of clonx_model_describe(). */
 #include "runtime/model/model.h"
 #include "runtime/support/abi.h"
 

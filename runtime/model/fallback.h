@@ -1,6 +1,6 @@
-/* A plan may fail after its model has opened: a driver refuses a launch, or cannot build a kernel
- * that new sizes need. The model then gets a successor, which is its bundle opened again without
- * that plan, and sessions move there. */
+/* Falls back to the next plan. A plan may fail after its model has opened, when the driver refuses
+ * a launch or cannot build a kernel that new sizes need. The model then gets a successor: the same
+ * bundle, opened again without that plan. Each session moves to the successor between runs. */
 #ifndef RUNTIME_MODEL_FALLBACK_H
 #define RUNTIME_MODEL_FALLBACK_H
 
@@ -10,13 +10,14 @@
 #include <stdatomic.h>
 
 struct clx_fallback {
-    /* Where the bundle is to be found again, if anywhere. */
+    /* Where to read the bundle again: a file, or bytes that the caller lends. There may be
+     * neither. */
     struct clx_text path;
     const void *borrowed;
-    struct bundle_header header; /* tells whether it is still the same */
-    bool is_forced;              /* only plans of the same target will do */
+    struct bundle_header header; /* shows whether the bundle has changed since */
+    bool is_forced;              /* the user forced a target, so no other may be taken */
 
-    struct clx_mutex *mutex; /* for the rest */
+    struct clx_mutex *mutex; /* guards the next two fields */
     clonx_model *_Atomic successor;
     int sessions;
 };
@@ -26,12 +27,13 @@ clonx_error *clx_fallback_open(clonx_model *model, const char *path, const void 
                                const clonx_model_options *options);
 void clx_fallback_close(struct clx_fallback *fallback);
 
-/* Whether the model has a successor, or gets one now that its plan has failed so. */
+/* Opens a successor, now that the model's plan has failed with `cause`, unless it has one already.
+ * Returns false if there can be none. */
 bool clx_fall_back(clonx_model *model, const clonx_error *cause);
 const clonx_model *clx_latest_model(const clonx_model *model);
 
-/* A session enters the latest model. One that has a successor frees its weights as the last leaves.
- */
+/* A session calls these when it starts and stops using a model. Entering returns the latest
+ * successor. A model that has a successor frees its weights when its last session leaves. */
 clonx_model *clx_enter_model(clonx_model *model);
 void clx_leave_model(clonx_model *model);
 

@@ -1,5 +1,5 @@
-/* A plan's kernels on the device. Those that only other shapes or untaken branches use are built
- * when a run first needs them; any thread may ask. */
+/* Builds a plan's kernels for the device. Kernels that only untypical shapes or untaken branches
+ * use are built when a run first needs them, on whichever thread that is. */
 #ifndef RUNTIME_MODEL_KERNELS_H
 #define RUNTIME_MODEL_KERNELS_H
 
@@ -11,7 +11,7 @@ struct clx_kernel {
     cl_program program;
     size_t group_size;
     bool is_wanted; /* by the build in progress */
-    size_t piece;   /* of that build */
+    size_t piece;   /* which of that build's programs holds it */
 };
 
 struct clx_kernels {
@@ -19,26 +19,27 @@ struct clx_kernels {
     const struct clx_bundle *bundle;
     const Bundle__Plan *plan;
     clonx_model_options options;
-    struct clx_text cache_dir; /* the options' */
+    struct clx_text cache_dir; /* our copy of the one in `options` */
     struct clx_mutex *building;
-    struct clx_kernel *items; /* for each of the manifest's */
-    size_t used;              /* by the plan */
+    struct clx_kernel *items; /* one for each kernel of the manifest */
+    size_t used;              /* how many of those the plan uses */
     atomic_size_t built;
-    bool from_cache; /* all that were built at first */
+    bool from_cache; /* everything that was built on opening came from the cache */
 };
 
-/* Builds what typical shapes need, or all; unless `will_run`, only what loading needs. Needs
+/* Builds the kernels that typical shapes need, or all of them if the options or the device call for
+ * that. Unless `will_run` is set, it builds only those that load the weights. Call
  * clx_kernels_close() even if it fails. */
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
                               const clonx_model_options *options, bool will_run);
-/* Sees that a run step's kernel is built. If it is not, the later steps' that a run with these
- * formulas' values will need are built with it. */
+/* Makes sure that a run step's kernel is built. If it must be built now, so are those of the later
+ * steps that a run with these values of the formulas will need. */
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
                                  const union clx_value *values);
 void clx_kernels_close(struct clx_kernels *kernels);
 
-/* CLONX_NO_PLAN if more of something is needed than the device allows. */
+/* Fails with CLONX_NO_PLAN if a plan needs more of something than the device allows. */
 clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed);
 
 #endif

@@ -1,4 +1,5 @@
-/* One step's kernel object, with its arguments and grid. All zeros is one not yet bound. */
+/* The cl_kernel of one step, with its arguments and grid. It remembers the arguments, so that a run
+ * sets only those that have changed. A zeroed struct is one that is not yet bound. */
 #ifndef RUNTIME_MODEL_LAUNCH_H
 #define RUNTIME_MODEL_LAUNCH_H
 
@@ -15,12 +16,13 @@ struct clx_launch {
     struct clx_proof proof;
 };
 
-/* Sets the grid, and those arguments that changed. `memories` has one for each buffer, and then
- * the fault buffer. Unless the step has no work-items, its kernel must be built. */
+/* Sets the grid, and the arguments that have changed. `memories` has an entry for each of the
+ * plan's buffers, followed by the fault buffer. The step's kernel must be built, unless its grid is
+ * empty. */
 clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
                              const Bundle__Step *step, const union clx_value *values,
                              struct clx_memory *const *memories);
-/* A failure may show only later, in the watch. `event` may be NULL. */
+/* Some failures show only later, in `watch`. `event` may be NULL. */
 clonx_error *clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue,
                                 struct clx_watch *watch, cl_event *event);
 void clx_launch_release(struct clx_launch *launch);

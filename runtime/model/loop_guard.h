@@ -1,6 +1,6 @@
-/* Mesa's llvmpipe gives a work-item 65,535 loop iterations in all. After those it silently ends
- * every loop at its first. So on such a device each kernel gains a last loop that shows whether
- * this has happened, and one more argument: the fault buffer, in which it says so. */
+/* Mesa's llvmpipe allows a work-item 65,535 loop iterations in all. After those, it silently ends
+ * every loop after one iteration. So on such a device each kernel gets a final loop that detects
+ * this, and one more argument: the fault buffer, in which it reports it. */
 #ifndef RUNTIME_MODEL_LOOP_GUARD_H
 #define RUNTIME_MODEL_LOOP_GUARD_H
 

@@ -1,6 +1,7 @@
-/* AMD's driver tells of a failed launch only in that launch's event: clFinish() and blocking reads
- * still succeed. So the events of launches that have yet to prove themselves are kept and looked
- * at. All zeros is an empty watch. */
+/* Detects launches that fail silently. AMD's driver reports a failed launch only in that launch's
+ * event, while clFinish() and blocking reads still succeed. Events cost time, so the watch keeps
+ * and checks them only for launches whose grid has not yet been seen to work. A zeroed struct is an
+ * empty watch. */
 #ifndef RUNTIME_MODEL_WATCH_H
 #define RUNTIME_MODEL_WATCH_H
 
@@ -16,29 +17,30 @@ struct clx_watch {
     struct clx_watched *items; /* oldest first */
     size_t count;
     size_t capacity;
-    clonx_error *failure; /* the first */
+    clonx_error *failure; /* the first that was found, or NULL */
     uint64_t clearings;
-    uint64_t run; /* its owner counts these */
+    uint64_t run; /* the number of the current run, which the owner advances */
 };
 
-/* The grids with which one launch has been watched since the watch was last cleared. */
+/* The grids with which one step has been watched since the watch was last cleared. */
 struct clx_proof {
     uint64_t clearings;
     uint64_t run;
-    size_t first_grid; /* in that run */
+    size_t first_grid; /* of its first launch in that run */
     size_t largest_grid;
 };
 
-/* Whether to watch this launch: it has another grid than in the last run, or its largest so far. */
+/* Whether to watch this launch: its grid differs from the last run's, or is the step's largest so
+ * far. */
 bool clx_needs_watching(const struct clx_watch *watch, struct clx_proof *proof, size_t grid);
-/* Makes room for one more, without waiting. False if there is no memory. */
+/* Makes room for one more launch, without waiting. Returns false if there is no memory. */
 bool clx_watch_reserve(struct clx_watch *watch);
-/* Takes over the event. */
+/* Takes ownership of the event. */
 void clx_watch_add(struct clx_watch *watch, struct clx_watched launch);
-/* Waits for the launches. If one has failed, this says so in place of `error`, which may be NULL:
- * whatever else went wrong after that is a consequence. */
+/* Waits for the watched launches. If one has failed, this returns that failure instead of `error`,
+ * since whatever went wrong later is a consequence of it. `error` may be NULL. */
 clonx_error *clx_watch_check(struct clx_watch *watch, clonx_error *error);
-/* Forgets the failure, and frees everything. Every launch must then prove itself again. */
+/* Forgets the failure, and frees everything. Every step will then be watched again. */
 void clx_watch_clear(struct clx_watch *watch);
 
 #endif

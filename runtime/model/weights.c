@@ -1,5 +1,5 @@
-/* Loads a plan's shared buffers. Each exists only from its first use to its last, so packing never
- * holds two copies of all the weights. */
+/* Uploads a plan's weights, and runs the kernels that pack them. Each buffer exists only from its
+ * first use to its last, so the device never holds two copies of all the weights. */
 #include "runtime/bundle/validate.h"
 #include "runtime/model/launch.h"
 #include "runtime/model/loop_guard.h"

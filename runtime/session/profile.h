@@ -1,4 +1,4 @@
-/* What each step of the last run took, summed over the times that it was launched. */
+/* The profile of the last run: each step's time, summed over its launches if it is in a loop. */
 #ifndef RUNTIME_SESSION_PROFILE_H
 #define RUNTIME_SESSION_PROFILE_H
 
@@ -25,8 +25,9 @@ struct clx_profile {
     struct clx_step_totals steps[];
 };
 
-/* Takes over the event of a launch of that run step. Waits if too many are pending, or if the
- * device has no timer: then the host's clock times it, from `enqueued_at`. */
+/* Records a launch of a run step, and takes ownership of its event. It waits if too many events are
+ * pending. It also waits if the device has no timer, and then times the launch on the host's clock,
+ * from `enqueued_at`. */
 clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
                              int64_t enqueued_at);
 /* Waits for the pending launches, and adds their times. */

@@ -1,5 +1,5 @@
-/* Runs a session. If the plan has only launches and the shapes have not changed, a run is one
- * enqueue for each. */
+/* Runs a session. If the plan has only launches and the shapes have not changed, a run does nothing
+ * but enqueue each kernel. */
 #include "runtime/bundle/validate.h"
 #include "runtime/device/driver_notes.h"
 #include "runtime/model/loop_guard.h"

@@ -1,4 +1,5 @@
-/* The state of one thread's runs. */
+/* A session holds everything that changes from run to run: the queue, the inputs and outputs, the
+ * intermediate buffers and the kernels' arguments. One thread uses it at a time. */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
@@ -16,10 +17,11 @@ struct clx_port {
     struct clx_mapping mapping;
     bool is_set; /* an input has contents; an output has the memory that the last run wrote */
 
-    /* Of a state's input: as it was when no run was under way. */
+    /* For a state's input: its shape and `is_set` after the last wait, which a failed run
+     * restores. */
     int64_t *settled_dims;
     bool was_set;
-    bool is_lost;
+    bool is_lost; /* a failure among several enqueued runs left nothing to roll back to */
 };
 
 /* What a session needs to run one form of its model. */
@@ -33,7 +35,8 @@ struct clx_form_tables {
     bool only_launches; /* the plan has no other steps, so they are bound before the run */
 };
 
-/* Why a form cannot do a run. If none can, the last of these that occurred is told. */
+/* Why a form cannot do a run. If no form can, the error reported is that with the highest of
+ * these. */
 enum clx_misfit {
     CLX_FITS,
     CLX_FAILS_GUARD,
@@ -42,28 +45,28 @@ enum clx_misfit {
 };
 
 struct clonx_session {
-    clonx_model *opened; /* the caller's, which it keeps alive */
-    clonx_model *model;  /* the present form of that, or of the successor whose plan it runs */
+    clonx_model *opened;        /* the model that the caller gave, which the session keeps alive */
+    clonx_model *model;         /* the current form of that model, or of its successor */
     const clonx_model *running; /* the form of the runs since the last wait */
     struct clx_form_tables *forms;
-    struct clx_form_tables *form; /* the present one's */
-    enum clx_misfit misfit;       /* of that, to the present run */
+    struct clx_form_tables *form; /* the current form's entry in `forms` */
+    enum clx_misfit misfit;       /* why that form does not fit the current run */
     struct clx_queue queue;
     struct clx_watch watch;
     struct clx_port *ports[2]; /* the manifest's inputs and outputs */
     struct clx_memory fault;   /* allocated only if the plan has one */
     uint64_t flush_every;
     uint64_t seed;
-    uint64_t next_run;     /* its place in the sequence of draws */
+    uint64_t next_run;     /* its number in the sequence of random draws */
     int64_t launch_count;  /* of the last run */
     int64_t runs_started;  /* since the last wait */
-    bool has_advanced;     /* one of those was enqueued whole, so the states have moved on */
-    bool draws;            /* random numbers, so some arguments change with every run */
-    bool is_bound;         /* the buffers, and such launches, fit the inputs' shapes */
+    bool has_advanced;     /* one of those was fully enqueued, so the states have moved on */
+    bool draws;            /* it draws random numbers, so arguments change with every run */
+    bool is_bound;         /* buffers and launches are set up for the inputs' shapes */
     bool may_block;        /* the caller is going to wait for this run anyway */
     bool has_outputs;      /* the last run has not failed */
-    bool plan_has_failed;  /* to build or launch, in the last run */
-    bool was_out_of_order; /* in some run: the groups of a chain, so they now draw tickets */
+    bool plan_has_failed;  /* a kernel failed to build or to launch in the last run */
+    bool was_out_of_order; /* a chain's work-groups once started out of order */
     bool has_mappings;
     bool fault_is_clear;
     atomic_bool is_cancelled;
@@ -74,22 +77,24 @@ static inline bool clx_uses_lent_buffer(const struct clx_port *port)
     return port->lent.handle && port->lent.handle == port->memory.handle;
 }
 
-/* In session.c. Moves to the latest model, while no run is under way. Ports keep their contents. */
+/* In session.c. Moves the session to its model's latest successor (see runtime/model/fallback.h).
+ * No run may be under way. Ports keep their contents. */
 clonx_error *clx_follow_latest_plan(clonx_session *session);
 
 /* In forms.c. */
 typedef clonx_error *(*clx_form_runner)(clonx_session *session, void *context);
-/* Calls `run` in one form after another, until it ends for another reason than a misfit. */
+/* Calls `run` on one form after another, until it succeeds or fails for a reason other than that
+ * the form does not fit. */
 clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context);
 void clx_select_form(clonx_session *session, size_t form);
-/* Notes that the present form has failed a check, and returns the error to tell in place of
- * `error`. `guard` may be NULL. */
+/* Records that the current form has failed a check, and returns the error to report instead of
+ * `error`. `guard` is NULL if the check is the model's own requirement. */
 CLX_NEVER_NULL clonx_error *clx_misfit(clonx_session *session, const Bundle__Guard *guard,
                                        const char *message, clonx_error *error);
 
 /* In shape.c. */
-/* All that can be checked of the type and shape of one input, or state, without the others.
- * It passes if any form takes it. */
+/* Checks the type and shape of one input or state, as far as is possible without the other inputs.
+ * It passes if any form accepts the tensor. */
 clonx_error *clx_check_shape(const clonx_model *model, size_t input, const clonx_tensor *tensor);
 /* Checks the inputs' shapes together, and sets `sizes` and the formulas that follow from them. */
 clonx_error *clx_resolve_shapes(clonx_session *session);
@@ -99,9 +104,10 @@ CLX_NEVER_NULL clonx_error *clx_failed_requirement(const clonx_session *session,
                                                    const char *message);
 
 /* In steps.c. */
-/* Makes a launch ready, once the formulas that it uses have their values. */
+/* Sets a launch's grid and arguments, once the formulas that it uses have their values. */
 clonx_error *clx_bind_step(clonx_session *session, size_t index);
-/* The two ways through a plan: bound launches, or steps of any kind. */
+/* The two ways to run a plan. The first is for a plan that has only launches, which are already
+ * bound. The second interprets steps of any kind. */
 clonx_error *clx_enqueue_launches(clonx_session *session);
 clonx_error *clx_run_steps(clonx_session *session);
 
@@ -110,7 +116,7 @@ clonx_error *clx_read_fault(clonx_session *session, cl_command_queue queue);
 
 /* In ports.c. */
 void clx_set_dims(struct clx_port *port, const int64_t *dims);
-/* Of a caller's memory for the port's elements. */
+/* Checks that the caller's memory, of `capacity` bytes, can hold the port's elements. */
 clonx_error *clx_check_capacity(const struct clx_port *port, const char *noun, uint64_t capacity);
 clonx_error *clx_end_mappings(clonx_session *session);
 clonx_error *clx_check_overlaps(const clonx_session *session);
@@ -124,14 +130,15 @@ clonx_error *clx_await_outputs(clonx_session *session);
 struct clx_port *clx_state_input(const clonx_session *session, size_t state);
 /* Whether one of the plan's buffers is the output of a state that grows in place. */
 bool clx_is_appended(const clonx_model *model, size_t buffer);
-/* Shapes a state that is not set, from the formulas' present values. */
+/* Gives a state that is not set its initial shape, from the formulas' current values. */
 clonx_error *clx_start_state(clonx_session *session, size_t state);
-/* Zeroes those states. */
+/* Fills the states that were just started with zeros. */
 clonx_error *clx_fill_new_states(clonx_session *session);
 clonx_error *clx_reserve_state(clonx_session *session, size_t buffer, uint64_t bytes);
 /* Makes the outputs of the run that was just enqueued the inputs of the next. */
 void clx_advance_states(clonx_session *session);
-/* After a wait: keeps what the runs since the last one did to the states, or undoes it. */
+/* Called after a wait. It commits what the runs since the last wait did to the states, or rolls it
+ * back if they failed. */
 void clx_settle_states(clonx_session *session, bool succeeded);
 
 #endif

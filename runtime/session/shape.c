@@ -1,4 +1,4 @@
-/* From the inputs' shapes to every other size, or to a message that says what does not fit. */
+/* Works out every size from the inputs' shapes, or says which shape does not fit. */
 #include "runtime/session/session.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
-/* Outputs that are the next run's inputs. A state moves on as soon as its run is enqueued, and goes
- * back if the wait finds that the run failed. */
+/* States are outputs that become the next run's inputs, such as a KV cache. A state advances as
+ * soon as its run is enqueued, and is rolled back if the wait finds that the run failed. */
 #include "runtime/session/session.h"
 #include "runtime/support/abi.h"
 

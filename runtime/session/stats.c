@@ -1,4 +1,4 @@
-/* A session's last run as JSON. */
+/* Writes the JSON of clonx_session_stats(). */
 #include "runtime/session/session.h"
 #include "runtime/support/abi.h"
 

@@ -1,5 +1,6 @@
-/* Moves structs and JSON across the C API. A caller's struct may be of another version than ours;
- * its first field gives its size. */
+/* Passes structs and JSON across the C API. The caller may have been compiled with an older or a
+ * newer header, so its structs may be shorter or longer than ours. Their first field gives their
+ * size. */
 #ifndef RUNTIME_SUPPORT_ABI_H
 #define RUNTIME_SUPPORT_ABI_H
 
@@ -9,7 +10,7 @@
 clonx_error *clx_import_struct(void *ours, size_t bytes, const void *theirs);
 clonx_error *clx_export_struct(void *theirs, const void *ours, size_t bytes);
 clonx_error *clx_check_flags(uint64_t flags, uint64_t known);
-/* Takes over the text. */
+/* Hands the text's memory to the caller. */
 clonx_error *clx_export_json(struct clx_text *text, char **json);
 
 #endif

@@ -1,4 +1,4 @@
-/* XXH3. It is inlined into checksum.c alone, to keep one copy in the library. */
+/* The XXH3 checksum. Only checksum.c includes xxHash, so the library has one copy of it. */
 #ifndef RUNTIME_SUPPORT_CHECKSUM_H
 #define RUNTIME_SUPPORT_CHECKSUM_H
 

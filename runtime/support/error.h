@@ -12,9 +12,10 @@
 #endif
 
 CLX_NEVER_NULL clonx_error *clx_error(int32_t code, const char *format, ...) CLX_PRINTF(2, 3);
-/* Takes over the text. */
+/* Takes ownership of the text. */
 CLX_NEVER_NULL clonx_error *clx_error_from_text(int32_t code, struct clx_text *message);
-/* CLONX_RECOMPILE. The format gives the cause, and `option` (NAME=VALUE) is added as the remedy. */
+/* An error with the code CLONX_RECOMPILE. The format gives the cause, and `option` (NAME=VALUE) is
+ * added as the remedy. */
 CLX_NEVER_NULL clonx_error *clx_recompile_error(const char *option, const char *format, ...)
     CLX_PRINTF(2, 3);
 /* Puts "context: " in front of the message, and frees `cause`. */

@@ -1,4 +1,5 @@
-/* The OpenCL headers, held to version 1.1 so that a later call does not compile. */
+/* Includes OpenCL's headers at version 1.1, so that a call from a later version does not
+ * compile. */
 #ifndef RUNTIME_SUPPORT_OPENCL_H
 #define RUNTIME_SUPPORT_OPENCL_H
 

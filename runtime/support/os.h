@@ -4,13 +4,14 @@
 
 #include "runtime/support/error.h"
 
-/* Read-only. An empty file gives NULL and 0. */
+/* Maps a file for reading. An empty file gives NULL and 0. */
 clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes);
 void clx_unmap_file(void *data, uint64_t bytes);
-/* Takes part of a mapped file out of this process's memory. It can still be read. */
+/* Drops part of a mapped file from this process's resident memory. It can still be read. */
 void clx_evict_pages(const void *data, uint64_t bytes);
 
-/* Readers see the old file or the whole new one. Makes missing directories. */
+/* Writes a file atomically: readers see the old file or the whole new one. It makes any missing
+ * directories. */
 bool clx_replace_file(const char *path, const void *data, size_t bytes);
 
 /* Appends a variable of the environment; false if it is empty or not set. */
@@ -19,10 +20,10 @@ bool clx_print_environment(struct clx_text *text, const char *name);
 bool clx_print_cache_home(struct clx_text *path);
 void clx_print_system_version(struct clx_text *text);
 
-/* From the system's source of randomness; false if that fails. */
+/* Draws from the system's source of randomness. Returns false if that fails. */
 bool clx_random_seed(uint64_t *seed);
 
-/* By a clock that never goes back. */
+/* Reads a monotonic clock. */
 int64_t clx_nanoseconds(void);
 void clx_sleep(int64_t nanoseconds);
 

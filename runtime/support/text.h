@@ -1,5 +1,5 @@
-/* Text that grows on the heap, and just enough JSON. All zeros is empty.
- * Running out of memory sets `failed`, so a caller checks once, at the end. */
+/* A string builder, with just enough to write JSON. A zeroed struct is empty. Running out of memory
+ * sets `failed`, so a caller needs to check only once, at the end. */
 #ifndef RUNTIME_SUPPORT_TEXT_H
 #define RUNTIME_SUPPORT_TEXT_H
 
