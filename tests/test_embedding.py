@@ -22,7 +22,8 @@ from onnx.helper import make_node
 from test_pre import camera
 
 DIGITS = ROOT / "models" / "demo" / "digits.onnx"
-SOURCES = [*sorted(ROOT.glob("runtime/[!e]*/*.c")), BUILD / "gen" / "runtime" / "bundle.pb-c.c"]
+SOURCES = sorted({*ROOT.glob("runtime/**/*.c")} - {*ROOT.glob("runtime/examples/**/*.c")})
+SOURCES.append(BUILD / "gen" / "runtime" / "bundle.pb-c.c")
 FLAGS = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-D_XOPEN_SOURCE=700"]
 FLAGS += [f"-I{ROOT}", f"-I{BUILD / 'gen'}", f"-I{ROOT / 'runtime' / 'include'}"]
 
