@@ -37,22 +37,29 @@ clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest,
     return model;
 }
 
-clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
+clonx_session *open_for_target(struct graph *g, const struct target *target,
+                               const struct schedule *schedule)
 {
-    struct plan *plan = plan_for_target(g, find_target(target), schedule);
+    struct plan *plan = plan_for_target(g, target, schedule);
     struct manifest manifest;
     struct error err;
     if (!build_manifest(g, &plan, 1, &manifest, &err))
         fail_msg("%s", err.message);
     if (plan->target->matrix_unit && !getenv("CLONX_REAL_MATRIX_UNIT"))
         use_software_matrix_unit(g->arena, manifest.forms.items[0]);
+    emulate_described_instructions(g->arena, target->matrix_unit, manifest.forms.items[0]);
 
     const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
-    clonx_model *model = open_manifest(g->arena, &manifest, target);
+    clonx_model *model = open_manifest(g->arena, &manifest, target->name);
     clonx_session *session = NULL;
     assert_succeeds(clonx_session_create(model, &profiling, &session));
     clonx_model_close(model);
     return session;
+}
+
+clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule)
+{
+    return open_for_target(g, find_target(target), schedule);
 }
 
 static void set_input(clonx_session *session, struct graph *g, const int64_t *sizes, int index,

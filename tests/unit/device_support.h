@@ -17,6 +17,8 @@ clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest,
  * result. `schedule` may be NULL. A matrix unit runs in software, unless CLONX_REAL_MATRIX_UNIT is
  * set. The caller closes the session. */
 clonx_session *open_on_device(struct graph *g, const char *target, const struct schedule *schedule);
+clonx_session *open_for_target(struct graph *g, const struct target *target,
+                               const struct schedule *schedule);
 /* Both take what interpret_outputs() does. */
 void set_device_inputs(clonx_session *session, struct graph *g, const int64_t *sizes,
                        const struct tensor *inputs);

@@ -187,3 +187,73 @@ void use_software_matrix_unit(struct arena *arena, Bundle__Manifest *manifest)
         manifest->plans[i]->n_binary_edits = 0;
     }
 }
+
+/* The coordinate of value `v` in `lane`, as C. */
+static const char *coordinate_text(struct arena *arena, const struct digit *digits)
+{
+    struct writer w = {.arena = arena};
+    int weight = 1;
+    for (int i = 0; i < MOST_DIGITS && digits[i].count; weight *= digits[i++].count)
+        writer_printf(&w, "%s%s / %d %% %d * %d", i > 0 ? " + " : "",
+                      digits[i].is_of_lane ? "lane" : "v", digits[i].stride, digits[i].count,
+                      weight);
+    return writer_text(&w);
+}
+
+static void write_posting(struct writer *w, const struct mma *mma, const char *operand,
+                          const struct fragment_layout *layout)
+{
+    writer_line(w, "for (int v = 0; v < %d; v++) {", count_values(layout));
+    writer_line(w, "    const ushort bits = %s[v / 2] >> v %% 2 * 16;", operand);
+    writer_line(w, "    posted_%s[(%s) * %d + %s] =", operand,
+                coordinate_text(w->arena, layout->row), mma->k,
+                coordinate_text(w->arena, layout->column));
+    if (mma->operand == TYPE_F16)
+        writer_line(w, "        vload_half(0, (const half *)&bits);\n}");
+    else
+        writer_line(w, "        as_float(%s[v]);\n}", operand);
+}
+
+/* Each subgroup has a part of the local array `posted_` for its A and B. */
+static void write_emulation(struct writer *w, const struct mma *mma)
+{
+    writer_line(w, "#ifndef %s\n#define %s(c, a, b) %s_(posted_, c, a, b)", mma->call, mma->call,
+                mma->call);
+    writer_line(w, "void %s_(local float *posted, float *c, const uint *a, const uint *b)\n{",
+                mma->call);
+    writer_line(w, "const int lane = get_local_id(0) %% %d;", mma->lanes);
+    writer_line(w, "local float *posted_a = posted + get_local_id(0) / %d * %d;", mma->lanes,
+                (mma->m + mma->n) * mma->k);
+    writer_line(w, "local float *posted_b = posted_a + %d;", mma->m * mma->k);
+    write_posting(w, mma, "a", &mma->a);
+    write_posting(w, mma, "b", &mma->b);
+    writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);");
+    writer_line(w, "for (int v = 0; v < %d; v++)", count_values(&mma->sums));
+    writer_line(w, "    for (int k = 0; k < %d; k++)", mma->k);
+    writer_line(w, "        c[v] += posted_a[(%s) * %d + k] * posted_b[(%s) * %d + k];",
+                coordinate_text(w->arena, mma->sums.row), mma->k,
+                coordinate_text(w->arena, mma->sums.column), mma->k);
+    writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);\n}\n#endif");
+}
+
+static void emulate_in_kernel(struct arena *arena, const struct mma *mma, Bundle__Kernel *kernel)
+{
+    const char *tiles = strstr(kernel->source, "local float4 tiles[");
+    if (!tiles || !strstr(tiles, mma->call))
+        return;
+    struct writer w = {.arena = arena};
+    write_emulation(&w, mma);
+    writer_printf(&w, "%.*slocal float posted_[%d];\n", (int)(tiles - kernel->source),
+                  kernel->source, 256 / mma->lanes * (mma->m + mma->n) * mma->k);
+    append_rolled(&w, tiles);
+    kernel->source = (char *)writer_text(&w);
+}
+
+void emulate_described_instructions(struct arena *arena, const struct matrix_unit *unit,
+                                    Bundle__Manifest *manifest)
+{
+    for (int i = 0; unit && i < MOST_INSTRUCTIONS && unit->instructions[i]; i++) {
+        for (size_t j = 0; !unit->instructions[i]->declare_tiles && j < manifest->n_kernels; j++)
+            emulate_in_kernel(arena, unit->instructions[i], manifest->kernels[j]);
+    }
+}

@@ -11,9 +11,15 @@
 
 #include "runtime/bundle.pb-c.h"
 
-#include "base/arena.h"
+#include "codegen/units/unit.h"
 
 /* Makes the manifest's plans run without a matrix unit. */
 void use_software_matrix_unit(struct arena *arena, Bundle__Manifest *manifest);
+/* For other vendors' instructions, which need no emulation written by hand: each lane posts its
+ * values where the description says that they lie, and computes the sums that it says are the
+ * lane's. That checks the kernels against the description, not the description against the
+ * hardware. `unit` may be NULL. */
+void emulate_described_instructions(struct arena *arena, const struct matrix_unit *unit,
+                                    Bundle__Manifest *manifest);
 
 #endif

@@ -1,6 +1,7 @@
 /* The matrix-unit template against the interpreter, on sizes that no tile divides. Where the device
  * has no such unit, its instructions run in software. */
 #include "tests/unit/device_support.h"
+#include "tests/unit/matrix_graphs.h"
 #include "tests/unit/software_matrix_unit.h"
 
 #include <stdlib.h>
@@ -8,51 +9,6 @@
 
 static const double exact_products = 2e-5;
 static const double rounded_products = 2e-3;
-
-/* Copies along k; packed weights; an epilogue with a bias, a residual and a second result. */
-#define DENSE                                                                                      \
-    "input %x: f16[37, 328]; input %r: f16[37, 72]\n"                                              \
-    "const %w: f16[328, 72] = random; const %b: f32[72] = random\n"                                \
-    "contract [m:37, n:72] over [k:328] { a = dot f32(%x[m, k]), f32(%w[k, n])\n"                  \
-    "  %sign: bool[37, 72] at [m, n] = a < 100.0\n"                                                \
-    "  %y: f32[72, 37] at [n, m] = max(a + %b[n] + f32(%r[m, n]), 0.0) }\n"                        \
-    "output \"y\" %y; output \"sign\" %sign\n"
-
-/* Padding, strides and groups, channels last. */
-#define CONVOLUTION                                                                                \
-    "input %p: f16[2, 9, 7, 16]; const %f: f16[48, 8, 3, 3] = random\n"                            \
-    "contract [b:2, g:2, o:24, y:5, x:7] over [c:8, i:3, j:3] { v = 2*y + i - 1; u = x + j - 1\n"  \
-    "  a = dot select(0 <= v && v < 9 && 0 <= u && u < 7, f32(%p[b, v, u, 8*g + c]), 0.0),"        \
-    "      f32(%f[24*g + o, c, i, j])\n"                                                           \
-    "  %q: f32[2, 5, 7, 48] at [b, y, x, 24*g + o] = a }\n"                                        \
-    "output \"q\" %q\n"
-
-/* Channels first: one operand is gathered, and the weights' k needs padding. */
-#define PLANAR_CONVOLUTION                                                                         \
-    "input %i: f16[3, 11, 5]; const %h: f16[7, 3, 3] = random\n"                                   \
-    "contract [o:7, y:11, x:5] over [c:3, j:3] { u = x + j - 1\n"                                  \
-    "  a = dot select(0 <= u && u < 5, f32(%i[c, y, u]), 0.0), f32(%h[o, c, j])\n"                 \
-    "  %z: f32[11, 5, 7] at [y, x, o] = a }\n"                                                     \
-    "output \"z\" %z\n"
-
-/* Both operands lie across k, and every size is a symbol. */
-#define TRANSPOSED                                                                                 \
-    "symbol B 0:2:8; symbol M 0:5:60; symbol N 0:9:30; symbol K 0:21:300\n"                        \
-    "input %sizes: bool[M, N]; input %s: f16[B, K, 8*M]; input %t: f16[B, K, 8*N]\n"               \
-    "contract [b:B, m:8*M, n:8*N] over [k:K] { a = dot f32(%s[b, k, m]), f32(%t[b, k, n])\n"       \
-    "  %u: f32[B, 8*M, 8*N] at [b, m, n] = a + 1.0 }\n"                                            \
-    "output \"u\" %u\n"
-
-/* Floats that the kernel may round, a prologue, and quantised weights. */
-#define ROUNDED                                                                                    \
-    "input %x: f32[21, 72]; const %w: f32[72, 40] = random; const %q: i8[72, 40] = random\n"       \
-    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k], %w[k, n]\n"                             \
-    "  %y: f16[21, 40] at [m, n] = f16(a) }\n"                                                     \
-    "contract [m:21, n:40] over [k:72] { a = dot %x[m, k] + 1.0, f32(%q[k, n]) / 64.0\n"           \
-    "  %z: f32[21, 40] at [m, n] = a }\n"                                                          \
-    "output \"y\" %y; output \"z\" %z\n"
-
-#define MATRIX(...) (&(struct schedule){TEMPLATE_MATRIX, __VA_ARGS__})
 
 static const int64_t dynamic_sizes[][4] = {{2, 17, 9, 133}, {1, 1, 1, 1}, {2, 1, 2, 0}};
 
