@@ -65,8 +65,6 @@ static bool save(void *context, const struct tuning_file *file)
 
 static void print_summary(struct cli *cli, const struct tune_status *s)
 {
-    if (s->tried == 0 && s->seconds > cli->args.tune_seconds)
-        print_notice(cli, "no trial finished in time; give --tune more seconds");
     print_line(cli, "tried %d schedule%s in %.0f s, and rejected %d as wrong or failing", s->tried,
                plural(s->tried), s->seconds, s->rejected);
     print_line(cli, "improved %d of the %d kernel%s measured: together %.3f ms, from %.3f ms",

@@ -1,10 +1,12 @@
 """compile --tune and --tuning. preloads/faulty_driver.c makes up the times, so no test is timed."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +74,32 @@ def tuned(tmp_path_factory, driver):
 
 def tune(model, env, *args):
     return clonx("compile", model, "--tune=600", *PORTABLE, *args, env=env)
+
+
+def wait_until(condition):
+    end = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.02)
+
+
+def has_processes(session):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, _, _, its_session = path.read_bytes().rpartition(b")")[2].split()[:4]
+            if int(its_session) == session and state != b"Z":
+                return True
+    return False
+
+
+def tune_one_trial(model, *args, env=None, ending=signal.SIGINT):
+    """Signals the command, but not its workers, as soon as the file has a result."""
+    command = [COMMAND, "compile", model, "--tune=600", *PORTABLE, *args]
+    file = model.with_suffix(".tuning.json")
+    with subprocess.Popen(command, env={**os.environ, **(env or {})}, start_new_session=True) as p:
+        wait_until(lambda: p.poll() is not None or (file.exists() and "trials" in file.read_text()))
+        p.send_signal(ending)
+    return p
 
 
 def read_tuning(folder):
@@ -188,7 +216,7 @@ def test_attention_is_one_kernel(tmp_path):
     inputs = {name: rng.standard_normal((8, 8), np.float32) for name in "qkv"}
     model = make_model(nodes, [port(n, shape=[8, 8]) for n in "qkv"], [port("y", shape=[8, 8])])
     path = save_model(model, tmp_path)
-    clonx("compile", path, "--tune=1", *PORTABLE)
+    tune_one_trial(path)
     tuning = read_tuning(tmp_path)
     trials = only_entry(tuning)["trials"]
     assert all(s.startswith("attention ") and isinstance(t, list) for s, t in trials.items())
@@ -212,15 +240,12 @@ def test_dummy_event_times_give_way_to_the_clock(model, driver):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_an_interruption_keeps_progress(tmp_path, driver, ending):
+def test_an_interruption_keeps_progress_and_leaves_no_worker(tmp_path, driver, ending):
     model = save_model(three_reductions(), tmp_path)
-    command = [COMMAND, "compile", model, "--tune=600", *PORTABLE]
-    file = tmp_path / "model.tuning.json"
-    with subprocess.Popen(command, env={**os.environ, **driver, "STALL_AFTER": file}) as process:
-        while process.poll() is None and not (file.exists() and "trials" in file.read_text()):
-            time.sleep(0.02)
-        process.send_signal(ending)
+    stalling = {**driver, "STALL_AFTER": tmp_path / "model.tuning.json"}
+    process = tune_one_trial(model, env=stalling, ending=ending)
     assert process.returncode == -ending
+    wait_until(lambda: not has_processes(process.pid))
     assert not model.with_suffix(".clonx").exists()
     kept = schedules(tmp_path)
     assert kept in ([FASTEST], [FASTEST] * 2)
@@ -228,10 +253,20 @@ def test_an_interruption_keeps_progress(tmp_path, driver, ending):
     assert schedules(tmp_path) == [FASTEST] * 3
 
 
+def test_the_time_is_kept_though_no_trial_finishes(tuned, model, driver):
+    """Given 10 s, the launch that stalls would count as hung, and end the search by itself."""
+    stalling = {**driver, "STALL_AFTER": str(tuned / "model.tuning.json")}
+    notices = clonx("compile", model, "--tune=1", *PORTABLE, env=stalling).stderr
+    assert "no trial finished in time" in notices
+    assert "did not answer" not in notices
+    assert schedules(model.parent) == []
+    assert len(plans(model.with_suffix(".clonx"))) == 1
+
+
 def test_other_sizes_keep_their_variants(tmp_path):
     model = save_model(dense(), tmp_path)
     options = (*RANGE, "--target", "gpu")
-    clonx("compile", model, "--tune=1", *RANGE, *PORTABLE)
+    tune_one_trial(model, *RANGE)
     tuning = read_tuning(tmp_path)
     tuning["devices"][0]["target"] = "gpu"
     only_entry(tuning)["schedule"] = (

@@ -114,6 +114,13 @@ def test_a_default_that_builds_nothing_gives_way(machine, bundle):
     assert "[-1. -2. -3.]" in printed
 
 
+@pytest.mark.parametrize("flaw", ["builds", "context"])
+def test_the_list_marks_the_device_that_takes_over(machine, flaw):
+    env = machine(CLOVER, CPU, first_flaw=flaw)
+    assert default_of(env)["name"] == "Some CPU"
+    assert default_of({**env, "CLONX_DEVICE": "0"})["index"] == 0
+
+
 def test_a_chosen_device_never_gives_way(machine, bundle):
     env = machine(CLOVER, CPU, first_flaw="builds")
     for choice in "0", "radeon", "gpu":

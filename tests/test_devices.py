@@ -1,6 +1,7 @@
 """Small devices, GPU families, plans that fail, and `clonx devices`: on a device in disguise."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from cases import Cases, ints
 from drivers import preload
 from harness import (
+    COMMAND,
     ROOT,
     assert_close,
     clonx,
@@ -329,6 +331,24 @@ def test_the_test_skips_what_the_device_lacks(disguise):
 def test_the_test_survives_a_crash_in_listing(disguise):
     result = clonx("devices", "--test", status=1, env={**disguise, "FAULT": "list"})
     assert "cannot list the devices" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command", [["linked"], [sys.executable, "-m", "clonx"]], ids=["link", "python"]
+)
+def test_a_child_starts_however_the_command_did(tmp_path, command):
+    """It is the child that finds no such device."""
+    (tmp_path / "linked").symlink_to(COMMAND)
+    env = {**os.environ, "PATH": str(tmp_path), "PYTHONPATH": str(ROOT / "python")}
+    words = [*command, "devices", "--test", "--device", "no such thing"]
+    result = subprocess.run(words, env=env, cwd="/", capture_output=True, text=True)
+    assert "no OpenCL device matches 'no such thing'" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["internal-devices", "internal-tune"])
+def test_a_child_s_command_is_not_for_users(command):
+    assert command not in clonx("--help").stdout
+    assert "clonx itself" in clonx(command, status=1, stdin=subprocess.DEVNULL).stderr
 
 
 def test_an_empty_list_is_explained(tmp_path):

@@ -333,12 +333,14 @@ static bool run_searches(struct tuner *t)
         if (give_job(t))
             continue;
         if (!has_work_left(t))
-            break;
+            return true;
         if (await_outcome(t, &outcome) && outcome.had_job)
             record(t, &outcome);
         if (!save_now_and_then(t))
             return false;
     }
+    if (t->job_ms == 0)
+        notify(t, "no trial finished in time; tune for longer");
     return true;
 }
 
