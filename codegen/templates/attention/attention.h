@@ -13,6 +13,8 @@
 #define CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 
 #include "codegen/templates/dispatch.h"
+#include "codegen/tile/softmax.h"
+#include "codegen/tile/staging.h"
 #include "ir/attention.h"
 
 struct attention_sizes {
@@ -35,7 +37,7 @@ struct attention_template {
 /* Through local memory, and without. A matrix unit may have a third. */
 extern const struct attention_template tiled_attention;
 extern const struct attention_template blocked_attention;
-extern const struct attention_template nvidia_attention;
+extern const struct attention_template matrix_attention;
 
 /* In dispatch.c. */
 struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
@@ -70,25 +72,35 @@ void place_mixture(struct graph *g, const struct attention *a, const expr *flat,
 struct attention_writer {
     struct graph *g;
     struct kernel *k;
+    const struct target *target;
     const struct attention *a;
     const struct schedule *s;
     expr batch;
+    expr item; /* the work-item's number in its group, if groups cooperate */
+    int group_size;
 };
 
 /* Starts the kernel with a work-group for each tile of rows. Gives the first of those. */
-expr place_attention_group(struct attention_writer *w, int group_size, expr *item);
-expr query_at(const struct attention_writer *w, expr row, expr depth);
-expr key_at(const struct attention_writer *w, expr key, expr depth);
-expr value_at(const struct attention_writer *w, expr key, expr feature);
+expr place_attention_group(struct attention_writer *w, int group_size);
+expr count_key_tiles(const struct attention_writer *w);
+/* For the queries, keys or values, whichever has those two axes. */
+struct stage stage_for(const struct attention_writer *w, enum attention_axis lines,
+                       enum attention_axis columns, struct shared_tile tile);
+/* An element of the queries, keys or values. */
+expr element_at(const struct attention_writer *w, enum attention_axis lines, expr line,
+                enum attention_axis columns, expr column);
 /* The rows of the `vector`th vector of them. The last row stands in for those past the end. */
 expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane);
-/* These take the names of C variables that hold all lanes. */
-/* Turns the product in `held` into the score. `key` stands in for `wanted`, which may lie past the
- * end and then scores -infinity. */
-void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, expr key,
-                       const char *held, expr lane);
-const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
-                       const char *total, expr lane);
+/* The softmax of a work-item's `number`th vector of `width` rows. Its state is an element of the
+ * arrays `largest` and `totals`, which the kernel declares. */
+struct softmax softmax_for(const struct attention_writer *w, const char *subscript, int number,
+                           int width);
+/* Turns the product in the C variable `held` into the score, which the softmax observes. `key`
+ * stands in for `wanted`, which may lie past the end and then scores -infinity. */
+void emit_score(const struct attention_writer *w, const struct softmax *softmax, expr row,
+                expr wanted, expr key, const char *held);
+/* The factor that turns the rows' sums into results, once the softmax has seen all keys. */
+const char *emit_scale(const struct attention_writer *w, const struct softmax *softmax, expr row);
 
 struct finished_row {
     expr number;

@@ -4,10 +4,6 @@
  * `item_m`. If it has several blocks, it copies each tile of keys and values there for them all. */
 #include "codegen/templates/attention/attention.h"
 
-#include "codegen/lower/vector_maths.h"
-
-#include <math.h>
-
 enum {
     NARROWEST = 4,
     WISHED_SCALARS = 8,
@@ -20,7 +16,6 @@ enum {
 
 struct blocked {
     struct attention_writer w;
-    const struct target *target;
     int depth;
     int features;
     int vectors; /* in a block */
@@ -31,6 +26,7 @@ struct blocked {
     expr blocks;
     expr first_key;
     expr keys; /* in this tile */
+    const char *fades[MOST_VECTORS];
 };
 
 static bool fits(const struct target *target, const struct attention_sizes *sizes,
@@ -105,6 +101,11 @@ static expr rows_of(const struct blocked *b, expr block, int v)
     return rows_in_lanes(&b->w, vector, b->lane);
 }
 
+static struct softmax softmax_of(const struct blocked *b, expr block, int v)
+{
+    return softmax_for(&b->w, kernel_format(b->w.k, "[%s]", text_of(b, block)), v, b->w.s->width);
+}
+
 static expr key_in_tile(const struct blocked *b, expr j)
 {
     return kernel_clamp(b->w.k, "key", expr_add(b->w.g, b->first_key, j),
@@ -119,11 +120,12 @@ static void begin_blocks(const struct blocked *b)
     const char *name = text_of(b, block);
     for (int v = 0; v < b->vectors; v++) {
         expr rows = rows_of(b, block, v);
-        kernel_line(k, "largest[%s][%d] = -FLT_MAX;", name, v);
-        kernel_line(k, "totals[%s][%d] = 0;", name, v);
+        const struct softmax softmax = softmax_of(b, block, v);
+        softmax_start(&softmax);
         expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
-        kernel_line(k, "queries[%s][%s][%d] = %s;", name, text_of(b, depth), v,
-                    emit_vector(k, query_at(w, rows, depth), b->lane));
+        kernel_line(
+            k, "queries[%s][%s][%d] = %s;", name, text_of(b, depth), v,
+            emit_vector(k, element_at(w, ATTENTION_ROW, rows, ATTENTION_DEPTH, depth), b->lane));
         kernel_close_to(k, 1);
         expr feature = kernel_loop(k, "feature", w->a->extents[ATTENTION_FEATURE]);
         kernel_line(k, "sums.vectors[%s][%s][%d] = 0;", name, text_of(b, feature), v);
@@ -141,17 +143,18 @@ static void declare_copies(const struct blocked *b, const char *name, int count)
                 b->w.s->tile_n, count, name);
 }
 
-static void copy_line(const struct blocked *b, const char *name, int count, expr j,
-                      expr (*element_at)(const struct attention_writer *, expr, expr))
+static void copy_line(const struct blocked *b, const char *name, enum attention_axis columns,
+                      expr j)
 {
     struct graph *g = b->w.g;
     struct kernel *k = b->w.k;
     const int depth = kernel_depth(k);
+    const int count = (int)b->w.a->extents[columns]->min;
     const int width = width_for(b, count);
     expr lane = kernel_lane(k, width);
     expr key = key_in_tile(b, j);
     expr i = kernel_loop(k, "i", expr_index(g, count / width));
-    expr element = element_at(&b->w, key, expr_add(g, expr_scale(g, i, width), lane));
+    expr element = element_at(&b->w, ATTENTION_KEY, key, columns, index_combine(g, i, width, lane));
     kernel_line(k, "%s.vectors[%s][%s] = %s;", name, text_of(b, j), text_of(b, i),
                 emit_vector(k, element, lane));
     kernel_close_to(k, depth);
@@ -167,8 +170,8 @@ static void copy_tile(const struct blocked *b)
 {
     const int depth = kernel_depth(b->w.k);
     expr j = open_loop(b, "j", expr_scale(b->w.g, count_rounds(b), b->w.s->item_n));
-    copy_line(b, "keys", b->depth, j, key_at);
-    copy_line(b, "values", b->features, j, value_at);
+    copy_line(b, "keys", ATTENTION_DEPTH, j);
+    copy_line(b, "values", ATTENTION_FEATURE, j);
     kernel_close_to(b->w.k, depth);
 }
 
@@ -196,7 +199,7 @@ static void score_keys(const struct blocked *b, expr block)
         const char *scalar =
             b->copies ? kernel_format(k, "keys.scalars[%s][%s]",
                                       text_of(b, expr_offset(w->g, first, i)), text_of(b, depth))
-                      : text_of(b, key_at(w, keys[i], depth));
+                      : text_of(b, element_at(w, ATTENTION_KEY, keys[i], ATTENTION_DEPTH, depth));
         multiply_by_scalar(b, i, scalar, queries);
     }
     kernel_close_to(k, outside + 1);
@@ -208,64 +211,30 @@ static void score_keys(const struct blocked *b, expr block)
     kernel_close_to(k, outside);
 }
 
-static void finish_scores(const struct blocked *b, expr block)
+/* Turns the block's products into scores, and then those into weights. */
+static void weigh_scores(struct blocked *b, expr block)
 {
     struct kernel *k = b->w.k;
     const int depth = kernel_depth(k);
     expr rows[MOST_VECTORS];
+    struct softmax softmax[MOST_VECTORS];
     for (int v = 0; v < b->vectors; v++) {
         rows[v] = rows_of(b, block, v);
-        kernel_line(k, "%s top_%d = largest[%s][%d];", b->type, v, text_of(b, block), v);
+        softmax[v] = softmax_of(b, block, v);
+        softmax_begin_tile(&softmax[v]);
     }
     expr j = open_loop(b, "j", b->keys);
     expr key = key_in_tile(b, j);
-    for (int v = 0; v < b->vectors; v++) {
-        const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
-        emit_padded_score(&b->w, rows[v], key, key, held, b->lane);
-        kernel_line(k, "top_%d = %s > top_%d ? %s : top_%d;", v, held, v, held, v);
-    }
-    kernel_close_to(k, depth);
-}
-
-/* exp(score - top) */
-static const char *emit_weight(const struct blocked *b, const char *score, int v)
-{
-    struct graph *g = b->w.g;
-    struct kernel *k = b->w.k;
-    expr x = expr_sub(g, kernel_register(k, score, TYPE_F32, b->lane),
-                      kernel_register(k, kernel_format(k, "top_%d", v), TYPE_F32, b->lane));
-    return emit_vector(
-        k, b->target->has_slow_builtins ? vector_exp(g, x) : expr_unary(g, OP_EXP, x), b->lane);
-}
-
-static const char *finite_weight(const struct blocked *b, const char *weight)
-{
-    if (!b->w.a->drops_nan)
-        return weight;
-    return kernel_format(b->w.k, "%s < 2.0f ? %s : (%s)(2)", weight, weight, b->type);
-}
-
-static void weigh_scores(const struct blocked *b, expr block)
-{
-    struct kernel *k = b->w.k;
-    const int depth = kernel_depth(k);
-    const char *name = text_of(b, block);
-    for (int v = 0; v < b->vectors; v++) {
-        const char *fade = emit_weight(b, kernel_format(k, "largest[%s][%d]", name, v), v);
-        kernel_line(k, "const %s fade_%d = %s;", b->type, v, finite_weight(b, fade));
-        kernel_line(k, "%s total_%d = totals[%s][%d] * %s;", b->type, v, name, v, fade);
-        kernel_line(k, "largest[%s][%d] = top_%d;", name, v, v);
-    }
-    expr j = open_loop(b, "j", b->keys);
-    for (int v = 0; v < b->vectors; v++) {
-        const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
-        const char *weight = emit_weight(b, held, v);
-        kernel_line(k, "total_%d += %s;", v, weight);
-        kernel_line(k, "%s = %s;", held, finite_weight(b, weight));
-    }
+    for (int v = 0; v < b->vectors; v++)
+        emit_score(&b->w, &softmax[v], rows[v], key, key,
+                   kernel_format(k, "weights[%s][%d]", text_of(b, j), v));
     kernel_close_to(k, depth);
     for (int v = 0; v < b->vectors; v++)
-        kernel_line(k, "totals[%s][%d] = total_%d;", name, v, v);
+        b->fades[v] = softmax_rescale(&softmax[v]);
+    j = open_loop(b, "j", b->keys);
+    for (int v = 0; v < b->vectors; v++)
+        softmax_weigh(&softmax[v], kernel_format(k, "weights[%s][%d]", text_of(b, j), v));
+    kernel_close_to(k, depth);
 }
 
 /* Sums `count` features at a time, `rounds` times, from `first` on. */
@@ -286,14 +255,15 @@ static void sum_values(const struct blocked *b, expr block, int first, int count
         sums[i] =
             kernel_format(k, "sums.vectors[%s][%s]", text_of(b, block), text_of(b, features[i]));
         for (int v = 0; v < b->vectors; v++)
-            kernel_line(k, "acc[%d][%d] = %s[%d] * fade_%d;", i, v, sums[i], v, v);
+            kernel_line(k, "acc[%d][%d] = %s[%d] * %s;", i, v, sums[i], v, b->fades[v]);
     }
     expr j = open_loop(b, "j", b->keys);
     expr key = expr_add(g, b->first_key, j);
     for (int i = 0; i < count; i++) {
-        const char *scalar = b->copies ? kernel_format(k, "values.scalars[%s][%s]", text_of(b, j),
-                                                       text_of(b, features[i]))
-                                       : text_of(b, value_at(w, key, features[i]));
+        const char *scalar =
+            b->copies
+                ? kernel_format(k, "values.scalars[%s][%s]", text_of(b, j), text_of(b, features[i]))
+                : text_of(b, element_at(w, ATTENTION_KEY, key, ATTENTION_FEATURE, features[i]));
         multiply_by_scalar(b, i, scalar, kernel_format(k, "weights[%s]", text_of(b, j)));
     }
     kernel_close_to(k, outside + 1);
@@ -309,14 +279,13 @@ static void walk_keys(struct blocked *b)
     struct graph *g = b->w.g;
     const struct schedule *s = b->w.s;
     expr keys = b->w.a->extents[ATTENTION_KEY];
-    expr tile = kernel_loop(b->w.k, "tile", expr_ceil_div(g, keys, expr_index(g, s->tile_n)));
+    expr tile = kernel_loop(b->w.k, "tile", count_key_tiles(&b->w));
     b->first_key = expr_scale(g, tile, s->tile_n);
     b->keys = count_up_to(b, b->first_key, keys, s->tile_n);
     if (b->copies)
         copy_tile(b);
     expr block = open_loop(b, "block", b->blocks);
     score_keys(b, block);
-    finish_scores(b, block);
     weigh_scores(b, block);
     const int left_over = b->features % s->item_n;
     sum_values(b, block, 0, s->item_n, b->features / s->item_n);
@@ -344,16 +313,6 @@ static void store_row(const struct blocked *b, expr block, expr i, expr row)
     emit_results(&b->w, &finished, vector, "results", width);
 }
 
-/* Copies a block's vectors to where each row's lane can be read by its number. */
-static void spread_lanes(const struct blocked *b, const char *name, const char *from, expr block)
-{
-    struct kernel *k = b->w.k;
-    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } %s;", b->type, b->vectors,
-                b->w.s->item_m, name);
-    for (int v = 0; v < b->vectors; v++)
-        kernel_line(k, "%s.vectors[%d] = %s[%s][%d];", name, v, from, text_of(b, block), v);
-}
-
 static void finish_blocks(const struct blocked *b)
 {
     const struct attention_writer *w = &b->w;
@@ -361,17 +320,15 @@ static void finish_blocks(const struct blocked *b)
     struct kernel *k = w->k;
     expr rows = w->a->extents[ATTENTION_ROW];
     expr block = open_loop(b, "block", b->blocks);
-    const char *name = text_of(b, block);
-    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } scales;", b->type, b->vectors,
-                w->s->item_m);
-    for (int v = 0; v < b->vectors; v++)
+    /* Each row reads its own lane of these. */
+    kernel_line(k, "union { %s vectors[%d]; float scalars[%d]; } scales, tops, wholes;", b->type,
+                b->vectors, w->s->item_m);
+    for (int v = 0; v < b->vectors; v++) {
+        const struct softmax softmax = softmax_of(b, block, v);
         kernel_line(k, "scales.vectors[%d] = %s;", v,
-                    emit_scale(w, rows_of(b, block, v),
-                               kernel_format(k, "largest[%s][%d]", name, v),
-                               kernel_format(k, "totals[%s][%d]", name, v), b->lane));
-    if (w->a->mixture->accumulators.count == 0) { /* only a part of the keys */
-        spread_lanes(b, "tops", "largest", block);
-        spread_lanes(b, "wholes", "totals", block);
+                    emit_scale(w, &softmax, rows_of(b, block, v)));
+        kernel_line(k, "tops.vectors[%d] = %s;", v, softmax.largest);
+        kernel_line(k, "wholes.vectors[%d] = %s;", v, softmax.total);
     }
     expr first = expr_add(g, b->first_row, expr_scale(g, block, w->s->item_m));
     expr i = open_loop(b, "i", count_up_to(b, first, rows, w->s->item_m));
@@ -386,7 +343,8 @@ static void place_work_item(struct blocked *b)
     expr rows = b->w.a->extents[ATTENTION_ROW];
     const struct shape grid = {
         2, {b->w.a->extents[ATTENTION_BATCH], expr_ceil_div(g, rows, expr_index(g, s->tile_m))}};
-    expr item = kernel_independent_items(k, shape_size(g, &grid), b->target->efficient_group_size);
+    expr item =
+        kernel_independent_items(k, shape_size(g, &grid), b->w.target->efficient_group_size);
     const struct position place = shape_unflatten(g, &grid, item);
     b->w.batch = kernel_name(k, "batch", place.at[0], grid.dims[0]);
     b->first_row = expr_scale(g, kernel_name(k, "row_tile", place.at[1], grid.dims[1]), s->tile_m);
@@ -417,8 +375,7 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
                                    const struct schedule *s)
 {
     struct kernel *k = kernel_begin(gen->g, "attention", gen->largest_sizes);
-    struct blocked b = {.w = {gen->g, k, a, s, NULL},
-                        .target = gen->target,
+    struct blocked b = {.w = {gen->g, k, gen->target, a, .s = s},
                         .depth = (int)a->extents[ATTENTION_DEPTH]->min,
                         .features = (int)a->extents[ATTENTION_FEATURE]->min,
                         .vectors = s->item_m / s->width,

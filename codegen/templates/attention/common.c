@@ -1,33 +1,52 @@
 #include "codegen/templates/attention/attention.h"
 
-expr place_attention_group(struct attention_writer *w, int group_size, expr *item)
+expr place_attention_group(struct attention_writer *w, int group_size)
 {
     struct graph *g = w->g;
     expr tiles = expr_ceil_div(g, w->a->extents[ATTENTION_ROW], expr_index(g, w->s->tile_m));
     const struct shape grid = {2, {w->a->extents[ATTENTION_BATCH], tiles}};
     expr group;
-    kernel_groups(w->k, shape_size(g, &grid), group_size, &group, item);
+    kernel_groups(w->k, shape_size(g, &grid), group_size, &group, &w->item);
+    w->group_size = group_size;
     const struct position place = shape_unflatten(g, &grid, group);
     w->batch = kernel_name(w->k, "batch", place.at[0], grid.dims[0]);
     return expr_scale(g, kernel_name(w->k, "row_tile", place.at[1], tiles), w->s->tile_m);
 }
 
-expr query_at(const struct attention_writer *w, expr row, expr depth)
+expr count_key_tiles(const struct attention_writer *w)
 {
-    const expr point[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_DEPTH] = depth};
-    return expr_at(w->g, w->a->query, point, NULL);
+    return expr_ceil_div(w->g, w->a->extents[ATTENTION_KEY], expr_index(w->g, w->s->tile_n));
 }
 
-expr key_at(const struct attention_writer *w, expr key, expr depth)
+static expr operand_with(const struct attention *a, enum attention_axis lines,
+                         enum attention_axis columns)
 {
-    const expr point[MAX_AXES] = {w->batch, [ATTENTION_KEY] = key, [ATTENTION_DEPTH] = depth};
-    return expr_at(w->g, w->a->key, point, NULL);
+    return lines == ATTENTION_ROW ? a->query : columns == ATTENTION_DEPTH ? a->key : a->value;
 }
 
-expr value_at(const struct attention_writer *w, expr key, expr feature)
+struct stage stage_for(const struct attention_writer *w, enum attention_axis lines,
+                       enum attention_axis columns, struct shared_tile tile)
 {
-    const expr point[MAX_AXES] = {w->batch, [ATTENTION_KEY] = key, [ATTENTION_FEATURE] = feature};
-    return expr_at(w->g, w->a->value, point, NULL);
+    const int width = chunk_elements(tile.type);
+    return (struct stage){
+        w->k,
+        w->g,
+        w->item,
+        w->group_size,
+        operand_with(w->a, lines, columns),
+        .lines = {(int)lines, tile.rows, w->a->extents[lines], false},
+        .columns = {(int)columns, tile.row_chunks * width, w->a->extents[columns], false},
+        .width = width,
+        .tile = tile};
+}
+
+expr element_at(const struct attention_writer *w, enum attention_axis lines, expr line,
+                enum attention_axis columns, expr column)
+{
+    expr point[MAX_AXES] = {w->batch};
+    point[lines] = line;
+    point[columns] = column;
+    return expr_at(w->g, operand_with(w->a, lines, columns), point, NULL);
 }
 
 expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane)
@@ -42,9 +61,23 @@ expr rows_in_lanes(const struct attention_writer *w, expr vector, expr lane)
                     expr_offset(g, rows, -1));
 }
 
-void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, expr key,
-                       const char *held, expr lane)
+struct softmax softmax_for(const struct attention_writer *w, const char *subscript, int number,
+                           int width)
 {
+    return (struct softmax){w->k,
+                            w->g,
+                            w->target,
+                            kernel_lane(w->k, width),
+                            .largest = kernel_format(w->k, "largest%s[%d]", subscript, number),
+                            .total = kernel_format(w->k, "totals%s[%d]", subscript, number),
+                            .top = kernel_format(w->k, "top_%d", number),
+                            .drops_nan = w->a->drops_nan};
+}
+
+void emit_score(const struct attention_writer *w, const struct softmax *softmax, expr row,
+                expr wanted, expr key, const char *held)
+{
+    expr lane = softmax->lane;
     const expr point[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row, [ATTENTION_KEY] = key};
     expr product = kernel_register(w->k, held, TYPE_F32, lane);
     expr score = expr_at(w->g, w->a->score, point, &product);
@@ -53,14 +86,15 @@ void emit_padded_score(const struct attention_writer *w, expr row, expr wanted, 
     if (wanted != key)
         kernel_line(w->k, "%s = %s ? %s : -INFINITY;", held,
                     emit_scalar(w->k, expr_less(w->g, wanted, w->a->extents[ATTENTION_KEY])), held);
+    softmax_observe(softmax, held);
 }
 
-const char *emit_scale(const struct attention_writer *w, expr row, const char *largest,
-                       const char *total, expr lane)
+const char *emit_scale(const struct attention_writer *w, const struct softmax *softmax, expr row)
 {
+    expr lane = softmax->lane;
     const expr point[MAX_AXES] = {w->batch, [ATTENTION_ROW] = row};
-    const expr results[] = {kernel_register(w->k, largest, TYPE_F32, lane),
-                            kernel_register(w->k, total, TYPE_F32, lane)};
+    const expr results[] = {kernel_register(w->k, softmax->largest, TYPE_F32, lane),
+                            kernel_register(w->k, softmax->total, TYPE_F32, lane)};
     return emit_vector(w->k, expr_at(w->g, w->a->scale, point, results), lane);
 }
 

@@ -68,7 +68,7 @@ template_for_attention(struct graph *g, const struct target *target, const struc
     const bool suits_unit =
         may_multiply_halves(target, a->products) && may_multiply_halves(target, a->mixture);
     const struct attention_template *const choices[] = {
-        suits_unit ? &nvidia_attention : NULL,
+        suits_unit ? &matrix_attention : NULL,
         target->has_local_memory ? &tiled_attention : &blocked_attention};
     for (int i = 0; i < COUNT_OF(choices); i++) {
         if (choices[i] && choose(g, choices[i], target, &sizes).kind == TEMPLATE_ATTENTION)

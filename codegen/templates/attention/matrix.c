@@ -1,95 +1,127 @@
-/* Attention on NVIDIA's matrix units, in halves. A warp takes 16 rows and `item_n` keys of each
- * tile. The scores come out of one product in the layout that the next wants, so the weights never
- * leave registers. Values arrive while scores are computed, and the next keys while values are
- * summed. With several slices, each has a softmax of its own, and they are merged at the end. */
+/* Attention on a matrix unit, in halves, as in FlashAttention-2. A subgroup takes the rows of one
+ * instruction and `item_n` keys of each tile. Its scores come out of the first product in the
+ * layout that the second wants of its operand, so the weights never leave registers; an instruction
+ * without that property cannot run this kernel. Values arrive while scores are computed, and the
+ * next keys while values are summed. Slices of the group may take different keys, each with a
+ * softmax of its own, and are merged at the end. */
 #include "codegen/templates/attention/attention.h"
-#include "codegen/units/nvidia.h"
+
+#include "base/integers.h"
+#include "codegen/tile/slices.h"
+#include "codegen/units/unit.h"
 
 #include <math.h>
 
 enum {
-    BLOCK = 16, /* the rows, and the depth, of one instruction */
-    CHUNK = 8,  /* halves */
-    PAIR_BYTES = 8,
     MOST_SUMS = 160, /* scores and results, in a work-item */
+    MOST_OWN_ROWS = 8,
     MOST_SLICES = 4,
-    WISHED_KEYS = 128
+    WISHED_KEYS = 128,
+    MOST_LOCAL_BYTES = 48 << 10 /* so that a compute unit holds several groups */
 };
 
 struct matrix {
     struct attention_writer w;
+    struct subgroup subgroup;
     struct stage queries;
     struct stage keys;
     struct stage values;
-    int depth_blocks;
-    int feature_blocks;
-    const struct mma *mma;
-    expr item;
-    expr lane;
-    expr warp; /* among those of its slice */
+    int rows; /* a lane holds `rows` x `columns` of each fragment of scores or sums */
+    int columns;
+    struct softmax softmax[MOST_OWN_ROWS];
     expr slice;
-    expr first_row; /* of the group */
-    expr key_tiles;
+    expr subgroup_row; /* the first, within the group's */
+    expr group_row;
 };
 
-static int count_blocks(int64_t length)
+static bool same_digits(const struct digit *a, const struct digit *b)
 {
-    return (int)((length + BLOCK - 1) / BLOCK);
+    bool same = true;
+    for (int i = 0; i < MOST_DIGITS; i++)
+        same &= a[i].is_of_lane == b[i].is_of_lane && a[i].stride == b[i].stride &&
+                a[i].count == b[i].count;
+    return same;
 }
 
-static struct shared_tile tile_for(int lines, int length)
+/* Whether k / n fragments of sums, side by side, have the layout of one fragment of operand A. */
+static bool sums_are_operands(const struct mma *mma)
 {
-    return swizzled_tile(TYPE_F16, lines, 2 * count_blocks(length));
+    struct fragment_layout joined = mma->sums;
+    int last = 0;
+    while (last < MOST_DIGITS - 1 && joined.column[last].count)
+        last++;
+    if (mma->k > mma->n)
+        joined.column[last] = (struct digit)VALUE(count_values(&mma->sums), mma->k / mma->n);
+    return same_digits(joined.row, mma->a.row) && same_digits(joined.column, mma->a.column);
 }
 
-static int swizzled_bytes(struct shared_tile tile)
+/* NULL if the target has none that this kernel can use. */
+static const struct mma *instruction_of(const struct target *target)
 {
-    return tile_chunks(&tile) * CHUNK_BYTES;
+    const struct mma *mma = find_instruction(target->matrix_unit, TYPE_F16, 0);
+    const bool suits =
+        mma && mma->pack && mma->exchange && sums_are_operands(mma) &&
+        loaded_rows(mma, &mma->a) == mma->m &&
+        count_values(&mma->sums) <= MOST_OWN_ROWS * adjacent_values(mma->sums.column);
+    return suits ? mma : NULL;
+}
+
+/* Keys, depth and features are padded to whole instructions and whole loads. */
+static int padded(const struct mma *mma, int length)
+{
+    const int block = larger(mma->k, loaded_rows(mma, &mma->b));
+    return divide_up(length, block) * block;
+}
+
+static struct shared_tile tile_for(const struct mma *mma, int lines, int length)
+{
+    return swizzled_tile(TYPE_F16, lines, padded(mma, length) / chunk_elements(TYPE_F16));
 }
 
 static int slice_size(const struct schedule *s)
 {
-    return s->tile_m / BLOCK * WARP;
+    return s->tile_m / s->item_m * s->width;
 }
 
-/* The pairs of floats that a slice hands over: its largest scores, its totals and its sums. */
-static int count_pairs(int features)
+/* The slices' results take the operands' place: see merge_softmaxes(). */
+static int local_bytes(const struct mma *mma, const struct attention_sizes *sizes,
+                       const struct schedule *s)
 {
-    return 2 + 4 * count_blocks(features);
-}
-
-static int local_bytes(const struct attention_sizes *sizes, const struct schedule *s)
-{
-    const int operands = swizzled_bytes(tile_for(s->tile_m + s->tile_n, sizes->depth)) +
-                         swizzled_bytes(tile_for(s->tile_n, sizes->features));
-    const int partial = (s->slices - 1) * slice_size(s) * count_pairs(sizes->features) * PAIR_BYTES;
-    return operands > partial ? operands : partial;
+    const struct shared_tile factors = tile_for(mma, s->tile_m + s->tile_n, sizes->depth);
+    const struct shared_tile values = tile_for(mma, s->tile_n, sizes->features);
+    const int merged = s->tile_m * (2 * s->slices + (s->slices - 1) * padded(mma, sizes->features));
+    return larger((tile_chunks(&factors) + tile_chunks(&values)) * CHUNK_BYTES,
+                  merged * (int)sizeof(float));
 }
 
 static bool fits(const struct target *target, const struct attention_sizes *sizes,
                  const struct schedule *s)
 {
-    return s->width == WARP && s->item_m == BLOCK && s->tile_k == 0 && s->item_n > 0 &&
-           s->item_n % BLOCK == 0 && (s->item_n + sizes->features) / 2 <= MOST_SUMS &&
-           s->tile_m > 0 && s->tile_m % BLOCK == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
+    const struct mma *mma = instruction_of(target);
+    return mma && s->width == mma->lanes && s->item_m == mma->m && s->tile_k == 0 &&
+           s->item_n > 0 && s->item_n == padded(mma, s->item_n) &&
+           (s->item_n + sizes->features) * mma->m / mma->lanes <= MOST_SUMS && s->tile_m > 0 &&
+           s->tile_m % mma->m == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
-           local_bytes(sizes, s) <= 49152 && local_bytes(sizes, s) <= target->matrix_local_bytes;
+           local_bytes(mma, sizes, s) <= smaller(MOST_LOCAL_BYTES, target->matrix_local_bytes);
 }
 
-/* Four warps: down the rows if there are enough of those to fill the device, else across keys. */
+/* Four subgroups: down the rows if there are enough of those to fill the device, else across keys.
+ */
 static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
 {
-    const double row_blocks = ceil(sizes->rows / BLOCK);
-    const struct gpu *gpu = target->gpu;
-    const double schedulers = gpu->units.count * floor(gpu->lanes / gpu->subgroup_size);
+    const struct mma *mma = instruction_of(target);
+    if (!mma)
+        return (struct schedule){0};
+    const double row_blocks = ceil(sizes->rows / mma->m);
+    const double schedulers = target->gpu->units.count * floor(target->gpu->lanes / mma->lanes);
     int down = 1;
     while (down < MOST_SLICES && down < row_blocks &&
            sizes->batch * row_blocks * MOST_SLICES > 1.5 * schedulers * down)
         down *= 2;
-    struct schedule s = {TEMPLATE_ATTENTION, WARP, BLOCK, .tile_m = down * BLOCK};
+    struct schedule s = {TEMPLATE_ATTENTION, mma->lanes, mma->m, .tile_m = down * mma->m};
     for (s.slices = MOST_SLICES / down; s.slices > 0; s.slices /= 2) {
-        s.item_n = WISHED_KEYS / (s.slices > 2 ? s.slices : 2);
-        for (; s.item_n >= BLOCK; s.item_n /= 2) {
+        for (s.item_n = WISHED_KEYS / larger(s.slices, 2); s.item_n > 0; s.item_n /= 2) {
             s.tile_n = s.item_n * s.slices;
             if (fits(target, sizes, &s))
                 return s;
@@ -98,164 +130,183 @@ static struct schedule choose(const struct target *target, const struct attentio
     return (struct schedule){0};
 }
 
-/* Starts to fill the buffer from line `first` on. Zeros lie past the edges. */
-static void fill(const struct matrix *t, const struct stage *buffer, expr first)
+/* Starts to fill the stage's tile, from line `first` on. */
+static void fill(const struct matrix *t, struct stage stage, expr first)
 {
-    struct stage stage = *buffer;
     expr origin[MAX_AXES] = {t->w.batch};
     origin[stage.lines.variable] = first;
-    fill_tile(&stage, origin, t->mma->copy);
+    fill_tile(&stage, origin, t->subgroup.mma->copy);
 }
 
-static void await_buffers(const struct matrix *t)
+static void await_tiles(const struct matrix *t)
 {
-    kernel_line(t->w.k, "COMMIT_COPIES();");
-    kernel_line(t->w.k, "AWAIT_COPIES(0);");
+    const struct async_copy *copy = t->subgroup.mma->copy;
+    if (copy) {
+        kernel_line(t->w.k, "%s();", copy->commit);
+        kernel_line(t->w.k, "%s(0);", copy->await);
+    }
     kernel_barrier(t->w.k);
 }
 
-/* Loads a block of 16 lines by 16 columns. */
-static void load_block(const struct matrix *t, const struct stage *buffer, const char *name,
-                       expr lines, expr columns)
+/* Adds the product of `a` and all rows of `b`, from `first` on, to an array of fragments. */
+static void multiply(const struct matrix *t, const char *sums, struct fragment a,
+                     struct fragments b, struct place first)
 {
     struct graph *g = t->w.g;
-    const struct subgroup warp = {t->w.k, g, t->mma, t->lane};
-    const struct fragments f = {name, buffer == &t->queries ? &t->mma->a : &t->mma->b, BLOCK,
-                                &buffer->tile, buffer == &t->values};
-    load_fragments(&warp, &f, expr_scale(g, f.is_transposed ? columns : lines, BLOCK),
-                   expr_scale(g, f.is_transposed ? lines : columns, BLOCK));
-}
-
-/* Adds a block's product to the `block`th 16 columns of the sums. */
-static void multiply(const struct matrix *t, const char *sums, expr block, const char *a,
-                     const char *b)
-{
-    for (int i = 0; i < 2; i++) {
-        expr eighth = expr_offset(t->w.g, expr_scale(t->w.g, block, 2), i);
-        kernel_line(t->w.k, "MULTIPLY_F16(%s[%s], %s, %s + %d);", sums, emit_scalar(t->w.k, eighth),
-                    a, b, 2 * i);
+    const struct mma *mma = t->subgroup.mma;
+    const int at_once = loaded_rows(mma, &mma->b);
+    expr block = kernel_unrolled_loop(t->w.k, "block", b.rows / at_once);
+    b.rows = at_once;
+    load_fragments(&t->subgroup, &b, index_combine(g, block, at_once, first.row), first.column);
+    for (int i = 0; i < at_once / mma->n; i++) {
+        expr number = index_combine(g, block, at_once / mma->n, expr_index(g, i));
+        emit_mma(&t->subgroup, (struct fragment){sums, number}, a,
+                 (struct fragment){b.array, expr_index(g, i)});
     }
 }
 
-/* Within the tile. */
-static expr key_block(const struct matrix *t, expr block)
+/* How many a lane holds of its subgroup's scores or sums, in so many columns. */
+static int own_share(const struct matrix *t, int columns)
 {
-    return expr_add(t->w.g, expr_scale(t->w.g, t->slice, t->w.s->item_n / BLOCK), block);
+    return columns / t->subgroup.mma->n * t->rows * t->columns;
 }
 
 static void multiply_queries_by_keys(const struct matrix *t)
 {
+    struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
+    const struct mma *mma = t->subgroup.mma;
     const int outside = kernel_depth(k);
-    kernel_line(k, "float scores[%d][4] = {{0}};", t->w.s->item_n / CHUNK);
-    expr depth = kernel_unrolled_loop(k, "depth", t->depth_blocks);
-    load_block(t, &t->queries, "queries", t->warp, depth);
-    expr block = kernel_unrolled_loop(k, "block", t->w.s->item_n / BLOCK);
-    load_block(t, &t->keys, "keys", key_block(t, block), depth);
-    multiply(t, "scores", block, "queries", "keys");
+    const struct fragments queries = {"queries", &mma->a, mma->m, &t->queries.tile, false};
+    const struct fragments keys = {"keys", &mma->b, t->w.s->item_n, &t->keys.tile, false};
+    kernel_line(k, "float scores[%d] = {0};", own_share(t, keys.rows));
+    expr depth =
+        expr_scale(g, kernel_unrolled_loop(k, "depth", t->keys.columns.size / mma->k), mma->k);
+    load_fragments(&t->subgroup, &queries, t->subgroup_row, depth);
+    multiply(t, "scores", (struct fragment){"queries", expr_index(g, 0)}, keys,
+             (struct place){expr_scale(g, t->slice, keys.rows), depth});
     kernel_close_to(k, outside);
 }
 
-/* The work-item's upper or lower row, which may lie past the end. */
-static expr own_row(const struct matrix *t, int half)
+static void multiply_weights_by_values(const struct matrix *t)
 {
     struct graph *g = t->w.g;
-    expr first = expr_add(g, t->first_row, expr_scale(g, t->warp, BLOCK));
-    return expr_offset(g, expr_add(g, first, index_digit(g, t->lane, 4, 8)), (int64_t)half * CHUNK);
+    struct kernel *k = t->w.k;
+    const struct mma *mma = t->subgroup.mma;
+    const int outside = kernel_depth(k);
+    const int keys = t->w.s->item_n;
+    const struct fragments values = {"values", &mma->b, t->values.columns.size, &t->values.tile,
+                                     true};
+    expr step = kernel_unrolled_loop(k, "step", keys / mma->k);
+    expr key = index_combine(g, t->slice, keys, expr_scale(g, step, mma->k));
+    multiply(t, "sums", (struct fragment){"weights", step}, values,
+             (struct place){expr_index(g, 0), key});
+    kernel_close_to(k, outside);
 }
 
-static expr readable_row(const struct matrix *t, int half)
+/* Opens a loop over the fragments of scores or sums that cover so many columns. */
+static expr open_fragments(const struct matrix *t, int columns)
 {
-    return kernel_clamp(t->w.k, "row", own_row(t, half), t->w.a->extents[ATTENTION_ROW]);
+    return kernel_unrolled_loop(t->w.k, "fragment", columns / t->subgroup.mma->n);
 }
 
-/* The first of the work-item's two columns in the `eighth`th eight. */
-static expr own_column(const struct matrix *t, expr eighth)
+/* The C lvalue in the lane's row `r` and column `c` of a fragment. */
+static const char *own_value(const struct matrix *t, const char *array, expr fragment, int r, int c)
+{
+    expr value = expr_index(t->w.g, r * t->columns + c);
+    return kernel_format(
+        t->w.k, "%s[%s]", array,
+        emit_scalar(t->w.k, index_combine(t->w.g, fragment, t->rows * t->columns, value)));
+}
+
+/* The lane's row `r`, within the group's. */
+static expr own_row(const struct matrix *t, int r)
 {
     struct graph *g = t->w.g;
-    return expr_add(g, expr_scale(g, eighth, CHUNK),
-                    expr_scale(g, index_digit(g, t->lane, 1, 4), 2));
+    const struct subgroup *s = &t->subgroup;
+    return expr_add(
+        g, t->subgroup_row,
+        locate_value(g, &s->mma->sums, s->lane, expr_index(g, (int64_t)r * t->columns)).row);
+}
+
+/* The first of the lane's columns in a fragment. */
+static expr own_column(const struct matrix *t, expr fragment)
+{
+    struct graph *g = t->w.g;
+    const struct subgroup *s = &t->subgroup;
+    return index_combine(g, fragment, s->mma->n,
+                         locate_value(g, &s->mma->sums, s->lane, expr_index(g, 0)).column);
 }
 
 static void finish_scores(const struct matrix *t, expr first_key)
 {
     const struct attention_writer *w = &t->w;
     struct graph *g = w->g;
-    struct kernel *k = w->k;
-    const int depth = kernel_depth(k);
-    const expr rows[] = {readable_row(t, 0), readable_row(t, 1)};
-    kernel_line(k, "float top[2] = {largest[0], largest[1]};");
-    expr eighth = kernel_unrolled_loop(k, "eighth", w->s->item_n / CHUNK);
-    expr first = expr_add(g, first_key, expr_scale(g, t->slice, w->s->item_n));
-    for (int column = 0; column < 2; column++) {
-        expr wanted = expr_offset(g, expr_add(g, first, own_column(t, eighth)), column);
-        expr key = kernel_clamp(k, "key", wanted, w->a->extents[ATTENTION_KEY]);
-        for (int half = 0; half < 2; half++) {
-            const char *held =
-                kernel_format(k, "scores[%s][%d]", emit_scalar(k, eighth), 2 * half + column);
-            emit_padded_score(w, rows[half], wanted, key, held, kernel_lane(k, 1));
-            kernel_line(k, "top[%d] = fmax(top[%d], %s);", half, half, held);
+    const int depth = kernel_depth(w->k);
+    expr rows[MOST_OWN_ROWS];
+    for (int r = 0; r < t->rows; r++) {
+        rows[r] = kernel_clamp(w->k, "row", expr_add(g, t->group_row, own_row(t, r)),
+                               w->a->extents[ATTENTION_ROW]);
+        softmax_begin_tile(&t->softmax[r]);
+    }
+    expr fragment = open_fragments(t, w->s->item_n);
+    expr first =
+        expr_add(g, first_key, index_combine(g, t->slice, w->s->item_n, own_column(t, fragment)));
+    for (int c = 0; c < t->columns; c++) {
+        expr wanted = expr_offset(g, first, c);
+        expr key = kernel_clamp(w->k, "key", wanted, w->a->extents[ATTENTION_KEY]);
+        for (int r = 0; r < t->rows; r++)
+            emit_score(w, &t->softmax[r], rows[r], wanted, key,
+                       own_value(t, "scores", fragment, r, c));
+    }
+    kernel_close_to(w->k, depth);
+}
+
+/* The lanes that share a row agree on its largest score, or else on its total. */
+static void reduce_across_lanes(const struct matrix *t, enum expr_op op)
+{
+    const struct mma *mma = t->subgroup.mma;
+    for (const struct digit *d = mma->sums.column; d < mma->sums.column + MOST_DIGITS; d++) {
+        for (int bit = 1; d->is_of_lane && bit < d->count; bit *= 2) {
+            for (const struct softmax *row = t->softmax; row < t->softmax + t->rows; row++) {
+                kernel_line(t->w.k, "%s(other, %s, %d);", mma->exchange,
+                            op == OP_MAX ? row->top : row->total, bit * d->stride);
+                if (op == OP_MAX)
+                    softmax_observe(row, "other");
+                else
+                    kernel_line(t->w.k, "%s += other;", row->total);
+            }
         }
     }
-    kernel_close_to(k, depth);
 }
 
-/* Four neighbouring lanes share a row. Leaves `combine`'s result over them in each. */
-static void share_along_rows(const struct matrix *t, const char *name, const char *combine)
+static void rescale_sums(const struct matrix *t, int r)
 {
-    for (int i = 0; i < 4; i++) {
-        kernel_line(t->w.k, "EXCHANGE(other, %s[%d], %d);", name, i % 2, 1 + i / 2);
-        kernel_line(t->w.k, "%s[%d] = %s(%s[%d]%s other);", name, i % 2, combine, name, i % 2,
-                    *combine ? "," : " +");
-    }
-}
-
-static const char *finite(const struct matrix *t, const char *weight)
-{
-    return t->w.a->drops_nan ? kernel_format(t->w.k, "fmin(%s, 1.0f)", weight) : weight;
-}
-
-/* Scales all that has been summed from `largest` to `top`. */
-static void fade_sums(const struct matrix *t)
-{
-    struct kernel *k = t->w.k;
-    const int depth = kernel_depth(k);
-    const char *half = emit_scalar(k, kernel_unrolled_loop(k, "row", 2));
-    kernel_line(k, "const float fade = exp2((largest[%s] - top[%s]) * M_LOG2E_F);", half, half);
-    kernel_line(k, "largest[%s] = top[%s];", half, half);
-    kernel_line(k, "totals[%s] *= fade;", half);
-    const char *eighth = emit_scalar(k, kernel_unrolled_loop(k, "eighth", 2 * t->feature_blocks));
-    for (int column = 0; column < 2; column++)
-        kernel_line(k, "sums[%s][%s * 2 + %d] *= %s;", eighth, half, column, finite(t, "fade"));
-    kernel_close_to(k, depth);
+    const int depth = kernel_depth(t->w.k);
+    const char *fade = softmax_rescale(&t->softmax[r]);
+    expr fragment = open_fragments(t, t->values.columns.size);
+    for (int c = 0; c < t->columns; c++)
+        kernel_line(t->w.k, "%s *= %s;", own_value(t, "sums", fragment, r, c), fade);
+    kernel_close_to(t->w.k, depth);
 }
 
 static void weigh_scores(const struct matrix *t)
 {
     struct kernel *k = t->w.k;
     const int depth = kernel_depth(k);
-    kernel_line(k, "uint weights[%d];", t->w.s->item_n / 4);
-    const char *eighth = emit_scalar(k, kernel_unrolled_loop(k, "eighth", t->w.s->item_n / CHUNK));
-    const char *half = emit_scalar(k, kernel_unrolled_loop(k, "row", 2));
-    for (int column = 0; column < 2; column++)
-        kernel_line(
-            k, "const float %c = native_exp2((scores[%s][%s * 2 + %d] - top[%s]) * M_LOG2E_F);",
-            "xy"[column], eighth, half, column, half);
-    kernel_line(k, "totals[%s] += x + y;", half);
-    kernel_line(k, "weights[%s * 2 + %s] = pack_halves(%s, %s);", eighth, half, finite(t, "x"),
-                finite(t, "y"));
+    const int words = own_share(t, t->w.s->item_n) / 2;
+    for (int r = 0; r < t->rows; r++)
+        rescale_sums(t, r);
+    expr fragment = open_fragments(t, t->w.s->item_n);
+    for (int r = 0; r < t->rows; r++) {
+        for (int c = 0; c < t->columns; c++)
+            softmax_weigh(&t->softmax[r], own_value(t, "scores", fragment, r, c));
+    }
     kernel_close_to(k, depth);
-}
-
-static void multiply_weights_by_values(const struct matrix *t)
-{
-    struct kernel *k = t->w.k;
-    const int depth = kernel_depth(k);
-    expr block = kernel_unrolled_loop(k, "block", t->w.s->item_n / BLOCK);
-    expr features = kernel_unrolled_loop(k, "features", t->feature_blocks);
-    load_block(t, &t->values, "values", key_block(t, block), features);
-    multiply(t, "sums", features, kernel_format(k, "weights + %s * 4", emit_scalar(k, block)),
-             "values");
+    kernel_line(k, "uint weights[%d];", words);
+    const char *i = emit_scalar(k, kernel_unrolled_loop(k, "word", words));
+    kernel_line(k, "weights[%s] = %s(scores[2 * %s], scores[2 * %s + 1]);", i,
+                t->subgroup.mma->pack, i, i);
     kernel_close_to(k, depth);
 }
 
@@ -264,163 +315,171 @@ static void walk_keys(const struct matrix *t)
     struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const int tile_n = t->w.s->tile_n;
+    expr tiles = count_key_tiles(&t->w);
     expr zero = expr_index(g, 0);
-    kernel_guard(k, "tile", zero, t->key_tiles);
-    fill(t, &t->queries, t->first_row);
-    fill(t, &t->keys, zero);
+    kernel_guard(k, "tile", zero, tiles);
+    fill(t, t->queries, t->group_row);
+    fill(t, t->keys, zero);
     kernel_close_to(k, 0);
-    expr tile = kernel_loop(k, "tile", t->key_tiles);
+    expr tile = kernel_loop(k, "tile", tiles);
     const int depth = kernel_depth(k);
-    await_buffers(t);
-    fill(t, &t->values, expr_scale(g, tile, tile_n));
+    await_tiles(t);
+    fill(t, t->values, expr_scale(g, tile, tile_n));
     multiply_queries_by_keys(t);
     finish_scores(t, expr_scale(g, tile, tile_n));
-    share_along_rows(t, "top", "fmax");
-    fade_sums(t);
+    reduce_across_lanes(t, OP_MAX);
     weigh_scores(t);
-    await_buffers(t);
-    if (t->key_tiles->max > 1) {
-        expr next = kernel_guard(k, "tile", expr_offset(g, tile, 1), t->key_tiles);
-        fill(t, &t->keys, expr_scale(g, next, tile_n));
+    await_tiles(t);
+    if (tiles->max > 1) {
+        fill(t, t->keys,
+             expr_scale(g, kernel_guard(k, "tile", expr_offset(g, tile, 1), tiles), tile_n));
         kernel_close_to(k, depth);
     }
     multiply_weights_by_values(t);
     kernel_close_to(k, 0);
-    share_along_rows(t, "totals", "");
+    reduce_across_lanes(t, OP_ADD);
 }
 
-/* Where the same work-item of slice 1 + `slice` leaves one of its pairs. */
-static const char *pair_address(const struct matrix *t, expr slice, expr pair)
+/* The slices' results in `tiles`, as vectors of `width` floats, from float number `start` on. */
+static struct partials partials_from(const struct matrix *t, int start, int width, enum expr_op op,
+                                     int stride)
+{
+    struct kernel *k = t->w.k;
+    const char *array =
+        kernel_format(k, "((local %s *)tiles + %d)",
+                      kernel_type(k, TYPE_F32, kernel_lane(k, width)), start / width);
+    return (struct partials){k, t->w.g, array, TYPE_F32, width, op, t->w.s->slices, 1, stride, 0};
+}
+
+/* A C vector of the lane's sums in its row `r` of a fragment. */
+static const char *own_sums(const struct matrix *t, expr fragment, int r)
+{
+    struct kernel *k = t->w.k;
+    const char *list = own_value(t, "sums", fragment, r, 0);
+    for (int c = 1; c < t->columns; c++)
+        list = kernel_format(k, "%s, %s", list, own_value(t, "sums", fragment, r, c));
+    return kernel_format(k, "(%s)(%s)", kernel_type(k, TYPE_F32, kernel_lane(k, t->columns)), list);
+}
+
+/* Where those lie among the slices' results. The first slice keeps its own, so it has no room. */
+static expr place_of_sums(const struct matrix *t, const struct partials *sums, expr fragment, int r)
 {
     struct graph *g = t->w.g;
     const int items = slice_size(t->w.s);
-    expr set = expr_add(g, expr_scale(g, slice, count_pairs(t->feature_blocks * BLOCK)), pair);
-    expr slot = expr_add(g, expr_scale(g, set, items), index_digit(g, t->item, 1, items));
-    return kernel_format(t->w.k, "((local float2 *)tiles)[%s]", emit_scalar(t->w.k, slot));
+    expr vector = index_combine(g, fragment, t->rows, expr_index(g, r));
+    return expr_offset(g, index_combine(g, vector, items, index_digit(g, t->w.item, 1, items)),
+                       -sums->stride);
 }
 
-static void hand_over_sums(const struct matrix *t)
+/* The slices agree on each row's largest score, scale their results to it, and hand those to the
+ * first slice, for which a block is left open. The scores are exchanged where the queries were,
+ * which no subgroup still reads. */
+static void merge_softmaxes(const struct matrix *t, const struct partials *sums)
 {
-    struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
+    const struct schedule *s = t->w.s;
+    const struct partials largest = partials_from(t, 0, 1, OP_MAX, s->tile_m);
+    const struct partials totals = partials_from(t, s->slices * s->tile_m, 1, OP_ADD, s->tile_m);
+    for (int r = 0; r < t->rows; r++)
+        kernel_line(k, "%s = %s;", partial_result(&largest, own_row(t, r), t->slice),
+                    t->softmax[r].largest);
     kernel_barrier(k);
+    for (int r = 0; r < t->rows; r++) {
+        softmax_begin_tile(&t->softmax[r]);
+        merge_slices(&largest, own_row(t, r), t->softmax[r].top);
+        rescale_sums(t, r);
+        kernel_line(k, "%s = %s;", partial_result(&totals, own_row(t, r), t->slice),
+                    t->softmax[r].total);
+    }
     kernel_open(k, "if (%s > 0)", emit_scalar(k, t->slice));
-    expr slice = expr_offset(g, t->slice, -1);
-    kernel_line(k, "%s = (float2)(largest[0], largest[1]);",
-                pair_address(t, slice, expr_index(g, 0)));
-    kernel_line(k, "%s = (float2)(totals[0], totals[1]);",
-                pair_address(t, slice, expr_index(g, 1)));
-    expr pair = kernel_unrolled_loop(k, "pair", 4 * t->feature_blocks);
-    const char *i = emit_scalar(k, pair);
-    kernel_line(k, "%s = (float2)(sums[%s / 2][%s %% 2], sums[%s / 2][%s %% 2 + 2]);",
-                pair_address(t, slice, expr_offset(g, pair, 2)), i, i, i, i);
+    expr fragment = open_fragments(t, t->values.columns.size);
+    for (int r = 0; r < t->rows; r++)
+        kernel_line(k, "%s = %s;",
+                    partial_result(sums, place_of_sums(t, sums, fragment, r), t->slice),
+                    own_sums(t, fragment, r));
     kernel_close_to(k, 0);
     kernel_barrier(k);
-}
-
-/* Leaves a block open for the first slice, whose work-items then hold whole sums. Each pair has the
- * upper row's number and then the lower's. */
-static void merge_slices(const struct matrix *t)
-{
-    struct graph *g = t->w.g;
-    struct kernel *k = t->w.k;
-    hand_over_sums(t);
     kernel_open(k, "if (%s == 0)", emit_scalar(k, t->slice));
-    expr slice =
-        kernel_strided_loop(k, "slice", expr_index(g, 0), expr_index(g, t->w.s->slices - 1), 1);
-    kernel_line(k, "float2 pair; float x, y;");
-    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;", pair_address(t, slice, expr_index(g, 0)));
-    kernel_line(k, "const float top[2] = {fmax(largest[0], x), fmax(largest[1], y)};");
-    kernel_line(k, "const float2 fades = exp2((float2)(x - top[0], y - top[1]) * M_LOG2E_F);");
-    fade_sums(t);
-    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;", pair_address(t, slice, expr_index(g, 1)));
-    kernel_line(k, "totals[0] += x * fades.s0;");
-    kernel_line(k, "totals[1] += y * fades.s1;");
-    expr pair = kernel_unrolled_loop(k, "pair", 4 * t->feature_blocks);
-    const char *i = emit_scalar(k, pair);
-    kernel_line(k, "pair = %s, x = pair.x, y = pair.y;",
-                pair_address(t, slice, expr_offset(g, pair, 2)));
-    kernel_line(k, "sums[%s / 2][%s %% 2] += x * %s;", i, i, finite(t, "fades.s0"));
-    kernel_line(k, "sums[%s / 2][%s %% 2 + 2] += y * %s;", i, i, finite(t, "fades.s1"));
-    kernel_close_to(k, 1);
+    for (int r = 0; r < t->rows; r++)
+        merge_other_slices(&totals, own_row(t, r), t->softmax[r].total);
 }
 
-static void finish_row(const struct matrix *t, int half)
+static void finish_row(const struct matrix *t, const struct partials *sums, int r)
 {
     const struct attention_writer *w = &t->w;
-    struct graph *g = w->g;
     struct kernel *k = w->k;
     const int depth = kernel_depth(k);
-    const struct finished_row row = {
-        kernel_guard(k, "row", own_row(t, half), w->a->extents[ATTENTION_ROW]),
-        kernel_format(k, "largest[%d]", half), kernel_format(k, "totals[%d]", half)};
-    const char *scale = emit_scale(w, row.number, row.largest, row.total, kernel_lane(k, 1));
-    expr eighth = kernel_unrolled_loop(k, "eighth", 2 * t->feature_blocks);
-    const char *sums = kernel_format(k, "sums[%s]", emit_scalar(k, eighth));
-    kernel_line(k, "const float2 results = (float2)(%s[%d], %s[%d]) * %s;", sums, 2 * half, sums,
-                2 * half + 1, scale);
-    emit_results(w, &row, expr_floor_div(g, own_column(t, eighth), expr_index(g, 2)), "results", 2);
+    expr number = expr_add(w->g, t->group_row, own_row(t, r));
+    const struct finished_row row = {kernel_guard(k, "row", number, w->a->extents[ATTENTION_ROW]),
+                                     t->softmax[r].largest, t->softmax[r].total};
+    const char *scale = emit_scale(w, &t->softmax[r], row.number);
+    expr fragment = open_fragments(t, t->values.columns.size);
+    kernel_line(k, "%s results = %s;", kernel_type(k, TYPE_F32, kernel_lane(k, t->columns)),
+                own_sums(t, fragment, r));
+    merge_other_slices(sums, place_of_sums(t, sums, fragment, r), "results");
+    kernel_line(k, "results *= %s;", scale);
+    emit_results(w, &row, index_quotient(w->g, own_column(t, fragment), t->columns), "results",
+                 t->columns);
     kernel_close_to(k, depth);
 }
 
-static struct stage make_stage(const struct matrix *t, const struct node *node, expr element,
-                               int lines, int columns, int size, int start)
+/* Its tile follows that of the stage before, if there is one. */
+static struct stage make_stage(const struct matrix *t, enum attention_axis lines,
+                               enum attention_axis columns, const struct stage *before)
 {
-    const expr *extents = t->w.a->extents;
-    struct stage stage = {
-        t->w.k,
-        t->w.g,
-        t->item,
-        slice_size(t->w.s) * t->w.s->slices,
-        element,
-        operand_overflow(t->w.g, node, element),
-        {lines, size, extents[lines], false},
-        {columns, count_blocks(extents[columns]->min) * BLOCK, extents[columns], false},
-        CHUNK,
-        .tile = tile_for(size, (int)extents[columns]->min)};
-    stage.tile.start = expr_index(t->w.g, start);
+    const struct attention_writer *w = &t->w;
+    struct shared_tile tile =
+        tile_for(t->subgroup.mma, lines == ATTENTION_ROW ? w->s->tile_m : w->s->tile_n,
+                 (int)w->a->extents[columns]->min);
+    tile.start = before ? expr_offset(w->g, before->tile.start, tile_chunks(&before->tile))
+                        : expr_index(w->g, 0);
+    struct stage stage = stage_for(w, lines, columns, tile);
+    stage.overflow = operand_overflow(
+        w->g, columns == ATTENTION_DEPTH ? w->a->products : w->a->mixture, stage.element);
     return stage;
 }
 
-static void place_buffers(struct matrix *t, const struct attention_sizes *sizes)
+static void place_work_item(struct matrix *t, const struct mma *mma)
 {
-    const struct attention *a = t->w.a;
+    struct graph *g = t->w.g;
     const struct schedule *s = t->w.s;
-    t->queries = make_stage(t, a->products, a->query, ATTENTION_ROW, ATTENTION_DEPTH, s->tile_m, 0);
-    const int keys = tile_chunks(&t->queries.tile);
-    t->keys = make_stage(t, a->products, a->key, ATTENTION_KEY, ATTENTION_DEPTH, s->tile_n, keys);
-    t->values = make_stage(t, a->mixture, a->value, ATTENTION_KEY, ATTENTION_FEATURE, s->tile_n,
-                           keys + tile_chunks(&t->keys.tile));
-    declare_tiles(t->w.k, t->mma, local_bytes(sizes, s));
+    t->group_row = place_attention_group(&t->w, slice_size(s) * s->slices);
+    t->subgroup = (struct subgroup){t->w.k, g, mma, index_digit(g, t->w.item, 1, mma->lanes)};
+    t->subgroup_row =
+        expr_scale(g, index_digit(g, t->w.item, mma->lanes, s->tile_m / mma->m), mma->m);
+    t->slice = index_digit(g, t->w.item, slice_size(s), s->slices);
+    t->columns = adjacent_values(mma->sums.column);
+    t->rows = count_values(&mma->sums) / t->columns;
 }
 
 static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
                                    const struct schedule *s)
 {
-    struct graph *g = gen->g;
-    struct kernel *k = kernel_begin(g, "matrix_attention", gen->largest_sizes);
-    const struct attention_sizes sizes = typical_attention_sizes(g, a);
-    struct matrix t = {.w = {g, k, a, s, NULL},
-                       .mma = find_instruction(gen->target->matrix_unit, TYPE_F16, WARP),
-                       .depth_blocks = count_blocks(sizes.depth),
-                       .feature_blocks = count_blocks(sizes.features),
-                       .key_tiles =
-                           expr_ceil_div(g, a->extents[ATTENTION_KEY], expr_index(g, s->tile_n))};
-    t.first_row = place_attention_group(&t.w, slice_size(s) * s->slices, &t.item);
-    t.lane = index_digit(g, t.item, 1, WARP);
-    t.warp = index_digit(g, t.item, WARP, s->tile_m / BLOCK);
-    t.slice = index_digit(g, t.item, slice_size(s), s->slices);
-    place_buffers(&t, &sizes);
-    kernel_line(k, "float sums[%d][4] = {{0}};", 2 * t.feature_blocks);
-    kernel_line(k, "float largest[2] = {-FLT_MAX, -FLT_MAX};");
-    kernel_line(k, "float totals[2] = {0};");
-    kernel_line(k, "float other;");
+    struct kernel *k = kernel_begin(gen->g, "matrix_attention", gen->largest_sizes);
+    const struct mma *mma = instruction_of(gen->target);
+    const struct attention_sizes sizes = typical_attention_sizes(gen->g, a);
+    struct matrix t = {.w = {gen->g, k, gen->target, a, .s = s}};
+    place_work_item(&t, mma);
+    declare_tiles(k, mma, local_bytes(mma, &sizes, s));
+    t.queries = make_stage(&t, ATTENTION_ROW, ATTENTION_DEPTH, NULL);
+    t.keys = make_stage(&t, ATTENTION_KEY, ATTENTION_DEPTH, &t.queries);
+    t.values = make_stage(&t, ATTENTION_KEY, ATTENTION_FEATURE, &t.keys);
+    const int features = t.values.columns.size;
+    kernel_line(k, "float sums[%d] = {0}, largest[%d], totals[%d], other;", own_share(&t, features),
+                t.rows, t.rows);
+    for (int r = 0; r < t.rows; r++) {
+        t.softmax[r] = softmax_for(&t.w, "", r, 1);
+        t.softmax[r].is_rough = true;
+        softmax_start(&t.softmax[r]);
+    }
     walk_keys(&t);
+    const struct partials sums = partials_from(&t, 2 * s->slices * s->tile_m, t.columns, OP_ADD,
+                                               s->tile_m * features / t.columns);
     if (s->slices > 1)
-        merge_slices(&t);
-    finish_row(&t, 0);
-    finish_row(&t, 1);
+        merge_softmaxes(&t, &sums);
+    for (int r = 0; r < t.rows; r++)
+        finish_row(&t, &sums, r);
     return kernel_finish(k);
 }
 
-const struct attention_template nvidia_attention = {choose, fits, write_kernel};
+const struct attention_template matrix_attention = {choose, fits, write_kernel};
