@@ -32,12 +32,6 @@ void error_blame_option(struct error *err, const char *option, const char *subje
         err->about = (struct concern){err->about.node, option, subject};
 }
 
-void error_need_option(struct error *err, const char *option, const char *input)
-{
-    err->kind = ERROR_NEEDS_OPTION;
-    err->about = (struct concern){.option = option, .subject = input};
-}
-
 void notice_add(struct arena *arena, struct notices *notices, struct concern about,
                 const char *format, ...)
 {

@@ -8,7 +8,7 @@
 #include "base/names.h"
 
 enum error_kind {
-    ERROR_REFUSED,      /* the model is not valid, or the options do not fit it */
+    ERROR_REFUSED,      /* any other failure; mostly, the model or the options are at fault */
     ERROR_UNSUPPORTED,  /* the model needs what clonx lacks, or passes one of its limits */
     ERROR_NEEDS_OPTION, /* an option must say more of the model's inputs */
     ERROR_INVALID,      /* an argument is malformed, whatever the model */
@@ -39,15 +39,18 @@ void error_format_as(struct error *err, enum error_kind kind, const char *format
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Records the option that is at fault, and puts "`option` subject: " in front of the message. */
 void error_blame_option(struct error *err, const char *option, const char *subject);
-/* Records that the option, if it were given for that input, would cure the error. */
-void error_need_option(struct error *err, const char *option, const char *input);
 
 /* These are all false, so that a failing function can end with `return error_set(...)`. */
 #define error_set(...) (error_format(__VA_ARGS__), false)
 #define error_set_as(...) (error_format_as(__VA_ARGS__), false)
 #define error_wrap(...) (error_prefix(__VA_ARGS__), false)
 #define error_blame(...) (error_blame_option(__VA_ARGS__), false)
-#define error_need(...) (error_need_option(__VA_ARGS__), false)
+#define error_of_option(err, option, subject, ...)                                                 \
+    (error_format(err, __VA_ARGS__), error_blame(err, option, subject))
+/* For an error that the option would cure, if it were given for `input` (which may be NULL). */
+#define error_ask_for(err, name, input, ...)                                                       \
+    (error_format_as(err, ERROR_NEEDS_OPTION, __VA_ARGS__), (err)->about.option = (name),          \
+     (err)->about.subject = (input), false)
 
 struct notice {
     const char *message;

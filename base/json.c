@@ -1,5 +1,23 @@
 #include "base/json.h"
 
+#include <errno.h>
+
+static void delete_tree(void *root)
+{
+    cJSON_Delete(root);
+}
+
+/* cJSON fails in the same way for bad text as for a lack of memory; only errno tells them apart. */
+cJSON *json_parse(struct arena *arena, const char *text, const char **end)
+{
+    errno = 0;
+    cJSON *root = cJSON_ParseWithOpts(text, end, true);
+    if (!root && errno == ENOMEM)
+        arena_exhausted(arena);
+    arena_defer(arena, delete_tree, root);
+    return root;
+}
+
 cJSON *json_field(const cJSON *object, const char *key)
 {
     return cJSON_GetObjectItemCaseSensitive(object, key);

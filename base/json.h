@@ -2,7 +2,12 @@
 #ifndef BASE_JSON_H
 #define BASE_JSON_H
 
+#include "base/arena.h"
+
 #include <cjson/cJSON.h>
+
+/* The tree is deleted with the arena. NULL if the text is not JSON; `end`, if given, says where. */
+cJSON *json_parse(struct arena *arena, const char *text, const char **end);
 
 cJSON *json_field(const cJSON *object, const char *key);
 const char *json_text(const cJSON *object, const char *key);

@@ -2,9 +2,8 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
-#include "codegen/codegen.h"
-#include "frontend/frontend.h"
-#include "runtime/include/clonx.h"
+#include "compiler/include/clonx_compiler.h"
+#include "frontend/host_tensor.h"
 
 #include <stdio.h>
 
@@ -22,15 +21,9 @@ struct arguments {
     bool json;
     const char *output;
 
-    struct frontend_options frontend; /* without bindings */
-    LIST(const char *) bindings;      /* NAME=FILE */
-    struct codegen_options codegen;
-    enum precision precision;
-    LIST(const char *) kept_in_fp32;
-    LIST(struct state_rule) states;
-    const char *dump_ir;
+    clonx_compile_options compile;
+    LIST(const char *) bindings; /* NAME=FILE; see options_for_model() */
     int tune_seconds;
-    const char *tuning;
     const char *compile_option; /* one that was given and means nothing to a bundle */
 
     const char *device;
@@ -55,12 +48,19 @@ struct cli {
     struct error *err;
     struct arguments args;
     clonx_device *device; /* opened on first use */
-    bool wrong_usage;     /* the failure is in the command line */
     bool progress_shown;
 };
 
 /* Like error_set(), for exit status 2. */
-#define usage_error(cli, ...) ((cli)->wrong_usage = true, error_set((cli)->err, __VA_ARGS__))
+#define usage_error(cli, ...) error_set_as((cli)->err, ERROR_INVALID, __VA_ARGS__)
+
+/* Appends to one of the arrays of a clonx_compile_options. Copies of that struct stay as they are.
+ */
+#define add_option(arena, options, field, item)                                                    \
+    ((options)->field = append_copy(arena, (options)->field, (options)->field##_count++, &(item),  \
+                                    sizeof *(options)->field))
+void *append_copy(struct arena *arena, const void *items, size_t count, const void *item,
+                  size_t size);
 
 /* Each has at least as many operands as main.c's table says. A failure that has already been
  * shown leaves an empty message. */

@@ -1,33 +1,43 @@
-/* Drives the compiler's layers. Messages name the model's file. */
+/* The command's side of libclonx-compiler: it gives the library the command line's options, and
+ * shows its progress, notices and errors. */
 #ifndef CLI_COMPILER_H
 #define CLI_COMPILER_H
 
 #include "cli/files.h"
+#include "cli/json.h"
 
-struct compilation {
-    const char *path;
-    struct frontend_options frontend;
-    struct codegen_options codegen;
-    const char *dump_ir;
-    const char *tuning;        /* a file, or NULL */
-    bool is_part;              /* of the model that the options are meant for */
-    const char *input_to_bind; /* after a failure that binding this input would cure */
-};
+static inline clonx_source source_at(const char *path)
+{
+    return (clonx_source){.size = sizeof(clonx_source), .path = path};
+}
+
+/* It points to the tensor's `dims` and `data`. */
+static inline clonx_tensor public_tensor(const struct host_tensor *tensor)
+{
+    return (clonx_tensor){.size = sizeof(clonx_tensor),
+                          .dtype = (int32_t)tensor->type,
+                          .rank = tensor->rank,
+                          .dims = tensor->dims,
+                          .bytes = host_tensor_bytes(tensor),
+                          .host = tensor->data};
+}
+
+/* True for NULL; otherwise moves the library's error to `cli->err`. */
+bool compiler_succeeded(struct cli *cli, clonx_diagnostic *failure);
 
 /* Tells a model from a bundle, by the file's contents where they say. */
 bool identify_file(struct cli *cli, const char *path, bool *is_onnx);
-/* What the command line asks for, with the files of --bind read. */
-bool compilation_from_arguments(struct cli *cli, const char *path, struct compilation *job);
-/* The inputs' names and types as the model declares them; TYPE_INDEX for a type that we lack. */
+/* What clonx_source_describe() says. The text and the tree live as long as the command's arena. */
+bool describe_onnx(struct cli *cli, const char *path, const char **text, cJSON **tree);
+/* The inputs that the model declares, as tensors that have only their names. */
 bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *ports);
 
-/* The forms as the frontend leaves them. */
-bool load_forms(struct cli *cli, struct arena *arena, struct compilation *job,
-                struct form_list *forms);
-/* Runs the passes. A form that they refuse loses its graph; it fails if all do. */
-bool optimise_forms(struct cli *cli, const struct compilation *job, struct form_list *forms);
-bool compile_to_file(struct cli *cli, struct compilation *job, const char *path);
-/* The caller frees `*bundle`, after a failure too. */
-bool compile_to_memory(struct cli *cli, struct compilation *job, char **bundle, size_t *size);
+/* What the command line asks for, with the files of --bind read and the callbacks set. */
+bool options_for_model(struct cli *cli, const char *path, clonx_compile_options *options);
+/* Makes the input of the tensor's name a constant. */
+void bind_tensor(struct cli *cli, const struct host_tensor *tensor, clonx_compile_options *options);
+/* Free the bundle with clonx_compiler_free(). */
+bool compile_to_memory(struct cli *cli, const char *path, const clonx_compile_options *options,
+                       struct bytes *bundle);
 
 #endif

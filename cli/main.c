@@ -122,6 +122,8 @@ static void invoke(void *context)
 {
     struct invocation *call = context;
     call->ok = dispatch(call->cli, call->words) && flush_results(call->cli);
+    if (!call->ok)
+        spell_error(call->cli);
 }
 
 int main(int argc, char **argv)
@@ -140,7 +142,8 @@ int main(int argc, char **argv)
     clear_progress(&cli);
     if (!call.ok && err.message[0])
         show_error(&cli);
-    if (cli.wrong_usage) {
+    const bool wrong_usage = !call.ok && err.kind == ERROR_INVALID;
+    if (wrong_usage) {
         const struct command *command = find_command(words[0]);
         (void)fprintf(stderr, "See 'clonx %s%s--help'.\n", command ? command->name : "",
                       command ? " " : "");
@@ -148,5 +151,5 @@ int main(int argc, char **argv)
     clonx_device_close(cli.device);
     if (call.ok)
         return 0;
-    return cli.wrong_usage ? 2 : 1;
+    return wrong_usage ? 2 : 1;
 }

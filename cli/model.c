@@ -34,7 +34,7 @@ bool open_device(struct cli *cli)
 bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims)
 {
     const char *option = cli->args.compile_option;
-    if (!option && !takes_dims && cli->args.frontend.dims.count > 0)
+    if (!option && !takes_dims && cli->args.compile.dim_count > 0)
         option = "--dim";
     return !option || usage_error(cli,
                                   "%s is for compiling, and %s is a bundle already; give the "
@@ -139,18 +139,18 @@ bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t 
     return succeeded_on(cli, model->path, error) && model_adopt(cli, model);
 }
 
-static bool load(struct cli *cli, struct model *model, size_t size)
+static bool load(struct cli *cli, struct model *model)
 {
     const clonx_model_options options = {
         .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
-    return model_load(cli, model, model->bundle, size, &options);
+    return model_load(cli, model, (const char *)model->bundle.data, model->bundle.size, &options);
 }
 
-bool model_compile(struct cli *cli, struct compilation *job, struct model *model)
+bool model_compile(struct cli *cli, const char *path, const clonx_compile_options *options,
+                   struct model *model)
 {
-    *model = (struct model){.path = job->path, .is_onnx = true};
-    size_t size = 0;
-    return compile_to_memory(cli, job, &model->bundle, &size) && load(cli, model, size);
+    *model = (struct model){.path = path, .is_onnx = true};
+    return compile_to_memory(cli, path, options, &model->bundle) && load(cli, model);
 }
 
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model)
@@ -159,9 +159,9 @@ bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model
     if (!identify_file(cli, path, &model->is_onnx))
         return false;
     if (!model->is_onnx)
-        return refuse_compile_options(cli, path, takes_dims) && load(cli, model, 0);
-    struct compilation job;
-    return compilation_from_arguments(cli, path, &job) && model_compile(cli, &job, model);
+        return refuse_compile_options(cli, path, takes_dims) && load(cli, model);
+    clonx_compile_options options;
+    return options_for_model(cli, path, &options) && model_compile(cli, path, &options, model);
 }
 
 void model_close(struct model *model)
@@ -169,7 +169,7 @@ void model_close(struct model *model)
     clonx_session_close(model->session);
     clonx_model_close(model->handle);
     cJSON_Delete(model->description);
-    free(model->bundle);
+    clonx_compiler_free((void *)model->bundle.data);
     *model = (struct model){0};
 }
 
@@ -187,15 +187,7 @@ bool model_start_session(struct cli *cli, struct model *model, uint64_t flags)
 bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs)
 {
     for (int i = 0; i < inputs->count; i++) {
-        const struct host_tensor *input = &inputs->items[i];
-        const clonx_tensor tensor = {
-            .size = sizeof tensor,
-            .dtype = (int32_t)input->type,
-            .rank = input->rank,
-            .dims = input->dims,
-            .bytes = host_tensor_bytes(input),
-            .host = input->data,
-        };
+        const clonx_tensor tensor = public_tensor(&inputs->items[i]);
         if (!succeeded_on(cli, model->path, clonx_set_input(model->session, i, &tensor)))
             return false;
     }

@@ -15,7 +15,7 @@ struct model {
     struct tensor_list inputs; /* the ports, with no data */
     struct tensor_list outputs;
     double load_ms;
-    char *bundle; /* if it was compiled on the way; the runtime borrows it */
+    struct bytes bundle; /* if it was compiled on the way; the runtime borrows it */
     bool has_run;
     int failures_shown; /* of plans */
 };
@@ -31,7 +31,8 @@ bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims
 /* Close the model whether or not these succeed. The first takes a bundle or an .onnx file.
  * `takes_dims` says that the caller has a use for --dim with a bundle. */
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model);
-bool model_compile(struct cli *cli, struct compilation *job, struct model *model);
+bool model_compile(struct cli *cli, const char *path, const clonx_compile_options *options,
+                   struct model *model);
 /* Into a model that has only its path; from that file if there are no bytes. */
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options);

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "base/writer.h"
 #include "cli/terminal.h"
 
 #include <ctype.h>
@@ -25,6 +26,16 @@ enum {
     NEEDS_ONNX = 256,
     DEFAULT_TUNE_SECONDS = 60
 };
+
+void *append_copy(struct arena *arena, const void *items, size_t count, const void *item,
+                  size_t size)
+{
+    char *longer = arena_array(arena, count + 1, size);
+    if (count > 0)
+        memcpy(longer, items, count * size);
+    memcpy(longer + count * size, item, size);
+    return longer;
+}
 
 static const char *skip_spaces(const char *text)
 {
@@ -116,22 +127,18 @@ static bool parse_format(struct cli *cli, const char *value, void *field)
     return usage_error(cli, "the formats are npy, pb and png");
 }
 
-static bool parse_precision(struct cli *cli, const char *value, void *field)
-{
-    for (enum precision precision = PRECISION_FP32; precision <= PRECISION_FP16; precision++) {
-        if (strcasecmp(value, precision_name(precision)) == 0) {
-            *(enum precision *)field = precision;
-            return true;
-        }
-    }
-    return usage_error(cli, "the precisions are fp32, tf32 and fp16");
-}
-
 static bool parse_kept(struct cli *cli, const char *value, void *field)
 {
-    (void)field;
-    list_push(cli->arena, &cli->args.kept_in_fp32, value);
+    clonx_compile_options *options = field;
+    add_option(cli->arena, options, keep_fp32, value);
     return *value || usage_error(cli, "expected a pattern for nodes' names, as in '*/head/*'");
+}
+
+static bool parse_pre(struct cli *cli, const char *value, void *field)
+{
+    clonx_source source = {.size = sizeof source, .path = value};
+    *(const clonx_source **)field = arena_copy(cli->arena, &source, sizeof source);
+    return *value || usage_error(cli, "the value is empty");
 }
 
 /* Splits at the last '=', as a name may hold one. NULL if there is no name. */
@@ -145,36 +152,27 @@ static const char *take_name(struct cli *cli, const char **text)
     return name;
 }
 
-static int count_stars(const char *text)
-{
-    int count = 0;
-    for (; *text; text++)
-        count += *text == '*';
-    return count;
-}
-
 static bool parse_state(struct cli *cli, const char *value, void *field)
 {
-    (void)field;
-    struct state_rule rule = {.output = take_name(cli, &value)};
+    clonx_compile_options *options = field;
+    clonx_state_option rule = {.output = take_name(cli, &value)};
     rule.input = value;
-    if (!rule.output || !*rule.input || count_stars(rule.output) != count_stars(rule.input))
-        return usage_error(cli, "expected an output's name and an input's, with as many stars in "
-                                "each, as in 'present.*=past.*'");
-    list_push(cli->arena, &cli->args.states, rule);
+    if (!rule.output || !*rule.input)
+        return usage_error(cli,
+                           "expected an output's name and an input's, as in 'present.*=past.*'");
+    add_option(cli->arena, options, state, rule);
     return true;
 }
 
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224] or (5,). */
-static bool take_dims(const char *text, struct shape_option *shape)
+static bool take_dims(const char *text, int64_t *dims, clonx_shape_option *shape)
 {
     static const char times[] = "\xc3\x97";
     text = skip_spaces(text);
     const char *closer = *text == '[' ? "]" : *text == '(' ? ")" : "";
     text = skip_spaces(text + strlen(closer));
-    while (shape->rank < MAX_RANK && take_number(&text, &shape->dims[shape->rank])) {
-        if (shape->dims[shape->rank++] > SYMBOL_UNBOUNDED)
-            return false;
+    while (shape->rank < MAX_RANK && take_number(&text, &dims[shape->rank])) {
+        shape->rank++;
         if (strncmp(text, times, strlen(times)) == 0)
             text += strlen(times);
         else if (*text && strchr("xX,", *text))
@@ -189,19 +187,20 @@ static bool take_dims(const char *text, struct shape_option *shape)
 
 static bool parse_shape(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
-    struct shape_option shape = {.input = take_name(cli, &value)};
-    if (!shape.input || !take_dims(value, &shape))
+    clonx_compile_options *options = field;
+    int64_t *dims = arena_array(cli->arena, MAX_RANK, sizeof *dims);
+    clonx_shape_option shape = {.input = take_name(cli, &value), .dims = dims};
+    if (!shape.input || !take_dims(value, dims, &shape))
         return usage_error(cli, "expected an input's name and its sizes, as in image=1x3x224x224 "
                                 "or, with the quotes, 'image=[1, 3, 224, 224]'");
-    for (int i = 0; i < options->shapes.count; i++)
-        if (strcmp(options->shapes.items[i].input, shape.input) == 0)
+    for (uint64_t i = 0; i < options->shape_count; i++)
+        if (strcmp(options->shape[i].input, shape.input) == 0)
             return usage_error(cli, "'%s' already has a shape", shape.input);
-    list_push(cli->arena, &options->shapes, shape);
+    add_option(cli->arena, options, shape, shape);
     return true;
 }
 
-static bool take_range(const char *text, struct dim_option *dim)
+static bool take_range(const char *text, clonx_dim_option *dim)
 {
     if (!take_number(&text, &dim->min))
         return false;
@@ -215,44 +214,46 @@ static bool take_range(const char *text, struct dim_option *dim)
 
 static bool parse_dim(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
-    struct dim_option dim = {.name = take_name(cli, &value)};
+    clonx_compile_options *options = field;
+    clonx_dim_option dim = {.name = take_name(cli, &value)};
     if (!dim.name || !take_range(value, &dim))
         return usage_error(cli, "expected NAME=N or NAME=MIN:TYPICAL:MAX, as in batch=1:8:32");
     if (dim.min > dim.typical || dim.typical > dim.max)
         return usage_error(cli, "MIN:TYPICAL:MAX must be in rising order");
     if (dim.max > SYMBOL_UNBOUNDED)
         return usage_error(cli, "a size is at most %lld", (long long)SYMBOL_UNBOUNDED);
-    for (int i = 0; i < options->dims.count; i++)
-        if (strcmp(options->dims.items[i].name, dim.name) == 0)
+    for (uint64_t i = 0; i < options->dim_count; i++)
+        if (strcmp(options->dim[i].name, dim.name) == 0)
             return usage_error(cli, "'%s' already has a size", dim.name);
-    list_push(cli->arena, &options->dims, dim);
+    add_option(cli->arena, options, dim, dim);
     return true;
 }
 
 static bool parse_length(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
-    struct length_option length = {.input = take_name(cli, &value)};
+    clonx_compile_options *options = field;
+    clonx_length_option length = {.input = take_name(cli, &value)};
     if (!length.input)
         return usage_error(cli, "expected an input's name and a number, as in images=2");
-    if (!parse_count(cli, value, &length.length))
+    int count = 0;
+    if (!parse_count(cli, value, &count))
         return false;
-    list_push(cli->arena, &options->lengths, length);
+    length.length = count;
+    add_option(cli->arena, options, length, length);
     return true;
 }
 
 static bool parse_form(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
-    list_push(cli->arena, &options->forms, value);
+    clonx_compile_options *options = field;
+    add_option(cli->arena, options, form, value);
     return true;
 }
 
 static bool parse_absent(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
-    list_push(cli->arena, &options->absent, value);
+    clonx_compile_options *options = field;
+    add_option(cli->arena, options, absent, value);
     return true;
 }
 
@@ -281,24 +282,24 @@ static const char *take_item(struct cli *cli, const char **text)
 
 static bool parse_outputs(struct cli *cli, const char *value, void *field)
 {
-    struct frontend_options *options = field;
+    clonx_compile_options *options = field;
     do {
         const char *name = take_item(cli, &value);
         if (!*name)
             return usage_error(cli, "expected tensors' names with commas between them");
-        list_push(cli->arena, &options->outputs, name);
+        add_option(cli->arena, options, outputs, name);
     } while (*value);
     return true;
 }
 
 static bool parse_targets(struct cli *cli, const char *value, void *field)
 {
-    struct codegen_options *options = field;
+    clonx_compile_options *options = field;
     do {
         const char *name = take_item(cli, &value);
         if (!*name)
             return usage_error(cli, "expected targets with commas between them, as in gpu,cpu");
-        list_push(cli->arena, &options->targets, name);
+        add_option(cli->arena, options, target, name);
     } while (*value);
     return true;
 }
@@ -337,32 +338,32 @@ static const struct option options[] = {
     {"--device", "N|NAME", FOR_COMPILE, parse_text, FIELD(device), "the one to tune on"},
     {"--plan", "TARGET", RUNNING, parse_text, FIELD(plan), "use this target's plan"},
     {"--seed", "N", RUNNING, parse_seed, FIELD(seed), "make random operators repeat their draws"},
-    {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(frontend),
+    {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(compile),
      "a dimension's size; or its range, as NAME=MIN:TYPICAL:MAX"},
-    {"--shape", "NAME=1x3x224x224", COMPILING | NEEDS_ONNX, parse_shape, FIELD(frontend),
-     "fix an input's shape"},
+    {"--shape", "NAME=SIZExSIZE...", COMPILING | NEEDS_ONNX, parse_shape, FIELD(compile),
+     "fix an input's shape, as in image=1x3x224x224"},
     {"--bind", "NAME=FILE", COMPILING | NEEDS_ONNX, parse_binding, 0, "make an input a constant"},
-    {"--length", "NAME=N", COMPILING | NEEDS_ONNX, parse_length, FIELD(frontend),
+    {"--length", "NAME=N", COMPILING | NEEDS_ONNX, parse_length, FIELD(compile),
      "take a sequence as the inputs NAME.0, NAME.1, ..."},
-    {"--absent", "NAME", COMPILING | NEEDS_ONNX, parse_absent, FIELD(frontend),
+    {"--absent", "NAME", COMPILING | NEEDS_ONNX, parse_absent, FIELD(compile),
      "leave an optional input empty"},
-    {"--form", "NAME", COMPILING | NEEDS_ONNX, parse_form, FIELD(frontend),
+    {"--form", "NAME", COMPILING | NEEDS_ONNX, parse_form, FIELD(compile),
      "add the form of the model that a failed run named"},
-    {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(frontend),
+    {"--outputs", "LIST", COMPILING | NEEDS_ONNX, parse_outputs, FIELD(compile),
      "compute these tensors instead of the model's outputs"},
-    {"--pre", "FILE.onnx", COMPILING | NEEDS_ONNX, parse_text, FIELD(frontend.prelude),
+    {"--pre", "FILE.onnx", COMPILING | NEEDS_ONNX, parse_pre, FIELD(compile.pre),
      "a model to fuse in front, whose outputs feed the inputs"},
-    {"--state", "OUTPUT=INPUT", (COMPILING & ~FOR_CHECK) | NEEDS_ONNX, parse_state, 0,
+    {"--state", "OUTPUT=INPUT", (COMPILING & ~FOR_CHECK) | NEEDS_ONNX, parse_state, FIELD(compile),
      "feed back on the device, as in 'present.*=past.*'"},
-    {"--precision", "fp32|tf32|fp16", COMPILING | NEEDS_ONNX, parse_precision, FIELD(precision),
+    {"--precision", "fp32|tf32|fp16", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.precision),
      "the least that will do (default: fp32)"},
-    {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, 0,
+    {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, FIELD(compile),
      "keep the nodes with such names in float32"},
-    {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(codegen),
+    {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(compile),
      "some of portable, gpu, gpu-amd, gpu-intel, cpu, cpu-wide, nvidia-sm80, nvidia-sm90"},
-    {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(tuning),
+    {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.tuning),
      "use what --tune found, with no device; --tune adds to it"},
-    {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(dump_ir),
+    {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.dump_ir),
      "write the graph here after each pass"},
     {"--help", NULL, COMPILING | FOR_DEVICES, parse_flag, FIELD(help), "show this text"},
 };
@@ -418,7 +419,8 @@ static bool parse_option(struct cli *cli, unsigned command, char ***words)
 
 bool parse_arguments(struct cli *cli, unsigned command, char **words)
 {
-    cli->args = (struct arguments){.tune_seconds = -1,
+    cli->args = (struct arguments){.compile.size = sizeof(clonx_compile_options),
+                                   .tune_seconds = -1,
                                    .top = -1,
                                    .timeout = -1,
                                    .runs = -1,
@@ -435,6 +437,48 @@ bool parse_arguments(struct cli *cli, unsigned command, char **words)
             return false;
     }
     return true;
+}
+
+/* The option whose name stands in backquotes at the start of the text, or NULL. */
+static const struct option *quoted_option(struct cli *cli, const char *text)
+{
+    const size_t length = *text == '`' ? strcspn(text + 1, "`") : 0;
+    if (length == 0 || !text[length + 1])
+        return NULL;
+    char *flag = arena_printf(cli->arena, "--%.*s", (int)length, text + 1);
+    for (char *at = strchr(flag, '_'); at; at = strchr(at, '_'))
+        *at = '-';
+    return find_option(COMPILING, flag, strlen(flag));
+}
+
+static const char *spell(struct cli *cli, const char *text, struct concern wanted)
+{
+    struct writer w = {.arena = cli->arena};
+    for (const char *at = text; *at; at++) {
+        const struct option *option = quoted_option(cli, at);
+        if (!option) {
+            writer_printf(&w, "%c", *at);
+            continue;
+        }
+        writer_append(&w, option->name);
+        if (wanted.subject && strcmp(option->name + strlen("--"), wanted.option) == 0)
+            writer_printf(&w, " %s%s", wanted.subject, option->value + strlen("NAME"));
+        at = strchr(at + 1, '`');
+    }
+    return writer_text(&w);
+}
+
+const char *spell_flags(struct cli *cli, const char *message)
+{
+    return spell(cli, message, (struct concern){0});
+}
+
+void spell_error(struct cli *cli)
+{
+    struct error *err = cli->err;
+    const struct concern wanted =
+        err->kind == ERROR_NEEDS_OPTION ? err->about : (struct concern){0};
+    error_format_as(err, err->kind, "%s", spell(cli, err->message, wanted));
 }
 
 static void print_some_options(struct cli *cli, unsigned command, unsigned needs_onnx)

@@ -18,4 +18,9 @@ enum {
 bool parse_arguments(struct cli *cli, unsigned command, char **words);
 void print_options(struct cli *cli, unsigned command);
 
+/* The libraries' messages name an option as `keep_fp32`. This makes that --keep-fp32. */
+const char *spell_flags(struct cli *cli, const char *message);
+/* The same for `cli->err`. An option that it asks for is shown with its input: --bind axes=FILE. */
+void spell_error(struct cli *cli);
+
 #endif

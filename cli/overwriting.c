@@ -3,7 +3,7 @@
 #include "cli/overwriting.h"
 
 #include "cli/files.h"
-#include "runtime/support/os.h"
+#include "frontend/frontend.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -11,34 +11,18 @@
 struct search {
     struct cli *cli;
     const char *written;
-    const char *file;   /* the one that is being looked into */
     const char *victim; /* what would be lost, once that is found */
 };
 
-static void consider_data(void *context, const char *path)
-{
-    struct search *search = context;
-    if (!search->victim && is_same_file(path, search->written))
-        search->victim = arena_printf(search->cli->arena, "external data of %s", search->file);
-}
-
 static void consider_file(struct search *search, const char *path, const char *role)
 {
+    struct arena *arena = search->cli->arena;
     if (search->victim || !path || !is_regular_file(path))
         return;
-    if (is_same_file(path, search->written)) {
+    if (is_same_file(path, search->written))
         search->victim = role;
-        return;
-    }
-    void *bytes = NULL;
-    uint64_t size = 0;
-    clonx_error *unreadable = clx_map_file(path, &bytes, &size);
-    search->file = path;
-    if (!unreadable)
-        frontend_visit_data_files(search->cli->arena, path, bytes, (size_t)size, consider_data,
-                                  search);
-    clonx_error_free(unreadable);
-    clx_unmap_file(bytes, size);
+    else if (frontend_has_data_at(arena, &(struct onnx_source){.path = path}, search->written))
+        search->victim = arena_printf(arena, "external data of %s", path);
 }
 
 /* Both halves of NAME=FILE may hold '='. */
@@ -77,13 +61,35 @@ bool check_may_write(struct cli *cli, const char *path)
         consider_word(&search, args->operands.items[i], i == 0 ? "the model" : "an input");
         consider_folder(&search, args->operands.items[i], true);
     }
-    consider_file(&search, args->frontend.prelude, "the --pre model");
+    consider_file(&search, args->compile.pre ? args->compile.pre->path : NULL, "the --pre model");
     for (int i = 0; i < args->bindings.count; i++)
         consider_word(&search, args->bindings.items[i], "a file of --bind");
     const bool updates_tuning =
-        args->tuning && args->tune_seconds > 0 && strcmp(path, args->tuning) == 0;
+        args->compile.tuning && args->tune_seconds > 0 && strcmp(path, args->compile.tuning) == 0;
     if (!updates_tuning)
-        consider_file(&search, args->tuning, "the tuning file");
+        consider_file(&search, args->compile.tuning, "the tuning file");
     return !search.victim || usage_error(cli, "writing %s would overwrite %s; choose another path",
                                          path, search.victim);
+}
+
+static bool check_dumps(struct cli *cli, const char *path, bool has_forms)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return true;
+    bool ok = true;
+    for (const struct dirent *entry = readdir(folder); ok && entry; entry = readdir(folder)) {
+        const char *inner = join_path(cli, path, entry->d_name);
+        if (has_extension(inner, ".ir"))
+            ok = check_may_write(cli, inner);
+        else if (has_forms && entry->d_name[0] != '.')
+            ok = check_dumps(cli, inner, false);
+    }
+    (void)closedir(folder);
+    return ok;
+}
+
+bool check_may_dump(struct cli *cli, const char *folder)
+{
+    return !folder || check_dumps(cli, folder, true);
 }

@@ -90,12 +90,17 @@ void print_blank_line(struct cli *cli)
     put_line(cli, stdout, "", ONE_LINE);
 }
 
+void print_json_text(struct cli *cli, const char *text)
+{
+    put_line(cli, stdout, text, JSON_TEXT);
+}
+
 bool print_json(struct cli *cli, const cJSON *json)
 {
     char *text = cJSON_Print(json);
     if (!text)
         return error_set(cli->err, "out of memory for the JSON text");
-    put_line(cli, stdout, text, JSON_TEXT);
+    print_json_text(cli, text);
     cJSON_free(text);
     return true;
 }

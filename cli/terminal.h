@@ -10,6 +10,7 @@
 /* To standard output. */
 void print_line(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 void print_blank_line(struct cli *cli);
+void print_json_text(struct cli *cli, const char *text);
 bool print_json(struct cli *cli, const cJSON *json);
 
 /* To standard error. */

@@ -38,7 +38,7 @@ static void report_progress(void *context, const struct tune_status *s)
     if (!r->has_begun)
         print_notice(cli, "tuning %d kernel%s on %s (target %s) for up to %d s, into %s",
                      s->kernels, plural(s->kernels), s->device, s->target, cli->args.tune_seconds,
-                     cli->args.tuning);
+                     cli->args.compile.tuning);
     r->has_begun = true;
     char text[128];
     (void)snprintf(text, sizeof text, "tuning: %.0f of %d s, %d schedules tried, %.1f%% saved",
@@ -70,7 +70,7 @@ static void print_summary(struct cli *cli, const struct tune_status *s)
     print_line(cli, "improved %d of the %d kernel%s measured: together %.3f ms, from %.3f ms",
                s->improved, s->measured, plural(s->measured), s->tuned_microseconds / 1e3,
                s->default_microseconds / 1e3);
-    print_line(cli, "wrote %s", cli->args.tuning);
+    print_line(cli, "wrote %s", cli->args.compile.tuning);
 }
 
 bool tune_graph(struct cli *cli, struct graph *g, const struct codegen_options *options,

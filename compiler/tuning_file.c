@@ -2,7 +2,6 @@
 
 #include "codegen/tuning/candidates.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -34,28 +33,12 @@ static bool foreign(struct error *err)
                         "new file");
 }
 
-static void delete_tree(void *root)
-{
-    cJSON_Delete(root);
-}
-
-/* cJSON fails in the same way for bad text as for a lack of memory; only errno tells them apart. */
-static cJSON *parse_json(struct arena *arena, const char *text, const char **end)
-{
-    errno = 0;
-    cJSON *root = cJSON_ParseWithOpts(text, end, true);
-    if (!root && errno == ENOMEM)
-        arena_exhausted(arena);
-    arena_defer(arena, delete_tree, root);
-    return root;
-}
-
 static bool parse(struct arena *arena, const char *text, cJSON **root, struct error *err)
 {
     if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
         return error_set_as(err, ERROR_DAMAGED, "this is UTF-16 text; save it as UTF-8");
     const char *end = text;
-    *root = parse_json(arena, text, &end);
+    *root = json_parse(arena, text, &end);
     if (*root)
         return true;
     if (!strstr(text, format_name))

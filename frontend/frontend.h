@@ -1,9 +1,23 @@
-/* Reads an ONNX file into the IR. */
+/* Reads an ONNX model, and lowers its operators to the IR. */
 #ifndef FRONTEND_FRONTEND_H
 #define FRONTEND_FRONTEND_H
 
+#include "base/files.h"
 #include "frontend/host_tensor.h"
 #include "ir/form.h"
+
+/* External data that is in memory, under the location that the model gives it. */
+struct data_file {
+    const char *location;
+    struct bytes contents;
+};
+
+/* Where a model or a tensor comes from. External data lies beside `path`, if there is one. */
+struct onnx_source {
+    const char *path;
+    struct bytes contents; /* if they have no data, the file is read */
+    LIST(struct data_file) data_files;
+};
 
 /* Fixes an input's whole shape. */
 struct shape_option {
@@ -34,55 +48,20 @@ struct frontend_options {
     LIST(struct dim_option) dims;
     LIST(struct host_tensor) bindings; /* inputs that become constants */
     LIST(struct length_option) lengths;
-    LIST(const char *) absent;  /* optional inputs that hold nothing */
-    LIST(const char *) outputs; /* if any, the tensors to compute instead of the model's */
-    LIST(const char *) forms;   /* to make besides the likely ones */
-    const char *prelude;        /* the path of a model whose outputs feed inputs, or NULL */
-};
-
-struct frontend_report {
-    /* After a failure: an input that decides the graph's structure and so must be bound. */
-    const char *input_to_bind;
-    bool is_unsupported; /* the model is not at fault: it needs what clonx lacks, or passes a limit
-                          */
-    LIST(const char *) warnings;
+    LIST(const char *) absent;         /* optional inputs that hold nothing */
+    LIST(const char *) outputs;        /* if any, the tensors to compute instead of the model's */
+    LIST(const char *) forms;          /* to make besides the likely ones */
+    const struct onnx_source *prelude; /* a model whose outputs feed inputs, or NULL */
 };
 
 /* Lowers the model's likely forms, of which at least one has a graph. Messages do not name the
- * file: the caller does. `report` may be NULL. */
-bool frontend_load(struct arena *arena, const char *path, const struct frontend_options *options,
-                   struct form_list *forms, struct frontend_report *report, struct error *err);
-
-/* A model's interface and operators, readable even when it cannot be compiled. */
-struct port_summary {
-    const char *name;
-    const char *type;  /* such as "f32" */
-    int rank;          /* -1 if the model does not say */
-    const char **dims; /* a number, a name, or "?" */
-    const struct port_summary
-        *element;         /* what a sequence, an optional or a map holds, with no name */
-    const char *key_type; /* of a map */
-};
-
-struct operator_summary {
-    const char *name; /* with its domain in front, unless that is the default */
-    int count;
-    bool supported;
-};
-
-struct model_summary {
-    const char *producer;
-    int64_t opset;
-    int64_t weight_bytes;
-    LIST(struct port_summary) inputs;   /* without initialisers */
-    LIST(struct port_summary) defaults; /* the inputs that have an initialiser */
-    LIST(struct port_summary) outputs;
-    LIST(struct operator_summary) operators;
-    struct model_metadata metadata;
-};
-
-bool frontend_summarise(struct arena *arena, const char *path, struct model_summary *summary,
-                        struct error *err);
+ * file: the caller does. */
+bool frontend_load(struct arena *arena, const struct onnx_source *source,
+                   const struct frontend_options *options, struct form_list *forms,
+                   struct notices *notices, struct error *err);
+/* The JSON of clonx_source_describe(). */
+bool frontend_describe(struct arena *arena, const struct onnx_source *source, const char **json,
+                       struct error *err);
 
 /* Single tensors in ONNX's .pb form. */
 bool frontend_read_tensor(struct arena *arena, const char *path, struct host_tensor *tensor,
@@ -93,11 +72,8 @@ const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor
 /* False unless the file is a whole tensor of strings, which frontend_read_tensor() refuses. */
 bool frontend_read_strings(struct arena *arena, const char *path, struct host_tensor *tensor);
 
-/* Visits the path of each tensor's external data. The bytes are those of the file at `path`: a
- * model, a tensor or anything else. */
-typedef void (*data_file_visitor)(void *context, const char *path);
-void frontend_visit_data_files(struct arena *arena, const char *path, const uint8_t *bytes,
-                               size_t size, data_file_visitor visit, void *context);
+/* Whether `path` leads, by any spelling or link, to external data of a model or a tensor. */
+bool frontend_has_data_at(struct arena *arena, const struct onnx_source *source, const char *path);
 
 /* What a stored SequenceProto or OptionalProto holds. */
 struct host_collection {

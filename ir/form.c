@@ -34,7 +34,7 @@ bool check_same_states(const struct graph *first, const struct graph *g, struct 
             state_input(g, i)->shape.rank != state_input(first, i)->shape.rank)
             return error_set(err,
                              "state '%s' would grow in another way; compile the model for such "
-                             "inputs with --shape or --dim, or without --state",
+                             "inputs with `shape` or `dim`, or without `state`",
                              state_input(g, i)->name);
     }
     return true;

@@ -16,7 +16,7 @@ struct guard {
 };
 
 struct form {
-    const char *name;    /* as --form takes it */
+    const char *name;    /* as `form` takes it */
     struct graph *graph; /* NULL if it is refused */
     const char *refusal; /* then why */
     LIST(struct guard) guards;

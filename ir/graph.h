@@ -174,12 +174,6 @@ struct fault {
     const char *option;
 };
 
-/* Patterns for the names of outputs and of the inputs that they feed; each has as many stars. */
-struct state_rule {
-    const char *output;
-    const char *input;
-};
-
 /* An output that is an input of the next run. */
 struct state {
     struct shape start; /* of the zeros that it starts as, in the symbols of the other inputs */
@@ -220,11 +214,8 @@ struct graph {
     double folding_limit; /* on the work of fold_constants(), which sets it; and what it has done */
     double folding_done;
 
-    enum precision precision;        /* as the user asked */
-    LIST(const char *) kept_in_fp32; /* globs for the origins of nodes that are exempt */
-
-    LIST(struct state_rule) state_rules; /* as the user asked */
-    LIST(struct state) states;           /* theirs are the last inputs and outputs, in order */
+    enum precision precision;  /* the least that choose_precision() was allowed */
+    LIST(struct state) states; /* theirs are the last inputs and outputs, in order */
 };
 
 /* Symbols of the inputs may share a label, and are then likely to be equal. */

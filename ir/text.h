@@ -1,4 +1,4 @@
-/* The IR as text, for `--dump-ir`, messages and tests. */
+/* The IR as text, for `dump_ir`, messages and tests. */
 #ifndef IR_TEXT_H
 #define IR_TEXT_H
 

@@ -24,13 +24,14 @@ enum need {
 struct choice {
     enum need need;
     bool is_operand;    /* of an fp16 product */
-    bool is_kept;       /* by --keep-fp32, perhaps as too large for a half */
+    bool is_kept;       /* by `keep_fp32`, perhaps as too large for a half */
     bool is_fixed;      /* by the weights alone */
     struct value *half; /* its replacement or copy */
 };
 
 struct chooser {
     struct graph *g;
+    const struct pass_options *options;
     struct magnitudes *magnitudes;
     struct choice *choices; /* by value id */
     int value_count;
@@ -247,7 +248,7 @@ static void survey_nodes(struct chooser *c)
     for (int i = 0; i < g->nodes.count; i++) {
         const struct node *node = g->nodes.items[i];
         const bool fixed = is_fixed(c, node);
-        const bool is_kept = is_kept_in_fp32(g, node);
+        const bool is_kept = is_kept_in_fp32(c->options, node);
         c->allowed[i] = node->precision > g->precision ? node->precision : g->precision;
         if (fixed)
             c->allowed[i] = lesser(c->allowed[i], PRECISION_TF32);
@@ -266,7 +267,7 @@ static void choose_backwards(struct chooser *c)
         struct node *node = g->nodes.items[i];
         node->precision = PRECISION_FP32;
         const bool is_exact = find_needs(c, node);
-        if (is_kept_in_fp32(g, node))
+        if (is_kept_in_fp32(c->options, node))
             keep_whole(c, node);
         else if (!is_exact)
             allow_rounding(c, node, c->allowed[i]);
@@ -389,12 +390,13 @@ bool may_round(const struct graph *g)
     return found;
 }
 
-bool choose_precision(struct graph *g, struct error *err)
+bool choose_precision(struct graph *g, const struct pass_options *options, struct error *err)
 {
     (void)err;
+    g->precision = options->precision;
     if (!may_round(g))
         return true;
-    struct chooser c = {.g = g, .magnitudes = estimate_magnitudes(g)};
+    struct chooser c = {.g = g, .options = options, .magnitudes = estimate_magnitudes(g)};
     c.value_count = g->values.count;
     c.choices = arena_array(g->arena, (size_t)c.value_count, sizeof *c.choices);
     c.allowed = arena_array(g->arena, (size_t)g->nodes.count, sizeof *c.allowed);

@@ -20,26 +20,38 @@ static bool came_from(const struct node *node, const char *glob)
     return strcmp(glob, "*") == 0;
 }
 
-bool check_kept_nodes(struct graph *g, struct error *err)
+static bool names_a_node(const struct form_list *forms, const char *glob)
 {
-    for (int i = 0; i < g->kept_in_fp32.count; i++) {
-        const char *glob = g->kept_in_fp32.items[i];
-        bool matches = false;
-        for (int j = 0; j < g->nodes.count && !matches; j++)
-            matches = came_from(g->nodes.items[j], glob);
-        if (!matches)
-            return error_set(err,
-                             "--keep-fp32 '%s' matches no node that computes; it must match a "
-                             "whole name, as '*/attention/*' does, and --dump-ir lists the names",
-                             glob);
+    for (int i = 0; i < forms->count; i++) {
+        const struct graph *g = forms->items[i].graph;
+        for (int n = 0; g && n < g->nodes.count; n++)
+            if (came_from(g->nodes.items[n], glob))
+                return true;
+    }
+    return false;
+}
+
+bool check_kept_nodes(const struct form_list *forms, const struct pass_options *options,
+                      struct error *err)
+{
+    for (int i = 0; i < options->kept_in_fp32.count; i++) {
+        const char *glob = options->kept_in_fp32.items[i];
+        if (names_a_node(forms, glob))
+            continue;
+        error_format(err,
+                     "`keep_fp32` '%s' matches no node that computes; it must match a "
+                     "whole name, as '*/attention/*' does, and `dump_ir` lists the names",
+                     glob);
+        err->about = (struct concern){.option = "keep_fp32", .subject = glob};
+        return false;
     }
     return true;
 }
 
-bool is_kept_in_fp32(const struct graph *g, const struct node *node)
+bool is_kept_in_fp32(const struct pass_options *options, const struct node *node)
 {
-    for (int i = 0; i < g->kept_in_fp32.count; i++) {
-        if (came_from(node, g->kept_in_fp32.items[i]))
+    for (int i = 0; i < options->kept_in_fp32.count; i++) {
+        if (came_from(node, options->kept_in_fp32.items[i]))
             return true;
     }
     return false;

@@ -1,4 +1,4 @@
-/* Finds the outputs that `--state` feeds back to inputs, and the shapes that those start with. */
+/* Finds the outputs that `state` feeds back to inputs, and the shapes that those start with. */
 #include "passes/passes.h"
 
 #include "base/writer.h"
@@ -178,12 +178,13 @@ static void choose_start(struct graph *g, int index)
     }
 }
 
-bool pair_states(struct graph *g, struct error *err)
+bool pair_states(struct graph *g, const struct pass_options *options, struct error *err)
 {
-    for (int i = 0; i < g->state_rules.count; i++) {
-        const struct state_rule *rule = &g->state_rules.items[i];
+    for (int i = 0; i < options->state_rules.count; i++) {
+        const struct state_rule *rule = &options->state_rules.items[i];
         if (!apply_rule(g, rule, err))
-            return error_wrap(err, "--state '%s=%s'", rule->output, rule->input);
+            return error_blame(err, "state",
+                               arena_printf(g->arena, "%s=%s", rule->output, rule->input));
     }
     for (int i = 0; i < g->states.count; i++)
         choose_start(g, i);

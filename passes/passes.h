@@ -2,15 +2,15 @@
 #ifndef PASSES_PASSES_H
 #define PASSES_PASSES_H
 
-#include "ir/graph.h"
+#include "passes/options.h"
 
 /* Applies the requirements everywhere, turns reductions over one or no element into maps, and
  * empties the regions that never run. */
 bool simplify(struct graph *g, struct error *err);
 /* Lowers typical sizes at which the graph would be vast, and refuses one that is so at any. */
 bool fit_sizes(struct graph *g, struct error *err);
-/* Applies `g->state_rules`, which moves ports. */
-bool pair_states(struct graph *g, struct error *err);
+/* Applies the state rules, which moves ports. */
+bool pair_states(struct graph *g, const struct pass_options *options, struct error *err);
 /* Stores a state that a run only adds to with its growing axis first, in its ports too. */
 bool append_states(struct graph *g, struct error *err);
 /* Computes and stores as f32 what a model has as float16, but for its ports, weights and casts.
@@ -51,9 +51,9 @@ bool choose_layouts(struct graph *g, struct error *err);
 /* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.
  */
 bool own_outputs(struct graph *g, struct error *err);
-/* Applies `g->precision`, and fp16 to what widen_halves() made. This changes the outputs by more
+/* Applies the precision, and fp16 to what widen_halves() made. This changes the outputs by more
  * than the order of a sum does. */
-bool choose_precision(struct graph *g, struct error *err);
+bool choose_precision(struct graph *g, const struct pass_options *options, struct error *err);
 /* Has the quotients whose last bit decides something be correctly rounded on every device. */
 bool divide_exactly(struct graph *g, struct error *err);
 

@@ -6,50 +6,54 @@
 static const struct pass {
     const char *name;
     bool (*run)(struct graph *g, struct error *err);
+    /* In its place, for a pass that reads options. */
+    bool (*run_with)(struct graph *g, const struct pass_options *options, struct error *err);
 } pipeline[] = {
-    {"simplify", simplify},
-    {"fit-sizes", fit_sizes},
-    {"pair-states", pair_states},
-    {"append-states", append_states},
-    {"widen-halves", widen_halves},
-    {"inline-views", inline_views},
-    {"fold-constants", fold_constants},
-    {"inline-sizes", inline_sizes},
-    {"inline-views", inline_views},
-    {"split-large", split_large},
-    {"remove-duplicates", remove_duplicates},
-    {"split-axes", split_axes},
-    {"fuse-epilogues", fuse_epilogues},
-    {"detach-results", detach_results},
-    {"fold-scales", fold_scales},
-    {"fold-constants", fold_constants},
-    {"split-axes", split_axes},
-    {"inline-maps", inline_maps},
-    {"spread-scatters", spread_scatters},
-    {"split-axes", split_axes},
-    {"prepare-attention", prepare_attention},
-    {"fuse-remaining", fuse_remaining},
-    {"split-axes", split_axes},
-    {"merge-siblings", merge_siblings},
-    {"fold-constants", fold_constants},
-    {"inline-views", inline_views},
-    {"inline-maps", inline_maps},
-    {"split-axes", split_axes},
-    {"choose-layouts", choose_layouts},
-    {"split-axes", split_axes},
-    {"own-outputs", own_outputs},
-    {"choose-precision", choose_precision},
-    {"divide-exactly", divide_exactly},
+    {"simplify", .run = simplify},
+    {"fit-sizes", .run = fit_sizes},
+    {"pair-states", .run_with = pair_states},
+    {"append-states", .run = append_states},
+    {"widen-halves", .run = widen_halves},
+    {"inline-views", .run = inline_views},
+    {"fold-constants", .run = fold_constants},
+    {"inline-sizes", .run = inline_sizes},
+    {"inline-views", .run = inline_views},
+    {"split-large", .run = split_large},
+    {"remove-duplicates", .run = remove_duplicates},
+    {"split-axes", .run = split_axes},
+    {"fuse-epilogues", .run = fuse_epilogues},
+    {"detach-results", .run = detach_results},
+    {"fold-scales", .run = fold_scales},
+    {"fold-constants", .run = fold_constants},
+    {"split-axes", .run = split_axes},
+    {"inline-maps", .run = inline_maps},
+    {"spread-scatters", .run = spread_scatters},
+    {"split-axes", .run = split_axes},
+    {"prepare-attention", .run = prepare_attention},
+    {"fuse-remaining", .run = fuse_remaining},
+    {"split-axes", .run = split_axes},
+    {"merge-siblings", .run = merge_siblings},
+    {"fold-constants", .run = fold_constants},
+    {"inline-views", .run = inline_views},
+    {"inline-maps", .run = inline_maps},
+    {"split-axes", .run = split_axes},
+    {"choose-layouts", .run = choose_layouts},
+    {"split-axes", .run = split_axes},
+    {"own-outputs", .run = own_outputs},
+    {"choose-precision", .run_with = choose_precision},
+    {"divide-exactly", .run = divide_exactly},
 };
 
-bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err)
+bool run_pipeline(struct graph *g, const struct pass_options *options,
+                  const struct pass_observer *observer, struct error *err)
 {
     g->origin = NULL;
     if (!graph_verify(g, err))
         return error_wrap(err, "internal error in the frontend; please report it");
     for (int i = 0; i < COUNT_OF(pipeline); i++) {
         const struct pass *pass = &pipeline[i];
-        if (!pass->run(g, err) || !remove_dead(g, err))
+        const bool ok = pass->run ? pass->run(g, err) : pass->run_with(g, options, err);
+        if (!ok || !remove_dead(g, err))
             return false;
         if (!graph_verify(g, err))
             return error_wrap(err, "internal error in pass %s; please report it", pass->name);

@@ -2,19 +2,22 @@
 #ifndef PASSES_PIPELINE_H
 #define PASSES_PIPELINE_H
 
-#include "ir/graph.h"
+#include "ir/form.h"
+#include "passes/options.h"
 
-/* Called after each pass, for progress and `--dump-ir`. Returning false stops the pipeline. */
+/* Called after each pass, for progress and `dump_ir`. Returning false stops the pipeline. */
 struct pass_observer {
     bool (*after_pass)(void *context, struct graph *g, const char *pass, struct error *err);
     void *context;
 };
 
-/* Fails if a glob of `g->kept_in_fp32` matches no node. */
-bool check_kept_nodes(struct graph *g, struct error *err);
+/* Fails if a glob of `kept_in_fp32` matches no node in any form. */
+bool check_kept_nodes(const struct form_list *forms, const struct pass_options *options,
+                      struct error *err);
 /* Whether choose_precision() has leave to round anything, once widen_halves() has run. */
 bool may_round(const struct graph *g);
 /* Verifies the graph before the first pass and after each. `observer` may be NULL. */
-bool run_pipeline(struct graph *g, const struct pass_observer *observer, struct error *err);
+bool run_pipeline(struct graph *g, const struct pass_options *options,
+                  const struct pass_observer *observer, struct error *err);
 
 #endif

@@ -59,7 +59,6 @@ def test_dim(tmp_path):
         ("--shape=typo=1x4", "typo"),
         ("--dim=typo=1", "batch"),
         ("--outputs=typo", "typo"),
-        ("--target=typo", "portable"),
     ],
 )
 def test_unknown_names_are_refused(tmp_path, option, hint):
@@ -67,6 +66,16 @@ def test_unknown_names_are_refused(tmp_path, option, hint):
     assert "typo" in message
     assert hint in message
     assert os.listdir(tmp_path) == ["model.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("option", "hint"),
+    [("--target=typo", "portable"), ("--precision=typo", "fp32"), ("--state=typo*=x", "stars")],
+)
+def test_options_that_suit_no_model_are_wrong_usage(tmp_path, option, hint):
+    message = clonx("compile", save_model(dense(), tmp_path), option, status=2).stderr
+    assert "typo" in message
+    assert hint in message
 
 
 def test_outputs():
@@ -134,7 +143,7 @@ def test_failed_compile_leaves_the_old_bundle(tmp_path):
     bundle = compile_model(difference(), tmp_path)
     old = bundle.read_bytes()
     clonx("compile", save_model(unsupported(), tmp_path), status=1)
-    clonx("compile", save_model(dense(), tmp_path), "--target", "typo", status=1)
+    clonx("compile", save_model(dense(), tmp_path), "--target", "typo", status=2)
 
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -362,7 +362,7 @@ def test_bad_flags(model, tuned):
     assert "overwrite the tuning file" in refusal("--tune", "--tuning", "t", "-o", "t")
     assert "check the path" in refusal("--tuning", model.parent / "missing", status=1)
     assert "tuning needs a device" in refusal("--tune", status=1)
-    assert "choose from" in refusal("--tune", "--target", "typo", status=1)
+    assert "choose from" in refusal("--tune", "--target", "typo", status=2)
     assert [path.name for path in model.parent.iterdir()] == ["model.onnx"]
     result = clonx("bench", tuned / "model.clonx", "--tuning", "t", status=2)
     assert "a bundle already" in result.stderr

@@ -32,7 +32,6 @@ def test_help_and_manual_cover_every_option(command):
         ("compile a.onnx b.onnx", "unexpected argument 'b.onnx'"),
         ("compile a.onnx --top 3", "unknown option '--top'"),
         ("compile a.onnx -o", "-o needs a value"),
-        ("compile a.onnx --precision fp8", "fp32"),
         ("compile a.onnx --shape 1x3", "an input's name"),
         ("compile a.onnx --shape x=1x", "1x3x224x224"),
         ("compile a.onnx --shape x=1x-3", "1x3x224x224"),

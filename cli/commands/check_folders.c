@@ -5,10 +5,11 @@
 #include "cli/commands/check.h"
 
 #include "base/writer.h"
+#include "cli/commands/check_collections.h"
 #include "cli/commands/common/compare.h"
-#include "cli/formats/collections.h"
 #include "cli/formats/tensor_file.h"
 #include "cli/model.h"
+#include "cli/options.h"
 #include "cli/terminal.h"
 
 #include <dirent.h>
@@ -20,6 +21,7 @@ struct data_set {
     struct tensor_list inputs;
     struct tensor_list outputs;
     struct collections collections;
+    clonx_compile_options options; /* if the folder brings its own model */
 };
 
 struct test_case {
@@ -91,27 +93,27 @@ static bool match_stored(struct cli *cli, const struct tensor_list *ports,
     return true;
 }
 
-/* Names the stored inputs after the model's, and adds the one that the frontend asks for. */
+/* After a failure that asks for an input to be bound, binds the stored one. */
 static bool bind_stored(struct cli *cli, struct test_case *test, struct data_set *set,
-                        struct compilation *job)
+                        const char *path)
 {
-    const struct error refusal = *cli->err;
-    const char *name = job->input_to_bind;
+    const struct concern wanted = cli->err->about;
+    if (cli->err->kind != ERROR_NEEDS_OPTION || !wanted.subject ||
+        strcmp(wanted.option, "bind") != 0)
+        return false;
     const struct tensor_list stored = set->inputs;
     struct tensor_list ports;
-    if (!set->collections.found && (!list_model_inputs(cli, job->path, &ports) ||
+    if (!set->collections.found && (!list_model_inputs(cli, path, &ports) ||
                                     !match_stored(cli, &ports, &stored, "input", &set->inputs)))
         return false;
-    *cli->err = refusal;
-    for (int i = 0; i < job->frontend.bindings.count; i++)
-        if (has_name(&job->frontend.bindings.items[i], name))
+    const struct host_tensor *input = find_by_name(&set->inputs, wanted.subject);
+    for (uint64_t i = 0; i < set->options.bind_count; i++)
+        if (strcmp(set->options.bind[i].input, wanted.subject) == 0)
             return false;
-    const struct host_tensor *input = find_by_name(&set->inputs, name);
     if (!input)
         return false;
-    list_push(cli->arena, &job->frontend.bindings, *input);
-    writer_printf(&test->bound, "%s%s", test->bound.length > 0 ? ", " : "", name);
-    job->input_to_bind = NULL;
+    bind_tensor(cli, input, &set->options);
+    writer_printf(&test->bound, "%s%s", test->bound.length > 0 ? ", " : "", wanted.subject);
     return true;
 }
 
@@ -126,19 +128,12 @@ static const char *find_model(struct cli *cli, const char *folder)
 static bool compile_case(struct cli *cli, struct test_case *test, struct data_set *set)
 {
     const char *path = find_model(cli, test->folder);
-    struct compilation job;
-    if (!path_exists(path))
-        return error_set(cli->err, "it has no model.onnx; name a bundle or a model before it");
-    if (!compilation_from_arguments(cli, path, &job))
-        return false;
-    test->bound = (struct writer){.arena = cli->arena};
-    writer_printf(&test->bound, "%s",
-                  apply_collections(cli->arena, &set->collections, &job.frontend));
+    test->bound = set->collections.names;
     do {
         model_close(test->model);
-        if (model_compile(cli, &job, test->model))
+        if (model_compile(cli, path, &set->options, test->model))
             return true;
-    } while (job.input_to_bind && bind_stored(cli, test, set, &job));
+    } while (bind_stored(cli, test, set, path));
     return false;
 }
 
@@ -150,7 +145,7 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
     if (!match_stored(cli, &model->inputs, &set->inputs, "input", &inputs) ||
         !match_stored(cli, &model->outputs, &set->outputs, "output", &expected))
         return false;
-    if (set->collections.found && cli->args.frontend.outputs.count == 0 &&
+    if (set->collections.found && cli->args.compile.outputs_count == 0 &&
         expected.count != set->outputs.count)
         return error_set(cli->err, "the model gives %d tensor%s in all, but %d are stored",
                          expected.count, plural(expected.count), set->outputs.count);
@@ -174,8 +169,11 @@ static bool run_and_compare(struct cli *cli, struct model *model, const struct d
 static bool read_data_set(struct cli *cli, const struct test_case *test, struct data_set *set)
 {
     const char *path = find_model(cli, test->folder);
-    if (test->owns_model && path_exists(path) &&
-        !read_collections(cli->arena, path, set->folder, &set->collections, cli->err))
+    if (test->owns_model && !path_exists(path))
+        return error_set(cli->err, "it has no model.onnx; name a bundle or a model before it");
+    if (test->owns_model &&
+        (!options_for_model(cli, path, &set->options) ||
+         !read_collections(cli, path, set->folder, &set->collections, &set->options)))
         return false;
     set->inputs = set->collections.inputs;
     set->outputs = set->collections.outputs;
@@ -228,6 +226,7 @@ static bool check_case(struct cli *cli, struct test_case *test)
 
 static void report_case(struct cli *cli, const struct test_case *test, bool ok, struct tally *tally)
 {
+    spell_error(cli);
     for (char *at = strchr(cli->err->message, '\n'); at; at = strchr(at, '\n'))
         *at = ' ';
     if (!ok)

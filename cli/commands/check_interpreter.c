@@ -5,12 +5,15 @@
 #include "cli/commands/common/host.h"
 #include "cli/commands/common/inputs.h"
 #include "cli/terminal.h"
+#include "compiler/compilation.h"
 #include "passes/passes.h"
-#include "passes/pipeline.h"
+
+#include <string.h>
 
 struct comparison {
     struct cli *cli;
-    struct compilation job;
+    const char *path;
+    clonx_compile_options options;
     struct tensor_list inputs;
     struct interpreter reference;
     enum precision precision; /* which sets the tolerances */
@@ -41,35 +44,51 @@ static struct host_tensor expected_tensor(const struct comparison *c, const stru
 static bool interpret(struct comparison *c)
 {
     struct cli *cli = c->cli;
-    struct form_list forms;
-    if (!load_forms(cli, cli->arena, &c->job, &forms))
+    const clonx_source source = source_at(c->path);
+    struct compilation plain = {.arena = cli->arena, .err = cli->err};
+    if (!compilation_start(&plain, &source, &c->options) || !compilation_load(&plain))
         return false;
+    const struct form_list forms = plain.forms;
     for (int i = 0; i < forms.count; i++) {
         if (forms.items[i].graph && !widen_halves(forms.items[i].graph, cli->err))
             return false;
     }
     show_progress(cli, "interpreting %d nodes on the host", first_graph(&forms)->nodes.count);
     if (!run_forms_on_host(cli, &forms, &c->inputs, &c->reference))
-        return error_wrap(cli->err, "%s", c->job.path);
-    c->precision = may_round(c->reference.graph) ? PRECISION_FP16 : cli->args.precision;
+        return error_wrap(cli->err, "%s", c->path);
+    c->precision = may_round(c->reference.graph) ? PRECISION_FP16 : plain.options.passes.precision;
     return true;
 }
 
-/* Compiles the model with this value as its only output, which keeps the fusion before it. */
+/* Compiles the model with this value as its only output, which keeps the fusion before it. A
+ * pattern of --keep-fp32 may match no node of that part, and is then left out. */
+static bool compile_part(struct comparison *c, const struct value *value, struct model *model)
+{
+    struct cli *cli = c->cli;
+    clonx_compile_options options = c->options;
+    options.outputs = &value->name;
+    options.outputs_count = 1;
+    options.dump_ir = NULL;
+    while (!model_compile(cli, c->path, &options, model)) {
+        const struct concern fault = cli->err->about;
+        const clonx_compile_options tried = options;
+        if (!fault.option || strcmp(fault.option, "keep_fp32") != 0)
+            return false;
+        options.keep_fp32_count = 0;
+        for (uint64_t i = 0; i < tried.keep_fp32_count; i++)
+            if (strcmp(tried.keep_fp32[i], fault.subject) != 0)
+                add_option(cli->arena, &options, keep_fp32, tried.keep_fp32[i]);
+    }
+    return true;
+}
+
 static bool probe(struct comparison *c, const struct value *value, const char **difference)
 {
     struct cli *cli = c->cli;
-    struct compilation job = c->job;
-    const char *name = value->name;
-    job.frontend.outputs.items = &name;
-    job.frontend.outputs.count = 1;
-    job.dump_ir = NULL;
-    job.is_part = true;
-
     struct model model;
     struct tensor_list inputs = {0};
     struct tensor_list outputs;
-    bool ok = model_compile(cli, &job, &model);
+    bool ok = compile_part(c, value, &model);
     for (int i = 0; ok && i < c->inputs.count; i++)
         if (clonx_model_find(model.handle, CLONX_INPUT, c->inputs.items[i].name) >= 0)
             list_push(cli->arena, &inputs, c->inputs.items[i]);
@@ -146,8 +165,7 @@ static bool name_culprit(struct comparison *c, struct culprit culprit)
                      "%s: the device and the interpreter first differ at %s, in '%s': %s\n"
                      "If that is only rounding, raise --rtol or --atol. Otherwise try another "
                      "--plan, and report the fault.",
-                     c->job.path,
-                     node && node->origins.count > 0 ? node->origins.items[0] : "no node",
+                     c->path, node && node->origins.count > 0 ? node->origins.items[0] : "no node",
                      culprit.value->name ? culprit.value->name : "", culprit.difference);
 }
 
@@ -173,16 +191,17 @@ static bool compare_outputs(struct comparison *c, const struct tensor_list *outp
 
 bool check_against_interpreter(struct cli *cli, const char *path)
 {
-    struct comparison c = {.cli = cli};
+    struct comparison c = {.cli = cli, .path = path};
     struct model model = {0};
     struct tensor_list outputs;
-    const bool ran = compilation_from_arguments(cli, path, &c.job) &&
-                     model_compile(cli, &c.job, &model) && read_inputs(cli, &model, &c.inputs) &&
-                     invent_inputs(cli, &model, &c.inputs) &&
+    const bool ran = options_for_model(cli, path, &c.options) &&
+                     model_compile(cli, path, &c.options, &model) &&
+                     read_inputs(cli, &model, &c.inputs) && invent_inputs(cli, &model, &c.inputs) &&
                      model_infer(cli, &model, &c.inputs, &outputs);
     if (ran)
         print_line(cli, "plan %s on %s, against the interpreter",
                    json_text(model.description, "plan"), json_text(model.description, "device"));
     model_close(&model);
+    c.options.on_notice = NULL; /* they have been shown */
     return ran && interpret(&c) && compare_outputs(&c, &outputs);
 }

@@ -2,6 +2,8 @@
 #include "cli/compiler.h"
 #include "cli/overwriting.h"
 #include "cli/terminal.h"
+#include "cli/tuning.h"
+#include "compiler/compilation.h"
 #include "runtime/bundle/format.h"
 
 #include <string.h>
@@ -34,12 +36,30 @@ static bool settle_tuning(struct cli *cli, const char *output)
     struct arguments *args = &cli->args;
     if (args->device && args->tune_seconds < 0)
         return usage_error(cli, "compile uses a device only to tune; add --tune, or drop --device");
-    if (!args->tuning && args->tune_seconds > 0)
-        args->tuning = change_extension(cli, output, ".clonx", ".tuning.json");
-    if (args->tuning && (strcmp(args->tuning, output) == 0 || is_same_file(args->tuning, output)))
+    if (!args->compile.tuning && args->tune_seconds > 0)
+        args->compile.tuning = change_extension(cli, output, ".clonx", ".tuning.json");
+    if (args->compile.tuning &&
+        (strcmp(args->compile.tuning, output) == 0 || is_same_file(args->compile.tuning, output)))
         return usage_error(cli, "-o %s would overwrite the tuning file; choose another path",
                            output);
-    return args->tune_seconds < 0 || check_may_write(cli, args->tuning);
+    return args->tune_seconds < 0 || check_may_write(cli, args->compile.tuning);
+}
+
+/* The search needs the optimised graph, so this takes the library's steps one at a time. */
+static bool tune_and_compile(struct cli *cli, const clonx_source *source,
+                             clonx_compile_options options, const char *output)
+{
+    struct compilation c = {.arena = cli->arena, .err = cli->err};
+    struct pieces bundle;
+    options.tuning = NULL; /* which may not exist yet */
+    const bool ok = compilation_start(&c, source, &options) &&
+                    read_tuning_file(cli, cli->args.compile.tuning, &c.tuning) &&
+                    compilation_load(&c) && compilation_optimise(&c) &&
+                    tune_graph(cli, first_graph(&c.forms), &c.options.codegen, &c.tuning) &&
+                    compilation_generate(&c, &bundle) &&
+                    file_write_pieces(cli->arena, output, bundle, cli->err);
+    release_signals();
+    return ok;
 }
 
 bool command_compile(struct cli *cli)
@@ -47,9 +67,15 @@ bool command_compile(struct cli *cli)
     const char *model = cli->args.operands.items[0];
     const char *output =
         cli->args.output ? cli->args.output : change_extension(cli, model, ".onnx", ".clonx");
-    struct compilation job;
+    const clonx_source source = source_at(model);
+    clonx_compile_options options;
     if (!check_paths(cli, model, output) || !settle_tuning(cli, output) ||
-        !compilation_from_arguments(cli, model, &job) || !compile_to_file(cli, &job, output))
+        !options_for_model(cli, model, &options))
+        return false;
+    const bool ok = cli->args.tune_seconds > 0
+                        ? tune_and_compile(cli, &source, options, output)
+                        : compiler_succeeded(cli, clonx_compile_to_file(&source, &options, output));
+    if (!ok)
         return false;
     struct stat status;
     if (stat(output, &status) == 0 && S_ISREG(status.st_mode))

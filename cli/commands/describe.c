@@ -1,12 +1,9 @@
 #include "cli/commands/describe.h"
 
-#include "codegen/bundle/annotations.h"
 #include "runtime/bundle/formula.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 static cJSON *describe_dim(const Bundle__Manifest *manifest, uint32_t index)
 {
@@ -189,63 +186,4 @@ void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *re
     array = cJSON_AddArrayToObject(report, "plans");
     for (size_t i = 0; i < manifest->n_plans; i++)
         describe_plan(cli, manifest, typical, manifest->plans[i], json_append_object(array));
-}
-
-static cJSON *describe_declared_dim(const char *text)
-{
-    if (strcmp(text, "?") == 0)
-        return cJSON_CreateNull();
-    if (*text && !text[strspn(text, "0123456789")])
-        return cJSON_CreateNumber(strtod(text, NULL));
-    return cJSON_CreateString(text);
-}
-
-static const char *declared_type(const char *name)
-{
-    const enum dtype type = type_from_ir_name(name);
-    return type == TYPE_INDEX ? name : dtype_numpy_name(type);
-}
-
-static void describe_declared_port(const struct port_summary *port, cJSON *object)
-{
-    if (port->name)
-        cJSON_AddStringToObject(object, "name", port->name);
-    cJSON_AddStringToObject(object, "type", declared_type(port->type));
-    cJSON *dims = port->rank < 0 ? cJSON_AddNullToObject(object, "dims")
-                                 : cJSON_AddArrayToObject(object, "dims");
-    for (int axis = 0; axis < port->rank; axis++)
-        cJSON_AddItemToArray(dims, describe_declared_dim(port->dims[axis]));
-    if (port->key_type)
-        cJSON_AddStringToObject(object, "key_type", declared_type(port->key_type));
-    if (port->element)
-        describe_declared_port(port->element, cJSON_AddObjectToObject(object, "element"));
-}
-
-bool describe_model(struct cli *cli, const char *path, cJSON *report)
-{
-    struct model_summary summary = {0};
-    if (!frontend_summarise(cli->arena, path, &summary, cli->err))
-        return error_wrap(cli->err, "%s", path);
-    cJSON_AddStringToObject(report, "kind", "onnx");
-    cJSON_AddNumberToObject(report, "opset", (double)summary.opset);
-    cJSON_AddStringToObject(report, "producer", summary.producer ? summary.producer : "");
-    cJSON_AddNumberToObject(report, "weight_bytes", (double)summary.weight_bytes);
-    cJSON *array = cJSON_AddArrayToObject(report, "inputs");
-    for (int i = 0; i < summary.inputs.count; i++)
-        describe_declared_port(&summary.inputs.items[i], json_append_object(array));
-    array = cJSON_AddArrayToObject(report, "defaults");
-    for (int i = 0; i < summary.defaults.count; i++)
-        describe_declared_port(&summary.defaults.items[i], json_append_object(array));
-    describe_metadata(metadata_message(cli->arena, &summary.metadata), report);
-    array = cJSON_AddArrayToObject(report, "outputs");
-    for (int i = 0; i < summary.outputs.count; i++)
-        describe_declared_port(&summary.outputs.items[i], json_append_object(array));
-    array = cJSON_AddArrayToObject(report, "operators");
-    for (int i = 0; i < summary.operators.count; i++) {
-        cJSON *object = json_append_object(array);
-        cJSON_AddStringToObject(object, "name", summary.operators.items[i].name);
-        cJSON_AddNumberToObject(object, "count", summary.operators.items[i].count);
-        cJSON_AddBoolToObject(object, "supported", summary.operators.items[i].supported);
-    }
-    return true;
 }

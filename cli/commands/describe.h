@@ -1,4 +1,4 @@
-/* What `clonx inspect` knows about a file, as JSON. */
+/* What `clonx inspect` knows about a bundle, as JSON. */
 #ifndef CLI_COMMANDS_DESCRIBE_H
 #define CLI_COMMANDS_DESCRIBE_H
 
@@ -6,7 +6,6 @@
 #include "runtime/bundle/bundle.h"
 
 void describe_bundle(struct cli *cli, const struct clx_bundle *bundle, cJSON *report);
-bool describe_model(struct cli *cli, const char *path, cJSON *report);
 /* For each of the manifest's kernels, whether the plan has a step that launches it. */
 const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
                             const Bundle__Plan *plan);

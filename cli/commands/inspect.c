@@ -5,7 +5,6 @@
 #include "cli/terminal.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -39,6 +38,8 @@ static void print_metadata(struct cli *cli, const cJSON *fields)
     cJSON_ArrayForEach (field, fields) {
         if (cJSON_IsObject(field))
             print_metadata(cli, field);
+        else if (cJSON_IsNumber(field))
+            print_line(cli, "metadata  %s: %.0f", field->string, field->valuedouble);
         else if (field->valuestring && *field->valuestring)
             print_line(cli, "metadata  %s: %s", field->string, abridged(cli, field));
     }
@@ -140,56 +141,60 @@ static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)
     return true;
 }
 
-static bool inspect_bundle(struct cli *cli, const char *path, cJSON *report)
+static bool inspect_bundle(struct cli *cli, const char *path)
 {
     struct clx_bundle bundle;
     if (!refuse_compile_options(cli, path, false) ||
         !succeeded_on(cli, path, clx_bundle_open(path, 0, &bundle)))
         return false;
-    describe_bundle(cli, &bundle, report);
-    const bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
-    clx_bundle_close(&bundle);
-    return ok;
-}
-
-static bool compile_and_write_kernels(struct cli *cli, const char *path)
-{
-    struct compilation job;
-    struct clx_bundle bundle;
-    char *bytes = NULL;
-    size_t size = 0;
-    bool ok = compilation_from_arguments(cli, path, &job) &&
-              compile_to_memory(cli, &job, &bytes, &size) &&
-              succeeded_on(cli, path, clx_bundle_read(bytes, size, 0, &bundle));
-    if (ok) {
-        ok = write_kernels(cli, bundle.manifest);
-        clx_bundle_close(&bundle);
-    }
-    free(bytes);
-    return ok;
-}
-
-static bool inspect_model(struct cli *cli, const char *path, cJSON *report)
-{
-    if (!cli->args.kernels && (cli->args.compile_option || cli->args.frontend.dims.count > 0))
-        return usage_error(cli, "inspect compiles a model only for --kernels; add that, or drop "
-                                "the options for compiling");
-    return describe_model(cli, path, report) &&
-           (!cli->args.kernels || compile_and_write_kernels(cli, path));
-}
-
-bool command_inspect(struct cli *cli)
-{
-    const char *path = cli->args.operands.items[0];
-    bool is_onnx = false;
-    if (!identify_file(cli, path, &is_onnx))
-        return false;
     cJSON *report = cJSON_CreateObject();
-    bool ok = is_onnx ? inspect_model(cli, path, report) : inspect_bundle(cli, path, report);
+    describe_bundle(cli, &bundle, report);
+    bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
+    clx_bundle_close(&bundle);
     if (ok && cli->args.json)
         ok = print_json(cli, report);
     else if (ok)
         print_report(cli, report);
     cJSON_Delete(report);
     return ok;
+}
+
+static bool compile_and_write_kernels(struct cli *cli, const char *path)
+{
+    clonx_compile_options options;
+    struct clx_bundle bundle;
+    struct bytes bytes;
+    if (!options_for_model(cli, path, &options) || !compile_to_memory(cli, path, &options, &bytes))
+        return false;
+    arena_defer(cli->arena, clonx_compiler_free, (void *)bytes.data);
+    if (!succeeded_on(cli, path, clx_bundle_read(bytes.data, bytes.size, 0, &bundle)))
+        return false;
+    const bool ok = write_kernels(cli, bundle.manifest);
+    clx_bundle_close(&bundle);
+    return ok;
+}
+
+static bool inspect_model(struct cli *cli, const char *path)
+{
+    const char *text = NULL;
+    cJSON *report = NULL;
+    if (!cli->args.kernels && (cli->args.compile_option || cli->args.compile.dim_count > 0))
+        return usage_error(cli, "inspect compiles a model only for --kernels; add that, or drop "
+                                "the options for compiling");
+    if (!describe_onnx(cli, path, &text, &report) ||
+        (cli->args.kernels && !compile_and_write_kernels(cli, path)))
+        return false;
+    if (cli->args.json)
+        print_json_text(cli, text);
+    else
+        print_report(cli, report);
+    return true;
+}
+
+bool command_inspect(struct cli *cli)
+{
+    const char *path = cli->args.operands.items[0];
+    bool is_onnx = false;
+    return identify_file(cli, path, &is_onnx) &&
+           (is_onnx ? inspect_model(cli, path) : inspect_bundle(cli, path));
 }

@@ -5,6 +5,7 @@
 #include "cli/formats/picture.h"
 #include "cli/overwriting.h"
 #include "cli/terminal.h"
+#include "frontend/frontend.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -395,7 +395,7 @@ static void require_small_indices(struct builder *b, Bundle__Plan *message, cons
     Bundle__Requirement *requirement = describe_requirement(
         b, holds,
         "the inputs are too large for this bundle's 32-bit indices; compile it with "
-        "--dim NAME=MIN:TYPICAL:MAX for each dimension that varies");
+        "a range (MIN, TYPICAL, MAX) in `dim` for each dimension that varies");
     message->requirements = arena_copy(g->arena, &requirement, sizeof(Bundle__Requirement *));
     message->n_requirements = 1;
 }
@@ -483,7 +483,7 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
     if (b.formulas.unsupported) {
         return error_set(err,
                          "a size depends on %s, which cannot be computed when the model runs; fix "
-                         "the inputs' shapes with --shape or --dim",
+                         "the inputs' shapes with `shape` or `dim`",
                          expr_to_text(g, b.formulas.unsupported));
     }
     return true;

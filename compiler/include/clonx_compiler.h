@@ -27,8 +27,8 @@ extern "C" {
  *   CLONX_TOO_NEW, CLONX_NO_MEMORY and CLONX_CANCELLED
  * Later versions may add more. */
 enum {
-    CLONX_REFUSED = 64,      /* the model is not valid, or the options do not fit it */
-    CLONX_UNSUPPORTED = 65,  /* the model needs what clonx lacks, or passes one of its limits */
+    CLONX_REFUSED = 64,      /* mostly, the model is not valid or the options do not fit it */
+    CLONX_UNSUPPORTED = 65,  /* clonx lacks an operator or attribute, or the model is too large */
     CLONX_NEEDS_OPTION = 66, /* the model can be compiled once `option` says more of its inputs */
     CLONX_NOTICE = 67        /* no failure: something was ignored, converted or will be slow */
 };
@@ -86,7 +86,7 @@ typedef struct clonx_dim_option {
 typedef struct clonx_bind_option {
     const char *input;
     const clonx_tensor *tensor; /* with its elements at `host` */
-    const char *path;           /* or a TensorProto in this file; with a tensor, its origin */
+    const char *path;           /* or else a TensorProto in this file */
 } clonx_bind_option;
 
 /* Gives an input that is a sequence its length. Its elements are the ports NAME.0, NAME.1... */

@@ -24,7 +24,8 @@ static bool add_tensor(const struct decoder *decoder, ProtobufCBinaryData bytes)
     struct host_tensor tensor;
     if (!proto)
         return error_set(decoder->err, "one of its tensors is damaged");
-    if (!tensor_decode(decoder->arena, decoder->path, proto, &tensor, decoder->err))
+    if (!tensor_decode(decoder->arena, &(struct onnx_source){.path = decoder->path}, proto, &tensor,
+                       decoder->err))
         return false;
     list_push(decoder->arena, &decoder->collection->tensors, tensor);
     return true;

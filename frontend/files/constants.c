@@ -7,7 +7,7 @@
 
 struct tidier {
     struct arena *arena;
-    const char *path;
+    const struct onnx_source *source;
     int64_t dense_bytes; /* of the sparse tensors so far */
     struct error *err;
 };
@@ -48,12 +48,12 @@ static bool place_values(struct tidier *t, const Onnx__SparseTensorProto *sparse
 {
     struct host_tensor values;
     struct host_tensor indices;
-    if (!tensor_decode(t->arena, t->path, sparse->values, &values, t->err))
+    if (!tensor_decode(t->arena, t->source, sparse->values, &values, t->err))
         return false;
     const int64_t value_count = element_count(&values);
     if (value_count == 0)
         return true;
-    if (sparse->indices && !tensor_decode(t->arena, t->path, sparse->indices, &indices, t->err))
+    if (sparse->indices && !tensor_decode(t->arena, t->source, sparse->indices, &indices, t->err))
         return false;
     if (!sparse->indices || !indices_fit(&indices, value_count, dense->n_dims))
         return error_set(t->err, "it needs an integer offset, or a row of coordinates, for each "
@@ -114,8 +114,8 @@ static bool same_tensors(struct tidier *t, const Onnx__TensorProto *a, const Onn
     struct error ignored;
     struct host_tensor x;
     struct host_tensor y;
-    return tensor_decode(t->arena, t->path, a, &x, &ignored) &&
-           tensor_decode(t->arena, t->path, b, &y, &ignored) && x.type == y.type &&
+    return tensor_decode(t->arena, t->source, a, &x, &ignored) &&
+           tensor_decode(t->arena, t->source, b, &y, &ignored) && x.type == y.type &&
            x.rank == y.rank && memcmp(x.dims, y.dims, (size_t)x.rank * sizeof *x.dims) == 0 &&
            memcmp(x.data, y.data, (size_t)tensor_bytes(a)) == 0;
 }
@@ -193,10 +193,10 @@ static bool tidy_graph(struct tidier *t, Onnx__GraphProto *graph)
     return tidy_nodes(t, &seen, graph->node, &graph->n_node);
 }
 
-bool tidy_constants(struct arena *arena, const char *path, Onnx__ModelProto *model,
+bool tidy_constants(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto *model,
                     struct error *err)
 {
-    struct tidier tidier = {.arena = arena, .path = path, .err = err};
+    struct tidier tidier = {.arena = arena, .source = source, .err = err};
     for (size_t i = 0; i < model->n_functions; i++) {
         Onnx__FunctionProto *function = model->functions[i];
         if (!tidy_nodes(&tidier, &(struct names){0}, function->node, &function->n_node))

@@ -5,8 +5,8 @@
 #include "frontend/files/protobuf.h"
 
 /* Makes every sparse constant dense, and drops a constant that only repeats an earlier one of its
- * name. So nothing else needs to know of either. `path` is the model's, for external data. */
-bool tidy_constants(struct arena *arena, const char *path, Onnx__ModelProto *model,
+ * name. So nothing else needs to know of either. The source is for external data. */
+bool tidy_constants(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto *model,
                     struct error *err);
 
 #endif

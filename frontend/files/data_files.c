@@ -6,23 +6,20 @@
 
 #include <string.h>
 
-struct search {
-    struct arena *arena;
-    const char *path;
-    data_file_visitor visit;
-    void *context;
-};
-
-static void visit_entry(const struct search *search, ProtobufCBinaryData bytes)
+static void add_location(struct arena *arena, ProtobufCBinaryData bytes,
+                         struct locations *locations)
 {
     const Onnx__StringStringEntryProto *entry = (const Onnx__StringStringEntryProto *)unpack_part(
-        search->arena, &onnx__string_string_entry_proto__descriptor, bytes);
-    if (entry && entry->value && strcmp(text_or_empty(entry->key), "location") == 0)
-        search->visit(search->context, data_file_path(search->arena, search->path, entry->value));
+        arena, &onnx__string_string_entry_proto__descriptor, bytes);
+    if (!entry || !entry->value || strcmp(text_or_empty(entry->key), "location") != 0 ||
+        names_find(&locations->seen, entry->value))
+        return;
+    names_set(arena, &locations->seen, entry->value, entry->value);
+    list_push(arena, &locations->list, entry->value);
 }
 
-static void search_message(const struct search *search, const ProtobufCMessageDescriptor *type,
-                           ProtobufCBinaryData bytes, int depth)
+static void search_message(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                           ProtobufCBinaryData bytes, int depth, struct locations *locations)
 {
     struct wire_field found;
     while (depth <= MAX_MESSAGE_DEPTH && bytes.len > 0 && wire_take(&bytes, &found) == WIRE_SOUND) {
@@ -31,18 +28,34 @@ static void search_message(const struct search *search, const ProtobufCMessageDe
         if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
         if (strcmp(field->name, "external_data") == 0)
-            visit_entry(search, found.bytes);
+            add_location(arena, found.bytes, locations);
         else
-            search_message(search, field->descriptor, found.bytes, depth + 1);
+            search_message(arena, field->descriptor, found.bytes, depth + 1, locations);
     }
 }
 
-void frontend_visit_data_files(struct arena *arena, const char *path, const uint8_t *bytes,
-                               size_t size, data_file_visitor visit, void *context)
+struct locations find_data_locations(struct arena *arena, const struct onnx_source *source)
 {
-    const struct search search = {arena, path, visit, context};
-    const ProtobufCBinaryData file = {size, (uint8_t *)bytes};
-    /* Nothing in the bytes says which it is, and the wrong guess finds nothing. */
-    search_message(&search, &onnx__model_proto__descriptor, file, 0);
-    search_message(&search, &onnx__tensor_proto__descriptor, file, 0);
+    struct arena scratch = {.heap = arena->heap};
+    struct locations locations = {0};
+    struct bytes contents;
+    struct error ignored;
+    if (open_source(&scratch, source, &contents, &ignored)) {
+        const ProtobufCBinaryData file = {contents.size, (uint8_t *)contents.data};
+        /* Nothing in the bytes says which it is, and the wrong guess finds nothing. */
+        search_message(arena, &onnx__model_proto__descriptor, file, 0, &locations);
+        search_message(arena, &onnx__tensor_proto__descriptor, file, 0, &locations);
+    }
+    arena_free(&scratch);
+    return locations;
+}
+
+bool frontend_has_data_at(struct arena *arena, const struct onnx_source *source, const char *path)
+{
+    const struct locations locations = find_data_locations(arena, source);
+    for (int i = 0; i < locations.list.count; i++)
+        if (is_same_file(path_join(arena, folder_of(arena, source->path), locations.list.items[i]),
+                         path))
+            return true;
+    return false;
 }

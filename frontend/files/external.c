@@ -34,11 +34,6 @@ static bool read_number(const Onnx__TensorProto *proto, const char *key, int64_t
     return true;
 }
 
-const char *data_file_path(struct arena *arena, const char *path, const char *location)
-{
-    return arena_printf(arena, "%s%s", folder_of(arena, path), location);
-}
-
 static bool climbs(const char *location)
 {
     for (const char *dots = strstr(location, ".."); dots; dots = strstr(dots + 1, ".."))
@@ -69,8 +64,8 @@ static bool resolve(struct arena *arena, const char *path, const char *location,
                     struct error *err)
 {
     const bool relative = location[0] != '/' && !climbs(location);
-    if (relative && !realpath(data_file_path(arena, path, location), resolved))
-        return error_set(err, "%s; put the file beside the model", strerror(errno));
+    if (relative && !realpath(path_join(arena, folder_of(arena, path), location), resolved))
+        return error_set_as(err, ERROR_IO, "%s; put the file beside the model", strerror(errno));
     if (!relative || !is_beside_model(arena, resolved, path))
         return error_set(err, "it lies outside the model's folder; keep the data beside the model");
     return true;
@@ -84,7 +79,8 @@ static bool read_range(int descriptor, uint8_t *data, size_t size, int64_t offse
         if (got < 0 && errno == EINTR)
             continue;
         if (got <= 0)
-            return error_set(err, "cannot read it: %s", got < 0 ? strerror(errno) : "it shrank");
+            return error_set_as(err, ERROR_IO, "cannot read it: %s",
+                                got < 0 ? strerror(errno) : "it shrank");
         done += (size_t)got;
     }
     return true;
@@ -94,10 +90,19 @@ static bool read_part(const char *file, void *data, size_t size, int64_t offset,
 {
     const int descriptor = open(file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0)
-        return error_set(err, "cannot open it: %s", strerror(errno));
+        return error_set_as(err, ERROR_IO, "cannot open it: %s", strerror(errno));
     const bool ok = read_range(descriptor, data, size, offset, err);
     (void)close(descriptor);
     return ok;
+}
+
+static bool check_length(int64_t size, int64_t needed, struct error *err)
+{
+    return needed <= size ||
+           error_set_as(err, ERROR_DAMAGED,
+                        "it is truncated: it has %" PRId64 " bytes, but the tensor ends at %" PRId64
+                        "; download or export it again",
+                        size, needed);
 }
 
 /* A few small weights would fit in a Git LFS pointer, so its size does not give it away. */
@@ -108,42 +113,61 @@ static bool check_contents(const char *file, int64_t size, int64_t needed, struc
     if (!read_part(file, start, count, 0, err))
         return false;
     if (describe_failed_download(start, count))
-        return error_set(err, "it is %s", describe_failed_download(start, count));
-    if (needed <= size)
-        return true;
-    return error_set(err,
-                     "it is truncated: it has %" PRId64 " bytes, but the tensor ends at %" PRId64
-                     "; download or export it again",
-                     size, needed);
+        return error_set_as(err, ERROR_DAMAGED, "it is %s", describe_failed_download(start, count));
+    return check_length(size, needed, err);
 }
 
-static bool read_location(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                          const char *location, size_t size, void **data, struct error *err)
+static bool read_from_file(struct arena *arena, const char *path, const char *location,
+                           int64_t offset, size_t size, void **data, struct error *err)
 {
     char file[PATH_MAX];
     struct stat status;
-    int64_t offset = 0;
-    int64_t length = (int64_t)size;
-    if (!read_number(proto, "offset", &offset, err) ||
-        !read_number(proto, "length", &length, err) || !resolve(arena, path, location, file, err))
+    if (!path)
+        return error_set_as(err, ERROR_IO,
+                            "the model is in memory; give its path too, or that data");
+    if (!resolve(arena, path, location, file, err))
         return false;
-    if (length != (int64_t)size)
-        return error_set(err, "its length is %" PRId64 ", but the tensor needs %zu bytes", length,
-                         size);
     if (stat(file, &status) != 0 || !S_ISREG(status.st_mode))
-        return error_set(err, "it is not a regular file");
-    if (!check_contents(file, status.st_size, offset + length, err))
+        return error_set_as(err, ERROR_IO, "it is not a regular file");
+    if (!check_contents(file, status.st_size, offset + (int64_t)size, err))
         return false;
     *data = arena_alloc(arena, size);
     return read_part(file, *data, size, offset, err);
 }
 
-bool read_external_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                        size_t size, void **data, struct error *err)
+static bool read_location(struct arena *arena, const struct onnx_source *source,
+                          const Onnx__TensorProto *proto, const char *location, size_t size,
+                          void **data, struct error *err)
+{
+    int64_t offset = 0;
+    int64_t length = (int64_t)size;
+    if (!read_number(proto, "offset", &offset, err) || !read_number(proto, "length", &length, err))
+        return false;
+    if (length != (int64_t)size)
+        return error_set(err, "its length is %" PRId64 ", but the tensor needs %zu bytes", length,
+                         size);
+    const struct data_file *given = NULL;
+    for (int i = 0; !given && i < source->data_files.count; i++)
+        if (strcmp(source->data_files.items[i].location, location) == 0)
+            given = &source->data_files.items[i];
+    if (!given)
+        return read_from_file(arena, source->path, location, offset, size, data, err);
+    if (!check_length((int64_t)given->contents.size, offset + length, err))
+        return false;
+    /* Weights are used where they lie, if they can be. Decoding rewrites bools. */
+    const uint8_t *start = given->contents.data + offset;
+    const bool is_usable = (uintptr_t)start % sizeof(int64_t) == 0 &&
+                           proto->data_type != ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
+    *data = is_usable ? (void *)start : arena_copy(arena, start, size);
+    return true;
+}
+
+bool read_external_data(struct arena *arena, const struct onnx_source *source,
+                        const Onnx__TensorProto *proto, size_t size, void **data, struct error *err)
 {
     const char *location = find_entry(proto, "location");
     if (!location || !*location)
         return error_set(err, "its external data has no location; export the model again");
-    return read_location(arena, path, proto, location, size, data, err) ||
+    return read_location(arena, source, proto, location, size, data, err) ||
            error_wrap(err, "external data '%s'", location);
 }

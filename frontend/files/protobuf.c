@@ -19,11 +19,6 @@ enum {
     BUDGET_PER_BYTE = 12
 };
 
-struct mapping {
-    uint8_t *bytes;
-    size_t size;
-};
-
 struct budget {
     struct arena *arena;
     uint64_t left;
@@ -37,36 +32,58 @@ struct expectation {
     bool (*is_complete)(const ProtobufCMessage *message);
 };
 
-static bool map_descriptor(int descriptor, struct mapping *file, struct error *err)
+static bool check_size(uint64_t size, struct error *err)
+{
+    if (size == 0)
+        return error_set_as(err, ERROR_DAMAGED, "the file is empty; download or export it again");
+    return size <= INT32_MAX ||
+           error_set_as(err, ERROR_DAMAGED,
+                        "the file is over 2 GiB, which is more than ONNX allows; save the "
+                        "model with its weights as external data");
+}
+
+static bool map_descriptor(int descriptor, struct bytes *file, struct error *err)
 {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
-        return error_set(err, "cannot read the file: %s", strerror(errno));
+        return error_set_as(err, ERROR_IO, "cannot read the file: %s", strerror(errno));
     if (S_ISDIR(status.st_mode))
-        return error_set(err, "this is a folder; name the file inside it");
+        return error_set_as(err, ERROR_IO, "this is a folder; name the file inside it");
     if (!S_ISREG(status.st_mode))
-        return error_set(err, "this is not a regular file; save its contents to one first");
-    if (status.st_size == 0)
-        return error_set(err, "the file is empty; download or export it again");
-    if (status.st_size > INT32_MAX)
-        return error_set(err, "the file is over 2 GiB, which is more than ONNX allows; save the "
-                              "model with its weights as external data");
+        return error_set_as(err, ERROR_IO,
+                            "this is not a regular file; save its contents to one first");
+    if (!check_size((uint64_t)status.st_size, err))
+        return false;
     file->size = (size_t)status.st_size;
-    file->bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (file->bytes == MAP_FAILED)
-        return error_set(err, "cannot read the file: %s", strerror(errno));
-    return true;
+    file->data = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    return file->data != MAP_FAILED ||
+           error_set_as(err, ERROR_IO, "cannot read the file: %s", strerror(errno));
 }
 
-static bool map_file(const char *path, struct mapping *file, struct error *err)
+static void unmap(void *resource)
 {
+    const struct bytes *file = resource;
+    (void)munmap((void *)file->data, file->size);
+}
+
+bool open_source(struct arena *arena, const struct onnx_source *source, struct bytes *contents,
+                 struct error *err)
+{
+    *contents = source->contents;
+    if (contents->data)
+        return check_size(contents->size, err);
     /* O_NONBLOCK: opening a named pipe would otherwise wait for a writer. */
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct bytes *file = arena_alloc(arena, sizeof *file);
+    const int descriptor = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
-        return error_set(err, "cannot open the file: %s; check the path", strerror(errno));
-    const bool mapped = map_descriptor(descriptor, file, err);
+        return error_set_as(err, ERROR_IO, "cannot open the file: %s; check the path",
+                            strerror(errno));
+    const bool is_mapped = map_descriptor(descriptor, file, err);
     (void)close(descriptor);
-    return mapped;
+    if (is_mapped)
+        arena_defer(arena, unmap, file);
+    *contents = *file;
+    return is_mapped;
 }
 
 static void *budget_alloc(void *context, size_t size)
@@ -87,12 +104,12 @@ static void budget_free(void *context, void *memory)
     (void)memory;
 }
 
-static void explain_failure(const struct mapping *file, enum wire_state state, const char *noun,
+static void explain_failure(const struct bytes *file, enum wire_state state, const char *noun,
                             struct error *err)
 {
-    const char *foreign = describe_foreign_file(file->bytes, file->size);
+    const char *foreign = describe_foreign_file(file->data, file->size);
     /* Models and tensors both begin with field 1, a varint. */
-    const bool begins_well = file->bytes[0] == 0x08;
+    const bool begins_well = file->data[0] == 0x08;
     if (foreign)
         error_format(err, "not an ONNX %s: it is %s", noun, foreign);
     else if (state == WIRE_TOO_DEEP)
@@ -110,15 +127,15 @@ static void explain_failure(const struct mapping *file, enum wire_state state, c
         error_format(err, "not an ONNX %s, or a damaged one; download or export it again", noun);
 }
 
-static ProtobufCMessage *unpack(struct arena *arena, const struct mapping *file,
+static ProtobufCMessage *unpack(struct arena *arena, const struct bytes *file,
                                 const struct expectation *expected, struct error *err)
 {
     struct budget budget = {arena, BUDGET_BASE + (uint64_t)file->size * BUDGET_PER_BYTE, false};
     ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
-    enum wire_state state = wire_scan(expected->type, file->bytes, file->size);
+    enum wire_state state = wire_scan(expected->type, file->data, file->size);
     if (state == WIRE_SOUND) {
         ProtobufCMessage *message =
-            protobuf_c_message_unpack(expected->type, &allocator, file->size, file->bytes);
+            protobuf_c_message_unpack(expected->type, &allocator, file->size, file->data);
         if (message && expected->is_complete(message))
             return message;
         state = WIRE_MALFORMED;
@@ -128,25 +145,17 @@ static ProtobufCMessage *unpack(struct arena *arena, const struct mapping *file,
                      expected->noun);
     else
         explain_failure(file, state, expected->noun, err);
+    err->kind = ERROR_DAMAGED;
     return NULL;
 }
 
-static void unmap(void *resource)
-{
-    const struct mapping *file = resource;
-    (void)munmap(file->bytes, file->size);
-}
-
-static ProtobufCMessage *read_message(struct arena *arena, const char *path,
+static ProtobufCMessage *read_message(struct arena *arena, const struct onnx_source *source,
                                       const struct expectation *expected, struct error *err)
 {
     struct arena scratch = {.heap = arena->heap};
-    struct mapping *file = arena_alloc(&scratch, sizeof *file);
-    ProtobufCMessage *message = NULL;
-    if (map_file(path, file, err)) {
-        arena_defer(&scratch, unmap, file);
-        message = unpack(arena, file, expected, err);
-    }
+    struct bytes file;
+    ProtobufCMessage *message =
+        open_source(&scratch, source, &file, err) ? unpack(arena, &file, expected, err) : NULL;
     arena_free(&scratch);
     return message;
 }
@@ -161,19 +170,20 @@ static bool has_type(const ProtobufCMessage *message)
     return ((const Onnx__TensorProto *)message)->has_data_type;
 }
 
-bool read_model_file(struct arena *arena, const char *path, Onnx__ModelProto **model,
-                     struct error *err)
+bool read_model(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto **model,
+                struct error *err)
 {
     const struct expectation expected = {&onnx__model_proto__descriptor, "model", has_graph};
-    *model = (Onnx__ModelProto *)read_message(arena, path, &expected, err);
-    return *model != NULL && tidy_constants(arena, path, *model, err);
+    *model = (Onnx__ModelProto *)read_message(arena, source, &expected, err);
+    return *model != NULL && tidy_constants(arena, source, *model, err);
 }
 
 bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
                       struct error *err)
 {
     const struct expectation expected = {&onnx__tensor_proto__descriptor, "tensor", has_type};
-    *tensor = (Onnx__TensorProto *)read_message(arena, path, &expected, err);
+    *tensor = (Onnx__TensorProto *)read_message(arena, &(struct onnx_source){.path = path},
+                                                &expected, err);
     return *tensor != NULL;
 }
 

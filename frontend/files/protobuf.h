@@ -2,7 +2,7 @@
 #ifndef FRONTEND_FILES_PROTOBUF_H
 #define FRONTEND_FILES_PROTOBUF_H
 
-#include "base/error.h"
+#include "frontend/frontend.h"
 #include "frontend/onnx.pb-c.h"
 
 enum wire_state {
@@ -44,9 +44,12 @@ const char *newer_text(struct arena *arena, const ProtobufCMessage *message, uin
 bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32_t number,
                     const ProtobufCMessageDescriptor *type, struct message_list *list);
 
-/* The results live in the arena and hold no reference to the file. A model has a graph. */
-bool read_model_file(struct arena *arena, const char *path, Onnx__ModelProto **model,
-                     struct error *err);
+/* The source's bytes. A file is mapped for as long as the arena lives. */
+bool open_source(struct arena *arena, const struct onnx_source *source, struct bytes *contents,
+                 struct error *err);
+/* The results live in the arena and hold no reference to the source. A model has a graph. */
+bool read_model(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto **model,
+                struct error *err);
 bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
                       struct error *err);
 

@@ -140,8 +140,9 @@ static void *pack_items(struct arena *arena, struct typed_field field, enum dtyp
     return data;
 }
 
-static bool decode_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                        enum dtype type, void **data, struct error *err)
+static bool decode_data(struct arena *arena, const struct onnx_source *source,
+                        const Onnx__TensorProto *proto, enum dtype type, void **data,
+                        struct error *err)
 {
     const uint64_t size = (uint64_t)tensor_bytes(proto);
     const struct typed_field field = find_typed_field(proto, type);
@@ -150,7 +151,7 @@ static bool decode_data(struct arena *arena, const char *path, const Onnx__Tenso
     if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
         if (proto->raw_data.len > 0 || field.count > 0)
             return error_set(err, "it has both external and inline data; export it again");
-        return read_external_data(arena, path, proto, (size_t)size, data, err);
+        return read_external_data(arena, source, proto, (size_t)size, data, err);
     }
     const bool needs_packing = dtype_bits(type) == 6 && proto->raw_data.len == 0;
     const uint64_t listed =
@@ -173,8 +174,8 @@ static bool decode_data(struct arena *arena, const char *path, const Onnx__Tenso
     return true;
 }
 
-bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                   struct host_tensor *tensor, struct error *err)
+bool tensor_decode(struct arena *arena, const struct onnx_source *source,
+                   const Onnx__TensorProto *proto, struct host_tensor *tensor, struct error *err)
 {
     int64_t count = 0;
     void *data = NULL;
@@ -183,7 +184,7 @@ bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProt
         return error_set(err, "tensors in segments are not supported; store it whole");
     if (!dtype_from_onnx(proto->data_type, &tensor->type, err) ||
         !count_elements(proto->dims, proto->n_dims, &count, err) ||
-        !decode_data(arena, path, proto, tensor->type, &data, err))
+        !decode_data(arena, source, proto, tensor->type, &data, err))
         return false;
     tensor->rank = (int)proto->n_dims;
     for (int d = 0; d < tensor->rank; d++)
@@ -209,7 +210,7 @@ bool frontend_read_tensor(struct arena *arena, const char *path, struct host_ten
 {
     Onnx__TensorProto *proto = NULL;
     return read_tensor_file(arena, path, &proto, err) &&
-           tensor_decode(arena, path, proto, tensor, err);
+           tensor_decode(arena, &(struct onnx_source){.path = path}, proto, tensor, err);
 }
 
 const void *frontend_encode_tensor(struct arena *arena, const struct host_tensor *tensor,

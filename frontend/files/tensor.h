@@ -16,18 +16,23 @@ const char *onnx_type_name(int64_t code);
 bool count_elements(const int64_t *dims, size_t rank, int64_t *count, struct error *err);
 /* The bytes that the elements take, wherever they are stored; 0 if the tensor is malformed. */
 int64_t tensor_bytes(const Onnx__TensorProto *proto);
-/* `path` is the file that `proto` came from, for external data. The result may share its memory. */
-bool tensor_decode(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                   struct host_tensor *tensor, struct error *err);
+/* `proto` came from `source`, and the result may share memory with either. */
+bool tensor_decode(struct arena *arena, const struct onnx_source *source,
+                   const Onnx__TensorProto *proto, struct host_tensor *tensor, struct error *err);
 struct value *tensor_to_constant(struct graph *g, const struct host_tensor *tensor);
 
 /* Gives `proto` the strings of a tensor that has them, in place of its numbers. */
 void store_strings(struct arena *arena, const struct host_tensor *tensor, Onnx__TensorProto *proto);
 
-/* Where the file at `path` has its external data of that location. */
-const char *data_file_path(struct arena *arena, const char *path, const char *location);
-/* Reads a tensor's `size` bytes from a file beside `path`. */
-bool read_external_data(struct arena *arena, const char *path, const Onnx__TensorProto *proto,
-                        size_t size, void **data, struct error *err);
+/* The locations of all external data in a model or a tensor, each once. */
+struct locations {
+    LIST(const char *) list;
+    struct names seen;
+};
+struct locations find_data_locations(struct arena *arena, const struct onnx_source *source);
+/* Reads a tensor's `size` bytes from one of the source's data files, or a file beside it. */
+bool read_external_data(struct arena *arena, const struct onnx_source *source,
+                        const Onnx__TensorProto *proto, size_t size, void **data,
+                        struct error *err);
 
 #endif

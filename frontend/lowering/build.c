@@ -91,7 +91,7 @@ void op_check_shape(struct op *op, const struct shape *shape)
     for (int d = 0; d < shape->rank; d++) {
         const expr dim = shape->dims[d];
         if (dim->depth > MAX_DIM_DEPTH || dim->atoms > MAX_DIM_ATOMS)
-            op_refuse(op, "dimension %d of the result is too intricate; fix it with --shape", d);
+            op_refuse(op, "dimension %d of the result is too intricate; fix it with `shape`", d);
         if (dim->min < 0)
             op_require(op, at_least(op->g, dim, 0), "dimension %d of the result is negative", d);
         if (dim->op == OP_SYMBOL && dim->max > SYMBOL_UNBOUNDED)

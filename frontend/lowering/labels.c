@@ -127,7 +127,7 @@ const struct labels *check_labels(struct op *op)
         if (i < find_taker(name).first || i > find_taker(name).last)
             op_refuse(op,
                       "input %d ('%s') holds strings, which clonx only moves and compares; "
-                      "use integers, or stop before this node with --outputs",
+                      "use integers, or stop before this node with `outputs`",
                       i, op->proto->input[i]);
     }
     if (!found)

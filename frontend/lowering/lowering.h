@@ -42,7 +42,7 @@ struct fetched {
 
 /* The files, which are read once for all forms. */
 struct sources {
-    const char *path;
+    const struct onnx_source *source;
     const struct frontend_options *options;
     Onnx__ModelProto *model;
     Onnx__ModelProto *prelude; /* or NULL */
@@ -52,24 +52,23 @@ struct sources {
 struct lowering {
     struct graph *g;
     struct guesses *guesses;
-    const char *path;
+    const struct onnx_source *source;
     const Onnx__ModelProto *model;
     const struct frontend_options *options;
-    struct frontend_report *report;
+    struct notices *notices;
     struct names functions;       /* of Onnx__FunctionProto */
     LIST(struct fetched) fetched; /* in the open regions */
     struct expr_map fetched_at;   /* from an element to 1 + its position there */
     struct expr_list counters;    /* of the open loops */
     int depth;                    /* of the nodes that are being lowered, one inside another */
     int nested_count;             /* of the nodes lowered so far inside others */
-    struct names warned;          /* the report's warnings */
     struct names *decoded;        /* the sources' */
     size_t memory_limit;          /* of the arena; only functions and nested graphs use it up */
     struct string_table *strings; /* see labels.h; NULL until there are any */
 
     bool is_prelude;
     struct names fed;          /* of struct value: the inputs that the prelude computes */
-    struct names prelude_dims; /* the --dim options that the prelude has used */
+    struct names prelude_dims; /* the `dim` options that the prelude has used */
 };
 
 struct opsets {
@@ -107,6 +106,12 @@ struct name_list {
     int capacity;
 };
 
+struct operator_summary {
+    const char *name; /* with its domain in front, unless that is the default */
+    int count;
+    bool supported;
+};
+
 struct operator_list {
     struct operator_summary *items;
     int count;
@@ -115,11 +120,12 @@ struct operator_list {
 
 /* ---- One form of a model (load.c) ---- */
 
-bool read_sources(struct arena *arena, const char *path, const struct frontend_options *options,
-                  struct sources *sources, struct error *err);
+bool read_sources(struct arena *arena, const struct onnx_source *source,
+                  const struct frontend_options *options, struct sources *sources,
+                  struct error *err);
 /* Fills an empty graph. */
 bool lower_sources(struct graph *g, struct sources *sources, struct guesses *guesses,
-                   struct frontend_report *report, struct error *err);
+                   struct notices *notices, struct error *err);
 
 /* ---- Scopes (scope.c) ---- */
 

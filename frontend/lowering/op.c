@@ -13,13 +13,18 @@ _Noreturn void op_refuse(struct op *op, const char *format, ...)
     const char *message = arena_vprintf(op->g->arena, format, args);
     va_end(args);
     error_format(op->err, "%s", message);
+    op_fail(op);
+}
+
+_Noreturn void op_fail(struct op *op)
+{
     longjmp(op->refused, 1);
 }
 
 void op_check(struct op *op, bool ok)
 {
     if (!ok)
-        longjmp(op->refused, 1);
+        op_fail(op);
 }
 
 static const char *in_context(const struct op *op, const char *message)
@@ -83,10 +88,8 @@ void op_warn(struct op *op, const char *format, ...)
     va_start(args, format);
     const char *warning = in_context(op, arena_vprintf(op->g->arena, format, args));
     va_end(args);
-    struct lowering *lowering = op->lowering;
-    if (!names_find(&lowering->warned, warning))
-        list_push(op->g->arena, &lowering->report->warnings, warning);
-    names_set(op->g->arena, &lowering->warned, warning, lowering);
+    notice_add(op->g->arena, op->lowering->notices, (struct concern){.node = op->g->origin}, "%s",
+               warning);
 }
 
 static void find_input(struct op *op, int i, bool tensors_only)
@@ -116,27 +119,24 @@ static void find_inputs(struct op *op, const struct op_row *row)
         op_input_of(op, i, i == 0 ? row->types : ANY_TYPE);
 }
 
-static struct op *unsupported(struct op *op)
-{
-    op->lowering->report->is_unsupported = true;
-    return op;
-}
+#define refuse_unsupported(op, ...)                                                                \
+    (error_format_as((op)->err, ERROR_UNSUPPORTED, __VA_ARGS__), op_fail(op))
 
 static void check_attributes_read(struct op *op)
 {
     for (size_t i = 0; i < op->proto->n_attribute; i++)
         if (!op->attribute_read[i])
-            op_refuse(unsupported(op),
-                      "attribute '%s' is not supported here; export the model without it",
-                      text_or_empty(op->proto->attribute[i]->name));
+            refuse_unsupported(op,
+                               "attribute '%s' is not supported here; export the model without it",
+                               text_or_empty(op->proto->attribute[i]->name));
 }
 
 static void publish_output(struct op *op, int i)
 {
     const char *name = op->proto->output[i];
     if (!op->results[i] && !op->outputs[i])
-        op_refuse(unsupported(op),
-                  "output %d ('%s') is not supported; export the model for inference", i, name);
+        refuse_unsupported(op, "output %d ('%s') is not supported; export the model for inference",
+                           i, name);
     if (names_find(&op->scope->data, name) || names_find(&op->scope->initialisers, name))
         op_refuse(op, "tensor '%s' is defined twice; export the model again", name);
     struct datum *datum =
@@ -156,16 +156,16 @@ static void check_limits(struct op *op)
 {
     const struct lowering *lowering = op->lowering;
     if (lowering->depth > MAX_NESTING)
-        op_refuse(unsupported(op),
-                  "functions and graphs are nested more than %d deep; flatten them", MAX_NESTING);
+        refuse_unsupported(op, "functions and graphs are nested more than %d deep; flatten them",
+                           MAX_NESTING);
     if (lowering->nested_count > MAX_NODES)
-        op_refuse(unsupported(op),
-                  "functions and unrolled loops expand to more than %d nodes; split the model",
-                  MAX_NODES);
+        refuse_unsupported(
+            op, "functions and unrolled loops expand to more than %d nodes; split the model",
+            MAX_NODES);
     if (lowering->depth > 1 && op->g->arena->bytes > lowering->memory_limit)
-        op_refuse(unsupported(op),
-                  "functions and nested graphs expand to more than %d MB; split the model",
-                  MAX_EXPANSION_MEGABYTES);
+        refuse_unsupported(op,
+                           "functions and nested graphs expand to more than %d MB; split the model",
+                           MAX_EXPANSION_MEGABYTES);
 }
 
 static bool try_lowering(struct op *op, const struct op_row *row)
@@ -197,7 +197,9 @@ bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *
     const char *outer_origin = g->origin;
     const size_t bytes_before = g->arena->bytes;
     const int nested_before = lowering->nested_count;
-    g->origin = arena_printf(g->arena, "%s%s", scope->frame->prefix, node_label(g->arena, node));
+    const char *label =
+        arena_printf(g->arena, "%s%s", scope->frame->prefix, node_label(g->arena, node));
+    g->origin = label;
     struct op op = {
         .g = g,
         .lowering = lowering,
@@ -220,6 +222,8 @@ bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *
     lowering->depth++;
     const bool lowered = try_lowering(&op, row ? row : &call);
     lowering->depth--;
+    if (!lowered && !err->about.node)
+        err->about.node = label;
     g->origin = outer_origin;
     if (lowering->nested_count == nested_before)
         lowering->memory_limit += g->arena->bytes - bytes_before;

@@ -51,6 +51,10 @@ struct axes {
 _Noreturn void op_refuse(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Refuses with the message that a failed call left in op->err. */
 void op_check(struct op *op, bool ok);
+/* Refuses with the error that `op->err` holds already. */
+_Noreturn void op_fail(struct op *op);
+/* Refuses with an error that the option would cure; see error_ask_for(). */
+#define op_ask_for(op, ...) ((void)error_ask_for((op)->err, __VA_ARGS__), op_fail(op))
 /* Facts about sizes: proved now, refused now, or checked before each run. */
 void op_require(struct op *op, expr holds, const char *format, ...) PRINTF_LIKE(3, 4);
 /* `what` names the two sizes, as in "the inner dimensions". Returns the simpler one. */
@@ -133,7 +137,7 @@ void op_set_result(struct op *op, int i, struct datum *datum);
 struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what);
 /* A graph input whose elements `x` is computed from, or NULL. */
 const char *find_deciding_input(struct graph *g, const struct value *x);
-/* Refuses because `x`, which `what` names, is not known when compiling; asks for --bind. */
+/* Refuses because `x`, which `what` names, is not known when compiling; asks for `bind`. */
 _Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what);
 
 /* ---- Reading from the device (fetch.c) ---- */

@@ -46,9 +46,9 @@ struct value *op_input(struct op *op, int i)
 struct value_list op_sequence(struct op *op, int i)
 {
     if (is_open_sequence(op_operand(op, i)))
-        op_refuse(
-            op,
-            "the length of %s must be known when compiling; fix it with --shape, --dim or --bind",
+        op_ask_for(
+            op, "shape", NULL,
+            "the length of %s must be known when compiling; fix it with `shape`, `dim` or `bind`",
             input_label(op, i));
     if (op_operand(op, i)->kind != DATUM_SEQUENCE)
         refuse_kind(op, i, "a sequence");
@@ -123,16 +123,15 @@ const char *find_deciding_input(struct graph *g, const struct value *x)
 _Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const char *what)
 {
     const char *input = find_deciding_input(op->g, x);
-    op->lowering->report->input_to_bind = input;
     if (input)
-        op_refuse(op,
-                  "%s must be known when compiling, but depends on the model's input '%s'; give "
-                  "that a fixed value with --bind %s=FILE",
-                  what, input, input);
-    op_refuse(op,
-              "%s must be known when compiling, but cannot be worked out; fix the sizes with "
-              "--shape or --dim, or export the model with constant folding",
-              what);
+        op_ask_for(op, "bind", input,
+                   "%s must be known when compiling, but depends on the model's input '%s'; give "
+                   "that a fixed value with `bind`",
+                   what, input);
+    op_ask_for(op, "shape", NULL,
+               "%s must be known when compiling, but cannot be worked out; fix the sizes with "
+               "`shape` or `dim`, or export the model with constant folding",
+               what);
 }
 
 static _Noreturn void refuse_unknown(struct op *op, int i)

@@ -77,7 +77,7 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
     struct host_tensor *tensor = names_find(lowering->decoded, key);
     if (!tensor) {
         tensor = arena_alloc(arena, sizeof *tensor);
-        if (!tensor_decode(arena, lowering->path, proto, tensor, err))
+        if (!tensor_decode(arena, lowering->source, proto, tensor, err))
             return false;
         names_set(arena, lowering->decoded, key, tensor);
         if (proto->n_external_data > 0)
@@ -127,7 +127,6 @@ static bool refuse_operators(const struct scope *scope, const struct node_list *
         list_operators(arena, &scope->lowering->functions, scope->frame->opsets, nodes->items,
                        (size_t)nodes->count);
     struct writer missing = {.arena = arena};
-    scope->lowering->report->is_unsupported = true;
     for (int i = 0; i < operators.count; i++) {
         const struct operator_summary *entry = &operators.items[i];
         if (!entry->supported)
@@ -136,22 +135,12 @@ static bool refuse_operators(const struct scope *scope, const struct node_list *
                           explain_unsupported(entry->name));
     }
     const int64_t opset = opset_of(scope->frame->opsets, "");
-    return error_set(err, "unsupported operators at opset %" PRId64 ": %s; %s", opset,
-                     writer_text(&missing),
-                     opset > 0 && opset < OLDEST_COMPLETE_OPSET
-                         ? "convert the model to a later opset with onnx.version_converter"
-                         : "export the model without them, or stop before them with --outputs");
-}
-
-static void note_newer_opset(struct lowering *lowering, int64_t opset)
-{
-    struct arena *arena = lowering->g->arena;
-    const char *notice = arena_printf(
-        arena, "opset %" PRId64 " is newer than clonx knows; its operators are read as in opset %d",
-        opset, NEWEST_OPSET);
-    if (!names_find(&lowering->warned, notice))
-        list_push(arena, &lowering->report->warnings, notice);
-    names_set(arena, &lowering->warned, notice, lowering);
+    return error_set_as(err, ERROR_UNSUPPORTED,
+                        "unsupported operators at opset %" PRId64 ": %s; %s", opset,
+                        writer_text(&missing),
+                        opset > 0 && opset < OLDEST_COMPLETE_OPSET
+                            ? "convert the model to a later opset with onnx.version_converter"
+                            : "export the model without them, or stop before them with `outputs`");
 }
 
 /* An operator in a graph further in is no obstacle yet, since its branch may fold away. */
@@ -161,7 +150,10 @@ bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t
     const struct lowering *lowering = scope->lowering;
     const int64_t opset = opset_of(scope->frame->opsets, "");
     if (opset > NEWEST_OPSET)
-        note_newer_opset(scope->lowering, opset);
+        notice_add(scope->lowering->g->arena, scope->lowering->notices, (struct concern){0},
+                   "opset %" PRId64
+                   " is newer than clonx knows; its operators are read as in opset %d",
+                   opset, NEWEST_OPSET);
     if (!order_nodes(lowering->g->arena, nodes, count, wanted, order, err))
         return false;
     for (int i = 0; i < order->count; i++)

@@ -30,10 +30,10 @@ struct search {
     struct arena *arena;
     struct sources sources;
     struct form_list *forms;
-    struct frontend_report *report;
+    struct notices *notices;
+    struct error refusal; /* of the first form */
     LIST(struct candidate) candidates;
     struct names proposed;
-    struct names warned;
     int graph_count;
     int node_count; /* of those graphs */
     int wasted;     /* nodes of graphs that were refused */
@@ -87,30 +87,29 @@ static bool check_outputs(const struct graph *first, const struct graph *g, stru
                    has_same_ports(first->outputs.items, g->outputs.items, g->outputs.count)))
         return true;
     return error_set(err, "for such inputs the model has other outputs, as a sequence's length "
-                          "differs; compile it for them with --shape or --dim");
+                          "differs; compile it for them with `shape` or `dim`");
 }
 
 /* A guess that leads to a refusal is flipped, since no valid run has that side. If nothing helps,
  * the first refusal is the one to tell. */
 static void lower_form(struct search *s, struct guesses *guesses, struct form *form,
-                       struct frontend_report *report, struct error *err)
+                       struct notices *notices, struct error *err)
 {
-    const char *input_to_bind = NULL;
     do {
         struct graph *g = graph_create(s->arena);
-        *report = (struct frontend_report){0};
-        if (lower_sources(g, &s->sources, guesses, report, err) &&
+        *notices = (struct notices){0};
+        if (lower_sources(g, &s->sources, guesses, notices, err) &&
             check_outputs(first_graph(s->forms), g, err)) {
             form->graph = g;
             form->refusal = NULL;
             return;
         }
         s->wasted += g->nodes.count;
-        input_to_bind = form->refusal ? input_to_bind : report->input_to_bind;
+        if (!form->refusal && s->forms->count == 0)
+            s->refusal = *err;
         form->refusal = form->refusal ? form->refusal : arena_printf(s->arena, "%s", err->message);
-    } while (!report->is_unsupported && s->wasted < NODES_FOR_RETRIES &&
+    } while (err->kind != ERROR_UNSUPPORTED && s->wasted < NODES_FOR_RETRIES &&
              retry_guesses(s->arena, guesses, 0, err->message));
-    report->input_to_bind = input_to_bind;
 }
 
 static void add_guards(struct search *s, const struct guesses *guesses, int distance,
@@ -130,30 +129,21 @@ static void add_guards(struct search *s, const struct guesses *guesses, int dist
     }
 }
 
-static void pass_on_warnings(struct search *s, const struct frontend_report *report)
-{
-    for (int i = 0; i < report->warnings.count; i++) {
-        if (!names_find(&s->warned, report->warnings.items[i]))
-            list_push(s->arena, &s->report->warnings, report->warnings.items[i]);
-        names_set(s->arena, &s->warned, report->warnings.items[i], s);
-    }
-}
-
 static void add_form(struct search *s, const struct candidate *candidate, struct error *err)
 {
     struct guesses guesses = {.key = candidate->key,
                               .asked_for = candidate->key.flips.count,
                               .retries_left = MOST_RETRIES};
     struct form form = {.name = candidate->name};
-    struct frontend_report report;
-    lower_form(s, &guesses, &form, &report, err);
-    if (s->forms->count == 0)
-        s->report->input_to_bind = report.input_to_bind;
-    if (guesses.has_assumed && (form.graph || !report.is_unsupported))
+    struct notices notices;
+    lower_form(s, &guesses, &form, &notices, err);
+    if (guesses.has_assumed && (form.graph || err->kind != ERROR_UNSUPPORTED))
         propose(s, (struct form_key){.is_general = true}, GENERAL_DISTANCE);
     if (form.graph) {
         add_guards(s, &guesses, candidate->distance, &form);
-        pass_on_warnings(s, &report);
+        for (int i = 0; i < notices.list.count; i++)
+            notice_add(s->arena, s->notices, notices.list.items[i].about, "%s",
+                       notices.list.items[i].message);
         s->graph_count++;
         s->node_count += form.graph->nodes.count;
     }
@@ -167,8 +157,8 @@ static bool propose_asked(struct search *s, const struct frontend_options *optio
     for (int i = 0; i < options->forms.count; i++) {
         struct form_key key;
         if (!parse_form_name(s->arena, options->forms.items[i], &key))
-            return error_set(err, "--form %s: no such form; give the name that a failed run told",
-                             options->forms.items[i]);
+            return error_of_option(err, "form", options->forms.items[i],
+                                   "no such form; give the name that a failed run told");
         propose(s, key, 0);
     }
     return true;
@@ -189,17 +179,17 @@ static void put_general_forms_last(struct arena *arena, struct form_list *forms)
     *forms = sorted;
 }
 
-bool frontend_load(struct arena *arena, const char *path, const struct frontend_options *options,
-                   struct form_list *forms, struct frontend_report *report, struct error *err)
+bool frontend_load(struct arena *arena, const struct onnx_source *source,
+                   const struct frontend_options *options, struct form_list *forms,
+                   struct notices *notices, struct error *err)
 {
-    struct frontend_report unwanted;
-    struct search s = {.arena = arena, .forms = forms, .report = report ? report : &unwanted};
-    *s.report = (struct frontend_report){0};
+    struct search s = {.arena = arena, .forms = forms, .notices = notices};
     *forms = (struct form_list){0};
-    if (!propose_asked(&s, options, err) || !read_sources(arena, path, options, &s.sources, err))
+    if (!propose_asked(&s, options, err) || !read_sources(arena, source, options, &s.sources, err))
         return false;
     for (struct candidate candidate; take_likeliest(&s, &candidate);)
         add_form(&s, &candidate, err);
     put_general_forms_last(arena, forms);
-    return s.graph_count > 0 || error_set(err, "%s", forms->items[0].refusal);
+    *err = s.refusal;
+    return s.graph_count > 0;
 }

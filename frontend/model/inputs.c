@@ -20,7 +20,7 @@ struct declarer {
     struct graph *g;
     const struct frontend_options *options;
     struct names dims;       /* of struct dim_option: the range of every name so far */
-    struct names fixed_dims; /* of int64_t: the named ones that --shape decides */
+    struct names fixed_dims; /* of int64_t: the named ones that `shape` decides */
     struct names fed_dims;   /* of expr: the named ones that the prelude decides */
     struct writer dim_names; /* for a message */
 };
@@ -56,16 +56,16 @@ static bool find_input(const struct declarer *declarer, const char *option, cons
         *input = &declarer->slots.items[i];
         if (strcmp((*input)->name, name) == 0)
             return !(*input)->is_fed ||
-                   error_set(err, "%s %s: --pre computes that input; name one of its own", option,
-                             name);
+                   error_of_option(err, option, name,
+                                   "`pre` computes that input; name one of its own");
         if (!(*input)->has_default)
             writer_printf(&known, "%s'%s'", known.length > 0 ? ", " : "", (*input)->name);
     }
-    return error_set(err, "%s %s: the model has no such input; it has %s", option, name,
-                     known.length > 0 ? writer_text(&known) : "none");
+    return error_of_option(err, option, name, "the model has no such input; it has %s",
+                           known.length > 0 ? writer_text(&known) : "none");
 }
 
-/* Whether sizes from the command line fit what the model declares. Runtimes do not hold the
+/* Whether sizes from the options fit what the model declares. Runtimes do not hold the
  * elements of a sequence, or a scalar, to their declared shape, and models rely on that. */
 static bool check_dims(const struct slot *input, int rank, const int64_t *dims, struct error *err)
 {
@@ -86,28 +86,35 @@ static bool bind_input(struct declarer *declarer, const struct host_tensor *tens
                        struct error *err)
 {
     struct slot *input = NULL;
-    if (!find_input(declarer, "--bind", tensor->name, &input, err))
+    if (!find_input(declarer, "bind", tensor->name, &input, err))
         return false;
     if (!check_dims(input, tensor->rank, tensor->dims, err))
-        return error_wrap(err, "--bind %s", tensor->name);
-    const char *declared = onnx_type_name(input->type->elem_type);
-    if (strcmp(declared, dtype_name(tensor->type)) != 0)
-        return error_set(err, "--bind %s: the input has type %s, not %s", tensor->name, declared,
-                         dtype_name(tensor->type));
-    input->value = tensor_to_constant(declarer->g, tensor);
+        return error_blame(err, "bind", tensor->name);
+    struct host_tensor port = {.name = input->name};
+    struct host_tensor value = *tensor;
+    struct arena *arena = declarer->g->arena;
+    if (!dtype_from_onnx(input->type->elem_type, &port.type, err) ||
+        !tensor_match_type(arena, &port, &value, err))
+        return error_blame(err, "bind", tensor->name);
+    if (value.type != tensor->type)
+        notice_add(arena, declarer->scope->lowering->notices,
+                   (struct concern){.option = "bind", .subject = tensor->name},
+                   "`bind` %s: converted from %s to %s", tensor->name, tensor_type_text(tensor),
+                   tensor_type_text(&value));
+    input->value = tensor_to_constant(declarer->g, &value);
     input->value->name = input->name;
     return true;
 }
 
-/* A named dimension that --shape fixes is fixed in the other inputs too. */
+/* A named dimension that `shape` fixes is fixed in the other inputs too. */
 static bool note_shape_option(struct declarer *declarer, struct shape_option *option,
                               struct error *err)
 {
     struct slot *input = NULL;
-    if (!find_input(declarer, "--shape", option->input, &input, err))
+    if (!find_input(declarer, "shape", option->input, &input, err))
         return false;
     if (!check_dims(input, option->rank, option->dims, err))
-        return error_wrap(err, "--shape %s", option->input);
+        return error_blame(err, "shape", option->input);
     const Onnx__TensorShapeProto *shape = input->type->shape;
     for (int d = 0; shape && d < option->rank && (size_t)d < shape->n_dim; d++)
         if (slot_dim_name(input, d))
@@ -184,8 +191,7 @@ static bool declared_shape(struct declarer *declarer, const struct slot *slot, s
     int64_t smallest[MAX_RANK];
     int64_t count = 0;
     if (!declared)
-        return error_set(err, "the model does not give its rank; add --shape %s=SIZExSIZE...",
-                         input);
+        return error_ask_for(err, "shape", input, "the model does not give its rank; add `shape`");
     if (declared->n_dim > MAX_RANK)
         return error_set(err, "rank %zu is over the limit of %d", declared->n_dim, MAX_RANK);
     shape->rank = (int)declared->n_dim;
@@ -232,7 +238,7 @@ static bool fits_declared_dim(struct declarer *declarer, const struct slot *slot
         return true;
     return graph_require_equal(
         g, size, expr_index(g, dim->dim_value),
-        arena_printf(g->arena, "--pre must give axis %d of input '%s' the size %" PRId64, d,
+        arena_printf(g->arena, "`pre` must give axis %d of input '%s' the size %" PRId64, d,
                      slot->name, dim->dim_value));
 }
 
@@ -246,15 +252,15 @@ static bool take_from_prelude(struct declarer *declarer, struct slot *slot, stru
     const char *type = onnx_type_name(slot->type->elem_type);
     const struct shape *shape = &slot->value->shape;
     if (strcmp(type, dtype_name(slot->value->type)) != 0)
-        return error_set(err, "it is %s and --pre gives it %s; end that model with a Cast", type,
+        return error_set(err, "it is %s and `pre` gives it %s; end that model with a Cast", type,
                          dtype_name(slot->value->type));
     if (declared && declared->n_dim != (size_t)shape->rank)
-        return error_set(err, "it has rank %zu and --pre gives it %s; reshape it there",
+        return error_set(err, "it has rank %zu and `pre` gives it %s; reshape it there",
                          declared->n_dim, shape_to_text(declarer->g, shape));
     for (int d = 0; declared && d < shape->rank; d++)
         if (!fits_declared_dim(declarer, slot, d))
             return error_set(err,
-                             "its axis %d has size %" PRId64 " and --pre gives it %s; resize or "
+                             "its axis %d has size %" PRId64 " and `pre` gives it %s; resize or "
                              "transpose it there",
                              d, declared->dim[d]->dim_value, shape_to_text(declarer->g, shape));
     return true;
@@ -267,7 +273,7 @@ static bool check_names_free(const struct declarer *declarer, struct error *err)
         for (int j = 0; j < declarer->slots.count; j++) {
             const struct slot *slot = &declarer->slots.items[j];
             if (!slot->is_fed && strcmp(slot->name, declarer->g->inputs.items[i].name) == 0)
-                return error_set(err, "input '%s': --pre has an input of that name too; rename one",
+                return error_set(err, "input '%s': `pre` has an input of that name too; rename one",
                                  slot->name);
         }
     return true;
@@ -292,30 +298,21 @@ static bool declare_input(struct declarer *declarer, struct slot *slot, struct e
     return true;
 }
 
-static bool check_dim_range(const struct dim_option *option, struct error *err)
-{
-    if (option->min < 0 || option->min > option->typical || option->typical > option->max ||
-        option->max > SYMBOL_UNBOUNDED)
-        return error_set(err, "--dim %s: the sizes must rise from MIN to MAX, within 0 to %" PRId64,
-                         option->name, SYMBOL_UNBOUNDED);
-    return true;
-}
-
 static bool check_dim_applied(const struct declarer *declarer, const struct dim_option *option,
                               struct error *err)
 {
     const int64_t *fixed = names_find(&declarer->fixed_dims, option->name);
     if (fixed && (*fixed < option->min || *fixed > option->max))
-        return error_set(err, "--dim %s: --shape fixes it at %" PRId64 "; drop one of the two",
-                         option->name, *fixed);
+        return error_of_option(err, "dim", option->name,
+                               "`shape` fixes it at %" PRId64 "; drop one of the two", *fixed);
     struct lowering *lowering = declarer->scope->lowering;
     const bool is_known = fixed || names_find(&declarer->dims, option->name);
     if (is_known && lowering->is_prelude)
         names_set(declarer->g->arena, &lowering->prelude_dims, option->name, (void *)option);
     if (!is_known && !lowering->is_prelude && !names_find(&lowering->prelude_dims, option->name))
-        return error_set(err, "--dim %s: the inputs have no such open dimension; they have %s",
-                         option->name,
-                         declarer->dims.count > 0 ? writer_text(&declarer->dim_names) : "none");
+        return error_of_option(
+            err, "dim", option->name, "the inputs have no such open dimension; they have %s",
+            declarer->dims.count > 0 ? writer_text(&declarer->dim_names) : "none");
     return true;
 }
 
@@ -342,8 +339,6 @@ bool declare_inputs(struct scope *scope, struct error *err)
         ok = take_from_prelude(&declarer, &declarer.slots.items[i], err) ||
              error_wrap(err, "input '%s'", declarer.slots.items[i].name);
     ok = ok && check_names_free(&declarer, err);
-    for (int i = 0; ok && i < options->dims.count; i++)
-        ok = check_dim_range(&options->dims.items[i], err);
     for (int i = 0; ok && i < options->bindings.count; i++)
         ok = bind_input(&declarer, &options->bindings.items[i], err);
     for (int i = 0; ok && i < options->shapes.count; i++)

@@ -2,25 +2,23 @@
 #include "frontend/files/packing.h"
 #include "frontend/lowering/lowering.h"
 
-static bool refuse_open_sequence(const char *name, const struct datum *sequence,
-                                 struct frontend_report *report, struct error *err)
+static bool refuse_open_sequence(const char *name, const struct datum *sequence, struct error *err)
 {
     const char *input = sequence->input_to_bind;
-    report->input_to_bind = input;
     if (input)
-        return error_set(err,
-                         "output '%s': the length of a sequence must be known when compiling, but "
-                         "depends on the model's input '%s'; give that a fixed value with "
-                         "--bind %s=FILE",
-                         name, input, input);
-    return error_set(err,
-                     "output '%s': the length of a sequence must be known when compiling; "
-                     "fix it with --shape, --dim or --bind",
-                     name);
+        return error_ask_for(
+            err, "bind", input,
+            "output '%s': the length of a sequence must be known when compiling, but "
+            "depends on the model's input '%s'; give that a fixed value with `bind`",
+            name, input);
+    return error_ask_for(err, "shape", NULL,
+                         "output '%s': the length of a sequence must be known when compiling; "
+                         "fix it with `shape`, `dim` or `bind`",
+                         name);
 }
 
 static bool add_outputs(struct graph *g, struct name_list names, struct datum *const *results,
-                        struct frontend_report *report, struct error *err)
+                        struct error *err)
 {
     struct names taken = {0};
     for (int i = 0; i < names.count; i++)
@@ -28,7 +26,7 @@ static bool add_outputs(struct graph *g, struct name_list names, struct datum *c
     for (int i = 0; i < names.count; i++) {
         const struct value_list *tensors = &results[i]->tensors;
         if (is_open_sequence(results[i]))
-            return refuse_open_sequence(names.items[i], results[i], report, err);
+            return refuse_open_sequence(names.items[i], results[i], err);
         if (results[i]->kind == DATUM_TENSOR)
             add_output(g, names.items[i], tensors->items[0]);
         for (int n = 0; results[i]->kind == DATUM_SEQUENCE && n < tensors->count; n++) {
@@ -42,7 +40,7 @@ static bool add_outputs(struct graph *g, struct name_list names, struct datum *c
         }
     }
     if (g->outputs.count == 0)
-        return error_set(err, "the model has no outputs%s; name some tensors with --outputs",
+        return error_set(err, "the model has no outputs%s; name some tensors with `outputs`",
                          names.count > 0 ? " but empty sequences and optionals" : "");
     return true;
 }
@@ -76,24 +74,26 @@ static bool lower_model(struct lowering *lowering, struct results *results, stru
            scope_lower(&scope, &order, wanted, results->data, err);
 }
 
-static bool read_model(struct arena *arena, const char *path, Onnx__ModelProto **model,
-                       struct error *err)
+static bool read_whole_model(struct arena *arena, const struct onnx_source *source,
+                             Onnx__ModelProto **model, struct error *err)
 {
-    if (!read_model_file(arena, path, model, err))
+    if (!read_model(arena, source, model, err))
         return false;
     return (*model)->n_opset_import > 0 ||
-           error_set(err, "the model names no opset, so the file is truncated or very old; "
-                          "download or export it again");
+           error_set_as(err, ERROR_DAMAGED,
+                        "the model names no opset, so the file is truncated or very old; "
+                        "download or export it again");
 }
 
-bool read_sources(struct arena *arena, const char *path, const struct frontend_options *options,
-                  struct sources *sources, struct error *err)
+bool read_sources(struct arena *arena, const struct onnx_source *source,
+                  const struct frontend_options *options, struct sources *sources,
+                  struct error *err)
 {
-    *sources = (struct sources){.path = path, .options = options};
-    if (!read_model(arena, path, &sources->model, err))
+    *sources = (struct sources){.source = source, .options = options};
+    if (!read_whole_model(arena, source, &sources->model, err))
         return false;
-    return !options->prelude || read_model(arena, options->prelude, &sources->prelude, err) ||
-           error_wrap(err, "--pre %s", options->prelude);
+    return !options->prelude || read_whole_model(arena, options->prelude, &sources->prelude, err) ||
+           error_blame(err, "pre", options->prelude->path);
 }
 
 /* Leaves the main model the options in `rest`. */
@@ -102,7 +102,7 @@ static bool lower_prelude(struct lowering *main, const Onnx__ModelProto *model,
 {
     struct frontend_options own;
     struct lowering prelude = *main;
-    prelude.path = main->options->prelude;
+    prelude.source = main->options->prelude;
     prelude.model = model;
     prelude.options = &own;
     prelude.is_prelude = true;
@@ -117,20 +117,20 @@ static bool lower_prelude(struct lowering *main, const Onnx__ModelProto *model,
 }
 
 bool lower_sources(struct graph *g, struct sources *sources, struct guesses *guesses,
-                   struct frontend_report *report, struct error *err)
+                   struct notices *notices, struct error *err)
 {
     struct lowering lowering = {.g = g,
                                 .guesses = guesses,
-                                .path = sources->path,
+                                .source = sources->source,
                                 .model = sources->model,
                                 .options = sources->options,
-                                .report = report,
+                                .notices = notices,
                                 .decoded = &sources->decoded};
     struct frontend_options rest;
     struct results results;
     g->metadata = read_metadata(g->arena, lowering.model);
     if (sources->prelude && !lower_prelude(&lowering, sources->prelude, &rest, err))
-        return error_wrap(err, "--pre %s", sources->options->prelude);
+        return error_blame(err, "pre", sources->options->prelude->path);
     return lower_model(&lowering, &results, err) &&
-           add_outputs(g, results.names, results.data, report, err);
+           add_outputs(g, results.names, results.data, err);
 }

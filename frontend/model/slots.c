@@ -9,8 +9,8 @@ struct lister {
     struct arena *arena;
     struct slot_list *slots;
     struct names inputs;    /* of Onnx__ValueInfoProto */
-    struct names sequences; /* those among them that take --length */
-    struct names optionals; /* those that take --absent */
+    struct names sequences; /* those among them that take `length` */
+    struct names optionals; /* those that take `absent` */
 };
 
 static int find_length(const struct frontend_options *options, const char *name)
@@ -49,10 +49,10 @@ static bool add_elements(struct lister *lister, struct slot slot, const Onnx__Ty
     if (!IS(type, TENSOR))
         return refuse_type(type, err);
     if (length < 0)
-        return error_set(err,
-                         "it is a sequence, whose length must be known when compiling; add "
-                         "--length %s=N, and give the elements as %s.0, %s.1 and so on",
-                         name, name, name);
+        return error_ask_for(err, "length", name,
+                             "it is a sequence, whose length must be known when compiling; add "
+                             "`length`, and give the elements as %s.0, %s.1 and so on",
+                             name, name);
     if (length > MAX_SEQUENCE_LENGTH)
         return error_set(err, "a sequence may hold no more than %d tensors", MAX_SEQUENCE_LENGTH);
     names_set(lister->arena, &lister->sequences, name, slot.datum);
@@ -100,12 +100,12 @@ static bool check_options_applied(const struct lister *lister, struct error *err
     const struct frontend_options *options = lister->scope->lowering->options;
     for (int i = 0; i < options->lengths.count; i++)
         if (!names_find(&lister->sequences, options->lengths.items[i].input))
-            return error_set(err, "--length %s: the model takes no sequence of that name",
-                             options->lengths.items[i].input);
+            return error_of_option(err, "length", options->lengths.items[i].input,
+                                   "the model takes no sequence of that name");
     for (int i = 0; i < options->absent.count; i++)
         if (!names_find(&lister->optionals, options->absent.items[i]))
-            return error_set(err, "--absent %s: the model has no optional input of that name",
-                             options->absent.items[i]);
+            return error_of_option(err, "absent", options->absent.items[i],
+                                   "the model has no optional input of that name");
     return true;
 }
 

@@ -120,21 +120,24 @@ static void take_one_in_each_form(struct op *op, const struct choice *c)
     take_only(op, op_guess(op, c->condition, "its branches differ in rank or in length"));
 }
 
+static bool needs_binding(const struct error *err)
+{
+    return err->kind == ERROR_NEEDS_OPTION && err->about.subject;
+}
+
 /* No valid run takes a branch whose shapes do not fit. One that needs what clonx lacks is left out
  * only if the typical sizes do not take it. */
 static void avoid_branch(struct op *op, expr condition, bool side)
 {
     struct graph *g = op->g;
-    struct frontend_report *report = op->lowering->report;
     const expr holds = side ? expr_not(g, condition) : condition;
     const char *message =
         arena_printf(g->arena, "only the branch for %s is compiled, since the other is refused: %s",
                      expr_to_text(g, holds), op->err->message);
-    op_check(op, !report->input_to_bind);
-    if (report->is_unsupported) {
+    op_check(op, !needs_binding(op->err));
+    if (op->err->kind == ERROR_UNSUPPORTED) {
         op_check(op, !depends_on_data(op) && typical_size(g, holds) != 0);
         op_warn(op, "%s", message);
-        report->is_unsupported = false;
     }
     op_require(op, holds, "%s", message);
     take_only(op, !side);
@@ -146,7 +149,7 @@ static bool may_retry(struct op *op, int first)
 {
     const struct lowering *lowering = op->lowering;
     op_check(op, !defines_form(lowering->guesses, first));
-    return !lowering->report->is_unsupported && !lowering->report->input_to_bind &&
+    return op->err->kind != ERROR_UNSUPPORTED && !needs_binding(op->err) &&
            retry_guesses(op->g->arena, lowering->guesses, first, op->err->message);
 }
 

@@ -143,7 +143,7 @@ static expr range_operand(struct op *op, int i)
         op_require(op,
                    expr_and(g, at_least(g, index, 1 - MAX_ELEMENTS),
                             expr_not(g, at_least(g, index, MAX_ELEMENTS))),
-                   "input %d is too large to be read at run time; give it with --bind", i);
+                   "input %d is too large to be read at run time; give it with `bind`", i);
     }
     return x;
 }

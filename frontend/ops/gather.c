@@ -44,7 +44,7 @@ static struct value *lower_gather_nd(struct graph *g, struct op *op)
     const int64_t batch = attr_size(op, "batch_dims", 0, 0);
     const expr tuple = refresh(g, indices->shape.dims[outer]);
     if (!expr_is_const(tuple))
-        op_refuse(op, "the last dimension of the indices must be fixed; use --shape or --dim");
+        op_refuse(op, "the last dimension of the indices must be fixed; use `shape` or `dim`");
     if (batch > outer || batch + tuple->constant.i > x->shape.rank)
         op_refuse(op, "the indices and batch_dims address more dimensions than there are");
     const int addressed = (int)(batch + tuple->constant.i);

@@ -90,7 +90,7 @@ enum {
 enum {
     CLONX_INPUT = 0,
     CLONX_OUTPUT = 1,
-    CLONX_STATE = 2 /* an input that `--state` feeds from an output; neither is listed as such */
+    CLONX_STATE = 2 /* an input that `state` feeds from an output; neither is listed as such */
 };
 
 /* Model flags. */

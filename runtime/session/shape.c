@@ -60,7 +60,7 @@ static clonx_error *check_dim(const struct clx_bundle *bundle, size_t input,
     else if (symbol)
         clx_print(&message,
                   " with %s from %" PRId64 " to %" PRId64
-                  "; %s, or compile the model with a wider --dim",
+                  "; %s, or compile the model with a wider `dim`",
                   symbol->name, symbol->min, symbol->max,
                   is_state(bundle, input) ? "rewind, reset or set the state" : "resize the input");
     else

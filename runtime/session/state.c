@@ -52,7 +52,7 @@ clonx_error *clx_start_state(clonx_session *session, size_t state)
     if (rules->must_be_set)
         return clx_error(CLONX_INVALID,
                          "no input decides the shape of state '%s'; set it before the first run, "
-                         "or compile the model with --shape",
+                         "or compile the model with `shape`",
                          input->tensor.name);
     for (size_t axis = 0; axis < rules->n_start_dims; axis++)
         input->dims[axis] = session->form->calculator.values[rules->start_dims[axis]].integer;
@@ -185,7 +185,7 @@ clonx_error *clonx_rewind(clonx_session *session, int64_t length)
     if (!session)
         return clx_null_argument(__func__);
     if (state_count(session) == 0)
-        return clx_error(CLONX_INVALID, "the model has no state; compile it with --state");
+        return clx_error(CLONX_INVALID, "the model has no state; compile it with `state`");
     clonx_error *error = clonx_wait(session, -1);
     for (size_t i = 0; !error && i < state_count(session); i++)
         error = check_rewind(session, i, length);

@@ -52,11 +52,14 @@ static clonx_error *error_with_option(int32_t code, struct clx_text *message, ch
     return error;
 }
 
-/* As a shell takes it: a value may hold spaces, stars and quotes. */
+/* The name as messages give every option of the compiler, and the value as a shell takes it. */
 static void print_option(struct clx_text *text, const char *option)
 {
     const size_t name_length = strcspn(option, "=");
-    clx_print(text, "--%.*s '", (int)name_length, option);
+    clx_print(text, "`");
+    for (size_t i = 0; i < name_length; i++)
+        clx_print(text, "%c", option[i] == '-' ? '_' : option[i]);
+    clx_print(text, "` '");
     for (const char *c = option + name_length + (option[name_length] != 0); *c; c++) {
         if (*c == '\'')
             clx_print(text, "'\\''");

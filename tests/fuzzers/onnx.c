@@ -1,10 +1,9 @@
 /* Fuzzes the compiler, from an ONNX file to a bundle. It may refuse a model, but not by blaming
  * itself, and the runtime must accept what it writes. */
-#include "codegen/codegen.h"
+#include "codegen/target/target.h"
+#include "compiler/include/clonx_compiler.h"
 #include "frontend/files/tensor.h"
-#include "frontend/frontend.h"
 #include "frontend/onnx.pb-c.h"
-#include "passes/pipeline.h"
 #include "runtime/bundle/bundle.h"
 #include "tests/fuzzers/mutator.h"
 
@@ -12,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In the working folder, where external data is looked for too. */
+/* So that external data is looked for in the working folder. */
 #define MODEL_PATH "fuzzed.onnx"
 
 enum {
@@ -58,74 +57,46 @@ const struct grammar grammar = {
     mend,
 };
 
-struct attempt {
-    struct arena arena;
-    size_t choice;
-    struct pieces bundle;
-};
-
 static _Noreturn void report(const char *message)
 {
     (void)fprintf(stderr, "finding: %s\n", message);
     abort();
 }
 
-static void save_model(const uint8_t *data, size_t size)
+static void check_failure(clonx_diagnostic *failure)
 {
-    /* Some file systems flush a file that was truncated. */
-    (void)remove(MODEL_PATH);
-    FILE *file = fopen(MODEL_PATH, "wb");
-    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
-        report("cannot write " MODEL_PATH);
+    if (failure && (!*failure->message || strstr(failure->message, "; please report it")))
+        report(failure->message);
+    clonx_compiler_free(failure);
 }
 
-/* `choice` picks one target and a precision, as all of them would take too long. */
-static bool compile(struct attempt *attempt, size_t choice, struct error *err)
-{
-    const struct frontend_options frontend = {0};
-    struct codegen_options codegen = {0};
-    struct model_summary summary = {0};
-    list_push(&attempt->arena, &codegen.targets, targets[choice % (size_t)target_count].name);
-    struct form_list forms;
-    if (!frontend_summarise(&attempt->arena, MODEL_PATH, &summary, err) ||
-        !frontend_load(&attempt->arena, MODEL_PATH, &frontend, &forms, NULL, err))
-        return false;
-    for (int i = 0; i < forms.count; i++) {
-        struct graph *g = forms.items[i].graph;
-        if (!g)
-            continue;
-        g->precision = choice / (size_t)target_count % 2 ? PRECISION_FP16 : PRECISION_FP32;
-        if (!run_pipeline(g, NULL, err))
-            return false;
-    }
-    return codegen_write_bundle(&forms, &codegen, &attempt->bundle, err);
-}
-
-static void check_bundle(struct attempt *attempt)
+static void check_bundle(const void *bytes, uint64_t size)
 {
     struct clx_bundle bundle;
-    const struct bytes bytes = pieces_join(&attempt->arena, attempt->bundle);
-    clonx_error *error = clx_bundle_read(bytes.data, bytes.size, 0, &bundle);
+    clonx_error *error = clx_bundle_read(bytes, size, 0, &bundle);
     if (error)
         report(clonx_error_message(error));
     clx_bundle_close(&bundle);
 }
 
-static void compile_and_check(void *context)
-{
-    struct attempt *attempt = context;
-    struct error err = {0};
-    if (compile(attempt, attempt->choice, &err))
-        check_bundle(attempt);
-    else if (!err.message[0] || strstr(err.message, "; please report it"))
-        report(err.message);
-}
-
+/* The size picks one target and a precision, as all of them would take too long. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct heap heap = {0};
-    struct attempt attempt = {.arena.heap = &heap, .choice = size};
-    save_model(data, size);
-    heap_run(&heap, compile_and_check, &attempt);
+    const clonx_source model = {sizeof model, MODEL_PATH, .data = data, .bytes = size};
+    const clonx_compile_options options = {
+        .size = sizeof options,
+        .precision = size / (size_t)target_count % 2 ? "fp16" : "fp32",
+        .target = &targets[size % (size_t)target_count].name,
+        .target_count = 1,
+    };
+    char *json = NULL;
+    void *bundle = NULL;
+    uint64_t bytes = 0;
+    check_failure(clonx_source_describe(&model, &json));
+    check_failure(clonx_compile(&model, &options, &bundle, &bytes));
+    if (bundle)
+        check_bundle(bundle, bytes);
+    clonx_compiler_free(json);
+    clonx_compiler_free(bundle);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "cli/commands/common/host.h"
 #include "cli/compiler.h"
 #include "cli/options.h"
+#include "compiler/compilation.h"
 
 #include <stdlib.h>
 
@@ -32,28 +33,22 @@ static bool check_data_set(struct cli *cli, const struct form_list *forms, const
     return true;
 }
 
-static bool generates_code(struct cli *cli, struct compilation *job)
-{
-    char *bundle = NULL;
-    size_t size = 0;
-    const bool ok = compile_to_memory(cli, job, &bundle, &size);
-    free(bundle);
-    return ok;
-}
-
 static bool check_folder(struct cli *cli, const char *folder)
 {
-    struct compilation job;
-    struct form_list forms;
-    if (!compilation_from_arguments(cli, join_path(cli, folder, "model.onnx"), &job) ||
-        !load_forms(cli, cli->arena, &job, &forms) || !optimise_forms(cli, &job, &forms))
+    const clonx_source source = source_at(join_path(cli, folder, "model.onnx"));
+    struct compilation c = {.arena = cli->arena, .err = cli->err};
+    clonx_compile_options options;
+    struct pieces bundle;
+    if (!options_for_model(cli, source.path, &options) ||
+        !compilation_start(&c, &source, &options) || !compilation_load(&c) ||
+        !compilation_optimise(&c))
         return false;
     for (int i = 0;; i++) {
         const char *name = arena_printf(cli->arena, "test_data_set_%d", i);
         const char *data_set = join_path(cli, folder, name);
         if (i > 0 && !is_folder(data_set))
-            return generates_code(cli, &job);
-        if (!check_data_set(cli, &forms, data_set))
+            return compilation_generate(&c, &bundle);
+        if (!check_data_set(cli, &c.forms, data_set))
             return error_wrap(cli->err, "%s", name);
     }
 }
@@ -78,6 +73,7 @@ int main(int argc, char **argv)
         if (check_folder(&cli, folder)) {
             printf("ok    %s\n", folder);
         } else {
+            spell_error(&cli);
             printf("FAIL  %s: %s\n", folder, err.message);
             failed++;
         }

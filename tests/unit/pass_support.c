@@ -4,7 +4,7 @@
 
 bool whole_pipeline(struct graph *g, struct error *err)
 {
-    return run_pipeline(g, NULL, err);
+    return run_pipeline(g, &(struct pass_options){0}, NULL, err);
 }
 
 void apply_pass(struct graph *g, pass_function pass)

@@ -19,14 +19,21 @@
 #define MAP(name, element)                                                                         \
     "map [m:4, n:8] { %" name " \"" name "\": f32[4, 8] at [m, n] = " element " }\n"
 
+static void round_graph(struct graph *g, enum precision precision, const char *kept)
+{
+    struct pass_options options = {.precision = precision};
+    struct error err;
+    if (kept)
+        list_push(g->arena, &options.kept_in_fp32, kept);
+    assert_true(choose_precision(g, &options, &err));
+    apply_pass(g, remove_dead);
+}
+
 static struct graph *lowered_to(void **state, enum precision precision, const char *kept,
                                 const char *text)
 {
     struct graph *g = parse_graph(*state, text);
-    g->precision = precision;
-    if (kept)
-        list_push(g->arena, &g->kept_in_fp32, kept);
-    apply_pass(g, choose_precision);
+    round_graph(g, precision, kept);
     assert_same_results(g, parse_graph(*state, text), NULL, 2e-2);
     return g;
 }
@@ -104,8 +111,7 @@ static void what_may_leave_the_range_stays_f32_and_is_multiplied_as_tf32(void **
                                  "contract [m:4, n:8] over [k:8] { a = dot %x[m, k], %w[k, n]\n"
                                  "  %h \"h\": f32[4, 8] at [m, n] = ",
                                  arena_printf(*state, "%s }\n%s", elements[i], LAST("%h[m, k]"))));
-        g->precision = PRECISION_FP16;
-        apply_pass(g, choose_precision);
+        round_graph(g, PRECISION_FP16, NULL);
         assert_holds(g, "\"h\": f32");
         assert_int_equal(last_precision(g), PRECISION_TF32);
     }

@@ -31,8 +31,9 @@ static struct graph *with_state(struct arena *arena, const char *text)
 {
     struct graph *g = parse_graph(arena, text);
     struct error err;
-    list_push(arena, &g->state_rules, ((struct state_rule){"present.*", "past.*"}));
-    if (!run_pipeline(g, NULL, &err))
+    struct pass_options options = {0};
+    list_push(arena, &options.state_rules, ((struct state_rule){"present.*", "past.*"}));
+    if (!run_pipeline(g, &options, NULL, &err))
         fail_msg("%s", err.message);
     return g;
 }

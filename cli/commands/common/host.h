@@ -3,6 +3,7 @@
 #define CLI_COMMANDS_COMMON_HOST_H
 
 #include "cli/cli.h"
+#include "ir/form.h"
 #include "ir/interpret.h"
 
 /* `inputs` has the graph's order, types and ranks. The results are in `cli->arena`. */

@@ -216,7 +216,7 @@ static struct names find_given_sizes(struct cli *cli, const struct model *model,
 }
 
 static bool check_dim(struct cli *cli, const struct model *model, const struct names *sizes,
-                      const struct dim_option *dim)
+                      const clonx_dim_option *dim)
 {
     if (dim->min != dim->max)
         return usage_error(cli, "--dim %s: a range is for compiling; give one size", dim->name);
@@ -242,9 +242,9 @@ static int64_t choose_size(struct cli *cli, const struct names *sizes, const cJS
     const int64_t *given = symbol ? names_find(sizes, symbol) : NULL;
     if (given)
         return *given;
-    for (int i = 0; symbol && i < cli->args.frontend.dims.count; i++)
-        if (strcmp(cli->args.frontend.dims.items[i].name, symbol) == 0)
-            return cli->args.frontend.dims.items[i].typical;
+    for (uint64_t i = 0; symbol && i < cli->args.compile.dim_count; i++)
+        if (strcmp(cli->args.compile.dim[i].name, symbol) == 0)
+            return cli->args.compile.dim[i].typical;
     const cJSON *typical = json_field(port, "typical_shape");
     return (int64_t)cJSON_GetNumberValue(cJSON_GetArrayItem(typical, axis));
 }
@@ -269,8 +269,8 @@ bool invent_inputs(struct cli *cli, const struct model *model, struct tensor_lis
 {
     const struct names sizes = find_given_sizes(cli, model, inputs);
     /* Compiling has checked them already. */
-    for (int i = 0; !model->is_onnx && i < cli->args.frontend.dims.count; i++)
-        if (!check_dim(cli, model, &sizes, &cli->args.frontend.dims.items[i]))
+    for (uint64_t i = 0; !model->is_onnx && i < cli->args.compile.dim_count; i++)
+        if (!check_dim(cli, model, &sizes, &cli->args.compile.dim[i]))
             return false;
     struct host_tensor *input = inputs->items;
     const cJSON *port = NULL;

@@ -3,6 +3,7 @@
 #define CLI_COMMANDS_DEVICES_PLANS_H
 
 #include "cli/json.h"
+#include "codegen/codegen.h"
 
 /* As clonx_devices(), but only the one that --device selects, if that is given. */
 bool list_devices_safely(struct cli *cli, cJSON **devices);

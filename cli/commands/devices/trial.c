@@ -14,9 +14,9 @@ static bool compile(struct cli *cli, const struct sample_graph *sample, const st
     struct graph *g = graph_create(cli->arena);
     struct codegen_options options = {0};
     list_push(cli->arena, &options.targets, target->name);
-    g->precision = sample->precision;
+    const struct pass_options passes = {.precision = sample->precision};
     const struct form_list forms = only_form(g);
-    return graph_from_text(g, sample->text, cli->err) && run_pipeline(g, NULL, cli->err) &&
+    return graph_from_text(g, sample->text, cli->err) && run_pipeline(g, &passes, NULL, cli->err) &&
            codegen_write_bundle(&forms, &options, bundle, cli->err);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/commands/devices/samples.h"
+#include "codegen/codegen.h"
 
 enum verdict {
     VERDICT_OK,

@@ -175,9 +175,8 @@ static struct datum *take_elements(struct op *op, const struct datum *sequence, 
 _Noreturn static void refuse_mixture(struct op *op, const char *input)
 {
     const char *cause = "the tensors of a sequence of open length differ in type or rank";
-    op->lowering->report->input_to_bind = input;
     if (input)
-        op_refuse(op, "%s; fix its length with --bind %s=FILE", cause, input);
+        op_ask_for(op, "bind", input, "%s; fix its length with `bind`", cause);
     op_refuse(op, "%s", cause);
 }
 

@@ -1,0 +1,166 @@
+#include "compiler/compilation.h"
+
+#include "ir/text.h"
+
+#include <string.h>
+
+static void report_progress(struct compilation *c, int stage, const struct graph *g,
+                            const char *pass)
+{
+    const struct listener *listener = &c->options.listener;
+    c->progress = (clonx_progress){sizeof c->progress, stage, g ? g->nodes.count : 0, pass};
+    if (listener->on_progress)
+        listener->on_progress(listener->context, &c->progress);
+    arena_poll(c->arena);
+}
+
+/* `file` is the one that the notices are about, or NULL if they name it themselves. */
+static void report_notices(struct compilation *c, const char *file, const struct notices *notices)
+{
+    const struct listener *listener = &c->options.listener;
+    for (int i = 0; listener->on_notice && i < notices->list.count; i++) {
+        const struct notice *notice = &notices->list.items[i];
+        const clonx_diagnostic diagnostic = {
+            .size = sizeof diagnostic,
+            .code = CLONX_NOTICE,
+            .message =
+                file ? arena_printf(c->arena, "%s: %s", file, notice->message) : notice->message,
+            .node = notice->about.node,
+            .option = notice->about.option,
+            .subject = notice->about.subject,
+        };
+        listener->on_notice(listener->context, &diagnostic);
+    }
+}
+
+bool compilation_fail(struct compilation *c)
+{
+    return c->model.path && error_wrap(c->err, "%s", c->model.path);
+}
+
+static bool spares(struct compilation *c, const struct onnx_source *source, const char *path)
+{
+    if (source->path &&
+        (is_same_file(source->path, path) || frontend_has_data_at(c->arena, source, path)))
+        return error_set_as(
+            c->err, ERROR_INVALID, "writing %s would overwrite %s%s; choose another path", path,
+            is_same_file(source->path, path) ? "" : "external data of ", source->path);
+    return true;
+}
+
+bool compilation_may_write(struct compilation *c, const char *path)
+{
+    if (!is_regular_file(path))
+        return true;
+    for (int i = 0; i < c->options.sources.count; i++)
+        if (!spares(c, &c->options.sources.items[i], path))
+            return false;
+    return spares(c, &c->model, path) &&
+           spares(c, &(struct onnx_source){.path = c->options.tuning}, path);
+}
+
+static bool read_tuning(struct compilation *c, const char *path)
+{
+    struct bytes text;
+    if (file_read(c->arena, path, TUNING_FILE_MOST_BYTES + 1, &text, c->err) &&
+        tuning_file_parse(c->arena, path, text.data, text.size, &c->tuning, c->err))
+        return true;
+    c->err->about.option = "tuning";
+    return false;
+}
+
+bool compilation_load(struct compilation *c)
+{
+    struct notices notices = {0};
+    report_progress(c, CLONX_READING, NULL, NULL);
+    if (c->options.tuning && !read_tuning(c, c->options.tuning))
+        return false;
+    if (!frontend_load(c->arena, &c->model, &c->options.frontend, &c->forms, &notices, c->err))
+        return compilation_fail(c);
+    report_notices(c, c->model.path, &notices);
+    return true;
+}
+
+/* Follows one form through the passes. */
+struct watcher {
+    struct compilation *c;
+    const char *folder; /* for the IR, or NULL */
+    int count;
+    bool cannot_write;
+};
+
+static bool after_pass(void *context, struct graph *g, const char *pass, struct error *err)
+{
+    struct watcher *watcher = context;
+    struct compilation *c = watcher->c;
+    report_progress(c, CLONX_OPTIMISING, g, pass);
+    if (!watcher->folder)
+        return true;
+    const char *name = arena_printf(c->arena, "%02d-%s.ir", watcher->count++, pass);
+    const char *path = path_join(c->arena, watcher->folder, name);
+    const char *text = graph_to_text(g);
+    watcher->cannot_write = !folder_make(c->arena, watcher->folder, err) ||
+                            !compilation_may_write(c, path) ||
+                            !file_write(c->arena, path, text, strlen(text), err);
+    return !watcher->cannot_write;
+}
+
+static void notice_copied_states(struct compilation *c, const struct graph *g)
+{
+    struct notices notices = {0};
+    for (int i = 0; i < g->states.count && notices.list.count == 0; i++) {
+        const char *input = state_input(g, i)->name;
+        if (g->states.items[i].grows && !g->states.items[i].appends)
+            notice_add(
+                c->arena, &notices, (struct concern){.option = "state", .subject = input},
+                "output '%s' is not input '%s' with more at its end, so each run writes that "
+                "state anew, and it cannot be rewound",
+                state_output(g, i)->name, input);
+    }
+    report_notices(c, c->model.path, &notices);
+}
+
+bool compilation_optimise(struct compilation *c)
+{
+    if (!check_kept_nodes(&c->forms, &c->options.passes, c->err))
+        return compilation_fail(c);
+    const struct error *first_refusal = NULL;
+    for (int i = 0; i < c->forms.count; i++) {
+        struct form *form = &c->forms.items[i];
+        if (!form->graph)
+            continue;
+        struct watcher watcher = {.c = c, .folder = c->options.dump_ir};
+        const struct pass_observer observer = {after_pass, &watcher};
+        if (watcher.folder && form->graph != first_graph(&c->forms))
+            watcher.folder = path_join(c->arena, watcher.folder, form->name);
+        if (after_pass(&watcher, form->graph, "frontend", c->err) &&
+            run_pipeline(form->graph, &c->options.passes, &observer, c->err) &&
+            check_same_states(first_graph(&c->forms), form->graph, c->err))
+            continue;
+        if (watcher.cannot_write)
+            return false;
+        const struct error *refusal = arena_copy(c->arena, c->err, sizeof *refusal);
+        first_refusal = first_refusal ? first_refusal : refusal;
+        form->refusal = refusal->message;
+        form->graph = NULL;
+    }
+    if (first_refusal && !first_graph(&c->forms)) {
+        *c->err = *first_refusal;
+        return compilation_fail(c);
+    }
+    notice_copied_states(c, first_graph(&c->forms));
+    return true;
+}
+
+bool compilation_generate(struct compilation *c, struct pieces *bundle)
+{
+    struct notices notices = {0};
+    report_progress(c, CLONX_GENERATING, first_graph(&c->forms), NULL);
+    if (c->tuning.root)
+        tuning_file_apply(&c->tuning, &c->forms, &c->options.codegen, &notices);
+    report_notices(c, NULL, &notices);
+    if (!codegen_write_bundle(&c->forms, &c->options.codegen, bundle, c->err))
+        return compilation_fail(c);
+    report_progress(c, CLONX_WRITING, first_graph(&c->forms), NULL);
+    return true;
+}
