@@ -54,16 +54,15 @@ struct cli {
 /* Like error_set(), for exit status 2. */
 #define usage_error(cli, ...) error_set_as((cli)->err, ERROR_INVALID, __VA_ARGS__)
 
-/* Appends to one of the arrays of a clonx_compile_options. Copies of that struct stay as they are.
- */
+/* Appends to one of the arrays of a clonx_compile_options, without changing copies of it. */
 #define add_option(arena, options, field, item)                                                    \
     ((options)->field = append_copy(arena, (options)->field, (options)->field##_count++, &(item),  \
                                     sizeof *(options)->field))
 void *append_copy(struct arena *arena, const void *items, size_t count, const void *item,
                   size_t size);
 
-/* Each has at least as many operands as main.c's table says. A failure that has already been
- * shown leaves an empty message. */
+/* The subcommands. main.c has checked that each has enough operands. One that has already shown its
+ * failure returns false with an empty message. */
 bool command_compile(struct cli *cli);
 bool command_run(struct cli *cli);
 bool command_bench(struct cli *cli);

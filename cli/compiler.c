@@ -37,7 +37,7 @@ bool identify_file(struct cli *cli, const char *path, bool *is_onnx)
 {
     struct bytes start;
     *is_onnx = false;
-    if (!read_file(cli, path, TELLING_BYTES, &start))
+    if (!file_read(cli->arena, path, TELLING_BYTES, &start, cli->err))
         return false;
     if (bytes_start_with(start, BUNDLE_MAGIC))
         return true;

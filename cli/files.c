@@ -9,16 +9,6 @@
 static volatile sig_atomic_t are_signals_held;
 static volatile sig_atomic_t waiting_signal;
 
-const char *join_path(struct cli *cli, const char *folder, const char *name)
-{
-    return path_join(cli->arena, folder, name);
-}
-
-bool read_file(struct cli *cli, const char *path, size_t limit, struct bytes *contents)
-{
-    return file_read(cli->arena, path, limit, contents, cli->err);
-}
-
 bool write_file(struct cli *cli, const char *path, const void *data, size_t size)
 {
     if (!check_may_write(cli, path))

@@ -5,10 +5,7 @@
 #include "base/files.h"
 #include "cli/cli.h"
 
-const char *join_path(struct cli *cli, const char *folder, const char *name);
-/* Reads at most `limit` bytes. */
-bool read_file(struct cli *cli, const char *path, size_t limit, struct bytes *contents);
-/* Refuses a file that the command reads. */
+/* Writes a file atomically, unless it is one that the command reads. */
 bool write_file(struct cli *cli, const char *path, const void *data, size_t size);
 
 /* A table of the list's tensors by name. */

@@ -8,7 +8,7 @@
 /* Parses the runtime's text and frees it. */
 bool json_take(struct cli *cli, char *text, cJSON **json);
 void json_copy_field(cJSON *to, const cJSON *from, const char *key);
-/* Strings, numbers and nulls (as "?"), with commas between them. */
+/* Joins an array of strings, numbers and nulls with commas. A null becomes "?". */
 const char *json_join(struct cli *cli, const cJSON *array);
 bool json_write_file(struct cli *cli, const char *path, const cJSON *json);
 

@@ -1,4 +1,4 @@
-/* A model on the device, with one session: the runtime in the command's terms. */
+/* Wraps the runtime for the command: a model on the device, with one session. */
 #ifndef CLI_MODEL_H
 #define CLI_MODEL_H
 
@@ -17,7 +17,7 @@ struct model {
     double load_ms;
     struct bytes bundle; /* if it was compiled on the way; the runtime borrows it */
     bool has_run;
-    int failures_shown; /* of plans */
+    int failures_shown; /* how many failed plans the user has been told of */
 };
 
 /* True for NULL; otherwise moves the runtime's message to `cli->err`. */
@@ -33,10 +33,10 @@ bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model);
 bool model_compile(struct cli *cli, const char *path, const clonx_compile_options *options,
                    struct model *model);
-/* Into a model that has only its path; from that file if there are no bytes. */
+/* Loads a model whose `path` is set, from the bytes or, if there are none, from that file. */
 bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
                 const clonx_model_options *options);
-/* The rest of that, for a model that has been given its handle. */
+/* Finishes that for a model that already has its `handle`. */
 bool model_adopt(struct cli *cli, struct model *model);
 void model_close(struct model *model);
 enum precision model_precision(const struct model *model);
@@ -47,7 +47,7 @@ bool model_start_session(struct cli *cli, struct model *model, uint64_t flags);
 bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs);
 bool model_run(struct cli *cli, struct model *model);
 bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list *outputs);
-/* All three. */
+/* Sets the inputs, runs, and reads the outputs. */
 bool model_infer(struct cli *cli, struct model *model, const struct tensor_list *inputs,
                  struct tensor_list *outputs);
 /* clonx_session_stats()'s; the caller deletes it. */

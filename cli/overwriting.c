@@ -1,5 +1,5 @@
-/* What is read follows from the command line, so a file is safe even before its turn comes, and so
- * are weights that this compilation has no use for. */
+/* The files to protect are worked out from the command line, not recorded as they are read. So a
+ * file is safe before it is read, and so is external data that this compilation does not use. */
 #include "cli/overwriting.h"
 
 #include "cli/files.h"
@@ -39,9 +39,9 @@ static void consider_folder(struct search *search, const char *path, bool has_da
     DIR *folder = opendir(path);
     if (!folder)
         return;
-    consider_file(search, join_path(search->cli, path, "../model.onnx"), "the model");
+    consider_file(search, path_join(search->cli->arena, path, "../model.onnx"), "the model");
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        const char *inner = join_path(search->cli, path, entry->d_name);
+        const char *inner = path_join(search->cli->arena, path, entry->d_name);
         if (has_extension(inner, ".onnx") || has_extension(inner, ".pb") ||
             has_extension(inner, ".npy"))
             consider_file(search, inner, "a file of the test");
@@ -79,7 +79,7 @@ static bool check_dumps(struct cli *cli, const char *path, bool has_forms)
         return true;
     bool ok = true;
     for (const struct dirent *entry = readdir(folder); ok && entry; entry = readdir(folder)) {
-        const char *inner = join_path(cli, path, entry->d_name);
+        const char *inner = path_join(cli->arena, path, entry->d_name);
         if (has_extension(inner, ".ir"))
             ok = check_may_write(cli, inner);
         else if (has_forms && entry->d_name[0] != '.')

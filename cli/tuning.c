@@ -24,7 +24,7 @@ bool read_tuning_file(struct cli *cli, const char *path, struct tuning_file *fil
     struct bytes contents = {0};
     *file = (struct tuning_file){0};
     if ((!may_be_new || path_exists(path)) &&
-        !read_file(cli, path, TUNING_FILE_MOST_BYTES + 1, &contents))
+        !file_read(cli->arena, path, TUNING_FILE_MOST_BYTES + 1, &contents, cli->err))
         return false;
     if (may_be_new && contents.size == 0)
         contents = (struct bytes){(const uint8_t *)new_tuning_file, strlen(new_tuning_file)};

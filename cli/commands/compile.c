@@ -19,7 +19,7 @@ static const char *change_extension(struct cli *cli, const char *path, const cha
 static bool check_paths(struct cli *cli, const char *model, const char *output)
 {
     struct bytes start;
-    if (!read_file(cli, model, BUNDLE_MAGIC_BYTES, &start))
+    if (!file_read(cli->arena, model, BUNDLE_MAGIC_BYTES, &start, cli->err))
         return false;
     if (bytes_start_with(start, BUNDLE_MAGIC))
         return error_set(cli->err, "%s: this is a bundle already; give the .onnx file", model);

@@ -97,7 +97,7 @@ static const char *output_path(struct cli *cli, int index)
         [FORMAT_UNSET] = "npy", [FORMAT_NPY] = "npy", [FORMAT_PB] = "pb", [FORMAT_PNG] = "png"};
     const char *name =
         arena_printf(cli->arena, "output_%d.%s", index, extensions[cli->args.format]);
-    return join_path(cli, cli->args.output, name);
+    return path_join(cli->arena, cli->args.output, name);
 }
 
 /* Encodes all first, so that an output that cannot be written replaces no file. */

@@ -1,4 +1,4 @@
-/* Cameras store a photograph as the sensor saw it, and note which way is up. */
+/* Reads a photograph's EXIF orientation: cameras store it as shot, and note which way is up. */
 #ifndef CLI_FORMATS_EXIF_H
 #define CLI_FORMATS_EXIF_H
 

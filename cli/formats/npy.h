@@ -7,7 +7,7 @@
 
 #define NPY_MAGIC "\223NUMPY"
 
-/* Any version, order and byte order. */
+/* Reads any version of the format, in C or Fortran order and in either byte order. */
 bool npy_decode(struct arena *arena, struct bytes file, struct host_tensor *tensor,
                 struct error *err);
 /* The type itself if the format has it, else one that holds all its values. */

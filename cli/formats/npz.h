@@ -17,7 +17,7 @@ struct npz_list {
     int capacity;
 };
 
-/* As numpy.savez or numpy.savez_compressed wrote it. There is at least one array. */
+/* Unpacks every member of the archive into the arena. On success there is at least one. */
 bool npz_unpack(struct arena *arena, struct bytes file, struct npz_list *arrays, struct error *err);
 
 #endif

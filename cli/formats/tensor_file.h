@@ -9,8 +9,7 @@
 /* Reads a .npy, .npz or .pb file, with the type and shape that it has there. */
 bool read_tensor(struct arena *arena, const char *path, struct host_tensor *tensor,
                  struct error *err);
-/* The same for a file of an ONNX test. `kind` is "input" or "output"; an output may hold strings.
- */
+/* The same for an ONNX test's file. `kind` is "input", or "output", which may hold strings. */
 bool read_stored_tensor(struct arena *arena, const char *path, const char *kind,
                         struct host_tensor *tensor, struct error *err);
 /* Converts a tensor that came from `path` to the port's type, with a notice. */

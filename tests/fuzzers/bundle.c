@@ -1,6 +1,6 @@
 /* Fuzzes the bundle reader. An input is a whole file, or a manifest that gets a file round it.
  * Either way its checksums are made right, so that it reaches the checks behind them. */
-#include "cli/commands/describe.h"
+#include "cli/commands/inspect/describe.h"
 #include "runtime/bundle/format.h"
 #include "runtime/support/checksum.h"
 #include "tests/fuzzers/mutator.h"

@@ -1,6 +1,6 @@
 /* Like `clonx check FOLDER...`, but runs the optimised graph in the interpreter, which spares the
  * driver's compiler. Every target's kernels are generated, and thrown away. */
-#include "cli/commands/check.h"
+#include "cli/commands/check/check.h"
 #include "cli/commands/common/compare.h"
 #include "cli/commands/common/host.h"
 #include "cli/compiler.h"
@@ -35,7 +35,7 @@ static bool check_data_set(struct cli *cli, const struct form_list *forms, const
 
 static bool check_folder(struct cli *cli, const char *folder)
 {
-    const clonx_source source = source_at(join_path(cli, folder, "model.onnx"));
+    const clonx_source source = source_at(path_join(cli->arena, folder, "model.onnx"));
     struct compilation c = {.arena = cli->arena, .err = cli->err};
     clonx_compile_options options;
     struct pieces bundle;
@@ -45,7 +45,7 @@ static bool check_folder(struct cli *cli, const char *folder)
         return false;
     for (int i = 0;; i++) {
         const char *name = arena_printf(cli->arena, "test_data_set_%d", i);
-        const char *data_set = join_path(cli, folder, name);
+        const char *data_set = path_join(cli->arena, folder, name);
         if (i > 0 && !is_folder(data_set))
             return compilation_generate(&c, &bundle);
         if (!check_data_set(cli, &c.forms, data_set))

@@ -12,7 +12,7 @@ bool run_on_host(struct cli *cli, struct graph *g, const struct tensor_list *inp
 /* The same, in the first form that takes the inputs. */
 bool run_forms_on_host(struct cli *cli, const struct form_list *forms,
                        const struct tensor_list *inputs, struct interpreter *run);
-/* A value that `run` computed, seen with this type and shape. */
+/* Returns a value that `run` computed, as a tensor of this type and shape. */
 struct host_tensor host_result(const struct interpreter *run, const struct value *value,
                                enum dtype type, const struct shape *shape);
 

@@ -61,7 +61,7 @@ static bool assign_arrays(struct assignment *a, const char *path)
     struct cli *cli = a->cli;
     struct bytes contents;
     struct npz_list arrays;
-    if (!read_file(cli, path, SIZE_MAX, &contents))
+    if (!file_read(cli->arena, path, SIZE_MAX, &contents, cli->err))
         return false;
     if (!bytes_start_with(contents, ZIP_MAGIC))
         return assign(a, NULL, (struct source){.path = path, .contents = contents});
@@ -140,7 +140,8 @@ static bool read_input(const struct assignment *a, int index, struct host_tensor
     if (source.is_by_order)
         warn_if_swapped(a, source.path, port);
     struct notices notices = {0};
-    if ((!source.contents.data && !read_file(cli, source.path, SIZE_MAX, &source.contents)) ||
+    if ((!source.contents.data &&
+         !file_read(cli->arena, source.path, SIZE_MAX, &source.contents, cli->err)) ||
         !decode_tensor_for(cli->arena, source.path, source.contents, port, tensor, &notices,
                            cli->err))
         return false;

@@ -51,7 +51,7 @@ static void explain_registration(struct cli *cli, struct writer *w, const char *
 static void explain_folder(struct cli *cli, struct writer *w, const char *folder)
 {
     glob_t found;
-    if (glob(join_path(cli, folder, "*.icd"), 0, NULL, &found) != 0) {
+    if (glob(path_join(cli->arena, folder, "*.icd"), 0, NULL, &found) != 0) {
         writer_printf(w, "\n  %s has no .icd file, which each driver installs", folder);
         return;
     }
@@ -73,8 +73,8 @@ static void explain_drivers(struct cli *cli, struct writer *w)
     if (is_folder(choice)) {
         explain_folder(cli, w, choice);
     } else if (has_extension(choice, ".icd")) {
-        explain_registration(cli, w,
-                             strchr(choice, '/') ? choice : join_path(cli, usual_folder, choice));
+        explain_registration(
+            cli, w, strchr(choice, '/') ? choice : path_join(cli->arena, usual_folder, choice));
     } else {
         writer_printf(w, "\n  %s ", choice);
         explain_library(w, choice);
@@ -103,8 +103,9 @@ static void explain_gpus(struct cli *cli, struct writer *w)
         return;
     }
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *node = join_path(cli, "/dev/dri", strrchr(found.gl_pathv[i], '/') + 1);
-        const char *vendor = first_line(cli, join_path(cli, found.gl_pathv[i], "device/vendor"));
+        const char *node = path_join(cli->arena, "/dev/dri", strrchr(found.gl_pathv[i], '/') + 1);
+        const char *vendor =
+            first_line(cli, path_join(cli->arena, found.gl_pathv[i], "device/vendor"));
         writer_printf(w, "\n  %s is %s", node, driver_for(vendor));
         if (access(node, R_OK | W_OK) != 0)
             writer_printf(w, errno == ENOENT ? "; it is missing here, so pass it to the container"

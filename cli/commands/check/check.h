@@ -1,6 +1,6 @@
 /* The two forms of `clonx check`. */
-#ifndef CLI_COMMANDS_CHECK_H
-#define CLI_COMMANDS_CHECK_H
+#ifndef CLI_COMMANDS_CHECK_CHECK_H
+#define CLI_COMMANDS_CHECK_CHECK_H
 
 #include "cli/files.h"
 

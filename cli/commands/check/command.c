@@ -1,5 +1,5 @@
 /* clonx check */
-#include "cli/commands/check.h"
+#include "cli/commands/check/check.h"
 
 #include "cli/compiler.h"
 

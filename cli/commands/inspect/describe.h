@@ -1,6 +1,6 @@
 /* What `clonx inspect` knows about a bundle, as JSON. */
-#ifndef CLI_COMMANDS_DESCRIBE_H
-#define CLI_COMMANDS_DESCRIBE_H
+#ifndef CLI_COMMANDS_INSPECT_DESCRIBE_H
+#define CLI_COMMANDS_INSPECT_DESCRIBE_H
 
 #include "cli/json.h"
 #include "runtime/bundle/bundle.h"

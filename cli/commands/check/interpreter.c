@@ -1,5 +1,5 @@
 /* Checks the device against the interpreter, which runs the graph before it is optimised. */
-#include "cli/commands/check.h"
+#include "cli/commands/check/check.h"
 
 #include "cli/commands/common/compare.h"
 #include "cli/commands/common/host.h"

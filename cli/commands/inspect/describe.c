@@ -1,4 +1,4 @@
-#include "cli/commands/describe.h"
+#include "cli/commands/inspect/describe.h"
 
 #include "runtime/bundle/formula.h"
 

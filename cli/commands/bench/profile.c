@@ -1,4 +1,4 @@
-#include "cli/commands/profile.h"
+#include "cli/commands/bench/profile.h"
 
 #include "base/timing.h"
 #include "cli/terminal.h"

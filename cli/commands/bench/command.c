@@ -1,8 +1,8 @@
 /* clonx bench */
 #include "base/timing.h"
+#include "cli/commands/bench/profile.h"
+#include "cli/commands/bench/trace.h"
 #include "cli/commands/common/inputs.h"
-#include "cli/commands/profile.h"
-#include "cli/commands/trace.h"
 #include "cli/overwriting.h"
 #include "cli/terminal.h"
 

@@ -2,10 +2,10 @@
  *
  *     FOLDER/model.onnx
  *     FOLDER/test_data_set_0/input_0.pb, output_0.pb, ... */
-#include "cli/commands/check.h"
+#include "cli/commands/check/check.h"
 
 #include "base/writer.h"
-#include "cli/commands/check_collections.h"
+#include "cli/commands/check/collections.h"
 #include "cli/commands/common/compare.h"
 #include "cli/formats/tensor_file.h"
 #include "cli/model.h"
@@ -39,7 +39,7 @@ struct tally {
 
 static const char *stored_path(struct cli *cli, const char *folder, const char *kind, int index)
 {
-    const char *stem = join_path(cli, folder, arena_printf(cli->arena, "%s_%d", kind, index));
+    const char *stem = path_join(cli->arena, folder, arena_printf(cli->arena, "%s_%d", kind, index));
     const char *pb = arena_printf(cli->arena, "%s.pb", stem);
     const char *npy = arena_printf(cli->arena, "%s.npy", stem);
     return path_exists(pb) ? pb : path_exists(npy) ? npy : NULL;
@@ -119,8 +119,8 @@ static bool bind_stored(struct cli *cli, struct test_case *test, struct data_set
 
 static const char *find_model(struct cli *cli, const char *folder)
 {
-    const char *inside = join_path(cli, folder, "model.onnx");
-    const char *above = join_path(cli, folder, "../model.onnx");
+    const char *inside = path_join(cli->arena, folder, "model.onnx");
+    const char *above = path_join(cli->arena, folder, "../model.onnx");
     const bool is_data_set = stored_path(cli, folder, "output", 0) != NULL;
     return !path_exists(inside) && is_data_set && path_exists(above) ? above : inside;
 }
@@ -206,7 +206,7 @@ static bool check_case(struct cli *cli, struct test_case *test)
     bool ok = true;
     int checked = 0;
     for (int i = 0; i < count; i++) {
-        const char *folder = join_path(cli, test->folder, entries[i]->d_name);
+        const char *folder = path_join(cli->arena, test->folder, entries[i]->d_name);
         if (ok && is_folder(folder)) {
             checked++;
             ok = check_data_set(cli, test, folder);

@@ -1,6 +1,6 @@
 /* clonx inspect */
 #include "base/writer.h"
-#include "cli/commands/describe.h"
+#include "cli/commands/inspect/describe.h"
 #include "cli/model.h"
 #include "cli/terminal.h"
 
@@ -122,7 +122,7 @@ static const char *source_path(struct cli *cli, Bundle__Plan *const *plans, size
     for (size_t i = 0; i < strlen(name) - strlen(".cl"); i++)
         if (!isalnum((unsigned char)name[i]) && name[i] != '-')
             name[i] = '_';
-    return join_path(cli, cli->args.kernels, name);
+    return path_join(cli->arena, cli->args.kernels, name);
 }
 
 static bool write_kernels(struct cli *cli, const Bundle__Manifest *manifest)

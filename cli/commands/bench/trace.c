@@ -1,4 +1,4 @@
-#include "cli/commands/trace.h"
+#include "cli/commands/bench/trace.h"
 
 #include <math.h>
 

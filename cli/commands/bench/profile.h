@@ -1,6 +1,6 @@
-/* Each kernel's part in a run, for `bench --profile`. */
-#ifndef CLI_COMMANDS_PROFILE_H
-#define CLI_COMMANDS_PROFILE_H
+/* Measures each kernel's share of a run, for `bench --profile`. */
+#ifndef CLI_COMMANDS_BENCH_PROFILE_H
+#define CLI_COMMANDS_BENCH_PROFILE_H
 
 #include "cli/model.h"
 

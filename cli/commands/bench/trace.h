@@ -1,10 +1,10 @@
 /* A profiled run as a timeline, for `bench --trace`. */
-#ifndef CLI_COMMANDS_TRACE_H
-#define CLI_COMMANDS_TRACE_H
+#ifndef CLI_COMMANDS_BENCH_TRACE_H
+#define CLI_COMMANDS_BENCH_TRACE_H
 
 #include "cli/model.h"
 
-/* Writes the last run of the model's session, which profiles, in the Trace Event Format. */
+/* Writes the session's last run in the Trace Event Format. The session must be profiling. */
 bool write_trace(struct cli *cli, struct model *model, const char *path);
 
 #endif
