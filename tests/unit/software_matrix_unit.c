@@ -244,7 +244,8 @@ static void emulate_in_kernel(struct arena *arena, const struct mma *mma, Bundle
     struct writer w = {.arena = arena};
     write_emulation(&w, mma);
     writer_printf(&w, "%.*slocal float posted_[%d];\n", (int)(tiles - kernel->source),
-                  kernel->source, 256 / mma->lanes * (mma->m + mma->n) * mma->k);
+                  kernel->source,
+                  (int)kernel->group_size / mma->lanes * (mma->m + mma->n) * mma->k);
     append_rolled(&w, tiles);
     kernel->source = (char *)writer_text(&w);
 }
