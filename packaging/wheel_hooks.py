@@ -11,8 +11,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-# The user's system provides these. The wheel carries any other library that the command needs.
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|OpenCL)[.]")
+# The user's system provides these. The wheel carries any other library that its binaries need.
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|OpenCL)[.]|ld-")
+BINARIES = "clonx", "libclonx.so", "libclonx-compiler.so"
 
 
 def output_of(root: Path, *command: str | Path) -> str:
@@ -57,8 +58,9 @@ class BinariesHook(BuildHookInterface):
         build(root, "wheel-contents")
         folder = root / "build/wheel"
         (folder / "LICENSES").write_text(output_of(root, "scripts/third-party-licences"))
-        files = {name: folder / name for name in ("clonx", "libclonx.so", "LICENSES")}
-        files |= {"version": root / "build/version", **private_libraries(root, folder / "clonx")}
+        files = {"version": root / "build/version", "LICENSES": folder / "LICENSES"}
+        for name in BINARIES:
+            files |= {name: folder / name, **private_libraries(root, folder / name)}
         for name, path in files.items():
             build_data["force_include"][str(path)] = f"clonx/native/{name}"
         build_data["pure_python"] = False

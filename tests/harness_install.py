@@ -1,6 +1,7 @@
 """Installs what has been built, as `ninja install` does, but under a prefix for the test."""
 
 import os
+import re
 import subprocess
 
 from harness import ROOT
@@ -18,6 +19,11 @@ def call(*command, env=None, **options):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def needed(binary):
+    """The sonames of the libraries that it names."""
+    return set(re.findall(r"\(NEEDED\).*\[(.+)\]", call("readelf", "-d", binary)))
 
 
 def install(folder):

@@ -10,22 +10,25 @@ import numpy as np
 import onnx
 import pytest
 from cli_models import WEIGHT, dense
-from harness import ROOT, clonx
-from harness_install import call, install
+from harness import ROOT, clonx, make_model, port
+from harness_install import call, install, needed
+from onnx.helper import make_node
 
 VERSION = call(ROOT / "scripts/version").strip()
-SONAME = f"libclonx.so.{VERSION.split('.')[0]}"
-PROGRAM = ROOT / "runtime/examples/run_bundle.c"
+SONAMES = {f"lib{name}.so.{VERSION.split('.')[0]}" for name in ("clonx", "clonx-compiler")}
+RUN_BUNDLE = ROOT / "runtime/examples/run_bundle.c"
+READ_DIGIT = ROOT / "compiler/examples/read_digit.c"
 ON_ONES = np.maximum(WEIGHT.sum(0), 0).tolist()
+FIRST_PIXELS = [0, 0, 0, 1, 1, 0, 0, 0, 0, 0]  # of the example's picture
 
 CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.19)
 project(app C)
 {find}
-foreach(library {libraries})
-  add_executable(${{library}}_app "{program}")
-  target_link_libraries(${{library}}_app PRIVATE clonx::${{library}})
-endforeach()
+"""
+CMAKE_PROGRAM = """
+add_executable({name} "{source}")
+target_link_libraries({name} PRIVATE {libraries})
 """
 SCRIPT = """
 import clonx, importlib.metadata
@@ -36,19 +39,23 @@ for model in "model.onnx", "model.clonx":
 """
 
 
+def first_pixels():
+    """It has the ports of the demo's model, and only one kernel to build."""
+    nodes = [make_node("Flatten", ["x"], ["row"]), make_node("Gather", ["row", "i"], ["y"], axis=1)]
+    ports = [port("x", shape=[1, 1, 8, 8])], [port("y", shape=[1, 10])]
+    return make_model(nodes, *ports, {"i": np.arange(10)})
+
+
 @pytest.fixture(autouse=True)
 def outside(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     onnx.save(dense(), "model.onnx")
+    onnx.save(first_pixels(), "digits.onnx")
 
 
 def results(*command, env=None):
     return [float(value) for value in re.findall(r"= (\S+)", call(*command, env=env))]
-
-
-def needed(binary):
-    return set(re.findall(r"\(NEEDED\).*\[(.+)\]", call("readelf", "-d", binary)))
 
 
 def compile_with(command, env=None):
@@ -60,22 +67,23 @@ def check_tree(prefix):
     """`prefix` need not be where the files were meant to go."""
     [description] = prefix.rglob("clonx.pc")
     env = {"PKG_CONFIG_PATH": description.parent, "LD_LIBRARY_PATH": description.parents[1]}
-    pkg_config = ["pkg-config", f"--define-variable=prefix={prefix}", "clonx"]
-    assert call(*pkg_config, "--modversion", env=env).strip() == VERSION
-    call("cc", PROGRAM, "-o", "app", *shlex.split(call(*pkg_config, "--cflags", "--libs", env=env)))
+    pkg_config = ["pkg-config", f"--define-variable=prefix={prefix}", "clonx-compiler", "clonx"]
+    assert call(*pkg_config, "--modversion", env=env).split() == [VERSION] * 2
+    flags = shlex.split(call(*pkg_config, "--cflags", "--libs", env=env))
+    call("cc", READ_DIGIT, "-o", "app", *flags)
+    assert needed("app") >= SONAMES
+    assert results("./app", "digits.onnx", env=env) == FIRST_PIXELS
     compile_with(prefix / "bin/clonx")
-    assert SONAME in needed("app")
-    assert results("./app", "model.clonx", env=env) == ON_ONES
 
 
-def check_cmake(folder, find, libraries, *options):
-    text = CMAKE_PROJECT.format(find=find, libraries=" ".join(libraries), program=PROGRAM)
+def build_with_cmake(folder, find, source, programs, *options):
+    """Builds the source as out/NAME for each of `programs`, which gives its libraries by name."""
+    text = CMAKE_PROJECT.format(find=find)
+    for name, libraries in programs.items():
+        text += CMAKE_PROGRAM.format(name=name, source=source, libraries=libraries)
     (folder / "CMakeLists.txt").write_text(text)
     call("cmake", "-G", "Ninja", "-S", folder, "-B", "out", *options)
     call("cmake", "--build", "out")
-    clonx("compile", "model.onnx", "--dim", "batch=1")
-    for library in libraries:
-        assert results(f"out/{library}_app", "model.clonx") == ON_ONES
 
 
 def check_python(folder, *pip_arguments, env=None):
@@ -113,8 +121,15 @@ def test_cmake_package(tmp_path):
         find_package(clonx {VERSION} EXACT REQUIRED)
         find_package(clonx 0.1...<999 REQUIRED)
         find_package(clonx REQUIRED)"""
-    check_cmake(tmp_path, find, ["clonx", "static"], f"-DCMAKE_PREFIX_PATH={install(tmp_path)}")
-    assert SONAME not in needed("out/static_app")
+    programs = {
+        "shared": "clonx::compiler clonx::clonx",
+        "static": "clonx::compiler_static clonx::static",
+    }
+    prefix = install(tmp_path)
+    build_with_cmake(tmp_path, find, READ_DIGIT, programs, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert needed("out/shared") >= SONAMES and not needed("out/static") & SONAMES
+    for name in programs:
+        assert results(f"out/{name}", "digits.onnx") == FIRST_PIXELS
 
 
 def test_manual_page_has_every_option(tmp_path):
@@ -127,7 +142,7 @@ def test_manual_page_has_every_option(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's dpkg-dev")
 def test_deb(tmp_path):
-    call("scripts/make-deb", tmp_path, cwd=ROOT)
+    call("scripts/make-deb", tmp_path, cwd=ROOT, env={"DPKG_DEB_COMPRESSOR_LEVEL": 0})
     [package] = tmp_path.glob(f"clonx_{VERSION}_*.deb")
     assert "libopencl" in call("dpkg-deb", "--field", package, "Depends")
     call("dpkg-deb", "--extract", package, "root")
@@ -137,7 +152,10 @@ def test_deb(tmp_path):
 def test_runtime_as_source(tmp_path):
     call("scripts/copy-runtime-source", tmp_path / "clonx-runtime", "cc", cwd=ROOT)
     flags = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
-    check_cmake(tmp_path, "add_subdirectory(clonx-runtime)", ["clonx"], flags)
+    find = "add_subdirectory(clonx-runtime)"
+    build_with_cmake(tmp_path, find, RUN_BUNDLE, {"app": "clonx::clonx"}, flags)
+    clonx("compile", "model.onnx", "--dim", "batch=1")
+    assert results("out/app", "model.clonx") == ON_ONES
 
 
 def test_wheel(tmp_path):
