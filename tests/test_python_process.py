@@ -125,7 +125,7 @@ def test_ctrl_c_ends_a_run_that_has_released_the_gil(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["-m", "clonx", "devices"], ["-c", "import clonx; clonx.compile(b'', 'x')"]]
+    "arguments", [["-m", "clonx", "devices"], ["-c", "import clonx; clonx.devices()"]]
 )
 def test_a_missing_loader_is_named_with_its_package(tmp_path, arguments):
     (tmp_path / "libOpenCL.so.1").touch()

@@ -1,14 +1,16 @@
 """A session of a model compiles it again when a run names a remedy, and loses nothing by that."""
 
 import copy
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import clonx
 import numpy as np
 import onnx
 import pytest
-from clonx import _recipe
+from clonx._recipe import Recipe
 from harness import assert_close, make_model, port, save_model
 from onnx.helper import make_node
 
@@ -33,13 +35,13 @@ def accumulator():
 @pytest.fixture
 def compilations(monkeypatch):
     """Lists the remedies that each compilation was given."""
-    seen, write_bundle = [], _recipe.write_bundle
+    seen, compile = [], Recipe.compile
 
-    def spy(source, output, options, *remedies):
+    def spy(recipe, remedies=()):
         seen.append(remedies)
-        write_bundle(source, output, options, *remedies)
+        return compile(recipe, remedies)
 
-    monkeypatch.setattr(_recipe, "write_bundle", spy)
+    monkeypatch.setattr(Recipe, "compile", spy)
     return seen
 
 
@@ -73,13 +75,13 @@ def test_when_it_cannot_compile_again(tmp_path, monkeypatch):
     bundled = clonx.InferenceSession(
         clonx.compile(path, precision="fp16", target="gpu"), plan="gpu"
     )
-    with pytest.raises(clonx.RecompileNeeded, match="adding --keep-fp32 'raise'") as failure:
+    with pytest.raises(clonx.RecompileNeeded, match="adding `keep_fp32` 'raise'") as failure:
         bundled.run(None, feed)
     assert failure.value.option == "keep-fp32=raise"
 
     session = clonx.InferenceSession(path, **OPTIONS)
-    write_bundle = _recipe.write_bundle
-    monkeypatch.setattr(_recipe, "write_bundle", lambda *given: write_bundle(*given[:3]))
+    compile = Recipe.compile
+    monkeypatch.setattr(Recipe, "compile", lambda recipe, remedies=(): compile(recipe))
     with pytest.raises(clonx.RecompileNeeded):  # as the remedy changes nothing
         session.run(None, feed)
 
@@ -89,3 +91,29 @@ def test_when_it_cannot_compile_again(tmp_path, monkeypatch):
     onnx.save(other, path)
     with pytest.raises(clonx.Fail, match="has been written to"):
         session.run(None, feed)
+
+
+def test_it_never_mixes_the_weights_of_two_models(tmp_path):
+    path, data = tmp_path / "m.onnx", tmp_path / "weights"
+    onnx.save(accumulator(), path, save_as_external_data=True, location=data.name)
+    np.save(bound := tmp_path / "total.npy", SMALL)
+    session = clonx.InferenceSession(path, bind={"total": bound}, **OPTIONS)
+    path.unlink()
+    for file in data, bound:
+        contents, status = file.read_bytes(), file.stat()
+        file.write_bytes(contents[:-1] + b"\x01")
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with pytest.raises(clonx.Fail, match=f"{file.name}: .*has been written to"):
+            session.run(None, {"x": LARGE})
+        file.write_bytes(contents)
+    assert_close(pickle.loads(pickle.dumps(session)).run(["y"], {"x": LARGE}), [LARGE])
+
+
+def test_a_large_bundle_is_kept_in_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("clonx._recipe._LARGE_BYTES", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    path = save_model(accumulator(), tmp_path)
+    session = clonx.InferenceSession(path, **OPTIONS)
+    assert list(tmp_path.iterdir()) == [path]
+    assert f"{tmp_path}/clonx-" in Path("/proc/self/maps").read_text()
+    assert_close(session.run(["y"], {"x": LARGE, "total": SMALL}), [LARGE])

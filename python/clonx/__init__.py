@@ -1,7 +1,7 @@
 """Compiles ONNX models into OpenCL kernels and runs them, behind onnxruntime's interface."""
 
 from . import capi
-from ._compiler import CompileOptions, compile
+from ._compile import compile
 from ._errors import (
     Error,
     Fail,
@@ -15,6 +15,7 @@ from ._errors import (
 )
 from ._interface import ModelMetadata, NodeArg
 from ._native import VERSION
+from ._options import CompileOptions
 from ._runtime import devices
 from ._session import InferenceSession
 from ._settings import (

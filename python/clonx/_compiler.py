@@ -1,170 +1,158 @@
-"""Compiles by running the command, whose memory and faults then stay out of this process."""
+"""Calls libclonx-compiler, and turns its diagnostics into exceptions."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import subprocess
-import tempfile
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+import weakref
+import zipfile
+from collections.abc import Callable
+from ctypes import byref, c_char_p, c_int64, c_uint8, c_uint64, c_void_p, pointer, sizeof
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ._errors import Error, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
-from ._native import COMMAND, library
+from . import _native_compiler as native
+from ._errors import Error, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf
+from ._native import Tensor
+from ._options import Options, as_constant
+from ._process import interruptibly
+from ._source import Source, as_source
+from ._types import BY_NAME, Array
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-PathLike = str | os.PathLike[str]
-Source = Path | bytes
-
-
-class CompileOptions(TypedDict, total=False):
-    """The options of `clonx compile`. NAME=VALUE options are mappings."""
-
-    shape: Mapping[str, Sequence[int]]
-    dim: Mapping[str, int | tuple[int, int, int]]
-    bind: Mapping[str, ArrayLike | PathLike]
-    length: Mapping[str, int]
-    absent: str | Sequence[str]
-    outputs: str | Sequence[str]
-    state: Mapping[str, str]
-    pre: PathLike
-    precision: str
-    keep_fp32: str | Sequence[str]
-    form: str | Sequence[str]
-    target: str | Sequence[str]
-    tuning: PathLike
-    dump_ir: PathLike
+# After Ctrl-C, how long the compiler is given to notice, and to remove its unfinished file.
+_CANCEL_SECONDS = 1.0
+_NUMPY_MAGICS = b"\x93NUMPY", b"PK\x03\x04"
+_EXCEPTIONS: dict[int, type[Error]] = {
+    native.INVALID: InvalidArgument,
+    native.DAMAGED: InvalidProtobuf,
+    native.REFUSED: InvalidGraph,
+    native.UNSUPPORTED: InvalidGraph,
+    native.NEEDS_OPTION: InvalidGraph,
+}
 
 
-def compile(
-    model: PathLike | bytes,
-    output: PathLike | None = None,
-    *,
-    tune: bool | int = False,
-    device: int | str | None = None,
-    **options: Unpack[CompileOptions],
-) -> Path:
-    """Writes a bundle, by default beside the model, and returns its path.
+def describe(source: Source) -> dict[str, Any]:
+    """What the model declares, as `clonx inspect --json` shows it."""
 
-    `tune` is True or a number of seconds to search for faster kernels on `device`.
-    """
-    source = as_source(model)
-    if output is None:
-        if isinstance(source, bytes):
-            raise InvalidArgument("the model is bytes, so give `output`, the bundle's path")
-        stem = source.stem if source.suffix.lower() == ".onnx" else source.name
-        output = source.with_name(f"{stem}.clonx")
-    words = [] if device is None else [f"--device={device}"]
-    if tune:
-        words.append("--tune" if tune is True else f"--tune={tune}")
-    write_bundle(source, Path(output), options, *words)
-    return Path(output)
-
-
-def as_source(model: object) -> Source:
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    if not isinstance(model, str | os.PathLike):
-        raise TypeError(f"a model is a path or bytes, not {type(model).__name__}")
-    path = Path(os.fsdecode(model))
-    if not path.exists():
-        raise NoSuchFile(f"{path}: there is no such file; check the path")
-    return path
-
-
-def as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def check_option_names(options: CompileOptions) -> None:
-    known = CompileOptions.__annotations__
-    for name in options:
-        if name not in known:
-            raise TypeError(f"unknown option '{name}'; the compiler's are {', '.join(known)}")
-
-
-def write_bundle(source: Source, output: Path, options: CompileOptions, *words: str) -> None:
-    check_option_names(options)
-    with scratch_folder() as folder:
-        flags = [
-            f"--{name.replace('_', '-')}={value}"
-            for name, setting in options.items()
-            if setting is not None
-            for value in _option_values(name, setting, folder)
-        ]
-        _run(["compile", f"-o={output}", *words, *flags], source, InvalidGraph)
-
-
-def inspect(source: Source) -> dict[str, Any]:
-    return json.loads(_run(["inspect", "--json"], source, InvalidProtobuf))
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="clonx-") as name:
-        yield Path(name)
-
-
-def _option_values(name: str, setting: Any, folder: Path) -> list[str]:
-    """The option is given once with each."""
-    if name in ("shape", "dim", "bind", "length", "state"):
-        if not isinstance(setting, Mapping):
-            raise TypeError(f"`{name}` is a dict by name, not {type(setting).__name__}")
-        return [f"{key}={_entry_text(name, value, folder)}" for key, value in setting.items()]
-    if isinstance(setting, str | os.PathLike):
-        setting = [setting]
-    items = [os.fspath(item) for item in setting]
-    return [item.replace(",", "\\,") for item in items] if name == "outputs" else items
-
-
-def _entry_text(option: str, value: Any, folder: Path) -> str:
-    if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
-    if option == "bind":
-        array = np.asarray(value)
-        path = folder / f"{len(os.listdir(folder))}.npy"
-        # .npy lacks ml_dtypes' types, all of which float32 holds exactly.
-        np.save(path, array.astype(np.float32) if array.dtype.isbuiltin == 2 else array)
-        return str(path)
-    if option == "shape":
-        return f"[{','.join(map(str, value))}]"
-    return ":".join(map(str, value)) if np.ndim(value) else str(value)
-
-
-def _run(words: list[str], source: Source, refusal: type[Error]) -> str:
-    if isinstance(source, bytes):
-        with scratch_folder() as folder:
-            (folder / "model.onnx").write_bytes(source)
-            return _run(words, folder / "model.onnx", refusal)
-    library()  # explains a missing OpenCL loader, which the command needs too
-    with subprocess.Popen(
-        [COMMAND, *words, "--", source],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        errors="replace",
-    ) as process:
+    def work() -> dict[str, Any]:
+        text = c_char_p()
+        diagnostic = native.library().clonx_source_describe(_native_source(source), byref(text))
+        _check(diagnostic, otherwise=InvalidProtobuf)
         try:
-            results, log = process.communicate()
-        except BaseException:
-            process.terminate()  # unlike a kill, this lets it remove its unfinished file
-            raise
-    messages = [message.strip() for message in f"\n{log}".split("\nclonx: ") if message.strip()]
-    if process.returncode == 0:
-        for message in messages:
-            warnings.warn(message, stacklevel=2)
-        return results
-    if process.returncode == 1:
-        raise refusal("\n".join(messages))
-    if process.returncode == 2:
-        raise InvalidArgument("\n".join(messages).partition("\nSee '")[0])
-    raise Fail(f"{source}: the compiler ended with status {process.returncode}\n{log}".strip())
+            return json.loads(_decode(text.value))
+        finally:
+            native.library().clonx_compiler_free(text)
+
+    return interruptibly(work)
+
+
+class Compilation:
+    """One call of the compiler.
+
+    Python runs signal handlers on the main thread, and ctypes would swallow a KeyboardInterrupt
+    that one raised inside a callback. So the compiler never runs on the main thread, which waits
+    for it, and on Ctrl-C sets the flag that the progress callback returns.
+    """
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.notices: list[str] = []
+        self._cancelled = cancelled = threading.Event()
+        self._source = _native_source(source)
+        self._options = _native_options(options)
+        # The callbacks must not refer to `self`: a cycle would keep the model mapped.
+        add_notice = self.notices.append
+        self._options.on_notice = native.OnNotice(lambda _, n: add_notice(_decode(n[0].message)))
+        self._options.on_progress = native.OnProgress(lambda _, progress: cancelled.is_set())
+
+    def to_memory(self) -> memoryview:
+        def work() -> memoryview:
+            api, address, size = native.library(), c_void_p(), c_uint64()
+            _check(api.clonx_compile(self._source, self._options, byref(address), byref(size)))
+            bundle = (c_uint8 * size.value).from_address(address.value or 0)
+            weakref.finalize(bundle, api.clonx_compiler_free, address).atexit = False
+            return memoryview(bundle)
+
+        return interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+
+    def to_file(self, path: Path) -> None:
+        def work() -> None:
+            api = native.library()
+            _check(api.clonx_compile_to_file(self._source, self._options, _encode(path)))
+
+        interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+
+
+def _check(result: Any, otherwise: type[Error] = Fail) -> None:
+    if not result:
+        return
+    diagnostic = result.contents
+    error = _EXCEPTIONS.get(diagnostic.code, otherwise)(_decode(diagnostic.message))
+    if isinstance(error, InvalidGraph):
+        error.node = _decode(diagnostic.node)
+        if diagnostic.code == native.NEEDS_OPTION:
+            error.option, error.input_name = _decode(diagnostic.option), _decode(diagnostic.subject)
+    native.library().clonx_compiler_free(result)
+    raise error
+
+
+def _decode(text: bytes | None) -> str:
+    return (text or b"").decode(errors="replace")
+
+
+def _encode(text: str | Path) -> bytes:
+    return os.fsencode(text) if isinstance(text, Path) else text.encode(errors="surrogateescape")
+
+
+def _native_source(source: Source) -> native.Source:
+    result = native.Source(sizeof(native.Source), source.path and _encode(source.path))
+    if source.data is not None:
+        result.buffer = buffer = np.frombuffer(source.data, np.uint8)  # it lasts as the struct does
+        result.data, result.bytes = buffer.ctypes.data, buffer.size
+    return result
+
+
+def _native_options(options: Options) -> native.CompileOptions:
+    result = native.CompileOptions(sizeof(native.CompileOptions))
+    for name, setting in options.items():
+        if isinstance(setting, dict):
+            result.set_array(name, [_ENTRIES[name](_encode(k), v) for k, v in setting.items()])
+        elif isinstance(setting, list):
+            result.set_array(name, list(map(_encode, setting)))
+        elif name == "pre":
+            result.pre = pointer(_native_source(as_source(setting)))
+        else:
+            setattr(result, name, _encode(setting))
+    return result
+
+
+def _bind_option(name: bytes, value: Array | Path) -> native.BindOption:
+    """The library reads ONNX's tensors, and NumPy its own files."""
+    if isinstance(value, Path):
+        if not any(map(as_source(value).starts_with, _NUMPY_MAGICS)):
+            return native.BindOption(name, None, _encode(value))
+        value = _load_array(value)
+    return native.BindOption(name, pointer(Tensor.of(value, BY_NAME[value.dtype.name])))
+
+
+def _load_array(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file)
+            arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
+        if len(arrays) != 1:
+            raise ValueError(f"it holds {len(arrays)} arrays; save one with numpy.save")
+        return as_constant(arrays[0])
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InvalidArgument(f"`bind`: {path}: {error}") from None
+
+
+_ENTRIES: dict[str, Callable[[bytes, Any], object]] = {
+    "shape": lambda name, dims: native.ShapeOption(name, (c_int64 * len(dims))(*dims), len(dims)),
+    "dim": lambda name, sizes: native.DimOption(name, *sizes),
+    "bind": _bind_option,
+    "length": native.LengthOption,
+    "state": lambda output, fed: native.StateOption(output, _encode(fed)),
+}

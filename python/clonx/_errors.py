@@ -20,7 +20,11 @@ class InvalidArgument(Error, ValueError):
 
 
 class InvalidGraph(Error):
-    """The compiler refused the model."""
+    """The compiler refused the model. What does not apply, or is not known, is empty."""
+
+    node = ""  # the name of the node concerned
+    option = ""  # "bind", "length" or "shape", if giving that would let it compile
+    input_name = ""  # the input to give that option for
 
 
 class InvalidProtobuf(Error):
@@ -28,7 +32,7 @@ class InvalidProtobuf(Error):
 
 
 class NoSuchFile(Error, FileNotFoundError):
-    """The model's file does not exist."""
+    """The model's file, or one that an option names, does not exist."""
 
 
 class NotImplemented(Error):

@@ -1,4 +1,6 @@
-"""Finds the command and libclonx, and declares the library's functions as clonx.h does."""
+"""Finds the binaries, and declares libclonx's functions as clonx.h does."""
+
+from __future__ import annotations
 
 import ctypes
 import functools
@@ -7,15 +9,16 @@ from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
 from . import _errors
+from ._types import CODES, Array, ElementType, pack
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries its binaries. A checkout, or an editable install of one, uses ninja's.
-_FOLDER = _PACKAGE / "native" if (_PACKAGE / "native").is_dir() else _PACKAGE.parents[1] / "build"
-if not (_FOLDER / "version").is_file():
-    raise ImportError(f"clonx is not built: run ./configure && ninja in {_FOLDER.parent}")
+FOLDER = _PACKAGE / "native" if (_PACKAGE / "native").is_dir() else _PACKAGE.parents[1] / "build"
+if not (FOLDER / "version").is_file():
+    raise ImportError(f"clonx is not built: run ./configure && ninja in {FOLDER.parent}")
 
-COMMAND = _FOLDER / "clonx"
-VERSION = (_FOLDER / "version").read_text().strip()
+COMMAND = FOLDER / "clonx"
+VERSION = (FOLDER / "version").read_text().strip()
 
 
 class Tensor(ctypes.Structure):
@@ -28,6 +31,14 @@ class Tensor(ctypes.Structure):
         ("name", c_char_p),
         ("host", c_void_p),
     ]
+
+    @classmethod
+    def of(cls, array: Array, element: ElementType) -> Tensor:
+        data, dims = pack(array, element), (c_int64 * array.ndim)(*array.shape)
+        code = CODES[element.name]
+        tensor = cls(ctypes.sizeof(cls), code, len(dims), data.nbytes, dims, None, data.ctypes.data)
+        tensor.elements = data  # they last as the struct does
+        return tensor
 
 
 class ModelOptions(ctypes.Structure):
@@ -91,7 +102,7 @@ def _take_exception(error: int) -> _errors.Error:
 def library() -> ctypes.CDLL:
     """Its calls release the GIL. Those that can fail return an error for check()."""
     try:
-        loaded = ctypes.CDLL(str(_FOLDER / "libclonx.so"))
+        loaded = ctypes.CDLL(str(FOLDER / "libclonx.so"))
     except OSError as error:
         if "libOpenCL" not in str(error):
             raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None

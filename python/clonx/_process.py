@@ -1,4 +1,4 @@
-"""What a driver's calls need from the process: no fork, and a main thread free for Ctrl-C."""
+"""What the libraries' calls need from the process: no fork, and a main thread free for Ctrl-C."""
 
 import os
 import threading
@@ -38,8 +38,13 @@ def close_with(owner: object, close: Callable[[int], None], handle: int) -> None
     weakref.finalize(owner, close_unless_forked).atexit = False
 
 
-def interruptibly(work: Callable[[], T], cancel: Callable[[], None] | None = None) -> T:
-    """Python handles signals only on the main thread, between calls, so another does the work."""
+def interruptibly(
+    work: Callable[[], T], cancel: Callable[[], None] | None = None, grace_seconds: float = 0
+) -> T:
+    """Python handles signals only on the main thread, between calls, so another does the work.
+
+    If a handler raises an exception, it is passed on once the work has ended or had its grace.
+    """
     if threading.current_thread() is not threading.main_thread():
         return work()
     future: Future[T] = Future()
@@ -56,11 +61,14 @@ def interruptibly(work: Callable[[], T], cancel: Callable[[], None] | None = Non
             cancel()
             wait([future], _POLL_SECONDS)
 
+    worker = threading.Thread(target=serve, name="clonx", daemon=True)
     try:
-        threading.Thread(target=serve, name="clonx", daemon=True).start()
+        worker.start()
         while not future.done():
             wait([future], _POLL_SECONDS)
     except BaseException:
         threading.Thread(target=keep_cancelling, name="clonx", daemon=True).start()
+        wait([future], grace_seconds)
         raise
+    worker.join()  # so that a fork finds this process with the threads that it had before
     return future.result()

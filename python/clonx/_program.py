@@ -74,7 +74,7 @@ class Program:
             if not self._recipe or option in self._remedies:
                 return False
             remedies = (*self._remedies, option)
-            bundle = self._recipe.compile(remedies)
+            bundle = self._recipe.compile_again(remedies)
             self._model = self._open(bundle)
             # In this order, a pickle never claims a remedy that its bundle lacks.
             self._bundle = bundle

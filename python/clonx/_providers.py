@@ -1,6 +1,5 @@
 """Finds the device that onnxruntime's `device_id` option means."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from ._errors import InvalidArgument
 from ._runtime import devices
 from ._settings import PROVIDER
+from ._warnings import warn
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions = Sequence[Mapping[str, Any]] | None
@@ -31,7 +31,7 @@ def _find(provider: str, device_id: object) -> int | None:
     if provider == PROVIDER:
         raise InvalidArgument(message)
     # onnxruntime too goes on without a provider that it cannot start.
-    warnings.warn(f"{message}; the option is ignored", stacklevel=2)
+    warn(f"{message}; the option is ignored")
     return None
 
 

@@ -10,9 +10,8 @@ import mmap
 import os
 import threading
 import time
-import warnings
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_int64, c_void_p, sizeof
+from ctypes import byref, c_void_p, sizeof
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,8 @@ from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
 from ._native import ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
-from ._types import BY_CODE, CODES, Array, pack, unpack
+from ._types import BY_CODE, BY_NAME, Array, unpack
+from ._warnings import warn
 
 Call = Callable[..., int | None]  # of libclonx; it returns an error
 
@@ -73,7 +73,7 @@ class PlanWatch:
         news, self._failures = failed[self._failures :], len(failed)
         for plan in news:
             message = f"using plan {self.report['plan']}, as {plan['plan']} failed"
-            warnings.warn(f"{message}: {plan['reason']}", stacklevel=2)
+            warn(f"{message}: {plan['reason']}")
 
 
 class Model:
@@ -87,7 +87,7 @@ class Model:
         self.watch.refresh()
         self.report = self.watch.report
         if cause := self.report.get("passed_over"):
-            warnings.warn(f"using {self.report['device']}; {cause}", stacklevel=2)
+            warn(f"using {self.report['device']}; {cause}")
         self.inputs, self.outputs, self.states = (
             {port["name"]: index for index, port in enumerate(self.report[kind])}
             for kind in ("inputs", "outputs", "states")
@@ -207,12 +207,7 @@ class Runner:
             ]
 
     def _write(self, setter: Call, index: int, port: dict[str, Any], array: Array) -> None:
-        shape = array.shape
-        code = CODES[port["type"]]
-        data = pack(array, BY_CODE[code])
-        dims = (c_int64 * len(shape))(*shape)
-        tensor = Tensor(sizeof(Tensor), code, len(shape), data.nbytes, dims, None, data.ctypes.data)
-        check(setter(self._handle, index, byref(tensor)))
+        check(setter(self._handle, index, byref(Tensor.of(array, BY_NAME[port["type"]]))))
 
     def _read(self, describe: Call, read: Call, index: int) -> Array:
         tensor = Tensor(sizeof(Tensor))

@@ -5,32 +5,26 @@ from __future__ import annotations
 import copy
 import operator
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
-from ._compiler import (
-    CompileOptions,
-    PathLike,
-    Source,
-    as_list,
-    as_source,
-    check_option_names,
-    inspect,
-)
+from ._compiler import describe
 from ._draws import Draw, checked_seed, draw_for
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
+from ._options import CompileOptions, Options, checked
 from ._process import claim_driver
 from ._program import Placement, Program
 from ._providers import ProviderOptions, Providers, requested_device
 from ._recipe import Recipe
 from ._runtime import Model, Runner
 from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers
-from ._specialiser import Feed, Specialiser, flatten, needs_feed, shaped_scalars
+from ._source import PathLike, Source, as_source
+from ._specialiser import Feed, Specialiser, flatten, shaped_scalars
 from ._types import Array, as_array
+from ._warnings import warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -61,12 +55,12 @@ class InferenceSession:
         enable_fallback: object = None,
         **options: Unpack[CompileOptions],
     ) -> None:
-        check_option_names(options)
+        given = checked(options)
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is a {type(sess_options)}, not a clonx.SessionOptions")
         self._settings = sess_options or SessionOptions()
         if self._settings.optimized_model_filepath:
-            warnings.warn("clonx writes no optimised model; see clonx.compile", stacklevel=2)
+            warn("clonx writes no optimised model; see clonx.compile")
         self._named_device = device
         self._placement = Placement(self._device_for(providers, provider_options), plan)
         self._seed, self._runs = checked_seed(seed), 0
@@ -76,7 +70,6 @@ class InferenceSession:
         self._forget_device()
 
         source = as_source(path_or_bytes)
-        given: Any = {name: value for name, value in options.items() if value is not None}
         if not is_bundle(source):
             self._compile(source, given)
         elif given:
@@ -198,22 +191,23 @@ class InferenceSession:
             return self._named_device
         return requested_device(providers, options)
 
-    def _compile(self, source: Source, options: CompileOptions) -> None:
-        self._interface = declared = Interface.from_json(inspect(source))
+    def _compile(self, source: Source, options: Options) -> None:
+        report = describe(source)
+        self._interface = declared = Interface.from_json(report)
         names = {dim for port in declared.inputs.values() for dim in port.dims or ()}
         sizes = {name: size for name, size in self._settings._sizes.items() if name in names}
-        if sizes:
-            options["dim"] = {**sizes, **options.get("dim", {})}
-        if self._placement.plan:
-            options.setdefault("target", self._placement.plan)
-        recipe = Recipe(source, options)
+        options |= checked({"dim": sizes | options.get("dim", {})})
+        if self._placement.plan and "target" not in options:
+            options |= checked({"target": self._placement.plan})
+        recipe = Recipe(source, report, options)
         try:
             self._program = Program(recipe.compile(), self._placement, recipe)
         except InvalidGraph as refusal:
-            if not needs_feed(refusal) or _CHANGE_PORTS & options.keys():
+            # If it asks for more about an input, the first feed will tell.
+            if not refusal.input_name or _CHANGE_PORTS & options.keys():
                 raise
         if "outputs" in options:
-            declared = declared.with_outputs(as_list(options["outputs"]))
+            declared = declared.with_outputs(options["outputs"])
         if self._program:
             self._interface = _as_compiled(declared, self._program)
         if "state" not in options:

@@ -7,15 +7,14 @@ reduction's axes. onnxruntime learns all of those from the feed.
 from __future__ import annotations
 
 import hashlib
-import re
 import threading
 from typing import Any
 
 import numpy as np
 
-from ._compiler import CompileOptions, as_list
 from ._errors import InvalidGraph
 from ._interface import Interface
+from ._options import Options, checked
 from ._program import Placement, Program
 from ._recipe import Recipe
 from ._types import Array
@@ -23,12 +22,6 @@ from ._types import Array
 Feed = dict[str, Array | list[Array]]
 
 _KEPT_PROGRAMS = 8
-_ASKS_FOR_VALUE = re.compile(r"--bind (.+)=FILE")
-_ASKS_FOR_STRUCTURE = re.compile(r"--bind .+=FILE|--length .+=N|--shape .+=SIZE")
-
-
-def needs_feed(refusal: InvalidGraph) -> bool:
-    return bool(_ASKS_FOR_STRUCTURE.search(str(refusal)))
 
 
 def flatten(feed: Feed) -> dict[str, Array]:
@@ -70,10 +63,10 @@ class Specialiser:
                 try:
                     return self._find_or_compile(self._structure(feed))
                 except InvalidGraph as refusal:
-                    asked = _ASKS_FOR_VALUE.search(str(refusal))
-                    if not asked or asked[1] not in flatten(feed).keys() - self._bound:
+                    unbound = flatten(feed).keys() - self._bound
+                    if refusal.option != "bind" or refusal.input_name not in unbound:
                         raise
-                    self._bound.add(asked[1])
+                    self._bound.add(refusal.input_name)
 
     def _structure(self, feed: Feed) -> dict[str, Any]:
         inputs, arrays = self._interface.inputs, flatten(feed)
@@ -96,16 +89,16 @@ class Specialiser:
         key = repr(structure | {"bind": digests})
         program = self._programs.pop(key, None)
         if not program:
-            recipe = self._recipe.with_options(self._with(structure))
-            program = Program(recipe.compile(), self._placement, recipe)
+            recipe = self._recipe.with_options(self._with(checked(structure)))
+            program = Program(recipe.compile_again(), self._placement, recipe)
         self._programs[key] = program
         if len(self._programs) > _KEPT_PROGRAMS:
             del self._programs[next(iter(self._programs))]
         return program
 
-    def _with(self, structure: dict[str, Any]) -> CompileOptions:
-        options: Any = dict(self._recipe.options)
+    def _with(self, structure: Options) -> Options:
+        options = dict(self._recipe.options)
         for name in "bind", "shape", "length":
             options[name] = {**options.get(name, {}), **structure[name]}
-        options["absent"] = structure["absent"] + as_list(options.get("absent", ()))
+        options["absent"] = structure["absent"] + options.get("absent", [])
         return options

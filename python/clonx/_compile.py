@@ -1,0 +1,70 @@
+"""clonx.compile: from a model to a bundle's file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ._compiler import Compilation
+from ._errors import InvalidArgument
+from ._options import CompileOptions, Options, absolute_path, bound_files, checked
+from ._source import PathLike, Source, as_source
+from ._tuning import compile_tuned
+from ._warnings import warn
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def compile(
+    model: PathLike | bytes,
+    output: PathLike | None = None,
+    *,
+    tune: bool | int = False,
+    device: int | str | None = None,
+    **options: Unpack[CompileOptions],
+) -> Path:
+    """Writes a bundle, by default beside the model, and returns its path.
+
+    `tune` is True or a number of seconds to search for faster kernels on `device`.
+    """
+    source, given = as_source(model), checked(options)
+    path = _beside(source) if output is None else Path(output)
+    _check_output(path, given)
+    if device is not None and not tune:
+        raise InvalidArgument("compile uses a device only to tune; add `tune`, or drop `device`")
+    if tune:
+        _refuse_early(source, given)
+        notices = compile_tuned(source, absolute_path(path), given, tune, device)
+    else:
+        compilation = Compilation(source, given)
+        compilation.to_file(absolute_path(path))
+        notices = compilation.notices
+    for notice in notices:
+        warn(notice)
+    return path
+
+
+def _beside(source: Source) -> Path:
+    if not source.path:
+        raise InvalidArgument("the model is bytes, so give `output`, the bundle's path")
+    stem = source.path.stem if source.path.suffix.lower() == ".onnx" else source.path.name
+    return source.path.with_name(f"{stem}.clonx")
+
+
+def _check_output(path: Path, options: Options) -> None:
+    """The library protects the files that it reads, but those of `bind` may be read here."""
+    if path.suffix.lower() == ".onnx":
+        raise InvalidArgument(f"{path}: a bundle is not an ONNX file; end `output` in .clonx")
+    for file in bound_files(options):
+        if os.path.exists(path) and os.path.exists(file) and path.samefile(file):
+            raise InvalidArgument(
+                f"writing {path} would overwrite a file of `bind`; choose another path"
+            )
+
+
+def _refuse_early(source: Source, options: Options) -> None:
+    """Raises what the model and the options would without tuning, which fails only as text."""
+    untuned = {name: value for name, value in options.items() if name not in ("tuning", "dump_ir")}
+    Compilation(source, untuned).to_file(Path(os.devnull))

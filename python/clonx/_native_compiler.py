@@ -1,0 +1,113 @@
+"""Declares libclonx-compiler's structs and functions as clonx_compiler.h does."""
+
+import ctypes
+import functools
+from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from typing import Any
+
+from ._errors import Fail
+from ._native import FOLDER, Tensor
+
+INVALID, IO, DAMAGED = 1, 2, 3
+REFUSED, UNSUPPORTED, NEEDS_OPTION = 64, 65, 66
+
+
+class Diagnostic(Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        ("code", c_int64),
+        ("message", c_char_p),
+        ("node", c_char_p),
+        ("option", c_char_p),
+        ("subject", c_char_p),
+    ]
+
+
+class Source(Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        ("path", c_char_p),
+        ("data", c_void_p),
+        ("bytes", c_uint64),
+        ("data_files", c_void_p),
+        ("data_file_count", c_uint64),
+    ]
+
+
+class ShapeOption(Structure):
+    _fields_ = [("input", c_char_p), ("dims", POINTER(c_int64)), ("rank", c_int64)]
+
+
+class DimOption(Structure):
+    _fields_ = [("name", c_char_p), ("min", c_int64), ("typical", c_int64), ("max", c_int64)]
+
+
+class BindOption(Structure):
+    _fields_ = [("input", c_char_p), ("tensor", POINTER(Tensor)), ("path", c_char_p)]
+
+
+class LengthOption(Structure):
+    _fields_ = [("input", c_char_p), ("length", c_int64)]
+
+
+class StateOption(Structure):
+    _fields_ = [("output", c_char_p), ("input", c_char_p)]
+
+
+OnNotice = CFUNCTYPE(None, c_void_p, POINTER(Diagnostic))
+OnProgress = CFUNCTYPE(c_int32, c_void_p, c_void_p)
+
+
+def _counted(name: str, element: Any) -> list[tuple[str, Any]]:
+    return [(name, POINTER(element)), (f"{name}_count", c_uint64)]
+
+
+class CompileOptions(Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        *_counted("shape", ShapeOption),
+        *_counted("dim", DimOption),
+        *_counted("bind", BindOption),
+        *_counted("length", LengthOption),
+        *_counted("absent", c_char_p),
+        *_counted("outputs", c_char_p),
+        *_counted("state", StateOption),
+        ("pre", POINTER(Source)),
+        ("precision", c_char_p),
+        *_counted("keep_fp32", c_char_p),
+        *_counted("form", c_char_p),
+        *_counted("remedy", c_char_p),
+        *_counted("target", c_char_p),
+        ("tuning", c_char_p),
+        ("dump_ir", c_char_p),
+        ("on_notice", OnNotice),
+        ("on_progress", OnProgress),
+        ("context", c_void_p),
+    ]
+
+    def set_array(self, name: str, elements: list[Any]) -> None:
+        """ctypes keeps the elements, and all that they point to, for as long as the struct."""
+        element_type = getattr(self, name)._type_
+        setattr(self, name, (element_type * len(elements))(*elements))
+        setattr(self, f"{name}_count", len(elements))
+
+
+_FALLIBLE: dict[str, list[type]] = {
+    "compile": [POINTER(Source), POINTER(CompileOptions), POINTER(c_void_p), POINTER(c_uint64)],
+    "compile_to_file": [POINTER(Source), POINTER(CompileOptions), c_char_p],
+    "source_describe": [POINTER(Source), POINTER(c_char_p)],
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Its calls release the GIL. Those that can fail return a pointer to a Diagnostic."""
+    try:
+        loaded = ctypes.CDLL(str(FOLDER / "libclonx-compiler.so"))
+    except OSError as error:
+        raise Fail(f"cannot load libclonx-compiler ({error}); install clonx again") from None
+    for name, arguments in _FALLIBLE.items():
+        function = getattr(loaded, f"clonx_{name}")
+        function.argtypes, function.restype = arguments, POINTER(Diagnostic)
+    loaded.clonx_compiler_free.argtypes, loaded.clonx_compiler_free.restype = [c_void_p], None
+    return loaded
