@@ -11,8 +11,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-# The user's system provides these. The wheel carries any other library that its binaries need.
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|OpenCL)[.]|ld-")
+# The user's system provides these: OpenCL's loader, and what manylinux lets a wheel count on. The
+# wheel carries any other library that its binaries need.
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|z|OpenCL)[.]|ld-")
 BINARIES = "clonx", "libclonx.so", "libclonx-compiler.so"
 
 
@@ -29,10 +30,15 @@ def build(root: Path, target: str) -> None:
 
 
 def private_libraries(root: Path, program: Path) -> dict[str, Path]:
-    """By soname."""
+    """By soname, with those that they need in turn."""
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", output_of(root, "readelf", "-d", program))
     found = dict(re.findall(r"(\S+) => (/.*) \(0x", output_of(root, "ldd", program)))
-    return {name: Path(found[name]).resolve() for name in needed if not SYSTEM_LIBRARY.match(name)}
+    libraries: dict[str, Path] = {}
+    for name in needed:
+        if not SYSTEM_LIBRARY.match(name):
+            path = Path(found[name]).resolve()
+            libraries |= {name: path, **private_libraries(root, path)}
+    return libraries
 
 
 def platform_tag() -> str:
@@ -57,10 +63,13 @@ class BinariesHook(BuildHookInterface):
             return
         build(root, "wheel-contents")
         folder = root / "build/wheel"
-        (folder / "LICENSES").write_text(output_of(root, "scripts/third-party-licences"))
-        files = {"version": root / "build/version", "LICENSES": folder / "LICENSES"}
+        libraries: dict[str, Path] = {}
         for name in BINARIES:
-            files |= {name: folder / name, **private_libraries(root, folder / name)}
+            libraries |= private_libraries(root, folder / name)
+        licences = output_of(root, "scripts/third-party-licences", *libraries.values())
+        (folder / "LICENSES").write_text(licences)
+        files = {name: folder / name for name in (*BINARIES, "LICENSES")}
+        files |= {"version": root / "build/version", **libraries}
         for name, path in files.items():
             build_data["force_include"][str(path)] = f"clonx/native/{name}"
         build_data["pure_python"] = False

@@ -95,10 +95,15 @@ def check_python(folder, *pip_arguments, env=None):
     assert (site / "clonx/py.typed").exists()
     # Whatever else they need must come from the wheel.
     native = site / "clonx/native"
+    loaded = "".join(
+        call("ldd", binary) for binary in (native / "clonx", *native.glob("libclonx*"))
+    )
+    licences = (native / "LICENSES").read_text()
     for binary in native / "clonx", *native.glob("*.so*"):
         for name in needed(binary):
-            if not re.match(r"lib(c|m|dl|pthread|OpenCL)\.|ld-", name):
-                assert f"{name} => {native}/" in call("ldd", binary)
+            if not re.match(r"lib(c|m|dl|pthread|z|OpenCL)\.|ld-", name):
+                assert set(re.findall(rf"{re.escape(name)} => (.*)/", loaded)) == {str(native)}
+                assert f"==== {name.split('.so')[0]}." in licences
 
 
 def test_pkg_config_under_destdir(tmp_path):
