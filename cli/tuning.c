@@ -1,12 +1,11 @@
 #include "cli/tuning.h"
 
-#include "cli/files.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "tune/tuner.h"
 #include "tune/worker.h"
 
-#include <string.h>
+#include <stdio.h>
 
 enum {
     LOG_INTERVAL_S = 10 /* where there is no terminal */
@@ -17,19 +16,6 @@ struct reporter {
     bool has_begun;
     double logged_seconds;
 };
-
-bool read_tuning_file(struct cli *cli, const char *path, struct tuning_file *file)
-{
-    const bool may_be_new = cli->args.tune_seconds > 0;
-    struct bytes contents = {0};
-    *file = (struct tuning_file){0};
-    if ((!may_be_new || path_exists(path)) &&
-        !file_read(cli->arena, path, TUNING_FILE_MOST_BYTES + 1, &contents, cli->err))
-        return false;
-    if (may_be_new && contents.size == 0)
-        contents = (struct bytes){(const uint8_t *)new_tuning_file, strlen(new_tuning_file)};
-    return tuning_file_parse(cli->arena, path, contents.data, contents.size, file, cli->err);
-}
 
 static void report_progress(void *context, const struct tune_status *s)
 {
@@ -73,20 +59,19 @@ static void print_summary(struct cli *cli, const struct tune_status *s)
     print_line(cli, "wrote %s", cli->args.compile.tuning);
 }
 
-bool tune_graph(struct cli *cli, struct graph *g, const struct codegen_options *options,
-                struct tuning_file *file)
+bool tune_and_report(struct cli *cli, struct compilation *c)
 {
     struct reporter reporter = {.cli = cli};
     const struct tune_options search = {.seconds = cli->args.tune_seconds,
                                         .device = cli->args.device,
-                                        .codegen = options,
+
                                         .save = save,
                                         .on_progress = report_progress,
                                         .on_notice = report_notice,
                                         .context = &reporter};
     struct tune_status status;
     show_progress(cli, "tuning: opening the device");
-    if (!tune(g, file, &search, &status, cli->err))
+    if (!tune(c, &search, &status))
         return false;
     if (status.device)
         print_summary(cli, &status);

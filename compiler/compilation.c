@@ -61,9 +61,7 @@ bool compilation_may_write(struct compilation *c, const char *path)
 
 static bool read_tuning(struct compilation *c, const char *path)
 {
-    struct bytes text;
-    if (file_read(c->arena, path, TUNING_FILE_MOST_BYTES + 1, &text, c->err) &&
-        tuning_file_parse(c->arena, path, text.data, text.size, &c->tuning, c->err))
+    if (tuning_file_read(c->arena, path, false, &c->tuning, c->err))
         return true;
     c->err->about.option = "tuning";
     return false;

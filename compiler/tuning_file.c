@@ -8,11 +8,12 @@
 #include <string.h>
 
 enum {
-    TUNING_VERSION = 1
+    TUNING_VERSION = 1,
+    MOST_BYTES = 64 << 20
 };
 
 static const char format_name[] = "clonx-tuning";
-const char new_tuning_file[] = "{\"format\": \"clonx-tuning\", \"version\": 1, \"devices\": []}";
+static const char new_file[] = "{\"format\": \"clonx-tuning\", \"version\": 1, \"devices\": []}";
 
 static bool PRINTF_LIKE(2, 3) damaged(struct error *err, const char *format, ...)
 {
@@ -84,15 +85,19 @@ static bool check_structure(const struct tuning_file *file, struct error *err)
     return true;
 }
 
-bool tuning_file_parse(struct arena *arena, const char *name, const void *bytes, size_t size,
-                       struct tuning_file *file, struct error *err)
+bool tuning_file_read(struct arena *arena, const char *path, bool may_be_new,
+                      struct tuning_file *file, struct error *err)
 {
-    *file = (struct tuning_file){.name = name};
-    const bool ok = (size <= TUNING_FILE_MOST_BYTES || foreign(err)) &&
-                    parse(arena, arena_printf(arena, "%.*s", (int)size, (const char *)bytes),
-                          &file->root, err) &&
-                    check_structure(file, err);
-    return ok || error_wrap(err, "%s", name);
+    struct bytes bytes = {0};
+    *file = (struct tuning_file){.name = path};
+    if ((!may_be_new || path_exists(path)) && !file_read(arena, path, MOST_BYTES + 1, &bytes, err))
+        return false;
+    const char *text = may_be_new && bytes.size == 0
+                           ? new_file
+                           : arena_printf(arena, "%.*s", (int)bytes.size, bytes.data);
+    const bool ok = (bytes.size <= MOST_BYTES || foreign(err)) &&
+                    parse(arena, text, &file->root, err) && check_structure(file, err);
+    return ok || error_wrap(err, "%s", path);
 }
 
 const char *tuning_key(struct arena *arena, const struct site *site)

@@ -9,7 +9,6 @@
 #include "codegen/tuning/sites.h"
 
 enum {
-    TUNING_FILE_MOST_BYTES = 64 << 20,
     TUNING_FILE_MOST_DEVICES = 64
 };
 
@@ -18,12 +17,10 @@ struct tuning_file {
     cJSON *root;
 };
 
-/* The text of a file that has no devices yet. */
-extern const char new_tuning_file[];
-
-/* The tree is deleted with the arena. */
-bool tuning_file_parse(struct arena *arena, const char *name, const void *bytes, size_t size,
-                       struct tuning_file *file, struct error *err);
+/* The tree is deleted with the arena. With `may_be_new`, a file that is missing or empty has no
+ * devices yet. */
+bool tuning_file_read(struct arena *arena, const char *path, bool may_be_new,
+                      struct tuning_file *file, struct error *err);
 
 /* The item of "devices" for this device and target, or NULL. */
 cJSON *tuning_file_section(const struct tuning_file *file, const char *device, const char *target);

@@ -226,7 +226,8 @@ void parent_send(const struct parent *parent, int tag, const void *data, size_t 
         _exit(1);
 }
 
-void parent_send_failure(const struct parent *parent, const struct error *err)
+bool parent_send_failure(const struct parent *parent, const struct error *err)
 {
     parent_send(parent, MESSAGE_FAILED, err->message, strlen(err->message));
+    return false;
 }

@@ -58,6 +58,7 @@ struct parent {
 bool parent_connect(struct parent *parent, struct error *err);
 struct message parent_receive(const struct parent *parent, struct arena *arena);
 void parent_send(const struct parent *parent, int tag, const void *data, size_t size);
-void parent_send_failure(const struct parent *parent, const struct error *err);
+/* Sends MESSAGE_FAILED, and returns false. */
+bool parent_send_failure(const struct parent *parent, const struct error *err);
 
 #endif

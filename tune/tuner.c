@@ -28,6 +28,7 @@ struct assignment {
 
 struct tuner {
     struct graph *g;
+    const struct codegen_options *codegen;
     struct tuning_file *file;
     const struct tune_options *options;
     struct error *err;
@@ -120,8 +121,7 @@ static bool send_job(struct tuner *t, int worker, const struct trial *trial, int
 {
     LIST(const struct target *) plans = {0};
     for (const struct target *target = targets; target < targets + target_count; target++)
-        if (t->target ? t->target == target
-                      : codegen_wants_target(t->g, t->options->codegen, target))
+        if (t->target ? t->target == target : codegen_wants_target(t->g, t->codegen, target))
             list_push(t->scratch, &plans, target);
     struct pieces bundle;
     if (!write_trial(t->g, trial, plans.items, plans.count, t->scratch, &bundle, t->err))
@@ -344,16 +344,17 @@ static bool run_searches(struct tuner *t)
     return true;
 }
 
-bool tune(struct graph *g, struct tuning_file *file, const struct tune_options *options,
-          struct tune_status *status, struct error *err)
+bool tune(struct compilation *c, const struct tune_options *options, struct tune_status *status)
 {
+    struct graph *g = first_graph(&c->forms);
     const double now = milliseconds_now();
     struct arena scratch = {.heap = g->arena->heap};
     /* Until the device is known, any target's sites give the scale of the model. */
     struct tuner t = {g,
-                      file,
+                      &c->options.codegen,
+                      &c->tuning,
                       options,
-                      err,
+                      c->err,
                       &scratch,
                       .pool = {options->device ? options->device : "", .count = 1},
                       .sites = find_sites(g, &targets[0]),

@@ -3,7 +3,7 @@
 #ifndef TUNE_TUNER_H
 #define TUNE_TUNER_H
 
-#include "compiler/tuning_file.h"
+#include "compiler/compilation.h"
 
 struct tune_status {
     const char *device; /* NULL if the graph has nothing to tune */
@@ -21,8 +21,7 @@ struct tune_status {
 
 struct tune_options {
     int seconds;
-    const char *device;                    /* as clonx_device_open() takes it */
-    const struct codegen_options *codegen; /* its targets are those that may be tuned */
+    const char *device; /* as clonx_device_open() takes it */
     /* Called as results come in, and at the end. If it fails, it sets the search's error. */
     bool (*save)(void *context, const struct tuning_file *file);
     /* Called as soon as the device is known, and then several times a second. */
@@ -31,8 +30,8 @@ struct tune_options {
     void *context;
 };
 
-/* The graph has been through the passes. The search resumes from what the file holds. */
-bool tune(struct graph *g, struct tuning_file *file, const struct tune_options *options,
-          struct tune_status *status, struct error *err);
+/* Tunes the first form of a compilation that has been optimised, for a target that its options
+ * allow. The search resumes from `c->tuning`, and leaves its results there. */
+bool tune(struct compilation *c, const struct tune_options *options, struct tune_status *status);
 
 #endif

@@ -3,17 +3,14 @@
 #include "base/json.h"
 #include "base/timing.h"
 #include "runtime/device/spares.h"
+#include "runtime/model/model.h"
 #include "tune/process.h"
 #include "tune/race.h"
 
 #include <math.h>
 #include <stdio.h>
 
-enum {
-    LEAST_CREDIBLE_NS = 200,
-    CHAIN_MICROSECONDS = 2000,
-    LONGEST_CHAIN = 64
-};
+static const double least_microseconds = 0.2; /* a time of 0 would mean wrong results */
 
 /* Does one job. */
 struct runner {
@@ -25,7 +22,6 @@ struct runner {
     clonx_model *model;
     clonx_session *session;
     uint32_t seed;
-    int chain; /* the runs in one reading of the clock; 0 to use the driver's events */
 };
 
 static bool is_ok(struct error *err, clonx_error *error)
@@ -35,16 +31,6 @@ static bool is_ok(struct error *err, clonx_error *error)
     error_format(err, "%s", clonx_error_message(error));
     clonx_error_free(error);
     return false;
-}
-
-/* Frees the runtime's text. */
-static cJSON *parse_report(struct runner *r, char *text)
-{
-    cJSON *report = cJSON_Parse(text);
-    clonx_free(text);
-    if (!report)
-        arena_exhausted(r->arena);
-    return report;
 }
 
 /* For an input of which only the shape counts. */
@@ -142,13 +128,15 @@ static bool check_entrants(struct runner *r, struct race *race, double end_ms)
     return race->is_right[0] || error_set(r->err, "its results change from run to run");
 }
 
-static bool time_by_events(struct runner *r, int entrant, double *microseconds)
+static bool time_entrant(void *runner, int entrant, double *microseconds)
 {
+    struct runner *r = runner;
     char *text = NULL;
     if (!select_run(r, entrant, TRIAL_COLD) || !is_ok(r->err, clonx_run(r->session)) ||
         !is_ok(r->err, clonx_session_stats(r->session, &text)))
         return false;
-    cJSON *stats = parse_report(r, text);
+    const cJSON *stats = json_parse(r->arena, text, NULL);
+    clonx_free(text);
     *microseconds = 0;
     const cJSON *step = NULL;
     cJSON_ArrayForEach (step, json_field(stats, "steps")) {
@@ -156,43 +144,7 @@ static bool time_by_events(struct runner *r, int entrant, double *microseconds)
         if (origin && is_entrant_origin(origin))
             *microseconds += json_number(step, "duration_ns") / 1e3;
     }
-    cJSON_Delete(stats);
-    return true;
-}
-
-static bool time_by_clock(struct runner *r, int entrant, double *microseconds)
-{
-    bool ok = select_run(r, entrant, TRIAL_ALONE);
-    const double start = milliseconds_now();
-    for (int i = 0; ok && i < r->chain; i++)
-        ok = is_ok(r->err, clonx_enqueue(r->session, NULL, NULL));
-    ok = ok && is_ok(r->err, clonx_wait(r->session, -1));
-    *microseconds = (milliseconds_now() - start) * 1e3 / r->chain;
-    return ok;
-}
-
-static bool time_entrant(void *runner, int entrant, double *microseconds)
-{
-    struct runner *r = runner;
-    const bool ok = (r->chain > 0 ? time_by_clock : time_by_events)(r, entrant, microseconds);
-    *microseconds = fmax(*microseconds, LEAST_CREDIBLE_NS / 1e3);
-    return ok;
-}
-
-/* Some drivers' events hold dummy times. */
-static bool choose_clock(struct runner *r)
-{
-    const double start = milliseconds_now();
-    double microseconds = 0;
-    if (!time_by_events(r, 0, &microseconds))
-        return false;
-    if (microseconds * 1e3 >= LEAST_CREDIBLE_NS &&
-        microseconds <= (milliseconds_now() - start) * 1e3)
-        return true;
-    r->chain = 2;
-    if (!time_by_clock(r, 0, &microseconds))
-        return false;
-    r->chain = (int)fmin(ceil(CHAIN_MICROSECONDS / microseconds), LONGEST_CHAIN);
+    *microseconds = fmax(*microseconds, least_microseconds);
     return true;
 }
 
@@ -204,12 +156,11 @@ static bool measure(struct runner *r, struct result *result)
     const bool is_gpu = r->device->about.is_gpu;
     double ignored = 0;
     if (!start_session(r) ||
-        (!is_gpu && (!check_entrants(r, &race, r->job->end_ms) || !time_by_events(r, 0, &ignored))))
+        (!is_gpu && (!check_entrants(r, &race, r->job->end_ms) || !time_entrant(r, 0, &ignored))))
         return false;
     parent_send(r->tuner, REPORT_WANTS_TURN, "", 0);
     parent_receive(r->tuner, r->arena);
-    return (!is_gpu || check_entrants(r, &race, INFINITY)) && choose_clock(r) &&
-           run_race(&race, r->arena, result);
+    return (!is_gpu || check_entrants(r, &race, INFINITY)) && run_race(&race, r->arena, result);
 }
 
 static bool load_trial(struct runner *r, struct result *result)
@@ -219,14 +170,10 @@ static bool load_trial(struct runner *r, struct result *result)
         .size = sizeof options,
         .flags = CLONX_BUILD_ALL | CLONX_NO_CACHE | CLONX_NO_WEIGHT_CHECKSUM,
         .plan = r->job->target >= 0 ? targets[r->job->target].name : NULL};
-    char *text = NULL;
     if (!is_ok(r->err,
-               clonx_model_open_memory(r->device, trial.data, trial.size, &options, &r->model)) ||
-        !is_ok(r->err, clonx_model_describe(r->model, &text)))
+               clonx_model_open_memory(r->device, trial.data, trial.size, &options, &r->model)))
         return false;
-    cJSON *description = parse_report(r, text);
-    result->target = (int)(find_target(json_text(description, "plan")) - targets);
-    cJSON_Delete(description);
+    result->target = (int)(find_target(r->model->plan->target) - targets);
     return true;
 }
 
@@ -270,6 +217,5 @@ bool serve_tuner(struct arena *arena, struct error *err)
         while (do_job(&tuner, device, arena->heap, err))
             continue;
     }
-    parent_send_failure(&tuner, err);
-    return false;
+    return parent_send_failure(&tuner, err);
 }

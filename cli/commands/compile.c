@@ -53,9 +53,8 @@ static bool tune_and_compile(struct cli *cli, const clonx_source *source,
     struct pieces bundle;
     options.tuning = NULL; /* which may not exist yet */
     const bool ok = compilation_start(&c, source, &options) &&
-                    read_tuning_file(cli, cli->args.compile.tuning, &c.tuning) &&
-                    compilation_load(&c) && compilation_optimise(&c) &&
-                    tune_graph(cli, first_graph(&c.forms), &c.options.codegen, &c.tuning) &&
+                    tuning_file_read(c.arena, cli->args.compile.tuning, true, &c.tuning, c.err) &&
+                    compilation_load(&c) && compilation_optimise(&c) && tune_and_report(cli, &c) &&
                     compilation_generate(&c, &bundle) &&
                     file_write_pieces(cli->arena, output, bundle, cli->err);
     release_signals();

@@ -3,10 +3,12 @@
  * It makes up kernels' times, so that the winner is known: row kernels of width 2 are fastest, and
  * those of width 1 come next. The environment adds:
  *
- *   FAULT         "build", "wrong", "crash" or "hang", for those of width 2; "events" for dummy
- * times DEVICE_NAME   renames the devices AS_GPU        makes them GPUs ONE_CONTEXT   only the
- * process that creates this file gets a context STALL_AFTER   all launches hang once this tuning
- * file has a trial */
+ * - FAULT: "build", "wrong", "crash" or "hang", for those of width 2; or "events", for a device
+ *   with no timer, whose events hold dummy times.
+ * - DEVICE_NAME renames the devices.
+ * - AS_GPU makes them GPUs.
+ * - ONE_CONTEXT: only the process that creates this file gets a context.
+ * - STALL_AFTER: all launches hang once this tuning file has a trial. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 #include "runtime/support/opencl.h"
 
@@ -131,6 +133,10 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t pa
     const char *name = getenv("DEVICE_NAME");
     if (param_name == CL_DEVICE_TYPE && getenv("AS_GPU")) {
         *(cl_device_type *)param_value = CL_DEVICE_TYPE_GPU;
+        return CL_SUCCESS;
+    }
+    if (param_name == CL_DEVICE_PROFILING_TIMER_RESOLUTION && has_fault("events")) {
+        *(size_t *)param_value = 0;
         return CL_SUCCESS;
     }
     if (!name || param_name != CL_DEVICE_NAME)

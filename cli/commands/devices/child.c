@@ -1,45 +1,137 @@
 #include "cli/commands/devices/child.h"
 
+#include "cli/commands/common/compare.h"
+#include "cli/commands/common/host.h"
+#include "cli/commands/devices/samples.h"
 #include "cli/model.h"
+#include "codegen/codegen.h"
+#include "ir/random.h"
+#include "ir/text.h"
+#include "passes/pipeline.h"
 #include "runtime/device/spares.h"
+#include "runtime/model/model.h"
 #include "tune/process.h"
 
-#include <stdio.h>
 #include <string.h>
 
-static bool send_list(struct cli *cli, const struct parent *parent)
+struct check {
+    bool suits;
+    bool is_skipped;
+};
+
+static bool compile(struct cli *cli, const struct sample_graph *sample, const struct target *target,
+                    struct pieces *bundle)
+{
+    struct graph *g = graph_create(cli->arena);
+    struct codegen_options options = {0};
+    list_push(cli->arena, &options.targets, target->name);
+    const struct pass_options passes = {.precision = sample->precision};
+    const struct form_list forms = only_form(g);
+    return graph_from_text(g, sample->text, cli->err) && run_pipeline(g, &passes, NULL, cli->err) &&
+           codegen_write_bundle(&forms, &options, bundle, cli->err);
+}
+
+/* It goes past the C API, which gives the reason for refusing a plan only as text. */
+static bool load(struct cli *cli, struct model *model, struct bytes bytes, struct check *check)
+{
+    struct clx_bundle bundle;
+    if (!succeeded(cli, clx_bundle_read(bytes.data, bytes.size, 0, &bundle)))
+        return false;
+    const Bundle__Plan *plan = bundle.manifest->plans[0];
+    clonx_error *error = clx_check_suits(plan, &cli->device->about);
+    check->suits = !error;
+    clonx_error_free(error);
+    model->handle = clx_create_model(cli->device, &bundle);
+    if (!model->handle)
+        arena_exhausted(cli->arena);
+    const clonx_model_options options = {sizeof options, CLONX_NO_CACHE, .plan = plan->target};
+    if (succeeded(cli, clx_load_model(model->handle, NULL, bytes.data, &options)))
+        return model_adopt(cli, model);
+    const clonx_error *reason = model->handle->rejections[0].reason;
+    check->is_skipped = clonx_error_code(reason) == CLONX_NO_PLAN;
+    return reason && error_set(cli->err, "%s", clonx_error_message(reason));
+}
+
+static struct tensor_list make_inputs(struct cli *cli, struct graph *g)
+{
+    const int64_t *sizes = graph_typical_sizes(g);
+    struct tensor_list inputs = {0};
+    for (int i = 0; i < g->inputs.count; i++) {
+        const struct port *port = &g->inputs.items[i];
+        struct host_tensor tensor = {.type = port->type, .rank = port->shape.rank};
+        for (int axis = 0; axis < tensor.rank; axis++)
+            tensor.dims[axis] = expr_evaluate(g, port->shape.dims[axis], sizes).i;
+        random_fill(random_seed(port->name), random_default_range(tensor.type), tensor.type,
+                    tensor_allocate(cli->arena, &tensor), tensor_count(&tensor));
+        list_push(cli->arena, &inputs, tensor);
+    }
+    return inputs;
+}
+
+static bool agrees(struct cli *cli, const struct sample_graph *sample, struct model *model)
+{
+    struct graph *g = graph_create(cli->arena);
+    if (!graph_from_text(g, sample->text, cli->err))
+        return false;
+    const struct tensor_list inputs = make_inputs(cli, g);
+    struct tensor_list outputs;
+    struct interpreter reference;
+    if (!model_infer(cli, model, &inputs, &outputs) || !run_on_host(cli, g, &inputs, &reference))
+        return false;
+    for (int i = 0; i < outputs.count; i++) {
+        const struct port *port = &g->outputs.items[i];
+        const struct host_tensor expected =
+            host_result(&reference, port->value, port->type, &port->shape);
+        const char *difference =
+            find_difference(cli, sample->precision, &outputs.items[i], &expected);
+        if (difference)
+            return error_set(cli->err, "a wrong result in '%s': %s", port->name, difference);
+    }
+    return true;
+}
+
+static void send_json(struct cli *cli, const struct parent *parent, const cJSON *json)
+{
+    char *text = cJSON_PrintUnformatted(json);
+    if (!text)
+        arena_exhausted(cli->arena);
+    parent_send(parent, 0, text, strlen(text));
+    cJSON_free(text);
+}
+
+static void send_check(struct cli *cli, const struct parent *parent,
+                       const struct sample_graph *sample, const struct target *target)
+{
+    struct model model = {.path = "running it"};
+    struct pieces bundle;
+    struct check check = {0};
+    const bool ok = open_device(cli) && compile(cli, sample, target, &bundle) &&
+                    load(cli, &model, pieces_join(cli->arena, bundle), &check) &&
+                    agrees(cli, sample, &model);
+    model_close(&model);
+    cJSON *answer = json_parse(cli->arena, "{}", NULL);
+    cJSON_AddStringToObject(answer, "result", ok ? "ok" : check.is_skipped ? "skipped" : "failed");
+    cJSON_AddStringToObject(answer, "reason", ok ? "" : cli->err->message);
+    cJSON_AddBoolToObject(answer, "suits", check.suits);
+    send_json(cli, parent, answer);
+}
+
+static bool send_lists(struct cli *cli, const struct parent *parent)
 {
     char *text = NULL;
     if (!succeeded(cli, clonx_devices(&text)))
         return false;
-    parent_send(parent, TASK_LIST, text, strlen(text));
+    cJSON *devices = json_parse(cli->arena, text, NULL);
     clonx_free(text);
-    return true;
-}
-
-static bool send_choice(struct cli *cli, const struct parent *parent)
-{
-    if (!open_device(cli))
-        return false;
-    const clonx_device *device = clx_settle_device(cli->device);
-    struct choice choice = {.index = (int)device->about.index};
-    if (device->passed_over)
-        (void)snprintf(choice.passed_over, sizeof choice.passed_over, "%s",
-                       clonx_error_message(device->passed_over));
-    parent_send(parent, TASK_CHOOSE, &choice, sizeof choice);
-    return true;
-}
-
-static bool send_checks(struct cli *cli, const struct parent *parent, const struct task *task)
-{
-    if (!open_device(cli))
-        return false;
-    for (int i = task->first_sample; i < sample_graph_count; i++) {
-        struct check check = {0};
-        check.verdict = try_sample(cli, &sample_graphs[i], &targets[task->target], &check.suits);
-        (void)snprintf(check.reason, sizeof check.reason, "%s", cli->err->message);
-        parent_send(parent, TASK_CHECK, &check, sizeof check);
+    send_json(cli, parent, devices);
+    if (*cli->args.device || cJSON_GetArraySize(devices) > 1) {
+        if (!open_device(cli))
+            return false;
+        const double chosen = (double)clx_settle_device(cli->device)->about.index;
+        for (cJSON *device = devices->child; device; device = device->next)
+            json_set(device, "default", cJSON_CreateBool(json_number(device, "index") == chosen));
     }
+    send_json(cli, parent, devices);
     return true;
 }
 
@@ -50,10 +142,9 @@ bool command_devices_child(struct cli *cli)
         return false;
     const struct task *task = parent_receive(&parent, cli->arena).data;
     cli->args.device = parent_receive(&parent, cli->arena).data;
-    const bool ok = task->kind == TASK_LIST     ? send_list(cli, &parent)
-                    : task->kind == TASK_CHOOSE ? send_choice(cli, &parent)
-                                                : send_checks(cli, &parent, task);
-    if (!ok)
-        parent_send_failure(&parent, cli->err);
-    return ok;
+    if (task->target == LIST_DEVICES)
+        return send_lists(cli, &parent) || parent_send_failure(&parent, cli->err);
+    for (int i = task->first_sample; i < sample_graph_count; i++)
+        send_check(cli, &parent, &sample_graphs[i], &targets[task->target]);
+    return true;
 }

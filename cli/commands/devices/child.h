@@ -1,32 +1,21 @@
 /* The child process of `clonx devices`, which makes the calls that a driver may crash or hang in.
- * Its parent sends it a struct task, and then the selector of a device. */
+ * Its parent sends it a struct task and the selector of a device, and it answers in JSON. */
 #ifndef CLI_COMMANDS_DEVICES_CHILD_H
 #define CLI_COMMANDS_DEVICES_CHILD_H
 
-#include "cli/commands/devices/trial.h"
-
-enum task_kind {
-    TASK_LIST,   /* the answer is the text of clonx_devices() */
-    TASK_CHOOSE, /* a struct choice */
-    TASK_CHECK   /* a struct check for each sample */
+enum {
+    /* The child answers with the list of clonx_devices(). It then opens the selected device, and
+     * answers with that list again, in which the default is the device that models would run on. */
+    LIST_DEVICES = -1
 };
 
+/* For a target, the child runs each sample graph, compares its results with the interpreter's, and
+ * answers with {"result": "ok"|"skipped"|"failed", "reason", "suits": bool}. A check is skipped if
+ * the device lacks what the plan needs. "suits" tells whether the plan is meant for such a device.
+ */
 struct task {
-    enum task_kind kind;
-    int target; /* a position in `targets` */
+    int target; /* a position in `targets`, or LIST_DEVICES */
     int first_sample;
-};
-
-/* The device that the runtime would run a model on. */
-struct choice {
-    int index;
-    char passed_over[1024]; /* why it is not the best that the selector matches, or "" */
-};
-
-struct check {
-    enum verdict verdict;
-    bool suits;
-    char reason[4096];
 };
 
 #endif

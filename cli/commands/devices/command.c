@@ -1,7 +1,6 @@
 /* clonx devices */
 #include "cli/commands/devices/absence.h"
 #include "cli/commands/devices/plans.h"
-#include "cli/model.h"
 #include "cli/terminal.h"
 
 #include <stdlib.h>
@@ -21,11 +20,6 @@ static void print_device(struct cli *cli, const cJSON *device)
                bytes_text(cli, json_number(device, "max_allocation_bytes")));
     print_line(cli, "   groups of up to %.0f work-items and %.0f KiB of local memory",
                json_number(device, "max_group_size"), json_number(device, "local_bytes") / 1024);
-}
-
-static bool has_result(const cJSON *item, const char *result)
-{
-    return strcmp(json_text(item, "result"), result) == 0;
 }
 
 static void print_check(struct cli *cli, const cJSON *check)
@@ -62,16 +56,12 @@ static void print_plan(struct cli *cli, const cJSON *plan)
 static bool test_device(struct cli *cli, cJSON *device, int *failures)
 {
     cJSON *plans = cJSON_AddArrayToObject(device, "plans");
-    if (!cli->args.json) {
-        print_blank_line(cli);
-        print_device(cli, device);
-    }
     for (int i = 0; i < target_count; i++) {
         if (cli->args.plan && strcmp(cli->args.plan, targets[i].name) != 0)
             continue;
-        if (!test_plan(cli, device, &targets[i], plans))
+        cJSON *plan = json_append_object(plans);
+        if (!test_plan(cli, device, &targets[i], plan))
             return false;
-        const cJSON *plan = cJSON_GetArrayItem(plans, cJSON_GetArraySize(plans) - 1);
         *failures += has_result(plan, "failed");
         if (!cli->args.json)
             print_plan(cli, plan);
@@ -94,51 +84,40 @@ static void print_setting(struct cli *cli)
     }
 }
 
-static bool test_devices(struct cli *cli)
+static bool check_options(struct cli *cli)
 {
+    if (!cli->args.test && (cli->args.device || cli->args.plan || cli->args.timeout > 0))
+        return usage_error(cli, "--device, --plan and --timeout are for --test; add that");
     struct codegen_options wanted = {0};
     if (cli->args.plan)
         list_push(cli->arena, &wanted.targets, cli->args.plan);
-    if (!codegen_check_options(&wanted, cli->arena, cli->err))
-        return false;
-    if (!cli->args.json)
-        print_setting(cli);
-    cJSON *devices = NULL;
-    if (!list_devices_safely(cli, &devices))
-        return false;
-    int failures = 0;
-    bool ok = true;
-    for (cJSON *device = devices->child; ok && device; device = device->next)
-        ok = test_device(cli, device, &failures);
-    ok = ok && (!cli->args.json || print_json(cli, devices));
-    cJSON_Delete(devices);
-    (void)fflush(stdout);
-    return ok && (failures == 0 ||
-                  error_set(cli->err,
-                            "%d plan%s failed; choose another with --plan, and send us this report",
-                            failures, plural(failures)));
-}
-
-static bool list_devices(struct cli *cli)
-{
-    char *text = NULL;
-    cJSON *devices = NULL;
-    if (cli->args.device || cli->args.plan || cli->args.timeout > 0)
-        return usage_error(cli, "--device, --plan and --timeout are for --test; add that");
-    if (!succeeded(cli, clonx_devices(&text)) || !json_take(cli, text, &devices))
-        return false;
-    correct_default(cli, devices);
-    const bool ok = !cli->args.json || print_json(cli, devices);
-    for (const cJSON *device = devices->child; device && !cli->args.json; device = device->next)
-        print_device(cli, device);
-    cJSON_Delete(devices);
-    return ok;
+    return codegen_check_options(&wanted, cli->arena, cli->err);
 }
 
 bool command_devices(struct cli *cli)
 {
-    const bool ok = cli->args.test ? test_devices(cli) : list_devices(cli);
-    if (!ok)
+    const bool prints_report = cli->args.test && !cli->args.json;
+    cJSON *devices = NULL;
+    if (!check_options(cli))
+        return false;
+    if (prints_report)
+        print_setting(cli);
+    if (!list_devices_safely(cli, &devices)) {
         explain_absent_devices(cli);
-    return ok;
+        return false;
+    }
+    int failures = 0;
+    for (cJSON *device = devices->child; device; device = device->next) {
+        if (prints_report)
+            print_blank_line(cli);
+        if (!cli->args.json)
+            print_device(cli, device);
+        if (cli->args.test && !test_device(cli, device, &failures))
+            return false;
+    }
+    return (!cli->args.json || print_json(cli, devices)) &&
+           (failures == 0 ||
+            error_set(cli->err,
+                      "%d plan%s failed; choose another with --plan, and send us this report",
+                      failures, plural(failures)));
 }

@@ -1,6 +1,7 @@
 #include "cli/commands/devices/plans.h"
 
 #include "cli/commands/devices/child.h"
+#include "cli/commands/devices/samples.h"
 #include "cli/terminal.h"
 #include "tune/process.h"
 
@@ -8,143 +9,105 @@
 
 enum {
     TEST_SECONDS = 120,
-    LIST_SECONDS = 10,
+    PLAIN_SECONDS = 20, /* without --test */
     MOMENT_MS = 250
 };
 
-static const char *const verdict_names[] = {"ok", "skipped", "failed"};
+struct errand {
+    struct child child;
+    int last_tag;
+};
 
-static bool start_task(struct cli *cli, struct child *child, struct task task, const char *selector)
+static bool start(struct cli *cli, struct errand *errand, struct task task, const char *selector)
 {
-    if (!child_start(child, DEVICES_CHILD_COMMAND, cli->err))
+    if (!child_start(&errand->child, DEVICES_CHILD_COMMAND, cli->err))
         return false;
-    child_send(child, &task, sizeof task);
-    child_send(child, selector, strlen(selector));
+    child_send(&errand->child, &task, sizeof task);
+    child_send(&errand->child, selector, strlen(selector));
     return true;
 }
 
-static struct message await_answer(struct cli *cli, struct child *child)
+/* NULL for a failure, a crash or a hang. */
+static cJSON *await_answer(struct cli *cli, struct errand *errand)
 {
-    const int usual = cli->args.test ? TEST_SECONDS : LIST_SECONDS;
+    const int usual = cli->args.test ? TEST_SECONDS : PLAIN_SECONDS;
     struct message answer;
-    child_expect(child, cli->args.timeout > 0 ? cli->args.timeout : usual);
-    while (children_await(child, 1, MOMENT_MS, cli->arena, &answer) < 0)
+    child_expect(&errand->child, cli->args.timeout > 0 ? cli->args.timeout : usual);
+    while (children_await(&errand->child, 1, MOMENT_MS, cli->arena, &answer) < 0)
         continue;
-    return answer;
-}
-
-/* For a task with one answer. NULL for a failure. */
-static const void *ask(struct cli *cli, enum task_kind kind)
-{
-    struct child child;
-    if (!start_task(cli, &child, (struct task){.kind = kind},
-                    cli->args.device ? cli->args.device : ""))
-        return NULL;
-    const struct message answer = await_answer(cli, &child);
-    children_stop(&child, 1);
+    errand->last_tag = answer.tag;
     if (answer.tag >= 0)
-        return answer.data;
+        return json_parse(cli->arena, answer.data, NULL);
     error_format(cli->err, "%s", (const char *)answer.data);
-    if (answer.tag != MESSAGE_FAILED)
-        error_prefix(cli->err,
-                     "cannot %s (to find the driver at fault, set OCL_ICD_VENDORS to one .icd "
-                     "file at a time)",
-                     kind == TASK_LIST ? "list the devices" : "open the device");
     return NULL;
-}
-
-static void mark_default(struct cli *cli, cJSON *devices, const struct choice *choice)
-{
-    for (cJSON *device = devices->child; device; device = device->next)
-        json_set(device, "default",
-                 cJSON_CreateBool(json_number(device, "index") == choice->index));
-    if (*choice->passed_over)
-        print_notice(cli, "passing over a device: %s", choice->passed_over);
-}
-
-void correct_default(struct cli *cli, cJSON *devices)
-{
-    /* If no device works, the best one keeps the mark, and --test tells what is wrong with it. */
-    const struct choice *choice = cJSON_GetArraySize(devices) > 1 ? ask(cli, TASK_CHOOSE) : NULL;
-    if (choice)
-        mark_default(cli, devices, choice);
 }
 
 bool list_devices_safely(struct cli *cli, cJSON **devices)
 {
-    const char *text = ask(cli, TASK_LIST);
-    const struct choice *choice = text && cli->args.device ? ask(cli, TASK_CHOOSE) : NULL;
-    if (!text || (cli->args.device && !choice))
+    const char *selector = cli->args.device;
+    struct errand errand;
+    if (!start(cli, &errand, (struct task){LIST_DEVICES, 0}, selector ? selector : ""))
         return false;
-    *devices = cJSON_Parse(text);
-    if (!*devices)
-        arena_exhausted(cli->arena);
-    if (!choice) {
-        correct_default(cli, *devices);
-        return true;
-    }
-    mark_default(cli, *devices, choice);
-    for (int i = cJSON_GetArraySize(*devices) - 1; i >= 0; i--)
-        if (i != choice->index)
+    cJSON *listed = await_answer(cli, &errand);
+    cJSON *tried = listed ? await_answer(cli, &errand) : NULL;
+    children_stop(&errand.child, 1);
+    /* If no device opens, the best one keeps the mark, and --test tells what is wrong with it. */
+    *devices = tried || selector ? tried : listed;
+    if (!*devices && errand.last_tag != MESSAGE_FAILED)
+        return error_wrap(cli->err, "cannot list the devices (to find the driver at fault, set "
+                                    "OCL_ICD_VENDORS to one .icd file at a time)");
+    for (int i = cJSON_GetArraySize(*devices) - 1; selector && i >= 0; i--)
+        if (!cJSON_IsTrue(json_field(cJSON_GetArrayItem(*devices, i), "default")))
             cJSON_DeleteItemFromArray(*devices, i);
-    return true;
+    return *devices != NULL;
 }
 
-struct plan_test {
-    const char *device; /* its index */
-    struct task task;
-    cJSON *checks;
-    int verdicts[COUNT_OF(verdict_names)]; /* how many of each */
-    bool suits;
-};
-
-static void add_check(struct plan_test *test, enum verdict verdict, const char *reason)
+bool has_result(const cJSON *item, const char *result)
 {
-    cJSON *check = json_append_object(test->checks);
-    cJSON_AddStringToObject(check, "name", sample_graphs[test->task.first_sample++].name);
-    cJSON_AddStringToObject(check, "result", verdict_names[verdict]);
-    if (verdict != VERDICT_OK)
+    return strcmp(json_text(item, "result"), result) == 0;
+}
+
+/* Adds the next sample's check. A plan has failed if any check has, and else is ok if any is. */
+static void add_check(cJSON *plan, const char *result, const char *reason)
+{
+    cJSON *checks = json_field(plan, "checks");
+    const char *name = sample_graphs[cJSON_GetArraySize(checks)].name;
+    cJSON *check = json_append_object(checks);
+    cJSON_AddStringToObject(check, "name", name);
+    cJSON_AddStringToObject(check, "result", result);
+    if (*reason)
         cJSON_AddStringToObject(check, "reason", reason);
-    test->verdicts[verdict]++;
+    if (!has_result(plan, "failed") && !has_result(check, "skipped"))
+        json_set(plan, "result", cJSON_CreateString(result));
 }
 
-/* Stops at a failure, after which a context may be of no more use. After a hang it skips the rest,
- * which could each take as long. */
-static void hear_checks(struct cli *cli, struct child *child, struct plan_test *test)
+/* After a failure a context may be of no more use, so the next check gets a new process. After a
+ * hang the other checks are skipped, since each could take as long. */
+bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plan)
 {
-    while (test->task.first_sample < sample_graph_count) {
-        show_progress(cli, "device %s, plan %s: %s", test->device, targets[test->task.target].name,
-                      sample_graphs[test->task.first_sample].name);
-        const struct message answer = await_answer(cli, child);
-        const struct check *check = answer.tag == TASK_CHECK ? answer.data : NULL;
-        add_check(test, check ? check->verdict : VERDICT_FAILED,
-                  check ? check->reason : answer.data);
-        test->suits |= check && check->suits;
-        while (answer.tag == MESSAGE_HUNG && test->task.first_sample < sample_graph_count)
-            add_check(test, VERDICT_SKIPPED, "an earlier check hung");
-        if (!check || check->verdict == VERDICT_FAILED)
-            return;
-    }
-}
-
-bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plans)
-{
-    cJSON *plan = json_append_object(plans);
+    const char *index = arena_printf(cli->arena, "%.0f", json_number(device, "index"));
     cJSON_AddStringToObject(plan, "plan", target->name);
-    struct plan_test test = {arena_printf(cli->arena, "%.0f", json_number(device, "index")),
-                             {TASK_CHECK, (int)(target - targets), 0},
-                             .checks = cJSON_AddArrayToObject(plan, "checks")};
-    while (test.task.first_sample < sample_graph_count) {
-        struct child child;
-        if (!start_task(cli, &child, test.task, test.device))
+    cJSON_AddStringToObject(plan, "result", "skipped");
+    cJSON_AddFalseToObject(plan, "suits");
+    cJSON_AddArrayToObject(plan, "checks");
+    struct errand errand = {0};
+    for (int i = 0; i < sample_graph_count; i++) {
+        if (errand.last_tag == MESSAGE_HUNG) {
+            add_check(plan, "skipped", "an earlier check hung");
+            continue;
+        }
+        show_progress(cli, "device %s, plan %s: %s", index, target->name, sample_graphs[i].name);
+        if (!errand.child.process &&
+            !start(cli, &errand, (struct task){(int)(target - targets), i}, index))
             return false;
-        hear_checks(cli, &child, &test);
-        children_stop(&child, 1);
+        const cJSON *answer = await_answer(cli, &errand);
+        add_check(plan, answer ? json_text(answer, "result") : "failed",
+                  answer ? json_text(answer, "reason") : cli->err->message);
+        if (cJSON_IsTrue(json_field(answer, "suits")))
+            json_set(plan, "suits", cJSON_CreateTrue());
+        if (has_result(answer, "failed"))
+            children_stop(&errand.child, 1);
     }
-    const enum verdict verdict = test.verdicts[VERDICT_FAILED] > 0 ? VERDICT_FAILED
-                                 : test.verdicts[VERDICT_OK] > 0   ? VERDICT_OK
-                                                                   : VERDICT_SKIPPED;
-    cJSON_AddBoolToObject(plan, "suits", test.suits);
-    cJSON_AddStringToObject(plan, "result", verdict_names[verdict]);
+    children_stop(&errand.child, 1);
     return true;
 }

@@ -5,13 +5,13 @@
 #include "cli/json.h"
 #include "codegen/codegen.h"
 
-/* As clonx_devices(), but only the one that --device selects, if that is given. */
+/* As clonx_devices(), but the default is the device that models would run on, even if a better one
+ * is broken. With --device, the list has only that one. It lives in the command's arena. */
 bool list_devices_safely(struct cli *cli, cJSON **devices);
-/* The runtime passes over a device that gives no context or builds no kernel. If it would pass over
- * the list's default, this moves the mark, and says why. */
-void correct_default(struct cli *cli, cJSON *devices);
-/* Adds to `plans` an object for the target: {"plan", "result": "ok"|"skipped"|"failed",
+/* Fills in an empty object: {"plan", "result": "ok"|"skipped"|"failed",
  * "suits": bool, "checks": [{"name", "result", "reason"}]}. Fails only if it cannot test. */
-bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plans);
+bool test_plan(struct cli *cli, const cJSON *device, const struct target *target, cJSON *plan);
+/* Of a plan or a check. */
+bool has_result(const cJSON *item, const char *result);
 
 #endif
