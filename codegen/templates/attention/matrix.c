@@ -384,6 +384,7 @@ static void merge_softmaxes(const struct matrix *t, const struct partials *sums)
         kernel_line(k, "%s = %s;", partial_result(&largest, own_row(t, r), t->slice),
                     t->softmax[r].largest);
     kernel_barrier(k);
+    kernel_open(k, "%s", ""); /* the only tile of keys may have declared `top` outside any loop */
     for (int r = 0; r < t->rows; r++) {
         softmax_begin_tile(&t->softmax[r]);
         merge_slices(&largest, own_row(t, r), t->softmax[r].top);
