@@ -2,7 +2,6 @@
 
 #include "base/writer.h"
 #include "codegen/bundle/manifest.h"
-#include "codegen/plan/choice.h"
 
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err)
@@ -19,22 +18,25 @@ bool codegen_check_options(const struct codegen_options *options, struct arena *
 }
 
 bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
-                          struct pieces *bundle, struct error *err)
+                          const struct pass_observer *observers, struct pieces *bundle,
+                          struct error *err)
 {
-    struct graph *first = first_graph(forms);
-    if (!codegen_check_options(options, first->arena, err))
+    struct arena *arena = first_graph(forms)->arena;
+    if (!codegen_check_options(options, arena, err))
         return false;
-    const struct plan_list chosen = choose_plans(first, options);
     struct manifest manifest = {0};
+    struct plan_list first = {0};
     for (int i = 0; i < forms->count; i++) {
-        struct graph *g = forms->items[i].graph;
-        if (!g)
+        const struct form *form = &forms->items[i];
+        struct planning p = {form->graph, manifest.forms.count, options,
+                             observers ? &observers[i] : NULL, .err = err};
+        if (!form->graph)
             continue;
-        const struct plan_list plans =
-            g == first ? chosen : match_plans(g, manifest.forms.count, options, chosen);
-        if (!add_to_manifest(&manifest, forms, &forms->items[i], plans.items, plans.count, err))
+        if (!(p.form == 0 ? choose_plans(&p) : match_plans(&p, &first)) ||
+            !add_to_manifest(&manifest, forms, form, p.plans.items, p.plans.count, err))
             return false;
+        first = p.form == 0 ? p.plans : first;
     }
-    *bundle = lay_out_bundle(first->arena, &manifest);
+    *bundle = lay_out_bundle(arena, &manifest);
     return true;
 }

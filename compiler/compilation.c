@@ -83,24 +83,35 @@ bool compilation_load(struct compilation *c)
 struct watcher {
     struct compilation *c;
     const char *folder; /* for the IR, or NULL */
+    int stage;
     int count;
     bool cannot_write;
 };
 
+/* A target's passes are named "TARGET/pass", and go to a folder of that name. */
 static bool after_pass(void *context, struct graph *g, const char *pass, struct error *err)
 {
     struct watcher *watcher = context;
     struct compilation *c = watcher->c;
-    report_progress(c, CLONX_OPTIMISING, g, pass);
+    report_progress(c, watcher->stage, g, pass);
     if (!watcher->folder)
         return true;
-    const char *name = arena_printf(c->arena, "%02d-%s.ir", watcher->count++, pass);
-    const char *path = path_join(c->arena, watcher->folder, name);
+    const int prefix = strchr(pass, '/') ? (int)strcspn(pass, "/") + 1 : 0;
+    const char *folder = arena_printf(c->arena, "%s/%.*s", watcher->folder, prefix, pass);
+    const char *path = arena_printf(c->arena, "%s%02d-%s.ir", folder, watcher->count++, pass + prefix);
     const char *text = graph_to_text(g);
-    watcher->cannot_write = !folder_make(c->arena, watcher->folder, err) ||
+    watcher->cannot_write = !folder_make(c->arena, folder, err) ||
                             !compilation_may_write(c, path) ||
                             !file_write(c->arena, path, text, strlen(text), err);
     return !watcher->cannot_write;
+}
+
+static struct watcher *watch(struct compilation *c, const struct form *form, int stage)
+{
+    struct watcher watcher = {c, c->options.dump_ir, .stage = stage};
+    if (watcher.folder && form->graph != first_graph(&c->forms))
+        watcher.folder = path_join(c->arena, watcher.folder, form->name);
+    return arena_copy(c->arena, &watcher, sizeof watcher);
 }
 
 static void notice_copied_states(struct compilation *c, const struct graph *g)
@@ -127,15 +138,13 @@ bool compilation_optimise(struct compilation *c)
         struct form *form = &c->forms.items[i];
         if (!form->graph)
             continue;
-        struct watcher watcher = {.c = c, .folder = c->options.dump_ir};
-        const struct pass_observer observer = {after_pass, &watcher};
-        if (watcher.folder && form->graph != first_graph(&c->forms))
-            watcher.folder = path_join(c->arena, watcher.folder, form->name);
-        if (after_pass(&watcher, form->graph, "frontend", c->err) &&
+        struct watcher *watcher = watch(c, form, CLONX_OPTIMISING);
+        const struct pass_observer observer = {after_pass, watcher};
+        if (after_pass(watcher, form->graph, "frontend", c->err) &&
             run_pipeline(form->graph, &c->options.passes, &observer, c->err) &&
             check_same_states(first_graph(&c->forms), form->graph, c->err))
             continue;
-        if (watcher.cannot_write)
+        if (watcher->cannot_write)
             return false;
         const struct error *refusal = arena_copy(c->arena, c->err, sizeof *refusal);
         first_refusal = first_refusal ? first_refusal : refusal;
@@ -157,7 +166,12 @@ bool compilation_generate(struct compilation *c, struct pieces *bundle)
     if (c->tuning.root)
         tuning_file_apply(&c->tuning, &c->forms, &c->options.codegen, &notices);
     report_notices(c, NULL, &notices);
-    if (!codegen_write_bundle(&c->forms, &c->options.codegen, bundle, c->err))
+    struct pass_observer *observers =
+        arena_array(c->arena, (size_t)c->forms.count, sizeof *observers);
+    for (int i = 0; i < c->forms.count; i++)
+        observers[i] =
+            (struct pass_observer){after_pass, watch(c, &c->forms.items[i], CLONX_GENERATING)};
+    if (!codegen_write_bundle(&c->forms, &c->options.codegen, observers, bundle, c->err))
         return compilation_fail(c);
     report_progress(c, CLONX_WRITING, first_graph(&c->forms), NULL);
     return true;

@@ -306,3 +306,28 @@ struct attention_list find_attentions(struct graph *g)
     }
     return found;
 }
+
+const struct attention **attentions_by_value(struct graph *g, const struct attention_list *list)
+{
+    const struct attention **found = arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
+    for (int i = 0; i < list->count; i++) {
+        const struct attention *a = &list->items[i];
+        const struct node *const nodes[] = {a->products, a->softmax, a->mixture};
+        for (int j = 0; j < COUNT_OF(nodes); j++)
+            found[nodes[j]->stores.items[0].target->id] = a;
+    }
+    return found;
+}
+
+struct node *attention_summary(struct graph *g, const struct attention *a)
+{
+    struct node *whole = node_create(g, NODE_CONTRACT);
+    for (int i = ATTENTION_BATCH; i <= ATTENTION_KEY; i++)
+        node_add_outer(g, whole, a->extents[i]);
+    node_add_inner(g, whole,
+                   expr_add(g, a->extents[ATTENTION_DEPTH], a->extents[ATTENTION_FEATURE]));
+    node_inherit_origins(g, whole, a->products);
+    node_inherit_origins(g, whole, a->softmax);
+    node_inherit_origins(g, whole, a->mixture);
+    return whole;
+}

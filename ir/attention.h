@@ -48,5 +48,9 @@ struct attention_list {
 
 /* All whose scores and weights nothing else reads, in the order of their mixtures. */
 struct attention_list find_attentions(struct graph *g);
+/* By value id: the attention whose scores, weights or result a value is, or NULL. */
+const struct attention **attentions_by_value(struct graph *g, const struct attention_list *list);
+/* A contraction with as many multiply-adds, which stands for the three nodes in a profile. */
+struct node *attention_summary(struct graph *g, const struct attention *a);
 
 #endif

@@ -36,8 +36,17 @@ struct value {
     struct node *producer;
     bool may_be_half; /* an f32 that is float16 in the model */
     int overflow;     /* of an f16: 1 + the fault if a finite number is stored as infinite, or 0 */
-    expr *contents;   /* value_element()'s cache */
-    uint64_t visit;   /* the last node_sources() that listed it */
+    /* Only in a graph that is lowered for a target: several stores fill it, each a part or each at
+     * other sizes. The producer is the first of their nodes. */
+    bool is_assembled;
+    expr *contents; /* value_element()'s cache */
+    uint64_t visit; /* the last node_sources() that listed it */
+};
+
+struct value_list {
+    struct value **items;
+    int count;
+    int capacity;
 };
 
 enum node_kind {
@@ -133,6 +142,7 @@ struct node {
     enum precision precision;   /* a kernel may round the operands of its products to this */
     int overflow;               /* 1 + the fault if a finite operand is rounded to infinity, or 0 */
     bool rounds; /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
+    expr runs;   /* only in a lowered graph: the sizes at which the node runs; NULL for all */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */
     expr limit;             /* filter, and sort if it has one; else NULL */
@@ -145,6 +155,12 @@ struct node {
     LIST(struct definition) definitions;
     struct requirement_list requirements;
     int moment; /* counts the control nodes from 1, in the order that they were made */
+};
+
+struct node_list {
+    struct node **items;
+    int count;
+    int capacity;
 };
 
 struct symbol {
@@ -204,8 +220,8 @@ struct graph {
     LIST(struct fault) faults;
     LIST(struct port) inputs;
     LIST(struct port) outputs;
-    LIST(struct value *) values;  /* by id; dead ones too */
-    LIST(struct node *) nodes;    /* producers before readers */
+    struct value_list values;     /* by id; dead ones too */
+    struct node_list nodes;       /* producers before readers */
     const char *origin;           /* given to each new node, if not NULL */
     LIST(struct node *) controls; /* by moment - 1; dead ones too */
 
@@ -237,6 +253,10 @@ static inline struct port *state_output(const struct graph *g, int state)
 
 /* Everything lives in `arena`, and strings and data passed in must live as long. */
 struct graph *graph_create(struct arena *arena);
+/* The copy is in the same arena, and shares only constants' data and strings with the original. */
+struct graph *graph_copy(const struct graph *from);
+/* Empties the graph, for a pass that appends the nodes again with new ones between them. */
+struct node_list take_nodes(struct graph *g);
 expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max);
 expr graph_key_word(struct graph *g, int word);
 int graph_add_fault(struct graph *g, const char *message);
@@ -353,11 +373,6 @@ struct expr_list node_parts(struct graph *g, const struct node *node);
 /* The same at no cost in memory, but good only until a node's parts or sources are next listed. */
 struct expr_list node_parts_briefly(struct graph *g, const struct node *node);
 
-struct value_list {
-    struct value **items;
-    int count;
-    int capacity;
-};
 /* The distinct values that it loads, fetches, moves or stacks. */
 struct value_list node_sources(struct graph *g, const struct node *node);
 bool node_reads(struct graph *g, const struct node *node, const struct value *value);
@@ -370,6 +385,8 @@ struct node *node_copy(struct graph *g, const struct node *node);
 void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
                       const expr *replacements);
 void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *context);
+/* From now on the node runs only at the sizes where the uniform condition holds too. */
+void node_restrict(struct graph *g, struct node *node, expr condition);
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from);
 
 #endif

@@ -53,11 +53,7 @@ bool run_pipeline(struct graph *g, const struct pass_options *options,
     for (int i = 0; i < COUNT_OF(pipeline); i++) {
         const struct pass *pass = &pipeline[i];
         const bool ok = pass->run ? pass->run(g, err) : pass->run_with(g, options, err);
-        if (!ok || !remove_dead(g, err))
-            return false;
-        if (!graph_verify(g, err))
-            return error_wrap(err, "internal error in pass %s; please report it", pass->name);
-        if (observer && !observer->after_pass(observer->context, g, pass->name, err))
+        if (!ok || !remove_dead(g, err) || !finish_pass(g, pass->name, observer, err))
             return false;
     }
     return true;

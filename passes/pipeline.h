@@ -3,13 +3,8 @@
 #define PASSES_PIPELINE_H
 
 #include "ir/form.h"
+#include "ir/pass.h"
 #include "passes/options.h"
-
-/* Called after each pass, for progress and `dump_ir`. Returning false stops the pipeline. */
-struct pass_observer {
-    bool (*after_pass)(void *context, struct graph *g, const char *pass, struct error *err);
-    void *context;
-};
 
 /* Fails if a glob of `kept_in_fp32` matches no node in any form. */
 bool check_kept_nodes(const struct form_list *forms, const struct pass_options *options,

@@ -39,15 +39,6 @@ const struct region **find_regions(struct graph *g)
     return regions;
 }
 
-struct node_list take_nodes(struct graph *g)
-{
-    const struct node_list nodes = {g->nodes.items, g->nodes.count};
-    g->nodes.items = NULL;
-    g->nodes.count = 0;
-    g->nodes.capacity = 0;
-    return nodes;
-}
-
 bool fits_one_kernel(struct graph *g, const struct node *node)
 {
     return node_parts_briefly(g, node).count <= MAX_FUSED_PARTS &&

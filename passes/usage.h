@@ -20,13 +20,6 @@ const struct region **find_regions(struct graph *g);
 /* By value id: whether it is handed over whole, as an output is, and so must lie as it does. */
 bool *find_pinned(struct graph *g);
 
-struct node_list {
-    struct node **items;
-    int count;
-};
-/* Empties the graph, for a pass that appends the nodes again with new ones between them. */
-struct node_list take_nodes(struct graph *g);
-
 /* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
 bool fits_one_kernel(struct graph *g, const struct node *node);
 

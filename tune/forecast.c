@@ -1,6 +1,6 @@
 #include "tune/forecast.h"
 
-#include "codegen/tuning/schedule_text.h"
+#include "codegen/tile/schedule.h"
 
 #include <math.h>
 

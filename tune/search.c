@@ -1,6 +1,5 @@
 #include "tune/search.h"
 
-#include "codegen/tuning/schedule_text.h"
 
 #include <math.h>
 

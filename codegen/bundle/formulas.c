@@ -1,5 +1,6 @@
 #include "codegen/bundle/formulas.h"
 
+#include "ir/memo.h"
 #include "runtime/bundle/format.h"
 
 #include <math.h>
@@ -9,27 +10,43 @@ _Static_assert((int)KEY_WORDS == BUNDLE_KEY_WORDS && (int)KEY_WORD_BITS == BUNDL
 
 #define FORMULA(name) BUNDLE__FORMULA_OP__FORMULA_##name
 
-static Bundle__Formula *new_formula(struct formulas *f, Bundle__FormulaOp op)
+/* Each plan has a graph of its own, so equal formulas are found by their contents. */
+static uint32_t add_formula(struct formulas *f, const Bundle__Formula *formula)
 {
-    Bundle__Formula *formula = arena_alloc(f->g->arena, sizeof *formula);
-    bundle__formula__init(formula);
-    formula->op = op;
-    list_push(f->g->arena, &f->table, formula);
-    return formula;
+    struct {
+        const struct formulas *table;
+        int64_t op, integer;
+        double real;
+        uint32_t operands[4];
+    } key = {f, formula->op, formula->integer, formula->real, {0}};
+    for (size_t i = 0; i < formula->n_operands; i++)
+        key.operands[i] = formula->operands[i];
+    bool is_new = false;
+    uint32_t *position = memo_lookup(f->g, &key, sizeof key, sizeof *position, &is_new);
+    if (is_new) {
+        *position = (uint32_t)f->table.count;
+        list_push(f->g->arena, &f->table, arena_copy(f->g->arena, formula, sizeof *formula));
+    }
+    return *position;
 }
 
-static uint32_t newest(const struct formulas *f)
+static uint32_t leaf(struct formulas *f, Bundle__FormulaOp op, int64_t integer, double real)
 {
-    return (uint32_t)f->table.count - 1;
+    Bundle__Formula formula = BUNDLE__FORMULA__INIT;
+    formula.op = op;
+    formula.integer = integer;
+    formula.real = real;
+    return add_formula(f, &formula);
 }
 
 static uint32_t apply(struct formulas *f, Bundle__FormulaOp op, const uint32_t *operands,
                       size_t count)
 {
-    Bundle__Formula *formula = new_formula(f, op);
-    formula->operands = arena_copy(f->g->arena, operands, count * sizeof *operands);
-    formula->n_operands = count;
-    return newest(f);
+    Bundle__Formula formula = BUNDLE__FORMULA__INIT;
+    formula.op = op;
+    formula.operands = arena_copy(f->g->arena, operands, count * sizeof *operands);
+    formula.n_operands = count;
+    return add_formula(f, &formula);
 }
 
 static uint32_t unary(struct formulas *f, Bundle__FormulaOp op, uint32_t a)
@@ -237,7 +254,7 @@ static uint32_t convert(struct formulas *f, expr e, uint32_t x)
 int key_word_of(const struct graph *g, expr symbol)
 {
     for (int word = 0; word < KEY_WORDS; word++)
-        if (g->key[word] == symbol)
+        if (g->key[word] && symbol->op == OP_SYMBOL && g->key[word]->number == symbol->number)
             return word;
     return -1;
 }
@@ -247,15 +264,13 @@ static uint32_t translate_leaf(struct formulas *f, expr e)
     const int word = key_word_of(f->g, e);
     f->uses_key |= word >= 0;
     if (word >= 0)
-        new_formula(f, FORMULA(RUN_KEY))->integer = word;
-    else if (e->op == OP_SYMBOL)
-        new_formula(f, e->moment > 0 ? FORMULA(VARIABLE) : FORMULA(SYMBOL))->integer =
-            f->positions[e->number];
-    else if (dtype_is_float(e->type))
-        new_formula(f, FORMULA(REAL_CONSTANT))->real = e->constant.f;
-    else
-        new_formula(f, FORMULA(CONSTANT))->integer = e->constant.i;
-    return newest(f);
+        return leaf(f, FORMULA(RUN_KEY), word, 0);
+    if (e->op == OP_SYMBOL)
+        return leaf(f, e->moment > 0 ? FORMULA(VARIABLE) : FORMULA(SYMBOL), f->positions[e->number],
+                    0);
+    if (dtype_is_float(e->type))
+        return leaf(f, FORMULA(REAL_CONSTANT), 0, e->constant.f);
+    return leaf(f, FORMULA(CONSTANT), e->constant.i, 0);
 }
 
 static uint32_t translate(struct formulas *f, expr e)
@@ -280,11 +295,7 @@ static uint32_t translate(struct formulas *f, expr e)
 
 uint32_t formula_for(struct formulas *f, expr e)
 {
-    while (f->known.count <= e->id)
-        list_push(f->g->arena, &f->known, 0);
-    if (!f->known.items[e->id]) {
-        const uint32_t position = translate(f, e);
-        f->known.items[e->id] = position + 1;
-    }
-    return f->known.items[e->id] - 1;
+    if (!expr_map_get(&f->known, e))
+        expr_map_put(&f->known, e, (int)translate(f, e) + 1);
+    return (uint32_t)expr_map_get(&f->known, e) - 1;
 }

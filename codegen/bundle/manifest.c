@@ -237,14 +237,14 @@ static expr count_bytes(struct graph *g, const struct step *step)
     return bytes;
 }
 
-static void describe_work(struct builder *b, const struct step *steps, int count,
+static void describe_work(struct builder *b, struct graph *g, const struct step *steps, int count,
                           Bundle__Step *message)
 {
-    expr flops = expr_index(b->g, 0);
+    expr flops = expr_index(g, 0);
     expr bytes = flops;
     for (int i = 0; i < count; i++) {
-        flops = expr_add(b->g, flops, count_flops(b->g, steps[i].node));
-        bytes = expr_add(b->g, bytes, count_bytes(b->g, &steps[i]));
+        flops = expr_add(g, flops, count_flops(g, steps[i].node));
+        bytes = expr_add(g, bytes, count_bytes(g, &steps[i]));
     }
     message->flops = formula(b, flops);
     message->bytes_moved = formula(b, bytes);
@@ -259,7 +259,7 @@ static void describe_launch(struct builder *b, const struct plan *plan, const st
     message->arguments = POINTERS(b, message->n_arguments);
     for (size_t i = 0; i < message->n_arguments; i++)
         message->arguments[i] = describe_argument(b, plan, &step->launch->parameters.items[i]);
-    describe_work(b, step->members ? step->members : step, step->members ? step->member_count : 1,
+    describe_work(b, plan->g, step->members ? step->members : step, step->members ? step->member_count : 1,
                   message);
 }
 
@@ -384,7 +384,7 @@ static void describe_matrix_unit(struct builder *b, Bundle__Plan *message,
 
 static void require_small_indices(struct builder *b, Bundle__Plan *message, const struct plan *plan)
 {
-    struct graph *g = b->g;
+    struct graph *g = plan->g;
     expr holds = expr_bool(g, true);
     for (int i = 0; i < plan->indices_fit.count; i++) {
         holds = expr_and(g, holds, plan->indices_fit.items[i]);
@@ -475,7 +475,7 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
                         .forms = forms,
                         .form = form,
                         .guard_at = {.arena = g->arena},
-                        .formulas = {.g = g}};
+                        .formulas = {.g = g, .known.arena = g->arena}};
     Bundle__Manifest message = BUNDLE__MANIFEST__INIT;
     describe_form(&b, &message, (uint32_t)manifest->forms.count, plans, count);
     list_push(g->arena, &manifest->forms, KEEP(&b, message));

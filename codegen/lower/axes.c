@@ -129,3 +129,29 @@ expr expr_at(struct graph *g, expr e, const expr *point, const expr *results)
 {
     return expr_rewrite(g, e, bind, &(struct binding){point, results});
 }
+
+struct accumulator accumulator_at(struct graph *g, const struct accumulator *a, const expr *point,
+                                  const expr *results)
+{
+    return (struct accumulator){a->op, expr_at(g, a->term, point, results),
+                                a->factor ? expr_at(g, a->factor, point, results) : NULL};
+}
+
+struct axis_list output_axes(struct graph *g, const struct node *node)
+{
+    return axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
+}
+
+expr row_address(struct graph *g, const struct node *node)
+{
+    const struct accumulator *first = &node->accumulators.items[0];
+    const bool factor_is_larger =
+        first->factor && typical_size(g, node_extent(g, node, first->factor->vars)) >
+                             typical_size(g, node_extent(g, node, first->term->vars));
+    return main_address(g, factor_is_larger ? first->factor : first->term);
+}
+
+bool rows_are_columns(struct graph *g, const struct node *node)
+{
+    return unit_stride_axis(g, node, row_address(g, node)) & ~node->inner;
+}

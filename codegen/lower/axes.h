@@ -33,5 +33,14 @@ bool loads_whole_vectors(struct graph *g, expr e, expr lane);
 
 /* An expression of the node at a point, given the results of the accumulators that it uses. */
 expr expr_at(struct graph *g, expr e, const expr *point, const expr *results);
+struct accumulator accumulator_at(struct graph *g, const struct accumulator *a, const expr *point,
+                                  const expr *results);
+
+/* The outer axes, in the order in which the node's first result lies in memory. */
+struct axis_list output_axes(struct graph *g, const struct node *node);
+/* The address that a reduction mainly reads. */
+expr row_address(struct graph *g, const struct node *node);
+/* Whether neighbours in memory belong to different rows, so that vectors must lie across rows. */
+bool rows_are_columns(struct graph *g, const struct node *node);
 
 #endif

@@ -49,14 +49,22 @@ static bool is_worth_packing_once(struct graph *g, const struct node *node, expr
 }
 
 static struct operand flatten_operand(struct graph *g, const struct contraction *c, expr e,
-                                      enum flat_axis own, const expr *point)
+                                      enum flat_axis own)
 {
     const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
-    return (struct operand){.element = expr_at(g, e, point, NULL),
+    return (struct operand){.element = expr_at(g, e, c->point, NULL),
                             .own = own,
                             .readable = c->extents[own],
                             .packs_at_load = is_worth_packing_once(g, c->node, e),
                             .runs_along_own = !(contiguous & c->node->inner)};
+}
+
+static expr flatten_axes(struct graph *g, const struct axis_list *list)
+{
+    expr flat = expr_index(g, 0);
+    for (int i = 0; i < list->count; i++)
+        flat = expr_add(g, expr_mul(g, flat, list->axes[i]->extent), list->axes[i]);
+    return flat;
 }
 
 bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
@@ -82,21 +90,35 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
         end_with_unguarded_axis(&lists[AXIS_K], a);
     *c = (struct contraction){.node = node,
                               .k_run = lists[AXIS_K].axes[lists[AXIS_K].count - 1]->extent};
-    expr point[MAX_AXES] = {0};
     for (int i = 0; i < FLAT_AXES; i++) {
         c->extents[i] = axes_extent(g, &lists[i]);
-        place_axes(g, &lists[i], expr_var(g, i, c->extents[i]), point);
+        c->flat[i] = flatten_axes(g, &lists[i]);
+        place_axes(g, &lists[i], expr_var(g, i, c->extents[i]), c->point);
     }
-    c->a = flatten_operand(g, c, a, AXIS_M, point);
-    c->b = flatten_operand(g, c, b, AXIS_N, point);
+    c->a = flatten_operand(g, c, a, AXIS_M);
+    c->b = flatten_operand(g, c, b, AXIS_N);
+    flatten_stores(g, node, c);
+    return true;
+}
+
+void flatten_stores(struct graph *g, const struct node *node, struct contraction *c)
+{
+    c->stores.count = c->stores.capacity = 0;
     for (int i = 0; i < node->stores.count; i++) {
         const struct store *store = &node->stores.items[i];
         const struct flat_store flat = {store->target,
-                                        expr_at(g, store_address(g, store), point, NULL),
-                                        expr_at(g, store->element, point, NULL)};
+                                        expr_at(g, store_address(g, store), c->point, NULL),
+                                        expr_at(g, store->element, c->point, NULL)};
         list_push(g->arena, &c->stores, flat);
     }
-    return true;
+}
+
+void unflatten_operands(struct graph *g, struct contraction *c, struct node *node)
+{
+    c->node = node_copy(g, c->node);
+    struct accumulator *sum = &node->accumulators.items[0];
+    sum->term = expr_substitute(g, c->a.element, c->flat, FLAT_AXES);
+    sum->factor = expr_substitute(g, c->b.element, c->flat, FLAT_AXES);
 }
 
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,

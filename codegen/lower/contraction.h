@@ -33,6 +33,8 @@ struct flat_store {
 struct contraction {
     const struct node *node;
     expr extents[FLAT_AXES];
+    expr point[MAX_AXES];  /* the node's axes in terms of the flat ones, */
+    expr flat[FLAT_AXES]; /* and the other way round */
     expr k_run; /* k is a whole number of runs of this length, each along one of the node's axes */
     struct operand a;
     struct operand b; /* its axis, n, is the one that vectors lie along */
@@ -46,6 +48,10 @@ bool view_as_matrices(struct graph *g, const struct node *node, const struct tar
 /* The same, but it may have a single row. */
 bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
                      struct contraction *c);
+/* Sets `c->stores` from the node's. */
+void flatten_stores(struct graph *g, const struct node *node, struct contraction *c);
+/* Has the node read what `c` reads, now that its operands are packed. `c->node` stays as it was. */
+void unflatten_operands(struct graph *g, struct contraction *c, struct node *node);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
 /* How far it can be read along an axis, with the zeros that packing adds. */

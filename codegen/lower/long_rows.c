@@ -1,6 +1,7 @@
 #include "codegen/lower/long_rows.h"
 
-#include "codegen/templates/simple/simple.h"
+#include "codegen/lower/axes.h"
+#include "codegen/lower/contraction.h"
 #include "ir/address.h"
 
 /* Counted in the steps that one work-item would take along the row. */
@@ -110,7 +111,16 @@ static struct node *map_of_stores(const struct splitter *s, bool spanning)
     return map;
 }
 
-bool split_rows(struct graph *g, struct node *node, expr applies)
+static void produce_stores(struct node *node)
+{
+    for (int i = 0; i < node->stores.count; i++) {
+        if (!node->stores.items[i].target->is_assembled)
+            node->stores.items[i].target->producer = node;
+    }
+}
+
+/* False if the node allows no chunks. There are none, except where `applies` holds. */
+static bool split_rows(struct graph *g, struct node *node, expr applies)
 {
     struct splitter s = {.g = g, .node = node};
     if (!axes_as_shape(node, ~node->inner, &s.outer, &s.in_node) || s.outer.rank == MAX_RANK)
@@ -125,21 +135,51 @@ bool split_rows(struct graph *g, struct node *node, expr applies)
     struct node *for_elements = map_of_stores(&s, true);
     if (for_rows->stores.count > 0 && for_elements->stores.count > 0)
         list_push(g->arena, &g->nodes, for_rows);
+    for_rows->runs = for_elements->runs = node->runs;
+    produce_stores(for_rows);
     *node = for_elements->stores.count > 0 ? *for_elements : *for_rows;
+    produce_stores(node);
     return true;
+}
+
+/* The templates for products split a long sum themselves. */
+static bool is_product(struct graph *g, const struct target *target, const struct node *node)
+{
+    struct contraction c;
+    return view_as_product(g, node, target, &c) &&
+           (!expr_is(c.extents[AXIS_M], 1) || reads_only_constants(g, c.b.element));
+}
+
+static bool is_reduction(const struct node *node)
+{
+    return node->kind == NODE_REDUCE || node->kind == NODE_CONTRACT;
 }
 
 void split_long_rows(struct graph *g, const struct target *target, struct node *node)
 {
-    if (node->kind != NODE_MAP && has_long_rows(g, target, node))
+    if (is_reduction(node) && has_long_rows(g, target, node) && !is_product(g, target, node))
         split_rows(g, node, expr_bool(g, true));
 }
 
-expr overruns_loops(struct graph *g, const struct target *target, const struct node *node)
+void shorten_loops(struct graph *g, const struct target *target, struct node *node)
 {
-    if (node->kind == NODE_MAP || !target->most_loop_steps)
-        return expr_bool(g, false);
+    if (!is_reduction(node) || !target->most_loop_steps)
+        return;
     /* At worst there is a pass for each accumulator, and one for the stores. */
     expr longest = expr_index(g, target->most_loop_steps / (node->accumulators.count + 1));
-    return expr_less(g, longest, node_extent(g, node, node->inner));
+    expr overruns = expr_less(g, longest, node_extent(g, node, node->inner));
+    if (expr_is(overruns, 1))
+        split_rows(g, node, overruns);
+    if (expr_is_const(overruns))
+        return;
+    const int first = g->nodes.count;
+    struct node *chunked = node_copy(g, node);
+    if (!split_rows(g, chunked, overruns))
+        return;
+    list_push(g->arena, &g->nodes, chunked);
+    for (int i = first; i < g->nodes.count; i++)
+        node_restrict(g, g->nodes.items[i], overruns);
+    node_restrict(g, node, expr_not(g, overruns));
+    for (int i = 0; i < node->stores.count; i++)
+        node->stores.items[i].target->is_assembled = true;
 }

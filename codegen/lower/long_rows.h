@@ -9,9 +9,8 @@
  * chunks and then the chunks' results, and leaves the node with only its stores to do. */
 void split_long_rows(struct graph *g, const struct target *target, struct node *node);
 
-/* At which sizes one work-item would pass the target's `most_loop_steps` in the node's rows. */
-expr overruns_loops(struct graph *g, const struct target *target, const struct node *node);
-/* As split_long_rows(), for the sizes where `applies` holds. False if the node allows no chunks. */
-bool split_rows(struct graph *g, struct node *node, expr applies);
+/* The same, at the shapes where one work-item would pass the target's `most_loop_steps`. If only
+ * some do, the chunked form is appended whole, and the node stays for the other shapes. */
+void shorten_loops(struct graph *g, const struct target *target, struct node *node);
 
 #endif

@@ -212,15 +212,12 @@ static void split_contraction(struct splitter *s, struct node *node)
 
 void split_weights(struct graph *g, int64_t piece_bytes)
 {
-    const struct graph before = *g;
     struct splitter s = {g, arena_array(g->arena, (size_t)g->values.count, sizeof(void *))};
-    for (int id = 0; id < before.values.count; id++)
+    for (int id = 0, count = g->values.count; id < count; id++)
         s.pieces[id] = cut_weight(g, g->values.items[id], piece_bytes);
-    g->nodes.items = NULL;
-    g->nodes.count = 0;
-    g->nodes.capacity = 0;
-    for (int i = 0; i < before.nodes.count; i++) {
-        struct node *node = before.nodes.items[i];
+    const struct node_list nodes = take_nodes(g);
+    for (int i = 0; i < nodes.count; i++) {
+        struct node *node = nodes.items[i];
         if (node->kind == NODE_CONTRACT)
             split_contraction(&s, node);
         if (!node_is_control(node))

@@ -192,3 +192,32 @@ void roughen_half_results(struct graph *g, struct node *node)
             store->element = expr_rewrite(g, store->element, roughen, NULL);
     }
 }
+
+/* Whether `e` is exp(x - max x) over its own sum, which lies between 1 and the row's length. */
+static bool is_softmax(const struct node *node, expr e)
+{
+    const struct accumulator *all = node->accumulators.items;
+    if (e->op != OP_DIV || e->args[0]->op != OP_EXP || e->args[1]->op != OP_ACC)
+        return false;
+    const struct accumulator *total = &all[e->args[1]->number];
+    expr shifted = e->args[0]->args[0];
+    if (total->op != OP_ADD || total->factor || total->term != e->args[0] ||
+        shifted->op != OP_SUB || shifted->args[1]->op != OP_ACC)
+        return false;
+    const struct accumulator *top = &all[shifted->args[1]->number];
+    return top->op == OP_MAX && top->term == shifted->args[0];
+}
+
+/* A correctly rounded division for each element would cost a GPU more than reading it. */
+static expr use_reciprocal(struct graph *g, expr e, const expr *args, void *node)
+{
+    if (!is_softmax(node, e))
+        return NULL;
+    return expr_mul(g, args[0], expr_binary(g, OP_DIV, expr_number(g, e->type, 1), args[1]));
+}
+
+void multiply_by_reciprocals(struct graph *g, struct node *node)
+{
+    if (node->kind == NODE_REDUCE)
+        node_rewrite(g, node, use_reciprocal, node);
+}

@@ -15,5 +15,7 @@ void spell_out_slow_functions(struct graph *g, struct node *node);
  * to a half loses more than they do. Beside a matrix unit, a GELU can cost more than the product.
  */
 void roughen_half_results(struct graph *g, struct node *node);
+/* Has a softmax divide once for each row, rather than for each element. */
+void multiply_by_reciprocals(struct graph *g, struct node *node);
 
 #endif

@@ -1,7 +1,7 @@
 #include "codegen/plan/choice.h"
 
-#include "codegen/lower/split_weights.h"
 #include "codegen/units/unit.h"
+#include "ir/text.h"
 
 #include <string.h>
 
@@ -43,63 +43,27 @@ static int count_saved_launches(const struct plan *plan)
     return count;
 }
 
-static bool launch_alike(const struct step_list *a, const struct step_list *b)
+static bool launches_alike(const struct plan *a, const struct step_list *ours, const struct plan *b,
+                           const struct step_list *theirs)
 {
-    for (int i = 0; i < a->count && i < b->count; i++) {
-        const struct launch *ours = a->items[i].launch;
-        const struct launch *theirs = b->items[i].launch;
-        if (a->items[i].items != b->items[i].items ||
-            (ours && (!theirs || ours->group_size != theirs->group_size ||
-                      strcmp(ours->definition, theirs->definition) != 0)))
+    for (int i = 0; i < ours->count && i < theirs->count; i++) {
+        const struct step *x = &ours->items[i];
+        const struct step *y = &theirs->items[i];
+        if (x->launch && (!y->launch || x->launch->group_size != y->launch->group_size ||
+                          strcmp(x->launch->definition, y->launch->definition) != 0 ||
+                          strcmp(expr_to_text(a->g, x->items), expr_to_text(b->g, y->items)) != 0))
             return false;
     }
-    return a->count == b->count;
+    return ours->count == theirs->count;
 }
 
 /* With no work for its matrix unit, a plan differs from that of `gpu` only by its chains. */
 static bool improves_on(const struct graph *g, const struct plan *plan, const struct plan *generic)
 {
     if (plan->target->matrix_unit)
-        return has_work_for(plan->target->matrix_unit, g) ||
-               count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
-    return !plan->target->family || !launch_alike(&plan->run, &generic->run) ||
-           !launch_alike(&plan->prepare, &generic->prepare);
-}
-
-/* By position in `targets`; NULL for those that get none. */
-static struct plan **plan_targets(struct graph *g, const struct codegen_options *options)
-{
-    struct plan **plans = arena_array(g->arena, (size_t)target_count, sizeof(struct plan *));
-    /* The order of a sum of indices follows what was planned before, so families come last: to
-     * change one then leaves the source of the others as it was. */
-    for (int is_family = 0; is_family < 2; is_family++) {
-        for (int i = 0; i < target_count; i++) {
-            if ((targets[i].family != NULL) == is_family &&
-                codegen_wants_target(g, options, &targets[i]))
-                plans[i] = plan_for_target(g, &targets[i], options->schedule);
-        }
-    }
-    const struct plan *generic = plans[find_target("gpu") - targets];
-    for (int i = 0; i < target_count && options->targets.count == 0; i++) {
-        if (plans[i] && !improves_on(g, plans[i], generic))
-            plans[i] = NULL;
-    }
-    return plans;
-}
-
-static struct plan_list plan_tunings(struct graph *g, int form,
-                                     const struct codegen_options *options)
-{
-    struct plan_list plans = {0};
-    for (int i = 0; i < options->tunings.count; i++) {
-        const struct tuning *tuning = &options->tunings.items[i];
-        if (tuning->form != form)
-            continue;
-        struct plan *plan = plan_with_schedules(g, tuning->target, tuning->schedules);
-        plan->device = tuning->device;
-        list_push(g->arena, &plans, plan);
-    }
-    return plans;
+        return has_work_for(plan->target->matrix_unit, g) || count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
+    return !plan->target->family || !launches_alike(plan, &plan->run, generic, &generic->run) ||
+           !launches_alike(plan, &plan->prepare, generic, &generic->prepare);
 }
 
 static int64_t largest_weight_bytes(const struct plan *plan)
@@ -114,72 +78,89 @@ static int64_t largest_weight_bytes(const struct plan *plan)
     return largest;
 }
 
-/* For the plans that some devices cannot allocate. Those with a matrix unit give way to `gpu`. */
-static struct plan **plan_in_pieces(struct graph *g, const struct codegen_options *options,
-                                    struct plan *const *wholes)
+static struct plan *plan_for(struct planning *p, struct plan_request request)
 {
-    struct plan **plans = arena_array(g->arena, (size_t)target_count, sizeof(struct plan *));
-    bool is_split = false;
-    for (int i = 0; i < target_count; i++) {
-        const int64_t bytes = wholes[i] ? largest_weight_bytes(wholes[i]) : 0;
-        if (bytes <= SURE_ALLOCATION_BYTES || targets[i].matrix_unit)
-            continue;
-        if (!is_split)
-            split_weights(g, PIECE_BYTES);
-        is_split = true;
-        struct plan *plan = plan_for_target(g, &targets[i], options->schedule);
-        plan->has_pieces = true;
-        plans[i] = largest_weight_bytes(plan) < bytes ? plan : NULL;
-    }
-    return plans;
+    request.observer = p->observer;
+    return make_plan(p->g, &request, p->err);
 }
 
-struct plan_list choose_plans(struct graph *g, const struct codegen_options *options)
+static bool add_plan(struct planning *p, struct plan *plan)
 {
-    const struct plan_list tuned = plan_tunings(g, 0, options);
-    struct plan *const *wholes = plan_targets(g, options);
-    struct plan *const *in_pieces = plan_in_pieces(g, options, wholes);
-    struct plan_list plans = {0};
+    if (plan)
+        list_push(p->g->arena, &p->plans, plan);
+    return plan;
+}
+
+static bool add_tuned(struct planning *p, const struct tuning *tuning)
+{
+    struct plan *plan =
+        plan_for(p, (struct plan_request){tuning->target, .tuned = tuning->schedules});
+    if (plan)
+        plan->device = tuning->device;
+    return add_plan(p, plan);
+}
+
+/* For the devices that cannot allocate a whole weight. A matrix unit's plan gives way to `gpu`. */
+static bool add_pieces(struct planning *p, const struct plan *whole)
+{
+    const int64_t bytes = largest_weight_bytes(whole);
+    if (bytes <= SURE_ALLOCATION_BYTES || whole->target->matrix_unit)
+        return true;
+    struct plan *plan = plan_for(p, (struct plan_request){whole->target, .piece_bytes = PIECE_BYTES});
+    return plan && (largest_weight_bytes(plan) >= bytes || add_plan(p, plan));
+}
+
+/* Leaves a target's plan NULL if it is not wanted, or adds nothing to that of `gpu`. */
+static bool plan_targets(struct planning *p, struct plan **by_target)
+{
     for (int i = 0; i < target_count; i++) {
-        for (int j = 0; j < tuned.count; j++) {
-            if (tuned.items[j]->target == &targets[i])
-                list_push(g->arena, &plans, tuned.items[j]);
+        if (!codegen_wants_target(p->g, p->options, &targets[i]))
+            continue;
+        by_target[i] = plan_for(p, (struct plan_request){.target = &targets[i]});
+        if (!by_target[i])
+            return false;
+    }
+    const struct plan *generic = by_target[find_target("gpu") - targets];
+    for (int i = 0; i < target_count && p->options->targets.count == 0; i++) {
+        if (by_target[i] && !improves_on(p->g, by_target[i], generic))
+            by_target[i] = NULL;
+    }
+    return true;
+}
+
+bool choose_plans(struct planning *p)
+{
+    struct plan **by_target = arena_array(p->g->arena, (size_t)target_count, sizeof(struct plan *));
+    bool ok = plan_targets(p, by_target);
+    for (int i = 0; ok && i < target_count; i++) {
+        for (int j = 0; ok && j < p->options->tunings.count; j++) {
+            const struct tuning *tuning = &p->options->tunings.items[j];
+            if (tuning->form == p->form && tuning->target == &targets[i])
+                ok = add_tuned(p, tuning);
         }
-        if (wholes[i])
-            list_push(g->arena, &plans, wholes[i]);
-        if (in_pieces[i])
-            list_push(g->arena, &plans, in_pieces[i]);
+        if (ok && by_target[i])
+            ok = add_plan(p, by_target[i]) && add_pieces(p, by_target[i]);
     }
-    return plans;
+    return ok;
 }
 
-static struct plan *find_tuned(struct plan_list tuned, const struct plan *like)
+static bool add_like(struct planning *p, const struct plan *like)
 {
-    for (int i = 0; like->device && i < tuned.count; i++)
-        if (tuned.items[i]->target == like->target &&
-            strcmp(tuned.items[i]->device, like->device) == 0)
-            return tuned.items[i];
-    return NULL;
+    for (int i = 0; like->device && i < p->options->tunings.count; i++) {
+        const struct tuning *tuning = &p->options->tunings.items[i];
+        if (tuning->form == p->form && tuning->target == like->target &&
+            strcmp(tuning->device, like->device) == 0)
+            return add_tuned(p, tuning);
+    }
+    const int64_t piece_bytes = like->has_pieces ? PIECE_BYTES : 0;
+    return add_plan(p, plan_for(p, (struct plan_request){like->target, .piece_bytes = piece_bytes}));
 }
 
-struct plan_list match_plans(struct graph *g, int form, const struct codegen_options *options,
-                             struct plan_list first)
+bool match_plans(struct planning *p, const struct plan_list *first)
 {
-    const struct plan_list tuned = plan_tunings(g, form, options);
-    struct plan **plans = arena_array(g->arena, (size_t)first.count, sizeof(struct plan *));
-    for (int i = 0; i < first.count; i++) {
-        plans[i] = find_tuned(tuned, first.items[i]);
-        if (!plans[i] && !first.items[i]->has_pieces)
-            plans[i] = plan_for_target(g, first.items[i]->target, options->schedule);
+    for (int i = 0; i < first->count; i++) {
+        if (!add_like(p, first->items[i]))
+            return false;
     }
-    bool is_split = false;
-    for (int i = 0; i < first.count; i++) {
-        if (plans[i])
-            continue;
-        if (!is_split)
-            split_weights(g, PIECE_BYTES);
-        is_split = true;
-        plans[i] = plan_for_target(g, first.items[i]->target, options->schedule);
-    }
-    return (struct plan_list){plans, first.count, first.count};
+    return true;
 }

@@ -1,9 +1,21 @@
-/* Decides which plans a bundle gets. */
+/* Which plans a bundle gets, and in which order. A device takes the first that suits it. */
 #ifndef CODEGEN_PLAN_CHOICE_H
 #define CODEGEN_PLAN_CHOICE_H
 
-#include "codegen/codegen.h"
 #include "codegen/plan/plan.h"
+
+/* Schedules that were measured on one device. */
+struct tuning {
+    const char *device;
+    const struct target *target;
+    const struct schedule **schedules; /* for each of the graph's nodes; NULL for the usual one */
+    int form;                          /* the graph's position among the forms that have one */
+};
+
+struct codegen_options {
+    LIST(const char *) targets; /* none means all */
+    LIST(struct tuning) tunings; /* each adds a plan, just before its target's own */
+};
 
 struct plan_list {
     struct plan **items;
@@ -11,10 +23,21 @@ struct plan_list {
     int capacity;
 };
 
-/* Best first. It may leave the graph with its weights in pieces. */
-struct plan_list choose_plans(struct graph *g, const struct codegen_options *options);
-/* The same for a later form, which gets a plan for each of the first form's. */
-struct plan_list match_plans(struct graph *g, int form, const struct codegen_options *options,
-                             struct plan_list first);
+bool codegen_wants_target(const struct graph *g, const struct codegen_options *options,
+                          const struct target *target);
+/* One form of a model, and all that planning it takes. */
+struct planning {
+    const struct graph *g;
+    int form; /* its position among the forms that have a graph */
+    const struct codegen_options *options;
+    const struct pass_observer *observer; /* or NULL */
+    struct error *err;
+    struct plan_list plans;
+};
+
+/* Both set `p->plans`. The first form's decide which devices the bundle serves, and each later form
+ * gets a plan like each of those. */
+bool choose_plans(struct planning *p);
+bool match_plans(struct planning *p, const struct plan_list *first);
 
 #endif

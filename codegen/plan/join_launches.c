@@ -3,7 +3,7 @@
 #include "codegen/plan/planner.h"
 
 #include "codegen/templates/matvec/matvec.h"
-#include "codegen/templates/simple/simple.h"
+#include "codegen/templates/pointwise/pointwise.h"
 
 #include <string.h>
 
@@ -32,8 +32,7 @@ static bool are_independent(struct planner *p, const struct launch *a, const str
             const struct parameter *y = &b->parameters.items[j];
             if (!x->value || !y->value || (!x->is_written && !y->is_written))
                 continue;
-            const bool fills_together = x->value == y->value && x->is_written && y->is_written &&
-                                        placement_of(p, x->value)->is_assembled;
+            const bool fills_together = x->value == y->value && x->is_written && y->is_written;
             if (!fills_together && buffer_owner(p, x->value) == buffer_owner(p, y->value))
                 return false;
         }
@@ -43,48 +42,53 @@ static bool are_independent(struct planner *p, const struct launch *a, const str
 
 static bool is_small_map(const struct planner *p, const struct joinable *kernel)
 {
-    return kernel->map_count > 0 &&
+    const struct variant *first = kernel->members;
+    return first->problem->kind == &pointwise_template && first->problem->node->kind == NODE_MAP &&
            typical_size(p->gen.g, kernel->launch->items) <=
-               (kernel->maps[0].schedule.width > 1 ? MOST_VECTORS : MOST_SCALARS);
+               (first->schedule.width > 1 ? MOST_VECTORS : MOST_SCALARS);
 }
 
 static bool join_maps(struct planner *p, struct joinable *next)
 {
     struct joinable both = p->previous;
-    if (!is_small_map(p, &both) || !is_small_map(p, next) || both.map_count == MOST_JOINED_MAPS ||
+    if (!is_small_map(p, &both) || !is_small_map(p, next) || both.count == MOST_JOINED_MAPS ||
         both.launch->parameters.count + next->launch->parameters.count > MOST_PARAMETERS ||
         !are_independent(p, both.launch, next->launch))
         return false;
-    both.maps[both.map_count++] = next->maps[0];
-    both.launch = write_maps(&p->gen, both.maps, both.map_count);
+    both.members[both.count++] = next->members[0];
+    both.launch = write_maps(both.members, both.count);
     *next = both;
     return true;
 }
 
 static bool join_matvecs(struct planner *p, struct joinable *next)
 {
-    const struct contraction *first = p->previous.matvec;
-    if (!first || !next->matvec || p->previous.applies != next->applies)
+    const struct variant *first = p->previous.members;
+    const struct variant second = next->members[0];
+    if (p->previous.count > 1 || first->problem->kind != &matvec_template ||
+        second.problem->kind != &matvec_template || first->applies != second.applies)
         return false;
-    const struct placement *hidden = placement_of(p, first->stores.items[0].target);
+    const struct placement *hidden = placement_of(p, first->problem->node->stores.items[0].target);
     if (hidden->readers != 1 || hidden->is_output || hidden->is_pinned)
         return false;
-    const struct launch *both = write_matvec_pair(&p->gen, first, next->matvec);
+    const struct launch *both =
+        write_matvec_pair(&p->gen, first->problem->contraction, second.problem->contraction);
     if (both)
-        *next = (struct joinable){.launch = both, .applies = next->applies};
+        *next = (struct joinable){both, 2, {*first, second}};
     return both;
 }
 
-void join_with_previous(struct planner *p, struct node *node, struct launches *list)
+void join_with_previous(struct planner *p, const struct variant *variant, struct step *step)
 {
     struct graph *g = p->gen.g;
-    struct step *previous = list->last.launch ? find_previous(p) : NULL;
-    if (previous && (join_maps(p, &list->last) || join_matvecs(p, &list->last))) {
-        node_inherit_origins(g, node, previous->node);
+    struct joinable next = {step->launch, 1, {*variant}};
+    struct step *previous = find_previous(p);
+    if (previous && (join_maps(p, &next) || join_matvecs(p, &next))) {
+        node_inherit_origins(g, variant->problem->node, previous->node);
         const struct step *end = p->plan->run.items + --p->plan->run.count;
         memmove(previous, previous + 1, (size_t)(end - previous) * sizeof *previous);
-        list->count--;
-        add_launch(&p->gen, list, list->last.launch, list->last.applies);
+        *step = (struct step){.launch = next.launch, .items = next.launch->items};
+        restrict_launch(g, step, variant->applies);
     }
-    p->previous = list->last;
+    p->previous = next;
 }

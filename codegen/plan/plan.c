@@ -1,12 +1,7 @@
-/* Puts the nodes' steps in order, each after its helpers. */
+/* Turns the lowered graph's nodes into steps. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/lower/long_rows.h"
-#include "codegen/templates/attention/attention.h"
-#include "codegen/templates/dispatch.h"
-#include "codegen/templates/ordered/ordered.h"
-
-static void plan_node(struct planner *p, const struct node *original, bool is_helper);
+#include <assert.h>
 
 struct placement *placement_of(struct planner *p, const struct value *value)
 {
@@ -80,142 +75,93 @@ static void check_index_bounds(struct planner *p, const struct step *step)
                                       .message = "a tensor is too large for 32-bit indices"});
 }
 
-static void add_launches(struct planner *p, const struct node *node, struct step *steps, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const struct launch *launch = steps[i].launch;
-        steps[i].node = node;
-        check_index_bounds(p, &steps[i]);
-        for (int j = 0; j < launch->parameters.count; j++) {
-            if (launch->parameters.items[j].is_written)
-                make_room(p, STEP_RESERVE, node, launch->parameters.items[j].value);
-        }
-        add_run_step(p, steps[i]);
-    }
-}
-
-void plan_helpers(struct planner *p)
+static void add_launches(struct planner *p, const struct lowered_node *n, struct step_list steps)
 {
     struct graph *g = p->gen.g;
-    const int count = g->nodes.count;
-    struct node **helpers =
-        arena_copy(g->arena, g->nodes.items, (size_t)count * sizeof(struct node *));
-    g->nodes.count = 0;
-    for (int i = 0; i < count; i++)
-        plan_node(p, helpers[i], true);
-}
-
-static void survey_attentions(struct planner *p)
-{
-    const struct attention_list found = find_attentions(p->gen.g);
-    for (int i = 0; i < found.count; i++) {
-        const struct attention *a = &found.items[i];
-        const struct node *const nodes[] = {a->products, a->softmax, a->mixture};
-        if (!template_for_attention(p->gen.g, p->gen.target, a))
-            continue;
-        for (int j = 0; j < COUNT_OF(nodes); j++)
-            placement_of(p, nodes[j]->stores.items[0].target)->attention = a;
+    const struct problem *problem = &n->problem;
+    const struct node *node =
+        problem->attention ? attention_summary(g, problem->attention) : problem->node;
+    for (int i = 0; i < steps.count; i++) {
+        struct step *step = &steps.items[i];
+        step->node = node;
+        if (problem->node->runs)
+            restrict_launch(g, step, problem->node->runs);
+        check_index_bounds(p, step);
+        for (int j = 0; j < step->launch->parameters.count; j++) {
+            if (step->launch->parameters.items[j].is_written)
+                make_room(p, STEP_RESERVE, node, step->launch->parameters.items[j].value);
+        }
+        add_run_step(p, *step);
     }
-}
-
-/* The fused attention that a kernel's node is a part of, or NULL. */
-static const struct attention *attention_of(struct planner *p, const struct node *node)
-{
-    return placement_of(p, node->stores.items[0].target)->attention;
-}
-
-static void restrict_from(struct planner *p, int first, expr applies)
-{
-    for (int i = first; i < p->plan->run.count; i++)
-        restrict_launches(p->gen.g, &p->plan->run.items[i], 1, applies);
 }
 
 /* False if they have moved to load time. */
-static bool plan_kernels(struct planner *p, struct node *node, bool is_helper)
-{
-    if (expr_is(node_extent(p->gen.g, node, ~node->inner), 0))
-        return true;
-    if (is_ordered(node)) {
-        struct step_list steps = {0};
-        write_ordered(&p->gen, node, expr_bool(p->gen.g, true), &steps);
-        add_launches(p, node, steps.items, steps.count);
-        return true;
-    }
-    const struct attention *attention = attention_of(p, node);
-    struct launches list = attention ? write_attention(&p->gen, attention, node)
-                                     : write_launches(&p->gen, node, is_helper);
-    if (p->gen.is_tuned)
-        p->gen.forced = NULL; /* it is not for the helpers */
-    const int first_helper = p->plan->run.count;
-    plan_helpers(p);
-    if (list.needs_helpers)
-        restrict_from(p, first_helper, list.needs_helpers);
-    list.steps[0].node = node;
-    if (list.count == 1 && move_to_load_time(p, &list.steps[0], is_helper))
-        return false;
-    if (p->joins && !is_helper)
-        join_with_previous(p, node, &list);
-    add_launches(p, node, list.steps, list.count);
-    return true;
-}
-
-/* The same, but in chunks at the sizes where the node's loops would be too long for the target. */
-static bool plan_with_short_loops(struct planner *p, struct node *node, bool is_helper)
+static bool plan_kernels(struct planner *p, struct lowered_node *n)
 {
     struct graph *g = p->gen.g;
-    if (is_helper || is_ordered(node) || attention_of(p, node))
-        return plan_kernels(p, node, is_helper);
-    expr overruns = overruns_loops(g, p->gen.target, node);
-    struct node *chunked = expr_is(overruns, 0) ? NULL : node_copy(g, node);
-    if (!chunked || !split_rows(g, chunked, overruns))
-        return plan_kernels(p, node, false);
-    if (expr_is(overruns, 1))
-        return plan_kernels(p, chunked, false);
-    const int first_chunked = p->plan->run.count;
-    plan_kernels(p, chunked, true);
-    restrict_from(p, first_chunked, overruns);
-    const int first_whole = p->plan->run.count;
-    plan_kernels(p, node, false);
-    restrict_from(p, first_whole, expr_not(g, overruns));
+    const struct node *node = n->problem.node;
+    const int node_count = g->nodes.count;
+    if (n->variants.list.count == 0)
+        choose_kernels(&n->problem, expr_bool(g, true), &n->variants);
+    struct step_list steps = {0};
+    const struct variant *variant = NULL;
+    for (int i = 0; i < n->variants.list.count; i++) {
+        variant = &n->variants.list.items[i];
+        if (!p->is_trial || typical_size(g, variant->applies))
+            write_variant(variant, &steps);
+    }
+    assert(g->nodes.count == node_count); /* only lowering may add nodes: nothing would run these */
+    if (steps.count == 0)
+        return true;
+    steps.items[0].node = node;
+    if (steps.count == 1 && !is_ordered(node) && move_to_load_time(p, steps.items, n->is_helper))
+        return false;
+    if (!p->is_trial && !n->is_helper && !node->runs && !n->problem.attention)
+        join_with_previous(p, variant, &steps.items[steps.count - 1]);
+    add_launches(p, n, steps);
     return true;
 }
 
-static void plan_node(struct planner *p, const struct node *original, bool is_helper)
+static void plan_node(struct planner *p, struct lowered_node *n)
 {
-    if (node_is_control(original)) {
-        plan_control(p, original);
+    struct node *node = n->problem.node;
+    if (node_is_control(node)) {
+        plan_control(p, node);
         return;
     }
-    const struct attention *attention = attention_of(p, original);
-    if (attention && original != attention->mixture)
+    if (is_absorbed(n) || !fit_into_states(p, node) || !fit_into_regions(p, node))
         return;
-    const struct value *result = original->stores.items[0].target;
-    const struct placement *place = placement_of(p, result);
-    if (place->is_assembled && original == result->producer) {
-        for (int i = 0; i < place->pieces.count; i++)
-            plan_node(p, place->pieces.items[i], false);
-        return;
-    }
-    struct node *node = node_copy(p->gen.g, original);
-    store_into_concats(p, node);
-    if (!fit_into_states(p, node) || !fit_into_regions(p, node) ||
-        !plan_with_short_loops(p, node, is_helper))
+    if (!expr_is(node_extent(p->gen.g, node, ~node->inner), 0) && !plan_kernels(p, n))
         return;
     /* An empty tensor's life starts here too: it may be one that a loop appends to. */
     for (int i = 0; i < node->stores.count; i++)
         make_room(p, STEP_RESERVE, node, node->stores.items[i].target);
 }
 
-/* A symbol with no upper bound is taken to be typical; the runtime checks what that implies. */
-static const int64_t *find_largest_sizes(struct graph *g)
+void plan_last_node(struct planner *p)
 {
-    int64_t *sizes =
-        arena_copy(g->arena, graph_typical_sizes(g), (size_t)g->symbols.count * sizeof *sizes);
-    for (int i = 0; i < g->symbols.count; i++) {
-        if (g->symbols.items[i].size->max < SYMBOL_UNBOUNDED)
-            sizes[i] = g->symbols.items[i].size->max;
+    struct graph *g = p->gen.g;
+    struct lowered_node n = {{p->gen, .node = g->nodes.items[g->nodes.count - 1]},
+                             .is_helper = true};
+    plan_node(p, &n);
+}
+
+static void survey_tensors(struct planner *p)
+{
+    struct graph *g = p->gen.g;
+    for (int i = 0; i < g->outputs.count; i++)
+        placement_of(p, g->outputs.items[i].value)->is_output = true;
+    for (int i = 0; i < g->nodes.count; i++) {
+        const struct node *node = g->nodes.items[i];
+        const struct value_list sources = node_sources(g, node);
+        for (int j = 0; j < sources.count; j++)
+            placement_of(p, sources.items[j])->readers++;
+        /* If several nodes fill a tensor, none of them can move to load time. */
+        for (int j = 0; j < node->stores.count; j++) {
+            const struct value *target = node->stores.items[j].target;
+            placement_of(p, target)->is_pinned |= target->producer != node;
+        }
     }
-    return sizes;
 }
 
 static const int *find_owners(struct planner *p)
@@ -229,52 +175,26 @@ static const int *find_owners(struct planner *p)
     return owners;
 }
 
-static struct plan *make_plan(struct graph *g, const struct target *target,
-                              const struct schedule *forced, const struct schedule *const *tuned,
-                              bool joins)
+struct plan *make_plan(const struct graph *original, const struct plan_request *request,
+                       struct error *err)
 {
-    struct planner p = {.gen = {g, target, find_largest_sizes(g), forced, tuned != NULL},
+    struct lowering lowered;
+    if (!lower_graph(original, request, &lowered, err))
+        return NULL;
+    struct graph *g = lowered.gen.g;
+    struct planner p = {.gen = lowered.gen,
                         .plan = arena_alloc(g->arena, sizeof *p.plan),
-                        .joins = joins,
+                        .is_trial = request->is_trial,
                         .packings = {.arena = g->arena},
                         .index_bounds = {.arena = g->arena}};
-    p.plan->target = target;
-    for (int i = 0; i < g->outputs.count; i++)
-        placement_of(&p, g->outputs.items[i].value)->is_output = true;
-    survey_controls(&p, g->nodes.items, g->nodes.count);
-    survey_attentions(&p);
+    *p.plan = (struct plan){g, request->target, .has_pieces = request->piece_bytes > 0};
+    survey_tensors(&p);
+    survey_controls(&p);
     survey_appends(&p);
-    if (joins)
-        survey_concats(&p, g->nodes.items, g->nodes.count);
-    const struct graph before = *g;
-    g->nodes.items = NULL;
-    g->nodes.count = 0;
-    g->nodes.capacity = 0;
-    for (int i = 0; i < before.nodes.count; i++) {
-        p.gen.forced = tuned ? tuned[i] : forced;
-        plan_node(&p, before.nodes.items[i], false);
-    }
-    g->nodes = before.nodes;
-    if (joins && !forced)
+    for (int i = 0; i < lowered.nodes.count; i++)
+        plan_node(&p, lowered.nodes.items[i]);
+    if (!request->is_trial && !request->forced)
         chain_launches(&p);
     assign_buffers(g, p.plan, find_owners(&p));
     return p.plan;
-}
-
-struct plan *plan_for_target(struct graph *g, const struct target *target,
-                             const struct schedule *forced)
-{
-    return make_plan(g, target, forced, NULL, true);
-}
-
-struct plan *plan_with_schedules(struct graph *g, const struct target *target,
-                                 const struct schedule *const *schedules)
-{
-    return make_plan(g, target, NULL, schedules, true);
-}
-
-struct plan *plan_nodes_apart(struct graph *g, const struct target *target,
-                              const struct schedule *const *schedules)
-{
-    return make_plan(g, target, NULL, schedules, false);
 }

@@ -5,6 +5,7 @@
 #include "codegen/source/steps.h"
 #include "codegen/target/target.h"
 #include "codegen/tile/schedule.h"
+#include "ir/pass.h"
 
 enum buffer_kind {
     INPUT_BUFFER,
@@ -23,7 +24,19 @@ struct buffer {
     expr bytes;                 /* before the run; steps may make it larger */
 };
 
+struct plan_request {
+    const struct target *target;
+    int64_t piece_bytes; /* if not 0, larger weights are read in pieces of about this size */
+    /* If not NULL, a schedule for each of the graph's nodes, or NULL for the cost model's. */
+    const struct schedule *const *tuned;
+    const struct schedule *forced; /* for tests: every node that this schedule fits gets it */
+    /* For the tuner: no launch does another node's work, and only the typical shapes are served. */
+    bool is_trial;
+    const struct pass_observer *observer; /* or NULL */
+};
+
 struct plan {
+    struct graph *g; /* the lowered copy, to which its steps' expressions and tensors belong */
     const struct target *target;
     const char *device;       /* the one that it is tuned for, or NULL */
     bool has_pieces;          /* it reads large weights in pieces */
@@ -37,16 +50,9 @@ struct plan {
     int counter_buffer;
 };
 
-/* `forced` may be NULL. Leaves the graph's nodes as they were. In codegen/plan/plan.c. */
-struct plan *plan_for_target(struct graph *g, const struct target *target,
-                             const struct schedule *forced);
-/* The same with tuned schedules: one for each of the graph's nodes, or NULL for the cost model's.
- */
-struct plan *plan_with_schedules(struct graph *g, const struct target *target,
-                                 const struct schedule *const *schedules);
-/* The same, but no launch does another node's work, so that each can be timed. */
-struct plan *plan_nodes_apart(struct graph *g, const struct target *target,
-                              const struct schedule *const *schedules);
+/* Leaves the graph as it was. NULL only if the observer stops it, or a pass has a fault. */
+struct plan *make_plan(const struct graph *original, const struct plan_request *request,
+                       struct error *err);
 /* Gives every tensor of the steps a buffer. `owners` has, by value id, the id of the one value that
  * stands for all that must share it. In codegen/plan/memory.c. */
 void assign_buffers(struct graph *g, struct plan *plan, const int *owners);

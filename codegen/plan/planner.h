@@ -2,7 +2,7 @@
 #ifndef CODEGEN_PLAN_PLANNER_H
 #define CODEGEN_PLAN_PLANNER_H
 
-#include "codegen/templates/dispatch.h"
+#include "codegen/plan/lowering.h"
 #include "ir/expr_map.h"
 
 /* What the planner knows of a tensor. */
@@ -18,13 +18,18 @@ struct placement {
     expr counter;        /* of a stack: which part is being computed */
     bool is_filled;      /* of a stack: some step writes that part */
     const struct value *carried;       /* the value that it replaces in the next iteration */
-    const struct attention *attention; /* the fused one whose scores, weights or result it is */
+    int readers; /* nodes */
+};
 
-    int readers;                /* nodes */
-    int moment;                 /* how many control nodes come before its producer */
-    LIST(struct store) copies;  /* into concatenations, which its producer makes */
-    bool is_assembled;          /* it is such a concatenation */
-    LIST(struct node *) pieces; /* the maps that fill the rest of that */
+enum {
+    MOST_JOINED_MAPS = 8
+};
+
+/* The last launch, and what it takes to write that again together with the next. */
+struct joinable {
+    const struct launch *launch; /* or NULL */
+    int count;
+    struct variant members[MOST_JOINED_MAPS];
 };
 
 struct planner {
@@ -35,8 +40,8 @@ struct planner {
     int depth;                           /* of regions */
     struct expr_map packings;            /* from a hash of a prepare step to 1 + its position */
     struct expr_map index_bounds;        /* those in the plan's list */
-    bool joins;                          /* whether a launch may do the work of several nodes */
-    struct joinable previous;            /* the last node's launch */
+    bool is_trial;
+    struct joinable previous;
 };
 
 struct placement *placement_of(struct planner *p, const struct value *value);
@@ -47,8 +52,8 @@ void add_run_step(struct planner *p, struct step step);
 /* Adds a STEP_RESERVE or STEP_EXTEND, unless the value has had one. */
 void make_room(struct planner *p, enum step_kind kind, const struct node *node,
                const struct value *value);
-/* Plans the nodes that have been appended to the graph, and takes them out of it. */
-void plan_helpers(struct planner *p);
+/* Plans a map that the planner has just appended to the graph. */
+void plan_last_node(struct planner *p);
 
 /* In codegen/plan/appends.c. */
 void survey_appends(struct planner *p);
@@ -57,22 +62,14 @@ void survey_appends(struct planner *p);
 bool fit_into_states(struct planner *p, struct node *node);
 
 /* In codegen/plan/regions.c. */
-/* Call this first, with every node. */
-void survey_controls(struct planner *p, struct node *const *nodes, int count);
+void survey_controls(struct planner *p);
 void plan_control(struct planner *p, const struct node *node);
 /* Adapts a kernel's node to the control nodes round it. False if that leaves it nothing to do. */
 bool fit_into_regions(struct planner *p, struct node *node);
 
-/* A copy of the map that covers only a range of one axis. */
-struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent);
-
-/* In codegen/plan/concats.c. */
-/* Call this after the other surveys. It also counts each tensor's readers. */
-void survey_concats(struct planner *p, struct node *const *nodes, int count);
-void store_into_concats(struct planner *p, struct node *node);
-
-/* In codegen/plan/join_launches.c. May take the previous node's launch into the last of these. */
-void join_with_previous(struct planner *p, struct node *node, struct launches *list);
+/* In codegen/plan/join_launches.c. May take the previous node's launch into `step`, which is the
+ * variant's. */
+void join_with_previous(struct planner *p, const struct variant *variant, struct step *step);
 
 /* In codegen/plan/chains.c. Call this once all the steps are there. */
 void chain_launches(struct planner *p);

@@ -3,6 +3,7 @@
  * and a stack is written by the kernel that computes its part. */
 #include "codegen/plan/planner.h"
 
+#include "codegen/lower/concats.h"
 #include "ir/address.h"
 
 #include <assert.h>
@@ -27,13 +28,13 @@ static void survey_move(struct planner *p, const struct node *node, const struct
         placement_of(p, move->to)->has_room = true;
 }
 
-void survey_controls(struct planner *p, struct node *const *nodes, int count)
+void survey_controls(struct planner *p)
 {
     struct graph *g = p->gen.g;
     p->partners = arena_array(g->arena, (size_t)g->controls.count + 1, sizeof(struct node *));
     LIST(const struct node *) open = {0};
-    for (int i = 0; i < count; i++) {
-        const struct node *node = nodes[i];
+    for (int i = 0; i < g->nodes.count; i++) {
+        const struct node *node = g->nodes.items[i];
         if (node->kind == NODE_IF || node->kind == NODE_LOOP)
             list_push(g->arena, &open, node);
         else if (open.count > 0 && (node->kind == NODE_ELSE || node->kind == NODE_REPEAT))
@@ -100,9 +101,10 @@ static struct value *copy_value(struct planner *p, const struct node *control, s
 
 static void begin_loop(struct planner *p, const struct node *loop)
 {
-    for (int i = 0; i < loop->moves.count; i++)
+    for (int i = 0; i < loop->moves.count; i++) {
         share_buffer(p, loop->moves.items[i].to, copy_value(p, loop, loop->moves.items[i].from));
-    plan_helpers(p);
+        plan_last_node(p);
+    }
     const struct move_list *stacks = &p->partners[loop->moment]->stacks;
     for (int i = 0; i < stacks->count; i++) {
         struct placement *part = placement_of(p, stacks->items[i].from);
@@ -133,8 +135,8 @@ static void end_iteration(struct planner *p, const struct node *repeat)
             continue;
         struct store *store = copy_value(p, repeat, stack->from)->producer->stores.items;
         *store = store_in_stack(p, *store, stack->to);
+        plan_last_node(p);
     }
-    plan_helpers(p);
     for (int i = 0; i < repeat->moves.count; i++) {
         const struct move *move = &repeat->moves.items[i];
         if (buffer_owner(p, move->from) != buffer_owner(p, move->to))
@@ -193,21 +195,6 @@ static bool becomes_output(struct planner *p, const struct node *node)
         return false;
     share_buffer(p, store->target, source);
     return true;
-}
-
-/* The map with one axis cut down to `extent` points from `first` on. */
-struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent)
-{
-    struct node frame = {0};
-    expr point[MAX_AXES];
-    for (int i = 0; i < map->axis_count; i++) {
-        point[i] = node_add_outer(g, &frame, map->axes[i] == axis ? extent : map->axes[i]->extent);
-        if (map->axes[i] == axis)
-            point[i] = expr_add(g, first, point[i]);
-    }
-    struct node *slice = node_copy(g, map);
-    node_change_axes(g, slice, &frame, point);
-    return slice;
 }
 
 /* If the next value of a carried one is that with more at its end, only the end is written. So a

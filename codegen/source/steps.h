@@ -37,6 +37,12 @@ static inline bool step_has_body(const struct step *step)
     return step->kind == STEP_IF || step->kind == STEP_WHILE;
 }
 
+/* Leaves a launch with no work-items, except at the shapes where the condition holds. */
+static inline void restrict_launch(struct graph *g, struct step *step, expr condition)
+{
+    step->items = expr_select(g, condition, step->items, expr_index(g, 0));
+}
+
 struct step_list {
     struct step *items;
     int count;

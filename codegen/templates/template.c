@@ -1,51 +1,174 @@
+/* Walks the table of templates to choose a node's kernels. */
 #include "codegen/templates/template.h"
 
-#include "ir/address.h"
+#include <assert.h>
 
-bool accumulates_floats(const struct node *node)
+static bool is_forced(const struct problem *p)
 {
-    for (int i = 0; i < node->accumulators.count; i++) {
-        if (node->accumulators.items[i].term->type != TYPE_F32)
-            return false;
+    return p->forced && strcmp(p->forced->kind, p->kind->name) == 0;
+}
+
+expr match_template(const struct kernel_template *kind, const struct problem *asked,
+                    struct problem **copy)
+{
+    struct graph *g = asked->gen.g;
+    struct problem p = *asked;
+    p.kind = kind;
+    const bool applies = kind->is_for_attention == (p.attention != NULL);
+    expr sizes = applies ? kind->match(&p) : expr_bool(g, false);
+    *copy = expr_is(sizes, 0) ? NULL : arena_copy(g->arena, &p, sizeof p);
+    return sizes;
+}
+
+expr match_matrices(struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    struct contraction c;
+    const bool matches = view_as_matrices(g, p->node, p->gen.target, &c);
+    p->contraction = matches ? arena_copy(g->arena, &c, sizeof c) : NULL;
+    return expr_bool(g, matches);
+}
+
+void offer(const struct problem *p, struct schedule s, struct candidates *out)
+{
+    if (p->kind->fits(p, &s))
+        list_push(out->arena, &out->list, ((struct candidate){s, 0}));
+}
+
+void offer_neighbours(const struct problem *p, struct schedule centre, struct candidates *out)
+{
+    for (struct schedule s = centre; next_neighbour(&centre, &s);)
+        offer(p, s, out);
+    offer(p, centre, out);
+}
+
+static void add_or_widen(const struct problem *p, const struct schedule *s, expr applies,
+                         struct variants *out)
+{
+    for (int i = 0; i < out->list.count; i++) {
+        struct variant *v = &out->list.items[i];
+        if (v->problem->kind == p->kind && v->problem->node == p->node &&
+            schedule_equal(&v->schedule, s)) {
+            v->applies = expr_or(p->gen.g, v->applies, applies);
+            return;
+        }
     }
-    return true;
+    if (!expr_is(applies, 0))
+        list_push(p->gen.g->arena, &out->list, ((struct variant){p, *s, applies}));
 }
 
-struct accumulator accumulator_at(struct graph *g, const struct accumulator *a, const expr *point,
-                                  const expr *results)
+/* The part of a variant's shapes that the forced schedule takes over. */
+static expr forced_sizes(const struct problem *p, expr applies)
 {
-    return (struct accumulator){a->op, expr_at(g, a->term, point, results),
-                                a->factor ? expr_at(g, a->factor, point, results) : NULL};
+    struct graph *g = p->gen.g;
+    if (!is_forced(p) || !p->kind->fits || !p->kind->fits(p, p->forced))
+        return expr_bool(g, false);
+    if (p->is_tuned && p->tuned_sizes)
+        return p->tuned_sizes;
+    return expr_bool(g, !p->is_tuned || typical_size(g, applies));
 }
 
-void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
-                         const struct accumulator *a, expr lane)
+void add_variant(const struct problem *p, struct schedule s, expr applies, struct variants *out)
 {
-    expr identity = expr_const(g, a->term->type, accumulator_identity(a));
-    kernel_line(k, "%s %s = %s;", kernel_type(k, identity->type, lane), name,
-                emit_scalar(k, identity));
+    struct graph *g = p->gen.g;
+    applies = expr_and(g, applies, p->sizes);
+    expr forced = forced_sizes(p, applies);
+    add_or_widen(p, &s, expr_and(g, applies, expr_not(g, forced)), out);
+    if (expr_is(forced, 0))
+        return;
+    add_or_widen(p, p->forced, expr_and(g, applies, forced), out);
+    out->obeys = true;
 }
 
-static const char *element_text(struct kernel *k, const char *name, int row, int column,
-                                int columns)
+static void schedule_and_pack(struct problem *p, struct variants *out)
 {
-    return columns > 0 ? kernel_format(k, "%s[%d][%d]", name, row, column)
-                       : kernel_format(k, "%s[%d]", name, row);
+    const struct kernel_template *kind = p->kind;
+    const int count = out->list.count;
+    if (kind->prepare)
+        kind->prepare(p);
+    if (kind->choose_variants)
+        kind->choose_variants(p, out);
+    else
+        add_variant(p, kind->choose ? kind->choose(p) : (struct schedule){0}, p->sizes, out);
+    if (kind->pack && out->list.count > count && (out->obeys || !is_forced(p)))
+        kind->pack(p, &out->list.items[count].schedule);
 }
 
-/* An initialiser would become a memset, which crashes Clover's compiler. */
-void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns)
+/* A forced schedule overrules the templates' guesses. */
+static bool is_wanted(const struct problem *p)
 {
-    kernel_line(k, "%s %s;", type, element_text(k, name, rows, columns, columns));
-    for (int row = 0; row < rows; row++) {
-        for (int column = 0; column == 0 || column < columns; column++)
-            kernel_line(k, "%s = 0;", element_text(k, name, row, column, columns));
+    return !p->kind->is_worthwhile || (p->forced ? is_forced(p) : p->kind->is_worthwhile(p));
+}
+
+/* Shares the shapes in `rest` among the templates from `first` on. Returns the first taker. */
+static const struct problem *share_out(const struct problem *asked, int first, expr rest,
+                                       struct variants *out)
+{
+    struct graph *g = asked->gen.g;
+    for (int i = first; i < template_count; i++) {
+        struct problem *p = NULL;
+        expr sizes = match_template(templates[i], asked, &p);
+        if (!p || !is_wanted(p))
+            continue;
+        const int first_helper = g->nodes.count;
+        if (!expr_is(sizes, 1))
+            p->fallback = share_out(asked, i + 1, expr_and(g, rest, expr_not(g, sizes)), out);
+        const int end = g->nodes.count;
+        p->sizes = expr_and(g, rest, sizes);
+        schedule_and_pack(p, out);
+        /* The fallback's packing need not run at this template's shapes, unless they share it. */
+        for (int n = first_helper; n < end && p->contraction != p->fallback->contraction; n++)
+            node_restrict(g, g->nodes.items[n], p->fallback->sizes);
+        return p;
     }
+    return NULL;
 }
 
-void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
-                   const expr *results, expr lane)
+void choose_kernels(const struct problem *asked, expr sizes, struct variants *out)
 {
-    expr address = expr_at(g, store_address(g, store), point, NULL);
-    emit_store(k, store->target, address, expr_at(g, store->element, point, results), lane);
+    struct graph *g = asked->gen.g;
+    const int node_count = g->nodes.count;
+    struct variants chosen = {0};
+    if (!share_out(asked, 0, sizes, &chosen) || (asked->forced && !chosen.obeys)) {
+        assert(asked->forced);
+        struct problem unforced = *asked;
+        unforced.forced = NULL;
+        g->nodes.count = node_count;
+        choose_kernels(&unforced, sizes, out);
+        return;
+    }
+    for (int i = 0; i < chosen.list.count; i++)
+        list_push(g->arena, &out->list, chosen.list.items[i]);
+}
+
+struct attention_list find_fused_attentions(const struct generator *gen)
+{
+    const struct attention_list found = find_attentions(gen->g);
+    struct attention_list fused = {0};
+    for (int n = 0; n < found.count; n++) {
+        const struct problem asked = {*gen, found.items[n].mixture, .attention = &found.items[n]};
+        struct problem *p = NULL;
+        for (int i = 0; i < template_count && !p; i++)
+            match_template(templates[i], &asked, &p);
+        if (p)
+            list_push(gen->g->arena, &fused, found.items[n]);
+    }
+    return fused;
+}
+
+void add_launch(const struct problem *p, const struct launch *launch, struct step_list *out)
+{
+    list_push(p->gen.g->arena, out, ((struct step){.launch = launch, .items = launch->items}));
+}
+
+void write_variant(const struct variant *variant, struct step_list *out)
+{
+    const struct problem *p = variant->problem;
+    const int first = out->count;
+    /* The planner may have given the node further stores since the view was made. */
+    if (p->contraction)
+        flatten_stores(p->gen.g, p->node, p->contraction);
+    p->kind->write(p, &variant->schedule, out);
+    for (int i = first; i < out->count; i++)
+        restrict_launch(p->gen.g, &out->items[i], variant->applies);
 }

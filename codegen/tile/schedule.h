@@ -1,38 +1,39 @@
-/* How a template divides a node's work. A schedule changes speed, never meaning. */
+/* A schedule says how a template divides a node's work. It changes speed, never meaning. */
 #ifndef CODEGEN_TILE_SCHEDULE_H
 #define CODEGEN_TILE_SCHEDULE_H
+
+#include "base/arena.h"
 
 #include <stdbool.h>
 #include <string.h>
 
-enum template_kind {
-    TEMPLATE_POINTWISE, /* each work-item computes whole outputs: maps, pools, depthwise */
-    TEMPLATE_ROW,       /* vectors or work-items share a reduction: norms, softmax */
-    TEMPLATE_TRANSPOSE, /* a map that reads tile_m along one axis, and writes tile_n along another
-                         */
-    TEMPLATE_MATVEC,    /* see codegen/templates/matvec/matvec.h */
-    TEMPLATE_BLOCKED,   /* a contraction in registers */
-    TEMPLATE_WINOGRAD,  /* a 3x3 convolution with fewer products: codegen/winograd/ */
-    TEMPLATE_TILED,     /* a contraction through local memory */
-    TEMPLATE_MATRIX,    /* the same, on a matrix unit */
-    TEMPLATE_ATTENTION  /* see codegen/templates/attention/attention.h */
-};
-
+/* A template leaves the fields that it has no use for at 0. A team is one work-item, or on a matrix
+ * unit the work-items that execute an instruction together. */
 struct schedule {
-    enum template_kind kind;
-    int width;  /* floats in a vector; matrix: the work-items that share an instruction */
-    int item_m; /* the rows and columns of output that one work-item, or those, compute */
+    char kind[16]; /* the template's name */
+    int width;     /* the lanes that work together: a vector's floats, or a team's work-items */
+    int item_m;    /* the rows and columns of output that one team holds in registers */
     int item_n;
-    int tile_m; /* tiled and matrix: those of a work-group, and the depth that it stages at once */
+    int tile_m; /* the rows and columns of output that one work-group covers */
     int tile_n;
-    int tile_k;
-    int slices; /* row, tiled and matrix: the work-items that share one output's sum */
-    int stages; /* matrix: the tiles that local memory holds */
+    int tile_k; /* how much of the sum it stages at once */
+    int slices; /* the teams that share one output's sum (split-K within a work-group) */
+    int stages; /* the tiles that local memory holds */
 };
 
 static inline bool schedule_equal(const struct schedule *a, const struct schedule *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
 }
+
+/* As tuning files have it, such as "row width=4 slices=32". Fields that are 0 are left out. */
+const char *schedule_to_text(struct arena *arena, const struct schedule *s);
+/* Takes the fields in any order. The result need not name a template, or fit any node. */
+bool schedule_from_text(const char *text, struct schedule *s);
+/* About the number of doublings and halvings that turn one into the other. */
+double schedule_distance(const struct schedule *a, const struct schedule *b);
+/* Steps through the others whose fields are each the centre's, or double or half that. Start from
+ * the centre. False at the end. */
+bool next_neighbour(const struct schedule *centre, struct schedule *s);
 
 #endif

@@ -2,19 +2,8 @@
 #ifndef CODEGEN_TUNING_CANDIDATES_H
 #define CODEGEN_TUNING_CANDIDATES_H
 
-#include "codegen/target/target.h"
-#include "codegen/tile/schedule.h"
+#include "codegen/templates/template.h"
 #include "codegen/tuning/isolate.h"
-
-struct candidate {
-    struct schedule schedule;
-    double cost; /* positive, in the units of the template's cost model */
-};
-
-struct candidates {
-    LIST(struct candidate) list;
-    const char *sizes; /* what the cost model knows of the kernel, as "m=49 n=512 ..." */
-};
 
 /* All fit the workload, which is left as it was. The result is in `arena`. */
 struct candidates list_candidates(struct graph *g, const struct workload *workload,

@@ -1,6 +1,7 @@
 #include "codegen/tuning/sites.h"
 
-#include "codegen/templates/attention/attention.h"
+#include "codegen/plan/plan.h"
+#include "codegen/templates/template.h"
 
 static struct site measure(const struct isolated *alone)
 {
@@ -41,28 +42,25 @@ static void add_node(struct graph *g, struct site_list *sites, struct site site,
 }
 
 /* The workload that the node ends. It is empty if there is none that has a schedule. */
-static struct workload workload_ending_in(struct graph *g, const struct target *target,
-                                          const struct attention_list *attentions,
+static struct workload workload_ending_in(const struct attention *const *attentions,
                                           struct node *node)
 {
-    for (int i = 0; i < attentions->count; i++) {
-        const struct attention *a = &attentions->items[i];
-        if ((node == a->products || node == a->softmax || node == a->mixture) &&
-            template_for_attention(g, target, a))
-            return (struct workload){node == a->mixture ? 3 : 0,
-                                     {a->products, a->softmax, a->mixture}};
-    }
-    return (struct workload){
-        node->kind == NODE_MAP || node->kind == NODE_REDUCE || node->kind == NODE_CONTRACT, {node}};
+    if (node_is_control(node) || is_ordered(node))
+        return (struct workload){0};
+    const struct attention *a = attentions[node->stores.items[0].target->id];
+    if (!a)
+        return (struct workload){1, {node}};
+    return (struct workload){node == a->mixture ? 3 : 0, {a->products, a->softmax, a->mixture}};
 }
 
 struct site_list find_sites(struct graph *g, const struct target *target)
 {
-    const struct attention_list attentions = find_attentions(g);
+    const struct attention_list fused =
+        find_fused_attentions(&(struct generator){.g = g, .target = target});
+    const struct attention *const *attentions = attentions_by_value(g, &fused);
     struct site_list sites = {0};
     for (int i = 0; i < g->nodes.count; i++) {
-        const struct workload workload =
-            workload_ending_in(g, target, &attentions, g->nodes.items[i]);
+        const struct workload workload = workload_ending_in(attentions, g->nodes.items[i]);
         if (workload.count == 0)
             continue;
         struct arena scratch = {.heap = g->arena->heap};

@@ -12,21 +12,14 @@ enum {
 
 static const char entrant_prefix[] = "entrant ";
 
-/* Nodes that run together. */
-struct part {
-    const char *origin; /* its helpers have the same */
-    expr runs;
-};
-
 struct builder {
     struct graph *g;
     struct isolated alone;
     expr entrant;
     expr mode;
     expr seed;
-    LIST(struct part) parts;
-    LIST(const struct schedule *) schedules;   /* by node */
-    const struct node *entrants[MAX_ENTRANTS]; /* the ends of their workloads */
+    int part_count;
+    LIST(const struct schedule *) schedules; /* by node */
 };
 
 bool is_entrant_origin(const char *origin)
@@ -34,14 +27,15 @@ bool is_entrant_origin(const char *origin)
     return strncmp(origin, entrant_prefix, strlen(entrant_prefix)) == 0;
 }
 
-/* Of the nodes that have been added to the graph since the last. */
+/* The nodes that have been added since the last part run together, where `runs` holds. */
 static void add_part(struct builder *b, const char *name, expr runs, const struct schedule *s)
 {
     struct graph *g = b->g;
-    const char *origin = arena_printf(g->arena, "%s%d", name, b->parts.count);
-    list_push(g->arena, &b->parts, ((struct part){origin, runs}));
+    const char *origin = arena_printf(g->arena, "%s%d", name, b->part_count++);
     while (b->schedules.count < g->nodes.count) {
-        list_push(g->arena, &g->nodes.items[b->schedules.count]->origins, origin);
+        struct node *node = g->nodes.items[b->schedules.count];
+        list_push(g->arena, &node->origins, origin);
+        node_restrict(g, node, runs);
         list_push(g->arena, &b->schedules, s);
     }
 }
@@ -92,7 +86,7 @@ static expr made_up_element(const struct builder *b, const struct value *value, 
 }
 
 /* Scalar kernels build fastest. */
-static const struct schedule plain = {TEMPLATE_POINTWISE, .width = 1, .item_m = 1};
+static const struct schedule plain = {"pointwise", .width = 1, .item_m = 1};
 
 static void fill(struct builder *b, struct value *value)
 {
@@ -126,7 +120,7 @@ static expr redirect_load(struct graph *g, expr e, const expr *args, void *conte
 }
 
 /* A copy of the workload, with results of its own. Returns its end. */
-static const struct node *add_workload(struct builder *b)
+static struct node *add_workload(struct builder *b)
 {
     struct graph *g = b->g;
     struct move link = {0};
@@ -191,6 +185,15 @@ static void keep(struct graph *g, struct value *value)
     graph_add_output(g, arena_printf(g->arena, "kept %d", g->outputs.count), value);
 }
 
+/* One comparison then serves all entrants. Each check has a new seed, so leftovers never pass. */
+static void share_results(const struct node *first, struct node *entrant)
+{
+    for (int i = 0; i < first->stores.count; i++) {
+        entrant->stores.items[i].target = first->stores.items[i].target;
+        entrant->stores.items[i].target->is_assembled = true;
+    }
+}
+
 static void build_graph(struct builder *b, const struct trial *trial)
 {
     struct graph *g = b->g;
@@ -202,47 +205,21 @@ static void build_graph(struct builder *b, const struct trial *trial)
     }
     const struct node *reference = add_workload(b);
     add_part(b, "reference ", in_mode(b, TRIAL_CHECK), NULL);
+    struct node *first = NULL;
     for (int i = 0; i < trial->count; i++) {
-        b->entrants[i] = add_workload(b);
+        struct node *entrant = add_workload(b);
+        first = first ? first : entrant;
+        share_results(first, entrant);
         add_part(b, entrant_prefix, expr_equal(g, b->entrant, expr_index(g, 1 + i)),
                  trial->entrants[i]);
     }
     for (int i = 0; i < reference->stores.count; i++)
-        compare(b, b->entrants[0]->stores.items[i].target, reference->stores.items[i].target);
+        compare(b, first->stores.items[i].target, reference->stores.items[i].target);
     for (int i = 0; i < b->alone.sources.count; i++) {
         if (!b->alone.sources.items[i]->data)
             keep(g, b->alone.sources.items[i]);
     }
     keep(g, ballast);
-}
-
-/* Drops the variants for other sizes, and has the selector choose among the other launches. */
-static void make_conditional(const struct builder *b, struct step_list *run)
-{
-    struct graph *g = b->g;
-    int kept = 0;
-    for (int i = 0; i < run->count; i++) {
-        struct step step = run->items[i];
-        if (step.launch && typical_size(g, step.items) == 0)
-            continue;
-        for (int j = 0; step.launch && j < b->parts.count; j++) {
-            if (step.node->origins.count > 0 &&
-                step.node->origins.items[0] == b->parts.items[j].origin)
-                step.items = expr_select(g, b->parts.items[j].runs, step.items, expr_index(g, 0));
-        }
-        run->items[kept++] = step;
-    }
-    run->count = kept;
-}
-
-/* One comparison then serves all entrants. Each check has a new seed, so leftovers never pass. */
-static void share_results(const struct builder *b, int count, struct plan *plan)
-{
-    for (int i = 1; i < count; i++) {
-        for (int j = 0; j < b->entrants[0]->stores.count; j++)
-            plan->buffer_of[b->entrants[i]->stores.items[j].target->id] =
-                plan->buffer_of[b->entrants[0]->stores.items[j].target->id];
-    }
 }
 
 bool write_trial(struct graph *model, const struct trial *trial,
@@ -254,9 +231,11 @@ bool write_trial(struct graph *model, const struct trial *trial,
     build_graph(&b, trial);
     struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));
     for (int i = 0; i < count; i++) {
-        plans[i] = plan_nodes_apart(b.g, plan_targets[i], b.schedules.items);
-        make_conditional(&b, &plans[i]->run);
-        share_results(&b, trial->count, plans[i]);
+        const struct plan_request request = {plan_targets[i], .tuned = b.schedules.items,
+                                             .is_trial = true};
+        plans[i] = make_plan(b.g, &request, err);
+        if (!plans[i])
+            return false;
     }
     struct manifest manifest;
     if (!build_manifest(b.g, plans, count, &manifest, err))

@@ -121,22 +121,22 @@ static void write_main_loop(const struct team *t)
 
 /* Each as item_m, item_n, tile_m, tile_n, tile_k, slices and stages. */
 static const struct schedule schedules[] = {
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 256, 128, 256, 64, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 192, 128, 192, 64, 1, 5},
-    {TEMPLATE_MATRIX, WARPGROUP, 128, 128, 256, 128, 64, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 128, 128, 128, 64, 1, 3},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 128, 128, 128, 64, 1, 6},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 96, 128, 96, 64, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 64, 128, 64, 64, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 64, 128, 64, 64, 1, 3},
-    {TEMPLATE_MATRIX, WARPGROUP, 128, 64, 256, 64, 64, 1, 2},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 64, 128, 64, 128, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 128, 64, 128, 64, 1, 3},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 64, 64, 64, 64, 1, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 64, 64, 64, 128, 2, 5},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 32, 64, 32, 128, 2, 6},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 32, 64, 32, 256, 2, 4},
-    {TEMPLATE_MATRIX, WARPGROUP, 64, 96, 64, 96, 128, 2, 5},
+    {"matrix", WARPGROUP, 64, 256, 128, 256, 64, 1, 4},
+    {"matrix", WARPGROUP, 64, 192, 128, 192, 64, 1, 5},
+    {"matrix", WARPGROUP, 128, 128, 256, 128, 64, 1, 4},
+    {"matrix", WARPGROUP, 64, 128, 128, 128, 64, 1, 3},
+    {"matrix", WARPGROUP, 64, 128, 128, 128, 64, 1, 6},
+    {"matrix", WARPGROUP, 64, 96, 128, 96, 64, 1, 4},
+    {"matrix", WARPGROUP, 64, 64, 128, 64, 64, 1, 4},
+    {"matrix", WARPGROUP, 64, 64, 128, 64, 64, 1, 3},
+    {"matrix", WARPGROUP, 128, 64, 256, 64, 64, 1, 2},
+    {"matrix", WARPGROUP, 64, 64, 128, 64, 128, 1, 4},
+    {"matrix", WARPGROUP, 64, 128, 64, 128, 64, 1, 3},
+    {"matrix", WARPGROUP, 64, 64, 64, 64, 64, 1, 4},
+    {"matrix", WARPGROUP, 64, 64, 64, 64, 128, 2, 5},
+    {"matrix", WARPGROUP, 64, 32, 64, 32, 128, 2, 6},
+    {"matrix", WARPGROUP, 64, 32, 64, 32, 256, 2, 4},
+    {"matrix", WARPGROUP, 64, 96, 64, 96, 128, 2, 5},
 };
 
 /* One instruction covers all of a team's columns; the description is of eight of them. */

@@ -146,7 +146,7 @@ struct value *lower_call(struct graph *g, struct op *op)
     for (int i = 0; i < op->output_count; i++)
         if (op_wants_output(op, i))
             list_push(g->arena, &wanted, function->output[i]);
-    struct node_list order = {0};
+    struct onnx_nodes order = {0};
     struct datum **results = arena_array(g->arena, (size_t)wanted.count, sizeof *results);
     op_check(op, scope_plan(&scope, function->node, function->n_node, wanted, &order, op->err) &&
                      scope_lower(&scope, &order, wanted, results, op->err));

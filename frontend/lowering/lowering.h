@@ -94,7 +94,7 @@ struct scope {
     struct names data;         /* of struct datum */
 };
 
-struct node_list {
+struct onnx_nodes {
     const Onnx__NodeProto **items;
     int count;
     int capacity;
@@ -148,8 +148,8 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
 bool scope_find(struct scope *start, const char *name, struct datum **datum, struct error *err);
 /* Orders the nodes that `wanted` depends on, and checks that they are supported. */
 bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t count,
-                struct name_list wanted, struct node_list *order, struct error *err);
-bool scope_lower(struct scope *scope, const struct node_list *order, struct name_list wanted,
+                struct name_list wanted, struct onnx_nodes *order, struct error *err);
+bool scope_lower(struct scope *scope, const struct onnx_nodes *order, struct name_list wanted,
                  struct datum **results, struct error *err);
 /* One argument for each of the graph's inputs, and one result for each output. */
 bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
@@ -181,7 +181,7 @@ bool feed_inputs(struct lowering *main, struct name_list names, struct datum *co
 
 /* The nodes that the named tensors depend on, each after its producers. */
 bool order_nodes(struct arena *arena, Onnx__NodeProto *const *nodes, size_t count,
-                 struct name_list wanted, struct node_list *order, struct error *err);
+                 struct name_list wanted, struct onnx_nodes *order, struct error *err);
 /* Adds the inputs and their symbols to the graph, and turns bound inputs into constants. */
 bool declare_inputs(struct scope *scope, struct error *err);
 bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *err);

@@ -102,7 +102,7 @@ static void mark_needed(struct sorter *sorter, struct vertex *root)
 }
 
 static bool append_after_sources(struct sorter *sorter, struct vertex *root,
-                                 struct node_list *order, struct error *err)
+                                 struct onnx_nodes *order, struct error *err)
 {
     list_push(sorter->arena, &sorter->stack, root);
     while (sorter->stack.count > 0) {
@@ -125,7 +125,7 @@ static bool append_after_sources(struct sorter *sorter, struct vertex *root,
 }
 
 bool order_nodes(struct arena *arena, Onnx__NodeProto *const *nodes, size_t count,
-                 struct name_list wanted, struct node_list *order, struct error *err)
+                 struct name_list wanted, struct onnx_nodes *order, struct error *err)
 {
     struct sorter sorter = {.arena = arena};
     struct vertex *vertices = arena_array(arena, count, sizeof *vertices);

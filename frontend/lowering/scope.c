@@ -119,7 +119,7 @@ bool scope_find(struct scope *start, const char *name, struct datum **datum, str
     return error_set(err, "no input, initialiser or node defines tensor '%s'", name);
 }
 
-static bool refuse_operators(const struct scope *scope, const struct node_list *nodes,
+static bool refuse_operators(const struct scope *scope, const struct onnx_nodes *nodes,
                              struct error *err)
 {
     struct arena *arena = scope->lowering->g->arena;
@@ -145,7 +145,7 @@ static bool refuse_operators(const struct scope *scope, const struct node_list *
 
 /* An operator in a graph further in is no obstacle yet, since its branch may fold away. */
 bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t count,
-                struct name_list wanted, struct node_list *order, struct error *err)
+                struct name_list wanted, struct onnx_nodes *order, struct error *err)
 {
     const struct lowering *lowering = scope->lowering;
     const int64_t opset = opset_of(scope->frame->opsets, "");
@@ -163,7 +163,7 @@ bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t
     return true;
 }
 
-bool scope_lower(struct scope *scope, const struct node_list *order, struct name_list wanted,
+bool scope_lower(struct scope *scope, const struct onnx_nodes *order, struct name_list wanted,
                  struct datum **results, struct error *err)
 {
     for (int i = 0; i < order->count; i++)
@@ -188,7 +188,7 @@ bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
 {
     struct scope scope = {.lowering = outer->lowering, .outer = outer, .frame = outer->frame};
     const struct name_list wanted = output_names(outer->lowering->g->arena, graph);
-    struct node_list order = {0};
+    struct onnx_nodes order = {0};
     for (size_t i = 0; i < graph->n_input; i++)
         scope_define(&scope, text_or_empty(graph->input[i]->name), arguments[i]);
     return scope_add_initialisers(&scope, graph, err) &&

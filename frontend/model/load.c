@@ -61,7 +61,7 @@ static bool lower_model(struct lowering *lowering, struct results *results, stru
     struct name_list wanted = {options->outputs.items, options->outputs.count, 0};
     if (wanted.count == 0)
         wanted = output_names(g->arena, graph);
-    struct node_list order = {0};
+    struct onnx_nodes order = {0};
     results->names = wanted;
     results->data = arena_array(g->arena, (size_t)wanted.count, sizeof(struct datum *));
     lowering->fetched_at.arena = g->arena;

@@ -155,33 +155,46 @@ static void refresh_bounds(struct graph *g, struct pool_entry *entry)
         pool_change(g, &entry->node)->node = fresh;
 }
 
-static struct pool_entry *add_entry(struct graph *g, const struct expr_node *key, uint64_t hash)
+static struct pool_entry *add_entry(struct graph *g, const struct expr_node *e, uint64_t hash)
 {
+    if ((size_t)g->pool->count++ >= g->pool->bucket_count)
+        grow_table(g);
     struct pool_entry *entry = arena_alloc(g->arena, sizeof *entry);
-    entry->node = *key;
-    entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
-    entry->node.id = g->pool->count++;
+    entry->node = *e;
     entry->hash = hash;
+    link_entry(g->pool, entry);
+    return entry;
+}
+
+expr pool_adopt(struct graph *g, const struct expr_node *e)
+{
+    return &add_entry(g, e, hash_key(e))->node;
+}
+
+static expr add_new(struct graph *g, const struct expr_node *key, uint64_t hash)
+{
+    struct pool_entry *entry = add_entry(g, key, hash);
+    entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
+    entry->node.id = g->pool->next_id++;
     derive_contents(&entry->node);
     derive_bounds(&entry->node);
-    link_entry(g->pool, entry);
     if (g->pool->scope)
         list_push(g->arena, &g->pool->made_in_scopes, entry);
-    return entry;
+    return &entry->node;
 }
 
 expr pool_intern(struct graph *g, const struct expr_node *key)
 {
     struct expr_pool *pool = g->pool;
-    if ((size_t)pool->count >= pool->bucket_count)
-        grow_table(g);
+    if (pool->count == 0)
+        return add_new(g, key, hash_key(key));
     const uint64_t hash = hash_key(key);
     struct pool_entry **link = &pool->buckets[hash & (pool->bucket_count - 1)];
     while (*link && !((*link)->hash == hash && same_key(&(*link)->node, key)))
         link = &(*link)->next_in_bucket;
     struct pool_entry *entry = *link;
     if (!entry)
-        return &add_entry(g, key, hash)->node;
+        return add_new(g, key, hash);
     /* To the front, or in a large graph the most used would lie behind a run of cache misses. */
     *link = entry->next_in_bucket;
     link_entry(pool, entry);

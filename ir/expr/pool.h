@@ -48,6 +48,8 @@ struct expr_pool {
     struct pool_entry **buckets;
     size_t bucket_count;
     int count;
+    int next_id;
+    struct expr_list replaced; /* those with a replacement that no scope will take back */
     uint64_t visits;
     struct expr_list brief_parts;
     LIST(int64_t) brief_sizes;
@@ -61,6 +63,8 @@ static inline struct pool_entry *pool_entry(expr e)
 
 /* The one expression equal to `key`, of which only the underived fields matter. No rule applies. */
 expr pool_intern(struct graph *g, const struct expr_node *key);
+/* Adds an expression exactly as another graph has it, with arguments that are already this one's. */
+expr pool_adopt(struct graph *g, const struct expr_node *e);
 expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count);
 expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b);
 /* `e`, or what the requirements say to use instead. */

@@ -11,6 +11,13 @@ struct graph *graph_create(struct arena *arena)
     return g;
 }
 
+struct node_list take_nodes(struct graph *g)
+{
+    const struct node_list nodes = g->nodes;
+    g->nodes = (struct node_list){0};
+    return nodes;
+}
+
 static expr add_symbol(struct graph *g, int moment, const char *name, struct size_range range)
 {
     expr size = pool_intern(g, &(struct expr_node){.op = OP_SYMBOL,

@@ -232,6 +232,7 @@ struct node *node_copy(struct graph *g, const struct node *node)
 {
     struct node *copy = arena_alloc(g->arena, sizeof *copy);
     *copy = (struct node){.kind = node->kind, .axis_count = node->axis_count, .inner = node->inner};
+    copy->runs = node->runs;
     copy->condition = node->condition;
     copy->limit = node->limit;
     copy->combine = node->combine;
@@ -285,6 +286,12 @@ void node_change_axes(struct graph *g, struct node *node, const struct node *fra
     node->axis_count = frame->axis_count;
     node->inner = frame->inner;
     memcpy(node->axes, frame->axes, sizeof node->axes);
+}
+
+void node_restrict(struct graph *g, struct node *node, expr condition)
+{
+    if (condition && !expr_is(condition, 1))
+        node->runs = node->runs ? expr_and(g, node->runs, condition) : condition;
 }
 
 void node_inherit_origins(struct graph *g, struct node *node, const struct node *from)

@@ -23,8 +23,11 @@ static void narrow_symbol(struct graph *g, expr symbol, int64_t min, int64_t max
 
 static void replace(struct graph *g, expr e, expr replacement, int moment)
 {
-    if (e->moment >= moment)
-        pool_change(g, e)->replacement = replacement;
+    if (e->moment < moment)
+        return;
+    pool_change(g, e)->replacement = replacement;
+    if (!g->pool->scope)
+        list_push(g->arena, &g->pool->replaced, e);
 }
 
 static void assume(struct graph *g, expr holds, int moment);

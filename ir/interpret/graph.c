@@ -133,7 +133,7 @@ static bool run_step(const struct stepper *s, int *place)
         return add_to_stacks(s, node, evaluate(s, nodes[partner]->definitions.items[0].symbol)) &&
                transfer(s, node) && test_loop(s, place);
     default:
-        return interpret_node(s->run, node, s->err);
+        return (node->runs && !evaluate(s, node->runs)) || interpret_node(s->run, node, s->err);
     }
 }
 

@@ -241,9 +241,9 @@ static void prepare_write(const struct execution *x, const struct store *store, 
     write->program = program_create(&x->block, roots, shape->rank + 1);
     write->element = program_lanes(write->program, store->element);
     write->address = address_create(write->program, shape, store->position.at);
-    const uint64_t axes = axes_of_write(x, write);
-    if (bare_axes != axes)
-        write->written = arena_array(x->block.scratch, (size_t)count_points(x, axes), sizeof(bool));
+    if (bare_axes != axes_of_write(x, write))
+        write->written = arena_array(x->block.scratch, (size_t)count_in_shape(x->block.run, shape),
+                                     sizeof(bool));
 }
 
 static bool allocate_result(const struct execution *x, const struct store *store,
@@ -256,10 +256,14 @@ static bool allocate_result(const struct execution *x, const struct store *store
     const int64_t points = count_points(x, axes_of_write(x, write));
     if (elements < 0)
         return error_set(err, "the size of a result is negative or too large");
-    if (points != elements && x->node->kind != NODE_SCATTER)
+    const bool is_part = store->target->is_assembled;
+    if (points != elements && x->node->kind != NODE_SCATTER && !is_part)
         return error_set(err, "a store writes %" PRId64 " of %" PRId64 " elements", points,
                          elements);
-    write->data = arena_array(run->arena, (size_t)elements, dtype_size(write->type));
+    const void **data = &run->data[store->target->id];
+    if (!is_part || !*data || store == store_of(store->target))
+        *data = arena_array(run->arena, (size_t)elements, dtype_size(write->type));
+    write->data = (void *)*data;
     return true;
 }
 
@@ -305,8 +309,6 @@ bool interpret_node(struct interpreter *run, const struct node *node, struct err
     struct arena scratch = {.heap = run->arena->heap};
     struct execution x = {.block = {.run = run, .scratch = &scratch}, .node = node};
     const bool ok = execute(&x, err);
-    for (int i = 0; ok && i < node->stores.count; i++)
-        run->data[node->stores.items[i].target->id] = x.writes[i].data;
     arena_free(&scratch);
     if (!ok && node->origins.count > 0)
         return error_wrap(err, "%s", node->origins.items[0]);

@@ -84,7 +84,8 @@ static void write_declaration(struct graph_printer *gp, const struct value *valu
                               const struct shape *shape)
 {
     struct printer *p = &gp->p;
-    gp->numbers[value->id] = gp->value_count++;
+    if (!value->is_assembled || gp->numbers[value->id] < 0)
+        gp->numbers[value->id] = gp->value_count++;
     write_value_name(p, value);
     if (name)
         write_spaced_string(p, name);
@@ -185,6 +186,10 @@ static void write_settings(struct printer *p, const struct node *node)
         write_clause(p, "when", node->condition);
         writer_append(&p->out, "\n");
     }
+    if (node->runs) {
+        write_clause(p, "runs", node->runs);
+        writer_append(&p->out, "\n");
+    }
     if (node->limit) {
         write_clause(p, "limit", node->limit);
         writer_append(&p->out, "\n");
@@ -240,6 +245,8 @@ static struct expr_list written_expressions(struct arena *arena, const struct no
     }
     if (node->condition)
         list_push(arena, &roots, node->condition);
+    if (node->runs)
+        list_push(arena, &roots, node->runs);
     if (node->limit)
         list_push(arena, &roots, node->limit);
     return roots;

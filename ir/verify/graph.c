@@ -1,5 +1,6 @@
 #include "ir/verify.h"
 
+#include "ir/pass.h"
 #include "ir/text.h"
 #include "ir/verify/verifier.h"
 
@@ -75,4 +76,12 @@ bool graph_verify(struct graph *g, struct error *err)
     const bool ok = verify_all(&v);
     arena_free(&scratch);
     return ok;
+}
+
+bool finish_pass(struct graph *g, const char *pass, const struct pass_observer *observer,
+                 struct error *err)
+{
+    if (!graph_verify(g, err))
+        return error_wrap(err, "internal error in pass %s; please report it", pass);
+    return !observer || observer->after_pass(observer->context, g, pass, err);
 }

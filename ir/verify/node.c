@@ -139,8 +139,9 @@ static bool verify_accumulator_order(struct verifier *v)
 }
 
 /* Equal sizes may be different expressions, so only static ones are compared. */
-static bool verify_coverage(struct verifier *v, const struct shape *shape, uint64_t skipped_axes)
+static bool verify_coverage(struct verifier *v, const struct value *target, uint64_t skipped_axes)
 {
+    const struct shape *shape = &target->shape;
     if (!shape_is_static(shape))
         return true;
     uint64_t elements = 1;
@@ -155,7 +156,7 @@ static bool verify_coverage(struct verifier *v, const struct shape *shape, uint6
             return true;
         points *= (uint64_t)extent->constant.i;
     }
-    if (points != elements)
+    if (target->is_assembled ? points > elements : points != elements)
         return error_set(v->err, "it writes %" PRIu64 " of %" PRIu64 " elements", points, elements);
     return true;
 }
@@ -181,7 +182,7 @@ static bool verify_store(struct verifier *v, const struct store *store)
     if (!spans_inner && (store->element->vars & v->node->inner))
         return error_set(v->err, "the element uses an inner axis, but the position does not");
     const uint64_t stored = spans_inner ? stored_inner_axes(v->node) : 0;
-    return verify_coverage(v, &store->target->shape, v->node->inner & ~stored);
+    return verify_coverage(v, store->target, v->node->inner & ~stored);
 }
 
 bool verify_node(struct verifier *v)
@@ -191,7 +192,8 @@ bool verify_node(struct verifier *v)
         return error_set(v->err, "an end_loop must follow a repeat");
     if (node_is_control(node))
         return verify_control(v);
-    if (!verify_axes(v) || !verify_kind(v))
+    if (!verify_axes(v) || !verify_kind(v) ||
+        (node->runs && !verify_uniform(v, node->runs, TYPE_BOOL, "condition to run")))
         return false;
     for (int i = 0; i < node->accumulators.count; i++)
         if (!verify_accumulator(v, &node->accumulators.items[i]))

@@ -95,11 +95,11 @@ bool verify_alike(struct verifier *v, const struct value *from, const struct val
 
 bool verify_new_value(struct verifier *v, const struct value *value, const struct node *producer)
 {
-    if (v->value_homes[value->id])
+    if (v->value_homes[value->id] && !value->is_assembled)
         return error_set(v->err, "value %d is defined twice", value->id);
     if (value->data)
         return error_set(v->err, "value %d is already a constant", value->id);
-    if (value->producer != producer)
+    if (value->producer != producer && !value->is_assembled)
         return error_set(v->err, "value %d has the wrong producer", value->id);
     v->value_homes[value->id] = v->region;
     return true;

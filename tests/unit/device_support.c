@@ -37,6 +37,28 @@ clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest,
     return model;
 }
 
+struct plan *plan_for_target(struct graph *g, const struct target *target,
+                             const struct schedule *forced)
+{
+    struct error err;
+    struct plan *plan = make_plan(g, &(struct plan_request){target, .forced = forced}, &err);
+    if (!plan)
+        fail_msg("%s", err.message);
+    return plan;
+}
+
+struct variants variants_of(struct graph *g, const char *target, const struct schedule *forced)
+{
+    struct problem p = {.gen = {.g = graph_copy(g), .target = find_target(target)},
+                        .forced = forced};
+    p.node = p.gen.g->nodes.items[g->nodes.count - 1];
+    const struct attention_list fused = find_fused_attentions(&p.gen);
+    p.attention = fused.count > 0 ? &fused.items[fused.count - 1] : NULL;
+    struct variants variants = {0};
+    choose_kernels(&p, expr_bool(p.gen.g, true), &variants);
+    return variants;
+}
+
 clonx_session *open_for_target(struct graph *g, const struct target *target,
                                const struct schedule *schedule)
 {

@@ -4,6 +4,7 @@
 
 #include "clonx.h"
 #include "codegen/bundle/manifest.h"
+#include "codegen/templates/template.h"
 #include "tests/unit/support.h"
 
 /* For cmocka_run_group_tests: PoCL starts afresh whenever its last context closes. A group that
@@ -11,6 +12,11 @@
 int device_set_up(void **state);
 int device_tear_down(void **state);
 
+/* `forced` may be NULL. */
+struct plan *plan_for_target(struct graph *g, const struct target *target,
+                             const struct schedule *forced);
+/* The kernels that the planner would choose for the graph's last node, without lowering it. */
+struct variants variants_of(struct graph *g, const char *target, const struct schedule *forced);
 /* `plan` may be NULL. The caller closes the model. */
 clonx_model *open_manifest(struct arena *arena, const struct manifest *manifest, const char *plan);
 /* Generates the graph's kernels as it stands, with no passes, so each output must be a node's own

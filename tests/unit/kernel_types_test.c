@@ -97,7 +97,7 @@ static void check_at_width(struct trial *t, int width, double tolerance)
     struct graph *g = t->g;
     assert_verifies(g);
     const struct tensor *expected = interpret_outputs(g, NULL, t->inputs.items);
-    const struct schedule schedule = {.kind = TEMPLATE_POINTWISE, .width = width};
+    const struct schedule schedule = {.kind = "pointwise", .width = width};
     clonx_session *session = open_on_device(g, "cpu", &schedule);
     const struct tensor *actual = device_outputs(session, g, NULL, t->inputs.items);
     clonx_session_close(session);

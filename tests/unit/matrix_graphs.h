@@ -45,6 +45,6 @@
     "  %z: f32[21, 40] at [m, n] = a }\n"                                                          \
     "output \"y\" %y; output \"z\" %z\n"
 
-#define MATRIX(...) (&(struct schedule){TEMPLATE_MATRIX, __VA_ARGS__})
+#define MATRIX(...) (&(struct schedule){"matrix", __VA_ARGS__})
 
 #endif

@@ -92,10 +92,11 @@ static void check(struct arena *arena, const char *target, const struct schedule
     static const int64_t sizes[][3] = {{2, 5, 0}, {0, 5, 6},   {2, 0, 3},
                                        {1, 1, 1}, {2, 1, 531}, {2, 37, 75}};
     struct graph *g = make_graph(arena, f);
-    const struct attention *a = find_attentions(g).items;
-    const struct attention_sizes typical = typical_attention_sizes(g, a);
-    const struct attention_template *how = template_for_attention(g, find_target(target), a);
-    assert_true(!schedule || how->fits(find_target(target), &typical, schedule));
+    const struct variants variants = variants_of(g, target, schedule);
+    bool is_used = !schedule;
+    for (int i = 0; schedule && i < variants.list.count; i++)
+        is_used |= schedule_equal(&variants.list.items[i].schedule, schedule);
+    assert_true(is_used);
     clonx_session *session = open_on_device(g, target, schedule);
     for (int i = 0; i < COUNT_OF(sizes); i++)
         assert_device_agrees(session, g, sizes[i], tolerance_for(f));
@@ -113,7 +114,7 @@ static void chosen_schedules_are_right_under_each_plan(void **state)
 
 static void large_tiles_leave_nan_in_masked_rows(void **state)
 {
-    const struct schedule s = {TEMPLATE_ATTENTION, 4, 8, 4, 64, 64, 16, .slices = 1};
+    const struct schedule s = {"attention", 4, 8, 4, 64, 64, 16, .slices = 1};
     check(*state, "gpu", &s, (struct recipe){32, 64, .score = "select(n <= m + 290, a, -inf)"});
 }
 
@@ -122,9 +123,8 @@ static void softmax_may_have_a_floor(void **state)
 {
     const struct recipe f = {16, 7, "tanh(a / 2.0) * 2.0", "max(a0, 0.5)",
                              .weight = "w / max(a1 + exp(0.5 - max(a0, 0.5)), 1.0)"};
-    check(*state, "gpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 4, 3, 8, 48, 12, .slices = 8},
-          f);
-    check(*state, "cpu", &(struct schedule){TEMPLATE_ATTENTION, 4, 12, 5, 24, .tile_n = 20}, f);
+    check(*state, "gpu", &(struct schedule){"attention", 4, 4, 3, 8, 48, 12, .slices = 8}, f);
+    check(*state, "cpu", &(struct schedule){"attention", 4, 12, 5, 24, .tile_n = 20}, f);
 }
 
 static void matrix_units_copy_halves_and_merge_slices(void **state)
@@ -135,7 +135,7 @@ static void matrix_units_copy_halves_and_merge_slices(void **state)
 
 static void matrix_units_round_floats_of_any_head_size(void **state)
 {
-    const struct schedule s = {TEMPLATE_ATTENTION, 32, 16, 32, 32, 32, .slices = 1};
+    const struct schedule s = {"attention", 32, 16, 32, 32, 32, .slices = 1};
     check(*state, "nvidia-sm90", &s,
           (struct recipe){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
@@ -191,14 +191,11 @@ static void every_target_has_schedules_for_common_head_sizes(void **state)
         const struct target *target = &targets[i % target_count];
         const int size = heads[i / target_count];
         struct graph *g = make_graph(*state, (struct recipe){size, size, .is_fp16 = true});
-        const struct attention_template *how =
-            template_for_attention(g, target, find_attentions(g).items);
-        if (!how)
-            fail_msg("%s has no schedule for heads of %d", target->name, size);
-        for (int rows = 1; how && rows < 5000; rows *= 8) {
-            const struct attention_sizes sizes = {12, rows, 100, size, size};
-            const struct schedule s = how->choose(target, &sizes);
-            assert_true(how->fits(target, &sizes, &s));
+        const struct variants variants = variants_of(g, target->name, NULL);
+        assert_string_equal(variants.list.items[0].schedule.kind, "attention");
+        for (int j = 0; j < variants.list.count; j++) {
+            const struct variant *v = &variants.list.items[j];
+            assert_true(v->problem->kind->fits(v->problem, &v->schedule));
         }
     }
 }

@@ -75,7 +75,7 @@ static void bands_and_passes_cover_every_row(void **state)
         "contract [m:M, n:40] over [k:2500] { a = dot %x[m, k], %w[k, n]\n"
         "  %y: f32[M, 40] at [m, n] = a }\n"
         "output \"y\" %y\n";
-    const struct schedule s = {TEMPLATE_BLOCKED, 16, 5, 32, .tile_m = 15};
+    const struct schedule s = {"blocked", 16, 5, 32, .tile_m = 15};
     check(*state, text, (struct trial){"cpu-wide", &s, 0}, (int64_t[]){0, 1, 37}, 3);
     check(*state, deep, (struct trial){"cpu-wide", &s, 0}, (int64_t[]){1, 401}, 2);
 }

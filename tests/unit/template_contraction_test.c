@@ -63,22 +63,22 @@ static void chosen_schedules_are_right_under_each_plan(void **state)
 
 static void large_tiles_are_right(void **state)
 {
-    check(*state, "gpu", &(struct schedule){TEMPLATE_TILED, 4, 8, 8, 128, 64, 8, 1, 0}, "tiled");
+    check(*state, "gpu", &(struct schedule){"tiled", 4, 8, 8, 128, 64, 8, 1, 0}, "tiled");
 }
 
 static void sliced_tiles_are_right(void **state)
 {
-    check(*state, "gpu", &(struct schedule){TEMPLATE_TILED, 4, 8, 4, 32, 16, 32, 8, 0}, "tiled");
+    check(*state, "gpu", &(struct schedule){"tiled", 4, 8, 4, 32, 16, 32, 8, 0}, "tiled");
 }
 
 static void tiles_with_more_work_items_than_fetches_are_right(void **state)
 {
-    check(*state, "gpu", &(struct schedule){TEMPLATE_TILED, 4, 4, 4, 4, 128, 8, 2, 0}, "tiled");
+    check(*state, "gpu", &(struct schedule){"tiled", 4, 4, 4, 4, 128, 8, 2, 0}, "tiled");
 }
 
 static void odd_register_tiles_are_right(void **state)
 {
-    check(*state, "cpu", &(struct schedule){TEMPLATE_BLOCKED, 4, 5, .item_n = 12}, "blocked");
+    check(*state, "cpu", &(struct schedule){"blocked", 4, 5, .item_n = 12}, "blocked");
 }
 
 /* The window, the stride and the padding of each dimension divide one another differently. */

@@ -60,7 +60,7 @@ static void each_form_of_weights_is_right_under_each_plan(void **state)
 static void several_rows_and_columns_may_share_a_work_item(void **state)
 {
     check(*state, "gpu", 4,
-          &(struct schedule){TEMPLATE_MATVEC, .item_m = 3, .item_n = 2, .tile_n = 2, .slices = 4});
+          &(struct schedule){"matvec", .item_m = 3, .item_n = 2, .tile_n = 2, .slices = 4});
 }
 
 static void few_rows_of_many_take_one_launch_and_unpack_nothing(void **state)

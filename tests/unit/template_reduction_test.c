@@ -76,7 +76,7 @@ static void maps_and_windows_are_right_under_each_plan(void **state)
 
 static void windows_that_share_loads_are_right(void **state)
 {
-    check_pointwise(*state, "gpu", &(struct schedule){TEMPLATE_POINTWISE, 4, .item_m = 7});
+    check_pointwise(*state, "gpu", &(struct schedule){"pointwise", 4, .item_m = 7});
 }
 
 static void rows_are_right_under_each_plan(void **state)
@@ -87,8 +87,8 @@ static void rows_are_right_under_each_plan(void **state)
 
 static void rows_are_right_however_many_share_them(void **state)
 {
-    check_rows(*state, "gpu", &(struct schedule){TEMPLATE_ROW, 4, .slices = 2});
-    check_rows(*state, "gpu", &(struct schedule){TEMPLATE_ROW, 4, .slices = 256});
+    check_rows(*state, "gpu", &(struct schedule){"row", 4, .slices = 2});
+    check_rows(*state, "gpu", &(struct schedule){"row", 4, .slices = 256});
 }
 
 static void a_long_row_is_split_and_stays_accurate(void **state)
@@ -132,7 +132,7 @@ static void halves_move_eight_at_a_time(void **state)
                             "  %y: f16[9, 200] at [r, i] = f16(f32(%x[r, i]) - top) }\n"
                             "output \"y\" %y\n");
     clonx_session *session =
-        open_on_device(g, "gpu", &(struct schedule){TEMPLATE_ROW, 8, .slices = 32});
+        open_on_device(g, "gpu", &(struct schedule){"row", 8, .slices = 32});
     assert_device_agrees(session, g, NULL, 0);
     clonx_session_close(session);
 }

@@ -118,15 +118,14 @@ static void check(struct arena *arena, const char *target, const struct schedule
 
 static void one_kernel_is_right(void **state)
 {
-    check(*state, "cpu-wide",
-          &(struct schedule){TEMPLATE_WINOGRAD, 16, 5, 48, 5, 48, 32, .slices = 2});
-    check(*state, "cpu", &(struct schedule){TEMPLATE_WINOGRAD, 4, 3, 8, 9, 24, 8, .slices = 4});
+    check(*state, "cpu-wide", &(struct schedule){"winograd", 16, 5, 48, 5, 48, 32, .slices = 2});
+    check(*state, "cpu", &(struct schedule){"winograd", 4, 3, 8, 9, 24, 8, .slices = 4});
 }
 
 static void three_kernels_are_right(void **state)
 {
-    check(*state, "gpu", &(struct schedule){TEMPLATE_WINOGRAD, 2, .slices = 4});
-    check(*state, "portable", &(struct schedule){TEMPLATE_WINOGRAD, 1, .slices = 2});
+    check(*state, "gpu", &(struct schedule){"winograd", 2, .slices = 4});
+    check(*state, "portable", &(struct schedule){"winograd", 1, .slices = 2});
 }
 
 struct layer {
@@ -151,10 +150,7 @@ static bool takes_winograd(struct arena *arena, const char *target, struct layer
                      "  %%y: f32[%1$d, %3$d, %3$d, %4$d] at [b, y, x, o] = a }\n"
                      "output \"y\" %%y\n",
                      l.images, padded_size, l.size, l.channels, l.stride, l.dilation, l.precision));
-    const struct generator gen = {.g = g, .target = find_target(target)};
-    struct convolution c;
-    struct schedule s;
-    return view_as_convolution(g, g->nodes.items[0], &c) && choose_winograd_schedule(&gen, &c, &s);
+    return strcmp(variants_of(g, target, NULL).list.items[0].schedule.kind, "winograd") == 0;
 }
 
 static void only_large_dense_convolutions_in_fp32_take_it(void **state)

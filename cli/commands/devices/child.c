@@ -28,7 +28,7 @@ static bool compile(struct cli *cli, const struct sample_graph *sample, const st
     const struct pass_options passes = {.precision = sample->precision};
     const struct form_list forms = only_form(g);
     return graph_from_text(g, sample->text, cli->err) && run_pipeline(g, &passes, NULL, cli->err) &&
-           codegen_write_bundle(&forms, &options, bundle, cli->err);
+           codegen_write_bundle(&forms, &options, NULL, bundle, cli->err);
 }
 
 /* It goes past the C API, which gives the reason for refusing a plan only as text. */

@@ -1,5 +1,5 @@
 /* Attention (ir/attention.h) as one launch, with a softmax that is kept up to date as the keys go
- * by. Its schedule has the kind TEMPLATE_ATTENTION:
+ * by. The fields of its schedule are:
  *
  *   width             floats in a vector; on a matrix unit, work-items that share an instruction
  *   item_m x item_n   the rows and keys whose scores one work-item, or those, compute at once
@@ -12,7 +12,7 @@
 #ifndef CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 #define CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 
-#include "codegen/templates/dispatch.h"
+#include "codegen/templates/common.h"
 #include "codegen/tile/softmax.h"
 #include "codegen/tile/staging.h"
 #include "ir/attention.h"
@@ -25,8 +25,8 @@ struct attention_sizes {
     int features;
 };
 
-struct attention_template {
-    /* The schedule's kind is not TEMPLATE_ATTENTION if none fits. */
+struct attention_kernel {
+    /* The schedule is all zeros if none fits. */
     struct schedule (*choose)(const struct target *target, const struct attention_sizes *sizes);
     bool (*fits)(const struct target *target, const struct attention_sizes *sizes,
                  const struct schedule *s);
@@ -35,19 +35,12 @@ struct attention_template {
 };
 
 /* Through local memory, and without. A matrix unit may have a third. */
-extern const struct attention_template tiled_attention;
-extern const struct attention_template blocked_attention;
-extern const struct attention_template matrix_attention;
+extern const struct attention_kernel tiled_attention;
+extern const struct attention_kernel blocked_attention;
+extern const struct attention_kernel matrix_attention;
 
-/* In dispatch.c. */
+/* In template.c. */
 struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
-/* NULL if its three nodes are to be planned one by one. */
-const struct attention_template *
-template_for_attention(struct graph *g, const struct target *target, const struct attention *a);
-/* `mixture` is a copy of the attention's last node, perhaps with more stores. It comes to stand
- * for all three in the launches' descriptions. */
-struct launches write_attention(const struct generator *gen, const struct attention *found,
-                                struct node *mixture);
 
 /* In parts.c. */
 enum {

@@ -47,7 +47,7 @@ static bool fits(const struct target *target, const struct attention_sizes *size
  * for more than one such block. */
 static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
 {
-    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = target->vector_width};
+    struct schedule s = {.kind = "attention", .width = target->vector_width};
     while (s.width > NARROWEST && 2 * sizes->rows <= s.width)
         s.width /= 2;
     const int vectors = sizes->rows > s.width ? 2 : 1;
@@ -390,4 +390,4 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     return kernel_finish(k);
 }
 
-const struct attention_template blocked_attention = {choose, fits, write_kernel};
+const struct attention_kernel blocked_attention = {choose, fits, write_kernel};

@@ -119,7 +119,7 @@ static struct schedule choose(const struct target *target, const struct attentio
     while (down < MOST_SLICES && down < row_blocks &&
            sizes->batch * row_blocks * MOST_SLICES > 1.5 * schedulers * down)
         down *= 2;
-    struct schedule s = {TEMPLATE_ATTENTION, mma->lanes, mma->m, .tile_m = down * mma->m};
+    struct schedule s = {"attention", mma->lanes, mma->m, .tile_m = down * mma->m};
     for (s.slices = MOST_SLICES / down; s.slices > 0; s.slices /= 2) {
         for (s.item_n = WISHED_KEYS / larger(s.slices, 2); s.item_n > 0; s.item_n /= 2) {
             s.tile_n = s.item_n * s.slices;
@@ -483,4 +483,4 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     return kernel_finish(k);
 }
 
-const struct attention_template matrix_attention = {choose, fits, write_kernel};
+const struct attention_kernel matrix_attention = {choose, fits, write_kernel};

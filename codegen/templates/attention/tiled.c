@@ -385,4 +385,4 @@ static bool fits(const struct target *target, const struct attention_sizes *size
     return lay_out_attention(target, sizes, s, &tiles);
 }
 
-const struct attention_template tiled_attention = {choose_tiled_attention, fits, write_kernel};
+const struct attention_kernel tiled_attention = {choose_tiled_attention, fits, write_kernel};

@@ -154,7 +154,7 @@ struct schedule choose_tiled_attention(const struct target *target,
                                        const struct attention_sizes *sizes)
 {
     struct search search = {.target = target, .sizes = sizes, .cycles = INFINITY};
-    struct schedule s = {.kind = TEMPLATE_ATTENTION, .width = QUAD};
+    struct schedule s = {.kind = "attention", .width = QUAD};
     for (s.item_m = QUAD; s.item_m <= 2 * QUAD; s.item_m *= 2) {
         for (s.item_n = 1; s.item_n <= MOST_ITEM_KEYS; s.item_n++) {
             for (int down = 1; down <= MOST_ITEMS_DOWN; down *= 2) {

@@ -2,7 +2,7 @@
 #ifndef CODEGEN_TEMPLATES_BLOCKED_BLOCKED_H
 #define CODEGEN_TEMPLATES_BLOCKED_BLOCKED_H
 
-#include "codegen/templates/template.h"
+#include "codegen/templates/common.h"
 
 /* Operand b must be packed in panels of `item_n`. */
 bool blocked_fits(const struct target *target, const struct schedule *s);
@@ -13,8 +13,9 @@ bool unpacks_panels(const struct target *target, const struct contraction *c,
 int64_t stride_in_runs(struct graph *g, const struct contraction *c);
 /* The widest vectors, up to `width`, that the results can be stored in. */
 int epilogue_width(struct graph *g, const struct contraction *c, int width);
+/* If a has such a stride and is padded, `zeros` is a run of them for the rows in the padding. */
 struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
-                             const struct schedule *s);
+                             const struct schedule *s, struct value *zeros);
 
 struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c);
 /* Steps through the register tiles, from a zeroed schedule. False after the last. */

@@ -1,7 +1,7 @@
 /* The cycles that one core takes for a blocked GEMM, and the register tile that takes fewest. */
 #include "codegen/templates/blocked/blocked.h"
 
-#include "codegen/templates/blocked/operands.h"
+#include "codegen/lower/packing.h"
 
 #include <math.h>
 
@@ -36,7 +36,7 @@ static struct workload find_workload(const struct generator *gen, const struct c
 bool next_blocked_candidate(const struct target *target, struct schedule *s)
 {
     if (s->width == 0)
-        *s = (struct schedule){TEMPLATE_BLOCKED, target->vector_width,
+        *s = (struct schedule){"blocked", target->vector_width,
                                .item_n = target->vector_width};
     s->tile_m = 0;
     s->item_m++;

@@ -29,6 +29,7 @@ struct blocked {
     int64_t band_tiles;
     expr first_row;
     expr rows[MAX_REGISTER_ROWS];
+    struct value *zeros;
 };
 
 bool blocked_fits(const struct target *target, const struct schedule *s)
@@ -160,24 +161,14 @@ int64_t stride_in_runs(struct graph *g, const struct contraction *c)
                                                                                      : 0;
 }
 
-static const char *pointer_to_zeros(const struct blocked *b, int64_t stride)
-{
-    struct graph *g = b->g;
-    const struct shape shape = {1, {expr_index(g, stride * b->c->k_run->max + 1)}};
-    struct node *map = node_create(g, NODE_MAP);
-    const struct position position = node_add_outers(g, map, &shape);
-    struct value *zeros = node_store(g, map, &shape, position.at, expr_number(g, TYPE_F32, 0));
-    return emit_pointer(b->k, expr_load(g, zeros, (expr[]){expr_index(g, 0)}));
-}
-
 /* Rows in the padding read zeros instead, which leaves the innermost loop without a branch. */
-static void point_at_rows(const struct blocked *b, expr run_start, int64_t stride)
+static void point_at_rows(const struct blocked *b, expr run_start)
 {
     const char *zeros = NULL;
     for (int i = 0; i < b->s->item_m; i++) {
         expr a = operand_at(b->g, &b->c->a, b->batch, b->rows[i], run_start);
         if (a->op != OP_LOAD && !zeros)
-            zeros = pointer_to_zeros(b, stride);
+            zeros = emit_pointer(b->k, expr_load(b->g, b->zeros, (expr[]){expr_index(b->g, 0)}));
         const char *pointer = zeros;
         if (a->op == OP_LOAD) {
             pointer = emit_pointer(b->k, a);
@@ -211,7 +202,7 @@ static void multiply(const struct blocked *b)
     expr run_start = expr_mul(g, kernel_loop(k, "run", count_runs(g, c)), c->k_run);
     const int64_t stride = stride_in_runs(g, c);
     if (stride)
-        point_at_rows(b, run_start, stride);
+        point_at_rows(b, run_start);
     expr step = kernel_loop(k, "k", c->k_run);
     expr at = expr_add(g, run_start, step);
     prefetch_weights(b, at);
@@ -338,7 +329,7 @@ static bool has_long_epilogue(const struct blocked *b)
 }
 
 struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
-                             const struct schedule *s)
+                             const struct schedule *s, struct value *zeros)
 {
     struct kernel *k = kernel_begin(gen->g, "blocked", gen->largest_sizes);
     struct blocked b = {.g = gen->g,
@@ -349,7 +340,8 @@ struct launch *write_blocked(const struct generator *gen, const struct contracti
                         .target = gen->target,
                         .passes = s->tile_m > 0 ? s->tile_m / s->item_m : 1,
                         .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
-                                   unpacks_panels(gen->target, c, s)};
+                                   unpacks_panels(gen->target, c, s),
+                        .zeros = zeros};
     const int width = epilogue_width(gen->g, c, s->width);
     find_block(&b);
     if (b.unpacks)

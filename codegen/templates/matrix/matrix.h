@@ -7,11 +7,10 @@
 #ifndef CODEGEN_TEMPLATES_MATRIX_MATRIX_H
 #define CODEGEN_TEMPLATES_MATRIX_MATRIX_H
 
-#include "codegen/templates/tiled/tiling.h"
+#include "codegen/templates/ladder.h"
 #include "codegen/units/unit.h"
 
-/* In schedules.c. */
-extern const struct tiling matrix_tiling;
+/* In template.c. */
 /* How an operand is staged. It is transposed if its tile is [k][own]. */
 struct staging matrix_staging(struct graph *g, const struct contraction *c,
                               const struct operand *operand);

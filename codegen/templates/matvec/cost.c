@@ -1,40 +1,12 @@
-/* When the template is used, and how it divides its work. */
+/* How the template divides its work. */
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"
-#include "codegen/templates/blocked/operands.h"
-#include "ir/address.h"
 
 enum {
     MOST_UNITS = 4,
-    PANEL_VECTORS = 4,
     STRIP_LINES = 2 /* cache lines in the widest strip of a matrix that a group reads */
 };
-
-expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
-                    struct contraction *c)
-{
-    /* A guard is a convolution's, whose rows are many whatever its sizes allow. */
-    if (!view_as_product(g, node, target, c) || !reads_only_constants(g, c->b.element) ||
-        !expr_is_const(c->extents[AXIS_K]) || c->extents[AXIS_K]->max == 0 ||
-        (c->a.element->op == OP_SELECT && expr_is_const(c->a.element->args[2]) &&
-         (c->a.element->args[0]->vars & var_bit(AXIS_M))))
-        return expr_bool(g, false);
-    /* Where the rows vary each has its own work-items, and a CPU soon minds unpacking for each. */
-    const bool repeats_work = target->runs_items_serially && !expr_is_const(c->extents[AXIS_M]);
-    return expr_less_equal(g, c->extents[AXIS_M], expr_index(g, FEW_ROWS / (repeats_work ? 2 : 1)));
-}
-
-void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c)
-{
-    const int64_t panel = (int64_t)target->vector_width * PANEL_VECTORS;
-    if (target->cache_bytes == 0 && find_weight_layout(g, target, c).width >= target->vector_width)
-        return;
-    if (c->b.packs_at_load)
-        pack_operand(g, c, &c->b, panel);
-    else if (has_quantised_weights(g, c))
-        pack_quantised_weights(g, c, panel);
-}
 
 /* What there is to share out: each unit of columns takes `steps` loads. */
 struct work {
@@ -102,7 +74,7 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
     const int columns = unit_columns(layout);
     /* Where the rows vary, one is the count that matters. */
     const int64_t rows = expr_is_const(c->extents[AXIS_M]) ? c->extents[AXIS_M]->max : 1;
-    struct schedule s = {TEMPLATE_MATVEC, .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1};
+    struct schedule s = {"matvec", .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1};
     while (s.item_m < rows && s.item_m < FEW_ROWS &&
            (s.item_m + 1) * columns <= 4 * target->vector_width)
         s.item_m++;

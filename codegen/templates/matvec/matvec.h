@@ -6,12 +6,14 @@
 #ifndef CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 #define CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 
-#include "codegen/templates/template.h"
+#include "codegen/templates/common.h"
 
 enum {
     FEW_ROWS = 4,   /* the most that the template serves */
     LINE_SLICES = 8 /* neighbours that read one cache line of a column */
 };
+
+extern const struct kernel_template matvec_template;
 
 /* Integers that are unpacked from whole words. */
 struct field {
@@ -74,11 +76,6 @@ struct launch *write_matvec_pair(const struct generator *gen, const struct contr
                                  const struct contraction *second);
 
 /* In codegen/templates/matvec/cost.c. */
-/* The sizes at which the template suits the node: never, unless it has set `c`. */
-expr view_as_matvec(struct graph *g, const struct node *node, const struct target *target,
-                    struct contraction *c);
-/* Packs the weights, where it has them to itself and that pays. */
-void prepare_matvec(struct graph *g, const struct target *target, struct contraction *c);
 struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
                                        const struct contraction *c,
                                        const struct weight_layout *layout);

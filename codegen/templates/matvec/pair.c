@@ -40,7 +40,7 @@ static struct matvec_stage begin_stage(const struct generator *gen, const struct
     return (struct matvec_stage){
         c,
         find_weight_layout(gen->g, gen->target, c),
-        {TEMPLATE_MATVEC, .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1}};
+        {"matvec", .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1}};
 }
 
 /* Several units for each work-item leave more of them to share a sum. */

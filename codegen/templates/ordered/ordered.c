@@ -28,6 +28,19 @@ void write_ordered(const struct generator *gen, const struct node *node, expr ap
         write_filter(&o);
 }
 
+static expr match(struct problem *p)
+{
+    return expr_bool(p->gen.g, is_ordered(p->node));
+}
+
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    (void)s;
+    write_ordered(&p->gen, p->node, expr_bool(p->gen.g, true), out);
+}
+
+const struct kernel_template ordered_template = {.name = "ordered", .match = match, .write = write};
+
 struct kernel *ordered_begin(const struct ordered *o, const char *kind)
 {
     return kernel_begin(o->g, kind, o->gen->largest_sizes);

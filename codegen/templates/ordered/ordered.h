@@ -2,8 +2,7 @@
 #ifndef CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 #define CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 
-#include "codegen/source/steps.h"
-#include "codegen/templates/template.h"
+#include "codegen/templates/common.h"
 
 /* Appends the node's launches, to run in order at the sizes where `applies` holds. Tensors that
  * pass between them are values with no producer, which several may write. */

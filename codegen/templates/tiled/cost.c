@@ -1,5 +1,5 @@
 /* The time that a tiled contraction takes on a GPU. */
-#include "codegen/templates/tiled/tiling.h"
+#include "codegen/templates/ladder.h"
 
 #include "codegen/templates/tiled/tiled.h"
 #include "codegen/tile/occupancy.h"
@@ -33,16 +33,15 @@ static bool is_sensible(const struct target *target, const struct schedule *s)
            item_registers(target->gpu, s) <= target->gpu->item_registers;
 }
 
-static bool next_tiled_candidate(const struct target *target, struct schedule *s)
+void list_tiled_candidates(const struct problem *p, struct candidates *out)
 {
-    if (s->width == 0)
-        *s = (struct schedule){TEMPLATE_TILED, 4, 4, 4, 4, 4, 8, 1, 0};
-    while (turn(&s->slices, 1, 32) || turn(&s->tile_k, 8, 128) || turn(&s->tile_n, 4, 128) ||
-           turn(&s->tile_m, 4, 256) || turn(&s->item_n, 4, 8) || turn(&s->item_m, 4, 8)) {
-        if (is_sensible(target, s))
-            return true;
+    struct schedule s = {"tiled", 4, 4, 4, 4, 4, 8, 1, 0};
+    while (turn(&s.slices, 1, 32) || turn(&s.tile_k, 8, 128) || turn(&s.tile_n, 4, 128) ||
+           turn(&s.tile_m, 4, 256) || turn(&s.item_n, 4, 8) || turn(&s.item_m, 4, 8)) {
+        if (is_sensible(p->gen.target, &s))
+            offer(p, s, out);
     }
-    return false;
+    out->sizes = describe_staging(p);
 }
 
 static double local_reads(const struct schedule *s)
@@ -74,10 +73,10 @@ static double busy_cycles(const struct gpu *gpu, const struct product *p, const 
     return slower_of(slower_of(issue, local), fetched * gpu->cycles_per_fetched_float);
 }
 
-static double tiled_cycles(const struct target *target, const struct product *p,
-                           const struct schedule *s)
+double tiled_cycles(const struct problem *problem, const struct schedule *s)
 {
-    const struct gpu *gpu = target->gpu;
+    const struct product *p = problem->view;
+    const struct gpu *gpu = problem->gen.target->gpu;
     const struct tiled_costs *fit = gpu->tiled;
     const double steps = ceil(p->k / s->tile_k);
     const struct footprint group = {item_registers(gpu, s) * tiled_group_size(s),
@@ -102,30 +101,3 @@ static double tiled_cycles(const struct target *target, const struct product *p,
         (fit->memory_latency + fit->cycles_per_instruction * instructions(gpu, p, s));
     return fit->launch_cycles + slower_of(throughput, latency);
 }
-
-static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
-{
-    const bool is_ready = expr_as_load(operand->element) && operand->runs_along_own &&
-                          staging_width(g, c, operand) > 1;
-    if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
-        operand->readable->min > 0)
-        pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
-}
-
-static struct product prepare(struct graph *g, struct contraction *c)
-{
-    pack_for_tiles(g, c, &c->a);
-    pack_for_tiles(g, c, &c->b);
-    return (struct product){.a = {.width = staging_width(g, c, &c->a)},
-                            .b = {.width = staging_width(g, c, &c->b)},
-                            .element_bytes = sizeof(float)};
-}
-
-static bool fits(const struct target *target, const struct product *p, const struct schedule *s)
-{
-    (void)p;
-    return tiled_fits(target, s);
-}
-
-const struct tiling plain_tiling = {TEMPLATE_TILED, prepare,      next_tiled_candidate,
-                                    fits,           tiled_cycles, write_tiled};

@@ -85,6 +85,7 @@ static struct value *store_points(struct graph *g, struct node *map, const struc
 {
     position.at[dimension] = expr_index(g, 0);
     struct value *target = node_store(g, map, shape, position.at, x->rows[0].at[0]);
+    target->is_assembled = true;
     for (int i = 1; i < x->count * x->count; i++) {
         position.at[dimension] = expr_index(g, i);
         const struct store store = {target, position, x->rows[i / x->count].at[i % x->count]};

@@ -6,10 +6,6 @@
 
 #include <math.h>
 
-/* It rounds more and takes more memory, so it must be expected to take at most this share of the
- * direct form's time. */
-static const double most_share = 0.8;
-
 enum {
     MOST_PASSES = 4,
     MOST_PANELS = 8,
@@ -48,7 +44,7 @@ static double staged_share(const struct generator *gen, const struct convolution
 {
     struct graph *g = gen->g;
     /* A work-item holds all the points of its vector. */
-    *s = (struct schedule){TEMPLATE_WINOGRAD, .width = 8 / side, .slices = side};
+    *s = (struct schedule){"winograd", .width = 8 / side, .slices = side};
     while (c->filter_count->min % s->width != 0)
         s->width /= 2;
     const struct sizes n = find_sizes(g, c, side);
@@ -132,7 +128,7 @@ static double whole_share(const struct generator *gen, const struct convolution 
     const struct sizes n = find_sizes(g, c, side);
     struct search search = {gen, c, best, INFINITY};
     for (struct schedule s = {0}; next_blocked_candidate(gen->target, &s);) {
-        const struct schedule registers = {TEMPLATE_WINOGRAD, s.width, s.item_m, s.item_n,
+        const struct schedule registers = {"winograd", s.width, s.item_m, s.item_n,
                                            .slices = side};
         if (s.width == width)
             try_blocks(&search, &n, registers);
@@ -149,15 +145,4 @@ double winograd_share(const struct generator *gen, const struct convolution *c, 
     if (gen->target->has_large_private_memory)
         return whole_share(gen, c, side, s);
     return gen->target->gpu ? staged_share(gen, c, side, s) : INFINITY;
-}
-
-bool choose_winograd_schedule(const struct generator *gen, const struct convolution *c,
-                              struct schedule *s)
-{
-    struct schedule large;
-    const double small_share = winograd_share(gen, c, 2, s);
-    const double large_share = winograd_share(gen, c, 4, &large);
-    if (large_share < small_share)
-        *s = large;
-    return fmin(small_share, large_share) < most_share;
 }

@@ -17,7 +17,6 @@ struct winograd {
     int points; /* along a side */
     expr lane;
     bool unrolls;
-    struct value *peaks;
 };
 
 bool winograd_fits(const struct generator *gen, const struct convolution *c,
@@ -46,8 +45,7 @@ static struct winograd begin(const struct generator *gen, const struct convoluti
                              s,
                              winograd_points(side_of(s)),
                              kernel_lane(k, s->width),
-                             !gen->target->runs_items_serially,
-                             store_peaks(gen->g, c, side_of(s))};
+                             !gen->target->runs_items_serially};
 }
 
 static struct image_tile find_tile(const struct winograd *w, expr number)
@@ -160,7 +158,7 @@ static void finish_tile(const struct winograd *w, const struct image_tile *tile,
 }
 
 struct launch *write_winograd_outputs(const struct generator *gen, const struct convolution *c,
-                                      const struct schedule *s, struct value *products)
+                                      const struct schedule *s)
 {
     struct graph *g = gen->g;
     const struct winograd w = begin(gen, c, s);
@@ -174,10 +172,10 @@ struct launch *write_winograd_outputs(const struct generator *gen, const struct 
     for (int i = 0; i < w.points * w.points; i++) {
         struct line *row = &loads.rows[i / w.points];
         const expr index[] = {expr_index(g, i), number, expr_add(g, filter, w.lane)};
-        row->at[row->count++] = expr_load(g, products, index);
+        row->at[row->count++] = expr_load(g, c->transformed, index);
     }
     const struct image_tile tile = find_tile(&w, number);
-    declare_spoilt_outputs(w.k, g, c, &tile, w.peaks);
+    declare_spoilt_outputs(w.k, g, c, &tile, c->peaks);
     finish_tile(&w, &tile, filter, &loads);
     return kernel_finish(w.k);
 }
@@ -276,8 +274,7 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
     struct graph *g = w->g;
     struct kernel *k = w->k;
     const struct schedule *s = w->s;
-    struct value *filters =
-        store_filters(g, w->c, side_of(s), expr_index(g, s->tile_k), expr_index(g, s->item_n));
+    struct value *filters = w->c->transformed;
     const struct register_tile sums = register_tile_for(k, s);
     const int panels = s->tile_n / s->item_n;
     expr panel = loop(w, "panel", panels);
@@ -317,7 +314,7 @@ static void finish_tiles(const struct winograd *w, expr first_tile, expr first_f
     expr number = kernel_guard(w->k, "tile", expr_add(g, first_tile, slot),
                                count_tiles(g, w->c, side_of(w->s)));
     const struct image_tile tile = find_tile(w, number);
-    declare_spoilt_outputs(w->k, g, w->c, &tile, w->peaks);
+    declare_spoilt_outputs(w->k, g, w->c, &tile, w->c->peaks);
     expr vector = loop(w, "vector", w->s->tile_n / w->s->width);
     struct square products = {.count = w->points};
     for (int i = 0; i < w->points * w->points; i++) {

@@ -4,7 +4,7 @@
 #define CODEGEN_TEMPLATES_WINOGRAD_WINOGRAD_H
 
 #include "codegen/lower/windows.h"
-#include "codegen/templates/dispatch.h"
+#include "codegen/templates/common.h"
 #include "codegen/templates/winograd/transforms.h"
 
 struct convolution {
@@ -15,6 +15,10 @@ struct convolution {
     struct axis_list filters;
     expr channel_count; /* both are constants */
     expr filter_count;
+
+    /* What other nodes store for its kernel. */
+    struct value *transformed; /* the filters if it does all the steps, and else the products */
+    struct value *peaks;       /* or NULL */
 };
 
 /* A tile's image, and the first of its outputs in each dimension. */
@@ -31,10 +35,6 @@ static inline int side_of(const struct schedule *s)
 {
     return s->slices;
 }
-
-/* False if the node is no such convolution, or is better left as it is. In dispatch.c. */
-bool write_winograd_kernels(const struct generator *gen, const struct node *node,
-                            struct launches *list);
 
 /* In convolution.c. */
 bool view_as_convolution(struct graph *g, const struct node *node, struct convolution *c);
@@ -66,15 +66,12 @@ void declare_spoilt_outputs(struct kernel *k, struct graph *g, const struct conv
  * not finite if there is none. */
 double winograd_share(const struct generator *gen, const struct convolution *c, int side,
                       struct schedule *s);
-/* False if the direct form is expected to be about as fast. */
-bool choose_winograd_schedule(const struct generator *gen, const struct convolution *c,
-                              struct schedule *s);
 
 /* In kernels.c. */
 bool winograd_fits(const struct generator *gen, const struct convolution *c,
                    const struct schedule *s);
 struct launch *write_winograd_outputs(const struct generator *gen, const struct convolution *c,
-                                      const struct schedule *s, struct value *products);
+                                      const struct schedule *s);
 struct launch *write_whole_winograd(const struct generator *gen, const struct convolution *c,
                                     const struct schedule *s);
 

@@ -1,6 +1,8 @@
-/* Copies of a contraction's operands that keep the blocked template's innermost loop simple. */
-#ifndef CODEGEN_TEMPLATES_BLOCKED_OPERANDS_H
-#define CODEGEN_TEMPLATES_BLOCKED_OPERANDS_H
+/* Packing gives a contraction's operand a layout that keeps the innermost loop simple. Each function
+ * here appends a map to the graph that makes the copy, and has the contraction read that. The
+ * planner runs such a map once, at load, if it reads only weights. */
+#ifndef CODEGEN_LOWER_PACKING_H
+#define CODEGEN_LOWER_PACKING_H
 
 #include "codegen/lower/contraction.h"
 
@@ -13,5 +15,8 @@ void pack_quantised_weights(struct graph *g, struct contraction *c, int64_t pane
 /* Has a new map store a convolution's input with its padding, and reads it there with no guard.
  * False if the node has no window, or the copy would be much larger than the input. */
 bool store_padded_input(struct graph *g, struct node *node, int width);
+
+/* Lays a depthwise filter out with that axis last which vectors lie along. */
+void pack_filter(struct graph *g, struct node *node);
 
 #endif

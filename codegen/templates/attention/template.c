@@ -1,11 +1,9 @@
 /* Decides whether an attention is one launch, and which schedules serve its dynamic sizes. */
 #include "codegen/templates/attention/attention.h"
 
-#include "codegen/lower/vector_maths.h"
 #include "codegen/units/unit.h"
 #include "ir/memo.h"
 
-#include <assert.h>
 #include <math.h>
 
 enum {
@@ -37,11 +35,17 @@ static bool may_multiply_halves(const struct target *target, const struct node *
     return suits_matrix_unit(target->matrix_unit, node) && matrix_operand_type(node) == TYPE_F16;
 }
 
-static struct schedule choose(struct graph *g, const struct attention_template *how,
+/* The kernel that serves the attention, and the sizes for which a schedule is being chosen. */
+struct view {
+    const struct attention_kernel *kernel;
+    struct attention_sizes sizes;
+};
+
+static struct schedule recall(struct graph *g, const struct attention_kernel *how,
                               const struct target *target, const struct attention_sizes *sizes)
 {
     const struct {
-        const struct attention_template *how;
+        const struct attention_kernel *how;
         const struct target *target;
         struct attention_sizes sizes;
     } key = {how, target, *sizes};
@@ -52,8 +56,9 @@ static struct schedule choose(struct graph *g, const struct attention_template *
     return *best;
 }
 
-const struct attention_template *
-template_for_attention(struct graph *g, const struct target *target, const struct attention *a)
+/* NULL if the three nodes are better left apart. */
+static const struct attention_kernel *find_kernel(struct graph *g, const struct target *target,
+                                                  const struct attention *a)
 {
     if (!is_head_size(a->extents[ATTENTION_DEPTH]) ||
         !is_head_size(a->extents[ATTENTION_FEATURE]) || expr_is(a->extents[ATTENTION_KEY], 0))
@@ -67,45 +72,53 @@ template_for_attention(struct graph *g, const struct target *target, const struc
     sizes.batch = (double)a->extents[ATTENTION_BATCH]->max;
     const bool suits_unit =
         may_multiply_halves(target, a->products) && may_multiply_halves(target, a->mixture);
-    const struct attention_template *const choices[] = {
+    const struct attention_kernel *const choices[] = {
         suits_unit ? &matrix_attention : NULL,
         target->has_local_memory ? &tiled_attention : &blocked_attention};
     for (int i = 0; i < COUNT_OF(choices); i++) {
-        if (choices[i] && choose(g, choices[i], target, &sizes).kind == TEMPLATE_ATTENTION)
+        if (choices[i] && recall(g, choices[i], target, &sizes).width > 0)
             return choices[i];
     }
     return NULL;
 }
 
-struct variants {
-    const struct attention_template *how;
-    expr is_split; /* at these sizes none of them applies */
-    int count;
-    struct variant items[MAX_VARIANTS];
-};
-
-/* A tuned schedule serves only the range that it was tuned in. */
-static struct schedule schedule_for(const struct generator *gen,
-                                    const struct attention_template *how,
-                                    const struct attention_sizes *sizes, expr range)
+static expr match(struct problem *p)
 {
-    const bool obeys = is_forced(gen, TEMPLATE_ATTENTION) &&
-                       how->fits(gen->target, sizes, gen->forced) &&
-                       (!gen->is_tuned || typical_size(gen->g, range));
-    return obeys ? *gen->forced : choose(gen->g, how, gen->target, sizes);
+    struct graph *g = p->gen.g;
+    const struct view v = {find_kernel(g, p->gen.target, p->attention),
+                           typical_attention_sizes(g, p->attention)};
+    p->view = arena_copy(g->arena, &v, sizeof v);
+    return expr_bool(g, v.kernel != NULL);
 }
 
-static void add_variant(const struct generator *gen, struct variants *variants,
-                        const struct attention_sizes *sizes, expr applies)
+static bool fits(const struct problem *p, const struct schedule *s)
 {
+    const struct view *v = p->view;
+    return v->kernel->fits(p->gen.target, &v->sizes, s);
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    const struct view *v = p->view;
+    return recall(p->gen.g, v->kernel, p->gen.target, &v->sizes);
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    offer_neighbours(p, choose(p), out);
+}
+
+/* Adds the variant that is best at `sizes`, to serve the shapes where `applies` holds. */
+static void add_range(const struct problem *p, struct attention_sizes sizes, expr applies,
+                      struct variants *out)
+{
+    struct arena *arena = p->gen.g->arena;
     if (expr_is(applies, 0))
         return;
-    const struct schedule s = schedule_for(gen, variants->how, sizes, applies);
-    struct variant *last = &variants->items[variants->count > 0 ? variants->count - 1 : 0];
-    if (variants->count > 0 && schedule_equal(&last->schedule, &s))
-        last->applies = expr_or(gen->g, last->applies, applies);
-    else
-        variants->items[variants->count++] = (struct variant){s, applies};
+    struct problem *sized = arena_copy(arena, p, sizeof *p);
+    const struct view v = {((const struct view *)p->view)->kernel, sizes};
+    sized->view = arena_copy(arena, &v, sizeof v);
+    add_variant(sized, choose(sized), applies, out);
 }
 
 static expr has_few_rows(struct graph *g, const struct attention *a)
@@ -143,86 +156,70 @@ static expr pays_to_split(const struct generator *gen, const struct attention *a
     return expr_and(g, has_few_rows(g, a), expr_and(g, is_long, is_idle));
 }
 
-static void write_parts(const struct generator *gen, const struct attention *a,
-                        const struct variants *variants, struct launches *list)
+/* Two launches: attention over each part of the keys, and a reduction that merges the parts. */
+static void add_parts(const struct problem *p, expr is_split, struct variants *out)
 {
-    struct graph *g = gen->g;
+    struct graph *g = p->gen.g;
+    const struct attention *a = p->attention;
     expr length =
-        gen->target->most_loop_steps ? most_keys_in_loops(gen, a) : even_part_length(g, a);
+        p->gen.target->most_loop_steps ? most_keys_in_loops(&p->gen, a) : even_part_length(g, a);
     /* With no parts, their results take no memory. */
-    expr count = expr_select(g, variants->is_split,
-                             expr_ceil_div(g, a->extents[ATTENTION_KEY], length), expr_index(g, 0));
+    expr count = expr_select(g, is_split, expr_ceil_div(g, a->extents[ATTENTION_KEY], length),
+                             expr_index(g, 0));
     const struct attention parts = split_keys(g, a, length, count);
+    struct problem in_parts = *p;
+    in_parts.attention = arena_copy(g->arena, &parts, sizeof parts);
+    in_parts.node = parts.mixture;
     struct attention_sizes sizes = sizes_with_few_rows(g, &parts);
     sizes.batch = fmax(sizes.batch, ENOUGH_GROUPS);
-    const struct schedule s = schedule_for(gen, variants->how, &sizes, variants->is_split);
-    add_launch(gen, list, variants->how->write(gen, &parts, &s), variants->is_split);
-    write_simple_kernel(gen, merge_parts(g, a, &parts, count), list);
-    restrict_launches(g, &list->steps[list->count - 1], 1, variants->is_split);
+    add_range(&in_parts, sizes, is_split, out);
+    choose_kernels(&(struct problem){p->gen, .node = merge_parts(g, a, &parts, count)}, is_split,
+                   out);
 }
 
 /* One for few rows, one for many queries in all, and one between. Each is chosen for the typical
  * sizes, moved into its range. */
-static struct variants choose_variants(const struct generator *gen, const struct attention *a)
+static void choose_variants(const struct problem *p, struct variants *out)
 {
-    struct graph *g = gen->g;
+    struct graph *g = p->gen.g;
+    const struct attention *a = p->attention;
     expr rows = a->extents[ATTENTION_ROW];
     expr queries = expr_mul(g, a->extents[ATTENTION_BATCH], rows);
     expr has_few = has_few_rows(g, a);
     expr has_many = expr_less_equal(g, expr_index(g, MANY_QUERIES), queries);
+    expr is_split = pays_to_split(&p->gen, a);
     const struct attention_sizes typical = typical_attention_sizes(g, a);
-    struct variants variants = {.how = template_for_attention(g, gen->target, a),
-                                .is_split = pays_to_split(gen, a)};
-    assert(variants.how);
 
     struct attention_sizes sizes = sizes_with_few_rows(g, a);
-    add_variant(gen, &variants, &sizes, expr_and(g, has_few, expr_not(g, variants.is_split)));
+    add_range(p, sizes, expr_and(g, has_few, expr_not(g, is_split)), out);
     /* Other targets split only few rows. */
-    expr has_more = expr_not(
-        g, gen->target->most_loop_steps ? expr_or(g, has_few, variants.is_split) : has_few);
+    expr has_more =
+        expr_not(g, p->gen.target->most_loop_steps ? expr_or(g, has_few, is_split) : has_few);
     sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= MANY_QUERIES)
         sizes.batch = 0.25 * MANY_QUERIES / sizes.rows;
-    add_variant(gen, &variants, &sizes, expr_and(g, has_more, expr_not(g, has_many)));
+    add_range(p, sizes, expr_and(g, has_more, expr_not(g, has_many)), out);
     sizes.batch = typical.batch;
     if (sizes.batch * sizes.rows < MANY_QUERIES)
         sizes.batch = 4.0 * MANY_QUERIES / sizes.rows;
-    add_variant(gen, &variants, &sizes, expr_and(g, has_more, has_many));
-    return variants;
+    add_range(p, sizes, expr_and(g, has_more, has_many), out);
+    if (!expr_is(is_split, 0))
+        add_parts(p, is_split, out);
 }
 
-/* As one contraction with as many multiply-adds. */
-static void describe(struct graph *g, const struct attention *a, struct node *mixture)
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct node whole = {.kind = NODE_CONTRACT, .stores = mixture->stores};
-    for (int i = ATTENTION_BATCH; i <= ATTENTION_KEY; i++)
-        node_add_outer(g, &whole, a->extents[i]);
-    node_add_inner(g, &whole,
-                   expr_add(g, a->extents[ATTENTION_DEPTH], a->extents[ATTENTION_FEATURE]));
-    node_inherit_origins(g, &whole, a->products);
-    node_inherit_origins(g, &whole, a->softmax);
-    node_inherit_origins(g, &whole, mixture);
-    *mixture = whole;
+    const struct view *v = p->view;
+    add_launch(p, v->kernel->write(&p->gen, p->attention, s), out);
 }
 
-struct launches write_attention(const struct generator *gen, const struct attention *found,
-                                struct node *mixture)
-{
-    struct graph *g = gen->g;
-    struct attention a = *found;
-    a.mixture = mixture;
-    if (gen->target->has_slow_builtins) {
-        spell_out_slow_functions(g, mixture);
-        a.score = without_slow_functions(g, a.score);
-    }
-    const struct variants variants = choose_variants(gen, &a);
-    struct launches list = {0};
-    for (int i = 0; i < variants.count; i++) {
-        const struct variant *variant = &variants.items[i];
-        add_launch(gen, &list, variants.how->write(gen, &a, &variant->schedule), variant->applies);
-    }
-    if (!expr_is(variants.is_split, 0))
-        write_parts(gen, &a, &variants, &list);
-    describe(g, &a, mixture);
-    return list;
-}
+const struct kernel_template attention_template = {
+    .name = "attention",
+    .is_for_attention = true,
+    .match = match,
+    .fits = fits,
+    .candidates = list_candidates,
+    .choose = choose,
+    .choose_variants = choose_variants,
+    .write = write,
+};

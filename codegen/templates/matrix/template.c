@@ -22,18 +22,26 @@ struct staging matrix_staging(struct graph *g, const struct contraction *c,
                             is_transposed, !can_copy_operand(g, c, operand, axis, type)};
 }
 
-/* A weight that cannot be copied from where it is gets stored at load as [batch][own][k]. */
-static struct product prepare(struct graph *g, struct contraction *c)
+static expr match(struct problem *p)
 {
+    const bool suits = suits_matrix_unit(p->gen.target->matrix_unit, p->node);
+    return suits ? match_matrices(p) : expr_bool(p->gen.g, false);
+}
+
+/* A weight that cannot be copied from where it is gets stored at load as [batch][own][k]. */
+static void prepare(struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    struct contraction *c = p->contraction;
     const enum dtype type = matrix_operand_type(c->node);
     struct operand *const operands[] = {&c->a, &c->b};
     for (int i = 0; i < COUNT_OF(operands); i++) {
         if (operands[i]->packs_at_load && !can_copy_operand(g, c, operands[i], AXIS_K, type))
             store_padded_operand(g, c, operands[i], type, chunk_elements(type));
     }
-    return (struct product){.a = matrix_staging(g, c, &c->a),
+    set_product(p, (struct product){.a = matrix_staging(g, c, &c->a),
                             .b = matrix_staging(g, c, &c->b),
-                            .element_bytes = (int)dtype_size(type)};
+                            .element_bytes = (int)dtype_size(type)});
 }
 
 const struct mma *matrix_instruction(const struct target *target, const struct product *p,
@@ -76,32 +84,20 @@ static const int tilings[][7] = {
     {16, 16, 16, 16, 128, 8, 3},
 };
 
-/* The `number`th schedule for the unit. False if it has fewer. */
-static bool find_candidate(const struct matrix_unit *unit, int number, struct schedule *s)
+static void list_candidates(const struct problem *p, struct candidates *out)
 {
+    const struct matrix_unit *unit = p->gen.target->matrix_unit;
     for (int i = 0; i < MOST_INSTRUCTIONS && unit->instructions[i]; i++) {
         const struct main_loop *loop = unit->instructions[i]->main_loop;
-        if (loop && number < loop->schedule_count) {
-            *s = loop->schedules[number];
-            return true;
-        }
-        number -= loop ? loop->schedule_count : 0;
+        for (int j = 0; loop && j < loop->schedule_count; j++)
+            offer(p, loop->schedules[j], out);
     }
-    if (number >= COUNT_OF(tilings))
-        return false;
-    const int *t = tilings[number];
-    *s = (struct schedule){
-        TEMPLATE_MATRIX, unit->instructions[0]->lanes, t[0], t[1], t[2], t[3], t[4], t[5], t[6]};
-    return true;
-}
-
-static bool next_candidate(const struct target *target, struct schedule *s)
-{
-    int next = 0;
-    struct schedule passed = {0};
-    while (!schedule_equal(s, &passed) && find_candidate(target->matrix_unit, next, &passed))
-        next++;
-    return find_candidate(target->matrix_unit, next, s);
+    const int lanes = unit->instructions[0]->lanes;
+    for (int i = 0; i < COUNT_OF(tilings); i++) {
+        const int *t = tilings[i];
+        offer(p, (struct schedule){"matrix", lanes, t[0], t[1], t[2], t[3], t[4], t[5], t[6]}, out);
+    }
+    out->sizes = describe_staging(p);
 }
 
 static bool has_whole_teams(const struct target *target, const struct mma *mma,
@@ -127,8 +123,10 @@ static bool rows_fit(const struct mma *mma, const struct schedule *s, int length
            chunks <= matrix_group_size(s);
 }
 
-static bool fits(const struct target *target, const struct product *p, const struct schedule *s)
+static bool fits(const struct problem *problem, const struct schedule *s)
 {
+    const struct target *target = problem->gen.target;
+    const struct product *p = problem->view;
     const struct mma *mma = matrix_instruction(target, p, s);
     if (!mma || !has_whole_teams(target, mma, s) || s->stages < 2 || s->stages > MOST_STAGES)
         return false;
@@ -141,5 +139,23 @@ static bool fits(const struct target *target, const struct product *p, const str
            matrix_local_bytes(mma, s, s->stages) <= target->matrix_local_bytes;
 }
 
-const struct tiling matrix_tiling = {TEMPLATE_MATRIX, prepare,     next_candidate, fits,
-                                     matrix_cycles,   write_matrix};
+static double cost(const struct problem *p, const struct schedule *s)
+{
+    return matrix_cycles(p->gen.target, p->view, s);
+}
+
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    add_launch(p, write_matrix(&p->gen, p->contraction, s), out);
+}
+
+const struct kernel_template matrix_template = {
+    .name = "matrix",
+    .match = match,
+    .prepare = prepare,
+    .fits = fits,
+    .candidates = list_candidates,
+    .cost = cost,
+    .choose_variants = choose_along_ladder,
+    .write = write,
+};

@@ -1,7 +1,7 @@
 /* A reduction: passes along the row for its accumulators, as many at once as do not need one
  * another, and one for the stores that span it. `slices` work-items share a row and combine their
  * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
-#include "codegen/templates/simple/simple.h"
+#include "codegen/templates/row/row.h"
 
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
@@ -42,20 +42,6 @@ struct pass {
     const char *sums; /* what their C variables are called, but for the number */
 };
 
-expr row_address(struct graph *g, const struct node *node)
-{
-    const struct accumulator *first = &node->accumulators.items[0];
-    const bool factor_is_larger =
-        first->factor && typical_size(g, node_extent(g, node, first->factor->vars)) >
-                             typical_size(g, node_extent(g, node, first->term->vars));
-    return main_address(g, factor_is_larger ? first->factor : first->term);
-}
-
-bool rows_are_columns(struct graph *g, const struct node *node)
-{
-    return unit_stride_axis(g, node, row_address(g, node)) & ~node->inner;
-}
-
 static int rows_in_group(struct graph *g, const struct node *node, const struct target *target,
                          int slices)
 {
@@ -64,12 +50,13 @@ static int rows_in_group(struct graph *g, const struct node *node, const struct 
     return group_size > slices ? group_size / slices : 1;
 }
 
-bool row_fits(const struct generator *gen, const struct node *node, const struct schedule *s)
+bool row_fits(const struct problem *p, const struct schedule *s)
 {
+    const struct generator *gen = &p->gen;
+    const struct node *node = p->node;
     struct graph *g = gen->g;
-    if (node->kind == NODE_MAP || s->slices > gen->target->group_size)
-        return false;
-    if (s->width > 1 && !accumulates_floats(node))
+    if (s->slices > gen->target->group_size ||
+        s->width > (accumulates_floats(node) ? widest_vector(gen, node) : 1))
         return false;
     const bool is_across = rows_are_columns(g, node);
     const int items = s->slices * rows_in_group(g, node, gen->target, s->slices);

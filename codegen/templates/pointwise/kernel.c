@@ -1,6 +1,6 @@
 /* Each work-item computes `item_m` vectors of output by itself. They are neighbours along the
  * second-fastest axis, so in a depthwise convolution or a pool they share most of their loads. */
-#include "codegen/templates/simple/simple.h"
+#include "codegen/templates/pointwise/pointwise.h"
 
 #include "ir/address.h"
 
@@ -26,17 +26,12 @@ struct pointwise {
     struct output outputs[MAX_ROWS];
 };
 
-struct axis_list pointwise_axes(struct graph *g, const struct node *node)
+bool pointwise_fits(const struct problem *p, const struct schedule *s)
 {
-    return axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
-}
-
-bool pointwise_fits(struct graph *g, const struct node *node, const struct schedule *s)
-{
-    if (node_stores_inner(node))
-        return false;
-    const struct axis_list outer = pointwise_axes(g, node);
-    if (s->width > 1 && !accumulates_floats(node))
+    struct graph *g = p->gen.g;
+    const struct node *node = p->node;
+    const struct axis_list outer = output_axes(g, node);
+    if (s->width > (accumulates_floats(node) ? widest_vector(&p->gen, node) : 1))
         return false;
     if (s->item_m == 1)
         return expr_divisible(g, axes_extent(g, &outer), s->width);
@@ -117,7 +112,7 @@ static void write_item(struct kernel *k, struct graph *g, const struct node *nod
 {
     struct pointwise p = {
         .g = g, .k = k, .node = node, .lane = kernel_lane(k, s->width), .count = s->item_m};
-    place_outputs(&p, pointwise_axes(g, node), item, s->width);
+    place_outputs(&p, output_axes(g, node), item, s->width);
     for (int i = 0; i < p.count; i++)
         p.outputs[i].results =
             arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));
@@ -130,9 +125,10 @@ static void write_item(struct kernel *k, struct graph *g, const struct node *nod
     }
 }
 
-struct launch *write_pointwise(const struct generator *gen, const struct node *node,
-                               const struct schedule *s)
+void write_pointwise(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
+    const struct generator *gen = &p->gen;
+    const struct node *node = p->node;
     struct graph *g = gen->g;
     struct kernel *k =
         kernel_begin(g, node->kind == NODE_MAP ? "map" : "window", gen->largest_sizes);
@@ -142,27 +138,27 @@ struct launch *write_pointwise(const struct generator *gen, const struct node *n
                           typical_size(g, items) >= gen->target->busy_items;
     const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
     write_item(k, g, node, s, kernel_independent_items(k, items, group_size));
-    return kernel_finish(k);
+    add_launch(p, kernel_finish(k), out);
 }
 
-struct launch *write_maps(const struct generator *gen, const struct scheduled_map *maps, int count)
+struct launch *write_maps(const struct variant *maps, int count)
 {
-    struct graph *g = gen->g;
-    struct kernel *k = kernel_begin(g, "maps", gen->largest_sizes);
+    struct graph *g = maps->problem->gen.g;
+    struct kernel *k = kernel_begin(g, "maps", maps->problem->gen.largest_sizes);
     expr total = expr_index(g, 0);
     for (int i = 0; i < count; i++)
-        total = expr_add(g, total, count_items(g, maps[i].node, &maps[i].schedule));
+        total = expr_add(g, total, count_items(g, maps[i].problem->node, &maps[i].schedule));
     expr item = kernel_independent_items(k, total, WISHED_GROUP_SIZE);
     expr start = expr_index(g, 0);
     for (int i = 0; i < count; i++) {
-        expr items = count_items(g, maps[i].node, &maps[i].schedule);
+        expr items = count_items(g, maps[i].problem->node, &maps[i].schedule);
         expr own = item;
         if (i > 0) {
             kernel_open(k, "if (%s)", emit_scalar(k, expr_less_equal(g, start, item)));
             /* Named with a wider range, so that its divisions stay inside the guard. */
             own = kernel_name(k, "past", expr_sub(g, item, start), expr_add(g, total, items));
         }
-        write_item(k, g, maps[i].node, &maps[i].schedule, kernel_guard(k, "at", own, items));
+        write_item(k, g, maps[i].problem->node, &maps[i].schedule, kernel_guard(k, "at", own, items));
         kernel_close_to(k, 0);
         start = expr_add(g, start, items);
     }

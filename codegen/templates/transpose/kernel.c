@@ -2,7 +2,7 @@
  * along one axis and writes it along the other. The tile passes through a work-group's local
  * memory, or where work-items do not cooperate, through the registers of one, a square at a time.
  */
-#include "codegen/templates/simple/simple.h"
+#include "codegen/templates/transpose/transpose.h"
 
 #include "ir/address.h"
 
@@ -104,15 +104,16 @@ static int tile_stride(int length)
     return length + 1;
 }
 
-bool transpose_fits(const struct generator *gen, const struct node *node, const struct schedule *s)
+bool transpose_fits(const struct problem *p, const struct schedule *s)
 {
-    struct transposition t;
-    if (!view_as_transposition(gen->g, node, &t) || __builtin_popcount((unsigned)s->tile_m) != 1 ||
+    const struct transposition *t = p->view;
+    if (s->width > widest_vector(&p->gen, p->node) ||
+        __builtin_popcount((unsigned)s->tile_m) != 1 ||
         __builtin_popcount((unsigned)s->tile_n) != 1)
         return false;
     const int64_t elements = (int64_t)tile_stride(s->tile_m) * s->tile_n;
-    const int64_t bytes = elements * (int64_t)dtype_size(dtype_for_arithmetic(t.staged->type));
-    return !gen->target->has_local_memory || bytes <= gen->target->local_bytes;
+    const int64_t bytes = elements * (int64_t)dtype_size(dtype_for_arithmetic(t->staged->type));
+    return !p->gen.target->has_local_memory || bytes <= p->gen.target->local_bytes;
 }
 
 /* One of the tile's two directions. */

@@ -1,13 +1,12 @@
-/* Prepares and writes a contraction for a target with no local memory. */
-#include "codegen/templates/dispatch.h"
-
+/* How a GEMM's operands are prepared for a target with no local memory. */
+#include "codegen/lower/packing.h"
 #include "codegen/templates/blocked/blocked.h"
-#include "codegen/templates/blocked/operands.h"
 #include "ir/address.h"
 
 enum {
     SHORT_SUM = 256,
-    SHORT_RUN = 8
+    SHORT_RUN = 8,
+    MOST_TRIED_VECTORS = 6
 };
 
 /* Whether a panel of b can be read where it lies: in whole vectors, and from few cache lines. */
@@ -46,8 +45,10 @@ static bool pad_rows(const struct generator *gen, struct contraction *c)
 }
 
 /* A guard, a prologue or widening would run in the innermost loop, one scalar at a time. */
-static void simplify_rows(const struct generator *gen, struct contraction *c)
+static void simplify_rows(struct problem *p)
 {
+    const struct generator *gen = &p->gen;
+    struct contraction *c = p->contraction;
     struct graph *g = gen->g;
     const bool widens = gen->target->widens_halves_slowly && expr_holds_halves(c->a.element);
     if ((expr_as_load(c->a.element) && !widens) ||
@@ -69,18 +70,70 @@ static void join_runs(struct graph *g, struct contraction *c)
         *c = joined;
 }
 
-void write_blocked_kernel(const struct generator *gen, struct contraction *c, struct launches *list)
+static struct value *store_zeros(struct graph *g, int64_t count)
 {
-    struct graph *g = gen->g;
-    simplify_rows(gen, c);
-    const bool obeys = is_forced(gen, TEMPLATE_BLOCKED) && blocked_fits(gen->target, gen->forced);
-    const struct schedule s =
-        obeys ? with_blocked_rows(gen, c, gen->forced) : choose_blocked_schedule(gen, c);
-    if (has_quantised_weights(g, c))
-        pack_quantised_weights(g, c, s.item_n);
-    else if (!is_ready_for_blocks(g, c, &s))
-        pack_operand(g, c, &c->b, s.item_n);
-    if (expr_as_load(c->b.element) || unpacks_panels(gen->target, c, &s))
-        join_runs(g, c);
-    add_launch(gen, list, write_blocked(gen, c, &s), expr_bool(g, true));
+    const struct shape shape = {1, {expr_index(g, count)}};
+    struct node *map = node_create(g, NODE_MAP);
+    const struct position position = node_add_outers(g, map, &shape);
+    return node_store(g, map, &shape, position.at, expr_number(g, TYPE_F32, 0));
 }
+
+static void pack_panels(struct problem *p, struct schedule *s)
+{
+    struct graph *g = p->gen.g;
+    struct contraction *c = p->contraction;
+    *s = with_blocked_rows(&p->gen, c, s);
+    if (has_quantised_weights(g, c))
+        pack_quantised_weights(g, c, s->item_n);
+    else if (!is_ready_for_blocks(g, c, s))
+        pack_operand(g, c, &c->b, s->item_n);
+    if (expr_as_load(c->b.element) || unpacks_panels(p->gen.target, c, s))
+        join_runs(g, c);
+    const int64_t stride = stride_in_runs(g, c);
+    if (stride > 0 && c->a.element->op != OP_LOAD)
+        p->view = store_zeros(g, stride * c->k_run->max + 1);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    return blocked_fits(p->gen.target, s);
+}
+
+/* The tuner may try register tiles that the cost model would never choose. */
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    const struct target *target = p->gen.target;
+    for (int width = target->vector_width; width >= 4; width /= 2) {
+        for (int vectors = 1; vectors <= MOST_TRIED_VECTORS; vectors++) {
+            for (int rows = 1; rows * vectors < target->vector_registers; rows++)
+                offer(p, (struct schedule){"blocked", width, rows, .item_n = vectors * width}, out);
+        }
+    }
+}
+
+static double cost(const struct problem *p, const struct schedule *s)
+{
+    return 1 + blocked_cycles(&p->gen, p->contraction, s);
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    return choose_blocked_schedule(&p->gen, p->contraction);
+}
+
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    add_launch(p, write_blocked(&p->gen, p->contraction, s, p->view), out);
+}
+
+const struct kernel_template blocked_template = {
+    .name = "blocked",
+    .match = match_matrices,
+    .prepare = simplify_rows,
+    .fits = fits,
+    .candidates = list_candidates,
+    .cost = cost,
+    .choose = choose,
+    .pack = pack_panels,
+    .write = write,
+};

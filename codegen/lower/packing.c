@@ -1,4 +1,4 @@
-#include "codegen/templates/blocked/operands.h"
+#include "codegen/lower/packing.h"
 
 #include "codegen/lower/axes.h"
 #include "codegen/lower/windows.h"
@@ -214,4 +214,26 @@ bool store_padded_input(struct graph *g, struct node *node, int width)
                           : expr_at(g, *term, point, NULL);
     *term = expr_load(g, node_store(g, map, &shape, p.at, element), read.at);
     return true;
+}
+
+void pack_filter(struct graph *g, struct node *node)
+{
+    const struct axis_list outer = output_axes(g, node);
+    expr *filter = &node->accumulators.items[0].factor;
+    if (outer.count == 0 || !reads_only_constants(g, *filter) || !rows_are_columns(g, node))
+        return;
+    expr fastest = outer.axes[outer.count - 1];
+    if (!((*filter)->vars & fastest->vars) ||
+        (unit_stride_axis(g, node, main_address(g, *filter)) & fastest->vars))
+        return;
+    struct node frame = {0};
+    expr renamed[MAX_AXES];
+    for (int i = 0; i < node->axis_count; i++) {
+        if (node->axes[i] != fastest)
+            renamed[i] = node_add_axis(g, &frame, node->axes[i]->extent, node->inner & var_bit(i));
+    }
+    renamed[fastest->number] = node_add_outer(g, &frame, fastest->extent);
+    node_change_axes(g, node, &frame, renamed);
+    expr packed = store_separately(g, node, *filter);
+    *filter = packed ? packed : *filter;
 }

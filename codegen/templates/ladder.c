@@ -1,6 +1,4 @@
-/* With dynamic sizes no one tiling is good for all, so a few are compiled and the amount of work
- * picks one. They are chosen along a ladder of sizes that halves and doubles the typical ones. */
-#include "codegen/templates/tiled/variants.h"
+#include "codegen/templates/ladder.h"
 
 #include "ir/memo.h"
 
@@ -8,6 +6,7 @@
 #include <string.h>
 
 enum {
+    MAX_VARIANTS = 3,
     RUNGS_EACH_WAY = 8,
     MAX_RUNGS = 2 * RUNGS_EACH_WAY + 1,
     TYPICAL_WEIGHT = 16,
@@ -26,8 +25,7 @@ struct rung {
 };
 
 struct ladder {
-    const struct target *target;
-    const struct tiling *tiling;
+    const struct problem *problem;
     int count;
     struct rung rungs[MAX_RUNGS];
 };
@@ -61,14 +59,34 @@ static bool climb(const struct expr_list *parts, int64_t *sizes, bool up)
     return chosen != NULL;
 }
 
-/* Keeps the rungs in order of size, and one for each size. */
-static void add_rung(struct graph *g, const struct contraction *c, struct ladder *ladder,
-                     const int64_t *sizes, struct product product)
+static struct product at_sizes(struct graph *g, const struct contraction *c, struct product product,
+                               const int64_t *sizes)
 {
     double *const extents[FLAT_AXES] = {&product.batch, &product.m, &product.n, &product.k};
     for (int i = 0; i < FLAT_AXES; i++)
         *extents[i] = fmax(1, (double)expr_evaluate(g, c->extents[i], sizes).i);
-    const struct rung rung = {product, expr_evaluate(g, output_count(g, c), sizes).i,
+    return product;
+}
+
+static struct problem problem_at(const struct ladder *ladder, int rung)
+{
+    struct problem p = *ladder->problem;
+    p.view = (void *)&ladder->rungs[rung].product;
+    return p;
+}
+
+static double cycles_at(const struct ladder *ladder, int rung, const struct schedule *s)
+{
+    const struct problem p = problem_at(ladder, rung);
+    return p.kind->cost(&p, s);
+}
+
+/* Keeps the rungs in order of size, and one for each size. */
+static void add_rung(struct graph *g, const struct contraction *c, struct ladder *ladder,
+                     const int64_t *sizes, struct product product)
+{
+    const struct rung rung = {at_sizes(g, c, product, sizes),
+                              expr_evaluate(g, output_count(g, c), sizes).i,
                               ladder->count == 0 ? TYPICAL_WEIGHT : 1, 1e30, 0};
     for (int i = 0; i < ladder->count; i++) {
         if (ladder->rungs[i].outputs == rung.outputs)
@@ -101,23 +119,20 @@ static double gain_from(const struct ladder *ladder, const struct schedule *s)
     double weights = 0;
     for (int i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
-        gain +=
-            rung->weight *
-            fmax(0, log(rung->cycles / ladder->tiling->cycles(ladder->target, &rung->product, s)));
+        gain += rung->weight * fmax(0, log(rung->cycles / cycles_at(ladder, i, s)));
         weights += rung->weight;
     }
     return gain / weights;
 }
 
-static double find_best_addition(const struct ladder *ladder, struct schedule *best)
+static double find_best_addition(const struct ladder *ladder, const struct candidates *candidates,
+                                 struct schedule *best)
 {
-    struct schedule s = {0};
     double best_gain = 0;
-    while (ladder->tiling->next_candidate(ladder->target, &s)) {
-        const bool fits = ladder->tiling->fits(ladder->target, &ladder->rungs[0].product, &s);
-        const double gain = fits ? gain_from(ladder, &s) : 0;
+    for (int i = 0; i < candidates->list.count; i++) {
+        const double gain = gain_from(ladder, &candidates->list.items[i].schedule);
         if (gain > best_gain) {
-            *best = s;
+            *best = candidates->list.items[i].schedule;
             best_gain = gain;
         }
     }
@@ -128,7 +143,7 @@ static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
 {
     for (int i = 0; i < ladder->count; i++) {
         struct rung *rung = &ladder->rungs[i];
-        const double cycles = ladder->tiling->cycles(ladder->target, &rung->product, s);
+        const double cycles = cycles_at(ladder, i, s);
         if (cycles < rung->cycles) {
             rung->cycles = cycles;
             rung->variant = variant;
@@ -137,8 +152,7 @@ static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
 }
 
 /* Each rung's variant serves up to halfway to the next rung. */
-static void divide_sizes(struct graph *g, expr outputs, const struct ladder *ladder,
-                         struct variant *variants)
+static void divide_sizes(struct graph *g, expr outputs, const struct ladder *ladder, expr *ranges)
 {
     expr is_above = expr_bool(g, true);
     for (int i = 0; i < ladder->count; i++) {
@@ -150,7 +164,7 @@ static void divide_sizes(struct graph *g, expr outputs, const struct ladder *lad
         if (!is_last)
             is_below =
                 expr_less_equal(g, outputs, expr_index(g, rung->outputs / 2 + rung[1].outputs / 2));
-        expr *applies = &variants[rung->variant].applies;
+        expr *applies = &ranges[rung->variant];
         *applies = expr_or(g, *applies, expr_and(g, is_above, is_below));
         is_above = expr_not(g, is_below);
     }
@@ -159,16 +173,21 @@ static void divide_sizes(struct graph *g, expr outputs, const struct ladder *lad
 struct selection {
     struct ladder ladder;
     int count;
-    struct schedule schedules[MAX_CHOSEN_VARIANTS];
+    struct schedule schedules[MAX_VARIANTS];
 };
 
 static void select_schedules(struct selection *s)
 {
-    for (; s->count < MAX_CHOSEN_VARIANTS && s->count < s->ladder.count; s->count++) {
-        if (find_best_addition(&s->ladder, &s->schedules[s->count]) < worthwhile_gain)
+    const struct problem smallest = problem_at(&s->ladder, 0);
+    struct arena scratch = {.heap = smallest.gen.g->arena->heap};
+    struct candidates candidates = {.arena = &scratch};
+    smallest.kind->candidates(&smallest, &candidates);
+    for (; s->count < MAX_VARIANTS && s->count < s->ladder.count; s->count++) {
+        if (find_best_addition(&s->ladder, &candidates, &s->schedules[s->count]) < worthwhile_gain)
             break;
         adopt(&s->ladder, &s->schedules[s->count], s->count);
     }
+    arena_free(&scratch);
 }
 
 static double encode_staging(struct staging staging)
@@ -180,12 +199,12 @@ static const struct selection *recall_selection(struct graph *g, const struct la
 {
     const struct product *first = &ladder->rungs[0].product;
     struct {
-        const struct tiling *tiling;
+        const struct kernel_template *kind;
         const struct target *target;
         double operands[3];
         double rungs[MAX_RUNGS][FLAT_AXES + 2];
-    } key = {ladder->tiling,
-             ladder->target,
+    } key = {ladder->problem->kind,
+             ladder->problem->gen.target,
              {encode_staging(first->a), encode_staging(first->b), first->element_bytes},
              {{0}}};
     for (int i = 0; i < ladder->count; i++) {
@@ -203,31 +222,39 @@ static const struct selection *recall_selection(struct graph *g, const struct la
     return selection;
 }
 
-int choose_tiled_variants(const struct generator *gen, const struct contraction *c,
-                          const struct tiling *tiling, const struct product *product,
-                          struct variant variants[MAX_VARIANTS])
+void choose_along_ladder(const struct problem *p, struct variants *out)
 {
-    struct ladder ladder = {.target = gen->target, .tiling = tiling};
-    build_ladder(gen->g, c, product, &ladder);
-    const struct selection *chosen = recall_selection(gen->g, &ladder);
+    struct graph *g = p->gen.g;
+    struct ladder ladder = {.problem = p};
+    build_ladder(g, p->contraction, p->view, &ladder);
+    const struct selection *chosen = recall_selection(g, &ladder);
+    expr ranges[MAX_VARIANTS];
+    for (int i = 0; i < MAX_VARIANTS; i++)
+        ranges[i] = expr_bool(g, false);
+    divide_sizes(g, output_count(g, p->contraction), &chosen->ladder, ranges);
     for (int i = 0; i < chosen->count; i++)
-        variants[i] = (struct variant){chosen->schedules[i], expr_bool(gen->g, false)};
-    divide_sizes(gen->g, output_count(gen->g, c), &chosen->ladder, variants);
-    return chosen->count;
+        add_variant(p, chosen->schedules[i], ranges[i], out);
 }
 
-int add_forced_variant(const struct generator *gen, const struct contraction *c,
-                       struct variant variants[MAX_VARIANTS], int count)
+void set_product(struct problem *p, struct product product)
 {
-    struct graph *g = gen->g;
-    expr outputs = output_count(g, c);
+    struct graph *g = p->gen.g;
+    product = at_sizes(g, p->contraction, product, NULL);
+    p->view = arena_copy(g->arena, &product, sizeof product);
+    expr outputs = output_count(g, p->contraction);
     const int64_t typical = typical_size(g, outputs);
-    expr applies = expr_bool(g, true);
-    if (gen->is_tuned && typical < INT64_MAX / 2)
-        applies = expr_and(g, expr_less_equal(g, expr_index(g, typical - typical / 3), outputs),
-                           expr_less_equal(g, outputs, expr_index(g, typical + typical / 3)));
-    for (int i = 0; i < count; i++)
-        variants[i].applies = expr_and(g, variants[i].applies, expr_not(g, applies));
-    variants[count] = (struct variant){*gen->forced, applies};
-    return count + 1;
+    if (p->is_tuned && typical < INT64_MAX / 2)
+        p->tuned_sizes =
+            expr_and(g, expr_less_equal(g, expr_index(g, typical - typical / 3), outputs),
+                     expr_less_equal(g, outputs, expr_index(g, typical + typical / 3)));
+}
+
+const char *describe_staging(const struct problem *p)
+{
+    const struct product *x = p->view;
+    return arena_printf(p->gen.g->arena,
+                        " element_bytes=%d a_width=%d a_transposed=%d a_computed=%d b_width=%d "
+                        "b_transposed=%d b_computed=%d",
+                        x->element_bytes, x->a.width, x->a.is_transposed, x->a.is_computed,
+                        x->b.width, x->b.is_transposed, x->b.is_computed);
 }

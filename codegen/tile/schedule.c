@@ -1,22 +1,12 @@
-#include "codegen/tuning/schedule_text.h"
+#include "codegen/tile/schedule.h"
 
 #include "base/writer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MOST_DIGITS = 6,
     DISTANCE_BETWEEN_TEMPLATES = 4
-};
-
-/* Tuning files keep these names for good. */
-static const char *const templates[] = {
-    [TEMPLATE_POINTWISE] = "pointwise", [TEMPLATE_ROW] = "row",
-    [TEMPLATE_BLOCKED] = "blocked",     [TEMPLATE_TILED] = "tiled",
-    [TEMPLATE_MATRIX] = "matrix",       [TEMPLATE_ATTENTION] = "attention",
-    [TEMPLATE_TRANSPOSE] = "transpose", [TEMPLATE_MATVEC] = "matvec",
-    [TEMPLATE_WINOGRAD] = "winograd",
 };
 
 #define FIELD(name) #name, offsetof(struct schedule, name)
@@ -28,8 +18,8 @@ static const struct {
     {FIELD(tile_n)}, {FIELD(tile_k)}, {FIELD(slices)}, {FIELD(stages)},
 };
 
-_Static_assert(sizeof(struct schedule) == (1 + COUNT_OF(fields)) * sizeof(int),
-               "every field of a schedule is an int, and is listed above");
+_Static_assert(sizeof(struct schedule) == offsetof(struct schedule, width) + COUNT_OF(fields) * sizeof(int),
+               "every other field of a schedule is an int, and is listed above");
 
 static int field_of(const struct schedule *s, int field)
 {
@@ -44,7 +34,7 @@ static void set_field(struct schedule *s, int field, int value)
 const char *schedule_to_text(struct arena *arena, const struct schedule *s)
 {
     struct writer w = {.arena = arena};
-    writer_append(&w, templates[s->kind]);
+    writer_append(&w, s->kind);
     for (int i = 0; i < COUNT_OF(fields); i++) {
         if (field_of(s, i) != 0)
             writer_printf(&w, " %s=%d", fields[i].name, field_of(s, i));
@@ -55,7 +45,7 @@ const char *schedule_to_text(struct arena *arena, const struct schedule *s)
 static bool take_word(const char **text, const char *word, const char *delimiters)
 {
     const size_t length = strcspn(*text, delimiters);
-    if (!word || length != strlen(word) || strncmp(*text, word, length) != 0)
+    if (length != strlen(word) || strncmp(*text, word, length) != 0)
         return false;
     *text += length;
     return true;
@@ -79,13 +69,13 @@ static bool take_field(const char **text, struct schedule *s)
 
 bool schedule_from_text(const char *text, struct schedule *s)
 {
-    int kind = 0;
     text += strspn(text, " ");
-    while (kind < COUNT_OF(templates) && !take_word(&text, templates[kind], " "))
-        kind++;
-    if (kind == COUNT_OF(templates))
+    const size_t length = strcspn(text, " ");
+    if (length >= sizeof s->kind)
         return false;
-    *s = (struct schedule){.kind = (enum template_kind)kind};
+    *s = (struct schedule){0};
+    memcpy(s->kind, text, length);
+    text += length;
     for (;;) {
         text += strspn(text, " ");
         if (!*text)
@@ -97,7 +87,7 @@ bool schedule_from_text(const char *text, struct schedule *s)
 
 double schedule_distance(const struct schedule *a, const struct schedule *b)
 {
-    double distance = a->kind == b->kind ? 0 : DISTANCE_BETWEEN_TEMPLATES;
+    double distance = strcmp(a->kind, b->kind) == 0 ? 0 : DISTANCE_BETWEEN_TEMPLATES;
     for (int i = 0; i < COUNT_OF(fields); i++) {
         const int x = field_of(a, i);
         const int y = field_of(b, i);

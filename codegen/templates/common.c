@@ -1,0 +1,76 @@
+#include "codegen/templates/common.h"
+
+#include "ir/address.h"
+
+enum {
+    SMALL_SHARE = 8 /* a tensor with at most 1/8 as many elements as the node has points is small */
+};
+
+bool accumulates_floats(const struct node *node)
+{
+    for (int i = 0; i < node->accumulators.count; i++) {
+        if (node->accumulators.items[i].term->type != TYPE_F32)
+            return false;
+    }
+    return true;
+}
+
+void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
+                         const struct accumulator *a, expr lane)
+{
+    expr identity = expr_const(g, a->term->type, accumulator_identity(a));
+    kernel_line(k, "%s %s = %s;", kernel_type(k, identity->type, lane), name,
+                emit_scalar(k, identity));
+}
+
+static const char *element_text(struct kernel *k, const char *name, int row, int column,
+                                int columns)
+{
+    return columns > 0 ? kernel_format(k, "%s[%d][%d]", name, row, column)
+                       : kernel_format(k, "%s[%d]", name, row);
+}
+
+/* An initialiser would become a memset, which crashes Clover's compiler. */
+void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns)
+{
+    kernel_line(k, "%s %s;", type, element_text(k, name, rows, columns, columns));
+    for (int row = 0; row < rows; row++) {
+        for (int column = 0; column == 0 || column < columns; column++)
+            kernel_line(k, "%s = 0;", element_text(k, name, row, column, columns));
+    }
+}
+
+void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
+                   const expr *results, expr lane)
+{
+    expr address = expr_at(g, store_address(g, store), point, NULL);
+    emit_store(k, store->target, address, expr_at(g, store->element, point, results), lane);
+}
+
+static bool is_narrow_or_small(struct graph *g, const struct value *value, int64_t points)
+{
+    return dtype_size(value->type) <= 2 ||
+           typical_size(g, shape_size(g, &value->shape)) * SMALL_SHARE <= points;
+}
+
+int widest_vector(const struct generator *gen, const struct node *node)
+{
+    struct graph *g = gen->g;
+    const int width = gen->target->vector_width;
+    const int64_t points = typical_size(g, node_extent(g, node, UINT64_MAX));
+    bool is_narrow = gen->target->doubles_narrow_vectors;
+    const struct value_list sources = node_sources(g, node);
+    for (int i = 0; i < sources.count; i++)
+        is_narrow &= is_narrow_or_small(g, sources.items[i], points);
+    for (int i = 0; i < node->stores.count; i++)
+        is_narrow &= is_narrow_or_small(g, node->stores.items[i].target, points);
+    return is_narrow ? 2 * width : width;
+}
+
+/* Wider vectors mean fewer work-items, which a small tensor cannot spare. */
+int first_width(const struct generator *gen, const struct node *node, uint64_t parallel_axes)
+{
+    const int widest = widest_vector(gen, node);
+    const int64_t points = typical_size(gen->g, node_extent(gen->g, node, parallel_axes));
+    return points / widest >= gen->target->busy_items ? widest : gen->target->vector_width;
+}

@@ -1,0 +1,89 @@
+/* With a dynamic number of rows this template takes only the shapes with few of them, and a GEMM
+ * template is its fallback for the others. */
+#include "codegen/templates/matvec/matvec.h"
+
+#include "codegen/lower/packing.h"
+#include "ir/address.h"
+
+enum {
+    PANEL_VECTORS = 4,
+    MOST_TRIED_UNITS = 16
+};
+
+static expr match(struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    struct contraction c;
+    /* A guard is a convolution's, whose rows are many whatever its sizes allow. */
+    if (!view_as_product(g, p->node, p->gen.target, &c) || !reads_only_constants(g, c.b.element) ||
+        !expr_is_const(c.extents[AXIS_K]) || c.extents[AXIS_K]->max == 0 ||
+        (c.a.element->op == OP_SELECT && expr_is_const(c.a.element->args[2]) &&
+         (c.a.element->args[0]->vars & var_bit(AXIS_M))))
+        return expr_bool(g, false);
+    p->contraction = arena_copy(g->arena, &c, sizeof c);
+    /* Where the rows vary each has its own work-items, and a CPU soon minds unpacking for each. */
+    const bool repeats_work =
+        p->gen.target->runs_items_serially && !expr_is_const(c.extents[AXIS_M]);
+    return expr_less_equal(g, c.extents[AXIS_M], expr_index(g, FEW_ROWS / (repeats_work ? 2 : 1)));
+}
+
+static void pack_weights(struct graph *g, const struct target *target, struct contraction *c)
+{
+    const int64_t panel = (int64_t)target->vector_width * PANEL_VECTORS;
+    if (target->cache_bytes == 0 && find_weight_layout(g, target, c).width >= target->vector_width)
+        return;
+    if (c->b.packs_at_load)
+        pack_operand(g, c, &c->b, panel);
+    else if (has_quantised_weights(g, c))
+        pack_quantised_weights(g, c, panel);
+}
+
+/* Weights that the fallback has packed at load exist in no other form, so it reads those. */
+static void prepare(struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    const struct contraction *c = p->contraction;
+    if (!p->fallback)
+        pack_weights(g, p->gen.target, p->contraction);
+    else if ((c->b.packs_at_load || has_quantised_weights(g, c)) &&
+             c->b.element != p->fallback->contraction->b.element)
+        p->contraction = p->fallback->contraction;
+    const struct weight_layout layout = find_weight_layout(g, p->gen.target, p->contraction);
+    p->view = arena_copy(g->arena, &layout, sizeof layout);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    return matvec_fits(p->gen.target, p->view, s);
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    return choose_matvec_schedule(p->gen.g, p->gen.target, p->contraction, p->view);
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    struct schedule s = choose(p);
+    for (s.item_n = 1; s.item_n <= MOST_TRIED_UNITS; s.item_n *= 2) {
+        for (s.tile_n = 1; s.tile_n <= p->gen.target->group_size; s.tile_n *= 2) {
+            for (s.slices = 1; fits(p, &s); s.slices *= 2)
+                offer(p, s, out);
+        }
+    }
+}
+
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    add_launch(p, write_matvec(&p->gen, p->contraction, p->view, s), out);
+}
+
+const struct kernel_template matvec_template = {
+    .name = "matvec",
+    .match = match,
+    .prepare = prepare,
+    .fits = fits,
+    .candidates = list_candidates,
+    .choose = choose,
+    .write = write,
+};

@@ -1,0 +1,114 @@
+/* Maps and small windows wait for memory, so the aim is wide accesses and enough work-items. */
+#include "codegen/templates/pointwise/pointwise.h"
+
+#include "ir/address.h"
+
+#include <math.h>
+
+enum {
+    SHORT_ROW = 16,
+    MANY_TAPS = 25,
+    SMALL_WINDOW = 49,
+    MOST_ROWS = 8,
+    LONGEST_SERIAL_ROW = 1024
+};
+
+static expr match(struct problem *p)
+{
+    return expr_bool(p->gen.g, !node_stores_inner(p->node));
+}
+
+/* A longer row is better shared among work-items. */
+static bool is_worthwhile(const struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    const struct node *node = p->node;
+    if (node->kind == NODE_MAP)
+        return true;
+    const int64_t length = typical_size(g, node_extent(g, node, node->inner));
+    const int64_t outputs = typical_size(g, node_extent(g, node, ~node->inner));
+    const bool is_window = row_address(g, node)->vars & node->inner && length <= SMALL_WINDOW &&
+                           outputs >= p->gen.target->busy_items / 8;
+    return length < SHORT_ROW || (is_window && rows_are_columns(g, node));
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    struct graph *g = p->gen.g;
+    if (typical_size(g, node_extent(g, p->node, p->node->inner)) > LONGEST_SERIAL_ROW)
+        return;
+    for (int width = widest_vector(&p->gen, p->node); width >= 1; width /= 2) {
+        for (int rows = 1; rows <= MOST_ROWS; rows++)
+            offer(p, (struct schedule){"pointwise", width, .item_m = rows}, out);
+    }
+}
+
+static bool vectors_follow_memory(struct graph *g, const struct node *node, int width)
+{
+    const struct axis_list outer = output_axes(g, node);
+    if (outer.count == 0 || expr_divisible(g, outer.axes[outer.count - 1]->extent, width))
+        return outer.count > 0;
+    /* Otherwise vectors straddle rows, which works only if nothing broadcasts along them. */
+    expr lane = lane_variable(g, width);
+    expr vector = expr_var(g, 0, expr_floor_div(g, axes_extent(g, &outer), expr_index(g, width)));
+    expr point[MAX_AXES] = {0};
+    place_axes(g, &outer, expr_add(g, expr_scale(g, vector, width), lane), point);
+    for (int i = 0; i < node->stores.count; i++) {
+        if (!loads_whole_vectors(g, expr_at(g, node->stores.items[i].element, point, NULL), lane))
+            return false;
+    }
+    return node->kind == NODE_MAP;
+}
+
+/* It takes the window to be square, and weighted; a further row of results adds a line of it. */
+static bool window_fits(const struct generator *gen, const struct node *node,
+                        const struct schedule *s)
+{
+    const double taps = (double)node_extent(gen->g, node, node->inner)->max;
+    const double vectors = 2 * taps + (s->item_m - 1) * (sqrt(taps) + 1);
+    return !gen->target->gpu || vectors * s->width <= gen->target->gpu->window_floats;
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    const struct generator *gen = &p->gen;
+    const struct node *node = p->node;
+    struct graph *g = gen->g;
+    struct schedule s = {"pointwise", .width = first_width(gen, node, ~node->inner),
+                         .item_m = 1};
+    while (s.width > 1 && !(pointwise_fits(p, &s) && vectors_follow_memory(g, node, s.width)))
+        s.width /= 2;
+    /* Results that share their work are all in registers at once. */
+    const int registers = gen->target->vector_registers * gen->target->vector_width;
+    while (s.width > 1 && node->stores.count * s.width > registers)
+        s.width /= 2;
+    if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
+        return s;
+    while (s.width > 1 && !window_fits(gen, node, &s))
+        s.width /= 2;
+    const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
+    /* Few work-items wait for their taps in turn. Narrower ones have more loads under way. */
+    if (gen->target->gpu && items < gen->target->busy_items && s.width > 2 &&
+        typical_size(g, node_extent(g, node, node->inner)) >= MANY_TAPS) {
+        s.width = 2;
+        return s;
+    }
+    const int vectors = s.width > gen->target->vector_width ? 2 : 1;
+    for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
+        const bool fits_registers = s.item_m * vectors <= gen->target->vector_registers / 4;
+        if (fits_registers && items / s.item_m >= gen->target->busy_items &&
+            window_fits(gen, node, &s) && pointwise_fits(p, &s))
+            break;
+    }
+    return s;
+}
+
+const struct kernel_template pointwise_template = {
+    .name = "pointwise",
+    .match = match,
+    .is_worthwhile = is_worthwhile,
+    .fits = pointwise_fits,
+    .candidates = list_candidates,
+    .choose = choose,
+    .write = write_pointwise,
+};

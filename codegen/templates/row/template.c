@@ -1,0 +1,71 @@
+/* Reductions wait for memory, so the aim is wide accesses and enough work-items. */
+#include "codegen/templates/row/row.h"
+
+enum {
+    SHORT_ROW = 16,
+    VECTORS_PER_SLICE = 4,
+    SCALARS_PER_SLICE = 12
+};
+
+static expr match(struct problem *p)
+{
+    return expr_bool(p->gen.g, p->node->kind != NODE_MAP);
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    const int64_t length = typical_size(p->gen.g, node_extent(p->gen.g, p->node, p->node->inner));
+    for (int width = widest_vector(&p->gen, p->node); width >= 1; width /= 2) {
+        for (int slices = 1; slices <= length && slices <= p->gen.target->group_size; slices *= 2)
+            offer(p, (struct schedule){"row", width, .slices = slices}, out);
+    }
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    const struct generator *gen = &p->gen;
+    const struct node *node = p->node;
+    struct graph *g = gen->g;
+    const bool is_across = rows_are_columns(g, node);
+    const bool cooperates = gen->target->has_local_memory;
+    expr length = node_extent(g, node, node->inner);
+    struct schedule s = {"row", .width = first_width(gen, node, UINT64_MAX), .slices = 1};
+    /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
+    while (s.width > 1 && (!row_fits(p, &s) ||
+                           (!is_across && (length->max < s.width ||
+                                           (cooperates && !expr_divisible(g, length, s.width))))))
+        s.width /= 2;
+    const int64_t rows =
+        typical_size(g, node_extent(g, node, ~node->inner)) / (is_across ? s.width : 1);
+    const int64_t steps = typical_size(g, length) / (is_across ? 1 : s.width);
+    const int each = s.width == 1 ? SCALARS_PER_SLICE : VECTORS_PER_SLICE;
+    for (;;) {
+        struct schedule wider = s;
+        wider.slices *= 2;
+        const bool lacks_items = rows * s.slices < gen->target->busy_items &&
+                                 wider.slices * (is_across ? 2 : 1) <= steps;
+        const bool is_scattered = !is_across && steps > (int64_t)s.slices * each;
+        /* Unless there are so few columns that their groups would leave the device idle. */
+        const bool keeps_columns_together =
+            !is_across || wider.slices * 4 <= gen->target->group_size || rows < 4 ||
+            (rows * s.slices * SHORT_ROW < gen->target->busy_items && steps > s.slices * SHORT_ROW);
+        if (!(lacks_items || is_scattered) || !keeps_columns_together ||
+            !row_fits(p, &wider))
+            return s;
+        s = wider;
+    }
+}
+
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    add_launch(p, write_row(&p->gen, p->node, s), out);
+}
+
+const struct kernel_template row_template = {
+    .name = "row",
+    .match = match,
+    .fits = row_fits,
+    .candidates = list_candidates,
+    .choose = choose,
+    .write = write,
+};
