@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int64, c_uint8, c_uint64, c_void_p, pointer, sizeof
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from . import _native_compiler as native
 from ._errors import Error, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf
 from ._native import Tensor
 from ._options import Options, as_constant
-from ._process import interruptibly
+from ._process import interruptibly, release_free_memory
 from ._source import Source, as_source
 from ._types import BY_NAME, Array
+
+T = TypeVar("T")
 
 # After Ctrl-C, how long the compiler is given to notice, and to remove its unfinished file.
 _CANCEL_SECONDS = 1.0
@@ -75,14 +77,20 @@ class Compilation:
             weakref.finalize(bundle, api.clonx_compiler_free, address).atexit = False
             return memoryview(bundle)
 
-        return interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+        return self._perform(work)
 
     def to_file(self, path: Path) -> None:
         def work() -> None:
             api = native.library()
             _check(api.clonx_compile_to_file(self._source, self._options, _encode(path)))
 
-        interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+        self._perform(work)
+
+    def _perform(self, work: Callable[[], T]) -> T:
+        try:
+            return interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+        finally:
+            release_free_memory()
 
 
 def _check(result: Any, otherwise: type[Error] = Fail) -> None:

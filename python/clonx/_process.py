@@ -1,5 +1,6 @@
-"""What the libraries' calls need from the process: no fork, and a main thread free for Ctrl-C."""
+"""How the libraries share Python's process: forks, Ctrl-C and memory."""
 
+import ctypes
 import os
 import threading
 import weakref
@@ -36,6 +37,12 @@ def close_with(owner: object, close: Callable[[int], None], handle: int) -> None
 
     # At exit, other threads may still be using it.
     weakref.finalize(owner, close_unless_forked).atexit = False
+
+
+def release_free_memory() -> None:
+    """glibc would keep much of what the compiler has freed, which is as large as the weights."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
 
 
 def interruptibly(
