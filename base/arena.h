@@ -55,13 +55,15 @@ _Noreturn void arena_exhausted(struct arena *arena);
  * nothing need to call it. */
 void arena_poll(struct arena *arena);
 
-/* A growable array in an arena. All zeros is the empty list. */
-#define LIST(type)                                                                                 \
-    struct {                                                                                       \
+/* A growable array in an arena. A zeroed one is empty. LIST(int) is an unnamed type, for a field or
+ * a variable, and `struct numbers LIST_OF(int);` defines a named one. */
+#define LIST_OF(type)                                                                              \
+    {                                                                                              \
         type *items;                                                                               \
         int count;                                                                                 \
         int capacity;                                                                              \
     }
+#define LIST(type) struct LIST_OF(type)
 
 /* `item` is evaluated after the list has grown, so it must not push to the same list. */
 #define list_push(arena, list, item)                                                               \

@@ -12,11 +12,7 @@ struct bytes {
 };
 
 /* The contents of a file, as pieces that lie anywhere in memory. */
-struct pieces {
-    struct bytes *items;
-    int count;
-    int capacity;
-};
+struct pieces LIST_OF(struct bytes);
 
 bool bytes_start_with(struct bytes contents, const char *prefix);
 size_t pieces_size(struct pieces pieces);

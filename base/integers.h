@@ -15,7 +15,7 @@ static inline int64_t larger(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-/* Of a count by a positive number. */
+/* Rounds up. `a` may not be negative, and `b` must be positive. */
 static inline int64_t divide_up(int64_t a, int64_t b)
 {
     return (a + b - 1) / b;

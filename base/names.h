@@ -14,7 +14,7 @@ struct names {
 void *names_find(const struct names *table, const char *name);
 /* `name` must outlive the table. */
 void names_set(struct arena *arena, struct names *table, const char *name, void *item);
-/* A name for looking something up by its address. */
+/* Spells out a pointer as a name, so that a table can be keyed by addresses. */
 const char *address_name(struct arena *arena, const void *address);
 
 #endif

@@ -2,14 +2,12 @@
 #ifndef BASE_TIMING_H
 #define BASE_TIMING_H
 
+#include "base/arena.h"
+
 /* By a clock that never goes back. */
 double milliseconds_now(void);
 
-struct samples {
-    double *items;
-    int count;
-    int capacity;
-};
+struct samples LIST_OF(double);
 
 /* Both sort the samples, of which there must be one at least. */
 double samples_median(struct samples *samples);

@@ -1,4 +1,4 @@
-/* Text that grows in an arena. The writer owns indentation. All zeros but `arena` is empty. */
+/* A string builder that keeps track of indentation. To start one, zero it and set `arena`. */
 #ifndef BASE_WRITER_H
 #define BASE_WRITER_H
 

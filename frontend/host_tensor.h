@@ -20,11 +20,7 @@ struct host_tensor {
     const struct labels *strings; /* if the elements are i64 positions among these; else NULL */
 };
 
-struct tensor_list {
-    struct host_tensor *items;
-    int count;
-    int capacity;
-};
+struct tensor_list LIST_OF(struct host_tensor);
 
 /* NumPy's name for the element type, or "string". */
 const char *tensor_type_text(const struct host_tensor *tensor);

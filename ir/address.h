@@ -1,4 +1,5 @@
-/* How a node's axes move through memory. Shared by the passes and codegen. */
+/* Analyses addresses, which are the row-major offsets that a node's loads and stores reach as its
+ * axes advance. The passes and codegen share this. */
 #ifndef IR_ADDRESS_H
 #define IR_ADDRESS_H
 
@@ -6,18 +7,19 @@
 
 expr load_address(struct graph *g, expr load);
 expr store_address(struct graph *g, const struct store *store);
-/* The part of that from the dimensions that use an inner axis. */
+/* The part of that address that comes from dimensions indexed by an inner axis. */
 expr inner_store_address(struct graph *g, const struct node *node, const struct store *store);
 
-/* How far `address` moves for each step of `var`; NULL unless that is uniform. */
+/* How far `address` moves for each step of `var`, or NULL if that differs from point to point. */
 expr address_stride(struct graph *g, expr address, expr var);
 
-/* If `address` counts through 0..size-1 with some of the node's axes as its digits, sets
- * `axes[n]` to the digit n that makes it equal `wanted`, and returns true. */
+/* Solves address == wanted for the node's axes, if `address` is a mixed-radix number from 0 to size
+ * - 1 whose digits are some of those axes. It sets `axes[n]` to the digit for axis n. */
 bool solve_address(struct graph *g, const struct node *node, expr address, expr size, expr wanted,
                    expr *axes);
 
-/* Sets `axes`, which start as NULL, to the outer point that stores `index`. False if it cannot. */
+/* Finds the values of the outer axes at which the store writes to `index`, and puts them in `axes`,
+ * which must start as NULL. Returns false if it cannot. */
 bool invert_position(struct graph *g, const struct node *node, const struct store *store,
                      const expr *index, expr *axes);
 /* Whether it is a map with one result. `node` may be NULL. */
@@ -30,8 +32,8 @@ expr map_element(struct graph *g, const struct node *map, const expr *index);
 bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
                    struct position *position);
 
-/* Has `e` computed by a new map over the node's axes that it uses, which is appended to the
- * graph, and returns a load of the result. NULL if it uses more than MAX_RANK axes. */
+/* Moves `e` into a new map over those of the node's axes that it uses, appends that to the graph,
+ * and returns a load of its result. Returns NULL if `e` uses more than MAX_RANK axes. */
 expr store_separately(struct graph *g, const struct node *node, expr e);
 /* Appends a map that copies the value. It has the origins of `taker`, unless that is NULL. */
 struct value *store_copy(struct graph *g, struct value *value, const struct node *taker);

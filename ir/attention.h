@@ -13,8 +13,8 @@
 
 #include "ir/graph.h"
 
-/* The variables' numbers in the expressions below. The rows of a batch share keys and values, so
- * grouped heads count as further rows. */
+/* The numbers of the variables in the expressions below. All rows of one batch share their keys and
+ * values, so query heads that share a key head (GQA) count as further rows. */
 enum attention_axis {
     ATTENTION_BATCH,
     ATTENTION_ROW,
@@ -40,13 +40,9 @@ struct attention {
     expr point[MAX_AXES]; /* the mixture's axes, for its stores */
 };
 
-struct attention_list {
-    struct attention *items;
-    int count;
-    int capacity;
-};
+struct attention_list LIST_OF(struct attention);
 
-/* All whose scores and weights nothing else reads, in the order of their mixtures. */
+/* Finds every attention whose scores and weights no other node reads, in the graph's order. */
 struct attention_list find_attentions(struct graph *g);
 /* By value id: the attention whose scores, weights or result a value is, or NULL. */
 const struct attention **attentions_by_value(struct graph *g, const struct attention_list *list);

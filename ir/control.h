@@ -35,7 +35,7 @@
 
 #include "ir/graph.h"
 
-/* What a size may be; outside `min` and `max` the run fails. It may be negative. */
+/* The range of a size that a run computes, which may be negative. Outside it, the run fails. */
 struct size_range {
     int64_t min;
     int64_t typical;

@@ -1,8 +1,9 @@
-/* One expression language for dimensions, indices and arithmetic.
+/* One expression language for dimensions, indices and arithmetic. docs/ir.md introduces it.
  *
  * Expressions are immutable and hash-consed: equal pointers mean equal expressions. They simplify
  * as they are built. Index arithmetic is exact and kept as a sum of products, so that equal
- * polynomials are one expression. Float arithmetic is never reassociated. */
+ * polynomials are one expression. Float arithmetic is never reassociated. The subexpressions of an
+ * expression, itself included, are called its parts. */
 #ifndef IR_EXPR_H
 #define IR_EXPR_H
 
@@ -103,8 +104,8 @@ struct expr_node {
     /* Derived from the above. */
     int id;        /* counts up from 0 in a graph; arguments have lower ids */
     int depth;     /* of the longest chain of arguments */
-    int atoms;     /* in its sums and products of indices, walked as a tree; or about 2^30 */
-    int moment;    /* of the last control node that defines a symbol in it, or in an extent */
+    int atoms;     /* operands of its index sums and products, counted as a tree; capped at 2^30 */
+    int moment;    /* the `moment` of the last control node that defines a symbol in it */
     unsigned has;  /* HAS_* */
     uint64_t vars; /* var_bit() of every variable inside */
     int64_t min;   /* bounds of an integer; INT64_MIN and INT64_MAX stand for none */
@@ -167,43 +168,39 @@ expr expr_within(struct graph *g, expr x, expr limit);
 bool expr_is_const(expr e);
 /* Whether `e` is the constant `x`, in whatever type. */
 bool expr_is(expr e, double x);
-/* Free of variables, accumulators and loads. */
+/* Whether it is the same at every point: it has no variables, accumulators or loads. */
 bool expr_is_uniform(expr e);
 /* Uniform, and such that the host can compute it from the symbols, as it must every size. */
 bool expr_suits_host(expr e);
-/* Whether it is an f16 cast to f32, perhaps under guards that give 0 instead. */
+/* Whether it is an f16 widened to f32, perhaps inside selects whose other side is 0. */
 bool expr_holds_halves(expr e);
-/* The load that it is, or that it widens from f16 to f32; else NULL. */
+/* Returns `e` if it is a load, or the load that it widens from f16 to f32, or else NULL. */
 expr expr_as_load(expr e);
 bool expr_proves_less_equal(struct graph *g, expr a, expr b);
 bool expr_divisible(struct graph *g, expr e, int64_t divisor);
 
-/* The same operator over other arguments, simplified. */
+/* Applies the operator of `e` to other arguments, and simplifies. */
 expr expr_rebuild(struct graph *g, expr e, const expr *args);
 /* Rebuilds `e` from the leaves up. `rule` sees each distinct part, with the rewritten arguments,
  * and returns its replacement, or NULL to have it rebuilt. A NULL rule simplifies afresh. */
 typedef expr (*expr_rule)(struct graph *g, expr original, const expr *args, void *context);
 expr expr_rewrite(struct graph *g, expr e, expr_rule rule, void *context);
-/* The rule that puts `results[n]` for accumulator n. */
+/* An expr_rule that replaces accumulator n by `results[n]`. */
 expr replace_accumulator(struct graph *g, expr e, const expr *args, void *results);
 /* Replaces every variable n < count, all at once, by `replacements[n]` unless that is NULL. */
 expr expr_substitute(struct graph *g, expr e, const expr *replacements, int count);
 expr expr_replace(struct graph *g, expr e, expr part, expr replacement);
 
-struct expr_list {
-    expr *items;
-    int count;
-    int capacity;
-};
-/* The distinct parts of the roots, each after its arguments. A variable's extent is no part. */
+struct expr_list LIST_OF(expr);
+/* Lists the roots' distinct parts, each after its arguments. Variables' extents are left out. */
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count);
 bool expr_loads(struct graph *g, expr e, const struct value *value);
 /* The value of a uniform expression, given one size for each symbol. */
 union scalar expr_evaluate(struct graph *g, expr e, const int64_t *sizes);
 /* The value of a uniform integer or condition when every symbol has its typical size. */
 int64_t typical_size(struct graph *g, expr size);
-/* Sizes for expr_evaluate() that the caller may change: typical ones for the symbols among the
- * parts, and any for the others. They are good until this is next called. */
+/* Returns a scratch array for expr_evaluate(), in which the symbols among `parts` have their
+ * typical sizes. The caller may change it, and the next call overwrites it. */
 int64_t *typical_sizes_briefly(struct graph *g, const struct expr_list *parts);
 
 #endif

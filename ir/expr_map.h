@@ -1,4 +1,4 @@
-/* A table from expressions to integers. All zeros but `arena` is empty. */
+/* A hash table from expressions to integers. To start one, zero it and set `arena`. */
 #ifndef IR_EXPR_MAP_H
 #define IR_EXPR_MAP_H
 

@@ -1,15 +1,15 @@
-/* A model is compiled in one or more forms: graphs for different runs of it.
+/* A model is compiled in one or more forms, which are graphs for different runs of it.
  *
  * Ranks are fixed in a graph, and kernels are faster if sizes are known to be equal. Where the
- * model leaves such a thing open, a form supposes it, and a guard tells the runs for which that is
- * wrong. Each form is right for every run that passes its requirements, so the runtime takes the
- * first such form. */
+ * model leaves such a thing open, a form makes an assumption, and a guard detects the runs for
+ * which that is wrong. Each form is right for every run that passes its requirements, so the
+ * runtime takes the first such form. */
 #ifndef IR_FORM_H
 #define IR_FORM_H
 
 #include "ir/graph.h"
 
-/* A requirement that the model itself does not make. */
+/* A requirement that only this form has, not the model itself. */
 struct guard {
     const char *message; /* the requirement's own pointer, which identifies it */
     const char *other;   /* the form for runs that fail it; NULL if an earlier form names that */
@@ -18,16 +18,12 @@ struct guard {
 struct form {
     const char *name;    /* as `form` takes it */
     struct graph *graph; /* NULL if it is refused */
-    const char *refusal; /* then why */
+    const char *refusal; /* why it is refused */
     LIST(struct guard) guards;
 };
 
 /* Likeliest first. All graphs have ports of the same names and types. */
-struct form_list {
-    struct form *items;
-    int count;
-    int capacity;
-};
+struct form_list LIST_OF(struct form);
 
 struct form_list only_form(struct graph *g);
 /* NULL if there is none of that name. */

@@ -1,4 +1,4 @@
-/* A model as tensors (values) and the loop nests (nodes) that compute them. */
+/* A model as tensors (values) and the loop nests (nodes) that compute them. See docs/ir.md. */
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
@@ -31,11 +31,11 @@ struct value {
     struct shape shape;
     const char *name; /* the model's name for it, or NULL */
     const void *data;
-    const struct value *whole;   /* the constant whose data this one's is a part of, or NULL */
+    const struct value *whole;   /* the constant that this one is a slice of, or NULL */
     const struct labels *labels; /* what it stands for as an output, or NULL */
     struct node *producer;
     bool may_be_half; /* an f32 that is float16 in the model */
-    int overflow;     /* of an f16: 1 + the fault if a finite number is stored as infinite, or 0 */
+    int overflow;     /* of an f16: 1 + the fault to report if a store overflows, or 0 */
     /* Only in a graph that is lowered for a target: several stores fill it, each a part or each at
      * other sizes. The producer is the first of their nodes. */
     bool is_assembled;
@@ -43,11 +43,7 @@ struct value {
     uint64_t visit; /* the last node_sources() that listed it */
 };
 
-struct value_list {
-    struct value **items;
-    int count;
-    int capacity;
-};
+struct value_list LIST_OF(struct value *);
 
 enum node_kind {
     NODE_MAP,      /* stores only */
@@ -93,13 +89,10 @@ struct move {
     struct value *to;
 };
 
-struct move_list {
-    struct move *items;
-    int count;
-    int capacity;
-};
+struct move_list LIST_OF(struct move);
 
-/* A late symbol takes a size. The run fails if that is outside the symbol's range. */
+/* Gives a value to a late symbol: one that is set during the run, not by the inputs' shapes. The
+ * run fails if the value is outside the symbol's range. */
 struct definition {
     expr symbol;
     expr size; /* uniform; NULL in a read */
@@ -112,11 +105,7 @@ struct requirement {
     const char *message;
 };
 
-struct requirement_list {
-    struct requirement *items;
-    int count;
-    int capacity;
-};
+struct requirement_list LIST_OF(struct requirement);
 
 /* The least precision that the user accepts. */
 enum precision {
@@ -140,7 +129,7 @@ struct node {
     LIST(struct store) stores;
     LIST(const char *) origins; /* the model's nodes that this one came from */
     enum precision precision;   /* a kernel may round the operands of its products to this */
-    int overflow;               /* 1 + the fault if a finite operand is rounded to infinity, or 0 */
+    int overflow;               /* 1 + the fault to report if that rounding overflows, or 0 */
     bool rounds; /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
     expr runs;   /* only in a lowered graph: the sizes at which the node runs; NULL for all */
 
@@ -157,11 +146,7 @@ struct node {
     int moment; /* counts the control nodes from 1, in the order that they were made */
 };
 
-struct node_list {
-    struct node **items;
-    int count;
-    int capacity;
-};
+struct node_list LIST_OF(struct node *);
 
 struct symbol {
     const char *name;
@@ -192,11 +177,11 @@ struct fault {
 
 /* An output that is an input of the next run. */
 struct state {
-    struct shape start; /* of the zeros that it starts as, in the symbols of the other inputs */
+    struct shape start; /* its first shape, in terms of the other inputs' symbols */
     bool must_be_set;   /* there is no such shape */
     bool grows;
-    /* The model's `axis` is the first of both ports, and the output is a scatter that adds rows to
-     * a padded copy of the input. */
+    /* The state grows in place along the model's `axis`, which both ports then have first. The
+     * output is a scatter that adds rows to a padded copy of the input. */
     bool appends;
     int axis;
 };
@@ -215,7 +200,7 @@ struct graph {
     struct expr_pool *pool;
     struct memo *memo;
     LIST(struct symbol) symbols;
-    expr key[KEY_WORDS]; /* symbols that are no sizes, and that no input gives; NULL until used */
+    expr key[KEY_WORDS]; /* symbols for the words of the random key; NULL until used */
     struct requirement_list requirements; /* checked before the run; control nodes hold others */
     LIST(struct fault) faults;
     LIST(struct port) inputs;
@@ -227,11 +212,11 @@ struct graph {
 
     const struct model_metadata *metadata; /* or NULL */
 
-    double folding_limit; /* on the work of fold_constants(), which sets it; and what it has done */
+    double folding_limit; /* fold_constants() sets this budget, and counts its work below */
     double folding_done;
 
     enum precision precision;  /* the least that choose_precision() was allowed */
-    LIST(struct state) states; /* theirs are the last inputs and outputs, in order */
+    LIST(struct state) states; /* their ports are the last inputs and outputs, in order */
 };
 
 /* Symbols of the inputs may share a label, and are then likely to be equal. */
@@ -277,19 +262,20 @@ void graph_add_packed_output(struct graph *g, const char *name, struct value *by
 /* Each symbol's typical size, for expr_evaluate(). */
 const int64_t *graph_typical_sizes(struct graph *g);
 
-/* Both return false if the fact can never hold. Expressions built later assume it; older ones do
- * after expr_rewrite() with no rule. It is checked as soon as its symbols are known. One that is
- * stated in a region is checked only if that runs, and is assumed only until the region ends. */
+/* Both return false if the fact can never hold. Expressions that are built later assume it, and
+ * expr_rewrite() with no rule applies it to older ones. It is checked as soon as its symbols are
+ * known. A fact stated in a region is checked only if that runs, and assumed only until it ends. */
 bool graph_require(struct graph *g, expr holds, const char *message);
 bool graph_require_equal(struct graph *g, expr a, expr b, const char *message);
 
 /* Shapes. */
 expr shape_size(struct graph *g, const struct shape *shape);
-/* Rebuilt with all that is assumed now. */
+/* Simplifies the dimensions again, with all the facts that are assumed now. */
 struct shape shape_simplified(struct graph *g, const struct shape *shape);
+size_t constant_bytes(const struct value *value);
 bool shape_is_static(const struct shape *shape);
 bool shape_equal(const struct shape *a, const struct shape *b);
-/* Between a position and its row-major offset. */
+/* These convert between a position and its row-major offset. */
 expr shape_flatten(struct graph *g, const struct shape *shape, const expr *index);
 struct position shape_unflatten(struct graph *g, const struct shape *shape, expr offset);
 
@@ -311,8 +297,8 @@ expr node_contract(struct graph *g, struct node *node, expr term, expr factor);
 struct value *node_store(struct graph *g, struct node *node, const struct shape *shape,
                          const expr *index, expr element);
 
-/* The next four kinds lack their inner axes when the extent is 1. The passes make maps of such
- * scans, sorts and filters, so a kernel always has them. */
+/* An inner axis of extent 1 is left out, so the next four kinds of node may lack theirs. The passes
+ * turn such scans, sorts and filters into maps, so codegen never meets one. */
 
 /* A scan has one inner axis and is built like a reduce. An accumulator's result is the fold of its
  * terms up to and including this point. No term uses an accumulator, and every store's position
@@ -358,7 +344,7 @@ static inline bool is_ordered(const struct node *node)
 }
 
 union scalar accumulator_identity(const struct accumulator *accumulator);
-/* Of a value that a kernel computes. */
+/* The store that writes this value, which must be a kernel's result. */
 const struct store *store_of(const struct value *value);
 /* Whether the store runs for the inner axes too. */
 bool store_spans_inner(const struct node *node, const struct store *store);
@@ -370,7 +356,7 @@ uint64_t stored_inner_axes(const struct node *node);
 expr node_extent(struct graph *g, const struct node *node, uint64_t axes);
 /* The distinct parts of all its expressions, each after its arguments. */
 struct expr_list node_parts(struct graph *g, const struct node *node);
-/* The same at no cost in memory, but good only until a node's parts or sources are next listed. */
+/* The same in a scratch list, which the next listing of any node's parts or sources overwrites. */
 struct expr_list node_parts_briefly(struct graph *g, const struct node *node);
 
 /* The distinct values that it loads, fetches, moves or stacks. */

@@ -1,4 +1,5 @@
-/* What the builders, the text form and the passes share about regions. See ir/control.h. */
+/* A region is a loop's body or one side of a branch (see ir/control.h). These helpers are shared by
+ * the graph's builders, the text form and the passes. */
 #ifndef IR_REGION_H
 #define IR_REGION_H
 
@@ -14,12 +15,12 @@ static inline bool closes_region(const struct node *node)
     return node->kind == NODE_ELSE || node->kind == NODE_END_IF || node->kind == NODE_REPEAT;
 }
 
-/* It has a moment, but is not yet among the graph's nodes. */
+/* Creates a control node and gives it its `moment`, but does not append it to the graph. */
 struct node *control_create(struct graph *g, enum node_kind kind);
 /* A symbol that is known from `definer` on. */
 expr graph_add_late_symbol(struct graph *g, const struct node *definer, const char *name,
                            struct size_range range);
-/* From 0 to `max` or SYMBOL_UNBOUNDED. */
+/* The range from 0 to `max`, or to SYMBOL_UNBOUNDED if that is less. */
 struct size_range range_of_size(struct graph *g, expr typical, int64_t max);
 /* Returns the new value that `from` moves to. */
 struct value *control_add_move(struct graph *g, struct node *node, struct value *from,
@@ -29,8 +30,8 @@ struct value *control_add_move(struct graph *g, struct node *node, struct value 
  * until region_leave() makes it forget them and all that it has concluded from them. */
 void region_enter(struct graph *g, struct node *opener);
 void region_leave(struct graph *g);
-/* For a walk that rebuilds expressions: assumes what holds after a control node. The walk has left
- * the region that the node closes. */
+/* For a pass that rebuilds expressions node by node: assumes the facts that hold after this control
+ * node. The caller must have left any region that the node closes. */
 void assume_after(struct graph *g, struct node *control);
 /* From now on `later` is written as `earlier`, which always has the same size. */
 void merge_symbols(struct graph *g, expr later, expr earlier);

@@ -1,7 +1,8 @@
-/* A state whose output is its input with more along one axis, as a KV cache is, gets stored with
- * that axis first. The output becomes a scatter of the new part onto a padded copy of the input,
- * which codegen does in place, and whatever read the joined tensor reads the scatter's result.
- * Where data decides which rows are new, the scatter covers them all and has a condition. */
+/* Lets a state such as a KV cache grow in place. If its output is its input extended along one
+ * axis, it is stored with that axis first. The output becomes a scatter of the new rows onto a
+ * padded copy of the input, which codegen does in place, and the joined tensor's readers read that
+ * result. Where data decides which rows are new, the scatter covers them all and has a
+ * condition. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

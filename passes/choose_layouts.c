@@ -1,7 +1,7 @@
-/* Kernels are fastest when neighbours in a vector are neighbours in memory. A contraction with
- * weights computes the weights' own axis side by side, which for a convolution means channels
- * last. Every other node follows the load that it performs most. Inputs and outputs keep their
- * order. */
+/* Kernels are fastest when a vector's elements are adjacent in memory. A contraction with weights
+ * is vectorised along the weights' own axis, so a convolution's result gets its channels last.
+ * Every other node follows the load that it performs most often. Inputs and outputs keep their
+ * layout. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

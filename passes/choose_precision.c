@@ -1,8 +1,9 @@
-/* Lets products round their operands, and for fp16 stores as halves the values that can bear it.
- * A float16 model's own products and values have that leave whatever the precision.
- * Arithmetic stays f32. What a value is made from says whether it fits (passes/magnitudes.h), and
- * what is made from it says whether it needs all its digits. That is a guess, so kernels watch for
- * overflow wherever it cannot be ruled out. */
+/* Marks the contractions that may round their operands, and under fp16 stores values as halves
+ * where that is safe. A float16 model is treated so at any precision. Arithmetic stays f32.
+ *
+ * A value's sources tell whether it fits in a half (passes/magnitudes.h), and its uses tell whether
+ * it needs all its digits. That is a guess, so kernels check for overflow unless it is ruled
+ * out. */
 #include "passes/passes.h"
 
 #include "passes/halves.h"

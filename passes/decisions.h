@@ -1,6 +1,6 @@
-/* A float is decisive if its last bit can change a result by a whole step: through plain
- * arithmetic and stores it reaches a rounding to an integer, a remainder or a comparison. Nothing
- * is decisive through a contraction or a function such as exp, which are inexact anyway. */
+/* Finds the floats whose last bit matters. A float is decisive if, through plain arithmetic and
+ * stores, it reaches a rounding to an integer, a remainder or a comparison. The search stops at
+ * contractions and at functions such as exp, which are inexact anyway. */
 #ifndef PASSES_DECISIONS_H
 #define PASSES_DECISIONS_H
 
@@ -13,7 +13,7 @@ struct decisions {
 };
 
 struct decisions find_decisions(struct graph *g);
-/* Maps the node's decisive parts to 1. The node is a kernel's. */
+/* Returns a table with a 1 for each decisive subexpression. The node may not be a control node. */
 struct expr_map decisive_parts(struct graph *g, struct arena *arena, const struct decisions *d,
                                const struct node *node);
 

@@ -1,5 +1,6 @@
-/* Early fusion is greedy: x * cos of a rotary embedding becomes a second result of the contraction
- * that makes x, though the map that reads it could compute it for nothing. */
+/* Undoes some greedy fusions. In a rotary embedding, x * cos becomes a second result of the
+ * contraction that makes x, though the map that reads it could compute it without the extra
+ * store. */
 #include "passes/passes.h"
 
 #include "passes/usage.h"

@@ -1,4 +1,4 @@
-/* Passes and cost models multiply typical sizes in 64 bits. This leaves them room to. */
+/* Keeps typical sizes small enough for passes and cost models to multiply them in 64 bits. */
 #include "passes/passes.h"
 
 #include <math.h>

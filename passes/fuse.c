@@ -1,7 +1,7 @@
-/* Fusion backwards: a node moves into the last of the nodes that it reads from (its host), if
- * each of its points needs only what the host has just computed. Its other sources are ready by
- * then. This makes epilogues, and one kernel of a softmax or a normalisation however it is
- * spelled. No node moves back over a control node, which may define or check its sizes. */
+/* Epilogue fusion. A node moves into the last of the nodes that it reads from (its host), if each
+ * of its points needs only what the host has just computed. Its other sources are ready by then.
+ * This also makes one kernel of a softmax or a normalisation, however the model spells it. No node
+ * moves back over a control node, which may define or check its sizes. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

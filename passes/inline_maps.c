@@ -1,4 +1,4 @@
-/* Fusion forwards: a map's reader computes it, where that costs less than storing it. */
+/* Prologue fusion: a map's reader recomputes it, where that costs less than storing it. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

@@ -1,5 +1,5 @@
-/* A small tensor that is computed from the symbols alone, however that was spelled, is a few
- * uniform expressions. Its readers take those, and it needs no launch. */
+/* A small tensor that is computed from symbols alone, such as a shape, can be written as a few
+ * uniform expressions. Its readers use those instead, so it needs no kernel. */
 #include "passes/passes.h"
 
 enum {

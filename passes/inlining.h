@@ -1,4 +1,4 @@
-/* How a load of a map's result becomes the map's expression, and what that costs. */
+/* Inlining replaces a load of a map's result by the map's expression. This also prices that. */
 #ifndef PASSES_INLINING_H
 #define PASSES_INLINING_H
 

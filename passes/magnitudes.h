@@ -5,7 +5,7 @@
 #include "ir/expr_map.h"
 #include "ir/graph.h"
 
-/* An operation's result has the last role that an operand has. */
+/* What a number is made from. A result has the last role in this list that an operand has. */
 enum role {
     ROLE_CONSTANT,
     ROLE_POSITION,   /* made from integers or sizes */
@@ -16,12 +16,12 @@ enum role {
 
 struct magnitude {
     enum role role;
-    double low; /* proved, unlike the rest */
+    double low; /* these two bounds are proved; the other fields are guesses */
     double high;
-    /* Beside an ordinary activation, such as an input or a layer's result, which has 1. Infinite
-     * for what may grow far faster than that, such as squares and exponentials. */
+    /* Its size relative to an ordinary activation, such as an input or a layer's result. It is
+     * infinite for what may grow far faster than that, such as squares and exponentials. */
     double scale;
-    int additions; /* of data to data, with nothing else between them */
+    int additions; /* the length of the chain of additions of data that made it */
 };
 
 struct magnitudes {
@@ -34,7 +34,7 @@ struct magnitudes {
 
 struct magnitudes *estimate_magnitudes(struct graph *g);
 struct magnitude magnitude_of_value(struct magnitudes *m, const struct value *value);
-/* Makes this the node whose parts magnitude_of() takes. */
+/* Call this before magnitude_of() on the node's expressions. */
 void magnitudes_enter(struct magnitudes *m, const struct node *node);
 struct magnitude magnitude_of(struct magnitudes *m, expr e);
 

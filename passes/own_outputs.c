@@ -1,4 +1,4 @@
-/* Whatever takes over a value's buffer needs a value that is its alone. */
+/* Outputs, scatters and control nodes take over a value's buffer, so nothing else may need it. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

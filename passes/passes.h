@@ -1,4 +1,4 @@
-/* Every pass. Each leaves a valid graph that computes the same outputs. */
+/* Every pass. Each leaves a valid graph that computes the same outputs. docs/ir.md has a table. */
 #ifndef PASSES_PASSES_H
 #define PASSES_PASSES_H
 
@@ -7,14 +7,14 @@
 /* Applies the requirements everywhere, turns reductions over one or no element into maps, and
  * empties the regions that never run. */
 bool simplify(struct graph *g, struct error *err);
-/* Lowers typical sizes at which the graph would be vast, and refuses one that is so at any. */
+/* Reduces typical sizes at which the graph would be too large, or refuses it if it is at any. */
 bool fit_sizes(struct graph *g, struct error *err);
 /* Applies the state rules, which moves ports. */
 bool pair_states(struct graph *g, const struct pass_options *options, struct error *err);
-/* Stores a state that a run only adds to with its growing axis first, in its ports too. */
+/* Gives a state that only grows, such as a KV cache, a layout with its growing axis first. */
 bool append_states(struct graph *g, struct error *err);
-/* Computes and stores as f32 what a model has as float16, but for its ports, weights and casts.
- * This defines what such a model computes, so its outputs may change. */
+/* Turns a model's f16 values into f32, except for its ports, weights and explicit casts. This
+ * defines what a float16 model computes, so its outputs may change. */
 bool widen_halves(struct graph *g, struct error *err);
 /* Drops the stores, accumulators and nodes that no output needs. */
 bool remove_dead(struct graph *g, struct error *err);
@@ -30,9 +30,9 @@ bool inline_sizes(struct graph *g, struct error *err);
 bool inline_maps(struct graph *g, struct error *err);
 /* Has each attention recompute cheap masks, and scale its product rather than its operands. */
 bool prepare_attention(struct graph *g, struct error *err);
-/* Has maps compute parts of each node that is too large for one kernel. */
+/* Moves parts of each node that is too large for one kernel into separate maps. */
 bool split_large(struct graph *g, struct error *err);
-/* Lets all the points of a scatter run side by side, where constants show that none collide. */
+/* Lets a scatter's points run in parallel, where its constant indices show that none collide. */
 bool spread_scatters(struct graph *g, struct error *err);
 /* Splits an axis in two where addresses divide it, so that they become linear. */
 bool split_axes(struct graph *g, struct error *err);
@@ -40,21 +40,20 @@ bool split_axes(struct graph *g, struct error *err);
 bool fuse_epilogues(struct graph *g, struct error *err);
 /* The same, and maps also join maps, as further results. */
 bool fuse_remaining(struct graph *g, struct error *err);
-/* Makes a map again of a contraction's further result, if only a map reads it. */
+/* Takes a contraction's extra result back out into a map, if only a map reads it. */
 bool detach_results(struct graph *g, struct error *err);
 /* Moves constant scales that follow a contraction into its weights, as for a BatchNorm. */
 bool fold_scales(struct graph *g, struct error *err);
-/* Makes one contraction of several that share an operand, and views of their results. */
+/* Merges contractions that share an operand into one, whose result their readers slice. */
 bool merge_siblings(struct graph *g, struct error *err);
-/* Stores each intermediate with the dimension last that its producer computes side by side. */
+/* Reorders each intermediate's dimensions, so that the one its producer vectorises comes last. */
 bool choose_layouts(struct graph *g, struct error *err);
-/* Makes each output, scatter's base and region's result a kernel's result of its own, by copying.
- */
+/* Inserts copies, so that no output, scatter's base or region's result shares its buffer. */
 bool own_outputs(struct graph *g, struct error *err);
 /* Applies the precision, and fp16 to what widen_halves() made. This changes the outputs by more
  * than the order of a sum does. */
 bool choose_precision(struct graph *g, const struct pass_options *options, struct error *err);
-/* Has the quotients whose last bit decides something be correctly rounded on every device. */
+/* Makes divisions and square roots correctly rounded, where their last bit decides something. */
 bool divide_exactly(struct graph *g, struct error *err);
 
 #endif

@@ -1,8 +1,9 @@
-/* Fits each attention (ir/attention.h) for its one kernel.
+/* Prepares each attention (ir/attention.h) to run as one fused kernel.
  *
- * A mask over queries and keys takes memory that grows with the square of the length, and all the
- * layers share it, so no other pass recomputes it. Attention does, from the padding mask and the
- * positions that it is made of. And scales move from the queries and keys to their product. */
+ * A mask over queries and keys takes memory that grows with the square of the length. All the
+ * layers share it, so no other pass would recompute it. This one recomputes it inside each
+ * attention, from the padding mask and the positions. It also moves scales from the queries and
+ * keys to their product. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

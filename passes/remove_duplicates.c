@@ -38,14 +38,6 @@ static const void **table_intern(struct table *table, const void *item, uint64_t
     return &table->slots[slot];
 }
 
-static size_t constant_bytes(const struct value *value)
-{
-    size_t bytes = dtype_size(value->type);
-    for (int i = 0; i < value->shape.rank; i++)
-        bytes *= (size_t)value->shape.dims[i]->min;
-    return bytes;
-}
-
 static bool equal_constants(const void *left, const void *right)
 {
     const struct value *a = left;

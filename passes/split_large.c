@@ -1,6 +1,6 @@
-/* Drivers promise only 1,024 bytes of arguments, and their compilers nest only so many brackets.
- * So parts of a node that reads hundreds of tensors, such as a long sum or concatenation, are
- * stored by maps of their own. */
+/* OpenCL guarantees only 1,024 bytes of arguments, and drivers' compilers limit the nesting of
+ * brackets. So if a node reads hundreds of tensors, as a long sum or a concatenation may, parts of
+ * it are moved into maps of their own. */
 #include "passes/passes.h"
 
 #include "ir/address.h"

@@ -1,5 +1,6 @@
-/* One expression for several that are alike but for their constants. Each has an axis of its own,
- * its columns, and the result has those of all of them, one after another. */
+/* Concatenates expressions that differ only in their constants, such as the weights of the Q, K and
+ * V projections. Each has its own axis of columns, and the result has all their columns in a
+ * row. */
 #ifndef PASSES_STACK_COLUMNS_H
 #define PASSES_STACK_COLUMNS_H
 
@@ -15,13 +16,13 @@ struct stack {
     int count;
     expr own[MAX_STACKED]; /* variables of one number, with constant extents */
     expr column;           /* the result's, of that number too */
-    bool is_trial;         /* it makes no tensor, and tells only whether there would be a result */
+    bool is_trial;         /* only find out whether it is possible, and make no tensor */
 };
 
 /* NULL if they are not alike, or if a tensor of weights that another node reads would be copied.
  * Appends maps of constants to the graph. */
 expr stack_columns(const struct stack *s, const expr *each);
-/* `each[i]` in the columns that came from i. They use the result's axis, if any. */
+/* An expression that is `each[i]` in the columns that came from expression i. */
 expr select_by_column(const struct stack *s, const expr *each);
 
 #endif

@@ -1,4 +1,4 @@
-/* Who reads each value, and how much a node may grow by fusion. */
+/* Helpers that many passes share: who reads each value, and how large fusion may make a node. */
 #ifndef PASSES_USAGE_H
 #define PASSES_USAGE_H
 
@@ -17,13 +17,13 @@ void count_node(struct graph *g, struct usage *usage, struct node *node, int cha
 /* By value id: the region of each kernel's result, and NULL for other values. */
 const struct region **find_regions(struct graph *g);
 
-/* By value id: whether it is handed over whole, as an output is, and so must lie as it does. */
+/* By value id: whether its layout is fixed, because it is handed over whole as an output is. */
 bool *find_pinned(struct graph *g);
 
 /* Whether the node is of a size that drivers build quickly, with arguments that they all accept. */
 bool fits_one_kernel(struct graph *g, const struct node *node);
 
-/* What still uses them gets 0. */
+/* Removes the node's inner axes. Expressions that use them get 0 instead. */
 void drop_inner_axes(struct graph *g, struct node *node);
 
 /* Removes the kernels' nodes that have no stores left. */

@@ -11,11 +11,7 @@ struct npz_array {
     struct bytes npy;
 };
 
-struct npz_list {
-    struct npz_array *items;
-    int count;
-    int capacity;
-};
+struct npz_list LIST_OF(struct npz_array);
 
 /* Unpacks every member of the archive into the arena. On success there is at least one. */
 bool npz_unpack(struct arena *arena, struct bytes file, struct npz_list *arrays, struct error *err);

@@ -61,14 +61,6 @@ uint32_t shared_kernel(struct shared *shared, const struct launch *launch)
     }
 }
 
-static size_t constant_bytes(const struct value *value)
-{
-    size_t bytes = dtype_size(value->type);
-    for (int d = 0; d < value->shape.rank; d++)
-        bytes *= (size_t)value->shape.dims[d]->min;
-    return bytes;
-}
-
 static void add_weight(struct shared *shared, const struct value *value)
 {
     struct arena *arena = shared->g->arena;

@@ -13,15 +13,11 @@ struct tuning {
 };
 
 struct codegen_options {
-    LIST(const char *) targets; /* none means all */
+    LIST(const char *) targets;  /* none means all */
     LIST(struct tuning) tunings; /* each adds a plan, just before its target's own */
 };
 
-struct plan_list {
-    struct plan **items;
-    int count;
-    int capacity;
-};
+struct plan_list LIST_OF(struct plan *);
 
 bool codegen_wants_target(const struct graph *g, const struct codegen_options *options,
                           const struct target *target);

@@ -43,10 +43,6 @@ static inline void restrict_launch(struct graph *g, struct step *step, expr cond
     step->items = expr_select(g, condition, step->items, expr_index(g, 0));
 }
 
-struct step_list {
-    struct step *items;
-    int count;
-    int capacity;
-};
+struct step_list LIST_OF(struct step);
 
 #endif

@@ -15,11 +15,7 @@ struct site {
     double weight_bytes;
 };
 
-struct site_list {
-    struct site *items;
-    int count;
-    int capacity;
-};
+struct site_list LIST_OF(struct site);
 
 struct site_list find_sites(struct graph *g, const struct target *target);
 

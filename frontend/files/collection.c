@@ -1,5 +1,5 @@
-/* Stored sequences and optionals. Their schema is apart from the model's, and they share the few
- * fields that matter here, so those are read by number. */
+/* Reads SequenceProto and OptionalProto files. They are not in the model's schema, and the few
+ * fields that matter are the same in both, so those are read by number. */
 #include "frontend/files/tensor.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* The rarer ways in which a file may store its constants. */
+/* Normalises the rarer ways in which a file may store its constants. */
 #ifndef FRONTEND_FILES_CONSTANTS_H
 #define FRONTEND_FILES_CONSTANTS_H
 

@@ -7,9 +7,9 @@
 
 /* What the file is and what to do about it, to follow "it is"; NULL if it is no known kind. */
 const char *describe_foreign_file(const uint8_t *bytes, size_t size);
-/* The same, but only for what may arrive in the place of a file of any kind, such as an archive. */
+/* The same, for what may arrive instead of any kind of file, such as an archive or a web page. */
 const char *describe_stand_in(const uint8_t *bytes, size_t size);
-/* Of those, the ones that no raw weights could be taken for. */
+/* The same, for only those kinds that raw weights could not be mistaken for. */
 const char *describe_failed_download(const uint8_t *bytes, size_t size);
 
 #endif

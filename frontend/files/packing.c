@@ -51,7 +51,7 @@ static double float8_ratio(enum dtype type, enum dtype *float8)
     return 1 << (dtype_format(*float8)->bias - dtype_format(type)->bias);
 }
 
-static expr shift_by(struct graph *g, enum expr_op how, expr x, expr places)
+expr shift_by(struct graph *g, enum expr_op how, expr x, expr places)
 {
     return expr_binary(g, how, x, expr_cast(g, x->type, places));
 }

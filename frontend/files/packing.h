@@ -9,6 +9,7 @@
 expr packed_byte(struct graph *g, enum dtype type, expr number);
 /* ...and this takes it out of that byte. Both work for 8-bit integers, but not for 6-bit floats. */
 expr unpack_element(struct graph *g, enum dtype type, expr byte, expr number);
+expr shift_by(struct graph *g, enum expr_op how, expr x, expr places);
 /* How many bytes hold `count` elements. */
 expr packed_size(struct graph *g, enum dtype type, expr count);
 

@@ -1,4 +1,4 @@
-/* Unpacks a protobuf file that nobody has vouched for. */
+/* Unpacks a protobuf file that may be damaged or malicious. */
 #ifndef FRONTEND_FILES_PROTOBUF_H
 #define FRONTEND_FILES_PROTOBUF_H
 
@@ -28,18 +28,14 @@ struct wire_field {
 /* Takes the first field off the front of `message`. */
 enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field);
 
-struct message_list {
-    ProtobufCMessage **items;
-    int count;
-    int capacity;
-};
+struct message_list LIST_OF(ProtobufCMessage *);
 
 /* NULL if the bytes are no such message. */
 ProtobufCMessage *unpack_part(struct arena *arena, const ProtobufCMessageDescriptor *type,
                               ProtobufCBinaryData bytes);
 const char *bytes_to_text(struct arena *arena, ProtobufCBinaryData bytes);
-/* A string, and a repeated message, by field number: the schema that we were built with may be too
- * old to name them. */
+/* These read a string and a repeated message by field number, for fields that may be newer than the
+ * schema that clonx was built with. */
 const char *newer_text(struct arena *arena, const ProtobufCMessage *message, uint32_t number);
 bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32_t number,
                     const ProtobufCMessageDescriptor *type, struct message_list *list);

@@ -1,4 +1,4 @@
-/* Stored tensors of strings. No kernel works on those, so they stand as positions among labels. */
+/* Reads and writes tensors of strings, which clonx holds as indices into a list of labels. */
 #include "frontend/files/tensor.h"
 
 #include <string.h>

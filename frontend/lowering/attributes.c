@@ -6,7 +6,7 @@
 
 #define KIND(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
 
-static int find_attribute(const struct op *op, const char *name)
+int attr_position(const struct op *op, const char *name)
 {
     for (size_t i = 0; i < op->proto->n_attribute; i++)
         if (strcmp(text_or_empty(op->proto->attribute[i]->name), name) == 0)
@@ -18,7 +18,7 @@ static const Onnx__AttributeProto *read_attribute(struct op *op, const char *nam
                                                   Onnx__AttributeProto__AttributeType kind,
                                                   const char *noun)
 {
-    const int i = find_attribute(op, name);
+    const int i = attr_position(op, name);
     if (i < 0)
         return NULL;
     if (op->proto->attribute[i]->type != kind)
@@ -29,7 +29,7 @@ static const Onnx__AttributeProto *read_attribute(struct op *op, const char *nam
 
 bool attr_present(const struct op *op, const char *name)
 {
-    return find_attribute(op, name) >= 0;
+    return attr_position(op, name) >= 0;
 }
 
 void attr_expect(struct op *op, const char *name)
@@ -40,7 +40,7 @@ void attr_expect(struct op *op, const char *name)
 
 void attr_ignore(struct op *op, const char *name)
 {
-    const int i = find_attribute(op, name);
+    const int i = attr_position(op, name);
     if (i >= 0)
         op->attribute_read[i] = true;
 }

@@ -1,7 +1,7 @@
 /* Broadcasting between dimensions that may be symbolic.
  *
- * "Equal, or 1" always has a general form, but it slows every later index and hides equal sizes
- * from fusion. So where a model seems to mean one of the two, the usual form assumes it. */
+ * Code can always allow for both cases, equal sizes or a size of 1. But that slows every later
+ * index and prevents fusion. So where a model seems to mean one case, the usual form assumes it. */
 #include "frontend/lowering/op.h"
 
 #include "ir/text.h"

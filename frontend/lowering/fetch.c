@@ -1,4 +1,4 @@
-/* Operands that decide sizes. What the compiler cannot work out, the host reads from the device. */
+/* Reads operands that decide sizes. If one depends on data, the host reads it from the device. */
 #include "frontend/lowering/op.h"
 
 #include "ir/address.h"

@@ -1,10 +1,10 @@
-/* What one form of a model supposes, where the model leaves it open. See ir/form.h.
+/* Records what one form of a model supposes, where the model leaves it open. See ir/form.h.
  *
- * A *guess* settles something that decides a rank, such as whether a squeezed dimension is 1. It
+ * A *guess* decides something that a rank depends on, such as whether a squeezed dimension is 1. It
  * follows the typical sizes unless the form *flips* it, so each guess can double the forms.
  *
  * An *assumption* only makes code faster, such as that two sizes in a broadcast are equal. A
- * *general* form makes none, so one such form backs them all. */
+ * *general* form makes no assumptions, so one such form serves the runs that break any of them. */
 #ifndef FRONTEND_LOWERING_GUESSES_H
 #define FRONTEND_LOWERING_GUESSES_H
 
@@ -18,12 +18,12 @@ struct flip {
 /* Tells one form from the others. Its name is such as "usual" or "general+1b2c3d4e". */
 struct form_key {
     bool is_general;
-    LIST(struct flip) flips; /* as the lowering comes to them */
+    LIST(struct flip) flips; /* in the order that the lowering meets them */
 };
 
 struct guess {
     uint32_t site;       /* a hash of the node's name */
-    uint32_t id;         /* and of how often the site came before */
+    uint32_t id;         /* a hash of `site` and of how many guesses it made before */
     const char *message; /* of its guard, if it has one */
     bool is_assumption;
     bool is_flipped;
@@ -32,7 +32,7 @@ struct guess {
 
 struct guesses {
     struct form_key key;
-    int asked_for;           /* how many of the key's flips; the others follow from refusals */
+    int asked_for;           /* how many flips were requested; refusals caused the rest */
     LIST(struct guess) made; /* in the graph as it stands */
     bool has_assumed;        /* at any time */
     int retries_left;
@@ -44,8 +44,9 @@ bool parse_form_name(struct arena *arena, const char *name, struct form_key *key
 /* Records a guess, whose `message` the caller then sets. `*flip` is NULL unless it is flipped. */
 struct guess *add_guess(struct arena *arena, struct guesses *guesses, const char *site,
                         const struct flip **flip);
-/* After a refusal: flips the last guess from position `first` on that is still free, for the
- * caller to lower that part again. False if there is none. Either way those guesses are dropped. */
+/* After a refusal, flips the last guess from position `first` on that may still be flipped, so that
+ * the caller can lower that part again. Returns false if there is none. Either way, it drops those
+ * guesses. */
 bool retry_guesses(struct arena *arena, struct guesses *guesses, int first, const char *reason);
 /* Whether the guess that sets this form apart was made from position `first` on. */
 bool defines_form(const struct guesses *guesses, int first);

@@ -1,4 +1,4 @@
-/* The state of one model on its way into the IR, and the stages that it passes through. */
+/* The state of one model while it is lowered to the IR, and the stages of that work. */
 #ifndef FRONTEND_LOWERING_LOWERING_H
 #define FRONTEND_LOWERING_LOWERING_H
 
@@ -17,8 +17,9 @@ enum {
     NEWEST_OPSET = 29
 };
 
-/* What a name stands for. Most sequences have a known length, and optionals a known presence, so
- * both are tuples of tensors; an optional that holds something is the thing that it holds. */
+/* What a name in an ONNX graph stands for: a datum. Most sequences have a length that is known when
+ * compiling, so they are lists of tensors. An optional is whatever it holds, or else
+ * DATUM_ABSENT. */
 enum datum_kind {
     DATUM_TENSOR,
     DATUM_SEQUENCE,
@@ -38,15 +39,6 @@ struct datum {
 struct fetched {
     expr element;
     expr symbol;
-};
-
-/* The files, which are read once for all forms. */
-struct sources {
-    const struct onnx_source *source;
-    const struct frontend_options *options;
-    Onnx__ModelProto *model;
-    Onnx__ModelProto *prelude; /* or NULL */
-    struct names decoded;      /* of struct host_tensor, by the address of its message */
 };
 
 struct lowering {
@@ -85,7 +77,8 @@ struct frame {
     const char *prefix;      /* of its nodes' labels */
 };
 
-/* The names of one graph or function. A graph inside a node sees those round it too. */
+/* The names that one graph or function defines. A subgraph also sees those of the graphs around
+ * it. */
 struct scope {
     struct lowering *lowering;
     struct scope *outer;
@@ -94,17 +87,9 @@ struct scope {
     struct names data;         /* of struct datum */
 };
 
-struct onnx_nodes {
-    const Onnx__NodeProto **items;
-    int count;
-    int capacity;
-};
+struct onnx_nodes LIST_OF(const Onnx__NodeProto *);
 
-struct name_list {
-    const char **items;
-    int count;
-    int capacity;
-};
+struct name_list LIST_OF(const char *);
 
 struct operator_summary {
     const char *name; /* with its domain in front, unless that is the default */
@@ -112,20 +97,7 @@ struct operator_summary {
     bool supported;
 };
 
-struct operator_list {
-    struct operator_summary *items;
-    int count;
-    int capacity;
-};
-
-/* ---- One form of a model (load.c) ---- */
-
-bool read_sources(struct arena *arena, const struct onnx_source *source,
-                  const struct frontend_options *options, struct sources *sources,
-                  struct error *err);
-/* Fills an empty graph. */
-bool lower_sources(struct graph *g, struct sources *sources, struct guesses *guesses,
-                   struct notices *notices, struct error *err);
+struct operator_list LIST_OF(struct operator_summary);
 
 /* ---- Scopes (scope.c) ---- */
 
@@ -135,7 +107,7 @@ struct datum *empty_datum(struct arena *arena, enum datum_kind kind);
 const char *datum_noun(const struct datum *datum);
 bool is_open_sequence(const struct datum *datum);
 bool is_sequence(const struct datum *datum);
-/* The same kind of thing, of other tensors. It advances `*tensors` past those that it takes. */
+/* Copies a datum's structure, filling it with the next values of `*tensors`, which it advances. */
 struct datum *datum_like(struct arena *arena, const struct datum *datum, struct value ***tensors);
 struct name_list output_names(struct arena *arena, const Onnx__GraphProto *graph);
 
@@ -159,40 +131,24 @@ bool lower_subgraph(struct scope *outer, const Onnx__GraphProto *graph,
 
 bool index_functions(struct arena *arena, const Onnx__ModelProto *model, struct names *functions,
                      struct error *err);
-/* In expansion.c. */
-bool check_expansion(const struct lowering *lowering, struct error *err);
-/* The function that a node calls, or NULL. A row of the operator table goes before it. */
+/* The model's function that a node calls, or NULL. Our own operator of that name takes
+ * precedence. */
 const Onnx__FunctionProto *find_function(struct arena *arena, const struct names *functions,
                                          const Onnx__NodeProto *node);
 struct opsets function_opsets(struct arena *arena, struct opsets caller,
                               const Onnx__FunctionProto *function);
-
-/* ---- The prelude (prelude.c) ---- */
-
-/* Options that name the prelude's inputs go to `own`, and the others to `rest`. */
-void share_options(struct arena *arena, const Onnx__GraphProto *prelude,
-                   const struct frontend_options *all, struct frontend_options *own,
-                   struct frontend_options *rest);
-/* Each of the prelude's outputs feeds the input of its name, or else the first one that is left. */
-bool feed_inputs(struct lowering *main, struct name_list names, struct datum *const *results,
-                 struct error *err);
 
 /* ---- The other stages ---- */
 
 /* The nodes that the named tensors depend on, each after its producers. */
 bool order_nodes(struct arena *arena, Onnx__NodeProto *const *nodes, size_t count,
                  struct name_list wanted, struct onnx_nodes *order, struct error *err);
-/* Adds the inputs and their symbols to the graph, and turns bound inputs into constants. */
-bool declare_inputs(struct scope *scope, struct error *err);
 bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *err);
 
 static inline struct opsets model_opsets(const Onnx__ModelProto *model)
 {
     return (struct opsets){model->opset_import, model->n_opset_import};
 }
-
-/* In summary.c. */
-const struct model_metadata *read_metadata(struct arena *arena, const Onnx__ModelProto *model);
 
 /* "" for the default domain, which has two names. */
 const char *plain_domain(const char *domain);

@@ -1,8 +1,8 @@
-/* What a lowering has to work with.
+/* The toolkit for writing a lowering: the function that turns one ONNX operator into IR nodes.
  *
  * A helper that finds the node invalid or unsupported does not return: op_refuse() jumps back to
- * lower_node(), and the arena owns whatever was built. So a lowering checks no results.
- * Afterwards, an attribute that nobody read or an output that nobody set refuses the node too. */
+ * lower_node(), and the arena owns whatever was built. So a lowering need not check for errors.
+ * Afterwards, the node is also refused if an attribute was not read or an output was not set. */
 #ifndef FRONTEND_LOWERING_OP_H
 #define FRONTEND_LOWERING_OP_H
 
@@ -23,7 +23,7 @@ struct op {
     struct value **inputs; /* NULL where one is omitted, or is no tensor */
     struct value **outputs;
     struct datum **operands; /* the inputs, of whatever kind */
-    struct datum **results;  /* where set, they stand in for `outputs` */
+    struct datum **results;  /* where set, they are used instead of `outputs` */
     bool *attribute_read;
     struct error *err;
     jmp_buf refused;
@@ -55,7 +55,8 @@ void op_check(struct op *op, bool ok);
 _Noreturn void op_fail(struct op *op);
 /* Refuses with an error that the option would cure; see error_ask_for(). */
 #define op_ask_for(op, ...) ((void)error_ask_for((op)->err, __VA_ARGS__), op_fail(op))
-/* Facts about sizes: proved now, refused now, or checked before each run. */
+/* States a fact about sizes. It is proved or refused now if possible, and else checked at run
+ * time. */
 void op_require(struct op *op, expr holds, const char *format, ...) PRINTF_LIKE(3, 4);
 /* `what` names the two sizes, as in "the inner dimensions". Returns the simpler one. */
 expr op_require_equal(struct op *op, expr a, expr b, const char *what);
@@ -69,19 +70,19 @@ void op_warn(struct op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* ---- Guesses and assumptions (suppose.c) ---- */
 
-/* The value that a uniform condition has in this form of the model. Another form has the other.
- * `what` says why it matters, as in "its branches differ in rank". */
+/* Returns the value that a uniform condition has in this form of the model; another form gets the
+ * opposite. `what` says why it matters, as in "its branches differ in rank". */
 bool op_guess(struct op *op, expr condition, const char *what);
-/* The same for one that is nearly always true, so only a small model gets the other form unasked.
- */
+/* The same for a condition that is nearly always true. Only small models get both forms by
+ * default. */
 bool op_guess_true(struct op *op, expr condition, const char *what);
-/* Makes the length of a short list a constant in this form, unless it is none of those tried. */
+/* Guesses a short list's length among a few candidates, so that it is a constant in this form. */
 void op_guess_length(struct op *op, expr length, int likeliest);
-/* Whether the lowering may count on a likely fact. If not, it must do without. */
+/* Returns whether this form assumes the likely fact. If not, the lowering must not rely on it. */
 bool op_assume(struct op *op, expr holds, const char *what);
 bool op_assume_equal(struct op *op, expr a, expr b, const char *what);
-/* A dimension's name is only a label. Where two sets of sizes meet, this assumes that a symbol of
- * the one equals its namesake in the other. */
+/* Dimensions with the same name may differ. Call this where an operator combines two sets of sizes,
+ * to assume that symbols of the same name in the two are equal. */
 void op_trust_names(struct op *op, const expr *a, int a_count, const expr *b, int b_count);
 struct expr_list symbols_in(struct graph *g, const expr *sizes, int count);
 bool is_listed(struct expr_list list, expr x);
@@ -94,14 +95,14 @@ struct checkpoint {
 };
 
 struct checkpoint op_checkpoint(const struct op *op);
-/* What is read from the device in a region is not known after it. */
+/* Forgets what was read from the device inside a region, since it is not known after it. */
 void op_leave_region(struct op *op, struct checkpoint outside);
-/* The same for a region that is not kept, whose guesses go with it. */
+/* The same for a region that is thrown away. It also forgets the guesses made there. */
 void op_abandon_region(struct op *op, struct checkpoint outside);
 
 /* ---- Functions (functions.c) ---- */
 
-/* Gives the node the attributes that its own refer to. */
+/* Inside a function, replaces references to the function's attributes by the call's values. */
 void resolve_references(struct op *op);
 struct value *lower_call(struct graph *g, struct op *op);
 
@@ -121,14 +122,14 @@ struct expr_list op_fetch(struct op *op, int i, unsigned types);
 /* The same, as indices. Constants are clamped too: MAX_ELEMENTS stands for infinity. */
 struct expr_list op_indices(struct op *op, int i);
 expr op_index(struct op *op, int i);
-/* Integers that decide structure, so that neither data nor sizes may play a part. */
+/* An input that decides the graph's structure, such as axes, and so must be a constant. */
 struct ints op_ints(struct op *op, int i);
 /* A list that was attribute `name` until it became input `i` at opset `since`; empty if absent. */
 struct expr_list op_moved_indices(struct op *op, const char *name, int since, int i);
 struct ints op_moved_ints(struct op *op, const char *name, int since, int i);
 bool op_wants_output(const struct op *op, int i);
 void op_set_output(struct op *op, int i, struct value *value);
-/* For rows of ANY_DATUM. */
+/* For operators whose row has ANY_DATUM, so that their inputs may be sequences or optionals. */
 bool op_operand_given(const struct op *op, int i);
 struct datum *op_operand(struct op *op, int i);
 struct value_list op_sequence(struct op *op, int i);
@@ -148,6 +149,8 @@ expr fetch_condition(struct op *op, struct value *x);
 
 /* ---- Attributes (attributes.c) ---- */
 
+/* The index among the node's attributes, or -1. This does not count as reading it. */
+int attr_position(const struct op *op, const char *name);
 bool attr_present(const struct op *op, const char *name);
 void attr_expect(struct op *op, const char *name);
 /* For an attribute that cannot change the result. */
@@ -225,18 +228,20 @@ expr op_data_index(struct op *op, expr index, expr dim, expr uses);
 
 /* ---- Broadcasting (broadcast.c) ---- */
 
-/* Requires one element, and so of all that was broadcast to this shape. `what` names the tensor. */
+/* Requires that the shape has one element, as must all that were broadcast to it. `what` names
+ * it. */
 void op_require_single(struct op *op, const struct shape *shape, const char *what);
-/* The shape that both stretch to. Only the next two functions check that they do. */
+/* The shape that both broadcast to. This does not check that they can; the next two functions
+ * do. */
 struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct shape *b);
-/* The position in `from` that stretches to position `at` in `to`. */
+/* The position in `from` that is broadcast to position `at` in `to`. */
 struct position broadcast_position(struct op *op, const struct shape *from, const struct shape *to,
                                    const expr *at);
 expr broadcast_load(struct op *op, struct value *x, const struct shape *to, const expr *at);
 
 /* ---- Arithmetic ---- */
 
-/* In the type that arithmetic happens in. */
+/* Converts to the type that arithmetic is done in, such as f32 for an f16. */
 static inline expr widen(struct graph *g, expr x)
 {
     return expr_cast(g, dtype_for_arithmetic(x->type), x);

@@ -44,58 +44,9 @@ struct op_family {
     int count;
 };
 
-extern const struct op_family activation_ops;
-extern const struct op_family attention_ops;
-extern const struct op_family attention_preview_ops;
-extern const struct op_family bit_packing_ops;
-extern const struct op_family block_quantised_ops;
-extern const struct op_family branch_ops;
-extern const struct op_family cast_ops;
-extern const struct op_family constant_ops;
-extern const struct op_family convolution_ops;
-extern const struct op_family determinant_ops;
-extern const struct op_family einsum_ops;
-extern const struct op_family elementwise_ops;
-extern const struct op_family gather_ops;
-extern const struct op_family gguf_ops;
-extern const struct op_family integer_product_ops;
-extern const struct op_family linear_model_ops;
-extern const struct op_family loop_ops;
-extern const struct op_family loss_ops;
-extern const struct op_family machine_learning_ops;
-extern const struct op_family matmul_ops;
-extern const struct op_family microsoft_attention_ops;
-extern const struct op_family microsoft_distance_ops;
-extern const struct op_family microsoft_grouped_ops;
-extern const struct op_family microsoft_ops;
-extern const struct op_family microsoft_product_ops;
-extern const struct op_family microsoft_quantise_ops;
-extern const struct op_family microsoft_recurrent_ops;
-extern const struct op_family microsoft_unofficial_ops;
-extern const struct op_family ngram_ops;
-extern const struct op_family normalisation_ops;
-extern const struct op_family optimiser_ops;
-extern const struct op_family ordering_ops;
-extern const struct op_family placement_ops;
-extern const struct op_family pooling_ops;
-extern const struct op_family qlinear_ops;
-extern const struct op_family quantise_ops;
-extern const struct op_family random_ops;
-extern const struct op_family recurrent_ops;
-extern const struct op_family reduction_ops;
-extern const struct op_family reshape_ops;
-extern const struct op_family resize_ops;
-extern const struct op_family roi_ops;
-extern const struct op_family scan_ops;
-extern const struct op_family scatter_ops;
-extern const struct op_family sequence_ops;
-extern const struct op_family signal_ops;
-extern const struct op_family slicing_ops;
-extern const struct op_family state_space_ops;
-extern const struct op_family suppression_ops;
-extern const struct op_family tree_ops;
-extern const struct op_family warp_ops;
-extern const struct op_family withdrawn_ops;
+#define FAMILY(name) extern const struct op_family name;
+#include "frontend/lowering/families.h"
+#undef FAMILY
 
 /* NULL past the last. */
 const struct op_family *op_family_at(int index);

@@ -1,5 +1,6 @@
 /* Counts a model's nodes as if its functions were inlined, without inlining them. */
 #include "frontend/lowering/table.h"
+#include "frontend/model/model.h"
 
 struct counter {
     struct arena *arena;

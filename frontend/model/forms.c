@@ -1,5 +1,5 @@
 /* Chooses the forms of a model to compile, and lowers each. See frontend/lowering/guesses.h. */
-#include "frontend/lowering/lowering.h"
+#include "frontend/model/model.h"
 
 #include <string.h>
 

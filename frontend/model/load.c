@@ -1,6 +1,6 @@
 /* One form of a whole model, from its file to its outputs. */
 #include "frontend/files/packing.h"
-#include "frontend/lowering/lowering.h"
+#include "frontend/model/model.h"
 
 static bool refuse_open_sequence(const char *name, const struct datum *sequence, struct error *err)
 {

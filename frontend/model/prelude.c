@@ -1,5 +1,5 @@
 /* A second model that runs first, and whose outputs stand in for inputs of the main one. */
-#include "frontend/lowering/lowering.h"
+#include "frontend/model/model.h"
 
 #include <string.h>
 

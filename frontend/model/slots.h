@@ -1,8 +1,8 @@
-/* The tensors that a model takes, once its sequences and optionals are spelled out. */
+/* Flattens a model's inputs, which may be sequences and optionals, into a list of tensors. */
 #ifndef FRONTEND_MODEL_SLOTS_H
 #define FRONTEND_MODEL_SLOTS_H
 
-#include "frontend/lowering/lowering.h"
+#include "frontend/model/model.h"
 
 /* An input, or one element of an input that is a sequence. */
 struct slot {
@@ -15,13 +15,9 @@ struct slot {
     struct value *value;
 };
 
-struct slot_list {
-    struct slot *items;
-    int count;
-    int capacity;
-};
+struct slot_list LIST_OF(struct slot);
 
-/* Also defines each input that has no default, as a datum whose tensors are yet to come. */
+/* It also defines each input that has no default in the scope, as a datum with no tensors yet. */
 bool list_slots(struct scope *scope, struct slot_list *slots, struct error *err);
 
 #endif

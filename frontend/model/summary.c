@@ -1,7 +1,7 @@
 /* Describes a model without lowering it. */
 #include "base/writer.h"
 #include "frontend/files/tensor.h"
-#include "frontend/lowering/lowering.h"
+#include "frontend/model/model.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 /* Pack and Unpack: small codes in a stream of bits along one axis, low bits first. A group of codes
  * is stored as one number, whose digits they are. */
+#include "frontend/files/packing.h"
 #include "frontend/ops/common/guards.h"
 
 enum {
@@ -64,11 +65,6 @@ static expr load_entry(struct graph *g, const struct packing *p, struct value *x
     return zero_unless(g, expr_less(g, index, x->shape.dims[p->axis]), entry);
 }
 
-static expr shift(struct graph *g, enum expr_op how, expr x, expr places)
-{
-    return expr_binary(g, how, x, expr_cast(g, x->type, places));
-}
-
 static struct value *join_digits(struct op *op, const struct packing *p, struct value *codes)
 {
     struct graph *g = op->g;
@@ -96,8 +92,8 @@ static struct value *lower_pack(struct graph *g, struct op *op)
     const expr place = expr_add(g, expr_scale(g, word.at[p.axis], dtype_bits(type)), bit);
     const expr width = expr_index(g, p.group_bits);
     expr term = load_entry(g, &p, groups, word, expr_floor_div(g, place, width));
-    term = shift(g, OP_SHIFT_RIGHT, term, expr_floor_mod(g, place, width));
-    term = shift(g, OP_SHIFT_LEFT, expr_and(g, term, number_like(g, term, 1)), bit);
+    term = shift_by(g, OP_SHIFT_RIGHT, term, expr_floor_mod(g, place, width));
+    term = shift_by(g, OP_SHIFT_LEFT, expr_and(g, term, number_like(g, term, 1)), bit);
     return nest_store(g, &word, expr_cast(g, type, node_accumulate(g, word.node, OP_ADD, term)));
 }
 
@@ -109,13 +105,13 @@ static expr read_group(struct graph *g, const struct packing *p, struct value *w
     const expr start = expr_scale(g, number, p->group_bits);
     const expr first = expr_floor_div(g, start, expr_index(g, width));
     const expr skipped = expr_floor_mod(g, start, expr_index(g, width));
-    expr group = shift(g, OP_SHIFT_RIGHT, load_entry(g, p, words, *map, first), skipped);
+    expr group = shift_by(g, OP_SHIFT_RIGHT, load_entry(g, p, words, *map, first), skipped);
     const int most_skipped = width % p->group_bits == 0 ? 0 : width - 1;
     for (int64_t n = 1; n * width < p->group_bits + most_skipped; n++)
-        group =
-            expr_or(g, group,
-                    shift(g, OP_SHIFT_LEFT, load_entry(g, p, words, *map, expr_offset(g, first, n)),
-                          expr_sub(g, expr_index(g, n * width), skipped)));
+        group = expr_or(g, group,
+                        shift_by(g, OP_SHIFT_LEFT,
+                                 load_entry(g, p, words, *map, expr_offset(g, first, n)),
+                                 expr_sub(g, expr_index(g, n * width), skipped)));
     const union scalar mask = {.i = INT64_MAX >> (63 - p->group_bits)};
     return expr_and(g, group, expr_const(g, p->group_type, mask));
 }

@@ -1,4 +1,4 @@
-/* Comparisons of indices: proving them, or else writing them in one way. */
+/* Decides comparisons of indices where it can, and puts the others in a canonical form. */
 #include "ir/expr/index_rules.h"
 
 #include "ir/expr/polynomial.h"

@@ -1,4 +1,4 @@
-/* Sums and products of indices, and putting back together what a division took apart. */
+/* Sums and products of indices. It also recombines (x // d) * d + x % d into x. */
 #include "ir/expr/index_rules.h"
 
 #include "ir/expr/polynomial.h"

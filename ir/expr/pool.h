@@ -1,4 +1,4 @@
-/* Inside ir/ only: the table that makes equal expressions one. */
+/* The hash-consing table, which makes equal expressions the same pointer. It is private to ir/. */
 #ifndef IR_EXPR_POOL_H
 #define IR_EXPR_POOL_H
 
@@ -61,16 +61,18 @@ static inline struct pool_entry *pool_entry(expr e)
     return (struct pool_entry *)e;
 }
 
-/* The one expression equal to `key`, of which only the underived fields matter. No rule applies. */
+/* Finds or creates the expression equal to `key`, ignoring its derived fields. Nothing is
+ * simplified. */
 expr pool_intern(struct graph *g, const struct expr_node *key);
-/* Adds an expression exactly as another graph has it, with arguments that are already this one's. */
+/* Adds an expression exactly as another graph has it, with arguments that are already this one's.
+ */
 expr pool_adopt(struct graph *g, const struct expr_node *e);
 expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count);
 expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b);
 /* `e`, or what the requirements say to use instead. */
 expr pool_settle(expr e);
 
-/* The entry, for the caller to change until the scope ends. */
+/* Returns the entry for the caller to change. The change is undone when the scope ends. */
 struct pool_entry *pool_change(struct graph *g, expr e);
 void pool_open_scope(struct graph *g, struct node *opener);
 void pool_close_scope(struct graph *g);

@@ -131,6 +131,14 @@ struct shape shape_simplified(struct graph *g, const struct shape *shape)
     return simple;
 }
 
+size_t constant_bytes(const struct value *value)
+{
+    size_t bytes = dtype_size(value->type);
+    for (int i = 0; i < value->shape.rank; i++)
+        bytes *= (size_t)value->shape.dims[i]->min;
+    return bytes;
+}
+
 bool shape_is_static(const struct shape *shape)
 {
     for (int i = 0; i < shape->rank; i++) {

@@ -1,7 +1,8 @@
-/* Facts about the symbols that could not be proved, so are checked at run time and assumed here.
+/* Requirements: facts about symbols that the runtime checks, and the simplifier assumes.
  *
- * A fact is checked when its last symbol becomes known, and kernels may have run by then. So it
- * changes only expressions from that moment or later, which those kernels cannot contain. */
+ * A fact is checked when its last symbol becomes known, and kernels may have run by then. So it is
+ * applied only to expressions with a symbol at least that late, which those kernels cannot
+ * contain. */
 #include "ir/expr/pool.h"
 #include "ir/region.h"
 

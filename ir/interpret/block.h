@@ -1,5 +1,5 @@
-/* The interpreter's expression evaluator. It works on a block of a node's points at a time, one
- * point to a lane, and recomputes only the parts whose variables have moved. */
+/* The interpreter's expression evaluator. Like SIMD code, it works on a block of a node's points at
+ * once, one in each lane. It recomputes only the subexpressions whose variables have changed. */
 #ifndef IR_INTERPRET_BLOCK_H
 #define IR_INTERPRET_BLOCK_H
 
@@ -9,7 +9,7 @@ enum {
     MAX_LANES = 512
 };
 
-/* Goes with the var_bit() of the axes that moved. */
+/* A further bit for `moved`, beside the var_bit() of each axis that has changed. */
 #define ACCUMULATORS_MOVED (UINT64_C(1) << MAX_AXES)
 
 /* In lane p, variable n is origin[n] + spread[n][p], where a NULL spread is all zeros. */
@@ -42,7 +42,7 @@ int64_t count_in_shape(const struct interpreter *run, const struct shape *shape)
 
 /* Turns positions in one tensor into row-major offsets. */
 struct address;
-/* Some expressions, linearised. */
+/* Some expressions, flattened into a list of operations. */
 struct program;
 
 struct program *program_create(const struct block *block, const expr *roots, int count);

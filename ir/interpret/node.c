@@ -1,5 +1,4 @@
-/* Runs nodes. The last outer axes are spread over the lanes of a block; the other axes are loops.
- */
+/* Runs one node. Its last outer axes become the lanes of a block, and the others are loops. */
 #include "ir/interpret.h"
 
 #include "ir/interpret/points.h"

@@ -1,4 +1,4 @@
-/* In these kinds of node a point depends on those before it, so they run one point at a time. */
+/* In a scan, sort, scatter or filter, a point depends on earlier ones, so they run one by one. */
 #include "ir/interpret/points.h"
 
 #include <inttypes.h>

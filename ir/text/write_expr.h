@@ -6,8 +6,8 @@
 #include "ir/expr_map.h"
 #include "ir/graph.h"
 
-/* A scope is the expressions of one statement, among which big parts that recur are written once,
- * under a name. */
+/* A scope is the expressions of one statement. A large subexpression that recurs in a scope is
+ * written once, under a name. */
 struct printer {
     struct graph *g;
     struct arena *scratch;
@@ -16,7 +16,7 @@ struct printer {
     const int *late_numbers;  /* by symbol; NULL to write the late ones' names */
     struct expr_list parts;   /* of the scope, each after its arguments */
     struct expr_map names;    /* one more than the number of each part named so far */
-    struct expr_map prints;   /* a number for each part that depends only on its structure */
+    struct expr_map prints;   /* a fingerprint of each part's structure, for sorting terms */
     struct expr_list to_name;
     int name_count;
 };

@@ -1,8 +1,8 @@
-/* The steps that every spelling of attention is made of: two contractions round a softmax.
+/* The steps that every attention operator is made of: two contractions with a softmax between.
  *
- * Queries, keys and values are [batch, head, token, feature]. Scores and weights are
- * [batch, query head, query, key], in the type that arithmetic happens in. Each step is a node of
- * its own, which fusion joins with its neighbours. */
+ * Queries, keys and values are [batch, head, token, feature]. Scores and weights are [batch, query
+ * head, query, key], in the type that arithmetic is done in. Each step is a node of its own, which
+ * the passes later fuse with its neighbours. */
 #ifndef FRONTEND_OPS_COMMON_ATTENTION_H
 #define FRONTEND_OPS_COMMON_ATTENTION_H
 

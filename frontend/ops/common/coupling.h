@@ -1,4 +1,4 @@
-/* Probabilities of classes, from the chances that each beats each other one. */
+/* Pairwise coupling for SVMs: class probabilities from the chance that each beats each other. */
 #ifndef FRONTEND_OPS_COMMON_COUPLING_H
 #define FRONTEND_OPS_COMMON_COUPLING_H
 

@@ -1,7 +1,7 @@
-/* Exact sums of products of 8-bit integers, by f32 contractions, which have the fast kernels.
+/* Computes exact sums of products of 8-bit integers as f32 contractions, which have fast kernels.
  *
- * f32 holds every integer up to 2^24, so it adds without rounding, in any order, as long as no part
- * of the sum can pass that. A longer sum is cut into chunks, whose results are added as i32. */
+ * f32 holds every integer up to 2^24, so it adds without rounding, in any order, as long as no
+ * partial sum can exceed that. A longer sum is cut into chunks, whose results are added as i32. */
 #ifndef FRONTEND_OPS_COMMON_EXACT_SUM_H
 #define FRONTEND_OPS_COMMON_EXACT_SUM_H
 
@@ -16,14 +16,14 @@ struct exact_sum {
     expr is_inside;
 };
 
-/* Each step adds `taps` products. The weights are a matrix with one zero point or one for each
- * output, whose outputs are its rows or else its columns; constant ones allow longer chunks. */
+/* Chooses the chunks. Each step adds `taps` products. The weights are a matrix with an output for
+ * each row or each column, and one zero point for all or each. Constant ones allow longer
+ * chunks. */
 struct exact_sum exact_sum_plan(struct graph *g, const struct quantised *weights,
                                 bool outputs_are_rows, expr steps, expr taps);
 /* Adds the axis to a contraction, and returns the step. */
 expr exact_sum_add_axis(struct graph *g, struct exact_sum *sum, struct node *node);
-/* The sum as i32, in the nest's shape. The operands are f32 from which the zero points are taken.
- */
+/* Stores the sum as i32. The operands are f32, with their zero points already subtracted. */
 struct value *exact_sum_store(struct op *op, const struct exact_sum *sum, const struct nest *nest,
                               expr term, expr factor);
 

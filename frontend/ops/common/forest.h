@@ -37,7 +37,7 @@ struct forest {
     /* forest_walk() sets these. */
     enum dtype type;
     struct subtree *subtrees; /* by node */
-    struct value *reached;    /* [tree, row], so that a tree stays in the cache: a leaf */
+    struct value *reached;    /* the leaf for each [tree, row]; that order keeps a tree in cache */
 };
 
 /* `rows` is [row, feature], of f32 or f64; splits and weights take that type. */

@@ -15,14 +15,14 @@ struct iteration {
     bool gives_up; /* the loop cannot carry what the iteration makes */
 };
 
-/* It may be called more than once, as it turns out which dimensions change. */
+/* The builder is called again whenever a carried dimension turns out to change. */
 typedef void (*iteration_builder)(struct op *op, void *context, struct iteration *iteration);
 
 /* `results` are the final carried values, and then the stacks. False, with nothing built, if the
  * iteration gives up or changes a rank. */
 bool try_loop(struct op *op, expr trips, struct value_list initial, iteration_builder build,
               void *context, struct value_list *results);
-/* The same, but it refuses. */
+/* The same, but it refuses the node instead of returning false. */
 struct value_list build_loop(struct op *op, expr trips, struct value_list initial,
                              iteration_builder build, void *context);
 

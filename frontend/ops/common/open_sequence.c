@@ -229,11 +229,6 @@ static struct value *find_starts(struct op *op, struct value *sizes)
     return nest_store(g, &scan, expr_sub(g, node_accumulate(g, scan.node, OP_ADD, size), size));
 }
 
-static expr load_size(struct graph *g, struct value *sizes, expr at)
-{
-    return expr_cast(g, TYPE_INDEX, expr_load(g, sizes, &at));
-}
-
 /* A stack of `count` parts of `x`, each with `room` along the axis; `at[0]` is the part. */
 static struct nest begin_parts(struct op *op, const struct value *x, int axis, expr count,
                                expr room)
@@ -281,7 +276,7 @@ struct datum *split_unevenly(struct op *op, struct value *x, int axis, struct va
                      "the parts together and the dimension");
     struct value *starts = find_starts(op, sizes);
     const struct nest parts = begin_parts(op, x, axis, count, read_fold(op, sizes, OP_MAX, dim));
-    struct value *stack = store_parts(g, &parts, x, axis, load_size(g, starts, parts.at[0]));
+    struct value *stack = store_parts(g, &parts, x, axis, load_place(g, starts, parts.at));
     const struct nest table = begin_shapes(op, count, x->shape.rank);
     struct shape element = x->shape;
     element.dims[axis] = op_checked_index(op, expr_load(g, sizes, table.at), expr_offset(g, dim, 1),
@@ -334,9 +329,9 @@ static struct value *concat_ragged(struct op *op, struct value *stack, struct va
     const struct nest scatter = nest_begin(op, NODE_SCATTER, &stack->shape);
     const expr within = scatter.at[1 + axis];
     struct nest target = scatter;
-    target.at[1 + axis] = expr_add(g, load_size(g, starts, scatter.at[0]), within);
+    target.at[1 + axis] = expr_add(g, load_place(g, starts, scatter.at), within);
     return node_scatter(g, scatter.node, blank, target.at + 1, expr_load(g, stack, scatter.at),
-                        COMBINE_REPLACE, expr_less(g, within, load_size(g, sizes, scatter.at[0])));
+                        COMBINE_REPLACE, expr_less(g, within, load_place(g, sizes, scatter.at)));
 }
 
 struct value *concat_open_sequence(struct op *op, const struct datum *sequence, int64_t axis,

@@ -1,8 +1,8 @@
-/* Sequences whose length only a run knows (DATUM_OPEN_SEQUENCE).
+/* Sequences whose length is known only at run time (DATUM_OPEN_SEQUENCE).
  *
- * The first of such a datum's tensors is the stack of its elements. If they may differ in some
- * dimensions, those are `ragged`: the stack is padded to the largest, and a second tensor, of i64,
- * has a row with each element's shape. */
+ * The datum's first tensor is its elements, stacked. Dimensions in which the elements may differ
+ * are `ragged`: the stack is padded to the largest, and a second tensor, of i64, has a row with
+ * each element's shape. */
 #ifndef FRONTEND_OPS_COMMON_OPEN_SEQUENCE_H
 #define FRONTEND_OPS_COMMON_OPEN_SEQUENCE_H
 
@@ -20,7 +20,7 @@ struct sequence_layout {
 bool widen_layout(struct op *op, struct sequence_layout *layout, const struct datum *sequence);
 /* Forgets the sizes that were defined after a moment, in a region that has been abandoned. */
 void confine_layout(struct op *op, struct sequence_layout *layout, int moment);
-/* Any sequence that a known layout fits, as an open one with just that layout's ragged axes. */
+/* Converts a sequence that fits a known layout to an open one with that layout's ragged axes. */
 struct datum *open_sequence(struct op *op, const struct datum *sequence,
                             const struct sequence_layout *layout);
 struct datum *sequence_of_rows(struct op *op, struct value *stack);

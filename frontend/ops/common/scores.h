@@ -28,8 +28,8 @@ enum transform read_transform(struct op *op);
 struct value *apply_transform(struct op *op, struct value *scores, enum transform transform);
 /* Applies the node's own transform. Only the probit changes a single score. */
 struct value *finish_scores(struct op *op, struct value *scores);
-/* Finishes two classes' scores, given the second's in column 0. The first's is `total` less that.
- */
+/* Finishes the scores of two classes. Column 0 has the second's; the first's is `total` minus
+ * it. */
 struct value *finish_pair(struct op *op, struct value *scores, double total);
 
 /* From attribute 'classlabels_strings', or else from the integers in `name`. Never empty. */

@@ -1,4 +1,4 @@
-/* Choosing and ordering elements by their data. Places are i32 tensors. */
+/* Selects and sorts elements by their values. "Places" are tensors of i32 indices. */
 #ifndef FRONTEND_OPS_COMMON_SELECTION_H
 #define FRONTEND_OPS_COMMON_SELECTION_H
 

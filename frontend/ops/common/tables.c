@@ -13,21 +13,13 @@ struct value *make_vector(struct graph *g, enum dtype type, int count, const voi
     return graph_add_constant(g, type, &(struct shape){1, {expr_index(g, count)}}, data);
 }
 
-static const Onnx__AttributeProto *peek_attribute(const struct op *op, const char *name)
-{
-    for (size_t i = 0; i < op->proto->n_attribute; i++)
-        if (strcmp(text_or_empty(op->proto->attribute[i]->name), name) == 0)
-            return op->proto->attribute[i];
-    return NULL;
-}
-
 struct value *attr_vector(struct op *op, const char *name)
 {
     struct graph *g = op->g;
-    const Onnx__AttributeProto *attribute = peek_attribute(op, name);
-    if (!attribute)
+    const int position = attr_position(op, name);
+    if (position < 0)
         return NULL;
-    switch (attribute->type) {
+    switch (op->proto->attribute[position]->type) {
     case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS: {
         const struct ints list = attr_ints(op, name);
         return make_vector(g, TYPE_I64, list.count, list.items, TYPE_I64);
