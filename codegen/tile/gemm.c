@@ -1,6 +1,15 @@
 #include "codegen/tile/gemm.h"
 
+#include "base/integers.h"
 #include "codegen/lower/axes.h"
+#include "codegen/tile/slices.h"
+
+int gemm_local_bytes(const struct schedule *s, enum dtype type, int buffers)
+{
+    const int tiles = buffers * (s->tile_m + s->tile_n) * s->tile_k * (int)dtype_size(type);
+    const int sums = s->slices * s->tile_m * s->tile_n * (int)sizeof(float);
+    return s->slices > 1 && sums > tiles ? sums : tiles;
+}
 
 struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contraction *c,
                        const struct schedule *s, int group_size)
@@ -12,9 +21,8 @@ struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contracti
     const bool goes_down = typical_size(g, extents[AXIS_N]) > typical_size(g, extents[AXIS_M]);
     const struct shape grid = {
         3, {extents[AXIS_BATCH], goes_down ? across : down, goes_down ? down : across}};
-    struct gemm t = {
-        k, g,          c,
-        s, group_size, .steps = expr_ceil_div(g, extents[AXIS_K], expr_index(g, s->tile_k))};
+    struct gemm t = {k, g, c, s, .group_size = group_size};
+    t.steps = expr_ceil_div(g, extents[AXIS_K], expr_index(g, s->tile_k));
     expr group;
     kernel_groups(k, shape_size(g, &grid), group_size, &group, &t.item);
     const struct position p = shape_unflatten(g, &grid, group);
@@ -33,14 +41,10 @@ struct stage stage_operand(const struct gemm *t, const struct operand *operand, 
     const struct staged_axis own = {(int)operand->own, size, operand->readable, false};
     const struct staged_axis depth = {AXIS_K, t->s->tile_k, readable_extent(t->c, operand, AXIS_K),
                                       false};
-    return (struct stage){t->k,
-                          t->g,
-                          t->item,
-                          t->group_size,
-                          operand->element,
-                          .lines = axis == AXIS_K ? own : depth,
-                          .columns = axis == AXIS_K ? depth : own,
-                          .width = width};
+    struct stage stage = {t->k, t->g, t->item, t->group_size, operand->element, .width = width};
+    stage.lines = axis == AXIS_K ? own : depth;
+    stage.columns = axis == AXIS_K ? depth : own;
+    return stage;
 }
 
 bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
@@ -123,6 +127,24 @@ expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead)
     kernel_line(t->k, "%s(%d);", copy->await, ahead - 1);
     select_buffer(t, step, t->s->stages);
     return step;
+}
+
+expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const char *sums)
+{
+    struct kernel *k = t->k;
+    const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, width));
+    const int runs = t->s->tile_m * t->s->tile_n / width;
+    const struct partials partials = partial_sums(
+        k, t->g, kernel_format(k, "((local %s *)tiles)", type), width, t->s->slices, runs);
+    kernel_line(k, "%s = %s;", partial_result(&partials, run, slice), sums);
+    kernel_close_to(k, 0);
+    kernel_barrier(k);
+    expr round = kernel_unrolled_loop(k, "round", (int)divide_up(runs, t->group_size));
+    run = kernel_guard(k, "output", index_combine(t->g, round, t->group_size, t->item),
+                       expr_index(t->g, runs));
+    kernel_line(k, "%s total;", type);
+    merge_slices(&partials, run, "total");
+    return run;
 }
 
 void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums)

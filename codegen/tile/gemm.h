@@ -22,6 +22,8 @@ struct gemm {
     struct stage b;
 };
 
+/* For that many buffers. The slices' sums later take their place. */
+int gemm_local_bytes(const struct schedule *s, enum dtype type, int buffers);
 /* Starts the kernel with a work-group for each tile. */
 struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contraction *c,
                        const struct schedule *s, int group_size);
@@ -46,8 +48,13 @@ void open_prefetching_loop(struct gemm *t, int rolled_steps);
 expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead);
 void start_copies(const struct gemm *t, const struct async_copy *copy, expr step);
 
-/* Runs the epilogue on the tile's `run`th set of `width` columns in one row, as far as they exist.
- * Their sums are in a C vector. */
+/* A run is `width` neighbouring columns in one row of the tile. Its sums are in a C vector. */
+
+/* Call this after a barrier, in loops over the work-item's runs, which the template numbers through
+ * the tile as it likes. It stores the slice's sums, closes those loops, and opens one in which the
+ * group shares all the runs. Returns the run, whose merged sums are in `total`. */
+expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const char *sums);
+/* Runs the epilogue on a row's `run`th run, as far as that is within the output. */
 void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums);
 
 #endif

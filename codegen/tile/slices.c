@@ -1,7 +1,12 @@
 #include "codegen/tile/slices.h"
 
-#include "base/integers.h"
 #include "codegen/lower/axes.h"
+
+struct partials partial_sums(struct kernel *k, struct graph *g, const char *array, int width,
+                             int slices, int stride)
+{
+    return (struct partials){k, g, array, TYPE_F32, width, OP_ADD, slices, 1, stride, 0};
+}
 
 expr partial_index(const struct partials *p, expr first, expr slice)
 {
@@ -45,15 +50,4 @@ void fold_slices(const struct partials *p, expr index, int kept, const char *int
     spaced.stride *= kept / p->adjacent;
     merge_slices(&spaced, index, into);
     kernel_line(p->k, "%s = %s;", partial_result(p, index, expr_index(p->g, 0)), into);
-}
-
-expr open_merged_outputs(const struct partials *p, expr item, int group_size)
-{
-    struct kernel *k = p->k;
-    expr round = kernel_unrolled_loop(k, "round", (int)divide_up(p->stride, group_size));
-    expr output = kernel_guard(k, "output", index_combine(p->g, round, group_size, item),
-                               expr_index(p->g, p->stride));
-    kernel_line(k, "%s total;", kernel_type(k, p->type, kernel_lane(k, p->width)));
-    merge_slices(p, output, "total");
-    return output;
 }

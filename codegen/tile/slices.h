@@ -22,6 +22,9 @@ struct partials {
     int unrolled; /* the most that are read at once; 0 for all */
 };
 
+/* Sums of floats, with no two slices adjacent. */
+struct partials partial_sums(struct kernel *k, struct graph *g, const char *array, int width,
+                             int slices, int stride);
 expr partial_index(const struct partials *p, expr first, expr slice);
 /* A C lvalue. */
 const char *partial_result(const struct partials *p, expr first, expr slice);
@@ -36,8 +39,5 @@ void merge_slices(const struct partials *p, expr first, const char *into);
  * multiple of `adjacent`: the result at `index`, which is one of those, takes in every `kept`th
  * after it. The second round needs another barrier. */
 void fold_slices(const struct partials *p, expr index, int kept, const char *into);
-/* Where each slice has one result for each of `stride` outputs: opens a loop in which the group's
- * work-items share those. Returns the output, whose whole result is in the C variable `total`. */
-expr open_merged_outputs(const struct partials *p, expr item, int group_size);
 
 #endif

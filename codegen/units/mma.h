@@ -123,10 +123,8 @@ int count_sums(const struct schedule *s);
 /* Opens a loop over the team's instructions along one step. Returns the k at which each starts. */
 expr open_depths(const struct team *t);
 
-/* An instruction's own way through the steps of a GEMM, and the schedules that suit it. */
+/* An instruction's own way through the steps of a GEMM. */
 struct main_loop {
-    const struct schedule *schedules;
-    int schedule_count;
     /* What it asks beyond the template's rules. */
     bool (*fits)(const struct schedule *s, bool a_is_transposed, bool b_is_transposed);
     /* How many steps are being fetched while one is multiplied. */

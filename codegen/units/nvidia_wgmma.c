@@ -119,26 +119,6 @@ static void write_main_loop(const struct team *t)
     settle_sums(k, s);
 }
 
-/* Each as item_m, item_n, tile_m, tile_n, tile_k, slices and stages. */
-static const struct schedule schedules[] = {
-    {"matrix", WARPGROUP, 64, 256, 128, 256, 64, 1, 4},
-    {"matrix", WARPGROUP, 64, 192, 128, 192, 64, 1, 5},
-    {"matrix", WARPGROUP, 128, 128, 256, 128, 64, 1, 4},
-    {"matrix", WARPGROUP, 64, 128, 128, 128, 64, 1, 3},
-    {"matrix", WARPGROUP, 64, 128, 128, 128, 64, 1, 6},
-    {"matrix", WARPGROUP, 64, 96, 128, 96, 64, 1, 4},
-    {"matrix", WARPGROUP, 64, 64, 128, 64, 64, 1, 4},
-    {"matrix", WARPGROUP, 64, 64, 128, 64, 64, 1, 3},
-    {"matrix", WARPGROUP, 128, 64, 256, 64, 64, 1, 2},
-    {"matrix", WARPGROUP, 64, 64, 128, 64, 128, 1, 4},
-    {"matrix", WARPGROUP, 64, 128, 64, 128, 64, 1, 3},
-    {"matrix", WARPGROUP, 64, 64, 64, 64, 64, 1, 4},
-    {"matrix", WARPGROUP, 64, 64, 64, 64, 128, 2, 5},
-    {"matrix", WARPGROUP, 64, 32, 64, 32, 128, 2, 6},
-    {"matrix", WARPGROUP, 64, 32, 64, 32, 256, 2, 4},
-    {"matrix", WARPGROUP, 64, 96, 64, 96, 128, 2, 5},
-};
-
 /* One instruction covers all of a team's columns; the description is of eight of them. */
 const struct mma hopper_wgmma = {
     .m = 64,
@@ -150,8 +130,7 @@ const struct mma hopper_wgmma = {
     .definitions = nvidia_definitions,
     .copy = &nvidia_copy,
     .declare_tiles = declare_nvidia_tiles,
-    .main_loop = &(const struct main_loop){schedules, COUNT_OF(schedules), fits, steps_ahead,
-                                           write_main_loop},
+    .main_loop = &(const struct main_loop){fits, steps_ahead, write_main_loop},
 };
 
 /* Multiplies small integers at the far end of the largest local memory that we use. */

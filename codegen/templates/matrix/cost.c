@@ -39,10 +39,11 @@ static struct footprint footprint(const struct matrix_costs *fit, const struct m
     return (struct footprint){registers * matrix_group_size(s), matrix_local_bytes(mma, s, steps)};
 }
 
-double matrix_cycles(const struct target *target, const struct product *p, const struct schedule *s)
+double matrix_cycles(const struct problem *problem, const struct schedule *s)
 {
-    const struct matrix_costs *fit = target->gpu->matrix;
-    const struct mma *mma = matrix_instruction(target, p, s);
+    const struct product *p = problem->view;
+    const struct matrix_costs *fit = problem->gen.target->gpu->matrix;
+    const struct mma *mma = matrix_instruction(problem, s);
     const double steps = ceil(p->k / s->tile_k);
     const struct occupancy unit =
         find_occupancy(&fit->units, footprint(fit, mma, s, steps),

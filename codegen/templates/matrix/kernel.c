@@ -1,7 +1,5 @@
 #include "codegen/templates/matrix/matrix.h"
 
-#include "codegen/tile/slices.h"
-
 #include <math.h>
 
 enum {
@@ -32,10 +30,7 @@ int matrix_group_size(const struct schedule *s)
 
 int matrix_local_bytes(const struct mma *mma, const struct schedule *s, double steps)
 {
-    const int buffers = (int)fmax(1, fmin(steps, mma->copy ? s->stages : 2));
-    const int ring = buffers * (s->tile_m + s->tile_n) * s->tile_k * (int)dtype_size(mma->operand);
-    const int partial_sums = s->slices * s->tile_m * s->tile_n * (int)sizeof(float);
-    return s->slices > 1 && partial_sums > ring ? partial_sums : ring;
+    return gemm_local_bytes(s, mma->operand, (int)fmax(1, fmin(steps, mma->copy ? s->stages : 2)));
 }
 
 int matrix_steps_ahead(const struct mma *mma, const struct schedule *s)
@@ -151,8 +146,7 @@ static int runs_in_row(const struct matrix *t)
     return t->gemm.s->item_n / (t->across * t->run);
 }
 
-/* Opens loops over the work-item's runs. Returns each one's number, and puts its sums in `total`.
- */
+/* Opens loops over the work-item's runs. Returns the run's number; its sums are in `total`. */
 static expr open_runs(const struct matrix *t)
 {
     struct graph *g = t->gemm.g;
@@ -190,39 +184,21 @@ static void finish_total(const struct matrix *t, expr number)
 }
 
 /* Corresponding work-items of all slices have the same runs, and each finishes a share of those. */
-static void finish_slices(const struct matrix *t)
+static expr merge_own_runs(const struct matrix *t)
 {
     struct graph *g = t->gemm.g;
-    struct kernel *k = t->gemm.k;
-    const struct schedule *s = t->gemm.s;
-    const char *array =
-        kernel_format(k, "((local %s *)tiles)", kernel_type(k, TYPE_F32, kernel_lane(k, t->run)));
-    const struct partials partials = {k,
-                                      g,
-                                      array,
-                                      TYPE_F32,
-                                      t->run,
-                                      OP_ADD,
-                                      s->slices,
-                                      .adjacent = 1,
-                                      .stride = s->tile_m * s->tile_n / t->run};
-    kernel_barrier(k);
-    expr first = index_combine(g, open_runs(t), slice_size(s),
-                               index_digit(g, t->gemm.item, 1, slice_size(s)));
-    kernel_line(k, "%s = total;", partial_result(&partials, first, t->team.slice));
-    kernel_close_to(k, 0);
-    kernel_barrier(k);
-    expr output = open_merged_outputs(&partials, t->gemm.item, t->gemm.group_size);
-    finish_total(t, index_quotient(g, output, slice_size(s)));
+    const int items = slice_size(t->gemm.s);
+    kernel_barrier(t->gemm.k);
+    expr run = index_combine(g, open_runs(t), items, index_digit(g, t->gemm.item, 1, items));
+    return index_quotient(g, merge_runs(&t->gemm, t->team.slice, run, t->run, "total"), items);
 }
 
-struct launch *write_matrix(const struct generator *gen, const struct contraction *c,
-                            const struct schedule *s)
+void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "matrix", gen->largest_sizes);
-    const struct mma *mma =
-        find_instruction(gen->target->matrix_unit, matrix_operand_type(c->node), s->width);
-    struct matrix t = {begin_gemm(k, gen->g, c, s, matrix_group_size(s)), .mma = mma,
+    const struct contraction *c = p->contraction;
+    const struct mma *mma = matrix_instruction(p, s);
+    struct kernel *k = kernel_begin(p->gen.g, "matrix", p->gen.largest_sizes);
+    struct matrix t = {begin_gemm(k, p->gen.g, c, s, matrix_group_size(s)), .mma = mma,
                        .adjacent = adjacent_values(mma->sums.column)};
     t.across = mma->n / t.adjacent;
     t.team = place_team(&t.gemm, mma);
@@ -237,10 +213,7 @@ struct launch *write_matrix(const struct generator *gen, const struct contractio
     if (mma->main_loop)
         mma->main_loop->write(&t.team);
     else
-        write_main_loop(&t, gen->target->gpu);
-    if (s->slices > 1)
-        finish_slices(&t);
-    else
-        finish_total(&t, open_runs(&t));
-    return kernel_finish(k);
+        write_main_loop(&t, p->gen.target->gpu);
+    finish_total(&t, s->slices > 1 ? merge_own_runs(&t) : open_runs(&t));
+    add_launch(p, kernel_finish(k), out);
 }

@@ -15,8 +15,7 @@
 struct staging matrix_staging(struct graph *g, const struct contraction *c,
                               const struct operand *operand);
 /* NULL if the target has none for that schedule. */
-const struct mma *matrix_instruction(const struct target *target, const struct product *p,
-                                     const struct schedule *s);
+const struct mma *matrix_instruction(const struct problem *p, const struct schedule *s);
 
 /* In kernel.c. */
 int matrix_group_size(const struct schedule *s);
@@ -24,11 +23,9 @@ int matrix_group_size(const struct schedule *s);
 int matrix_local_bytes(const struct mma *mma, const struct schedule *s, double steps);
 /* How many steps are being fetched while one is multiplied. */
 int matrix_steps_ahead(const struct mma *mma, const struct schedule *s);
-struct launch *write_matrix(const struct generator *gen, const struct contraction *c,
-                            const struct schedule *s);
+void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 /* In cost.c. */
-double matrix_cycles(const struct target *target, const struct product *p,
-                     const struct schedule *s);
+double matrix_cycles(const struct problem *problem, const struct schedule *s);
 
 #endif

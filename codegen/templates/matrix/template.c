@@ -40,62 +40,73 @@ static void prepare(struct problem *p)
             store_padded_operand(g, c, operands[i], type, chunk_elements(type));
     }
     set_product(p, (struct product){.a = matrix_staging(g, c, &c->a),
-                            .b = matrix_staging(g, c, &c->b),
-                            .element_bytes = (int)dtype_size(type)});
+                                    .b = matrix_staging(g, c, &c->b),
+                                    .element_bytes = (int)dtype_size(type)});
 }
 
-const struct mma *matrix_instruction(const struct target *target, const struct product *p,
-                                     const struct schedule *s)
+const struct mma *matrix_instruction(const struct problem *p, const struct schedule *s)
 {
-    return find_instruction(target->matrix_unit, p->element_bytes == 2 ? TYPE_F16 : TYPE_F32,
+    return find_instruction(p->gen.target->matrix_unit, matrix_operand_type(p->contraction->node),
                             s->width);
 }
 
-/* For any instruction without a main loop of its own. Each as item_m, item_n, tile_m, tile_n,
- * tile_k, slices and stages. */
-static const int tilings[][7] = {
-    {64, 64, 128, 128, 32, 1, 3},
-    {64, 32, 128, 128, 32, 1, 3},
-    {32, 64, 128, 64, 32, 1, 4},
-    {32, 32, 128, 64, 32, 1, 4},
-    {32, 32, 64, 128, 32, 1, 4},
-    {32, 32, 128, 32, 32, 1, 4},
-    {32, 32, 64, 64, 32, 1, 4},
-    {32, 32, 64, 64, 64, 1, 3},
-    {16, 32, 64, 64, 64, 1, 3},
-    {16, 32, 64, 32, 32, 1, 4},
-    {32, 32, 64, 32, 64, 4, 4},
-    {16, 32, 32, 64, 64, 2, 4},
-    {16, 16, 32, 32, 64, 1, 4},
-    {16, 32, 32, 32, 128, 4, 3},
-    {16, 32, 32, 32, 256, 4, 5},
-    {16, 32, 16, 32, 128, 8, 4},
-    {16, 32, 16, 32, 256, 8, 6},
-    {32, 16, 32, 16, 256, 8, 6},
-    {16, 16, 16, 16, 256, 8, 3},
-    {16, 16, 16, 16, 256, 8, 8},
-    {16, 16, 16, 16, 64, 4, 4},
-    {16, 32, 16, 128, 64, 2, 2},
+/* Each as the subgroups in a team, item_m, item_n, tile_m, tile_n, tile_k, slices and stages. Teams
+ * of four are for an instruction that so many subgroups run together. */
+static const int tilings[][8] = {
+    {4, 64, 256, 128, 256, 64, 1, 4},
+    {4, 64, 192, 128, 192, 64, 1, 5},
+    {4, 128, 128, 256, 128, 64, 1, 4},
+    {4, 64, 128, 128, 128, 64, 1, 3},
+    {4, 64, 128, 128, 128, 64, 1, 6},
+    {4, 64, 96, 128, 96, 64, 1, 4},
+    {4, 64, 64, 128, 64, 64, 1, 4},
+    {4, 64, 64, 128, 64, 64, 1, 3},
+    {4, 128, 64, 256, 64, 64, 1, 2},
+    {4, 64, 64, 128, 64, 128, 1, 4},
+    {4, 64, 128, 64, 128, 64, 1, 3},
+    {4, 64, 64, 64, 64, 64, 1, 4},
+    {4, 64, 64, 64, 64, 128, 2, 5},
+    {4, 64, 32, 64, 32, 128, 2, 6},
+    {4, 64, 32, 64, 32, 256, 2, 4},
+    {4, 64, 96, 64, 96, 128, 2, 5},
+    {1, 64, 64, 128, 128, 32, 1, 3},
+    {1, 64, 32, 128, 128, 32, 1, 3},
+    {1, 32, 64, 128, 64, 32, 1, 4},
+    {1, 32, 32, 128, 64, 32, 1, 4},
+    {1, 32, 32, 64, 128, 32, 1, 4},
+    {1, 32, 32, 128, 32, 32, 1, 4},
+    {1, 32, 32, 64, 64, 32, 1, 4},
+    {1, 32, 32, 64, 64, 64, 1, 3},
+    {1, 16, 32, 64, 64, 64, 1, 3},
+    {1, 16, 32, 64, 32, 32, 1, 4},
+    {1, 32, 32, 64, 32, 64, 4, 4},
+    {1, 16, 32, 32, 64, 64, 2, 4},
+    {1, 16, 16, 32, 32, 64, 1, 4},
+    {1, 16, 32, 32, 32, 128, 4, 3},
+    {1, 16, 32, 32, 32, 256, 4, 5},
+    {1, 16, 32, 16, 32, 128, 8, 4},
+    {1, 16, 32, 16, 32, 256, 8, 6},
+    {1, 32, 16, 32, 16, 256, 8, 6},
+    {1, 16, 16, 16, 16, 256, 8, 3},
+    {1, 16, 16, 16, 16, 256, 8, 8},
+    {1, 16, 16, 16, 16, 64, 4, 4},
+    {1, 16, 32, 16, 128, 64, 2, 2},
     /* For tf32, whose elements are twice as large. */
-    {64, 64, 128, 128, 16, 1, 3},
-    {32, 32, 128, 64, 16, 1, 4},
-    {32, 32, 64, 64, 32, 2, 3},
-    {16, 32, 32, 32, 64, 4, 3},
-    {16, 16, 16, 16, 128, 8, 3},
+    {1, 64, 64, 128, 128, 16, 1, 3},
+    {1, 32, 32, 128, 64, 16, 1, 4},
+    {1, 32, 32, 64, 64, 32, 2, 3},
+    {1, 16, 32, 32, 32, 64, 4, 3},
+    {1, 16, 16, 16, 16, 128, 8, 3},
 };
 
 static void list_candidates(const struct problem *p, struct candidates *out)
 {
-    const struct matrix_unit *unit = p->gen.target->matrix_unit;
-    for (int i = 0; i < MOST_INSTRUCTIONS && unit->instructions[i]; i++) {
-        const struct main_loop *loop = unit->instructions[i]->main_loop;
-        for (int j = 0; loop && j < loop->schedule_count; j++)
-            offer(p, loop->schedules[j], out);
-    }
-    const int lanes = unit->instructions[0]->lanes;
+    const int lanes = p->gen.target->matrix_unit->instructions[0]->lanes;
     for (int i = 0; i < COUNT_OF(tilings); i++) {
         const int *t = tilings[i];
-        offer(p, (struct schedule){"matrix", lanes, t[0], t[1], t[2], t[3], t[4], t[5], t[6]}, out);
+        offer(p,
+              (struct schedule){"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]},
+              out);
     }
     out->sizes = describe_staging(p);
 }
@@ -127,7 +138,7 @@ static bool fits(const struct problem *problem, const struct schedule *s)
 {
     const struct target *target = problem->gen.target;
     const struct product *p = problem->view;
-    const struct mma *mma = matrix_instruction(target, p, s);
+    const struct mma *mma = matrix_instruction(problem, s);
     if (!mma || !has_whole_teams(target, mma, s) || s->stages < 2 || s->stages > MOST_STAGES)
         return false;
     if (mma->main_loop && !mma->main_loop->fits(s, p->a.is_transposed, p->b.is_transposed))
@@ -139,23 +150,13 @@ static bool fits(const struct problem *problem, const struct schedule *s)
            matrix_local_bytes(mma, s, s->stages) <= target->matrix_local_bytes;
 }
 
-static double cost(const struct problem *p, const struct schedule *s)
-{
-    return matrix_cycles(p->gen.target, p->view, s);
-}
-
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_matrix(&p->gen, p->contraction, s), out);
-}
-
 const struct kernel_template matrix_template = {
     .name = "matrix",
     .match = match,
     .prepare = prepare,
     .fits = fits,
     .candidates = list_candidates,
-    .cost = cost,
+    .cost = matrix_cycles,
     .choose_variants = choose_along_ladder,
-    .write = write,
+    .write = write_matrix,
 };

@@ -258,18 +258,12 @@ static void walk_depth(struct matvec *m)
 }
 
 /* Each output has a partial sum for every work-item, in the order of their numbers. */
-static struct partials partial_sums(const struct matvec *m, int slices)
+static struct partials slice_sums(const struct matvec *m, int slices)
 {
     const int low = low_slices(m->layout, m->s);
-    return (struct partials){m->k,
-                             m->g,
-                             "parts",
-                             TYPE_F32,
-                             1,
-                             OP_ADD,
-                             slices,
-                             .adjacent = low,
-                             .stride = m->s->tile_n * low};
+    struct partials sums = partial_sums(m->k, m->g, "parts", 1, slices, m->s->tile_n * low);
+    sums.adjacent = low;
+    return sums;
 }
 
 static expr part_index(const struct matvec *m, expr output, expr item)
@@ -317,7 +311,7 @@ static expr share_jobs(const struct matvec *m, int count)
 static int fold_many_slices(const struct matvec *m)
 {
     struct graph *g = m->g;
-    const struct partials sums = partial_sums(m, m->s->slices);
+    const struct partials sums = slice_sums(m, m->s->slices);
     const int outputs = count_outputs(m->layout, m->s);
     if (sums.slices <= 2 * MOST_COMBINED_AT_ONCE)
         return sums.slices;
@@ -339,7 +333,7 @@ static void store_outputs(const struct matvec *m, int slices)
 {
     struct graph *g = m->g;
     const int places = m->s->tile_n;
-    const struct partials sums = partial_sums(m, slices);
+    const struct partials sums = slice_sums(m, slices);
     const int outputs = count_outputs(m->layout, m->s);
     const int columns = outputs / m->s->item_m;
     expr job = share_jobs(m, outputs * places);

@@ -177,16 +177,13 @@ static void fold_register(struct row *r, int number, const char *text)
 static struct partials partial_results(const struct row *r, int number, int slices)
 {
     const struct accumulator *a = &r->node->accumulators.items[number];
-    return (struct partials){r->k,
-                             r->g,
-                             sum_name(r, "parts", number),
-                             a->term->type,
-                             (int)r->across->max + 1,
-                             a->op,
-                             slices,
-                             .adjacent = 1,
-                             .stride = rows_are_columns(r->g, r->node) ? r->rows : 1,
-                             .unrolled = r->vectors_in_registers};
+    struct partials p =
+        partial_sums(r->k, r->g, sum_name(r, "parts", number), (int)r->across->max + 1, slices,
+                     rows_are_columns(r->g, r->node) ? r->rows : 1);
+    p.type = a->term->type;
+    p.op = a->op;
+    p.unrolled = r->vectors_in_registers;
+    return p;
 }
 
 /* Leaves the whole row's results with every work-item that shares it. */

@@ -1,7 +1,6 @@
 /* The time that a tiled contraction takes on a GPU. */
-#include "codegen/templates/ladder.h"
-
 #include "codegen/templates/tiled/tiled.h"
+
 #include "codegen/tile/occupancy.h"
 
 #include <math.h>
@@ -27,7 +26,7 @@ static double item_registers(const struct gpu *gpu, const struct schedule *s)
 
 static bool is_sensible(const struct target *target, const struct schedule *s)
 {
-    return s->item_m >= s->item_n && s->tile_k <= 32 * s->slices && tiled_fits(target, s) &&
+    return s->item_m >= s->item_n && s->tile_k <= 32 * s->slices &&
            tiled_group_size(s) >= target->efficient_group_size &&
            staged_floats(s) <= target->gpu->staged_floats * tiled_group_size(s) &&
            item_registers(target->gpu, s) <= target->gpu->item_registers;
@@ -80,7 +79,7 @@ double tiled_cycles(const struct problem *problem, const struct schedule *s)
     const struct tiled_costs *fit = gpu->tiled;
     const double steps = ceil(p->k / s->tile_k);
     const struct footprint group = {item_registers(gpu, s) * tiled_group_size(s),
-                                    tiled_local_bytes(s)};
+                                    gemm_local_bytes(s, TYPE_F32, 2)};
     const struct occupancy unit = find_occupancy(
         &gpu->units, group, p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n));
     const double resident = fmax(1, unit.room);

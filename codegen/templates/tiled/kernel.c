@@ -1,17 +1,11 @@
 /* The GEMM for any GPU. A work-group stages both operands in local memory as [k][m] and [k][n], and
  * each work-item keeps item_m x item_n sums in registers. Where the output is too small to fill the
- * device, `slices` sets of work-items each take a part of every step along k (split-K).
- *
- * A quad is a vector of four floats. */
+ * device, `slices` sets of work-items each take a part of every step along k (split-K). */
 #include "codegen/templates/tiled/tiled.h"
 
 #include "base/integers.h"
-#include "codegen/tile/gemm.h"
-#include "codegen/tile/slices.h"
 
 enum {
-    QUAD = 4,
-    MAX_FETCHES = 32,
     FETCHED_DEPTH = 16 /* floats along k that neighbouring work-items fetch together */
 };
 
@@ -27,37 +21,6 @@ struct tiled {
 int tiled_group_size(const struct schedule *s)
 {
     return s->tile_m / s->item_m * (s->tile_n / s->item_n) * s->slices;
-}
-
-static int buffer_quads(const struct schedule *s)
-{
-    return (s->tile_m + s->tile_n) * s->tile_k / QUAD;
-}
-
-static int local_quads(const struct schedule *s, int buffers)
-{
-    const int partial_sums = s->slices > 1 ? s->slices * s->tile_m * s->tile_n / QUAD : 0;
-    return partial_sums > buffers * buffer_quads(s) ? partial_sums : buffers * buffer_quads(s);
-}
-
-int tiled_local_bytes(const struct schedule *s)
-{
-    return local_quads(s, 2) * QUAD * (int)sizeof(float);
-}
-
-bool tiled_fits(const struct target *target, const struct schedule *s)
-{
-    const int sizes[] = {s->item_m, s->item_n, s->tile_m, s->tile_n, s->tile_k, s->slices * QUAD};
-    for (int i = 0; i < COUNT_OF(sizes); i++) {
-        if (sizes[i] < QUAD || sizes[i] > 1024 || (sizes[i] & (sizes[i] - 1)))
-            return false;
-    }
-    if (s->tile_m < s->item_m || s->tile_n < s->item_n || s->tile_k < s->slices * QUAD)
-        return false;
-    const int most_staged = (s->tile_m > s->tile_n ? s->tile_m : s->tile_n) * s->tile_k;
-    return tiled_group_size(s) <= target->group_size &&
-           tiled_local_bytes(s) <= target->local_bytes &&
-           most_staged <= MAX_FETCHES * tiled_group_size(s);
 }
 
 int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand)
@@ -133,34 +96,20 @@ static void finish(const struct tiled *t)
 {
     const struct gemm *gemm = &t->gemm;
     struct graph *g = gemm->g;
-    struct kernel *k = gemm->k;
     const struct schedule *s = gemm->s;
     expr row;
     expr quad;
-    if (s->slices == 1) {
-        const char *sums = open_sums(t, &row, &quad);
-        finish_run(gemm, row, quad, QUAD, sums);
-        return;
-    }
-    const int quads = s->tile_n / QUAD;
-    const struct partials partials = {k,
-                                      g,
-                                      "tiles",
-                                      TYPE_F32,
-                                      QUAD,
-                                      OP_ADD,
-                                      s->slices,
-                                      .adjacent = 1,
-                                      .stride = s->tile_m * quads};
-    kernel_barrier(k);
+    if (s->slices > 1)
+        kernel_barrier(gemm->k);
     const char *sums = open_sums(t, &row, &quad);
-    kernel_line(k, "%s = %s;",
-                partial_result(&partials, index_combine(g, row, quads, quad), t->slice), sums);
-    kernel_close_to(k, 0);
-    kernel_barrier(k);
-    expr output = open_merged_outputs(&partials, gemm->item, gemm->group_size);
-    finish_run(gemm, index_quotient(g, output, quads), index_digit(g, output, 1, quads), QUAD,
-               "total");
+    if (s->slices > 1) {
+        const int quads = s->tile_n / QUAD;
+        expr run = merge_runs(gemm, t->slice, index_combine(g, row, quads, quad), QUAD, sums);
+        row = index_quotient(g, run, quads);
+        quad = index_digit(g, run, 1, quads);
+        sums = "total";
+    }
+    finish_run(gemm, row, quad, QUAD, sums);
 }
 
 /* Neighbouring work-items cover a patch of 4 x 8 quads, so a subgroup reads few distinct ones. */
@@ -179,13 +128,15 @@ static void place_work_item(struct tiled *t)
     t->slice = index_digit(g, item, t->down * t->across, t->gemm.s->slices);
 }
 
-struct launch *write_tiled(const struct generator *gen, const struct contraction *c,
-                           const struct schedule *s)
+void write_tiled(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
+    const struct generator *gen = &p->gen;
+    const struct contraction *c = p->contraction;
     struct kernel *k = kernel_begin(gen->g, "tiled", gen->largest_sizes);
     struct tiled t = {begin_gemm(k, gen->g, c, s, tiled_group_size(s)),
                       .down = s->tile_m / s->item_m, .across = s->tile_n / s->item_n};
-    kernel_local_array(k, TYPE_F32, QUAD, "tiles", local_quads(s, t.gemm.steps->max > 1 ? 2 : 1));
+    kernel_local_array(k, TYPE_F32, QUAD, "tiles",
+                       gemm_local_bytes(s, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1) / CHUNK_BYTES);
     place_work_item(&t);
     t.gemm.a = make_stage(&t.gemm, &c->a, t.down);
     t.gemm.b = make_stage(&t.gemm, &c->b, t.across);
@@ -198,5 +149,5 @@ struct launch *write_tiled(const struct generator *gen, const struct contraction
     multiply(&t);
     kernel_close_to(k, 0);
     finish(&t);
-    return kernel_finish(k);
+    add_launch(p, kernel_finish(k), out);
 }

@@ -1,6 +1,10 @@
 #include "codegen/templates/tiled/tiled.h"
 
-#include "codegen/templates/ladder.h"
+#include "base/integers.h"
+
+enum {
+    MOST_FETCHES = 32 /* of one operand, by one work-item for each step */
+};
 
 static expr match(struct problem *p)
 {
@@ -29,12 +33,17 @@ static void prepare(struct problem *p)
 
 static bool fits(const struct problem *p, const struct schedule *s)
 {
-    return tiled_fits(p->gen.target, s);
-}
-
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_tiled(&p->gen, p->contraction, s), out);
+    const struct target *target = p->gen.target;
+    const int sizes[] = {s->item_m, s->item_n, s->tile_m, s->tile_n, s->tile_k, s->slices * QUAD};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        if (sizes[i] < QUAD || sizes[i] > 1024 || !is_power_of_two(sizes[i]))
+            return false;
+    }
+    if (s->tile_m < s->item_m || s->tile_n < s->item_n || s->tile_k < s->slices * QUAD)
+        return false;
+    return tiled_group_size(s) <= target->group_size &&
+           gemm_local_bytes(s, TYPE_F32, 2) <= target->local_bytes &&
+           larger(s->tile_m, s->tile_n) * s->tile_k <= (int64_t)MOST_FETCHES * tiled_group_size(s);
 }
 
 const struct kernel_template tiled_template = {
@@ -45,5 +54,5 @@ const struct kernel_template tiled_template = {
     .candidates = list_tiled_candidates,
     .cost = tiled_cycles,
     .choose_variants = choose_along_ladder,
-    .write = write,
+    .write = write_tiled,
 };
