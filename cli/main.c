@@ -2,7 +2,7 @@
 #include "cli/files.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "tune/worker.h"
+#include "tune/tuner.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -3,7 +3,6 @@
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "tune/tuner.h"
-#include "tune/worker.h"
 
 #include <stdio.h>
 

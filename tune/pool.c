@@ -1,7 +1,7 @@
 #include "tune/pool.h"
 
 #include "base/timing.h"
-#include "tune/worker.h"
+#include "tune/tuner.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Searches for the fastest schedules of a graph's kernels on a device, and records them in a tuning
- * file (docs/tuning.md). It measures in child processes, for which see tune/worker.h. */
+ * file (docs/tuning.md). It measures in worker processes, which are runs of the same program. */
 #ifndef TUNE_TUNER_H
 #define TUNE_TUNER_H
 
@@ -33,5 +33,10 @@ struct tune_options {
 /* Tunes the first form of a compilation that has been optimised, for a target that its options
  * allow. The search resumes from `c->tuning`, and leaves its results there. */
 bool tune(struct compilation *c, const struct tune_options *options, struct tune_status *status);
+
+/* A program that tunes must call serve_tuner() when it is run with this as its only argument. */
+#define TUNE_WORKER_COMMAND "internal-tune"
+/* The whole of a worker process. It returns only if it fails. */
+bool serve_tuner(struct arena *arena, struct error *err);
 
 #endif

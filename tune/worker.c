@@ -1,4 +1,6 @@
-#include "tune/worker.h"
+/* A worker process: it builds the trials that the tuner sends, checks their entrants' results, and
+ * times them. */
+#include "tune/tuner.h"
 
 #include "base/json.h"
 #include "base/timing.h"

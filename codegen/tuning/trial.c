@@ -98,7 +98,7 @@ static void fill(struct builder *b, struct value *value)
     value->producer = map;
     list_push(g->arena, &map->stores, store);
     list_push(g->arena, &g->nodes, map);
-    add_part(b, "fill ", expr_not(g, in_mode(b, TRIAL_ALONE)), &plain);
+    add_part(b, "fill ", expr_bool(g, true), &plain);
 }
 
 static struct value *evict_caches(struct builder *b, int64_t bytes)
@@ -179,12 +179,6 @@ static void compare(struct builder *b, struct value *actual, struct value *expec
     add_part(b, "compare ", in_mode(b, TRIAL_CHECK), &plain);
 }
 
-/* An output has a buffer to itself, so it lasts from one run to the next. */
-static void keep(struct graph *g, struct value *value)
-{
-    graph_add_output(g, arena_printf(g->arena, "kept %d", g->outputs.count), value);
-}
-
 /* One comparison then serves all entrants. Each check has a new seed, so leftovers never pass. */
 static void share_results(const struct node *first, struct node *entrant)
 {
@@ -215,11 +209,7 @@ static void build_graph(struct builder *b, const struct trial *trial)
     }
     for (int i = 0; i < reference->stores.count; i++)
         compare(b, first->stores.items[i].target, reference->stores.items[i].target);
-    for (int i = 0; i < b->alone.sources.count; i++) {
-        if (!b->alone.sources.items[i]->data)
-            keep(g, b->alone.sources.items[i]);
-    }
-    keep(g, ballast);
+    graph_add_output(g, "ballast", ballast);
 }
 
 bool write_trial(struct graph *model, const struct trial *trial,

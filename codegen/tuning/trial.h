@@ -30,7 +30,6 @@ enum {
 enum trial_mode {
     TRIAL_CHECK, /* makes data, and runs the cost model's schedule, the entrant and a comparison */
     TRIAL_COLD,  /* as in a model: the weights have left the caches, and the inputs are new */
-    TRIAL_ALONE, /* only the entrant, on the last run's data */
     TRIAL_MODES
 };
 
