@@ -31,6 +31,9 @@ static const struct attention_costs h200_attention = {
     .memory_latency = 1000,
     .stage_cycles = 300,
     .start_cycles = 1200,
+    .many_queries = 6144,
+    .enough_groups = 64,
+    .long_walk = 1 << 16,
 };
 
 static const struct matrix_costs h200_matrix = {

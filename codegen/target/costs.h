@@ -44,6 +44,9 @@ struct attention_costs {
     double memory_latency;
     double stage_cycles;
     double start_cycles;
+    int many_queries;  /* from so many on, large tiles fill the device */
+    int enough_groups; /* with fewer, several groups share the keys of a few rows, */
+    int long_walk;     /* if their keys and values have more floats than this */
 };
 
 /* The GEMM on a matrix unit. Rates are those of one compute unit. */

@@ -3,16 +3,18 @@
 #include "codegen/templates/template.h"
 
 #define TEMPLATES(ROW)                                                                             \
-    ROW(attention) /* two products round a softmax */                                              \
-    ROW(ordered)   /* scans, sorts, scatters and non-maximum suppression */                        \
-    ROW(winograd)  /* large 3x3 convolutions, with fewer multiplications */                        \
-    ROW(matvec)    /* products of a few rows with constant weights */                              \
-    ROW(matrix)    /* GEMMs on a matrix unit */                                                    \
-    ROW(tiled)     /* GEMMs through local memory */                                                \
-    ROW(blocked)   /* GEMMs in registers, where there is no local memory */                        \
-    ROW(transpose) /* maps that read along one axis and write along another */                     \
-    ROW(pointwise) /* other maps, pools and depthwise convolutions */                              \
-    ROW(row)       /* other reductions, such as normalisations */
+    ROW(matrix_attention)  /* two products round a softmax, on a matrix unit */                    \
+    ROW(tiled_attention)   /* the same through local memory */                                     \
+    ROW(blocked_attention) /* and without */                                                       \
+    ROW(ordered)           /* scans, sorts, scatters and non-maximum suppression */                \
+    ROW(winograd)          /* large 3x3 convolutions, with fewer multiplications */                \
+    ROW(matvec)            /* products of a few rows with constant weights */                      \
+    ROW(matrix)            /* GEMMs on a matrix unit */                                            \
+    ROW(tiled)             /* GEMMs through local memory */                                        \
+    ROW(blocked)           /* GEMMs in registers, where there is no local memory */                \
+    ROW(transpose)         /* maps that read along one axis and write along another */             \
+    ROW(pointwise)         /* other maps, pools and depthwise convolutions */                      \
+    ROW(row)               /* other reductions, such as normalisations */
 
 #define DECLARE(name) extern const struct kernel_template name##_template;
 #define ADDRESS(name) &name##_template,

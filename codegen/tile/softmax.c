@@ -62,9 +62,15 @@ const char *softmax_rescale(const struct softmax *s)
     return fade;
 }
 
-void softmax_weigh(const struct softmax *s, const char *score)
+/* Adding the weights to one another first keeps the chain of dependent additions short. */
+void softmax_weigh(const struct softmax *s, const char *const *scores, int count)
 {
-    kernel_line(s->k, "%s = %s;", score, emit_weight(s, score, s->is_rough));
-    kernel_line(s->k, "%s += %s;", s->total, score);
-    drop_nan(s, score);
+    const char *sum = "";
+    for (int i = 0; i < count; i++) {
+        kernel_line(s->k, "%s = %s;", scores[i], emit_weight(s, scores[i], s->is_rough));
+        sum = kernel_format(s->k, "%s%s%s", sum, i > 0 ? " + " : "", scores[i]);
+    }
+    kernel_line(s->k, "%s += %s;", s->total, sum);
+    for (int i = 0; i < count; i++)
+        drop_nan(s, scores[i]);
 }

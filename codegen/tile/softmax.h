@@ -30,7 +30,7 @@ void softmax_begin_tile(const struct softmax *s);
 void softmax_observe(const struct softmax *s, const char *score);
 /* Makes `top` the largest score. Returns the factor by which the kernel must scale its own sums. */
 const char *softmax_rescale(const struct softmax *s);
-/* Replaces the score in a C lvalue by its weight, and adds that to the total. */
-void softmax_weigh(const struct softmax *s, const char *score);
+/* Replaces the scores in some C lvalues by their weights, and adds those to the total. */
+void softmax_weigh(const struct softmax *s, const char *const *scores, int count);
 
 #endif

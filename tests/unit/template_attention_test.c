@@ -1,6 +1,7 @@
 /* Fused attention against the interpreter, which computes its three nodes one by one. */
 #include "base/writer.h"
 #include "codegen/templates/attention/attention.h"
+#include "codegen/units/unit.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>
@@ -21,6 +22,7 @@ struct recipe {
     const char *more;   /* statements after the softmax */
     bool is_fp16;
     bool stores_halves; /* the keys and values */
+    int most_keys;
 };
 
 static struct graph *make_graph(struct arena *arena, struct recipe f)
@@ -28,7 +30,8 @@ static struct graph *make_graph(struct arena *arena, struct recipe f)
     const char *precision = f.is_fp16 ? "fp16" : "";
     const char *type = f.stores_halves ? "f16" : "f32";
     struct writer w = {.arena = arena};
-    writer_line(&w, "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:9000");
+    writer_line(&w, "symbol B 0:2:64; symbol M 0:37:4000; symbol N 0:75:%d",
+                f.most_keys ? f.most_keys : 9000);
     writer_line(&w, "input %%q: f32[B, M, 3, %d]; input %%k: %s[B, N, %d]", f.depth, type, f.depth);
     writer_line(&w, "input %%v: %s[B, N, %d]; input %%mask: f32[M, N]", type, f.features);
     writer_line(&w, "contract [b:B, h:3, m:M, n:N] over [d:%d] %s {", f.depth, precision);
@@ -140,6 +143,62 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
           (struct recipe){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
 
+/* The layouts of AMD's CDNA with its operands exchanged, which transposes the sums. Each lane's
+ * first float in the emulation's scratch memory serves the exchange. */
+static const struct mma sixty_four_lanes = {
+    .m = 16,
+    .n = 16,
+    .k = 16,
+    .lanes = 64,
+    .operand = TYPE_F16,
+    .a = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
+    .b = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
+    .sums = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
+    .call = "MULTIPLY",
+    .pack = "pack",
+    .exchange = "SWAP",
+    .definitions = "#ifndef SWAP\n"
+                   "#define SWAP(to, x, mask) posted_[item] = x; barrier(CLK_LOCAL_MEM_FENCE); \\\n"
+                   "    to = posted_[item ^ mask]; barrier(CLK_LOCAL_MEM_FENCE)\n"
+                   "uint pack(float x, float y) { uint h; vstore_half2((float2)(x, y), 0, (half "
+                   "*)&h); return h; }\n"
+                   "#endif\n",
+};
+
+/* There are so few keys that the kernel has no loop over their tiles. */
+static void any_instruction_serves_whose_sums_are_operands(void **state)
+{
+    struct mma mma = sixty_four_lanes;
+    const struct matrix_unit unit = {.extension = "nvidia-sm80", .instructions = {&mma}};
+    struct target target = *find_target("nvidia-sm80");
+    target.matrix_unit = &unit;
+    struct graph *g = make_graph(*state, (struct recipe){24, 20, .is_fp16 = true, .most_keys = 96});
+    const struct schedule s = {"attention", 64, 16, 48, 32, 96, .slices = 2};
+    clonx_session *session = open_for_target(g, &target, &s);
+    assert_device_agrees(session, g, NULL, rounded_products);
+    assert_int_equal(count_launches(session, "matrix_attention"), 1);
+    clonx_session_close(session);
+
+    mma.sums = (struct fragment_layout){.row = {VALUE(1, 4), LANE(16, 4)}, .column = {LANE(1, 16)}};
+    const struct plan *plan = plan_for_target(g, &target, NULL);
+    assert_true(plan->run.count > 0);
+    for (int i = 0; i < plan->run.count; i++)
+        assert_string_equal(plan->run.items[i].launch->kind, "attention");
+}
+
+/* After an infinite score every factor that rescales the sums is NaN, and must not inflate them. */
+static void an_infinite_score_may_precede_many_tiles(void **state)
+{
+    const int64_t sizes[] = {1, 1, 9000};
+    struct graph *g = make_graph(*state, (struct recipe){26, 40, .weight = without_nan});
+    clonx_session *session = open_on_device(g, "cpu", NULL);
+    const struct tensor *inputs = seeded_inputs(g, sizes);
+    ((float *)inputs[MASK].data)[3] = INFINITY;
+    assert_tensor_close(device_outputs(session, g, sizes, inputs),
+                        interpret_outputs(g, sizes, inputs), tolerance);
+    clonx_session_close(session);
+}
+
 /* Each part of a row is masked or special in a way of its own. */
 static void assert_parts_agree(struct arena *arena, const char *target, int64_t keys,
                                struct recipe f)
@@ -227,6 +286,8 @@ int main(void)
         arena_test(softmax_may_have_a_floor),
         arena_test(matrix_units_copy_halves_and_merge_slices),
         arena_test(matrix_units_round_floats_of_any_head_size),
+        arena_test(any_instruction_serves_whose_sums_are_operands),
+        arena_test(an_infinite_score_may_precede_many_tiles),
         arena_test(few_rows_share_many_keys_among_groups),
         arena_test(large_heads_are_one_launch),
         arena_test(every_target_has_schedules_for_common_head_sizes),

@@ -1,5 +1,6 @@
-/* Attention (ir/attention.h) as one launch, with a softmax that is kept up to date as the keys go
- * by. The fields of its schedule are:
+/* Fused attention (ir/attention.h): both products and the softmax between them are one kernel,
+ * which stores no scores. Three templates do that: matrix.c, tiled.c and blocked.c. They share the
+ * name "attention", and these fields of its schedule:
  *
  *   width             floats in a vector; on a matrix unit, work-items that share an instruction
  *   item_m x item_n   the rows and keys whose scores one work-item, or those, compute at once
@@ -17,6 +18,7 @@
 #include "codegen/tile/staging.h"
 #include "ir/attention.h"
 
+/* The templates' view of a problem: the sizes for which a schedule is being chosen. */
 struct attention_sizes {
     double batch;
     double rows;
@@ -25,22 +27,14 @@ struct attention_sizes {
     int features;
 };
 
-struct attention_kernel {
-    /* The schedule is all zeros if none fits. */
-    struct schedule (*choose)(const struct target *target, const struct attention_sizes *sizes);
-    bool (*fits)(const struct target *target, const struct attention_sizes *sizes,
-                 const struct schedule *s);
-    struct launch *(*write)(const struct generator *gen, const struct attention *a,
-                            const struct schedule *s);
-};
+/* In template.c. A template's `choose` gives all zeros if no schedule fits. */
+expr match_attention(struct problem *p, bool suits_target);
+void offer_attention(const struct problem *p, struct candidates *out);
+void choose_attention_variants(const struct problem *p, struct variants *out);
 
-/* Through local memory, and without. A matrix unit may have a third. */
-extern const struct attention_kernel tiled_attention;
-extern const struct attention_kernel blocked_attention;
-extern const struct attention_kernel matrix_attention;
-
-/* In template.c. */
-struct attention_sizes typical_attention_sizes(struct graph *g, const struct attention *a);
+#define LIKE_ANY_ATTENTION                                                                         \
+    .name = "attention", .is_for_attention = true, .candidates = offer_attention,                  \
+    .choose_variants = choose_attention_variants
 
 /* In parts.c. */
 enum {
@@ -61,7 +55,7 @@ struct node *merge_parts(struct graph *g, const struct attention *a, const struc
 /* Sets the mixture's outer axes in `point`, given the batch, row and feature in `flat`. */
 void place_mixture(struct graph *g, const struct attention *a, const expr *flat, expr *point);
 
-/* The attention's expressions in one batch, for the templates. */
+/* What each of the templates knows while it writes a kernel. */
 struct attention_writer {
     struct graph *g;
     struct kernel *k;
@@ -73,7 +67,10 @@ struct attention_writer {
     int group_size;
 };
 
-/* Starts the kernel with a work-group for each tile of rows. Gives the first of those. */
+/* Begins a kernel of that kind. */
+struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,
+                                        const char *kind);
+/* Gives each tile of rows a work-group, and returns the first row of this one's. */
 expr place_attention_group(struct attention_writer *w, int group_size);
 expr count_key_tiles(const struct attention_writer *w);
 /* For the queries, keys or values, whichever has those two axes. */

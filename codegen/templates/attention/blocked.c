@@ -29,9 +29,19 @@ struct blocked {
     const char *fades[MOST_VECTORS];
 };
 
-static bool fits(const struct target *target, const struct attention_sizes *sizes,
-                 const struct schedule *s)
+/* Rows that cannot fill a vector have few scores, and other templates go along the keys. */
+static expr match(struct problem *p)
 {
+    const struct target *target = p->gen.target;
+    return match_attention(p,
+                           !target->has_local_memory &&
+                               p->attention->extents[ATTENTION_ROW]->max >= target->vector_width);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    const struct target *target = p->gen.target;
+    const struct attention_sizes *sizes = p->view;
     if (s->width < 2 || s->width > target->vector_width || (s->width & (s->width - 1)) ||
         s->item_m < s->width || s->item_n < 1 || s->tile_m < s->item_m || s->tile_n < s->item_n)
         return false;
@@ -45,8 +55,10 @@ static bool fits(const struct target *target, const struct attention_sizes *size
 
 /* Two vectors of rows by as many scalars as the registers hold. Only a CPU has the private memory
  * for more than one such block. */
-static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
+static struct schedule choose(const struct problem *p)
 {
+    const struct target *target = p->gen.target;
+    const struct attention_sizes *sizes = p->view;
     struct schedule s = {.kind = "attention", .width = target->vector_width};
     while (s.width > NARROWEST && 2 * sizes->rows <= s.width)
         s.width /= 2;
@@ -59,7 +71,7 @@ static struct schedule choose(const struct target *target, const struct attentio
         const bool has_blocks = has_room && sizes->rows > s.item_m && lines > s.item_m;
         s.tile_m = has_blocks ? lines : s.item_m;
         s.tile_n = (lines + s.item_n - 1) / s.item_n * s.item_n;
-        if (fits(target, sizes, &s))
+        if (fits(p, &s))
             return s;
     }
     return (struct schedule){0};
@@ -232,8 +244,10 @@ static void weigh_scores(struct blocked *b, expr block)
     for (int v = 0; v < b->vectors; v++)
         b->fades[v] = softmax_rescale(&softmax[v]);
     j = open_loop(b, "j", b->keys);
-    for (int v = 0; v < b->vectors; v++)
-        softmax_weigh(&softmax[v], kernel_format(k, "weights[%s][%d]", text_of(b, j), v));
+    for (int v = 0; v < b->vectors; v++) {
+        const char *held = kernel_format(k, "weights[%s][%d]", text_of(b, j), v);
+        softmax_weigh(&softmax[v], &held, 1);
+    }
     kernel_close_to(k, depth);
 }
 
@@ -371,23 +385,23 @@ static void declare_arrays(const struct blocked *b)
     }
 }
 
-static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
-                                   const struct schedule *s)
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "attention", gen->largest_sizes);
-    struct blocked b = {.w = {gen->g, k, gen->target, a, .s = s},
-                        .depth = (int)a->extents[ATTENTION_DEPTH]->min,
-                        .features = (int)a->extents[ATTENTION_FEATURE]->min,
+    const struct attention_sizes *sizes = p->view;
+    struct blocked b = {.w = begin_attention(p, s, "attention"),
+                        .depth = sizes->depth,
+                        .features = sizes->features,
                         .vectors = s->item_m / s->width,
-                        .copies = s->tile_m > s->item_m,
-                        .lane = kernel_lane(k, s->width)};
-    b.type = kernel_type(k, TYPE_F32, b.lane);
+                        .copies = s->tile_m > s->item_m};
+    b.lane = kernel_lane(b.w.k, s->width);
+    b.type = kernel_type(b.w.k, TYPE_F32, b.lane);
     place_work_item(&b);
     declare_arrays(&b);
     begin_blocks(&b);
     walk_keys(&b);
     finish_blocks(&b);
-    return kernel_finish(k);
+    add_launch(p, kernel_finish(b.w.k), out);
 }
 
-const struct attention_kernel blocked_attention = {choose, fits, write_kernel};
+const struct kernel_template blocked_attention_template = {
+    LIKE_ANY_ATTENTION, .match = match, .fits = fits, .choose = choose, .write = write};

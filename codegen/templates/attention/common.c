@@ -1,4 +1,13 @@
+/* The parts of a kernel that all three templates write alike: where its operands come from, how a
+ * product becomes a score, and the epilogue. */
 #include "codegen/templates/attention/attention.h"
+
+struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,
+                                        const char *kind)
+{
+    struct kernel *k = kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
+    return (struct attention_writer){p->gen.g, k, p->gen.target, p->attention, .s = s};
+}
 
 expr place_attention_group(struct attention_writer *w, int group_size)
 {

@@ -14,7 +14,7 @@
 
 enum {
     MOST_SUMS = 160, /* scores and results, in a work-item */
-    MOST_OWN_ROWS = 8,
+    MOST_OWN = 8,    /* of the values in a fragment of sums, that one lane holds */
     MOST_SLICES = 4,
     WISHED_KEYS = 128,
     MOST_LOCAL_BYTES = 48 << 10 /* so that a compute unit holds several groups */
@@ -28,7 +28,7 @@ struct matrix {
     struct stage values;
     int rows; /* a lane holds `rows` x `columns` of each fragment of scores or sums */
     int columns;
-    struct softmax softmax[MOST_OWN_ROWS];
+    struct softmax softmax[MOST_OWN];
     expr slice;
     expr subgroup_row; /* the first, within the group's */
     expr group_row;
@@ -43,8 +43,9 @@ static bool same_digits(const struct digit *a, const struct digit *b)
     return same;
 }
 
-/* Whether k / n fragments of sums, side by side, have the layout of one fragment of operand A. */
-static bool sums_are_operands(const struct mma *mma)
+/* Whether k / n fragments of sums, side by side, have the layout of one fragment of operand A, and
+ * the description has the rest of what this kernel calls. */
+static bool can_chain_products(const struct mma *mma)
 {
     struct fragment_layout joined = mma->sums;
     int last = 0;
@@ -52,18 +53,14 @@ static bool sums_are_operands(const struct mma *mma)
         last++;
     if (mma->k > mma->n)
         joined.column[last] = (struct digit)VALUE(count_values(&mma->sums), mma->k / mma->n);
-    return same_digits(joined.row, mma->a.row) && same_digits(joined.column, mma->a.column);
+    return same_digits(joined.row, mma->a.row) && same_digits(joined.column, mma->a.column) &&
+           mma->pack && mma->exchange && loaded_rows(mma, &mma->a) == mma->m &&
+           count_values(&mma->sums) <= MOST_OWN;
 }
 
-/* NULL if the target has none that this kernel can use. */
 static const struct mma *instruction_of(const struct target *target)
 {
-    const struct mma *mma = find_instruction(target->matrix_unit, TYPE_F16, 0);
-    const bool suits =
-        mma && mma->pack && mma->exchange && sums_are_operands(mma) &&
-        loaded_rows(mma, &mma->a) == mma->m &&
-        count_values(&mma->sums) <= MOST_OWN_ROWS * adjacent_values(mma->sums.column);
-    return suits ? mma : NULL;
+    return find_instruction(target->matrix_unit, TYPE_F16, 0);
 }
 
 /* Keys, depth and features are padded to whole instructions and whole loads. */
@@ -94,12 +91,26 @@ static int local_bytes(const struct mma *mma, const struct attention_sizes *size
                   merged * (int)sizeof(float));
 }
 
-static bool fits(const struct target *target, const struct attention_sizes *sizes,
-                 const struct schedule *s)
+static bool may_multiply_halves(const struct target *target, const struct node *node)
 {
+    return suits_matrix_unit(target->matrix_unit, node) && matrix_operand_type(node) == TYPE_F16;
+}
+
+static expr match(struct problem *p)
+{
+    const struct target *target = p->gen.target;
+    return match_attention(p, may_multiply_halves(target, p->attention->products) &&
+                                  may_multiply_halves(target, p->attention->mixture) &&
+                                  can_chain_products(instruction_of(target)));
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    const struct target *target = p->gen.target;
+    const struct attention_sizes *sizes = p->view;
     const struct mma *mma = instruction_of(target);
-    return mma && s->width == mma->lanes && s->item_m == mma->m && s->tile_k == 0 &&
-           s->item_n > 0 && s->item_n == padded(mma, s->item_n) &&
+    return s->width == mma->lanes && s->item_m == mma->m && s->tile_k == 0 && s->item_n > 0 &&
+           s->item_n == padded(mma, s->item_n) &&
            (s->item_n + sizes->features) * mma->m / mma->lanes <= MOST_SUMS && s->tile_m > 0 &&
            s->tile_m % mma->m == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
@@ -108,11 +119,11 @@ static bool fits(const struct target *target, const struct attention_sizes *size
 
 /* Four subgroups: down the rows if there are enough of those to fill the device, else across keys.
  */
-static struct schedule choose(const struct target *target, const struct attention_sizes *sizes)
+static struct schedule choose(const struct problem *p)
 {
+    const struct target *target = p->gen.target;
+    const struct attention_sizes *sizes = p->view;
     const struct mma *mma = instruction_of(target);
-    if (!mma)
-        return (struct schedule){0};
     const double row_blocks = ceil(sizes->rows / mma->m);
     const double schedulers = target->gpu->units.count * floor(target->gpu->lanes / mma->lanes);
     int down = 1;
@@ -123,7 +134,7 @@ static struct schedule choose(const struct target *target, const struct attentio
     for (s.slices = MOST_SLICES / down; s.slices > 0; s.slices /= 2) {
         for (s.item_n = WISHED_KEYS / larger(s.slices, 2); s.item_n > 0; s.item_n /= 2) {
             s.tile_n = s.item_n * s.slices;
-            if (fits(target, sizes, &s))
+            if (fits(p, &s))
                 return s;
         }
     }
@@ -243,7 +254,7 @@ static void finish_scores(const struct matrix *t, expr first_key)
     const struct attention_writer *w = &t->w;
     struct graph *g = w->g;
     const int depth = kernel_depth(w->k);
-    expr rows[MOST_OWN_ROWS];
+    expr rows[MOST_OWN];
     for (int r = 0; r < t->rows; r++) {
         rows[r] = kernel_clamp(w->k, "row", expr_add(g, t->group_row, own_row(t, r)),
                                w->a->extents[ATTENTION_ROW]);
@@ -299,8 +310,10 @@ static void weigh_scores(const struct matrix *t)
         rescale_sums(t, r);
     expr fragment = open_fragments(t, t->w.s->item_n);
     for (int r = 0; r < t->rows; r++) {
+        const char *scores[MOST_OWN];
         for (int c = 0; c < t->columns; c++)
-            softmax_weigh(&t->softmax[r], own_value(t, "scores", fragment, r, c));
+            scores[c] = own_value(t, "scores", fragment, r, c);
+        softmax_weigh(&t->softmax[r], scores, t->columns);
     }
     kernel_close_to(k, depth);
     kernel_line(k, "uint weights[%d];", words);
@@ -453,15 +466,13 @@ static void place_work_item(struct matrix *t, const struct mma *mma)
     t->rows = count_values(&mma->sums) / t->columns;
 }
 
-static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
-                                   const struct schedule *s)
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "matrix_attention", gen->largest_sizes);
-    const struct mma *mma = instruction_of(gen->target);
-    const struct attention_sizes sizes = typical_attention_sizes(gen->g, a);
-    struct matrix t = {.w = {gen->g, k, gen->target, a, .s = s}};
+    struct matrix t = {.w = begin_attention(p, s, "matrix_attention")};
+    struct kernel *k = t.w.k;
+    const struct mma *mma = instruction_of(t.w.target);
     place_work_item(&t, mma);
-    declare_tiles(k, mma, local_bytes(mma, &sizes, s));
+    declare_tiles(k, mma, local_bytes(mma, p->view, s));
     t.queries = make_stage(&t, ATTENTION_ROW, ATTENTION_DEPTH, NULL);
     t.keys = make_stage(&t, ATTENTION_KEY, ATTENTION_DEPTH, &t.queries);
     t.values = make_stage(&t, ATTENTION_KEY, ATTENTION_FEATURE, &t.keys);
@@ -480,7 +491,8 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
         merge_softmaxes(&t, &sums);
     for (int r = 0; r < t.rows; r++)
         finish_row(&t, &sums, r);
-    return kernel_finish(k);
+    add_launch(p, kernel_finish(k), out);
 }
 
-const struct attention_kernel matrix_attention = {choose, fits, write_kernel};
+const struct kernel_template matrix_attention_template = {
+    LIKE_ANY_ATTENTION, .match = match, .fits = fits, .choose = choose, .write = write};

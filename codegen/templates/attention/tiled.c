@@ -178,7 +178,7 @@ static void weigh_scores(const struct tiled *t, int r)
     }
     for (int j = 0; j < t->w.s->item_n; j++) {
         const char *held = kernel_format(k, "scores[%d][%d]", j, r);
-        softmax_weigh(softmax, held);
+        softmax_weigh(softmax, &held, 1);
         kernel_line(k, "%s = %s;", quad_in(t, &t->weights, own_key(t, j), own_quad(t, r)), held);
     }
 }
@@ -356,13 +356,11 @@ static void lay_out_tiles(struct tiled *t)
     kernel_line(w->k, "float4 next[%d];", l->fetches);
 }
 
-static struct launch *write_kernel(const struct generator *gen, const struct attention *a,
-                                   const struct schedule *s)
+static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "attention", gen->largest_sizes);
-    const struct attention_sizes sizes = typical_attention_sizes(gen->g, a);
-    struct tiled t = {.w = {gen->g, k, gen->target, a, .s = s}};
-    lay_out_attention(gen->target, &sizes, s, &t.tiles);
+    struct tiled t = {.w = begin_attention(p, s, "attention")};
+    struct kernel *k = t.w.k;
+    lay_out_attention(t.w.target, p->view, s, &t.tiles);
     place_work_item(&t);
     lay_out_tiles(&t);
     declare_zeros(k, "float4", "sums", s->item_m, t.tiles.item_quads);
@@ -375,14 +373,20 @@ static struct launch *write_kernel(const struct generator *gen, const struct att
     gather_sums(&t);
     for (int r = 0; r < row_quads(&t); r++)
         finish_rows(&t, r);
-    return kernel_finish(k);
+    add_launch(p, kernel_finish(k), out);
 }
 
-static bool fits(const struct target *target, const struct attention_sizes *sizes,
-                 const struct schedule *s)
+static expr match(struct problem *p)
+{
+    return match_attention(p, p->gen.target->has_local_memory);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
 {
     struct attention_tiles tiles;
-    return lay_out_attention(target, sizes, s, &tiles);
+    return lay_out_attention(p->gen.target, p->view, s, &tiles);
 }
 
-const struct attention_kernel tiled_attention = {choose_tiled_attention, fits, write_kernel};
+const struct kernel_template tiled_attention_template = {
+    LIKE_ANY_ATTENTION, .match = match, .fits = fits, .choose = choose_tiled_attention,
+    .write = write};

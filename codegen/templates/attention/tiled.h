@@ -25,7 +25,6 @@ struct attention_tiles {
 /* False if the schedule does not fit. */
 bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
                        const struct schedule *s, struct attention_tiles *tiles);
-struct schedule choose_tiled_attention(const struct target *target,
-                                       const struct attention_sizes *sizes);
+struct schedule choose_tiled_attention(const struct problem *p);
 
 #endif

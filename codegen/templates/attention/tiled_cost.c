@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "codegen/tile/occupancy.h"
+#include "ir/memo.h"
 
 #include <math.h>
 
@@ -124,47 +125,54 @@ static double tiled_cycles(const struct target *target, const struct attention_s
 }
 
 struct search {
+    const struct kernel_template *kind; /* sets this key apart from others in the memo */
     const struct target *target;
-    const struct attention_sizes *sizes;
-    struct schedule best;
+    struct attention_sizes sizes;
+};
+
+struct best {
+    struct schedule schedule;
     double cycles;
 };
 
-static void try_stagings(struct search *search, struct schedule s)
+static void try_stagings(const struct search *search, struct schedule s, struct best *best)
 {
-    const int quads = (search->sizes->depth + QUAD - 1) / QUAD;
+    const int quads = (search->sizes.depth + QUAD - 1) / QUAD;
     int tried = 0;
     for (int steps = 1; steps <= MOST_DEPTH_STEPS; steps++) {
         s.tile_k = (quads + steps - 1) / steps * QUAD;
         for (s.slices = 1; s.slices <= s.tile_n / s.item_n && s.tile_k != tried; s.slices *= 2) {
             struct attention_tiles tiles;
-            if (!lay_out_attention(search->target, search->sizes, &s, &tiles))
+            if (!lay_out_attention(search->target, &search->sizes, &s, &tiles))
                 continue;
-            const double cycles = tiled_cycles(search->target, search->sizes, &s, &tiles);
-            if (cycles < search->cycles) {
-                search->best = s;
-                search->cycles = cycles;
-            }
+            const double cycles = tiled_cycles(search->target, &search->sizes, &s, &tiles);
+            if (cycles < best->cycles)
+                *best = (struct best){s, cycles};
         }
         tried = s.tile_k;
     }
 }
 
-struct schedule choose_tiled_attention(const struct target *target,
-                                       const struct attention_sizes *sizes)
+/* The search is long, and a model's layers ask the same question, so its answer is kept. */
+struct schedule choose_tiled_attention(const struct problem *p)
 {
-    struct search search = {.target = target, .sizes = sizes, .cycles = INFINITY};
+    const struct search search = {p->kind, p->gen.target, *(const struct attention_sizes *)p->view};
+    bool is_new = false;
+    struct best *best = memo_lookup(p->gen.g, &search, sizeof search, sizeof *best, &is_new);
+    if (!is_new)
+        return best->schedule;
+    *best = (struct best){.cycles = INFINITY};
     struct schedule s = {.kind = "attention", .width = QUAD};
     for (s.item_m = QUAD; s.item_m <= 2 * QUAD; s.item_m *= 2) {
         for (s.item_n = 1; s.item_n <= MOST_ITEM_KEYS; s.item_n++) {
             for (int down = 1; down <= MOST_ITEMS_DOWN; down *= 2) {
-                for (int across = QUAD; across * down <= target->group_size; across *= 2) {
+                for (int across = QUAD; across * down <= search.target->group_size; across *= 2) {
                     s.tile_m = down * s.item_m;
                     s.tile_n = across * s.item_n;
-                    try_stagings(&search, s);
+                    try_stagings(&search, s, best);
                 }
             }
         }
     }
-    return search.best;
+    return best->schedule;
 }
