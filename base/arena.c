@@ -42,6 +42,12 @@ _Noreturn void arena_exhausted(struct arena *arena)
     longjmp(arena->heap->escape, HEAP_EXHAUSTED);
 }
 
+_Noreturn void arena_break(struct arena *arena, const char *message)
+{
+    arena->heap->broken = message;
+    longjmp(arena->heap->escape, HEAP_BROKEN);
+}
+
 void arena_poll(struct arena *arena)
 {
     struct heap *heap = arena->heap;
@@ -196,6 +202,8 @@ static enum heap_outcome try_work(struct heap *heap, void (*work)(void *context)
         return HEAP_RETURNED;
     case HEAP_CANCELLED:
         return HEAP_CANCELLED;
+    case HEAP_BROKEN:
+        return HEAP_BROKEN;
     default:
         return HEAP_EXHAUSTED;
     }

@@ -18,6 +18,7 @@
 struct heap {
     bool (*is_cancelled)(void *context); /* asked often; may be NULL */
     void *context;
+    const char *broken; /* with HEAP_BROKEN, a message */
     struct arena_block *newest;
     jmp_buf escape;
 };
@@ -25,7 +26,8 @@ struct heap {
 enum heap_outcome {
     HEAP_RETURNED,
     HEAP_EXHAUSTED,
-    HEAP_CANCELLED
+    HEAP_CANCELLED,
+    HEAP_BROKEN /* see ensure() */
 };
 
 /* Calls `work`, and then frees whatever the heap's arenas still hold, however that call ended. */
@@ -54,6 +56,12 @@ _Noreturn void arena_exhausted(struct arena *arena);
 /* Leaves if the work is cancelled. Allocation does this too, so only long loops that allocate
  * nothing need to call it. */
 void arena_poll(struct arena *arena);
+/* In place of assert(), since a library must not end its application: a bug fails only the work. */
+#define ensure(arena, condition)                                                                   \
+    ((condition) ? (void)0                                                                         \
+                 : arena_break(arena, "internal error in " __FILE__ " (" #condition                \
+                                      "); please report it"))
+_Noreturn void arena_break(struct arena *arena, const char *message);
 
 /* A growable array in an arena. A zeroed one is empty. LIST(int) is an unnamed type, for a field or
  * a variable, and `struct numbers LIST_OF(int);` defines a named one. */

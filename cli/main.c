@@ -137,8 +137,10 @@ int main(int argc, char **argv)
 
     catch_signals();
     clonx_prepare_environment();
-    if (heap_run(&heap, invoke, &call) == HEAP_EXHAUSTED)
-        error_format(&err, "out of memory; close other programs or use smaller sizes");
+    if (heap_run(&heap, invoke, &call) != HEAP_RETURNED)
+        error_format(&err, "%s",
+                     heap.broken ? heap.broken
+                                 : "out of memory; close other programs or use smaller sizes");
     clear_progress(&cli);
     if (!call.ok && err.message[0])
         show_error(&cli);

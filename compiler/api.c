@@ -93,7 +93,7 @@ static const char *append_text(char **end, const char *text)
 }
 
 /* The texts follow the struct, in the same allocation. */
-static clonx_diagnostic *export_error(struct arena *arena, const struct error *err)
+static clonx_diagnostic *export_error(const struct error *err)
 {
     static const int codes[] = {
         [ERROR_REFUSED] = CLONX_REFUSED,
@@ -110,7 +110,7 @@ static clonx_diagnostic *export_error(struct arena *arena, const struct error *e
         bytes += texts[i] ? strlen(texts[i]) + 1 : 0;
     clonx_diagnostic *diagnostic = malloc(bytes);
     if (!diagnostic)
-        arena_exhausted(arena);
+        return (clonx_diagnostic *)&out_of_memory;
     char *end = (char *)(diagnostic + 1);
     for (int i = 0; i < COUNT_OF(texts); i++)
         texts[i] = append_text(&end, texts[i]);
@@ -129,7 +129,7 @@ static void work_in_heap(void *context)
         if (call->work(call))
             return;
     }
-    call->failure = export_error(c->arena, c->err);
+    call->failure = export_error(c->err);
 }
 
 static clonx_diagnostic *perform(struct call *call)
@@ -152,6 +152,10 @@ static clonx_diagnostic *perform(struct call *call)
     free(call->result);
     call->result = NULL;
     call->result_bytes = 0;
+    if (outcome == HEAP_BROKEN) {
+        error_format(&err, "%s", heap.broken);
+        return export_error(&err);
+    }
     return (clonx_diagnostic *)(outcome == HEAP_CANCELLED ? &cancelled : &out_of_memory);
 }
 

@@ -6,11 +6,9 @@
 #include "codegen/lower/concats.h"
 #include "ir/address.h"
 
-#include <assert.h>
-
 static void pin(struct planner *p, const struct value *value)
 {
-    assert(value->producer && !node_is_control(value->producer));
+    ensure(p->g->arena, value->producer && !node_is_control(value->producer));
     placement_of(p, value)->is_pinned = true;
 }
 

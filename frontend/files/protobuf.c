@@ -79,7 +79,10 @@ bool open_source(struct arena *arena, const struct onnx_source *source, struct b
         return error_set_as(err, ERROR_IO, "cannot open the file: %s; check the path",
                             strerror(errno));
     const bool is_mapped = map_descriptor(descriptor, file, err);
+    const bool lacks_memory = file->data == MAP_FAILED && errno == ENOMEM;
     (void)close(descriptor);
+    if (lacks_memory)
+        arena_exhausted(arena);
     if (is_mapped)
         arena_defer(arena, unmap, file);
     *contents = *file;

@@ -1,7 +1,6 @@
 /* A model's own functions, which are lowered afresh at each call. */
 #include "frontend/lowering/op.h"
 
-#include <assert.h>
 #include <string.h>
 
 /* Fields that older schemas lack. */
@@ -129,7 +128,7 @@ struct value *lower_call(struct graph *g, struct op *op)
 {
     const Onnx__FunctionProto *function =
         find_function(g->arena, &op->lowering->functions, op->proto);
-    assert(op->scope->frame);
+    ensure(g->arena, op->scope->frame);
     for (const struct frame *open = op->scope->frame; open; open = open->caller)
         if (open->function == function)
             op_refuse(op, "its function calls itself, which ONNX forbids");

@@ -1,7 +1,6 @@
 /* Building, reading and changing nodes. */
 #include "ir/expr/pool.h"
 
-#include <assert.h>
 #include <string.h>
 
 struct node *node_create(struct graph *g, enum node_kind kind)
@@ -17,7 +16,7 @@ expr node_add_outer(struct graph *g, struct node *node, expr extent)
 {
     expr axis = expr_var(g, node->axis_count, pool_settle(extent));
     if (axis->op == OP_VAR) {
-        assert(node->axis_count < MAX_AXES);
+        ensure(g->arena, node->axis_count < MAX_AXES);
         node->axes[node->axis_count++] = axis;
     }
     return axis;

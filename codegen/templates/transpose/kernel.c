@@ -6,8 +6,6 @@
 
 #include "ir/address.h"
 
-#include <assert.h>
-
 enum {
     WHOLE_TILES = 64 /* a run of a multiple of this gains nothing by more axes */
 };
@@ -285,7 +283,7 @@ static void shuffle(struct transposer *x, const char **vectors, int width)
 static expr walk_squares(struct transposer *x, const struct side *side, int width)
 {
     struct graph *g = x->g;
-    assert(width > 0);
+    ensure(g->arena, width > 0);
     const int count = side->length / width;
     expr wanted =
         expr_add(g, expr_scale(g, side->tile, count), kernel_loop(x->k, "s", expr_index(g, count)));
@@ -323,7 +321,7 @@ struct launch *write_transpose(const struct generator *gen, const struct node *n
                            .node = node,
                            .group_size = gen->target->group_size};
     view_as_transposition(g, node, &x.t);
-    assert(x.t.staged);
+    ensure(g->arena, x.t.staged);
     x.read = describe_side(&x, &x.t.read, s->tile_m, s->width);
     x.written = describe_side(&x, &x.t.written, s->tile_n, s->width);
     expr across = count_tiles(g, &x.written);

@@ -1,7 +1,5 @@
 #include "frontend/ops/common/sampling.h"
 
-#include <assert.h>
-
 void taps_add(struct graph *g, struct taps *taps, expr coordinate, expr dim, expr weight)
 {
     const expr limit = expr_cast(g, coordinate->type, dim);
@@ -51,6 +49,6 @@ static expr fold_from(struct graph *g, struct value *x, struct position position
 expr sample_taps(struct graph *g, struct value *x, expr batch, expr channel,
                  const struct taps *axes, enum expr_op fold)
 {
-    assert(x->shape.rank > 2);
+    ensure(g->arena, x->shape.rank > 2);
     return fold_from(g, x, (struct position){{batch, channel}}, 2, axes, NULL, fold);
 }
