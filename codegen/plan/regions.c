@@ -8,7 +8,7 @@
 
 static void pin(struct planner *p, const struct value *value)
 {
-    ensure(p->g->arena, value->producer && !node_is_control(value->producer));
+    ensure(p->gen.g->arena, value->producer && !node_is_control(value->producer));
     placement_of(p, value)->is_pinned = true;
 }
 

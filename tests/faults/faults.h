@@ -1,4 +1,4 @@
-/* Makes the runtime's allocations or OpenCL calls fail, and counts what it holds. */
+/* Makes the libraries' allocations or OpenCL calls fail, and counts what they hold. */
 #ifndef TESTS_FAULTS_FAULTS_H
 #define TESTS_FAULTS_FAULTS_H
 
