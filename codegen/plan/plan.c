@@ -1,8 +1,6 @@
 /* Turns the lowered graph's nodes into steps. */
 #include "codegen/plan/planner.h"
 
-#include <assert.h>
-
 struct placement *placement_of(struct planner *p, const struct value *value)
 {
     struct arena *arena = p->gen.g->arena;
@@ -110,7 +108,8 @@ static bool plan_kernels(struct planner *p, struct lowered_node *n)
         if (!p->is_trial || typical_size(g, variant->applies))
             write_variant(variant, &steps);
     }
-    assert(g->nodes.count == node_count); /* only lowering may add nodes: nothing would run these */
+    /* Only lowering may add nodes: nothing would run these. */
+    ensure(g->arena, g->nodes.count == node_count);
     if (steps.count == 0)
         return true;
     steps.items[0].node = node;

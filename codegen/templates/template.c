@@ -1,8 +1,6 @@
 /* Walks the table of templates to choose a node's kernels. */
 #include "codegen/templates/template.h"
 
-#include <assert.h>
-
 static bool is_forced(const struct problem *p)
 {
     return p->forced && strcmp(p->forced->kind, p->kind->name) == 0;
@@ -130,7 +128,7 @@ void choose_kernels(const struct problem *asked, expr sizes, struct variants *ou
     const int node_count = g->nodes.count;
     struct variants chosen = {0};
     if (!share_out(asked, 0, sizes, &chosen) || (asked->forced && !chosen.obeys)) {
-        assert(asked->forced);
+        ensure(g->arena, asked->forced);
         struct problem unforced = *asked;
         unforced.forced = NULL;
         g->nodes.count = node_count;
