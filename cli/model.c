@@ -125,25 +125,22 @@ bool model_adopt(struct cli *cli, struct model *model)
            model_start_session(cli, model, 0);
 }
 
-bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
-                const clonx_model_options *options)
+/* From the bundle that was just compiled, or else from the model's path. */
+static bool load(struct cli *cli, struct model *model)
 {
+    const struct bytes bundle = model->bundle;
+    const clonx_model_options options = {
+        .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
     if (!open_device(cli))
         return false;
     show_progress(cli, "building the kernels of %s", model->path);
     const double start = milliseconds_now();
-    clonx_error *error =
-        bytes ? clonx_model_open_memory(cli->device, bytes, size, options, &model->handle)
-              : clonx_model_open(cli->device, model->path, options, &model->handle);
+    clonx_error *error = bundle.data
+                             ? clonx_model_open_memory(cli->device, bundle.data, bundle.size,
+                                                       &options, &model->handle)
+                             : clonx_model_open(cli->device, model->path, &options, &model->handle);
     model->load_ms = milliseconds_now() - start;
     return succeeded_on(cli, model->path, error) && model_adopt(cli, model);
-}
-
-static bool load(struct cli *cli, struct model *model)
-{
-    const clonx_model_options options = {
-        .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
-    return model_load(cli, model, (const char *)model->bundle.data, model->bundle.size, &options);
 }
 
 bool model_compile(struct cli *cli, const char *path, const clonx_compile_options *options,

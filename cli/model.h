@@ -33,10 +33,7 @@ bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model);
 bool model_compile(struct cli *cli, const char *path, const clonx_compile_options *options,
                    struct model *model);
-/* Loads a model whose `path` is set, from the bytes or, if there are none, from that file. */
-bool model_load(struct cli *cli, struct model *model, const char *bytes, size_t size,
-                const clonx_model_options *options);
-/* Finishes that for a model that already has its `handle`. */
+/* Finishes opening a model whose `path` and `handle` the caller has set. */
 bool model_adopt(struct cli *cli, struct model *model);
 void model_close(struct model *model);
 enum precision model_precision(const struct model *model);

@@ -60,6 +60,13 @@ size_t clx_state_port(const Bundle__Manifest *manifest, int32_t kind, size_t sta
     return count - manifest->n_states + state;
 }
 
+const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
+{
+    if (manifest->formulas[formula]->op != BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
+        return NULL;
+    return manifest->symbols[manifest->formulas[formula]->integer];
+}
+
 bool clx_is_shared(const Bundle__Buffer *buffer)
 {
     return buffer->kind == BUNDLE__BUFFER_KIND__BUFFER_WEIGHT ||

@@ -44,6 +44,8 @@ const struct clx_bundle *clx_describing_form(const struct clx_bundle *bundle, in
                                              size_t port);
 const Bundle__Port *clx_port(const struct clx_bundle *bundle, int32_t kind, size_t port);
 
+/* If the formula is just a symbol, returns that; otherwise NULL. */
+const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula);
 /* Whether all sessions share the buffer, as they do weights, instead of each having its own. */
 bool clx_is_shared(const Bundle__Buffer *buffer);
 

@@ -21,13 +21,6 @@ Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
     return kind == CLONX_INPUT ? manifest->inputs : manifest->outputs;
 }
 
-const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula)
-{
-    if (manifest->formulas[formula]->op != BUNDLE__FORMULA_OP__FORMULA_SYMBOL)
-        return NULL;
-    return manifest->symbols[manifest->formulas[formula]->integer];
-}
-
 uint64_t clx_tensor_bytes(const clonx_tensor *tensor)
 {
     int64_t bits = clx_type_bits(tensor->dtype);

@@ -58,8 +58,6 @@ size_t clx_port_count(const clonx_model *model, int32_t kind);
 /* The manifest's ports of one kind; a state is described by its input. */
 Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind);
 clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index);
-/* If the formula is just a symbol, returns that; otherwise NULL. */
-const Bundle__Symbol *clx_as_symbol(const Bundle__Manifest *manifest, uint32_t formula);
 /* No dimension may be negative. The result saturates instead of overflowing. */
 uint64_t clx_tensor_bytes(const clonx_tensor *tensor);
 

@@ -39,7 +39,8 @@ struct tally {
 
 static const char *stored_path(struct cli *cli, const char *folder, const char *kind, int index)
 {
-    const char *stem = path_join(cli->arena, folder, arena_printf(cli->arena, "%s_%d", kind, index));
+    const char *stem =
+        path_join(cli->arena, folder, arena_printf(cli->arena, "%s_%d", kind, index));
     const char *pb = arena_printf(cli->arena, "%s.pb", stem);
     const char *npy = arena_printf(cli->arena, "%s.npy", stem);
     return path_exists(pb) ? pb : path_exists(npy) ? npy : NULL;

@@ -12,9 +12,11 @@ enum {
     SHOWN_BYTES = 60
 };
 
-/* Of a string or an exact integer; --json has all of it. */
+/* Shortens a long string, which --json gives in full. */
 static const char *abridged(struct cli *cli, const cJSON *item)
 {
+    if (cJSON_IsNumber(item))
+        return arena_printf(cli->arena, "%.0f", item->valuedouble);
     const char *text = item->valuestring;
     int length = (int)strnlen(text, SHOWN_BYTES);
     while (length > 0 && (text[length] & 0xc0) == 0x80) /* within a character */
@@ -38,9 +40,7 @@ static void print_metadata(struct cli *cli, const cJSON *fields)
     cJSON_ArrayForEach (field, fields) {
         if (cJSON_IsObject(field))
             print_metadata(cli, field);
-        else if (cJSON_IsNumber(field))
-            print_line(cli, "metadata  %s: %.0f", field->string, field->valuedouble);
-        else if (field->valuestring && *field->valuestring)
+        else if (cJSON_IsNumber(field) || (field->valuestring && *field->valuestring))
             print_line(cli, "metadata  %s: %s", field->string, abridged(cli, field));
     }
 }
@@ -147,8 +147,7 @@ static bool inspect_bundle(struct cli *cli, const char *path)
     if (!refuse_compile_options(cli, path, false) ||
         !succeeded_on(cli, path, clx_bundle_open(path, 0, &bundle)))
         return false;
-    cJSON *report = cJSON_CreateObject();
-    describe_bundle(cli, &bundle, report);
+    cJSON *report = describe_bundle(cli, &bundle);
     bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
     clx_bundle_close(&bundle);
     if (ok && cli->args.json)
