@@ -14,9 +14,7 @@ def anchors(page):
 
 
 def test_the_table_of_passes_follows_the_pipeline():
-    pipeline = re.findall(
-        r'^ +\{"([a-z-]+)", \w+\},', (ROOT / "passes/pipeline.c").read_text(), re.M
-    )
+    pipeline = re.findall(r'^ +\{"([a-z-]+)",', (ROOT / "passes/pipeline.c").read_text(), re.M)
     section = (ROOT / "docs/ir.md").read_text().split("\n## The passes\n")[1].split("\n## ")[0]
     assert pipeline
     assert re.findall(r"^\| `([a-z-]+)` \|", section, re.M) == list(dict.fromkeys(pipeline))

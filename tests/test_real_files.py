@@ -301,7 +301,7 @@ def test_a_models_text_stays_text(tmp_path):
     assert np.load(out / "output_0.npy") == [7]
     assert not any("MARK" in file.name for file in tmp_path.rglob("*"))
     assert not any("MARK" in file.read_text() for file in (out / "kernels").iterdir())
-    for file in (out / "ir").iterdir():
+    for file in (out / "ir").rglob("*.ir"):
         assert min(file.read_bytes().replace(b"\n", b"")) >= ord(" ")
     events = json.loads((out / "trace.json").read_text())["traceEvents"]
     assert [event["args"]["nodes"] for event in events if event["ph"] == "X"] == [name]
