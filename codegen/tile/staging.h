@@ -11,7 +11,7 @@
 /* A chunk is an element of `tiles`, and the widest access to local memory. */
 enum {
     CHUNK_BYTES = 16,
-    CHUNKS_ACROSS_BANKS = 8
+    CHUNKS_ACROSS_BANKS = 8 /* what the swizzles are made for; they are correct with any banks */
 };
 
 static inline int chunk_elements(enum dtype type)

@@ -38,7 +38,7 @@ struct fragment_layout {
 struct fast_load {
     const char *call;
     const char *transposed_call;
-    int words;
+    int words; /* a whole number of fragments of either operand */
 };
 
 struct mma {
