@@ -307,16 +307,15 @@ struct attention_list find_attentions(struct graph *g)
     return found;
 }
 
-const struct attention **attentions_by_value(struct graph *g, const struct attention_list *list)
+/* It goes by the node and not by its result, which the entrants of a tuning trial all share. */
+const struct attention *attention_with(const struct attention_list *list, const struct node *node)
 {
-    const struct attention **found = arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
     for (int i = 0; i < list->count; i++) {
         const struct attention *a = &list->items[i];
-        const struct node *const nodes[] = {a->products, a->softmax, a->mixture};
-        for (int j = 0; j < COUNT_OF(nodes); j++)
-            found[nodes[j]->stores.items[0].target->id] = a;
+        if (node == a->products || node == a->softmax || node == a->mixture)
+            return a;
     }
-    return found;
+    return NULL;
 }
 
 struct node *attention_summary(struct graph *g, const struct attention *a)

@@ -44,8 +44,8 @@ struct attention_list LIST_OF(struct attention);
 
 /* Finds every attention whose scores and weights no other node reads, in the graph's order. */
 struct attention_list find_attentions(struct graph *g);
-/* By value id: the attention whose scores, weights or result a value is, or NULL. */
-const struct attention **attentions_by_value(struct graph *g, const struct attention_list *list);
+/* The one that the node is a part of, or NULL. */
+const struct attention *attention_with(const struct attention_list *list, const struct node *node);
 /* A contraction with as many multiply-adds, which stands for the three nodes in a profile. */
 struct node *attention_summary(struct graph *g, const struct attention *a);
 

@@ -10,6 +10,13 @@ _Static_assert((int)KEY_WORDS == BUNDLE_KEY_WORDS && (int)KEY_WORD_BITS == BUNDL
 
 #define FORMULA(name) BUNDLE__FORMULA_OP__FORMULA_##name
 
+struct formulas *formulas_create(struct graph *g)
+{
+    struct formulas f = {g, .known.arena = g->arena};
+    f.positions = arena_array(g->arena, (size_t)g->symbols.count, sizeof *f.positions);
+    return arena_copy(g->arena, &f, sizeof f);
+}
+
 /* Each plan has a graph of its own, so equal formulas are found by their contents. */
 static uint32_t add_formula(struct formulas *f, const Bundle__Formula *formula)
 {

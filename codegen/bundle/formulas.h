@@ -15,6 +15,7 @@ struct formulas {
     bool uses_key;
 };
 
+struct formulas *formulas_create(struct graph *g);
 /* The position of the formula for `e`, added if it is new. `e` may belong to a copy of `g`. */
 uint32_t formula_for(struct formulas *f, expr e);
 /* Which word of the run's key a symbol is, or -1. */

@@ -18,13 +18,13 @@ struct builder {
     const struct form_list *forms;
     struct expr_map guard_at; /* from a message's address to 1 + its guard's position */
     const struct form *form;
-    struct formulas formulas;
+    struct formulas *formulas;
     LIST(const char *) features;
 };
 
 static uint32_t formula(struct builder *b, expr e)
 {
-    return formula_for(&b->formulas, e);
+    return formula_for(b->formulas, e);
 }
 
 static void need_feature(struct builder *b, const char *name)
@@ -110,7 +110,6 @@ static void describe_symbols(struct builder *b, Bundle__Manifest *m)
     const int64_t *typical = graph_typical_sizes(g);
     m->symbols = POINTERS(b, g->symbols.count);
     m->variables = POINTERS(b, g->symbols.count);
-    b->formulas.positions = arena_array(g->arena, (size_t)g->symbols.count, sizeof(int));
     for (int i = 0; i < g->symbols.count; i++) {
         if (key_word_of(g, g->symbols.items[i].size) >= 0)
             continue;
@@ -125,7 +124,7 @@ static void describe_symbols(struct builder *b, Bundle__Manifest *m)
         const bool is_late = g->symbols.items[i].size->moment > 0;
         const size_t position = is_late ? m->n_variables++ : m->n_symbols++;
         (is_late ? m->variables : m->symbols)[position] = KEEP(b, symbol);
-        b->formulas.positions[i] = (int)position;
+        b->formulas->positions[i] = (int)position;
     }
 }
 
@@ -259,8 +258,8 @@ static void describe_launch(struct builder *b, const struct plan *plan, const st
     message->arguments = POINTERS(b, message->n_arguments);
     for (size_t i = 0; i < message->n_arguments; i++)
         message->arguments[i] = describe_argument(b, plan, &step->launch->parameters.items[i]);
-    describe_work(b, plan->g, step->members ? step->members : step, step->members ? step->member_count : 1,
-                  message);
+    describe_work(b, plan->g, step->members ? step->members : step,
+                  step->members ? step->member_count : 1, message);
 }
 
 static void describe_definitions(struct builder *b, const struct step *step, Bundle__Step *message)
@@ -272,7 +271,7 @@ static void describe_definitions(struct builder *b, const struct step *step, Bun
     message->values = arena_array(b->g->arena, message->n_values, sizeof *message->values);
     for (size_t i = 0; i < count; i++)
         message->variables[i] =
-            (uint32_t)b->formulas.positions[step->definitions[i].symbol->number];
+            (uint32_t)b->formulas->positions[step->definitions[i].symbol->number];
     for (size_t i = 0; i < message->n_values; i++)
         message->values[i] = formula(b, step->definitions[i].size);
 }
@@ -440,12 +439,12 @@ static void describe_form(struct builder *b, Bundle__Manifest *m, uint32_t posit
         m->plans[i] = describe_plan(b, plans[i]);
         borrow_buffers(b->shared, position, i, plans[i], m->plans[i]);
     }
-    if (b->formulas.uses_key)
+    if (b->formulas->uses_key)
         need_feature(b, BUNDLE_FEATURE_RANDOM);
     m->n_features = (size_t)b->features.count;
     m->features = (char **)b->features.items;
-    m->n_formulas = (size_t)b->formulas.table.count;
-    m->formulas = b->formulas.table.items;
+    m->n_formulas = (size_t)b->formulas->table.count;
+    m->formulas = b->formulas->table.items;
 }
 
 static void describe_whole(const struct graph *g, const struct shared *shared, Bundle__Manifest *m)
@@ -475,16 +474,16 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
                         .forms = forms,
                         .form = form,
                         .guard_at = {.arena = g->arena},
-                        .formulas = {.g = g, .known.arena = g->arena}};
+                        .formulas = formulas_create(g)};
     Bundle__Manifest message = BUNDLE__MANIFEST__INIT;
     describe_form(&b, &message, (uint32_t)manifest->forms.count, plans, count);
     list_push(g->arena, &manifest->forms, KEEP(&b, message));
     describe_whole(g, &manifest->shared, manifest->forms.items[0]);
-    if (b.formulas.unsupported) {
+    if (b.formulas->unsupported) {
         return error_set(err,
                          "a size depends on %s, which cannot be computed when the model runs; fix "
                          "the inputs' shapes with `shape` or `dim`",
-                         expr_to_text(g, b.formulas.unsupported));
+                         expr_to_text(g, b.formulas->unsupported));
     }
     return true;
 }

@@ -20,7 +20,7 @@ struct use {
 
 struct concats {
     struct graph *g;
-    const struct attention *const *attentions;
+    struct attention_list attentions;
     struct use *uses; /* by value id */
 };
 
@@ -95,7 +95,8 @@ static bool can_store_more(struct concats *c, const struct value *value, int mom
     if (!producer || producer->kind > NODE_CONTRACT || use_of(c, value)->moment != moment)
         return false;
     const struct value *first = producer->stores.items[0].target;
-    return !c->attentions[first->id] && !first->is_assembled && count_stores(c, producer) < MOST_STORES;
+    return !attention_with(&c->attentions, producer) && !first->is_assembled &&
+           count_stores(c, producer) < MOST_STORES;
 }
 
 /* Has the piece's producer store it, if the piece is the whole of one kernel's result. */
@@ -162,7 +163,7 @@ static void note_moves(struct concats *c, const struct node *node)
         use_of(c, node->moves.items[i].from)->is_moved |= node->kind != NODE_LOOP;
 }
 
-struct concats *survey_concats(struct graph *g, const struct attention *const *attentions)
+struct concats *survey_concats(struct graph *g, struct attention_list attentions)
 {
     struct concats *c = arena_alloc(g->arena, sizeof *c);
     *c = (struct concats){g, attentions,

@@ -5,8 +5,8 @@
 
 #include "ir/attention.h"
 
-/* Finds the maps that can go. `attentions` has, by value id, the fused one that computes a value. */
-struct concats *survey_concats(struct graph *g, const struct attention *const *attentions);
+/* Finds the maps that can go. The attentions are those that are fused. */
+struct concats *survey_concats(struct graph *g, struct attention_list attentions);
 /* Gives a piece's producer its store. A map that goes loses its own store, and what no producer
  * does for it is appended to the graph. */
 void store_into_concats(struct concats *concats, struct node *node);

@@ -126,18 +126,6 @@ static const int64_t *find_largest_sizes(struct graph *g)
     return sizes;
 }
 
-/* It goes by the node and not by its result, which the entrants of a tuning trial all share. */
-static const struct attention *attention_with(const struct attention_list *fused,
-                                              const struct node *node)
-{
-    for (int i = 0; i < fused->count; i++) {
-        const struct attention *a = &fused->items[i];
-        if (node == a->products || node == a->softmax || node == a->mixture)
-            return a;
-    }
-    return NULL;
-}
-
 static void list_nodes(struct lowering *l)
 {
     struct graph *g = l->gen.g;
@@ -150,7 +138,7 @@ static void list_nodes(struct lowering *l)
         n.problem.forced = request->tuned ? request->tuned[i] : request->forced;
         list_push(g->arena, &l->nodes, arena_copy(g->arena, &n, sizeof n));
     }
-    l->concats = survey_concats(g, attentions_by_value(g, &fused));
+    l->concats = survey_concats(g, fused);
 }
 
 static bool finish(const struct lowering *l, const char *pass, struct error *err)

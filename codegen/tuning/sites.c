@@ -42,12 +42,12 @@ static void add_node(struct graph *g, struct site_list *sites, struct site site,
 }
 
 /* The workload that the node ends. It is empty if there is none that has a schedule. */
-static struct workload workload_ending_in(const struct attention *const *attentions,
+static struct workload workload_ending_in(const struct attention_list *attentions,
                                           struct node *node)
 {
     if (node_is_control(node) || is_ordered(node))
         return (struct workload){0};
-    const struct attention *a = attentions[node->stores.items[0].target->id];
+    const struct attention *a = attention_with(attentions, node);
     if (!a)
         return (struct workload){1, {node}};
     return (struct workload){node == a->mixture ? 3 : 0, {a->products, a->softmax, a->mixture}};
@@ -57,10 +57,9 @@ struct site_list find_sites(struct graph *g, const struct target *target)
 {
     const struct attention_list fused =
         find_fused_attentions(&(struct generator){.g = g, .target = target});
-    const struct attention *const *attentions = attentions_by_value(g, &fused);
     struct site_list sites = {0};
     for (int i = 0; i < g->nodes.count; i++) {
-        const struct workload workload = workload_ending_in(attentions, g->nodes.items[i]);
+        const struct workload workload = workload_ending_in(&fused, g->nodes.items[i]);
         if (workload.count == 0)
             continue;
         struct arena scratch = {.heap = g->arena->heap};

@@ -35,7 +35,6 @@ static struct value *copy_value(struct copier *c, const struct value *value)
     c->values[value->id] = copy;
     copy->id = c->to->values.count;
     list_push(c->to->arena, &c->to->values, copy);
-    copy->producer = NULL;
     copy->contents = NULL;
     copy->visit = 0;
     copy->whole = copy_value(c, value->whole);
@@ -86,22 +85,12 @@ static void copy_requirements(struct copier *c, struct requirement_list *list)
         list->items[i].holds = copy_expr(c, list->items[i].holds);
 }
 
-static struct value *copy_result(struct copier *c, const struct value *value,
-                                 const struct node *original, struct node *copy)
-{
-    struct value *result = copy_value(c, value);
-    if (value->producer == original)
-        result->producer = copy;
-    return result;
-}
-
-static void copy_moves(struct copier *c, struct move_list *list, const struct node *original,
-                       struct node *copy)
+static void copy_moves(struct copier *c, struct move_list *list)
 {
     UNSHARE(c, *list);
     for (int i = 0; i < list->count; i++) {
         list->items[i].from = copy_value(c, list->items[i].from);
-        list->items[i].to = copy_result(c, list->items[i].to, original, copy);
+        list->items[i].to = copy_value(c, list->items[i].to);
     }
 }
 
@@ -119,7 +108,9 @@ static void copy_loop_nest(struct copier *c, const struct node *original, struct
     for (int i = 0; i < copy->stores.count; i++) {
         struct store *store = &copy->stores.items[i];
         store->element = copy_expr(c, store->element);
-        store->target = copy_result(c, store->target, original, copy);
+        store->target = copy_value(c, store->target);
+        if (store->target->producer == original)
+            store->target->producer = copy;
         for (int d = 0; d < store->target->shape.rank; d++)
             store->position.at[d] = copy_expr(c, store->position.at[d]);
     }
@@ -134,8 +125,8 @@ static struct node *copy_node(struct copier *c, const struct node *original)
     copy->condition = copy_expr(c, copy->condition);
     copy->limit = copy_expr(c, copy->limit);
     copy->fetched = copy_value(c, copy->fetched);
-    copy_moves(c, &copy->moves, original, copy);
-    copy_moves(c, &copy->stacks, original, copy);
+    copy_moves(c, &copy->moves);
+    copy_moves(c, &copy->stacks);
     copy_requirements(c, &copy->requirements);
     UNSHARE(c, copy->definitions);
     for (int i = 0; i < copy->definitions.count; i++) {
@@ -173,6 +164,24 @@ static void copy_interface(struct copier *c)
         copy_shape(c, &g->states.items[i].start);
 }
 
+static void copy_nodes(struct copier *c)
+{
+    struct graph *g = c->to;
+    UNSHARE(c, g->nodes);
+    g->controls.items = arena_array(g->arena, (size_t)g->controls.count, sizeof(struct node *));
+    g->controls.capacity = g->controls.count;
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = g->nodes.items[i] = copy_node(c, g->nodes.items[i]);
+        if (node_is_control(node))
+            g->controls.items[node->moment - 1] = node;
+    }
+    for (int i = 0; i < g->values.count; i++) {
+        struct value *value = g->values.items[i];
+        if (value->producer && node_is_control(value->producer))
+            value->producer = g->controls.items[value->producer->moment - 1];
+    }
+}
+
 struct graph *graph_copy(const struct graph *from)
 {
     struct arena *arena = from->arena;
@@ -185,14 +194,7 @@ struct graph *graph_copy(const struct graph *from)
     g->memo = NULL;
     g->values = (struct value_list){0};
     copy_interface(&c);
-    UNSHARE(&c, g->nodes);
-    g->controls.items = arena_array(arena, (size_t)g->controls.count, sizeof(struct node *));
-    g->controls.capacity = g->controls.count;
-    for (int i = 0; i < g->nodes.count; i++) {
-        struct node *node = g->nodes.items[i] = copy_node(&c, g->nodes.items[i]);
-        if (node_is_control(node))
-            g->controls.items[node->moment - 1] = node;
-    }
+    copy_nodes(&c);
     copy_assumptions(&c);
     arena_free(&scratch);
     return g;

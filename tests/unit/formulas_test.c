@@ -22,12 +22,13 @@ static struct translation translate(struct arena *arena, const char *text)
                      "symbol A 0:1:2147483647; symbol B 0:1:2147483647; input %%x: f32[A, B]\n"
                      "map [] { %%y: f64[] at [] = f64(%s) }; output \"y\" %%y",
                      text));
-    struct formulas f = {.g = g, .positions = (int[]){0, 1}};
+    struct formulas *f = formulas_create(g);
+    f->positions[1] = 1;
     struct translation t = {.g = g, .e = g->nodes.items[0]->stores.items[0].element};
-    t.root = formula_for(&f, t.e);
-    assert_null(f.unsupported);
-    t.manifest.n_formulas = (size_t)f.table.count;
-    t.manifest.formulas = f.table.items;
+    t.root = formula_for(f, t.e);
+    assert_null(f->unsupported);
+    t.manifest.n_formulas = (size_t)f->table.count;
+    t.manifest.formulas = f->table.items;
     t.values = arena_array(arena, t.manifest.n_formulas, sizeof *t.values);
     return t;
 }
