@@ -9,7 +9,7 @@
  * Lifetimes  What a call is given is not needed after it returns. Free what it gives back (a
  *            diagnostic, a bundle or JSON) with clonx_compiler_free.
  * Threads    The library has no state, so any number of threads may compile at once. Callbacks run
- *            on the thread of their call.
+ *            on the thread of their call, which needs 2 MiB of stack.
  * Text       UTF-8, whatever the locale. Later versions may add keys to JSON. */
 #ifndef CLONX_COMPILER_H
 #define CLONX_COMPILER_H

@@ -23,6 +23,10 @@ struct address {
     struct coordinate coordinates[MAX_RANK];
 };
 
+enum {
+    RUNS_BETWEEN_POLLS = 256
+};
+
 struct step {
     expr part;
     uint64_t inputs; /* what must move for it to change */
@@ -39,7 +43,7 @@ struct program {
     struct expr_map places;
     struct step *steps;
     int count;
-    bool has_run;
+    uint64_t runs;
 };
 
 static const struct step *step_of(const struct program *program, expr part)
@@ -314,7 +318,7 @@ void program_run(struct program *program, uint64_t moved)
     const struct block *block = program->block;
     for (int i = 0; i < program->count; i++) {
         struct step *step = &program->steps[i];
-        if (program->has_run && !(step->inputs & moved))
+        if (program->runs > 0 && !(step->inputs & moved))
             continue;
         const int count = step->varies ? block->count : 1;
         inherit_poison(block, step, count);
@@ -322,7 +326,8 @@ void program_run(struct program *program, uint64_t moved)
         if (!step->varies)
             broadcast_first_lane(block, &step->lanes);
     }
-    program->has_run = true;
+    if (++program->runs % RUNS_BETWEEN_POLLS == 0)
+        arena_poll(block->scratch);
 }
 
 /* Whether a condition is a comparison of indices, or logic over at least one. */
