@@ -221,13 +221,11 @@ static expr open_fragments(const struct matrix *t, int columns)
     return kernel_unrolled_loop(t->w.k, "fragment", columns / t->subgroup.mma->n);
 }
 
-/* The C lvalue in the lane's row `r` and column `c` of a fragment. */
-static const char *own_value(const struct matrix *t, const char *array, expr fragment, int r, int c)
+/* The C lvalue of the lane's `i`th value in a fragment. Those run along its columns first. */
+static const char *own_value(const struct matrix *t, const char *array, expr fragment, int i)
 {
-    expr value = expr_index(t->w.g, r * t->columns + c);
-    return kernel_format(
-        t->w.k, "%s[%s]", array,
-        emit_scalar(t->w.k, index_combine(t->w.g, fragment, t->rows * t->columns, value)));
+    expr index = index_combine(t->w.g, fragment, t->rows * t->columns, expr_index(t->w.g, i));
+    return kernel_format(t->w.k, "%s[%s]", array, emit_scalar(t->w.k, index));
 }
 
 /* The lane's row `r`, within the group's. */
@@ -268,7 +266,7 @@ static void finish_scores(const struct matrix *t, expr first_key)
         expr key = kernel_clamp(w->k, "key", wanted, w->a->extents[ATTENTION_KEY]);
         for (int r = 0; r < t->rows; r++)
             emit_score(w, &t->softmax[r], rows[r], wanted, key,
-                       own_value(t, "scores", fragment, r, c));
+                       own_value(t, "scores", fragment, r * t->columns + c));
     }
     kernel_close_to(w->k, depth);
 }
@@ -297,29 +295,32 @@ static void rescale_sums(const struct matrix *t, int r)
     const char *fade = softmax_rescale(&t->softmax[r]);
     expr fragment = open_fragments(t, t->values.columns.size);
     for (int c = 0; c < t->columns; c++)
-        kernel_line(t->w.k, "%s *= %s;", own_value(t, "sums", fragment, r, c), fade);
+        kernel_line(t->w.k, "%s *= %s;", own_value(t, "sums", fragment, r * t->columns + c), fade);
     kernel_close_to(t->w.k, depth);
 }
 
+/* Each fragment is packed as soon as it is weighed. With a second loop for that, NVIDIA's compiler
+ * moves the next barrier ahead of the exponentials, and the kernel is slower. */
 static void weigh_scores(const struct matrix *t)
 {
+    struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const int depth = kernel_depth(k);
-    const int words = own_share(t, t->w.s->item_n) / 2;
+    const int count = t->rows * t->columns;
     for (int r = 0; r < t->rows; r++)
         rescale_sums(t, r);
+    kernel_line(k, "uint weights[%d];", own_share(t, t->w.s->item_n) / 2);
     expr fragment = open_fragments(t, t->w.s->item_n);
-    for (int r = 0; r < t->rows; r++) {
-        const char *scores[MOST_OWN];
-        for (int c = 0; c < t->columns; c++)
-            scores[c] = own_value(t, "scores", fragment, r, c);
-        softmax_weigh(&t->softmax[r], scores, t->columns);
+    const char *scores[MOST_OWN];
+    for (int i = 0; i < count; i++)
+        scores[i] = own_value(t, "scores", fragment, i);
+    for (int i = 0; i < count; i += t->columns)
+        softmax_weigh(&t->softmax[i / t->columns], &scores[i], t->columns);
+    for (int i = 0; i + 1 < count; i += 2) {
+        expr word = index_combine(g, fragment, count / 2, expr_index(g, i / 2));
+        kernel_line(k, "weights[%s] = %s(%s, %s);", emit_scalar(k, word), t->subgroup.mma->pack,
+                    scores[i], scores[i + 1]);
     }
-    kernel_close_to(k, depth);
-    kernel_line(k, "uint weights[%d];", words);
-    const char *i = emit_scalar(k, kernel_unrolled_loop(k, "word", words));
-    kernel_line(k, "weights[%s] = %s(scores[2 * %s], scores[2 * %s + 1]);", i,
-                t->subgroup.mma->pack, i, i);
     kernel_close_to(k, depth);
 }
 
@@ -368,9 +369,9 @@ static struct partials partials_from(const struct matrix *t, int start, int widt
 static const char *own_sums(const struct matrix *t, expr fragment, int r)
 {
     struct kernel *k = t->w.k;
-    const char *list = own_value(t, "sums", fragment, r, 0);
+    const char *list = own_value(t, "sums", fragment, r * t->columns);
     for (int c = 1; c < t->columns; c++)
-        list = kernel_format(k, "%s, %s", list, own_value(t, "sums", fragment, r, c));
+        list = kernel_format(k, "%s, %s", list, own_value(t, "sums", fragment, r * t->columns + c));
     return kernel_format(k, "(%s)(%s)", kernel_type(k, TYPE_F32, kernel_lane(k, t->columns)), list);
 }
 
