@@ -70,7 +70,8 @@ struct attention_writer {
 /* Begins a kernel of that kind. */
 struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,
                                         const char *kind);
-/* Gives each tile of rows a work-group, and returns the first row of this one's. */
+/* Gives each tile of rows a work-group, or without local memory a work-item. Returns the first row
+ * of this one's. */
 expr place_attention_group(struct attention_writer *w, int group_size);
 expr count_key_tiles(const struct attention_writer *w);
 /* For the queries, keys or values, whichever has those two axes. */

@@ -4,6 +4,8 @@
  * `item_m`. If it has several blocks, it copies each tile of keys and values there for them all. */
 #include "codegen/templates/attention/attention.h"
 
+#include "base/integers.h"
+
 enum {
     NARROWEST = 4,
     WISHED_SCALARS = 8,
@@ -42,7 +44,7 @@ static bool fits(const struct problem *p, const struct schedule *s)
 {
     const struct target *target = p->gen.target;
     const struct attention_sizes *sizes = p->view;
-    if (s->width < 2 || s->width > target->vector_width || (s->width & (s->width - 1)) ||
+    if (s->width < 2 || s->width > target->vector_width || !is_power_of_two(s->width) ||
         s->item_m < s->width || s->item_n < 1 || s->tile_m < s->item_m || s->tile_n < s->item_n)
         return false;
     const int64_t lines = (int64_t)s->tile_m + (s->tile_m > s->item_m ? s->tile_n : 0);
@@ -53,8 +55,8 @@ static bool fits(const struct problem *p, const struct schedule *s)
                MOST_PRIVATE_FLOATS;
 }
 
-/* Two vectors of rows by as many scalars as the registers hold. Only a CPU has the private memory
- * for more than one such block. */
+/* Two vectors of rows by as many scalars as the registers hold. More than one such block needs a
+ * large private memory. */
 static struct schedule choose(const struct problem *p)
 {
     const struct target *target = p->gen.target;
@@ -64,8 +66,7 @@ static struct schedule choose(const struct problem *p)
         s.width /= 2;
     const int vectors = sizes->rows > s.width ? 2 : 1;
     s.item_m = vectors * s.width;
-    const int room = (target->vector_registers - 3) / vectors;
-    s.item_n = room < WISHED_SCALARS ? room : WISHED_SCALARS;
+    s.item_n = smaller((target->vector_registers - 3) / vectors, WISHED_SCALARS);
     const bool has_room = target->has_large_private_memory;
     for (int lines = has_room ? WISHED_LINES : FEW_LINES; lines >= s.item_n; lines /= 2) {
         const bool has_blocks = has_room && sizes->rows > s.item_m && lines > s.item_m;
@@ -146,17 +147,21 @@ static void begin_blocks(const struct blocked *b)
     kernel_close_to(k, 0);
 }
 
-static void declare_copies(const struct blocked *b, const char *name, int count)
+static const char *copy_name(enum attention_axis columns)
+{
+    return columns == ATTENTION_DEPTH ? "keys" : "values";
+}
+
+static void declare_copies(const struct blocked *b, enum attention_axis columns, int count)
 {
     struct kernel *k = b->w.k;
     const int width = width_for(b, count);
     kernel_line(k, "union { %s vectors[%d][%d]; float scalars[%d][%d]; } %s;",
                 kernel_type(k, TYPE_F32, kernel_lane(k, width)), b->w.s->tile_n, count / width,
-                b->w.s->tile_n, count, name);
+                b->w.s->tile_n, count, copy_name(columns));
 }
 
-static void copy_line(const struct blocked *b, const char *name, enum attention_axis columns,
-                      expr j)
+static void copy_line(const struct blocked *b, enum attention_axis columns, expr j)
 {
     struct graph *g = b->w.g;
     struct kernel *k = b->w.k;
@@ -167,7 +172,7 @@ static void copy_line(const struct blocked *b, const char *name, enum attention_
     expr key = key_in_tile(b, j);
     expr i = kernel_loop(k, "i", expr_index(g, count / width));
     expr element = element_at(&b->w, ATTENTION_KEY, key, columns, index_combine(g, i, width, lane));
-    kernel_line(k, "%s.vectors[%s][%s] = %s;", name, text_of(b, j), text_of(b, i),
+    kernel_line(k, "%s.vectors[%s][%s] = %s;", copy_name(columns), text_of(b, j), text_of(b, i),
                 emit_vector(k, element, lane));
     kernel_close_to(k, depth);
 }
@@ -182,14 +187,19 @@ static void copy_tile(const struct blocked *b)
 {
     const int depth = kernel_depth(b->w.k);
     expr j = open_loop(b, "j", expr_scale(b->w.g, count_rounds(b), b->w.s->item_n));
-    copy_line(b, "keys", ATTENTION_DEPTH, j);
-    copy_line(b, "values", ATTENTION_FEATURE, j);
+    copy_line(b, ATTENTION_DEPTH, j);
+    copy_line(b, ATTENTION_FEATURE, j);
     kernel_close_to(b->w.k, depth);
 }
 
-static void multiply_by_scalar(const struct blocked *b, int i, const char *scalar,
-                               const char *vectors)
+/* Adds vectors to the `i`th row of `acc`, times a number of the tile's `j`th key or value. */
+static void multiply_by_scalar(const struct blocked *b, int i, const char *vectors, expr j,
+                               expr key, enum attention_axis columns, expr column)
 {
+    const char *scalar = b->copies
+                             ? kernel_format(b->w.k, "%s.scalars[%s][%s]", copy_name(columns),
+                                             text_of(b, j), text_of(b, column))
+                             : text_of(b, element_at(&b->w, ATTENTION_KEY, key, columns, column));
     for (int v = 0; v < b->vectors; v++)
         kernel_line(b->w.k, "acc[%d][%d] += %s * %s[%d];", i, v, scalar, vectors, v);
 }
@@ -207,13 +217,9 @@ static void score_keys(const struct blocked *b, expr block)
     declare_zeros(k, b->type, "acc", count, b->vectors);
     expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
     const char *queries = kernel_format(k, "queries[%s][%s]", text_of(b, block), text_of(b, depth));
-    for (int i = 0; i < count; i++) {
-        const char *scalar =
-            b->copies ? kernel_format(k, "keys.scalars[%s][%s]",
-                                      text_of(b, expr_offset(w->g, first, i)), text_of(b, depth))
-                      : text_of(b, element_at(w, ATTENTION_KEY, keys[i], ATTENTION_DEPTH, depth));
-        multiply_by_scalar(b, i, scalar, queries);
-    }
+    for (int i = 0; i < count; i++)
+        multiply_by_scalar(b, i, queries, expr_offset(w->g, first, i), keys[i], ATTENTION_DEPTH,
+                           depth);
     kernel_close_to(k, outside + 1);
     for (int i = 0; i < count; i++) {
         for (int v = 0; v < b->vectors; v++)
@@ -272,14 +278,10 @@ static void sum_values(const struct blocked *b, expr block, int first, int count
             kernel_line(k, "acc[%d][%d] = %s[%d] * %s;", i, v, sums[i], v, b->fades[v]);
     }
     expr j = open_loop(b, "j", b->keys);
-    expr key = expr_add(g, b->first_key, j);
-    for (int i = 0; i < count; i++) {
-        const char *scalar =
-            b->copies
-                ? kernel_format(k, "values.scalars[%s][%s]", text_of(b, j), text_of(b, features[i]))
-                : text_of(b, element_at(w, ATTENTION_KEY, key, ATTENTION_FEATURE, features[i]));
-        multiply_by_scalar(b, i, scalar, kernel_format(k, "weights[%s]", text_of(b, j)));
-    }
+    const char *weights = kernel_format(k, "weights[%s]", text_of(b, j));
+    for (int i = 0; i < count; i++)
+        multiply_by_scalar(b, i, weights, j, expr_add(g, b->first_key, j), ATTENTION_FEATURE,
+                           features[i]);
     kernel_close_to(k, outside + 1);
     for (int i = 0; i < count; i++) {
         for (int v = 0; v < b->vectors; v++)
@@ -349,25 +351,6 @@ static void finish_blocks(const struct blocked *b)
     store_row(b, block, i, kernel_name(k, "row", expr_add(g, first, i), rows));
 }
 
-static void place_work_item(struct blocked *b)
-{
-    struct graph *g = b->w.g;
-    struct kernel *k = b->w.k;
-    const struct schedule *s = b->w.s;
-    expr rows = b->w.a->extents[ATTENTION_ROW];
-    const struct shape grid = {
-        2, {b->w.a->extents[ATTENTION_BATCH], expr_ceil_div(g, rows, expr_index(g, s->tile_m))}};
-    expr item =
-        kernel_independent_items(k, shape_size(g, &grid), b->w.target->efficient_group_size);
-    const struct position place = shape_unflatten(g, &grid, item);
-    b->w.batch = kernel_name(k, "batch", place.at[0], grid.dims[0]);
-    b->first_row = expr_scale(g, kernel_name(k, "row_tile", place.at[1], grid.dims[1]), s->tile_m);
-    b->blocks = expr_index(g, 1);
-    if (b->copies)
-        b->blocks = expr_ceil_div(g, count_up_to(b, b->first_row, rows, s->tile_m),
-                                  expr_index(g, s->item_m));
-}
-
 static void declare_arrays(const struct blocked *b)
 {
     struct kernel *k = b->w.k;
@@ -380,8 +363,8 @@ static void declare_arrays(const struct blocked *b)
     kernel_line(k, "union { %s vectors[%d][%d][%d]; float scalars[%d][%d][%d]; } sums;", b->type,
                 blocks, b->features, b->vectors, blocks, b->features, s->item_m);
     if (b->copies) {
-        declare_copies(b, "keys", b->depth);
-        declare_copies(b, "values", b->features);
+        declare_copies(b, ATTENTION_DEPTH, b->depth);
+        declare_copies(b, ATTENTION_FEATURE, b->features);
     }
 }
 
@@ -395,7 +378,10 @@ static void write(const struct problem *p, const struct schedule *s, struct step
                         .copies = s->tile_m > s->item_m};
     b.lane = kernel_lane(b.w.k, s->width);
     b.type = kernel_type(b.w.k, TYPE_F32, b.lane);
-    place_work_item(&b);
+    b.first_row = place_attention_group(&b.w, 1);
+    expr rows = count_up_to(&b, b.first_row, b.w.a->extents[ATTENTION_ROW], s->tile_m);
+    b.blocks =
+        b.copies ? expr_ceil_div(b.w.g, rows, expr_index(b.w.g, s->item_m)) : expr_index(b.w.g, 1);
     declare_arrays(&b);
     begin_blocks(&b);
     walk_keys(&b);

@@ -15,7 +15,11 @@ expr place_attention_group(struct attention_writer *w, int group_size)
     expr tiles = expr_ceil_div(g, w->a->extents[ATTENTION_ROW], expr_index(g, w->s->tile_m));
     const struct shape grid = {2, {w->a->extents[ATTENTION_BATCH], tiles}};
     expr group;
-    kernel_groups(w->k, shape_size(g, &grid), group_size, &group, &w->item);
+    if (w->target->has_local_memory)
+        kernel_groups(w->k, shape_size(g, &grid), group_size, &group, &w->item);
+    else
+        group =
+            kernel_independent_items(w->k, shape_size(g, &grid), w->target->efficient_group_size);
     w->group_size = group_size;
     const struct position place = shape_unflatten(g, &grid, group);
     w->batch = kernel_name(w->k, "batch", place.at[0], grid.dims[0]);

@@ -87,7 +87,7 @@ static expr pays_to_split(const struct generator *gen, const struct attention *a
     struct graph *g = gen->g;
     if (gen->target->most_loop_steps)
         return expr_less(g, most_keys_in_loops(gen, a), a->extents[ATTENTION_KEY]);
-    if (!gen->target->has_local_memory)
+    if (!gen->target->gpu)
         return expr_bool(g, false);
     const int64_t each = a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
     const struct attention_costs *costs = gen->target->gpu->attention;
