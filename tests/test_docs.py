@@ -13,11 +13,18 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_table_of_passes_follows_the_pipeline():
-    pipeline = re.findall(r'^ +\{"([a-z-]+)",', (ROOT / "passes/pipeline.c").read_text(), re.M)
-    section = (ROOT / "docs/ir.md").read_text().split("\n## The passes\n")[1].split("\n## ")[0]
-    assert pipeline
-    assert re.findall(r"^\| `([a-z-]+)` \|", section, re.M) == list(dict.fromkeys(pipeline))
+@pytest.mark.parametrize(
+    ("source", "page", "heading"),
+    [
+        ("passes/pipeline.c", "docs/ir.md", "The passes"),
+        ("codegen/plan/lowering.c", "docs/codegen.md", "Lowering"),
+    ],
+)
+def test_the_tables_of_passes_follow_the_source(source, page, heading):
+    passes = re.findall(r'^ +\{"([a-z-]+)",', (ROOT / source).read_text(), re.M)
+    section = (ROOT / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    assert passes
+    assert re.findall(r"^\| `([a-z-]+)` \|", section, re.M) == list(dict.fromkeys(passes))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
