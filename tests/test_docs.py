@@ -21,7 +21,7 @@ def anchors(page):
     ],
 )
 def test_the_tables_of_passes_follow_the_source(source, page, heading):
-    passes = re.findall(r'^ +\{"([a-z-]+)",', (ROOT / source).read_text(), re.M)
+    passes = re.findall(r'\{"([a-z-]+)", [a-z.]', (ROOT / source).read_text())
     section = (ROOT / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     assert passes
     assert re.findall(r"^\| `([a-z-]+)` \|", section, re.M) == list(dict.fromkeys(passes))
