@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)TYPE_BOOL == CLONX_BOOL && (int)TYPE_U8 == CLONX_U8 &&
-                   (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64 &&
-                   (int)TYPE_F8E8M0 == CLONX_F8E8M0 && (int)TYPE_F6E3M2 == CLONX_F6E3M2,
-               "the command passes element types between compiler and runtime unchanged");
-
 bool succeeded(struct cli *cli, clonx_error *error)
 {
     if (!error)

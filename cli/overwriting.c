@@ -72,7 +72,7 @@ bool check_may_write(struct cli *cli, const char *path)
                                          path, search.victim);
 }
 
-static bool check_dumps(struct cli *cli, const char *path, bool has_forms)
+static bool check_dumps(struct cli *cli, const char *path, int levels)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -82,8 +82,8 @@ static bool check_dumps(struct cli *cli, const char *path, bool has_forms)
         const char *inner = path_join(cli->arena, path, entry->d_name);
         if (has_extension(inner, ".ir"))
             ok = check_may_write(cli, inner);
-        else if (has_forms && entry->d_name[0] != '.')
-            ok = check_dumps(cli, inner, false);
+        else if (levels > 0 && entry->d_name[0] != '.')
+            ok = check_dumps(cli, inner, levels - 1);
     }
     (void)closedir(folder);
     return ok;
@@ -91,5 +91,5 @@ static bool check_dumps(struct cli *cli, const char *path, bool has_forms)
 
 bool check_may_dump(struct cli *cli, const char *folder)
 {
-    return !folder || check_dumps(cli, folder, true);
+    return !folder || check_dumps(cli, folder, 2); /* a form's folder, and a target's in that */
 }

@@ -11,6 +11,11 @@ enum {
     LARGEST_STRUCT = 1024 /* anything larger is an uninitialised field, not a later version */
 };
 
+_Static_assert((int)TYPE_BOOL == CLONX_BOOL && (int)TYPE_U8 == CLONX_U8 &&
+                   (int)TYPE_F16 == CLONX_F16 && (int)TYPE_F64 == CLONX_F64 &&
+                   (int)TYPE_F8E8M0 == CLONX_F8E8M0 && (int)TYPE_F6E3M2 == CLONX_F6E3M2,
+               "the IR numbers element types as clonx.h does");
+
 #define invalid(c, option, subject, ...)                                                           \
     (error_format_as((c)->err, ERROR_INVALID, __VA_ARGS__), error_blame((c)->err, option, subject))
 

@@ -114,7 +114,7 @@ typedef struct clonx_progress {
     uint64_t size;
     int64_t stage;
     int64_t nodes;    /* in the graph; 0 while reading */
-    const char *pass; /* while optimising, the last pass that ended; else NULL */
+    const char *pass; /* the last pass that ended in this stage, or NULL */
 } clonx_progress;
 
 /* Each option has the name of its keyword in Python, and of its flag in `clonx compile`. */

@@ -10,12 +10,13 @@ import clonx as package
 from harness import BUILD, ROOT, clonx
 from harness_install import call
 
-HEADER = ROOT / "runtime" / "include" / "clonx.h"
+HEADERS = [ROOT / "runtime/include/clonx.h", ROOT / "compiler/include/clonx_compiler.h"]
+LIBRARIES = [BUILD / "libclonx.so", BUILD / "libclonx-compiler.so"]
 SCHEMA = ROOT / "runtime" / "bundle.proto"
 
 
 def header_text():
-    return re.sub(r"/\*.*?\*/", "", HEADER.read_text(), flags=re.DOTALL)
+    return re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in HEADERS), flags=re.DOTALL)
 
 
 def without_name(declaration):
@@ -23,8 +24,8 @@ def without_name(declaration):
 
 
 def functions():
-    """Those that the header declares and the shared library exports."""
-    exported = call("nm", "-D", "--defined-only", BUILD / "libclonx.so").split()
+    """Those that the headers declare and the shared libraries export."""
+    exported = call("nm", "-D", "--defined-only", *LIBRARIES).split()
     pattern = r"^CLONX_API ([^(]*?)(\w+)\(([^)]*)\);"
     for result, name, parameters in re.findall(pattern, header_text(), re.MULTILINE):
         if name in exported:
@@ -38,15 +39,16 @@ def layouts(scratch):
     facts = {f"constant {name} =": name for name in re.findall(r"(CLONX_\w+) =", text)}
     for struct, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", text, re.DOTALL):
         for field in body.split(";")[:-1]:
-            name = re.search(r"\w+$", field)[0]
+            name = re.search(r"(?<=\(\*)\w+|\w+$", field)[0]  # the first is a callback's
             facts[f"field {struct}.{name}: {without_name(field)} at"] = (
                 f"offsetof({struct}, {name})"
             )
     prints = "".join(f'printf("{fact} %d\\n", (int){value});' for fact, value in facts.items())
-    includes = "".join(f"#include <{name}.h>\n" for name in ("clonx", "stddef", "stdio"))
+    includes = "".join(f"#include <{name}.h>\n" for name in ("clonx_compiler", "stddef", "stdio"))
     program = scratch / "layouts"
     source = f"{includes}int main(void) {{ {prints} }}"
-    call("cc", f"-I{HEADER.parent}", "-xc", "-", "-o", program, input=source)
+    folders = [f"-I{path.parent}" for path in HEADERS]
+    call("cc", *folders, "-xc", "-", "-o", program, input=source)
     return call(program).splitlines()
 
 

@@ -312,7 +312,7 @@ static int32_t follow_stages(void *context, const clonx_progress *progress)
 {
     int64_t *stage = context;
     assert_in_range(progress->stage, *stage, *stage + 1);
-    assert_int_equal(progress->pass != NULL, progress->stage == CLONX_OPTIMISING);
+    assert_true(progress->pass || progress->stage != CLONX_OPTIMISING);
     assert_int_equal(fegetround(), FE_UPWARD);
     *stage = progress->stage;
     return 0;
