@@ -9,9 +9,10 @@
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err);
 
-/* `observers` is NULL, or has one for each form, which sees that form after each pass that lowers it
- * for a target, as "TARGET/pass". The pieces lie in the graphs' arena. */
+/* `observers` is NULL, or has one for each form, which sees that form after each pass that lowers
+ * it for a target, as "TARGET/pass". The pieces lie in the graphs' arena. */
 bool codegen_write_bundle(const struct form_list *forms, const struct codegen_options *options,
- const struct pass_observer *observers, struct pieces *bundle, struct error *err);
+                          const struct pass_observer *observers, struct pieces *bundle,
+                          struct error *err);
 
 #endif

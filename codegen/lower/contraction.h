@@ -33,7 +33,7 @@ struct flat_store {
 struct contraction {
     const struct node *node;
     expr extents[FLAT_AXES];
-    expr point[MAX_AXES];  /* the node's axes in terms of the flat ones, */
+    expr point[MAX_AXES]; /* the node's axes in terms of the flat ones, */
     expr flat[FLAT_AXES]; /* and the other way round */
     expr k_run; /* k is a whole number of runs of this length, each along one of the node's axes */
     struct operand a;

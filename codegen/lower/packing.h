@@ -1,6 +1,6 @@
-/* Packing gives a contraction's operand a layout that keeps the innermost loop simple. Each function
- * here appends a map to the graph that makes the copy, and has the contraction read that. The
- * planner runs such a map once, at load, if it reads only weights. */
+/* Packing gives a contraction's operand a layout that keeps the innermost loop simple. Each
+ * function here appends a map to the graph that makes the copy, and has the contraction read that.
+ * The planner runs such a map once, at load, if it reads only weights. */
 #ifndef CODEGEN_LOWER_PACKING_H
 #define CODEGEN_LOWER_PACKING_H
 

@@ -61,7 +61,8 @@ static bool launches_alike(const struct plan *a, const struct step_list *ours, c
 static bool improves_on(const struct graph *g, const struct plan *plan, const struct plan *generic)
 {
     if (plan->target->matrix_unit)
-        return has_work_for(plan->target->matrix_unit, g) || count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
+        return has_work_for(plan->target->matrix_unit, g) ||
+               count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
     return !plan->target->family || !launches_alike(plan, &plan->run, generic, &generic->run) ||
            !launches_alike(plan, &plan->prepare, generic, &generic->prepare);
 }
@@ -106,7 +107,8 @@ static bool add_pieces(struct planning *p, const struct plan *whole)
     const int64_t bytes = largest_weight_bytes(whole);
     if (bytes <= SURE_ALLOCATION_BYTES || whole->target->matrix_unit)
         return true;
-    struct plan *plan = plan_for(p, (struct plan_request){whole->target, .piece_bytes = PIECE_BYTES});
+    struct plan *plan =
+        plan_for(p, (struct plan_request){whole->target, .piece_bytes = PIECE_BYTES});
     return plan && (largest_weight_bytes(plan) >= bytes || add_plan(p, plan));
 }
 
@@ -153,7 +155,8 @@ static bool add_like(struct planning *p, const struct plan *like)
             return add_tuned(p, tuning);
     }
     const int64_t piece_bytes = like->has_pieces ? PIECE_BYTES : 0;
-    return add_plan(p, plan_for(p, (struct plan_request){like->target, .piece_bytes = piece_bytes}));
+    return add_plan(p,
+                    plan_for(p, (struct plan_request){like->target, .piece_bytes = piece_bytes}));
 }
 
 bool match_plans(struct planning *p, const struct plan_list *first)

@@ -71,8 +71,7 @@ static bool join_matvecs(struct planner *p, struct joinable *next)
     const struct placement *hidden = placement_of(p, first->problem->node->stores.items[0].target);
     if (hidden->readers != 1 || hidden->is_output || hidden->is_pinned)
         return false;
-    const struct launch *both =
-        write_matvec_pair(&p->gen, first->problem->contraction, second.problem->contraction);
+    const struct launch *both = write_matvec_pair(first->problem, second.problem);
     if (both)
         *next = (struct joinable){both, 2, {*first, second}};
     return both;

@@ -17,8 +17,8 @@ struct placement {
     struct value *stack; /* the stack that it is a part of, or NULL */
     expr counter;        /* of a stack: which part is being computed */
     bool is_filled;      /* of a stack: some step writes that part */
-    const struct value *carried;       /* the value that it replaces in the next iteration */
-    int readers; /* nodes */
+    const struct value *carried; /* the value that it replaces in the next iteration */
+    int readers;                 /* nodes */
 };
 
 enum {

@@ -53,12 +53,13 @@ static bool is_narrow_or_small(struct graph *g, const struct value *value, int64
            typical_size(g, shape_size(g, &value->shape)) * SMALL_SHARE <= points;
 }
 
-int widest_vector(const struct generator *gen, const struct node *node)
+int widest_vector(const struct problem *p)
 {
-    struct graph *g = gen->g;
-    const int width = gen->target->vector_width;
+    struct graph *g = p->gen.g;
+    const struct node *node = p->node;
+    const int width = p->gen.target->vector_width;
     const int64_t points = typical_size(g, node_extent(g, node, UINT64_MAX));
-    bool is_narrow = gen->target->doubles_narrow_vectors;
+    bool is_narrow = p->gen.target->doubles_narrow_vectors;
     const struct value_list sources = node_sources(g, node);
     for (int i = 0; i < sources.count; i++)
         is_narrow &= is_narrow_or_small(g, sources.items[i], points);
@@ -68,9 +69,9 @@ int widest_vector(const struct generator *gen, const struct node *node)
 }
 
 /* Wider vectors mean fewer work-items, which a small tensor cannot spare. */
-int first_width(const struct generator *gen, const struct node *node, uint64_t parallel_axes)
+int first_width(const struct problem *p, uint64_t parallel_axes)
 {
-    const int widest = widest_vector(gen, node);
-    const int64_t points = typical_size(gen->g, node_extent(gen->g, node, parallel_axes));
-    return points / widest >= gen->target->busy_items ? widest : gen->target->vector_width;
+    const int widest = widest_vector(p);
+    const int64_t points = typical_size(p->gen.g, node_extent(p->gen.g, p->node, parallel_axes));
+    return points / widest >= p->gen.target->busy_items ? widest : p->gen.target->vector_width;
 }

@@ -5,9 +5,9 @@
 #include "codegen/templates/template.h"
 
 /* In floats. On a GPU, a node whose large tensors all have narrow types gets more than usual. */
-int widest_vector(const struct generator *gen, const struct node *node);
+int widest_vector(const struct problem *p);
 /* The same, unless that would leave too few work-items for the points of those axes. */
-int first_width(const struct generator *gen, const struct node *node, uint64_t parallel_axes);
+int first_width(const struct problem *p, uint64_t parallel_axes);
 /* Vectors hold f32, so other accumulators rule them out. */
 bool accumulates_floats(const struct node *node);
 /* Declares a C variable that starts at the accumulator's identity. */

@@ -33,8 +33,9 @@ void offer(const struct problem *p, struct schedule s, struct candidates *out)
         list_push(out->arena, &out->list, ((struct candidate){s, 0}));
 }
 
-void offer_neighbours(const struct problem *p, struct schedule centre, struct candidates *out)
+void offer_neighbours(const struct problem *p, struct candidates *out)
 {
+    const struct schedule centre = p->kind->choose(p);
     for (struct schedule s = centre; next_neighbour(&centre, &s);)
         offer(p, s, out);
     offer(p, centre, out);
@@ -154,8 +155,14 @@ struct attention_list find_fused_attentions(const struct generator *gen)
     return fused;
 }
 
-void add_launch(const struct problem *p, const struct launch *launch, struct step_list *out)
+struct kernel *begin_launch(const struct problem *p, const char *kind)
 {
+    return kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
+}
+
+void add_launch(const struct problem *p, struct kernel *k, struct step_list *out)
+{
+    const struct launch *launch = kernel_finish(k);
     list_push(p->gen.g->arena, out, ((struct step){.launch = launch, .items = launch->items}));
 }
 

@@ -31,7 +31,8 @@ struct problem {
 
     /* The template's own view of the node. */
     struct contraction *contraction; /* if it sees a matrix product */
-    expr tuned_sizes; /* where a tuned schedule is trusted; if NULL, throughout the typical variant */
+    expr tuned_sizes; /* where a tuned schedule is trusted; if NULL, throughout the typical variant
+                       */
     void *view;
 };
 
@@ -95,7 +96,8 @@ extern const int template_count;
 
 /* The rest is in template.c. */
 
-/* Returns the shapes at which the template matches. `*copy` is its view, or NULL if there are none. */
+/* Returns the shapes at which the template matches. `*copy` is its view, or NULL if there are none.
+ */
 expr match_template(const struct kernel_template *kind, const struct problem *asked,
                     struct problem **copy);
 /* Adds the variants that compute the node wherever `sizes` holds, and packs their operands. */
@@ -107,11 +109,13 @@ void write_variant(const struct variant *variant, struct step_list *out);
 
 /* For the templates. */
 void offer(const struct problem *p, struct schedule s, struct candidates *out);
-/* Offers `centre`, and each schedule whose fields are the centre's, or double or half that. */
-void offer_neighbours(const struct problem *p, struct schedule centre, struct candidates *out);
+/* For `candidates`: offers what `choose` gives, with any of its fields doubled or halved. */
+void offer_neighbours(const struct problem *p, struct candidates *out);
 /* The forced schedule takes the place of `s` where it should. */
 void add_variant(const struct problem *p, struct schedule s, expr applies, struct variants *out);
-void add_launch(const struct problem *p, const struct launch *launch, struct step_list *out);
+/* A template writes each launch between these two calls. The kernel's name starts with `kind`. */
+struct kernel *begin_launch(const struct problem *p, const char *kind);
+void add_launch(const struct problem *p, struct kernel *k, struct step_list *out);
 /* Sets `p->contraction` if the node is a matrix product with more than one row. */
 expr match_matrices(struct problem *p);
 

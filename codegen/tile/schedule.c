@@ -18,7 +18,8 @@ static const struct {
     {FIELD(tile_n)}, {FIELD(tile_k)}, {FIELD(slices)}, {FIELD(stages)},
 };
 
-_Static_assert(sizeof(struct schedule) == offsetof(struct schedule, width) + COUNT_OF(fields) * sizeof(int),
+_Static_assert(sizeof(struct schedule) ==
+                   offsetof(struct schedule, width) + COUNT_OF(fields) * sizeof(int),
                "every other field of a schedule is an int, and is listed above");
 
 static int field_of(const struct schedule *s, int field)

@@ -44,8 +44,8 @@ static void estimate_costs(const struct problem *p, int first, struct candidates
         level = fmin(level, all[i].cost);
     for (int i = first; i < out->list.count; i++) {
         const struct schedule *s = &all[i].schedule;
-        all[i].cost = p->kind->cost ? p->kind->cost(p, s)
-                                    : level * (1 + schedule_distance(s, &chosen) / 16);
+        all[i].cost =
+            p->kind->cost ? p->kind->cost(p, s) : level * (1 + schedule_distance(s, &chosen) / 16);
     }
 }
 
@@ -100,7 +100,8 @@ struct candidates list_candidates(struct graph *g, const struct workload *worklo
 {
     struct arena scratch = {.heap = arena->heap};
     const struct isolated alone = isolate(g, workload, &scratch);
-    struct problem asked = {{.g = alone.g, .target = target}, .node = workload_end(&alone.workload)};
+    struct problem asked = {{.g = alone.g, .target = target},
+                            .node = workload_end(&alone.workload)};
     for (int i = 0; i < alone.workload.count; i++)
         list_push(&scratch, &alone.g->nodes, alone.workload.nodes[i]);
     if (workload->count > 1) {

@@ -29,11 +29,10 @@ struct attention_sizes {
 
 /* In template.c. A template's `choose` gives all zeros if no schedule fits. */
 expr match_attention(struct problem *p, bool suits_target);
-void offer_attention(const struct problem *p, struct candidates *out);
 void choose_attention_variants(const struct problem *p, struct variants *out);
 
 #define LIKE_ANY_ATTENTION                                                                         \
-    .name = "attention", .is_for_attention = true, .candidates = offer_attention,                  \
+    .name = "attention", .is_for_attention = true, .candidates = offer_neighbours,                 \
     .choose_variants = choose_attention_variants
 
 /* In parts.c. */

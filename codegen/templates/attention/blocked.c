@@ -386,7 +386,7 @@ static void write(const struct problem *p, const struct schedule *s, struct step
     begin_blocks(&b);
     walk_keys(&b);
     finish_blocks(&b);
-    add_launch(p, kernel_finish(b.w.k), out);
+    add_launch(p, b.w.k, out);
 }
 
 const struct kernel_template blocked_attention_template = {

@@ -5,8 +5,8 @@
 struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,
                                         const char *kind)
 {
-    struct kernel *k = kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
-    return (struct attention_writer){p->gen.g, k, p->gen.target, p->attention, .s = s};
+    return (struct attention_writer){p->gen.g, begin_launch(p, kind), p->gen.target, p->attention,
+                                     .s = s};
 }
 
 expr place_attention_group(struct attention_writer *w, int group_size)

@@ -492,7 +492,7 @@ static void write(const struct problem *p, const struct schedule *s, struct step
         merge_softmaxes(&t, &sums);
     for (int r = 0; r < t.rows; r++)
         finish_row(&t, &sums, r);
-    add_launch(p, kernel_finish(k), out);
+    add_launch(p, k, out);
 }
 
 const struct kernel_template matrix_attention_template = {

@@ -44,11 +44,6 @@ expr match_attention(struct problem *p, bool suits_target)
     return expr_bool(g, fits);
 }
 
-void offer_attention(const struct problem *p, struct candidates *out)
-{
-    offer_neighbours(p, p->kind->choose(p), out);
-}
-
 /* Adds the variant that is best at `sizes`, to serve the shapes where `applies` holds. */
 static void add_range(const struct problem *p, struct attention_sizes sizes, expr applies,
                       struct variants *out)

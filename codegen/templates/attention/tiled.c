@@ -373,7 +373,7 @@ static void write(const struct problem *p, const struct schedule *s, struct step
     gather_sums(&t);
     for (int r = 0; r < row_quads(&t); r++)
         finish_rows(&t, r);
-    add_launch(p, kernel_finish(k), out);
+    add_launch(p, k, out);
 }
 
 static expr match(struct problem *p)

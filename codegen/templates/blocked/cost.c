@@ -22,22 +22,22 @@ struct workload {
     bool is_quantised;
 };
 
-static struct workload find_workload(const struct generator *gen, const struct contraction *c)
+static struct workload find_workload(const struct problem *p)
 {
-    struct graph *g = gen->g;
+    struct graph *g = p->gen.g;
+    const struct contraction *c = p->contraction;
     return (struct workload){(double)typical_size(g, c->extents[AXIS_BATCH]),
                              (double)typical_size(g, c->extents[AXIS_M]),
                              (double)typical_size(g, c->extents[AXIS_N]),
                              (double)typical_size(g, c->extents[AXIS_K]),
-                             epilogue_width(g, c, gen->target->vector_width),
+                             epilogue_width(g, c, p->gen.target->vector_width),
                              has_quantised_weights(g, c)};
 }
 
 bool next_blocked_candidate(const struct target *target, struct schedule *s)
 {
     if (s->width == 0)
-        *s = (struct schedule){"blocked", target->vector_width,
-                               .item_n = target->vector_width};
+        *s = (struct schedule){"blocked", target->vector_width, .item_n = target->vector_width};
     s->tile_m = 0;
     s->item_m++;
     if (s->item_m > MOST_ROWS ||
@@ -72,9 +72,9 @@ static double tile_cycles(const struct core *core, const struct workload *w,
 
 /* Enough passes to make up for starting a work-item, or for unpacking its panel, and few enough to
  * keep all the cores busy. */
-static int choose_rows(const struct target *target, const struct contraction *c,
-                       const struct workload *w, const struct schedule *s)
+static int choose_rows(const struct problem *p, const struct workload *w, const struct schedule *s)
 {
+    const struct target *target = p->gen.target;
     if (!target->runs_items_serially)
         return s->item_m;
     const double tiles = fmax(ceil(w->rows / s->item_m), 1);
@@ -85,48 +85,47 @@ static int choose_rows(const struct target *target, const struct contraction *c,
     const double items = w->is_quantised ? target->busy_items / 2.0 : target->busy_items * 4.0;
     const double blocks = fmax(floor(tiles / fmax(wished, 1)), ceil(items / panels));
     double passes = ceil(tiles / blocks);
-    if (w->is_quantised && !expr_is_const(c->extents[AXIS_M]))
+    if (w->is_quantised && !expr_is_const(p->contraction->extents[AXIS_M]))
         passes = fmax(passes, UNPACKING_PASSES / 2.0);
     return (int)passes * s->item_m;
 }
 
-static double cycles(const struct target *target, const struct contraction *c,
-                     const struct workload *w, const struct schedule *s)
+static double cycles(const struct problem *p, const struct workload *w, const struct schedule *s)
 {
+    const struct target *target = p->gen.target;
     const double panels = w->batches * ceil(w->columns / s->item_n);
     const double tiles = ceil(w->rows / s->item_m);
-    const double unpackings = unpacks_panels(target, c, s) ? ceil(w->rows / s->tile_m) : tiles;
+    const double unpackings =
+        unpacks_panels(target, p->contraction, s) ? ceil(w->rows / s->tile_m) : tiles;
     const double unpacking = w->depth * s->item_n / s->width * target->core->unpacking_cycles;
     return panels * (tiles * tile_cycles(target->core, w, s) +
                      (w->is_quantised ? unpackings * unpacking : 0));
 }
 
-double blocked_cycles(const struct generator *gen, const struct contraction *c,
-                      const struct schedule *s)
+double blocked_cycles(const struct problem *p, const struct schedule *s)
 {
-    const struct workload w = find_workload(gen, c);
-    const struct schedule whole = with_blocked_rows(gen, c, s);
-    return cycles(gen->target, c, &w, &whole);
+    const struct workload w = find_workload(p);
+    const struct schedule whole = with_blocked_rows(p, s);
+    return fmax(1, cycles(p, &w, &whole));
 }
 
-struct schedule with_blocked_rows(const struct generator *gen, const struct contraction *c,
-                                  const struct schedule *s)
+struct schedule with_blocked_rows(const struct problem *p, const struct schedule *s)
 {
-    const struct workload w = find_workload(gen, c);
+    const struct workload w = find_workload(p);
     struct schedule whole = *s;
     if (whole.tile_m == 0)
-        whole.tile_m = choose_rows(gen->target, c, &w, s);
+        whole.tile_m = choose_rows(p, &w, s);
     return whole;
 }
 
-struct schedule choose_blocked_schedule(const struct generator *gen, const struct contraction *c)
+struct schedule choose_blocked(const struct problem *p)
 {
-    const struct workload w = find_workload(gen, c);
+    const struct workload w = find_workload(p);
     struct schedule best = {0};
     double best_cycles = INFINITY;
-    for (struct schedule s = {0}; next_blocked_candidate(gen->target, &s);) {
-        s.tile_m = choose_rows(gen->target, c, &w, &s);
-        const double estimate = cycles(gen->target, c, &w, &s);
+    for (struct schedule s = {0}; next_blocked_candidate(p->gen.target, &s);) {
+        s.tile_m = choose_rows(p, &w, &s);
+        const double estimate = cycles(p, &w, &s);
         if (estimate < best_cycles) {
             best = s;
             best_cycles = estimate;

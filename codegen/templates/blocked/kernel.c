@@ -1,9 +1,7 @@
-/* A contraction with no local memory and no barrier. A work-item takes `tile_m` rows of one panel,
- * `item_m` at a time. It keeps their sums in vector registers, and for each k multiplies the
- * panel's packed row by a scalar of a. */
+/* Writes the blocked GEMM: the order of the work-items, the prefetching, the loop along k and the
+ * epilogue. */
 #include "codegen/templates/blocked/blocked.h"
 
-#include "codegen/templates/blocked/register_tile.h"
 #include "ir/address.h"
 
 enum {
@@ -32,9 +30,9 @@ struct blocked {
     struct value *zeros;
 };
 
-bool blocked_fits(const struct target *target, const struct schedule *s)
+bool blocked_fits(const struct problem *p, const struct schedule *s)
 {
-    return s->width > 1 && s->width <= target->vector_width && s->item_m > 0 &&
+    return s->width > 1 && s->width <= p->gen.target->vector_width && s->item_m > 0 &&
            s->item_m <= MAX_REGISTER_ROWS && s->item_n > 0 && s->item_n % s->width == 0 &&
            s->tile_m % s->item_m == 0;
 }
@@ -328,21 +326,21 @@ static bool has_long_epilogue(const struct blocked *b)
     return b->target->runs_items_serially && operations > SHORT_EPILOGUE;
 }
 
-struct launch *write_blocked(const struct generator *gen, const struct contraction *c,
-                             const struct schedule *s, struct value *zeros)
+void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "blocked", gen->largest_sizes);
-    struct blocked b = {.g = gen->g,
+    const struct contraction *c = p->contraction;
+    struct kernel *k = begin_launch(p, "blocked");
+    struct blocked b = {.g = p->gen.g,
                         .k = k,
                         .c = c,
                         .s = s,
                         .sums = register_tile_for(k, s),
-                        .target = gen->target,
+                        .target = p->gen.target,
                         .passes = s->tile_m > 0 ? s->tile_m / s->item_m : 1,
                         .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
-                                   unpacks_panels(gen->target, c, s),
-                        .zeros = zeros};
-    const int width = epilogue_width(gen->g, c, s->width);
+                                   unpacks_panels(p->gen.target, c, s),
+                        .zeros = p->view};
+    const int width = epilogue_width(p->gen.g, c, s->width);
     find_block(&b);
     if (b.unpacks)
         unpack_panel(&b);
@@ -355,5 +353,5 @@ struct launch *write_blocked(const struct generator *gen, const struct contracti
         store_vectors(&b);
     else
         store_in_loops(&b, width);
-    return kernel_finish(k);
+    add_launch(p, k, out);
 }

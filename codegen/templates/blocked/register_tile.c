@@ -1,4 +1,4 @@
-#include "codegen/templates/blocked/register_tile.h"
+#include "codegen/templates/blocked/blocked.h"
 
 #include "ir/address.h"
 

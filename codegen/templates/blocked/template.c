@@ -47,12 +47,11 @@ static bool pad_rows(const struct generator *gen, struct contraction *c)
 /* A guard, a prologue or widening would run in the innermost loop, one scalar at a time. */
 static void simplify_rows(struct problem *p)
 {
-    const struct generator *gen = &p->gen;
+    struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
-    struct graph *g = gen->g;
-    const bool widens = gen->target->widens_halves_slowly && expr_holds_halves(c->a.element);
+    const bool widens = p->gen.target->widens_halves_slowly && expr_holds_halves(c->a.element);
     if ((expr_as_load(c->a.element) && !widens) ||
-        (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) || pad_rows(gen, c))
+        (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) || pad_rows(&p->gen, c))
         return;
     if (widens)
         c->a.element = expr_rewrite(g, c->a.element, load_widened, (void *)c->node);
@@ -82,7 +81,7 @@ static void pack_panels(struct problem *p, struct schedule *s)
 {
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
-    *s = with_blocked_rows(&p->gen, c, s);
+    *s = with_blocked_rows(p, s);
     if (has_quantised_weights(g, c))
         pack_quantised_weights(g, c, s->item_n);
     else if (!is_ready_for_blocks(g, c, s))
@@ -92,11 +91,6 @@ static void pack_panels(struct problem *p, struct schedule *s)
     const int64_t stride = stride_in_runs(g, c);
     if (stride > 0 && c->a.element->op != OP_LOAD)
         p->view = store_zeros(g, stride * c->k_run->max + 1);
-}
-
-static bool fits(const struct problem *p, const struct schedule *s)
-{
-    return blocked_fits(p->gen.target, s);
 }
 
 /* The tuner may try register tiles that the cost model would never choose. */
@@ -111,29 +105,14 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     }
 }
 
-static double cost(const struct problem *p, const struct schedule *s)
-{
-    return 1 + blocked_cycles(&p->gen, p->contraction, s);
-}
-
-static struct schedule choose(const struct problem *p)
-{
-    return choose_blocked_schedule(&p->gen, p->contraction);
-}
-
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_blocked(&p->gen, p->contraction, s, p->view), out);
-}
-
 const struct kernel_template blocked_template = {
     .name = "blocked",
     .match = match_matrices,
     .prepare = simplify_rows,
-    .fits = fits,
+    .fits = blocked_fits,
     .candidates = list_candidates,
-    .cost = cost,
-    .choose = choose,
+    .cost = blocked_cycles,
+    .choose = choose_blocked,
     .pack = pack_panels,
-    .write = write,
+    .write = write_blocked,
 };

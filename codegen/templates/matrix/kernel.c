@@ -197,7 +197,7 @@ void write_matrix(const struct problem *p, const struct schedule *s, struct step
 {
     const struct contraction *c = p->contraction;
     const struct mma *mma = matrix_instruction(p, s);
-    struct kernel *k = kernel_begin(p->gen.g, "matrix", p->gen.largest_sizes);
+    struct kernel *k = begin_launch(p, "matrix");
     struct matrix t = {begin_gemm(k, p->gen.g, c, s, matrix_group_size(s)), .mma = mma,
                        .adjacent = adjacent_values(mma->sums.column)};
     t.across = mma->n / t.adjacent;
@@ -215,5 +215,5 @@ void write_matrix(const struct problem *p, const struct schedule *s, struct step
     else
         write_main_loop(&t, p->gen.target->gpu);
     finish_total(&t, s->slices > 1 ? merge_own_runs(&t) : open_runs(&t));
-    add_launch(p, kernel_finish(k), out);
+    add_launch(p, k, out);
 }

@@ -17,7 +17,7 @@ struct work {
 
 static int64_t count_items(const struct work *work, const struct schedule *s)
 {
-    return work->blocks * ((work->units + s->item_n - 1) / s->item_n) * s->slices;
+    return work->blocks * divide_up(work->units, s->item_n) * s->slices;
 }
 
 static bool has_enough_groups(const struct target *target, const struct work *work,
@@ -67,10 +67,11 @@ static int chunk_bytes(const struct contraction *c, const struct weight_layout *
     return layout->chunk * (expr_holds_halves(c->b.element) ? 2 : 4);
 }
 
-struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
-                                       const struct contraction *c,
-                                       const struct weight_layout *layout)
+struct schedule choose_matvec(const struct problem *p)
 {
+    const struct target *target = p->gen.target;
+    const struct contraction *c = p->contraction;
+    const struct weight_layout *layout = p->view;
     const int columns = unit_columns(layout);
     /* Where the rows vary, one is the count that matters. */
     const int64_t rows = expr_is_const(c->extents[AXIS_M]) ? c->extents[AXIS_M]->max : 1;
@@ -78,10 +79,9 @@ struct schedule choose_matvec_schedule(struct graph *g, const struct target *tar
     while (s.item_m < rows && s.item_m < FEW_ROWS &&
            (s.item_m + 1) * columns <= 4 * target->vector_width)
         s.item_m++;
-    const struct work work = {(c->extents[AXIS_N]->max + columns - 1) / columns,
-                              c->extents[AXIS_K]->max / step_depth(layout),
-                              typical_size(g, c->extents[AXIS_BATCH]) *
-                                  ((rows + s.item_m - 1) / s.item_m)};
+    const struct work work = {
+        divide_up(c->extents[AXIS_N]->max, columns), c->extents[AXIS_K]->max / step_depth(layout),
+        typical_size(p->gen.g, c->extents[AXIS_BATCH]) * divide_up(rows, s.item_m)};
     if (target->has_local_memory && layout->axis == AXIS_K)
         share_along_depth(target, layout, &work, &s);
     else if (target->has_local_memory)

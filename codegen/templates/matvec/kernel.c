@@ -55,15 +55,15 @@ static int parts_stride(const struct target *target, const struct weight_layout 
            (group_size > 1 ? s->tile_n * low_slices(layout, s) % target->gpu->local_banks : 0);
 }
 
-bool matvec_fits(const struct target *target, const struct weight_layout *layout,
-                 const struct schedule *s)
+bool matvec_fits(const struct problem *p, const struct schedule *s)
 {
+    const struct target *target = p->gen.target;
     if (s->item_m < 1 || s->item_m > FEW_ROWS || s->item_n < 1 || s->item_n > MOST_UNITS ||
         !is_power_of_two(s->tile_n) || !is_power_of_two(s->slices) ||
         (int64_t)s->tile_n * s->slices > target->group_size)
         return false;
     const int bytes =
-        count_outputs(layout, s) * parts_stride(target, layout, s) * (int)sizeof(float);
+        count_outputs(p->view, s) * parts_stride(target, p->view, s) * (int)sizeof(float);
     return s->tile_n * s->slices == 1 || bytes <= target->local_bytes;
 }
 
@@ -349,13 +349,12 @@ static void store_outputs(const struct matvec *m, int slices)
     emit_epilogue(m->k, g, m->c, position, "total", kernel_lane(m->k, 1));
 }
 
-static struct matvec begin(struct kernel *k, const struct generator *gen,
-                           const struct contraction *c, const struct weight_layout *layout,
-                           const struct schedule *s)
+static struct matvec begin(struct kernel *k, const struct problem *p, const struct schedule *s)
 {
-    struct matvec m = {gen->g, k, gen->target, c,
-                       layout, s, c->b,        .lane = kernel_lane(k, layout->width)};
-    m.item = m.batch = m.first_place = expr_index(gen->g, 0);
+    struct matvec m = {p->gen.g, k, p->gen.target, p->contraction, p->view, .s = s};
+    m.weights = m.c->b;
+    m.lane = kernel_lane(k, m.layout->width);
+    m.item = m.batch = m.first_place = expr_index(m.g, 0);
     split_off_scale(&m);
     return m;
 }
@@ -382,28 +381,29 @@ static void write_product(struct matvec *m)
     store_outputs(m, fold_many_slices(m));
 }
 
-struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
-                            const struct weight_layout *layout, const struct schedule *s)
+void write_matvec(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct kernel *k = kernel_begin(gen->g, "matvec", gen->largest_sizes);
-    struct matvec m = begin(k, gen, c, layout, s);
+    struct kernel *k = begin_launch(p, "matvec");
+    struct matvec m = begin(k, p, s);
     place_group(&m);
     if (s->tile_n * s->slices > 1)
         kernel_local_array(k, TYPE_F32, 1, "parts", count_parts(&m));
     else
         kernel_line(k, "float parts[%d];", count_parts(&m));
     write_product(&m);
-    return kernel_finish(k);
+    add_launch(p, k, out);
 }
 
-struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2])
+struct launch *write_matvecs(const struct variant pair[2])
 {
-    struct graph *g = gen->g;
-    struct kernel *k = kernel_begin(g, "matvecs", gen->largest_sizes);
-    struct contraction inner = *stages[0].c;
-    struct contraction outer = *stages[1].c;
-    struct matvec first = begin(k, gen, &inner, &stages[0].layout, &stages[0].schedule);
-    struct matvec second = begin(k, gen, &outer, &stages[1].layout, &stages[1].schedule);
+    struct graph *g = pair->problem->gen.g;
+    struct kernel *k = begin_launch(pair->problem, "matvecs");
+    struct matvec first = begin(k, pair[0].problem, &pair[0].schedule);
+    struct matvec second = begin(k, pair[1].problem, &pair[1].schedule);
+    struct contraction inner = *first.c;
+    struct contraction outer = *second.c;
+    first.c = &inner;
+    second.c = &outer;
     expr group = place_group(&second);
     first.item = second.item;
     first.first_row = second.first_row;

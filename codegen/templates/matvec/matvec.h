@@ -42,7 +42,7 @@ static inline int step_depth(const struct weight_layout *layout)
     return layout->axis == AXIS_K ? layout->chunk : 1;
 }
 
-/* In codegen/templates/matvec/weights.c. */
+/* In weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);
 /* Declares the words of the chunk that starts at `first`, the address of its first byte. */
@@ -54,30 +54,19 @@ expr field_offsets(struct kernel *k, struct graph *g, const struct weight_layout
 expr unpack_fields(struct kernel *k, struct graph *g, const struct weight_layout *layout,
                    expr weights, expr offsets, const char *words, int number);
 
-/* In codegen/templates/matvec/kernel.c. */
-bool matvec_fits(const struct target *target, const struct weight_layout *layout,
-                 const struct schedule *s);
-struct launch *write_matvec(const struct generator *gen, const struct contraction *c,
-                            const struct weight_layout *layout, const struct schedule *s);
+/* In kernel.c. A problem's view is its weight_layout. */
+bool matvec_fits(const struct problem *p, const struct schedule *s);
+void write_matvec(const struct problem *p, const struct schedule *s, struct step_list *out);
+/* One kernel for two products. The second reads the first's only result, which each work-group
+ * computes for itself. Their schedules have groups of one size and one row, and the first has one
+ * tile. */
+struct launch *write_matvecs(const struct variant pair[2]);
 
-struct matvec_stage {
-    const struct contraction *c;
-    struct weight_layout layout;
-    struct schedule schedule;
-};
+/* In pair.c. Finds such schedules and writes that kernel. Returns NULL if the products are not of
+ * that kind, or it would not pay. */
+struct launch *write_matvec_pair(const struct problem *first, const struct problem *second);
 
-/* The second product reads the first's only result, which each work-group computes for itself. The
- * schedules have groups of one size and one row, and the first has one tile. */
-struct launch *write_matvecs(const struct generator *gen, const struct matvec_stage stages[2]);
-
-/* In codegen/templates/matvec/pair.c. The same, or NULL if the products are not such, or it would
- * not pay. */
-struct launch *write_matvec_pair(const struct generator *gen, const struct contraction *first,
-                                 const struct contraction *second);
-
-/* In codegen/templates/matvec/cost.c. */
-struct schedule choose_matvec_schedule(struct graph *g, const struct target *target,
-                                       const struct contraction *c,
-                                       const struct weight_layout *layout);
+/* In cost.c. */
+struct schedule choose_matvec(const struct problem *p);
 
 #endif

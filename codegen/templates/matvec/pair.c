@@ -1,6 +1,7 @@
 /* The two products of a squeeze-and-excite block take a GPU less time than their launches do. */
 #include "codegen/templates/matvec/matvec.h"
 
+#include "base/integers.h"
 #include "ir/address.h"
 
 enum {
@@ -29,55 +30,46 @@ static bool feeds(struct graph *g, const struct contraction *first,
     return expr_substitute(g, store->address, point, FLAT_AXES) == load_address(g, load);
 }
 
-static int64_t count_units(const struct matvec_stage *stage)
+static int64_t count_units(const struct problem *p)
 {
-    const int columns = unit_columns(&stage->layout);
-    return (stage->c->extents[AXIS_N]->max + columns - 1) / columns;
-}
-
-static struct matvec_stage begin_stage(const struct generator *gen, const struct contraction *c)
-{
-    return (struct matvec_stage){
-        c,
-        find_weight_layout(gen->g, gen->target, c),
-        {"matvec", .item_m = 1, .item_n = 1, .tile_n = 1, .slices = 1}};
+    return divide_up(p->contraction->extents[AXIS_N]->max, unit_columns(p->view));
 }
 
 /* Several units for each work-item leave more of them to share a sum. */
-static void fit_in_one_tile(const struct target *target, struct matvec_stage *stage)
+static struct schedule fit_in_one_tile(const struct problem *p)
 {
-    struct schedule *s = &stage->schedule;
-    const int64_t units = count_units(stage);
-    const int most_units = stage->layout.axis == AXIS_K ? MOST_UNITS : 1;
-    while ((int64_t)s->tile_n * most_units < units)
-        s->tile_n *= 2;
-    s->item_n = (int)((units + s->tile_n - 1) / s->tile_n);
-    s->slices = target->group_size / s->tile_n;
+    const struct weight_layout *layout = p->view;
+    const int most_units = layout->axis == AXIS_K ? MOST_UNITS : 1;
+    struct schedule s = {"matvec", .item_m = 1, .tile_n = 1};
+    while ((int64_t)s.tile_n * most_units < count_units(p))
+        s.tile_n *= 2;
+    s.item_n = (int)divide_up(count_units(p), s.tile_n);
+    s.slices = p->gen.target->group_size / s.tile_n;
+    return s;
 }
 
-static void spread_over_groups(const struct target *target, struct matvec_stage *stage)
+static struct schedule spread_over_groups(const struct problem *p)
 {
-    struct schedule *s = &stage->schedule;
-    const int64_t steps = stage->c->extents[AXIS_K]->max / step_depth(&stage->layout);
-    while (s->slices * STEPS_PER_SLICE < steps && s->slices < target->group_size &&
-           count_units(stage) * s->slices * 2 <= (int64_t)MOST_GROUPS * target->group_size)
-        s->slices *= 2;
-    s->tile_n = target->group_size / s->slices;
+    const int group_size = p->gen.target->group_size;
+    const int64_t steps = p->contraction->extents[AXIS_K]->max / step_depth(p->view);
+    struct schedule s = {"matvec", .item_m = 1, .item_n = 1, .slices = 1};
+    while (s.slices * STEPS_PER_SLICE < steps && s.slices < group_size &&
+           count_units(p) * s.slices * 2 <= (int64_t)MOST_GROUPS * group_size)
+        s.slices *= 2;
+    s.tile_n = group_size / s.slices;
+    return s;
 }
 
-struct launch *write_matvec_pair(const struct generator *gen, const struct contraction *first,
-                                 const struct contraction *second)
+struct launch *write_matvec_pair(const struct problem *first, const struct problem *second)
 {
-    const struct target *target = gen->target;
-    if (!target->has_local_memory || !feeds(gen->g, first, second) ||
-        first->extents[AXIS_N]->max * first->extents[AXIS_K]->max > MOST_REPEATED_WEIGHTS)
+    const struct contraction *c = first->contraction;
+    if (!first->gen.target->has_local_memory || !feeds(first->gen.g, c, second->contraction) ||
+        c->extents[AXIS_N]->max * c->extents[AXIS_K]->max > MOST_REPEATED_WEIGHTS)
         return NULL;
-    struct matvec_stage stages[] = {begin_stage(gen, first), begin_stage(gen, second)};
-    fit_in_one_tile(target, &stages[0]);
-    spread_over_groups(target, &stages[1]);
-    if (!matvec_fits(target, &stages[0].layout, &stages[0].schedule) ||
-        !matvec_fits(target, &stages[1].layout, &stages[1].schedule) ||
-        count_units(&stages[1]) > (int64_t)MOST_GROUPS * stages[1].schedule.tile_n)
+    const struct variant pair[] = {{first, .schedule = fit_in_one_tile(first)},
+                                   {second, .schedule = spread_over_groups(second)}};
+    if (!matvec_fits(first, &pair[0].schedule) || !matvec_fits(second, &pair[1].schedule) ||
+        count_units(second) > (int64_t)MOST_GROUPS * pair[1].schedule.tile_n)
         return NULL;
-    return write_matvecs(gen, stages);
+    return write_matvecs(pair);
 }

@@ -52,38 +52,23 @@ static void prepare(struct problem *p)
     p->view = arena_copy(g->arena, &layout, sizeof layout);
 }
 
-static bool fits(const struct problem *p, const struct schedule *s)
-{
-    return matvec_fits(p->gen.target, p->view, s);
-}
-
-static struct schedule choose(const struct problem *p)
-{
-    return choose_matvec_schedule(p->gen.g, p->gen.target, p->contraction, p->view);
-}
-
 static void list_candidates(const struct problem *p, struct candidates *out)
 {
-    struct schedule s = choose(p);
+    struct schedule s = choose_matvec(p);
     for (s.item_n = 1; s.item_n <= MOST_TRIED_UNITS; s.item_n *= 2) {
         for (s.tile_n = 1; s.tile_n <= p->gen.target->group_size; s.tile_n *= 2) {
-            for (s.slices = 1; fits(p, &s); s.slices *= 2)
+            for (s.slices = 1; matvec_fits(p, &s); s.slices *= 2)
                 offer(p, s, out);
         }
     }
-}
-
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_matvec(&p->gen, p->contraction, p->view, s), out);
 }
 
 const struct kernel_template matvec_template = {
     .name = "matvec",
     .match = match,
     .prepare = prepare,
-    .fits = fits,
+    .fits = matvec_fits,
     .candidates = list_candidates,
-    .choose = choose,
-    .write = write,
+    .choose = choose_matvec,
+    .write = write_matvec,
 };

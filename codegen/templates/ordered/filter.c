@@ -222,7 +222,9 @@ static void write_together(struct filter *f)
 
 void write_filter(const struct ordered *o)
 {
-    struct filter f = {.o = o, .k = ordered_begin(o, "filter"), .tile = o->gen->target->group_size};
+    struct filter f = {.o = o,
+                       .k = begin_launch(o->problem, "filter"),
+                       .tile = o->problem->gen.target->group_size};
     if (f.tile >= WORD_BITS)
         write_together(&f);
     else

@@ -1,31 +1,28 @@
 /* What the scan, sort, scatter and filter templates share. */
 #include "codegen/templates/ordered/ordered.h"
 
-#include "ir/address.h"
-
 enum {
     WISHED_GROUP_SIZE = 64
 };
 
-void write_ordered(const struct generator *gen, const struct node *node, expr applies,
-                   struct step_list *steps)
+void write_ordered(struct ordered *o)
 {
-    struct graph *g = gen->g;
-    struct ordered o = {.gen = gen, .g = g, .steps = steps, .applies = applies, .node = node};
-    o.outer = axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
-    o.inner = axes_by_stride(g, node, node->inner, expr_index(g, 0));
-    o.rows = axes_extent(g, &o.outer);
-    o.length = node->kind == NODE_FILTER ? o.inner.axes[0]->extent : axes_extent(g, &o.inner);
-    if (expr_is(o.rows, 0) || expr_is(o.length, 0))
+    struct graph *g = o->g;
+    const struct node *node = o->node;
+    o->outer = output_axes(g, node);
+    o->inner = axes_by_stride(g, node, node->inner, expr_index(g, 0));
+    o->rows = axes_extent(g, &o->outer);
+    o->length = node->kind == NODE_FILTER ? o->inner.axes[0]->extent : axes_extent(g, &o->inner);
+    if (expr_is(o->rows, 0) || expr_is(o->length, 0))
         return;
     if (node->kind == NODE_SCAN)
-        write_scan(&o);
+        write_scan(o);
     else if (node->kind == NODE_SORT)
-        write_sort(&o);
+        write_sort(o);
     else if (node->kind == NODE_SCATTER)
-        write_scatter(&o);
+        write_scatter(o);
     else
-        write_filter(&o);
+        write_filter(o);
 }
 
 static expr match(struct problem *p)
@@ -36,15 +33,10 @@ static expr match(struct problem *p)
 static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
     (void)s;
-    write_ordered(&p->gen, p->node, expr_bool(p->gen.g, true), out);
+    write_ordered(&(struct ordered){p, p->gen.g, out, expr_bool(p->gen.g, true), .node = p->node});
 }
 
 const struct kernel_template ordered_template = {.name = "ordered", .match = match, .write = write};
-
-struct kernel *ordered_begin(const struct ordered *o, const char *kind)
-{
-    return kernel_begin(o->g, kind, o->gen->largest_sizes);
-}
 
 void ordered_finish(const struct ordered *o, struct kernel *k, expr runs)
 {
@@ -60,8 +52,8 @@ struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts,
 {
     struct graph *g = o->g;
     /* A few long tasks must spread over a CPU's cores. */
-    const bool is_heavy =
-        o->gen->target->runs_items_serially && typical_size(g, expr_mul(g, o->rows, parts)) < 1024;
+    const bool is_heavy = o->problem->gen.target->runs_items_serially &&
+                          typical_size(g, expr_mul(g, o->rows, parts)) < 1024;
     expr item =
         kernel_independent_items(k, expr_mul(g, o->rows, parts), is_heavy ? 1 : WISHED_GROUP_SIZE);
     expr fastest = across_rows ? o->rows : parts;

@@ -4,18 +4,11 @@
 
 #include "codegen/templates/common.h"
 
-/* Appends the node's launches, to run in order at the sizes where `applies` holds. Tensors that
- * pass between them are values with no producer, which several may write. */
-void write_ordered(const struct generator *gen, const struct node *node, expr applies,
-                   struct step_list *steps);
-
-/* All that follows is for those templates. */
-
 struct ordered {
-    const struct generator *gen;
+    const struct problem *problem;
     struct graph *g;
     struct step_list *steps;
-    expr applies;
+    expr applies; /* the shapes at which its launches run */
     const struct node *node;
     struct axis_list outer;
     struct axis_list inner;
@@ -23,12 +16,14 @@ struct ordered {
     expr length; /* those of the inner axes, or a filter's candidates; it fits an `int` */
 };
 
+/* Appends the launches of `o->node`, given the fields up to that one. Tensors that pass between the
+ * launches are values with no producer, which several may write. */
+void write_ordered(struct ordered *o);
 void write_scan(const struct ordered *o);
 void write_sort(const struct ordered *o);
 void write_scatter(const struct ordered *o);
 void write_filter(const struct ordered *o);
 
-struct kernel *ordered_begin(const struct ordered *o, const char *kind);
 /* Finishes the kernel and appends it, to run where `runs` holds too. */
 void ordered_finish(const struct ordered *o, struct kernel *k, expr runs);
 

@@ -21,9 +21,10 @@ static void divide_rows(struct scan *scan)
     const struct ordered *o = scan->o;
     struct graph *g = o->g;
     const int64_t rows = typical_size(g, o->rows);
-    int64_t wished = o->gen->target->busy_items / (rows > 0 ? rows : 1);
+    int64_t wished = o->problem->gen.target->busy_items / (rows > 0 ? rows : 1);
     wished = wished < 1 ? 1 : (wished > MOST_PARTS_WISHED ? MOST_PARTS_WISHED : wished);
-    const int shortest = o->gen->target->runs_items_serially ? SHORTEST_PART_ON_CPU : SHORTEST_PART;
+    const int shortest =
+        o->problem->gen.target->runs_items_serially ? SHORTEST_PART_ON_CPU : SHORTEST_PART;
     expr even = expr_min(g, expr_ceil_div(g, o->length, expr_index(g, wished)),
                          expr_index(g, LONGEST_PART));
     scan->part_length = expr_max(g, even, expr_index(g, shortest));
@@ -82,7 +83,7 @@ static void write_totals(struct scan *scan)
     const struct ordered *o = scan->o;
     struct graph *g = o->g;
     const int count = o->node->accumulators.count;
-    struct kernel *k = ordered_begin(o, "scan_totals");
+    struct kernel *k = begin_launch(o->problem, "scan_totals");
     const struct task task = begin_part(scan, k);
     walk_part(scan, k, task);
     kernel_close_to(k, 0);
@@ -113,7 +114,7 @@ void write_scan(const struct ordered *o)
     divide_rows(&scan);
     if (!expr_is(scan.parts, 1))
         write_totals(&scan);
-    struct kernel *k = ordered_begin(o, "scan");
+    struct kernel *k = begin_launch(o->problem, "scan");
     const struct task task = begin_part(&scan, k);
     if (scan.totals)
         fold_earlier_parts(&scan, k, task);

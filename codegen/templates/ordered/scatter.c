@@ -42,7 +42,7 @@ static void update(const struct ordered *o, struct kernel *k, expr row, expr pla
 
 static void write_in_order(const struct ordered *o, expr runs)
 {
-    struct kernel *k = ordered_begin(o, "scatter");
+    struct kernel *k = begin_launch(o->problem, "scatter");
     const struct task task = ordered_tasks(o, k, expr_index(o->g, 1), true);
     expr place = kernel_loop(k, "at", o->length);
     open_condition(o, k, task.row, place);
@@ -62,7 +62,7 @@ static struct destinations write_destinations(const struct ordered *o)
     struct value *offsets =
         scratch_create(g, fits_int ? TYPE_I32 : TYPE_I64, lines.rows, o->length);
 
-    struct kernel *k = ordered_begin(o, "scatter_destinations");
+    struct kernel *k = begin_launch(o->problem, "scatter_destinations");
     const struct task task = ordered_tasks(&lines, k, o->length, false);
     scratch_store(k, g, offsets, task.row, task.part, expr_index(g, -1));
     open_condition(&lines, k, task.row, task.part);
@@ -84,7 +84,7 @@ static struct value *sort_destinations(const struct ordered *o, struct value *of
                                 .position = {{line, place}},
                                 .element = expr_acc(g, 0, TYPE_I32)};
     list_push(g->arena, &sort->stores, store);
-    write_ordered(o->gen, sort, o->applies, o->steps);
+    write_ordered(&(struct ordered){o->problem, g, o->steps, o->applies, .node = sort});
     return store.target;
 }
 
@@ -109,7 +109,7 @@ static const char *destination(const struct ordered *o, struct kernel *k,
 static void write_by_destination(const struct ordered *o, const struct destinations *to)
 {
     const bool replaces = o->node->combine == COMBINE_REPLACE;
-    struct kernel *k = ordered_begin(o, "scatter_sorted");
+    struct kernel *k = begin_launch(o->problem, "scatter_sorted");
     const struct task task = ordered_tasks(o, k, o->length, true);
     expr line = line_of_row(o, to, task.row);
     kernel_line(k, "const int count = %s;", emit_scalar(k, o->length));
@@ -133,7 +133,7 @@ static void write_by_destination(const struct ordered *o, const struct destinati
 static expr is_worth_sorting(const struct ordered *o)
 {
     struct graph *g = o->g;
-    const struct target *target = o->gen->target;
+    const struct target *target = o->problem->gen.target;
     /* Sorting cannot spread the points of a row that all have one destination. */
     const expr offset = inner_store_address(g, o->node, &o->node->stores.items[0]);
     if (target->runs_items_serially || !(offset->vars & o->node->inner))

@@ -119,7 +119,7 @@ static void store_origin(const struct sort *sort, struct kernel *k, expr row, ex
 static void write_counted_whole(const struct sort *sort)
 {
     const struct ordered *o = sort->o;
-    struct kernel *k = ordered_begin(o, "sort");
+    struct kernel *k = begin_launch(o->problem, "sort");
     const struct task task = ordered_tasks(o, k, o->length, false);
     kernel_line(k, "const int first = 0;");
     kernel_line(k, "const int end = %s;", emit_scalar(k, o->length));
@@ -132,7 +132,7 @@ static void write_first_runs(struct sort *sort)
 {
     const struct ordered *o = sort->o;
     struct graph *g = o->g;
-    struct kernel *k = ordered_begin(o, "sort_runs");
+    struct kernel *k = begin_launch(o->problem, "sort_runs");
     const struct task task = ordered_tasks(o, k, o->length, false);
     const int run = sort->sizes.first_run;
     kernel_line(k, "const int first = %s & -%d;", emit_scalar(k, task.part), run);
@@ -174,7 +174,7 @@ static void write_merge(const struct sort *sort, expr run)
     const struct ordered *o = sort->o;
     struct graph *g = o->g;
     const int segment = sort->sizes.segment;
-    struct kernel *k = ordered_begin(o, "sort_merge");
+    struct kernel *k = begin_launch(o->problem, "sort_merge");
     const struct task task =
         ordered_tasks(o, k, expr_ceil_div(g, o->length, expr_index(g, segment)), false);
     kernel_line(k, "const int run = %s;", kernel_argument(k, run));
@@ -229,7 +229,7 @@ static void write_order(const struct sort *sort, expr runs)
     const struct ordered *o = sort->o;
     if (expr_is(runs, 0))
         return;
-    struct kernel *k = ordered_begin(o, "sort_order");
+    struct kernel *k = begin_launch(o->problem, "sort_order");
     const struct task task = ordered_tasks(o, k, o->length, false);
     store_origin(sort, k, task.row, task.part, load_point(sort, task.row, task.part)[sort->keys]);
     ordered_finish(o, k, runs);
@@ -239,7 +239,7 @@ void write_sort(const struct ordered *o)
 {
     struct sort sort = {
         .o = o,
-        .sizes = o->gen->target->runs_items_serially ? sizes_on_cpu : sizes_elsewhere,
+        .sizes = o->problem->gen.target->runs_items_serially ? sizes_on_cpu : sizes_elsewhere,
         .keys = o->node->accumulators.count,
         .wanted = ordered_limit(o),
     };

@@ -31,7 +31,7 @@ bool pointwise_fits(const struct problem *p, const struct schedule *s)
     struct graph *g = p->gen.g;
     const struct node *node = p->node;
     const struct axis_list outer = output_axes(g, node);
-    if (s->width > (accumulates_floats(node) ? widest_vector(&p->gen, node) : 1))
+    if (s->width > (accumulates_floats(node) ? widest_vector(p) : 1))
         return false;
     if (s->item_m == 1)
         return expr_divisible(g, axes_extent(g, &outer), s->width);
@@ -127,24 +127,23 @@ static void write_item(struct kernel *k, struct graph *g, const struct node *nod
 
 void write_pointwise(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    const struct generator *gen = &p->gen;
+    struct graph *g = p->gen.g;
+    const struct target *target = p->gen.target;
     const struct node *node = p->node;
-    struct graph *g = gen->g;
-    struct kernel *k =
-        kernel_begin(g, node->kind == NODE_MAP ? "map" : "window", gen->largest_sizes);
+    struct kernel *k = begin_launch(p, node->kind == NODE_MAP ? "map" : "window");
     expr items = count_items(g, node, s);
     /* A large map is so quick for each work-item that starting small groups would limit it. */
-    const bool is_large = gen->target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
-                          typical_size(g, items) >= gen->target->busy_items;
-    const int group_size = is_large ? gen->target->group_size : WISHED_GROUP_SIZE;
+    const bool is_large = target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
+                          typical_size(g, items) >= target->busy_items;
+    const int group_size = is_large ? target->group_size : WISHED_GROUP_SIZE;
     write_item(k, g, node, s, kernel_independent_items(k, items, group_size));
-    add_launch(p, kernel_finish(k), out);
+    add_launch(p, k, out);
 }
 
 struct launch *write_maps(const struct variant *maps, int count)
 {
     struct graph *g = maps->problem->gen.g;
-    struct kernel *k = kernel_begin(g, "maps", maps->problem->gen.largest_sizes);
+    struct kernel *k = begin_launch(maps->problem, "maps");
     expr total = expr_index(g, 0);
     for (int i = 0; i < count; i++)
         total = expr_add(g, total, count_items(g, maps[i].problem->node, &maps[i].schedule));
@@ -158,7 +157,8 @@ struct launch *write_maps(const struct variant *maps, int count)
             /* Named with a wider range, so that its divisions stay inside the guard. */
             own = kernel_name(k, "past", expr_sub(g, item, start), expr_add(g, total, items));
         }
-        write_item(k, g, maps[i].problem->node, &maps[i].schedule, kernel_guard(k, "at", own, items));
+        write_item(k, g, maps[i].problem->node, &maps[i].schedule,
+                   kernel_guard(k, "at", own, items));
         kernel_close_to(k, 0);
         start = expr_add(g, start, items);
     }

@@ -37,7 +37,7 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     struct graph *g = p->gen.g;
     if (typical_size(g, node_extent(g, p->node, p->node->inner)) > LONGEST_SERIAL_ROW)
         return;
-    for (int width = widest_vector(&p->gen, p->node); width >= 1; width /= 2) {
+    for (int width = widest_vector(p); width >= 1; width /= 2) {
         for (int rows = 1; rows <= MOST_ROWS; rows++)
             offer(p, (struct schedule){"pointwise", width, .item_m = rows}, out);
     }
@@ -61,43 +61,41 @@ static bool vectors_follow_memory(struct graph *g, const struct node *node, int 
 }
 
 /* It takes the window to be square, and weighted; a further row of results adds a line of it. */
-static bool window_fits(const struct generator *gen, const struct node *node,
-                        const struct schedule *s)
+static bool window_fits(const struct problem *p, const struct schedule *s)
 {
-    const double taps = (double)node_extent(gen->g, node, node->inner)->max;
+    const double taps = (double)node_extent(p->gen.g, p->node, p->node->inner)->max;
     const double vectors = 2 * taps + (s->item_m - 1) * (sqrt(taps) + 1);
-    return !gen->target->gpu || vectors * s->width <= gen->target->gpu->window_floats;
+    return !p->gen.target->gpu || vectors * s->width <= p->gen.target->gpu->window_floats;
 }
 
 static struct schedule choose(const struct problem *p)
 {
-    const struct generator *gen = &p->gen;
+    struct graph *g = p->gen.g;
+    const struct target *target = p->gen.target;
     const struct node *node = p->node;
-    struct graph *g = gen->g;
-    struct schedule s = {"pointwise", .width = first_width(gen, node, ~node->inner),
-                         .item_m = 1};
+    struct schedule s = {"pointwise", .width = first_width(p, ~node->inner), .item_m = 1};
     while (s.width > 1 && !(pointwise_fits(p, &s) && vectors_follow_memory(g, node, s.width)))
         s.width /= 2;
     /* Results that share their work are all in registers at once. */
-    const int registers = gen->target->vector_registers * gen->target->vector_width;
+    const int registers = target->vector_registers * target->vector_width;
     while (s.width > 1 && node->stores.count * s.width > registers)
         s.width /= 2;
     if (node->kind == NODE_MAP || node_extent(g, node, node->inner)->max > SMALL_WINDOW)
         return s;
-    while (s.width > 1 && !window_fits(gen, node, &s))
+    while (s.width > 1 && !window_fits(p, &s))
         s.width /= 2;
     const int64_t items = typical_size(g, node_extent(g, node, ~node->inner)) / s.width;
     /* Few work-items wait for their taps in turn. Narrower ones have more loads under way. */
-    if (gen->target->gpu && items < gen->target->busy_items && s.width > 2 &&
+    if (target->gpu && items < target->busy_items && s.width > 2 &&
         typical_size(g, node_extent(g, node, node->inner)) >= MANY_TAPS) {
         s.width = 2;
         return s;
     }
-    const int vectors = s.width > gen->target->vector_width ? 2 : 1;
+    const int vectors = s.width > target->vector_width ? 2 : 1;
     for (s.item_m = MOST_ROWS; s.item_m > 1; s.item_m--) {
-        const bool fits_registers = s.item_m * vectors <= gen->target->vector_registers / 4;
-        if (fits_registers && items / s.item_m >= gen->target->busy_items &&
-            window_fits(gen, node, &s) && pointwise_fits(p, &s))
+        const bool fits_registers = s.item_m * vectors <= target->vector_registers / 4;
+        if (fits_registers && items / s.item_m >= target->busy_items && window_fits(p, &s) &&
+            pointwise_fits(p, &s))
             break;
     }
     return s;

@@ -52,16 +52,15 @@ static int rows_in_group(struct graph *g, const struct node *node, const struct 
 
 bool row_fits(const struct problem *p, const struct schedule *s)
 {
-    const struct generator *gen = &p->gen;
+    struct graph *g = p->gen.g;
     const struct node *node = p->node;
-    struct graph *g = gen->g;
-    if (s->slices > gen->target->group_size ||
-        s->width > (accumulates_floats(node) ? widest_vector(gen, node) : 1))
+    if (s->slices > p->gen.target->group_size ||
+        s->width > (accumulates_floats(node) ? widest_vector(p) : 1))
         return false;
     const bool is_across = rows_are_columns(g, node);
-    const int items = s->slices * rows_in_group(g, node, gen->target, s->slices);
+    const int items = s->slices * rows_in_group(g, node, p->gen.target, s->slices);
     const int bytes_each = is_across && s->width > 1 ? 4 * s->width : 8;
-    if (s->slices > 1 && items * bytes_each * node->accumulators.count > gen->target->local_bytes)
+    if (s->slices > 1 && items * bytes_each * node->accumulators.count > p->gen.target->local_bytes)
         return false;
     return !is_across || expr_divisible(g, node_extent(g, node, ~node->inner), s->width);
 }
@@ -366,12 +365,11 @@ static expr share_rows(struct row *r, expr row_count, int across_width)
     return kernel_clamp(r->k, "row", row, row_count);
 }
 
-struct launch *write_row(const struct generator *gen, const struct node *node,
-                         const struct schedule *s)
+void write_row(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct graph *g = gen->g;
-    struct kernel *k =
-        kernel_begin(g, node->kind == NODE_CONTRACT ? "matvec" : "row", gen->largest_sizes);
+    struct graph *g = p->gen.g;
+    const struct node *node = p->node;
+    struct kernel *k = begin_launch(p, node->kind == NODE_CONTRACT ? "matvec" : "row");
     expr address = row_address(g, node);
     const int across_width = rows_are_columns(g, node) ? s->width : 1;
     struct row r = {
@@ -380,7 +378,7 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
         .node = node,
         .inner = axes_by_stride(g, node, node->inner, address),
         .slices = s->slices,
-        .rows = rows_in_group(g, node, gen->target, s->slices),
+        .rows = rows_in_group(g, node, p->gen.target, s->slices),
         .width = s->width / across_width,
         .across = kernel_lane(k, across_width),
         .slice = expr_index(g, 0),
@@ -391,18 +389,18 @@ struct launch *write_row(const struct generator *gen, const struct node *node,
     const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
     expr row_count = expr_floor_div(g, axes_extent(g, &outer), expr_index(g, across_width));
     if (s->slices > 1)
-        r.vectors_in_registers = gen->target->gpu->row_registers / s->width;
+        r.vectors_in_registers = p->gen.target->gpu->row_registers / s->width;
     expr row = s->slices > 1
                    ? share_rows(&r, row_count, across_width)
-                   : kernel_independent_items(k, row_count, gen->target->efficient_group_size);
+                   : kernel_independent_items(k, row_count, p->gen.target->efficient_group_size);
     place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
     if (s->slices > 1)
         plan_registers(&r);
     if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
-        typical_size(g, row_count) * s->slices <= gen->target->busy_items)
+        typical_size(g, row_count) * s->slices <= p->gen.target->busy_items)
         load_ahead(&r);
     for (int i = 0; i < node->accumulators.count; i = end_of_pass(&r, i))
         accumulate(&r, i, end_of_pass(&r, i));
     store_results(&r);
-    return kernel_finish(k);
+    add_launch(p, k, out);
 }

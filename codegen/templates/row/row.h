@@ -5,7 +5,6 @@
 #include "codegen/templates/common.h"
 
 bool row_fits(const struct problem *p, const struct schedule *s);
-struct launch *write_row(const struct generator *gen, const struct node *node,
-                         const struct schedule *s);
+void write_row(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 #endif

@@ -15,7 +15,7 @@ static expr match(struct problem *p)
 static void list_candidates(const struct problem *p, struct candidates *out)
 {
     const int64_t length = typical_size(p->gen.g, node_extent(p->gen.g, p->node, p->node->inner));
-    for (int width = widest_vector(&p->gen, p->node); width >= 1; width /= 2) {
+    for (int width = widest_vector(p); width >= 1; width /= 2) {
         for (int slices = 1; slices <= length && slices <= p->gen.target->group_size; slices *= 2)
             offer(p, (struct schedule){"row", width, .slices = slices}, out);
     }
@@ -23,13 +23,13 @@ static void list_candidates(const struct problem *p, struct candidates *out)
 
 static struct schedule choose(const struct problem *p)
 {
-    const struct generator *gen = &p->gen;
+    struct graph *g = p->gen.g;
+    const struct target *target = p->gen.target;
     const struct node *node = p->node;
-    struct graph *g = gen->g;
     const bool is_across = rows_are_columns(g, node);
-    const bool cooperates = gen->target->has_local_memory;
+    const bool cooperates = target->has_local_memory;
     expr length = node_extent(g, node, node->inner);
-    struct schedule s = {"row", .width = first_width(gen, node, UINT64_MAX), .slices = 1};
+    struct schedule s = {"row", .width = first_width(p, UINT64_MAX), .slices = 1};
     /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
     while (s.width > 1 && (!row_fits(p, &s) ||
                            (!is_across && (length->max < s.width ||
@@ -42,23 +42,17 @@ static struct schedule choose(const struct problem *p)
     for (;;) {
         struct schedule wider = s;
         wider.slices *= 2;
-        const bool lacks_items = rows * s.slices < gen->target->busy_items &&
-                                 wider.slices * (is_across ? 2 : 1) <= steps;
+        const bool lacks_items =
+            rows * s.slices < target->busy_items && wider.slices * (is_across ? 2 : 1) <= steps;
         const bool is_scattered = !is_across && steps > (int64_t)s.slices * each;
         /* Unless there are so few columns that their groups would leave the device idle. */
         const bool keeps_columns_together =
-            !is_across || wider.slices * 4 <= gen->target->group_size || rows < 4 ||
-            (rows * s.slices * SHORT_ROW < gen->target->busy_items && steps > s.slices * SHORT_ROW);
-        if (!(lacks_items || is_scattered) || !keeps_columns_together ||
-            !row_fits(p, &wider))
+            !is_across || wider.slices * 4 <= target->group_size || rows < 4 ||
+            (rows * s.slices * SHORT_ROW < target->busy_items && steps > s.slices * SHORT_ROW);
+        if (!(lacks_items || is_scattered) || !keeps_columns_together || !row_fits(p, &wider))
             return s;
         s = wider;
     }
-}
-
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_row(&p->gen, p->node, s), out);
 }
 
 const struct kernel_template row_template = {
@@ -67,5 +61,5 @@ const struct kernel_template row_template = {
     .fits = row_fits,
     .candidates = list_candidates,
     .choose = choose,
-    .write = write,
+    .write = write_row,
 };

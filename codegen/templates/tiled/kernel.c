@@ -130,10 +130,9 @@ static void place_work_item(struct tiled *t)
 
 void write_tiled(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    const struct generator *gen = &p->gen;
     const struct contraction *c = p->contraction;
-    struct kernel *k = kernel_begin(gen->g, "tiled", gen->largest_sizes);
-    struct tiled t = {begin_gemm(k, gen->g, c, s, tiled_group_size(s)),
+    struct kernel *k = begin_launch(p, "tiled");
+    struct tiled t = {begin_gemm(k, p->gen.g, c, s, tiled_group_size(s)),
                       .down = s->tile_m / s->item_m, .across = s->tile_n / s->item_n};
     kernel_local_array(k, TYPE_F32, QUAD, "tiles",
                        gemm_local_bytes(s, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1) / CHUNK_BYTES);
@@ -145,9 +144,9 @@ void write_tiled(const struct problem *p, const struct schedule *s, struct step_
     kernel_line(k, "float4 acc[%d][%d];", s->item_m, s->item_n / QUAD);
     kernel_line(k, "%s = 0;", open_sums(&t, &row, &quad));
     kernel_close_to(k, 0);
-    open_prefetching_loop(&t.gemm, gen->target->gpu->rolled_steps);
+    open_prefetching_loop(&t.gemm, p->gen.target->gpu->rolled_steps);
     multiply(&t);
     kernel_close_to(k, 0);
     finish(&t);
-    add_launch(p, kernel_finish(k), out);
+    add_launch(p, k, out);
 }

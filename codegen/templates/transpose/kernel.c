@@ -4,6 +4,7 @@
  */
 #include "codegen/templates/transpose/transpose.h"
 
+#include "base/integers.h"
 #include "ir/address.h"
 
 enum {
@@ -105,9 +106,7 @@ static int tile_stride(int length)
 bool transpose_fits(const struct problem *p, const struct schedule *s)
 {
     const struct transposition *t = p->view;
-    if (s->width > widest_vector(&p->gen, p->node) ||
-        __builtin_popcount((unsigned)s->tile_m) != 1 ||
-        __builtin_popcount((unsigned)s->tile_n) != 1)
+    if (s->width > widest_vector(p) || !is_power_of_two(s->tile_m) || !is_power_of_two(s->tile_n))
         return false;
     const int64_t elements = (int64_t)tile_stride(s->tile_m) * s->tile_n;
     const int64_t bytes = elements * (int64_t)dtype_size(dtype_for_arithmetic(t->staged->type));
@@ -126,7 +125,7 @@ struct transposer {
     struct graph *g;
     struct kernel *k;
     const struct node *node;
-    struct transposition t;
+    const struct transposition *t;
     int group_size;
     expr item;
     struct side read;
@@ -138,7 +137,7 @@ static struct side describe_side(const struct transposer *x, const struct axis_l
                                  int length, int width)
 {
     struct side side = {axes, length, 1, NULL};
-    if (x->t.staged->type == TYPE_F32 || x->t.staged->type == TYPE_F16)
+    if (x->t->staged->type == TYPE_F32 || x->t->staged->type == TYPE_F16)
         side.width = width < length ? width : length;
     while (!expr_divisible(x->g, axes_extent(x->g, axes), side.width))
         side.width /= 2;
@@ -195,7 +194,7 @@ static void fill_tile(struct transposer *x)
     place_side(x, &x->read, along, width, kernel_clamp);
     place_side(x, &x->written, beside, 1, kernel_clamp);
     const char *vector =
-        emit_vector(x->k, expr_at(g, x->t.staged, x->point, NULL), kernel_lane(x->k, width));
+        emit_vector(x->k, expr_at(g, x->t->staged, x->point, NULL), kernel_lane(x->k, width));
     for (int i = 0; i < width; i++) {
         const char *to = slot(x, expr_offset(g, expr_scale(g, along, width), i), beside);
         const char *lane = width > 1 ? kernel_format(x->k, ".s%x", (unsigned)i) : "";
@@ -207,10 +206,10 @@ static void fill_tile(struct transposer *x)
 static void store_turned(struct transposer *x, const char *vector, expr lane)
 {
     struct graph *g = x->g;
-    expr turned = kernel_register(x->k, vector, x->t.staged->type, lane);
+    expr turned = kernel_register(x->k, vector, x->t->staged->type, lane);
     for (int i = 0; i < x->node->stores.count; i++) {
         struct store store = x->node->stores.items[i];
-        store.element = expr_replace(g, store.element, x->t.staged, turned);
+        store.element = expr_replace(g, store.element, x->t->staged, turned);
         emit_store_at(x->k, g, &store, x->point, NULL, lane);
     }
 }
@@ -229,14 +228,14 @@ static void drain_tile(struct transposer *x)
     for (int i = 0; i < width; i++)
         writer_printf(&lanes, "%s%s", i > 0 ? ", " : "",
                       slot(x, beside, expr_offset(g, expr_scale(g, along, width), i)));
-    const char *type = kernel_type(x->k, x->t.staged->type, lane);
+    const char *type = kernel_type(x->k, x->t->staged->type, lane);
     kernel_line(x->k, "const %s turned = (%s)(%s);", type, type, writer_text(&lanes));
     store_turned(x, "turned", lane);
 }
 
 static void turn_in_local_memory(struct transposer *x)
 {
-    kernel_local_array(x->k, x->t.staged->type, 1, "tile",
+    kernel_local_array(x->k, x->t->staged->type, 1, "tile",
                        tile_stride(x->read.length) * x->written.length);
     fill_tile(x);
     kernel_barrier(x->k);
@@ -262,7 +261,7 @@ static void define_parting(struct transposer *x, const char *half, int first, co
 /* Parting even and odd lanes, once for each bit of the width, transposes a square of vectors. */
 static void shuffle(struct transposer *x, const char **vectors, int width)
 {
-    const char *type = kernel_type(x->k, x->t.staged->type, kernel_lane(x->k, width));
+    const char *type = kernel_type(x->k, x->t->staged->type, kernel_lane(x->k, width));
     if (width == 1)
         return;
     define_parting(x, "even", 0, type, width);
@@ -302,7 +301,7 @@ static void turn_in_registers(struct transposer *x)
     place_axes(g, x->read.axes, expr_add(g, read, lane), x->point);
     for (int i = 0; i < width; i++) {
         place_axes(g, x->written.axes, expr_offset(g, written, i), x->point);
-        vectors[i] = emit_vector(x->k, expr_at(g, x->t.staged, x->point, NULL), lane);
+        vectors[i] = emit_vector(x->k, expr_at(g, x->t->staged, x->point, NULL), lane);
     }
     shuffle(x, vectors, width);
     place_axes(g, x->written.axes, expr_add(g, written, lane), x->point);
@@ -312,30 +311,26 @@ static void turn_in_registers(struct transposer *x)
     }
 }
 
-struct launch *write_transpose(const struct generator *gen, const struct node *node,
-                               const struct schedule *s)
+void write_transpose(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct graph *g = gen->g;
-    struct transposer x = {.g = g,
-                           .k = kernel_begin(g, "transpose", gen->largest_sizes),
-                           .node = node,
-                           .group_size = gen->target->group_size};
-    view_as_transposition(g, node, &x.t);
-    ensure(g->arena, x.t.staged);
-    x.read = describe_side(&x, &x.t.read, s->tile_m, s->width);
-    x.written = describe_side(&x, &x.t.written, s->tile_n, s->width);
+    struct graph *g = p->gen.g;
+    const struct target *target = p->gen.target;
+    struct transposer x = {g, begin_launch(p, "transpose"), p->node, p->view,
+                           .group_size = target->group_size};
+    x.read = describe_side(&x, &x.t->read, s->tile_m, s->width);
+    x.written = describe_side(&x, &x.t->written, s->tile_n, s->width);
     expr across = count_tiles(g, &x.written);
     expr down = count_tiles(g, &x.read);
     expr in_plane = expr_mul(g, across, down);
-    expr tiles = expr_mul(g, in_plane, axes_extent(g, &x.t.others));
+    expr tiles = expr_mul(g, in_plane, axes_extent(g, &x.t->others));
     expr tile;
-    if (gen->target->has_local_memory)
+    if (target->has_local_memory)
         kernel_groups(x.k, tiles, x.group_size, &tile, &x.item);
     else
-        tile = kernel_independent_items(x.k, tiles, gen->target->efficient_group_size);
+        tile = kernel_independent_items(x.k, tiles, target->efficient_group_size);
     x.written.tile = expr_floor_mod(g, tile, across);
     x.read.tile = expr_floor_mod(g, expr_floor_div(g, tile, across), down);
-    place_axes(g, &x.t.others, expr_floor_div(g, tile, in_plane), x.point);
-    (gen->target->has_local_memory ? turn_in_local_memory : turn_in_registers)(&x);
-    return kernel_finish(x.k);
+    place_axes(g, &x.t->others, expr_floor_div(g, tile, in_plane), x.point);
+    (target->has_local_memory ? turn_in_local_memory : turn_in_registers)(&x);
+    add_launch(p, x.k, out);
 }

@@ -35,8 +35,7 @@ static struct schedule choose(const struct problem *p)
     int side = target->cache_bytes > 0 ? TILE_SIDE / 2 : target->vector_width;
     if (target->has_local_memory)
         side = points / POINTS_PER_ITEM < target->busy_items ? TILE_SIDE / 2 : TILE_SIDE;
-    struct schedule s = {"transpose", widest_vector(&p->gen, p->node),
-                         .tile_m = tile_side(g, &t->read, side)};
+    struct schedule s = {"transpose", widest_vector(p), .tile_m = tile_side(g, &t->read, side)};
     s.tile_n = tile_side(g, &t->written, side * side / s.tile_m);
     if (s.tile_n < side)
         s.tile_m = tile_side(g, &t->read, side * side / s.tile_n);
@@ -69,11 +68,6 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     offer(p, chosen, out);
 }
 
-static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
-{
-    add_launch(p, write_transpose(&p->gen, p->node, s), out);
-}
-
 const struct kernel_template transpose_template = {
     .name = "transpose",
     .match = match,
@@ -81,5 +75,5 @@ const struct kernel_template transpose_template = {
     .fits = transpose_fits,
     .candidates = list_candidates,
     .choose = choose,
-    .write = write,
+    .write = write_transpose,
 };

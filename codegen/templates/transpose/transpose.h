@@ -14,7 +14,6 @@ struct transposition {
 
 bool view_as_transposition(struct graph *g, const struct node *node, struct transposition *t);
 bool transpose_fits(const struct problem *p, const struct schedule *s);
-struct launch *write_transpose(const struct generator *gen, const struct node *node,
-                               const struct schedule *s);
+void write_transpose(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 #endif

@@ -39,16 +39,16 @@ static double staged_flops(const struct gpu *gpu, const struct sizes *n)
            2 * gpu->flops_per_launch;
 }
 
-static double staged_share(const struct generator *gen, const struct convolution *c, int side,
-                           struct schedule *s)
+static double staged_share(const struct problem *p, int side, struct schedule *s)
 {
-    struct graph *g = gen->g;
+    struct graph *g = p->gen.g;
+    const struct convolution *c = p->view;
     /* A work-item holds all the points of its vector. */
     *s = (struct schedule){"winograd", .width = 8 / side, .slices = side};
     while (c->filter_count->min % s->width != 0)
         s->width /= 2;
     const struct sizes n = find_sizes(g, c, side);
-    return staged_flops(gen->target->gpu, &n) /
+    return staged_flops(p->gen.target->gpu, &n) /
            (2 * (double)typical_size(g, node_extent(g, c->node, UINT64_MAX)));
 }
 
@@ -79,28 +79,23 @@ static double whole_cycles(const struct target *target, const struct sizes *n,
            fetching_cycles(target, bytes * fetches);
 }
 
-struct search {
-    const struct generator *gen;
-    const struct convolution *c;
-    struct schedule *best;
-    double least;
-};
-
-static void try_blocks(struct search *search, const struct sizes *n, struct schedule s)
+/* Tries the blocks that the register tile of `s` can make. `least` is the time of `*best`. */
+static double try_blocks(const struct problem *p, const struct sizes *n, struct schedule s,
+                         struct schedule *best, double least)
 {
     for (s.tile_m = s.item_m; s.tile_m <= MOST_PASSES * s.item_m; s.tile_m += s.item_m) {
         for (s.tile_n = s.item_n; s.tile_n <= MOST_PANELS * s.item_n; s.tile_n += s.item_n) {
             for (s.tile_k = s.width; s.tile_k <= MOST_CHUNK; s.tile_k += s.width) {
-                if (!winograd_fits(search->gen, search->c, &s))
-                    continue;
-                const double cycles = whole_cycles(search->gen->target, n, &s);
-                if (cycles < search->least) {
-                    search->least = cycles;
-                    *search->best = s;
+                const double cycles =
+                    winograd_fits(p, &s) ? whole_cycles(p->gen.target, n, &s) : INFINITY;
+                if (cycles < least) {
+                    least = cycles;
+                    *best = s;
                 }
             }
         }
     }
+    return least;
 }
 
 static bool reads_vectors(struct graph *g, const struct convolution *c, int width)
@@ -115,34 +110,36 @@ static bool reads_vectors(struct graph *g, const struct convolution *c, int widt
     return loads_whole_vectors(g, term, lane);
 }
 
-static double whole_share(const struct generator *gen, const struct convolution *c, int side,
-                          struct schedule *best)
+static double whole_share(const struct problem *p, int side, struct schedule *best)
 {
-    struct graph *g = gen->g;
-    struct contraction direct;
-    if (!view_as_matrices(g, c->node, gen->target, &direct))
+    struct graph *g = p->gen.g;
+    const struct convolution *c = p->view;
+    struct problem direct = *p;
+    if (expr_is(match_matrices(&direct), 0))
         return INFINITY;
-    int width = gen->target->vector_width;
+    int width = p->gen.target->vector_width;
     while (width > 1 && (c->filter_count->min % width != 0 || !reads_vectors(g, c, width)))
         width /= 2;
     const struct sizes n = find_sizes(g, c, side);
-    struct search search = {gen, c, best, INFINITY};
-    for (struct schedule s = {0}; next_blocked_candidate(gen->target, &s);) {
-        const struct schedule registers = {"winograd", s.width, s.item_m, s.item_n,
-                                           .slices = side};
+    double least = INFINITY;
+    for (struct schedule s = {0}; next_blocked_candidate(p->gen.target, &s);) {
+        const struct schedule registers = {"winograd", s.width, s.item_m, s.item_n, .slices = side};
         if (s.width == width)
-            try_blocks(&search, &n, registers);
+            least = try_blocks(p, &n, registers, best, least);
     }
-    const struct schedule blocked = choose_blocked_schedule(gen, &direct);
+    const struct schedule blocked = choose_blocked(&direct);
     const double bytes = WINOGRAD_TAPS * WINOGRAD_TAPS * n.channels * n.filters * sizeof(float);
-    return search.least /
-           (blocked_cycles(gen, &direct, &blocked) + fetching_cycles(gen->target, bytes));
+    return least / (blocked_cycles(&direct, &blocked) + fetching_cycles(p->gen.target, bytes));
 }
 
-double winograd_share(const struct generator *gen, const struct convolution *c, int side,
-                      struct schedule *s)
+void estimate_winograd(const struct problem *p)
 {
-    if (gen->target->has_large_private_memory)
-        return whole_share(gen, c, side, s);
-    return gen->target->gpu ? staged_share(gen, c, side, s) : INFINITY;
+    struct convolution *c = p->view;
+    for (int i = 0; i < 2; i++) {
+        const int side = 2 + 2 * i;
+        if (p->gen.target->has_large_private_memory)
+            c->shares[i] = whole_share(p, side, &c->schedules[i]);
+        else
+            c->shares[i] = p->gen.target->gpu ? staged_share(p, side, &c->schedules[i]) : INFINITY;
+    }
 }

@@ -2,7 +2,6 @@
 #include "codegen/templates/winograd/winograd.h"
 
 #include "codegen/templates/blocked/blocked.h"
-#include "codegen/templates/blocked/register_tile.h"
 
 enum {
     MAX_PRIVATE_FLOATS = 64 * 1024,
@@ -19,33 +18,20 @@ struct winograd {
     bool unrolls;
 };
 
-bool winograd_fits(const struct generator *gen, const struct convolution *c,
-                   const struct schedule *s)
+bool winograd_fits(const struct problem *p, const struct schedule *s)
 {
+    const struct convolution *c = p->view;
     if ((side_of(s) != 2 && side_of(s) != 4) || s->width < 1 ||
-        s->width > gen->target->vector_width || c->filter_count->min % s->width != 0)
+        s->width > p->gen.target->vector_width || c->filter_count->min % s->width != 0)
         return false;
     if (s->tile_m == 0)
         return true;
     const int points = winograd_points(side_of(s));
-    return gen->target->has_large_private_memory && blocked_fits(gen->target, s) && s->tile_n > 0 &&
+    return p->gen.target->has_large_private_memory && blocked_fits(p, s) && s->tile_n > 0 &&
            s->tile_k > 0 && s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 &&
            s->tile_k % s->width == 0 && c->filter_count->min % s->tile_n == 0 &&
            c->channel_count->min % s->tile_k == 0 &&
            (int64_t)points * points * s->tile_m * (s->tile_n + s->tile_k) <= MAX_PRIVATE_FLOATS;
-}
-
-static struct winograd begin(const struct generator *gen, const struct convolution *c,
-                             const struct schedule *s)
-{
-    struct kernel *k = kernel_begin(gen->g, "winograd", gen->largest_sizes);
-    return (struct winograd){gen->g,
-                             k,
-                             c,
-                             s,
-                             winograd_points(side_of(s)),
-                             kernel_lane(k, s->width),
-                             !gen->target->runs_items_serially};
 }
 
 static struct image_tile find_tile(const struct winograd *w, expr number)
@@ -157,27 +143,26 @@ static void finish_tile(const struct winograd *w, const struct image_tile *tile,
     kernel_close_to(k, depth);
 }
 
-struct launch *write_winograd_outputs(const struct generator *gen, const struct convolution *c,
-                                      const struct schedule *s)
+static void write_outputs(const struct winograd *w)
 {
-    struct graph *g = gen->g;
-    const struct winograd w = begin(gen, c, s);
+    struct graph *g = w->g;
+    const struct convolution *c = w->c;
+    const struct schedule *s = w->s;
     const struct shape grid = {
         2, {count_tiles(g, c, side_of(s)), expr_index(g, c->filter_count->min / s->width)}};
     const struct position p = shape_unflatten(
-        g, &grid, kernel_independent_items(w.k, shape_size(g, &grid), WISHED_GROUP_SIZE));
-    expr number = kernel_name(w.k, "tile", p.at[0], grid.dims[0]);
-    expr filter = expr_scale(g, kernel_name(w.k, "vector", p.at[1], grid.dims[1]), s->width);
-    struct square loads = {.count = w.points};
-    for (int i = 0; i < w.points * w.points; i++) {
-        struct line *row = &loads.rows[i / w.points];
-        const expr index[] = {expr_index(g, i), number, expr_add(g, filter, w.lane)};
+        g, &grid, kernel_independent_items(w->k, shape_size(g, &grid), WISHED_GROUP_SIZE));
+    expr number = kernel_name(w->k, "tile", p.at[0], grid.dims[0]);
+    expr filter = expr_scale(g, kernel_name(w->k, "vector", p.at[1], grid.dims[1]), s->width);
+    struct square loads = {.count = w->points};
+    for (int i = 0; i < w->points * w->points; i++) {
+        struct line *row = &loads.rows[i / w->points];
+        const expr index[] = {expr_index(g, i), number, expr_add(g, filter, w->lane)};
         row->at[row->count++] = expr_load(g, c->transformed, index);
     }
-    const struct image_tile tile = find_tile(&w, number);
-    declare_spoilt_outputs(w.k, g, c, &tile, c->peaks);
-    finish_tile(&w, &tile, filter, &loads);
-    return kernel_finish(w.k);
+    const struct image_tile tile = find_tile(w, number);
+    declare_spoilt_outputs(w->k, g, c, &tile, c->peaks);
+    finish_tile(w, &tile, filter, &loads);
 }
 
 static expr loop(const struct winograd *w, const char *name, int extent)
@@ -325,30 +310,39 @@ static void finish_tiles(const struct winograd *w, expr first_tile, expr first_f
     finish_tile(w, &tile, expr_add(g, first_filter, expr_scale(g, vector, w->s->width)), &products);
 }
 
-struct launch *write_whole_winograd(const struct generator *gen, const struct convolution *c,
-                                    const struct schedule *s)
+static void write_all_steps(const struct winograd *w)
 {
-    struct graph *g = gen->g;
-    const struct winograd w = begin(gen, c, s);
+    struct graph *g = w->g;
+    const struct convolution *c = w->c;
+    const struct schedule *s = w->s;
     /* Consecutive work-items share their filters. */
     const struct shape grid = {
         2,
         {expr_index(g, c->filter_count->min / s->tile_n),
          expr_ceil_div(g, count_tiles(g, c, side_of(s)), expr_index(g, s->tile_m))}};
     const struct position p =
-        shape_unflatten(g, &grid, kernel_independent_items(w.k, shape_size(g, &grid), 1));
-    expr group = kernel_name(w.k, "group", p.at[0], grid.dims[0]);
-    expr first_tile = expr_scale(g, kernel_name(w.k, "block", p.at[1], grid.dims[1]), s->tile_m);
+        shape_unflatten(g, &grid, kernel_independent_items(w->k, shape_size(g, &grid), 1));
+    expr group = kernel_name(w->k, "group", p.at[0], grid.dims[0]);
+    expr first_tile = expr_scale(g, kernel_name(w->k, "block", p.at[1], grid.dims[1]), s->tile_m);
 
-    const char *type = kernel_type(w.k, TYPE_F32, w.lane);
-    const char *size = kernel_format(w.k, "[%d][%d]", s->tile_m, w.points * w.points);
-    kernel_line(w.k, "union { %s vectors%s[%d]; float scalars%s[%d]; } inputs;", type, size,
+    const char *type = kernel_type(w->k, TYPE_F32, w->lane);
+    const char *size = kernel_format(w->k, "[%d][%d]", s->tile_m, w->points * w->points);
+    kernel_line(w->k, "union { %s vectors%s[%d]; float scalars%s[%d]; } inputs;", type, size,
                 s->tile_k / s->width, size, s->tile_k);
-    kernel_line(w.k, "%s products%s[%d];", type, size, s->tile_n / s->width);
-    expr chunk = loop(&w, "chunk", (int)(c->channel_count->min / s->tile_k));
-    transform_tiles(&w, first_tile, expr_scale(g, chunk, s->tile_k));
-    multiply_points(&w, group, chunk);
-    kernel_close_to(w.k, 0);
-    finish_tiles(&w, first_tile, expr_scale(g, group, s->tile_n));
-    return kernel_finish(w.k);
+    kernel_line(w->k, "%s products%s[%d];", type, size, s->tile_n / s->width);
+    expr chunk = loop(w, "chunk", (int)(c->channel_count->min / s->tile_k));
+    transform_tiles(w, first_tile, expr_scale(g, chunk, s->tile_k));
+    multiply_points(w, group, chunk);
+    kernel_close_to(w->k, 0);
+    finish_tiles(w, first_tile, expr_scale(g, group, s->tile_n));
+}
+
+void write_winograd(const struct problem *p, const struct schedule *s, struct step_list *out)
+{
+    struct winograd w = {p->gen.g, begin_launch(p, "winograd"), p->view, .s = s};
+    w.points = winograd_points(side_of(s));
+    w.lane = kernel_lane(w.k, s->width);
+    w.unrolls = !p->gen.target->runs_items_serially;
+    (s->tile_m > 0 ? write_all_steps : write_outputs)(&w);
+    add_launch(p, w.k, out);
 }

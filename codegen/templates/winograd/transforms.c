@@ -1,5 +1,5 @@
 /* The points are 0, then pairs +p and -p, then infinity. A pair shares its even and odd parts. */
-#include "codegen/templates/winograd/transforms.h"
+#include "codegen/templates/winograd/winograd.h"
 
 #include <math.h>
 

@@ -5,8 +5,8 @@
 
 #include "codegen/lower/windows.h"
 #include "codegen/templates/common.h"
-#include "codegen/templates/winograd/transforms.h"
 
+/* The template's view of a problem. */
 struct convolution {
     const struct node *node;
     struct window windows[2]; /* down and across */
@@ -19,6 +19,11 @@ struct convolution {
     /* What other nodes store for its kernel. */
     struct value *transformed; /* the filters if it does all the steps, and else the products */
     struct value *peaks;       /* or NULL */
+
+    /* For tiles of 2x2 and of 4x4: the best schedule, and its time as a share of the direct form's.
+     * That is not finite if there is no schedule. */
+    struct schedule schedules[2];
+    double shares[2];
 };
 
 /* A tile's image, and the first of its outputs in each dimension. */
@@ -62,17 +67,42 @@ struct value *store_peaks(struct graph *g, const struct convolution *c, int side
 void declare_spoilt_outputs(struct kernel *k, struct graph *g, const struct convolution *c,
                             const struct image_tile *tile, struct value *peaks);
 
-/* In cost.c. The time of the best schedule with that side, as a share of the direct form's. It is
- * not finite if there is none. */
-double winograd_share(const struct generator *gen, const struct convolution *c, int side,
-                      struct schedule *s);
+/* In cost.c. Sets the view's `schedules` and `shares`. */
+void estimate_winograd(const struct problem *p);
 
 /* In kernels.c. */
-bool winograd_fits(const struct generator *gen, const struct convolution *c,
-                   const struct schedule *s);
-struct launch *write_winograd_outputs(const struct generator *gen, const struct convolution *c,
-                                      const struct schedule *s);
-struct launch *write_whole_winograd(const struct generator *gen, const struct convolution *c,
-                                    const struct schedule *s);
+bool winograd_fits(const struct problem *p, const struct schedule *s);
+void write_winograd(const struct problem *p, const struct schedule *s, struct step_list *out);
+
+/* In transforms.c. Winograd's minimal filtering finds `side` outputs of a filter with three taps
+ * from `side` + 2 products. The inputs and the filter are evaluated at as many points, multiplied
+ * there, and interpolated. */
+enum {
+    WINOGRAD_TAPS = 3,
+    MAX_POINTS = 6
+};
+
+struct line {
+    int count;
+    expr at[MAX_POINTS];
+};
+
+struct square {
+    int count;
+    struct line rows[MAX_POINTS];
+};
+
+static inline int winograd_points(int side)
+{
+    return side + WINOGRAD_TAPS - 1;
+}
+
+typedef struct line (*line_transform)(struct graph *g, int side, const struct line *x);
+struct line transform_inputs(struct graph *g, int side, const struct line *x);
+struct line transform_taps(struct graph *g, int side, const struct line *x);
+struct line transform_products(struct graph *g, int side, const struct line *x);
+/* Applies the transform along both dimensions. */
+struct square transform_square(struct graph *g, int side, line_transform transform,
+                               const struct square *x);
 
 #endif
