@@ -46,6 +46,7 @@ struct kernel {
     struct launch *launch;
     struct writer declarations;
     LIST(struct scope) scopes;
+    expr tiles_address; /* or NULL */
     int scopes_opened;
     int variables;
     int temporaries;

@@ -209,6 +209,14 @@ void kernel_tiles(struct kernel *k, const char *declaration, int bytes)
 {
     writer_line(&k->declarations, "%s", declaration);
     k->launch->tile_bytes = bytes;
+    k->tiles_address = new_variable(k, "tiles_at", expr_index(k->g, 1 << 18), 0);
+}
+
+/* The base is a term like the others, and so leaves loops with them. Adding it last instead would
+ * cost arithmetic in the main loop. */
+const char *emit_tiles_address(struct kernel *k, expr offset)
+{
+    return emit_scalar(k, k->tiles_address ? expr_add(k->g, k->tiles_address, offset) : offset);
 }
 
 void kernel_definitions(struct kernel *k, const char *text)

@@ -64,8 +64,11 @@ struct launch *kernel_finish(struct kernel *k);
 expr kernel_independent_items(struct kernel *k, expr items, int wished_group_size);
 void kernel_groups(struct kernel *k, expr groups, int group_size, expr *group, expr *item);
 void kernel_local_array(struct kernel *k, enum dtype type, int width, const char *name, int count);
-/* For local memory that a matrix unit declares in its own way. */
+/* For local memory that a matrix unit declares in its own way: as a pointer, `tiles`, and as the
+ * uint that its instructions take for that address, `tiles_at`. */
 void kernel_tiles(struct kernel *k, const char *declaration, int bytes);
+/* The address of a byte in `tiles`, which is just its offset if that is an ordinary array. */
+const char *emit_tiles_address(struct kernel *k, expr offset);
 /* Puts functions or macros ahead of the kernel. They need a guard, as kernels share programs. */
 void kernel_definitions(struct kernel *k, const char *text);
 void kernel_attribute(struct kernel *k, const char *text);

@@ -31,7 +31,8 @@ static expr swizzle(struct graph *g, const struct shared_tile *tile, expr row, e
                     expr_binary(g, OP_XOR, low, expr_scale(g, pattern, span / patterns)));
 }
 
-expr chunk_index(struct graph *g, const struct shared_tile *tile, expr row, expr column)
+/* The index in `tiles` of the chunk that holds an element. */
+static expr chunk_index(struct graph *g, const struct shared_tile *tile, expr row, expr column)
 {
     expr chunk = index_quotient(g, column, chunk_elements(tile->type));
     expr line = row;
@@ -41,6 +42,12 @@ expr chunk_index(struct graph *g, const struct shared_tile *tile, expr row, expr
     }
     return expr_add(g, tile->start,
                     index_combine(g, line, tile->pitch, swizzle(g, tile, row, chunk)));
+}
+
+const char *chunk_address(struct kernel *k, struct graph *g, const struct shared_tile *tile,
+                          expr row, expr column)
+{
+    return emit_tiles_address(k, expr_scale(g, chunk_index(g, tile, row, column), CHUNK_BYTES));
 }
 
 const char *tile_elements(struct kernel *k, struct graph *g, const struct shared_tile *tile,
@@ -214,11 +221,10 @@ static void start_copy(const struct stage *s, struct fetch fetch, expr vector,
     struct graph *g = s->g;
     expr is_inside;
     expr load = strip_guards(g, vector, &is_inside);
-    expr to = expr_scale(g, chunk_index(g, &s->tile, fetch.line, fetch.column), CHUNK_BYTES);
-    const char *offset = emit_scalar(s->k, to);
+    const char *to = chunk_address(s->k, g, &s->tile, fetch.line, fetch.column);
     const char *from =
         emit_pointer(s->k, expr_replace(g, load, kernel_lane(s->k, s->width), expr_index(g, 0)));
-    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, offset, from, emit_scalar(s->k, is_inside));
+    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, to, from, emit_scalar(s->k, is_inside));
 }
 
 void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy)

@@ -40,8 +40,9 @@ struct shared_tile {
 /* The layout in which any eight consecutive rows have a column's chunks in different banks. */
 struct shared_tile swizzled_tile(enum dtype type, int rows, int row_chunks);
 int tile_chunks(const struct shared_tile *tile);
-/* The index in `tiles` of the chunk that holds an element. */
-expr chunk_index(struct graph *g, const struct shared_tile *tile, expr row, expr column);
+/* The address of the chunk that holds an element, as a matrix unit's instructions take it. */
+const char *chunk_address(struct kernel *k, struct graph *g, const struct shared_tile *tile,
+                          expr row, expr column);
 /* A C lvalue for `width` elements of a row, from a multiple of that. Halves are packed in uints. */
 const char *tile_elements(struct kernel *k, struct graph *g, const struct shared_tile *tile,
                           expr row, expr column, int width);
@@ -104,7 +105,7 @@ void put_prefetched(const struct stage *s);
 
 /* The macros of a device that copies from global to local memory in the background. */
 struct async_copy {
-    const char *start;  /* (byte offset in `tiles`, pointer, is_inside): a chunk, or else zeros */
+    const char *start;  /* (chunk_address(), pointer, is_inside): copies a chunk, or else zeros */
     const char *commit; /* (): closes a batch of copies, which may be empty */
     const char *await;  /* (n): waits for all but this work-item's last n batches */
 };

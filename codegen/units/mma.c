@@ -99,9 +99,9 @@ static void load_at_once(const struct subgroup *s, const struct fragments *f, st
     expr value = expr_scale(g, index_digit(g, s->lane, block_rows, count), values_in_word(mma));
     const struct place block = in_tile(g, f, first, expr_index(g, 0), value);
     expr row = expr_add(g, block.row, index_digit(g, s->lane, 1, block_rows));
-    kernel_line(
-        s->k, "%s(%s, %s);", f->is_transposed ? mma->load->transposed_call : mma->load->call, words,
-        emit_scalar(s->k, expr_scale(g, chunk_index(g, f->tile, row, block.column), CHUNK_BYTES)));
+    kernel_line(s->k, "%s(%s, %s);",
+                f->is_transposed ? mma->load->transposed_call : mma->load->call, words,
+                chunk_address(s->k, g, f->tile, row, block.column));
 }
 
 /* Each lane reads its own values, in vectors as far as they lie side by side in the tile. */

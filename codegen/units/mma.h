@@ -32,9 +32,9 @@ struct fragment_layout {
     struct digit column[MOST_DIGITS];
 };
 
-/* Macros (uint *words, byte offset in `tiles`) that load fragments as NVIDIA's ldmatrix does. Each
- * of the `words` comes from a block whose rows are one chunk long, and the lanes pass the offsets
- * of those rows in turn. */
+/* Macros (uint *words, chunk_address()) that load fragments as NVIDIA's ldmatrix does. Each of the
+ * `words` comes from a block whose rows are one chunk long, and the lanes pass the addresses of
+ * those rows in turn. */
 struct fast_load {
     const char *call;
     const char *transposed_call;

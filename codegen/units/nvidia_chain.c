@@ -30,8 +30,8 @@ enum {
 
 static const char counter_instructions[] =
     "#ifndef READ_COUNTER\n"
-    "#define TILES_PARAMETER local float4 *const tiles\n"
-    "#define TILES_ARGUMENT tiles\n"
+    "#define TILES_PARAMETER const uint tiles_at, local float4 *const tiles\n"
+    "#define TILES_ARGUMENT tiles_at, tiles\n"
     "#define PATIENCE 65536\n"
     "#define MAY_DRAW by_ticket\n"
     "#define READ_COUNTER(order, counter, seen) \\\n"

@@ -21,7 +21,7 @@ static const char warpgroup_macros[] =
     "    asm volatile(\"" HOPPER_MARK "wgmma.wait_group.sync.aligned \" #n \";\")\n"
     "#define SETTLE(sum) asm volatile(\"\" : \"+f\"(sum))\n"
     "#define DESCRIBE_TILE(at, panel_bytes) \\\n"
-    "    as_ulong((uint2)(IN_TILES(at) >> 4 | (panel_bytes) << 12, 0x40000040))\n"
+    "    as_ulong((uint2)((uint)(at) >> 4 | (panel_bytes) << 12, 0x40000040))\n"
     "#endif\n";
 
 static const char *warpgroup_definitions(struct arena *arena, int columns)
@@ -65,13 +65,11 @@ static bool fits(const struct schedule *s, bool a_is_transposed, bool b_is_trans
 
 static const char *describe_tile(const struct stage *stage, expr row, expr depth)
 {
-    struct graph *g = stage->g;
     const struct shared_tile *tile = &stage->tile;
     const bool is_transposed = is_staged_across_k(stage);
-    expr chunk =
-        is_transposed ? chunk_index(g, tile, depth, row) : chunk_index(g, tile, row, depth);
-    return kernel_format(stage->k, "DESCRIBE_TILE(%s, %d)",
-                         emit_scalar(stage->k, expr_scale(g, chunk, CHUNK_BYTES)),
+    const char *address = chunk_address(stage->k, stage->g, tile, is_transposed ? depth : row,
+                                        is_transposed ? row : depth);
+    return kernel_format(stage->k, "DESCRIBE_TILE(%s, %d)", address,
                          (is_transposed ? tile->rows * tile->pitch : 1) * CHUNK_BYTES);
 }
 
@@ -138,11 +136,11 @@ static const char self_check[] =
     "(global int *works)\n"
     "{\n"
     "    DECLARE_LARGE_TILES(229376);\n"
-    "    const uint tile = 229376 - 8192;\n"
+    "    const uint tile = tiles_at + 229376 - 8192;\n"
     "    const int item = get_local_id(0);\n"
     "    const int row = item / 2;\n"
     "    const uint4 chunk = pack_halves(row + item % 2, 1);\n"
-    "    ((local uint4 *)tiles)[tile / 16 + row * 8 + (item % 2 ^ row % 8)] = chunk;\n"
+    "    ((local uint4 *)tiles)[(tile - tiles_at) / 16 + row * 8 + (item % 2 ^ row % 8)] = chunk;\n"
     "    if (item == 0)\n"
     "        *works = 1;\n"
     "    PUBLISH_TILES();\n"

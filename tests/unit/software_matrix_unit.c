@@ -84,16 +84,18 @@ static const char warp_functions[] =
     "    return x;\n"
     "}\n";
 
+/* The tiles' address is not 0, so that a kernel that forgets to add it goes wrong. */
 static const char warp_macros[] =
-    "#define DECLARE_TILES(bytes) \\\n"
-    "    local float4 tiles[(bytes) / 16]; local uint post_[256 * 8]; \\\n"
+    "#define DECLARE_TILES(bytes) local float4 tiles[(bytes) / 16]; \\\n"
+    "    local uint post_[256 * 8]; const uint tiles_at = 1024; \\\n"
     "    pending_ started_[1]; clear_(&started_->copies); clear_(&started_->products)\n"
     "#define DECLARE_LARGE_TILES DECLARE_TILES\n"
     "#define MEMORY_ (local uint4 *)tiles\n"
-    "#define COPY_CHUNK(to, from, is_inside) \\\n"
-    "    start_copy_(MEMORY_, started_, to, (is_inside) ? (global const uint4 *)(from) : 0)\n"
-    "#define TILES_PARAMETER local float4 *tiles, local uint *post_, pending_ *started_\n"
-    "#define TILES_ARGUMENT tiles, post_, started_\n"
+    "#define COPY_CHUNK(to, from, is_inside) start_copy_(MEMORY_, started_, \\\n"
+    "    (to) - tiles_at, (is_inside) ? (global const uint4 *)(from) : 0)\n"
+    "#define TILES_PARAMETER \\\n"
+    "    const uint tiles_at, local float4 *tiles, local uint *post_, pending_ *started_\n"
+    "#define TILES_ARGUMENT tiles_at, tiles, post_, started_\n"
     "#define READ_COUNTER(order, counter, seen) (seen = atomic_add(counter, 0))\n"
     "#define PATIENCE 256\n"
     /* PoCL 3.1 miscompiles a barrier on a condition that comes before other such barriers. */
@@ -103,8 +105,9 @@ static const char warp_macros[] =
     "#define STEP_COUNTER(counter, last) if (atomic_inc(counter) == (last)) *(counter) = 0\n"
     "#define COMMIT_COPIES() started_->copies.batches++\n"
     "#define AWAIT_COPIES(n) await_copies_(MEMORY_, started_, n)\n"
-    "#define LOAD_FRAGMENTS(r, from) load_fragments_(MEMORY_, post_, r, from, false)\n"
-    "#define LOAD_TRANSPOSED_FRAGMENTS(r, from) load_fragments_(MEMORY_, post_, r, from, true)\n"
+    "#define LOAD_FRAGMENTS(r, from) load_fragments_(MEMORY_, post_, r, (from) - tiles_at, false)\n"
+    "#define LOAD_TRANSPOSED_FRAGMENTS(r, from) \\\n"
+    "    load_fragments_(MEMORY_, post_, r, (from) - tiles_at, true)\n"
     "#define MULTIPLY_F16(c, a, b) multiply_(post_, c, a, b, true)\n"
     "#define MULTIPLY_TF32(c, a, b) multiply_(post_, c, a, b, false)\n"
     "#define EXCHANGE(to, x, mask) (to = exchange_(post_, x, mask))\n";
@@ -141,7 +144,7 @@ static const char warpgroup_functions[] =
     "#define COMMIT_PRODUCTS() started_->products.batches++\n"
     "#define AWAIT_PRODUCTS(n) await_products_(MEMORY_, started_, n, ITEM_)\n"
     "#define SETTLE(sum)\n"
-    "#define DESCRIBE_TILE(at, panel_bytes) (uint2)(at, panel_bytes)\n";
+    "#define DESCRIBE_TILE(at, panel_bytes) (uint2)((at) - tiles_at, panel_bytes)\n";
 
 /* CPU drivers start groups in the order of their numbers. No kernel may rely on that. */
 static const char last_group_first[] =
