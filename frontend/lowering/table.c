@@ -1,13 +1,14 @@
 #include "frontend/lowering/table.h"
 
+#include <stdio.h>
 #include <string.h>
 
-static const struct op_family *const families[] = {
-#define FAMILY(name) &(name),
+static const struct op_row *const families[] = {
+#define FAMILY(name) name,
 #include "frontend/lowering/families.h"
 };
 
-const struct op_family *op_family_at(int index)
+const struct op_row *op_family_at(int index)
 {
     return index < COUNT_OF(families) ? families[index] : NULL;
 }
@@ -27,21 +28,25 @@ int64_t opset_of(struct opsets opsets, const char *domain)
     return version;
 }
 
+const struct op_row *find_row(const char *name, int64_t opset)
+{
+    const struct op_row *best = NULL;
+    for (int f = 0; f < COUNT_OF(families); f++)
+        for (const struct op_row *row = families[f]; row->name; row++)
+            if (row->since <= opset && (!best || row->since > best->since) &&
+                strcmp(row->name, name) == 0)
+                best = row;
+    return best;
+}
+
 const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node)
 {
-    const int64_t opset = opset_of(opsets, node->domain);
-    const struct op_row *best = NULL;
-    for (int f = 0; f < COUNT_OF(families); f++) {
-        if (strcmp(families[f]->domain, plain_domain(node->domain)) != 0)
-            continue;
-        for (int r = 0; r < families[f]->count; r++) {
-            const struct op_row *row = &families[f]->rows[r];
-            if (row->since <= opset && (!best || row->since > best->since) &&
-                strcmp(row->name, text_or_empty(node->op_type)) == 0)
-                best = row;
-        }
-    }
-    return best;
+    const char *domain = plain_domain(node->domain);
+    const char *type = text_or_empty(node->op_type);
+    char name[128]; /* longer than any row's, so one that is cut short matches none */
+    snprintf(name, sizeof name, "%s%s%s", domain, *domain ? "." : "", type);
+    /* A dot in the type must not pass for the end of a domain. */
+    return strchr(type, '.') ? NULL : find_row(name, opset_of(opsets, domain));
 }
 
 const char *explain_unsupported(const char *name)

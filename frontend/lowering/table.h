@@ -28,8 +28,8 @@ enum {
 };
 
 struct op_row {
-    const char *name;
-    int since; /* the row holds from this opset until a later row takes over */
+    const char *name; /* with its domain in front, unless that is the default */
+    int since;        /* the row holds from this opset until a later row takes over */
     int min_inputs;
     int max_inputs;
     unsigned types; /* of the first input */
@@ -38,19 +38,16 @@ struct op_row {
     int variant; /* tells apart the rows that share a function */
 };
 
-struct op_family {
-    const char *domain;
-    const struct op_row *rows;
-    int count;
-};
-
-#define FAMILY(name) extern const struct op_family name;
+/* A family is an array of rows that ends with {0}. */
+#define FAMILY(name) extern const struct op_row name[];
 #include "frontend/lowering/families.h"
 #undef FAMILY
 
 /* NULL past the last. */
-const struct op_family *op_family_at(int index);
-/* NULL if the node's operator is not supported at these opsets. */
+const struct op_row *op_family_at(int index);
+/* NULL if the operator is not supported at this opset. */
+const struct op_row *find_row(const char *name, int64_t opset);
+/* The same for a node's operator. */
 const struct op_row *find_operator(struct opsets opsets, const Onnx__NodeProto *node);
 /* Why an operator will never have a row, after a comma; else "". */
 const char *explain_unsupported(const char *name);

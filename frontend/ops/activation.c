@@ -214,7 +214,7 @@ static struct value *lower_prelu(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_select(g, is_negative(g, x), expr_mul(g, x, slope), x));
 }
 
-static const struct op_row rows[] = {
+const struct op_row activation_ops[] = {
     {"Celu", 12, 1, 1, FLOATS, lower_activation, CELU},
     {"Clip", 6, 1, 1, FLOATS, lower_activation, CLIP},
     {"Clip", 11, 1, 3, NUMBERS, lower_activation, CLIP},
@@ -235,6 +235,5 @@ static const struct op_row rows[] = {
     {"SwiGLU", 28, 2, 2, FLOATS, lower_gated, SWISH},
     {"Swish", 24, 1, 1, FLOATS, lower_activation, SWISH},
     {"ThresholdedRelu", 10, 1, 1, FLOATS, lower_activation, THRESHOLDED_RELU},
+    {0},
 };
-
-const struct op_family activation_ops = {"", rows, COUNT_OF(rows)};

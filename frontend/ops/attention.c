@@ -162,17 +162,10 @@ static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
     return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
 }
 
-static const struct op_row rows[] = {
+const struct op_row attention_ops[] = {
     {"Attention", 23, 3, 6, FLOATS, lower_attention, 0},
     {"Attention", 24, 3, 7, FLOATS, lower_attention, 0},
     {"RotaryEmbedding", 23, 3, 4, FLOATS, lower_rotary_embedding, 0},
+    {"ai.onnx.preview.FlexAttention", 1, 3, 3, FLOATS, lower_flex_attention, 0},
+    {0},
 };
-
-const struct op_family attention_ops = {"", rows, COUNT_OF(rows)};
-
-static const struct op_row preview_rows[] = {
-    {"FlexAttention", 1, 3, 3, FLOATS, lower_flex_attention, 0},
-};
-
-const struct op_family attention_preview_ops = {"ai.onnx.preview", preview_rows,
-                                                COUNT_OF(preview_rows)};

@@ -136,9 +136,8 @@ static struct value *lower_unpack(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, TYPE_U8, code));
 }
 
-static const struct op_row rows[] = {
+const struct op_row bit_packing_ops[] = {
     {"Pack", 29, 1, 1, 1 << TYPE_U8, lower_pack, 0},
     {"Unpack", 29, 2, 2, 1 << TYPE_U8 | 1 << TYPE_U32, lower_unpack, 0},
+    {0},
 };
-
-const struct op_family bit_packing_ops = {"", rows, COUNT_OF(rows)};

@@ -194,10 +194,9 @@ enum {
     TABLE_TYPES = 1 << TYPE_U8 | 1 << TYPE_I4 | 1 << TYPE_U4 | FLOAT8S | 1 << TYPE_F4E2M1
 };
 
-static const struct op_row rows[] = {
-    {"GatherBlockQuantized", 1, 3, 4, TABLE_TYPES, lower_gather, 0},
-    {"MatMulBnb4", 1, 3, 3, FLOATS & ~(1 << TYPE_F64), lower_matmul, CODED},
-    {"MatMulNBits", 1, 3, 6, FLOATS & ~(1 << TYPE_F64), lower_matmul, EVEN_STEPS},
+const struct op_row block_quantised_ops[] = {
+    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, TABLE_TYPES, lower_gather, 0},
+    {"com.microsoft.MatMulBnb4", 1, 3, 3, FLOATS & ~(1 << TYPE_F64), lower_matmul, CODED},
+    {"com.microsoft.MatMulNBits", 1, 3, 6, FLOATS & ~(1 << TYPE_F64), lower_matmul, EVEN_STEPS},
+    {0},
 };
-
-const struct op_family block_quantised_ops = {"com.microsoft", rows, COUNT_OF(rows)};

@@ -197,8 +197,7 @@ static struct value *lower_if(struct graph *g, struct op *op)
     return NULL;
 }
 
-static const struct op_row rows[] = {
+const struct op_row branch_ops[] = {
     {"If", 1, 1, 1, BOOLS, lower_if, 0},
+    {0},
 };
-
-const struct op_family branch_ops = {"", rows, COUNT_OF(rows)};

@@ -106,10 +106,9 @@ static struct value *lower_bit_cast(struct graph *g, struct op *op)
         g, &map, expr_cast(g, type, expr_bitcast(g, type == TYPE_BOOL ? TYPE_U8 : type, bits)));
 }
 
-static const struct op_row rows[] = {
+const struct op_row cast_ops[] = {
     {"BitCast", 26, 1, 1, ANY_TYPE, lower_bit_cast, 0},
     {"Cast", 6, 1, 1, ANY_TYPE, lower_cast, 0},
     {"CastLike", 15, 2, 2, ANY_TYPE, lower_cast, 0},
+    {0},
 };
-
-const struct op_family cast_ops = {"", rows, COUNT_OF(rows)};

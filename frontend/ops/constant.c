@@ -164,13 +164,12 @@ static struct value *lower_range(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, type, element));
 }
 
-static const struct op_row rows[] = {
+const struct op_row constant_ops[] = {
     {"Constant", 1, 0, 0, ANY_TYPE, lower_constant, 0},
     {"ConstantOfShape", 9, 1, 1, SIGNED, lower_constant_of_shape, 0},
     {"EyeLike", 9, 1, 1, ANY_TYPE, lower_eye_like, 0},
     {"Range", 11, 3, 3, FLOATS | SIGNED, lower_range, 0},
     {"Shape", 1, 1, 1, ANY_TYPE, lower_shape, 0},
     {"Size", 1, 1, 1, ANY_TYPE, lower_size, 0},
+    {0},
 };
-
-const struct op_family constant_ops = {"", rows, COUNT_OF(rows)};

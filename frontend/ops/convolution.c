@@ -82,9 +82,8 @@ static struct value *lower_conv_transpose(struct graph *g, struct op *op)
                               load_spatial(g, w, conv.source, conv.output, tap.kernel));
 }
 
-static const struct op_row rows[] = {
+const struct op_row convolution_ops[] = {
     {"Conv", 1, 2, 3, FLOATS, lower_conv, 0},
     {"ConvTranspose", 1, 2, 3, FLOATS, lower_conv_transpose, 0},
+    {0},
 };
-
-const struct op_family convolution_ops = {"", rows, COUNT_OF(rows)};

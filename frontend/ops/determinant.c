@@ -71,8 +71,7 @@ static struct value *lower_det(struct graph *g, struct op *op)
     return reshape_value(op, convert_value(op, product, x->type), &batch);
 }
 
-static const struct op_row rows[] = {
+const struct op_row determinant_ops[] = {
     {"Det", 11, 1, 1, FLOATS, lower_det, 0},
+    {0},
 };
-
-const struct op_family determinant_ops = {"", rows, COUNT_OF(rows)};

@@ -178,8 +178,7 @@ static struct value *lower_einsum(struct graph *g, struct op *op)
     return combine(op, &eq, &product, last > 0 ? &eq.operands[last] : NULL, &eq.result, type);
 }
 
-static const struct op_row rows[] = {
+const struct op_row einsum_ops[] = {
     {"Einsum", 12, 1, VARIADIC, NUMBERS, lower_einsum, 0},
+    {0},
 };
-
-const struct op_family einsum_ops = {"", rows, COUNT_OF(rows)};

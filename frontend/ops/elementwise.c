@@ -218,7 +218,7 @@ static struct value *lower_where(struct graph *g, struct op *op)
     return nest_store(g, &in.map, expr_select(g, in.x[0], in.x[1], in.x[2]));
 }
 
-static const struct op_row rows[] = {
+const struct op_row elementwise_ops[] = {
     {"Abs", 6, 1, 1, NUMBERS, lower_unary, OP_ABS},
     {"Acos", 7, 1, 1, FLOATS, lower_unary, OP_ACOS},
     {"Acosh", 9, 1, 1, FLOATS, lower_unary, OP_ACOSH},
@@ -271,6 +271,5 @@ static const struct op_row rows[] = {
     {"Tanh", 6, 1, 1, FLOATS, lower_unary, OP_TANH},
     {"Where", 9, 3, 3, BOOLS, lower_where, 0},
     {"Xor", 1, 2, 2, BOOLS, lower_binary, OP_XOR},
+    {0},
 };
-
-const struct op_family elementwise_ops = {"", rows, COUNT_OF(rows)};

@@ -66,10 +66,9 @@ static struct value *lower_gather_nd(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_load(g, x, source.at));
 }
 
-static const struct op_row rows[] = {
+const struct op_row gather_ops[] = {
     {"Gather", 1, 2, 2, ANY_TYPE, lower_gather, 0},
     {"GatherElements", 11, 2, 2, ANY_TYPE, lower_gather_elements, 0},
     {"GatherND", 11, 2, 2, ANY_TYPE, lower_gather_nd, 0},
+    {0},
 };
-
-const struct op_family gather_ops = {"", rows, COUNT_OF(rows)};

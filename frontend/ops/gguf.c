@@ -329,8 +329,7 @@ static struct value *lower_dequantise_packed(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, type, format->decode(&block)));
 }
 
-static const struct op_row rows[] = {
+const struct op_row gguf_ops[] = {
     {"DequantizePacked", 29, 1, 1, 1 << TYPE_U8, lower_dequantise_packed, 0},
+    {0},
 };
-
-const struct op_family gguf_ops = {"", rows, COUNT_OF(rows)};

@@ -256,19 +256,13 @@ static struct value *lower_qlinear_conv(struct graph *g, struct op *op)
     return requantise(op, &product, 6);
 }
 
-static const struct op_row rows[] = {
+const struct op_row integer_product_ops[] = {
     {"ConvInteger", 10, 2, 4, BYTES, lower_conv_integer, 0},
     {"MatMulInteger", 10, 2, 4, BYTES, lower_matmul_integer, 0},
     {"QLinearConv", 10, 8, 9, BYTES, lower_qlinear_conv, 0},
     {"QLinearMatMul", 10, 8, 8, BYTES, lower_qlinear_matmul, 0},
+    {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, 1 << TYPE_F32, lower_dynamic_matmul, 0},
+    {"com.microsoft.MatMulIntegerToFloat", 1, 4, 7, BYTES, lower_matmul_to_float, 0},
+    {"com.microsoft.QGemm", 1, 5, 9, BYTES, lower_gemm, 0},
+    {0},
 };
-
-static const struct op_row microsoft_rows[] = {
-    {"DynamicQuantizeMatMul", 1, 3, 5, 1 << TYPE_F32, lower_dynamic_matmul, 0},
-    {"MatMulIntegerToFloat", 1, 4, 7, BYTES, lower_matmul_to_float, 0},
-    {"QGemm", 1, 5, 9, BYTES, lower_gemm, 0},
-};
-
-const struct op_family integer_product_ops = {"", rows, COUNT_OF(rows)};
-const struct op_family microsoft_product_ops = {"com.microsoft", microsoft_rows,
-                                                COUNT_OF(microsoft_rows)};

@@ -268,18 +268,11 @@ static struct value *lower_svm_classifier(struct graph *g, struct op *op)
     return name_classes(op, classes, best_columns(op, count_votes(op, decisions, count)));
 }
 
-static const struct op_row rows[] = {
-    {"LinearClassifier", 1, 1, 1, NUMBERS, lower_linear_classifier, 0},
-    {"LinearRegressor", 1, 1, 1, NUMBERS, lower_linear_regressor, 0},
-    {"SVMClassifier", 1, 1, 1, NUMBERS, lower_svm_classifier, 0},
-    {"SVMRegressor", 1, 1, 1, NUMBERS, lower_svm_regressor, 0},
+const struct op_row linear_model_ops[] = {
+    {"ai.onnx.ml.LinearClassifier", 1, 1, 1, NUMBERS, lower_linear_classifier, 0},
+    {"ai.onnx.ml.LinearRegressor", 1, 1, 1, NUMBERS, lower_linear_regressor, 0},
+    {"ai.onnx.ml.SVMClassifier", 1, 1, 1, NUMBERS, lower_svm_classifier, 0},
+    {"ai.onnx.ml.SVMRegressor", 1, 1, 1, NUMBERS, lower_svm_regressor, 0},
+    {"com.microsoft.CDist", 1, 2, 2, FLOATS, lower_distances, 0},
+    {0},
 };
-
-const struct op_family linear_model_ops = {"ai.onnx.ml", rows, COUNT_OF(rows)};
-
-static const struct op_row distance_rows[] = {
-    {"CDist", 1, 2, 2, FLOATS, lower_distances, 0},
-};
-
-const struct op_family microsoft_distance_ops = {"com.microsoft", distance_rows,
-                                                 COUNT_OF(distance_rows)};

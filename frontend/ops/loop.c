@@ -330,8 +330,7 @@ static struct value *lower_loop(struct graph *g, struct op *op)
     return NULL;
 }
 
-static const struct op_row rows[] = {
+const struct op_row loop_ops[] = {
     {"Loop", 1, 0, VARIADIC, ANY_DATUM, lower_loop, 0},
+    {0},
 };
-
-const struct op_family loop_ops = {"", rows, COUNT_OF(rows)};

@@ -66,9 +66,8 @@ static struct value *lower_loss(struct graph *g, struct op *op)
     return reduction_store(g, &all, false, expr_cast(g, x->type, loss));
 }
 
-static const struct op_row rows[] = {
+const struct op_row loss_ops[] = {
     {"NegativeLogLikelihoodLoss", 12, 2, 3, FLOATS, lower_loss, LOG_PROBABILITIES},
     {"SoftmaxCrossEntropyLoss", 12, 2, 3, FLOATS, lower_loss, LOGITS},
+    {0},
 };
-
-const struct op_family loss_ops = {"", rows, COUNT_OF(rows)};

@@ -291,16 +291,15 @@ static struct value *lower_zip_map(struct graph *g, struct op *op)
     return maps;
 }
 
-static const struct op_row rows[] = {
-    {"ArrayFeatureExtractor", 1, 2, 2, NUMBERS, lower_array_feature_extractor, 0},
-    {"Binarizer", 1, 1, 1, NUMBERS, lower_binarizer, 0},
-    {"FeatureVectorizer", 1, 1, VARIADIC, NUMBERS, lower_feature_vectorizer, 0},
-    {"Imputer", 1, 1, 1, NUMBERS, lower_imputer, 0},
-    {"LabelEncoder", 2, 1, 1, NUMBERS, lower_label_encoder, 0},
-    {"Normalizer", 1, 1, 1, NUMBERS, lower_normalizer, 0},
-    {"OneHotEncoder", 1, 1, 1, NUMBERS, lower_one_hot_encoder, 0},
-    {"Scaler", 1, 1, 1, NUMBERS, lower_scaler, 0},
-    {"ZipMap", 1, 1, 1, FLOATS, lower_zip_map, 0},
+const struct op_row machine_learning_ops[] = {
+    {"ai.onnx.ml.ArrayFeatureExtractor", 1, 2, 2, NUMBERS, lower_array_feature_extractor, 0},
+    {"ai.onnx.ml.Binarizer", 1, 1, 1, NUMBERS, lower_binarizer, 0},
+    {"ai.onnx.ml.FeatureVectorizer", 1, 1, VARIADIC, NUMBERS, lower_feature_vectorizer, 0},
+    {"ai.onnx.ml.Imputer", 1, 1, 1, NUMBERS, lower_imputer, 0},
+    {"ai.onnx.ml.LabelEncoder", 2, 1, 1, NUMBERS, lower_label_encoder, 0},
+    {"ai.onnx.ml.Normalizer", 1, 1, 1, NUMBERS, lower_normalizer, 0},
+    {"ai.onnx.ml.OneHotEncoder", 1, 1, 1, NUMBERS, lower_one_hot_encoder, 0},
+    {"ai.onnx.ml.Scaler", 1, 1, 1, NUMBERS, lower_scaler, 0},
+    {"ai.onnx.ml.ZipMap", 1, 1, 1, FLOATS, lower_zip_map, 0},
+    {0},
 };
-
-const struct op_family machine_learning_ops = {"ai.onnx.ml", rows, COUNT_OF(rows)};

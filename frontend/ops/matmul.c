@@ -119,10 +119,9 @@ static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
     return nest_store(g, &nest, expr_cast(g, x->type, sum));
 }
 
-static const struct op_row rows[] = {
+const struct op_row matmul_ops[] = {
     {"Gemm", 6, 2, 3, NUMBERS, lower_gemm, 0},
     {"GroupedMatMul", 29, 3, 4, FLOATS, lower_grouped_matmul, 0},
     {"MatMul", 1, 2, 2, NUMBERS, lower_matmul, 0},
+    {0},
 };
-
-const struct op_family matmul_ops = {"", rows, COUNT_OF(rows)};

@@ -364,40 +364,35 @@ static struct value *lower_adopted(struct graph *g, struct op *op)
     return lower_as(op, op->proto->op_type, op->variant, op->inputs, op->input_count);
 }
 
-static const struct op_row rows[] = {
-    {"BiasAdd", 1, 3, 3, FLOATS, lower_bias_add, 0},
-    {"BiasGelu", 1, 2, 2, FLOATS, lower_gelu, EXACT},
-    {"BiasSplitGelu", 1, 2, 2, FLOATS, lower_split_gelu, 0},
-    {"EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
-    {"ExpandDims", 1, 2, 2, ANY_TYPE, lower_expand_dims, 0},
-    {"FastGelu", 1, 1, 2, FLOATS, lower_gelu, FAST},
-    {"FusedConv", 1, 2, 4, FLOATS, lower_fused_product, CONV},
-    {"FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
-    {"FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
-    {"FusedMatMulActivation", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
-    {"GatherND", 1, 2, 2, ANY_TYPE, lower_adopted, 11},
-    {"Gelu", 1, 1, 1, FLOATS, lower_gelu, EXACT},
-    {"GemmFastGelu", 1, 2, 3, FLOATS, lower_gemm_gelu, 0},
-    {"GridSample", 1, 2, 2, FLOATS, lower_adopted, 16},
-    {"GroupNorm", 1, 3, 3, FLOATS, lower_group_norm, 0},
-    {"NhwcConv", 1, 2, 3, FLOATS, lower_nhwc_conv, CHANNELS_LAST},
-    {"NhwcFusedConv", 1, 2, 4, FLOATS, lower_nhwc_conv, CHANNELS_FIRST},
-    {"QEmbedLayerNormalization", 1, 1, 18, SIGNED, lower_quantised_embed_norm, 0},
-    {"QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
-    {"SkipGroupNorm", 1, 4, 5, FLOATS, lower_group_norm, 0},
-    {"SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
-    {"SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm, SIMPLIFIED},
-    {"TransposeMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
-    {"Trilu", 1, 1, 2, ANY_TYPE, lower_adopted, 14},
-    {"UnfoldTensor", 1, 1, 1, ANY_TYPE, lower_unfold, 0},
-};
-
-const struct op_family microsoft_ops = {"com.microsoft", rows, COUNT_OF(rows)};
-
-/* ONNX Runtime registers these in ONNX's domain, at every opset. */
-static const struct op_row unofficial_rows[] = {
+const struct op_row microsoft_ops[] = {
+    {"com.microsoft.BiasAdd", 1, 3, 3, FLOATS, lower_bias_add, 0},
+    {"com.microsoft.BiasGelu", 1, 2, 2, FLOATS, lower_gelu, EXACT},
+    {"com.microsoft.BiasSplitGelu", 1, 2, 2, FLOATS, lower_split_gelu, 0},
+    {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
+    {"com.microsoft.ExpandDims", 1, 2, 2, ANY_TYPE, lower_expand_dims, 0},
+    {"com.microsoft.FastGelu", 1, 1, 2, FLOATS, lower_gelu, FAST},
+    {"com.microsoft.FusedConv", 1, 2, 4, FLOATS, lower_fused_product, CONV},
+    {"com.microsoft.FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
+    {"com.microsoft.FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"com.microsoft.FusedMatMulActivation", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"com.microsoft.GatherND", 1, 2, 2, ANY_TYPE, lower_adopted, 11},
+    {"com.microsoft.Gelu", 1, 1, 1, FLOATS, lower_gelu, EXACT},
+    {"com.microsoft.GemmFastGelu", 1, 2, 3, FLOATS, lower_gemm_gelu, 0},
+    {"com.microsoft.GridSample", 1, 2, 2, FLOATS, lower_adopted, 16},
+    {"com.microsoft.GroupNorm", 1, 3, 3, FLOATS, lower_group_norm, 0},
+    {"com.microsoft.NhwcConv", 1, 2, 3, FLOATS, lower_nhwc_conv, CHANNELS_LAST},
+    {"com.microsoft.NhwcFusedConv", 1, 2, 4, FLOATS, lower_nhwc_conv, CHANNELS_FIRST},
+    {"com.microsoft.QEmbedLayerNormalization", 1, 1, 18, SIGNED, lower_quantised_embed_norm, 0},
+    {"com.microsoft.QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
+    {"com.microsoft.SkipGroupNorm", 1, 4, 5, FLOATS, lower_group_norm, 0},
+    {"com.microsoft.SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm,
+     SIMPLIFIED},
+    {"com.microsoft.TransposeMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
+    {"com.microsoft.Trilu", 1, 1, 2, ANY_TYPE, lower_adopted, 14},
+    {"com.microsoft.UnfoldTensor", 1, 1, 1, ANY_TYPE, lower_unfold, 0},
+    /* ONNX Runtime registers these in ONNX's domain, at every opset. */
     {"LayerNormalization", 1, 2, 3, FLOATS, lower_early_norm, CENTRED},
     {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_early_norm, SIMPLIFIED},
+    {0},
 };
-
-const struct op_family microsoft_unofficial_ops = {"", unofficial_rows, COUNT_OF(unofficial_rows)};

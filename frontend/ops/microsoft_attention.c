@@ -381,12 +381,12 @@ static struct value *lower_decoder_multi_head(struct graph *g, struct op *op)
     return attend_to_parts(op, &a, 3, attr_flag(op, "past_present_share_buffer", false));
 }
 
-static const struct op_row rows[] = {
-    {"Attention", 1, 2, 7, FLOATS, lower_attention, 0},
-    {"DecoderMaskedMultiHeadAttention", 1, 1, 11, FLOATS, lower_decoder_multi_head, 0},
-    {"DecoderMaskedSelfAttention", 1, 2, 9, FLOATS, lower_attention, 0},
-    {"MultiHeadAttention", 1, 1, 10, FLOATS, lower_multi_head, 0},
-    {"QAttention", 1, 5, 9, BYTES, lower_quantised_attention, 0},
+const struct op_row microsoft_attention_ops[] = {
+    {"com.microsoft.Attention", 1, 2, 7, FLOATS, lower_attention, 0},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", 1, 1, 11, FLOATS, lower_decoder_multi_head,
+     0},
+    {"com.microsoft.DecoderMaskedSelfAttention", 1, 2, 9, FLOATS, lower_attention, 0},
+    {"com.microsoft.MultiHeadAttention", 1, 1, 10, FLOATS, lower_multi_head, 0},
+    {"com.microsoft.QAttention", 1, 5, 9, BYTES, lower_quantised_attention, 0},
+    {0},
 };
-
-const struct op_family microsoft_attention_ops = {"com.microsoft", rows, COUNT_OF(rows)};

@@ -261,9 +261,8 @@ static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
     return op_input(op, 0)->shape.rank == 3 ? merge_heads(op, y) : y;
 }
 
-static const struct op_row rows[] = {
-    {"GroupQueryAttention", 1, 1, 17, FLOATS, lower_grouped, 0},
-    {"RotaryEmbedding", 1, 4, 4, FLOATS, lower_rotary_embedding, 0},
+const struct op_row microsoft_grouped_ops[] = {
+    {"com.microsoft.GroupQueryAttention", 1, 1, 17, FLOATS, lower_grouped, 0},
+    {"com.microsoft.RotaryEmbedding", 1, 4, 4, FLOATS, lower_rotary_embedding, 0},
+    {0},
 };
-
-const struct op_family microsoft_grouped_ops = {"com.microsoft", rows, COUNT_OF(rows)};

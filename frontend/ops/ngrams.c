@@ -126,8 +126,7 @@ static struct value *lower_tf_idf(struct graph *g, struct op *op)
     return nest_store(g, &nest, expr_mul(g, y, expr_load(g, table, &nest.at[shape.rank - 1])));
 }
 
-static const struct op_row rows[] = {
+const struct op_row ngram_ops[] = {
     {"TfIdfVectorizer", 9, 1, 1, SIGNED, lower_tf_idf, 0},
+    {0},
 };
-
-const struct op_family ngram_ops = {"", rows, COUNT_OF(rows)};

@@ -304,7 +304,7 @@ static struct value *lower_lrn(struct graph *g, struct op *op)
                       expr_cast(g, x->type, divide(g, load_wide(g, x, nest.at), damping)));
 }
 
-static const struct op_row rows[] = {
+const struct op_row normalisation_ops[] = {
     {"BatchNormalization", 6, 5, 5, FLOATS, lower_batch_norm, 0},
     {"GroupNormalization", 18, 3, 3, FLOATS, lower_group_norm, 0},
     {"InstanceNormalization", 6, 3, 3, FLOATS, lower_instance_norm, 0},
@@ -313,6 +313,5 @@ static const struct op_row rows[] = {
     {"LpNormalization", 1, 1, 1, FLOATS, lower_lp_norm, 0},
     {"MeanVarianceNormalization", 9, 1, 1, FLOATS, lower_mean_variance_norm, 0},
     {"RMSNormalization", 23, 2, 2, FLOATS, lower_rms_norm, 0},
+    {0},
 };
-
-const struct op_family normalisation_ops = {"", rows, COUNT_OF(rows)};

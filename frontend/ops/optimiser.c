@@ -122,10 +122,9 @@ static struct value *lower_optimiser(struct graph *g, struct op *op)
     return update_tensor(g, op, 0, count);
 }
 
-static const struct op_row rows[] = {
-    {"Adagrad", 1, 5, VARIADIC, FLOATS, lower_optimiser, ADAGRAD},
-    {"Adam", 1, 6, VARIADIC, FLOATS, lower_optimiser, ADAM},
-    {"Momentum", 1, 5, VARIADIC, FLOATS, lower_optimiser, MOMENTUM},
+const struct op_row optimiser_ops[] = {
+    {"ai.onnx.preview.training.Adagrad", 1, 5, VARIADIC, FLOATS, lower_optimiser, ADAGRAD},
+    {"ai.onnx.preview.training.Adam", 1, 6, VARIADIC, FLOATS, lower_optimiser, ADAM},
+    {"ai.onnx.preview.training.Momentum", 1, 5, VARIADIC, FLOATS, lower_optimiser, MOMENTUM},
+    {0},
 };
-
-const struct op_family optimiser_ops = {"ai.onnx.preview.training", rows, COUNT_OF(rows)};

@@ -228,7 +228,7 @@ static struct value *lower_unique(struct graph *g, struct op *op)
     return take_slices(op, slices.x, slices.axis, firsts);
 }
 
-static const struct op_row rows[] = {
+const struct op_row ordering_ops[] = {
     {"Compress", 9, 2, 2, ANY_TYPE, lower_compress, 0},
     {"CumProd", 26, 2, 2, NUMBERS, lower_cumulative, OP_MUL},
     {"CumSum", 11, 2, 2, NUMBERS, lower_cumulative, OP_ADD},
@@ -237,6 +237,5 @@ static const struct op_row rows[] = {
     {"TopK", 1, 1, 1, NUMBERS, lower_top_k, 0},
     {"TopK", 10, 2, 2, NUMBERS, lower_top_k, 0},
     {"Unique", 11, 1, 1, NUMBERS | BOOLS, lower_unique, 0},
+    {0},
 };
-
-const struct op_family ordering_ops = {"", rows, COUNT_OF(rows)};

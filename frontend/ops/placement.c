@@ -110,11 +110,10 @@ static struct value *lower_reverse_sequence(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_load(g, x, source.at));
 }
 
-static const struct op_row rows[] = {
+const struct op_row placement_ops[] = {
     {"CenterCropPad", 18, 2, 2, ANY_TYPE, lower_center_crop_pad, 0},
     {"Col2Im", 18, 3, 3, NUMBERS, lower_col2im, 0},
     {"OneHot", 9, 3, 3, NUMBERS, lower_one_hot, 0},
     {"ReverseSequence", 10, 2, 2, ANY_TYPE, lower_reverse_sequence, 0},
+    {0},
 };
-
-const struct op_family placement_ops = {"", rows, COUNT_OF(rows)};

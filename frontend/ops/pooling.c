@@ -139,13 +139,12 @@ static struct value *lower_global_pool(struct graph *g, struct op *op)
     return reduction_store(g, &plane, true, expr_cast(g, x->type, result));
 }
 
-static const struct op_row rows[] = {
+const struct op_row pooling_ops[] = {
     {"AveragePool", 1, 1, 1, FLOATS, lower_average_pool, 0},
     {"GlobalAveragePool", 1, 1, 1, FLOATS, lower_global_pool, GLOBAL_AVERAGE},
     {"GlobalLpPool", 2, 1, 1, FLOATS, lower_global_pool, GLOBAL_LP},
     {"GlobalMaxPool", 1, 1, 1, FLOATS, lower_global_pool, GLOBAL_MAX},
     {"LpPool", 2, 1, 1, FLOATS, lower_lp_pool, 0},
     {"MaxPool", 1, 1, 1, NUMBERS, lower_max_pool, 0},
+    {0},
 };
-
-const struct op_family pooling_ops = {"", rows, COUNT_OF(rows)};

@@ -117,16 +117,15 @@ static struct value *lower_where(struct graph *g, struct op *op)
     return quantised_result(op, y, 7, op_input(op, 1)->type);
 }
 
-static const struct op_row rows[] = {
-    {"QLinearAdd", 1, 2, 8, BYTES, lower_binary, ADD},
-    {"QLinearAveragePool", 1, 2, 5, BYTES, lower_pool, AVERAGE_POOL},
-    {"QLinearConcat", 1, 4, VARIADIC, 1 << TYPE_F32, lower_concat, 0},
-    {"QLinearGlobalAveragePool", 1, 2, 5, BYTES, lower_pool, GLOBAL_AVERAGE_POOL},
-    {"QLinearLeakyRelu", 1, 2, 5, BYTES, lower_unary, LEAKY_RELU},
-    {"QLinearMul", 1, 2, 8, BYTES, lower_binary, MUL},
-    {"QLinearSigmoid", 1, 2, 5, BYTES, lower_unary, SIGMOID},
-    {"QLinearSoftmax", 1, 2, 5, BYTES, lower_softmax, 0},
-    {"QLinearWhere", 1, 3, 9, BOOLS, lower_where, 0},
+const struct op_row qlinear_ops[] = {
+    {"com.microsoft.QLinearAdd", 1, 2, 8, BYTES, lower_binary, ADD},
+    {"com.microsoft.QLinearAveragePool", 1, 2, 5, BYTES, lower_pool, AVERAGE_POOL},
+    {"com.microsoft.QLinearConcat", 1, 4, VARIADIC, 1 << TYPE_F32, lower_concat, 0},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, 2, 5, BYTES, lower_pool, GLOBAL_AVERAGE_POOL},
+    {"com.microsoft.QLinearLeakyRelu", 1, 2, 5, BYTES, lower_unary, LEAKY_RELU},
+    {"com.microsoft.QLinearMul", 1, 2, 8, BYTES, lower_binary, MUL},
+    {"com.microsoft.QLinearSigmoid", 1, 2, 5, BYTES, lower_unary, SIGMOID},
+    {"com.microsoft.QLinearSoftmax", 1, 2, 5, BYTES, lower_softmax, 0},
+    {"com.microsoft.QLinearWhere", 1, 3, 9, BOOLS, lower_where, 0},
+    {0},
 };
-
-const struct op_family qlinear_ops = {"com.microsoft", rows, COUNT_OF(rows)};

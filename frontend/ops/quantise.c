@@ -95,17 +95,11 @@ static struct value *lower_dynamic_quantise(struct graph *g, struct op *op)
     return q.stored;
 }
 
-static const struct op_row rows[] = {
+const struct op_row quantise_ops[] = {
     {"DequantizeLinear", 10, 2, 3, STORED_TYPES | I32S, lower_dequantise, 0},
     {"DynamicQuantizeLinear", 11, 1, 1, 1 << TYPE_F32, lower_dynamic_quantise, 0},
     {"QuantizeLinear", 10, 2, 3, REAL_TYPES | I32S, lower_quantise, 0},
+    {"com.microsoft.DequantizeLinear", 1, 2, 3, STORED_TYPES | I32S, lower_dequantise, 0},
+    {"com.microsoft.QuantizeLinear", 1, 2, 3, REAL_TYPES, lower_quantise, 0},
+    {0},
 };
-
-static const struct op_row microsoft_rows[] = {
-    {"DequantizeLinear", 1, 2, 3, STORED_TYPES | I32S, lower_dequantise, 0},
-    {"QuantizeLinear", 1, 2, 3, REAL_TYPES, lower_quantise, 0},
-};
-
-const struct op_family quantise_ops = {"", rows, COUNT_OF(rows)};
-const struct op_family microsoft_quantise_ops = {"com.microsoft", microsoft_rows,
-                                                 COUNT_OF(microsoft_rows)};

@@ -224,7 +224,7 @@ static struct value *lower_dropout(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, x->type, y));
 }
 
-static const struct op_row rows[] = {
+const struct op_row random_ops[] = {
     {"Bernoulli", 15, 1, 1, FLOATS, lower_bernoulli, 0},
     {"Dropout", 6, 1, 1, FLOATS, lower_dropout, 0},
     {"Dropout", 12, 1, 3, FLOATS, lower_dropout, 0},
@@ -233,6 +233,5 @@ static const struct op_row rows[] = {
     {"RandomNormalLike", 1, 1, 1, ANY_TYPE, lower_random, NORMAL},
     {"RandomUniform", 1, 0, 0, ANY_TYPE, lower_random, UNIFORM},
     {"RandomUniformLike", 1, 1, 1, ANY_TYPE, lower_random, UNIFORM},
+    {0},
 };
-
-const struct op_family random_ops = {"", rows, COUNT_OF(rows)};

@@ -525,17 +525,10 @@ static struct value *lower_quantised_lstm(struct graph *g, struct op *op)
     return unfold(op, net);
 }
 
-static const struct op_row rows[] = {
+const struct op_row recurrent_ops[] = {
     {"GRU", 3, 3, 6, FLOATS, lower_recurrent, CELL_GRU},
     {"LSTM", 1, 3, 8, FLOATS, lower_recurrent, CELL_LSTM},
     {"RNN", 1, 3, 6, FLOATS, lower_recurrent, CELL_RNN},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, 12, 1 << TYPE_F32, lower_quantised_lstm, CELL_LSTM},
+    {0},
 };
-
-const struct op_family recurrent_ops = {"", rows, COUNT_OF(rows)};
-
-static const struct op_row microsoft_rows[] = {
-    {"DynamicQuantizeLSTM", 1, 3, 12, 1 << TYPE_F32, lower_quantised_lstm, CELL_LSTM},
-};
-
-const struct op_family microsoft_recurrent_ops = {"com.microsoft", microsoft_rows,
-                                                  COUNT_OF(microsoft_rows)};

@@ -145,7 +145,7 @@ static struct value *lower_hardmax(struct graph *g, struct op *op)
     return reshape_value(op, reduction_store_all(g, &row, expr_cast(g, x->type, hit)), &x->shape);
 }
 
-static const struct op_row rows[] = {
+const struct op_row reduction_ops[] = {
     {"ArgMax", 1, 1, 1, NUMBERS, lower_arg_extreme, OP_MAX},
     {"ArgMin", 1, 1, 1, NUMBERS, lower_arg_extreme, OP_MIN},
     {"Hardmax", 1, 1, 1, FLOATS, lower_hardmax, 0},
@@ -171,6 +171,5 @@ static const struct op_row rows[] = {
     {"ReduceSumSquare", 1, 1, 1, NUMBERS, lower_reduce, REDUCE_SUM_SQUARE},
     {"ReduceSumSquare", 18, 1, 2, NUMBERS, lower_reduce, REDUCE_SUM_SQUARE},
     {"Softmax", 1, 1, 1, FLOATS, lower_softmax, 0},
+    {0},
 };
-
-const struct op_family reduction_ops = {"", rows, COUNT_OF(rows)};

@@ -281,7 +281,7 @@ static struct value *lower_tile(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_load(g, x, source.at));
 }
 
-static const struct op_row rows[] = {
+const struct op_row reshape_ops[] = {
     {"DepthToSpace", 1, 1, 1, ANY_TYPE, lower_depth_to_space, 0},
     {"Expand", 8, 2, 2, ANY_TYPE, lower_expand, 0},
     {"Flatten", 1, 1, 1, ANY_TYPE, lower_flatten, 0},
@@ -294,6 +294,5 @@ static const struct op_row rows[] = {
     {"Transpose", 1, 1, 1, ANY_TYPE, lower_transpose, 0},
     {"Unsqueeze", 1, 1, 1, ANY_TYPE, lower_unsqueeze, 0},
     {"Unsqueeze", 13, 2, 2, ANY_TYPE, lower_unsqueeze, 0},
+    {0},
 };
-
-const struct op_family reshape_ops = {"", rows, COUNT_OF(rows)};

@@ -566,11 +566,10 @@ static struct value *lower_resize(struct graph *g, struct op *op)
     return blends_integers ? round_to_type(op, &resize, x, type) : x;
 }
 
-static const struct op_row rows[] = {
+const struct op_row resize_ops[] = {
     {"Resize", 10, 2, 2, ANY_TYPE, lower_resize, 0},
     {"Resize", 11, 1, 4, ANY_TYPE, lower_resize, 0},
     {"Upsample", 7, 1, 1, ANY_TYPE, lower_resize, 0},
     {"Upsample", 9, 2, 2, ANY_TYPE, lower_resize, 0},
+    {0},
 };
-
-const struct op_family resize_ops = {"", rows, COUNT_OF(rows)};

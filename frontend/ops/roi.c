@@ -208,9 +208,8 @@ static struct value *lower_max_roi_pool(struct graph *g, struct op *op)
     return nest_store(g, &nest, expr_cast(g, x->type, zero_unless(g, any, largest)));
 }
 
-static const struct op_row rows[] = {
+const struct op_row roi_ops[] = {
     {"MaxRoiPool", 1, 2, 2, FLOATS, lower_max_roi_pool, 0},
     {"RoiAlign", 10, 3, 3, FLOATS, lower_roi_align, 0},
+    {0},
 };
-
-const struct op_family roi_ops = {"", rows, COUNT_OF(rows)};

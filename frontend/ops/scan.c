@@ -172,9 +172,8 @@ static struct value *lower_batched_scan(struct graph *g, struct op *op)
     return give_all(op, build_loop(op, batch, (struct value_list){0}, build_batch_entry, &scan));
 }
 
-static const struct op_row rows[] = {
+const struct op_row scan_ops[] = {
     {"Scan", 8, 2, VARIADIC, ANY_DATUM, lower_batched_scan, 0},
     {"Scan", 9, 1, VARIADIC, ANY_TYPE, lower_scan, 0},
+    {0},
 };
-
-const struct op_family scan_ops = {"", rows, COUNT_OF(rows)};

@@ -179,12 +179,11 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
     return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
 }
 
-static const struct op_row rows[] = {
+const struct op_row scatter_ops[] = {
     {"MaxUnpool", 9, 2, 3, FLOATS, lower_max_unpool, 0},
     {"Scatter", 9, 3, 3, ANY_TYPE, lower_scatter, ELEMENTS},
     {"ScatterElements", 11, 3, 3, ANY_TYPE, lower_scatter, ELEMENTS},
     {"ScatterND", 11, 3, 3, ANY_TYPE, lower_scatter, SLICES},
     {"TensorScatter", 24, 2, 3, ANY_TYPE, lower_tensor_scatter, 0},
+    {0},
 };
-
-const struct op_family scatter_ops = {"", rows, COUNT_OF(rows)};

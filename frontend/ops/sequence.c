@@ -277,7 +277,7 @@ static struct value *lower_get_element(struct graph *g, struct op *op)
     return lower_optional(g, op);
 }
 
-static const struct op_row rows[] = {
+const struct op_row sequence_ops[] = {
     {"ConcatFromSequence", 11, 1, 1, ANY_DATUM, lower_concat_from, 0},
     {"Optional", 15, 0, 1, ANY_DATUM, lower_optional, 0},
     {"OptionalGetElement", 15, 1, 1, ANY_DATUM, lower_get_element, 0},
@@ -290,6 +290,5 @@ static const struct op_row rows[] = {
     {"SequenceLength", 11, 1, 1, ANY_DATUM, lower_length, 0},
     {"SequenceMap", 17, 1, VARIADIC, ANY_DATUM, lower_map, 0},
     {"SplitToSequence", 11, 1, 2, ANY_TYPE, lower_split_to, 0},
+    {0},
 };
-
-const struct op_family sequence_ops = {"", rows, COUNT_OF(rows)};

@@ -300,7 +300,7 @@ static struct value *lower_mel_weight_matrix(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_cast(g, type, y));
 }
 
-static const struct op_row rows[] = {
+const struct op_row signal_ops[] = {
     {"BlackmanWindow", 17, 1, 1, SIGNED, lower_window, BLACKMAN},
     {"DFT", 17, 1, 2, FLOATS, lower_dft, 0},
     {"DFT", 20, 1, 3, FLOATS, lower_dft, 0},
@@ -308,6 +308,5 @@ static const struct op_row rows[] = {
     {"HannWindow", 17, 1, 1, SIGNED, lower_window, HANN},
     {"MelWeightMatrix", 17, 5, 5, SIGNED, lower_mel_weight_matrix, 0},
     {"STFT", 17, 2, 4, FLOATS, lower_stft, 0},
+    {0},
 };
-
-const struct op_family signal_ops = {"", rows, COUNT_OF(rows)};

@@ -220,7 +220,7 @@ static struct value *lower_trilu(struct graph *g, struct op *op)
     return nest_store(g, &map, expr_select(g, kept, element, number_like(g, element, 0)));
 }
 
-static const struct op_row rows[] = {
+const struct op_row slicing_ops[] = {
     {"Concat", 4, 1, VARIADIC, ANY_TYPE, lower_concat, 0},
     {"Pad", 2, 1, 1, ANY_TYPE, lower_pad, 0},
     {"Pad", 11, 2, 3, ANY_TYPE, lower_pad, 0},
@@ -230,6 +230,5 @@ static const struct op_row rows[] = {
     {"Split", 2, 1, 1, ANY_TYPE, lower_split, 0},
     {"Split", 13, 1, 2, ANY_TYPE, lower_split, 0},
     {"Trilu", 14, 1, 2, ANY_TYPE, lower_trilu, 0},
+    {0},
 };
-
-const struct op_family slicing_ops = {"", rows, COUNT_OF(rows)};

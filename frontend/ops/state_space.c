@@ -167,9 +167,8 @@ static struct value *lower_linear_attention(struct graph *g, struct op *op)
     return gather_readings(op, results[1], keys[FEATURE]);
 }
 
-static const struct op_row rows[] = {
+const struct op_row state_space_ops[] = {
     {"CausalConvWithState", 27, 2, 4, FLOATS, lower_causal_conv, 0},
     {"LinearAttention", 27, 3, 6, FLOATS, lower_linear_attention, 0},
+    {0},
 };
-
-const struct op_family state_space_ops = {"", rows, COUNT_OF(rows)};

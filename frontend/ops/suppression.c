@@ -134,8 +134,7 @@ static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
                                   coordinate_of(g, &order->shape, offset, map.at[1])));
 }
 
-static const struct op_row rows[] = {
+const struct op_row suppression_ops[] = {
     {"NonMaxSuppression", 10, 2, 5, F32_ONLY, lower_non_max_suppression, 0},
+    {0},
 };
-
-const struct op_family suppression_ops = {"", rows, COUNT_OF(rows)};

@@ -423,10 +423,9 @@ static struct value *lower_classifier(struct graph *g, struct op *op)
     return name_classes(op, classes, best_columns(op, sums));
 }
 
-static const struct op_row rows[] = {
-    {"TreeEnsemble", 5, 1, 1, FLOATS, lower_tree_ensemble, 0},
-    {"TreeEnsembleClassifier", 1, 1, 1, NUMBERS, lower_classifier, 0},
-    {"TreeEnsembleRegressor", 1, 1, 1, NUMBERS, lower_regressor, 0},
+const struct op_row tree_ops[] = {
+    {"ai.onnx.ml.TreeEnsemble", 5, 1, 1, FLOATS, lower_tree_ensemble, 0},
+    {"ai.onnx.ml.TreeEnsembleClassifier", 1, 1, 1, NUMBERS, lower_classifier, 0},
+    {"ai.onnx.ml.TreeEnsembleRegressor", 1, 1, 1, NUMBERS, lower_regressor, 0},
+    {0},
 };
-
-const struct op_family tree_ops = {"ai.onnx.ml", rows, COUNT_OF(rows)};

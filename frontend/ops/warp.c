@@ -199,10 +199,9 @@ static struct value *lower_deform_conv(struct graph *g, struct op *op)
     return delegate(op, conv);
 }
 
-static const struct op_row rows[] = {
+const struct op_row warp_ops[] = {
     {"AffineGrid", 20, 2, 2, FLOATS, lower_affine_grid, 0},
     {"DeformConv", 19, 3, 5, FLOATS, lower_deform_conv, 0},
     {"GridSample", 16, 2, 2, FLOATS, lower_grid_sample, 0},
+    {0},
 };
-
-const struct op_family warp_ops = {"", rows, COUNT_OF(rows)};

@@ -81,7 +81,7 @@ static struct value *lower_dynamic_slice(struct graph *g, struct op *op)
     return lower_as(op, "Slice", NEWEST_OPSET, op->inputs, op->input_count);
 }
 
-static const struct op_row rows[] = {
+const struct op_row withdrawn_ops[] = {
     {"Affine", 1, 1, 1, FLOATS, lower_formula, AFFINE},
     {"Crop", 1, 1, 1, ANY_TYPE, lower_crop, 0},
     {"DynamicSlice", 1, 3, 4, ANY_TYPE, lower_dynamic_slice, 0},
@@ -89,6 +89,5 @@ static const struct op_row rows[] = {
     {"ParametricSoftplus", 1, 1, 1, FLOATS, lower_formula, PARAMETRIC_SOFTPLUS},
     {"Scale", 1, 1, 1, FLOATS, lower_formula, SCALE},
     {"ScaledTanh", 1, 1, 1, FLOATS, lower_formula, SCALED_TANH},
+    {0},
 };
-
-const struct op_family withdrawn_ops = {"", rows, COUNT_OF(rows)};

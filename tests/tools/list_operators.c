@@ -2,10 +2,15 @@
 #include "frontend/lowering/table.h"
 
 #include <stdio.h>
+#include <string.h>
 
-static void print_row(const struct op_family *family, const struct op_row *row)
+static void print_row(const struct op_row *row)
 {
-    printf("%s %s %d", *family->domain ? family->domain : "ai.onnx", row->name, row->since);
+    const char *dot = strrchr(row->name, '.');
+    if (dot)
+        printf("%.*s %s %d", (int)(dot - row->name), row->name, dot + 1, row->since);
+    else
+        printf("ai.onnx %s %d", row->name, row->since);
     for (unsigned type = 0; row->max_inputs > 0 && (uint64_t)row->types >> type != 0; type++)
         if (row->types >> type & 1)
             printf(" %s", dtype_name((enum dtype)type));
@@ -15,7 +20,7 @@ static void print_row(const struct op_family *family, const struct op_row *row)
 int main(void)
 {
     for (int f = 0; op_family_at(f); f++)
-        for (int r = 0; r < op_family_at(f)->count; r++)
-            print_row(op_family_at(f), &op_family_at(f)->rows[r]);
+        for (const struct op_row *row = op_family_at(f); row->name; row++)
+            print_row(row);
     return 0;
 }

@@ -2,20 +2,12 @@
 
 #include <string.h>
 
-static const struct op_row *find_standard(struct op *op, const char *name, int64_t opset)
-{
-    Onnx__OperatorSetIdProto *import = &(Onnx__OperatorSetIdProto){.version = opset};
-    const Onnx__NodeProto node = {.op_type = arena_printf(op->g->arena, "%s", name)};
-    const struct op_row *row = find_operator((struct opsets){&import, 1}, &node);
-    if (!row)
-        op_refuse(op, "it is defined by %s, which opset %lld lacks", name, (long long)opset);
-    return row;
-}
-
 struct value *lower_as(struct op *op, const char *name, int64_t opset, struct value **inputs,
                        int input_count)
 {
-    const struct op_row *row = find_standard(op, name, opset);
+    const struct op_row *row = find_row(name, opset);
+    if (!row)
+        op_refuse(op, "it is defined by %s, which opset %lld lacks", name, (long long)opset);
     const struct op own = *op;
     op->opset = opset;
     op->variant = row->variant;
