@@ -45,6 +45,13 @@ void attr_ignore(struct op *op, const char *name)
         op->attribute_read[i] = true;
 }
 
+void attr_only(struct op *op, const char *name, int64_t value)
+{
+    if (attr_int(op, name, value) != value)
+        op_refuse(op, "attribute '%s' is supported only as %" PRId64 "; export the model with that",
+                  name, value);
+}
+
 int64_t attr_int(struct op *op, const char *name, int64_t fallback)
 {
     const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(INT), "an integer");
@@ -159,13 +166,19 @@ const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, 
     return graph;
 }
 
-int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min)
+struct ints attr_counted(struct op *op, const char *name, int count)
 {
     const struct ints list = attr_ints(op, name);
-    if (list.count == 0)
-        return min;
     if (list.count != count)
         op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
+    return list;
+}
+
+int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min)
+{
+    if (attr_ints(op, name).count == 0)
+        return min;
+    const struct ints list = attr_counted(op, name, count);
     if (list.items[i] < min || list.items[i] > INT32_MAX)
         op_refuse(op, "attribute '%s' has the invalid entry %" PRId64, name, list.items[i]);
     return list.items[i];

@@ -69,6 +69,16 @@ struct shape shape_between(const struct shape *shape, int first, int end)
     return part;
 }
 
+struct shape shape_spliced(struct op *op, const struct shape *shape, int first, int end,
+                           const struct shape *middle)
+{
+    struct shape result = shape_between(shape, 0, first);
+    shape_extend(op, &result, middle);
+    for (int d = end; d < shape->rank; d++)
+        shape_append(op, &result, shape->dims[d]);
+    return result;
+}
+
 expr size_between(struct graph *g, const struct shape *shape, int first, int end)
 {
     const struct shape part = shape_between(shape, first, end);
@@ -102,13 +112,56 @@ void op_check_shape(struct op *op, const struct shape *shape)
     op_check(op, count_elements(smallest, (size_t)shape->rank, &count, op->err));
 }
 
+struct nest nest_across(struct graph *g, enum node_kind kind, const struct shape *shape,
+                        struct axes inner)
+{
+    struct nest nest = {.node = node_create(g, kind), .shape = *shape, .inner = inner.mask};
+    nest.count = expr_index(g, 1);
+    for (int d = 0; d < shape->rank; d++)
+        if (!axes_have(&inner, d))
+            nest.at[d] = node_add_outer(g, nest.node, shape->dims[d]);
+    for (int d = 0; d < shape->rank; d++) {
+        if (!axes_have(&inner, d))
+            continue;
+        nest.at[d] = node_add_inner(g, nest.node, shape->dims[d]);
+        nest.count = expr_mul(g, nest.count, shape->dims[d]);
+    }
+    return nest;
+}
+
+struct nest nest_along(struct graph *g, enum node_kind kind, const struct shape *shape, int axis)
+{
+    return nest_across(g, kind, shape, axes_between(axis, axis + 1));
+}
+
 struct nest nest_begin(struct op *op, enum node_kind kind, const struct shape *shape)
 {
     op_check_shape(op, shape);
-    struct nest nest = {.node = node_create(op->g, kind), .shape = *shape};
-    for (int d = 0; d < shape->rank; d++)
-        nest.at[d] = node_add_outer(op->g, nest.node, shape->dims[d]);
-    return nest;
+    return nest_across(op->g, kind, shape, (struct axes){0});
+}
+
+struct nest map_begin(struct op *op, const struct shape *shape)
+{
+    return nest_begin(op, NODE_MAP, shape);
+}
+
+struct nest map_resized(struct op *op, const struct value *x, int axis, expr length)
+{
+    struct shape shape = x->shape;
+    shape.dims[axis] = length;
+    return map_begin(op, &shape);
+}
+
+expr load_along(struct graph *g, struct value *x, const struct nest *nest, int axis, expr index)
+{
+    struct nest source = *nest;
+    source.at[axis] = index;
+    return expr_load(g, x, source.at);
+}
+
+expr nest_sum(struct graph *g, const struct nest *nest, expr term)
+{
+    return node_accumulate(g, nest->node, OP_ADD, term);
 }
 
 struct value *nest_store(struct graph *g, const struct nest *nest, expr element)
@@ -116,44 +169,30 @@ struct value *nest_store(struct graph *g, const struct nest *nest, expr element)
     return node_store(g, nest->node, &nest->shape, nest->at, element);
 }
 
-struct reduction reduction_begin(struct graph *g, const struct shape *shape, struct axes axes)
+struct value *nest_store_as(struct graph *g, const struct nest *nest, enum dtype type, expr element)
 {
-    struct reduction reduction = {
-        .node = node_create(g, NODE_REDUCE),
-        .shape = *shape,
-        .axes = axes,
-        .count = expr_index(g, 1),
-    };
-    for (int d = 0; d < shape->rank; d++)
-        if (!axes_have(&axes, d))
-            reduction.at[d] = node_add_outer(g, reduction.node, shape->dims[d]);
-    for (int d = 0; d < shape->rank; d++) {
-        if (!axes_have(&axes, d))
-            continue;
-        reduction.at[d] = node_add_inner(g, reduction.node, shape->dims[d]);
-        reduction.count = expr_mul(g, reduction.count, shape->dims[d]);
-    }
-    return reduction;
+    return nest_store(g, nest, expr_cast(g, type, element));
 }
 
-struct value *reduction_store(struct graph *g, const struct reduction *reduction, bool keep_dims,
+struct value *reduction_store(struct graph *g, const struct nest *nest, bool keep_dims,
                               expr element)
 {
     struct shape shape = {0};
     struct position row = {0};
-    for (int d = 0; d < reduction->shape.rank; d++) {
-        const bool reduced = axes_have(&reduction->axes, d);
+    for (int d = 0; d < nest->shape.rank; d++) {
+        const bool reduced = nest->inner >> d & 1;
         if (reduced && !keep_dims)
             continue;
-        row.at[shape.rank] = reduced ? expr_index(g, 0) : reduction->at[d];
-        shape.dims[shape.rank++] = reduced ? expr_index(g, 1) : reduction->shape.dims[d];
+        row.at[shape.rank] = reduced ? expr_index(g, 0) : nest->at[d];
+        shape.dims[shape.rank++] = reduced ? expr_index(g, 1) : nest->shape.dims[d];
     }
-    return node_store(g, reduction->node, &shape, row.at, element);
+    return node_store(g, nest->node, &shape, row.at, element);
 }
 
-struct value *reduction_store_all(struct graph *g, const struct reduction *reduction, expr element)
+struct value *filled_with(struct op *op, const struct shape *shape, expr element)
 {
-    return node_store(g, reduction->node, &reduction->shape, reduction->at, element);
+    const struct nest map = map_begin(op, shape);
+    return nest_store(op->g, &map, element);
 }
 
 /* Moves `from_end` and `to_end` past the shortest runs of dimensions that provably hold equally
@@ -179,7 +218,7 @@ static void match_run(struct graph *g, const struct shape *from, int *from_end,
 struct value *reshape_value(struct op *op, struct value *x, const struct shape *shape)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, shape);
+    const struct nest map = map_begin(op, shape);
     struct position source = {0};
     for (int from_end = 0, to_end = 0; from_end < x->shape.rank;) {
         const int from_first = from_end;
@@ -208,4 +247,18 @@ expr op_data_index(struct op *op, expr index, expr dim, expr uses)
     /* A failed check reads element 0 instead, so there must be one. */
     op_require(op, expr_or(g, at_least(g, dim, 1), equals(g, uses, 0)), "%s", message);
     return expr_checked(g, index, dim, op_add_fault(op, message));
+}
+
+expr op_checked_index(struct op *op, expr x, expr limit, const char *message)
+{
+    struct graph *g = op->g;
+    /* A failed check reads element 0 instead, so there must be one. */
+    op_require(op, at_least(g, limit, 1), "%s", message);
+    return expr_checked(g, expr_cast(g, TYPE_INDEX, x), limit, op_add_fault(op, message));
+}
+
+expr nearest_index(struct graph *g, expr x, expr dim)
+{
+    const expr index = expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I32, x));
+    return clamp(g, index, expr_index(g, 0), expr_offset(g, dim, -1));
 }

@@ -111,9 +111,16 @@ struct value *lower_call(struct graph *g, struct op *op);
 bool op_has_input(const struct op *op, int i);
 struct value *op_input(struct op *op, int i);
 struct value *op_input_of(struct op *op, int i, unsigned types);
+/* The same, but NULL if the input is omitted. */
+struct value *op_optional_input(struct op *op, int i, unsigned types);
 /* An input that must have the first one's type. */
 struct value *op_input_alike(struct op *op, int i);
-void op_expect_rank(struct op *op, int i, int min, int max);
+/* An input that must have exactly this shape. */
+struct value *op_input_shaped(struct op *op, int i, unsigned types, const struct shape *shape);
+/* Refuses an input whose rank is out of range, and otherwise returns it. */
+struct value *op_expect_rank(struct op *op, int i, int min, int max);
+/* Refuses a node that has this optional input. `what` names it, as in "a quantised cache". */
+void op_forbid_input(struct op *op, int i, const char *what);
 /* The only element of an input, which may be computed at run time. */
 expr op_scalar(struct op *op, int i, unsigned types);
 /* The elements of a short input, as uniform expressions. What depends on data is read from the
@@ -155,6 +162,8 @@ bool attr_present(const struct op *op, const char *name);
 void attr_expect(struct op *op, const char *name);
 /* For an attribute that cannot change the result. */
 void attr_ignore(struct op *op, const char *name);
+/* Refuses a node whose attribute has any other value than the one that is implemented. */
+void attr_only(struct op *op, const char *name, int64_t value);
 int64_t attr_int(struct op *op, const char *name, int64_t fallback);
 /* An integer from `min` to INT32_MAX. A fallback below `min` makes the attribute mandatory. */
 int64_t attr_size(struct op *op, const char *name, int64_t min, int64_t fallback);
@@ -163,6 +172,8 @@ float attr_float(struct op *op, const char *name, float fallback);
 /* Lists are empty if absent. */
 struct ints attr_ints(struct op *op, const char *name);
 struct floats attr_floats(struct op *op, const char *name);
+/* A list that must have `count` entries. */
+struct ints attr_counted(struct op *op, const char *name, int count);
 /* Entry `i` of a list of `count` sizes, each `min` by default and at least that. */
 int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min);
 /* A mandatory string. */
@@ -189,42 +200,57 @@ bool axes_have(const struct axes *axes, int axis);
 void shape_append(struct op *op, struct shape *shape, expr dim);
 void shape_extend(struct op *op, struct shape *shape, const struct shape *more);
 struct shape shape_between(const struct shape *shape, int first, int end);
+/* The shape with `middle` in place of its dimensions from `first` up to, but not including, `end`.
+ */
+struct shape shape_spliced(struct op *op, const struct shape *shape, int first, int end,
+                           const struct shape *middle);
 expr size_between(struct graph *g, const struct shape *shape, int first, int end);
 struct shape shape_from_list(struct op *op, struct expr_list dims);
 /* Requires that no dimension is negative, and refuses a shape too large to exist. */
 void op_check_shape(struct op *op, const struct shape *shape);
 
-/* A node under construction, with one outer axis for each dimension of its result. */
+/* A node under construction, with one axis for each dimension of a shape. */
 struct nest {
     struct node *node;
     struct shape shape;
-    expr at[MAX_RANK];
+    expr at[MAX_RANK]; /* a position in the shape */
+    unsigned inner;    /* a bit for each dimension whose axis is an inner one */
+    expr count;        /* the product of those dimensions */
 };
 
+/* Here all the axes are outer ones, and the shape is checked. */
 struct nest nest_begin(struct op *op, enum node_kind kind, const struct shape *shape);
+struct nest map_begin(struct op *op, const struct shape *shape);
+/* A map over the shape of `x`, but with another length along one axis. */
+struct nest map_resized(struct op *op, const struct value *x, int axis, expr length);
+/* Here the dimensions in `inner` get inner axes. */
+struct nest nest_across(struct graph *g, enum node_kind kind, const struct shape *shape,
+                        struct axes inner);
+struct nest nest_along(struct graph *g, enum node_kind kind, const struct shape *shape, int axis);
+
+/* The element of `x` at the nest's position, but at `index` along one axis. */
+expr load_along(struct graph *g, struct value *x, const struct nest *nest, int axis, expr index);
+/* Sums a term over the inner axes. */
+expr nest_sum(struct graph *g, const struct nest *nest, expr term);
+/* Both store one element for each position in the whole shape. */
 struct value *nest_store(struct graph *g, const struct nest *nest, expr element);
-
-/* A reduce node over some axes of a shape. */
-struct reduction {
-    struct node *node;
-    struct shape shape;
-    struct axes axes;
-    expr at[MAX_RANK]; /* a position in the whole shape */
-    expr count;        /* of the elements that each accumulator folds */
-};
-
-struct reduction reduction_begin(struct graph *g, const struct shape *shape, struct axes axes);
-/* One element for each row. The reduced dimensions become 1, or go. */
-struct value *reduction_store(struct graph *g, const struct reduction *reduction, bool keep_dims,
+struct value *nest_store_as(struct graph *g, const struct nest *nest, enum dtype type,
+                            expr element);
+/* Stores one element for each row. The inner dimensions become 1, or go. */
+struct value *reduction_store(struct graph *g, const struct nest *nest, bool keep_dims,
                               expr element);
-/* One element for each position in the whole shape. */
-struct value *reduction_store_all(struct graph *g, const struct reduction *reduction, expr element);
 
+/* A tensor that holds one element everywhere. */
+struct value *filled_with(struct op *op, const struct shape *shape, expr element);
 /* The same elements in another shape of the same size. */
 struct value *reshape_value(struct op *op, struct value *x, const struct shape *shape);
 /* An index from data into a dimension: negative ones count from its end, and one that is out of
  * range fails the run. `uses` is the number of elements that are looked up. */
 expr op_data_index(struct op *op, expr index, expr dim, expr uses);
+/* An integer from data, as an index. The run fails with `message` unless 0 <= x < limit. */
+expr op_checked_index(struct op *op, expr x, expr limit, const char *message);
+/* The index of the element that is nearest to a whole number, in a dimension that is not empty. */
+expr nearest_index(struct graph *g, expr x, expr dim);
 
 /* ---- Broadcasting (broadcast.c) ---- */
 
@@ -283,6 +309,11 @@ static inline expr at_least(struct graph *g, expr x, double low)
     return expr_less_equal(g, number_like(g, x, low), x);
 }
 
+static inline expr exceeds(struct graph *g, expr x, double number)
+{
+    return expr_less(g, number_like(g, x, number), x);
+}
+
 static inline expr equals(struct graph *g, expr x, double number)
 {
     return expr_equal(g, x, number_like(g, x, number));
@@ -291,6 +322,11 @@ static inline expr equals(struct graph *g, expr x, double number)
 static inline expr is_nan(struct graph *g, expr x)
 {
     return expr_not(g, expr_equal(g, x, x));
+}
+
+static inline expr zero_unless(struct graph *g, expr condition, expr x)
+{
+    return expr_select(g, condition, x, number_like(g, x, 0));
 }
 
 /* A dimension, simplified with what has been required since it was built. */

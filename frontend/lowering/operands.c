@@ -71,6 +71,11 @@ struct value *op_input_of(struct op *op, int i, unsigned types)
     return x;
 }
 
+struct value *op_optional_input(struct op *op, int i, unsigned types)
+{
+    return op_has_input(op, i) ? op_input_of(op, i, types) : NULL;
+}
+
 struct value *op_input_alike(struct op *op, int i)
 {
     const enum dtype type = op_input(op, 0)->type;
@@ -81,7 +86,7 @@ struct value *op_input_alike(struct op *op, int i)
     return x;
 }
 
-void op_expect_rank(struct op *op, int i, int min, int max)
+struct value *op_expect_rank(struct op *op, int i, int min, int max)
 {
     const struct shape *shape = &op_input(op, i)->shape;
     if (shape->rank < min || shape->rank > max)
@@ -89,6 +94,24 @@ void op_expect_rank(struct op *op, int i, int min, int max)
                   shape_to_text(op->g, shape),
                   min == max ? "" : (shape->rank < min ? "at least " : "at most "),
                   shape->rank < min ? min : max);
+    return op->inputs[i];
+}
+
+struct value *op_input_shaped(struct op *op, int i, unsigned types, const struct shape *shape)
+{
+    struct value *x = op_input_of(op, i, types);
+    op_expect_rank(op, i, shape->rank, shape->rank);
+    for (int d = 0; d < shape->rank; d++)
+        op_require_equal(
+            op, x->shape.dims[d], shape->dims[d],
+            arena_printf(op->g->arena, "dimension %d of input %d and the size it needs", d, i));
+    return x;
+}
+
+void op_forbid_input(struct op *op, int i, const char *what)
+{
+    if (op_has_input(op, i))
+        op_refuse(op, "input %d (%s) is not supported; export the model without it", i, what);
 }
 
 expr op_scalar(struct op *op, int i, unsigned types)
@@ -134,16 +157,11 @@ _Noreturn void op_refuse_unknown(struct op *op, const struct value *x, const cha
                what);
 }
 
-static _Noreturn void refuse_unknown(struct op *op, int i)
-{
-    op_refuse_unknown(op, op->inputs[i], input_label(op, i));
-}
-
 static int count_known(struct op *op, int i)
 {
     const expr size = refresh(op->g, shape_size(op->g, &op_input(op, i)->shape));
     if (!expr_is_const(size))
-        refuse_unknown(op, i);
+        op_refuse_unknown(op, op->inputs[i], input_label(op, i));
     if (size->constant.i > MAX_KNOWN_ELEMENTS)
         op_refuse(op, "%s has too many elements", input_label(op, i));
     return (int)size->constant.i;
@@ -205,7 +223,7 @@ struct ints op_ints(struct op *op, int i)
     for (int n = 0; n < count; n++) {
         const expr element = value_element(op->g, x, n);
         if (!element || !expr_is_const(element))
-            refuse_unknown(op, i);
+            op_refuse_unknown(op, op->inputs[i], input_label(op, i));
         items[n] = clamped_index(op->g, element->constant.i)->constant.i;
     }
     return (struct ints){count, items};

@@ -1,6 +1,5 @@
 /* Activation functions. Each is a formula over one widened element. */
 #include "frontend/ops/common/activations.h"
-#include "frontend/ops/common/guards.h"
 
 #include <float.h>
 #include <math.h>
@@ -114,8 +113,8 @@ static expr shrink(struct op *op, expr x)
     const float limit = attr_float(op, "lambd", 0.5F);
     if (!dtype_is_float(x->type))
         return shrink_integer(g, x, limit, bias);
-    const expr not_below = expr_select(g, expr_less(g, number_like(g, x, limit), x),
-                                       plus(g, x, -bias), number_like(g, x, 0));
+    const expr not_below =
+        expr_select(g, exceeds(g, x, limit), plus(g, x, -bias), number_like(g, x, 0));
     return expr_select(g, expr_less(g, x, number_like(g, x, -limit)), plus(g, x, bias), not_below);
 }
 
@@ -185,9 +184,9 @@ static expr (*const formulas[])(struct op *op, expr x) = {
 static struct value *lower_activation(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr result = formulas[op->variant](op, load_wide(g, x, map.at));
-    return nest_store(g, &map, expr_cast(g, x->type, result));
+    return nest_store_as(g, &map, x->type, result);
 }
 
 /* The first input, activated, times the second. */
@@ -195,17 +194,17 @@ static struct value *lower_gated(struct graph *g, struct op *op)
 {
     struct value *gate = op_input(op, 0);
     struct value *linear = op_input_shaped(op, 1, 1U << gate->type, &gate->shape);
-    const struct nest map = nest_begin(op, NODE_MAP, &gate->shape);
+    const struct nest map = map_begin(op, &gate->shape);
     const expr opening = formulas[op->variant](op, load_wide(g, gate, map.at));
     const expr result = expr_mul(g, opening, load_wide(g, linear, map.at));
-    return nest_store(g, &map, expr_cast(g, gate->type, result));
+    return nest_store_as(g, &map, gate->type, result);
 }
 
 static struct value *lower_prelu(struct graph *g, struct op *op)
 {
     struct value *input = op_input(op, 0);
     struct value *slopes = op_input_alike(op, 1);
-    const struct nest map = nest_begin(op, NODE_MAP, &input->shape);
+    const struct nest map = map_begin(op, &input->shape);
     /* Before opset 7, a vector of slopes ran along the channels. */
     const bool per_channel = op->opset < 7 && slopes->shape.rank == 1 && map.shape.rank > 2;
     const struct shape covered = shape_between(&map.shape, 0, per_channel ? 2 : map.shape.rank);

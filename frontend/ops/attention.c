@@ -21,7 +21,7 @@ static struct value *apply_mask(struct op *op, struct value *scores, struct valu
 {
     struct graph *g = op->g;
     op_expect_rank(op, 3, 1, 4);
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     struct shape covered = map.shape;
     covered.dims[KEY] = mask->shape.dims[mask->shape.rank - 1];
     op_require(op, expr_less_equal(g, covered.dims[KEY], map.shape.dims[KEY]),
@@ -43,7 +43,7 @@ static struct value *hide_padding(struct op *op, struct value *scores, bool caus
     struct graph *g = op->g;
     const struct shape batch = shape_between(&scores->shape, 0, 1);
     struct value *lengths = op_input_shaped(op, 6, 1U << TYPE_I64, &batch);
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr later = expr_offset(g, expr_sub(g, map.shape.dims[QUERY], map.at[QUERY]), -1);
     const expr key = expr_cast(g, TYPE_I64, causal ? expr_add(g, map.at[KEY], later) : map.at[KEY]);
     return hide_scores(g, &map, scores, expr_less(g, key, expr_load(g, lengths, map.at)));

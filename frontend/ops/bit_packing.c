@@ -1,7 +1,7 @@
 /* Pack and Unpack: small codes in a stream of bits along one axis, low bits first. A group of codes
  * is stored as one number, whose digits they are. */
 #include "frontend/files/packing.h"
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 enum {
     MAX_GROUP = 62
@@ -94,7 +94,7 @@ static struct value *lower_pack(struct graph *g, struct op *op)
     expr term = load_entry(g, &p, groups, word, expr_floor_div(g, place, width));
     term = shift_by(g, OP_SHIFT_RIGHT, term, expr_floor_mod(g, place, width));
     term = shift_by(g, OP_SHIFT_LEFT, expr_and(g, term, number_like(g, term, 1)), bit);
-    return nest_store(g, &word, expr_cast(g, type, node_accumulate(g, word.node, OP_ADD, term)));
+    return nest_store_as(g, &word, type, nest_sum(g, &word, term));
 }
 
 /* Group `number` of the row of words, which may straddle several. */
@@ -133,7 +133,7 @@ static struct value *lower_unpack(struct graph *g, struct op *op)
                       expr_load(g, powers, (expr[]){expr_floor_mod(g, map.at[p.axis], size)}));
         code = expr_binary(g, OP_REM, code, number_like(g, code, (double)p.radix));
     }
-    return nest_store(g, &map, expr_cast(g, TYPE_U8, code));
+    return nest_store_as(g, &map, TYPE_U8, code);
 }
 
 const struct op_row bit_packing_ops[] = {

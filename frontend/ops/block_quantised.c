@@ -1,7 +1,6 @@
 /* ONNX Runtime's operators on weights of a few bits, with a scale for each block. They unpack an
  * element where they use it, so the weights are never stored any larger. */
 #include "frontend/files/packing.h"
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/quantisation.h"
 
 static enum dtype attr_packed_type(struct op *op)
@@ -107,8 +106,7 @@ enum weight_format {
 
 static struct value *lower_matmul(struct graph *g, struct op *op)
 {
-    struct value *a = op_input(op, 0);
-    op_expect_rank(op, 0, 1, MAX_RANK);
+    struct value *a = op_expect_rank(op, 0, 1, MAX_RANK);
     const int last = a->shape.rank - 1;
     const expr depth = expr_index(g, attr_size(op, "K", 1, 0));
     op_require_equal(op, a->shape.dims[last], depth, "the input's last dimension and K");
@@ -123,7 +121,7 @@ static struct value *lower_matmul(struct graph *g, struct op *op)
     if (op_has_input(op, 5))
         sum =
             expr_add(g, sum, widen(g, broadcast_load(op, op_input_alike(op, 5), &shape, nest.at)));
-    return nest_store(g, &nest, expr_cast(g, a->type, sum));
+    return nest_store_as(g, &nest, a->type, sum);
 }
 
 /* A tensor of `shape`, whose last dimension is packed as `type` if it is stored as u8. */
@@ -177,7 +175,7 @@ static struct value *lower_gather(struct graph *g, struct op *op)
     struct shape shape = shape_between(&table, 0, axis);
     shape_extend(op, &shape, &indices->shape);
     shape_extend(op, &shape, &after);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr given = expr_cast(g, TYPE_INDEX, expr_load(g, indices, map.at + axis));
     const expr index =
         expr_select(g, at_least(g, given, 0), given, expr_add(g, given, table.dims[axis]));
@@ -185,9 +183,7 @@ static struct value *lower_gather(struct graph *g, struct op *op)
     for (int d = 0; d < table.rank; d++)
         source.at[d] = d == axis ? index : map.at[d < axis ? d : d + indices->shape.rank - 1];
     const expr element = load_table(op, type, &table, source);
-    return nest_store(g, &map,
-                      expr_select(g, expr_within(g, index, table.dims[axis]), element,
-                                  number_like(g, element, 0)));
+    return nest_store(g, &map, zero_unless(g, expr_within(g, index, table.dims[axis]), element));
 }
 
 enum {

@@ -82,7 +82,7 @@ static struct value *lower_cast(struct graph *g, struct op *op)
         attr_ignore(op, "round_mode");
         return x;
     }
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     map.node->rounds = type == TYPE_F16;
     return nest_store(g, &map, convert(op, type, expr_load(g, x, map.at)));
 }
@@ -99,11 +99,10 @@ static struct value *lower_bit_cast(struct graph *g, struct op *op)
     /* Folding goes through doubles, which would change a signalling NaN. */
     if (x->data && dtype_bits(type) > 8)
         return graph_add_constant(g, type, &x->shape, x->data);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr element = expr_load(g, x, map.at);
     const expr bits = x->type == TYPE_BOOL ? expr_cast(g, TYPE_U8, element) : element;
-    return nest_store(
-        g, &map, expr_cast(g, type, expr_bitcast(g, type == TYPE_BOOL ? TYPE_U8 : type, bits)));
+    return nest_store_as(g, &map, type, expr_bitcast(g, type == TYPE_BOOL ? TYPE_U8 : type, bits));
 }
 
 const struct op_row cast_ops[] = {

@@ -54,7 +54,7 @@ static struct value *lower_constant_of_shape(struct graph *g, struct op *op)
         fill = expr_const(g, value->type, scalar_load(value->type, value->data, 0));
     }
     const struct shape shape = shape_from_list(op, op_indices(op, 0));
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     return nest_store(g, &map, fill);
 }
 
@@ -62,10 +62,10 @@ static struct value *lower_eye_like(struct graph *g, struct op *op)
 {
     op_expect_rank(op, 0, 2, 2);
     const struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr diagonal = expr_offset(g, map.at[0], attr_size(op, "k", INT32_MIN, 0));
     const enum dtype type = attr_type(op, "dtype", x->type);
-    return nest_store(g, &map, expr_cast(g, type, expr_equal(g, diagonal, map.at[1])));
+    return nest_store_as(g, &map, type, expr_equal(g, diagonal, map.at[1]));
 }
 
 static int clamp_to_rank(int64_t axis, int rank)
@@ -81,8 +81,7 @@ static struct value *lower_shape(struct graph *g, struct op *op)
     const struct shape part =
         shape_between(whole, clamp_to_rank(attr_int(op, "start", 0), whole->rank),
                       clamp_to_rank(attr_int(op, "end", whole->rank), whole->rank));
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){1, {expr_index(g, part.rank)}});
+    const struct nest map = map_begin(op, &(struct shape){1, {expr_index(g, part.rank)}});
     expr size = expr_number(g, TYPE_I64, 0);
     for (int d = part.rank - 1; d >= 0; d--) {
         const expr dim = expr_cast(g, TYPE_I64, part.dims[d]);
@@ -93,8 +92,8 @@ static struct value *lower_shape(struct graph *g, struct op *op)
 
 static struct value *lower_size(struct graph *g, struct op *op)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){0});
-    return nest_store(g, &map, expr_cast(g, TYPE_I64, shape_size(g, &op_input(op, 0)->shape)));
+    const struct nest map = map_begin(op, &(struct shape){0});
+    return nest_store_as(g, &map, TYPE_I64, shape_size(g, &op_input(op, 0)->shape));
 }
 
 /* The integer that a number was converted from, or NULL. */
@@ -158,10 +157,10 @@ static struct value *lower_range(struct graph *g, struct op *op)
         op_refuse(op, "attribute 'stash_type' must be 1 (float)");
     op_require(op, expr_not(g, equals(g, delta, 0)), "the step is 0");
     const expr count = expr_max(g, count_range(op, start, limit, delta), expr_index(g, 0));
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){1, {count}});
+    const struct nest map = map_begin(op, &(struct shape){1, {count}});
     const expr steps = expr_cast(g, dtype_for_arithmetic(type), map.at[0]);
     const expr element = expr_add(g, widen(g, start), expr_mul(g, steps, widen(g, delta)));
-    return nest_store(g, &map, expr_cast(g, type, element));
+    return nest_store_as(g, &map, type, element);
 }
 
 const struct op_row constant_ops[] = {

@@ -38,7 +38,7 @@ static struct value *convolution_finish(struct op *op, const struct convolution 
     struct value *x = op_input(op, 0);
     const struct nest *nest = &conv->nest;
     const expr element = load_spatial(g, x, nest->at[0], conv->source, tap->input);
-    const expr term = expr_select(g, tap->inside, element, number_like(g, element, 0));
+    const expr term = zero_unless(g, tap->inside, element);
     expr sum = node_contract(g, nest->node, term, weight);
     if (op_has_input(op, 2)) {
         struct value *bias = op_input_alike(op, 2);
@@ -47,7 +47,7 @@ static struct value *convolution_finish(struct op *op, const struct convolution 
                          "the numbers of biases and output channels");
         sum = expr_add(g, sum, load_wide(g, bias, &nest->at[1]));
     }
-    return nest_store(g, nest, expr_cast(g, x->type, sum));
+    return nest_store_as(g, nest, x->type, sum);
 }
 
 static struct value *lower_conv(struct graph *g, struct op *op)

@@ -1,5 +1,4 @@
 /* Det, by Gaussian elimination with partial pivoting: a loop with one iteration for each column. */
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 
 #include "ir/control.h"
@@ -14,7 +13,7 @@ static expr entry(struct graph *g, struct value *a, expr matrix, expr row, expr 
 static struct value *choose_pivots(struct graph *g, struct value *a, expr k)
 {
     const struct shape rows = shape_between(&a->shape, 0, 2);
-    const struct reduction r = reduction_begin(g, &rows, axes_between(1, 2));
+    const struct nest r = nest_along(g, NODE_REDUCE, &rows, 1);
     const expr magnitude = expr_unary(g, OP_ABS, entry(g, a, r.at[0], r.at[1], k));
     const expr merit =
         expr_select(g, expr_less(g, r.at[1], k), number_like(g, magnitude, -1), magnitude);
@@ -27,7 +26,7 @@ static struct value *choose_pivots(struct graph *g, struct value *a, expr k)
 static struct value *eliminate(struct op *op, struct value *a, struct value *pivots, expr k)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &a->shape);
+    const struct nest map = map_begin(op, &a->shape);
     const expr *at = map.at;
     const expr p = nearest_index(g, expr_load(g, pivots, at), a->shape.dims[1]);
     const expr row = expr_select(g, expr_equal(g, at[1], p), k, at[1]);
@@ -42,7 +41,7 @@ static struct value *multiply_pivots(struct op *op, struct value *product, struc
                                      struct value *pivots, expr k)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &product->shape);
+    const struct nest map = map_begin(op, &product->shape);
     const expr p = nearest_index(g, expr_load(g, pivots, map.at), a->shape.dims[1]);
     const expr y = expr_mul(g, expr_load(g, product, map.at), entry(g, a, map.at[0], p, k));
     return nest_store(g, &map, expr_select(g, expr_equal(g, p, k), y, expr_unary(g, OP_NEG, y)));
@@ -50,14 +49,13 @@ static struct value *multiply_pivots(struct op *op, struct value *product, struc
 
 static struct value *lower_det(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const struct shape batch = shape_between(&x->shape, 0, x->shape.rank - 2);
     const expr size = op_require_equal(op, x->shape.dims[batch.rank], x->shape.dims[batch.rank + 1],
                                        "the numbers of rows and columns");
     const struct shape flat = {3, {shape_size(g, &batch), size, size}};
     struct value *a = convert_value(op, reshape_value(op, x, &flat), dtype_for_arithmetic(x->type));
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){1, {flat.dims[0]}});
+    const struct nest map = map_begin(op, &(struct shape){1, {flat.dims[0]}});
     struct value *product = nest_store(g, &map, expr_number(g, a->type, 1));
 
     struct loop *loop = loop_begin(g, size);

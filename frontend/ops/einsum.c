@@ -152,9 +152,9 @@ static struct value *combine(struct op *op, const struct equation *eq, const str
         const expr factor = load_term(op, eq, b, indices);
         x = summed ? node_contract(g, nest.node, x, factor) : expr_mul(g, x, factor);
     } else if (summed) {
-        x = node_accumulate(g, nest.node, OP_ADD, x);
+        x = nest_sum(g, &nest, x);
     }
-    return nest_store(g, &nest, expr_cast(g, type, x));
+    return nest_store_as(g, &nest, type, x);
 }
 
 static struct value *lower_einsum(struct graph *g, struct op *op)

@@ -33,7 +33,7 @@ static struct operands load_operands(struct op *op)
         op->inputs[1] = align_legacy_operand(op, op_input(op, 1), shape.rank);
     for (int i = 1; i < op->input_count; i++)
         shape = broadcast_shapes(op, &shape, &op_input(op, i)->shape);
-    struct operands in = {nest_begin(op, NODE_MAP, &shape),
+    struct operands in = {map_begin(op, &shape),
                           arena_array(op->g->arena, (size_t)op->input_count, sizeof(expr))};
     for (int i = 0; i < op->input_count; i++)
         in.x[i] = broadcast_load(op, op->inputs[i], &shape, in.map.at);
@@ -119,7 +119,7 @@ static struct value *lower_mod(struct graph *g, struct op *op)
         return combine_two(op, truncates ? OP_REM : OP_FLOOR_MOD);
     const struct operands in = load_alike_operands(op);
     const expr rest = floored_remainder(g, widen(g, in.x[0]), widen(g, in.x[1]));
-    return nest_store(g, &in.map, expr_cast(g, type, rest));
+    return nest_store_as(g, &in.map, type, rest);
 }
 
 /* The IR shifts only unsigned numbers. A negative count becomes one beyond the width. */
@@ -183,7 +183,7 @@ static struct value *lower_pow(struct graph *g, struct op *op)
 {
     op_input_of(op, 1, NUMBERS);
     const struct operands in = load_operands(op);
-    return nest_store(g, &in.map, expr_cast(g, in.x[0]->type, power(g, in.x[0], in.x[1])));
+    return nest_store_as(g, &in.map, in.x[0]->type, power(g, in.x[0], in.x[1]));
 }
 
 /* From left to right while the list is short; by halves after that, to keep the depth small. */
@@ -200,7 +200,7 @@ static struct value *lower_variadic(struct graph *g, struct op *op)
 {
     const struct operands in = load_alike_operands(op);
     const expr result = fold(g, op->variant, in.x, op->input_count);
-    return nest_store(g, &in.map, expr_cast(g, in.x[0]->type, result));
+    return nest_store_as(g, &in.map, in.x[0]->type, result);
 }
 
 static struct value *lower_mean(struct graph *g, struct op *op)
@@ -208,7 +208,7 @@ static struct value *lower_mean(struct graph *g, struct op *op)
     const struct operands in = load_alike_operands(op);
     const expr sum = fold(g, OP_ADD, in.x, op->input_count);
     const expr mean = divide(g, sum, expr_index(g, op->input_count));
-    return nest_store(g, &in.map, expr_cast(g, in.x[0]->type, mean));
+    return nest_store_as(g, &in.map, in.x[0]->type, mean);
 }
 
 static struct value *lower_where(struct graph *g, struct op *op)

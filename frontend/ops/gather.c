@@ -1,5 +1,5 @@
 /* Operators that load at positions given by another tensor. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/ops/common/pieces.h"
 
 static struct value *lower_gather(struct graph *g, struct op *op)
 {
@@ -10,7 +10,7 @@ static struct value *lower_gather(struct graph *g, struct op *op)
     struct shape shape = shape_between(&x->shape, 0, axis);
     shape_extend(op, &shape, &indices->shape);
     shape_extend(op, &shape, &after);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr uses = shape_size(g, &indices->shape);
     /* A single known index is checked before the run instead of during it. */
     const expr known = expr_is(uses, 1) ? value_element(g, indices, 0) : NULL;
@@ -28,11 +28,10 @@ static struct value *lower_gather_elements(struct graph *g, struct op *op)
     struct value *indices = op_input_of(op, 1, SIGNED);
     const int axis = attr_axis(op, 0, x->shape.rank);
     require_element_indices(op, axis);
-    const struct nest map = nest_begin(op, NODE_MAP, &indices->shape);
-    struct nest source = map;
-    source.at[axis] = op_data_index(op, expr_load(g, indices, map.at), x->shape.dims[axis],
-                                    shape_size(g, &map.shape));
-    return nest_store(g, &map, expr_load(g, x, source.at));
+    const struct nest map = map_begin(op, &indices->shape);
+    const expr index = op_data_index(op, expr_load(g, indices, map.at), x->shape.dims[axis],
+                                     shape_size(g, &map.shape));
+    return nest_store(g, &map, load_along(g, x, &map, axis, index));
 }
 
 static struct value *lower_gather_nd(struct graph *g, struct op *op)
@@ -54,7 +53,7 @@ static struct value *lower_gather_nd(struct graph *g, struct op *op)
         shape.dims[d] = op_require_equal(op, shape.dims[d], x->shape.dims[d], "the batch sizes");
     const expr uses = shape_size(g, &shape);
     shape_extend(op, &shape, &slice);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     struct nest entry = map;
     for (int d = (int)batch; d < addressed; d++) {

@@ -1,6 +1,6 @@
 /* DequantizePacked: the block formats of GGUF. Each is a formula for one element of a block, so a
  * product unpacks its weights as it reads them. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 #include <string.h>
 
@@ -321,12 +321,12 @@ static struct value *lower_dequantise_packed(struct graph *g, struct op *op)
     op_divide_exactly(op, shape.dims[shape.rank - 1], length, "the last dimension");
     const struct shape stored = {1, {expr_index(g, count / format->elements * format->bytes)}};
     struct value *bytes = op_input_shaped(op, 0, ANY_TYPE, &stored);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr offset = shape_flatten(g, &shape, map.at);
     const struct block block = {g, bytes,
                                 expr_scale(g, expr_floor_div(g, offset, length), format->bytes),
                                 expr_floor_mod(g, offset, length)};
-    return nest_store(g, &map, expr_cast(g, type, format->decode(&block)));
+    return nest_store_as(g, &map, type, format->decode(&block));
 }
 
 const struct op_row gguf_ops[] = {

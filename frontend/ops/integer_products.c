@@ -23,7 +23,7 @@ static expr load_centred(struct op *op, struct value *x, struct value *zero, con
 /* The other operand is centred where it is used, because it is mostly a large constant. */
 static struct value *centre_activations(struct op *op, struct value *x, struct value *zero)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     return nest_store(op->g, &map, load_centred(op, x, zero, map.at));
 }
 
@@ -134,7 +134,7 @@ static struct product convolve(struct op *op, const struct quantised *x, const s
         in_filter.at[2 + d] = tap.kernel[d];
     const expr channel = expr_add(g, expr_mul(g, group, filter->dims[1]), in_filter.at[1]);
     const expr element = load_spatial(g, input, nest.at[0], channel, tap.input);
-    const expr term = expr_select(g, tap.inside, element, number_like(g, element, 0));
+    const expr term = zero_unless(g, tap.inside, element);
     const expr factor = load_centred(op, w->stored, zero, in_filter.at);
     struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
     product.scales[0] = align(op, x->scale, 0);
@@ -164,7 +164,7 @@ static struct value *requantise(struct op *op, const struct product *p, int scal
 {
     const expr divisor = op_scalar(op, scale, FLOATS);
     const expr zero = op_scalar(op, scale + 1, BYTES);
-    const struct nest map = nest_begin(op, NODE_MAP, &p->sums->shape);
+    const struct nest map = map_begin(op, &p->sums->shape);
     const expr scaled = scaled_sum(op, p, &map, divisor);
     return nest_store(op->g, &map, quantise(op->g, zero->type, scaled, zero));
 }
@@ -172,16 +172,11 @@ static struct value *requantise(struct op *op, const struct product *p, int scal
 /* `bias` may be NULL. */
 static struct value *to_float(struct op *op, const struct product *p, struct value *bias)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, &p->sums->shape);
+    const struct nest map = map_begin(op, &p->sums->shape);
     expr real = scaled_sum(op, p, &map, NULL);
     if (bias)
         real = expr_add(op->g, real, load_real(op, bias, &map));
-    return nest_store(op->g, &map, expr_cast(op->g, p->scales[0]->type, real));
-}
-
-static struct value *optional_input(struct op *op, int input, unsigned types)
-{
-    return op_has_input(op, input) ? op_input_of(op, input, types) : NULL;
+    return nest_store_as(op->g, &map, p->scales[0]->type, real);
 }
 
 static struct value *lower_matmul_integer(struct graph *g, struct op *op)
@@ -205,7 +200,7 @@ static struct value *multiply_to_float(struct op *op, const struct quantised *a,
                                        const struct quantised *b, int bias)
 {
     const struct product product = multiply(op, a, b, false, false);
-    return drop_vector_axes(op, to_float(op, &product, optional_input(op, bias, FLOATS)), a, b);
+    return drop_vector_axes(op, to_float(op, &product, op_optional_input(op, bias, FLOATS)), a, b);
 }
 
 static struct value *lower_matmul_to_float(struct graph *g, struct op *op)
@@ -233,7 +228,7 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
     op_expect_rank(op, 3, 2, 2);
     struct product product =
         multiply(op, &a, &b, attr_flag(op, "transA", false), attr_flag(op, "transB", false));
-    product.bias = optional_input(op, 6, 1 << TYPE_I32);
+    product.bias = op_optional_input(op, 6, 1 << TYPE_I32);
     product.alpha = attr_float(op, "alpha", 1);
     return op_has_input(op, 7) ? requantise(op, &product, 7) : to_float(op, &product, NULL);
 }
@@ -252,7 +247,7 @@ static struct value *lower_qlinear_conv(struct graph *g, struct op *op)
     const struct quantised x = op_quantised(op, 0, 1, 2);
     const struct quantised w = op_quantised(op, 3, 4, 5);
     struct product product = convolve(op, &x, &w);
-    product.bias = align(op, optional_input(op, 8, 1 << TYPE_I32), product.sums->shape.rank - 2);
+    product.bias = align(op, op_optional_input(op, 8, 1 << TYPE_I32), product.sums->shape.rank - 2);
     return requantise(op, &product, 6);
 }
 

@@ -57,8 +57,8 @@ static struct value *distances(struct op *op, struct value *a, struct value *b, 
     const expr k = node_add_inner(g, nest.node, width);
     const expr gap = expr_sub(g, load_wide(g, a, (expr[]){nest.at[0], k}),
                               load_wide(g, b, (expr[]){nest.at[1], k}));
-    const expr sum = node_accumulate(g, nest.node, OP_ADD, expr_mul(g, gap, gap));
-    return nest_store(g, &nest, expr_cast(g, a->type, squared ? sum : expr_unary(g, OP_SQRT, sum)));
+    const expr sum = nest_sum(g, &nest, expr_mul(g, gap, gap));
+    return nest_store_as(g, &nest, a->type, squared ? sum : expr_unary(g, OP_SQRT, sum));
 }
 
 static struct value *lower_distances(struct graph *g, struct op *op)
@@ -92,7 +92,7 @@ static struct value *similarities(struct op *op, int64_t count)
         kernel == RADIAL ? distances(op, rows, vectors, true) : weigh_rows(op, rows, vectors, NULL);
     if (kernel == LINEAR)
         return raw;
-    const struct nest map = nest_begin(op, NODE_MAP, &raw->shape);
+    const struct nest map = map_begin(op, &raw->shape);
     const expr x = expr_load(g, raw, map.at);
     if (kernel == RADIAL)
         return nest_store(g, &map, expr_unary(g, OP_EXP, times(g, x, -parameters[0])));
@@ -124,11 +124,10 @@ static struct value *lower_svm_regressor(struct graph *g, struct op *op)
     struct value *y = weigh_vectors(op, attr_size(op, "n_supports", 0, 0), 1);
     if (attr_int(op, "one_class", 0) == 0)
         return y;
-    const struct nest map = nest_begin(op, NODE_MAP, &y->shape);
+    const struct nest map = map_begin(op, &y->shape);
     const expr x = expr_load(g, y, map.at);
-    return nest_store(g, &map,
-                      expr_select(g, expr_less(g, number_like(g, x, 0), x), number_like(g, x, 1),
-                                  number_like(g, x, -1)));
+    return nest_store(
+        g, &map, expr_select(g, exceeds(g, x, 0), number_like(g, x, 1), number_like(g, x, -1)));
 }
 
 /* [row, class, rival]: what the class's support vectors add to its contest with the rival. Rivals
@@ -156,8 +155,7 @@ static struct value *sum_by_class(struct op *op, int classes)
     const expr term = expr_mul(g, expr_load(g, alike, (expr[]){nest.at[0], at}),
                                expr_load(g, weights, (expr[]){nest.at[2], at}));
     const expr is_member = expr_less(g, vector, look_up_index(g, starts + 1, classes, nest.at[1]));
-    return nest_store(g, &nest,
-                      node_accumulate(g, nest.node, OP_ADD, zero_unless(g, is_member, term)));
+    return nest_store(g, &nest, nest_sum(g, &nest, zero_unless(g, is_member, term)));
 }
 
 /* [row, pair]: above 0 if the first class of the pair wins. */
@@ -175,8 +173,7 @@ static struct value *decide_pairs(struct op *op, int classes)
         }
     }
     const expr *dims = sums->shape.dims;
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {dims[0], rho->shape.dims[0]}});
+    const struct nest map = map_begin(op, &(struct shape){2, {dims[0], rho->shape.dims[0]}});
     const expr i = nearest_index(g, look_up_index(g, firsts, length_of(rho), map.at[1]), dims[2]);
     const expr j = nearest_index(
         g, expr_offset(g, look_up_index(g, seconds, length_of(rho), map.at[1]), -1), dims[2]);
@@ -206,10 +203,9 @@ static struct value *count_votes(struct op *op, struct value *decisions, int cla
     const expr rival = node_add_inner(g, nest.node, count);
     const expr decision =
         expr_load(g, decisions, (expr[]){nest.at[0], pair_of(g, decisions, classes, own, rival)});
-    const expr wins = expr_select(g, expr_less(g, number_like(g, decision, 0), decision),
-                                  expr_less(g, own, rival), expr_less(g, rival, own));
-    return nest_store(g, &nest,
-                      node_accumulate(g, nest.node, OP_ADD, expr_cast(g, TYPE_I32, wins)));
+    const expr wins =
+        expr_select(g, exceeds(g, decision, 0), expr_less(g, own, rival), expr_less(g, rival, own));
+    return nest_store(g, &nest, nest_sum(g, &nest, expr_cast(g, TYPE_I32, wins)));
 }
 
 /* [row, class, rival]: Platt's estimate that the class beats the rival; 0 against itself. */
@@ -220,7 +216,7 @@ static struct value *pairwise_chances(struct op *op, struct value *decisions, in
     struct value *offsets = attr_line(op, "prob_b", decisions->shape.dims[1]->min);
     const expr count = expr_index(g, classes);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){3, {decisions->shape.dims[0], count, count}});
+        map_begin(op, &(struct shape){3, {decisions->shape.dims[0], count, count}});
     const expr pair = pair_of(g, decisions, classes, map.at[1], map.at[2]);
     const expr x = expr_add(g,
                             expr_mul(g, expr_load(g, decisions, (expr[]){map.at[0], pair}),

@@ -1,6 +1,5 @@
 /* Classification losses. */
 #include "frontend/ops/common/delegate.h"
-#include "frontend/ops/common/guards.h"
 
 enum summary {
     MEAN,
@@ -41,8 +40,7 @@ enum scores {
 
 static struct value *lower_loss(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     if (op->variant == LOGITS) {
         const struct setting axis = {.name = "axis", .number = 1, .is_integer = true};
         x = delegate(op,
@@ -55,14 +53,14 @@ static struct value *lower_loss(struct graph *g, struct op *op)
     const enum summary summary = attr_choice(op, "reduction", "mean|sum|none");
     expr weight = NULL;
     if (summary == NONE) {
-        const struct nest map = nest_begin(op, NODE_MAP, &examples);
+        const struct nest map = map_begin(op, &examples);
         const expr loss = example_loss(op, x, targets, map.at, &weight);
-        return nest_store(g, &map, expr_cast(g, x->type, loss));
+        return nest_store_as(g, &map, x->type, loss);
     }
-    const struct reduction all = reduction_begin(g, &examples, axes_between(0, examples.rank));
-    expr loss = node_accumulate(g, all.node, OP_ADD, example_loss(op, x, targets, all.at, &weight));
+    const struct nest all = nest_across(g, NODE_REDUCE, &examples, axes_between(0, examples.rank));
+    expr loss = nest_sum(g, &all, example_loss(op, x, targets, all.at, &weight));
     if (summary == MEAN)
-        loss = divide(g, loss, node_accumulate(g, all.node, OP_ADD, weight));
+        loss = divide(g, loss, nest_sum(g, &all, weight));
     return reduction_store(g, &all, false, expr_cast(g, x->type, loss));
 }
 

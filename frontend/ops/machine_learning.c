@@ -15,24 +15,21 @@ static struct value *lower_array_feature_extractor(struct graph *g, struct op *o
     if (x->shape.rank == 1)
         x = reshape_value(op, x, &(struct shape){2, {expr_index(g, 1), x->shape.dims[0]}});
     const int last = x->shape.rank - 1;
-    struct shape shape = x->shape;
-    shape.dims[last] = shape_size(g, &indices->shape);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, x, last, shape_size(g, &indices->shape));
     const struct position entry = shape_unflatten(g, &indices->shape, map.at[last]);
-    struct nest source = map;
-    source.at[last] = op_checked_index(op, expr_load(g, indices, entry.at), x->shape.dims[last],
-                                       "an index is out of range");
-    return nest_store(g, &map, expr_load(g, x, source.at));
+    const expr index = op_checked_index(op, expr_load(g, indices, entry.at), x->shape.dims[last],
+                                        "an index is out of range");
+    return nest_store(g, &map, load_along(g, x, &map, last, index));
 }
 
 static struct value *lower_binarizer(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr real =
         expr_cast(g, x->type == TYPE_F32 ? TYPE_F32 : TYPE_F64, expr_load(g, x, map.at));
-    const expr above = expr_less(g, number_like(g, real, attr_float(op, "threshold", 0)), real);
-    return nest_store(g, &map, expr_cast(g, x->type, above));
+    const expr above = exceeds(g, real, attr_float(op, "threshold", 0));
+    return nest_store_as(g, &map, x->type, above);
 }
 
 /* The entry for the feature at `map`, of a list that has one for each feature or one for all. */
@@ -46,23 +43,21 @@ static expr per_feature(struct op *op, const char *name, const struct nest *map)
 
 static struct value *lower_scaler(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 1, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 1, MAX_RANK);
     const enum dtype type = x->type == TYPE_F64 ? TYPE_F64 : TYPE_F32;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     expr y = expr_cast(g, type, expr_load(g, x, map.at));
     if (attr_present(op, "offset"))
         y = expr_sub(g, y, expr_cast(g, type, per_feature(op, "offset", &map)));
     if (attr_present(op, "scale"))
         y = expr_mul(g, y, expr_cast(g, type, per_feature(op, "scale", &map)));
-    return nest_store(g, &map, expr_cast(g, TYPE_F32, y));
+    return nest_store_as(g, &map, TYPE_F32, y);
 }
 
 static struct value *lower_imputer(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 1, MAX_RANK);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    struct value *x = op_expect_rank(op, 0, 1, MAX_RANK);
+    const struct nest map = map_begin(op, &x->shape);
     const expr element = expr_load(g, x, map.at);
     const float real = attr_float(op, "replaced_value_float", 0);
     const union scalar integer = {.i = attr_int(op, "replaced_value_int64", 0)};
@@ -85,11 +80,10 @@ static struct value *lower_normalizer(struct graph *g, struct op *op)
         L1,
         L2
     };
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 1, 2);
+    struct value *x = op_expect_rank(op, 0, 1, 2);
     const int kind = attr_choice(op, "norm", "MAX|L1|L2");
-    const struct reduction row =
-        reduction_begin(g, &x->shape, axes_between(x->shape.rank - 1, x->shape.rank));
+    const struct nest row =
+        nest_across(g, NODE_REDUCE, &x->shape, axes_between(x->shape.rank - 1, x->shape.rank));
     const expr element = expr_cast(g, TYPE_F32, expr_load(g, x, row.at));
     const expr terms[] = {
         expr_select(g, is_nan(g, element), number_like(g, element, -INFINITY), element),
@@ -97,8 +91,8 @@ static struct value *lower_normalizer(struct graph *g, struct op *op)
     expr norm = node_accumulate(g, row.node, kind == MAX ? OP_MAX : OP_ADD, terms[kind]);
     if (kind == L2)
         norm = expr_unary(g, OP_SQRT, norm);
-    return reduction_store_all(
-        g, &row, expr_select(g, equals(g, norm, 0), element, divide(g, element, norm)));
+    return nest_store(g, &row,
+                      expr_select(g, equals(g, norm, 0), element, divide(g, element, norm)));
 }
 
 /* Each input is cut, or padded with zeros, to its stated width. */
@@ -114,8 +108,8 @@ static struct value *lower_feature_vectorizer(struct graph *g, struct op *op)
                                    {size_between(g, &x->shape, 0, first),
                                     size_between(g, &x->shape, first, x->shape.rank)}};
         x = reshape_value(op, x, &flat);
-        const struct nest map = nest_begin(
-            op, NODE_MAP, &(struct shape){2, {flat.dims[0], expr_index(g, widths.items[i])}});
+        const struct nest map =
+            map_begin(op, &(struct shape){2, {flat.dims[0], expr_index(g, widths.items[i])}});
         const expr element = expr_cast(g, TYPE_F32, expr_load(g, x, map.at));
         parts[i] =
             nest_store(g, &map, zero_unless(g, expr_less(g, map.at[1], flat.dims[1]), element));
@@ -244,7 +238,7 @@ static struct value *lower_label_encoder(struct graph *g, struct op *op)
     expect_like_keys(op, x, keys, false);
     if (length_of(keys) != length_of(values))
         op_refuse(op, "there are %d keys, but %d values", length_of(keys), length_of(values));
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr position = find_key(g, keys, expr_load(g, x, map.at));
     const expr fallback = read_default(op, values);
     struct value *y = nest_store(
@@ -260,15 +254,14 @@ static struct value *lower_one_hot_encoder(struct graph *g, struct op *op)
     expect_like_keys(op, x, categories, true);
     struct shape shape = x->shape;
     shape_append(op, &shape, categories->shape.dims[0]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr element = expr_load(g, x, map.at);
     expr position = expr_select(g, is_nan(g, element), expr_index(g, -1),
                                 find_key(g, categories, expr_cast(g, categories->type, element)));
     if (!attr_flag(op, "zeros", true))
         position = op_checked_index(op, position, categories->shape.dims[0],
                                     "a value is in none of the categories");
-    return nest_store(g, &map,
-                      expr_cast(g, TYPE_F32, expr_equal(g, position, map.at[x->shape.rank])));
+    return nest_store_as(g, &map, TYPE_F32, expr_equal(g, position, map.at[x->shape.rank]));
 }
 
 /* The result is the matrix itself, whose columns are labelled with the maps' keys. */
@@ -285,7 +278,7 @@ static struct value *lower_zip_map(struct graph *g, struct op *op)
     const expr count = op_require_equal(op, x->shape.dims[1], expr_index(g, keys.count),
                                         "the numbers of columns and keys");
     /* A copy, since the scores may be an output without labels too. */
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){2, {x->shape.dims[0], count}});
+    const struct nest map = map_begin(op, &(struct shape){2, {x->shape.dims[0], count}});
     struct value *maps = nest_store(g, &map, expr_load(g, x, map.at));
     maps->labels = arena_copy(g->arena, &keys, sizeof keys);
     return maps;

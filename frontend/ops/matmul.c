@@ -1,5 +1,5 @@
 /* Matrix products. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 #include <math.h>
 
@@ -43,7 +43,7 @@ static struct value *lower_matmul(struct graph *g, struct op *op)
     const expr n = b->shape.rank > 1 ? nest.at[shape.rank - 1] : NULL;
     const expr term = load_matrix(op, a, &batch, nest.at, m, k, k);
     const expr factor = load_matrix(op, b, &batch, nest.at, k, n, k);
-    return nest_store(g, &nest, expr_cast(g, a->type, node_contract(g, nest.node, term, factor)));
+    return nest_store_as(g, &nest, a->type, node_contract(g, nest.node, term, factor));
 }
 
 static expr scaled_by(struct op *op, expr x, const char *attribute)
@@ -85,7 +85,7 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
         const expr c = broadcast_load(op, op_input_alike(op, 2), &shape, nest.at);
         result = expr_add(g, result, scaled_by(op, widen(g, c), "beta"));
     }
-    return nest_store(g, &nest, expr_cast(g, a->type, result));
+    return nest_store_as(g, &nest, a->type, result);
 }
 
 /* Each row meets the matrices that its indices pick, as in a mixture of experts. */
@@ -116,7 +116,7 @@ static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
             op_input_shaped(op, 3, 1U << x->type, &(struct shape){2, {dims[0], shape.dims[2]}});
         sum = expr_add(g, sum, load_wide(g, bias, (expr[]){group, nest.at[2]}));
     }
-    return nest_store(g, &nest, expr_cast(g, x->type, sum));
+    return nest_store_as(g, &nest, x->type, sum);
 }
 
 const struct op_row matmul_ops[] = {

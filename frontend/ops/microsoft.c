@@ -1,6 +1,5 @@
 /* The fused operators that ONNX Runtime's optimiser leaves in models, taken apart again. */
 #include "frontend/ops/common/delegate.h"
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
 #include "frontend/ops/common/selection.h"
@@ -86,9 +85,10 @@ static struct value *inverse_root_mean_square(struct op *op, struct value *x, in
                                               float epsilon)
 {
     struct graph *g = op->g;
-    const struct reduction row = reduction_begin(g, &x->shape, axes_between(axis, x->shape.rank));
+    const struct nest row =
+        nest_across(g, NODE_REDUCE, &x->shape, axes_between(axis, x->shape.rank));
     const expr element = load_wide(g, x, row.at);
-    const expr sum = node_accumulate(g, row.node, OP_ADD, expr_mul(g, element, element));
+    const expr sum = nest_sum(g, &row, expr_mul(g, element, element));
     const expr root = expr_unary(
         g, OP_SQRT, plus(g, divide(g, sum, row.count), attr_float(op, "epsilon", epsilon)));
     return reduction_store(g, &row, true, divide(g, number_like(g, root, 1), root));
@@ -108,7 +108,7 @@ static struct value *lower_skip_norm(struct graph *g, struct op *op)
         op_set_output(op, 2, inverse);
     }
     return normalise(op, norm_names[op->variant], sum, op_input_alike(op, 2),
-                     centred && op_has_input(op, 3) ? op_input(op, 3) : NULL);
+                     centred ? op_optional_input(op, 3, ANY_TYPE) : NULL);
 }
 
 static struct value *lower_early_norm(struct graph *g, struct op *op)
@@ -189,12 +189,12 @@ static expr look_up(struct op *op, const struct nest *map, int table, int ids)
 
 static struct value *count_tokens(struct graph *g, struct op *op, const struct shape *tokens)
 {
-    const struct reduction row = reduction_begin(g, tokens, axes_between(1, 2));
+    const struct nest row = nest_along(g, NODE_REDUCE, tokens, 1);
     const expr present =
         op_has_input(op, 7)
             ? equals(g, expr_load(g, op_input_shaped(op, 7, SIGNED, tokens), row.at), 1)
             : expr_bool(g, false);
-    const expr count = node_accumulate(g, row.node, OP_ADD, expr_cast(g, TYPE_I32, present));
+    const expr count = nest_sum(g, &row, expr_cast(g, TYPE_I32, present));
     return reduction_store(g, &row, false, count);
 }
 
@@ -208,14 +208,14 @@ static struct value *lower_embed_norm(struct graph *g, struct op *op)
     attr_ignore(op, "mask_index_type");
     struct shape shape = *tokens;
     shape_append(op, &shape, words->shape.dims[1]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     expr element = look_up(op, &map, 2, 0);
     element = expr_add(g, element, look_up(op, &map, 3, 8));
     if (op_has_input(op, 1))
         element = expr_add(g, element, look_up(op, &map, 4, 1));
     else
         op_forbid_input(op, 4, "segment embeddings with no segment ids");
-    struct value *sum = nest_store(g, &map, expr_cast(g, words->type, element));
+    struct value *sum = nest_store_as(g, &map, words->type, element);
     struct value *y = normalise(op, "LayerNormalization", sum, op_input(op, 5), op_input(op, 6));
     op_set_output(op, 1, count_tokens(g, op, tokens));
     op_set_output(op, 2, sum);
@@ -296,9 +296,9 @@ static struct value *lower_fused_matmul(struct graph *g, struct op *op)
     struct value *a = transpose_operand(op, 0, "transA", "transBatchA");
     struct value *b = transpose_operand(op, 1, "transB", "transBatchB");
     struct value *product = delegate_plain(op, "MatMul", a, b);
-    const struct nest map = nest_begin(op, NODE_MAP, &product->shape);
+    const struct nest map = map_begin(op, &product->shape);
     const expr y = times(g, load_wide(g, product, map.at), attr_float(op, "alpha", 1));
-    return activate(op, nest_store(g, &map, expr_cast(g, a->type, y)));
+    return activate(op, nest_store_as(g, &map, a->type, y));
 }
 
 enum product {
@@ -328,7 +328,7 @@ static struct value *lower_nhwc_conv(struct graph *g, struct op *op)
     struct value *filter = op_input(op, 1);
     struct value *inputs[] = {channels_first(op, op_input(op, 0)),
                               op->variant == CHANNELS_LAST ? channels_first(op, filter) : filter,
-                              op_has_input(op, 2) ? op_input(op, 2) : NULL};
+                              op_optional_input(op, 2, ANY_TYPE)};
     struct value *y = lower_as(op, "Conv", NEWEST_OPSET, inputs, inputs[2] ? 3 : 2);
     return activate(op, add_optional(op, channels_last(op, y), 3));
 }
@@ -345,10 +345,9 @@ static struct value *lower_unfold(struct graph *g, struct op *op)
     struct shape shape = x->shape;
     shape.dims[axis] = expr_offset(g, expr_floor_div(g, spare, step), 1);
     shape_append(op, &shape, size);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[axis] = expr_add(g, expr_mul(g, map.at[axis], step), map.at[x->shape.rank]);
-    return nest_store(g, &map, expr_load(g, x, source.at));
+    const struct nest map = map_begin(op, &shape);
+    const expr index = expr_add(g, expr_mul(g, map.at[axis], step), map.at[x->shape.rank]);
+    return nest_store(g, &map, load_along(g, x, &map, axis, index));
 }
 
 static struct value *lower_expand_dims(struct graph *g, struct op *op)

@@ -17,11 +17,6 @@ struct attention {
     bool causal;
 };
 
-static struct value *optional_input(struct op *op, int i, unsigned types)
-{
-    return op_has_input(op, i) ? op_input_of(op, i, types) : NULL;
-}
-
 /* A mask of rank 1 holds each batch entry's end, and perhaps after those each one's start. The form
  * of 3 * batch + 2 entries adds offsets that only a packed batch needs. */
 static expr within_bounds(struct op *op, const struct nest *map, struct value *mask)
@@ -71,7 +66,7 @@ static struct value *write_tokens(struct op *op, const struct attention *a, enum
     const expr spare = expr_sub(g, past->shape.dims[TOKEN], fresh->shape.dims[TOKEN]);
     op_require(op, expr_within(g, a->past_length, expr_offset(g, spare, 1)),
                "past_sequence_length leaves no room for the new tokens in the past's buffer");
-    const struct nest map = nest_begin(op, NODE_MAP, &past->shape);
+    const struct nest map = map_begin(op, &past->shape);
     struct nest later = map;
     later.at[TOKEN] = expr_sub(g, map.at[TOKEN], a->past_length);
     const expr is_new = expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]);
@@ -97,7 +92,7 @@ static struct value *gather_beams(struct op *op, const struct attention *a, stru
                      "the cache indirection's beams and the batch size");
     op_require_equal(op, dims[2], a->pasts[KEYS]->shape.dims[TOKEN],
                      "the lengths of the cache indirection and of the past's buffer");
-    const struct nest map = nest_begin(op, NODE_MAP, &tokens->shape);
+    const struct nest map = map_begin(op, &tokens->shape);
     const expr entry = expr_floor_div(g, map.at[BATCH], dims[1]);
     const expr own = expr_floor_mod(g, map.at[BATCH], dims[1]);
     const expr origin = load_place(g, a->origins, (expr[]){entry, own, map.at[TOKEN]});
@@ -105,9 +100,8 @@ static struct value *gather_beams(struct op *op, const struct attention *a, stru
         expr_and(g, follows_beams(g, a), expr_less(g, map.at[TOKEN], a->past_length));
     const expr beam = op_checked_index(op, expr_select(g, is_past, origin, own), dims[1],
                                        "the cache indirection names a beam that does not exist");
-    struct nest source = map;
-    source.at[BATCH] = expr_add(g, expr_mul(g, entry, dims[1]), beam);
-    return nest_store(g, &map, expr_load(g, tokens, source.at));
+    const expr index = expr_add(g, expr_mul(g, entry, dims[1]), beam);
+    return nest_store(g, &map, load_along(g, tokens, &map, BATCH, index));
 }
 
 /* ONNX Runtime gives all the beams of entry i row i of the bias. */
@@ -116,12 +110,11 @@ static struct value *bias_of_beams(struct op *op, const struct attention *a)
     struct graph *g = op->g;
     if (a->bias->shape.rank != 4)
         return a->bias;
-    const struct nest map = nest_begin(op, NODE_MAP, &a->bias->shape);
-    struct nest source = map;
-    source.at[BATCH] =
+    const struct nest map = map_begin(op, &a->bias->shape);
+    const expr index =
         expr_select(g, follows_beams(g, a),
                     expr_floor_div(g, map.at[BATCH], a->origins->shape.dims[1]), map.at[BATCH]);
-    return nest_store(g, &map, expr_load(g, a->bias, source.at));
+    return nest_store(g, &map, load_along(g, a->bias, &map, BATCH, index));
 }
 
 /* Puts all the keys and values in place of the new ones, and gives what the next step's past is. */
@@ -149,10 +142,9 @@ static void join_past(struct op *op, struct attention *a, struct value **present
 static struct value *show_scores(struct op *op, struct value *scores, enum dtype type)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr score = expr_load(g, scores, map.at);
-    return nest_store(g, &map,
-                      expr_cast(g, type, expr_max(g, score, number_like(g, score, -FLT_MAX))));
+    return nest_store_as(g, &map, type, expr_max(g, score, number_like(g, score, -FLT_MAX)));
 }
 
 /* After join_past(). A masked key only loses a finite amount. Output 3 is the scores. */
@@ -166,7 +158,7 @@ static struct value *attend(struct op *op, const struct attention *a)
     if (a->bias)
         scores = bias_scores(op, scores, a->bias);
     if (a->mask) {
-        const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+        const struct nest map = map_begin(op, &scores->shape);
         const expr score = expr_load(g, scores, map.at);
         const expr allowed = mask_allows(op, &map, a->mask);
         scores = nest_store(g, &map, expr_select(g, allowed, score, plus(g, score, penalty)));
@@ -183,7 +175,7 @@ static struct value *attend(struct op *op, const struct attention *a)
 /* Input `i` is the number of beams, which the cache indirection in the next one gives too. */
 static struct value *read_origins(struct op *op, int i)
 {
-    struct value *origins = optional_input(op, i + 1, SIGNED);
+    struct value *origins = op_optional_input(op, i + 1, SIGNED);
     if (origins && op_has_input(op, i)) {
         op_expect_rank(op, i + 1, 3, 3);
         op_require_equal(op, op_index(op, i), origins->shape.dims[1],
@@ -233,8 +225,8 @@ static struct value *attend_to_product(struct op *op, struct value *packed)
             op, "Add", packed,
             op_input_shaped(op, 2, FLOATS, &(struct shape){1, {packed->shape.dims[2]}}));
     expr widths[PARTS];
-    struct attention a = {.mask = optional_input(op, 3, 1U << TYPE_I32),
-                          .bias = optional_input(op, 5, FLOATS),
+    struct attention a = {.mask = op_optional_input(op, 3, 1U << TYPE_I32),
+                          .bias = op_optional_input(op, 5, FLOATS),
                           .origins = read_origins(op, 7),
                           .causal = attr_flag(op, "unidirectional", false)};
     if (attr_flag(op, "past_present_share_buffer", false) && op_has_input(op, 4))
@@ -275,8 +267,8 @@ static struct value *lower_quantised_attention(struct graph *g, struct op *op)
     struct value *packed = convert_value(op, dequantise(op, &sums), x.scale->type);
     /* From here on, the inputs stand where Attention has them. */
     op->inputs[0] = packed;
-    op->inputs[3] = op_has_input(op, 5) ? op_input(op, 5) : NULL;
-    op->inputs[4] = op_has_input(op, 8) ? op_input(op, 8) : NULL;
+    op->inputs[3] = op_optional_input(op, 5, ANY_TYPE);
+    op->inputs[4] = op_optional_input(op, 8, ANY_TYPE);
     op->input_count = 5;
     return attend_to_product(op, packed);
 }
@@ -342,8 +334,8 @@ static void read_multi_head(struct op *op, int bias, struct value **parts)
 static struct value *attend_to_parts(struct op *op, struct attention *a, int first,
                                      bool shares_buffer)
 {
-    a->mask = optional_input(op, first, 1U << TYPE_I32);
-    a->bias = optional_input(op, first + 1, FLOATS);
+    a->mask = op_optional_input(op, first, 1U << TYPE_I32);
+    a->bias = op_optional_input(op, first + 1, FLOATS);
     if (op_has_input(op, first + 2) || op_has_input(op, first + 3)) {
         a->pasts[KEYS] = op_input(op, first + 2);
         a->pasts[VALUES] = op_input(op, first + 3);
@@ -358,7 +350,7 @@ static struct value *attend_to_parts(struct op *op, struct attention *a, int fir
 
 static struct value *lower_multi_head(struct graph *g, struct op *op)
 {
-    struct attention a = {.origins = optional_input(op, 9, SIGNED),
+    struct attention a = {.origins = op_optional_input(op, 9, SIGNED),
                           .causal = attr_flag(op, "unidirectional", false)};
     read_multi_head(op, 3, a.parts);
     const expr queries = a.parts[QUERIES]->shape.dims[TOKEN];

@@ -8,7 +8,7 @@ static struct value *count_positions(struct op *op, const struct value *x, struc
     struct graph *g = op->g;
     const struct shape batch = shape_between(&x->shape, 0, 1);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {batch.dims[0], x->shape.dims[TOKEN]}});
+        map_begin(op, &(struct shape){2, {batch.dims[0], x->shape.dims[TOKEN]}});
     const expr start = broadcast_load(op, starts, &batch, map.at);
     return nest_store(g, &map, expr_add(g, start, expr_cast(g, start->type, map.at[1])));
 }
@@ -47,13 +47,13 @@ static struct cache read_cache(struct op *op, struct value *const *parts)
     op_require_equal(op, shape_size(g, &lengths->shape), batch.dims[0],
                      "the numbers of lengths and batch entries");
     cache.lasts = reshape_value(op, lengths, &batch);
-    const struct nest map = nest_begin(op, NODE_MAP, &batch);
+    const struct nest map = map_begin(op, &batch);
     const expr last = expr_cast(g, TYPE_INDEX, expr_load(g, cache.lasts, map.at));
     const expr before =
         zero_unless(g, expr_less(g, fresh, total), expr_sub(g, expr_offset(g, last, 1), fresh));
     const expr limit = expr_offset(g, expr_sub(g, total, fresh), 1);
     const expr start = op_checked_index(op, before, limit, "seqlens_k does not fit the cache");
-    cache.starts = nest_store(g, &map, expr_cast(g, TYPE_I32, start));
+    cache.starts = nest_store_as(g, &map, TYPE_I32, start);
     return cache;
 }
 
@@ -62,15 +62,14 @@ static struct value *update_cache(struct op *op, const struct cache *cache, int 
                                   struct value *fresh)
 {
     struct graph *g = op->g;
-    struct shape shape = fresh->shape;
-    shape.dims[TOKEN] = cache->length;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, fresh, TOKEN, cache->length);
     const expr start = expr_add(g, load_place(g, cache->starts, map.at), cache->reused);
     struct nest later = map;
     later.at[TOKEN] = expr_sub(g, map.at[TOKEN], start);
     expr element = zero_unless(g, expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]),
                                expr_load(g, fresh, later.at));
     if (op_has_input(op, 3)) {
+        struct shape shape = map.shape;
         shape.dims[TOKEN] = op_input(op, 3)->shape.dims[TOKEN];
         struct value *past = op_input_shaped(op, input, 1U << fresh->type, &shape);
         element =
@@ -104,9 +103,7 @@ static struct value *widen_bias(struct op *op, const struct cache *cache)
     if (expr_is(width, 1))
         return bias;
     op_require(op, expr_less_equal(g, cache->total, width), "the bias must cover the total length");
-    struct shape shape = bias->shape;
-    shape.dims[KEY] = cache->length;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, bias, KEY, cache->length);
     return nest_store(g, &map,
                       zero_unless(g, expr_less(g, map.at[KEY], width), expr_load(g, bias, map.at)));
 }
@@ -121,12 +118,10 @@ static void show_scores(struct op *op, const struct cache *cache, struct value *
         op_refuse(op, "attribute 'qk_output' must be from 0 to 2");
     if (stage == 0 || !op_wants_output(op, 3))
         return;
-    struct shape shape = scores->shape;
-    shape.dims[KEY] = cache->total;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, scores, KEY, cache->total);
     const expr shown = zero_unless(g, is_visible(op, cache, map.at),
                                    expr_load(g, stage == 1 ? scores : weights, map.at));
-    op_set_output(op, 3, nest_store(g, &map, expr_cast(g, op_input(op, 0)->type, shown)));
+    op_set_output(op, 3, nest_store_as(g, &map, op_input(op, 0)->type, shown));
 }
 
 static void read_grouped(struct op *op, struct value **parts)
@@ -161,7 +156,7 @@ static struct value *read_positions(struct op *op, const struct cache *cache,
     struct value *given = op_input_of(op, 9, SIGNED);
     op_expect_rank(op, 9, 2, 2);
     const struct shape shape = {2, {query->shape.dims[BATCH], query->shape.dims[TOKEN]}};
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr zero = expr_index(g, 0);
     const expr first = broadcast_load(op, given, &shape, (expr[]){zero, zero});
     return nest_store(g, &map,
@@ -222,7 +217,7 @@ static struct value *lower_grouped(struct graph *g, struct op *op)
         op, attention_scores(op, parts[QUERIES], parts[KEYS], attr_float(op, "scale", 0)));
     if (op_has_input(op, 10))
         scores = bias_scores(op, scores, widen_bias(op, &cache));
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     scores = hide_scores(g, &map, scores, is_visible(op, &cache, map.at));
     struct value *weights = attention_weights(op, scores, read_sinks(op, scores));
     show_scores(op, &cache, scores, weights);

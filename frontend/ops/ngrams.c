@@ -1,5 +1,5 @@
 /* TfIdfVectorizer on integers. Each column of the result counts its own n-gram in the row. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 enum {
     MAX_GRAM_LENGTH = 64
@@ -98,7 +98,7 @@ static expr count_matches(struct op *op, const struct nest *nest, const struct v
         matches = expr_and(g, matches, expr_or(g, expr_not(g, at_least(g, length, i + 1)), found));
         source.at[last] = expr_add(g, source.at[last], expr_offset(g, skip, 1));
     }
-    return node_accumulate(g, nest->node, OP_ADD, expr_cast(g, TYPE_I32, matches));
+    return nest_sum(g, nest, expr_cast(g, TYPE_I32, matches));
 }
 
 enum weighting {

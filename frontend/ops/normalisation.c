@@ -9,13 +9,13 @@ struct moments {
     expr centred; /* the element less the mean */
 };
 
-static expr row_mean(struct graph *g, const struct reduction *row, expr x)
+static expr row_mean(struct graph *g, const struct nest *row, expr x)
 {
-    return divide(g, node_accumulate(g, row->node, OP_ADD, x), row->count);
+    return divide(g, nest_sum(g, row, x), row->count);
 }
 
 /* What `x` is at the start of the row; 0 if the row is empty. */
-static expr row_first(struct graph *g, const struct reduction *row, expr x)
+static expr row_first(struct graph *g, const struct nest *row, expr x)
 {
     expr start[MAX_AXES] = {0};
     for (int n = 0; n < row->node->axis_count; n++)
@@ -28,7 +28,7 @@ static expr row_first(struct graph *g, const struct reduction *row, expr x)
 /* In two passes: the mean of the squares less the square of the mean would cancel badly. Both work
  * on offsets from the first element, since a float cannot hold a large mean to the precision that
  * a small spread needs. */
-static struct moments row_moments(struct graph *g, const struct reduction *row, expr x)
+static struct moments row_moments(struct graph *g, const struct nest *row, expr x)
 {
     const expr first = row_first(g, row, x);
     const expr offset = expr_sub(g, x, first);
@@ -87,7 +87,7 @@ static expr scale_and_shift(struct op *op, const struct moments *moments, expr c
     return expr_cast(g, op_input(op, 0)->type, y);
 }
 
-static void update_running(struct op *op, const struct reduction *row, int output, expr current)
+static void update_running(struct op *op, const struct nest *row, int output, expr current)
 {
     struct graph *g = op->g;
     const double momentum = attr_float(op, "momentum", 0.9F);
@@ -105,10 +105,10 @@ static struct value *normalise_by_batch(struct graph *g, struct op *op, struct v
 {
     struct axes axes = axes_between(2, x->shape.rank);
     axes_add(&axes, 0);
-    const struct reduction row = reduction_begin(g, &x->shape, axes);
+    const struct nest row = nest_across(g, NODE_REDUCE, &x->shape, axes);
     const struct moments moments = row_moments(g, &row, load_wide(g, x, row.at));
     struct value *y =
-        reduction_store_all(g, &row, scale_and_shift(op, &moments, x->shape.dims[1], row.at[1]));
+        nest_store(g, &row, scale_and_shift(op, &moments, x->shape.dims[1], row.at[1]));
     update_running(op, &row, 1, moments.mean);
     update_running(op, &row, 2, moments.variance);
     return y;
@@ -124,28 +124,27 @@ static struct value *normalise_by_statistics(struct graph *g, struct op *op, str
     const struct shape shape =
         shape_between(&x->shape, 1, attr_flag(op, "spatial", true) ? 2 : x->shape.rank);
 
-    struct nest map = nest_begin(op, NODE_MAP, &shape);
+    struct nest map = map_begin(op, &shape);
     const expr inverse = inverse_deviation(op, load_parameter(op, 4, &shape, map.at, type));
     struct value *scale =
         nest_store(g, &map, expr_mul(g, load_parameter(op, 1, &shape, map.at, type), inverse));
 
-    map = nest_begin(op, NODE_MAP, &shape);
+    map = map_begin(op, &shape);
     const expr mean = load_parameter(op, 3, &shape, map.at, type);
     const expr offset = expr_mul(g, mean, expr_load(g, scale, map.at));
     struct value *shift =
         nest_store(g, &map, expr_sub(g, load_parameter(op, 2, &shape, map.at, type), offset));
 
-    map = nest_begin(op, NODE_MAP, &x->shape);
+    map = map_begin(op, &x->shape);
     const expr element = load_wide(g, x, map.at);
     const expr scaled = expr_mul(g, element, expr_load(g, scale, map.at + 1));
     const expr y = expr_add(g, scaled, expr_load(g, shift, map.at + 1));
-    return nest_store(g, &map, expr_cast(g, x->type, y));
+    return nest_store_as(g, &map, x->type, y);
 }
 
 static struct value *lower_batch_norm(struct graph *g, struct op *op)
 {
-    struct value *input = op_input(op, 0);
-    op_expect_rank(op, 0, 1, MAX_RANK);
+    struct value *input = op_expect_rank(op, 0, 1, MAX_RANK);
     /* A vector is a batch of one channel. */
     const bool is_vector = input->shape.rank == 1;
     struct value *x = is_vector ? add_dimension(op, input, 1) : input;
@@ -156,24 +155,22 @@ static struct value *lower_batch_norm(struct graph *g, struct op *op)
 
 static struct value *lower_instance_norm(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
-    const struct reduction row = reduction_begin(g, &x->shape, axes_between(2, x->shape.rank));
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
+    const struct nest row = nest_across(g, NODE_REDUCE, &x->shape, axes_between(2, x->shape.rank));
     const struct moments moments = row_moments(g, &row, load_wide(g, x, row.at));
-    return reduction_store_all(g, &row, scale_and_shift(op, &moments, x->shape.dims[1], row.at[1]));
+    return nest_store(g, &row, scale_and_shift(op, &moments, x->shape.dims[1], row.at[1]));
 }
 
 static struct value *lower_group_norm(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const expr channels = x->shape.dims[1];
     const expr groups = expr_index(g, attr_size(op, "num_groups", 1, 0));
     const expr members = op_divide_exactly(op, channels, groups, "the channels");
     const struct shape spatial = shape_between(&x->shape, 2, x->shape.rank);
     struct shape grouped = {3, {x->shape.dims[0], groups, members}};
     shape_extend(op, &grouped, &spatial);
-    const struct reduction row = reduction_begin(g, &grouped, axes_between(2, grouped.rank));
+    const struct nest row = nest_across(g, NODE_REDUCE, &grouped, axes_between(2, grouped.rank));
     struct position at = {{row.at[0], expr_add(g, expr_mul(g, row.at[1], members), row.at[2])}};
     for (int d = 2; d < x->shape.rank; d++)
         at.at[d] = row.at[d + 1];
@@ -184,13 +181,13 @@ static struct value *lower_group_norm(struct graph *g, struct op *op)
     return node_store(g, row.node, &x->shape, at.at, y);
 }
 
-static struct reduction trailing_row(struct op *op, const struct value *x)
+static struct nest trailing_row(struct op *op, const struct value *x)
 {
     const int axis = attr_axis(op, -1, x->shape.rank);
-    return reduction_begin(op->g, &x->shape, axes_between(axis, x->shape.rank));
+    return nest_across(op->g, NODE_REDUCE, &x->shape, axes_between(axis, x->shape.rank));
 }
 
-static expr load_stretched(struct op *op, int i, const struct reduction *row, enum dtype type)
+static expr load_stretched(struct op *op, int i, const struct nest *row, enum dtype type)
 {
     return expr_cast(op->g, type,
                      broadcast_load(op, op_input_of(op, i, FLOATS), &row->shape, row->at));
@@ -213,7 +210,7 @@ static void ignore_unknown_attributes(struct op *op)
 static struct value *lower_layer_norm(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct reduction row = trailing_row(op, x);
+    const struct nest row = trailing_row(op, x);
     const struct moments moments = row_moments(g, &row, load_stashed(op, x, row.at));
     const expr inverse = inverse_deviation(op, moments.variance);
     expr y = expr_mul(g, moments.centred, inverse);
@@ -221,7 +218,7 @@ static struct value *lower_layer_norm(struct graph *g, struct op *op)
     if (op_has_input(op, 2))
         y = expr_add(g, y, load_stretched(op, 2, &row, y->type));
     /* ONNX Runtime's form, before opset 17, lets the scale's type differ and gives that. */
-    struct value *result = reduction_store_all(g, &row, expr_cast(g, op_input(op, 1)->type, y));
+    struct value *result = nest_store_as(g, &row, op_input(op, 1)->type, y);
     const enum dtype stash = read_stash_type(op);
     if (op_wants_output(op, 1))
         op_set_output(op, 1, reduction_store(g, &row, true, expr_cast(g, stash, moments.mean)));
@@ -234,11 +231,11 @@ static struct value *lower_layer_norm(struct graph *g, struct op *op)
 static struct value *lower_rms_norm(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct reduction row = trailing_row(op, x);
+    const struct nest row = trailing_row(op, x);
     expr y = load_stashed(op, x, row.at);
     y = expr_mul(g, y, inverse_deviation(op, row_mean(g, &row, expr_mul(g, y, y))));
     y = expr_mul(g, y, load_stretched(op, 1, &row, y->type));
-    return reduction_store_all(g, &row, expr_cast(g, op_input(op, 1)->type, y));
+    return nest_store_as(g, &row, op_input(op, 1)->type, y);
 }
 
 /* By default, all the axes of a picture but its channels. */
@@ -257,13 +254,12 @@ static struct axes read_standardised_axes(struct op *op, int rank)
 static struct value *lower_mean_variance_norm(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct reduction row =
-        reduction_begin(g, &x->shape, read_standardised_axes(op, x->shape.rank));
+    const struct nest row =
+        nest_across(g, NODE_REDUCE, &x->shape, read_standardised_axes(op, x->shape.rank));
     const struct moments moments = row_moments(g, &row, load_wide(g, x, row.at));
     const expr deviation =
         plus(g, expr_unary(g, OP_SQRT, moments.variance), attr_float(op, "epsilon", 1e-9F));
-    return reduction_store_all(g, &row,
-                               expr_cast(g, x->type, divide(g, moments.centred, deviation)));
+    return nest_store_as(g, &row, x->type, divide(g, moments.centred, deviation));
 }
 
 static struct value *lower_lp_norm(struct graph *g, struct op *op)
@@ -273,19 +269,18 @@ static struct value *lower_lp_norm(struct graph *g, struct op *op)
     const int64_t p = attr_int(op, "p", 2);
     if (p != 1 && p != 2)
         op_refuse(op, "attribute 'p' must be 1 or 2");
-    const struct reduction row = reduction_begin(g, &x->shape, axes_between(axis, axis + 1));
+    const struct nest row = nest_along(g, NODE_REDUCE, &x->shape, axis);
     const expr element = load_wide(g, x, row.at);
     const expr term = p == 1 ? expr_unary(g, OP_ABS, element) : expr_mul(g, element, element);
-    const expr sum = node_accumulate(g, row.node, OP_ADD, term);
+    const expr sum = nest_sum(g, &row, term);
     const expr norm = p == 1 ? sum : expr_unary(g, OP_SQRT, sum);
     const expr y = expr_select(g, equals(g, norm, 0), norm, divide(g, element, norm));
-    return reduction_store_all(g, &row, expr_cast(g, x->type, y));
+    return nest_store_as(g, &row, x->type, y);
 }
 
 static struct value *lower_lrn(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const int64_t size = attr_size(op, "size", 1, 0);
     const struct nest nest = nest_begin(op, NODE_REDUCE, &x->shape);
     const expr tap = node_add_inner(g, nest.node, expr_index(g, size));
@@ -295,13 +290,12 @@ static struct value *lower_lrn(struct graph *g, struct op *op)
     const expr square =
         expr_select(g, expr_within(g, near.at[1], x->shape.dims[1]),
                     expr_mul(g, neighbour, neighbour), number_like(g, neighbour, 0));
-    const expr sum = node_accumulate(g, nest.node, OP_ADD, square);
+    const expr sum = nest_sum(g, &nest, square);
     const expr energy = plus(g, times(g, sum, attr_float(op, "alpha", 1e-4F) / (double)size),
                              attr_float(op, "bias", 1));
     const expr damping =
         expr_binary(g, OP_POW, energy, number_like(g, sum, attr_float(op, "beta", 0.75F)));
-    return nest_store(g, &nest,
-                      expr_cast(g, x->type, divide(g, load_wide(g, x, nest.at), damping)));
+    return nest_store_as(g, &nest, x->type, divide(g, load_wide(g, x, nest.at), damping));
 }
 
 const struct op_row normalisation_ops[] = {

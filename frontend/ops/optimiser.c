@@ -92,7 +92,7 @@ static struct value *update_tensor(struct graph *g, struct op *op, int i, int co
 {
     const struct rule *rule = &rules[op->variant];
     struct value *x = op_input_of(op, 2 + i, FLOATS);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     struct descent d = {.x = load_wide(g, x, map.at)};
     d.rate = expr_cast(g, d.x->type, op_scalar(op, 0, FLOATS));
     d.step = expr_cast(g, d.x->type, op_scalar(op, 1, SIGNED));
@@ -106,9 +106,8 @@ static struct value *update_tensor(struct graph *g, struct op *op, int i, int co
         d.states[s] = others[1 + s];
     rule->update(g, op, &d);
     for (int s = 0; s < rule->states; s++)
-        op_set_output(op, (1 + s) * count + i,
-                      nest_store(g, &map, expr_cast(g, x->type, d.states[s])));
-    return nest_store(g, &map, expr_cast(g, x->type, d.x));
+        op_set_output(op, (1 + s) * count + i, nest_store_as(g, &map, x->type, d.states[s]));
+    return nest_store_as(g, &map, x->type, d.x);
 }
 
 static struct value *lower_optimiser(struct graph *g, struct op *op)

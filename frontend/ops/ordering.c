@@ -1,7 +1,6 @@
 /* Operators that run along an axis in order, sort it, or keep some of it. */
 #include "frontend/ops/common/selection.h"
 
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 #include "ir/control.h"
 
@@ -19,7 +18,7 @@ static struct value *lower_cumulative(struct graph *g, struct op *op)
     const int axis = op_axis(op, axes.items[0], x->shape.rank);
     const int skipped = attr_flag(op, "exclusive", false);
     const bool reverse = attr_flag(op, "reverse", false);
-    struct nest scan = nest_along(op, NODE_SCAN, &x->shape, axis);
+    struct nest scan = nest_along(g, NODE_SCAN, &x->shape, axis);
     const expr step = scan.at[axis];
     if (reverse)
         scan.at[axis] = expr_sub(g, expr_offset(g, x->shape.dims[axis], -1), step);
@@ -29,7 +28,7 @@ static struct value *lower_cumulative(struct graph *g, struct op *op)
     term = expr_select(g, at_least(g, step, skipped), term,
                        number_like(g, term, op->variant == OP_MUL));
     const expr result = node_accumulate(g, scan.node, (enum expr_op)op->variant, term);
-    return nest_store(g, &scan, expr_cast(g, x->type, result));
+    return nest_store_as(g, &scan, x->type, result);
 }
 
 /* log(exp(a) + exp(b)), in a form that neither overflows nor subtracts infinities. */
@@ -59,7 +58,7 @@ static struct value *lower_log_cumulative(struct graph *g, struct op *op)
     struct loop *loop = loop_begin(g, rounds);
     sums = loop_carry(g, loop, sums, 0);
     const expr span = load_place(g, table, (expr[]){loop_counter(loop)});
-    const struct nest map = nest_begin(op, NODE_MAP, &sums->shape);
+    const struct nest map = map_begin(op, &sums->shape);
     struct nest earlier = map;
     const expr place = expr_sub(g, map.at[axis], span);
     earlier.at[axis] = clamp(g, place, expr_index(g, 0), map.at[axis]);
@@ -79,13 +78,11 @@ static struct value *lower_top_k(struct graph *g, struct op *op)
     op_require(op, expr_and(g, at_least(g, k, 0), expr_less_equal(g, k, x->shape.dims[axis])),
                "k must be from 0 to the size of axis %d", axis);
     struct value *order = sorted_places(op, x, axis, largest, k);
-    struct shape shape = x->shape;
-    shape.dims[axis] = refresh(g, k);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, x, axis, refresh(g, k));
     struct nest source = map;
     source.at[axis] = load_place(g, order, map.at);
     struct value *values = nest_store(g, &map, expr_load(g, x, source.at));
-    op_set_output(op, 1, nest_store(g, &map, expr_cast(g, TYPE_I64, source.at[axis])));
+    op_set_output(op, 1, nest_store_as(g, &map, TYPE_I64, source.at[axis]));
     return values;
 }
 
@@ -94,7 +91,7 @@ static struct value *lower_non_zero(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const struct selection chosen = select_nonzero(op, x, shape_size(g, &x->shape));
     const struct shape shape = {2, {expr_index(g, x->shape.rank), chosen.count}};
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr offset = load_place(g, chosen.places, &map.at[1]);
     return nest_store(g, &map, coordinate_of(g, &x->shape, offset, map.at[0]));
 }
@@ -111,12 +108,9 @@ static struct value *input_along_axis(struct graph *g, struct op *op, int *axis)
 
 static struct value *take_slices(struct op *op, struct value *x, int axis, struct value *places)
 {
-    struct shape shape = x->shape;
-    shape.dims[axis] = places->shape.dims[0];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[axis] = load_place(op->g, places, &map.at[axis]);
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+    const struct nest map = map_resized(op, x, axis, places->shape.dims[0]);
+    const expr index = load_place(op->g, places, &map.at[axis]);
+    return nest_store(op->g, &map, load_along(op->g, x, &map, axis, index));
 }
 
 static struct value *lower_compress(struct graph *g, struct op *op)
@@ -151,7 +145,7 @@ static struct value *sort_slices(struct graph *g, struct op *op, const struct sl
     if (slices->x->shape.rank == 1)
         return sorted_places(op, slices->x, 0, false, NULL);
     struct nest map = line_begin(op, NODE_MAP, slices->count);
-    struct value *order = nest_store(g, &map, expr_cast(g, TYPE_I32, map.at[0]));
+    struct value *order = nest_store_as(g, &map, TYPE_I32, map.at[0]);
     struct loop *loop = loop_begin(g, slices->width);
     order = loop_carry(g, loop, order, 0);
     const expr column = expr_sub(g, expr_offset(g, slices->width, -1), loop_counter(loop));
@@ -172,8 +166,7 @@ static struct selection find_groups(struct graph *g, struct op *op, const struct
     const expr a = slice_element(g, slices, load_place(g, order, row.at), column);
     const expr b = slice_element(g, slices, load_place(g, order, &before), column);
     const expr is_same = expr_or(g, expr_equal(g, a, b), expr_and(g, is_nan(g, a), is_nan(g, b)));
-    const expr differences =
-        node_accumulate(g, row.node, OP_ADD, expr_cast(g, TYPE_I32, expr_not(g, is_same)));
+    const expr differences = nest_sum(g, &row, expr_cast(g, TYPE_I32, expr_not(g, is_same)));
     struct value *starts = nest_store(
         g, &row, expr_or(g, equals(g, row.at[0], 0), expr_cast(g, TYPE_BOOL, differences)));
     return select_nonzero(op, starts, slices->count);
@@ -186,8 +179,8 @@ static struct value *count_members(struct graph *g, struct op *op, const struct 
     const expr next = expr_offset(g, map.at[0], 1);
     const expr end = expr_select(g, expr_less(g, next, groups->count),
                                  load_place(g, groups->places, &next), total);
-    return nest_store(
-        g, &map, expr_cast(g, TYPE_I64, expr_sub(g, end, load_place(g, groups->places, map.at))));
+    return nest_store_as(g, &map, TYPE_I64,
+                         expr_sub(g, end, load_place(g, groups->places, map.at)));
 }
 
 static struct value *invert_order(struct graph *g, struct op *op, struct value *order)

@@ -1,5 +1,4 @@
 /* Operators that move elements to places given by their other inputs. */
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/window.h"
 
 static struct value *lower_center_crop_pad(struct graph *g, struct op *op)
@@ -14,7 +13,7 @@ static struct value *lower_center_crop_pad(struct graph *g, struct op *op)
     struct shape shape = x->shape;
     for (int i = 0; i < axes.count; i++)
         shape.dims[axes.items[i]] = sizes.items[i];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     expr inside = expr_bool(g, true);
     for (int i = 0; i < axes.count; i++) {
@@ -32,8 +31,7 @@ static struct value *lower_center_crop_pad(struct graph *g, struct op *op)
 /* Each pixel gathers from the blocks that cover it, as in a transposed convolution. */
 static struct value *lower_col2im(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 3, 3);
+    struct value *x = op_expect_rank(op, 0, 3, 3);
     const struct shape pixels = shape_from_list(op, op_indices(op, 1));
     const struct shape block = shape_from_list(op, op_indices(op, 2));
     if (block.rank != pixels.rank || block.rank == 0)
@@ -60,8 +58,8 @@ static struct value *lower_col2im(struct graph *g, struct op *op)
         expr_add(g, expr_mul(g, nest.at[1], taps), shape_flatten(g, &block, tap.kernel));
     const expr element =
         load_wide(g, x, (expr[]){nest.at[0], row, shape_flatten(g, &blocks, tap.input)});
-    const expr sum = node_accumulate(g, nest.node, OP_ADD, zero_unless(g, tap.inside, element));
-    return nest_store(g, &nest, expr_cast(g, x->type, sum));
+    const expr sum = nest_sum(g, &nest, zero_unless(g, tap.inside, element));
+    return nest_store_as(g, &nest, x->type, sum);
 }
 
 static struct value *lower_one_hot(struct graph *g, struct op *op)
@@ -77,7 +75,7 @@ static struct value *lower_one_hot(struct graph *g, struct op *op)
     struct shape shape = shape_between(&indices->shape, 0, axis);
     shape_append(op, &shape, expr_cast(g, TYPE_INDEX, depth));
     shape_extend(op, &shape, &after);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     for (int d = axis; d < indices->shape.rank; d++)
         source.at[d] = map.at[d + 1];
@@ -92,22 +90,20 @@ static struct value *lower_one_hot(struct graph *g, struct op *op)
 
 static struct value *lower_reverse_sequence(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const int batch = attr_flag(op, "batch_axis", true);
     const int time = attr_flag(op, "time_axis", false);
     if (batch == time)
         op_refuse(op, "attributes 'batch_axis' and 'time_axis' must differ");
     struct value *lengths =
         op_input_shaped(op, 1, SIGNED, &(struct shape){1, {x->shape.dims[batch]}});
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr length =
         op_checked_index(op, expr_load(g, lengths, &map.at[batch]),
                          expr_offset(g, x->shape.dims[time], 1), "a length is out of range");
     const expr mirrored = expr_sub(g, expr_offset(g, length, -1), map.at[time]);
-    struct nest source = map;
-    source.at[time] = expr_select(g, at_least(g, mirrored, 0), mirrored, map.at[time]);
-    return nest_store(g, &map, expr_load(g, x, source.at));
+    const expr index = expr_select(g, at_least(g, mirrored, 0), mirrored, map.at[time]);
+    return nest_store(g, &map, load_along(g, x, &map, time, index));
 }
 
 const struct op_row placement_ops[] = {

@@ -23,7 +23,7 @@ static struct pool pool_begin(struct graph *g, struct op *op)
 
 static expr pool_sum(struct graph *g, const struct pool *pool, expr term)
 {
-    term = expr_select(g, pool->tap.inside, term, number_like(g, term, 0));
+    term = zero_unless(g, pool->tap.inside, term);
     return node_accumulate(g, pool->nest.node, OP_ADD, term);
 }
 
@@ -64,7 +64,7 @@ static struct value *lower_max_pool(struct graph *g, struct op *op)
                                          expr_select(g, pool.tap.inside, pool.element, lowest));
     const expr place =
         op_wants_output(op, 1) ? locate_largest(g, &pool, largest, column_major) : NULL;
-    struct value *result = nest_store(g, &pool.nest, expr_cast(g, pool.x->type, largest));
+    struct value *result = nest_store_as(g, &pool.nest, pool.x->type, largest);
     if (place)
         op_set_output(op, 1, nest_store(g, &pool.nest, place));
     return result;
@@ -99,7 +99,7 @@ static struct value *lower_average_pool(struct graph *g, struct op *op)
         count = expr_mul(g, count, expr_cast(g, mean->type, expr_max(g, taps, expr_index(g, 1))));
     }
     mean = divide(g, mean, count);
-    return nest_store(g, &pool.nest, expr_cast(g, pool.x->type, mean));
+    return nest_store_as(g, &pool.nest, pool.x->type, mean);
 }
 
 static expr raise_magnitude(struct graph *g, expr x, double p)
@@ -112,7 +112,7 @@ static struct value *lower_lp_pool(struct graph *g, struct op *op)
     const struct pool pool = pool_begin(g, op);
     const double p = (double)attr_size(op, "p", 1, 2);
     const expr sum = pool_sum(g, &pool, raise_magnitude(g, pool.element, p));
-    return nest_store(g, &pool.nest, expr_cast(g, pool.x->type, raise_magnitude(g, sum, 1 / p)));
+    return nest_store_as(g, &pool.nest, pool.x->type, raise_magnitude(g, sum, 1 / p));
 }
 
 enum global_pool {
@@ -123,17 +123,17 @@ enum global_pool {
 
 static struct value *lower_global_pool(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
-    const struct reduction plane = reduction_begin(g, &x->shape, axes_between(2, x->shape.rank));
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
+    const struct nest plane =
+        nest_across(g, NODE_REDUCE, &x->shape, axes_between(2, x->shape.rank));
     expr result = load_wide(g, x, plane.at);
     if (op->variant == GLOBAL_MAX) {
         result = node_accumulate(g, plane.node, OP_MAX, result);
     } else if (op->variant == GLOBAL_AVERAGE) {
-        result = divide(g, node_accumulate(g, plane.node, OP_ADD, result), plane.count);
+        result = divide(g, nest_sum(g, &plane, result), plane.count);
     } else {
         const double p = (double)attr_size(op, "p", 1, 2);
-        result = node_accumulate(g, plane.node, OP_ADD, raise_magnitude(g, result, p));
+        result = nest_sum(g, &plane, raise_magnitude(g, result, p));
         result = raise_magnitude(g, result, 1 / p);
     }
     return reduction_store(g, &plane, true, expr_cast(g, x->type, result));

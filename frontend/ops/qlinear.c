@@ -42,7 +42,7 @@ static struct value *dequantised_input(struct op *op, int input)
     struct value *x = op_input_of(op, input, BYTES);
     const expr scale = op_scalar(op, input + 1, 1 << TYPE_F32);
     const expr zero = zero_point(op, input + 2, x->type);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     return nest_store(g, &map, expr_mul(g, centre(g, expr_load(g, x, map.at), zero), scale));
 }
 
@@ -53,7 +53,7 @@ static struct value *quantised_result(struct op *op, struct value *y, int scale_
     struct graph *g = op->g;
     const expr scale = op_scalar(op, scale_input, 1 << TYPE_F32);
     const expr zero = zero_point(op, scale_input + 1, type);
-    const struct nest map = nest_begin(op, NODE_MAP, &y->shape);
+    const struct nest map = map_begin(op, &y->shape);
     return nest_store(g, &map, quantise(g, type, divide(g, expr_load(g, y, map.at), scale), zero));
 }
 

@@ -56,7 +56,7 @@ static enum dtype real_type_of(expr scale)
 static struct value *lower_quantise(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr scale = load_parameter(op, 1, SCALE_TYPES, &map);
     const expr zero = load_parameter(op, 2, STORED_TYPES, &map);
     const enum dtype type = attr_type_among(
@@ -78,12 +78,12 @@ static struct value *lower_quantise(struct graph *g, struct op *op)
 static struct value *lower_dequantise(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr scale = load_parameter(op, 1, SCALE_TYPES & ~I32S, &map);
     const expr zero = load_parameter(op, 2, 1U << x->type, &map);
     const enum dtype type = attr_type_among(op, "output_dtype", REAL_TYPES, real_type_of(scale));
     const expr real = expr_mul(g, centre(g, expr_load(g, x, map.at), zero), widen(g, scale));
-    return nest_store(g, &map, expr_cast(g, type, real));
+    return nest_store_as(g, &map, type, real);
 }
 
 static struct value *lower_dynamic_quantise(struct graph *g, struct op *op)

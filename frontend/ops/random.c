@@ -1,7 +1,7 @@
 /* Random operators. An element's number is a hash of the node's seed, the run's key and the
  * element's offset. So a draw is an expression like any other, which passes may move or compute
  * twice, and one key gives the same bits on every device. They are not ONNX Runtime's. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 #include "ir/random.h"
 
@@ -134,44 +134,42 @@ static struct value *lower_random(struct graph *g, struct op *op)
     const enum dtype type = attr_type(op, "dtype", like ? like->type : TYPE_F32);
     if (!(FLOATS & 1U << type))
         op_refuse(op, "the result must be a float; set attribute 'dtype'");
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const struct bits bits = draw(g, read_key(op, false), &shape, map.at);
     const bool is_normal = op->variant == NORMAL;
     const double base = attr_float(op, is_normal ? "mean" : "low", 0);
     const double spread = is_normal ? attr_float(op, "scale", 1) : attr_float(op, "high", 1) - base;
     const expr unit = is_normal ? normal(g, bits, type) : uniform(g, bits, type);
-    return nest_store(g, &map, expr_cast(g, type, plus(g, times(g, unit, spread), base)));
+    return nest_store_as(g, &map, type, plus(g, times(g, unit, spread), base));
 }
 
 static struct value *lower_bernoulli(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr u = uniform(g, draw(g, read_key(op, false), &map.shape, map.at), x->type);
     const expr success = expr_less(g, u, load_wide(g, x, map.at));
-    return nest_store(g, &map, expr_cast(g, attr_type(op, "dtype", x->type), success));
+    return nest_store_as(g, &map, attr_type(op, "dtype", x->type), success);
 }
 
 /* The class whose logit is largest after adding Gumbel noise is a sample from their softmax. */
 static struct value *lower_multinomial(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, 2);
+    struct value *x = op_expect_rank(op, 0, 2, 2);
     const expr classes = x->shape.dims[1];
     op_require(op, at_least(g, classes, 1), "there are no classes");
     const enum dtype type = attr_type(op, "dtype", TYPE_I32);
     if (type != TYPE_I32 && type != TYPE_I64)
         op_refuse(op, "attribute 'dtype' must be int32 or int64");
     const expr samples = expr_index(g, attr_size(op, "sample_size", 1, 1));
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){3, {x->shape.dims[0], samples, classes}});
+    const struct nest map = map_begin(op, &(struct shape){3, {x->shape.dims[0], samples, classes}});
     const expr u = uniform(g, draw(g, read_key(op, false), &map.shape, map.at), x->type);
     /* A wait of 0 would let an impossible class win. */
     const expr wait = plus(g, times(g, expr_unary(g, OP_LOG1P, times(g, u, -1)), -1), 0x1p-34);
     const expr logit = load_wide(g, x, (expr[]){map.at[0], map.at[2]});
     struct value *noisy = nest_store(g, &map, expr_sub(g, logit, expr_unary(g, OP_LOG, wait)));
 
-    const struct reduction row = reduction_begin(g, &map.shape, axes_between(2, 3));
+    const struct nest row = nest_along(g, NODE_REDUCE, &map.shape, 2);
     const expr score = expr_load(g, noisy, row.at);
     const expr loses = expr_less(g, score, node_accumulate(g, row.node, OP_MAX, score));
     const expr candidate = zero_unless(g, expr_not(g, loses), expr_cast(g, TYPE_I32, row.at[2]));
@@ -207,21 +205,20 @@ static struct value *lower_dropout(struct graph *g, struct op *op)
     attr_ignore(op, "seed"); /* unless it draws */
     const expr ratio = read_ratio(op, dtype_for_arithmetic(x->type));
     const bool keeps_all = expr_is(ratio, 0);
-    struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    struct nest map = map_begin(op, &x->shape);
     const expr kept =
         keeps_all
             ? expr_bool(g, true)
             : expr_less_equal(g, ratio,
                               uniform(g, draw(g, read_key(op, true), &map.shape, map.at), x->type));
-    struct value *mask =
-        nest_store(g, &map, expr_cast(g, op->opset < 10 ? x->type : TYPE_BOOL, kept));
+    struct value *mask = nest_store_as(g, &map, op->opset < 10 ? x->type : TYPE_BOOL, kept);
     op_set_output(op, 1, mask);
     if (keeps_all)
         return x;
-    map = nest_begin(op, NODE_MAP, &x->shape);
+    map = map_begin(op, &x->shape);
     const expr scaled = divide(g, load_wide(g, x, map.at), plus(g, times(g, ratio, -1), 1));
     const expr y = zero_unless(g, expr_cast(g, TYPE_BOOL, expr_load(g, mask, map.at)), scaled);
-    return nest_store(g, &map, expr_cast(g, x->type, y));
+    return nest_store_as(g, &map, x->type, y);
 }
 
 const struct op_row random_ops[] = {

@@ -3,7 +3,6 @@
  * One contraction projects the inputs of all steps. A counted loop then carries the states, as
  * [direction, batch, hidden], so that both directions advance in the same launches. */
 #include "frontend/ops/common/activations.h"
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/iteration.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
@@ -179,7 +178,7 @@ static struct value *join_biases(const struct network *net)
     struct graph *g = net->op->g;
     const struct shape shape = {2,
                                 {net->state_shape.dims[0], gate_rows(net, net->cell->gate_count)}};
-    const struct nest map = nest_begin(net->op, NODE_MAP, &shape);
+    const struct nest map = map_begin(net->op, &shape);
     expr recurrent = load_bias(net, true, map.at[0], map.at[1]);
     if (net->resets_after)
         recurrent =
@@ -377,7 +376,7 @@ static struct value *initial_state(const struct network *net, int i)
     const enum dtype type = op_input(op, INPUT_X)->type;
     const struct shape shape = outer_state_shape(net);
     struct value *given = op_has_input(op, i) ? op_input_shaped(op, i, 1U << type, &shape) : NULL;
-    const struct nest map = nest_begin(op, NODE_MAP, &net->state_shape);
+    const struct nest map = map_begin(op, &net->state_shape);
     return nest_store(op->g, &map,
                       given ? load_state(net, given, map.at)
                             : expr_number(op->g, dtype_for_arithmetic(type), 0));
@@ -387,14 +386,14 @@ static struct value *give_if(const struct network *net, const struct nest *map, 
 {
     struct graph *g = net->op->g;
     const enum dtype type = op_input(net->op, INPUT_X)->type;
-    return nest_store(g, map, expr_cast(g, type, zero_unless(g, valid, x)));
+    return nest_store_as(g, map, type, zero_unless(g, valid, x));
 }
 
 /* As in ONNX Runtime, an empty sequence ends in zeros and not in its initial state. */
 static struct value *final_state(const struct network *net, struct value *state)
 {
     const struct shape shape = outer_state_shape(net);
-    const struct nest map = nest_begin(net->op, NODE_MAP, &shape);
+    const struct nest map = map_begin(net->op, &shape);
     const expr length = sequence_length(net, map.at[!net->batch_first]);
     return give_if(net, &map, at_least(net->op->g, length, 1), load_state(net, state, map.at));
 }
@@ -408,7 +407,7 @@ static struct value *all_outputs(const struct network *net, struct value *stack)
     shape.dims[time_axis] = net->steps;
     shape.dims[time_axis + 1] = net->state_shape.dims[0];
     shape.dims[entry_axis] = net->batch;
-    const struct nest map = nest_begin(net->op, NODE_MAP, &shape);
+    const struct nest map = map_begin(net->op, &shape);
     const expr time = map.at[time_axis];
     const expr direction = map.at[time_axis + 1];
     const expr entry = map.at[entry_axis];
@@ -441,11 +440,11 @@ static struct value *checked_lengths(const struct network *net)
     struct op *op = net->op;
     const struct shape shape = {1, {net->batch}};
     struct value *given = op_input_shaped(op, INPUT_LENGTHS, SIGNED, &shape);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr length =
         op_checked_index(op, expr_load(op->g, given, map.at), expr_offset(op->g, net->steps, 1),
                          "a sequence's length is out of range");
-    return nest_store(op->g, &map, expr_cast(op->g, TYPE_I32, length));
+    return nest_store_as(op->g, &map, TYPE_I32, length);
 }
 
 static struct network read_network(struct op *op)

@@ -31,7 +31,7 @@ static expr log_sum_exp(struct graph *g, struct node *node, expr x)
     return expr_add(g, expr_unary(g, OP_LOG, sum), shift);
 }
 
-static expr reduce(struct graph *g, enum reduce how, const struct reduction *row, expr x)
+static expr reduce(struct graph *g, enum reduce how, const struct nest *row, expr x)
 {
     switch (how) {
     case REDUCE_L1:
@@ -55,7 +55,7 @@ static expr reduce(struct graph *g, enum reduce how, const struct reduction *row
     case REDUCE_SUM_SQUARE:
         return reduce(g, REDUCE_SUM, row, expr_mul(g, x, x));
     default:
-        return node_accumulate(g, row->node, OP_ADD, x);
+        return nest_sum(g, row, x);
     }
 }
 
@@ -78,7 +78,7 @@ static struct value *lower_reduce(struct graph *g, struct op *op)
     struct axes axes = read_axes(op, x->shape.rank);
     if (!attr_flag(op, "noop_with_empty_axes", false) && axes.count == 0)
         axes = axes_between(0, x->shape.rank);
-    const struct reduction row = reduction_begin(g, &x->shape, axes);
+    const struct nest row = nest_across(g, NODE_REDUCE, &x->shape, axes);
     expr element = load_wide(g, x, row.at);
     if (x->type == TYPE_BOOL)
         element = expr_cast(g, TYPE_U8, element);
@@ -87,13 +87,13 @@ static struct value *lower_reduce(struct graph *g, struct op *op)
 }
 
 /* The first or last position of the extreme along a row of one axis. A NaN is the most extreme. */
-static expr locate_extreme(struct graph *g, const struct reduction *row, enum expr_op extreme,
+static expr locate_extreme(struct graph *g, const struct nest *row, int axis, enum expr_op extreme,
                            bool last, expr x)
 {
     const enum dtype type = row->count->max <= INT32_MAX ? TYPE_I32 : TYPE_I64;
     const expr best = node_accumulate(g, row->node, extreme, x);
     const expr wins = expr_or(g, expr_equal(g, x, best), is_nan(g, x));
-    const expr here = expr_cast(g, type, row->at[row->axes.items[0]]);
+    const expr here = expr_cast(g, type, row->at[axis]);
     const expr none = expr_const(g, type, last ? dtype_lowest(type) : dtype_highest(type));
     return node_accumulate(g, row->node, last ? OP_MAX : OP_MIN, expr_select(g, wins, here, none));
 }
@@ -103,9 +103,9 @@ static struct value *lower_arg_extreme(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, 0, x->shape.rank);
     op_require(op, at_least(g, x->shape.dims[axis], 1), "the axis is empty");
-    const struct reduction row = reduction_begin(g, &x->shape, axes_between(axis, axis + 1));
+    const struct nest row = nest_along(g, NODE_REDUCE, &x->shape, axis);
     const bool last = attr_flag(op, "select_last_index", false);
-    const expr place = locate_extreme(g, &row, op->variant, last, load_wide(g, x, row.at));
+    const expr place = locate_extreme(g, &row, axis, op->variant, last, load_wide(g, x, row.at));
     return reduction_store(g, &row, attr_flag(op, "keepdims", true), expr_cast(g, TYPE_I64, place));
 }
 
@@ -119,14 +119,14 @@ static struct axes softmax_axes(struct op *op, int rank)
 static struct value *lower_softmax(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct reduction row = reduction_begin(g, &x->shape, softmax_axes(op, x->shape.rank));
+    const struct nest row = nest_across(g, NODE_REDUCE, &x->shape, softmax_axes(op, x->shape.rank));
     const expr element = load_wide(g, x, row.at);
     const expr shifted = expr_sub(g, element, node_accumulate(g, row.node, OP_MAX, element));
     const expr weight = expr_unary(g, OP_EXP, shifted);
-    const expr total = node_accumulate(g, row.node, OP_ADD, weight);
+    const expr total = nest_sum(g, &row, weight);
     const expr result = op->variant == OP_LOG ? expr_sub(g, shifted, expr_unary(g, OP_LOG, total))
                                               : divide(g, weight, total);
-    return reduction_store_all(g, &row, expr_cast(g, x->type, result));
+    return nest_store_as(g, &row, x->type, result);
 }
 
 static struct value *lower_hardmax(struct graph *g, struct op *op)
@@ -139,10 +139,10 @@ static struct value *lower_hardmax(struct graph *g, struct op *op)
                                  size_between(g, &x->shape, axis, axis + axes.count),
                                  size_between(g, &x->shape, axis + axes.count, x->shape.rank)}};
     struct value *flat = reshape_value(op, x, &shape);
-    const struct reduction row = reduction_begin(g, &shape, axes_between(1, 2));
-    const expr place = locate_extreme(g, &row, OP_MAX, false, load_wide(g, flat, row.at));
+    const struct nest row = nest_along(g, NODE_REDUCE, &shape, 1);
+    const expr place = locate_extreme(g, &row, 1, OP_MAX, false, load_wide(g, flat, row.at));
     const expr hit = expr_equal(g, place, expr_cast(g, place->type, row.at[1]));
-    return reshape_value(op, reduction_store_all(g, &row, expr_cast(g, x->type, hit)), &x->shape);
+    return reshape_value(op, nest_store_as(g, &row, x->type, hit), &x->shape);
 }
 
 const struct op_row reduction_ops[] = {

@@ -217,8 +217,7 @@ static struct value *lower_transpose(struct graph *g, struct op *op)
 
 static struct value *lower_depth_to_space(struct graph *g, struct op *op)
 {
-    op_expect_rank(op, 0, 4, 4);
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 4, 4);
     const expr *dims = x->shape.dims;
     const expr block = expr_index(g, attr_size(op, "blocksize", 1, 0));
     const expr area = expr_mul(g, block, block);
@@ -226,7 +225,7 @@ static struct value *lower_depth_to_space(struct graph *g, struct op *op)
     const bool depth_first = attr_choice(op, "mode", "DCR|CRD") == 0;
     const struct shape shape = {
         4, {dims[0], depth, expr_mul(g, dims[2], block), expr_mul(g, dims[3], block)}};
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr cell = expr_add(g, expr_mul(g, expr_floor_mod(g, map.at[2], block), block),
                                expr_floor_mod(g, map.at[3], block));
     const expr channel = depth_first ? expr_add(g, expr_mul(g, cell, depth), map.at[1])
@@ -240,8 +239,7 @@ static struct value *lower_space_to_depth(struct graph *g, struct op *op)
 {
     static const int cells_first[MAX_RANK] = {0, 3, 5, 1, 2, 4};
     static const int channels_first[MAX_RANK] = {0, 1, 3, 5, 2, 4};
-    op_expect_rank(op, 0, 4, 4);
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 4, 4);
     const expr *dims = x->shape.dims;
     const expr block = expr_index(g, attr_size(op, "blocksize", 1, 0));
     const expr height = op_divide_exactly(op, dims[2], block, "the rows");
@@ -258,7 +256,7 @@ static struct value *lower_expand(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const struct shape target = shape_from_list(op, op_indices(op, 1));
     const struct shape shape = broadcast_shapes(op, &x->shape, &target);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     /* Nothing is loaded at this position, but asking for it checks that the target fits. */
     broadcast_position(op, &target, &shape, map.at);
     return nest_store(g, &map, broadcast_load(op, x, &shape, map.at));
@@ -272,7 +270,7 @@ static struct value *lower_tile(struct graph *g, struct op *op)
         op_refuse(op, "there are %d repeats, but the rank is %d", shape.rank, x->shape.rank);
     for (int d = 0; d < shape.rank; d++)
         shape.dims[d] = expr_mul(g, shape.dims[d], x->shape.dims[d]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct position source = {0};
     for (int d = 0; d < shape.rank; d++)
         source.at[d] = shape.dims[d] == x->shape.dims[d]

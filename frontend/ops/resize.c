@@ -2,7 +2,6 @@
  *
  * Coordinates are exact fractions of indices, which keeps the addresses simple. Only the choice of
  * a nearest element is made in floats, because PyTorch and ONNX Runtime make it so. */
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 
 #include <float.h>
@@ -330,7 +329,7 @@ static expr round_float(struct graph *g, enum rounding rounding, struct fraction
     const double tolerance = 1e-6;
     const expr down = expr_unary(g, OP_FLOOR, x);
     const expr past = expr_sub(g, x, down);
-    expr goes_up = expr_less(g, number_like(g, past, 0), past);
+    expr goes_up = exceeds(g, past, 0);
     if (rounding == ROUND_HALF_DOWN || rounding == ROUND_HALF_UP)
         goes_up = at_least(g, past, rounding == ROUND_HALF_UP ? 0.5 - tolerance : 0.5 + tolerance);
     else if (rounding == ROUND_DOWN)
@@ -420,8 +419,7 @@ static struct weighted weigh_tap(struct graph *g, const struct sample *sample, e
     offset = expr_mul(g, offset, fraction_value(g, type, squeeze));
     expr weight = filter_weight(g, sample->resize, offset);
     if (sample->resize->exclude_outside)
-        weight = expr_select(g, expr_within(g, index, sample->axis->input), weight,
-                             number_like(g, weight, 0));
+        weight = zero_unless(g, expr_within(g, index, sample->axis->input), weight);
     return (struct weighted){expr_mul(g, weight, widen(g, load_clamped(g, sample, index))), weight};
 }
 
@@ -480,14 +478,14 @@ static struct value *resize_axis(struct op *op, const struct resize *resize,
         return nest_store(g, &sample.nest, load_nearest(g, &sample));
     const expr y =
         resize->antialias ? interpolate_antialiased(g, &sample) : interpolate(g, &sample);
-    return nest_store(g, &sample.nest, expr_cast(g, x->type, y));
+    return nest_store_as(g, &sample.nest, x->type, y);
 }
 
 static struct value *extrapolate(struct op *op, const struct resize *resize,
                                  const struct resized_axis *axes, int count, struct value *x)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     expr inside = expr_bool(g, true);
     for (int i = 0; i < count; i++) {
         const struct fraction at = crop_coordinate(g, &axes[i], map.at[axes[i].axis]);
@@ -530,13 +528,13 @@ static struct value *round_to_type(struct op *op, const struct resize *resize, s
                                    enum dtype type)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr blend = expr_load(g, x, map.at);
     /* Weights that add up to just under 1 must not darken an even area. */
     const double lift = 1 + 4 * (x->type == TYPE_F32 ? FLT_EPSILON : DBL_EPSILON);
     const bool truncates = resize->filter == FILTER_LINEAR && !resize->antialias;
     const expr whole = truncates ? times(g, blend, lift) : expr_unary(g, OP_ROUND, blend);
-    return nest_store(g, &map, expr_cast(g, type, whole));
+    return nest_store_as(g, &map, type, whole);
 }
 
 static struct value *lower_resize(struct graph *g, struct op *op)

@@ -86,7 +86,7 @@ static void read_steps(struct op *op, const struct shape *shape, step_counter co
 {
     struct graph *g = op->g;
     const struct shape regions = shape_between(shape, 0, 1);
-    const struct reduction all = reduction_begin(g, &regions, axes_between(0, 1));
+    const struct nest all = nest_along(g, NODE_REDUCE, &regions, 0);
     for (int axis = Y; axis <= X; axis++)
         steps[axis] = node_accumulate(g, all.node, OP_MAX,
                                       expr_cast(g, TYPE_I32, count(op, shape, all.at[0], axis)));
@@ -142,7 +142,7 @@ static struct value *lower_roi_align(struct graph *g, struct op *op)
                                   expr_number(g, type, fold == OP_ADD ? 0 : -INFINITY));
     const expr y = node_accumulate(g, nest.node, fold, term);
     const expr result = zero_unless(g, any, fold == OP_ADD ? divide(g, y, total) : y);
-    return nest_store(g, &nest, expr_cast(g, x->type, result));
+    return nest_store_as(g, &nest, x->type, result);
 }
 
 /* Halves round away from zero. */
@@ -205,7 +205,7 @@ static struct value *lower_max_roi_pool(struct graph *g, struct op *op)
         any = expr_and(g, any, expr_less(g, first, end));
     }
     const expr largest = node_accumulate(g, nest.node, OP_MAX, load_wide(g, x, source.at));
-    return nest_store(g, &nest, expr_cast(g, x->type, zero_unless(g, any, largest)));
+    return nest_store_as(g, &nest, x->type, zero_unless(g, any, largest));
 }
 
 const struct op_row roi_ops[] = {

@@ -1,5 +1,4 @@
 /* Scan: a loop over the slices of some tensors. */
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/iteration.h"
 #include "frontend/ops/common/pieces.h"
 
@@ -92,7 +91,7 @@ static struct value *arrange_stack(struct op *op, const struct track *track)
     struct shape shape = *stack;
     for (int d = 0; d <= track->axis; d++)
         shape.dims[d] = stack->dims[d < track->axis ? d + 1 : 0];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     source.at[0] = step_index(op->g, track, map.at[track->axis], stack->dims[0]);
     for (int d = 0; d < track->axis; d++)
@@ -129,9 +128,7 @@ static struct value *lower_scan(struct graph *g, struct op *op)
 static struct value *pad_stack(struct op *op, struct value *stack, expr length)
 {
     struct graph *g = op->g;
-    struct shape shape = stack->shape;
-    shape.dims[0] = length;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_resized(op, stack, 0, length);
     const expr inside = expr_less(g, map.at[0], stack->shape.dims[0]);
     return nest_store(g, &map, zero_unless(g, inside, expr_load(g, stack, map.at)));
 }

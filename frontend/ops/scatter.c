@@ -2,7 +2,6 @@
  * the last wins. */
 #include "frontend/ops/common/selection.h"
 
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 
 typedef struct value *(*scatterer)(struct op *op, struct value *x, struct value *updates,
@@ -16,7 +15,7 @@ static struct value *scatter_elements(struct op *op, struct value *x, struct val
     const int axis = attr_axis(op, 0, x->shape.rank);
     require_element_indices(op, axis);
     op_input_shaped(op, 2, ANY_TYPE, &indices->shape);
-    const struct nest scatter = nest_along(op, NODE_SCATTER, &indices->shape, axis);
+    const struct nest scatter = nest_along(g, NODE_SCATTER, &indices->shape, axis);
     struct nest target = scatter;
     target.at[axis] = op_data_index(op, expr_load(g, indices, scatter.at), x->shape.dims[axis],
                                     shape_size(g, &indices->shape));
@@ -61,7 +60,7 @@ static struct value *scatter_slices(struct op *op, struct value *x, struct value
 
 static struct value *ones_like(struct op *op, const struct value *x)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     return nest_store(op->g, &map, expr_number(op->g, TYPE_I32, 1));
 }
 
@@ -77,11 +76,11 @@ static struct value *scatter_mean(struct op *op, scatterer scatter, struct value
     struct value *sums = scatter(op, start, convert_value(op, updates, wide), OP_ADD);
     start = ones_like(op, x);
     struct value *counts = scatter(op, start, ones_like(op, updates), OP_ADD);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr count = expr_cast(g, wide, expr_load(g, counts, map.at));
     const expr mean =
         expr_binary(g, is_float ? OP_DIV : OP_FLOOR_DIV, expr_load(g, sums, map.at), count);
-    return nest_store(g, &map, expr_cast(g, x->type, mean));
+    return nest_store_as(g, &map, x->type, mean);
 }
 
 enum {

@@ -75,7 +75,7 @@ static struct value *choose(struct op *op, struct place place, int bound, struct
     struct shape shape = early->shape;
     for (int d = 0; d < shape.rank; d++)
         shape.dims[d] = expr_select(g, is_late, late->shape.dims[d], shape.dims[d]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr element = expr_load(g, late, map.at);
     return nest_store(g, &map, expr_select(g, is_late, element, expr_load(g, early, map.at)));
 }

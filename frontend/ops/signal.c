@@ -1,5 +1,5 @@
 /* Fourier transforms, and the windows and filter banks that go with them. */
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 #include <math.h>
 
@@ -30,7 +30,7 @@ static struct value *make_twiddles(struct op *op, enum dtype type, expr length, 
 {
     struct graph *g = op->g;
     const expr two = expr_index(g, 2);
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){3, {length, two, two}});
+    const struct nest map = map_begin(op, &(struct shape){3, {length, two, two}});
     const expr quarters = expr_offset(g, expr_sub(g, map.at[1], map.at[2]), 1);
     const expr angle =
         expr_add(g, expr_scale(g, map.at[0], inverse ? 4 : -4), expr_mul(g, quarters, length));
@@ -83,7 +83,7 @@ static struct value *fft_pass(struct op *op, const struct transform *t, struct v
     const expr term = expr_load(g, x, (expr[]){nest.at[0], nest.at[1], sample, part});
     const expr factor = expr_load(g, twiddles, (expr[]){turn, part, nest.at[5]});
     const expr sum = is_product ? node_contract(g, nest.node, term, factor)
-                                : node_accumulate(g, nest.node, OP_ADD, expr_mul(g, term, factor));
+                                : nest_sum(g, &nest, expr_mul(g, term, factor));
     const struct shape shape = {4, {dims[0], dims[1], size_between(g, &nest.shape, 2, 5), parts}};
     return reshape_value(op, nest_store(g, &nest, sum), &shape);
 }
@@ -106,11 +106,10 @@ static struct value *transform(struct op *op, const struct transform *t, struct 
     struct shape shape = x->shape;
     shape.dims[place] = t->bins;
     shape.dims[3 - place] = x->shape.dims[1];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr y =
         expr_load(g, x, (expr[]){map.at[0], map.at[3 - place], map.at[place], map.at[3]});
-    return nest_store(
-        g, &map, expr_cast(g, op_input(op, 0)->type, t->inverse ? divide(g, y, t->length) : y));
+    return nest_store_as(g, &map, op_input(op, 0)->type, t->inverse ? divide(g, y, t->length) : y);
 }
 
 static expr read_size(struct op *op, int i, int min)
@@ -152,7 +151,7 @@ static struct value *fit_signal(struct op *op, struct value *x, expr length, boo
     struct graph *g = op->g;
     const expr *dims = x->shape.dims;
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){4, {dims[0], dims[2], length, dims[PART]}});
+        map_begin(op, &(struct shape){4, {dims[0], dims[2], length, dims[PART]}});
     const expr sample = mirrored ? expr_min(g, map.at[SAMPLE], expr_sub(g, length, map.at[SAMPLE]))
                                  : map.at[SAMPLE];
     const expr y =
@@ -165,8 +164,7 @@ static struct value *fit_signal(struct op *op, struct value *x, expr length, boo
 
 static struct value *lower_dft(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const int last = x->shape.rank - 1;
     const int axis = read_dft_axis(op, x->shape.rank);
     const bool onesided = attr_flag(op, "onesided", false);
@@ -193,8 +191,7 @@ static struct value *lower_dft(struct graph *g, struct op *op)
 /* As in ONNX Runtime, a real signal may lack its last dimension. */
 static struct value *lower_stft(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 2, 3);
+    struct value *x = op_expect_rank(op, 0, 2, 3);
     const bool onesided = attr_flag(op, "onesided", true);
     if (x->shape.rank == 3)
         check_parts(op, onesided);
@@ -211,7 +208,7 @@ static struct value *lower_stft(struct graph *g, struct op *op)
     const expr frames = expr_offset(g, expr_floor_div(g, slack, step), 1);
     const expr parts = size_between(g, &x->shape, 2, x->shape.rank);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){4, {x->shape.dims[0], frames, t.length, parts}});
+        map_begin(op, &(struct shape){4, {x->shape.dims[0], frames, t.length, parts}});
     const expr sample = expr_add(g, expr_mul(g, map.at[1], step), map.at[SAMPLE]);
     expr y = load_wide(g, x, (expr[]){map.at[0], sample, map.at[PART]});
     if (op_has_input(op, 2)) {
@@ -247,12 +244,12 @@ static struct value *lower_window(struct graph *g, struct op *op)
     const expr size = read_size(op, 0, 0);
     const expr period = expr_max(g, expr_offset(g, size, attr_flag(op, "periodic", true) ? 0 : -1),
                                  expr_index(g, 1));
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){1, {size}});
+    const struct nest map = map_begin(op, &(struct shape){1, {size}});
     const expr sine =
         sine_of_turns(g, type == TYPE_F64 ? type : TYPE_F32, map.at[0], expr_scale(g, period, 2));
     const expr square = expr_mul(g, sine, sine);
     const expr y = plus(g, expr_mul(g, square, plus(g, times(g, square, c[2]), c[1])), c[0]);
-    return nest_store(g, &map, expr_cast(g, type, y));
+    return nest_store_as(g, &map, type, y);
 }
 
 static expr read_log_frequency(struct op *op, int i)
@@ -267,7 +264,7 @@ static struct value *place_triangles(struct op *op, expr triangles, expr length)
 {
     struct graph *g = op->g;
     const expr count = expr_offset(g, triangles, 2);
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){1, {count}});
+    const struct nest map = map_begin(op, &(struct shape){1, {count}});
     const expr low = read_log_frequency(op, 3);
     const expr step = divide(g, expr_sub(g, read_log_frequency(op, 4), low), count);
     const expr mel = expr_add(g, low, expr_mul(g, step, expr_cast(g, TYPE_F64, map.at[0])));
@@ -275,7 +272,7 @@ static struct value *place_triangles(struct op *op, expr triangles, expr length)
     const expr bin =
         divide(g, expr_mul(g, hertz, expr_cast(g, TYPE_F64, expr_offset(g, length, 1))),
                op_scalar(op, 2, SIGNED));
-    return nest_store(g, &map, expr_cast(g, TYPE_F32, expr_unary(g, OP_FLOOR, bin)));
+    return nest_store_as(g, &map, TYPE_F32, expr_unary(g, OP_FLOOR, bin));
 }
 
 static struct value *lower_mel_weight_matrix(struct graph *g, struct op *op)
@@ -286,7 +283,7 @@ static struct value *lower_mel_weight_matrix(struct graph *g, struct op *op)
     const expr length = read_size(op, 1, 0);
     struct value *edges = place_triangles(op, triangles, length);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {half_spectrum(g, length), triangles}});
+        map_begin(op, &(struct shape){2, {half_spectrum(g, length), triangles}});
     expr corners[3];
     for (int i = 0; i < COUNT_OF(corners); i++)
         corners[i] =
@@ -297,7 +294,7 @@ static struct value *lower_mel_weight_matrix(struct graph *g, struct op *op)
     const expr inside = expr_and(g, expr_less(g, corners[0], bin), expr_less(g, bin, corners[2]));
     const expr y = expr_select(g, expr_equal(g, bin, corners[1]), number_like(g, bin, 1),
                                zero_unless(g, inside, slope));
-    return nest_store(g, &map, expr_cast(g, type, y));
+    return nest_store_as(g, &map, type, y);
 }
 
 const struct op_row signal_ops[] = {

@@ -125,7 +125,7 @@ static struct value *lower_slice(struct graph *g, struct op *op)
                                 steps.count > 0 ? steps.items[i] : expr_index(g, 1));
         shape.dims[d] = ranges[i].count;
     }
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     for (int i = 0; i < axes.count; i++) {
         const int d = axes.items[i];
@@ -189,7 +189,7 @@ static struct value *lower_pad(struct graph *g, struct op *op)
         const expr added = expr_add(g, pads.items[i], pads.items[axes.count + i]);
         shape.dims[axes.items[i]] = expr_add(g, shape.dims[axes.items[i]], added);
     }
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     expr inside = expr_bool(g, true);
     for (int i = 0; i < axes.count; i++) {
@@ -207,9 +207,8 @@ static struct value *lower_pad(struct graph *g, struct op *op)
 
 static struct value *lower_trilu(struct graph *g, struct op *op)
 {
-    op_expect_rank(op, 0, 2, MAX_RANK);
-    struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
+    const struct nest map = map_begin(op, &x->shape);
     const expr *corner = map.at + x->shape.rank - 2;
     const expr diagonal = expr_cast(g, TYPE_I64, expr_sub(g, corner[1], corner[0]));
     const expr k =
@@ -217,7 +216,7 @@ static struct value *lower_trilu(struct graph *g, struct op *op)
     const expr kept = attr_flag(op, "upper", true) ? expr_less_equal(g, k, diagonal)
                                                    : expr_less_equal(g, diagonal, k);
     const expr element = expr_load(g, x, map.at);
-    return nest_store(g, &map, expr_select(g, kept, element, number_like(g, element, 0)));
+    return nest_store(g, &map, zero_unless(g, kept, element));
 }
 
 const struct op_row slicing_ops[] = {

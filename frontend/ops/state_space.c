@@ -15,8 +15,7 @@ static struct value *read_state(struct op *op, int i, unsigned types, const stru
 
 static struct value *lower_causal_conv(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 3, 3);
+    struct value *x = op_expect_rank(op, 0, 3, 3);
     op_expect_rank(op, 1, 3, 3);
     const expr *dims = x->shape.dims;
     const expr taps = op_input(op, 1)->shape.dims[2];
@@ -40,7 +39,7 @@ static struct value *lower_causal_conv(struct graph *g, struct op *op)
         struct value *bias = op_input_shaped(op, 2, 1U << x->type, &(struct shape){1, {dims[1]}});
         sum = expr_add(g, sum, load_wide(g, bias, &at[1]));
     }
-    struct value *y = nest_store(g, &nest, expr_cast(g, x->type, sum));
+    struct value *y = nest_store_as(g, &nest, x->type, sum);
     const bool is_plain = attr_choice(op, "activation", "none|silu|swish") == 0;
     return is_plain ? y : delegate_plain(op, "Swish", y, NULL);
 }
@@ -64,10 +63,9 @@ static struct value *repeat_heads(struct op *op, struct value *x, expr count)
     struct shape shape = x->shape;
     const expr copies = op_divide_exactly(op, count, shape.dims[HEAD], "the value heads");
     shape.dims[HEAD] = count;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[HEAD] = expr_floor_div(op->g, map.at[HEAD], copies);
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+    const struct nest map = map_begin(op, &shape);
+    const expr index = expr_floor_div(op->g, map.at[HEAD], copies);
+    return nest_store(op->g, &map, load_along(op->g, x, &map, HEAD, index));
 }
 
 /* Each operand but the past, as [batch, head, token, feature] in the type of arithmetic. */
@@ -127,13 +125,12 @@ static struct value *gather_readings(struct op *op, struct value *stack, expr fe
 {
     struct graph *g = op->g;
     const expr *dims = stack->shape.dims;
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){4, {dims[1], dims[2], dims[0], dims[4]}});
+    const struct nest map = map_begin(op, &(struct shape){4, {dims[1], dims[2], dims[0], dims[4]}});
     const expr *at = map.at;
     const expr y = expr_load(
         g, stack, (expr[]){at[TOKEN], at[BATCH], at[HEAD], expr_index(g, 0), at[FEATURE]});
     const expr scaled = scale_product(g, y, attr_float(op, "scale", 0), features);
-    return merge_heads(op, nest_store(g, &map, expr_cast(g, op_input(op, 0)->type, scaled)));
+    return merge_heads(op, nest_store_as(g, &map, op_input(op, 0)->type, scaled));
 }
 
 static struct value *lower_linear_attention(struct graph *g, struct op *op)

@@ -34,7 +34,7 @@ struct edges {
 
 static struct edges sort_boxes(struct graph *g, struct op *op, struct value *order)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, &order->shape);
+    const struct nest map = map_begin(op, &order->shape);
     const struct box box = read_box(g, op_input(op, 0), map.at[BATCH], load_place(g, order, map.at),
                                     attr_flag(op, "center_point_box", false));
     struct edges edges = {0};
@@ -94,7 +94,7 @@ static struct value *filter_boxes(struct graph *g, struct op *op, struct value *
 {
     const struct edges edges = sort_boxes(g, op, order);
     const expr count = order->shape.dims[BOX];
-    const struct nest filter = nest_along(op, NODE_FILTER, &order->shape, BOX);
+    const struct nest filter = nest_along(g, NODE_FILTER, &order->shape, BOX);
     struct nest other = filter;
     other.at[BOX] = node_add_inner(g, filter.node, count);
     const struct box candidate = load_box(g, &edges, filter.at);
@@ -125,7 +125,7 @@ static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
         select_nonzero(op, filter_boxes(g, op, order), shape_size(g, &order->shape));
 
     const struct shape shape = {2, {kept.count, expr_index(g, 3)}};
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr offset = load_place(g, kept.places, map.at);
     const struct position ranked = shape_unflatten(g, &order->shape, offset);
     return nest_store(g, &map,

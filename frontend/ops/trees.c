@@ -70,7 +70,7 @@ static struct value *aggregate(struct op *op, const struct forest *f, enum aggre
     struct value *folded = forest_fold(op, f, folds[how]);
     if (how == SUM)
         return folded;
-    const struct nest map = nest_begin(op, NODE_MAP, &folded->shape);
+    const struct nest map = map_begin(op, &folded->shape);
     const expr y = expr_load(g, folded, map.at);
     if (how == AVERAGE)
         return nest_store(g, &map, divide(g, y, expr_index(g, f->roots.count)));
@@ -325,7 +325,7 @@ static struct value *add_bases(struct op *op, struct value *scores, struct value
         return scores;
     if (length_of(bases) > scores->shape.dims[1]->min)
         op_refuse(op, "attribute 'base_values' has more entries than there are scores");
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr base = zero_unless(g, expr_less(g, map.at[1], bases->shape.dims[0]),
                                   expr_load(g, bases, &map.at[1]));
     return nest_store(g, &map,
@@ -367,7 +367,7 @@ static struct value *make_column(struct op *op, struct value *sums, int from, do
 {
     struct graph *g = op->g;
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {sums->shape.dims[0], expr_index(g, 1)}});
+        map_begin(op, &(struct shape){2, {sums->shape.dims[0], expr_index(g, 1)}});
     const expr sum = expr_load(g, sums, (expr[]){map.at[0], expr_index(g, from)});
     return nest_store(g, &map, times(g, plus(g, sum, base), factor));
 }
@@ -400,7 +400,7 @@ static struct value *hide_unweighed(struct op *op, const struct forest *f, struc
 {
     struct graph *g = op->g;
     struct value *largest = forest_fold(op, f, OP_MAX);
-    const struct nest map = nest_begin(op, NODE_MAP, &sums->shape);
+    const struct nest map = map_begin(op, &sums->shape);
     const expr most = expr_load(g, largest, map.at);
     return nest_store(g, &map,
                       expr_select(g, equals(g, most, -INFINITY), most, expr_load(g, sums, map.at)));

@@ -94,7 +94,7 @@ static struct value *lower_grid_sample(struct graph *g, struct op *op)
     const struct shape points = shape_between(&grid->shape, 1, rank + 1);
     struct shape shape = {2, {batch, x->shape.dims[1]}};
     shape_extend(op, &shape, &points);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct position point = {{map.at[0]}};
     for (int d = 0; d < rank; d++)
         point.at[1 + d] = map.at[2 + d];
@@ -106,7 +106,7 @@ static struct value *lower_grid_sample(struct graph *g, struct op *op)
                             x->shape.dims[2 + d]);
     }
     const expr y = sample_taps(g, x, map.at[0], map.at[1], taps, OP_ADD);
-    return nest_store(g, &map, expr_cast(g, x->type, y));
+    return nest_store_as(g, &map, x->type, y);
 }
 
 static struct value *lower_affine_grid(struct graph *g, struct op *op)
@@ -122,7 +122,7 @@ static struct value *lower_affine_grid(struct graph *g, struct op *op)
     struct shape shape = shape_between(&image, 1, image.rank);
     shape.dims[0] = image.dims[0];
     shape_append(op, &shape, matrices.dims[1]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     expr entry[] = {map.at[0], map.at[rank + 1], expr_index(g, rank)};
     expr y = load_wide(g, theta, entry);
     for (int d = 1; d <= rank; d++) {
@@ -134,7 +134,7 @@ static struct value *lower_affine_grid(struct graph *g, struct op *op)
         const expr unit = divide(g, expr_cast(g, y->type, offset), span);
         y = expr_add(g, y, expr_mul(g, load_wide(g, theta, entry), unit));
     }
-    return nest_store(g, &map, expr_cast(g, theta->type, y));
+    return nest_store_as(g, &map, theta->type, y);
 }
 
 /* The samples under each tap of each window, as [batch, channel, tap, output...]. */
@@ -155,7 +155,7 @@ static struct value *sample_windows(struct op *op, const struct window *window,
     const struct shape outputs = shape_between(&field, 2, field.rank);
     struct shape shape = {3, {x->shape.dims[0], x->shape.dims[1], taps}};
     shape_extend(op, &shape, &outputs);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr *output = map.at + 3;
     const struct position tap = shape_unflatten(g, kernel, map.at[2]);
     const expr plane =
@@ -173,7 +173,7 @@ static struct value *sample_windows(struct op *op, const struct window *window,
     expr y = sample_taps(g, x, map.at[0], map.at[1], axes, OP_ADD);
     if (mask)
         y = expr_mul(g, y, load_spatial(g, mask, map.at[0], plane, output));
-    return nest_store(g, &map, expr_cast(g, x->type, y));
+    return nest_store_as(g, &map, x->type, y);
 }
 
 /* A pointwise convolution whose channels are the samples. */
@@ -193,7 +193,7 @@ static struct value *lower_deform_conv(struct graph *g, struct op *op)
     struct delegation conv = {.name = "Conv"};
     conv.inputs[0] = reshape_value(op, sample_windows(op, &window, &kernel), &columns);
     conv.inputs[1] = reshape_value(op, w, &pointwise);
-    conv.inputs[2] = op_has_input(op, 3) ? op_input(op, 3) : NULL;
+    conv.inputs[2] = op_optional_input(op, 3, ANY_TYPE);
     conv.settings[0] = (struct setting){
         .name = "group", .number = (double)attr_size(op, "group", 1, 1), .is_integer = true};
     return delegate(op, conv);

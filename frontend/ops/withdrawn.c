@@ -29,24 +29,23 @@ static expr apply_formula(struct op *op, expr x)
 static struct value *lower_formula(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    return nest_store(g, &map, expr_cast(g, x->type, apply_formula(op, load_wide(g, x, map.at))));
+    const struct nest map = map_begin(op, &x->shape);
+    return nest_store_as(g, &map, x->type, apply_formula(op, load_wide(g, x, map.at)));
 }
 
 static struct value *lower_image_scaler(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 4, 4);
+    struct value *x = op_expect_rank(op, 0, 4, 4);
     attr_expect(op, "bias");
     const struct floats list = attr_floats(op, "bias");
     const struct shape channels = {1, {expr_index(g, list.count)}};
     op_require_equal(op, x->shape.dims[1], channels.dims[0], "the numbers of channels and biases");
     struct value *bias = graph_add_constant(
         g, TYPE_F32, &channels, arena_copy(g->arena, list.items, list.count * sizeof *list.items));
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr scaled = times(g, load_wide(g, x, map.at), attr_float(op, "scale", 1));
     const expr shift = expr_cast(g, scaled->type, expr_load(g, bias, map.at + 1));
-    return nest_store(g, &map, expr_cast(g, x->type, expr_add(g, scaled, shift)));
+    return nest_store_as(g, &map, x->type, expr_add(g, scaled, shift));
 }
 
 static expr size_entry(struct op *op, const char *name, int count, int i)
@@ -60,8 +59,7 @@ static expr size_entry(struct op *op, const char *name, int count, int i)
 /* The border lists left, top, right and bottom; a scale gives the result's height and width. */
 static struct value *lower_crop(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    op_expect_rank(op, 0, 4, 4);
+    struct value *x = op_expect_rank(op, 0, 4, 4);
     for (int d = 0; d < 2; d++) {
         const expr before = size_entry(op, "border", 4, 1 - d);
         const expr rest = expr_sub(g, x->shape.dims[2 + d], before);

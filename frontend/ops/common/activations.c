@@ -42,7 +42,7 @@ expr leak_below_zero(struct graph *g, expr x, double alpha)
 
 expr zero_up_to(struct graph *g, expr x, double threshold)
 {
-    return expr_select(g, expr_less(g, number_like(g, x, threshold), x), x, number_like(g, x, 0));
+    return zero_unless(g, exceeds(g, x, threshold), x);
 }
 
 enum function {

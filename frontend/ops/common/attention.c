@@ -26,8 +26,7 @@ struct value *split_heads(struct op *op, struct value *x, expr heads)
     struct graph *g = op->g;
     const expr *dims = x->shape.dims;
     const expr features = op_divide_exactly(op, dims[2], heads, "the features of all heads");
-    const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){4, {dims[0], heads, dims[1], features}});
+    const struct nest map = map_begin(op, &(struct shape){4, {dims[0], heads, dims[1], features}});
     const expr column = expr_add(g, expr_mul(g, map.at[HEAD], features), map.at[FEATURE]);
     return nest_store(g, &map, expr_load(g, x, (expr[]){map.at[BATCH], map.at[TOKEN], column}));
 }
@@ -36,8 +35,8 @@ struct value *merge_heads(struct op *op, struct value *x)
 {
     struct graph *g = op->g;
     const expr *dims = x->shape.dims;
-    const struct nest map = nest_begin(
-        op, NODE_MAP, &(struct shape){4, {dims[BATCH], dims[TOKEN], dims[HEAD], dims[FEATURE]}});
+    const struct nest map =
+        map_begin(op, &(struct shape){4, {dims[BATCH], dims[TOKEN], dims[HEAD], dims[FEATURE]}});
     const expr at[] = {map.at[0], map.at[2], map.at[1], map.at[3]};
     const struct shape merged = {
         3, {dims[BATCH], dims[TOKEN], expr_mul(g, dims[HEAD], dims[FEATURE])}};
@@ -104,7 +103,7 @@ struct value *cap_scores(struct op *op, struct value *scores)
     const float cap = attr_float(op, "softcap", 0);
     if (cap <= 0)
         return scores;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr score = expr_load(g, scores, map.at);
     const expr squashed = expr_unary(g, OP_TANH, divide(g, score, number_like(g, score, cap)));
     return nest_store(g, &map, times(g, squashed, cap));
@@ -113,7 +112,7 @@ struct value *cap_scores(struct op *op, struct value *scores)
 struct value *bias_scores(struct op *op, struct value *scores, struct value *bias)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr extra = expr_cast(g, scores->type, broadcast_load(op, bias, &map.shape, map.at));
     return nest_store(g, &map, expr_add(g, expr_load(g, scores, map.at), extra));
 }
@@ -128,7 +127,7 @@ struct value *hide_scores(struct graph *g, const struct nest *map, struct value 
 struct value *hide_future(struct op *op, struct value *scores, expr past)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     return hide_scores(g, &map, scores,
                        expr_less_equal(g, map.at[KEY], expr_add(g, map.at[QUERY], past)));
 }
@@ -136,7 +135,7 @@ struct value *hide_future(struct op *op, struct value *scores, expr past)
 struct value *attention_weights(struct op *op, struct value *scores, struct value *sinks)
 {
     struct graph *g = op->g;
-    const struct reduction row = reduction_begin(g, &scores->shape, axes_between(KEY, KEY + 1));
+    const struct nest row = nest_along(g, NODE_REDUCE, &scores->shape, KEY);
     const expr score = expr_load(g, scores, row.at);
     const expr sink = sinks ? expr_cast(g, score->type, expr_load(g, sinks, &row.at[HEAD])) : NULL;
     /* With finite bounds on both, a row of -infinity gives 0 / 1. Other totals are at least 1. */
@@ -145,11 +144,10 @@ struct value *attention_weights(struct op *op, struct value *scores, struct valu
     largest =
         expr_max(g, sink ? expr_max(g, largest, sink) : largest, number_like(g, score, lowest));
     const expr weight = expr_unary(g, OP_EXP, expr_sub(g, score, largest));
-    expr total = node_accumulate(g, row.node, OP_ADD, weight);
+    expr total = nest_sum(g, &row, weight);
     if (sink)
         total = expr_add(g, total, expr_unary(g, OP_EXP, expr_sub(g, sink, largest)));
-    return reduction_store_all(g, &row,
-                               divide(g, weight, expr_max(g, total, number_like(g, total, 1))));
+    return nest_store(g, &row, divide(g, weight, expr_max(g, total, number_like(g, total, 1))));
 }
 
 struct value *attention_result(struct op *op, struct value *weights, struct value *value,
@@ -165,7 +163,7 @@ struct value *attention_result(struct op *op, struct value *weights, struct valu
     const expr weight = load_wide(g, weights, (expr[]){at[BATCH], at[HEAD], at[QUERY], key});
     const expr v = expr_load(g, value, (expr[]){at[BATCH], head, key, at[FEATURE]});
     const expr sum = node_contract(g, nest.node, weight, expr_cast(g, weight->type, v));
-    return nest_store(g, &nest, expr_cast(g, type, sum));
+    return nest_store_as(g, &nest, type, sum);
 }
 
 static struct value *rows_at(struct op *op, int input, struct value *positions)
@@ -175,7 +173,7 @@ static struct value *rows_at(struct op *op, int input, struct value *positions)
     op_expect_rank(op, input, 2, 2);
     struct shape shape = positions->shape;
     shape_append(op, &shape, table->shape.dims[1]);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     const expr row = op_checked_index(op, expr_load(g, positions, map.at), table->shape.dims[0],
                                       "a position lies outside the tables of cosines and sines");
     return nest_store(g, &map, expr_load(g, table, (expr[]){row, map.at[2]}));
@@ -195,7 +193,7 @@ struct value *rotate(struct op *op, struct value *x, const struct rotation *rota
     const expr rotated = expr_scale(g, pairs, 2);
     op_require(op, expr_less_equal(g, rotated, x->shape.dims[FEATURE]),
                "the tables of cosines and sines are wider than half a head");
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr feature = map.at[FEATURE];
     const expr two = expr_index(g, 2);
     const expr distance = rotation->interleaved ? expr_index(g, 1) : pairs;
@@ -215,5 +213,5 @@ struct value *rotate(struct op *op, struct value *x, const struct rotation *rota
     const expr turned = expr_add(
         g, along, expr_select(g, equals(g, side, 0), expr_unary(g, OP_NEG, across), across));
     const expr y = expr_select(g, expr_less(g, feature, rotated), turned, own);
-    return nest_store(g, &map, expr_cast(g, x->type, y));
+    return nest_store_as(g, &map, x->type, y);
 }

@@ -6,7 +6,6 @@
 #ifndef FRONTEND_OPS_COMMON_ATTENTION_H
 #define FRONTEND_OPS_COMMON_ATTENTION_H
 
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 
 enum {

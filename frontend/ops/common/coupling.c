@@ -4,8 +4,6 @@
  * stops where they do. */
 #include "frontend/ops/common/coupling.h"
 
-#include "frontend/ops/common/guards.h"
-
 #include "ir/control.h"
 
 enum {
@@ -15,29 +13,28 @@ enum {
 /* Q, as [row, class, class]. */
 static struct value *make_quadratic(struct graph *g, struct value *chances)
 {
-    const struct reduction row = reduction_begin(g, &chances->shape, axes_between(2, 3));
+    const struct nest row = nest_along(g, NODE_REDUCE, &chances->shape, 2);
     const expr loses = expr_load(g, chances, (expr[]){row.at[0], row.at[2], row.at[1]});
-    const expr diagonal = node_accumulate(g, row.node, OP_ADD, expr_mul(g, loses, loses));
+    const expr diagonal = nest_sum(g, &row, expr_mul(g, loses, loses));
     const expr other = expr_unary(g, OP_NEG, expr_mul(g, loses, expr_load(g, chances, row.at)));
-    return reduction_store_all(
-        g, &row, expr_select(g, expr_equal(g, row.at[1], row.at[2]), diagonal, other));
+    return nest_store(g, &row,
+                      expr_select(g, expr_equal(g, row.at[1], row.at[2]), diagonal, other));
 }
 
 /* Qp, and a reduction over each row's classes in which `level` is p'Qp. */
 struct gradient {
     struct value *product;
-    struct reduction row;
+    struct nest row;
     expr level;
 };
 
 static struct gradient find_gradient(struct graph *g, struct value *q, struct value *p)
 {
-    const struct reduction line = reduction_begin(g, &q->shape, axes_between(2, 3));
+    const struct nest line = nest_along(g, NODE_REDUCE, &q->shape, 2);
     const expr term =
         expr_mul(g, expr_load(g, q, line.at), expr_load(g, p, (expr[]){line.at[0], line.at[2]}));
-    struct gradient d = {
-        .product = reduction_store(g, &line, false, node_accumulate(g, line.node, OP_ADD, term))};
-    d.row = reduction_begin(g, &p->shape, axes_between(1, 2));
+    struct gradient d = {.product = reduction_store(g, &line, false, nest_sum(g, &line, term))};
+    d.row = nest_along(g, NODE_REDUCE, &p->shape, 1);
     d.level =
         node_accumulate(g, d.row.node, OP_ADD,
                         expr_mul(g, expr_load(g, p, d.row.at), expr_load(g, d.product, d.row.at)));
@@ -65,7 +62,7 @@ static struct value *improve_class(struct graph *g, struct value *q, struct valu
                                   divide(g, gap, expr_load(g, q, (expr[]){at[0], chosen, chosen})));
     const expr moved =
         expr_add(g, expr_load(g, p, at), zero_unless(g, expr_equal(g, at[1], chosen), step));
-    return reduction_store_all(g, &d.row, divide(g, moved, plus(g, step, 1)));
+    return nest_store(g, &d.row, divide(g, moved, plus(g, step, 1)));
 }
 
 static struct value *sweep(struct graph *g, struct value *q, struct value *p,
@@ -79,9 +76,9 @@ static struct value *sweep(struct graph *g, struct value *q, struct value *p,
 /* A uniform bool, at the cost of a wait for the device. */
 static expr any_is_set(struct graph *g, struct value *flags)
 {
-    const struct reduction all = reduction_begin(g, &flags->shape, axes_between(0, 1));
-    struct value *total = reduction_store(
-        g, &all, false, node_accumulate(g, all.node, OP_ADD, expr_load(g, flags, all.at)));
+    const struct nest all = nest_along(g, NODE_REDUCE, &flags->shape, 0);
+    struct value *total =
+        reduction_store(g, &all, false, nest_sum(g, &all, expr_load(g, flags, all.at)));
     expr count = expr_cast(g, TYPE_INDEX, expr_load(g, total, NULL));
     graph_read(g, "the rows whose probabilities have not settled", &count, 1,
                (struct size_range){0, 1, INT32_MAX});
@@ -93,7 +90,7 @@ struct value *couple_chances(struct op *op, struct value *chances)
     struct graph *g = op->g;
     struct value *q = make_quadratic(g, chances);
     const struct shape shape = shape_between(&chances->shape, 0, 2);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct value *p =
         nest_store(g, &map, expr_number(g, chances->type, 1 / (double)shape.dims[1]->min));
     struct loop *loop = loop_begin(g, expr_index(g, MAX_SWEEPS));

@@ -99,7 +99,7 @@ expr exact_sum_add_axis(struct graph *g, struct exact_sum *sum, struct node *nod
 
 static expr as_operand(struct graph *g, const struct exact_sum *sum, expr x)
 {
-    return expr_cast(g, sum->type, expr_select(g, sum->is_inside, x, number_like(g, x, 0)));
+    return expr_cast(g, sum->type, zero_unless(g, sum->is_inside, x));
 }
 
 struct value *exact_sum_store(struct op *op, const struct exact_sum *sum, const struct nest *nest,
@@ -111,12 +111,12 @@ struct value *exact_sum_store(struct op *op, const struct exact_sum *sum, const 
     const expr part = expr_cast(g, TYPE_I32, node_contract(g, nest->node, term, factor));
     if (expr_is(sum->chunks, 1))
         return nest_store(g, nest, part);
-    struct nest chunked = {nest->node, {1, {sum->chunks}}, {sum->chunk}};
+    struct nest chunked = {.node = nest->node, .shape = {1, {sum->chunks}}, .at = {sum->chunk}};
     shape_extend(op, &chunked.shape, &nest->shape);
     for (int d = 0; d < nest->shape.rank; d++)
         chunked.at[1 + d] = nest->at[d];
     struct value *parts = nest_store(g, &chunked, part);
-    const struct reduction total = reduction_begin(g, &parts->shape, axes_between(0, 1));
-    const expr result = node_accumulate(g, total.node, OP_ADD, expr_load(g, parts, total.at));
+    const struct nest total = nest_along(g, NODE_REDUCE, &parts->shape, 0);
+    const expr result = nest_sum(g, &total, expr_load(g, parts, total.at));
     return reduction_store(g, &total, false, result);
 }

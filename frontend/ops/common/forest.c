@@ -150,7 +150,7 @@ static struct value *descend(struct op *op, const struct walk *walk, struct valu
                              int levels)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &places->shape);
+    const struct nest map = map_begin(op, &places->shape);
     expr node = expr_load(g, places, map.at);
     for (int level = 0; level < levels; level++)
         node = step_down(g, walk, map.at[1], node);
@@ -168,7 +168,7 @@ void forest_walk(struct op *op, struct forest *f, struct value *rows)
             depth = f->subtrees[f->roots.items[t]].depth;
     struct value *roots = make_vector(g, TYPE_I32, f->roots.count, f->roots.items, TYPE_I32);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {roots->shape.dims[0], rows->shape.dims[0]}});
+        map_begin(op, &(struct shape){2, {roots->shape.dims[0], rows->shape.dims[0]}});
     f->reached = nest_store(g, &map, expr_load(g, roots, map.at));
     if (depth == 0)
         return;

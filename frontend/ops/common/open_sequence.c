@@ -1,6 +1,5 @@
 #include "frontend/ops/common/open_sequence.h"
 
-#include "frontend/ops/common/guards.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/selection.h"
 #include "ir/address.h"
@@ -79,7 +78,7 @@ void confine_layout(struct op *op, struct sequence_layout *layout, int moment)
 /* Begins the table of shapes; `at[0]` is the element. */
 static struct nest begin_shapes(struct op *op, expr count, int rank)
 {
-    return nest_begin(op, NODE_MAP, &(struct shape){2, {count, expr_index(op->g, rank)}});
+    return map_begin(op, &(struct shape){2, {count, expr_index(op->g, rank)}});
 }
 
 static struct value *store_shapes(struct graph *g, const struct nest *table,
@@ -88,7 +87,7 @@ static struct value *store_shapes(struct graph *g, const struct nest *table,
     expr size = expr_index(g, 0);
     for (int d = 0; d < element->rank; d++)
         size = expr_select(g, equals(g, table->at[1], d), element->dims[d], size);
-    return nest_store(g, table, expr_cast(g, TYPE_I64, size));
+    return nest_store_as(g, table, TYPE_I64, size);
 }
 
 static struct value *shapes_of(struct op *op, const struct datum *sequence)
@@ -109,7 +108,7 @@ static struct value *resize_elements(struct op *op, struct value *stack,
     shape_extend(op, &shape, element);
     if (shape_equal(&shape, &stack->shape))
         return stack;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     expr inside = expr_bool(g, true);
     for (int d = 1; d < shape.rank; d++)
         inside = expr_and(g, inside, expr_less(g, map.at[d], stack->shape.dims[d]));
@@ -214,7 +213,7 @@ static expr read_size(struct op *op, expr load, expr usual)
 static expr read_fold(struct op *op, struct value *sizes, enum expr_op fold, expr usual)
 {
     struct graph *g = op->g;
-    const struct reduction all = reduction_begin(g, &sizes->shape, axes_between(0, 1));
+    const struct nest all = nest_along(g, NODE_REDUCE, &sizes->shape, 0);
     const expr folded = node_accumulate(g, all.node, fold, expr_load(g, sizes, all.at));
     const expr size = zero_unless(g, at_least(g, sizes->shape.dims[0], 1), folded);
     return read_size(op, expr_load(g, reduction_store(g, &all, false, size), NULL), usual);
@@ -226,7 +225,7 @@ static struct value *find_starts(struct op *op, struct value *sizes)
     struct graph *g = op->g;
     const struct nest scan = line_begin(op, NODE_SCAN, sizes->shape.dims[0]);
     const expr size = expr_load(g, sizes, scan.at);
-    return nest_store(g, &scan, expr_sub(g, node_accumulate(g, scan.node, OP_ADD, size), size));
+    return nest_store(g, &scan, expr_sub(g, nest_sum(g, &scan, size), size));
 }
 
 /* A stack of `count` parts of `x`, each with `room` along the axis; `at[0]` is the part. */
@@ -236,7 +235,7 @@ static struct nest begin_parts(struct op *op, const struct value *x, int axis, e
     struct shape shape = {1, {count}};
     shape_extend(op, &shape, &x->shape);
     shape.dims[1 + axis] = room;
-    return nest_begin(op, NODE_MAP, &shape);
+    return map_begin(op, &shape);
 }
 
 /* What lies beyond the end of a part is padding, and may be anything. */

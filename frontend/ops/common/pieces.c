@@ -63,18 +63,15 @@ struct value *concat_values(struct op *op, struct value *const *values, int coun
     }
     if (filled <= 1)
         return filled == 1 ? pieces->value : values[0];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     return nest_store(g, &map, load_piece(g, &map, axis, pieces, filled));
 }
 
 struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count)
 {
-    struct shape shape = x->shape;
-    shape.dims[axis] = count;
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
-    struct nest source = map;
-    source.at[axis] = expr_add(op->g, first, map.at[axis]);
-    return nest_store(op->g, &map, expr_load(op->g, x, source.at));
+    const struct nest map = map_resized(op, x, axis, count);
+    const expr index = expr_add(op->g, first, map.at[axis]);
+    return nest_store(op->g, &map, load_along(op->g, x, &map, axis, index));
 }
 
 struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes)
@@ -104,7 +101,7 @@ struct value *take_slice(struct op *op, struct value *x, int axis, expr index)
     const struct shape after = shape_between(&x->shape, axis + 1, x->shape.rank);
     struct shape shape = shape_between(&x->shape, 0, axis);
     shape_extend(op, &shape, &after);
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct position source = {0};
     for (int d = 0; d < x->shape.rank; d++)
         source.at[d] = d == axis ? index : map.at[d - (d > axis)];
@@ -116,7 +113,7 @@ struct value *transpose_value(struct op *op, struct value *x, const int *order)
     struct shape shape = {.rank = x->shape.rank};
     for (int d = 0; d < shape.rank; d++)
         shape.dims[d] = x->shape.dims[order[d]];
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     struct position source = {0};
     for (int d = 0; d < shape.rank; d++)
         source.at[order[d]] = map.at[d];
@@ -138,14 +135,24 @@ struct value *scalar_value(struct op *op, expr element, int rank)
     struct shape shape = {0};
     for (int d = 0; d < rank; d++)
         shape_append(op, &shape, expr_index(op->g, 1));
-    const struct nest map = nest_begin(op, NODE_MAP, &shape);
+    const struct nest map = map_begin(op, &shape);
     return nest_store(op->g, &map, element);
+}
+
+void require_element_indices(struct op *op, int axis)
+{
+    const struct shape *data = &op_input(op, 0)->shape;
+    const struct shape *indices = &op_expect_rank(op, 1, data->rank, data->rank)->shape;
+    for (int d = 0; d < data->rank; d++)
+        if (d != axis)
+            op_require(op, expr_less_equal(op->g, indices->dims[d], data->dims[d]),
+                       "dimension %d of the indices is larger than the data's", d);
 }
 
 struct value *convert_value(struct op *op, struct value *x, enum dtype type)
 {
     if (x->type == type)
         return x;
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
-    return nest_store(op->g, &map, expr_cast(op->g, type, expr_load(op->g, x, map.at)));
+    const struct nest map = map_begin(op, &x->shape);
+    return nest_store_as(op->g, &map, type, expr_load(op->g, x, map.at));
 }

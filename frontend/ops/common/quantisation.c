@@ -57,12 +57,12 @@ static struct grid fit_grid(struct graph *g, struct node *node, expr element)
 struct quantised quantise_dynamically(struct op *op, struct value *x)
 {
     struct graph *g = op->g;
-    const struct reduction all = reduction_begin(g, &x->shape, axes_between(0, x->shape.rank));
+    const struct nest all = nest_across(g, NODE_REDUCE, &x->shape, axes_between(0, x->shape.rank));
     const struct grid grid = fit_grid(g, all.node, expr_load(g, x, all.at));
     struct quantised q = {.scale = reduction_store(g, &all, false, grid.scale)};
     q.zero = reduction_store(g, &all, false, grid.zero);
 
-    const struct nest map = nest_begin(op, NODE_MAP, &x->shape);
+    const struct nest map = map_begin(op, &x->shape);
     const expr scaled = divide(g, expr_load(g, x, map.at), expr_load(g, q.scale, NULL));
     q.stored = nest_store(g, &map, quantise(g, TYPE_U8, scaled, expr_load(g, q.zero, NULL)));
     return q;
@@ -71,17 +71,17 @@ struct quantised quantise_dynamically(struct op *op, struct value *x)
 struct value *round_to_bytes(struct op *op, struct value *x, struct axes axes)
 {
     struct graph *g = op->g;
-    const struct reduction slice = reduction_begin(g, &x->shape, axes);
+    const struct nest slice = nest_across(g, NODE_REDUCE, &x->shape, axes);
     const expr element = expr_load(g, x, slice.at);
     const struct grid grid = fit_grid(g, slice.node, element);
     const expr stored = quantise(g, TYPE_U8, divide(g, element, grid.scale), grid.zero);
-    return reduction_store_all(g, &slice, expr_mul(g, centre(g, stored, grid.zero), grid.scale));
+    return nest_store(g, &slice, expr_mul(g, centre(g, stored, grid.zero), grid.scale));
 }
 
 struct value *dequantise(struct op *op, const struct quantised *q)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &q->stored->shape);
+    const struct nest map = map_begin(op, &q->stored->shape);
     const expr zero = q->zero ? broadcast_load(op, q->zero, &map.shape, map.at) : NULL;
     const expr scale = expr_cast(g, TYPE_F32, broadcast_load(op, q->scale, &map.shape, map.at));
     return nest_store(g, &map,

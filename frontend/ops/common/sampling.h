@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_SAMPLING_H
 #define FRONTEND_OPS_COMMON_SAMPLING_H
 
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 enum {
     MAX_TAPS = 4

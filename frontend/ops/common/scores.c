@@ -32,13 +32,13 @@ enum transform read_transform(struct op *op)
 /* A softmax in which a score of 0 takes no part, and stays 0. */
 static struct value *softmax_of_nonzero(struct graph *g, struct value *scores)
 {
-    const struct reduction row = reduction_begin(g, &scores->shape, axes_between(1, 2));
+    const struct nest row = nest_along(g, NODE_REDUCE, &scores->shape, 1);
     const expr score = load_wide(g, scores, row.at);
     const expr largest = node_accumulate(g, row.node, OP_MAX, score);
     const expr counts = expr_less(g, number_like(g, score, 1e-7), expr_unary(g, OP_ABS, score));
     const expr weight = zero_unless(g, counts, expr_unary(g, OP_EXP, expr_sub(g, score, largest)));
-    const expr share = divide(g, weight, node_accumulate(g, row.node, OP_ADD, weight));
-    return reduction_store_all(g, &row, expr_cast(g, scores->type, share));
+    const expr share = divide(g, weight, nest_sum(g, &row, weight));
+    return nest_store_as(g, &row, scores->type, share);
 }
 
 /* The normal quantile, by Winitzki's approximation of the inverse error function. It is off by up
@@ -47,7 +47,7 @@ static struct value *probit(struct op *op, struct value *scores)
 {
     static const double a = 0.147;
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &scores->shape);
+    const struct nest map = map_begin(op, &scores->shape);
     const expr x = plus(g, times(g, load_wide(g, scores, map.at), 2), -1);
     const expr logarithm =
         expr_unary(g, OP_LOG, expr_mul(g, plus(g, times(g, x, -1), 1), plus(g, x, 1)));
@@ -58,7 +58,7 @@ static struct value *probit(struct op *op, struct value *scores)
     const expr square = expr_max(g, expr_sub(g, root, half), number_like(g, x, 0));
     const expr size = times(g, expr_unary(g, OP_SQRT, square), M_SQRT2);
     const expr y = expr_select(g, at_least(g, x, 0), size, expr_unary(g, OP_NEG, size));
-    return nest_store(g, &map, expr_cast(g, scores->type, y));
+    return nest_store_as(g, &map, scores->type, y);
 }
 
 struct value *apply_transform(struct op *op, struct value *scores, enum transform transform)
@@ -90,7 +90,7 @@ struct value *finish_pair(struct op *op, struct value *scores, double total)
     struct graph *g = op->g;
     const enum transform transform = read_transform(op);
     const struct nest map =
-        nest_begin(op, NODE_MAP, &(struct shape){2, {scores->shape.dims[0], expr_index(g, 2)}});
+        map_begin(op, &(struct shape){2, {scores->shape.dims[0], expr_index(g, 2)}});
     const expr second = expr_load(g, scores, (expr[]){map.at[0], expr_index(g, 0)});
     const expr first =
         expr_sub(g, number_like(g, second, transform == TRANSFORM_LOGISTIC ? 0 : total), second);
@@ -123,16 +123,15 @@ struct value *best_columns(struct op *op, struct value *scores)
 struct value *scores_above(struct op *op, struct value *scores, int column, double threshold)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &(struct shape){1, {scores->shape.dims[0]}});
+    const struct nest map = map_begin(op, &(struct shape){1, {scores->shape.dims[0]}});
     const expr score = expr_load(g, scores, (expr[]){map.at[0], expr_index(g, column)});
-    return nest_store(
-        g, &map, expr_cast(g, TYPE_I64, expr_less(g, number_like(g, score, threshold), score)));
+    return nest_store_as(g, &map, TYPE_I64, exceeds(g, score, threshold));
 }
 
 struct value *name_classes(struct op *op, struct value *classes, struct value *positions)
 {
     struct graph *g = op->g;
-    const struct nest map = nest_begin(op, NODE_MAP, &positions->shape);
+    const struct nest map = map_begin(op, &positions->shape);
     struct value *named = nest_store(g, &map, look_up(g, classes, expr_load(g, positions, map.at)));
     named->labels = classes->labels;
     return named;

@@ -2,27 +2,17 @@
 
 #include "ir/control.h"
 
-struct nest nest_along(struct op *op, enum node_kind kind, const struct shape *shape, int axis)
-{
-    struct nest nest = {.node = node_create(op->g, kind), .shape = *shape};
-    for (int d = 0; d < shape->rank; d++)
-        if (d != axis)
-            nest.at[d] = node_add_outer(op->g, nest.node, shape->dims[d]);
-    nest.at[axis] = node_add_inner(op->g, nest.node, shape->dims[axis]);
-    return nest;
-}
-
 struct nest line_begin(struct op *op, enum node_kind kind, expr length)
 {
     const struct shape shape = {1, {length}};
     if (kind == NODE_SCAN || kind == NODE_SORT)
-        return nest_along(op, kind, &shape, 0);
+        return nest_along(op->g, kind, &shape, 0);
     return nest_begin(op, kind, &shape);
 }
 
 struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape)
 {
-    const struct nest map = nest_begin(op, NODE_MAP, shape);
+    const struct nest map = map_begin(op, shape);
     return nest_store(op->g, &map, expr_number(op->g, type, 0));
 }
 
@@ -36,7 +26,7 @@ struct value *sorted_places(struct op *op, struct value *x, int axis, bool desce
 {
     struct graph *g = op->g;
     require_countable(op, x->shape.dims[axis]);
-    const struct nest sort = nest_along(op, NODE_SORT, &x->shape, axis);
+    const struct nest sort = nest_along(g, NODE_SORT, &x->shape, axis);
     node_add_key(g, sort.node, load_wide(g, x, sort.at), descending);
     sort.node->limit = wanted;
     return node_store_order(g, sort.node, &sort.shape, sort.at);
@@ -70,8 +60,7 @@ struct selection select_nonzero(struct op *op, struct value *flags, expr length)
     require_countable(op, length);
     const struct nest scan = line_begin(op, NODE_SCAN, length);
     const expr one_if_chosen = expr_cast(g, TYPE_I32, is_nonzero_at(g, flags, scan.at[0]));
-    struct value *so_far =
-        nest_store(g, &scan, node_accumulate(g, scan.node, OP_ADD, one_if_chosen));
+    struct value *so_far = nest_store(g, &scan, nest_sum(g, &scan, one_if_chosen));
     const expr count = read_total(op, so_far);
 
     struct value *base = zeros_of(op, TYPE_I32, &(struct shape){1, {count}});

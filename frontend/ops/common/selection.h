@@ -4,9 +4,7 @@
 
 #include "frontend/lowering/op.h"
 
-/* A node with one inner axis, which is dimension `axis` of the shape. */
-struct nest nest_along(struct op *op, enum node_kind kind, const struct shape *shape, int axis);
-/* The same for a shape of one dimension, whose axis is inner only in a scan or a sort. */
+/* A node over one dimension, whose axis is inner only in a scan or a sort. */
 struct nest line_begin(struct op *op, enum node_kind kind, expr length);
 struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape);
 

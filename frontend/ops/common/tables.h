@@ -2,7 +2,7 @@
 #ifndef FRONTEND_OPS_COMMON_TABLES_H
 #define FRONTEND_OPS_COMMON_TABLES_H
 
-#include "frontend/ops/common/guards.h"
+#include "frontend/lowering/op.h"
 
 /* A copy of `count` items of type `from`, converted. */
 struct value *make_vector(struct graph *g, enum dtype type, int count, const void *items,
