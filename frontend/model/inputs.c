@@ -93,9 +93,12 @@ static bool bind_input(struct declarer *declarer, const struct host_tensor *tens
     struct host_tensor port = {.name = input->name};
     struct host_tensor value = *tensor;
     struct arena *arena = declarer->g->arena;
-    if (!dtype_from_onnx(input->type->elem_type, &port.type, err) ||
-        !tensor_match_type(arena, &port, &value, err))
+    if (!dtype_from_onnx(input->type->elem_type, &port.type, err))
         return error_blame(err, "bind", tensor->name);
+    if (!tensor_match_type(arena, &port, &value, err))
+        return error_of_option(err, "bind", tensor->name,
+                               "%s; give a value of the input's own type",
+                               arena_printf(arena, "%s", err->message));
     if (value.type != tensor->type)
         notice_add(arena, declarer->scope->lowering->notices,
                    (struct concern){.option = "bind", .subject = tensor->name},
