@@ -118,7 +118,7 @@ def test_targets_and_kernels(tmp_path):
 
 def test_dump_ir(tmp_path):
     compile_model(dense(), tmp_path, "--dump-ir", tmp_path / "new" / "ir")
-    stages = sorted((tmp_path / "new" / "ir").iterdir())
+    stages = sorted((tmp_path / "new" / "ir").glob("*.ir"))
     assert stages[0].name == "00-frontend.ir"
     assert stages[0].read_text() != stages[-1].read_text()
 
