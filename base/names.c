@@ -1,28 +1,22 @@
 #include "base/names.h"
 
-#include <stdint.h>
 #include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 struct name_slot {
-    const char *name;
+    const void *key;
+    size_t key_bytes;
     void *item;
 };
 
-/* FNV-1a, folded because its low bits mix poorly. */
-static size_t hash_name(const char *name)
+static struct name_slot *find_slot(const struct names *table, const void *key, size_t key_bytes)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *name; name++)
-        hash = (hash ^ (uint8_t)*name) * UINT64_C(0x100000001b3);
-    return (size_t)(hash ^ (hash >> 32));
-}
-
-static struct name_slot *find_slot(const struct names *table, const char *name)
-{
-    size_t i = hash_name(name) & (table->capacity - 1);
-    while (table->slots[i].name && strcmp(table->slots[i].name, name) != 0)
-        i = (i + 1) & (table->capacity - 1);
-    return &table->slots[i];
+    for (size_t i = (size_t)XXH3_64bits(key, key_bytes);; i++) {
+        struct name_slot *slot = &table->slots[i & (table->capacity - 1)];
+        if (!slot->key || (slot->key_bytes == key_bytes && memcmp(slot->key, key, key_bytes) == 0))
+            return slot;
+    }
 }
 
 static void grow(struct arena *arena, struct names *table)
@@ -31,26 +25,38 @@ static void grow(struct arena *arena, struct names *table)
     table->capacity = old.capacity > 0 ? 2 * old.capacity : 16;
     table->slots = arena_array(arena, table->capacity, sizeof *table->slots);
     for (size_t i = 0; i < old.capacity; i++)
-        if (old.slots[i].name)
-            *find_slot(table, old.slots[i].name) = old.slots[i];
+        if (old.slots[i].key)
+            *find_slot(table, old.slots[i].key, old.slots[i].key_bytes) = old.slots[i];
+}
+
+static void put(struct arena *arena, struct names *table, struct name_slot entry)
+{
+    if (2 * table->count >= table->capacity)
+        grow(arena, table);
+    struct name_slot *slot = find_slot(table, entry.key, entry.key_bytes);
+    if (!slot->key)
+        table->count++;
+    *slot = entry;
 }
 
 void *names_find(const struct names *table, const char *name)
 {
-    return table->count > 0 ? find_slot(table, name)->item : NULL;
+    return table->count > 0 ? find_slot(table, name, strlen(name))->item : NULL;
 }
 
 void names_set(struct arena *arena, struct names *table, const char *name, void *item)
 {
-    if (2 * table->count >= table->capacity)
-        grow(arena, table);
-    struct name_slot *slot = find_slot(table, name);
-    if (!slot->name)
-        table->count++;
-    *slot = (struct name_slot){name, item};
+    put(arena, table, (struct name_slot){name, strlen(name), item});
 }
 
-const char *address_name(struct arena *arena, const void *address)
+void *memo_lookup(struct arena *arena, struct names *table, const void *key, size_t key_bytes,
+                  size_t result_bytes, bool *is_new)
 {
-    return arena_printf(arena, "%p", address);
+    void *result = table->count > 0 ? find_slot(table, key, key_bytes)->item : NULL;
+    *is_new = !result;
+    if (*is_new) {
+        result = arena_alloc(arena, result_bytes);
+        put(arena, table, (struct name_slot){arena_copy(arena, key, key_bytes), key_bytes, result});
+    }
+    return result;
 }

@@ -1,4 +1,4 @@
-/* A hash table from names to pointers. All zeros is the empty table. */
+/* A hash table from names, or other strings of bytes, to pointers. All zeros is the empty table. */
 #ifndef BASE_NAMES_H
 #define BASE_NAMES_H
 
@@ -14,7 +14,10 @@ struct names {
 void *names_find(const struct names *table, const char *name);
 /* `name` must outlive the table. */
 void names_set(struct arena *arena, struct names *table, const char *name, void *item);
-/* Spells out a pointer as a name, so that a table can be keyed by addresses. */
-const char *address_name(struct arena *arena, const void *address);
+
+/* Returns the memory that the table keeps for a key, which is zeroed if `*is_new`. The key is
+ * copied, and may have no padding. */
+void *memo_lookup(struct arena *arena, struct names *table, const void *key, size_t key_bytes,
+                  size_t result_bytes, bool *is_new);
 
 #endif

@@ -198,7 +198,9 @@ enum {
 struct graph {
     struct arena *arena;
     struct expr_pool *pool;
-    struct memo *memo;
+    /* Costly results, for memo_lookup(): a network's layers repeat, so the search for one layer's
+     * schedule can serve the others. A key starts with something unique to its user. */
+    struct names memo;
     LIST(struct symbol) symbols;
     expr key[KEY_WORDS]; /* symbols for the words of the random key; NULL until used */
     struct requirement_list requirements; /* checked before the run; control nodes hold others */

@@ -10,84 +10,75 @@ enum {
     MAX_ROUNDS = 4
 };
 
-/* Open addressing, with room for everything that will be added. */
-struct table {
-    const void **slots;
-    uint64_t *hashes;
-    size_t size;
+/* Expressions are hash-consed, so a list of addresses and numbers can stand for a whole node. */
+struct key LIST_OF(uint64_t);
+
+/* Of a node and an equal one before it, the first serves for both while its region is open. */
+struct original {
+    const struct node *node;
+    const struct region *home;
 };
 
-static struct table table_create(struct graph *g, int most)
+struct merger {
+    struct graph *g;
+    struct value **originals; /* by value id, as is the next */
+    struct original *reads;
+    struct names constants; /* of struct value *, by key */
+    struct names nodes;     /* of struct original, by key */
+    struct key key;
+    struct region *region;
+    bool merged_reads;
+};
+
+static void add_number(struct merger *m, uint64_t number)
 {
-    const size_t size = 2 * (size_t)most + 1;
-    return (struct table){arena_array(g->arena, size, sizeof(void *)),
-                          arena_array(g->arena, size, sizeof(uint64_t)), size};
+    list_push(m->g->arena, &m->key, number);
 }
 
-/* The slot of the first item that was equal to this one. */
-static const void **table_intern(struct table *table, const void *item, uint64_t hash,
-                                 bool (*equal)(const void *, const void *))
+static void add_exprs(struct merger *m, const expr *items, int count)
 {
-    size_t slot = hash % table->size;
-    while (table->slots[slot] && !(table->hashes[slot] == hash && equal(table->slots[slot], item)))
-        slot = (slot + 1) % table->size;
-    if (!table->slots[slot]) {
-        table->slots[slot] = item;
-        table->hashes[slot] = hash;
+    add_number(m, (uint64_t)count);
+    for (int i = 0; i < count; i++)
+        add_number(m, (uintptr_t)items[i]);
+}
+
+static void add_form_of(struct merger *m, const struct value *value)
+{
+    const struct shape shape = shape_simplified(m->g, &value->shape);
+    add_number(m, value->type);
+    add_number(m, value->may_be_half);
+    add_exprs(m, shape.dims, shape.rank);
+}
+
+static void add_node(struct merger *m, const struct node *node)
+{
+    add_number(m, node->kind);
+    add_number(m, node->inner);
+    add_number(m, node->precision);
+    add_number(m, node->combine);
+    add_number(m, node->moves.count > 0 ? (uintptr_t)node->moves.items[0].from : 0);
+    add_exprs(m, node->axes, node->axis_count);
+    add_exprs(m, (expr[]){node->condition, node->limit}, 2);
+    add_number(m, (uint64_t)node->accumulators.count);
+    for (int i = 0; i < node->accumulators.count; i++) {
+        const struct accumulator *a = &node->accumulators.items[i];
+        add_number(m, a->op);
+        add_exprs(m, (expr[]){a->term, a->factor}, 2);
     }
-    return &table->slots[slot];
-}
-
-static bool equal_constants(const void *left, const void *right)
-{
-    const struct value *a = left;
-    const struct value *b = right;
-    return a->type == b->type && a->may_be_half == b->may_be_half &&
-           shape_equal(&a->shape, &b->shape) && memcmp(a->data, b->data, constant_bytes(a)) == 0;
-}
-
-static bool equal_stores(const struct store *a, const struct store *b)
-{
-    return a->element == b->element && a->target->may_be_half == b->target->may_be_half &&
-           shape_equal(&a->target->shape, &b->target->shape) &&
-           memcmp(a->position.at, b->position.at, (size_t)a->target->shape.rank * sizeof(expr)) ==
-               0;
-}
-
-static const struct value *base_of(const struct node *node)
-{
-    return node->moves.count > 0 ? node->moves.items[0].from : NULL;
-}
-
-static bool equal_nodes(const struct node *a, const struct node *b)
-{
-    bool equal = a->kind == b->kind && a->axis_count == b->axis_count && a->inner == b->inner &&
-                 a->accumulators.count == b->accumulators.count &&
-                 a->stores.count == b->stores.count && a->condition == b->condition &&
-                 a->limit == b->limit && a->precision == b->precision && a->combine == b->combine &&
-                 base_of(a) == base_of(b) &&
-                 memcmp(a->axes, b->axes, (size_t)a->axis_count * sizeof(expr)) == 0;
-    for (int i = 0; equal && i < a->accumulators.count; i++) {
-        const struct accumulator *x = &a->accumulators.items[i];
-        const struct accumulator *y = &b->accumulators.items[i];
-        equal = x->op == y->op && x->term == y->term && x->factor == y->factor;
+    for (int i = 0; i < node->stores.count; i++) {
+        const struct store *store = &node->stores.items[i];
+        add_form_of(m, store->target);
+        add_exprs(m, store->position.at, store->target->shape.rank);
+        add_exprs(m, &store->element, 1);
     }
-    for (int i = 0; equal && i < a->stores.count; i++)
-        equal = equal_stores(&a->stores.items[i], &b->stores.items[i]);
-    return equal;
 }
 
-static uint64_t hash_node(const struct node *node)
+/* Looks up the key that has been put together, and empties it. */
+static void *look_up(struct merger *m, struct names *table, size_t result_bytes, bool *is_new)
 {
-    const struct accumulator *first = node->accumulators.items;
-    const bool accumulates = node->accumulators.count > 0;
-    const int ids[] = {node->stores.items[0].element->id, accumulates ? first->term->id : 0,
-                       accumulates && first->factor ? first->factor->id : 0,
-                       base_of(node) ? base_of(node)->id : 0};
-    uint64_t hash = XXH3_64bits(ids, sizeof ids);
-    for (int i = 0; i < node->axis_count; i++)
-        hash = XXH3_64bits_withSeed(&node->axes[i]->id, sizeof(int), hash);
-    return hash;
+    const size_t key_bytes = (size_t)m->key.count * sizeof *m->key.items;
+    m->key.count = 0;
+    return memo_lookup(m->g->arena, table, m->key.items, key_bytes, result_bytes, is_new);
 }
 
 static expr load_original(struct graph *g, expr e, const expr *args, void *originals)
@@ -96,18 +87,21 @@ static expr load_original(struct graph *g, expr e, const expr *args, void *origi
     return original ? expr_load(g, original, args) : NULL;
 }
 
-static void find_equal_constants(struct graph *g, struct value **originals)
+static void find_equal_constants(struct merger *m)
 {
-    const struct usage *usage = count_readers(g);
-    struct table constants = table_create(g, g->values.count);
-    for (int i = 0; i < g->values.count; i++) {
-        const struct value *value = g->values.items[i];
+    const struct usage *usage = count_readers(m->g);
+    for (int i = 0; i < m->g->values.count; i++) {
+        struct value *value = m->g->values.items[i];
         if (!value->data || usage[i].readers == 0)
             continue;
-        const uint64_t hash = XXH3_64bits(value->data, constant_bytes(value));
-        const struct value *first = *table_intern(&constants, value, hash, equal_constants);
-        if (first != value)
-            originals[i] = g->values.items[first->id];
+        bool is_new = false;
+        add_form_of(m, value);
+        add_number(m, XXH3_64bits(value->data, constant_bytes(value)));
+        struct value **first = look_up(m, &m->constants, sizeof(struct value *), &is_new);
+        if (is_new)
+            *first = value;
+        else if (memcmp((*first)->data, value->data, constant_bytes(value)) == 0)
+            m->originals[i] = *first;
     }
 }
 
@@ -127,36 +121,14 @@ static void read_originals(struct graph *g, struct node *node, struct value **or
     use_original(&node->fetched, originals);
 }
 
-/* Of a node and an equal one before it, the first serves for both while its region is open. */
-struct original {
-    const struct node *node;
-    const struct region *home;
-};
-
-struct merger {
-    struct graph *g;
-    struct value **originals; /* by value id, as is the next */
-    struct original *reads;
-    struct table nodes;
-    struct region *region;
-    bool merged_reads;
-};
-
-static bool equal_originals(const void *left, const void *right)
-{
-    return equal_nodes(((const struct original *)left)->node,
-                       ((const struct original *)right)->node);
-}
-
 static void merge_kernel(struct merger *m, const struct node *node)
 {
-    const struct original *own =
-        arena_copy(m->g->arena, &(struct original){node, m->region}, sizeof *own);
-    const void **slot = table_intern(&m->nodes, own, hash_node(node), equal_originals);
-    const struct original *first = *slot;
-    if (first->home->has_ended)
-        *slot = first = own;
-    for (int i = 0; i < node->stores.count && first != own; i++)
+    bool is_new = false;
+    add_node(m, node);
+    struct original *first = look_up(m, &m->nodes, sizeof *first, &is_new);
+    if (is_new || first->home->has_ended)
+        *first = (struct original){node, m->region};
+    for (int i = 0; i < node->stores.count && first->node != node; i++)
         m->originals[node->stores.items[i].target->id] = first->node->stores.items[i].target;
 }
 
@@ -181,7 +153,6 @@ static void merge_read(struct merger *m, const struct node *read)
 static void merge_nodes(struct merger *m)
 {
     struct graph *g = m->g;
-    m->nodes = table_create(g, g->nodes.count);
     m->region = region_of_graph(g->arena);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
@@ -205,7 +176,7 @@ bool remove_duplicates(struct graph *g, struct error *err)
         m.originals = arena_array(g->arena, count, sizeof(struct value *));
         m.reads = arena_array(g->arena, count, sizeof *m.reads);
         if (round == 0)
-            find_equal_constants(g, m.originals);
+            find_equal_constants(&m);
         merge_nodes(&m);
         if (!m.merged_reads)
             break;

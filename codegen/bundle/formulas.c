@@ -1,6 +1,5 @@
 #include "codegen/bundle/formulas.h"
 
-#include "ir/memo.h"
 #include "runtime/bundle/format.h"
 
 #include <math.h>
@@ -29,7 +28,8 @@ static uint32_t add_formula(struct formulas *f, const Bundle__Formula *formula)
     for (size_t i = 0; i < formula->n_operands; i++)
         key.operands[i] = formula->operands[i];
     bool is_new = false;
-    uint32_t *position = memo_lookup(f->g, &key, sizeof key, sizeof *position, &is_new);
+    uint32_t *position =
+        memo_lookup(f->g->arena, &f->g->memo, &key, sizeof key, sizeof *position, &is_new);
     if (is_new) {
         *position = (uint32_t)f->table.count;
         list_push(f->g->arena, &f->table, arena_copy(f->g->arena, formula, sizeof *formula));

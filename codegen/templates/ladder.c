@@ -1,7 +1,5 @@
 #include "codegen/templates/ladder.h"
 
-#include "ir/memo.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -214,7 +212,8 @@ static const struct selection *recall_selection(struct graph *g, const struct la
         memcpy(key.rungs[i], numbers, sizeof numbers);
     }
     bool is_new = false;
-    struct selection *selection = memo_lookup(g, &key, sizeof key, sizeof *selection, &is_new);
+    struct selection *selection =
+        memo_lookup(g->arena, &g->memo, &key, sizeof key, sizeof *selection, &is_new);
     if (is_new) {
         selection->ladder = *ladder;
         select_schedules(selection);

@@ -12,10 +12,10 @@ struct census {
 
 static void note_call(struct census *census, const Onnx__FunctionProto *function)
 {
-    const char *key = address_name(census->arena, function);
-    if (!names_find(&census->is_called, key))
+    bool is_new = false;
+    memo_lookup(census->arena, &census->is_called, &function, sizeof(void *), 1, &is_new);
+    if (is_new)
         list_push(census->arena, &census->called, function);
-    names_set(census->arena, &census->is_called, key, census);
 }
 
 static struct operator_summary *find_entry(struct census *census, const Onnx__NodeProto *node)

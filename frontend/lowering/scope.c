@@ -73,13 +73,12 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
     struct arena *arena = lowering->g->arena;
     if (proto->data_type == ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
         return decode_strings(lowering, proto, constant, err);
-    const char *key = address_name(arena, proto);
-    struct host_tensor *tensor = names_find(lowering->decoded, key);
-    if (!tensor) {
-        tensor = arena_alloc(arena, sizeof *tensor);
+    bool is_new = false;
+    struct host_tensor *tensor =
+        memo_lookup(arena, lowering->decoded, &proto, sizeof(void *), sizeof *tensor, &is_new);
+    if (!tensor->data) { /* it may have failed for an earlier form */
         if (!tensor_decode(arena, lowering->source, proto, tensor, err))
             return false;
-        names_set(arena, lowering->decoded, key, tensor);
         if (proto->n_external_data > 0)
             lowering->memory_limit += WEIGHT_COPIES * (size_t)tensor_bytes(proto);
     }

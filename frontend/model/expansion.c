@@ -18,13 +18,11 @@ static int count_call(struct counter *c, const Onnx__NodeProto *node)
     const Onnx__FunctionProto *function = find_function(c->arena, c->functions, node);
     if (!function || c->depth > MAX_NESTING || find_operator(c->opsets, node))
         return 0;
-    const char *key = address_name(c->arena, function);
-    int *count = names_find(&c->counts, key);
-    if (!count) {
-        count = arena_alloc(c->arena, sizeof *count);
-        names_set(c->arena, &c->counts, key, count);
+    bool is_new = false;
+    int *count =
+        memo_lookup(c->arena, &c->counts, &function, sizeof(void *), sizeof *count, &is_new);
+    if (is_new)
         *count = count_nodes(c, function->node, function->n_node);
-    }
     return *count;
 }
 

@@ -191,7 +191,7 @@ struct graph *graph_copy(const struct graph *from)
     c.values = arena_array(&scratch, (size_t)from->values.count, sizeof(struct value *));
     g->pool = arena_alloc(arena, sizeof *g->pool);
     g->pool->next_id = from->pool->next_id;
-    g->memo = NULL;
+    g->memo = (struct names){0};
     g->values = (struct value_list){0};
     copy_interface(&c);
     copy_nodes(&c);

@@ -3,7 +3,6 @@
 
 #include "base/integers.h"
 #include "codegen/tile/occupancy.h"
-#include "ir/memo.h"
 
 #include <math.h>
 
@@ -158,7 +157,8 @@ struct schedule choose_tiled_attention(const struct problem *p)
 {
     const struct search search = {p->kind, p->gen.target, *(const struct attention_sizes *)p->view};
     bool is_new = false;
-    struct best *best = memo_lookup(p->gen.g, &search, sizeof search, sizeof *best, &is_new);
+    struct best *best = memo_lookup(p->gen.g->arena, &p->gen.g->memo, &search, sizeof search,
+                                    sizeof *best, &is_new);
     if (!is_new)
         return best->schedule;
     *best = (struct best){.cycles = INFINITY};
