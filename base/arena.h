@@ -82,6 +82,12 @@ _Noreturn void arena_break(struct arena *arena, const char *message);
         (list)->count++;                                                                           \
     } while (0)
 
+/* After a list has been copied by assignment, gives the copy items of its own. */
+#define list_unshare(arena, list)                                                                  \
+    ((list)->capacity = (list)->count,                                                             \
+     (list)->items =                                                                               \
+         arena_copy(arena, (list)->items, (size_t)(list)->count * sizeof *(list)->items))
+
 /* Returns `items`, or a larger copy if there is no room for one more. */
 void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size)
     __attribute__((returns_nonnull));

@@ -31,6 +31,10 @@ expr map_element(struct graph *g, const struct node *map, const expr *index);
  * False if there are more than MAX_RANK. */
 bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
                    struct position *position);
+/* Walks the axes in a mask as one, which is variable `number`: sets `point[n]` to the digit for
+ * each axis n. Returns the product of their extents, or NULL if there are more than MAX_RANK. */
+expr place_flat_axis(struct graph *g, const struct node *node, uint64_t axes, int number,
+                     expr *point);
 
 /* Moves `e` into a new map over those of the node's axes that it uses, appends that to the graph,
  * and returns a load of its result. Returns NULL if `e` uses more than MAX_RANK axes. */

@@ -10,14 +10,14 @@ struct survey {
     int *stretch; /* how many control nodes come before its producer */
 };
 
-/* Until they are flattened, the attention's expressions are over the mixture's axes and `depth`. */
+/* Until they are flattened, the attention's expressions are over the mixture's axes, and a further
+ * one for the depth. */
 struct match {
     struct graph *g;
     const struct survey *survey;
     struct attention *a;
     uint64_t keys;
     expr weight; /* exp(score - shift) */
-    expr depth;
 };
 
 static struct survey survey_graph(struct graph *g)
@@ -173,20 +173,6 @@ static bool match_softmax(struct match *m, expr operand, expr load)
                       expr_substitute(g, weight->args[0]->args[1], axes, count));
 }
 
-static bool place_depth(struct match *m, const struct node *products, expr *axes)
-{
-    struct shape shape;
-    struct position position;
-    if (!axes_as_shape(products, products->inner, &shape, &position))
-        return false;
-    m->a->extents[ATTENTION_DEPTH] = shape_size(m->g, &shape);
-    m->depth = expr_var(m->g, m->a->mixture->axis_count, m->a->extents[ATTENTION_DEPTH]);
-    const struct position digits = shape_unflatten(m->g, &shape, m->depth);
-    for (int i = 0; i < shape.rank; i++)
-        axes[position.at[i]->number] = digits.at[i];
-    return true;
-}
-
 static bool match_products(struct match *m, expr load, uint64_t weight_axes)
 {
     struct graph *g = m->g;
@@ -195,7 +181,11 @@ static bool match_products(struct match *m, expr load, uint64_t weight_axes)
     const struct accumulator *sum = &products->accumulators.items[0];
     expr axes[MAX_AXES] = {0};
     if (sum->term->type != TYPE_F32 || load->vars != weight_axes ||
-        !find_storing_point(m, load, axes) || !place_depth(m, products, axes))
+        !find_storing_point(m, load, axes))
+        return false;
+    a->extents[ATTENTION_DEPTH] =
+        place_flat_axis(g, products, products->inner, a->mixture->axis_count, axes);
+    if (!a->extents[ATTENTION_DEPTH])
         return false;
     const int count = products->axis_count;
     expr term = expr_substitute(g, sum->term, axes, count);
@@ -212,33 +202,22 @@ static bool match_products(struct match *m, expr load, uint64_t weight_axes)
     return true;
 }
 
-static bool flatten_axes(struct match *m, enum attention_axis flat, uint64_t axes)
-{
-    struct graph *g = m->g;
-    struct attention *a = m->a;
-    struct shape shape;
-    struct position position;
-    if (!axes_as_shape(a->mixture, axes, &shape, &position))
-        return false;
-    a->extents[flat] = shape_size(g, &shape);
-    const struct position digits =
-        shape_unflatten(g, &shape, expr_var(g, (int)flat, a->extents[flat]));
-    for (int i = 0; i < shape.rank; i++)
-        a->point[position.at[i]->number] = digits.at[i];
-    return true;
-}
-
 static bool flatten(struct match *m, uint64_t weight_axes)
 {
     struct graph *g = m->g;
     struct attention *a = m->a;
     const uint64_t outer = weight_axes & ~m->keys;
     const uint64_t unshared = a->key->vars | a->value->vars;
-    if (!flatten_axes(m, ATTENTION_BATCH, outer & unshared) ||
-        !flatten_axes(m, ATTENTION_ROW, outer & ~unshared) ||
-        !flatten_axes(m, ATTENTION_KEY, m->keys) ||
-        !flatten_axes(m, ATTENTION_FEATURE, ~weight_axes))
-        return false;
+    const uint64_t groups[] = {[ATTENTION_BATCH] = outer & unshared,
+                               [ATTENTION_ROW] = outer & ~unshared,
+                               [ATTENTION_KEY] = m->keys,
+                               [ATTENTION_FEATURE] = ~weight_axes};
+    for (int axis = 0; axis < ATTENTION_AXES; axis++) {
+        if (axis != ATTENTION_DEPTH)
+            a->extents[axis] = place_flat_axis(g, a->mixture, groups[axis], axis, a->point);
+        if (!a->extents[axis])
+            return false;
+    }
     const int count = a->mixture->axis_count;
     a->point[count] = expr_var(g, ATTENTION_DEPTH, a->extents[ATTENTION_DEPTH]);
     expr *const all[] = {&a->query, &a->key, &a->value, &a->score, &a->scale};

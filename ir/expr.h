@@ -143,19 +143,20 @@ expr expr_select(struct graph *g, expr condition, expr if_true, expr if_false);
 /* For an index that comes from data; `fault` comes from graph_add_fault(). */
 expr expr_checked(struct graph *g, expr x, expr limit, int fault);
 
-expr expr_add(struct graph *g, expr a, expr b);
-expr expr_sub(struct graph *g, expr a, expr b);
-expr expr_mul(struct graph *g, expr a, expr b);
-expr expr_floor_div(struct graph *g, expr a, expr b);
-expr expr_floor_mod(struct graph *g, expr a, expr b);
-expr expr_min(struct graph *g, expr a, expr b);
-expr expr_max(struct graph *g, expr a, expr b);
-expr expr_less(struct graph *g, expr a, expr b);
-expr expr_less_equal(struct graph *g, expr a, expr b);
-expr expr_equal(struct graph *g, expr a, expr b);
-expr expr_and(struct graph *g, expr a, expr b);
-expr expr_or(struct graph *g, expr a, expr b);
-expr expr_not(struct graph *g, expr a);
+/* Short names for the operators that are used most. */
+#define expr_add(g, a, b) expr_binary(g, OP_ADD, a, b)
+#define expr_sub(g, a, b) expr_binary(g, OP_SUB, a, b)
+#define expr_mul(g, a, b) expr_binary(g, OP_MUL, a, b)
+#define expr_floor_div(g, a, b) expr_binary(g, OP_FLOOR_DIV, a, b)
+#define expr_floor_mod(g, a, b) expr_binary(g, OP_FLOOR_MOD, a, b)
+#define expr_min(g, a, b) expr_binary(g, OP_MIN, a, b)
+#define expr_max(g, a, b) expr_binary(g, OP_MAX, a, b)
+#define expr_less(g, a, b) expr_binary(g, OP_LESS, a, b)
+#define expr_less_equal(g, a, b) expr_binary(g, OP_LESS_EQUAL, a, b)
+#define expr_equal(g, a, b) expr_binary(g, OP_EQUAL, a, b)
+#define expr_and(g, a, b) expr_binary(g, OP_AND, a, b)
+#define expr_or(g, a, b) expr_binary(g, OP_OR, a, b)
+#define expr_not(g, a) expr_unary(g, OP_NOT, a)
 
 /* Shorthands for indices. */
 expr expr_offset(struct graph *g, expr a, int64_t offset);

@@ -288,6 +288,8 @@ expr value_element(struct graph *g, struct value *value, int64_t offset);
 /* Building a node: create it, add axes, accumulate, store. The first store appends it to the
  * graph, so every value that it loads must exist by then. An axis of extent 1 is the constant 0. */
 struct node *node_create(struct graph *g, enum node_kind kind);
+/* The same for a node that takes over some of another's work, and so has its origins. */
+struct node *node_create_from(struct graph *g, enum node_kind kind, const struct node *from);
 expr node_add_outer(struct graph *g, struct node *node, expr extent);
 expr node_add_inner(struct graph *g, struct node *node, expr extent);
 expr node_add_axis(struct graph *g, struct node *node, expr extent, bool is_inner);
@@ -298,6 +300,8 @@ expr node_accumulate(struct graph *g, struct node *node, enum expr_op op, expr t
 expr node_contract(struct graph *g, struct node *node, expr term, expr factor);
 struct value *node_store(struct graph *g, struct node *node, const struct shape *shape,
                          const expr *index, expr element);
+/* Makes the node the producer of a value that exists already. */
+void node_add_store(struct graph *g, struct node *node, struct store store);
 
 /* An inner axis of extent 1 is left out, so the next four kinds of node may lack theirs. The passes
  * turn such scans, sorts and filters into maps, so codegen never meets one. */

@@ -22,6 +22,7 @@ expr graph_add_late_symbol(struct graph *g, const struct node *definer, const ch
                            struct size_range range);
 /* The range from 0 to `max`, or to SYMBOL_UNBOUNDED if that is less. */
 struct size_range range_of_size(struct graph *g, expr typical, int64_t max);
+void control_define(struct graph *g, struct node *node, expr symbol, expr size);
 /* Returns the new value that `from` moves to. */
 struct value *control_add_move(struct graph *g, struct node *node, struct value *from,
                                const struct shape *shape);

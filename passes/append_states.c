@@ -135,22 +135,6 @@ static struct position stored(const struct appender *a, struct position at)
     return at;
 }
 
-static struct node *create_like_joiner(const struct appender *a, enum node_kind kind)
-{
-    struct node *node = node_create(a->g, kind);
-    node_inherit_origins(a->g, node, a->joined->producer);
-    return node;
-}
-
-/* Appends a map that computes a value which exists already. */
-static void redefine(struct graph *g, struct node *map, struct value *value,
-                     const struct position *at, expr element)
-{
-    list_push(g->arena, &map->stores, ((struct store){value, *at, element}));
-    list_push(g->arena, &g->nodes, map);
-    value->producer = map;
-}
-
 /* The input as the model knows it becomes a view of the stored one. */
 static struct value *store_input(const struct appender *a)
 {
@@ -159,10 +143,10 @@ static struct value *store_input(const struct appender *a)
     struct shape shape = past->shape;
     bring_to_front(shape.dims, a->axis);
     struct value *cache = graph_add_value(g, past->type, &shape);
-    struct node *view = create_like_joiner(a, NODE_MAP);
+    struct node *view = node_create_from(g, NODE_MAP, a->joined->producer);
     const struct position at = node_add_outers(g, view, &past->shape);
     cache->name = past->name;
-    redefine(g, view, past, &at, expr_load(g, cache, stored(a, at).at));
+    node_add_store(g, view, (struct store){past, at, expr_load(g, cache, stored(a, at).at)});
     return cache;
 }
 
@@ -172,14 +156,14 @@ static struct value *append_to(const struct appender *a, struct value *cache)
     expr old_length = cache->shape.dims[0];
     struct shape shape = a->output->shape;
     bring_to_front(shape.dims, a->axis);
-    struct node *pad = create_like_joiner(a, NODE_MAP);
+    struct node *pad = node_create_from(g, NODE_MAP, a->joined->producer);
     const struct position all = node_add_outers(g, pad, &shape);
     struct value *room =
         node_store(g, pad, &shape, all.at,
                    expr_select(g, expr_less(g, all.at[0], old_length), expr_load(g, cache, all.at),
                                expr_number(g, cache->type, 0)));
 
-    struct node *scatter = create_like_joiner(a, NODE_SCATTER);
+    struct node *scatter = node_create_from(g, NODE_SCATTER, a->joined->producer);
     struct shape written = a->output->shape;
     expr first = a->is_conditional ? expr_index(g, 0) : old_length;
     written.dims[a->axis] = expr_sub(g, written.dims[a->axis], first);
@@ -195,9 +179,10 @@ static void replace_joiner(const struct appender *a, struct value *cache)
 {
     struct graph *g = a->g;
     struct value *present = append_to(a, cache);
-    struct node *view = create_like_joiner(a, NODE_MAP);
+    struct node *view = node_create_from(g, NODE_MAP, a->joined->producer);
     node_add_outers(g, view, &a->output->shape);
-    redefine(g, view, a->joined, &a->in_joined, expr_load(g, present, stored(a, a->every).at));
+    expr element = expr_load(g, present, stored(a, a->every).at);
+    node_add_store(g, view, (struct store){a->joined, a->in_joined, element});
     a->input->value = cache;
     a->output->value = present;
     bring_to_front(a->input->shape.dims, a->axis);

@@ -9,7 +9,6 @@
 
 struct layouts {
     struct graph *g;
-    const int64_t *sizes;
     bool *is_pinned;      /* by value id, as are the others */
     struct value **moved; /* its replacement, with one dimension moved to the end */
     int *moved_dim;
@@ -37,11 +36,7 @@ static expr load_moved(struct graph *g, expr e, const expr *args, void *context)
 
 static expr last_axis_in(const struct node *node, uint64_t axes)
 {
-    for (int i = node->axis_count - 1; i >= 0; i--) {
-        if (axes & var_bit(i))
-            return node->axes[i];
-    }
-    return NULL;
+    return axes ? node->axes[63 - __builtin_clzll(axes)] : NULL;
 }
 
 static expr axis_of_weights(struct graph *g, const struct node *node)
@@ -58,18 +53,17 @@ static expr axis_of_weights(struct graph *g, const struct node *node)
     return own ? own : last_axis_in(node, weights->vars & ~node->inner);
 }
 
-static expr axis_of_main_load(const struct layouts *l, const struct node *node)
+static expr axis_of_main_load(struct graph *g, const struct node *node)
 {
-    struct graph *g = l->g;
     const struct expr_list parts = node_parts(g, node);
     expr best = NULL;
     /* A load that is broadcast says nothing about the axes that it lacks. */
-    int64_t best_size = expr_evaluate(g, node_extent(g, node, ~node->inner), l->sizes).i / 2;
+    int64_t best_size = typical_size(g, node_extent(g, node, ~node->inner)) / 2;
     for (int i = 0; i < parts.count; i++) {
         expr e = parts.items[i];
         if (e->op != OP_LOAD)
             continue;
-        const int64_t size = expr_evaluate(g, node_extent(g, node, e->vars), l->sizes).i;
+        const int64_t size = typical_size(g, node_extent(g, node, e->vars));
         for (int a = 0; a < node->axis_count && size > best_size; a++) {
             if (address_stride(g, load_address(g, e), node->axes[a]) == expr_index(g, 1)) {
                 best = node->axes[a];
@@ -104,14 +98,13 @@ bool choose_layouts(struct graph *g, struct error *err)
 {
     (void)err;
     const size_t count = (size_t)g->values.count;
-    struct layouts l = {g, graph_typical_sizes(g), find_pinned(g),
-                        arena_array(g->arena, count, sizeof(struct value *)),
+    struct layouts l = {g, find_pinned(g), arena_array(g->arena, count, sizeof(struct value *)),
                         arena_array(g->arena, count, sizeof(int))};
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         node_rewrite(g, node, load_moved, &l);
         expr axis =
-            node->kind == NODE_CONTRACT ? axis_of_weights(g, node) : axis_of_main_load(&l, node);
+            node->kind == NODE_CONTRACT ? axis_of_weights(g, node) : axis_of_main_load(g, node);
         for (int j = 0; j < node->stores.count && axis; j++)
             store_with_axis_last(&l, &node->stores.items[j], axis);
     }

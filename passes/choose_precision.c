@@ -8,7 +8,6 @@
 
 #include "passes/halves.h"
 #include "passes/magnitudes.h"
-#include "passes/overflow.h"
 #include "passes/pipeline.h"
 
 enum {
@@ -24,7 +23,8 @@ enum need {
 
 struct choice {
     enum need need;
-    bool is_operand;    /* of an fp16 product */
+    bool is_operand; /* of an fp16 product */
+    bool is_output;
     bool is_kept;       /* by `keep_fp32`, perhaps as too large for a half */
     bool is_fixed;      /* by the weights alone */
     struct value *half; /* its replacement or copy */
@@ -200,24 +200,15 @@ static void mark_operand(struct chooser *c, expr operand)
     }
 }
 
-static void allow_rounding(struct chooser *c, struct node *node, enum precision precision)
+static void allow_rounding(struct chooser *c, struct node *contraction, enum precision allowed)
 {
-    magnitudes_enter(c->magnitudes, node);
-    bool has_products = false;
-    for (int i = 0; i < node->accumulators.count; i++) {
-        const struct accumulator *a = &node->accumulators.items[i];
-        if (!a->factor)
-            continue;
-        has_products = true;
-        precision = lesser(precision, lesser(operand_precision(c, a->term, a->factor),
-                                             operand_precision(c, a->factor, a->term)));
-    }
-    node->precision = has_products ? precision : PRECISION_FP32;
-    for (int i = 0; i < node->accumulators.count && node->precision == PRECISION_FP16; i++) {
-        if (node->accumulators.items[i].factor) {
-            mark_operand(c, node->accumulators.items[i].term);
-            mark_operand(c, node->accumulators.items[i].factor);
-        }
+    const struct accumulator *sum = contraction->accumulators.items;
+    magnitudes_enter(c->magnitudes, contraction);
+    contraction->precision = lesser(allowed, lesser(operand_precision(c, sum->term, sum->factor),
+                                                    operand_precision(c, sum->factor, sum->term)));
+    if (contraction->precision == PRECISION_FP16) {
+        mark_operand(c, sum->term);
+        mark_operand(c, sum->factor);
     }
 }
 
@@ -270,7 +261,7 @@ static void choose_backwards(struct chooser *c)
         const bool is_exact = find_needs(c, node);
         if (is_kept_in_fp32(c->options, node))
             keep_whole(c, node);
-        else if (!is_exact)
+        else if (node->kind == NODE_CONTRACT && !is_exact)
             allow_rounding(c, node, c->allowed[i]);
     }
 }
@@ -311,33 +302,6 @@ static expr load_half(struct graph *g, expr e, const expr *args, void *context)
     return expr_cast(g, TYPE_F32, expr_load(g, choice->half, args));
 }
 
-static void load_halves(struct chooser *c, struct node *node)
-{
-    c->in_operand = true;
-    for (int i = 0; i < node->accumulators.count && node->precision == PRECISION_FP16; i++) {
-        struct accumulator *a = &node->accumulators.items[i];
-        if (a->factor) {
-            a->term = expr_rewrite(c->g, a->term, load_half, c);
-            a->factor = expr_rewrite(c->g, a->factor, load_half, c);
-        }
-    }
-    c->in_operand = false;
-    node_rewrite(c->g, node, load_half, c);
-    if (node->kind == NODE_CONTRACT && node->precision == PRECISION_FP16) {
-        scale_after_sum(c->g, node, &node->accumulators.items[0].term);
-        scale_after_sum(c->g, node, &node->accumulators.items[0].factor);
-    }
-}
-
-static bool is_output(const struct graph *g, const struct value *value)
-{
-    for (int i = 0; i < g->outputs.count; i++) {
-        if (g->outputs.items[i].value == value)
-            return true;
-    }
-    return false;
-}
-
 /* One fault serves the node in hand. */
 static int overflow_fault(struct chooser *c, const struct node *node)
 {
@@ -346,11 +310,18 @@ static int overflow_fault(struct chooser *c, const struct node *node)
     return c->fault;
 }
 
-static void watch_operands(struct chooser *c, struct node *node)
+/* For a contraction that may round its operands to halves. */
+static void load_half_operands(struct chooser *c, struct node *node)
 {
-    const struct accumulator *sum = node->accumulators.items;
-    if (node->kind == NODE_CONTRACT && node->precision == PRECISION_FP16 &&
-        !(expr_holds_halves(sum->term) && expr_holds_halves(sum->factor)))
+    struct accumulator *sum = node->accumulators.items;
+    c->in_operand = true;
+    sum->term = expr_rewrite(c->g, sum->term, load_half, c);
+    sum->factor = expr_rewrite(c->g, sum->factor, load_half, c);
+    c->in_operand = false;
+    node_rewrite(c->g, node, load_half, c);
+    scale_after_sum(c->g, node, &sum->term);
+    scale_after_sum(c->g, node, &sum->factor);
+    if (!expr_holds_halves(sum->term) || !expr_holds_halves(sum->factor))
         node->overflow = overflow_fault(c, node);
 }
 
@@ -371,7 +342,7 @@ static void store_halves(struct chooser *c, struct node *node)
             choice->half->overflow = overflow_fault(c, node);
         store.target = choice->half;
         store.element = expr_cast(g, TYPE_F16, store.element);
-        if (choice->need >= NEEDS_F32 || is_output(g, whole)) {
+        if (choice->need >= NEEDS_F32 || choice->is_output) {
             list_push(g->arena, &node->stores, store);
         } else {
             choice->half->name = whole->name;
@@ -402,16 +373,20 @@ bool choose_precision(struct graph *g, const struct pass_options *options, struc
     c.choices = arena_array(g->arena, (size_t)c.value_count, sizeof *c.choices);
     c.allowed = arena_array(g->arena, (size_t)g->nodes.count, sizeof *c.allowed);
     survey_nodes(&c);
-    for (int i = 0; i < g->outputs.count; i++)
+    for (int i = 0; i < g->outputs.count; i++) {
+        c.choices[g->outputs.items[i].value->id].is_output = true;
         value_needs(&c, g->outputs.items[i].value, PREFERS_F32);
+    }
     /* The second round sees what loops carry back. */
     for (int round = 0; round < (g->controls.count > 0 ? 2 : 1); round++)
         choose_backwards(&c);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         c.fault = 0;
-        load_halves(&c, node);
-        watch_operands(&c, node);
+        if (node->precision == PRECISION_FP16)
+            load_half_operands(&c, node);
+        else
+            node_rewrite(g, node, load_half, &c);
         if (!is_ordered(node))
             store_halves(&c, node);
     }

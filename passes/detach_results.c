@@ -31,12 +31,11 @@ static void detach(struct graph *g, struct node *node, int number, expr element)
     struct node *map = node_copy(g, node);
     map->kind = NODE_MAP;
     map->accumulators.count = 0;
-    map->stores.count = 1;
-    map->stores.items[0] = node->stores.items[number];
-    map->stores.items[0].element = element;
-    map->stores.items[0].target->producer = map;
+    map->stores.count = 0;
+    struct store store = node->stores.items[number];
+    store.element = element;
+    node_add_store(g, map, store);
     drop_inner_axes(g, map);
-    list_push(g->arena, &g->nodes, map);
     node->stores.count--;
     for (int i = number; i < node->stores.count; i++)
         node->stores.items[i] = node->stores.items[i + 1];

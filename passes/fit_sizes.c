@@ -65,9 +65,8 @@ static bool halve_typical_sizes(struct graph *g)
 
 bool fit_sizes(struct graph *g, struct error *err)
 {
-    struct error too_large;
-    while (!check_sizes(g, &too_large))
+    while (!check_sizes(g, err))
         if (!halve_typical_sizes(g))
-            return error_set(err, "%s", too_large.message);
+            return false;
     return true;
 }

@@ -15,7 +15,6 @@ enum {
 
 struct fuser {
     struct graph *g;
-    const int64_t *sizes;
     struct usage *usage;
     int *written_at; /* by value id: 1 + the position of its producer */
     bool maps_may_host;
@@ -111,8 +110,8 @@ static bool wants_more_parallelism(const struct fuser *f, const struct joining *
     for (int i = 0; i < move->guest->axis_count; i++)
         used |= move->axes[i]->vars;
     return (used & host->inner) &&
-           expr_evaluate(f->g, node_extent(f->g, host, ~host->inner), f->sizes).i < ENOUGH_ROWS &&
-           expr_evaluate(f->g, node_extent(f->g, host, host->inner), f->sizes).i > SHORT_ROW;
+           typical_size(f->g, node_extent(f->g, host, ~host->inner)) < ENOUGH_ROWS &&
+           typical_size(f->g, node_extent(f->g, host, host->inner)) > SHORT_ROW;
 }
 
 /* Such as the squares of an RMS norm: its source is stored anyway, and a reduction can inline it.
@@ -208,12 +207,8 @@ static void try_moving(struct fuser *f, struct node *guest)
 
 static void fuse(struct graph *g, bool maps_may_host)
 {
-    struct fuser f = {g,
-                      graph_typical_sizes(g),
-                      count_readers(g),
-                      arena_array(g->arena, (size_t)g->values.count, sizeof(int)),
-                      maps_may_host,
-                      0};
+    struct fuser f = {g, count_readers(g), .maps_may_host = maps_may_host};
+    f.written_at = arena_array(g->arena, (size_t)g->values.count, sizeof *f.written_at);
     for (int i = 0; i < g->nodes.count; i++) {
         struct node *node = g->nodes.items[i];
         for (int j = 0; j < node->stores.count; j++)

@@ -16,7 +16,6 @@ enum {
 
 struct inliner {
     struct graph *g;
-    const int64_t *sizes;
     struct usage *usage;
     bool *is_chosen;
     const struct region **regions;
@@ -24,7 +23,7 @@ struct inliner {
 
 static double typical(const struct inliner *in, expr size)
 {
-    return (double)expr_evaluate(in->g, size, in->sizes).i;
+    return (double)typical_size(in->g, size);
 }
 
 /* How often the reader would evaluate the value's expression. */
@@ -218,7 +217,7 @@ static void adopt_sources(struct inliner *in)
 bool inline_maps(struct graph *g, struct error *err)
 {
     (void)err;
-    struct inliner in = {g, graph_typical_sizes(g), count_readers(g),
+    struct inliner in = {g, count_readers(g),
                          arena_array(g->arena, (size_t)g->values.count, sizeof(bool)),
                          find_regions(g)};
     inline_long_chains(&in);

@@ -39,7 +39,6 @@ struct family {
 
 struct merger {
     struct graph *g;
-    const int64_t *sizes;
     const struct usage *usage;
     const bool *is_pinned;
     LIST(struct family *) families;
@@ -59,18 +58,13 @@ static void add_axes(struct graph *g, const struct node *node, uint64_t mask, st
 static void flatten_columns(struct graph *g, struct sibling *s, bool weights_are_first)
 {
     const struct node *node = s->node;
-    struct shape shape;
-    struct position in_node;
     expr renamed[MAX_AXES];
-    axes_as_shape(node, s->columns, &shape, &in_node);
     s->frame = node_create(g, NODE_CONTRACT);
     s->frame->precision = node->precision;
     add_axes(g, node, ~node->inner & ~s->columns, s->frame, renamed);
-    s->column = node_add_outer(g, s->frame, shape_size(g, &shape));
+    s->column = node_add_outer(g, s->frame, node_extent(g, node, s->columns));
     add_axes(g, node, node->inner, s->frame, renamed);
-    const struct position digits = shape_unflatten(g, &shape, s->column);
-    for (int d = 0; d < shape.rank; d++)
-        renamed[in_node.at[d]->number] = digits.at[d];
+    place_flat_axis(g, node, s->columns, s->column->number, renamed);
     const struct accumulator *sum = node->accumulators.items;
     const int count = node->axis_count;
     s->data = expr_substitute(g, weights_are_first ? sum->factor : sum->term, renamed, count);
@@ -114,7 +108,7 @@ static bool may_leave_gating(const struct merger *m, const struct sibling *s)
     expr rows = node_extent(g, s->node, ~s->node->inner & ~s->columns);
     return m->usage[result->id].readers == 1 && reader->kind == NODE_CONTRACT &&
            reader->accumulators.items[0].term->source == result &&
-           expr_evaluate(g, rows, m->sizes).i <= MAX_ROWS_FOR_GATING;
+           typical_size(g, rows) <= MAX_ROWS_FOR_GATING;
 }
 
 static void find_gate(const struct merger *m, struct sibling *s)
@@ -311,8 +305,7 @@ static void merge(const struct merger *m, const struct family *family)
 bool merge_siblings(struct graph *g, struct error *err)
 {
     (void)err;
-    struct merger m = {g, graph_typical_sizes(g), count_readers(g), find_pinned(g),
-                       .latest = {.arena = g->arena}};
+    struct merger m = {g, count_readers(g), find_pinned(g), .latest = {.arena = g->arena}};
     const struct node_list nodes = take_nodes(g);
     struct family **founded =
         (struct family **)arena_array(g->arena, (size_t)nodes.count, sizeof(void *));

@@ -1,4 +1,5 @@
-#include "passes/overflow.h"
+/* The option `keep_fp32`, and the run-time faults that tell the user to give it. */
+#include "passes/halves.h"
 
 #include "base/writer.h"
 #include "passes/pipeline.h"

@@ -2,7 +2,20 @@
 #ifndef PASSES_PASSES_H
 #define PASSES_PASSES_H
 
-#include "passes/options.h"
+#include "ir/graph.h"
+
+/* Patterns for the names of outputs and of the inputs that they feed; each has as many stars. */
+struct state_rule {
+    const char *output;
+    const char *input;
+};
+
+/* The compile options that the passes read. */
+struct pass_options {
+    enum precision precision;
+    LIST(const char *) kept_in_fp32; /* globs for the origins of nodes that are exempt from it */
+    LIST(struct state_rule) state_rules;
+};
 
 /* Applies the requirements everywhere, turns reductions over one or no element into maps, and
  * empties the regions that never run. */

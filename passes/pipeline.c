@@ -1,7 +1,6 @@
 #include "passes/pipeline.h"
 
 #include "ir/verify.h"
-#include "passes/passes.h"
 
 static const struct pass {
     const char *name;

@@ -4,7 +4,7 @@
 
 #include "ir/form.h"
 #include "ir/pass.h"
-#include "passes/options.h"
+#include "passes/passes.h"
 
 /* Fails if a glob of `kept_in_fp32` matches no node in any form. */
 bool check_kept_nodes(const struct form_list *forms, const struct pass_options *options,

@@ -136,13 +136,10 @@ static struct value *add_wide(struct widener *w, const struct value *half)
 /* Appends a map that stores `from` in `to`, as its type. */
 static void convert(struct graph *g, struct value *to, struct value *from, const struct node *owner)
 {
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, owner);
+    struct node *map = node_create_from(g, NODE_MAP, owner);
     const struct position at = node_add_outers(g, map, &from->shape);
-    const struct store store = {to, at, expr_cast(g, to->type, expr_load(g, from, at.at))};
-    list_push(g->arena, &map->stores, store);
-    list_push(g->arena, &g->nodes, map);
-    to->producer = map;
+    node_add_store(g, map,
+                   (struct store){to, at, expr_cast(g, to->type, expr_load(g, from, at.at))});
 }
 
 static struct value *wide_or_copy(struct widener *w, struct value *half, const struct node *reader)

@@ -113,14 +113,27 @@ bool axes_as_shape(const struct node *node, uint64_t axes, struct shape *shape,
     return true;
 }
 
+expr place_flat_axis(struct graph *g, const struct node *node, uint64_t axes, int number,
+                     expr *point)
+{
+    struct shape shape;
+    struct position position;
+    if (!axes_as_shape(node, axes, &shape, &position))
+        return NULL;
+    expr extent = shape_size(g, &shape);
+    const struct position digits = shape_unflatten(g, &shape, expr_var(g, number, extent));
+    for (int i = 0; i < shape.rank; i++)
+        point[position.at[i]->number] = digits.at[i];
+    return extent;
+}
+
 expr store_separately(struct graph *g, const struct node *node, expr e)
 {
     struct shape shape;
     struct position in_node;
     if (!axes_as_shape(node, e->vars, &shape, &in_node))
         return NULL;
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, node);
+    struct node *map = node_create_from(g, NODE_MAP, node);
     const struct position in_map = node_add_outers(g, map, &shape);
     expr renamed[MAX_AXES] = {0};
     for (int i = 0; i < shape.rank; i++)

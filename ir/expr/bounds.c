@@ -68,12 +68,17 @@ static struct interval floor_divide(expr a, expr d)
     return q;
 }
 
+/* From 0 up to the limit, which is excluded. */
+static struct interval below(expr limit)
+{
+    return (struct interval){0, limit->max == INT64_MAX ? INT64_MAX : larger(limit->max, 1) - 1};
+}
+
 static struct interval floor_modulo(expr a, expr d)
 {
     if (d->min < 0)
         return unbounded;
-    const int64_t most = d->max == INT64_MAX ? INT64_MAX : larger(d->max, 1) - 1;
-    return (struct interval){0, a->min >= 0 ? smaller(a->max, most) : most};
+    return a->min >= 0 ? (struct interval){0, smaller(a->max, below(d).max)} : below(d);
 }
 
 static struct interval mix_bits(expr a, expr b)
@@ -104,11 +109,9 @@ static struct interval bounds_of_index(expr e)
     const expr *args = e->args;
     switch (e->op) {
     case OP_VAR:
-        return (struct interval){0, e->extent->max == INT64_MAX ? INT64_MAX
-                                                                : larger(e->extent->max, 1) - 1};
+        return below(e->extent);
     case OP_CHECKED:
-        return (struct interval){0, args[1]->max == INT64_MAX ? INT64_MAX
-                                                              : larger(args[1]->max, 1) - 1};
+        return below(args[1]);
     case OP_ADD:
         return fold(e, add);
     case OP_MUL:

@@ -63,7 +63,7 @@ void graph_read(struct graph *g, const char *name, expr *indices, int count,
     list_push(g->arena, &g->nodes, read);
     for (int i = 0; i < unknown.count; i++) {
         *unknown.items[i] = graph_add_late_symbol(g, read, name, range);
-        list_push(g->arena, &read->definitions, ((struct definition){*unknown.items[i], NULL}));
+        control_define(g, read, *unknown.items[i], NULL);
     }
 }
 
@@ -136,9 +136,8 @@ static expr join_sizes(struct graph *g, const struct branches *branches, struct 
     expr larger = expr_max(g, sizes[0], sizes[1]);
     expr symbol = graph_add_late_symbol(g, end, "a size that a branch decides",
                                         range_of_size(g, larger, larger->max));
-    list_push(g->arena, &branches->openers[1]->definitions,
-              ((struct definition){symbol, sizes[0]}));
-    list_push(g->arena, &end->definitions, ((struct definition){symbol, sizes[1]}));
+    control_define(g, branches->openers[1], symbol, sizes[0]);
+    control_define(g, end, symbol, sizes[1]);
     return symbol;
 }
 

@@ -13,12 +13,6 @@ struct copier {
     struct arena *scratch;
 };
 
-/* Gives a list items of its own. */
-#define UNSHARE(c, list)                                                                           \
-    ((list).capacity = (list).count,                                                               \
-     (list).items =                                                                                \
-         arena_copy((c)->to->arena, (list).items, (size_t)(list).count * sizeof *(list).items))
-
 static expr copy_expr(struct copier *c, expr e);
 
 static void copy_shape(struct copier *c, struct shape *shape)
@@ -80,14 +74,14 @@ static void copy_assumptions(struct copier *c)
 
 static void copy_requirements(struct copier *c, struct requirement_list *list)
 {
-    UNSHARE(c, *list);
+    list_unshare(c->to->arena, list);
     for (int i = 0; i < list->count; i++)
         list->items[i].holds = copy_expr(c, list->items[i].holds);
 }
 
 static void copy_moves(struct copier *c, struct move_list *list)
 {
-    UNSHARE(c, *list);
+    list_unshare(c->to->arena, list);
     for (int i = 0; i < list->count; i++) {
         list->items[i].from = copy_value(c, list->items[i].from);
         list->items[i].to = copy_value(c, list->items[i].to);
@@ -98,13 +92,11 @@ static void copy_loop_nest(struct copier *c, const struct node *original, struct
 {
     for (int i = 0; i < copy->axis_count; i++)
         copy->axes[i] = copy_expr(c, copy->axes[i]);
-    UNSHARE(c, copy->accumulators);
     for (int i = 0; i < copy->accumulators.count; i++) {
         struct accumulator *a = &copy->accumulators.items[i];
         a->term = copy_expr(c, a->term);
         a->factor = copy_expr(c, a->factor);
     }
-    UNSHARE(c, copy->stores);
     for (int i = 0; i < copy->stores.count; i++) {
         struct store *store = &copy->stores.items[i];
         store->element = copy_expr(c, store->element);
@@ -118,8 +110,7 @@ static void copy_loop_nest(struct copier *c, const struct node *original, struct
 
 static struct node *copy_node(struct copier *c, const struct node *original)
 {
-    struct node *copy = arena_copy(c->to->arena, original, sizeof *original);
-    UNSHARE(c, copy->origins);
+    struct node *copy = node_copy(c->to, original);
     copy_loop_nest(c, original, copy);
     copy->runs = copy_expr(c, copy->runs);
     copy->condition = copy_expr(c, copy->condition);
@@ -128,7 +119,7 @@ static struct node *copy_node(struct copier *c, const struct node *original)
     copy_moves(c, &copy->moves);
     copy_moves(c, &copy->stacks);
     copy_requirements(c, &copy->requirements);
-    UNSHARE(c, copy->definitions);
+    list_unshare(c->to->arena, &copy->definitions);
     for (int i = 0; i < copy->definitions.count; i++) {
         struct definition *definition = &copy->definitions.items[i];
         *definition =
@@ -148,18 +139,18 @@ static void copy_ports(struct copier *c, struct port *ports, int count)
 static void copy_interface(struct copier *c)
 {
     struct graph *g = c->to;
-    UNSHARE(c, g->symbols);
+    list_unshare(g->arena, &g->symbols);
     for (int i = 0; i < g->symbols.count; i++)
         g->symbols.items[i].size = copy_expr(c, g->symbols.items[i].size);
     for (int i = 0; i < KEY_WORDS; i++)
         g->key[i] = copy_expr(c, g->key[i]);
     copy_requirements(c, &g->requirements);
-    UNSHARE(c, g->faults);
-    UNSHARE(c, g->inputs);
+    list_unshare(g->arena, &g->faults);
+    list_unshare(g->arena, &g->inputs);
     copy_ports(c, g->inputs.items, g->inputs.count);
-    UNSHARE(c, g->outputs);
+    list_unshare(g->arena, &g->outputs);
     copy_ports(c, g->outputs.items, g->outputs.count);
-    UNSHARE(c, g->states);
+    list_unshare(g->arena, &g->states);
     for (int i = 0; i < g->states.count; i++)
         copy_shape(c, &g->states.items[i].start);
 }
@@ -167,7 +158,7 @@ static void copy_interface(struct copier *c)
 static void copy_nodes(struct copier *c)
 {
     struct graph *g = c->to;
-    UNSHARE(c, g->nodes);
+    list_unshare(g->arena, &g->nodes);
     g->controls.items = arena_array(g->arena, (size_t)g->controls.count, sizeof(struct node *));
     g->controls.capacity = g->controls.count;
     for (int i = 0; i < g->nodes.count; i++) {

@@ -22,16 +22,11 @@ struct stack {
     struct value *pile;
 };
 
-static void define(struct graph *g, struct node *node, expr symbol, expr size)
-{
-    list_push(g->arena, &node->definitions, ((struct definition){symbol, size}));
-}
-
 static expr carry_size(struct graph *g, struct loop *loop, const char *name, expr initial,
                        struct size_range range)
 {
     expr symbol = graph_add_late_symbol(g, loop->head, name, range);
-    define(g, loop->head, symbol, initial);
+    control_define(g, loop->head, symbol, initial);
     return symbol;
 }
 
@@ -94,7 +89,7 @@ static bool pass_on(struct graph *g, struct loop *loop, struct value *carried, s
     const char *message = complaint(g, "a value that the loop carries must keep its shape");
     for (int d = 0; d < carried->shape.rank; d++) {
         if (is_carried(loop, carried->shape.dims[d]))
-            define(g, loop->repeat, carried->shape.dims[d], next->shape.dims[d]);
+            control_define(g, loop->repeat, carried->shape.dims[d], next->shape.dims[d]);
         else if (!graph_require_equal(g, carried->shape.dims[d], next->shape.dims[d], message))
             return false;
     }
@@ -110,7 +105,7 @@ static expr carry_steady_size(struct graph *g, struct loop *loop, expr size)
     /* It holds when `last` is `size`, so it is never refused. */
     graph_require(g, expr_or(g, is_first, expr_equal(g, last, size)),
                   complaint(g, "a value that the loop stacks must keep its shape"));
-    define(g, loop->repeat, last, size);
+    control_define(g, loop->repeat, last, size);
     return last;
 }
 
@@ -157,7 +152,7 @@ static expr final_size(struct graph *g, struct loop *loop, expr size)
     const struct symbol carried = g->symbols.items[size->number];
     expr symbol = graph_add_late_symbol(
         g, loop->end, carried.name, (struct size_range){carried.min, carried.typical, carried.max});
-    define(g, loop->end, symbol, size);
+    control_define(g, loop->end, symbol, size);
     return symbol;
 }
 
@@ -197,7 +192,7 @@ static void close_body(struct graph *g, struct loop *loop, expr again)
     expr goes_on = one;
     if (!expr_is(again, 1)) {
         goes_on = carry_size(g, loop, "the loop's condition", one, (struct size_range){0, 1, 1});
-        define(g, loop->repeat, goes_on, expr_select(g, again, one, zero));
+        control_define(g, loop->repeat, goes_on, expr_select(g, again, one, zero));
     }
     region_leave(g);
     loop->head->condition = expr_and(g, loop->head->condition, expr_less(g, zero, goes_on));
@@ -212,7 +207,7 @@ struct value **loop_end(struct graph *g, struct loop *loop, expr again, struct v
     const int carried_count = loop->head->moves.count;
     const bool is_counted = expr_is(again, 1);
     loop->repeat = control_create(g, NODE_REPEAT);
-    define(g, loop->repeat, loop_counter(loop), expr_offset(g, loop_counter(loop), 1));
+    control_define(g, loop->repeat, loop_counter(loop), expr_offset(g, loop_counter(loop), 1));
     for (int i = 0; i < carried_count; i++) {
         if (!pass_on(g, loop, loop->head->moves.items[i].to, next[i]))
             return NULL;

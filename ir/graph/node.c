@@ -12,6 +12,13 @@ struct node *node_create(struct graph *g, enum node_kind kind)
     return node;
 }
 
+struct node *node_create_from(struct graph *g, enum node_kind kind, const struct node *from)
+{
+    struct node *node = node_create(g, kind);
+    node_inherit_origins(g, node, from);
+    return node;
+}
+
 expr node_add_outer(struct graph *g, struct node *node, expr extent)
 {
     expr axis = expr_var(g, node->axis_count, pool_settle(extent));
@@ -55,16 +62,21 @@ expr node_contract(struct graph *g, struct node *node, expr term, expr factor)
     return sum;
 }
 
+void node_add_store(struct graph *g, struct node *node, struct store store)
+{
+    store.target->producer = node;
+    if (node->stores.count == 0)
+        list_push(g->arena, &g->nodes, node);
+    list_push(g->arena, &node->stores, store);
+}
+
 struct value *node_store(struct graph *g, struct node *node, const struct shape *shape,
                          const expr *index, expr element)
 {
     struct store store = {.target = graph_add_value(g, element->type, shape), .element = element};
-    store.target->producer = node;
     for (int i = 0; i < shape->rank; i++)
         store.position.at[i] = index[i];
-    if (node->stores.count == 0)
-        list_push(g->arena, &g->nodes, node);
-    list_push(g->arena, &node->stores, store);
+    node_add_store(g, node, store);
     return store.target;
 }
 
@@ -188,9 +200,9 @@ struct expr_list node_parts_briefly(struct graph *g, const struct node *node)
 
 struct expr_list node_parts(struct graph *g, const struct node *node)
 {
-    const struct expr_list parts = node_parts_briefly(g, node);
-    return (struct expr_list){arena_copy(g->arena, parts.items, (size_t)parts.count * sizeof(expr)),
-                              parts.count, parts.count};
+    struct expr_list parts = node_parts_briefly(g, node);
+    list_unshare(g->arena, &parts);
+    return parts;
 }
 
 static void add_source(struct graph *g, struct value_list *sources, struct value *value,
@@ -229,23 +241,11 @@ bool node_reads(struct graph *g, const struct node *node, const struct value *va
 
 struct node *node_copy(struct graph *g, const struct node *node)
 {
-    struct node *copy = arena_alloc(g->arena, sizeof *copy);
-    *copy = (struct node){.kind = node->kind, .axis_count = node->axis_count, .inner = node->inner};
-    copy->runs = node->runs;
-    copy->condition = node->condition;
-    copy->limit = node->limit;
-    copy->combine = node->combine;
-    copy->precision = node->precision;
-    copy->overflow = node->overflow;
-    memcpy(copy->axes, node->axes, sizeof copy->axes);
-    for (int i = 0; i < node->moves.count; i++)
-        list_push(g->arena, &copy->moves, node->moves.items[i]);
-    for (int i = 0; i < node->accumulators.count; i++)
-        list_push(g->arena, &copy->accumulators, node->accumulators.items[i]);
-    for (int i = 0; i < node->stores.count; i++)
-        list_push(g->arena, &copy->stores, node->stores.items[i]);
-    for (int i = 0; i < node->origins.count; i++)
-        list_push(g->arena, &copy->origins, node->origins.items[i]);
+    struct node *copy = arena_copy(g->arena, node, sizeof *node);
+    list_unshare(g->arena, &copy->moves);
+    list_unshare(g->arena, &copy->accumulators);
+    list_unshare(g->arena, &copy->stores);
+    list_unshare(g->arena, &copy->origins);
     return copy;
 }
 
@@ -266,22 +266,17 @@ void node_rewrite(struct graph *g, struct node *node, expr_rule rule, void *cont
     visit_roots(node, rewrite_root, &(struct rewriting){g, rule, context});
 }
 
-struct substituting {
-    struct graph *g;
-    const expr *replacements;
-    int count;
-};
-
-static void substitute_root(expr *root, void *context)
+static expr replace_axis(struct graph *g, expr e, const expr *args, void *replacements)
 {
-    const struct substituting *s = context;
-    *root = expr_substitute(s->g, *root, s->replacements, s->count);
+    (void)g;
+    (void)args;
+    return e->op == OP_VAR ? ((const expr *)replacements)[e->number] : NULL;
 }
 
 void node_change_axes(struct graph *g, struct node *node, const struct node *frame,
                       const expr *replacements)
 {
-    visit_roots(node, substitute_root, &(struct substituting){g, replacements, node->axis_count});
+    node_rewrite(g, node, replace_axis, (void *)replacements);
     node->axis_count = frame->axis_count;
     node->inner = frame->inner;
     memcpy(node->axes, frame->axes, sizeof node->axes);

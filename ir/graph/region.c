@@ -1,5 +1,7 @@
 #include "ir/region.h"
 
+#include "base/integers.h"
+
 struct node *control_create(struct graph *g, enum node_kind kind)
 {
     struct node *node = node_create(g, kind);
@@ -24,6 +26,11 @@ struct region *region_after(struct arena *arena, struct region *region, const st
     return arena_copy(arena, &(struct region){region, node, false}, sizeof *region);
 }
 
+void control_define(struct graph *g, struct node *node, expr symbol, expr size)
+{
+    list_push(g->arena, &node->definitions, ((struct definition){symbol, size}));
+}
+
 struct value *control_add_move(struct graph *g, struct node *node, struct value *from,
                                const struct shape *shape)
 {
@@ -35,10 +42,6 @@ struct value *control_add_move(struct graph *g, struct node *node, struct value 
 
 struct size_range range_of_size(struct graph *g, expr typical, int64_t max)
 {
-    struct size_range range = {0, typical_size(g, typical), max};
-    range.max = range.max > SYMBOL_UNBOUNDED ? SYMBOL_UNBOUNDED : range.max;
-    range.max = range.max < 0 ? 0 : range.max;
-    range.typical = range.typical < 1 ? 1 : range.typical;
-    range.typical = range.typical > range.max ? range.max : range.typical;
-    return range;
+    max = larger(smaller(max, SYMBOL_UNBOUNDED), 0);
+    return (struct size_range){0, smaller(larger(typical_size(g, typical), 1), max), max};
 }

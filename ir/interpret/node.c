@@ -1,37 +1,10 @@
 /* Runs one node. Its last outer axes become the lanes of a block, and the others are loops. */
 #include "ir/interpret.h"
 
-#include "ir/interpret/points.h"
+#include "ir/interpret/execution.h"
 
 #include <inttypes.h>
-
-struct fold {
-    const struct accumulator *accumulator;
-    struct program *program;
-    const struct lanes *term;
-    const struct lanes *factor;
-    union scalar *total;
-};
-
-struct write {
-    enum dtype type;
-    void *data;
-    bool spans_inner;
-    struct program *program;
-    const struct lanes *element;
-    struct address *address;
-    bool *written; /* by offset; NULL if no two points can have one position */
-};
-
-struct execution {
-    struct block block;
-    const struct node *node;
-    uint64_t outer;
-    int64_t strides[MAX_AXES]; /* how far each axis moves at a time */
-    int split_axis;            /* the one that is spread only in part, or -1 */
-    struct fold *folds;
-    struct write *writes;
-};
+#include <string.h>
 
 /* The product of the sizes that `mask` picks, or -1 if that or one of them is no size. */
 static int64_t product_of(const int64_t *sizes, int count, uint64_t mask)
@@ -50,7 +23,7 @@ static int64_t product_of(const int64_t *sizes, int count, uint64_t mask)
     return overflows && !empty ? -1 : product;
 }
 
-static int64_t count_points(const struct execution *x, uint64_t axes)
+int64_t count_points(const struct execution *x, uint64_t axes)
 {
     return product_of(x->block.extents, x->node->axis_count, axes);
 }
@@ -63,7 +36,7 @@ int64_t count_in_shape(const struct interpreter *run, const struct shape *shape)
     return product_of(sizes, shape->rank, UINT64_MAX);
 }
 
-static void spread_outer_axes(struct execution *x)
+static void spread_axes(struct execution *x, uint64_t axes)
 {
     struct block *block = &x->block;
     block->width = 1;
@@ -71,7 +44,7 @@ static void spread_outer_axes(struct execution *x)
     for (int n = x->node->axis_count - 1; n >= 0; n--) {
         const int room = MAX_LANES / block->width;
         x->strides[n] = 1;
-        if (!(x->outer & var_bit(n)) || x->split_axis >= 0)
+        if (!(axes & var_bit(n)) || x->split_axis >= 0)
             continue;
         if (block->extents[n] > room)
             x->split_axis = n;
@@ -94,8 +67,7 @@ static int lanes_in_use(const struct execution *x)
     return left < x->strides[n] ? (int)(x->block.width / x->strides[n] * left) : x->block.width;
 }
 
-/* Steps to the next point of `axes` and returns those that moved, or 0 once back at the start. */
-static uint64_t advance(struct execution *x, uint64_t axes)
+uint64_t advance(struct execution *x, uint64_t axes)
 {
     uint64_t moved = 0;
     for (int n = x->node->axis_count - 1; n >= 0; n--) {
@@ -149,9 +121,14 @@ static bool run_fold(struct execution *x, const struct fold *fold, uint64_t move
     return true;
 }
 
-static bool write_lanes(const struct write *write, int count, struct error *err)
+bool write_lanes(const struct block *block, const struct write *write, uint64_t moved,
+                 struct error *err)
 {
+    const int count = block->count;
     int64_t offsets[MAX_LANES];
+    program_run(write->program, moved);
+    if (!lanes_check(block, write->element, err))
+        return false;
     if (!address_resolve(write->address, count, offsets))
         return error_set(err, "a store is out of range");
     for (int p = 0; write->written && p < count; p++) {
@@ -177,12 +154,9 @@ static bool run_write(struct execution *x, const struct write *write, uint64_t m
     const uint64_t loops = write->spans_inner ? x->node->inner : 0;
     if (count_points(x, loops) == 0)
         return true;
-    for (; moved; moved = advance(x, loops)) {
-        program_run(write->program, moved);
-        if (!lanes_check(&x->block, write->element, err) ||
-            !write_lanes(write, x->block.count, err))
+    for (; moved; moved = advance(x, loops))
+        if (!write_lanes(&x->block, write, moved, err))
             return false;
-    }
     return true;
 }
 
@@ -263,18 +237,10 @@ static bool allocate_result(const struct execution *x, const struct store *store
     if (!is_part || !*data || store == store_of(store->target))
         *data = arena_array(run->arena, (size_t)elements, dtype_size(write->type));
     write->data = (void *)*data;
+    if (x->node->kind == NODE_SCATTER)
+        memcpy(write->data, data_of_value(run, x->node->moves.items[0].from),
+               (size_t)elements * dtype_size(write->type));
     return true;
-}
-
-static bool run_points(struct execution *x, struct error *err)
-{
-    void **results =
-        (void **)arena_array(x->block.scratch, (size_t)x->node->stores.count, sizeof *results);
-    for (int i = 0; i < x->node->stores.count; i++)
-        results[i] = x->writes[i].data;
-    x->block.width = 1;
-    x->block.count = 1;
-    return interpret_points(&x->block, x->node, results, err);
 }
 
 static bool execute(struct execution *x, struct error *err)
@@ -291,16 +257,15 @@ static bool execute(struct execution *x, struct error *err)
     for (int i = 0; i < node->stores.count; i++)
         if (!allocate_result(x, &node->stores.items[i], &x->writes[i], err))
             return false;
-    if (node->kind >= NODE_SCAN)
-        return run_points(x, err);
     if (count_points(x, x->outer) == 0)
         return true;
 
-    spread_outer_axes(x);
+    spread_axes(x, is_ordered(node) ? 0 : x->outer);
+    x->block.count = lanes_in_use(x);
     prepare_folds(x);
     for (int i = 0; i < node->stores.count; i++)
         prepare_write(x, &node->stores.items[i], &x->writes[i]);
-    return run_blocks(x, err);
+    return is_ordered(node) ? run_points(x, err) : run_blocks(x, err);
 }
 
 bool interpret_node(struct interpreter *run, const struct node *node, struct error *err)

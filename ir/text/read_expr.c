@@ -1,4 +1,5 @@
-#include "ir/text/read_expr.h"
+/* Reads expressions. They are checked before they are built, and simplify as usual. */
+#include "ir/text/read.h"
 
 #include "ir/text/syntax.h"
 #include "ir/verify.h"

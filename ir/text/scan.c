@@ -63,10 +63,8 @@ bool expect_token(struct scanner *s, const char *token)
 
 static const char *take(struct scanner *s, size_t length)
 {
-    char *text = arena_alloc(s->arena, length + 1);
-    memcpy(text, s->next, length);
     s->next += length;
-    return text;
+    return arena_printf(s->arena, "%.*s", (int)length, s->next - length);
 }
 
 const char *accept_identifier(struct scanner *s)

@@ -35,18 +35,9 @@ const char *text_kind_name(enum node_kind kind)
 
 const char *text_accumulator_name(enum expr_op op)
 {
-    switch (op) {
-    case OP_ADD:
-        return "sum";
-    case OP_MUL:
-        return "product";
-    case OP_MIN:
-        return "min";
-    case OP_MAX:
-        return "max";
-    default:
-        return NULL;
-    }
+    static const char *const names[OP_COUNT] = {
+        [OP_ADD] = "sum", [OP_MUL] = "product", [OP_MIN] = "min", [OP_MAX] = "max"};
+    return names[op];
 }
 
 size_t text_identifier_length(const char *text)

@@ -10,14 +10,6 @@ enum {
     MAX_WRITTEN_ELEMENTS = 64
 };
 
-struct graph_printer {
-    struct printer p;
-    int *numbers; /* by value id; -1 until the value appears */
-    int value_count;
-    int *late_numbers; /* likewise, by symbol */
-    int late_count;
-};
-
 static const char *keep_text(struct printer *p)
 {
     const char *text = arena_copy(p->g->arena, writer_text(&p->out), p->out.length + 1);
@@ -73,33 +65,33 @@ static void open_statement(struct printer *p, const expr *roots, int count)
     }
 }
 
+/* Writes nothing for NULL. */
 static void write_spaced_string(struct printer *p, const char *text)
 {
-    writer_append(&p->out, " ");
-    write_string(p, text);
+    if (text) {
+        writer_append(&p->out, " ");
+        write_string(p, text);
+    }
 }
 
 /* %3 "name": f32[N, 8] */
-static void write_declaration(struct graph_printer *gp, const struct value *value, const char *name,
+static void write_declaration(struct printer *p, const struct value *value, const char *name,
                               const struct shape *shape)
 {
-    struct printer *p = &gp->p;
-    if (!value->is_assembled || gp->numbers[value->id] < 0)
-        gp->numbers[value->id] = gp->value_count++;
+    if (!value->is_assembled || p->value_numbers[value->id] < 0)
+        p->value_numbers[value->id] = p->value_count++;
     write_value_name(p, value);
-    if (name)
-        write_spaced_string(p, name);
+    write_spaced_string(p, name);
     writer_printf(&p->out, ": %s", dtype_name(value->type));
     write_expr_list(p, shape->dims, shape->rank);
 }
 
-static void write_if_new_constant(struct graph_printer *gp, const struct value *value)
+static void write_if_new_constant(struct printer *p, const struct value *value)
 {
-    struct printer *p = &gp->p;
-    if (!value->data || gp->numbers[value->id] >= 0)
+    if (!value->data || p->value_numbers[value->id] >= 0)
         return;
     writer_append(&p->out, "const ");
-    write_declaration(gp, value, value->name, &value->shape);
+    write_declaration(p, value, value->name, &value->shape);
     const expr size = shape_size(p->g, &value->shape);
     if (!expr_is_const(size) || size->constant.i > MAX_WRITTEN_ELEMENTS) {
         writer_append(&p->out, " = ...\n");
@@ -166,12 +158,16 @@ static void write_definitions_for(struct printer *p, const expr *roots, int coun
     }
 }
 
-/* Leaves the line open. */
-static void write_clause(struct printer *p, const char *word, expr e)
+/* A line of a node, unless `e` is NULL. The message may be NULL too. */
+static void write_clause(struct printer *p, const char *word, expr e, const char *message)
 {
+    if (!e)
+        return;
     write_definitions_for(p, &e, 1);
     writer_printf(&p->out, "    %s ", word);
     write_expr(p, e);
+    write_spaced_string(p, message);
+    writer_append(&p->out, "\n");
 }
 
 static void write_settings(struct printer *p, const struct node *node)
@@ -182,18 +178,10 @@ static void write_settings(struct printer *p, const struct node *node)
         write_value_name(p, node->moves.items[0].from);
         writer_printf(&p->out, "%s%s\n", combine ? " " : "", combine ? combine : "");
     }
-    if (node->condition && !expr_is(node->condition, 1)) {
-        write_clause(p, "when", node->condition);
-        writer_append(&p->out, "\n");
-    }
-    if (node->runs) {
-        write_clause(p, "runs", node->runs);
-        writer_append(&p->out, "\n");
-    }
-    if (node->limit) {
-        write_clause(p, "limit", node->limit);
-        writer_append(&p->out, "\n");
-    }
+    if (node->condition && !expr_is(node->condition, 1))
+        write_clause(p, "when", node->condition, NULL);
+    write_clause(p, "runs", node->runs, NULL);
+    write_clause(p, "limit", node->limit, NULL);
 }
 
 static void write_accumulator(struct printer *p, const struct accumulator *accumulator, int number)
@@ -210,14 +198,13 @@ static void write_accumulator(struct printer *p, const struct accumulator *accum
     writer_append(&p->out, "\n");
 }
 
-static void write_store(struct graph_printer *gp, const struct store *store)
+static void write_store(struct printer *p, const struct store *store)
 {
-    struct printer *p = &gp->p;
     const struct value *target = store->target;
     write_definitions_for(p, store->position.at, target->shape.rank);
     write_definitions_for(p, &store->element, 1);
     writer_append(&p->out, "    ");
-    write_declaration(gp, target, target->name, &target->shape);
+    write_declaration(p, target, target->name, &target->shape);
     writer_append(&p->out, " at ");
     write_expr_list(p, store->position.at, target->shape.rank);
     writer_append(&p->out, " = ");
@@ -252,22 +239,21 @@ static struct expr_list written_expressions(struct arena *arena, const struct no
     return roots;
 }
 
-static void write_node(struct graph_printer *gp, const struct node *node)
+static void write_node(struct printer *p, const struct node *node)
 {
-    struct printer *p = &gp->p;
     const struct expr_list roots = written_expressions(p->scratch, node);
     open_statement(p, roots.items, roots.count);
     for (int i = 0; i < p->parts.count; i++)
         if (p->parts.items[i]->op == OP_LOAD)
-            write_if_new_constant(gp, p->parts.items[i]->source);
+            write_if_new_constant(p, p->parts.items[i]->source);
     for (int i = 0; i < node->moves.count; i++)
-        write_if_new_constant(gp, node->moves.items[i].from);
+        write_if_new_constant(p, node->moves.items[i].from);
     write_header(p, node);
     write_settings(p, node);
     for (int i = 0; i < node->accumulators.count; i++)
         write_accumulator(p, &node->accumulators.items[i], i);
     for (int i = 0; i < node->stores.count; i++)
-        write_store(gp, &node->stores.items[i]);
+        write_store(p, &node->stores.items[i]);
     writer_append(&p->out, "}\n");
 }
 
@@ -277,18 +263,17 @@ static void write_range(struct printer *p, const struct symbol *symbol)
                   symbol->max);
 }
 
-static void write_size(struct graph_printer *gp, const struct definition *definition)
+static void write_size(struct printer *p, const struct definition *definition)
 {
-    struct printer *p = &gp->p;
     const int number = definition->symbol->number;
-    const bool is_new = gp->late_numbers[number] < 0;
+    const bool is_new = p->late_numbers[number] < 0;
     if (is_new)
-        gp->late_numbers[number] = gp->late_count++;
+        p->late_numbers[number] = p->late_count++;
     if (definition->size) {
         printer_open_scope(p, &definition->size, 1);
         write_definitions_for(p, &definition->size, 1);
     }
-    writer_printf(&p->out, "    size n%d", gp->late_numbers[number]);
+    writer_printf(&p->out, "    size n%d", p->late_numbers[number]);
     if (is_new) {
         write_spaced_string(p, p->g->symbols.items[number].name);
         write_range(p, &p->g->symbols.items[number]);
@@ -300,16 +285,15 @@ static void write_size(struct graph_printer *gp, const struct definition *defini
     writer_append(&p->out, "\n");
 }
 
-static void write_moves(struct graph_printer *gp, const char *prefix, const struct move_list *moves)
+static void write_moves(struct printer *p, const char *prefix, const struct move_list *moves)
 {
-    struct printer *p = &gp->p;
     for (int i = 0; i < moves->count; i++) {
         const struct value *to = moves->items[i].to;
         printer_open_scope(p, to->shape.dims, to->shape.rank);
         write_definitions_for(p, to->shape.dims, to->shape.rank);
         writer_printf(&p->out, "    %s", prefix);
-        if (gp->numbers[to->id] < 0)
-            write_declaration(gp, to, to->name, &to->shape);
+        if (p->value_numbers[to->id] < 0)
+            write_declaration(p, to, to->name, &to->shape);
         else
             write_value_name(p, to);
         writer_append(&p->out, " = ");
@@ -318,35 +302,30 @@ static void write_moves(struct graph_printer *gp, const char *prefix, const stru
     }
 }
 
-static void write_control_body(struct graph_printer *gp, const struct node *node)
+static void write_control_body(struct printer *p, const struct node *node)
 {
-    struct printer *p = &gp->p;
     writer_append(&p->out, " {\n");
     for (int i = 0; i < node->definitions.count; i++)
-        write_size(gp, &node->definitions.items[i]);
-    write_moves(gp, "", &node->moves);
-    write_moves(gp, "stack ", &node->stacks);
+        write_size(p, &node->definitions.items[i]);
+    write_moves(p, "", &node->moves);
+    write_moves(p, "stack ", &node->stacks);
     if (node->kind == NODE_LOOP) {
         printer_open_scope(p, &node->condition, 1);
-        write_clause(p, "while", node->condition);
-        writer_append(&p->out, "\n");
+        write_clause(p, "while", node->condition, NULL);
     }
     for (int i = 0; i < node->requirements.count; i++) {
         const struct requirement *requirement = &node->requirements.items[i];
         printer_open_scope(p, &requirement->holds, 1);
-        write_clause(p, "require", requirement->holds);
-        write_spaced_string(p, requirement->message);
-        writer_append(&p->out, "\n");
+        write_clause(p, "require", requirement->holds, requirement->message);
     }
     writer_append(&p->out, "}");
 }
 
-static void write_control(struct graph_printer *gp, const struct node *node)
+static void write_control(struct printer *p, const struct node *node)
 {
-    struct printer *p = &gp->p;
     const struct value_list sources = node_sources(p->g, node);
     for (int i = 0; i < sources.count; i++)
-        write_if_new_constant(gp, sources.items[i]);
+        write_if_new_constant(p, sources.items[i]);
     if (node->kind == NODE_IF)
         open_statement(p, &node->condition, 1);
     writer_append(&p->out, text_kind_name(node->kind));
@@ -357,7 +336,7 @@ static void write_control(struct graph_printer *gp, const struct node *node)
         write_value_name(p, node->fetched);
     write_origins(p, node);
     if (sources.count + node->definitions.count + node->requirements.count > 0)
-        write_control_body(gp, node);
+        write_control_body(p, node);
     writer_append(&p->out, "\n");
 }
 
@@ -377,16 +356,16 @@ static void write_as_declared(struct printer *p, const struct port *port)
     write_expr_list(p, port->shape.dims, port->shape.rank);
 }
 
-static void write_input(struct graph_printer *gp, const struct port *input)
+static void write_input(struct printer *p, const struct port *input)
 {
     const bool is_packed = input->type != input->value->type;
-    open_statement(&gp->p, input->shape.dims, input->shape.rank);
-    writer_append(&gp->p.out, "input ");
-    write_declaration(gp, input->value, input->name,
+    open_statement(p, input->shape.dims, input->shape.rank);
+    writer_append(&p->out, "input ");
+    write_declaration(p, input->value, input->name,
                       is_packed ? &input->value->shape : &input->shape);
     if (is_packed)
-        write_as_declared(&gp->p, input);
-    writer_append(&gp->p.out, "\n");
+        write_as_declared(p, input);
+    writer_append(&p->out, "\n");
 }
 
 static void write_requirement(struct printer *p, const struct requirement *requirement)
@@ -398,16 +377,15 @@ static void write_requirement(struct printer *p, const struct requirement *requi
     writer_append(&p->out, "\n");
 }
 
-static void write_output(struct graph_printer *gp, const struct port *output)
+static void write_output(struct printer *p, const struct port *output)
 {
-    struct printer *p = &gp->p;
     const bool declared_apart =
         output->type != output->value->type || !shape_equal(&output->shape, &output->value->shape);
-    write_if_new_constant(gp, output->value);
+    write_if_new_constant(p, output->value);
     if (declared_apart)
         open_statement(p, output->shape.dims, output->shape.rank);
-    writer_append(&p->out, "output ");
-    write_string(p, output->name);
+    writer_append(&p->out, "output");
+    write_spaced_string(p, output->name);
     writer_append(&p->out, " ");
     write_value_name(p, output->value);
     if (declared_apart)
@@ -426,27 +404,25 @@ static int *no_numbers_yet(struct arena *arena, int count)
 const char *graph_to_text(struct graph *g)
 {
     struct arena scratch = {.heap = g->arena->heap};
-    struct graph_printer gp = {.p = {.g = g, .scratch = &scratch, .out.arena = &scratch}};
-    struct printer *p = &gp.p;
-    p->value_numbers = gp.numbers = no_numbers_yet(&scratch, g->values.count);
-    p->late_numbers = gp.late_numbers = no_numbers_yet(&scratch, g->symbols.count);
+    struct printer *p = &(struct printer){.g = g, .scratch = &scratch, .out.arena = &scratch};
+    p->value_numbers = no_numbers_yet(&scratch, g->values.count);
+    p->late_numbers = no_numbers_yet(&scratch, g->symbols.count);
 
     for (int i = 0; i < g->symbols.count; i++)
         write_symbol(p, &g->symbols.items[i]);
     for (int i = 0; i < g->inputs.count; i++)
-        write_input(&gp, &g->inputs.items[i]);
+        write_input(p, &g->inputs.items[i]);
     for (int i = 0; i < g->requirements.count; i++)
         write_requirement(p, &g->requirements.items[i]);
     for (int i = 0; i < g->faults.count; i++) {
         writer_printf(&p->out, "fault %d", i);
         write_spaced_string(p, g->faults.items[i].message);
-        if (g->faults.items[i].option)
-            write_spaced_string(p, g->faults.items[i].option);
+        write_spaced_string(p, g->faults.items[i].option);
         writer_append(&p->out, "\n");
     }
     for (int i = 0; i < g->nodes.count; i++)
-        (node_is_control(g->nodes.items[i]) ? write_control : write_node)(&gp, g->nodes.items[i]);
+        (node_is_control(g->nodes.items[i]) ? write_control : write_node)(p, g->nodes.items[i]);
     for (int i = 0; i < g->outputs.count; i++)
-        write_output(&gp, &g->outputs.items[i]);
+        write_output(p, &g->outputs.items[i]);
     return keep_text(p);
 }

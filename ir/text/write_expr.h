@@ -12,11 +12,13 @@ struct printer {
     struct graph *g;
     struct arena *scratch;
     struct writer out;
-    const int *value_numbers; /* by value id; NULL to write the ids */
-    const int *late_numbers;  /* by symbol; NULL to write the late ones' names */
-    struct expr_list parts;   /* of the scope, each after its arguments */
-    struct expr_map names;    /* one more than the number of each part named so far */
-    struct expr_map prints;   /* a fingerprint of each part's structure, for sorting terms */
+    int *value_numbers; /* by value id, or -1 until it appears; NULL to write the ids */
+    int value_count;
+    int *late_numbers; /* likewise by symbol; NULL to write the late ones' names */
+    int late_count;
+    struct expr_list parts; /* of the scope, each after its arguments */
+    struct expr_map names;  /* one more than the number of each part named so far */
+    struct expr_map prints; /* a fingerprint of each part's structure, for sorting terms */
     struct expr_list to_name;
     int name_count;
 };

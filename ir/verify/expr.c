@@ -129,24 +129,7 @@ static void note_accumulators_needed(struct verifier *v, expr e)
 
 bool verify_parts(struct verifier *v)
 {
-    const struct node *node = v->node;
-    struct expr_list roots = {0};
-    for (int i = 0; i < node->accumulators.count; i++) {
-        list_push(v->scratch, &roots, node->accumulators.items[i].term);
-        if (node->accumulators.items[i].factor)
-            list_push(v->scratch, &roots, node->accumulators.items[i].factor);
-    }
-    for (int i = 0; i < node->stores.count; i++) {
-        const struct store *store = &node->stores.items[i];
-        list_push(v->scratch, &roots, store->element);
-        for (int d = 0; d < store->target->shape.rank; d++)
-            list_push(v->scratch, &roots, store->position.at[d]);
-    }
-    if (node->condition)
-        list_push(v->scratch, &roots, node->condition);
-    if (node->limit)
-        list_push(v->scratch, &roots, node->limit);
-    const struct expr_list parts = expr_parts(v->g, v->scratch, roots.items, roots.count);
+    const struct expr_list parts = node_parts_briefly(v->g, v->node);
     for (int i = 0; i < parts.count; i++) {
         const expr e = parts.items[i];
         if (!verify_reference(v, e))

@@ -1,7 +1,7 @@
 /* Every template reports a finite float that it turns into an infinite half, and nothing else. */
 #include "tests/unit/device_support.h"
 
-#include "passes/overflow.h"
+#include "passes/halves.h"
 
 #include <math.h>
 #include <string.h>
