@@ -163,6 +163,20 @@ struct position broadcast_position(struct op *op, const struct shape *from, cons
 
 expr broadcast_load(struct op *op, struct value *x, const struct shape *to, const expr *at)
 {
-    const struct position source = broadcast_position(op, &x->shape, to, at);
-    return expr_load(op->g, x, source.at);
+    return expr_load(op->g, x, broadcast_position(op, &x->shape, to, at).at);
+}
+
+struct shape batch_shape(const struct value *x)
+{
+    return shape_between(&x->shape, 0, x->shape.rank - 2);
+}
+
+struct position matrix_position(struct op *op, const struct value *x, const struct shape *batch,
+                                const expr *at, expr row, expr column)
+{
+    const struct shape own = batch_shape(x);
+    struct position position = broadcast_position(op, &own, batch, at);
+    position.at[own.rank] = row;
+    position.at[own.rank + 1] = column;
+    return position;
 }

@@ -152,6 +152,26 @@ struct nest map_resized(struct op *op, const struct value *x, int axis, expr len
     return map_begin(op, &shape);
 }
 
+struct grouped_nest grouped_begin(struct op *op, const struct shape *shape, expr groups,
+                                  expr members)
+{
+    struct graph *g = op->g;
+    op_check_shape(op, shape);
+    struct nest nest = {.node = node_create(g, NODE_CONTRACT), .shape = *shape};
+    nest.at[0] = node_add_outer(g, nest.node, shape->dims[0]);
+    const expr group = node_add_outer(g, nest.node, groups);
+    const expr member = node_add_outer(g, nest.node, members);
+    nest.at[1] = expr_add(g, expr_mul(g, group, members), member);
+    for (int d = 2; d < shape->rank; d++)
+        nest.at[d] = node_add_outer(g, nest.node, shape->dims[d]);
+    return (struct grouped_nest){nest, group, member};
+}
+
+expr load_flat(struct graph *g, struct value *x, expr offset)
+{
+    return expr_load(g, x, shape_unflatten(g, &x->shape, offset).at);
+}
+
 expr load_along(struct graph *g, struct value *x, const struct nest *nest, int axis, expr index)
 {
     struct nest source = *nest;

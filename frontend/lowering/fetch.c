@@ -114,7 +114,7 @@ struct expr_list fetch_elements(struct op *op, struct value *x, int count)
     for (int n = 0; n < count; n++) {
         expr element = value_element(g, x, n);
         if (!element)
-            element = trace(g, expr_load(g, x, shape_unflatten(g, &x->shape, expr_index(g, n)).at));
+            element = trace(g, load_flat(g, x, expr_index(g, n)));
         list_push(g->arena, &list, refresh(g, element));
         element = list.items[n];
         if (!expr_is_uniform(element) && !find_symbol(op->lowering, element) &&

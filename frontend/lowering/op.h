@@ -228,6 +228,18 @@ struct nest nest_across(struct graph *g, enum node_kind kind, const struct shape
                         struct axes inner);
 struct nest nest_along(struct graph *g, enum node_kind kind, const struct shape *shape, int axis);
 
+/* A contraction in which dimension 1 is two axes, as are the channels of a grouped convolution. */
+struct grouped_nest {
+    struct nest nest;
+    expr group;
+    expr member;
+};
+
+struct grouped_nest grouped_begin(struct op *op, const struct shape *shape, expr groups,
+                                  expr members);
+
+/* The element at a row-major offset. */
+expr load_flat(struct graph *g, struct value *x, expr offset);
 /* The element of `x` at the nest's position, but at `index` along one axis. */
 expr load_along(struct graph *g, struct value *x, const struct nest *nest, int axis, expr index);
 /* Sums a term over the inner axes. */
@@ -264,6 +276,11 @@ struct shape broadcast_shapes(struct op *op, const struct shape *a, const struct
 struct position broadcast_position(struct op *op, const struct shape *from, const struct shape *to,
                                    const expr *at);
 expr broadcast_load(struct op *op, struct value *x, const struct shape *to, const expr *at);
+/* All the dimensions of a stack of matrices but the last two. */
+struct shape batch_shape(const struct value *x);
+/* The position of an element of the matrix in `x` that is broadcast to position `at` in `batch`. */
+struct position matrix_position(struct op *op, const struct value *x, const struct shape *batch,
+                                const expr *at, expr row, expr column);
 
 /* ---- Arithmetic ---- */
 

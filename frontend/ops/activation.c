@@ -1,13 +1,142 @@
 /* Activation functions. Each is a formula over one widened element. */
-#include "frontend/ops/common/activations.h"
+#include "frontend/ops/activation.h"
 
 #include <float.h>
 #include <math.h>
+#include <strings.h>
 
-static expr celu(struct op *op, expr x)
+enum function {
+    AFFINE,
+    CELU,
+    ELU,
+    HARD_SIGMOID,
+    HARD_SWISH,
+    LEAKY_RELU,
+    MISH,
+    PARAMETRIC_SOFTPLUS,
+    RELU,
+    SCALE,
+    SCALED_TANH,
+    SELU,
+    SIGMOID,
+    SOFTPLUS,
+    SOFTSIGN,
+    SWISH,
+    TANH,
+    THRESHOLDED_RELU,
+    /* These have other operands than two floats, and read them for themselves. */
+    CLIP,
+    GELU,
+    SHRINK
+};
+
+static const struct {
+    const char *name; /* NULL if no recurrent operator may use it */
+    const char *attributes[2];
+    float defaults[2];
+} functions[CLIP] = {
+    [AFFINE] = {"Affine", {"alpha", "beta"}, {1, 0}},
+    [CELU] = {NULL, {"alpha"}, {1}},
+    [ELU] = {"Elu", {"alpha"}, {1}},
+    [HARD_SIGMOID] = {"HardSigmoid", {"alpha", "beta"}, {0.2F, 0.5F}},
+    [LEAKY_RELU] = {"LeakyRelu", {"alpha"}, {0.01F}},
+    [PARAMETRIC_SOFTPLUS] = {NULL, {"alpha", "beta"}, {1, 1}},
+    [RELU] = {.name = "Relu"},
+    [SCALE] = {NULL, {"scale"}, {1}},
+    [SCALED_TANH] = {"ScaledTanh", {"alpha", "beta"}, {1, 1}},
+    [SELU] = {NULL, {"alpha", "gamma"}, {1.67326319F, 1.05070102F}},
+    [SIGMOID] = {.name = "Sigmoid"},
+    [SOFTPLUS] = {.name = "Softplus"},
+    [SOFTSIGN] = {.name = "Softsign"},
+    [SWISH] = {NULL, {"alpha"}, {1}},
+    [TANH] = {.name = "Tanh"},
+    [THRESHOLDED_RELU] = {"ThresholdedRelu", {"alpha"}, {1}},
+};
+
+struct activation find_activation(struct op *op, const char *name, struct floats lists[2])
 {
-    const float alpha = attr_float(op, "alpha", 1);
-    return exponential_below_zero(op->g, x, divide(op->g, x, number_like(op->g, x, alpha)), alpha);
+    struct activation f = {0};
+    while (!functions[f.function].name || strcasecmp(functions[f.function].name, name) != 0)
+        if (++f.function == COUNT_OF(functions))
+            op_refuse(op, "activation '%s' is not one that ONNX defines", name);
+    for (int i = 0; i < 2 && functions[f.function].attributes[i]; i++)
+        f.parameters[i] =
+            lists[i].count-- > 0 ? *lists[i].items++ : functions[f.function].defaults[i];
+    return f;
+}
+
+static expr if_negative(struct graph *g, expr x, expr instead)
+{
+    return expr_select(g, expr_less(g, x, number_like(g, x, 0)), instead, x);
+}
+
+static expr exponential_below_zero(struct graph *g, expr x, expr exponent, double alpha)
+{
+    return if_negative(g, x, times(g, expr_unary(g, OP_EXPM1, exponent), alpha));
+}
+
+static expr logistic(struct graph *g, expr x)
+{
+    const expr decay = expr_unary(g, OP_EXP, expr_unary(g, OP_NEG, x));
+    return divide(g, number_like(g, x, 1), plus(g, decay, 1));
+}
+
+/* A line, clamped from 0 to 1. */
+static expr ramp(struct graph *g, expr x, double slope, double offset)
+{
+    return clamp(g, plus(g, times(g, x, slope), offset), number_like(g, x, 0),
+                 number_like(g, x, 1));
+}
+
+/* log(1 + exp(x)), in a form that does not overflow. */
+static expr softplus(struct graph *g, expr x)
+{
+    const expr decay = expr_unary(g, OP_EXP, expr_unary(g, OP_NEG, expr_unary(g, OP_ABS, x)));
+    return expr_add(g, expr_max(g, x, number_like(g, x, 0)), expr_unary(g, OP_LOG1P, decay));
+}
+
+expr apply_activation(struct graph *g, const struct activation *f, expr x)
+{
+    const float a = f->parameters[0];
+    const float b = f->parameters[1];
+    switch (f->function) {
+    case AFFINE:
+        return plus(g, times(g, x, a), b);
+    case CELU:
+        return exponential_below_zero(g, x, divide(g, x, number_like(g, x, a)), a);
+    case ELU:
+        return exponential_below_zero(g, x, x, a);
+    case HARD_SIGMOID:
+        return ramp(g, x, a, b);
+    case HARD_SWISH:
+        return expr_mul(g, x, ramp(g, x, 1.0 / 6, 0.5));
+    case LEAKY_RELU:
+        return if_negative(g, x, times(g, x, a));
+    case MISH:
+        return expr_mul(g, x, expr_unary(g, OP_TANH, softplus(g, x)));
+    case PARAMETRIC_SOFTPLUS:
+        return times(g, softplus(g, times(g, x, b)), a);
+    case RELU:
+        return expr_max(g, x, number_like(g, x, 0));
+    case SCALE:
+        return times(g, x, a);
+    case SCALED_TANH:
+        return times(g, expr_unary(g, OP_TANH, times(g, x, b)), a);
+    case SELU:
+        return times(g, exponential_below_zero(g, x, x, a), b);
+    case SIGMOID:
+        return logistic(g, x);
+    case SOFTPLUS:
+        return softplus(g, x);
+    case SOFTSIGN:
+        return divide(g, x, plus(g, expr_unary(g, OP_ABS, x), 1));
+    case SWISH:
+        return expr_mul(g, x, logistic(g, times(g, x, a)));
+    case TANH:
+        return expr_unary(g, OP_TANH, x);
+    default: /* THRESHOLDED_RELU */
+        return zero_unless(g, exceeds(g, x, a), x);
+    }
 }
 
 static expr clip(struct op *op, expr x)
@@ -24,11 +153,6 @@ static expr clip(struct op *op, expr x)
     return x;
 }
 
-static expr elu(struct op *op, expr x)
-{
-    return exponential_below_zero(op->g, x, x, attr_float(op, "alpha", 1));
-}
-
 static expr gelu(struct op *op, expr x)
 {
     struct graph *g = op->g;
@@ -37,37 +161,6 @@ static expr gelu(struct op *op, expr x)
         return expr_mul(g, half, plus(g, expr_unary(g, OP_ERF, times(g, x, M_SQRT1_2)), 1));
     const expr cubic = expr_add(g, x, times(g, expr_mul(g, expr_mul(g, x, x), x), 0.044715));
     return expr_mul(g, half, plus(g, expr_unary(g, OP_TANH, times(g, cubic, sqrt(M_2_PI))), 1));
-}
-
-static expr hard_sigmoid(struct op *op, expr x)
-{
-    return ramp(op->g, x, attr_float(op, "alpha", 0.2F), attr_float(op, "beta", 0.5F));
-}
-
-static expr hard_swish(struct op *op, expr x)
-{
-    return expr_mul(op->g, x, ramp(op->g, x, 1.0 / 6, 0.5));
-}
-
-static expr leaky_relu(struct op *op, expr x)
-{
-    return leak_below_zero(op->g, x, attr_float(op, "alpha", 0.01F));
-}
-
-static expr mish(struct op *op, expr x)
-{
-    return expr_mul(op->g, x, expr_unary(op->g, OP_TANH, smooth_relu(op->g, x)));
-}
-
-static expr relu(struct op *op, expr x)
-{
-    return expr_max(op->g, x, number_like(op->g, x, 0));
-}
-
-static expr selu(struct op *op, expr x)
-{
-    const expr unit = exponential_below_zero(op->g, x, x, attr_float(op, "alpha", 1.67326319F));
-    return times(op->g, unit, attr_float(op, "gamma", 1.05070102F));
 }
 
 /* Saturates at the ends of the type. */
@@ -101,8 +194,8 @@ static expr is_beyond(struct graph *g, expr x, double bound, bool upwards)
 
 static expr shrink_integer(struct graph *g, expr x, double limit, double bias)
 {
-    const expr not_below = expr_select(g, is_beyond(g, x, limit, true),
-                                       add_and_truncate(g, x, -bias), number_like(g, x, 0));
+    const expr not_below =
+        zero_unless(g, is_beyond(g, x, limit, true), add_and_truncate(g, x, -bias));
     return expr_select(g, is_beyond(g, x, -limit, false), add_and_truncate(g, x, bias), not_below);
 }
 
@@ -113,80 +206,27 @@ static expr shrink(struct op *op, expr x)
     const float limit = attr_float(op, "lambd", 0.5F);
     if (!dtype_is_float(x->type))
         return shrink_integer(g, x, limit, bias);
-    const expr not_below =
-        expr_select(g, exceeds(g, x, limit), plus(g, x, -bias), number_like(g, x, 0));
+    const expr not_below = zero_unless(g, exceeds(g, x, limit), plus(g, x, -bias));
     return expr_select(g, expr_less(g, x, number_like(g, x, -limit)), plus(g, x, bias), not_below);
 }
 
-static expr sigmoid(struct op *op, expr x)
+/* The function that the node's row names. */
+static expr activate(struct op *op, expr x)
 {
-    return logistic(op->g, x);
+    struct activation f = {.function = op->variant};
+    if (f.function >= CLIP)
+        return f.function == CLIP ? clip(op, x) : f.function == GELU ? gelu(op, x) : shrink(op, x);
+    for (int i = 0; i < 2 && functions[f.function].attributes[i]; i++)
+        f.parameters[i] =
+            attr_float(op, functions[f.function].attributes[i], functions[f.function].defaults[i]);
+    return apply_activation(op->g, &f, x);
 }
-
-static expr softplus(struct op *op, expr x)
-{
-    return smooth_relu(op->g, x);
-}
-
-static expr softsign(struct op *op, expr x)
-{
-    return soft_sign(op->g, x);
-}
-
-static expr swish(struct op *op, expr x)
-{
-    return expr_mul(op->g, x, logistic(op->g, times(op->g, x, attr_float(op, "alpha", 1))));
-}
-
-static expr thresholded_relu(struct op *op, expr x)
-{
-    return zero_up_to(op->g, x, attr_float(op, "alpha", 1));
-}
-
-enum activation {
-    CELU,
-    CLIP,
-    ELU,
-    GELU,
-    HARD_SIGMOID,
-    HARD_SWISH,
-    LEAKY_RELU,
-    MISH,
-    RELU,
-    SELU,
-    SHRINK,
-    SIGMOID,
-    SOFTPLUS,
-    SOFTSIGN,
-    SWISH,
-    THRESHOLDED_RELU
-};
-
-static expr (*const formulas[])(struct op *op, expr x) = {
-    [CELU] = celu,
-    [CLIP] = clip,
-    [ELU] = elu,
-    [GELU] = gelu,
-    [HARD_SIGMOID] = hard_sigmoid,
-    [HARD_SWISH] = hard_swish,
-    [LEAKY_RELU] = leaky_relu,
-    [MISH] = mish,
-    [RELU] = relu,
-    [SELU] = selu,
-    [SHRINK] = shrink,
-    [SIGMOID] = sigmoid,
-    [SOFTPLUS] = softplus,
-    [SOFTSIGN] = softsign,
-    [SWISH] = swish,
-    [THRESHOLDED_RELU] = thresholded_relu,
-};
 
 static struct value *lower_activation(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const struct nest map = map_begin(op, &x->shape);
-    const expr result = formulas[op->variant](op, load_wide(g, x, map.at));
-    return nest_store_as(g, &map, x->type, result);
+    return nest_store_as(g, &map, x->type, activate(op, load_wide(g, x, map.at)));
 }
 
 /* The first input, activated, times the second. */
@@ -195,9 +235,8 @@ static struct value *lower_gated(struct graph *g, struct op *op)
     struct value *gate = op_input(op, 0);
     struct value *linear = op_input_shaped(op, 1, 1U << gate->type, &gate->shape);
     const struct nest map = map_begin(op, &gate->shape);
-    const expr opening = formulas[op->variant](op, load_wide(g, gate, map.at));
-    const expr result = expr_mul(g, opening, load_wide(g, linear, map.at));
-    return nest_store_as(g, &map, gate->type, result);
+    const expr opening = activate(op, load_wide(g, gate, map.at));
+    return nest_store_as(g, &map, gate->type, expr_mul(g, opening, load_wide(g, linear, map.at)));
 }
 
 static struct value *lower_prelu(struct graph *g, struct op *op)
@@ -210,7 +249,7 @@ static struct value *lower_prelu(struct graph *g, struct op *op)
     const struct shape covered = shape_between(&map.shape, 0, per_channel ? 2 : map.shape.rank);
     const expr slope = broadcast_load(op, slopes, &covered, map.at);
     const expr x = expr_load(g, input, map.at);
-    return nest_store(g, &map, expr_select(g, is_negative(g, x), expr_mul(g, x, slope), x));
+    return nest_store(g, &map, if_negative(g, x, expr_mul(g, x, slope)));
 }
 
 const struct op_row activation_ops[] = {
@@ -234,5 +273,10 @@ const struct op_row activation_ops[] = {
     {"SwiGLU", 28, 2, 2, FLOATS, lower_gated, SWISH},
     {"Swish", 24, 1, 1, FLOATS, lower_activation, SWISH},
     {"ThresholdedRelu", 10, 1, 1, FLOATS, lower_activation, THRESHOLDED_RELU},
+    /* These left ONNX after opset 9, like those in withdrawn.c. */
+    {"Affine", 1, 1, 1, FLOATS, lower_activation, AFFINE},
+    {"ParametricSoftplus", 1, 1, 1, FLOATS, lower_activation, PARAMETRIC_SOFTPLUS},
+    {"Scale", 1, 1, 1, FLOATS, lower_activation, SCALE},
+    {"ScaledTanh", 1, 1, 1, FLOATS, lower_activation, SCALED_TANH},
     {0},
 };

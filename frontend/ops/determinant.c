@@ -50,7 +50,7 @@ static struct value *multiply_pivots(struct op *op, struct value *product, struc
 static struct value *lower_det(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
-    const struct shape batch = shape_between(&x->shape, 0, x->shape.rank - 2);
+    const struct shape batch = batch_shape(x);
     const expr size = op_require_equal(op, x->shape.dims[batch.rank], x->shape.dims[batch.rank + 1],
                                        "the numbers of rows and columns");
     const struct shape flat = {3, {shape_size(g, &batch), size, size}};

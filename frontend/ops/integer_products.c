@@ -1,5 +1,6 @@
 /* Matrix products and convolutions of 8-bit integers. Their sums are exact. */
 #include "frontend/ops/common/exact_sum.h"
+#include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/window.h"
 
 /* A scale or zero point, made ready to broadcast: a vector lies along the axis that has `after`
@@ -37,22 +38,7 @@ struct product {
 
 static struct value *as_matrix(struct op *op, struct value *x, bool is_row)
 {
-    const expr one = expr_index(op->g, 1);
-    const expr length = x->shape.dims[0];
-    const struct shape shape = {2, {is_row ? one : length, is_row ? length : one}};
-    return x->shape.rank == 1 ? reshape_value(op, x, &shape) : x;
-}
-
-static struct position matrix_position(struct op *op, const struct value *x,
-                                       const struct nest *nest, expr row, expr column,
-                                       bool is_transposed)
-{
-    const struct shape own = shape_between(&x->shape, 0, x->shape.rank - 2);
-    const struct shape batch = shape_between(&nest->shape, 0, nest->shape.rank - 2);
-    struct position position = broadcast_position(op, &own, &batch, nest->at);
-    position.at[own.rank + is_transposed] = row;
-    position.at[own.rank + !is_transposed] = column;
-    return position;
+    return x->shape.rank == 1 ? add_dimension(op, x, is_row ? 0 : 1) : x;
 }
 
 /* Vectors count as matrices; drop_vector_axes() undoes that. */
@@ -66,24 +52,26 @@ static struct product multiply(struct op *op, const struct quantised *a, const s
         centre_activations(op, as_matrix(op, a->stored, true), align(op, a->zero, !transposes_a));
     const struct quantised right = {as_matrix(op, b->stored, false), NULL, b->zero};
     struct value *right_zero = align(op, b->zero, transposes_b);
-    const struct shape a_batch = shape_between(&left->shape, 0, left->shape.rank - 2);
-    const struct shape b_batch =
-        shape_between(&right.stored->shape, 0, right.stored->shape.rank - 2);
+    const struct shape a_batch = batch_shape(left);
+    const struct shape b_batch = batch_shape(right.stored);
     const expr *a_dims = left->shape.dims + a_batch.rank;
     const expr *b_dims = right.stored->shape.dims + b_batch.rank;
     const expr depth =
         op_require_equal(op, a_dims[!transposes_a], b_dims[transposes_b], "the inner dimensions");
-    struct shape shape = broadcast_shapes(op, &a_batch, &b_batch);
+    const struct shape batch = broadcast_shapes(op, &a_batch, &b_batch);
+    struct shape shape = batch;
     shape_append(op, &shape, a_dims[transposes_a]);
     shape_append(op, &shape, b_dims[!transposes_b]);
 
     struct exact_sum sum = exact_sum_plan(g, &right, transposes_b, depth, expr_index(g, 1));
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
     const expr k = exact_sum_add_axis(g, &sum, nest.node);
+    const expr m = nest.at[batch.rank];
+    const expr n = nest.at[batch.rank + 1];
     const struct position in_a =
-        matrix_position(op, left, &nest, nest.at[shape.rank - 2], k, transposes_a);
-    const struct position in_b =
-        matrix_position(op, right.stored, &nest, k, nest.at[shape.rank - 1], transposes_b);
+        matrix_position(op, left, &batch, nest.at, transposes_a ? k : m, transposes_a ? m : k);
+    const struct position in_b = matrix_position(op, right.stored, &batch, nest.at,
+                                                 transposes_b ? n : k, transposes_b ? k : n);
     const expr term = expr_load(g, left, in_a.at);
     const expr factor = load_centred(op, right.stored, right_zero, in_b.at);
     struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
@@ -95,7 +83,7 @@ static struct product multiply(struct op *op, const struct quantised *a, const s
 static struct value *drop_vector_axes(struct op *op, struct value *y, const struct quantised *a,
                                       const struct quantised *b)
 {
-    struct shape shape = shape_between(&y->shape, 0, y->shape.rank - 2);
+    struct shape shape = batch_shape(y);
     if (a->stored->shape.rank > 1)
         shape_append(op, &shape, y->shape.dims[y->shape.rank - 2]);
     if (b->stored->shape.rank > 1)
@@ -107,11 +95,8 @@ static struct product convolve(struct op *op, const struct quantised *x, const s
 {
     struct graph *g = op->g;
     const struct shape *filter = &w->stored->shape;
-    const struct window window = window_read(op, &x->stored->shape, filter, false);
-    const expr groups = expr_index(g, attr_size(op, "group", 1, 1));
-    const expr outputs = op_divide_exactly(op, filter->dims[0], groups, "the output channels");
-    op_require_equal(op, x->stored->shape.dims[1], expr_mul(g, groups, filter->dims[1]),
-                     "the input's channels and those that the weights take");
+    const struct window window = window_read(op, &x->stored->shape, filter);
+    const struct groups groups = window_groups(op, &window, &x->stored->shape, filter);
     if ((x->zero && !has_one_element(g, x->zero)) || (x->scale && !has_one_element(g, x->scale)))
         op_refuse(op, "the input must have one scale and one zero point");
     struct value *input = centre_activations(op, x->stored, align(op, x->zero, 0));
@@ -119,24 +104,17 @@ static struct product convolve(struct op *op, const struct quantised *x, const s
 
     struct exact_sum sum =
         exact_sum_plan(g, w, true, filter->dims[1], size_between(g, filter, 2, filter->rank));
-    struct nest nest = {.node = node_create(g, NODE_CONTRACT),
-                        .shape =
-                            window_output_shape(&window, input->shape.dims[0], filter->dims[0])};
-    op_check_shape(op, &nest.shape);
-    nest.at[0] = node_add_outer(g, nest.node, nest.shape.dims[0]);
-    const expr group = node_add_outer(g, nest.node, groups);
-    nest.at[1] = expr_add(g, expr_mul(g, group, outputs), node_add_outer(g, nest.node, outputs));
-    for (int d = 2; d < nest.shape.rank; d++)
-        nest.at[d] = node_add_outer(g, nest.node, nest.shape.dims[d]);
-    struct position in_filter = {{nest.at[1], exact_sum_add_axis(g, &sum, nest.node)}};
-    const struct tap tap = window_slide(g, nest.node, &window, nest.at + 2);
+    const struct shape shape = window_output_shape(&window, input->shape.dims[0], filter->dims[0]);
+    const struct grouped_nest y = grouped_begin(op, &shape, groups.count, groups.outputs);
+    struct position in_filter = {{y.nest.at[1], exact_sum_add_axis(g, &sum, y.nest.node)}};
+    const struct tap tap = window_slide(g, &y.nest, &window);
     for (int d = 0; d < window.rank; d++)
         in_filter.at[2 + d] = tap.kernel[d];
-    const expr channel = expr_add(g, expr_mul(g, group, filter->dims[1]), in_filter.at[1]);
-    const expr element = load_spatial(g, input, nest.at[0], channel, tap.input);
-    const expr term = zero_unless(g, tap.inside, element);
+    const expr channel = expr_add(g, expr_mul(g, y.group, groups.inputs), in_filter.at[1]);
+    const expr term =
+        zero_unless(g, tap.inside, load_spatial(g, input, y.nest.at[0], channel, tap.input));
     const expr factor = load_centred(op, w->stored, zero, in_filter.at);
-    struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
+    struct product product = {.sums = exact_sum_store(op, &sum, &y.nest, term, factor), .alpha = 1};
     product.scales[0] = align(op, x->scale, 0);
     product.scales[1] = align(op, w->scale, window.rank);
     return product;

@@ -3,22 +3,13 @@
 
 #include <math.h>
 
-static struct shape batch_of(const struct value *x)
-{
-    return shape_between(&x->shape, 0, x->shape.rank - 2);
-}
-
 /* x[batch..., row, column], where a vector takes only `along`. */
 static expr load_matrix(struct op *op, struct value *x, const struct shape *batch, const expr *at,
                         expr row, expr column, expr along)
 {
     if (x->shape.rank == 1)
         return load_wide(op->g, x, &along);
-    const struct shape own = batch_of(x);
-    struct position source = broadcast_position(op, &own, batch, at);
-    source.at[own.rank] = row;
-    source.at[own.rank + 1] = column;
-    return load_wide(op->g, x, source.at);
+    return load_wide(op->g, x, matrix_position(op, x, batch, at, row, column).at);
 }
 
 static struct value *lower_matmul(struct graph *g, struct op *op)
@@ -27,8 +18,8 @@ static struct value *lower_matmul(struct graph *g, struct op *op)
     struct value *b = op_input_alike(op, 1);
     op_expect_rank(op, 0, 1, MAX_RANK);
     op_expect_rank(op, 1, 1, MAX_RANK);
-    const struct shape a_batch = batch_of(a);
-    const struct shape b_batch = batch_of(b);
+    const struct shape a_batch = batch_shape(a);
+    const struct shape b_batch = batch_shape(b);
     const expr depth = op_require_equal(op, a->shape.dims[a->shape.rank - 1],
                                         b->shape.dims[b_batch.rank], "the inner dimensions");
     const struct shape batch = broadcast_shapes(op, &a_batch, &b_batch);
@@ -91,10 +82,9 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
 /* Each row meets the matrices that its indices pick, as in a mixture of experts. */
 static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 2, 2);
     struct value *w = op_input_alike(op, 1);
     struct value *groups = op_input_of(op, 2, SIGNED);
-    op_expect_rank(op, 0, 2, 2);
     op_expect_rank(op, 1, 3, 3);
     op_expect_rank(op, 2, 2, 2);
     const int inner = attr_int(op, "transB", 0) ? 2 : 1;

@@ -43,7 +43,8 @@ static struct value *lower_col2im(struct graph *g, struct op *op)
     struct shape kernel = image;
     shape_extend(op, &image, &pixels);
     shape_extend(op, &kernel, &block);
-    struct window window = window_read(op, &image, &kernel, false);
+    struct window window = window_read(op, &image, &kernel);
+    window.is_transposed = true;
     struct shape blocks = {0};
     for (int d = 0; d < window.rank; d++) {
         shape_append(op, &blocks, window.axes[d].output);
@@ -53,7 +54,7 @@ static struct value *lower_col2im(struct graph *g, struct op *op)
     op_require_equal(op, x->shape.dims[2], shape_size(g, &blocks),
                      "the numbers of columns and of blocks in the image");
     const struct nest nest = nest_begin(op, NODE_REDUCE, &image);
-    const struct tap tap = window_slide_transposed(g, nest.node, &window, nest.at + 2);
+    const struct tap tap = window_slide(g, &nest, &window);
     const expr row =
         expr_add(g, expr_mul(g, nest.at[1], taps), shape_flatten(g, &block, tap.kernel));
     const expr element =
@@ -71,10 +72,8 @@ static struct value *lower_one_hot(struct graph *g, struct op *op)
         op_refuse(op, "the depth must have exactly one element");
     const expr depth = expr_cast(g, TYPE_I64, given.items[0]);
     const int axis = attr_axis(op, -1, indices->shape.rank + 1);
-    const struct shape after = shape_between(&indices->shape, axis, indices->shape.rank);
-    struct shape shape = shape_between(&indices->shape, 0, axis);
-    shape_append(op, &shape, expr_cast(g, TYPE_INDEX, depth));
-    shape_extend(op, &shape, &after);
+    const struct shape classes = {1, {expr_cast(g, TYPE_INDEX, depth)}};
+    const struct shape shape = shape_spliced(op, &indices->shape, axis, axis, &classes);
     const struct nest map = map_begin(op, &shape);
     struct nest source = map;
     for (int d = axis; d < indices->shape.rank; d++)

@@ -13,18 +13,12 @@ static struct pool pool_begin(struct graph *g, struct op *op)
 {
     struct pool pool = {.x = op_input(op, 0)};
     const struct shape *input = &pool.x->shape;
-    pool.window = window_read(op, input, NULL, attr_flag(op, "ceil_mode", false));
+    pool.window = window_read(op, input, NULL);
     const struct shape shape = window_output_shape(&pool.window, input->dims[0], input->dims[1]);
     pool.nest = nest_begin(op, NODE_REDUCE, &shape);
-    pool.tap = window_slide(g, pool.nest.node, &pool.window, pool.nest.at + 2);
+    pool.tap = window_slide(g, &pool.nest, &pool.window);
     pool.element = load_spatial(g, pool.x, pool.nest.at[0], pool.nest.at[1], pool.tap.input);
     return pool;
-}
-
-static expr pool_sum(struct graph *g, const struct pool *pool, expr term)
-{
-    term = zero_unless(g, pool->tap.inside, term);
-    return node_accumulate(g, pool->nest.node, OP_ADD, term);
 }
 
 /* The same position's offset when the first dimension varies fastest. */
@@ -88,18 +82,17 @@ static struct value *lower_average_pool(struct graph *g, struct op *op)
 {
     const struct pool pool = pool_begin(g, op);
     const bool with_padding = attr_flag(op, "count_include_pad", false);
-    expr mean = pool_sum(g, &pool, pool.element);
-    expr count = number_like(g, mean, 1);
+    const expr sum = nest_sum(g, &pool.nest, zero_unless(g, pool.tap.inside, pool.element));
+    expr count = number_like(g, sum, 1);
     /* Of a window that is larger than the padded input, ONNX Runtime then counts every tap. */
     const bool counts_all = with_padding && op->opset < 19 && !attr_flag(op, "ceil_mode", false);
     for (int d = 0; d < pool.window.rank; d++) {
         const struct window_axis *axis = &pool.window.axes[d];
         const expr taps =
             counts_all ? axis->kernel : count_taps(g, axis, pool.nest.at[2 + d], with_padding);
-        count = expr_mul(g, count, expr_cast(g, mean->type, expr_max(g, taps, expr_index(g, 1))));
+        count = expr_mul(g, count, expr_cast(g, sum->type, expr_max(g, taps, expr_index(g, 1))));
     }
-    mean = divide(g, mean, count);
-    return nest_store_as(g, &pool.nest, pool.x->type, mean);
+    return nest_store_as(g, &pool.nest, pool.x->type, divide(g, sum, count));
 }
 
 static expr raise_magnitude(struct graph *g, expr x, double p)
@@ -111,7 +104,8 @@ static struct value *lower_lp_pool(struct graph *g, struct op *op)
 {
     const struct pool pool = pool_begin(g, op);
     const double p = (double)attr_size(op, "p", 1, 2);
-    const expr sum = pool_sum(g, &pool, raise_magnitude(g, pool.element, p));
+    const expr power = raise_magnitude(g, pool.element, p);
+    const expr sum = nest_sum(g, &pool.nest, zero_unless(g, pool.tap.inside, power));
     return nest_store_as(g, &pool.nest, pool.x->type, raise_magnitude(g, sum, 1 / p));
 }
 

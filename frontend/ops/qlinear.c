@@ -3,31 +3,16 @@
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
 
+#include <string.h>
+
 enum {
     FLOAT_OPSET = 19
 };
 
-enum float_operator {
-    ADD,
-    MUL,
-    AVERAGE_POOL,
-    GLOBAL_AVERAGE_POOL,
-    LEAKY_RELU,
-    SIGMOID
-};
-
-static const char *const float_operators[] = {
-    [ADD] = "Add",
-    [MUL] = "Mul",
-    [AVERAGE_POOL] = "AveragePool",
-    [GLOBAL_AVERAGE_POOL] = "GlobalAveragePool",
-    [LEAKY_RELU] = "LeakyRelu",
-    [SIGMOID] = "Sigmoid",
-};
-
-static struct value *apply_variant(struct op *op, struct value **inputs, int count)
+/* The float operator has the node's own name, less the prefix. */
+static struct value *in_floats(struct op *op, int64_t opset, struct value **inputs, int count)
 {
-    return lower_as(op, float_operators[op->variant], FLOAT_OPSET, inputs, count);
+    return lower_as(op, op->proto->op_type + strlen("QLinear"), opset, inputs, count);
 }
 
 static expr zero_point(struct op *op, int input, enum dtype type)
@@ -61,7 +46,7 @@ static struct value *lower_unary(struct graph *g, struct op *op)
 {
     (void)g;
     struct value *x = dequantised_input(op, 0);
-    return quantised_result(op, apply_variant(op, &x, 1), 3, op_input(op, 0)->type);
+    return quantised_result(op, in_floats(op, FLOAT_OPSET, &x, 1), 3, op_input(op, 0)->type);
 }
 
 static struct value *lower_binary(struct graph *g, struct op *op)
@@ -70,17 +55,17 @@ static struct value *lower_binary(struct graph *g, struct op *op)
     struct value *operands[2];
     for (int i = 0; i < COUNT_OF(operands); i++)
         operands[i] = dequantised_input(op, 3 * i);
-    return quantised_result(op, apply_variant(op, operands, 2), 6, op_input_alike(op, 3)->type);
+    struct value *y = in_floats(op, FLOAT_OPSET, operands, 2);
+    return quantised_result(op, y, 6, op_input_alike(op, 3)->type);
 }
 
 static struct value *lower_pool(struct graph *g, struct op *op)
 {
     if (!attr_flag(op, "channels_last", false))
         return lower_unary(g, op);
-    op_expect_rank(op, 0, 3, MAX_RANK);
-    const int last = op_input(op, 0)->shape.rank - 1;
+    const int last = op_expect_rank(op, 0, 3, MAX_RANK)->shape.rank - 1;
     struct value *x = move_dimension(op, dequantised_input(op, 0), last, 1);
-    struct value *y = move_dimension(op, apply_variant(op, &x, 1), 1, last);
+    struct value *y = move_dimension(op, in_floats(op, FLOAT_OPSET, &x, 1), 1, last);
     return quantised_result(op, y, 3, op_input(op, 0)->type);
 }
 
@@ -90,8 +75,7 @@ static struct value *lower_softmax(struct graph *g, struct op *op)
     struct value *x = dequantised_input(op, 0);
     /* Unlike Softmax's, its default axis is the last one at every opset. */
     const int64_t opset = attr_size(op, "opset", 1, 0);
-    struct value *y =
-        lower_as(op, "Softmax", attr_present(op, "axis") ? opset : FLOAT_OPSET, &x, 1);
+    struct value *y = in_floats(op, attr_present(op, "axis") ? opset : FLOAT_OPSET, &x, 1);
     return quantised_result(op, y, 3, op_input(op, 0)->type);
 }
 
@@ -100,10 +84,10 @@ static struct value *lower_concat(struct graph *g, struct op *op)
     if (op->input_count % 3 != 2)
         op_refuse(op, "each tensor needs a scale and a zero point after it");
     const int count = op->input_count / 3;
-    struct value **parts = (struct value **)arena_array(g->arena, (size_t)count, sizeof(void *));
+    struct value **parts = arena_array(g->arena, (size_t)count, sizeof *parts);
     for (int i = 0; i < count; i++)
         parts[i] = dequantised_input(op, 2 + 3 * i);
-    struct value *y = lower_as(op, "Concat", FLOAT_OPSET, parts, count);
+    struct value *y = in_floats(op, FLOAT_OPSET, parts, count);
     return quantised_result(op, y, 0, op_input_of(op, 1, BYTES)->type);
 }
 
@@ -113,18 +97,18 @@ static struct value *lower_where(struct graph *g, struct op *op)
     struct value *operands[3] = {op_input(op, 0)};
     for (int i = 1; i < COUNT_OF(operands); i++)
         operands[i] = dequantised_input(op, 3 * i - 2);
-    struct value *y = lower_as(op, "Where", FLOAT_OPSET, operands, 3);
+    struct value *y = in_floats(op, FLOAT_OPSET, operands, 3);
     return quantised_result(op, y, 7, op_input(op, 1)->type);
 }
 
 const struct op_row qlinear_ops[] = {
-    {"com.microsoft.QLinearAdd", 1, 2, 8, BYTES, lower_binary, ADD},
-    {"com.microsoft.QLinearAveragePool", 1, 2, 5, BYTES, lower_pool, AVERAGE_POOL},
+    {"com.microsoft.QLinearAdd", 1, 2, 8, BYTES, lower_binary, 0},
+    {"com.microsoft.QLinearAveragePool", 1, 2, 5, BYTES, lower_pool, 0},
     {"com.microsoft.QLinearConcat", 1, 4, VARIADIC, 1 << TYPE_F32, lower_concat, 0},
-    {"com.microsoft.QLinearGlobalAveragePool", 1, 2, 5, BYTES, lower_pool, GLOBAL_AVERAGE_POOL},
-    {"com.microsoft.QLinearLeakyRelu", 1, 2, 5, BYTES, lower_unary, LEAKY_RELU},
-    {"com.microsoft.QLinearMul", 1, 2, 8, BYTES, lower_binary, MUL},
-    {"com.microsoft.QLinearSigmoid", 1, 2, 5, BYTES, lower_unary, SIGMOID},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, 2, 5, BYTES, lower_pool, 0},
+    {"com.microsoft.QLinearLeakyRelu", 1, 2, 5, BYTES, lower_unary, 0},
+    {"com.microsoft.QLinearMul", 1, 2, 8, BYTES, lower_binary, 0},
+    {"com.microsoft.QLinearSigmoid", 1, 2, 5, BYTES, lower_unary, 0},
     {"com.microsoft.QLinearSoftmax", 1, 2, 5, BYTES, lower_softmax, 0},
     {"com.microsoft.QLinearWhere", 1, 3, 9, BOOLS, lower_where, 0},
     {0},

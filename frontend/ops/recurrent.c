@@ -2,10 +2,11 @@
  *
  * One contraction projects the inputs of all steps. A counted loop then carries the states, as
  * [direction, batch, hidden], so that both directions advance in the same launches. */
-#include "frontend/ops/common/activations.h"
+#include "frontend/ops/activation.h"
 #include "frontend/ops/common/iteration.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
+#include "frontend/ops/common/selection.h"
 
 enum cell {
     CELL_RNN,
@@ -52,14 +53,12 @@ enum {
     LARGEST_FUSED_BATCH = 4
 };
 
-struct cell_kind {
+static const struct cell_kind {
     int gate_count;
     int state_count;
     int activation_count;
     const char *defaults[MAX_ACTIVATIONS];
-};
-
-static const struct cell_kind cells[] = {
+} cells[] = {
     [CELL_RNN] = {1, 1, 1, {"Tanh"}},
     [CELL_GRU] = {3, 1, 2, {"Sigmoid", "Tanh"}},
     [CELL_LSTM] = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}},
@@ -72,9 +71,10 @@ struct network {
     bool batch_first;
     bool resets_after; /* GRU's linear_before_reset */
     bool rounds_state; /* to 8 bits, where the weights multiply it */
-    struct named_activation activations[2][MAX_ACTIVATIONS];
+    struct activation activations[2][MAX_ACTIVATIONS];
     expr steps;
     expr batch;
+    expr directions;
     expr hidden;
     struct shape state_shape;
     struct value *lengths;   /* NULL if all sequences are whole */
@@ -92,32 +92,20 @@ struct unit {
     expr inner;             /* ...over this axis */
 };
 
-static void take_parameter(struct floats *list, float *parameter)
-{
-    if (list->count == 0)
-        return;
-    *parameter = *list->items++;
-    list->count--;
-}
-
 /* The alphas and betas go, in order, to the activations that take them. */
 static void read_activations(struct op *op, struct network *net)
 {
     const struct name_list names = attr_strings(op, "activations");
-    struct floats alphas = attr_floats(op, "activation_alpha");
-    struct floats betas = attr_floats(op, "activation_beta");
+    struct floats lists[] = {attr_floats(op, "activation_alpha"),
+                             attr_floats(op, "activation_beta")};
     const int each = net->cell->activation_count;
     const int needed = net->direction == BIDIRECTIONAL ? 2 * each : each;
     /* RNN's documented default lists two, whatever the direction. */
     if (names.count != 0 && names.count != needed && !(each == 1 && names.count == 2))
         op_refuse(op, "it lists %d activations, but needs %d", names.count, needed);
     for (int i = 0; i < needed; i++) {
-        struct named_activation *f = &net->activations[i / each][i % each];
-        *f = find_activation(op, names.count > 0 ? names.items[i] : net->cell->defaults[i % each]);
-        if (f->parameter_count > 0)
-            take_parameter(&alphas, &f->alpha);
-        if (f->parameter_count > 1)
-            take_parameter(&betas, &f->beta);
+        const char *name = names.count > 0 ? names.items[i] : net->cell->defaults[i % each];
+        net->activations[i / each][i % each] = find_activation(op, name, lists);
     }
 }
 
@@ -144,8 +132,7 @@ static expr clip_and_activate(const struct unit *unit, int which, expr x)
 
 static expr sequence_length(const struct network *net, expr entry)
 {
-    struct graph *g = net->op->g;
-    return net->lengths ? expr_cast(g, TYPE_INDEX, expr_load(g, net->lengths, &entry)) : net->steps;
+    return net->lengths ? load_place(net->op->g, net->lengths, &entry) : net->steps;
 }
 
 /* The time that a step reads, and equally the step that reads a time. */
@@ -176,8 +163,7 @@ static expr load_bias(const struct network *net, bool recurrent, expr direction,
 static struct value *join_biases(const struct network *net)
 {
     struct graph *g = net->op->g;
-    const struct shape shape = {2,
-                                {net->state_shape.dims[0], gate_rows(net, net->cell->gate_count)}};
+    const struct shape shape = {2, {net->directions, gate_rows(net, net->cell->gate_count)}};
     const struct nest map = map_begin(net->op, &shape);
     expr recurrent = load_bias(net, true, map.at[0], map.at[1]);
     if (net->resets_after)
@@ -193,8 +179,7 @@ static struct value *project_inputs(const struct network *net)
     struct value *x = op_input(op, INPUT_X);
     struct value *bias = op_has_input(op, INPUT_BIAS) ? join_biases(net) : NULL;
     const struct shape shape = {
-        4,
-        {net->steps, net->batch, net->state_shape.dims[0], gate_rows(net, net->cell->gate_count)}};
+        4, {net->steps, net->batch, net->directions, gate_rows(net, net->cell->gate_count)}};
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
     const expr *at = nest.at;
     const expr k = node_add_inner(g, nest.node, x->shape.dims[2]);
@@ -382,11 +367,9 @@ static struct value *initial_state(const struct network *net, int i)
                             : expr_number(op->g, dtype_for_arithmetic(type), 0));
 }
 
-static struct value *give_if(const struct network *net, const struct nest *map, expr valid, expr x)
+static struct value *give_if(struct op *op, const struct nest *map, expr valid, expr x)
 {
-    struct graph *g = net->op->g;
-    const enum dtype type = op_input(net->op, INPUT_X)->type;
-    return nest_store_as(g, map, type, zero_unless(g, valid, x));
+    return nest_store_as(op->g, map, op_input(op, INPUT_X)->type, zero_unless(op->g, valid, x));
 }
 
 /* As in ONNX Runtime, an empty sequence ends in zeros and not in its initial state. */
@@ -395,7 +378,7 @@ static struct value *final_state(const struct network *net, struct value *state)
     const struct shape shape = outer_state_shape(net);
     const struct nest map = map_begin(net->op, &shape);
     const expr length = sequence_length(net, map.at[!net->batch_first]);
-    return give_if(net, &map, at_least(net->op->g, length, 1), load_state(net, state, map.at));
+    return give_if(net->op, &map, at_least(net->op->g, length, 1), load_state(net, state, map.at));
 }
 
 static struct value *all_outputs(const struct network *net, struct value *stack)
@@ -405,33 +388,31 @@ static struct value *all_outputs(const struct network *net, struct value *stack)
     const int entry_axis = net->batch_first ? 0 : 2;
     struct shape shape = {4, {[3] = net->hidden}};
     shape.dims[time_axis] = net->steps;
-    shape.dims[time_axis + 1] = net->state_shape.dims[0];
+    shape.dims[time_axis + 1] = net->directions;
     shape.dims[entry_axis] = net->batch;
     const struct nest map = map_begin(net->op, &shape);
     const expr time = map.at[time_axis];
     const expr direction = map.at[time_axis + 1];
     const expr entry = map.at[entry_axis];
     const expr at[] = {mirror(net, direction, entry, time), direction, entry, map.at[3]};
-    return give_if(net, &map, expr_less(g, time, sequence_length(net, entry)),
+    return give_if(net->op, &map, expr_less(g, time, sequence_length(net, entry)),
                    expr_load(g, stack, at));
 }
 
 static void check_weights(const struct network *net)
 {
     struct op *op = net->op;
-    const struct value *x = op_input(op, INPUT_X);
-    const unsigned type = 1U << x->type;
-    const expr directions = net->state_shape.dims[0];
-    const int gates = net->cell->gate_count;
-    const expr rows = gate_rows(net, gates);
-    op_input_shaped(op, INPUT_W, type, &(struct shape){3, {directions, rows, x->shape.dims[2]}});
-    op_input_shaped(op, INPUT_R, type, &(struct shape){3, {directions, rows, net->hidden}});
+    const expr features = op_input(op, INPUT_X)->shape.dims[2];
+    const unsigned type = 1U << op_input(op, INPUT_X)->type;
+    const expr rows = gate_rows(net, net->cell->gate_count);
+    const struct shape biases = {2, {net->directions, gate_rows(net, 2 * net->cell->gate_count)}};
+    op_input_shaped(op, INPUT_W, type, &(struct shape){3, {net->directions, rows, features}});
+    op_input_shaped(op, INPUT_R, type, &(struct shape){3, {net->directions, rows, net->hidden}});
     if (op_has_input(op, INPUT_BIAS))
-        op_input_shaped(op, INPUT_BIAS, type,
-                        &(struct shape){2, {directions, gate_rows(net, 2 * gates)}});
+        op_input_shaped(op, INPUT_BIAS, type, &biases);
     if (op_has_input(op, INPUT_PEEPHOLES))
         op_input_shaped(op, INPUT_PEEPHOLES, type,
-                        &(struct shape){2, {directions, gate_rows(net, 3)}});
+                        &(struct shape){2, {net->directions, gate_rows(net, 3)}});
 }
 
 /* Checked once, ahead of the loop. */
@@ -451,19 +432,19 @@ static struct network read_network(struct op *op)
 {
     struct graph *g = op->g;
     struct network net = {.op = op, .cell = &cells[op->variant]};
-    op_expect_rank(op, INPUT_X, 3, 3);
-    op_expect_rank(op, INPUT_R, 3, 3);
+    const struct value *x = op_expect_rank(op, INPUT_X, 3, 3);
+    const struct value *r = op_expect_rank(op, INPUT_R, 3, 3);
     /* Before opset 7, this said whether the first output was there. */
     attr_ignore(op, "output_sequence");
     net.direction = attr_choice(op, "direction", "forward|reverse|bidirectional");
     net.batch_first = attr_flag(op, "layout", false);
     net.resets_after = op->variant == CELL_GRU && attr_int(op, "linear_before_reset", 0) != 0;
-    net.steps = op_input(op, INPUT_X)->shape.dims[net.batch_first];
-    net.batch = op_input(op, INPUT_X)->shape.dims[!net.batch_first];
+    net.steps = x->shape.dims[net.batch_first];
+    net.batch = x->shape.dims[!net.batch_first];
     net.hidden = attr_present(op, "hidden_size") ? expr_index(g, attr_size(op, "hidden_size", 1, 0))
-                                                 : op_input(op, INPUT_R)->shape.dims[2];
-    const expr directions = expr_index(g, net.direction == BIDIRECTIONAL ? 2 : 1);
-    net.state_shape = (struct shape){3, {directions, net.batch, net.hidden}};
+                                                 : r->shape.dims[2];
+    net.directions = expr_index(g, net.direction == BIDIRECTIONAL ? 2 : 1);
+    net.state_shape = (struct shape){3, {net.directions, net.batch, net.hidden}};
     read_activations(op, &net);
     check_weights(&net);
     if (op_has_input(op, INPUT_LENGTHS))
@@ -515,8 +496,7 @@ static struct value *dequantise_weights(struct op *op, int input, int scale)
 static struct value *lower_quantised_lstm(struct graph *g, struct op *op)
 {
     (void)g;
-    op_expect_rank(op, INPUT_X, 3, 3);
-    op->inputs[INPUT_X] = round_to_bytes(op, op_input(op, INPUT_X), axes_between(0, 3));
+    op->inputs[INPUT_X] = round_to_bytes(op, op_expect_rank(op, INPUT_X, 3, 3), axes_between(0, 3));
     op->inputs[INPUT_W] = dequantise_weights(op, INPUT_W, INPUT_W_SCALE);
     op->inputs[INPUT_R] = dequantise_weights(op, INPUT_R, INPUT_R_SCALE);
     struct network net = read_network(op);

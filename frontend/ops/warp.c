@@ -183,7 +183,7 @@ static struct value *lower_deform_conv(struct graph *g, struct op *op)
     struct value *w = op_input_alike(op, 1);
     op_expect_rank(op, 0, 3, 2 + MAX_SAMPLED_RANK);
     op_require_samples(op, x);
-    const struct window window = window_read(op, &x->shape, &w->shape, false);
+    const struct window window = window_read(op, &x->shape, &w->shape);
     const struct shape kernel = shape_between(&w->shape, 2, w->shape.rank);
     const struct shape columns = window_output_shape(
         &window, x->shape.dims[0], expr_mul(g, x->shape.dims[1], shape_size(g, &kernel)));

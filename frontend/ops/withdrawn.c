@@ -1,47 +1,17 @@
 /* Experimental operators that left ONNX after opset 9. Converters from Core ML and Caffe wrote
  * them, and ONNX Runtime still runs them. */
-#include "frontend/ops/common/activations.h"
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/pieces.h"
-
-enum formula {
-    AFFINE,
-    PARAMETRIC_SOFTPLUS,
-    SCALE,
-    SCALED_TANH
-};
-
-static expr apply_formula(struct op *op, expr x)
-{
-    struct graph *g = op->g;
-    if (op->variant == SCALE)
-        return times(g, x, attr_float(op, "scale", 1));
-    if (op->variant == PARAMETRIC_SOFTPLUS) {
-        const expr soft = smooth_relu(g, times(g, x, attr_float(op, "beta", 1)));
-        return times(g, soft, attr_float(op, "alpha", 1));
-    }
-    struct named_activation f = find_activation(op, op->proto->op_type);
-    f.alpha = attr_float(op, "alpha", f.alpha);
-    f.beta = attr_float(op, "beta", f.beta);
-    return apply_activation(g, &f, x);
-}
-
-static struct value *lower_formula(struct graph *g, struct op *op)
-{
-    struct value *x = op_input(op, 0);
-    const struct nest map = map_begin(op, &x->shape);
-    return nest_store_as(g, &map, x->type, apply_formula(op, load_wide(g, x, map.at)));
-}
+#include "frontend/ops/common/tables.h"
 
 static struct value *lower_image_scaler(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 4, 4);
     attr_expect(op, "bias");
     const struct floats list = attr_floats(op, "bias");
-    const struct shape channels = {1, {expr_index(g, list.count)}};
-    op_require_equal(op, x->shape.dims[1], channels.dims[0], "the numbers of channels and biases");
-    struct value *bias = graph_add_constant(
-        g, TYPE_F32, &channels, arena_copy(g->arena, list.items, list.count * sizeof *list.items));
+    struct value *bias = make_vector(g, TYPE_F32, list.count, list.items, TYPE_F32);
+    op_require_equal(op, x->shape.dims[1], bias->shape.dims[0],
+                     "the numbers of channels and biases");
     const struct nest map = map_begin(op, &x->shape);
     const expr scaled = times(g, load_wide(g, x, map.at), attr_float(op, "scale", 1));
     const expr shift = expr_cast(g, scaled->type, expr_load(g, bias, map.at + 1));
@@ -80,12 +50,8 @@ static struct value *lower_dynamic_slice(struct graph *g, struct op *op)
 }
 
 const struct op_row withdrawn_ops[] = {
-    {"Affine", 1, 1, 1, FLOATS, lower_formula, AFFINE},
     {"Crop", 1, 1, 1, ANY_TYPE, lower_crop, 0},
     {"DynamicSlice", 1, 3, 4, ANY_TYPE, lower_dynamic_slice, 0},
     {"ImageScaler", 1, 1, 1, FLOATS, lower_image_scaler, 0},
-    {"ParametricSoftplus", 1, 1, 1, FLOATS, lower_formula, PARAMETRIC_SOFTPLUS},
-    {"Scale", 1, 1, 1, FLOATS, lower_formula, SCALE},
-    {"ScaledTanh", 1, 1, 1, FLOATS, lower_formula, SCALED_TANH},
     {0},
 };

@@ -33,14 +33,10 @@ struct value *split_heads(struct op *op, struct value *x, expr heads)
 
 struct value *merge_heads(struct op *op, struct value *x)
 {
-    struct graph *g = op->g;
     const expr *dims = x->shape.dims;
-    const struct nest map =
-        map_begin(op, &(struct shape){4, {dims[BATCH], dims[TOKEN], dims[HEAD], dims[FEATURE]}});
-    const expr at[] = {map.at[0], map.at[2], map.at[1], map.at[3]};
-    const struct shape merged = {
-        3, {dims[BATCH], dims[TOKEN], expr_mul(g, dims[HEAD], dims[FEATURE])}};
-    return reshape_value(op, nest_store(g, &map, expr_load(g, x, at)), &merged);
+    struct value *by_token = move_dimension(op, x, HEAD, TOKEN);
+    const expr width = expr_mul(op->g, dims[HEAD], dims[FEATURE]);
+    return reshape_value(op, by_token, &(struct shape){3, {dims[BATCH], dims[TOKEN], width}});
 }
 
 struct value *append_tokens(struct op *op, struct value *past, struct value *fresh)
@@ -53,25 +49,17 @@ struct value *append_tokens(struct op *op, struct value *past, struct value *fre
 
 /* A contraction of `rows`, which has the query's heads, with `shared`, whose heads each serve a
  * group of those. The group is an axis of its own, so that one matrix product covers it. */
-static struct nest grouped_begin(struct op *op, const struct value *rows,
-                                 const struct value *shared, expr columns, expr *shared_head)
+static struct grouped_nest product_begin(struct op *op, const struct value *rows,
+                                         const struct value *shared, expr columns)
 {
-    struct graph *g = op->g;
     const expr heads = shared->shape.dims[HEAD];
-    op_require(op, at_least(g, heads, 1), "the keys and values have no heads");
-    const expr group = op_divide_exactly(op, rows->shape.dims[HEAD], heads, "the query's heads");
-    struct nest nest = {.node = node_create(g, NODE_CONTRACT), .shape = rows->shape};
-    nest.shape.dims[BATCH] =
-        op_require_equal(op, rows->shape.dims[BATCH], shared->shape.dims[BATCH], "the batch sizes");
-    nest.shape.dims[3] = columns;
-    op_check_shape(op, &nest.shape);
-    nest.at[BATCH] = node_add_outer(g, nest.node, nest.shape.dims[BATCH]);
-    *shared_head = node_add_outer(g, nest.node, heads);
-    const expr member = node_add_outer(g, nest.node, group);
-    nest.at[HEAD] = expr_add(g, expr_mul(g, *shared_head, group), member);
-    nest.at[QUERY] = node_add_outer(g, nest.node, nest.shape.dims[QUERY]);
-    nest.at[3] = node_add_outer(g, nest.node, columns);
-    return nest;
+    op_require(op, at_least(op->g, heads, 1), "the keys and values have no heads");
+    struct shape shape = rows->shape;
+    const expr group = op_divide_exactly(op, shape.dims[HEAD], heads, "the query's heads");
+    shape.dims[BATCH] =
+        op_require_equal(op, shape.dims[BATCH], shared->shape.dims[BATCH], "the batch sizes");
+    shape.dims[3] = columns;
+    return grouped_begin(op, &shape, heads, group);
 }
 
 expr scale_product(struct graph *g, expr product, float scale, expr features)
@@ -87,14 +75,13 @@ struct value *attention_scores(struct op *op, struct value *query, struct value 
     struct graph *g = op->g;
     const expr features = op_require_equal(op, query->shape.dims[FEATURE], key->shape.dims[FEATURE],
                                            "the head sizes of queries and keys");
-    expr head = NULL;
-    const struct nest nest = grouped_begin(op, query, key, key->shape.dims[TOKEN], &head);
-    const expr *at = nest.at;
-    const expr feature = node_add_inner(g, nest.node, features);
+    const struct grouped_nest y = product_begin(op, query, key, key->shape.dims[TOKEN]);
+    const expr *at = y.nest.at;
+    const expr feature = node_add_inner(g, y.nest.node, features);
     const expr q = load_wide(g, query, (expr[]){at[BATCH], at[HEAD], at[QUERY], feature});
-    const expr k = load_wide(g, key, (expr[]){at[BATCH], head, at[KEY], feature});
-    const expr sum = node_contract(g, nest.node, q, k);
-    return nest_store(g, &nest, scale_product(g, sum, scale, features));
+    const expr k = load_wide(g, key, (expr[]){at[BATCH], y.group, at[KEY], feature});
+    const expr sum = node_contract(g, y.nest.node, q, k);
+    return nest_store(g, &y.nest, scale_product(g, sum, scale, features));
 }
 
 struct value *cap_scores(struct op *op, struct value *scores)
@@ -156,14 +143,13 @@ struct value *attention_result(struct op *op, struct value *weights, struct valu
     struct graph *g = op->g;
     const expr keys = op_require_equal(op, weights->shape.dims[KEY], value->shape.dims[TOKEN],
                                        "the numbers of keys and values");
-    expr head = NULL;
-    const struct nest nest = grouped_begin(op, weights, value, value->shape.dims[FEATURE], &head);
-    const expr *at = nest.at;
-    const expr key = node_add_inner(g, nest.node, keys);
+    const struct grouped_nest y = product_begin(op, weights, value, value->shape.dims[FEATURE]);
+    const expr *at = y.nest.at;
+    const expr key = node_add_inner(g, y.nest.node, keys);
     const expr weight = load_wide(g, weights, (expr[]){at[BATCH], at[HEAD], at[QUERY], key});
-    const expr v = expr_load(g, value, (expr[]){at[BATCH], head, key, at[FEATURE]});
-    const expr sum = node_contract(g, nest.node, weight, expr_cast(g, weight->type, v));
-    return nest_store_as(g, &nest, type, sum);
+    const expr v = expr_load(g, value, (expr[]){at[BATCH], y.group, key, at[FEATURE]});
+    const expr sum = node_contract(g, y.nest.node, weight, expr_cast(g, weight->type, v));
+    return nest_store_as(g, &y.nest, type, sum);
 }
 
 static struct value *rows_at(struct op *op, int input, struct value *positions)
@@ -200,15 +186,14 @@ struct value *rotate(struct op *op, struct value *x, const struct rotation *rota
     const expr side = expr_floor_mod(g, expr_floor_div(g, feature, distance), two);
     const expr pair =
         rotation->interleaved ? expr_floor_div(g, feature, two) : expr_floor_mod(g, feature, pairs);
-    struct nest partner = map;
-    partner.at[FEATURE] =
+    const expr partner =
         expr_add(g, feature, expr_mul(g, distance, expr_offset(g, expr_scale(g, side, -2), 1)));
 
     const struct shape angles = {3, {x->shape.dims[BATCH], x->shape.dims[TOKEN], pairs}};
     const expr at[] = {map.at[BATCH], map.at[TOKEN], pair};
     const expr own = load_wide(g, x, map.at);
     const expr along = expr_mul(g, own, widen(g, broadcast_load(op, rotation->cos, &angles, at)));
-    const expr across = expr_mul(g, load_wide(g, x, partner.at),
+    const expr across = expr_mul(g, widen(g, load_along(g, x, &map, FEATURE, partner)),
                                  widen(g, broadcast_load(op, rotation->sin, &angles, at)));
     const expr turned = expr_add(
         g, along, expr_select(g, equals(g, side, 0), expr_unary(g, OP_NEG, across), across));

@@ -15,12 +15,6 @@ bool has_one_element(struct graph *g, const struct value *x)
     return expr_is(shape_size(g, &x->shape), 1);
 }
 
-expr load_flat(struct graph *g, struct value *x, expr offset)
-{
-    const struct position position = shape_unflatten(g, &x->shape, offset);
-    return expr_load(g, x, position.at);
-}
-
 expr centre(struct graph *g, expr x, expr zero)
 {
     if (zero && x->type == TYPE_I32)

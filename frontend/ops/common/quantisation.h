@@ -17,8 +17,6 @@ struct quantised {
 /* Gathers an 8-bit tensor from the inputs of these numbers; -1 stands for none. */
 struct quantised op_quantised(struct op *op, int stored, int scale, int zero);
 bool has_one_element(struct graph *g, const struct value *x);
-/* The element at a row-major offset. */
-expr load_flat(struct graph *g, struct value *x, expr offset);
 
 /* x - zero as f32. `zero` may be NULL. */
 expr centre(struct graph *g, expr x, expr zero);

@@ -115,10 +115,10 @@ static expr count_pools(struct op *op, const struct window_axis *axis, int d, bo
     return expr_max(g, count, expr_select(g, has_first, expr_index(g, 1), expr_index(g, 0)));
 }
 
-struct window window_read(struct op *op, const struct shape *x, const struct shape *weights,
-                          bool ceil_mode)
+struct window window_read(struct op *op, const struct shape *x, const struct shape *weights)
 {
     struct graph *g = op->g;
+    const bool ceil_mode = !weights && attr_flag(op, "ceil_mode", false);
     struct window window = read_geometry(op, x, weights);
     const enum auto_pad mode = read_auto_pad(op, &window);
     for (int d = 0; d < window.rank; d++) {
@@ -127,14 +127,12 @@ struct window window_read(struct op *op, const struct shape *x, const struct sha
             axis->output = expr_ceil_div(g, axis->input, expr_index(g, axis->stride));
             share_padding(g, axis, expr_sub(g, reach(g, axis, axis->output), axis->input),
                           mode == PAD_SAME_UPPER);
-            continue;
-        }
-        if (!weights) {
+        } else if (!weights) {
             axis->output = count_pools(op, axis, 2 + d, ceil_mode);
-            continue;
+        } else {
+            axis->output = count_windows(g, axis, false);
+            op_require(op, at_least(g, axis->output, 1), TOO_SMALL, 2 + d);
         }
-        axis->output = count_windows(g, axis, ceil_mode);
-        op_require(op, at_least(g, axis->output, 1), TOO_SMALL, 2 + d);
     }
     return window;
 }
@@ -145,6 +143,7 @@ struct window window_read_transposed(struct op *op, const struct shape *x,
     struct graph *g = op->g;
     struct window window = read_geometry(op, x, weights);
     const enum auto_pad mode = read_auto_pad(op, &window);
+    window.is_transposed = true;
     const int given = attr_ints(op, "output_shape").count;
     /* Some exporters list the batch and the channels too. */
     const int skipped = given == x->rank ? 2 : 0;
@@ -165,6 +164,21 @@ struct window window_read_transposed(struct op *op, const struct shape *x,
     return window;
 }
 
+struct groups window_groups(struct op *op, const struct window *window, const struct shape *x,
+                            const struct shape *weights)
+{
+    static const char what[] = "the input's channels and those that the weights take";
+    const expr count = expr_index(op->g, attr_size(op, "group", 1, 1));
+    if (window->is_transposed) {
+        const expr channels = op_require_equal(op, x->dims[1], weights->dims[0], what);
+        const expr inputs = op_divide_exactly(op, channels, count, "the input channels");
+        return (struct groups){count, inputs, weights->dims[1]};
+    }
+    const expr outputs = op_divide_exactly(op, weights->dims[0], count, "the output channels");
+    op_require_equal(op, x->dims[1], expr_mul(op->g, count, weights->dims[1]), what);
+    return (struct groups){count, weights->dims[1], outputs};
+}
+
 struct shape window_output_shape(const struct window *window, expr batch, expr channels)
 {
     struct shape shape = {.rank = 2 + window->rank, .dims = {batch, channels}};
@@ -178,32 +192,22 @@ expr window_start(struct graph *g, const struct window_axis *axis, expr output)
     return expr_sub(g, expr_scale(g, output, axis->stride), axis->pad_begin);
 }
 
-struct tap window_slide(struct graph *g, struct node *node, const struct window *window,
-                        const expr *output)
+struct tap window_slide(struct graph *g, const struct nest *nest, const struct window *window)
 {
     struct tap tap = {.inside = expr_bool(g, true)};
     for (int d = 0; d < window->rank; d++) {
         const struct window_axis *axis = &window->axes[d];
-        tap.kernel[d] = node_add_inner(g, node, axis->kernel);
-        tap.input[d] = expr_add(g, window_start(g, axis, output[d]),
-                                expr_scale(g, tap.kernel[d], axis->dilation));
-        tap.inside = expr_and(g, tap.inside, expr_within(g, tap.input[d], axis->input));
-    }
-    return tap;
-}
-
-struct tap window_slide_transposed(struct graph *g, struct node *node, const struct window *window,
-                                   const expr *output)
-{
-    struct tap tap = {.inside = expr_bool(g, true)};
-    for (int d = 0; d < window->rank; d++) {
-        const struct window_axis *axis = &window->axes[d];
-        const expr stride = expr_index(g, axis->stride);
-        tap.kernel[d] = node_add_inner(g, node, axis->kernel);
-        const expr start = expr_sub(g, expr_add(g, output[d], axis->pad_begin),
-                                    expr_scale(g, tap.kernel[d], axis->dilation));
-        tap.input[d] = expr_floor_div(g, start, stride);
-        tap.inside = expr_and(g, tap.inside, equals(g, expr_floor_mod(g, start, stride), 0));
+        const expr output = nest->at[2 + d];
+        tap.kernel[d] = node_add_inner(g, nest->node, axis->kernel);
+        const expr offset = expr_scale(g, tap.kernel[d], axis->dilation);
+        if (window->is_transposed) {
+            const expr stride = expr_index(g, axis->stride);
+            const expr start = expr_sub(g, expr_add(g, output, axis->pad_begin), offset);
+            tap.input[d] = expr_floor_div(g, start, stride);
+            tap.inside = expr_and(g, tap.inside, equals(g, expr_floor_mod(g, start, stride), 0));
+        } else {
+            tap.input[d] = expr_add(g, window_start(g, axis, output), offset);
+        }
         tap.inside = expr_and(g, tap.inside, expr_within(g, tap.input[d], axis->input));
     }
     return tap;

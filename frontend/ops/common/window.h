@@ -15,15 +15,25 @@ struct window_axis {
 };
 
 struct window {
+    bool is_transposed; /* it slides over the output, and gathers from the input */
     int rank;
     struct window_axis axes[MAX_RANK];
 };
 
 /* Both read the attributes that the operators share. `weights` is NULL for a pool. */
-struct window window_read(struct op *op, const struct shape *x, const struct shape *weights,
-                          bool ceil_mode);
+struct window window_read(struct op *op, const struct shape *x, const struct shape *weights);
 struct window window_read_transposed(struct op *op, const struct shape *x,
                                      const struct shape *weights);
+
+/* How a convolution divides its channels. */
+struct groups {
+    expr count;
+    expr inputs; /* of each group */
+    expr outputs;
+};
+
+struct groups window_groups(struct op *op, const struct window *window, const struct shape *x,
+                            const struct shape *weights);
 
 struct shape window_output_shape(const struct window *window, expr batch, expr channels);
 /* The input index under the first tap of the window at `output`. */
@@ -36,11 +46,8 @@ struct tap {
     expr inside; /* whether `input` lies in the tensor, not its padding */
 };
 
-/* Both add the kernel's axes to the node as inner axes. */
-struct tap window_slide(struct graph *g, struct node *node, const struct window *window,
-                        const expr *output);
-struct tap window_slide_transposed(struct graph *g, struct node *node, const struct window *window,
-                                   const expr *output);
+/* Adds the kernel's axes as inner axes to a nest over the output. */
+struct tap window_slide(struct graph *g, const struct nest *nest, const struct window *window);
 /* x[first, second, spatial...], widened. */
 expr load_spatial(struct graph *g, struct value *x, expr first, expr second, const expr *spatial);
 
