@@ -64,7 +64,7 @@ def test_any_failure_is_an_error_that_leaves_nothing_behind(kind, tmp_path):
     cache = tmp_path / "cache"
     counts = re.findall(r"failed each of (\d+)", sweep(bundle_of(kind, tmp_path), cache))
     assert len(counts) == 4 and min(map(int, counts)) > 50
-    assert {path.suffix for path in cache.iterdir()} == {".bin"}
+    assert {path.suffix for path in cache.iterdir()} == {".clonx-program"}
 
 
 def use_cache(bundle, cache):

@@ -280,7 +280,9 @@ static clonx_error *read_sections(const uint8_t *data, uint64_t flags, struct cl
     if (!(flags & CLONX_NO_WEIGHT_CHECKSUM) && !is_intact(data, &weights))
         return damaged("the checksum of its weights is wrong");
     bundle->version = header.version;
-    bundle->weights = data + weights.offset;
+    bundle->checksum = header.table_checksum;
+    bundle->data = data;
+    bundle->weights_offset = weights.offset;
     bundle->weight_bytes = weights.bytes;
     error = read_manifest(data, &manifest, NULL, bundle);
     return error ? error : read_later_forms(data, &header, bundle);
@@ -313,11 +315,45 @@ clonx_error *clx_bundle_open(const char *path, uint64_t flags, struct clx_bundle
     return NULL;
 }
 
+clonx_error *clx_bundle_take(clonx_supply *supply, struct clx_bundle *bundle)
+{
+    const clonx_piece *last = &supply->pieces[supply->piece_count - 1];
+    clonx_error *error = clx_bundle_read(supply->pieces[0].data, last->offset + last->bytes,
+                                         CLONX_NO_WEIGHT_CHECKSUM, bundle);
+    if (error)
+        supply->release(supply);
+    else
+        bundle->supply = supply;
+    return error;
+}
+
+const void *clx_weight_data(const struct clx_bundle *bundle, const Bundle__Weight *weight)
+{
+    const uint64_t offset = bundle->weights_offset + weight->offset;
+    if (!bundle->supply)
+        return bundle->data + offset;
+    /* Finds the last piece that starts no later. */
+    const clonx_piece *piece = bundle->supply->pieces;
+    for (uint64_t count = bundle->supply->piece_count; count > 1; count -= count / 2)
+        if (piece[count / 2].offset <= offset)
+            piece += count / 2;
+    return (const uint8_t *)piece->data + (offset - piece->offset);
+}
+
+clonx_error *clx_check_weights(const struct clx_bundle *bundle)
+{
+    const char *flaw = bundle->supply ? bundle->supply->check(bundle->supply) : NULL;
+    return flaw ? clx_error(CLONX_IO, "%s", flaw) : NULL;
+}
+
 void clx_bundle_drop_weights(struct clx_bundle *bundle)
 {
+    if (bundle->supply)
+        bundle->supply->release(bundle->supply);
     clx_unmap_file(bundle->mapping, bundle->file_bytes);
     bundle->mapping = NULL;
-    bundle->weights = NULL;
+    bundle->supply = NULL;
+    bundle->data = NULL;
 }
 
 void clx_bundle_close(struct clx_bundle *bundle)

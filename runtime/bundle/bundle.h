@@ -18,9 +18,12 @@ struct clx_bundle {
     bool *follows_variables;  /* for each formula: whether it depends on a variable */
     uint32_t version;
     uint64_t file_bytes;
-    const uint8_t *weights;
+    uint64_t checksum; /* of the section table, and so of all the contents */
+    const uint8_t *data;
+    uint64_t weights_offset;
     uint64_t weight_bytes;
-    void *mapping; /* the mapped file, or NULL if the caller owns the bytes */
+    void *mapping;        /* the mapped file, if it is one */
+    clonx_supply *supply; /* or else what holds its pieces, unless the caller owns the bytes */
     /* The model's other forms (see docs/bundle.md). Each has only its manifest and the three tables
      * about its formulas. */
     struct clx_bundle *later_forms;
@@ -30,10 +33,15 @@ struct clx_bundle {
 
 /* `flags` are those of clonx_model_options. After a failure there is nothing to close. */
 clonx_error *clx_bundle_open(const char *path, uint64_t flags, struct clx_bundle *bundle);
-/* The same for a bundle in memory. `weights` then points into `data`. */
+/* The same for a bundle in memory. It reads the weights from `data` later. */
 clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
                              struct clx_bundle *bundle);
-/* Unmaps the file, but keeps the manifest. */
+/* The same for one in pieces. It takes over the supply, also when it fails. */
+clonx_error *clx_bundle_take(clonx_supply *supply, struct clx_bundle *bundle);
+const void *clx_weight_data(const struct clx_bundle *bundle, const Bundle__Weight *weight);
+/* Fails if a supply's weights have changed since it was made. */
+clonx_error *clx_check_weights(const struct clx_bundle *bundle);
+/* Lets go of the file or the supply, but keeps the manifest. */
 void clx_bundle_drop_weights(struct clx_bundle *bundle);
 void clx_bundle_close(struct clx_bundle *bundle);
 

@@ -34,6 +34,15 @@ enum {
     BUNDLE_KEY_WORD_BITS = 30
 };
 
+/* A file in the cache is named by a key in hexadecimal, and one of the first two suffixes. While it
+ * is being written, the third follows, and then a few more characters. */
+#define CACHE_MODEL_SUFFIX ".clonx-model"
+#define CACHE_PROGRAM_SUFFIX ".clonx-program"
+#define CACHE_UNFINISHED_SUFFIX ".part-"
+enum {
+    CACHE_KEY_DIGITS = 32
+};
+
 enum {
     SECTION_MANIFEST = 1,
     SECTION_WEIGHTS = 2,

@@ -3,6 +3,8 @@
  * and run stale ones wrongly. */
 #include "runtime/device/program.h"
 
+#include "runtime/bundle/format.h"
+#include "runtime/device/cache.h"
 #include "runtime/device/driver_notes.h"
 #include "runtime/device/pocl_cache.h"
 #include "runtime/device/spares.h"
@@ -19,31 +21,17 @@ enum {
 };
 
 struct entry {
+    struct clx_text folder;
     struct clx_text path;
     uint64_t seed;
 };
-
-static bool print_cache_dir(struct clx_text *path, const char *chosen)
-{
-    if (chosen && chosen[0]) {
-        clx_print(path, "%s", chosen);
-        return true;
-    }
-    if (clx_print_environment(path, "CLONX_CACHE_DIR"))
-        return true;
-    if (!clx_print_cache_home(path))
-        return false;
-    clx_print(path, "/clonx");
-    return true;
-}
 
 /* False if the cache is not to be used. */
 static bool locate_entry(const struct clx_description *about, const char *source,
                          const Bundle__Plan *plan, const clonx_model_options *options,
                          struct entry *entry)
 {
-    if (!about->saves_binaries || (options->flags & CLONX_NO_CACHE) ||
-        !print_cache_dir(&entry->path, options->cache_dir))
+    if (!about->saves_binaries || !clx_locate_cache(&entry->folder, options))
         return false;
     struct clx_text setting = {0};
     clx_print(&setting, "%s\n%s\n%s\n%s\n%s\n%s\n%s\n", about->build_options, about->name,
@@ -56,7 +44,8 @@ static bool locate_entry(const struct clx_description *about, const char *source
     const uint64_t setting_key = clx_checksum(clx_text_string(&setting), setting.length, 0);
     free(setting.data);
     entry->seed = clx_checksum(source, strlen(source), setting_key);
-    clx_print(&entry->path, "/%016" PRIx64 "%016" PRIx64 ".bin", setting_key, entry->seed);
+    clx_print(&entry->path, "%s/%016" PRIx64 "%016" PRIx64 CACHE_PROGRAM_SUFFIX, entry->folder.data,
+              setting_key, entry->seed);
     return !setting.failed && !entry->path.failed;
 }
 
@@ -82,7 +71,7 @@ static cl_program load_entry(const clonx_device *device, const struct entry *ent
 {
     void *data = NULL;
     uint64_t bytes = 0;
-    clonx_error_free(clx_map_file(entry->path.data, &data, &bytes));
+    clx_map_own_file(entry->path.data, &data, &bytes);
     cl_program program = NULL;
     if (bytes > CHECKSUM_BYTES) {
         const uint8_t *binary = (const uint8_t *)data + CHECKSUM_BYTES;
@@ -131,7 +120,10 @@ static void save_entry(const clonx_device *device, cl_program program, const str
         return;
     const uint64_t checksum = clx_checksum(data + CHECKSUM_BYTES, bytes, entry->seed);
     memcpy(data, &checksum, CHECKSUM_BYTES);
-    (void)clx_replace_file(entry->path.data, data, CHECKSUM_BYTES + bytes);
+    const uint64_t limit = clx_cache_limit();
+    if (CHECKSUM_BYTES + bytes <= limit &&
+        clx_replace_file(entry->path.data, CACHE_UNFINISHED_SUFFIX, data, CHECKSUM_BYTES + bytes))
+        (void)clx_trim_cache(entry->folder.data, limit);
     free(data);
 }
 
@@ -210,6 +202,7 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     }
     if (!error)
         clx_keep_device(device);
+    free(entry.folder.data);
     free(entry.path.data);
     return error;
 }

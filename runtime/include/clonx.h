@@ -36,8 +36,9 @@ extern "C" {
 
 typedef struct clonx_error clonx_error;
 typedef struct clonx_device clonx_device;
-typedef struct clonx_model clonx_model;     /* a bundle on a device: programs and weights */
-typedef struct clonx_session clonx_session; /* the inputs, outputs, state and memory of runs */
+typedef struct clonx_model clonx_model;       /* a bundle on a device: programs and weights */
+typedef struct clonx_session clonx_session;   /* the inputs, outputs, state and memory of runs */
+typedef struct clonx_supplier clonx_supplier; /* makes bundles of one model on demand */
 
 /* Error codes. Later versions may add more. */
 enum {
@@ -95,11 +96,11 @@ enum {
 
 /* Model flags. */
 enum {
-    CLONX_NO_CACHE = 1,           /* neither read nor write the cache of compiled programs */
+    CLONX_NO_CACHE = 1,           /* neither read nor write the cache */
     CLONX_NO_WEIGHT_CHECKSUM = 2, /* for a bundle that the caller has verified by other means */
     CLONX_BUILD_ALL = 4, /* build the kernels for every shape and branch now, and none in a run */
-    /* The bytes given to clonx_model_open_memory stay as they are until the model and its sessions
-     * are closed. It can then change plans if a launch fails, as one from a file does. */
+    /* The bytes or the supplier that the model is opened from last until it and its sessions are
+     * closed. It can then change plans if a launch fails, as one from a file does. */
     CLONX_BORROW_BUNDLE = 8
 };
 
@@ -150,6 +151,53 @@ typedef struct clonx_dim {
     int64_t max;
 } clonx_dim;
 
+/* The next four structs pass between this library and libclonx-compiler, neither of which links the
+ * other. An application only hands over what clonx_supplier_open() gives it. */
+
+/* What a bundle is wanted for. With no `device`, it is to serve all devices. */
+typedef struct clonx_request {
+    uint64_t size;
+    const char *device;       /* its name */
+    const char *kind;         /* "gpu", "cpu" or "other" */
+    const char *family;       /* of GPUs, such as "amd"; or "" */
+    const char *matrix_units; /* their names, with spaces between */
+    uint64_t vector_width;
+    const char *plan; /* the target that the application forces, or NULL */
+    /* 0 asks for the device's best plan alone. Otherwise all that suit it follow that one, in a
+     * bundle that has the same forms. */
+    uint64_t all_plans;
+    const char *cache_dir; /* NULL if there is to be no cache */
+    uint64_t cache_limit;  /* in bytes */
+} clonx_request;
+
+/* The part of a bundle that starts at `offset`. */
+typedef struct clonx_piece {
+    uint64_t offset;
+    uint64_t bytes;
+    const void *data;
+} clonx_piece;
+
+/* A bundle, in pieces so that weights can stay in the model's own files; or else an error. */
+typedef struct clonx_supply {
+    uint64_t size;
+    int64_t code; /* 0, or that of the error which `message` describes */
+    const char *message;
+    /* In order, with no gaps. The first holds all that comes before the weights, and no weight
+     * spans two. The weights' checksum is not checked. */
+    const clonx_piece *pieces;
+    uint64_t piece_count;
+    uint64_t from_cache;
+    /* NULL, or a message if the pieces are no longer what they were. */
+    const char *(*check)(const struct clonx_supply *supply);
+    void (*release)(struct clonx_supply *supply);
+} clonx_supply;
+
+struct clonx_supplier {
+    uint64_t size;
+    /* Any number of threads may call it at once. NULL means that there is no memory. */
+    clonx_supply *(*supply)(clonx_supplier *supplier, const clonx_request *request);
+};
+
 /* The CLONX_VERSION of the library itself. */
 CLONX_API int32_t clonx_version(void);
 
@@ -187,6 +235,12 @@ CLONX_API clonx_error *clonx_model_open(clonx_device *device, const char *path,
 CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle,
                                                uint64_t bytes, const clonx_model_options *options,
                                                clonx_model **model);
+/* Opens an ONNX model, given as clonx_supplier_open() in clonx_compiler.h makes it. Only the
+ * device's best plan is compiled, or taken from the cache, and the others only if that one fails.
+ * If compiling fails, the error has the code and the message of the compiler's diagnostic. */
+CLONX_API clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_supplier *supplier,
+                                                 const clonx_model_options *options,
+                                                 clonx_model **model);
 /* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason", "failed"}],
  *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
  *  "symbols": [{"name", "min", "typical", "max"}],
@@ -194,6 +248,7 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
  *  "metadata": {"producer_name", "producer_version", "domain", "description", "graph_name",
  *               "graph_description", "version": number or null, "properties": {KEY: VALUE}}}
  * "passed_over", if it is there, says why a better device is not in use.
+ * "from_cache" is of the kernels. A supplied model also has "bundle_from_cache": bool.
  * "failed" is true of a plan that was tried, and did not build or run.
  * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
  * also has "output", the name of what feeds it, and "append_axis" if it grows in place.

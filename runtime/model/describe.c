@@ -45,6 +45,8 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     write_rejections(&text, model);
     clx_json_raw(&text, "tuned", model->plan->tuned_for[0] ? "true" : "false");
     clx_json_raw(&text, "from_cache", model->kernels.from_cache ? "true" : "false");
+    if (model->fallback.origin.supplier)
+        clx_json_raw(&text, "bundle_from_cache", model->bundle_from_cache ? "true" : "false");
     clx_json_integer(&text, "kernels", (int64_t)model->kernels.used);
     clx_json_integer(&text, "kernels_built", (int64_t)atomic_load(&model->kernels.built));
     clx_json_raw(&text, "enqueue_blocks", waits_in_mid_run(model->plan) ? "true" : "false");

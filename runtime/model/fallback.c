@@ -3,17 +3,15 @@
 #include "runtime/model/model.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-clonx_error *clx_fallback_open(clonx_model *model, const char *path, const void *bytes,
+clonx_error *clx_fallback_open(struct clx_fallback *fallback, const struct clx_origin *origin,
                                const clonx_model_options *options)
 {
-    struct clx_fallback *fallback = &model->fallback;
-    if (path)
-        clx_print(&fallback->path, "%s", path);
-    else if (options->flags & CLONX_BORROW_BUNDLE)
-        fallback->borrowed = bytes;
-    memcpy(&fallback->header, path ? model->bundle.mapping : bytes, sizeof fallback->header);
+    fallback->origin = *origin;
+    if (origin->path)
+        clx_print(&fallback->path, "%s", origin->path);
+    fallback->origin.path = fallback->path.data;
+    fallback->lasts = origin->path || options->flags & CLONX_BORROW_BUNDLE;
     fallback->is_forced = options->plan != NULL;
     fallback->mutex = clx_mutex_create();
     return fallback->mutex && !fallback->path.failed ? NULL : clx_out_of_memory();
@@ -26,25 +24,13 @@ void clx_fallback_close(struct clx_fallback *fallback)
     free(fallback->path.data);
 }
 
-static bool open_same_bundle(const clonx_model *model, struct clx_bundle *bundle)
+/* A file may have been replaced. A supplier checks its own. */
+static bool may_succeed(const clonx_model *successor, const clonx_model *model)
 {
-    const struct clx_fallback *fallback = &model->fallback;
-    const uint64_t flags = model->kernels.options.flags;
-    if (!fallback->path.data && !fallback->borrowed)
-        return false;
-    clonx_error *error =
-        fallback->borrowed
-            ? clx_bundle_read(fallback->borrowed, model->bundle.file_bytes, flags, bundle)
-            : clx_bundle_open(fallback->path.data, flags, bundle);
-    if (error) {
-        clonx_error_free(error);
-        return false;
-    }
-    const void *bytes = fallback->borrowed ? fallback->borrowed : bundle->mapping;
-    if (memcmp(bytes, &fallback->header, sizeof fallback->header) == 0)
-        return true;
-    clx_bundle_close(bundle);
-    return false;
+    if (!model->fallback.origin.supplier)
+        return successor->bundle.checksum == model->bundle.checksum;
+    return successor->bundle.later_count == model->bundle.later_count &&
+           successor->bundle.manifest->n_plans >= model->bundle.manifest->n_plans;
 }
 
 static void inherit_failures(clonx_model *successor, const clonx_model *model,
@@ -61,35 +47,39 @@ static void inherit_failures(clonx_model *successor, const clonx_model *model,
     }
 }
 
-/* NULL if no other plan can be had: the cause is then the error to report. */
-static clonx_model *open_successor(const clonx_model *model, const clonx_error *cause)
+clonx_error *clx_open_successor(const clonx_model *model, const clonx_model_options *options,
+                                const clonx_error *cause, clonx_model **result)
 {
-    struct clx_bundle bundle;
-    if (!open_same_bundle(model, &bundle))
-        return NULL;
-    clonx_model_options options = model->kernels.options;
-    options.plan = model->fallback.is_forced ? model->plan->target : NULL;
-    clonx_model *successor = clx_create_model(model->device, &bundle);
-    if (!successor)
-        return NULL;
-    inherit_failures(successor, model, cause);
-    clonx_error *error =
-        clx_load_model(successor, model->fallback.path.data, model->fallback.borrowed, &options);
-    if (!error)
-        return successor;
-    clonx_error_free(error);
-    clonx_model_close(successor);
-    return NULL;
+    struct clx_origin origin = model->fallback.origin;
+    origin.has_all_plans = true;
+    clonx_model *successor = NULL;
+    clonx_error *error = clx_create_model(model->device, &origin, options, &successor);
+    if (!error && !may_succeed(successor, model))
+        error = clx_error(CLONX_IO, "the bundle has changed since it was opened; open it again");
+    if (!error) {
+        inherit_failures(successor, model, cause);
+        error = clx_load_model(successor, options);
+    }
+    if (error)
+        clonx_model_close(successor);
+    else
+        *result = successor;
+    return error;
 }
 
+/* If no other plan can be had, the cause is the error to report. */
 bool clx_fall_back(clonx_model *model, const clonx_error *cause)
 {
     struct clx_fallback *fallback = &model->fallback;
+    clonx_model_options options = model->kernels.options;
+    options.plan = fallback->is_forced ? model->plan->target : NULL;
     clx_mutex_lock(fallback->mutex);
-    if (!atomic_load(&fallback->successor))
-        atomic_store(&fallback->successor, open_successor(model, cause));
+    clonx_model *successor = atomic_load(&fallback->successor);
+    if (!successor && fallback->lasts)
+        clonx_error_free(clx_open_successor(model, &options, cause, &successor));
+    atomic_store(&fallback->successor, successor);
     clx_mutex_unlock(fallback->mutex);
-    return atomic_load(&fallback->successor) != NULL;
+    return successor != NULL;
 }
 
 const clonx_model *clx_latest_model(const clonx_model *model)

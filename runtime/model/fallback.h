@@ -1,32 +1,34 @@
 /* Falls back to the next plan. A plan may fail after its model has opened, when the driver refuses
  * a launch or cannot build a kernel that new sizes need. The model then gets a successor: the same
- * bundle, opened again without that plan. Each session moves to the successor between runs. */
+ * bundle, opened again without that plan. A supplier gives one with more plans instead. Each
+ * session moves to the successor between runs. */
 #ifndef RUNTIME_MODEL_FALLBACK_H
 #define RUNTIME_MODEL_FALLBACK_H
 
-#include "runtime/bundle/format.h"
+#include "runtime/model/origin.h"
 #include "runtime/support/os.h"
 
 #include <stdatomic.h>
 
 struct clx_fallback {
-    /* Where to read the bundle again: a file, or bytes that the caller lends. There may be
-     * neither. */
-    struct clx_text path;
-    const void *borrowed;
-    struct bundle_header header; /* shows whether the bundle has changed since */
-    bool is_forced;              /* the user forced a target, so no other may be taken */
+    struct clx_origin origin;
+    struct clx_text path; /* our copy of the origin's */
+    bool lasts;           /* the origin can still be read once the model is open */
+    bool is_forced;       /* the user forced a target, so no other may be taken */
 
     struct clx_mutex *mutex; /* guards the next two fields */
     clonx_model *_Atomic successor;
     int sessions;
 };
 
-/* Call this while the model's bundle still has its bytes. Either `path` or `bytes` is NULL. */
-clonx_error *clx_fallback_open(clonx_model *model, const char *path, const void *bytes,
+clonx_error *clx_fallback_open(struct clx_fallback *fallback, const struct clx_origin *origin,
                                const clonx_model_options *options);
 void clx_fallback_close(struct clx_fallback *fallback);
 
+/* Opens the model again, without the plans that have failed. Its present plan, if it has one, has
+ * just failed with `cause`. */
+clonx_error *clx_open_successor(const clonx_model *model, const clonx_model_options *options,
+                                const clonx_error *cause, clonx_model **result);
 /* Opens a successor, now that the model's plan has failed with `cause`, unless it has one already.
  * Returns false if there can be none. */
 bool clx_fall_back(clonx_model *model, const clonx_error *cause);

@@ -69,25 +69,6 @@ static clonx_error *describe_ports(clonx_model *model)
     return NULL;
 }
 
-clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle)
-{
-    clonx_model *model = calloc(1, sizeof *model);
-    struct clx_rejection *rejections = calloc(bundle->manifest->n_plans, sizeof *rejections);
-    if (!model || !rejections) {
-        free(model);
-        free(rejections);
-        clx_bundle_close(bundle);
-        return NULL;
-    }
-    atomic_init(&model->references, 1);
-    atomic_fetch_add(&device->references, 1);
-    model->device = device;
-    model->bundle = *bundle;
-    model->rejections = rejections;
-    model->first = model;
-    return model;
-}
-
 static clonx_error *create_forms(clonx_model *model)
 {
     model->forms = calloc(model->bundle.later_count + 1, sizeof(clonx_model *));
@@ -106,12 +87,39 @@ static clonx_error *create_forms(clonx_model *model)
     return NULL;
 }
 
-clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
-                            const clonx_model_options *options)
+clonx_error *clx_create_model(clonx_device *device, const struct clx_origin *origin,
+                              const clonx_model_options *options, clonx_model **result)
 {
-    clonx_error *error = clx_fallback_open(model, path, bytes, options);
-    if (!error)
-        error = create_forms(model);
+    struct clx_bundle bundle;
+    clonx_error *error = clx_read_origin(origin, device, options, &bundle);
+    if (error)
+        return error;
+    clonx_model *model = calloc(1, sizeof *model);
+    struct clx_rejection *rejections = calloc(bundle.manifest->n_plans, sizeof *rejections);
+    if (!model || !rejections) {
+        free(model);
+        free(rejections);
+        clx_bundle_close(&bundle);
+        return clx_out_of_memory();
+    }
+    atomic_init(&model->references, 1);
+    atomic_fetch_add(&device->references, 1);
+    model->device = device;
+    model->bundle = bundle;
+    model->bundle_from_cache = bundle.supply && bundle.supply->from_cache;
+    model->rejections = rejections;
+    model->first = model;
+    error = clx_fallback_open(&model->fallback, origin, options);
+    if (error)
+        clonx_model_close(model);
+    else
+        *result = model;
+    return error;
+}
+
+clonx_error *clx_load_model(clonx_model *model, const clonx_model_options *options)
+{
+    clonx_error *error = create_forms(model);
     if (!error)
         error = describe_ports(model);
     if (!error)
@@ -120,18 +128,25 @@ clonx_error *clx_load_model(clonx_model *model, const char *path, const void *by
     return error;
 }
 
-/* Takes over the bundle, also when it fails. */
-static clonx_error *open_model(clonx_device *device, struct clx_bundle *bundle, const char *path,
-                               const void *bytes, const clonx_model_options *options,
-                               clonx_model **result)
+/* If a supplier's best plan will not do, the model is opened again with all of them. */
+static clonx_error *open_on(clonx_device *device, const struct clx_origin *origin,
+                            const clonx_model_options *options, clonx_model **result)
 {
-    clonx_model *model = clx_create_model(device, bundle);
-    clonx_error *error = model ? clx_load_model(model, path, bytes, options) : clx_out_of_memory();
+    clonx_model *model = NULL;
+    clonx_error *error = clx_create_model(device, origin, options, &model);
     if (error)
-        clonx_model_close(model);
-    else
+        return error;
+    error = clx_load_model(model, options);
+    if (!error) {
         *result = model;
-    return error;
+        return NULL;
+    }
+    if (origin->supplier && clonx_error_code(error) == CLONX_NO_PLAN) {
+        clonx_error_free(error);
+        error = clx_open_successor(model, options, NULL, result);
+    }
+    clonx_model_close(model);
+    return error && origin->path ? clx_error_wrap(error, "%s", origin->path) : error;
 }
 
 static clonx_error *import_options(clonx_model_options *ours, const clonx_model_options *theirs)
@@ -142,46 +157,43 @@ static clonx_error *import_options(clonx_model_options *ours, const clonx_model_
                                                     CLONX_BUILD_ALL | CLONX_BORROW_BUNDLE);
 }
 
-clonx_error *clonx_model_open(clonx_device *device, const char *path,
-                              const clonx_model_options *options, clonx_model **model)
+static clonx_error *open_model(clonx_device *device, struct clx_origin origin,
+                               const clonx_model_options *options, clonx_model **model,
+                               const char *function)
 {
     if (model)
         *model = NULL;
-    if (!device || !path || !model)
-        return clx_null_argument(__func__);
+    if (!device || !model || !(origin.path || origin.data || origin.supplier))
+        return clx_null_argument(function);
     clonx_model_options settings;
-    struct clx_bundle bundle;
     clonx_error *error = import_options(&settings, options);
-    if (!error)
-        error = clx_bundle_open(path, settings.flags, &bundle);
     if (error)
         return error;
-    clonx_device *tried = clx_current_device(device);
-    error = open_model(tried, &bundle, path, NULL, &settings, model);
-    if (clx_gives_way(device, tried, error))
-        return clonx_model_open(device, path, options, model);
-    return error ? clx_error_wrap(error, "%s", path) : NULL;
+    for (;;) {
+        clonx_device *tried = clx_current_device(device);
+        error = open_on(tried, &origin, &settings, model);
+        if (!clx_gives_way(device, tried, error))
+            return error;
+    }
+}
+
+clonx_error *clonx_model_open(clonx_device *device, const char *path,
+                              const clonx_model_options *options, clonx_model **model)
+{
+    return open_model(device, (struct clx_origin){.path = path}, options, model, __func__);
 }
 
 clonx_error *clonx_model_open_memory(clonx_device *device, const void *bundle, uint64_t bytes,
                                      const clonx_model_options *options, clonx_model **model)
 {
-    if (model)
-        *model = NULL;
-    if (!device || !bundle || !model)
-        return clx_null_argument(__func__);
-    clonx_model_options settings;
-    struct clx_bundle contents;
-    clonx_error *error = import_options(&settings, options);
-    if (!error)
-        error = clx_bundle_read(bundle, bytes, settings.flags, &contents);
-    if (error)
-        return error;
-    clonx_device *tried = clx_current_device(device);
-    error = open_model(tried, &contents, NULL, bundle, &settings, model);
-    if (clx_gives_way(device, tried, error))
-        return clonx_model_open_memory(device, bundle, bytes, options, model);
-    return error;
+    const struct clx_origin origin = {.data = bundle, .bytes = bytes};
+    return open_model(device, origin, options, model, __func__);
+}
+
+clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_supplier *supplier,
+                                       const clonx_model_options *options, clonx_model **model)
+{
+    return open_model(device, (struct clx_origin){.supplier = supplier}, options, model, __func__);
 }
 
 int32_t clonx_model_count(const clonx_model *model, int32_t kind)

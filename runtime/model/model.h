@@ -24,6 +24,7 @@ struct clonx_model {
     atomic_bool needs_tickets; /* see ARGUMENT_BY_TICKET in runtime/bundle.proto */
     clonx_device *device;
     struct clx_bundle bundle;
+    bool bundle_from_cache;
     const Bundle__Plan *plan;
     struct clx_rejection *rejections; /* for each plan */
     struct clx_fallback fallback;
@@ -34,12 +35,11 @@ struct clonx_model {
     int64_t *port_dims;
 };
 
-/* Takes ownership of the bundle. Returns NULL if there is no memory. */
-clonx_model *clx_create_model(clonx_device *device, struct clx_bundle *bundle);
-/* Makes the model ready to run. `path` or `bytes` says where its bundle came from, and the other is
- * NULL. */
-clonx_error *clx_load_model(clonx_model *model, const char *path, const void *bytes,
-                            const clonx_model_options *options);
+/* Reads a bundle and makes a model of it, which has no plan yet. */
+clonx_error *clx_create_model(clonx_device *device, const struct clx_origin *origin,
+                              const clonx_model_options *options, clonx_model **model);
+/* Makes the model ready to run. */
+clonx_error *clx_load_model(clonx_model *model, const clonx_model_options *options);
 /* Returns NULL if the plan is meant for this kind of device, and otherwise the reason why not. */
 clonx_error *clx_check_suits(const Bundle__Plan *plan, const struct clx_description *about);
 /* Takes the first plan that suits the device and loads there, skipping those that have failed

@@ -91,7 +91,8 @@ static clonx_error *try_plan(clonx_model *model, size_t position,
             error = clx_load_weights(model->forms[i]);
     }
     const int32_t code = clonx_error_code(error);
-    if (!error || (is_loading && (code == CLONX_NO_MEMORY || code == CLONX_DAMAGED)))
+    if (!error ||
+        (is_loading && (code == CLONX_NO_MEMORY || code == CLONX_DAMAGED || code == CLONX_IO)))
         return error;
     clx_unload_weights(model);
     clx_close_kernels(model);

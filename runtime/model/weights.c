@@ -63,9 +63,10 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
     if (weight->bytes != bytes)
         return clx_invalid_bundle("a weight and its buffer differ in size");
     /* With CL_MEM_COPY_HOST_PTR instead, a driver may keep a copy on the host. */
-    error = clx_memory_write(l->queue, memory, bundle->weights + weight->offset, bytes);
+    const void *data = clx_weight_data(bundle, weight);
+    error = clx_memory_write(l->queue, memory, data, bytes);
     if (bundle->mapping)
-        clx_evict_pages(bundle->weights + weight->offset, bytes);
+        clx_evict_pages(data, bytes);
     return error;
 }
 
@@ -137,8 +138,12 @@ clonx_error *clx_load_weights(clonx_model *model)
     struct loader l = {.model = model,
                        .memories = calloc(count, sizeof(struct clx_memory *)),
                        .uses_left = calloc(count, sizeof *l.uses_left)};
-    clonx_error *error =
-        model->memories && l.memories && l.uses_left ? load(&l) : clx_out_of_memory();
+    /* Building kernels takes long enough for a file to be written to, or cut short. */
+    clonx_error *error = clx_check_weights(&model->first->bundle);
+    if (!error)
+        error = model->memories && l.memories && l.uses_left ? load(&l) : clx_out_of_memory();
+    if (!error)
+        error = clx_check_weights(&model->first->bundle);
     free(l.memories);
     free(l.uses_left);
     return error ? clx_error_wrap(error, "loading the weights") : NULL;

@@ -193,10 +193,10 @@ static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event
 {
     atomic_store(&session->is_cancelled, false);
     (void)recover_from_launch(session);
-    for (size_t i = 0; session->draws && i < session->opened->form_count; i++)
-        clx_set_run(&session->forms[i].calculator, session->seed, session->next_run);
-    session->next_run++;
+    const uint64_t run = session->next_run++;
     for (;;) {
+        for (size_t i = 0; session->draws && i < session->opened->form_count; i++)
+            clx_set_run(&session->forms[i].calculator, session->seed, run);
         struct run_request request = {after, done, false};
         session->plan_has_failed = false;
         clonx_error *error = clx_try_forms(session, enqueue_in_form, &request);

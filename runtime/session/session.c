@@ -36,21 +36,6 @@ static bool allocate_ports(clonx_session *session, int32_t kind)
     return true;
 }
 
-static bool allocate_tables(clonx_session *session)
-{
-    const clonx_model *model = session->opened;
-    session->forms = calloc(model->form_count, sizeof *session->forms);
-    bool ok = session->forms != NULL;
-    for (size_t i = 0; ok && i < model->form_count; i++) {
-        const struct clx_bundle *bundle = &model->forms[i]->bundle;
-        struct clx_form_tables *form = &session->forms[i];
-        form->sizes = calloc(bundle->manifest->n_symbols + 1, sizeof *form->sizes);
-        ok = clx_calculator_init(&form->calculator, bundle->manifest, bundle->follows_variables) &&
-             form->sizes;
-    }
-    return ok && allocate_ports(session, CLONX_INPUT) && allocate_ports(session, CLONX_OUTPUT);
-}
-
 static struct clx_memory *locate_buffer(clonx_session *session, size_t index)
 {
     const Bundle__Buffer *buffer = session->model->plan->buffers[index];
@@ -86,6 +71,8 @@ static void free_plan_tables(struct clx_form_tables *form, const Bundle__Plan *p
     free(form->memories);
     free(form->launches);
     free(form->profile);
+    free(form->sizes);
+    clx_calculator_free(&form->calculator);
 }
 
 /* Leaves the model, with the tables that were made for its plan. */
@@ -96,16 +83,21 @@ static void leave_plan(clonx_model *model, struct clx_form_tables *forms)
     clx_leave_model(model);
 }
 
-static bool allocate_plan_tables(struct clx_form_tables *form, const Bundle__Plan *plan,
+static bool allocate_plan_tables(struct clx_form_tables *form, const clonx_model *model,
                                  bool profiles)
 {
+    const struct clx_bundle *bundle = &model->bundle;
+    const Bundle__Plan *plan = model->plan;
+    form->sizes = calloc(bundle->manifest->n_symbols + 1, sizeof *form->sizes);
     form->arenas = calloc(plan->n_buffers + 1, sizeof *form->arenas);
     form->memories = calloc(plan->n_buffers + 1, sizeof(struct clx_memory *));
     form->launches = calloc(plan->n_run + 1, sizeof *form->launches);
     if (profiles)
         form->profile =
             calloc(1, sizeof *form->profile + plan->n_run * sizeof *form->profile->steps);
-    return form->arenas && form->memories && form->launches && (form->profile || !profiles);
+    return clx_calculator_init(&form->calculator, bundle->manifest, bundle->follows_variables) &&
+           form->sizes && form->arenas && form->memories && form->launches &&
+           (form->profile || !profiles);
 }
 
 static void read_plan(clonx_session *session)
@@ -127,11 +119,8 @@ static clonx_error *follow_latest_plan(clonx_session *session, bool profiles)
     clonx_model *model = clx_enter_model(session->opened);
     struct clx_form_tables *forms = calloc(model->form_count, sizeof *forms);
     bool ok = forms != NULL;
-    for (size_t i = 0; ok && i < model->form_count; i++) {
-        forms[i].sizes = session->forms[i].sizes;
-        forms[i].calculator = session->forms[i].calculator;
-        ok = allocate_plan_tables(&forms[i], model->forms[i]->plan, profiles);
-    }
+    for (size_t i = 0; ok && i < model->form_count; i++)
+        ok = allocate_plan_tables(&forms[i], model->forms[i], profiles);
     if (!ok) {
         leave_plan(model, forms);
         free(forms);
@@ -181,7 +170,9 @@ static clonx_error *set_up(clonx_session *session, const clonx_session_options *
     const bool profiles = options->flags & CLONX_PROFILE;
     session->flush_every = options->flush_every;
     clonx_error *error =
-        allocate_tables(session) ? follow_latest_plan(session, profiles) : clx_out_of_memory();
+        allocate_ports(session, CLONX_INPUT) && allocate_ports(session, CLONX_OUTPUT)
+            ? follow_latest_plan(session, profiles)
+            : clx_out_of_memory();
     if (!error)
         error = choose_seed(session, options);
     return error
@@ -240,10 +231,6 @@ void clonx_session_close(clonx_session *session)
     free_ports(session, CLONX_INPUT);
     free_ports(session, CLONX_OUTPUT);
     clx_queue_close(&session->queue);
-    for (size_t i = 0; session->forms && i < session->opened->form_count; i++) {
-        free(session->forms[i].sizes);
-        clx_calculator_free(&session->forms[i].calculator);
-    }
     free(session->forms);
     clonx_model_close(session->opened);
     free(session);

@@ -6,13 +6,21 @@
 
 /* Maps a file for reading. An empty file gives NULL and 0. */
 clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes);
+/* The same for a file in the cache, whose time it sets to now. It gives NULL and 0 if it fails, or
+ * if another user could have written the file. */
+void clx_map_own_file(const char *path, void **data, uint64_t *bytes);
 void clx_unmap_file(void *data, uint64_t bytes);
 /* Drops part of a mapped file from this process's resident memory. It can still be read. */
 void clx_evict_pages(const void *data, uint64_t bytes);
 
 /* Writes a file atomically: readers see the old file or the whole new one. It makes any missing
- * directories. */
-bool clx_replace_file(const char *path, const void *data, size_t bytes);
+ * directories. Until it is whole, `suffix` and a few more characters follow its name. */
+bool clx_replace_file(const char *path, const char *suffix, const void *data, size_t bytes);
+/* Also true if there is no such file. */
+bool clx_remove_file(const char *path);
+/* Shows `visit` each regular file in a folder that is the user's own. */
+typedef void clx_file_visitor(void *context, const char *name, uint64_t bytes, int64_t modified_at);
+void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *context);
 
 /* Appends a variable of the environment; false if it is empty or not set. */
 bool clx_print_environment(struct clx_text *text, const char *name);

@@ -7,6 +7,7 @@
 
 #ifndef _WIN32
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -71,6 +72,27 @@ clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes)
     return error;
 }
 
+static bool is_own_file(const struct stat *status)
+{
+    return S_ISREG(status->st_mode) && status->st_uid == geteuid();
+}
+
+void clx_map_own_file(const char *path, void **data, uint64_t *bytes)
+{
+    *data = NULL;
+    *bytes = 0;
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0)
+        return;
+    struct stat status;
+    if (fstat(file, &status) == 0 && is_own_file(&status) &&
+        !(status.st_mode & (S_IWGRP | S_IWOTH))) {
+        (void)futimens(file, NULL);
+        clonx_error_free(map_descriptor(file, data, bytes));
+    }
+    (void)close(file);
+}
+
 void clx_unmap_file(void *data, uint64_t bytes)
 {
     if (data)
@@ -123,13 +145,43 @@ static bool write_and_rename(char *temporary, const char *path, const void *data
     return false;
 }
 
-bool clx_replace_file(const char *path, const void *data, size_t bytes)
+bool clx_replace_file(const char *path, const char *suffix, const void *data, size_t bytes)
 {
     struct clx_text temporary = {0};
-    clx_print(&temporary, "%s.XXXXXX", path);
+    clx_print(&temporary, "%s%sXXXXXX", path, suffix);
     const bool replaced = !temporary.failed && write_and_rename(temporary.data, path, data, bytes);
     free(temporary.data);
     return replaced;
+}
+
+/* In microseconds. */
+static int64_t modified_at(const struct stat *status)
+{
+#ifdef __APPLE__
+    const struct timespec time = status->st_mtimespec;
+#else
+    const struct timespec time = status->st_mtim;
+#endif
+    return (int64_t)((uint64_t)time.tv_sec * (SECOND / 1000) + (uint64_t)time.tv_nsec / 1000);
+}
+
+bool clx_remove_file(const char *path)
+{
+    return unlink(path) == 0 || errno == ENOENT;
+}
+
+void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *context)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *item = readdir(listing); item; item = readdir(listing)) {
+        struct stat status;
+        if (fstatat(dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            is_own_file(&status))
+            visit(context, item->d_name, (uint64_t)status.st_size, modified_at(&status));
+    }
+    (void)closedir(listing);
 }
 
 bool clx_print_environment(struct clx_text *text, const char *name)

@@ -59,22 +59,46 @@ static clonx_error *map_handle(HANDLE file, void **data, uint64_t *bytes)
     return error;
 }
 
+static HANDLE open_file(const char *path, DWORD access)
+{
+    wchar_t *wide = widen(path);
+    if (!wide) {
+        SetLastError(ERROR_INVALID_NAME);
+        return INVALID_HANDLE_VALUE;
+    }
+    HANDLE file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
+                              OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, NULL);
+    const DWORD cause = GetLastError();
+    free(wide);
+    SetLastError(cause);
+    return file;
+}
+
 clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes)
 {
     *data = NULL;
     *bytes = 0;
-    wchar_t *wide = widen(path);
-    if (!wide)
-        return read_error(ERROR_INVALID_NAME);
-    HANDLE file = CreateFileW(wide, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
-                              OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, NULL);
-    const DWORD cause = GetLastError();
-    free(wide);
+    HANDLE file = open_file(path, GENERIC_READ);
     if (file == INVALID_HANDLE_VALUE)
-        return read_error(cause);
+        return read_error(GetLastError());
     clonx_error *error = map_handle(file, data, bytes);
     (void)CloseHandle(file);
     return error;
+}
+
+/* Files take their permissions from their folder, and LOCALAPPDATA is the user's alone. */
+void clx_map_own_file(const char *path, void **data, uint64_t *bytes)
+{
+    *data = NULL;
+    *bytes = 0;
+    HANDLE file = open_file(path, GENERIC_READ | FILE_WRITE_ATTRIBUTES);
+    if (file == INVALID_HANDLE_VALUE)
+        return;
+    FILETIME now;
+    GetSystemTimeAsFileTime(&now);
+    (void)SetFileTime(file, NULL, NULL, &now);
+    clonx_error_free(map_handle(file, data, bytes));
+    (void)CloseHandle(file);
 }
 
 void clx_unmap_file(void *data, uint64_t bytes)
@@ -118,10 +142,10 @@ static bool write_and_rename(wchar_t *temporary, const wchar_t *path, const void
     return false;
 }
 
-bool clx_replace_file(const char *path, const void *data, size_t bytes)
+bool clx_replace_file(const char *path, const char *suffix, const void *data, size_t bytes)
 {
     struct clx_text name = {0};
-    clx_print(&name, "%s.%lu", path, GetCurrentThreadId());
+    clx_print(&name, "%s%s%lu", path, suffix, GetCurrentThreadId());
     wchar_t *temporary = name.failed ? NULL : widen(name.data);
     wchar_t *final = widen(path);
     const bool replaced = temporary && final && write_and_rename(temporary, final, data, bytes);
@@ -129,6 +153,41 @@ bool clx_replace_file(const char *path, const void *data, size_t bytes)
     free(temporary);
     free(final);
     return replaced;
+}
+
+bool clx_remove_file(const char *path)
+{
+    wchar_t *wide = widen(path);
+    const bool is_gone = wide && (DeleteFileW(wide) || GetLastError() == ERROR_FILE_NOT_FOUND);
+    free(wide);
+    return is_gone;
+}
+
+static uint64_t join_halves(DWORD high, DWORD low)
+{
+    return (uint64_t)high << 32 | low;
+}
+
+void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *context)
+{
+    struct clx_text pattern = {0};
+    clx_print(&pattern, "%s/*", folder);
+    wchar_t *wide = pattern.failed ? NULL : widen(pattern.data);
+    WIN32_FIND_DATAW item;
+    HANDLE search = wide ? FindFirstFileW(wide, &item) : INVALID_HANDLE_VALUE;
+    free(wide);
+    free(pattern.data);
+    if (search == INVALID_HANDLE_VALUE)
+        return;
+    do {
+        char name[MAX_PATH];
+        const FILETIME time = item.ftLastWriteTime;
+        if (!(item.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT)) &&
+            WideCharToMultiByte(CP_UTF8, 0, item.cFileName, -1, name, sizeof name, NULL, NULL) > 0)
+            visit(context, name, join_halves(item.nFileSizeHigh, item.nFileSizeLow),
+                  (int64_t)join_halves(time.dwHighDateTime, time.dwLowDateTime));
+    } while (FindNextFileW(search, &item));
+    (void)FindClose(search);
 }
 
 bool clx_print_environment(struct clx_text *text, const char *name)

@@ -44,7 +44,7 @@ static void reads_files(void **state)
     const struct sample_file file = good_file();
     write_test_file(path, &file, sizeof file);
     assert_ok(clx_bundle_open(path, 0, &bundle));
-    assert_memory_equal(bundle.weights, file.weights, sizeof file.weights);
+    assert_memory_equal(bundle.data + bundle.weights_offset, file.weights, sizeof file.weights);
     assert_int_equal(bundle.typical[F_X_BYTES].integer, 24);
     assert_true(bundle.varies[F_X_BYTES] && !bundle.varies[F_EIGHT]);
     clx_bundle_close(&bundle);

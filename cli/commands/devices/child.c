@@ -32,20 +32,18 @@ static bool compile(struct cli *cli, const struct sample_graph *sample, const st
 }
 
 /* It goes past the C API, which gives the reason for refusing a plan only as text. */
-static bool load(struct cli *cli, struct model *model, struct bytes bytes, struct check *check)
+static bool load(struct cli *cli, struct model *model, const char *target, struct bytes bytes,
+                 struct check *check)
 {
-    struct clx_bundle bundle;
-    if (!succeeded(cli, clx_bundle_read(bytes.data, bytes.size, 0, &bundle)))
+    const struct clx_origin origin = {.data = bytes.data, .bytes = bytes.size};
+    const clonx_model_options options = {sizeof options, CLONX_NO_CACHE, .plan = target};
+    if (!succeeded(cli, clx_create_model(cli->device, &origin, &options, &model->handle)))
         return false;
-    const Bundle__Plan *plan = bundle.manifest->plans[0];
+    const Bundle__Plan *plan = model->handle->bundle.manifest->plans[0];
     clonx_error *error = clx_check_suits(plan, &cli->device->about);
     check->suits = !error;
     clonx_error_free(error);
-    model->handle = clx_create_model(cli->device, &bundle);
-    if (!model->handle)
-        arena_exhausted(cli->arena);
-    const clonx_model_options options = {sizeof options, CLONX_NO_CACHE, .plan = plan->target};
-    if (succeeded(cli, clx_load_model(model->handle, NULL, bytes.data, &options)))
+    if (succeeded(cli, clx_load_model(model->handle, &options)))
         return model_adopt(cli, model);
     const clonx_error *reason = model->handle->rejections[0].reason;
     check->is_skipped = clonx_error_code(reason) == CLONX_NO_PLAN;
@@ -106,7 +104,7 @@ static void send_check(struct cli *cli, const struct parent *parent,
     struct pieces bundle;
     struct check check = {0};
     const bool ok = open_device(cli) && compile(cli, sample, target, &bundle) &&
-                    load(cli, &model, pieces_join(cli->arena, bundle), &check) &&
+                    load(cli, &model, target->name, pieces_join(cli->arena, bundle), &check) &&
                     agrees(cli, sample, &model);
     model_close(&model);
     cJSON *answer = json_parse(cli->arena, "{}", NULL);

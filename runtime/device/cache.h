@@ -1,0 +1,30 @@
+/* The cache: one folder, with one limit on its size, for the programs that the driver builds
+ * (program.c) and the models that a supplier compiles. It needs no lock. An entry appears whole, by
+ * a rename, and any process may remove one at any time. */
+#ifndef RUNTIME_DEVICE_CACHE_H
+#define RUNTIME_DEVICE_CACHE_H
+
+#include "runtime/support/error.h"
+
+enum clx_entry_kind {
+    CLX_MODEL_ENTRY,
+    CLX_PROGRAM_ENTRY,
+    CLX_ENTRY_KINDS
+};
+
+struct clx_cache_usage {
+    uint64_t entries[CLX_ENTRY_KINDS];
+    uint64_t bytes[CLX_ENTRY_KINDS];
+};
+
+/* Appends the folder: `chosen`, unless that is NULL or empty. False if the user has none. */
+bool clx_print_cache_folder(struct clx_text *folder, const char *chosen);
+/* The same, but also false if the options or the limit turn the cache off. */
+bool clx_locate_cache(struct clx_text *folder, const clonx_model_options *options);
+uint64_t clx_cache_limit(void);
+
+/* Removes the least recently used entries until the rest take at most `limit` bytes, and returns
+ * what is left. It touches no other file. */
+struct clx_cache_usage clx_trim_cache(const char *folder, uint64_t limit);
+
+#endif
