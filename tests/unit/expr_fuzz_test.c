@@ -5,7 +5,7 @@
 #include "ir/expr_map.h"
 #include "ir/random.h"
 #include "ir/text.h"
-#include "ir/text/read_expr.h"
+#include "ir/text/read.h"
 #include "ir/verify.h"
 
 #include <inttypes.h>
