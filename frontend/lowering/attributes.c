@@ -69,6 +69,11 @@ int64_t attr_size(struct op *op, const char *name, int64_t min, int64_t fallback
     return size;
 }
 
+expr attr_count(struct op *op, const char *name)
+{
+    return expr_index(op->g, attr_size(op, name, 1, 0));
+}
+
 bool attr_flag(struct op *op, const char *name, bool fallback)
 {
     const int64_t flag = attr_int(op, name, fallback);
@@ -107,21 +112,28 @@ const char *attr_text(struct op *op, const char *name)
     return copy;
 }
 
+int find_choice(const char *choices, const void *text, size_t size)
+{
+    for (int position = 0; *choices; position++) {
+        const size_t length = strcspn(choices, "|");
+        if (length == size && memcmp(choices, text, length) == 0)
+            return position;
+        choices += length + (choices[length] == '|');
+    }
+    return -1;
+}
+
 int attr_choice(struct op *op, const char *name, const char *choices)
 {
     const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(STRING), "a string");
     if (!attribute || attribute->s.len == 0)
         return 0;
     const ProtobufCBinaryData text = attribute->s;
-    const char *choice = choices;
-    for (int position = 0; *choice; position++) {
-        const size_t length = strcspn(choice, "|");
-        if (length == text.len && memcmp(choice, text.data, length) == 0)
-            return position;
-        choice += length + (choice[length] == '|');
-    }
-    op_refuse(op, "attribute '%s' is '%.*s', but must be one of %s", name,
-              text.len < 64 ? (int)text.len : 64, (const char *)text.data, choices);
+    const int position = find_choice(choices, text.data, text.len);
+    if (position < 0)
+        op_refuse(op, "attribute '%s' is '%.*s', but must be one of %s", name,
+                  text.len < 64 ? (int)text.len : 64, (const char *)text.data, choices);
+    return position;
 }
 
 enum dtype attr_type(struct op *op, const char *name, enum dtype fallback)

@@ -209,10 +209,24 @@ struct value *reduction_store(struct graph *g, const struct nest *nest, bool kee
     return node_store(g, nest->node, &shape, row.at, element);
 }
 
+struct value *make_vector(struct graph *g, enum dtype type, int count, const void *items,
+                          enum dtype from)
+{
+    void *data = arena_array(g->arena, (size_t)count, dtype_size(type));
+    for (int i = 0; i < count; i++)
+        scalar_store(type, data, i, scalar_cast(type, from, scalar_load(from, items, i)));
+    return graph_add_constant(g, type, &(struct shape){1, {expr_index(g, count)}}, data);
+}
+
 struct value *filled_with(struct op *op, const struct shape *shape, expr element)
 {
     const struct nest map = map_begin(op, shape);
     return nest_store(op->g, &map, element);
+}
+
+struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape)
+{
+    return filled_with(op, shape, expr_number(op->g, type, 0));
 }
 
 /* Moves `from_end` and `to_end` past the shortest runs of dimensions that provably hold equally

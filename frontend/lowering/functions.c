@@ -81,8 +81,7 @@ void resolve_references(struct op *op)
     op->proto = node;
 }
 
-/* A function imports opsets of its own. Exporters leave out those that it shares with its caller.
- */
+/* A function imports opsets of its own, but exporters leave out those of its caller. */
 struct opsets function_opsets(struct arena *arena, struct opsets caller,
                               const Onnx__FunctionProto *function)
 {

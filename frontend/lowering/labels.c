@@ -64,42 +64,24 @@ bool decode_strings(struct lowering *lowering, const Onnx__TensorProto *proto,
 
 /* The operators that take strings. Their inputs from `first` to `last` are all strings, or none. */
 static const struct taker {
-    const char *name;
+    const char *names;
     int first;
     int last;
     bool moves; /* its results are made of those inputs' elements */
 } takers[] = {
-    {"ArrayFeatureExtractor", 0, 0, true},
-    {"Cast", 0, 0, true},
-    {"Compress", 0, 0, true},
-    {"Concat", 0, VARIADIC, true},
-    {"Equal", 0, 1, false},
-    {"Expand", 0, 0, true},
-    {"Flatten", 0, 0, true},
-    {"Gather", 0, 0, true},
-    {"GatherElements", 0, 0, true},
-    {"GatherND", 0, 0, true},
-    {"Identity", 0, 0, true},
-    {"LabelEncoder", 0, 0, false},
-    {"OneHotEncoder", 0, 0, false},
-    {"Reshape", 0, 0, true},
-    {"SequenceAt", 0, 0, true},
-    {"SequenceConstruct", 0, VARIADIC, true},
-    {"Shape", 0, 0, false},
-    {"Size", 0, 0, false},
-    {"Slice", 0, 0, true},
-    {"Split", 0, 0, true},
-    {"Squeeze", 0, 0, true},
-    {"Tile", 0, 0, true},
-    {"Transpose", 0, 0, true},
-    {"Unsqueeze", 0, 0, true},
+    {"ArrayFeatureExtractor|Cast|Compress|Expand|Flatten|Gather|GatherElements|GatherND|Identity|"
+     "Reshape|SequenceAt|Slice|Split|Squeeze|Tile|Transpose|Unsqueeze",
+     0, 0, true},
+    {"Concat|SequenceConstruct", 0, VARIADIC, true},
     {"Where", 1, 2, true},
+    {"LabelEncoder|OneHotEncoder|Shape|Size", 0, 0, false},
+    {"Equal", 0, 1, false},
 };
 
 static struct taker find_taker(const char *name)
 {
     for (int i = 0; i < COUNT_OF(takers); i++)
-        if (strcmp(takers[i].name, name) == 0)
+        if (find_choice(takers[i].names, name, strlen(name)) >= 0)
             return takers[i];
     return (struct taker){.last = -1};
 }
@@ -141,12 +123,9 @@ const struct labels *check_labels(struct op *op)
 
 void label_results(struct op *op, const struct labels *labels)
 {
-    for (int i = 0; labels && i < op->output_count; i++) {
-        if (op->outputs[i])
-            op->outputs[i]->labels = labels;
+    for (int i = 0; labels && i < op->output_count; i++)
         for (int n = 0; op->results[i] && n < op->results[i]->tensors.count; n++)
             op->results[i]->tensors.items[n]->labels = labels;
-    }
 }
 
 bool check_unlabelled(struct datum *const *results, int count, struct error *err)

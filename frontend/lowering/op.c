@@ -92,25 +92,20 @@ void op_warn(struct op *op, const char *format, ...)
                warning);
 }
 
-static void find_input(struct op *op, int i, bool tensors_only)
-{
-    const char *name = op->proto->input[i];
-    struct datum *datum = NULL;
-    op_check(op, scope_find(op->scope, name, &datum, op->err));
-    if (datum->kind == DATUM_OMITTED)
-        return;
-    op->operands[i] = datum;
-    if (datum->kind == DATUM_TENSOR)
-        op->inputs[i] = datum->tensors.items[0];
-    else if (tensors_only)
-        op_input(op, i);
-}
-
 static void find_inputs(struct op *op, const struct op_row *row)
 {
-    for (int i = 0; i < op->input_count; i++)
+    for (int i = 0; i < op->input_count; i++) {
+        struct datum *datum = NULL;
         if (*op->proto->input[i])
-            find_input(op, i, row->types != ANY_DATUM);
+            op_check(op, scope_find(op->scope, op->proto->input[i], &datum, op->err));
+        if (!datum || datum->kind == DATUM_OMITTED)
+            continue;
+        op->operands[i] = datum;
+        if (datum->kind == DATUM_TENSOR)
+            op->inputs[i] = datum->tensors.items[0];
+        else if (row->types != ANY_DATUM)
+            op_input(op, i); /* which refuses it */
+    }
     if (op->input_count < row->min_inputs || op->input_count > row->max_inputs)
         op_refuse(op, "it has %d inputs, but takes %s %d at this opset", op->input_count,
                   op->input_count < row->min_inputs ? "at least" : "at most",
@@ -134,13 +129,12 @@ static void check_attributes_read(struct op *op)
 static void publish_output(struct op *op, int i)
 {
     const char *name = op->proto->output[i];
-    if (!op->results[i] && !op->outputs[i])
+    struct datum *datum = op->results[i];
+    if (!datum)
         refuse_unsupported(op, "output %d ('%s') is not supported; export the model for inference",
                            i, name);
     if (names_find(&op->scope->data, name) || names_find(&op->scope->initialisers, name))
         op_refuse(op, "tensor '%s' is defined twice; export the model again", name);
-    struct datum *datum =
-        op->results[i] ? op->results[i] : tensor_datum(op->g->arena, op->outputs[i]);
     if (datum->kind == DATUM_OMITTED)
         op_refuse(op, "output %d ('%s') is an input that it was not given", i, name);
     if (datum->kind == DATUM_TENSOR) {
@@ -211,7 +205,6 @@ bool lower_node(struct scope *scope, const Onnx__NodeProto *node, struct error *
         .input_count = (int)node->n_input,
         .output_count = (int)node->n_output,
         .inputs = arena_array(g->arena, node->n_input, sizeof(struct value *)),
-        .outputs = arena_array(g->arena, node->n_output, sizeof(struct value *)),
         .operands = arena_array(g->arena, node->n_input, sizeof(struct datum *)),
         .results = arena_array(g->arena, node->n_output, sizeof(struct datum *)),
         .attribute_read = arena_array(g->arena, node->n_attribute, sizeof(bool)),

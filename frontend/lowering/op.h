@@ -20,10 +20,9 @@ struct op {
     int variant; /* from its row */
     int input_count;
     int output_count;
-    struct value **inputs; /* NULL where one is omitted, or is no tensor */
-    struct value **outputs;
+    struct value **inputs;   /* NULL where one is omitted, or is no tensor */
     struct datum **operands; /* the inputs, of whatever kind */
-    struct datum **results;  /* where set, they are used instead of `outputs` */
+    struct datum **results;
     bool *attribute_read;
     struct error *err;
     jmp_buf refused;
@@ -141,6 +140,9 @@ bool op_operand_given(const struct op *op, int i);
 struct datum *op_operand(struct op *op, int i);
 struct value_list op_sequence(struct op *op, int i);
 void op_set_result(struct op *op, int i, struct datum *datum);
+/* Lowers a graph from one of the node's attributes once, and returns its outputs. */
+struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
+                         struct datum *const *arguments);
 /* Refuses a datum that is no tensor; `what` names it. */
 struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what);
 /* A graph input whose elements `x` is computed from, or NULL. */
@@ -167,6 +169,8 @@ void attr_only(struct op *op, const char *name, int64_t value);
 int64_t attr_int(struct op *op, const char *name, int64_t fallback);
 /* An integer from `min` to INT32_MAX. A fallback below `min` makes the attribute mandatory. */
 int64_t attr_size(struct op *op, const char *name, int64_t min, int64_t fallback);
+/* A mandatory integer of at least 1, as an index. */
+expr attr_count(struct op *op, const char *name);
 bool attr_flag(struct op *op, const char *name, bool fallback);
 float attr_float(struct op *op, const char *name, float fallback);
 /* Lists are empty if absent. */
@@ -178,7 +182,9 @@ struct ints attr_counted(struct op *op, const char *name, int count);
 int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min);
 /* A mandatory string. */
 const char *attr_text(struct op *op, const char *name);
-/* The position of a string among `choices`, such as "constant|reflect|edge"; 0 if absent. */
+/* The position of a string among `choices`, such as "constant|reflect|edge", or -1. */
+int find_choice(const char *choices, const void *text, size_t size);
+/* The same for an attribute, which must be one of them; 0 if absent. */
 int attr_choice(struct op *op, const char *name, const char *choices);
 enum dtype attr_type(struct op *op, const char *name, enum dtype fallback);
 struct value *attr_tensor(struct op *op, const char *name);
@@ -252,8 +258,12 @@ struct value *nest_store_as(struct graph *g, const struct nest *nest, enum dtype
 struct value *reduction_store(struct graph *g, const struct nest *nest, bool keep_dims,
                               expr element);
 
+/* A constant vector: a copy of `count` items of type `from`, converted. */
+struct value *make_vector(struct graph *g, enum dtype type, int count, const void *items,
+                          enum dtype from);
 /* A tensor that holds one element everywhere. */
 struct value *filled_with(struct op *op, const struct shape *shape, expr element);
+struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape);
 /* The same elements in another shape of the same size. */
 struct value *reshape_value(struct op *op, struct value *x, const struct shape *shape);
 /* An index from data into a dimension: negative ones count from its end, and one that is out of
@@ -293,6 +303,12 @@ static inline expr widen(struct graph *g, expr x)
 static inline expr load_wide(struct graph *g, struct value *x, const expr *at)
 {
     return widen(g, expr_load(g, x, at));
+}
+
+/* An integer from data, as an index. */
+static inline expr load_place(struct graph *g, struct value *places, const expr *at)
+{
+    return expr_cast(g, TYPE_INDEX, expr_load(g, places, at));
 }
 
 static inline expr number_like(struct graph *g, expr x, double number)

@@ -55,6 +55,14 @@ struct value_list op_sequence(struct op *op, int i)
     return op->operands[i]->tensors;
 }
 
+struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
+                         struct datum *const *arguments)
+{
+    struct datum **results = arena_array(op->g->arena, graph->n_output, sizeof *results);
+    op_check(op, lower_subgraph(op->scope, graph, arguments, results, op->err));
+    return results;
+}
+
 struct value *datum_tensor(struct op *op, const struct datum *datum, const char *what)
 {
     if (datum->kind != DATUM_TENSOR)
@@ -254,8 +262,7 @@ bool op_wants_output(const struct op *op, int i)
 
 void op_set_output(struct op *op, int i, struct value *value)
 {
-    if (i < op->output_count)
-        op->outputs[i] = value;
+    op_set_result(op, i, tensor_datum(op->g->arena, value));
 }
 
 void op_set_result(struct op *op, int i, struct datum *datum)

@@ -86,19 +86,6 @@ bool decode_constant(struct lowering *lowering, const Onnx__TensorProto *proto,
     return true;
 }
 
-static bool decode_initialiser(struct scope *scope, const Onnx__TensorProto *proto,
-                               struct datum **datum, struct error *err)
-{
-    struct graph *g = scope->lowering->g;
-    const char *name = text_or_empty(proto->name);
-    struct value *value = NULL;
-    if (!decode_constant(scope->lowering, proto, &value, err))
-        return error_wrap(err, "initialiser '%s'", name);
-    value->name = name;
-    *datum = tensor_datum(g->arena, value);
-    return true;
-}
-
 bool scope_find(struct scope *start, const char *name, struct datum **datum, struct error *err)
 {
     for (struct scope *scope = start; scope; scope = scope->outer) {
@@ -108,11 +95,14 @@ bool scope_find(struct scope *start, const char *name, struct datum **datum, str
         const Onnx__TensorProto *proto = names_find(&scope->initialisers, name);
         if (!proto)
             continue;
-        if (!decode_initialiser(scope, proto, datum, err))
-            return false;
+        struct value *value = NULL;
+        if (!decode_constant(scope->lowering, proto, &value, err))
+            return error_wrap(err, "initialiser '%s'", name);
+        value->name = text_or_empty(proto->name);
+        *datum = tensor_datum(scope->lowering->g->arena, value);
         /* A packed tensor is a node's result, which ends with the region that asked for it. */
-        if (scope == start || (*datum)->tensors.items[0]->data)
-            scope_define(scope, text_or_empty(proto->name), *datum);
+        if (scope == start || value->data)
+            scope_define(scope, value->name, *datum);
         return true;
     }
     return error_set(err, "no input, initialiser or node defines tensor '%s'", name);
@@ -149,7 +139,7 @@ bool scope_plan(const struct scope *scope, Onnx__NodeProto *const *nodes, size_t
     const struct lowering *lowering = scope->lowering;
     const int64_t opset = opset_of(scope->frame->opsets, "");
     if (opset > NEWEST_OPSET)
-        notice_add(scope->lowering->g->arena, scope->lowering->notices, (struct concern){0},
+        notice_add(lowering->g->arena, lowering->notices, (struct concern){0},
                    "opset %" PRId64
                    " is newer than clonx knows; its operators are read as in opset %d",
                    opset, NEWEST_OPSET);

@@ -1,5 +1,4 @@
-/* A lowering's guesses and assumptions, and the guards that back them. See
- * frontend/lowering/guesses.h. */
+/* A lowering's guesses and assumptions, and the guards that back them. See guesses.h. */
 #include "frontend/lowering/op.h"
 
 #include "ir/text.h"

@@ -6,10 +6,10 @@
 /* Input `i` with its heads apart. `attribute` counts them. */
 static struct value *read_heads(struct op *op, struct value *x, int i, const char *attribute)
 {
-    op_expect_rank(op, 0, 3, 4);
-    op_expect_rank(op, i, op_input(op, 0)->shape.rank, op_input(op, 0)->shape.rank);
+    const int rank = op_expect_rank(op, 0, 3, 4)->shape.rank;
+    op_expect_rank(op, i, rank, rank);
     if (x->shape.rank == 3)
-        return split_heads(op, x, expr_index(op->g, attr_size(op, attribute, 1, 0)));
+        return split_heads(op, x, attr_count(op, attribute));
     const int64_t heads = attr_size(op, attribute, 0, 0);
     if (heads > 0)
         op_require_equal(op, x->shape.dims[HEAD], expr_index(op->g, heads), "the numbers of heads");
@@ -117,9 +117,7 @@ static struct value *modify(struct op *op, const char *attribute, struct value *
     if (!attr_present(op, attribute))
         return x;
     struct datum *argument = tensor_datum(op->g->arena, convert_value(op, x, type));
-    struct datum *result = NULL;
-    op_check(op, lower_subgraph(op->scope, attr_graph(op, attribute, 1, 1), &argument, &result,
-                                op->err));
+    const struct datum *result = call_body(op, attr_graph(op, attribute, 1, 1), &argument)[0];
     struct value *y = result->kind == DATUM_TENSOR ? result->tensors.items[0] : NULL;
     if (!y || y->type != type || y->shape.rank != x->shape.rank)
         op_refuse(op, "the graph in '%s' must keep the type and shape of its input", attribute);

@@ -47,15 +47,6 @@ static expr count_words(struct graph *g, const struct packing *p, expr codes, en
                          expr_index(g, dtype_bits(word)));
 }
 
-/* A node for `x`'s shape, with another length along the axis. */
-static struct nest begin_resized(struct op *op, enum node_kind kind, const struct value *x,
-                                 int axis, expr length)
-{
-    struct shape shape = x->shape;
-    shape.dims[axis] = length;
-    return nest_begin(op, kind, &shape);
-}
-
 /* Entry `index` of the row of `x` that `nest` is in, as a group's type; 0 past the row's end. */
 static expr load_entry(struct graph *g, const struct packing *p, struct value *x, struct nest nest,
                        expr index)
@@ -69,7 +60,7 @@ static struct value *join_digits(struct op *op, const struct packing *p, struct 
 {
     struct graph *g = op->g;
     const expr count = count_groups(g, p, codes->shape.dims[p->axis]);
-    const struct nest map = begin_resized(op, NODE_MAP, codes, p->axis, count);
+    const struct nest map = map_resized(op, codes, p->axis, count);
     const expr first = expr_scale(g, map.at[p->axis], p->group_size);
     expr group = expr_number(g, p->group_type, 0);
     for (int digit = p->group_size - 1; digit >= 0; digit--)
@@ -86,8 +77,9 @@ static struct value *lower_pack(struct graph *g, struct op *op)
     if (type != TYPE_U8 && type != TYPE_U32)
         op_refuse(op, "attribute 'output_type' must be uint8 or uint32");
     struct value *groups = join_digits(op, &p, codes);
-    const expr count = count_words(g, &p, codes->shape.dims[p.axis], type);
-    const struct nest word = begin_resized(op, NODE_REDUCE, codes, p.axis, count);
+    struct shape shape = codes->shape;
+    shape.dims[p.axis] = count_words(g, &p, shape.dims[p.axis], type);
+    const struct nest word = nest_begin(op, NODE_REDUCE, &shape);
     const expr bit = node_add_inner(g, word.node, expr_index(g, dtype_bits(type)));
     const expr place = expr_add(g, expr_scale(g, word.at[p.axis], dtype_bits(type)), bit);
     const expr width = expr_index(g, p.group_bits);
@@ -121,10 +113,9 @@ static struct value *lower_unpack(struct graph *g, struct op *op)
     struct value *words = op_input(op, 0);
     const struct packing p = read_packing(op);
     const expr size = expr_index(g, p.group_size);
-    struct value *powers = graph_add_constant(g, TYPE_I64, &(struct shape){1, {size}},
-                                              arena_copy(g->arena, p.powers, sizeof p.powers));
+    struct value *powers = make_vector(g, TYPE_I64, p.group_size, p.powers, TYPE_I64);
     const expr count = op_index(op, 1);
-    const struct nest map = begin_resized(op, NODE_MAP, words, p.axis, count);
+    const struct nest map = map_resized(op, words, p.axis, count);
     op_require(op, expr_equal(g, words->shape.dims[p.axis], count_words(g, &p, count, words->type)),
                "the number of words does not fit the count");
     expr code = read_group(g, &p, words, &map, expr_floor_div(g, map.at[p.axis], size));

@@ -40,7 +40,7 @@ static expr load_weight(struct op *op, expr columns, expr depth, expr n, expr k)
     if (attr_int(op, "weight_prepacked", 0) != 0)
         op_refuse(op, "its weights are laid out for CUDA; quantise without 'weight_prepacked'");
     const enum dtype type = attr_packed_type(op);
-    const expr block_size = expr_index(g, attr_size(op, "block_size", 1, 0));
+    const expr block_size = attr_count(op, "block_size");
     const struct shape blocks = {2, {columns, expr_ceil_div(g, depth, block_size)}};
     const struct shape padded = {2, {columns, expr_mul(g, blocks.dims[1], block_size)}};
     expr block = expr_floor_div(g, k, block_size);
@@ -72,9 +72,7 @@ static struct value *make_code_book(struct op *op)
     };
     attr_expect(op, "quant_type");
     const float *book = books[attr_flag(op, "quant_type", false)];
-    const struct shape codes = {1, {expr_index(op->g, COUNT_OF(books[0]))}};
-    return graph_add_constant(op->g, TYPE_F32, &codes,
-                              arena_copy(op->g->arena, book, sizeof books[0]));
+    return make_vector(op->g, TYPE_F32, COUNT_OF(books[0]), book, TYPE_F32);
 }
 
 /* Here bytes and blocks run on from one row to the next, and a byte's high bits come first. */
@@ -84,7 +82,7 @@ static expr load_coded_weight(struct op *op, expr columns, expr depth, expr n, e
     attr_only(op, "transB", 1);
     attr_ignore(op, "training_mode");
     const expr count = expr_mul(g, columns, depth);
-    const expr block_size = expr_index(g, attr_size(op, "block_size", 1, 0));
+    const expr block_size = attr_count(op, "block_size");
     struct value *bytes = op_input_of(op, 1, 1 << TYPE_U8);
     struct value *scales = op_input_alike(op, 2);
     op_require_equal(op, shape_size(g, &bytes->shape), packed_size(g, TYPE_U4, count),
@@ -108,16 +106,15 @@ static struct value *lower_matmul(struct graph *g, struct op *op)
 {
     struct value *a = op_expect_rank(op, 0, 1, MAX_RANK);
     const int last = a->shape.rank - 1;
-    const expr depth = expr_index(g, attr_size(op, "K", 1, 0));
+    const expr depth = attr_count(op, "K");
     op_require_equal(op, a->shape.dims[last], depth, "the input's last dimension and K");
     struct shape shape = a->shape;
-    shape.dims[last] = expr_index(g, attr_size(op, "N", 1, 0));
+    shape.dims[last] = attr_count(op, "N");
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
-    struct nest source = nest;
-    source.at[last] = node_add_inner(g, nest.node, depth);
+    const expr k = node_add_inner(g, nest.node, depth);
     const expr weight = (op->variant == CODED ? load_coded_weight : load_weight)(
-        op, shape.dims[last], depth, nest.at[last], source.at[last]);
-    expr sum = node_contract(g, nest.node, load_wide(g, a, source.at), weight);
+        op, shape.dims[last], depth, nest.at[last], k);
+    expr sum = node_contract(g, nest.node, widen(g, load_along(g, a, &nest, last, k)), weight);
     if (op_has_input(op, 5))
         sum =
             expr_add(g, sum, widen(g, broadcast_load(op, op_input_alike(op, 5), &shape, nest.at)));
@@ -162,21 +159,17 @@ static expr load_table(struct op *op, enum dtype type, const struct shape *table
 /* Unlike Gather, it gives zeros for an index that is out of range. */
 static struct value *lower_gather(struct graph *g, struct op *op)
 {
-    const struct value *data = op_input(op, 0);
+    const struct value *data = op_expect_rank(op, 0, 1, MAX_RANK);
     struct value *indices = op_input_of(op, 1, SIGNED);
-    op_expect_rank(op, 0, 1, MAX_RANK);
     const enum dtype type = attr_packed_type(op);
     struct shape table = data->shape;
     if (data->type == TYPE_U8)
         table.dims[table.rank - 1] =
             expr_scale(g, table.dims[table.rank - 1], 8 / dtype_bits(type));
     const int axis = op_axis(op, attr_int(op, "gather_axis", 0), table.rank);
-    const struct shape after = shape_between(&table, axis + 1, table.rank);
-    struct shape shape = shape_between(&table, 0, axis);
-    shape_extend(op, &shape, &indices->shape);
-    shape_extend(op, &shape, &after);
+    const struct shape shape = shape_spliced(op, &table, axis, axis + 1, &indices->shape);
     const struct nest map = map_begin(op, &shape);
-    const expr given = expr_cast(g, TYPE_INDEX, expr_load(g, indices, map.at + axis));
+    const expr given = load_place(g, indices, map.at + axis);
     const expr index =
         expr_select(g, at_least(g, given, 0), given, expr_add(g, given, table.dims[axis]));
     struct position source = {0};

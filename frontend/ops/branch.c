@@ -18,36 +18,30 @@ static const Onnx__GraphProto *branch_graph(struct op *op, bool condition)
     return attr_graph(op, condition ? "then_branch" : "else_branch", 0, op->output_count);
 }
 
-/* NULL, with the reason in op->err, if it is refused. */
-static struct datum **lower_branch(struct op *op, bool condition)
-{
-    struct datum **results = arena_array(op->g->arena, (size_t)op->output_count, sizeof *results);
-    const Onnx__GraphProto *graph = branch_graph(op, condition);
-    return lower_subgraph(op->scope, graph, NULL, results, op->err) ? results : NULL;
-}
-
 static void take_only(struct op *op, bool condition)
 {
     branch_graph(op, !condition);
-    struct datum **results = lower_branch(op, condition);
-    op_check(op, results != NULL);
-    for (int i = 0; results && i < op->output_count; i++)
+    struct datum **results = call_body(op, branch_graph(op, condition), NULL);
+    for (int i = 0; i < op->output_count; i++)
         op_set_result(op, i, results[i]);
 }
 
-/* The tensors that leave one side's region. False if that is refused. */
+/* The tensors that leave one side's region. False, with the reason in op->err, if it is refused. */
 static bool lower_region(struct op *op, struct choice *c, bool side, struct value_list *tensors)
 {
-    struct datum **results = c->results[side] = lower_branch(op, side);
+    struct datum **results = arena_array(op->g->arena, (size_t)op->output_count, sizeof *results);
+    const bool is_lowered =
+        lower_subgraph(op->scope, branch_graph(op, side), NULL, results, op->err);
+    c->results[side] = results;
     *tensors = (struct value_list){0};
-    for (int i = 0; results && i < op->output_count; i++) {
+    for (int i = 0; is_lowered && i < op->output_count; i++) {
         if (c->layouts[i].is_known)
             results[i] = open_sequence(op, results[i], &c->layouts[i]);
         for (int n = 0; op_wants_output(op, i) && n < results[i]->tensors.count; n++)
             list_push(op->g->arena, tensors, results[i]->tensors.items[n]);
     }
     op_leave_region(op, c->outside);
-    return results != NULL;
+    return is_lowered;
 }
 
 static bool has_same_kind(const struct datum *a, const struct datum *b)
@@ -143,8 +137,7 @@ static void avoid_branch(struct op *op, expr condition, bool side)
     take_only(op, !side);
 }
 
-/* The guesses from `first` on were made in that side. Returns whether it may do better with others.
- */
+/* Whether a side, which made the guesses from `first` on, may do better with others. */
 static bool may_retry(struct op *op, int first)
 {
     const struct lowering *lowering = op->lowering;

@@ -3,16 +3,10 @@
 
 #include <math.h>
 
-static struct value *copy_to_constant(struct graph *g, enum dtype type, int rank, int count,
-                                      const void *items)
+static struct value *make_scalar(struct graph *g, enum dtype type, const void *item)
 {
-    const struct host_tensor tensor = {
-        .type = type,
-        .rank = rank,
-        .dims = {count},
-        .data = arena_copy(g->arena, items, (size_t)count * dtype_size(type)),
-    };
-    return tensor_to_constant(g, &tensor);
+    const void *data = arena_copy(g->arena, item, dtype_size(type));
+    return graph_add_constant(g, type, &(struct shape){0}, data);
 }
 
 static struct value *lower_constant(struct graph *g, struct op *op)
@@ -20,16 +14,16 @@ static struct value *lower_constant(struct graph *g, struct op *op)
     if (attr_present(op, "value"))
         return attr_tensor(op, "value");
     if (attr_present(op, "value_float"))
-        return copy_to_constant(g, TYPE_F32, 0, 1, &(float){attr_float(op, "value_float", 0)});
+        return make_scalar(g, TYPE_F32, &(float){attr_float(op, "value_float", 0)});
     if (attr_present(op, "value_int"))
-        return copy_to_constant(g, TYPE_I64, 0, 1, &(int64_t){attr_int(op, "value_int", 0)});
+        return make_scalar(g, TYPE_I64, &(int64_t){attr_int(op, "value_int", 0)});
     if (attr_present(op, "value_floats")) {
         const struct floats list = attr_floats(op, "value_floats");
-        return copy_to_constant(g, TYPE_F32, 1, list.count, list.items);
+        return make_vector(g, TYPE_F32, list.count, list.items, TYPE_F32);
     }
     if (attr_present(op, "value_ints")) {
         const struct ints list = attr_ints(op, "value_ints");
-        return copy_to_constant(g, TYPE_I64, 1, list.count, list.items);
+        return make_vector(g, TYPE_I64, list.count, list.items, TYPE_I64);
     }
     /* Reading the file has made it dense. */
     if (attr_present(op, "sparse_value"))
@@ -54,14 +48,12 @@ static struct value *lower_constant_of_shape(struct graph *g, struct op *op)
         fill = expr_const(g, value->type, scalar_load(value->type, value->data, 0));
     }
     const struct shape shape = shape_from_list(op, op_indices(op, 0));
-    const struct nest map = map_begin(op, &shape);
-    return nest_store(g, &map, fill);
+    return filled_with(op, &shape, fill);
 }
 
 static struct value *lower_eye_like(struct graph *g, struct op *op)
 {
-    op_expect_rank(op, 0, 2, 2);
-    const struct value *x = op_input(op, 0);
+    const struct value *x = op_expect_rank(op, 0, 2, 2);
     const struct nest map = map_begin(op, &x->shape);
     const expr diagonal = expr_offset(g, map.at[0], attr_size(op, "k", INT32_MIN, 0));
     const enum dtype type = attr_type(op, "dtype", x->type);
@@ -92,8 +84,8 @@ static struct value *lower_shape(struct graph *g, struct op *op)
 
 static struct value *lower_size(struct graph *g, struct op *op)
 {
-    const struct nest map = map_begin(op, &(struct shape){0});
-    return nest_store_as(g, &map, TYPE_I64, shape_size(g, &op_input(op, 0)->shape));
+    const expr size = shape_size(g, &op_input(op, 0)->shape);
+    return filled_with(op, &(struct shape){0}, expr_cast(g, TYPE_I64, size));
 }
 
 /* The integer that a number was converted from, or NULL. */
@@ -113,6 +105,7 @@ static expr as_integer(struct graph *g, expr x)
 static expr count_range(struct op *op, expr start, expr limit, expr delta)
 {
     struct graph *g = op->g;
+    const expr given[] = {start, limit, delta};
     const expr first = as_integer(g, start);
     const expr end = as_integer(g, limit);
     const expr step = as_integer(g, delta);
@@ -121,12 +114,9 @@ static expr count_range(struct op *op, expr start, expr limit, expr delta)
         const expr count = expr_cast(g, TYPE_I64, expr_unary(g, OP_CEIL, divide(g, length, delta)));
         return expr_cast(g, TYPE_INDEX, count);
     }
-    const expr floats[] = {start, limit, delta};
-    for (int i = 0; i < COUNT_OF(floats); i++) {
-        const expr whole = as_integer(g, floats[i]);
-        op_require(op, expr_equal(g, expr_cast(g, TYPE_I64, floats[i]), whole),
+    for (int i = 0; i < COUNT_OF(given); i++)
+        op_require(op, expr_equal(g, expr_cast(g, TYPE_I64, given[i]), as_integer(g, given[i])),
                    "input %d is too large for its type to hold exactly", i);
-    }
     const expr length = expr_cast(g, TYPE_INDEX, expr_sub(g, end, first));
     return expr_ceil_div(g, length, expr_cast(g, TYPE_INDEX, step));
 }

@@ -55,8 +55,8 @@ static struct value *lower_det(struct graph *g, struct op *op)
                                        "the numbers of rows and columns");
     const struct shape flat = {3, {shape_size(g, &batch), size, size}};
     struct value *a = convert_value(op, reshape_value(op, x, &flat), dtype_for_arithmetic(x->type));
-    const struct nest map = map_begin(op, &(struct shape){1, {flat.dims[0]}});
-    struct value *product = nest_store(g, &map, expr_number(g, a->type, 1));
+    struct value *product =
+        filled_with(op, &(struct shape){1, {flat.dims[0]}}, expr_number(g, a->type, 1));
 
     struct loop *loop = loop_begin(g, size);
     const expr k = loop_counter(loop);

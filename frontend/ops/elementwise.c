@@ -3,9 +3,10 @@
 
 #include <math.h>
 
+/* Flags beside the expr_op in a row's variant. */
 enum {
-    /* A flag beside an expr_op: a > b is b < a. */
-    SWAPPED = 1 << 8
+    SWAPPED = 1 << 8, /* a > b is b < a */
+    AVERAGED = 1 << 9
 };
 
 /* A map over the broadcast shape of all the inputs, and each input's element. */
@@ -86,18 +87,12 @@ static struct value *lower_is_inf(struct graph *g, struct op *op)
     return nest_store(g, &in.map, found);
 }
 
-static struct value *combine_two(struct op *op, int how)
-{
-    const struct operands in = load_alike_operands(op);
-    const int first = how & SWAPPED ? 1 : 0;
-    return nest_store(op->g, &in.map,
-                      expr_binary(op->g, how & ~SWAPPED, in.x[first], in.x[1 - first]));
-}
-
 static struct value *lower_binary(struct graph *g, struct op *op)
 {
-    (void)g;
-    return combine_two(op, op->variant);
+    const struct operands in = load_alike_operands(op);
+    const int first = op->variant & SWAPPED ? 1 : 0;
+    return nest_store(g, &in.map,
+                      expr_binary(g, op->variant & ~SWAPPED, in.x[first], in.x[1 - first]));
 }
 
 /* The remainder that has the divisor's sign, also where it is zero. */
@@ -115,16 +110,19 @@ static struct value *lower_mod(struct graph *g, struct op *op)
 {
     const enum dtype type = op_input(op, 0)->type;
     const bool truncates = attr_flag(op, "fmod", false);
-    if (truncates || !dtype_is_float(type))
-        return combine_two(op, truncates ? OP_REM : OP_FLOOR_MOD);
     const struct operands in = load_alike_operands(op);
+    if (truncates || !dtype_is_float(type))
+        return nest_store(g, &in.map,
+                          expr_binary(g, truncates ? OP_REM : OP_FLOOR_MOD, in.x[0], in.x[1]));
     const expr rest = floored_remainder(g, widen(g, in.x[0]), widen(g, in.x[1]));
     return nest_store_as(g, &in.map, type, rest);
 }
 
 /* The IR shifts only unsigned numbers. A negative count becomes one beyond the width. */
-static expr shift_signed(struct graph *g, enum expr_op how, expr x, expr count)
+static expr shift(struct graph *g, enum expr_op how, expr x, expr count)
 {
+    if (dtype_is_unsigned(x->type))
+        return expr_binary(g, how, x, count);
     const enum dtype type = x->type - TYPE_I8 + TYPE_U8;
     /* Inverting a negative number before and after fills it with ones from the left. */
     const expr is_inverted =
@@ -139,10 +137,8 @@ static struct value *lower_bit_shift(struct graph *g, struct op *op)
     attr_expect(op, "direction");
     const enum expr_op how =
         attr_choice(op, "direction", "LEFT|RIGHT") == 1 ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT;
-    if (dtype_is_unsigned(op_input(op, 0)->type))
-        return combine_two(op, how);
     const struct operands in = load_alike_operands(op);
-    return nest_store(g, &in.map, shift_signed(g, how, in.x[0], in.x[1]));
+    return nest_store(g, &in.map, shift(g, how, in.x[0], in.x[1]));
 }
 
 /* Exact, by squaring. Only 0, 1 and -1 survive an exponent beyond six bits or below zero. */
@@ -199,16 +195,10 @@ static expr fold(struct graph *g, enum expr_op how, const expr *x, int count)
 static struct value *lower_variadic(struct graph *g, struct op *op)
 {
     const struct operands in = load_alike_operands(op);
-    const expr result = fold(g, op->variant, in.x, op->input_count);
+    expr result = fold(g, op->variant & ~AVERAGED, in.x, op->input_count);
+    if (op->variant & AVERAGED)
+        result = divide(g, result, expr_index(g, op->input_count));
     return nest_store_as(g, &in.map, in.x[0]->type, result);
-}
-
-static struct value *lower_mean(struct graph *g, struct op *op)
-{
-    const struct operands in = load_alike_operands(op);
-    const expr sum = fold(g, OP_ADD, in.x, op->input_count);
-    const expr mean = divide(g, sum, expr_index(g, op->input_count));
-    return nest_store_as(g, &in.map, in.x[0]->type, mean);
 }
 
 static struct value *lower_where(struct graph *g, struct op *op)
@@ -251,7 +241,7 @@ const struct op_row elementwise_ops[] = {
     {"Log", 6, 1, 1, FLOATS, lower_unary, OP_LOG},
     {"Log1p", 29, 1, 1, FLOATS, lower_unary, OP_LOG1P},
     {"Max", 6, 1, VARIADIC, NUMBERS, lower_variadic, OP_MAX},
-    {"Mean", 6, 1, VARIADIC, FLOATS, lower_mean, 0},
+    {"Mean", 6, 1, VARIADIC, FLOATS, lower_variadic, OP_ADD | AVERAGED},
     {"Min", 6, 1, VARIADIC, NUMBERS, lower_variadic, OP_MIN},
     {"Mod", 10, 2, 2, NUMBERS, lower_mod, 0},
     {"Mul", 6, 2, 2, NUMBERS, lower_binary, OP_MUL},

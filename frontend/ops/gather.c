@@ -6,10 +6,7 @@ static struct value *lower_gather(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     struct value *indices = op_input_of(op, 1, SIGNED);
     const int axis = attr_axis(op, 0, x->shape.rank);
-    const struct shape after = shape_between(&x->shape, axis + 1, x->shape.rank);
-    struct shape shape = shape_between(&x->shape, 0, axis);
-    shape_extend(op, &shape, &indices->shape);
-    shape_extend(op, &shape, &after);
+    const struct shape shape = shape_spliced(op, &x->shape, axis, axis + 1, &indices->shape);
     const struct nest map = map_begin(op, &shape);
     const expr uses = shape_size(g, &indices->shape);
     /* A single known index is checked before the run instead of during it. */
@@ -17,8 +14,8 @@ static struct value *lower_gather(struct graph *g, struct op *op)
     const expr index = known ? known : expr_load(g, indices, map.at + axis);
     struct nest source = map;
     source.at[axis] = op_data_index(op, index, x->shape.dims[axis], uses);
-    for (int d = 0; d < after.rank; d++)
-        source.at[axis + 1 + d] = map.at[axis + indices->shape.rank + d];
+    for (int d = axis + 1; d < x->shape.rank; d++)
+        source.at[d] = map.at[d + indices->shape.rank - 1];
     return nest_store(g, &map, expr_load(g, x, source.at));
 }
 
@@ -55,10 +52,9 @@ static struct value *lower_gather_nd(struct graph *g, struct op *op)
     shape_extend(op, &shape, &slice);
     const struct nest map = map_begin(op, &shape);
     struct nest source = map;
-    struct nest entry = map;
     for (int d = (int)batch; d < addressed; d++) {
-        entry.at[outer] = expr_index(g, d - batch);
-        source.at[d] = op_data_index(op, expr_load(g, indices, entry.at), x->shape.dims[d], uses);
+        const expr index = load_along(g, indices, &map, outer, expr_index(g, d - batch));
+        source.at[d] = op_data_index(op, index, x->shape.dims[d], uses);
     }
     for (int d = 0; d < slice.rank; d++)
         source.at[addressed + d] = map.at[outer + d];

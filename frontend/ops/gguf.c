@@ -1,6 +1,6 @@
 /* DequantizePacked: the block formats of GGUF. Each is a formula for one element of a block, so a
  * product unpacks its weights as it reads them. */
-#include "frontend/lowering/op.h"
+#include "frontend/ops/common/tables.h"
 
 #include <string.h>
 
@@ -85,14 +85,9 @@ static expr signed_byte(const struct block *b, int offset, expr index)
     return expr_cast(b->g, TYPE_I8, byte_at(b, offset, index));
 }
 
-static expr look_up(const struct block *b, const int8_t levels[16], expr code)
+static expr level_of(const struct block *b, const int8_t levels[16], expr code)
 {
-    struct graph *g = b->g;
-    struct value *table =
-        graph_add_constant(g, TYPE_I8, &(struct shape){1, {expr_index(g, 16)}}, levels);
-    const expr index =
-        clamp(g, expr_cast(g, TYPE_INDEX, code), expr_index(g, 0), expr_index(g, 15));
-    return expr_load(g, table, &index);
+    return look_up(b->g, make_vector(b->g, TYPE_I8, 16, levels, TYPE_I8), code);
 }
 
 static expr nibble(const struct block *b, int offset)
@@ -200,14 +195,14 @@ static const int8_t iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
 
 static expr iq4_nl(const struct block *b)
 {
-    return scaled(b, half_at(b, 0), look_up(b, iq4_levels, nibble(b, 2)), 0);
+    return scaled(b, half_at(b, 0), level_of(b, iq4_levels, nibble(b, 2)), 0);
 }
 
 static expr iq4_xs(const struct block *b)
 {
     const expr scale =
         split_field(b, (struct fields){4, 4, 1}, (struct fields){2, 2, 1}, quotient(b, b->n, 32));
-    return scaled(b, scaled(b, half_at(b, 0), scale, 32), look_up(b, iq4_levels, nibble(b, 8)), 0);
+    return scaled(b, scaled(b, half_at(b, 0), scale, 32), level_of(b, iq4_levels, nibble(b, 8)), 0);
 }
 
 /* A byte is a fraction in base 3. There are three runs, of 32, 16 and 4 bytes. */
@@ -248,7 +243,7 @@ static expr mxfp4(const struct block *b)
     const expr e = byte_at(b, 0, expr_index(g, 0));
     const expr normal = times(g, expr_sub(g, e, number_like(g, e, 1)), 1 << 23);
     const expr bits = expr_select(g, at_least(g, e, 2), normal, times(g, plus(g, e, 1), 1 << 21));
-    return scaled(b, expr_bitcast(g, TYPE_F32, bits), look_up(b, fp4_levels, nibble(b, 1)), 0);
+    return scaled(b, expr_bitcast(g, TYPE_F32, bits), level_of(b, fp4_levels, nibble(b, 1)), 0);
 }
 
 /* Each 16 elements have a scale with four bits of exponent and three of fraction. */
@@ -261,7 +256,7 @@ static expr nvfp4(const struct block *b)
     expr steps = expr_select(g, equals(g, exponent, 0), times(g, fraction, 2),
                              expr_binary(g, OP_SHIFT_LEFT, plus(g, fraction, 8), exponent));
     steps = zero_unless(g, expr_not(g, equals(g, e, 127)), steps);
-    const expr level = look_up(b, fp4_levels, field(b, (struct fields){4, 4, 8}, b->n));
+    const expr level = level_of(b, fp4_levels, field(b, (struct fields){4, 4, 8}, b->n));
     return scaled(b, scaled(b, expr_number(g, TYPE_F32, 1.0 / 2048), steps, 0), level, 0);
 }
 

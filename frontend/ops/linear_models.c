@@ -64,9 +64,9 @@ static struct value *distances(struct op *op, struct value *a, struct value *b, 
 static struct value *lower_distances(struct graph *g, struct op *op)
 {
     (void)g;
-    op_expect_rank(op, 0, 2, 2);
+    struct value *a = op_expect_rank(op, 0, 2, 2);
     op_expect_rank(op, 1, 2, 2);
-    return distances(op, op_input(op, 0), op_input_alike(op, 1),
+    return distances(op, a, op_input_alike(op, 1),
                      attr_choice(op, "metric", "sqeuclidean|euclidean") == 0);
 }
 
@@ -253,14 +253,12 @@ static struct value *lower_svm_classifier(struct graph *g, struct op *op)
     if (count < 2)
         op_refuse(op, "support vectors need at least two classes");
     struct value *decisions = decide_pairs(op, count);
-    if (has_chances)
-        op_set_output(
-            op, 1, finish_scores(op, couple_chances(op, pairwise_chances(op, decisions, count))));
-    else if (count == 2)
-        op_set_output(op, 1,
-                      finish_pair(op, decisions, read_transform(op) == TRANSFORM_NONE ? 0 : 1));
+    struct value *scores =
+        has_chances ? couple_chances(op, pairwise_chances(op, decisions, count)) : decisions;
+    if (count == 2 && !has_chances)
+        op_set_output(op, 1, finish_pair(op, scores, read_transform(op) == TRANSFORM_NONE ? 0 : 1));
     else
-        op_set_output(op, 1, finish_scores(op, decisions));
+        op_set_output(op, 1, finish_scores(op, scores));
     return name_classes(op, classes, best_columns(op, count_votes(op, decisions, count)));
 }
 

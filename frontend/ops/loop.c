@@ -208,8 +208,7 @@ static void take_results(struct op *op, struct loop_body *body, struct value **r
         list_push(arena, &body->stacks[i], *results++);
 }
 
-/* All the iterations that are left. False if they change a rank, or what kind of thing is carried.
- */
+/* All the iterations that are left. False if they change a rank, or the kind of what is carried. */
 static bool try_rest(struct op *op, struct loop_body *body)
 {
     for (int i = 0; i < body->carried_count; i++) {

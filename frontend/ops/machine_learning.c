@@ -8,12 +8,11 @@
 
 static struct value *lower_array_feature_extractor(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 1, MAX_RANK);
     struct value *indices = op_input_of(op, 1, SIGNED);
-    op_expect_rank(op, 0, 1, MAX_RANK);
     /* A vector is taken as one row. */
     if (x->shape.rank == 1)
-        x = reshape_value(op, x, &(struct shape){2, {expr_index(g, 1), x->shape.dims[0]}});
+        x = add_dimension(op, x, 0);
     const int last = x->shape.rank - 1;
     const struct nest map = map_resized(op, x, last, shape_size(g, &indices->shape));
     const struct position entry = shape_unflatten(g, &indices->shape, map.at[last]);
@@ -82,8 +81,7 @@ static struct value *lower_normalizer(struct graph *g, struct op *op)
     };
     struct value *x = op_expect_rank(op, 0, 1, 2);
     const int kind = attr_choice(op, "norm", "MAX|L1|L2");
-    const struct nest row =
-        nest_across(g, NODE_REDUCE, &x->shape, axes_between(x->shape.rank - 1, x->shape.rank));
+    const struct nest row = nest_along(g, NODE_REDUCE, &x->shape, x->shape.rank - 1);
     const expr element = expr_cast(g, TYPE_F32, expr_load(g, x, row.at));
     const expr terms[] = {
         expr_select(g, is_nan(g, element), number_like(g, element, -INFINITY), element),
@@ -108,8 +106,7 @@ static struct value *lower_feature_vectorizer(struct graph *g, struct op *op)
                                    {size_between(g, &x->shape, 0, first),
                                     size_between(g, &x->shape, first, x->shape.rank)}};
         x = reshape_value(op, x, &flat);
-        const struct nest map =
-            map_begin(op, &(struct shape){2, {flat.dims[0], expr_index(g, widths.items[i])}});
+        const struct nest map = map_resized(op, x, 1, expr_index(g, widths.items[i]));
         const expr element = expr_cast(g, TYPE_F32, expr_load(g, x, map.at));
         parts[i] =
             nest_store(g, &map, zero_unless(g, expr_less(g, map.at[1], flat.dims[1]), element));

@@ -2,7 +2,7 @@
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
-#include "frontend/ops/common/selection.h"
+#include <string.h>
 
 static struct value *add_optional(struct op *op, struct value *x, int i)
 {
@@ -40,8 +40,7 @@ static struct value *lower_gemm_gelu(struct graph *g, struct op *op)
 /* The second half of the last dimension gates the first. */
 static struct value *lower_split_gelu(struct graph *g, struct op *op)
 {
-    op_expect_rank(op, 0, 1, MAX_RANK);
-    struct value *x = add_optional(op, op_input(op, 0), 1);
+    struct value *x = add_optional(op, op_expect_rank(op, 0, 1, MAX_RANK), 1);
     const int last = x->shape.rank - 1;
     const expr half = op_divide_exactly(op, x->shape.dims[last], expr_index(g, 2), "the features");
     struct value *gate = gelu(op, take_range(op, x, last, half, half), EXACT);
@@ -98,8 +97,8 @@ static struct value *lower_skip_norm(struct graph *g, struct op *op)
 {
     (void)g;
     const bool centred = op->variant == CENTRED;
-    op_expect_rank(op, 0, 1, MAX_RANK);
-    struct value *sum = add_optional(op, add_optional(op, op_input(op, 0), 1), centred ? 4 : 3);
+    struct value *x = op_expect_rank(op, 0, 1, MAX_RANK);
+    struct value *sum = add_optional(op, add_optional(op, x, 1), centred ? 4 : 3);
     op_set_output(op, 3, sum);
     if (!centred && (op_wants_output(op, 1) || op_wants_output(op, 2))) {
         struct value *inverse = inverse_root_mean_square(op, sum, sum->shape.rank - 1, 1e-12F);
@@ -149,10 +148,9 @@ static struct value *add_to_picture(struct op *op, struct value *x, int i, bool 
 static struct value *lower_group_norm(struct graph *g, struct op *op)
 {
     (void)g;
-    op_expect_rank(op, 0, 3, MAX_RANK);
+    struct value *x = op_expect_rank(op, 0, 3, MAX_RANK);
     const bool is_last = attr_flag(op, "channels_last", true);
-    struct value *sum =
-        add_to_picture(op, add_to_picture(op, op_input(op, 0), 3, is_last), 4, is_last);
+    struct value *sum = add_to_picture(op, add_to_picture(op, x, 3, is_last), 4, is_last);
     op_set_output(op, 1, sum);
     const struct delegation norm = {
         .name = "GroupNormalization",
@@ -200,9 +198,8 @@ static struct value *count_tokens(struct graph *g, struct op *op, const struct s
 
 static struct value *lower_embed_norm(struct graph *g, struct op *op)
 {
-    const struct shape *tokens = &op_input(op, 0)->shape;
+    const struct shape *tokens = &op_expect_rank(op, 0, 2, 2)->shape;
     const struct value *words = op_input_of(op, 2, FLOATS);
-    op_expect_rank(op, 0, 2, 2);
     op_expect_rank(op, 2, 2, 2);
     /* It only tells shape inference whether the second output is wanted. */
     attr_ignore(op, "mask_index_type");
@@ -301,17 +298,12 @@ static struct value *lower_fused_matmul(struct graph *g, struct op *op)
     return activate(op, nest_store_as(g, &map, a->type, y));
 }
 
-enum product {
-    CONV,
-    GEMM
-};
-
 static struct value *lower_fused_product(struct graph *g, struct op *op)
 {
     (void)g;
+    const char *name = op->proto->op_type + strlen("Fused");
     const int count = op_has_input(op, 2) ? 3 : 2;
-    struct value *product =
-        lower_as(op, op->variant == CONV ? "Conv" : "Gemm", NEWEST_OPSET, op->inputs, count);
+    struct value *product = lower_as(op, name, NEWEST_OPSET, op->inputs, count);
     return activate(op, add_optional(op, product, 3));
 }
 
@@ -323,10 +315,9 @@ enum filter_order {
 static struct value *lower_nhwc_conv(struct graph *g, struct op *op)
 {
     (void)g;
-    op_expect_rank(op, 0, 3, MAX_RANK);
-    op_expect_rank(op, 1, 3, MAX_RANK);
-    struct value *filter = op_input(op, 1);
-    struct value *inputs[] = {channels_first(op, op_input(op, 0)),
+    struct value *x = op_expect_rank(op, 0, 3, MAX_RANK);
+    struct value *filter = op_expect_rank(op, 1, 3, MAX_RANK);
+    struct value *inputs[] = {channels_first(op, x),
                               op->variant == CHANNELS_LAST ? channels_first(op, filter) : filter,
                               op_optional_input(op, 2, ANY_TYPE)};
     struct value *y = lower_as(op, "Conv", NEWEST_OPSET, inputs, inputs[2] ? 3 : 2);
@@ -338,7 +329,7 @@ static struct value *lower_unfold(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const int axis = op_axis(op, attr_int(op, "dim", -1), x->shape.rank);
-    const expr size = expr_index(g, attr_size(op, "size", 1, 0));
+    const expr size = attr_count(op, "size");
     const expr step = expr_index(g, attr_size(op, "step", 1, 1));
     const expr spare = expr_sub(g, x->shape.dims[axis], size);
     op_require(op, at_least(g, spare, 0), "the window is longer than the dimension");
@@ -370,8 +361,8 @@ const struct op_row microsoft_ops[] = {
     {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, SIGNED, lower_embed_norm, 0},
     {"com.microsoft.ExpandDims", 1, 2, 2, ANY_TYPE, lower_expand_dims, 0},
     {"com.microsoft.FastGelu", 1, 1, 2, FLOATS, lower_gelu, FAST},
-    {"com.microsoft.FusedConv", 1, 2, 4, FLOATS, lower_fused_product, CONV},
-    {"com.microsoft.FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, GEMM},
+    {"com.microsoft.FusedConv", 1, 2, 4, FLOATS, lower_fused_product, 0},
+    {"com.microsoft.FusedGemm", 1, 2, 3, FLOATS, lower_fused_product, 0},
     {"com.microsoft.FusedMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
     {"com.microsoft.FusedMatMulActivation", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
     {"com.microsoft.GatherND", 1, 2, 2, ANY_TYPE, lower_adopted, 11},

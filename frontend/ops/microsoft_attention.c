@@ -2,7 +2,6 @@
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/quantisation.h"
-#include "frontend/ops/common/selection.h"
 
 #include <float.h>
 
@@ -67,11 +66,11 @@ static struct value *write_tokens(struct op *op, const struct attention *a, enum
     op_require(op, expr_within(g, a->past_length, expr_offset(g, spare, 1)),
                "past_sequence_length leaves no room for the new tokens in the past's buffer");
     const struct nest map = map_begin(op, &past->shape);
-    struct nest later = map;
-    later.at[TOKEN] = expr_sub(g, map.at[TOKEN], a->past_length);
-    const expr is_new = expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]);
-    return nest_store(
-        g, &map, expr_select(g, is_new, expr_load(g, fresh, later.at), expr_load(g, past, map.at)));
+    const expr token = expr_sub(g, map.at[TOKEN], a->past_length);
+    const expr is_new = expr_within(g, token, fresh->shape.dims[TOKEN]);
+    const expr old = expr_load(g, past, map.at);
+    return nest_store(g, &map,
+                      expr_select(g, is_new, load_along(g, fresh, &map, TOKEN, token), old));
 }
 
 /* Beams are followed only in a step of one token, after the prompt. */
@@ -234,7 +233,7 @@ static struct value *attend_to_product(struct op *op, struct value *packed)
     read_widths(op, packed->shape.dims[2], widths);
     take_parts(op, packed, widths, a.parts);
     for (int p = 0; p < PARTS; p++) {
-        a.parts[p] = split_heads(op, a.parts[p], read_count(op, "num_heads"));
+        a.parts[p] = split_heads(op, a.parts[p], attr_count(op, "num_heads"));
         if (p != QUERIES && op_has_input(op, 4))
             a.pasts[p] = half_of_past(op, p - KEYS);
     }
@@ -248,9 +247,8 @@ static struct value *attend_to_product(struct op *op, struct value *packed)
 static struct value *lower_attention(struct graph *g, struct op *op)
 {
     (void)g;
-    op_expect_rank(op, 0, 3, 3);
-    op_expect_rank(op, 1, 2, 2);
-    return attend_to_product(op, delegate_plain(op, "MatMul", op_input(op, 0), op_input(op, 1)));
+    struct value *x = op_expect_rank(op, 0, 3, 3);
+    return attend_to_product(op, delegate_plain(op, "MatMul", x, op_expect_rank(op, 1, 2, 2)));
 }
 
 static struct value *lower_quantised_attention(struct graph *g, struct op *op)
@@ -280,7 +278,7 @@ static void unpack_heads(struct op *op, enum part first, struct value **parts)
     struct value *packed = op_input_alike(op, first);
     op_expect_rank(op, first, 5, 5);
     const expr *dims = packed->shape.dims;
-    op_require_equal(op, dims[2], read_count(op, "num_heads"), "the numbers of heads");
+    op_require_equal(op, dims[2], attr_count(op, "num_heads"), "the numbers of heads");
     op_require(op, equals(g, dims[3], PARTS - first), "dimension 3 of input %d must be %d", first,
                PARTS - first);
     const struct shape merged = {3, {dims[0], dims[1], expr_mul(g, dims[2], dims[4])}};
@@ -310,7 +308,7 @@ static void find_parts(struct op *op, struct value **parts)
 static void read_multi_head(struct op *op, int bias, struct value **parts)
 {
     struct graph *g = op->g;
-    const expr heads = read_count(op, "num_heads");
+    const expr heads = attr_count(op, "num_heads");
     find_parts(op, parts);
     expr widths[PARTS];
     for (int p = 0; p < PARTS; p++) {

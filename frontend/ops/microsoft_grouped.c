@@ -1,6 +1,5 @@
 /* ONNX Runtime's GroupQueryAttention, and the rotary embedding that it may apply itself. */
 #include "frontend/ops/common/attention.h"
-#include "frontend/ops/common/selection.h"
 
 /* [batch, token] positions that count up from `starts`, which is stretched over the batch. */
 static struct value *count_positions(struct op *op, const struct value *x, struct value *starts)
@@ -31,10 +30,8 @@ static struct cache read_cache(struct op *op, struct value *const *parts)
     const expr total = op_index(op, 6);
     const expr fresh = query->shape.dims[TOKEN];
     expr room = expr_index(g, 0);
-    if (op_has_input(op, 3) || op_has_input(op, 4)) {
-        op_expect_rank(op, 3, 4, 4);
-        room = op_input(op, 3)->shape.dims[TOKEN];
-    }
+    if (op_has_input(op, 3) || op_has_input(op, 4))
+        room = op_expect_rank(op, 3, 4, 4)->shape.dims[TOKEN];
     op_require(op, expr_or(g, expr_equal(g, keys, fresh), equals(g, keys, 0)),
                "there must be one new key for each query, or none at all");
     const expr reused = expr_sub(g, fresh, keys);
@@ -48,7 +45,7 @@ static struct cache read_cache(struct op *op, struct value *const *parts)
                      "the numbers of lengths and batch entries");
     cache.lasts = reshape_value(op, lengths, &batch);
     const struct nest map = map_begin(op, &batch);
-    const expr last = expr_cast(g, TYPE_INDEX, expr_load(g, cache.lasts, map.at));
+    const expr last = load_place(g, cache.lasts, map.at);
     const expr before =
         zero_unless(g, expr_less(g, fresh, total), expr_sub(g, expr_offset(g, last, 1), fresh));
     const expr limit = expr_offset(g, expr_sub(g, total, fresh), 1);
@@ -64,10 +61,9 @@ static struct value *update_cache(struct op *op, const struct cache *cache, int 
     struct graph *g = op->g;
     const struct nest map = map_resized(op, fresh, TOKEN, cache->length);
     const expr start = expr_add(g, load_place(g, cache->starts, map.at), cache->reused);
-    struct nest later = map;
-    later.at[TOKEN] = expr_sub(g, map.at[TOKEN], start);
-    expr element = zero_unless(g, expr_within(g, later.at[TOKEN], fresh->shape.dims[TOKEN]),
-                               expr_load(g, fresh, later.at));
+    const expr token = expr_sub(g, map.at[TOKEN], start);
+    expr element = zero_unless(g, expr_within(g, token, fresh->shape.dims[TOKEN]),
+                               load_along(g, fresh, &map, TOKEN, token));
     if (op_has_input(op, 3)) {
         struct shape shape = map.shape;
         shape.dims[TOKEN] = op_input(op, 3)->shape.dims[TOKEN];
@@ -103,9 +99,7 @@ static struct value *widen_bias(struct op *op, const struct cache *cache)
     if (expr_is(width, 1))
         return bias;
     op_require(op, expr_less_equal(g, cache->total, width), "the bias must cover the total length");
-    const struct nest map = map_resized(op, bias, KEY, cache->length);
-    return nest_store(g, &map,
-                      zero_unless(g, expr_less(g, map.at[KEY], width), expr_load(g, bias, map.at)));
+    return pad_with_zeros(op, bias, KEY, cache->length);
 }
 
 /* Output 3 is the scores before or after the softmax, with 0 for a hidden key. */
@@ -127,9 +121,9 @@ static void show_scores(struct op *op, const struct cache *cache, struct value *
 static void read_grouped(struct op *op, struct value **parts)
 {
     struct graph *g = op->g;
-    const expr shared = read_count(op, "kv_num_heads");
-    const expr heads[] = {read_count(op, "num_heads"), shared, shared};
-    op_expect_rank(op, 0, 3, 3);
+    const expr shared = attr_count(op, "kv_num_heads");
+    const expr heads[] = {attr_count(op, "num_heads"), shared, shared};
+    struct value *packed = op_expect_rank(op, 0, 3, 3);
     if (op_has_input(op, KEYS) || op_has_input(op, VALUES)) {
         for (int p = 0; p < PARTS; p++) {
             op_expect_rank(op, p, 3, 3);
@@ -139,10 +133,9 @@ static void read_grouped(struct op *op, struct value **parts)
                          "the numbers of new keys and values");
     } else {
         const expr all = expr_add(g, heads[QUERIES], expr_scale(g, shared, 2));
-        const expr size = expr_floor_div(g, op_input(op, 0)->shape.dims[2], all);
+        const expr size = expr_floor_div(g, packed->shape.dims[2], all);
         const expr width = expr_mul(g, shared, size);
-        take_parts(op, op_input(op, 0), (expr[]){expr_mul(g, heads[QUERIES], size), width, width},
-                   parts);
+        take_parts(op, packed, (expr[]){expr_mul(g, heads[QUERIES], size), width, width}, parts);
     }
     for (int p = 0; p < PARTS; p++)
         parts[p] = split_heads(op, parts[p], heads[p]);
@@ -227,9 +220,8 @@ static struct value *lower_grouped(struct graph *g, struct op *op)
 /* Positions of rank 0 or 1 are one number: that of the first token. */
 static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 3, 4);
     struct value *positions = op_input_of(op, 1, SIGNED);
-    op_expect_rank(op, 0, 3, 4);
     op_expect_rank(op, 1, 0, 2);
     op_expect_rank(op, 2, 2, 2);
     attr_only(op, "is_packed_batching", 0);
@@ -241,7 +233,7 @@ static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
     op_require(op, at_least(g, rotated, 1), "the tables of cosines and sines are empty");
     if (x->shape.rank == 3)
         x = split_heads(op, x,
-                        heads || part ? read_count(op, "num_heads")
+                        heads || part ? attr_count(op, "num_heads")
                                       : expr_floor_div(g, x->shape.dims[2], rotated));
     op_require_equal(op, part ? expr_index(g, part) : x->shape.dims[FEATURE], rotated,
                      "the rotated features and twice the tables' width");

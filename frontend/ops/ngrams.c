@@ -36,8 +36,7 @@ static void add_gram(struct op *op, struct vocabulary *v, int64_t column, const 
         v->tokens[column * v->longest + i] = tokens[i];
 }
 
-/* The pool lists the 1-grams, then the 2-grams, and so on; 'ngram_counts' says where each starts.
- */
+/* The pool lists the 1-grams, then the 2-grams, and so on. 'ngram_counts' has their starts. */
 static struct vocabulary read_vocabulary(struct op *op)
 {
     struct arena *arena = op->g->arena;
@@ -109,12 +108,11 @@ enum weighting {
 
 static struct value *lower_tf_idf(struct graph *g, struct op *op)
 {
-    op_expect_rank(op, 0, 1, 2);
+    struct shape shape = op_expect_rank(op, 0, 1, 2)->shape;
     attr_expect(op, "mode");
     const enum weighting weighting = attr_choice(op, "mode", "TF|IDF|TFIDF");
     const struct vocabulary v = read_vocabulary(op);
     const struct shape columns = {1, {expr_index(g, v.columns)}};
-    struct shape shape = op_input(op, 0)->shape;
     shape.dims[shape.rank - 1] = columns.dims[0];
     const struct nest nest = nest_begin(op, NODE_REDUCE, &shape);
     expr y = expr_cast(g, TYPE_F32, count_matches(op, &nest, &v));

@@ -165,11 +165,10 @@ static struct value *lower_group_norm(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 2, MAX_RANK);
     const expr channels = x->shape.dims[1];
-    const expr groups = expr_index(g, attr_size(op, "num_groups", 1, 0));
+    const expr groups = attr_count(op, "num_groups");
     const expr members = op_divide_exactly(op, channels, groups, "the channels");
-    const struct shape spatial = shape_between(&x->shape, 2, x->shape.rank);
-    struct shape grouped = {3, {x->shape.dims[0], groups, members}};
-    shape_extend(op, &grouped, &spatial);
+    const struct shape grouped =
+        shape_spliced(op, &x->shape, 1, 2, &(struct shape){2, {groups, members}});
     const struct nest row = nest_across(g, NODE_REDUCE, &grouped, axes_between(2, grouped.rank));
     struct position at = {{row.at[0], expr_add(g, expr_mul(g, row.at[1], members), row.at[2])}};
     for (int d = 2; d < x->shape.rank; d++)
@@ -284,13 +283,11 @@ static struct value *lower_lrn(struct graph *g, struct op *op)
     const int64_t size = attr_size(op, "size", 1, 0);
     const struct nest nest = nest_begin(op, NODE_REDUCE, &x->shape);
     const expr tap = node_add_inner(g, nest.node, expr_index(g, size));
-    struct nest near = nest;
-    near.at[1] = expr_offset(g, expr_add(g, nest.at[1], tap), -((size - 1) / 2));
-    const expr neighbour = load_wide(g, x, near.at);
-    const expr square =
-        expr_select(g, expr_within(g, near.at[1], x->shape.dims[1]),
-                    expr_mul(g, neighbour, neighbour), number_like(g, neighbour, 0));
-    const expr sum = nest_sum(g, &nest, square);
+    const expr near = expr_offset(g, expr_add(g, nest.at[1], tap), -((size - 1) / 2));
+    const expr neighbour = widen(g, load_along(g, x, &nest, 1, near));
+    const expr square = expr_mul(g, neighbour, neighbour);
+    const expr sum =
+        nest_sum(g, &nest, zero_unless(g, expr_within(g, near, x->shape.dims[1]), square));
     const expr energy = plus(g, times(g, sum, attr_float(op, "alpha", 1e-4F) / (double)size),
                              attr_float(op, "bias", 1));
     const expr damping =

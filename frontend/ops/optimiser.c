@@ -12,7 +12,7 @@ struct descent {
     expr step;
     expr x;
     expr gradient;
-    expr states[MAX_STATES];
+    expr *states;
 };
 
 static expr blend(struct graph *g, expr old, expr fresh, double kept)
@@ -102,8 +102,7 @@ static struct value *update_tensor(struct graph *g, struct op *op, int i, int co
         others[n] = widen(g, broadcast_load(op, other, &map.shape, map.at));
     }
     d.gradient = expr_add(g, times(g, d.x, attr_float(op, "norm_coefficient", 0)), others[0]);
-    for (int s = 0; s < rule->states; s++)
-        d.states[s] = others[1 + s];
+    d.states = others + 1;
     rule->update(g, op, &d);
     for (int s = 0; s < rule->states; s++)
         op_set_output(op, (1 + s) * count + i, nest_store_as(g, &map, x->type, d.states[s]));

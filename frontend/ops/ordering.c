@@ -1,7 +1,7 @@
 /* Operators that run along an axis in order, sort it, or keep some of it. */
+#include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/selection.h"
 
-#include "frontend/ops/common/pieces.h"
 #include "ir/control.h"
 
 enum {
@@ -22,9 +22,8 @@ static struct value *lower_cumulative(struct graph *g, struct op *op)
     const expr step = scan.at[axis];
     if (reverse)
         scan.at[axis] = expr_sub(g, expr_offset(g, x->shape.dims[axis], -1), step);
-    struct nest source = scan;
-    source.at[axis] = expr_offset(g, scan.at[axis], reverse ? skipped : -skipped);
-    expr term = load_wide(g, x, source.at);
+    const expr source = expr_offset(g, scan.at[axis], reverse ? skipped : -skipped);
+    expr term = widen(g, load_along(g, x, &scan, axis, source));
     term = expr_select(g, at_least(g, step, skipped), term,
                        number_like(g, term, op->variant == OP_MUL));
     const expr result = node_accumulate(g, scan.node, (enum expr_op)op->variant, term);
@@ -45,25 +44,23 @@ static struct value *lower_log_cumulative(struct graph *g, struct op *op)
 {
     struct value *x = op_input(op, 0);
     const int axis = attr_axis(op, 0, x->shape.rank);
-    int32_t *spans = arena_array(g->arena, MOST_ROUNDS, sizeof *spans);
+    int32_t spans[MOST_ROUNDS];
     expr rounds = expr_index(g, 0);
     for (int i = 0; i < MOST_ROUNDS; i++) {
         spans[i] = 1 << i;
         const expr is_needed = expr_less(g, expr_index(g, spans[i]), x->shape.dims[axis]);
         rounds = expr_add(g, rounds, zero_unless(g, is_needed, expr_index(g, 1)));
     }
-    struct value *table =
-        graph_add_constant(g, TYPE_I32, &(struct shape){1, {expr_index(g, MOST_ROUNDS)}}, spans);
+    struct value *table = make_vector(g, TYPE_I32, MOST_ROUNDS, spans, TYPE_I32);
     struct value *sums = convert_value(op, x, dtype_for_arithmetic(x->type));
     struct loop *loop = loop_begin(g, rounds);
     sums = loop_carry(g, loop, sums, 0);
     const expr span = load_place(g, table, (expr[]){loop_counter(loop)});
     const struct nest map = map_begin(op, &sums->shape);
-    struct nest earlier = map;
     const expr place = expr_sub(g, map.at[axis], span);
-    earlier.at[axis] = clamp(g, place, expr_index(g, 0), map.at[axis]);
+    const expr earlier = clamp(g, place, expr_index(g, 0), map.at[axis]);
     const expr own = expr_load(g, sums, map.at);
-    const expr joined = add_logarithms(g, own, expr_load(g, sums, earlier.at));
+    const expr joined = add_logarithms(g, own, load_along(g, sums, &map, axis, earlier));
     sums = nest_store(g, &map, expr_select(g, at_least(g, place, 0), joined, own));
     return convert_value(op, loop_end(g, loop, expr_bool(g, true), &sums, NULL, 0)[0], x->type);
 }
@@ -79,10 +76,9 @@ static struct value *lower_top_k(struct graph *g, struct op *op)
                "k must be from 0 to the size of axis %d", axis);
     struct value *order = sorted_places(op, x, axis, largest, k);
     const struct nest map = map_resized(op, x, axis, refresh(g, k));
-    struct nest source = map;
-    source.at[axis] = load_place(g, order, map.at);
-    struct value *values = nest_store(g, &map, expr_load(g, x, source.at));
-    op_set_output(op, 1, nest_store_as(g, &map, TYPE_I64, source.at[axis]));
+    const expr place = load_place(g, order, map.at);
+    struct value *values = nest_store(g, &map, load_along(g, x, &map, axis, place));
+    op_set_output(op, 1, nest_store_as(g, &map, TYPE_I64, place));
     return values;
 }
 
@@ -92,8 +88,9 @@ static struct value *lower_non_zero(struct graph *g, struct op *op)
     const struct selection chosen = select_nonzero(op, x, shape_size(g, &x->shape));
     const struct shape shape = {2, {expr_index(g, x->shape.rank), chosen.count}};
     const struct nest map = map_begin(op, &shape);
-    const expr offset = load_place(g, chosen.places, &map.at[1]);
-    return nest_store(g, &map, coordinate_of(g, &x->shape, offset, map.at[0]));
+    const struct position found =
+        shape_unflatten(g, &x->shape, load_place(g, chosen.places, &map.at[1]));
+    return nest_store(g, &map, pick_entry(g, found.at, x->shape.rank, map.at[0]));
 }
 
 /* Input 0, flattened if the node names no axis. */

@@ -441,8 +441,7 @@ static struct network read_network(struct op *op)
     net.resets_after = op->variant == CELL_GRU && attr_int(op, "linear_before_reset", 0) != 0;
     net.steps = x->shape.dims[net.batch_first];
     net.batch = x->shape.dims[!net.batch_first];
-    net.hidden = attr_present(op, "hidden_size") ? expr_index(g, attr_size(op, "hidden_size", 1, 0))
-                                                 : r->shape.dims[2];
+    net.hidden = attr_present(op, "hidden_size") ? attr_count(op, "hidden_size") : r->shape.dims[2];
     net.directions = expr_index(g, net.direction == BIDIRECTIONAL ? 2 : 1);
     net.state_shape = (struct shape){3, {net.directions, net.batch, net.hidden}};
     read_activations(op, &net);

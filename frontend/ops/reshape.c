@@ -219,7 +219,7 @@ static struct value *lower_depth_to_space(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 4, 4);
     const expr *dims = x->shape.dims;
-    const expr block = expr_index(g, attr_size(op, "blocksize", 1, 0));
+    const expr block = attr_count(op, "blocksize");
     const expr area = expr_mul(g, block, block);
     const expr depth = op_divide_exactly(op, dims[1], area, "the channels");
     const bool depth_first = attr_choice(op, "mode", "DCR|CRD") == 0;
@@ -241,7 +241,7 @@ static struct value *lower_space_to_depth(struct graph *g, struct op *op)
     static const int channels_first[MAX_RANK] = {0, 1, 3, 5, 2, 4};
     struct value *x = op_expect_rank(op, 0, 4, 4);
     const expr *dims = x->shape.dims;
-    const expr block = expr_index(g, attr_size(op, "blocksize", 1, 0));
+    const expr block = attr_count(op, "blocksize");
     const expr height = op_divide_exactly(op, dims[2], block, "the rows");
     const expr width = op_divide_exactly(op, dims[3], block, "the columns");
     x = reshape_value(op, x, &(struct shape){6, {dims[0], dims[1], height, block, width, block}});

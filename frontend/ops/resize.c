@@ -364,10 +364,8 @@ struct sample {
 
 static expr load_clamped(struct graph *g, const struct sample *sample, expr index)
 {
-    struct nest source = sample->nest;
-    source.at[sample->axis->axis] =
-        clamp(g, index, expr_index(g, 0), expr_offset(g, sample->axis->input, -1));
-    return expr_load(g, sample->x, source.at);
+    index = clamp(g, index, expr_index(g, 0), expr_offset(g, sample->axis->input, -1));
+    return load_along(g, sample->x, &sample->nest, sample->axis->axis, index);
 }
 
 /* The float quotient may fall just short of a whole coordinate, and so pick the element before. */
@@ -423,19 +421,11 @@ static struct weighted weigh_tap(struct graph *g, const struct sample *sample, e
     return (struct weighted){expr_mul(g, weight, widen(g, load_clamped(g, sample, index))), weight};
 }
 
-static int filter_radius(const struct resize *resize)
+static expr interpolate_cubically(struct graph *g, const struct sample *sample)
 {
-    return resize->filter == FILTER_LINEAR ? 1 : 2;
-}
-
-static expr interpolate(struct graph *g, const struct sample *sample)
-{
-    if (sample->resize->filter == FILTER_LINEAR)
-        return interpolate_linearly(g, sample);
-    const int radius = filter_radius(sample->resize);
     const struct fraction one = {expr_index(g, 1), expr_index(g, 1)};
-    struct weighted sum = weigh_tap(g, sample, expr_index(g, 1 - radius), one);
-    for (int tap = 2 - radius; tap <= radius; tap++) {
+    struct weighted sum = weigh_tap(g, sample, expr_index(g, -1), one);
+    for (int tap = 0; tap <= 2; tap++) {
         const struct weighted next = weigh_tap(g, sample, expr_index(g, tap), one);
         sum.term = expr_add(g, sum.term, next.term);
         sum.weight = expr_add(g, sum.weight, next.weight);
@@ -446,17 +436,16 @@ static expr interpolate(struct graph *g, const struct sample *sample)
 /* When shrinking, the filter widens by the inverse of the scale. */
 static expr interpolate_antialiased(struct graph *g, const struct sample *sample)
 {
-    struct node *node = sample->nest.node;
+    const int reach = sample->resize->filter == FILTER_LINEAR ? 1 : 2;
     const struct fraction scale = sample->axis->scale;
     const struct fraction squeeze = {expr_min(g, scale.above, scale.below), scale.below};
-    const expr radius =
-        expr_ceil_div(g, expr_scale(g, squeeze.below, filter_radius(sample->resize)),
-                      expr_max(g, squeeze.above, expr_index(g, 1)));
-    const expr step = node_add_inner(g, node, expr_scale(g, radius, 2));
+    const expr radius = expr_ceil_div(g, expr_scale(g, squeeze.below, reach),
+                                      expr_max(g, squeeze.above, expr_index(g, 1)));
+    const expr step = node_add_inner(g, sample->nest.node, expr_scale(g, radius, 2));
     const struct weighted tap =
         weigh_tap(g, sample, expr_offset(g, expr_sub(g, step, radius), 1), squeeze);
-    const expr total = node_accumulate(g, node, OP_ADD, tap.term);
-    return divide(g, total, node_accumulate(g, node, OP_ADD, tap.weight));
+    const expr total = nest_sum(g, &sample->nest, tap.term);
+    return divide(g, total, nest_sum(g, &sample->nest, tap.weight));
 }
 
 static struct value *resize_axis(struct op *op, const struct resize *resize,
@@ -476,9 +465,11 @@ static struct value *resize_axis(struct op *op, const struct resize *resize,
         source.below};
     if (resize->filter == FILTER_NEAREST)
         return nest_store(g, &sample.nest, load_nearest(g, &sample));
-    const expr y =
-        resize->antialias ? interpolate_antialiased(g, &sample) : interpolate(g, &sample);
-    return nest_store_as(g, &sample.nest, x->type, y);
+    if (resize->antialias)
+        return nest_store_as(g, &sample.nest, x->type, interpolate_antialiased(g, &sample));
+    if (resize->filter == FILTER_LINEAR)
+        return nest_store_as(g, &sample.nest, x->type, interpolate_linearly(g, &sample));
+    return nest_store_as(g, &sample.nest, x->type, interpolate_cubically(g, &sample));
 }
 
 static struct value *extrapolate(struct op *op, const struct resize *resize,

@@ -34,9 +34,8 @@ static expr load_corner(struct op *op, expr region, int column)
 static struct shape read_regions(struct op *op, int columns, int64_t height, int64_t width)
 {
     struct graph *g = op->g;
-    const struct value *x = op_input(op, 0);
+    const struct value *x = op_expect_rank(op, 0, 4, 4);
     const struct value *regions = op_input_alike(op, 1);
-    op_expect_rank(op, 0, 4, 4);
     op_expect_rank(op, 1, 2, 2);
     op_require_samples(op, x);
     op_require_equal(op, regions->shape.dims[1], expr_index(g, columns),
@@ -92,8 +91,7 @@ static void read_steps(struct op *op, const struct shape *shape, step_counter co
                                       expr_cast(g, TYPE_I32, count(op, shape, all.at[0], axis)));
     for (int axis = Y; axis <= X; axis++) {
         const expr most = expr_max(g, steps[axis], number_like(g, steps[axis], 1));
-        steps[axis] =
-            expr_cast(g, TYPE_INDEX, expr_load(g, reduction_store(g, &all, false, most), all.at));
+        steps[axis] = load_place(g, reduction_store(g, &all, false, most), all.at);
     }
     graph_read(g, "the size of the largest region's bins", steps, 2,
                (struct size_range){1, TYPICAL_STEPS, MAX_STEPS});

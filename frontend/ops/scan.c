@@ -22,16 +22,6 @@ static expr step_index(struct graph *g, const struct track *track, expr step, ex
     return track->backwards ? expr_sub(g, expr_offset(g, length, -1), step) : step;
 }
 
-/* Fills in the carried values and the stacked ones, which are all of `results`. */
-static void take_results(struct op *op, struct datum *const *results, struct iteration *iteration)
-{
-    for (int i = 0; i < op->output_count; i++) {
-        struct value_list *list =
-            i < iteration->carried.count ? &iteration->next : &iteration->stacked;
-        list_push(op->g->arena, list, datum_tensor(op, results[i], "an output of the body"));
-    }
-}
-
 static void build_scan_iteration(struct op *op, void *context, struct iteration *iteration)
 {
     struct graph *g = op->g;
@@ -45,15 +35,16 @@ static void build_scan_iteration(struct op *op, void *context, struct iteration 
         arguments[scan->states.count + i] =
             tensor_datum(g->arena, take_slice(op, input->value, input->axis, index));
     }
-    take_results(op, call_body(op, scan->graph, arguments), iteration);
+    struct datum **results = call_body(op, scan->graph, arguments);
+    for (int i = 0; i < op->output_count; i++) {
+        struct value_list *list = i < scan->states.count ? &iteration->next : &iteration->stacked;
+        list_push(g->arena, list, datum_tensor(op, results[i], "an output of the body"));
+    }
 }
 
 static int64_t list_entry(struct op *op, const char *name, int i, int count)
 {
-    const struct ints list = attr_ints(op, name);
-    if (list.count != 0 && list.count != count)
-        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
-    return list.count > 0 ? list.items[i] : 0;
+    return attr_ints(op, name).count > 0 ? attr_counted(op, name, count).items[i] : 0;
 }
 
 /* The states and the scanned inputs begin at input `first`, and have `skipped` dimensions in front
@@ -65,10 +56,8 @@ static struct scan read_scan(struct op *op, int first, int skipped)
                         .input_count = (int)attr_size(op, "num_scan_inputs", 1, 0)};
     if (scan.input_count > count || count - scan.input_count > op->output_count)
         op_refuse(op, "attribute 'num_scan_inputs' does not fit its inputs and outputs");
-    for (int i = first; i < op->input_count - scan.input_count; i++) {
-        op_expect_rank(op, i, skipped, MAX_RANK);
-        list_push(op->g->arena, &scan.states, op_input(op, i));
-    }
+    for (int i = first; i < op->input_count - scan.input_count; i++)
+        list_push(op->g->arena, &scan.states, op_expect_rank(op, i, skipped, MAX_RANK));
     scan.inputs = arena_array(op->g->arena, (size_t)scan.input_count, sizeof *scan.inputs);
     const char *directions = op->opset < 9 ? "directions" : "scan_input_directions";
     for (int i = 0; i < scan.input_count; i++) {
@@ -125,14 +114,6 @@ static struct value *lower_scan(struct graph *g, struct op *op)
     return give_all(op, results);
 }
 
-static struct value *pad_stack(struct op *op, struct value *stack, expr length)
-{
-    struct graph *g = op->g;
-    const struct nest map = map_resized(op, stack, 0, length);
-    const expr inside = expr_less(g, map.at[0], stack->shape.dims[0]);
-    return nest_store(g, &map, zero_unless(g, inside, expr_load(g, stack, map.at)));
-}
-
 /* At opset 8 everything has a batch dimension, and each of its entries a length of its own. */
 static void build_batch_entry(struct op *op, void *context, struct iteration *iteration)
 {
@@ -154,7 +135,8 @@ static void build_batch_entry(struct op *op, void *context, struct iteration *it
     }
     iteration->stacked = build_loop(op, entry.length, entry.states, build_scan_iteration, &entry);
     for (int i = entry.states.count; i < iteration->stacked.count; i++)
-        iteration->stacked.items[i] = pad_stack(op, iteration->stacked.items[i], batch->length);
+        iteration->stacked.items[i] =
+            pad_with_zeros(op, iteration->stacked.items[i], 0, batch->length);
 }
 
 static struct value *lower_batched_scan(struct graph *g, struct op *op)

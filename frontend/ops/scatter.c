@@ -1,7 +1,5 @@
 /* Operators that store at positions given by another tensor. Of several updates to one element,
  * the last wins. */
-#include "frontend/ops/common/selection.h"
-
 #include "frontend/ops/common/pieces.h"
 
 typedef struct value *(*scatterer)(struct op *op, struct value *x, struct value *updates,
@@ -41,27 +39,16 @@ static struct value *scatter_slices(struct op *op, struct value *x, struct value
     shape_extend(op, &shape, &slice);
     op_input_shaped(op, 2, ANY_TYPE, &shape);
 
-    struct node *node = node_create(g, NODE_SCATTER);
-    struct position update = {0};
+    const struct nest update = nest_across(g, NODE_SCATTER, &shape, axes_between(0, listed));
     struct position target = {0};
-    for (int d = 0; d < slice.rank; d++) {
-        update.at[listed + d] = node_add_outer(g, node, slice.dims[d]);
+    for (int d = 0; d < slice.rank; d++)
         target.at[addressed + d] = update.at[listed + d];
-    }
-    for (int d = 0; d < listed; d++)
-        update.at[d] = node_add_inner(g, node, shape.dims[d]);
-    struct position entry = update;
     for (int d = 0; d < addressed; d++) {
-        entry.at[listed] = expr_index(g, d);
-        target.at[d] = op_data_index(op, expr_load(g, indices, entry.at), x->shape.dims[d], uses);
+        const expr index = load_along(g, indices, &update, listed, expr_index(g, d));
+        target.at[d] = op_data_index(op, index, x->shape.dims[d], uses);
     }
-    return node_scatter(g, node, x, target.at, expr_load(g, updates, update.at), combine, NULL);
-}
-
-static struct value *ones_like(struct op *op, const struct value *x)
-{
-    const struct nest map = map_begin(op, &x->shape);
-    return nest_store(op->g, &map, expr_number(op->g, TYPE_I32, 1));
+    return node_scatter(g, update.node, x, target.at, expr_load(g, updates, update.at), combine,
+                        NULL);
 }
 
 /* The old element counts as one of those that are averaged. Integers round down. */
@@ -74,8 +61,9 @@ static struct value *scatter_mean(struct op *op, scatterer scatter, struct value
     const enum dtype wide = is_float ? dtype_for_arithmetic(x->type) : whole;
     struct value *start = convert_value(op, x, wide);
     struct value *sums = scatter(op, start, convert_value(op, updates, wide), OP_ADD);
-    start = ones_like(op, x);
-    struct value *counts = scatter(op, start, ones_like(op, updates), OP_ADD);
+    const expr one = expr_number(g, TYPE_I32, 1);
+    start = filled_with(op, &x->shape, one);
+    struct value *counts = scatter(op, start, filled_with(op, &updates->shape, one), OP_ADD);
     const struct nest map = map_begin(op, &x->shape);
     const expr count = expr_cast(g, wide, expr_load(g, counts, map.at));
     const expr mean =
@@ -120,8 +108,7 @@ static struct value *lower_tensor_scatter(struct graph *g, struct op *op)
     const struct nest scatter = nest_begin(op, NODE_SCATTER, &shape);
     struct nest target = scatter;
     if (op_has_input(op, 2)) {
-        struct value *starts = op_input_of(op, 2, SIGNED);
-        op_input_shaped(op, 2, ANY_TYPE, &(struct shape){1, {shape.dims[0]}});
+        struct value *starts = op_input_shaped(op, 2, SIGNED, &(struct shape){1, {shape.dims[0]}});
         const expr start = load_place(g, starts, scatter.at);
         const expr first = is_circular ? expr_floor_mod(g, start, room) : start;
         const expr place = expr_add(g, first, scatter.at[axis]);
@@ -155,10 +142,8 @@ static struct shape unpooled_shape(struct op *op, const struct shape *pooled)
  * through the smallest shape and pads that, which does not undo a MaxPool. */
 static struct value *lower_max_unpool(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
-    struct value *indices = op_input_of(op, 1, SIGNED);
-    op_expect_rank(op, 0, 3, MAX_RANK);
-    op_input_shaped(op, 1, ANY_TYPE, &x->shape);
+    struct value *x = op_expect_rank(op, 0, 3, MAX_RANK);
+    struct value *indices = op_input_shaped(op, 1, SIGNED, &x->shape);
     const struct shape unpooled = unpooled_shape(op, &x->shape);
     const struct shape shape =
         op_has_input(op, 2) ? shape_from_list(op, op_indices(op, 2)) : unpooled;
@@ -168,14 +153,11 @@ static struct value *lower_max_unpool(struct graph *g, struct op *op)
     op_require(op, expr_or(g, at_least(g, size, 1), equals(g, shape_size(g, &x->shape), 0)),
                "the pads leave no result");
     struct value *base = zeros_of(op, x->type, &shape);
-    struct node *node = node_create(g, NODE_SCATTER);
-    struct position from = {0};
-    for (int d = 0; d < shape.rank; d++)
-        from.at[d] = node_add_inner(g, node, x->shape.dims[d]);
+    const struct nest from = nest_across(g, NODE_SCATTER, &x->shape, axes_between(0, shape.rank));
     const int fault = op_add_fault(op, "an index is outside the unpooled shape");
     const expr offset = expr_checked(g, load_place(g, indices, from.at), size, fault);
     const struct position to = shape_unflatten(g, &shape, offset);
-    return node_scatter(g, node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
+    return node_scatter(g, from.node, base, to.at, expr_load(g, x, from.at), COMBINE_REPLACE, NULL);
 }
 
 const struct op_row scatter_ops[] = {

@@ -48,8 +48,7 @@ struct place {
     expr index;
 };
 
-/* Input `i` as a position in the sequence, by default the last; negative ones count from its end.
- */
+/* Input `i` as a position in the sequence, by default the last. Negative ones count backwards. */
 static struct place read_place(struct op *op, int i, bool allows_end)
 {
     struct graph *g = op->g;
@@ -233,7 +232,6 @@ static struct value *lower_map(struct graph *g, struct op *op)
     const int length = op_sequence(op, 0).count;
     const Onnx__GraphProto *body = attr_graph(op, "body", op->input_count, op->output_count);
     struct datum **arguments = arena_array(g->arena, body->n_input, sizeof *arguments);
-    struct datum **results = arena_array(g->arena, body->n_output, sizeof *results);
     for (int i = 0; i < op->input_count; i++)
         if (!op_has_input(op, i) && op_sequence(op, i).count != length)
             op_refuse(op, "its sequences differ in length");
@@ -244,7 +242,7 @@ static struct value *lower_map(struct graph *g, struct op *op)
             arguments[i] = op_has_input(op, i)
                                ? op_operand(op, i)
                                : tensor_datum(g->arena, op_sequence(op, i).items[n]);
-        op_check(op, lower_subgraph(op->scope, body, arguments, results, op->err));
+        struct datum **results = call_body(op, body, arguments);
         for (int o = 0; o < op->output_count; o++)
             list_push(g->arena, &op->results[o]->tensors,
                       datum_tensor(op, results[o], "an output of the body"));

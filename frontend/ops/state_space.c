@@ -2,7 +2,6 @@
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 
-#include "frontend/ops/common/selection.h"
 #include "ir/control.h"
 
 /* Input `i`, or zeros without it. */
@@ -16,9 +15,8 @@ static struct value *read_state(struct op *op, int i, unsigned types, const stru
 static struct value *lower_causal_conv(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 3, 3);
-    op_expect_rank(op, 1, 3, 3);
     const expr *dims = x->shape.dims;
-    const expr taps = op_input(op, 1)->shape.dims[2];
+    const expr taps = op_expect_rank(op, 1, 3, 3)->shape.dims[2];
     const struct shape kernel = {3, {dims[1], expr_index(g, 1), taps}};
     struct value *w = op_input_shaped(op, 1, 1U << x->type, &kernel);
     const int64_t dilation = attr_size(op, "dilation", 1, 1);
@@ -60,10 +58,8 @@ enum {
 /* Each head as many times in a row as makes `count` heads. */
 static struct value *repeat_heads(struct op *op, struct value *x, expr count)
 {
-    struct shape shape = x->shape;
-    const expr copies = op_divide_exactly(op, count, shape.dims[HEAD], "the value heads");
-    shape.dims[HEAD] = count;
-    const struct nest map = map_begin(op, &shape);
+    const expr copies = op_divide_exactly(op, count, x->shape.dims[HEAD], "the value heads");
+    const struct nest map = map_resized(op, x, HEAD, count);
     const expr index = expr_floor_div(op->g, map.at[HEAD], copies);
     return nest_store(op->g, &map, load_along(op->g, x, &map, HEAD, index));
 }

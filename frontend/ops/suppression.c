@@ -112,9 +112,8 @@ static struct value *filter_boxes(struct graph *g, struct op *op, struct value *
 
 static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
 {
-    const struct shape *boxes = &op_input(op, 0)->shape;
+    const struct shape *boxes = &op_expect_rank(op, 0, 3, 3)->shape;
     struct value *scores = op_input_alike(op, 1);
-    op_expect_rank(op, 0, 3, 3);
     op_expect_rank(op, 1, 3, 3);
     op_require_equal(op, boxes->dims[0], scores->shape.dims[BATCH], "the batch sizes");
     op_require_equal(op, boxes->dims[1], scores->shape.dims[BOX],
@@ -126,12 +125,11 @@ static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
 
     const struct shape shape = {2, {kept.count, expr_index(g, 3)}};
     const struct nest map = map_begin(op, &shape);
-    const expr offset = load_place(g, kept.places, map.at);
-    const struct position ranked = shape_unflatten(g, &order->shape, offset);
-    return nest_store(g, &map,
-                      expr_select(g, equals(g, map.at[1], BOX),
-                                  expr_cast(g, TYPE_I64, expr_load(g, order, ranked.at)),
-                                  coordinate_of(g, &order->shape, offset, map.at[1])));
+    const struct position ranked =
+        shape_unflatten(g, &order->shape, load_place(g, kept.places, map.at));
+    const expr coordinate = pick_entry(g, ranked.at, order->shape.rank, map.at[1]);
+    const expr box = expr_cast(g, TYPE_I64, expr_load(g, order, ranked.at));
+    return nest_store(g, &map, expr_select(g, equals(g, map.at[1], BOX), box, coordinate));
 }
 
 const struct op_row suppression_ops[] = {

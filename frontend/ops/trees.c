@@ -27,10 +27,7 @@ static struct branch *read_tests(struct op *op, const struct value *splits)
     const char *missing = "nodes_missing_value_tracks_true";
     const int flags = attr_ints(op, missing).count > 0 ? count : 0;
     const struct ints nan_passes = attr_indices(op, missing, flags, 2);
-    const struct ints features = attr_ints(op, "nodes_featureids");
-    if (features.count != count)
-        op_refuse(op, "attribute 'nodes_featureids' has %d entries, but needs %d", features.count,
-                  count);
+    const struct ints features = attr_counted(op, "nodes_featureids", count);
     /* Hints for the order of a walk's code. */
     attr_ignore(op, "nodes_hitrates");
     attr_ignore(op, "nodes_hitrates_as_tensor");
@@ -220,14 +217,6 @@ static int find_node(struct op *op, const struct node_names *names, int64_t tree
     return found->number;
 }
 
-static struct ints read_ids(struct op *op, const char *name, int count)
-{
-    const struct ints list = attr_ints(op, name);
-    if (list.count != count)
-        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
-    return list;
-}
-
 /* A list of floats, or the tensor that stands in for it; NULL if there is neither. */
 static struct value *read_numbers(struct op *op, const char *name)
 {
@@ -242,8 +231,8 @@ static struct value *read_numbers(struct op *op, const char *name)
 /* Numbers the leaves and branches. A tree's root is the first of its nodes. */
 static struct node_names name_nodes(struct op *op, struct forest *f, struct name_list kinds)
 {
-    const struct ints trees = read_ids(op, "nodes_treeids", kinds.count);
-    const struct ints ids = read_ids(op, "nodes_nodeids", kinds.count);
+    const struct ints trees = attr_counted(op, "nodes_treeids", kinds.count);
+    const struct ints ids = attr_counted(op, "nodes_nodeids", kinds.count);
     struct node_name *names = arena_array(op->g->arena, (size_t)kinds.count, sizeof *names);
     for (int n = 0; n < kinds.count; n++)
         f->leaves += strcmp(kinds.items[n], "LEAF") == 0;
@@ -278,8 +267,8 @@ static struct node_names read_named_nodes(struct op *op, struct forest *f,
         op_refuse(op, "attributes 'nodes_modes' and 'nodes_values' must have equally many entries");
     const struct node_names names = name_nodes(op, f, kinds);
     const struct ints trees = attr_ints(op, "nodes_treeids");
-    const struct ints children[] = {read_ids(op, "nodes_falsenodeids", kinds.count),
-                                    read_ids(op, "nodes_truenodeids", kinds.count)};
+    const struct ints children[] = {attr_counted(op, "nodes_falsenodeids", kinds.count),
+                                    attr_counted(op, "nodes_truenodeids", kinds.count)};
     struct branch *tests = read_tests(op, splits);
     for (int n = 0; n < kinds.count; n++) {
         if (strcmp(kinds.items[n], "LEAF") == 0)
@@ -301,8 +290,8 @@ static struct forest walk_named_forest(struct op *op, const char *prefix, int ta
     const struct node_names names = read_named_nodes(op, &f, splits);
     const struct value *weights = read_numbers(op, arena_printf(arena, "%s_weights", prefix));
     const int count = length_of(weights);
-    const struct ints trees = read_ids(op, arena_printf(arena, "%s_treeids", prefix), count);
-    const struct ints nodes = read_ids(op, arena_printf(arena, "%s_nodeids", prefix), count);
+    const struct ints trees = attr_counted(op, arena_printf(arena, "%s_treeids", prefix), count);
+    const struct ints nodes = attr_counted(op, arena_printf(arena, "%s_nodeids", prefix), count);
     const struct ints ids = attr_indices(op, arena_printf(arena, "%s_ids", prefix), count, targets);
     for (int i = 0; i < count; i++) {
         const int node = find_node(op, &names, trees.items[i], nodes.items[i]);

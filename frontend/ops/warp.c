@@ -75,10 +75,9 @@ static struct taps grid_taps(struct graph *g, const struct sampler *sampler, exp
 
 static struct value *lower_grid_sample(struct graph *g, struct op *op)
 {
-    struct value *x = op_input(op, 0);
+    struct value *x = op_expect_rank(op, 0, 3, 2 + MAX_SAMPLED_RANK);
     struct value *grid = op_input_of(op, 1, FLOATS);
     const int rank = x->shape.rank - 2;
-    op_expect_rank(op, 0, 3, 2 + MAX_SAMPLED_RANK);
     op_expect_rank(op, 1, rank + 2, rank + 2);
     op_require_samples(op, x);
     op_require(op, equals(g, grid->shape.dims[rank + 1], rank),
@@ -152,9 +151,8 @@ static struct value *sample_windows(struct op *op, const struct window *window,
     field.dims[1] = expr_scale(g, field.dims[1], window->rank);
     struct value *offsets = op_input_shaped(op, 2, type, &field);
 
-    const struct shape outputs = shape_between(&field, 2, field.rank);
-    struct shape shape = {3, {x->shape.dims[0], x->shape.dims[1], taps}};
-    shape_extend(op, &shape, &outputs);
+    const struct shape shape =
+        shape_spliced(op, &field, 1, 2, &(struct shape){2, {x->shape.dims[1], taps}});
     const struct nest map = map_begin(op, &shape);
     const expr *output = map.at + 3;
     const struct position tap = shape_unflatten(g, kernel, map.at[2]);
@@ -179,9 +177,8 @@ static struct value *sample_windows(struct op *op, const struct window *window,
 /* A pointwise convolution whose channels are the samples. */
 static struct value *lower_deform_conv(struct graph *g, struct op *op)
 {
-    const struct value *x = op_input(op, 0);
+    const struct value *x = op_expect_rank(op, 0, 3, 2 + MAX_SAMPLED_RANK);
     struct value *w = op_input_alike(op, 1);
-    op_expect_rank(op, 0, 3, 2 + MAX_SAMPLED_RANK);
     op_require_samples(op, x);
     const struct window window = window_read(op, &x->shape, &w->shape);
     const struct shape kernel = shape_between(&w->shape, 2, w->shape.rank);

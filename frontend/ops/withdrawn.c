@@ -2,7 +2,6 @@
  * them, and ONNX Runtime still runs them. */
 #include "frontend/ops/common/delegate.h"
 #include "frontend/ops/common/pieces.h"
-#include "frontend/ops/common/tables.h"
 
 static struct value *lower_image_scaler(struct graph *g, struct op *op)
 {

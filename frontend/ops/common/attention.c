@@ -3,11 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-expr read_count(struct op *op, const char *name)
-{
-    return expr_index(op->g, attr_size(op, name, 1, 0));
-}
-
 void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts)
 {
     struct graph *g = op->g;

@@ -24,8 +24,6 @@ enum part {
     PARTS
 };
 
-/* A mandatory attribute that counts heads. */
-expr read_count(struct op *op, const char *name);
 /* Cuts the last dimension into the three parts. */
 void take_parts(struct op *op, struct value *x, const expr *widths, struct value **parts);
 /* From [batch, token, head * feature], and back. */

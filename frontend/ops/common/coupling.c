@@ -79,7 +79,7 @@ static expr any_is_set(struct graph *g, struct value *flags)
     const struct nest all = nest_along(g, NODE_REDUCE, &flags->shape, 0);
     struct value *total =
         reduction_store(g, &all, false, nest_sum(g, &all, expr_load(g, flags, all.at)));
-    expr count = expr_cast(g, TYPE_INDEX, expr_load(g, total, NULL));
+    expr count = load_place(g, total, NULL);
     graph_read(g, "the rows whose probabilities have not settled", &count, 1,
                (struct size_range){0, 1, INT32_MAX});
     return at_least(g, count, 1);
@@ -90,9 +90,8 @@ struct value *couple_chances(struct op *op, struct value *chances)
     struct graph *g = op->g;
     struct value *q = make_quadratic(g, chances);
     const struct shape shape = shape_between(&chances->shape, 0, 2);
-    const struct nest map = map_begin(op, &shape);
     struct value *p =
-        nest_store(g, &map, expr_number(g, chances->type, 1 / (double)shape.dims[1]->min));
+        filled_with(op, &shape, expr_number(g, chances->type, 1 / (double)shape.dims[1]->min));
     struct loop *loop = loop_begin(g, expr_index(g, MAX_SWEEPS));
     p = loop_carry(g, loop, p, 0);
     struct value *unsettled = find_unsettled(g, q, p);

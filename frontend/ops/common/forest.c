@@ -1,8 +1,8 @@
 #include "frontend/ops/common/forest.h"
 
-#include "frontend/ops/common/selection.h"
 #include "frontend/ops/common/tables.h"
 
+#include "base/integers.h"
 #include "ir/control.h"
 
 enum {
@@ -15,6 +15,11 @@ struct subtree {
     int first; /* its leaves weigh targets from `first` up to, but not including, `end` */
     int end;
 };
+
+static const struct subtree *tree_at(const struct forest *f, int t)
+{
+    return &f->subtrees[f->roots.items[t]];
+}
 
 static void widen_targets(struct subtree *tree, int first, int end)
 {
@@ -164,8 +169,7 @@ void forest_walk(struct op *op, struct forest *f, struct value *rows)
     f->subtrees = measure_subtrees(op, f);
     int depth = 0;
     for (int t = 0; t < f->roots.count; t++)
-        if (f->subtrees[f->roots.items[t]].depth > depth)
-            depth = f->subtrees[f->roots.items[t]].depth;
+        depth = (int)larger(depth, tree_at(f, t)->depth);
     struct value *roots = make_vector(g, TYPE_I32, f->roots.count, f->roots.items, TYPE_I32);
     const struct nest map =
         map_begin(op, &(struct shape){2, {roots->shape.dims[0], rows->shape.dims[0]}});
@@ -189,8 +193,7 @@ static void check_table_size(struct op *op, int64_t entries)
                   MAX_TABLE_ENTRIES);
 }
 
-/* What a leaf gives a target. Each leaf keeps a run of weights, from its first target to its last.
- */
+/* What a leaf gives a target. Each keeps a run of weights, from its first target to its last. */
 static expr weight_of(struct op *op, const struct forest *f, enum expr_op fold, expr neutral,
                       expr leaf, expr target)
 {
@@ -235,7 +238,7 @@ static struct tree_lists list_trees(struct op *op, const struct forest *f)
     struct arena *arena = op->g->arena;
     int64_t pairs = 0;
     for (int t = 0; t < f->roots.count; t++)
-        pairs += f->subtrees[f->roots.items[t]].end - f->subtrees[f->roots.items[t]].first;
+        pairs += tree_at(f, t)->end - tree_at(f, t)->first;
     /* Lists pay only if they leave out most of the pairs of a tree and a target. */
     if (2 * pairs >= (int64_t)f->roots.count * f->targets)
         return (struct tree_lists){.longest = f->roots.count};
@@ -243,16 +246,13 @@ static struct tree_lists list_trees(struct op *op, const struct forest *f)
     struct tree_lists lists = {.counts = arena_array(arena, (size_t)f->targets, sizeof(int32_t)),
                                .longest = 1};
     for (int t = 0; t < f->roots.count; t++)
-        for (int c = f->subtrees[f->roots.items[t]].first; c < f->subtrees[f->roots.items[t]].end;
-             c++)
-            if (++lists.counts[c] > lists.longest)
-                lists.longest = lists.counts[c];
+        for (int c = tree_at(f, t)->first; c < tree_at(f, t)->end; c++)
+            lists.longest = (int)larger(lists.longest, ++lists.counts[c]);
     check_table_size(op, (int64_t)lists.longest * f->targets);
     lists.trees = arena_array(arena, (size_t)lists.longest * (size_t)f->targets, sizeof(int32_t));
     int *filled = arena_array(arena, (size_t)f->targets, sizeof *filled);
     for (int t = 0; t < f->roots.count; t++)
-        for (int c = f->subtrees[f->roots.items[t]].first; c < f->subtrees[f->roots.items[t]].end;
-             c++)
+        for (int c = tree_at(f, t)->first; c < tree_at(f, t)->end; c++)
             lists.trees[c * lists.longest + filled[c]++] = t;
     return lists;
 }

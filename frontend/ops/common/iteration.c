@@ -16,38 +16,22 @@ static bool keeps_ranks(struct op *op, const struct iteration *iteration)
     return true;
 }
 
-/* A bit for each dimension that an iteration changes. */
-static unsigned changed_dims(struct graph *g, const struct value *before, const struct value *after)
-{
-    unsigned changed = 0;
-    for (int d = 0; d < before->shape.rank; d++)
-        if (refresh(g, before->shape.dims[d]) != refresh(g, after->shape.dims[d]))
-            changed |= 1U << d;
-    return changed;
-}
-
-/* Returns whether `varying` already had every dimension that the iteration changes. */
+/* Sets a bit in `varying` for each dimension that the iteration changes. Returns whether all those
+ * were set already. */
 static bool note_changes(struct graph *g, const struct iteration *iteration, unsigned *varying)
 {
     bool settled = true;
     for (int i = 0; i < iteration->carried.count; i++) {
-        const unsigned changed =
-            changed_dims(g, iteration->carried.items[i], iteration->next.items[i]);
+        const struct shape *before = &iteration->carried.items[i]->shape;
+        const struct shape *after = &iteration->next.items[i]->shape;
+        unsigned changed = 0;
+        for (int d = 0; d < before->rank; d++)
+            if (refresh(g, before->dims[d]) != refresh(g, after->dims[d]))
+                changed |= 1U << d;
         settled = settled && !(changed & ~varying[i]);
         varying[i] |= changed;
     }
     return settled;
-}
-
-static struct value_list end_loop(struct op *op, struct loop *loop,
-                                  const struct iteration *iteration)
-{
-    struct value **values = loop_end(op->g, loop, iteration->again, iteration->next.items,
-                                     iteration->stacked.items, iteration->stacked.count);
-    if (!values)
-        op_refuse(op, "the outputs that it stacks change their shape between iterations");
-    const int count = iteration->next.count + iteration->stacked.count;
-    return (struct value_list){values, count, count};
 }
 
 bool try_loop(struct op *op, expr trips, struct value_list initial, iteration_builder build,
@@ -67,7 +51,11 @@ bool try_loop(struct op *op, expr trips, struct value_list initial, iteration_bu
         op_leave_region(op, outside);
         can_carry = !iteration.gives_up && keeps_ranks(op, &iteration);
         if (can_carry && note_changes(g, &iteration, varying)) {
-            *results = end_loop(op, loop, &iteration);
+            results->count = results->capacity = iteration.next.count + iteration.stacked.count;
+            results->items = loop_end(g, loop, iteration.again, iteration.next.items,
+                                      iteration.stacked.items, iteration.stacked.count);
+            if (!results->items)
+                op_refuse(op, "the outputs that it stacks change their shape between iterations");
             return true;
         }
         loop_abandon(g, loop);
@@ -82,13 +70,5 @@ struct value_list build_loop(struct op *op, expr trips, struct value_list initia
     struct value_list results = {0};
     if (!try_loop(op, trips, initial, build, context, &results))
         op_refuse(op, "a carried value changes its rank; give it its final rank before the loop");
-    return results;
-}
-
-struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
-                         struct datum *const *arguments)
-{
-    struct datum **results = arena_array(op->g->arena, graph->n_output, sizeof *results);
-    op_check(op, lower_subgraph(op->scope, graph, arguments, results, op->err));
     return results;
 }

@@ -26,8 +26,4 @@ bool try_loop(struct op *op, expr trips, struct value_list initial, iteration_bu
 struct value_list build_loop(struct op *op, expr trips, struct value_list initial,
                              iteration_builder build, void *context);
 
-/* Lowers a body once, and returns its outputs. */
-struct datum **call_body(struct op *op, const Onnx__GraphProto *graph,
-                         struct datum *const *arguments);
-
 #endif

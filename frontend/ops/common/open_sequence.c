@@ -84,10 +84,7 @@ static struct nest begin_shapes(struct op *op, expr count, int rank)
 static struct value *store_shapes(struct graph *g, const struct nest *table,
                                   const struct shape *element)
 {
-    expr size = expr_index(g, 0);
-    for (int d = 0; d < element->rank; d++)
-        size = expr_select(g, equals(g, table->at[1], d), element->dims[d], size);
-    return nest_store_as(g, table, TYPE_I64, size);
+    return nest_store(g, table, pick_entry(g, element->dims, element->rank, table->at[1]));
 }
 
 static struct value *shapes_of(struct op *op, const struct datum *sequence)
@@ -162,13 +159,10 @@ struct datum *open_sequence(struct op *op, const struct datum *sequence,
 static struct datum *take_elements(struct op *op, const struct datum *sequence, expr first,
                                    expr count)
 {
-    struct datum *part = arena_copy(op->g->arena, sequence, sizeof *sequence);
-    part->tensors = (struct value_list){0};
-    list_push(op->g->arena, &part->tensors, take_range(op, stack_of(sequence), 0, first, count));
-    if (sequence->ragged)
-        list_push(op->g->arena, &part->tensors,
-                  take_range(op, sequence->tensors.items[1], 0, first, count));
-    return part;
+    struct value *stack = take_range(op, stack_of(sequence), 0, first, count);
+    struct value *shapes =
+        sequence->ragged ? take_range(op, shapes_of(op, sequence), 0, first, count) : NULL;
+    return make_sequence(op, stack, sequence->ragged, shapes);
 }
 
 _Noreturn static void refuse_mixture(struct op *op, const char *input)
@@ -343,9 +337,7 @@ struct value *concat_open_sequence(struct op *op, const struct datum *sequence, 
     whole = move_dimension(op, whole, 0, place);
     if (new_axis)
         return whole;
-    const struct shape after = shape_between(&whole->shape, place + 2, whole->shape.rank);
-    struct shape shape = shape_between(&whole->shape, 0, place);
-    shape_append(op, &shape, size_between(op->g, &whole->shape, place, place + 2));
-    shape_extend(op, &shape, &after);
+    const struct shape joined = {1, {size_between(op->g, &whole->shape, place, place + 2)}};
+    const struct shape shape = shape_spliced(op, &whole->shape, place, place + 2, &joined);
     return reshape_value(op, whole, &shape);
 }

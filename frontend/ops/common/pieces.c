@@ -11,11 +11,8 @@ struct piece {
 static expr load_piece(struct graph *g, const struct nest *map, int axis,
                        const struct piece *pieces, int count)
 {
-    if (count == 1) {
-        struct nest source = *map;
-        source.at[axis] = expr_sub(g, map->at[axis], pieces->start);
-        return expr_load(g, pieces->value, source.at);
-    }
+    if (count == 1)
+        return load_along(g, pieces->value, map, axis, expr_sub(g, map->at[axis], pieces->start));
     const int half = count / 2;
     const expr before = load_piece(g, map, axis, pieces, half);
     const expr after = load_piece(g, map, axis, pieces + half, count - half);
@@ -74,6 +71,13 @@ struct value *take_range(struct op *op, struct value *x, int axis, expr first, e
     return nest_store(op->g, &map, load_along(op->g, x, &map, axis, index));
 }
 
+struct value *pad_with_zeros(struct op *op, struct value *x, int axis, expr length)
+{
+    const struct nest map = map_resized(op, x, axis, length);
+    const expr inside = expr_less(op->g, map.at[axis], x->shape.dims[axis]);
+    return nest_store(op->g, &map, zero_unless(op->g, inside, expr_load(op->g, x, map.at)));
+}
+
 struct value_list split_value(struct op *op, struct value *x, int axis, struct expr_list sizes)
 {
     struct graph *g = op->g;
@@ -89,18 +93,14 @@ struct value_list split_value(struct op *op, struct value *x, int axis, struct e
 
 struct value *add_dimension(struct op *op, struct value *x, int axis)
 {
-    const struct shape after = shape_between(&x->shape, axis, x->shape.rank);
-    struct shape shape = shape_between(&x->shape, 0, axis);
-    shape_append(op, &shape, expr_index(op->g, 1));
-    shape_extend(op, &shape, &after);
+    const struct shape one = {1, {expr_index(op->g, 1)}};
+    const struct shape shape = shape_spliced(op, &x->shape, axis, axis, &one);
     return reshape_value(op, x, &shape);
 }
 
 struct value *take_slice(struct op *op, struct value *x, int axis, expr index)
 {
-    const struct shape after = shape_between(&x->shape, axis + 1, x->shape.rank);
-    struct shape shape = shape_between(&x->shape, 0, axis);
-    shape_extend(op, &shape, &after);
+    const struct shape shape = shape_spliced(op, &x->shape, axis, axis + 1, &(struct shape){0});
     const struct nest map = map_begin(op, &shape);
     struct position source = {0};
     for (int d = 0; d < x->shape.rank; d++)
@@ -135,8 +135,7 @@ struct value *scalar_value(struct op *op, expr element, int rank)
     struct shape shape = {0};
     for (int d = 0; d < rank; d++)
         shape_append(op, &shape, expr_index(op->g, 1));
-    const struct nest map = map_begin(op, &shape);
-    return nest_store(op->g, &map, element);
+    return filled_with(op, &shape, element);
 }
 
 void require_element_indices(struct op *op, int axis)

@@ -11,6 +11,8 @@ struct value_list split_value(struct op *op, struct value *x, int axis, struct e
 struct value *add_dimension(struct op *op, struct value *x, int axis);
 /* `count` entries of one dimension, from `first` on. */
 struct value *take_range(struct op *op, struct value *x, int axis, expr first, expr count);
+/* `x`, cut or padded at its end to have this length along `axis`. */
+struct value *pad_with_zeros(struct op *op, struct value *x, int axis, expr length);
 /* The elements at one index along `axis`, without that dimension. */
 struct value *take_slice(struct op *op, struct value *x, int axis, expr index);
 /* Dimension d of the result is dimension order[d] of `x`. */

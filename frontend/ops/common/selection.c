@@ -10,12 +10,6 @@ struct nest line_begin(struct op *op, enum node_kind kind, expr length)
     return nest_begin(op, kind, &shape);
 }
 
-struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape)
-{
-    const struct nest map = map_begin(op, shape);
-    return nest_store(op->g, &map, expr_number(op->g, type, 0));
-}
-
 static void require_countable(struct op *op, expr length)
 {
     op_require(op, expr_less_equal(op->g, length, expr_index(op->g, INT32_MAX)),
@@ -34,8 +28,7 @@ struct value *sorted_places(struct op *op, struct value *x, int axis, bool desce
 
 static expr is_nonzero_at(struct graph *g, struct value *flags, expr offset)
 {
-    const struct position position = shape_unflatten(g, &flags->shape, offset);
-    return expr_cast(g, TYPE_BOOL, load_wide(g, flags, position.at));
+    return expr_cast(g, TYPE_BOOL, widen(g, load_flat(g, flags, offset)));
 }
 
 static expr read_total(struct op *op, struct value *so_far)
@@ -72,11 +65,10 @@ struct selection select_nonzero(struct op *op, struct value *flags, expr length)
     return (struct selection){count, places, so_far};
 }
 
-expr coordinate_of(struct graph *g, const struct shape *shape, expr offset, expr d)
+expr pick_entry(struct graph *g, const expr *entries, int count, expr d)
 {
-    const struct position position = shape_unflatten(g, shape, offset);
-    expr coordinate = expr_index(g, 0);
-    for (int i = 0; i < shape->rank; i++)
-        coordinate = expr_select(g, equals(g, d, i), position.at[i], coordinate);
-    return expr_cast(g, TYPE_I64, coordinate);
+    expr entry = expr_index(g, 0);
+    for (int i = 0; i < count; i++)
+        entry = expr_select(g, equals(g, d, i), entries[i], entry);
+    return expr_cast(g, TYPE_I64, entry);
 }

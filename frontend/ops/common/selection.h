@@ -6,16 +6,10 @@
 
 /* A node over one dimension, whose axis is inner only in a scan or a sort. */
 struct nest line_begin(struct op *op, enum node_kind kind, expr length);
-struct value *zeros_of(struct op *op, enum dtype type, const struct shape *shape);
 
 /* The places of the elements in sorted order along an axis. Ties keep their order. Only
  * the first `wanted` mean anything, unless that is NULL. */
 struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending, expr wanted);
-
-static inline expr load_place(struct graph *g, struct value *places, const expr *at)
-{
-    return expr_cast(g, TYPE_INDEX, expr_load(g, places, at));
-}
 
 struct selection {
     expr count;           /* read from the device */
@@ -25,7 +19,7 @@ struct selection {
 
 /* Chooses those of the first `length` elements of `flags` that are not zero. */
 struct selection select_nonzero(struct op *op, struct value *flags, expr length);
-/* Coordinate `d`, which may vary, of a row-major offset, as i64. */
-expr coordinate_of(struct graph *g, const struct shape *shape, expr offset, expr d);
+/* Entry `d`, which may vary, of a list of indices, as i64. */
+expr pick_entry(struct graph *g, const expr *entries, int count, expr d);
 
 #endif

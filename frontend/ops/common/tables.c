@@ -2,17 +2,6 @@
 
 #include "frontend/lowering/labels.h"
 
-#include <string.h>
-
-struct value *make_vector(struct graph *g, enum dtype type, int count, const void *items,
-                          enum dtype from)
-{
-    void *data = arena_array(g->arena, (size_t)count, dtype_size(type));
-    for (int i = 0; i < count; i++)
-        scalar_store(type, data, i, scalar_cast(type, from, scalar_load(from, items, i)));
-    return graph_add_constant(g, type, &(struct shape){1, {expr_index(g, count)}}, data);
-}
-
 struct value *attr_vector(struct op *op, const char *name)
 {
     struct graph *g = op->g;
@@ -55,9 +44,7 @@ struct value *attr_array(struct op *op, const char *name, const struct shape *sh
 
 struct ints attr_indices(struct op *op, const char *name, int count, int64_t limit)
 {
-    const struct ints list = attr_ints(op, name);
-    if (list.count != count)
-        op_refuse(op, "attribute '%s' has %d entries, but needs %d", name, list.count, count);
+    const struct ints list = attr_counted(op, name, count);
     for (int i = 0; i < count; i++)
         if (list.items[i] < 0 || list.items[i] >= limit)
             op_refuse(op, "entry %d of attribute '%s' is out of range", i, name);

@@ -4,9 +4,6 @@
 
 #include "frontend/lowering/op.h"
 
-/* A copy of `count` items of type `from`, converted. */
-struct value *make_vector(struct graph *g, enum dtype type, int count, const void *items,
-                          enum dtype from);
 /* An attribute of any kind of list, or a tensor of rank 1; NULL if it is absent. */
 struct value *attr_vector(struct op *op, const char *name);
 /* A list of floats with the given shape. */
