@@ -10,12 +10,17 @@ expr index_digit(struct graph *g, expr x, int stride, int count)
     return expr_floor_mod(g, expr_floor_div(g, x, expr_index(g, stride)), expr_index(g, count));
 }
 
-expr index_quotient(struct graph *g, expr x, int divisor)
+expr index_quotient(struct graph *g, expr x, int64_t divisor)
 {
     return expr_floor_div(g, x, expr_index(g, divisor));
 }
 
-expr index_combine(struct graph *g, expr high, int factor, expr low)
+expr index_ceiling(struct graph *g, expr x, int64_t divisor)
+{
+    return expr_ceil_div(g, x, expr_index(g, divisor));
+}
+
+expr index_combine(struct graph *g, expr high, int64_t factor, expr low)
 {
     return expr_add(g, expr_scale(g, high, factor), low);
 }
@@ -64,6 +69,14 @@ void place_axes(struct graph *g, const struct axis_list *list, expr flat, expr *
     }
     if (list->count > 0)
         point[list->axes[0]->number] = flat;
+}
+
+expr flatten_axes(struct graph *g, const struct axis_list *list)
+{
+    expr flat = expr_index(g, 0);
+    for (int i = 0; i < list->count; i++)
+        flat = expr_add(g, expr_mul(g, flat, list->axes[i]->extent), list->axes[i]);
+    return flat;
 }
 
 expr main_address(struct graph *g, expr e)
@@ -137,6 +150,14 @@ struct accumulator accumulator_at(struct graph *g, const struct accumulator *a, 
                                 a->factor ? expr_at(g, a->factor, point, results) : NULL};
 }
 
+struct store store_at(struct graph *g, struct store store, const expr *point, const expr *results)
+{
+    store.element = expr_at(g, store.element, point, results);
+    for (int d = 0; d < store.target->shape.rank; d++)
+        store.position.at[d] = expr_at(g, store.position.at[d], point, NULL);
+    return store;
+}
+
 struct axis_list output_axes(struct graph *g, const struct node *node)
 {
     return axes_by_stride(g, node, ~node->inner, store_address(g, &node->stores.items[0]));
@@ -154,4 +175,45 @@ expr row_address(struct graph *g, const struct node *node)
 bool rows_are_columns(struct graph *g, const struct node *node)
 {
     return unit_stride_axis(g, node, row_address(g, node)) & ~node->inner;
+}
+
+struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent)
+{
+    struct node frame = {0};
+    expr point[MAX_AXES];
+    for (int i = 0; i < map->axis_count; i++) {
+        point[i] = node_add_outer(g, &frame, map->axes[i] == axis ? extent : map->axes[i]->extent);
+        if (map->axes[i] == axis)
+            point[i] = expr_add(g, first, point[i]);
+    }
+    struct node *slice = node_copy(g, map);
+    node_change_axes(g, slice, &frame, point);
+    return slice;
+}
+
+struct node *create_helper(struct graph *g, enum node_kind kind, const struct node *helped)
+{
+    struct node *node = node_create(g, kind);
+    node_inherit_origins(g, node, helped);
+    return node;
+}
+
+struct node *map_of_stores(struct graph *g, const struct node *node, const expr *results,
+                           bool spanning)
+{
+    struct node *map = create_helper(g, NODE_MAP, node);
+    map->runs = node->runs;
+    expr point[MAX_AXES] = {0};
+    for (int i = 0; i < node->axis_count; i++) {
+        if (spanning || !(node->inner & var_bit(i)))
+            point[i] = node_add_outer(g, map, node->axes[i]->extent);
+    }
+    expr *placed = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));
+    for (int i = 0; i < node->accumulators.count; i++)
+        placed[i] = expr_at(g, results[i], point, NULL);
+    for (int i = 0; i < node->stores.count; i++) {
+        if (store_spans_inner(node, &node->stores.items[i]) == spanning)
+            list_push(g->arena, &map->stores, store_at(g, node->stores.items[i], point, placed));
+    }
+    return map;
 }

@@ -1,5 +1,6 @@
-#include "codegen/lower/concats.h"
+#include "codegen/lower/passes.h"
 
+#include "codegen/lower/axes.h"
 #include "ir/address.h"
 
 enum {
@@ -27,20 +28,6 @@ struct concats {
 static struct use *use_of(const struct concats *c, const struct value *value)
 {
     return &c->uses[value->id];
-}
-
-struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent)
-{
-    struct node frame = {0};
-    expr point[MAX_AXES];
-    for (int i = 0; i < map->axis_count; i++) {
-        point[i] = node_add_outer(g, &frame, map->axes[i] == axis ? extent : map->axes[i]->extent);
-        if (map->axes[i] == axis)
-            point[i] = expr_add(g, first, point[i]);
-    }
-    struct node *slice = node_copy(g, map);
-    node_change_axes(g, slice, &frame, point);
-    return slice;
 }
 
 /* Where the pieces start along one axis, and then where the last ends. */

@@ -59,14 +59,6 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
                             .runs_along_own = !(contiguous & c->node->inner)};
 }
 
-static expr flatten_axes(struct graph *g, const struct axis_list *list)
-{
-    expr flat = expr_index(g, 0);
-    for (int i = 0; i < list->count; i++)
-        flat = expr_add(g, expr_mul(g, flat, list->axes[i]->extent), list->axes[i]);
-    return flat;
-}
-
 bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
                      struct contraction *c)
 {
@@ -145,7 +137,7 @@ expr readable_extent(const struct contraction *c, const struct operand *operand,
 expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
                     enum flat_axis axis, int width)
 {
-    expr count = expr_floor_div(g, readable_extent(c, operand, axis), expr_index(g, width));
+    expr count = index_quotient(g, readable_extent(c, operand, axis), width);
     expr first = expr_scale(g, expr_var(g, (int)axis, count), width);
     expr point[FLAT_AXES] = {0};
     point[axis] = expr_add(g, first, lane_variable(g, width));
@@ -158,59 +150,6 @@ bool loads_vectors_along(struct graph *g, const struct contraction *c,
     return expr_divisible(g, readable_extent(c, operand, axis), width) &&
            loads_whole_vectors(g, operand_vector(g, c, operand, axis, width),
                                lane_variable(g, width));
-}
-
-void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                  int64_t panel)
-{
-    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
-    expr width = expr_index(g, panel);
-    expr extent = c->extents[operand->own];
-    const struct shape shape = {
-        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), c->extents[AXIS_K], width}};
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, c->node);
-    const struct position p = node_add_outers(g, map, &shape);
-    expr source = expr_add(g, expr_scale(g, p.at[1], panel), p.at[3]);
-    expr element =
-        expr_select(g, expr_less(g, source, extent),
-                    operand_at(g, operand, p.at[0], source, p.at[2]), expr_number(g, TYPE_F32, 0));
-    struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
-
-    operand->readable = expr_scale(g, shape.dims[1], panel);
-    expr own = expr_var(g, (int)operand->own, operand->readable);
-    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
-                          expr_var(g, AXIS_K, shape.dims[2]), expr_floor_mod(g, own, width)};
-    operand->element = expr_cast(g, TYPE_F32, expr_load(g, packed, index));
-    operand->runs_along_own = panel > 1;
-}
-
-void store_operand(struct graph *g, const struct contraction *c, struct operand *operand)
-{
-    pack_operand(g, c, operand, 1);
-}
-
-void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                          enum dtype type, int multiple)
-{
-    expr depth = c->extents[AXIS_K];
-    operand->padded_depth =
-        expr_scale(g, expr_ceil_div(g, depth, expr_index(g, multiple)), multiple);
-    const struct shape shape = {
-        3, {c->extents[AXIS_BATCH], c->extents[operand->own], operand->padded_depth}};
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, c->node);
-    const struct position p = node_add_outers(g, map, &shape);
-    expr element =
-        expr_select(g, expr_less(g, p.at[2], depth),
-                    operand_at(g, operand, p.at[0], p.at[1], p.at[2]), expr_number(g, TYPE_F32, 0));
-    struct value *stored = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
-
-    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
-                          expr_var(g, (int)operand->own, shape.dims[1]),
-                          expr_var(g, AXIS_K, shape.dims[2])};
-    operand->element = expr_cast(g, TYPE_F32, expr_load(g, stored, index));
-    operand->runs_along_own = false;
 }
 
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
@@ -230,7 +169,7 @@ bool stores_whole_vectors(struct graph *g, const struct contraction *c, int widt
     if (!expr_divisible(g, c->extents[AXIS_N], width))
         return false;
     expr lane = lane_variable(g, width);
-    expr vector = expr_var(g, AXIS_N, expr_floor_div(g, c->extents[AXIS_N], expr_index(g, width)));
-    const expr point[MAX_AXES] = {[AXIS_N] = expr_add(g, expr_scale(g, vector, width), lane)};
+    expr vector = expr_var(g, AXIS_N, index_quotient(g, c->extents[AXIS_N], width));
+    const expr point[MAX_AXES] = {[AXIS_N] = index_combine(g, vector, width, lane)};
     return is_aligned_vector(g, expr_at(g, c->stores.items[0].address, point, NULL), lane);
 }

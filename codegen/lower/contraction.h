@@ -62,15 +62,6 @@ expr operand_vector(struct graph *g, const struct contraction *c, const struct o
                     enum flat_axis axis, int width);
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width);
-/* Has a new map store the operand as [batch][own / panel][k][own % panel], and reads it there.
- * Halves stay halves. */
-void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                  int64_t panel);
-/* The same, as f32 [batch][own][k]. */
-void store_operand(struct graph *g, const struct contraction *c, struct operand *operand);
-/* The same, in that type, and with zeros that make k a multiple of something. */
-void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                          enum dtype type, int multiple);
 
 /* Runs the epilogue and stores for one row's columns `n`, whose sums are in the C variable. */
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,

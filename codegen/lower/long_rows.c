@@ -1,4 +1,4 @@
-#include "codegen/lower/long_rows.h"
+#include "codegen/lower/passes.h"
 
 #include "codegen/lower/axes.h"
 #include "codegen/lower/contraction.h"
@@ -40,20 +40,12 @@ static expr *load_totals(const struct splitter *s, int count, const expr *index)
     return results;
 }
 
-static struct node *begin_reduction(const struct splitter *s, struct position *position)
-{
-    struct node *node = node_create(s->g, NODE_REDUCE);
-    node_inherit_origins(s->g, node, s->node);
-    *position = node_add_outers(s->g, node, &s->outer);
-    return node;
-}
-
 /* The result has the chunk as its first dimension. */
 static struct value *reduce_chunks(const struct splitter *s, int number)
 {
     struct graph *g = s->g;
-    struct position outer;
-    struct node *node = begin_reduction(s, &outer);
+    struct node *node = create_helper(s->g, NODE_REDUCE, s->node);
+    const struct position outer = node_add_outers(s->g, node, &s->outer);
     struct shape shape = {s->outer.rank + 1, {s->chunks}};
     struct position position = {{node_add_outer(g, node, s->chunks)}};
     expr point[MAX_AXES] = {0};
@@ -62,8 +54,8 @@ static struct value *reduce_chunks(const struct splitter *s, int number)
         position.at[i + 1] = outer.at[i];
         point[s->in_node.at[i]->number] = outer.at[i];
     }
-    expr flat = expr_add(g, expr_scale(g, position.at[0], CHUNK),
-                         node_add_inner(g, node, expr_index(g, CHUNK)));
+    expr flat =
+        index_combine(g, position.at[0], CHUNK, node_add_inner(g, node, expr_index(g, CHUNK)));
     place_axes(g, &s->inner, flat, point);
     const struct accumulator a = accumulator_at(g, &s->node->accumulators.items[number], point,
                                                 load_totals(s, number, outer.at));
@@ -75,40 +67,13 @@ static struct value *reduce_chunks(const struct splitter *s, int number)
 
 static struct value *reduce_results(const struct splitter *s, enum expr_op op, struct value *parts)
 {
-    struct position outer;
-    struct node *node = begin_reduction(s, &outer);
+    struct node *node = create_helper(s->g, NODE_REDUCE, s->node);
+    const struct position outer = node_add_outers(s->g, node, &s->outer);
     struct position part = {{node_add_inner(s->g, node, s->chunks)}};
     for (int i = 0; i < s->outer.rank; i++)
         part.at[i + 1] = outer.at[i];
     return node_store(s->g, node, &s->outer, outer.at,
                       node_accumulate(s->g, node, op, expr_load(s->g, parts, part.at)));
-}
-
-static struct node *map_of_stores(const struct splitter *s, bool spanning)
-{
-    struct graph *g = s->g;
-    const struct node *node = s->node;
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, node);
-    expr point[MAX_AXES] = {0};
-    for (int i = 0; i < node->axis_count; i++) {
-        if (spanning || !(node->inner & var_bit(i)))
-            point[i] = node_add_outer(g, map, node->axes[i]->extent);
-    }
-    struct position outer;
-    for (int i = 0; i < s->outer.rank; i++)
-        outer.at[i] = point[s->in_node.at[i]->number];
-    const expr *results = load_totals(s, node->accumulators.count, outer.at);
-    for (int i = 0; i < node->stores.count; i++) {
-        struct store store = node->stores.items[i];
-        if (store_spans_inner(node, &store) != spanning)
-            continue;
-        store.element = expr_at(g, store.element, point, results);
-        for (int d = 0; d < store.target->shape.rank; d++)
-            store.position.at[d] = expr_at(g, store.position.at[d], point, NULL);
-        list_push(g->arena, &map->stores, store);
-    }
-    return map;
 }
 
 static void produce_stores(struct node *node)
@@ -126,16 +91,16 @@ static bool split_rows(struct graph *g, struct node *node, expr applies)
     if (!axes_as_shape(node, ~node->inner, &s.outer, &s.in_node) || s.outer.rank == MAX_RANK)
         return false;
     s.inner = axes_by_stride(g, node, node->inner, row_address(g, node));
-    s.chunks = expr_ceil_div(g, axes_extent(g, &s.inner), expr_index(g, CHUNK));
+    s.chunks = index_ceiling(g, axes_extent(g, &s.inner), CHUNK);
     s.chunks = expr_select(g, applies, s.chunks, expr_index(g, 0));
     s.totals = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(struct value *));
     for (int i = 0; i < node->accumulators.count; i++)
         s.totals[i] = reduce_results(&s, node->accumulators.items[i].op, reduce_chunks(&s, i));
-    struct node *for_rows = map_of_stores(&s, false);
-    struct node *for_elements = map_of_stores(&s, true);
+    const expr *results = load_totals(&s, node->accumulators.count, s.in_node.at);
+    struct node *for_rows = map_of_stores(g, node, results, false);
+    struct node *for_elements = map_of_stores(g, node, results, true);
     if (for_rows->stores.count > 0 && for_elements->stores.count > 0)
         list_push(g->arena, &g->nodes, for_rows);
-    for_rows->runs = for_elements->runs = node->runs;
     produce_stores(for_rows);
     *node = for_elements->stores.count > 0 ? *for_elements : *for_rows;
     produce_stores(node);

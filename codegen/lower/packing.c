@@ -9,6 +9,51 @@ enum {
     MOST_INPUT_GROWTH = 8
 };
 
+void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                  int64_t panel)
+{
+    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
+    expr width = expr_index(g, panel);
+    expr extent = c->extents[operand->own];
+    const struct shape shape = {
+        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), c->extents[AXIS_K], width}};
+    struct node *map = create_helper(g, NODE_MAP, c->node);
+    const struct position p = node_add_outers(g, map, &shape);
+    expr source = index_combine(g, p.at[1], panel, p.at[3]);
+    expr element =
+        expr_select(g, expr_less(g, source, extent),
+                    operand_at(g, operand, p.at[0], source, p.at[2]), expr_number(g, TYPE_F32, 0));
+    struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
+
+    operand->readable = expr_scale(g, shape.dims[1], panel);
+    expr own = expr_var(g, (int)operand->own, operand->readable);
+    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
+                          expr_var(g, AXIS_K, shape.dims[2]), expr_floor_mod(g, own, width)};
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, packed, index));
+    operand->runs_along_own = panel > 1;
+}
+
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple)
+{
+    expr depth = c->extents[AXIS_K];
+    operand->padded_depth = expr_scale(g, index_ceiling(g, depth, multiple), multiple);
+    const struct shape shape = {
+        3, {c->extents[AXIS_BATCH], c->extents[operand->own], operand->padded_depth}};
+    struct node *map = create_helper(g, NODE_MAP, c->node);
+    const struct position p = node_add_outers(g, map, &shape);
+    expr element =
+        expr_select(g, expr_less(g, p.at[2], depth),
+                    operand_at(g, operand, p.at[0], p.at[1], p.at[2]), expr_number(g, TYPE_F32, 0));
+    struct value *stored = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
+
+    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
+                          expr_var(g, (int)operand->own, shape.dims[1]),
+                          expr_var(g, AXIS_K, shape.dims[2])};
+    operand->element = expr_cast(g, TYPE_F32, expr_load(g, stored, index));
+    operand->runs_along_own = false;
+}
+
 static bool is_column_load(expr e)
 {
     return e->op == OP_LOAD && (e->vars & var_bit(AXIS_N));
@@ -18,7 +63,7 @@ static bool stays_for(struct graph *g, expr load, int64_t depth, int64_t steps)
 {
     expr step = expr_var(g, FLAT_AXES, expr_index(g, steps));
     expr block = expr_var(g, AXIS_K, expr_index(g, (depth + steps - 1) / steps));
-    expr point[FLAT_AXES] = {[AXIS_K] = expr_add(g, expr_scale(g, block, steps), step)};
+    expr point[FLAT_AXES] = {[AXIS_K] = index_combine(g, block, steps, step)};
     return !(expr_substitute(g, load, point, FLAT_AXES)->vars & step->vars);
 }
 
@@ -81,8 +126,7 @@ static expr pack_load(struct graph *g, expr e, const expr *args, void *context)
     const struct shape shape = {
         4,
         {c->extents[AXIS_BATCH], packing->panels, expr_ceil_div(g, depth, steps), packing->panel}};
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, c->node);
+    struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr column = expr_add(g, expr_mul(g, p.at[1], packing->panel), p.at[3]);
     const expr point[FLAT_AXES] = {[AXIS_BATCH] = p.at[0],
@@ -128,7 +172,7 @@ static int find_padded_axes(struct graph *g, const struct node *node, const stru
             const struct window *w = &windows->items[j];
             if (w->tap != axes.axes[i])
                 continue;
-            found[i].place = expr_add(g, expr_scale(g, w->output, w->stride), w->tap);
+            found[i].place = index_combine(g, w->output, w->stride, w->tap);
             found[i].extent = w->span;
         }
     }
@@ -201,12 +245,11 @@ bool store_padded_input(struct graph *g, struct node *node, int width)
     const int margin = aligns ? (int)(typical_size(g, start) & (width - 1)) : 0;
     if (aligns) {
         expr length = expr_offset(g, shape.dims[last], margin);
-        shape.dims[last] = expr_scale(g, expr_ceil_div(g, length, expr_index(g, width)), width);
+        shape.dims[last] = expr_scale(g, index_ceiling(g, length, width), width);
         read.at[last] = expr_offset(g, read.at[last], margin);
     }
 
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, node);
+    struct node *map = create_helper(g, NODE_MAP, node);
     const struct position p = node_add_outers(g, map, &shape);
     for (int i = 0; i < shape.rank; i++)
         point[axes[i].axis->number] = p.at[i];

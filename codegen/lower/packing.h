@@ -6,17 +6,24 @@
 
 #include "codegen/lower/contraction.h"
 
-/* Whether b is computed from weights that are narrower than it, each of which can be packed in
- * panels without growing. */
+/* Copies the operand into panels, as [batch][own / panel][k][own % panel]. Halves stay halves,
+ * unless a panel has one column. */
+void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                  int64_t panel);
+/* Copies it as [batch][own][k], in that type, with zeros that pad k to that multiple. */
+void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                          enum dtype type, int multiple);
+
+/* Whether B is dequantised from narrower weights, which can be packed without growing much. */
 bool has_quantised_weights(struct graph *g, const struct contraction *c);
-/* Has new maps pack those weights as they are, and computes b from the panels. */
+/* Packs those weights in panels, still quantised, and computes B from the panels. */
 void pack_quantised_weights(struct graph *g, struct contraction *c, int64_t panel);
 
-/* Has a new map store a convolution's input with its padding, and reads it there with no guard.
- * False if the node has no window, or the copy would be much larger than the input. */
+/* Copies a convolution's input with its padding, so that it is read with no bounds checks. Returns
+ * false if the node has no window, or the copy would be much larger than the input. */
 bool store_padded_input(struct graph *g, struct node *node, int width);
 
-/* Lays a depthwise filter out with that axis last which vectors lie along. */
+/* Transposes a depthwise filter, so that the axis along which vectors lie is its last. */
 void pack_filter(struct graph *g, struct node *node);
 
 #endif

@@ -1,4 +1,4 @@
-#include "codegen/lower/phases.h"
+#include "codegen/lower/passes.h"
 
 struct phasing {
     expr guard;

@@ -1,6 +1,7 @@
-#include "codegen/lower/split_weights.h"
+#include "codegen/lower/passes.h"
 
 #include "base/integers.h"
+#include "codegen/lower/axes.h"
 #include "ir/address.h"
 
 enum {
@@ -136,8 +137,7 @@ static expr contract_range(struct splitter *s, const struct node *node, expr axi
                            int64_t end)
 {
     struct graph *g = s->g;
-    struct node *part = node_create(g, NODE_CONTRACT);
-    node_inherit_origins(g, part, node);
+    struct node *part = create_helper(g, NODE_CONTRACT, node);
     expr into_part[MAX_AXES];
     struct shape shape = {0};
     struct position stored;
@@ -166,23 +166,6 @@ static expr contract_range(struct splitter *s, const struct node *node, expr axi
     return expr_load(g, sums, loaded.at);
 }
 
-/* What is left of a contraction once other nodes have computed its sum. */
-static void keep_only_epilogue(struct graph *g, struct node *node, expr sum)
-{
-    struct node frame = {0};
-    expr kept[MAX_AXES];
-    for (int n = 0; n < node->axis_count; n++)
-        kept[n] = node->inner & var_bit(n) ? expr_index(g, 0)
-                                           : node_add_outer(g, &frame, node->axes[n]->extent);
-    for (int i = 0; i < node->stores.count; i++)
-        node->stores.items[i].element =
-            expr_replace(g, node->stores.items[i].element, expr_acc(g, 0, sum->type), sum);
-    node->kind = NODE_MAP;
-    node->precision = PRECISION_FP32;
-    node->accumulators.count = 0;
-    node_change_axes(g, node, &frame, kept);
-}
-
 /* Any ranges give the right sums. These each lie in one piece, if the axis covers all evenly. */
 static void split_contraction(struct splitter *s, struct node *node)
 {
@@ -207,7 +190,7 @@ static void split_contraction(struct splitter *s, struct node *node)
         sum = part;
         first = end;
     }
-    keep_only_epilogue(g, node, sum);
+    *node = *map_of_stores(g, node, &sum, false);
 }
 
 void split_weights(struct graph *g, int64_t piece_bytes)

@@ -1,4 +1,4 @@
-#include "codegen/lower/vector_maths.h"
+#include "codegen/lower/passes.h"
 
 #include <math.h>
 

@@ -16,7 +16,7 @@ static bool slides(struct graph *g, expr operand, const struct window *w)
     point[w->tap->number] = expr_var(g, w->tap->number, w->span);
     expr by_place = expr_substitute(g, operand, point, MAX_AXES);
     point[w->output->number] = NULL;
-    point[w->tap->number] = expr_add(g, expr_scale(g, w->output, w->stride), w->tap);
+    point[w->tap->number] = index_combine(g, w->output, w->stride, w->tap);
     return expr_substitute(g, by_place, point, MAX_AXES) == operand;
 }
 

@@ -1,11 +1,7 @@
 #include "codegen/plan/lowering.h"
 
-#include "codegen/lower/concats.h"
-#include "codegen/lower/long_rows.h"
 #include "codegen/lower/packing.h"
-#include "codegen/lower/phases.h"
-#include "codegen/lower/split_weights.h"
-#include "codegen/lower/vector_maths.h"
+#include "codegen/lower/passes.h"
 
 /* What a pass does to one node. The nodes that it appends to the graph end up before that node. */
 typedef void (*node_pass)(struct lowering *l, struct lowered_node *n);

@@ -3,7 +3,6 @@
  * and a stack is written by the kernel that computes its part. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/lower/concats.h"
 #include "ir/address.h"
 
 static void pin(struct planner *p, const struct value *value)

@@ -15,14 +15,14 @@ struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contracti
                        const struct schedule *s, int group_size)
 {
     const expr *extents = c->extents;
-    expr down = expr_ceil_div(g, extents[AXIS_M], expr_index(g, s->tile_m));
-    expr across = expr_ceil_div(g, extents[AXIS_N], expr_index(g, s->tile_n));
+    expr down = index_ceiling(g, extents[AXIS_M], s->tile_m);
+    expr across = index_ceiling(g, extents[AXIS_N], s->tile_n);
     /* Groups that run together share a part of the larger operand, which is then fetched once. */
     const bool goes_down = typical_size(g, extents[AXIS_N]) > typical_size(g, extents[AXIS_M]);
     const struct shape grid = {
         3, {extents[AXIS_BATCH], goes_down ? across : down, goes_down ? down : across}};
     struct gemm t = {k, g, c, s, .group_size = group_size};
-    t.steps = expr_ceil_div(g, extents[AXIS_K], expr_index(g, s->tile_k));
+    t.steps = index_ceiling(g, extents[AXIS_K], s->tile_k);
     expr group;
     kernel_groups(k, shape_size(g, &grid), group_size, &group, &t.item);
     const struct position p = shape_unflatten(g, &grid, group);

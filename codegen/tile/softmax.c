@@ -1,6 +1,6 @@
 #include "codegen/tile/softmax.h"
 
-#include "codegen/lower/vector_maths.h"
+#include "codegen/lower/passes.h"
 
 static const char *type_of(const struct softmax *s)
 {

@@ -1,8 +1,7 @@
 #include "codegen/tuning/candidates.h"
 
 #include "base/writer.h"
-#include "codegen/lower/long_rows.h"
-#include "codegen/lower/phases.h"
+#include "codegen/lower/passes.h"
 
 #include <math.h>
 

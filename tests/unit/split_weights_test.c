@@ -1,5 +1,5 @@
 /* Weights in pieces give what the interpreter makes of the whole ones. */
-#include "codegen/lower/split_weights.h"
+#include "codegen/lower/passes.h"
 #include "tests/unit/device_support.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* The tiled and blocked templates against the interpreter, on sizes that no tile divides. */
-#include "codegen/lower/phases.h"
+#include "codegen/lower/passes.h"
 #include "tests/unit/device_support.h"
 
 static const double tolerance = 2e-5;

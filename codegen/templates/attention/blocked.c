@@ -180,7 +180,7 @@ static void copy_line(const struct blocked *b, enum attention_axis columns, expr
 /* The keys of a tile are scored `item_n` at a time. The last one repeats to fill the last round. */
 static expr count_rounds(const struct blocked *b)
 {
-    return expr_ceil_div(b->w.g, b->keys, expr_index(b->w.g, b->w.s->item_n));
+    return index_ceiling(b->w.g, b->keys, b->w.s->item_n);
 }
 
 static void copy_tile(const struct blocked *b)
@@ -380,8 +380,7 @@ static void write(const struct problem *p, const struct schedule *s, struct step
     b.type = kernel_type(b.w.k, TYPE_F32, b.lane);
     b.first_row = place_attention_group(&b.w, 1);
     expr rows = count_up_to(&b, b.first_row, b.w.a->extents[ATTENTION_ROW], s->tile_m);
-    b.blocks =
-        b.copies ? expr_ceil_div(b.w.g, rows, expr_index(b.w.g, s->item_m)) : expr_index(b.w.g, 1);
+    b.blocks = b.copies ? index_ceiling(b.w.g, rows, s->item_m) : expr_index(b.w.g, 1);
     declare_arrays(&b);
     begin_blocks(&b);
     walk_keys(&b);

@@ -12,7 +12,7 @@ struct attention_writer begin_attention(const struct problem *p, const struct sc
 expr place_attention_group(struct attention_writer *w, int group_size)
 {
     struct graph *g = w->g;
-    expr tiles = expr_ceil_div(g, w->a->extents[ATTENTION_ROW], expr_index(g, w->s->tile_m));
+    expr tiles = index_ceiling(g, w->a->extents[ATTENTION_ROW], w->s->tile_m);
     const struct shape grid = {2, {w->a->extents[ATTENTION_BATCH], tiles}};
     expr group;
     if (w->target->has_local_memory)
@@ -28,7 +28,7 @@ expr place_attention_group(struct attention_writer *w, int group_size)
 
 expr count_key_tiles(const struct attention_writer *w)
 {
-    return expr_ceil_div(w->g, w->a->extents[ATTENTION_KEY], expr_index(w->g, w->s->tile_n));
+    return index_ceiling(w->g, w->a->extents[ATTENTION_KEY], w->s->tile_n);
 }
 
 static expr operand_with(const struct attention *a, enum attention_axis lines,
@@ -146,8 +146,8 @@ void emit_results(const struct attention_writer *w, const struct finished_row *r
     for (int i = 0; i < width / at_once; i++) {
         expr at =
             kernel_guard(w->k, "feature", expr_offset(g, expr_scale(g, run, width / at_once), i),
-                         expr_floor_div(g, features, expr_index(g, at_once)));
-        emit_result(w, row, expr_add(g, expr_scale(g, at, at_once), lane),
+                         index_quotient(g, features, at_once));
+        emit_result(w, row, index_combine(g, at, at_once, lane),
                     at_once < width ? kernel_format(w->k, "%s.s%x", results, i) : results, lane);
         kernel_close_to(w->k, depth);
     }

@@ -95,12 +95,8 @@ struct node *merge_parts(struct graph *g, const struct attention *a, const struc
     expr result = accumulate_parts(g, node, a, parts, flat, count);
     expr point[MAX_AXES] = {0};
     place_mixture(g, a, flat, point);
-    for (int i = 0; i < a->mixture->stores.count; i++) {
-        struct store store = a->mixture->stores.items[i];
-        for (int d = 0; d < store.target->shape.rank; d++)
-            store.position.at[d] = expr_at(g, store.position.at[d], point, NULL);
-        store.element = expr_at(g, store.element, point, &result);
-        list_push(g->arena, &node->stores, store);
-    }
+    for (int i = 0; i < a->mixture->stores.count; i++)
+        list_push(g->arena, &node->stores,
+                  store_at(g, a->mixture->stores.items[i], point, &result));
     return node;
 }

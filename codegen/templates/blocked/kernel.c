@@ -77,9 +77,8 @@ static void find_block(struct blocked *b)
 {
     struct graph *g = b->g;
     const struct contraction *c = b->c;
-    expr blocks =
-        expr_ceil_div(g, c->extents[AXIS_M], expr_index(g, (int64_t)b->passes * b->s->item_m));
-    expr panels = expr_floor_div(g, c->b.readable, expr_index(g, b->s->item_n));
+    expr blocks = index_ceiling(g, c->extents[AXIS_M], (int64_t)b->passes * b->s->item_m);
+    expr panels = index_quotient(g, c->b.readable, b->s->item_n);
     expr band = blocks_in_band(b, blocks);
     const struct shape grid = {
         4, {c->extents[AXIS_BATCH], expr_ceil_div(g, blocks, band), panels, band}};
@@ -100,8 +99,8 @@ static void open_passes(struct blocked *b)
     struct graph *g = b->g;
     expr rows = b->c->extents[AXIS_M];
     expr pass = kernel_loop(b->k, "pass", expr_index(g, b->passes));
-    expr tile = kernel_guard(b->k, "tile", expr_add(g, expr_scale(g, b->block, b->passes), pass),
-                             expr_ceil_div(g, rows, expr_index(g, b->s->item_m)));
+    expr tile = kernel_guard(b->k, "tile", index_combine(g, b->block, b->passes, pass),
+                             index_ceiling(g, rows, b->s->item_m));
     b->band_tile = expr_add(g, b->band_tile, pass);
     b->first_row = expr_scale(g, tile, b->s->item_m);
     for (int i = 0; i < b->s->item_m; i++)
@@ -128,7 +127,7 @@ static void unpack_panel(const struct blocked *b)
                 (int)b->c->extents[AXIS_K]->min, b->sums.vectors);
     expr at = kernel_loop(k, "k", b->c->extents[AXIS_K]);
     expr j = kernel_unrolled_loop(k, "j", b->sums.vectors);
-    expr column = expr_add(b->g, expr_scale(b->g, j, b->s->width), lane);
+    expr column = index_combine(b->g, j, b->s->width, lane);
     const char *vector = emit_vector(k, panel_at(b, column, at), lane);
     kernel_line(k, "unpacked[%s][%s] = %s;", emit_scalar(k, at), emit_scalar(k, j), vector);
     kernel_close_to(k, depth);
@@ -251,11 +250,11 @@ static void store_vectors(const struct blocked *b)
     expr j;
     const char *sums = kernel_format(k, "acc%s", open_register_loops(&b->sums, &i, &j));
     expr lane = kernel_lane(k, b->s->width);
-    expr vector_count = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, b->s->width));
+    expr vector_count = index_quotient(g, b->c->extents[AXIS_N], b->s->width);
     expr row = kernel_guard(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
-    expr vector = kernel_guard(k, "n", expr_add(g, expr_scale(g, b->panel, b->sums.vectors), j),
-                               vector_count);
-    const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, vector, b->s->width), lane)};
+    expr vector =
+        kernel_guard(k, "n", index_combine(g, b->panel, b->sums.vectors, j), vector_count);
+    const expr position[] = {b->batch, row, index_combine(g, vector, b->s->width, lane)};
     emit_epilogue(k, g, b->c, position, sums, lane);
 }
 
@@ -289,7 +288,7 @@ static void store_in_loops(const struct blocked *b, int width)
     const char *subscript = open_register_loops(&b->sums, &i, &j);
     kernel_line(k, "sums.vectors%s = acc%s;", subscript, subscript);
     kernel_close_to(k, depth);
-    expr all_parts = expr_floor_div(g, b->c->extents[AXIS_N], expr_index(g, width));
+    expr all_parts = index_quotient(g, b->c->extents[AXIS_N], width);
     expr first_part = expr_scale(g, b->panel, parts);
     expr rows_left = expr_sub(g, b->c->extents[AXIS_M], b->first_row);
     expr parts_left = expr_sub(g, all_parts, first_part);
@@ -301,7 +300,7 @@ static void store_in_loops(const struct blocked *b, int width)
         i = loop_up_to(b, "i", rows_left, s->item_m);
     expr row = kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
     expr part = kernel_name(k, "n", expr_add(g, first_part, j), all_parts);
-    const expr position[] = {b->batch, row, expr_add(g, expr_scale(g, part, width), lane)};
+    const expr position[] = {b->batch, row, index_combine(g, part, width, lane)};
     const char *sum = kernel_format(k, "sums.parts[%s][%s]", emit_scalar(k, i), emit_scalar(k, j));
     emit_epilogue(k, g, b->c, position, sum, lane);
 }

@@ -26,8 +26,7 @@ static expr load_widened(struct graph *g, expr e, const expr *args, void *contex
     if (!load || load->source->data)
         return NULL;
     const struct shape *shape = &load->source->shape;
-    struct node *map = node_create(g, NODE_MAP);
-    node_inherit_origins(g, map, context);
+    struct node *map = create_helper(g, NODE_MAP, context);
     const struct position p = node_add_outers(g, map, shape);
     expr widened = expr_cast(g, TYPE_F32, expr_load(g, load->source, p.at));
     return expr_load(g, node_store(g, map, shape, p.at, widened), load->args);
@@ -57,7 +56,7 @@ static void simplify_rows(struct problem *p)
         c->a.element = expr_rewrite(g, c->a.element, load_widened, (void *)c->node);
     if (!expr_as_load(c->a.element) && c->a.element->op != OP_SELECT &&
         c->k_run == c->extents[AXIS_K])
-        store_operand(g, c, &c->a);
+        pack_operand(g, c, &c->a, 1);
 }
 
 /* Short runs, such as the two nibbles of a byte, help only a loop that unpacks as it goes. */

@@ -2,6 +2,7 @@
 #include "codegen/templates/matrix/matrix.h"
 
 #include "base/integers.h"
+#include "codegen/lower/packing.h"
 
 enum {
     MOST_SUMS = 128,   /* in one work-item */

@@ -84,7 +84,7 @@ static void split_off_scale(struct matvec *m)
 
 static expr count_units(const struct matvec *m)
 {
-    return expr_ceil_div(m->g, m->c->extents[AXIS_N], expr_index(m->g, unit_columns(m->layout)));
+    return index_ceiling(m->g, m->c->extents[AXIS_N], unit_columns(m->layout));
 }
 
 /* Starts the kernel, and returns the work-group's number. */
@@ -95,11 +95,10 @@ static expr place_group(struct matvec *m)
     const expr *extents = m->c->extents;
     expr units = count_units(m);
     /* Rows come last, so that those that run together share their weights in the cache. */
-    const struct shape grid = {
-        3,
-        {extents[AXIS_BATCH],
-         expr_ceil_div(g, units, expr_index(g, (int64_t)s->item_n * s->tile_n)),
-         expr_ceil_div(g, extents[AXIS_M], expr_index(g, s->item_m))}};
+    const struct shape grid = {3,
+                               {extents[AXIS_BATCH],
+                                index_ceiling(g, units, (int64_t)s->item_n * s->tile_n),
+                                index_ceiling(g, extents[AXIS_M], s->item_m)}};
     expr group;
     if (s->tile_n * s->slices > 1)
         kernel_groups(m->k, shape_size(g, &grid), s->tile_n * s->slices, &group, &m->item);
@@ -121,7 +120,7 @@ static void place_work_item(struct matvec *m)
     expr units = count_units(m);
     const int low = low_slices(m->layout, s);
     expr high = index_digit(g, m->item, low * s->tile_n, s->slices / low);
-    expr slice = expr_add(g, expr_scale(g, high, low), index_digit(g, m->item, 1, low));
+    expr slice = index_combine(g, high, low, index_digit(g, m->item, 1, low));
     m->slice = kernel_name(m->k, "slice", slice, expr_index(g, s->slices));
     expr place = expr_add(g, m->first_place, index_digit(g, m->item, low, s->tile_n));
     for (int i = 0; i < s->item_m; i++)
@@ -245,7 +244,7 @@ static void walk_depth(struct matvec *m)
     const int unrolled = count_unrolled(m, rounds);
     if (rounds > 0) {
         expr set = kernel_loop(m->k, "k", expr_index(g, rounds / unrolled));
-        add_steps(m, expr_add(g, expr_scale(g, set, unrolled * slices), m->slice), unrolled);
+        add_steps(m, index_combine(g, set, unrolled * slices, m->slice), unrolled);
         kernel_close_to(m->k, depth);
     }
     const int left = (int)(rounds % unrolled);
@@ -342,8 +341,8 @@ static void store_outputs(const struct matvec *m, int slices)
     kernel_line(m->k, "float total;");
     merge_slices(&sums, part_index(m, output, expr_scale(g, place, sums.adjacent)), "total");
     expr row = expr_add(g, m->first_row, index_digit(g, output, columns, m->s->item_m));
-    expr column = expr_add(g, expr_scale(g, expr_add(g, m->first_place, place), columns),
-                           index_digit(g, output, 1, columns));
+    expr column = index_combine(g, expr_add(g, m->first_place, place), columns,
+                                index_digit(g, output, 1, columns));
     expr position[] = {m->batch, kernel_guard(m->k, "m", row, m->c->extents[AXIS_M]), NULL};
     position[AXIS_N] = kernel_guard(m->k, "n", column, m->c->extents[AXIS_N]);
     emit_epilogue(m->k, g, m->c, position, "total", kernel_lane(m->k, 1));
@@ -413,8 +412,7 @@ struct launch *write_matvecs(const struct variant pair[2])
     /* Each group has a copy of its own of the first product's row. */
     struct flat_store store = inner.stores.items[0];
     const struct schedule *s = second.s;
-    expr tiles =
-        expr_ceil_div(g, count_units(&second), expr_index(g, (int64_t)s->item_n * s->tile_n));
+    expr tiles = index_ceiling(g, count_units(&second), (int64_t)s->item_n * s->tile_n);
     const struct shape shape = {2, {expr_scale(g, tiles, FEW_ROWS), inner.extents[AXIS_N]}};
     struct value *rows = graph_add_value(g, store.target->type, &shape);
     rows->overflow = store.target->overflow;

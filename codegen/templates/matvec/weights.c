@@ -60,7 +60,7 @@ static bool fills_words(struct graph *g, const struct contraction *c, const stru
     expr extent = axis == AXIS_N ? c->b.readable : c->extents[axis];
     if (!expr_divisible(g, extent, chunk))
         return false;
-    expr count = expr_floor_div(g, extent, expr_index(g, chunk));
+    expr count = index_quotient(g, extent, chunk);
     expr first = expr_scale(g, expr_var(g, (int)axis, count), chunk);
     expr point[FLAT_AXES] = {0};
     expr start = NULL;

@@ -25,8 +25,7 @@ static void divide_rows(struct scan *scan)
     wished = wished < 1 ? 1 : (wished > MOST_PARTS_WISHED ? MOST_PARTS_WISHED : wished);
     const int shortest =
         o->problem->gen.target->runs_items_serially ? SHORTEST_PART_ON_CPU : SHORTEST_PART;
-    expr even = expr_min(g, expr_ceil_div(g, o->length, expr_index(g, wished)),
-                         expr_index(g, LONGEST_PART));
+    expr even = expr_min(g, index_ceiling(g, o->length, wished), expr_index(g, LONGEST_PART));
     scan->part_length = expr_max(g, even, expr_index(g, shortest));
     scan->parts = o->length->max <= scan->part_length->min
                       ? expr_index(g, 1)

@@ -88,15 +88,6 @@ static struct value *sort_destinations(const struct ordered *o, struct value *of
     return store.target;
 }
 
-static expr line_of_row(const struct ordered *o, const struct destinations *to, expr row)
-{
-    struct graph *g = o->g;
-    expr line = expr_index(g, 0);
-    for (int i = 0; i < to->axes.count; i++)
-        line = expr_add(g, expr_mul(g, line, to->axes.axes[i]->extent), to->axes.axes[i]);
-    return ordered_at(o, line, row, expr_index(g, 0));
-}
-
 /* The destination of the point that has the rank in the C variable `rank`. */
 static const char *destination(const struct ordered *o, struct kernel *k,
                                const struct destinations *to, expr line, const char *rank)
@@ -111,7 +102,7 @@ static void write_by_destination(const struct ordered *o, const struct destinati
     const bool replaces = o->node->combine == COMBINE_REPLACE;
     struct kernel *k = begin_launch(o->problem, "scatter_sorted");
     const struct task task = ordered_tasks(o, k, o->length, true);
-    expr line = line_of_row(o, to, task.row);
+    expr line = ordered_at(o, flatten_axes(o->g, &to->axes), task.row, expr_index(o->g, 0));
     kernel_line(k, "const int count = %s;", emit_scalar(k, o->length));
     kernel_line(k, "const int rank = %s;", emit_scalar(k, task.part));
     kernel_line(k, "const int beside = %s;",

@@ -175,8 +175,7 @@ static void write_merge(const struct sort *sort, expr run)
     struct graph *g = o->g;
     const int segment = sort->sizes.segment;
     struct kernel *k = begin_launch(o->problem, "sort_merge");
-    const struct task task =
-        ordered_tasks(o, k, expr_ceil_div(g, o->length, expr_index(g, segment)), false);
+    const struct task task = ordered_tasks(o, k, index_ceiling(g, o->length, segment), false);
     kernel_line(k, "const int run = %s;", kernel_argument(k, run));
     kernel_line(k, "const int count = %s;", emit_scalar(k, o->length));
     kernel_line(k, "const int first = %s * %d;", emit_scalar(k, task.part), segment);

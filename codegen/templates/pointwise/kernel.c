@@ -43,7 +43,7 @@ bool pointwise_fits(const struct problem *p, const struct schedule *s)
 static void place_outputs(struct pointwise *p, struct axis_list outer, expr item, int width)
 {
     struct graph *g = p->g;
-    expr flat = expr_add(g, expr_scale(g, item, width), p->lane);
+    expr flat = index_combine(g, item, width, p->lane);
     if (p->count == 1) {
         place_axes(g, &outer, flat, p->outputs[0].point);
         return;
@@ -103,8 +103,7 @@ static void accumulate(struct pointwise *p, int number)
 
 static expr count_items(struct graph *g, const struct node *node, const struct schedule *s)
 {
-    return expr_floor_div(g, node_extent(g, node, ~node->inner),
-                          expr_index(g, (int64_t)s->width * s->item_m));
+    return index_quotient(g, node_extent(g, node, ~node->inner), (int64_t)s->width * s->item_m);
 }
 
 static void write_item(struct kernel *k, struct graph *g, const struct node *node,

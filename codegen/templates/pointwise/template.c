@@ -50,9 +50,9 @@ static bool vectors_follow_memory(struct graph *g, const struct node *node, int 
         return outer.count > 0;
     /* Otherwise vectors straddle rows, which works only if nothing broadcasts along them. */
     expr lane = lane_variable(g, width);
-    expr vector = expr_var(g, 0, expr_floor_div(g, axes_extent(g, &outer), expr_index(g, width)));
+    expr vector = expr_var(g, 0, index_quotient(g, axes_extent(g, &outer), width));
     expr point[MAX_AXES] = {0};
-    place_axes(g, &outer, expr_add(g, expr_scale(g, vector, width), lane), point);
+    place_axes(g, &outer, index_combine(g, vector, width, lane), point);
     for (int i = 0; i < node->stores.count; i++) {
         if (!loads_whole_vectors(g, expr_at(g, node->stores.items[i].element, point, NULL), lane))
             return false;

@@ -98,14 +98,14 @@ static void visit(struct row *r, const struct pass *pass, expr flat, expr lane, 
 
 static expr count_vectors(const struct row *r)
 {
-    return expr_floor_div(r->g, axes_extent(r->g, &r->inner), expr_index(r->g, r->width));
+    return index_quotient(r->g, axes_extent(r->g, &r->inner), r->width);
 }
 
 static void visit_vector(struct row *r, const struct pass *pass, expr vector, expr is_real)
 {
     expr along = kernel_lane(r->k, r->width);
-    visit(r, pass, expr_add(r->g, expr_scale(r->g, vector, r->width), along),
-          r->width > 1 ? along : r->across, is_real);
+    visit(r, pass, index_combine(r->g, vector, r->width, along), r->width > 1 ? along : r->across,
+          is_real);
 }
 
 /* Walks all whole sets of `unrolled` steps from the vector `first`, and returns where they end. */
@@ -113,7 +113,7 @@ static expr walk_unrolled(struct row *r, const struct pass *pass, expr first)
 {
     struct graph *g = r->g;
     const int64_t stride = (int64_t)r->unrolled * r->slices;
-    expr sets = expr_floor_div(g, expr_sub(g, count_vectors(r), first), expr_index(g, stride));
+    expr sets = index_quotient(g, expr_sub(g, count_vectors(r), first), stride);
     if (r->unrolled == 1 || expr_is(sets, 0))
         return first;
     const int depth = kernel_depth(r->k);
@@ -159,7 +159,7 @@ static void walk_tail(struct row *r, const struct pass *pass)
     if (expr_divisible(g, length, r->width))
         return;
     const int depth = kernel_depth(r->k);
-    expr done = expr_scale(g, expr_floor_div(g, length, expr_index(g, r->width)), r->width);
+    expr done = expr_scale(g, index_quotient(g, length, r->width), r->width);
     expr element = kernel_strided_loop(r->k, "r", expr_add(g, done, r->slice), length, r->slices);
     visit(r, pass, element, r->across, expr_bool(g, true));
     kernel_close_to(r->k, depth);
@@ -316,8 +316,7 @@ static void load_ahead(struct row *r)
     const struct expr_list loads = find_plain_loads(r);
     expr lane = kernel_lane(r->k, r->width);
     for (int i = 0; i < r->held_count; i++) {
-        place_axes(g, &r->inner, expr_add(g, expr_scale(g, held_vector(r, i), r->width), lane),
-                   r->point);
+        place_axes(g, &r->inner, index_combine(g, held_vector(r, i), r->width, lane), r->point);
         for (int j = 0; j < loads.count; j++) {
             expr load = expr_at(g, loads.items[j], r->point, NULL);
             emit_vector(r->k, load, load->vars & lane->vars ? lane : r->across);
@@ -350,8 +349,7 @@ static expr share_rows(struct row *r, expr row_count, int across_width)
     struct graph *g = r->g;
     expr group;
     expr item;
-    kernel_groups(r->k, expr_ceil_div(g, row_count, expr_index(g, r->rows)), r->rows * r->slices,
-                  &group, &item);
+    kernel_groups(r->k, index_ceiling(g, row_count, r->rows), r->rows * r->slices, &group, &item);
     for (int i = 0; i < r->node->accumulators.count; i++) {
         kernel_local_array(r->k, r->node->accumulators.items[i].term->type, across_width,
                            kernel_format(r->k, "parts%d", i), r->rows * r->slices);
@@ -360,7 +358,7 @@ static expr share_rows(struct row *r, expr row_count, int across_width)
     expr fastest = expr_index(g, is_across ? r->rows : r->slices);
     r->slice = expr_binary(g, is_across ? OP_FLOOR_DIV : OP_FLOOR_MOD, item, fastest);
     r->place = expr_binary(g, is_across ? OP_FLOOR_MOD : OP_FLOOR_DIV, item, fastest);
-    expr row = expr_add(g, expr_scale(g, group, r->rows), r->place);
+    expr row = index_combine(g, group, r->rows, r->place);
     r->is_inside = expr_less(g, row, row_count);
     return kernel_clamp(r->k, "row", row, row_count);
 }
@@ -387,13 +385,13 @@ void write_row(const struct problem *p, const struct schedule *s, struct step_li
         .results = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr)),
     };
     const struct axis_list outer = axes_by_stride(g, node, ~node->inner, address);
-    expr row_count = expr_floor_div(g, axes_extent(g, &outer), expr_index(g, across_width));
+    expr row_count = index_quotient(g, axes_extent(g, &outer), across_width);
     if (s->slices > 1)
         r.vectors_in_registers = p->gen.target->gpu->row_registers / s->width;
     expr row = s->slices > 1
                    ? share_rows(&r, row_count, across_width)
                    : kernel_independent_items(k, row_count, p->gen.target->efficient_group_size);
-    place_axes(g, &outer, expr_add(g, expr_scale(g, row, across_width), r.across), r.point);
+    place_axes(g, &outer, index_combine(g, row, across_width, r.across), r.point);
     if (s->slices > 1)
         plan_registers(&r);
     if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&

@@ -1,6 +1,7 @@
 #include "codegen/templates/tiled/tiled.h"
 
 #include "base/integers.h"
+#include "codegen/lower/packing.h"
 
 enum {
     MOST_FETCHES = 32 /* of one operand, by one work-item for each step */

@@ -146,7 +146,7 @@ static struct side describe_side(const struct transposer *x, const struct axis_l
 
 static expr count_tiles(struct graph *g, const struct side *side)
 {
-    return expr_ceil_div(g, axes_extent(g, side->axes), expr_index(g, side->length));
+    return index_ceiling(g, axes_extent(g, side->axes), side->length);
 }
 
 /* Opens a loop over this work-item's vectors along `fast`, and gives their places in the tile. */
@@ -158,10 +158,10 @@ static void walk_tile(struct transposer *x, const struct side *fast, const struc
     const int vectors = per_line * slow->length;
     const int steps = (vectors + x->group_size - 1) / x->group_size;
     expr step = kernel_unrolled_loop(x->k, "s", steps);
-    expr vector = expr_add(g, expr_scale(g, step, x->group_size), x->item);
+    expr vector = index_combine(g, step, x->group_size, x->item);
     vector = kernel_guard(x->k, "vector", vector, expr_index(g, vectors));
     *along = expr_floor_mod(g, vector, expr_index(g, per_line));
-    *beside = expr_floor_div(g, vector, expr_index(g, per_line));
+    *beside = index_quotient(g, vector, per_line);
 }
 
 typedef expr (*limiter)(struct kernel *k, const char *name, expr x, expr extent);
@@ -170,15 +170,15 @@ static void place_side(struct transposer *x, const struct side *side, expr vecto
                        limiter limit)
 {
     struct graph *g = x->g;
-    expr count = expr_floor_div(g, axes_extent(g, side->axes), expr_index(g, width));
-    expr wanted = expr_add(g, expr_scale(g, side->tile, side->length / width), vector);
+    expr count = index_quotient(g, axes_extent(g, side->axes), width);
+    expr wanted = index_combine(g, side->tile, side->length / width, vector);
     expr first = expr_scale(g, limit(x->k, "at", wanted, count), width);
     place_axes(g, side->axes, expr_add(g, first, kernel_lane(x->k, width)), x->point);
 }
 
 static const char *slot(const struct transposer *x, expr read, expr written)
 {
-    expr number = expr_add(x->g, expr_scale(x->g, written, tile_stride(x->read.length)), read);
+    expr number = index_combine(x->g, written, tile_stride(x->read.length), read);
     return kernel_format(x->k, "tile[%s]", emit_scalar(x->k, number));
 }
 
@@ -284,9 +284,8 @@ static expr walk_squares(struct transposer *x, const struct side *side, int widt
     struct graph *g = x->g;
     ensure(g->arena, width > 0);
     const int count = side->length / width;
-    expr wanted =
-        expr_add(g, expr_scale(g, side->tile, count), kernel_loop(x->k, "s", expr_index(g, count)));
-    expr squares = expr_floor_div(g, axes_extent(g, side->axes), expr_index(g, width));
+    expr wanted = index_combine(g, side->tile, count, kernel_loop(x->k, "s", expr_index(g, count)));
+    expr squares = index_quotient(g, axes_extent(g, side->axes), width);
     return expr_scale(g, kernel_guard(x->k, "at", wanted, squares), width);
 }
 

@@ -42,8 +42,8 @@ struct shape tile_grid(struct graph *g, const struct convolution *c, int side)
 {
     return (struct shape){3,
                           {axes_extent(g, &c->images),
-                           expr_ceil_div(g, c->windows[0].output->extent, expr_index(g, side)),
-                           expr_ceil_div(g, c->windows[1].output->extent, expr_index(g, side))}};
+                           index_ceiling(g, c->windows[0].output->extent, side),
+                           index_ceiling(g, c->windows[1].output->extent, side)}};
 }
 
 expr count_tiles(struct graph *g, const struct convolution *c, int side)
@@ -94,13 +94,6 @@ static struct value *store_points(struct graph *g, struct node *map, const struc
     return target;
 }
 
-struct node *create_helper(struct graph *g, const struct convolution *c, enum node_kind kind)
-{
-    struct node *node = node_create(g, kind);
-    node_inherit_origins(g, node, c->node);
-    return node;
-}
-
 static expr square_of_points(struct graph *g, int side)
 {
     return expr_index(g, (int64_t)winograd_points(side) * winograd_points(side));
@@ -113,7 +106,7 @@ struct value *store_filters(struct graph *g, const struct convolution *c, int si
                           {expr_floor_div(g, c->filter_count, filter_block),
                            expr_floor_div(g, c->channel_count, channel_block), expr_index(g, 1),
                            channel_block, filter_block}};
-    struct node *map = create_helper(g, c, NODE_MAP);
+    struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr point[MAX_AXES] = {0};
     place_axes(g, &c->filters, expr_add(g, expr_mul(g, p.at[0], filter_block), p.at[4]), point);
@@ -133,7 +126,7 @@ struct value *store_filters(struct graph *g, const struct convolution *c, int si
 /* As [point][tile][channel]. */
 static struct value *store_inputs(struct graph *g, const struct convolution *c, int side)
 {
-    struct node *map = create_helper(g, c, NODE_MAP);
+    struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct shape grid = tile_grid(g, c, side);
     const struct position in_grid = node_add_outers(g, map, &grid);
     expr channel = node_add_outer(g, map, c->channel_count);
@@ -156,7 +149,7 @@ struct value *store_products(struct graph *g, const struct convolution *c, int s
 {
     struct value *filters = store_filters(g, c, side, c->channel_count, c->filter_count);
     struct value *inputs = store_inputs(g, c, side);
-    struct node *product = create_helper(g, c, NODE_CONTRACT);
+    struct node *product = create_helper(g, NODE_CONTRACT, c->node);
     const struct shape shape = {
         3, {square_of_points(g, side), count_tiles(g, c, side), c->filter_count}};
     const struct position p = node_add_outers(g, product, &shape);

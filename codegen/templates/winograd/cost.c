@@ -106,7 +106,7 @@ static bool reads_vectors(struct graph *g, const struct convolution *c, int widt
         return false;
     expr vector = expr_var(g, channel->number, expr_index(g, channel->extent->min / width));
     expr term = expr_replace(g, c->node->accumulators.items[0].term, channel,
-                             expr_add(g, expr_scale(g, vector, width), lane));
+                             index_combine(g, vector, width, lane));
     return loads_whole_vectors(g, term, lane);
 }
 

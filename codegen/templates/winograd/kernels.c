@@ -60,7 +60,7 @@ static expr open_outputs(const struct winograd *w, const struct image_tile *tile
                             : kernel_loop(w->k, "i", expr_index(w->g, side_of(w->s)));
         point[axis->number] =
             kernel_guard(w->k, "at", expr_add(w->g, tile->starts[i], step), axis->extent);
-        number = expr_add(w->g, expr_scale(w->g, number, side_of(w->s)), step);
+        number = index_combine(w->g, number, side_of(w->s), step);
     }
     return number;
 }
@@ -180,7 +180,7 @@ static const char *subscripts(const struct winograd *w, expr tile, expr point, e
 static const char *input_vector(const struct winograd *w, expr slot, expr row, expr column,
                                 expr vector)
 {
-    expr point = expr_add(w->g, expr_scale(w->g, row, w->points), column);
+    expr point = index_combine(w->g, row, w->points, column);
     return kernel_format(w->k, "inputs.vectors%s", subscripts(w, slot, point, vector));
 }
 
@@ -192,8 +192,7 @@ static void transform_lines(const struct winograd *w, const struct image_tile *t
     const int depth = kernel_depth(w->k);
     expr across = loop(w, tile ? "column" : "row", w->points);
     expr vector = loop(w, "vector", w->s->tile_k / w->s->width);
-    expr channel =
-        expr_add(g, first_channel, expr_add(g, expr_scale(g, vector, w->s->width), w->lane));
+    expr channel = expr_add(g, first_channel, index_combine(g, vector, w->s->width, w->lane));
     const char *places[MAX_POINTS];
     struct line line = {.count = w->points};
     for (int i = 0; i < w->points; i++) {
@@ -274,7 +273,7 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
 
     expr step = loop(w, "k", s->tile_k);
     expr zero = expr_index(g, 0);
-    expr index[] = {expr_add(g, expr_scale(g, group, panels), panel), chunk, point, zero, zero};
+    expr index[] = {index_combine(g, group, panels, panel), chunk, point, zero, zero};
     prefetch_next_panel(&sums, g, expr_load(g, filters, index), expr_index(g, s->tile_k), step,
                         pass, s->tile_m / s->item_m);
     index[3] = step;
@@ -316,10 +315,9 @@ static void write_all_steps(const struct winograd *w)
     const struct convolution *c = w->c;
     const struct schedule *s = w->s;
     /* Consecutive work-items share their filters. */
-    const struct shape grid = {
-        2,
-        {expr_index(g, c->filter_count->min / s->tile_n),
-         expr_ceil_div(g, count_tiles(g, c, side_of(s)), expr_index(g, s->tile_m))}};
+    const struct shape grid = {2,
+                               {expr_index(g, c->filter_count->min / s->tile_n),
+                                index_ceiling(g, count_tiles(g, c, side_of(s)), s->tile_m)}};
     const struct position p =
         shape_unflatten(g, &grid, kernel_independent_items(w->k, shape_size(g, &grid), 1));
     expr group = kernel_name(w->k, "group", p.at[0], grid.dims[0]);

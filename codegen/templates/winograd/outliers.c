@@ -20,7 +20,7 @@ static expr accumulate_peak(struct graph *g, struct node *node, expr term)
 /* Each channel's largest weight. It makes channels of different scales comparable. */
 static struct value *store_gains(struct graph *g, const struct convolution *c)
 {
-    struct node *node = create_helper(g, c, NODE_REDUCE);
+    struct node *node = create_helper(g, NODE_REDUCE, c->node);
     const struct shape shape = {1, {c->channel_count}};
     const struct position p = node_add_outers(g, node, &shape);
     expr point[MAX_AXES] = {0};
@@ -40,7 +40,7 @@ struct value *store_peaks(struct graph *g, const struct convolution *c, int side
     struct shape shape = tile_grid(g, c, SIDE);
     for (int i = 1; i < shape.rank; i++)
         shape.dims[i] = expr_offset(g, expr_scale(g, shape.dims[i], SIDE), WINOGRAD_TAPS - 1);
-    struct node *node = create_helper(g, c, NODE_REDUCE);
+    struct node *node = create_helper(g, NODE_REDUCE, c->node);
     const struct position p = node_add_outers(g, node, &shape);
     expr channel = node_add_inner(g, node, c->channel_count);
     const struct image_tile first = {p.at[0], {expr_index(g, 0), expr_index(g, 0)}};

@@ -50,8 +50,6 @@ struct image_tile tile_at(struct graph *g, int side, const expr *in_grid);
 /* An element of the padded input, counted from the tile's start. */
 expr tile_input(struct graph *g, const struct convolution *c, const struct image_tile *tile,
                 expr down, expr across, expr channel);
-/* A node that does a part of the convolution's work. */
-struct node *create_helper(struct graph *g, const struct convolution *c, enum node_kind kind);
 /* Has a new map store the transformed filters, in blocks of so many channels and filters, as
  * [filter / block][channel / block][point][channel % block][filter % block]. */
 struct value *store_filters(struct graph *g, const struct convolution *c, int side,
