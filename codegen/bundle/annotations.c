@@ -1,4 +1,5 @@
-#include "codegen/bundle/annotations.h"
+/* Translates outputs' labels and the model's metadata into the bundle's messages. */
+#include "codegen/bundle/manifest.h"
 
 Bundle__Labels *labels_message(struct arena *arena, const struct labels *labels)
 {

@@ -1,6 +1,5 @@
 #include "codegen/bundle/manifest.h"
 
-#include "codegen/bundle/annotations.h"
 #include "codegen/bundle/formulas.h"
 #include "codegen/units/unit.h"
 #include "ir/text.h"

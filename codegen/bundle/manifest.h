@@ -19,7 +19,12 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
 /* Of a graph that is the only form. */
 bool build_manifest(struct graph *g, struct plan *const *plans, int count,
                     struct manifest *manifest, struct error *err);
-/* The bytes of the bundle, of which the weights are not copied. In codegen/bundle/file.c. */
+
+/* In file.c. Lists the bytes of the bundle. The weights are not copied. */
 struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest);
+
+/* In annotations.c. The messages point into their sources. */
+Bundle__Labels *labels_message(struct arena *arena, const struct labels *labels);
+Bundle__Metadata *metadata_message(struct arena *arena, const struct model_metadata *metadata);
 
 #endif

@@ -1,6 +1,6 @@
 /* Intermediates share buffers by liveness. Each has a whole buffer while it lives, so kernels need
  * no offsets, every tensor is aligned, and no allocation is larger than the largest tensor. */
-#include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ struct free_arena {
 struct allocator {
     struct graph *g;
     struct plan *plan;
-    const int *owners;
+    struct planner *planner;
     const int64_t *typical_sizes;
     struct lifetime *lifetimes;          /* by owner */
     LIST(struct free_arena) free_arenas; /* smallest first */
@@ -66,12 +66,12 @@ static const struct value *next_tensor(struct tensor_uses *uses)
 
 static int *buffer_of(const struct allocator *a, const struct value *value)
 {
-    return &a->plan->buffer_of[a->owners[value->id]];
+    return &a->plan->buffer_of[buffer_owner(a->planner, value)->id];
 }
 
 static struct lifetime *lifetime_of(const struct allocator *a, const struct value *value)
 {
-    return &a->lifetimes[a->owners[value->id]];
+    return &a->lifetimes[buffer_owner(a->planner, value)->id];
 }
 
 static int add_buffer(struct allocator *a, struct buffer buffer)
@@ -173,20 +173,14 @@ static void assign_step(struct allocator *a, const struct step *step, bool is_pr
     }
 }
 
-/* For each if and while, the position of its end. */
-static const int *find_ends(struct allocator *a)
+/* The position of the end of the if or while that starts there. */
+static int find_end(const struct step_list *run, int position)
 {
-    const struct step_list *run = &a->plan->run;
-    int *ends = arena_array(a->g->arena, (size_t)run->count, sizeof *ends);
-    int *pending = arena_array(a->g->arena, (size_t)a->plan->nesting, sizeof *pending);
-    int depth = 0;
-    for (int i = run->count - 1; i >= 0; i--) {
-        if (run->items[i].kind == STEP_END)
-            pending[depth++] = i;
-        else if (step_has_body(&run->items[i]))
-            ends[i] = pending[--depth];
+    for (int depth = 1; depth > 0;) {
+        const struct step *step = &run->items[++position];
+        depth += step_has_body(step) - (step->kind == STEP_END);
     }
-    return ends;
+    return position;
 }
 
 /* A tensor from before a loop is needed in every iteration, so it lives until the loop ends. */
@@ -198,7 +192,7 @@ static void note_uses(struct allocator *a, int position, const struct span *loop
         struct lifetime *life = lifetime_of(a, value);
         if (!life->is_used)
             *life = (struct lifetime){
-                .is_used = true, .first = position, .owner = a->owners[value->id]};
+                .is_used = true, .first = position, .owner = buffer_owner(a->planner, value)->id};
         life->is_moved |= step->kind == STEP_MOVE;
         life->last = position > life->last ? position : life->last;
         for (int i = 0; i < depth; i++) {
@@ -216,13 +210,12 @@ static void note_uses(struct allocator *a, int position, const struct span *loop
 static struct lifetime **find_lifetimes(struct allocator *a)
 {
     const struct step_list *run = &a->plan->run;
-    const int *ends = find_ends(a);
     struct span *loops = arena_array(a->g->arena, (size_t)a->plan->nesting, sizeof *loops);
     int depth = 0;
     for (int i = 0; i < run->count; i++) {
         note_uses(a, i, loops, depth);
         if (run->items[i].kind == STEP_WHILE)
-            loops[depth++] = (struct span){i, ends[i]};
+            loops[depth++] = (struct span){i, find_end(run, i)};
         else if (depth > 0 && loops[depth - 1].last == i)
             depth--;
     }
@@ -259,12 +252,14 @@ static void reserve_in_advance(struct allocator *a)
     run->count = kept;
 }
 
-void assign_buffers(struct graph *g, struct plan *plan, const int *owners)
+void assign_buffers(struct planner *p)
 {
+    struct graph *g = p->gen.g;
+    struct plan *plan = p->plan;
     const size_t count = (size_t)g->values.count;
     struct allocator a = {.g = g,
                           .plan = plan,
-                          .owners = owners,
+                          .planner = p,
                           .typical_sizes = graph_typical_sizes(g),
                           .lifetimes = arena_array(g->arena, count, sizeof *a.lifetimes)};
     plan->fault_buffer = NO_BUFFER;
@@ -282,6 +277,8 @@ void assign_buffers(struct graph *g, struct plan *plan, const int *owners)
             release_arena(&a, life);
     }
     reserve_in_advance(&a);
-    for (size_t i = 0; i < count; i++)
-        plan->buffer_of[i] = plan->buffer_of[owners[i]];
+    for (int i = 0; i < p->placements.count; i++) {
+        if (p->placements.items[i])
+            plan->buffer_of[i] = *buffer_of(&a, g->values.items[i]);
+    }
 }

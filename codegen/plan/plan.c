@@ -163,17 +163,6 @@ static void survey_tensors(struct planner *p)
     }
 }
 
-static const int *find_owners(struct planner *p)
-{
-    struct graph *g = p->gen.g;
-    int *owners = arena_array(g->arena, (size_t)g->values.count, sizeof *owners);
-    for (int i = 0; i < g->values.count; i++) {
-        const bool is_placed = i < p->placements.count && p->placements.items[i];
-        owners[i] = is_placed ? buffer_owner(p, g->values.items[i])->id : i;
-    }
-    return owners;
-}
-
 struct plan *make_plan(const struct graph *original, const struct plan_request *request,
                        struct error *err)
 {
@@ -194,6 +183,6 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
         plan_node(&p, lowered.nodes.items[i]);
     if (!request->is_trial && !request->forced)
         chain_launches(&p);
-    assign_buffers(g, p.plan, find_owners(&p));
+    assign_buffers(&p);
     return p.plan;
 }

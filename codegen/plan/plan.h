@@ -53,9 +53,6 @@ struct plan {
 /* Leaves the graph as it was. NULL only if the observer stops it, or a pass has a fault. */
 struct plan *make_plan(const struct graph *original, const struct plan_request *request,
                        struct error *err);
-/* Gives every tensor of the steps a buffer. `owners` has, by value id, the id of the one value that
- * stands for all that must share it. In codegen/plan/memory.c. */
-void assign_buffers(struct graph *g, struct plan *plan, const int *owners);
 expr value_bytes(struct graph *g, const struct value *value);
 
 #endif

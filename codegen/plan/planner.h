@@ -77,4 +77,7 @@ void chain_launches(struct planner *p);
 /* In codegen/plan/load_time.c. True if the step has become a prepare step, or one does its work. */
 bool move_to_load_time(struct planner *p, const struct step *step, bool is_helper);
 
+/* In memory.c. Gives every tensor of the steps a buffer. Call this last. */
+void assign_buffers(struct planner *p);
+
 #endif

@@ -142,7 +142,7 @@ bool emit_index_operator(struct kernel *k, expr e, struct code *code)
      * fit in 32 bits only once it is clamped. */
     const bool clamps_data = e->moment > 0 && (e->op == OP_MIN || e->op == OP_MAX);
     if (e->op == OP_SYMBOL || (expr_suits_host(e) && ((e->has & HAS_FLOAT) || clamps_data))) {
-        *code = (struct code){number_parameter(k, e), BINDS_TIGHTLY, 0};
+        *code = (struct code){kernel_argument(k, e), BINDS_TIGHTLY, 0};
         return true;
     }
     if (e->op == OP_ADD || e->op == OP_MUL) {

@@ -3,6 +3,7 @@
 #define CODEGEN_SOURCE_INTERNAL_H
 
 #include "codegen/source/kernel.h"
+#include "ir/expr_map.h"
 
 /* Variables below this number belong to nodes, and those above to templates. */
 enum {
@@ -29,7 +30,6 @@ struct scope {
 };
 
 struct known_code {
-    expr e;
     struct code code;
     int serial; /* of the scope at the code's depth when it was written */
 };
@@ -59,10 +59,9 @@ struct kernel {
     unsigned divided_widths;
     unsigned root_widths;
     unsigned watched_widths;
-    LIST(int) watches;        /* the faults of emit_overflow_watch() */
-    struct known_code *known; /* a hash table */
-    size_t known_size;
-    size_t known_count;
+    LIST(int) watches; /* the faults of emit_overflow_watch() */
+    LIST(struct known_code) known;
+    struct expr_map known_at; /* from an expression to 1 + the position of its latest code */
 };
 
 /* codegen/source/kernel.c */
@@ -74,7 +73,6 @@ const char *new_temporary(struct kernel *k, const char *type);
 
 /* codegen/source/signature.c */
 const char *tensor_parameter(struct kernel *k, const struct value *value, bool is_written);
-const char *number_parameter(struct kernel *k, expr number);
 const char *fault_parameter(struct kernel *k);
 void write_signature(struct kernel *k, struct writer *w);
 

@@ -25,6 +25,7 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
     k->launch->attribute = "";
     k->launch->functions = "";
     k->declarations = (struct writer){.arena = &k->arena, .depth = 1};
+    k->known_at.arena = &k->arena;
     push_scope(k);
     current_text(k)->depth++;
     return k;
@@ -89,6 +90,12 @@ void kernel_open(struct kernel *k, const char *format, ...)
     va_end(args);
 }
 
+void kernel_if(struct kernel *k, expr condition)
+{
+    if (!expr_is(condition, 1))
+        kernel_open(k, "if (%s)", emit_scalar(k, condition));
+}
+
 int kernel_depth(const struct kernel *k)
 {
     return k->scopes.count - 1;
@@ -104,41 +111,20 @@ void kernel_close_to(struct kernel *k, int depth)
     }
 }
 
-static struct known_code *find_slot(const struct kernel *k, expr e)
-{
-    size_t slot = (size_t)e->id * 2654435761U % k->known_size;
-    while (k->known[slot].e && k->known[slot].e != e)
-        slot = (slot + 1) % k->known_size;
-    return &k->known[slot];
-}
-
 const struct code *recall(const struct kernel *k, expr e)
 {
-    const struct known_code *known = k->known ? find_slot(k, e) : NULL;
-    if (!known || !known->e || known->code.depth > kernel_depth(k))
+    const int position = expr_map_get(&k->known_at, e);
+    const struct known_code *known = position ? &k->known.items[position - 1] : NULL;
+    if (!known || known->code.depth > kernel_depth(k))
         return NULL;
     return k->scopes.items[known->code.depth].serial == known->serial ? &known->code : NULL;
 }
 
-static void grow_known(struct kernel *k)
-{
-    const struct known_code *old = k->known;
-    const size_t old_size = k->known_size;
-    k->known_size = 4 * old_size + 255;
-    k->known = arena_array(&k->arena, k->known_size, sizeof *k->known);
-    for (size_t i = 0; i < old_size; i++) {
-        if (old[i].e)
-            *find_slot(k, old[i].e) = old[i];
-    }
-}
-
 struct code remember(struct kernel *k, expr e, struct code code)
 {
-    if (2 * k->known_count >= k->known_size)
-        grow_known(k);
-    struct known_code *slot = find_slot(k, e);
-    k->known_count += !slot->e;
-    *slot = (struct known_code){e, code, k->scopes.items[code.depth].serial};
+    const struct known_code known = {code, k->scopes.items[code.depth].serial};
+    list_push(&k->arena, &k->known, known);
+    expr_map_put(&k->known_at, e, k->known.count);
     return code;
 }
 
@@ -230,11 +216,6 @@ void kernel_attribute(struct kernel *k, const char *text)
         arena_printf(k->g->arena, "%s__attribute__((%s))\n", k->launch->attribute, text);
 }
 
-const char *kernel_argument(struct kernel *k, expr number)
-{
-    return number_parameter(k, number);
-}
-
 void kernel_updates(struct kernel *k, const struct value *value)
 {
     tensor_parameter(k, value, true);
@@ -260,18 +241,16 @@ expr kernel_loop(struct kernel *k, const char *name, expr extent)
     return expr_is(extent, 1) ? zero : open_loop(k, NULL, name, zero, extent, 1);
 }
 
-expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent)
-{
-    expr zero = expr_index(k->g, 0);
-    return extent == 1 ? zero : open_loop(k, "unroll", name, zero, expr_index(k->g, extent), 1);
-}
-
 expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent, int most)
 {
-    if (extent <= most)
-        return kernel_unrolled_loop(k, name, extent);
-    return open_loop(k, kernel_format(k, "unroll %d", most), name, expr_index(k->g, 0),
-                     expr_index(k->g, extent), 1);
+    expr zero = expr_index(k->g, 0);
+    const char *pragma = extent <= most ? "unroll" : kernel_format(k, "unroll %d", most);
+    return extent == 1 ? zero : open_loop(k, pragma, name, zero, expr_index(k->g, extent), 1);
+}
+
+expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent)
+{
+    return kernel_partly_unrolled_loop(k, name, extent, extent);
 }
 
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step)

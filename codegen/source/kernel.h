@@ -82,6 +82,8 @@ const char *kernel_format(struct kernel *k, const char *format, ...) PRINTF_LIKE
 void kernel_line(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
 void kernel_barrier(struct kernel *k);
 void kernel_open(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Opens an `if`, unless the condition always holds. */
+void kernel_if(struct kernel *k, expr condition);
 int kernel_depth(const struct kernel *k);
 void kernel_close_to(struct kernel *k, int depth);
 

@@ -23,7 +23,7 @@ const char *tensor_parameter(struct kernel *k, const struct value *value, bool i
                          is_written ? "out" : "in");
 }
 
-const char *number_parameter(struct kernel *k, expr number)
+const char *kernel_argument(struct kernel *k, expr number)
 {
     return add_parameter(
         k, (struct parameter){.number = number, .is_long = is_long_index(k, number)}, "size");

@@ -88,8 +88,7 @@ static struct fetch open_fetch(const struct stage *s, int i)
     expr vector = index_combine(g, index_digit(g, number, run * band, vectors / run), run,
                                 index_digit(g, number, 1, run));
     expr exists = expr_less(g, line, expr_index(g, s->lines.size));
-    if (!expr_is(exists, 1))
-        kernel_open(s->k, "if (%s)", emit_scalar(s->k, exists));
+    kernel_if(s->k, exists);
     return (struct fetch){index_digit(g, line, 1, s->lines.size), expr_scale(g, vector, s->width)};
 }
 

@@ -98,7 +98,7 @@ struct candidates list_candidates(struct graph *g, const struct workload *worklo
                                   const struct target *target, struct arena *arena)
 {
     struct arena scratch = {.heap = arena->heap};
-    const struct isolated alone = isolate(g, workload, &scratch);
+    const struct isolated alone = isolate(g, workload, false, &scratch);
     struct problem asked = {{.g = alone.g, .target = target},
                             .node = workload_end(&alone.workload)};
     for (int i = 0; i < alone.workload.count; i++)

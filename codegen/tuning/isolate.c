@@ -122,8 +122,8 @@ static struct node *copy_node(struct copier *c, const struct node *node)
     return copy;
 }
 
-static struct isolated copy_workload(struct graph *from, const struct workload *workload,
-                                     bool is_for_key, struct arena *arena)
+struct isolated isolate(struct graph *from, const struct workload *workload, bool is_for_key,
+                        struct arena *arena)
 {
     struct isolated to = {.g = graph_create(arena), .workload.count = workload->count};
     struct copier c = {&to, graph_typical_sizes(from), is_for_key, .positions = {.arena = arena}};
@@ -131,17 +131,6 @@ static struct isolated copy_workload(struct graph *from, const struct workload *
     for (int i = 0; i < workload->count; i++)
         to.workload.nodes[i] = copy_node(&c, workload->nodes[i]);
     return to;
-}
-
-struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena)
-{
-    return copy_workload(from, workload, false, arena);
-}
-
-struct isolated isolate_for_key(struct graph *from, const struct workload *workload,
-                                struct arena *arena)
-{
-    return copy_workload(from, workload, true, arena);
 }
 
 uint64_t isolated_key(const struct isolated *alone)

@@ -26,12 +26,11 @@ struct isolated {
     struct value_list sources; /* what it loads: constants, and tensors that nothing computes */
 };
 
-/* It leaves `from` as it was, and shares its constants. */
-struct isolated isolate(struct graph *from, const struct workload *workload, struct arena *arena);
-/* With plain operations for exact ones, which tuning files do not tell apart. */
-struct isolated isolate_for_key(struct graph *from, const struct workload *workload,
-                                struct arena *arena);
-/* The same for workloads that differ only in names and in the elements of their constants. */
+/* It leaves `from` as it was, and shares its constants. A copy that is made for its key has plain
+ * operations for the correctly rounded ones, because tuning files do not tell those apart. */
+struct isolated isolate(struct graph *from, const struct workload *workload, bool is_for_key,
+                        struct arena *arena);
+/* A hash that is the same for workloads that differ only in names and in their weights' values. */
 uint64_t isolated_key(const struct isolated *alone);
 
 #endif

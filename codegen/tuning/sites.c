@@ -63,7 +63,7 @@ struct site_list find_sites(struct graph *g, const struct target *target)
         if (workload.count == 0)
             continue;
         struct arena scratch = {.heap = g->arena->heap};
-        const struct isolated alone = isolate_for_key(g, &workload, &scratch);
+        const struct isolated alone = isolate(g, &workload, true, &scratch);
         struct site site = measure(&alone);
         site.workload = workload;
         if (site.operations > 0 && !reads_only_weights(&alone))

@@ -216,7 +216,7 @@ bool write_trial(struct graph *model, const struct trial *trial,
                  const struct target *const *plan_targets, int count, struct arena *arena,
                  struct pieces *bundle, struct error *err)
 {
-    struct builder b = {.alone = isolate(model, &trial->workload, arena)};
+    struct builder b = {.alone = isolate(model, &trial->workload, false, arena)};
     b.g = b.alone.g;
     build_graph(&b, trial);
     struct plan **plans = arena_array(arena, (size_t)count, sizeof(struct plan *));

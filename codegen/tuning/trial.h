@@ -8,8 +8,6 @@
 #include "codegen/tile/schedule.h"
 #include "codegen/tuning/isolate.h"
 
-#include <stdio.h>
-
 enum {
     MAX_ENTRANTS = 10
 };

@@ -17,13 +17,6 @@ struct destinations {
     struct value *order;
 };
 
-static void open_condition(const struct ordered *o, struct kernel *k, expr row, expr place)
-{
-    expr condition = ordered_at(o, o->node->condition, row, place);
-    if (!expr_is(condition, 1))
-        kernel_open(k, "if (%s)", emit_scalar(k, condition));
-}
-
 static void update(const struct ordered *o, struct kernel *k, expr row, expr place)
 {
     struct graph *g = o->g;
@@ -45,7 +38,7 @@ static void write_in_order(const struct ordered *o, expr runs)
     struct kernel *k = begin_launch(o->problem, "scatter");
     const struct task task = ordered_tasks(o, k, expr_index(o->g, 1), true);
     expr place = kernel_loop(k, "at", o->length);
-    open_condition(o, k, task.row, place);
+    kernel_if(k, ordered_at(o, o->node->condition, task.row, place));
     update(o, k, task.row, place);
     ordered_finish(o, k, runs);
 }
@@ -65,7 +58,7 @@ static struct destinations write_destinations(const struct ordered *o)
     struct kernel *k = begin_launch(o->problem, "scatter_destinations");
     const struct task task = ordered_tasks(&lines, k, o->length, false);
     scratch_store(k, g, offsets, task.row, task.part, expr_index(g, -1));
-    open_condition(&lines, k, task.row, task.part);
+    kernel_if(k, ordered_at(&lines, o->node->condition, task.row, task.part));
     scratch_store(k, g, offsets, task.row, task.part,
                   ordered_at(&lines, offset, task.row, task.part));
     ordered_finish(o, k, expr_bool(g, true));

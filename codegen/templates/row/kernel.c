@@ -83,8 +83,7 @@ static void visit(struct row *r, const struct pass *pass, expr flat, expr lane, 
     /* Ahead of the `if`, so that later passes find them still in scope. */
     for (int i = pass->first; i < pass->end; i++)
         emit_vector(k, accumulator_here(r, i).term, lane);
-    if (!expr_is(is_real, 1))
-        kernel_open(k, "if (%s)", emit_scalar(k, is_real));
+    kernel_if(k, is_real);
     for (int i = pass->first; i < pass->end; i++) {
         const struct accumulator here = accumulator_here(r, i);
         emit_accumulate(k, sum_name(r, pass->sums, i), &here, lane);
@@ -329,8 +328,7 @@ static void store_results(struct row *r)
     struct kernel *k = r->k;
     const struct node *node = r->node;
     const int spanning = count_spanning_stores(node);
-    if (!expr_is(r->is_inside, 1))
-        kernel_open(k, "if (%s)", emit_scalar(k, r->is_inside));
+    kernel_if(k, r->is_inside);
     if (spanning > 0) {
         walk_vectors(r, &(struct pass){0});
         walk_tail(r, &(struct pass){0});
