@@ -9,8 +9,6 @@
  * halfway between two normal floats. Zeros, denormals, infinities and NaN are left to the device.
  * Conditions count as 0 or -1, since Oclgrind gets vectors of 0 or 1 wrong. */
 static const char quotient_source[] =
-    "#ifndef HAVE_divide_exactly@\n"
-    "#define HAVE_divide_exactly@\n"
     "float@ divide_exactly@(float@ a, float@ b)\n"
     "{\n"
     "    const float@ rough = a / b;\n"
@@ -35,13 +33,10 @@ static const char quotient_source[] =
     "    return min(min(x_power, y_power), power) > 0 && max(max(x_power, y_power), power) < 255\n"
     "        ? exact : rough;\n"
     "#endif\n"
-    "}\n"
-    "#endif\n";
+    "}\n";
 
 /* The root is right if -root < rest <= root. */
 static const char root_source[] =
-    "#ifndef HAVE_root_exactly@\n"
-    "#define HAVE_root_exactly@\n"
     "float@ root_exactly@(float@ a)\n"
     "{\n"
     "    const float@ rough = sqrt(a);\n"
@@ -61,35 +56,33 @@ static const char root_source[] =
     "    const uint@ bits = (as_uint@(((power + 127) >> 1) - 1) << 23) + as_uint@(root);\n"
     "    return power > 0 && power < 255 ? as_float@(bits) : rough;\n"
     "#endif\n"
-    "}\n"
-    "#endif\n";
+    "}\n";
+
+static void write_with_width(struct kernel *k, struct writer *w, const char *source, int width)
+{
+    for (const char *mark; (mark = strchr(source, '@')); source = mark + 1)
+        writer_printf(w, "%.*s%s", (int)(mark - source), source, width_suffix(k, width));
+    writer_append(w, source);
+}
+
+static void write_quotient(struct kernel *k, struct writer *w, int width)
+{
+    write_with_width(k, w, quotient_source, width);
+}
+
+static void write_root(struct kernel *k, struct writer *w, int width)
+{
+    write_with_width(k, w, root_source, width);
+}
 
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b)
 {
-    k->divided_widths |= (unsigned)width;
-    return kernel_format(k, "divide_exactly%s(%s, %s)", width_suffix(k, width), a, b);
+    const char *name = kernel_format(k, "divide_exactly%s", width_suffix(k, width));
+    return kernel_format(k, "%s(%s, %s)", use_function(k, name, write_quotient, width), a, b);
 }
 
 const char *exact_root_text(struct kernel *k, int width, const char *a)
 {
-    k->root_widths |= (unsigned)width;
-    return kernel_format(k, "root_exactly%s(%s)", width_suffix(k, width), a);
-}
-
-static void write_widths(struct kernel *k, struct writer *w, const char *source, unsigned widths)
-{
-    for (int width = 1; width <= 16; width *= 2) {
-        for (const char *rest = source; widths & (unsigned)width && *rest;) {
-            const size_t length = strcspn(rest, "@");
-            writer_printf(w, "%.*s%s", (int)length, rest,
-                          rest[length] ? width_suffix(k, width) : "");
-            rest += length + (rest[length] != 0);
-        }
-    }
-}
-
-void write_exact_functions(struct kernel *k, struct writer *w)
-{
-    write_widths(k, w, quotient_source, k->divided_widths);
-    write_widths(k, w, root_source, k->root_widths);
+    const char *name = kernel_format(k, "root_exactly%s", width_suffix(k, width));
+    return kernel_format(k, "%s(%s)", use_function(k, name, write_root, width), a);
 }

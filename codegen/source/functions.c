@@ -2,6 +2,8 @@
  * kernels can be joined into one program. */
 #include "codegen/source/internal.h"
 
+#include <string.h>
+
 enum {
     F32_FRACTION_BITS = 23,
     F32_BIAS = 127
@@ -10,7 +12,7 @@ enum {
 static const struct {
     const char *name;
     const char *source;
-} helpers[HELPER_COUNT] = {
+} helpers[] = {
     /* The first fault of a run stands, as it may cause the others. Some drivers of OpenCL 1.1 abort
      * on atomics; without them, any fault of the first kernel that has one may stand. */
     [HELPER_REPORT] = {"report_fault", "void report_fault(global int *fault, int code)\n"
@@ -46,33 +48,36 @@ static const struct {
                          "}\n"},
 };
 
-const char *use_helper(struct kernel *k, enum helper helper)
+const char *use_function(struct kernel *k, const char *name, function_writer write, int variety)
 {
-    k->helpers |= 1U << helper;
+    for (int i = 0; i < k->function_names.count; i++) {
+        if (strcmp(k->function_names.items[i], name) == 0)
+            return name;
+    }
+    /* The functions that this one uses are defined meanwhile, and so come first. */
+    struct writer w = {.arena = &k->arena};
+    write(k, &w, variety);
+    writer_printf(&k->functions, "#ifndef HAVE_%s\n#define HAVE_%s\n%s#endif\n", name, name,
+                  writer_text(&w));
+    list_push(&k->arena, &k->function_names, name);
+    return name;
+}
+
+static void write_helper(struct kernel *k, struct writer *w, int helper)
+{
     if (helper == HELPER_CHECKED)
         use_helper(k, HELPER_REPORT);
-    return helpers[helper].name;
+    writer_append(w, helpers[helper].source);
+}
+
+const char *use_helper(struct kernel *k, enum helper helper)
+{
+    return use_function(k, helpers[helper].name, write_helper, (int)helper);
 }
 
 bool is_encoded(enum dtype type)
 {
     return dtype_is_float(type) && dtype_bits(type) < 32;
-}
-
-const char *decode_text(struct kernel *k, enum dtype type, const char *stored)
-{
-    if (!is_encoded(type))
-        return stored;
-    k->decoded_types |= 1U << type;
-    return kernel_format(k, "decode_%s(%s)", dtype_name(type), stored);
-}
-
-const char *encode_text(struct kernel *k, enum dtype type, const char *a)
-{
-    if (!is_encoded(type))
-        return a;
-    k->encoded_types |= 1U << type;
-    return kernel_format(k, "encode_%s(%s)", dtype_name(type), a);
 }
 
 /* A narrow float's bits, seen from those of an f32. */
@@ -155,36 +160,32 @@ static void write_encoding(struct writer *w, enum dtype type)
     write_special_cases(w, &l);
 }
 
-static void write_conversion(struct writer *w, enum dtype type, bool decodes)
+static void write_decoder(struct kernel *k, struct writer *w, int type)
 {
-    const char *verb = decodes ? "decode" : "encode";
-    const char *name = dtype_name(type);
-    writer_printf(w, "#ifndef HAVE_%s_%s\n#define HAVE_%s_%s\n", verb, name, verb, name);
-    writer_printf(w, "%s %s_%s(%s)\n{\n", decodes ? "float" : "uint", verb, name,
-                  decodes ? "uint bits" : "float x");
-    w->depth++;
-    (decodes ? write_decoding : write_encoding)(w, type);
-    w->depth--;
-    writer_append(w, "}\n#endif\n");
+    struct writer body = {.arena = &k->arena, .depth = 1};
+    write_decoding(&body, type);
+    writer_printf(w, "float decode_%s(uint bits)\n{\n%s}\n", dtype_name(type), writer_text(&body));
 }
 
-void write_functions(struct kernel *k, struct writer *w)
+static void write_encoder(struct kernel *k, struct writer *w, int type)
 {
-    if (k->launch->needs_double)
-        writer_append(w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
-    for (int i = 0; i < HELPER_COUNT; i++) {
-        const char *name = helpers[i].name;
-        if (k->helpers & 1U << i)
-            writer_printf(w, "#ifndef HAVE_%s\n#define HAVE_%s\n%s#endif\n", name, name,
-                          helpers[i].source);
-    }
-    for (enum dtype type = 0; type < TYPE_COUNT; type++) {
-        if (k->decoded_types & 1U << type)
-            write_conversion(w, type, true);
-        if (k->encoded_types & 1U << type)
-            write_conversion(w, type, false);
-    }
-    write_half_conversions(k, w);
-    write_exact_functions(k, w);
-    write_overflow_watches(k, w);
+    struct writer body = {.arena = &k->arena, .depth = 1};
+    write_encoding(&body, type);
+    writer_printf(w, "uint encode_%s(float x)\n{\n%s}\n", dtype_name(type), writer_text(&body));
+}
+
+const char *decode_text(struct kernel *k, enum dtype type, const char *stored)
+{
+    if (!is_encoded(type))
+        return stored;
+    const char *name = kernel_format(k, "decode_%s", dtype_name(type));
+    return kernel_format(k, "%s(%s)", use_function(k, name, write_decoder, (int)type), stored);
+}
+
+const char *encode_text(struct kernel *k, enum dtype type, const char *a)
+{
+    if (!is_encoded(type))
+        return a;
+    const char *name = kernel_format(k, "encode_%s", dtype_name(type));
+    return kernel_format(k, "%s(%s)", use_function(k, name, write_encoder, (int)type), a);
 }

@@ -51,14 +51,8 @@ struct kernel {
     int variables;
     int temporaries;
     LIST(struct c_register) registers;
-    unsigned helpers;       /* a bit for each enum helper that it calls */
-    unsigned decoded_types; /* a bit for each dtype */
-    unsigned encoded_types;
-    unsigned widened_widths; /* or'ed together: each is a power of two */
-    unsigned narrowed_widths;
-    unsigned divided_widths;
-    unsigned root_widths;
-    unsigned watched_widths;
+    struct writer functions; /* the definitions of those that it calls */
+    LIST(const char *) function_names;
     LIST(int) watches; /* the faults of emit_overflow_watch() */
     LIST(struct known_code) known;
     struct expr_map known_at; /* from an expression to 1 + the position of its latest code */
@@ -110,35 +104,33 @@ const char *vector_cast_text(struct kernel *k, enum dtype to, enum dtype from, i
                              const char *a);
 const char *bitcast_text(struct kernel *k, enum dtype to, enum dtype from, const char *a);
 
-/* codegen/source/functions.c: each has what it names defined ahead of the kernel. */
+/* In functions.c. Returns the name, and on first use has `write` define that function ahead of the
+ * kernel. `variety` is passed on; it is a width or a type. */
+typedef void (*function_writer)(struct kernel *k, struct writer *w, int variety);
+const char *use_function(struct kernel *k, const char *name, function_writer write, int variety);
 enum helper {
     HELPER_REPORT,
     HELPER_CHECKED,
     HELPER_LESS_LONG,
-    HELPER_ROUND_TO_ODD,
-    HELPER_COUNT
+    HELPER_ROUND_TO_ODD
 };
 const char *use_helper(struct kernel *k, enum helper helper);
 /* Whether a register holds the type as a float, and memory as bits. */
 bool is_encoded(enum dtype type);
 const char *decode_text(struct kernel *k, enum dtype type, const char *stored);
 const char *encode_text(struct kernel *k, enum dtype type, const char *a);
-void write_functions(struct kernel *k, struct writer *w);
 
 /* codegen/source/halves.c: the device's own conversions, which may change a NaN's payload. */
 const char *packed_halves_type(struct kernel *k, int width);
 const char *widen_text(struct kernel *k, int width, const char *packed);
 const char *narrow_text(struct kernel *k, int width, const char *floats);
-void write_half_conversions(struct kernel *k, struct writer *w);
 
 /* codegen/source/division.c: of floats. */
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);
 const char *exact_root_text(struct kernel *k, int width, const char *a);
-void write_exact_functions(struct kernel *k, struct writer *w);
 
 /* codegen/source/overflow.c */
 /* Ends the body with the watches' tests. Their variables go in `opening`. */
 void report_overflows(struct kernel *k, struct writer *opening);
-void write_overflow_watches(struct kernel *k, struct writer *w);
 
 #endif

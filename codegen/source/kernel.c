@@ -25,7 +25,7 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
     k->launch->attribute = "";
     k->launch->functions = "";
     k->declarations = (struct writer){.arena = &k->arena, .depth = 1};
-    k->known_at.arena = &k->arena;
+    k->functions.arena = k->known_at.arena = &k->arena;
     push_scope(k);
     current_text(k)->depth++;
     return k;
@@ -35,12 +35,12 @@ struct launch *kernel_finish(struct kernel *k)
 {
     kernel_close_to(k, 0);
     struct writer signature = {.arena = &k->arena};
-    struct writer functions = {.arena = &k->arena};
     struct writer opening = {.arena = &k->arena, .depth = 1};
     report_overflows(k, &opening);
     write_signature(k, &signature);
-    write_functions(k, &functions);
-    kernel_definitions(k, writer_text(&functions));
+    if (k->launch->needs_double)
+        kernel_definitions(k, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+    kernel_definitions(k, writer_text(&k->functions));
     k->launch->parameter_text = arena_printf(k->g->arena, "%s", writer_text(&signature));
     k->launch->definition = arena_printf(k->g->arena, "(%s)\n{\n%s%s%s}\n", writer_text(&signature),
                                          writer_text(&k->declarations), writer_text(&opening),

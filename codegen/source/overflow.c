@@ -17,14 +17,27 @@ static int place_of_watch(struct kernel *k, int fault)
     return k->watches.count - 1;
 }
 
+static void write_watch(struct kernel *k, struct writer *w, int width)
+{
+    const char *n = width_suffix(k, width);
+    writer_printf(w, "uint least_excess%d(uint so_far, float%s x)\n{\n", width, n);
+    writer_printf(w, "    const uint%s of%d = (as_uint%s(x) << 1) - %#xU;\n", n, width, n,
+                  least_overflow_bits);
+    for (int half = width / 2; half > 1; half /= 2)
+        writer_printf(w, "    const uint%d of%d = min(of%d.lo, of%d.hi);\n", half, half, 2 * half,
+                      2 * half);
+    writer_printf(w, "    return min(so_far, %s);\n}\n", width > 1 ? "min(of2.lo, of2.hi)" : "of1");
+}
+
 void emit_overflow_watch(struct kernel *k, const char *floats, expr lane, int fault)
 {
     if (!fault)
         return;
     const int place = place_of_watch(k, fault);
     const int width = lane_count(lane);
-    k->watched_widths |= (unsigned)width;
-    kernel_line(k, "excess%d = least_excess%d(excess%d, %s);", place, width, place, floats);
+    const char *function =
+        use_function(k, kernel_format(k, "least_excess%d", width), write_watch, width);
+    kernel_line(k, "excess%d = %s(excess%d, %s);", place, function, place, floats);
 }
 
 /* The fault is an argument, so that equal layers still share a kernel. */
@@ -36,27 +49,5 @@ void report_overflows(struct kernel *k, struct writer *opening)
         writer_line(opening, "uint excess%d = UINT_MAX;", i);
         kernel_line(k, "if (excess%d < %#xU)", i, infinity_bits - least_overflow_bits);
         kernel_line(k, "    %s(%s, %s);", use_helper(k, HELPER_REPORT), buffer, fault);
-    }
-}
-
-static void write_watch(struct writer *w, int width)
-{
-    const char *n = width > 1 ? arena_printf(w->arena, "%d", width) : "";
-    writer_printf(w, "#ifndef HAVE_least_excess%d\n#define HAVE_least_excess%d\n", width, width);
-    writer_printf(w, "uint least_excess%d(uint so_far, float%s x)\n{\n", width, n);
-    writer_printf(w, "    const uint%s of%d = (as_uint%s(x) << 1) - %#xU;\n", n, width, n,
-                  least_overflow_bits);
-    for (int half = width / 2; half > 1; half /= 2)
-        writer_printf(w, "    const uint%d of%d = min(of%d.lo, of%d.hi);\n", half, half, 2 * half,
-                      2 * half);
-    writer_printf(w, "    return min(so_far, %s);\n}\n#endif\n",
-                  width > 1 ? "min(of2.lo, of2.hi)" : "of1");
-}
-
-void write_overflow_watches(struct kernel *k, struct writer *w)
-{
-    for (int width = 1; width <= 16; width *= 2) {
-        if (k->watched_widths & (unsigned)width)
-            write_watch(w, width);
     }
 }
