@@ -144,6 +144,14 @@ enum dtype attr_type(struct op *op, const char *name, enum dtype fallback)
     return type;
 }
 
+enum dtype attr_float_type(struct op *op, const char *name, enum dtype fallback)
+{
+    const enum dtype type = attr_type(op, name, fallback);
+    if (!dtype_is_float(type))
+        op_refuse(op, "attribute '%s' must be a float type", name);
+    return type;
+}
+
 struct value *attr_tensor(struct op *op, const char *name)
 {
     const Onnx__AttributeProto *attribute = read_attribute(op, name, KIND(TENSOR), "a tensor");

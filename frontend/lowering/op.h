@@ -118,6 +118,8 @@ struct value *op_input_alike(struct op *op, int i);
 struct value *op_input_shaped(struct op *op, int i, unsigned types, const struct shape *shape);
 /* Refuses an input whose rank is out of range, and otherwise returns it. */
 struct value *op_expect_rank(struct op *op, int i, int min, int max);
+/* An input of one rank, and of the first one's type. */
+struct value *op_input_ranked(struct op *op, int i, int rank);
 /* Refuses a node that has this optional input. `what` names it, as in "a quantised cache". */
 void op_forbid_input(struct op *op, int i, const char *what);
 /* The only element of an input, which may be computed at run time. */
@@ -187,6 +189,7 @@ int find_choice(const char *choices, const void *text, size_t size);
 /* The same for an attribute, which must be one of them; 0 if absent. */
 int attr_choice(struct op *op, const char *name, const char *choices);
 enum dtype attr_type(struct op *op, const char *name, enum dtype fallback);
+enum dtype attr_float_type(struct op *op, const char *name, enum dtype fallback);
 struct value *attr_tensor(struct op *op, const char *name);
 struct name_list attr_strings(struct op *op, const char *name);
 /* A graph with so many inputs and outputs. */
@@ -206,8 +209,7 @@ bool axes_have(const struct axes *axes, int axis);
 void shape_append(struct op *op, struct shape *shape, expr dim);
 void shape_extend(struct op *op, struct shape *shape, const struct shape *more);
 struct shape shape_between(const struct shape *shape, int first, int end);
-/* The shape with `middle` in place of its dimensions from `first` up to, but not including, `end`.
- */
+/* The shape with `middle` in place of shape_between(shape, first, end). */
 struct shape shape_spliced(struct op *op, const struct shape *shape, int first, int end,
                            const struct shape *middle);
 expr size_between(struct graph *g, const struct shape *shape, int first, int end);

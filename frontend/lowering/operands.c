@@ -105,6 +105,12 @@ struct value *op_expect_rank(struct op *op, int i, int min, int max)
     return op->inputs[i];
 }
 
+struct value *op_input_ranked(struct op *op, int i, int rank)
+{
+    op_input_alike(op, i);
+    return op_expect_rank(op, i, rank, rank);
+}
+
 struct value *op_input_shaped(struct op *op, int i, unsigned types, const struct shape *shape)
 {
     struct value *x = op_input_of(op, i, types);

@@ -49,14 +49,6 @@ static struct value *hide_padding(struct op *op, struct value *scores, bool caus
     return hide_scores(g, &map, scores, expr_less(g, key, expr_load(g, lengths, map.at)));
 }
 
-static enum dtype read_precision(struct op *op, const struct value *scores)
-{
-    const enum dtype precision = attr_type(op, "softmax_precision", scores->type);
-    if (!dtype_is_float(precision))
-        op_refuse(op, "attribute 'softmax_precision' must be a float type");
-    return precision;
-}
-
 static float read_scale(struct op *op)
 {
     if (attr_float(op, "scale", 1) == 0)
@@ -99,7 +91,7 @@ static struct value *lower_attention(struct graph *g, struct op *op)
         scores = hide_future(op, scores, past);
     stages[MASKED] = scores;
     /* The precision asked for is a least one; ours is never below f32. */
-    if (read_precision(op, scores) == TYPE_F64)
+    if (attr_float_type(op, "softmax_precision", scores->type) == TYPE_F64)
         scores = convert_value(op, scores, TYPE_F64);
     stages[WEIGHTS] = attention_weights(op, scores, NULL);
 
@@ -129,15 +121,13 @@ static struct value *modify(struct op *op, const char *attribute, struct value *
 static struct value *lower_flex_attention(struct graph *g, struct op *op)
 {
     (void)g;
-    for (int i = 0; i < 3; i++)
-        op_expect_rank(op, i, 4, 4);
-    struct value *query = op_input(op, 0);
-    struct value *scores = attention_scores(op, query, op_input_alike(op, 1), read_scale(op));
-    const enum dtype precision = read_precision(op, scores);
+    struct value *query = op_expect_rank(op, 0, 4, 4);
+    struct value *value = op_input_ranked(op, 2, 4);
+    struct value *scores = attention_scores(op, query, op_input_ranked(op, 1, 4), read_scale(op));
+    const enum dtype precision = attr_float_type(op, "softmax_precision", scores->type);
     scores = convert_value(op, scores, dtype_for_arithmetic(precision));
     struct value *weights = attention_weights(op, modify(op, "score_mod", scores, precision), NULL);
-    return attention_result(op, modify(op, "prob_mod", weights, precision), op_input_alike(op, 2),
-                            query->type);
+    return attention_result(op, modify(op, "prob_mod", weights, precision), value, query->type);
 }
 
 static struct value *lower_rotary_embedding(struct graph *g, struct op *op)

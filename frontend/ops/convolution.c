@@ -20,8 +20,7 @@ static struct value *lower_conv(struct graph *g, struct op *op)
     const expr element = load_spatial(g, x, y.nest.at[0], channel, tap.input);
     expr sum = node_contract(g, y.nest.node, zero_unless(g, tap.inside, element), weight);
     if (op_has_input(op, 2)) {
-        struct value *bias = op_input_alike(op, 2);
-        op_expect_rank(op, 2, 1, 1);
+        struct value *bias = op_input_ranked(op, 2, 1);
         op_require_equal(op, bias->shape.dims[0], shape.dims[1],
                          "the numbers of biases and output channels");
         sum = expr_add(g, sum, load_wide(g, bias, &y.nest.at[1]));

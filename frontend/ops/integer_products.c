@@ -157,44 +157,44 @@ static struct value *to_float(struct op *op, const struct product *p, struct val
     return nest_store_as(op->g, &map, p->scales[0]->type, real);
 }
 
-static struct value *lower_matmul_integer(struct graph *g, struct op *op)
+enum product_kind {
+    MATMUL,
+    CONVOLUTION
+};
+
+static struct value *lower_integer(struct graph *g, struct op *op)
 {
     (void)g;
     const struct quantised a = op_quantised(op, 0, -1, 2);
     const struct quantised b = op_quantised(op, 1, -1, 3);
+    if (op->variant == CONVOLUTION)
+        return convolve(op, &a, &b).sums;
     return drop_vector_axes(op, multiply(op, &a, &b, false, false).sums, &a, &b);
 }
 
-static struct value *lower_qlinear_matmul(struct graph *g, struct op *op)
+static struct value *lower_qlinear(struct graph *g, struct op *op)
 {
     (void)g;
     const struct quantised a = op_quantised(op, 0, 1, 2);
     const struct quantised b = op_quantised(op, 3, 4, 5);
-    const struct product product = multiply(op, &a, &b, false, false);
-    return drop_vector_axes(op, requantise(op, &product, 6), &a, &b);
+    struct product p =
+        op->variant == MATMUL ? multiply(op, &a, &b, false, false) : convolve(op, &a, &b);
+    p.bias = align(op, op_optional_input(op, 8, 1 << TYPE_I32), p.sums->shape.rank - 2);
+    struct value *y = requantise(op, &p, 6);
+    return op->variant == MATMUL ? drop_vector_axes(op, y, &a, &b) : y;
 }
 
-static struct value *multiply_to_float(struct op *op, const struct quantised *a,
-                                       const struct quantised *b, int bias)
-{
-    const struct product product = multiply(op, a, b, false, false);
-    return drop_vector_axes(op, to_float(op, &product, op_optional_input(op, bias, FLOATS)), a, b);
-}
-
+/* The first operand comes quantised, or as floats without the inputs that would describe it. */
 static struct value *lower_matmul_to_float(struct graph *g, struct op *op)
 {
     (void)g;
-    const struct quantised a = op_quantised(op, 0, 2, 4);
-    const struct quantised b = op_quantised(op, 1, 3, 5);
-    return multiply_to_float(op, &a, &b, 6);
-}
-
-static struct value *lower_dynamic_matmul(struct graph *g, struct op *op)
-{
-    (void)g;
-    const struct quantised a = quantise_dynamically(op, op_input(op, 0));
-    const struct quantised b = op_quantised(op, 1, 2, 3);
-    return multiply_to_float(op, &a, &b, 4);
+    struct value *x = op_input(op, 0);
+    const bool is_real = x->type == TYPE_F32;
+    const struct quantised a = is_real ? quantise_dynamically(op, x) : op_quantised(op, 0, 2, 4);
+    const struct quantised b = is_real ? op_quantised(op, 1, 2, 3) : op_quantised(op, 1, 3, 5);
+    const struct product product = multiply(op, &a, &b, false, false);
+    struct value *bias = op_optional_input(op, is_real ? 4 : 6, FLOATS);
+    return drop_vector_axes(op, to_float(op, &product, bias), &a, &b);
 }
 
 static struct value *lower_gemm(struct graph *g, struct op *op)
@@ -211,30 +211,12 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
     return op_has_input(op, 7) ? requantise(op, &product, 7) : to_float(op, &product, NULL);
 }
 
-static struct value *lower_conv_integer(struct graph *g, struct op *op)
-{
-    (void)g;
-    const struct quantised x = op_quantised(op, 0, -1, 2);
-    const struct quantised w = op_quantised(op, 1, -1, 3);
-    return convolve(op, &x, &w).sums;
-}
-
-static struct value *lower_qlinear_conv(struct graph *g, struct op *op)
-{
-    (void)g;
-    const struct quantised x = op_quantised(op, 0, 1, 2);
-    const struct quantised w = op_quantised(op, 3, 4, 5);
-    struct product product = convolve(op, &x, &w);
-    product.bias = align(op, op_optional_input(op, 8, 1 << TYPE_I32), product.sums->shape.rank - 2);
-    return requantise(op, &product, 6);
-}
-
 const struct op_row integer_product_ops[] = {
-    {"ConvInteger", 10, 2, 4, BYTES, lower_conv_integer, 0},
-    {"MatMulInteger", 10, 2, 4, BYTES, lower_matmul_integer, 0},
-    {"QLinearConv", 10, 8, 9, BYTES, lower_qlinear_conv, 0},
-    {"QLinearMatMul", 10, 8, 8, BYTES, lower_qlinear_matmul, 0},
-    {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, 1 << TYPE_F32, lower_dynamic_matmul, 0},
+    {"ConvInteger", 10, 2, 4, BYTES, lower_integer, CONVOLUTION},
+    {"MatMulInteger", 10, 2, 4, BYTES, lower_integer, MATMUL},
+    {"QLinearConv", 10, 8, 9, BYTES, lower_qlinear, CONVOLUTION},
+    {"QLinearMatMul", 10, 8, 8, BYTES, lower_qlinear, MATMUL},
+    {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, 1 << TYPE_F32, lower_matmul_to_float, 0},
     {"com.microsoft.MatMulIntegerToFloat", 1, 4, 7, BYTES, lower_matmul_to_float, 0},
     {"com.microsoft.QGemm", 1, 5, 9, BYTES, lower_gemm, 0},
     {0},

@@ -1,5 +1,4 @@
 /* Linear models and support vector machines, and the distances that the latter need. */
-#include "frontend/ops/common/coupling.h"
 #include "frontend/ops/common/scores.h"
 
 /* A list of floats that makes `count` equal rows. */
@@ -65,9 +64,8 @@ static struct value *lower_distances(struct graph *g, struct op *op)
 {
     (void)g;
     struct value *a = op_expect_rank(op, 0, 2, 2);
-    op_expect_rank(op, 1, 2, 2);
-    return distances(op, a, op_input_alike(op, 1),
-                     attr_choice(op, "metric", "sqeuclidean|euclidean") == 0);
+    struct value *b = op_input_ranked(op, 1, 2);
+    return distances(op, a, b, attr_choice(op, "metric", "sqeuclidean|euclidean") == 0);
 }
 
 enum kernel {

@@ -14,9 +14,8 @@ static expr load_matrix(struct op *op, struct value *x, const struct shape *batc
 
 static struct value *lower_matmul(struct graph *g, struct op *op)
 {
-    struct value *a = op_input(op, 0);
+    struct value *a = op_expect_rank(op, 0, 1, MAX_RANK);
     struct value *b = op_input_alike(op, 1);
-    op_expect_rank(op, 0, 1, MAX_RANK);
     op_expect_rank(op, 1, 1, MAX_RANK);
     const struct shape a_batch = batch_shape(a);
     const struct shape b_batch = batch_shape(b);
@@ -49,10 +48,8 @@ static expr scaled_by(struct op *op, expr x, const char *attribute)
 
 static struct value *lower_gemm(struct graph *g, struct op *op)
 {
-    struct value *a = op_input(op, 0);
-    struct value *b = op_input_alike(op, 1);
-    op_expect_rank(op, 0, op->opset < 29 ? 2 : 1, op->opset < 29 ? 2 : MAX_RANK);
-    op_expect_rank(op, 1, 2, 2);
+    struct value *a = op_expect_rank(op, 0, op->opset < 29 ? 2 : 1, op->opset < 29 ? 2 : MAX_RANK);
+    struct value *b = op_input_ranked(op, 1, 2);
     /* Opset 6 had to ask for what later ones always do. */
     attr_ignore(op, "broadcast");
     const int last = a->shape.rank - 1;
@@ -83,9 +80,8 @@ static struct value *lower_gemm(struct graph *g, struct op *op)
 static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
 {
     struct value *x = op_expect_rank(op, 0, 2, 2);
-    struct value *w = op_input_alike(op, 1);
+    struct value *w = op_input_ranked(op, 1, 3);
     struct value *groups = op_input_of(op, 2, SIGNED);
-    op_expect_rank(op, 1, 3, 3);
     op_expect_rank(op, 2, 2, 2);
     const int inner = attr_int(op, "transB", 0) ? 2 : 1;
     const expr *dims = w->shape.dims;

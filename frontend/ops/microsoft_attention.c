@@ -201,8 +201,7 @@ static void read_widths(struct op *op, expr total, expr *widths)
 static struct value *half_of_past(struct op *op, int half)
 {
     struct graph *g = op->g;
-    struct value *past = op_input_alike(op, 4);
-    op_expect_rank(op, 4, 5, 5);
+    struct value *past = op_input_ranked(op, 4, 5);
     op_require(op, equals(g, past->shape.dims[0], 2), "the past's first dimension must be 2");
     return take_slice(op, past, 0, expr_index(g, half));
 }
@@ -275,8 +274,7 @@ static struct value *lower_quantised_attention(struct graph *g, struct op *op)
 static void unpack_heads(struct op *op, enum part first, struct value **parts)
 {
     struct graph *g = op->g;
-    struct value *packed = op_input_alike(op, first);
-    op_expect_rank(op, first, 5, 5);
+    struct value *packed = op_input_ranked(op, first, 5);
     const expr *dims = packed->shape.dims;
     op_require_equal(op, dims[2], attr_count(op, "num_heads"), "the numbers of heads");
     op_require(op, equals(g, dims[3], PARTS - first), "dimension 3 of input %d must be %d", first,
@@ -316,10 +314,8 @@ static void read_multi_head(struct op *op, int bias, struct value **parts)
         widths[p] = parts[p]->shape.rank == 3 ? dims[2] : expr_mul(g, heads, dims[FEATURE]);
     }
     struct value *biases[PARTS] = {NULL};
-    if (op_has_input(op, bias)) {
-        op_expect_rank(op, bias, 1, 1);
-        take_parts(op, op_input_alike(op, bias), widths, biases);
-    }
+    if (op_has_input(op, bias))
+        take_parts(op, op_input_ranked(op, bias, 1), widths, biases);
     for (int p = 0; p < PARTS; p++) {
         if (parts[p]->shape.rank == 3)
             parts[p] = split_heads(

@@ -93,8 +93,7 @@ static expr is_visible(struct op *op, const struct cache *cache, const expr *at)
 static struct value *widen_bias(struct op *op, const struct cache *cache)
 {
     struct graph *g = op->g;
-    struct value *bias = op_input_alike(op, 10);
-    op_expect_rank(op, 10, 4, 4);
+    struct value *bias = op_input_ranked(op, 10, 4);
     const expr width = bias->shape.dims[KEY];
     if (expr_is(width, 1))
         return bias;
@@ -125,10 +124,8 @@ static void read_grouped(struct op *op, struct value **parts)
     const expr heads[] = {attr_count(op, "num_heads"), shared, shared};
     struct value *packed = op_expect_rank(op, 0, 3, 3);
     if (op_has_input(op, KEYS) || op_has_input(op, VALUES)) {
-        for (int p = 0; p < PARTS; p++) {
-            op_expect_rank(op, p, 3, 3);
-            parts[p] = op_input_alike(op, p);
-        }
+        for (int p = 0; p < PARTS; p++)
+            parts[p] = op_input_ranked(op, p, 3);
         op_require_equal(op, parts[KEYS]->shape.dims[1], parts[VALUES]->shape.dims[1],
                          "the numbers of new keys and values");
     } else {

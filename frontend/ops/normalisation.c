@@ -49,12 +49,7 @@ static expr inverse_deviation(struct op *op, expr variance)
 /* stash_type asks for a least precision, or with 0 for none. Ours is never below f32. */
 static enum dtype read_stash_type(struct op *op)
 {
-    if (attr_int(op, "stash_type", 0) == 0)
-        return TYPE_F32;
-    const enum dtype stash = attr_type(op, "stash_type", TYPE_F32);
-    if (!dtype_is_float(stash))
-        op_refuse(op, "attribute 'stash_type' must be a float type");
-    return stash;
+    return attr_int(op, "stash_type", 0) ? attr_float_type(op, "stash_type", TYPE_F32) : TYPE_F32;
 }
 
 static expr load_stashed(struct op *op, struct value *x, const expr *at)

@@ -6,7 +6,6 @@
 #include "frontend/ops/common/iteration.h"
 #include "frontend/ops/common/pieces.h"
 #include "frontend/ops/common/quantisation.h"
-#include "frontend/ops/common/selection.h"
 
 enum cell {
     CELL_RNN,

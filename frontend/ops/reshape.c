@@ -96,12 +96,6 @@ static expr resolve_zero(struct op *op, expr target, const struct shape *input, 
     return input->dims[d];
 }
 
-/* Whether an entry comes from data, so that it may turn out to be 0 or -1. */
-static bool is_open(expr target)
-{
-    return target->moment > 0 && target->min < 0;
-}
-
 /* Works out at run time which entries copy a dimension and which one is inferred. */
 static struct shape resolve_open(struct op *op, struct expr_list target, const struct shape *input,
                                  bool zero_copies)
@@ -153,9 +147,10 @@ static struct value *lower_reshape(struct graph *g, struct op *op)
     struct value *x = op_input(op, 0);
     const struct expr_list target = op_indices(op, 1);
     const bool zero_copies = !attr_flag(op, "allowzero", false);
+    /* An entry that comes from data may turn out to be 0 or -1. */
     bool open = false;
     for (int d = 0; d < target.count; d++)
-        open = open || is_open(target.items[d]);
+        open = open || (target.items[d]->moment > 0 && target.items[d]->min < 0);
     const struct shape shape = open ? resolve_open(op, target, &x->shape, zero_copies)
                                     : resolve_known(op, target, &x->shape, zero_copies);
     op_require_equal(op, shape_size(g, &x->shape), shape_size(g, &shape),

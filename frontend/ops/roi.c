@@ -35,8 +35,7 @@ static struct shape read_regions(struct op *op, int columns, int64_t height, int
 {
     struct graph *g = op->g;
     const struct value *x = op_expect_rank(op, 0, 4, 4);
-    const struct value *regions = op_input_alike(op, 1);
-    op_expect_rank(op, 1, 2, 2);
+    const struct value *regions = op_input_ranked(op, 1, 2);
     op_require_samples(op, x);
     op_require_equal(op, regions->shape.dims[1], expr_index(g, columns),
                      "the entries that a region has and needs");

@@ -16,16 +16,11 @@ static struct value *give_sequence(struct op *op, struct value_list tensors)
     return NULL;
 }
 
-static struct value *lower_empty(struct graph *g, struct op *op)
-{
-    (void)g;
-    attr_ignore(op, "dtype");
-    return give_sequence(op, (struct value_list){0});
-}
-
 static struct value *lower_construct(struct graph *g, struct op *op)
 {
     struct value_list tensors = {0};
+    if (op->input_count == 0)
+        attr_ignore(op, "dtype");
     for (int i = 0; i < op->input_count; i++)
         list_push(g->arena, &tensors, op_input(op, i));
     return give_sequence(op, tensors);
@@ -255,9 +250,12 @@ static struct datum *optional_operand(struct op *op)
     return op_operand_given(op, 0) ? op_operand(op, 0) : empty_datum(op->g->arena, DATUM_ABSENT);
 }
 
+/* The row's variant says whether the optional must hold something. */
 static struct value *lower_optional(struct graph *g, struct op *op)
 {
     (void)g;
+    if (op->variant && op_operand(op, 0)->kind == DATUM_ABSENT)
+        op_refuse(op, "the optional holds nothing");
     attr_ignore(op, "type");
     op_set_result(op, 0, optional_operand(op));
     return NULL;
@@ -268,21 +266,14 @@ static struct value *lower_has_element(struct graph *g, struct op *op)
     return scalar_value(op, expr_bool(g, optional_operand(op)->kind != DATUM_ABSENT), 0);
 }
 
-static struct value *lower_get_element(struct graph *g, struct op *op)
-{
-    if (op_operand(op, 0)->kind == DATUM_ABSENT)
-        op_refuse(op, "the optional holds nothing");
-    return lower_optional(g, op);
-}
-
 const struct op_row sequence_ops[] = {
     {"ConcatFromSequence", 11, 1, 1, ANY_DATUM, lower_concat_from, 0},
-    {"Optional", 15, 0, 1, ANY_DATUM, lower_optional, 0},
-    {"OptionalGetElement", 15, 1, 1, ANY_DATUM, lower_get_element, 0},
+    {"Optional", 15, 0, 1, ANY_DATUM, lower_optional, false},
+    {"OptionalGetElement", 15, 1, 1, ANY_DATUM, lower_optional, true},
     {"OptionalHasElement", 15, 0, 1, ANY_DATUM, lower_has_element, 0},
     {"SequenceAt", 11, 2, 2, ANY_DATUM, lower_at, 0},
     {"SequenceConstruct", 11, 1, VARIADIC, ANY_TYPE, lower_construct, 0},
-    {"SequenceEmpty", 11, 0, 0, ANY_DATUM, lower_empty, 0},
+    {"SequenceEmpty", 11, 0, 0, ANY_DATUM, lower_construct, 0},
     {"SequenceErase", 11, 1, 2, ANY_DATUM, lower_erase, 0},
     {"SequenceInsert", 11, 2, 3, ANY_DATUM, lower_insert, 0},
     {"SequenceLength", 11, 1, 1, ANY_DATUM, lower_length, 0},

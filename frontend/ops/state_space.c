@@ -78,8 +78,7 @@ static void read_operands(struct op *op, struct value **operands)
     for (int i = 0; i < OPERANDS; i++) {
         if (i == PAST || !op_has_input(op, i))
             continue;
-        struct value *x = op_input_alike(op, i);
-        op_expect_rank(op, i, 3, 3);
+        struct value *x = op_input_ranked(op, i, 3);
         for (int d = 0; d < 2; d++)
             op_require_equal(op, x->shape.dims[d], op_input(op, 0)->shape.dims[d],
                              "the operands' batch sizes and lengths");

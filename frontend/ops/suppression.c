@@ -113,8 +113,7 @@ static struct value *filter_boxes(struct graph *g, struct op *op, struct value *
 static struct value *lower_non_max_suppression(struct graph *g, struct op *op)
 {
     const struct shape *boxes = &op_expect_rank(op, 0, 3, 3)->shape;
-    struct value *scores = op_input_alike(op, 1);
-    op_expect_rank(op, 1, 3, 3);
+    struct value *scores = op_input_ranked(op, 1, 3);
     op_require_equal(op, boxes->dims[0], scores->shape.dims[BATCH], "the batch sizes");
     op_require_equal(op, boxes->dims[1], scores->shape.dims[BOX],
                      "the numbers of boxes and scores");

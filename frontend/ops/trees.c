@@ -64,7 +64,7 @@ static struct value *aggregate(struct op *op, const struct forest *f, enum aggre
 {
     static const enum expr_op folds[] = {OP_ADD, OP_ADD, OP_MIN, OP_MAX};
     struct graph *g = op->g;
-    struct value *folded = forest_fold(op, f, folds[how]);
+    struct value *folded = forest_fold(op, f, folds[how], false);
     if (how == SUM)
         return folded;
     const struct nest map = map_begin(op, &folded->shape);
@@ -388,7 +388,7 @@ static struct value *choose_of_two(struct op *op, struct value *sums, struct wei
 static struct value *hide_unweighed(struct op *op, const struct forest *f, struct value *sums)
 {
     struct graph *g = op->g;
-    struct value *largest = forest_fold(op, f, OP_MAX);
+    struct value *largest = forest_fold(op, f, OP_MAX, false);
     const struct nest map = map_begin(op, &sums->shape);
     const expr most = expr_load(g, largest, map.at);
     return nest_store(g, &map,
@@ -402,7 +402,7 @@ static struct value *lower_classifier(struct graph *g, struct op *op)
     struct value *bases = read_numbers(op, "base_values");
     const struct forest f = walk_named_forest(op, "class", length_of(classes));
     const struct weighting w = survey_weights(&f);
-    struct value *sums = w.has_negative ? forest_fold(op, &f, OP_ADD) : forest_sum_in_order(op, &f);
+    struct value *sums = forest_fold(op, &f, OP_ADD, !w.has_negative);
     if (f.targets == 2)
         return name_classes(op, classes, choose_of_two(op, sums, w, bases));
     sums = add_bases(op, sums, bases);

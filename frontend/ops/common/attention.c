@@ -150,8 +150,7 @@ struct value *attention_result(struct op *op, struct value *weights, struct valu
 static struct value *rows_at(struct op *op, int input, struct value *positions)
 {
     struct graph *g = op->g;
-    struct value *table = op_input_alike(op, input);
-    op_expect_rank(op, input, 2, 2);
+    struct value *table = op_input_ranked(op, input, 2);
     struct shape shape = positions->shape;
     shape_append(op, &shape, table->shape.dims[1]);
     const struct nest map = map_begin(op, &shape);

@@ -1,8 +1,10 @@
-/* The second method of Wu, Lin and Weng, "Probability estimates for multi-class classification by
+/* Pairwise coupling for SVMs: class probabilities from the chance that each beats each other.
+ *
+ * The second method of Wu, Lin and Weng, "Probability estimates for multi-class classification by
  * pairwise coupling" (2004): the p that sums to 1 and makes p'Qp least, found one class at a time.
  * LIBSVM and ONNX Runtime stop well short of the exact answer, so this takes the same steps and
  * stops where they do. */
-#include "frontend/ops/common/coupling.h"
+#include "frontend/ops/common/scores.h"
 
 #include "ir/control.h"
 

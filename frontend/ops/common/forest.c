@@ -280,26 +280,14 @@ static expr weigh_trees(struct op *op, const struct forest *f, const struct nest
     return expr_select(g, is_listed, weight_of(op, f, fold, neutral, leaf, target), neutral);
 }
 
-static struct shape scores_shape(struct graph *g, const struct forest *f)
-{
-    return (struct shape){2, {f->reached->shape.dims[1], expr_index(g, f->targets)}};
-}
-
-struct value *forest_fold(struct op *op, const struct forest *f, enum expr_op fold)
+struct value *forest_fold(struct op *op, const struct forest *f, enum expr_op fold, bool in_order)
 {
     struct graph *g = op->g;
-    const struct shape shape = scores_shape(g, f);
-    const struct nest nest = nest_begin(op, NODE_REDUCE, &shape);
-    return nest_store(g, &nest,
-                      node_accumulate(g, nest.node, fold, weigh_trees(op, f, &nest, fold)));
-}
-
-struct value *forest_sum_in_order(struct op *op, const struct forest *f)
-{
-    struct graph *g = op->g;
-    const struct shape shape = scores_shape(g, f);
-    struct value *zeros = zeros_of(op, f->type, &shape);
-    const struct nest nest = nest_begin(op, NODE_SCATTER, &shape);
-    return node_scatter(g, nest.node, zeros, nest.at, weigh_trees(op, f, &nest, OP_ADD), OP_ADD,
-                        NULL);
+    const struct shape shape = {2, {f->reached->shape.dims[1], expr_index(g, f->targets)}};
+    struct value *zeros = in_order ? zeros_of(op, f->type, &shape) : NULL;
+    const struct nest nest = nest_begin(op, in_order ? NODE_SCATTER : NODE_REDUCE, &shape);
+    const expr weight = weigh_trees(op, f, &nest, fold);
+    if (in_order)
+        return node_scatter(g, nest.node, zeros, nest.at, weight, fold, NULL);
+    return nest_store(g, &nest, node_accumulate(g, nest.node, fold, weight));
 }

@@ -43,9 +43,8 @@ struct forest {
 /* `rows` is [row, feature], of f32 or f64; splits and weights take that type. */
 void forest_walk(struct op *op, struct forest *f, struct value *rows);
 /* [row, target]: the weights of the leaves that were reached, folded by OP_ADD, OP_MIN or OP_MAX.
- * A target that none of them weighs gets the fold's identity. */
-struct value *forest_fold(struct op *op, const struct forest *f, enum expr_op fold);
-/* The sum, taken tree by tree. Votes often tie, and the order decides how each total rounds. */
-struct value *forest_sum_in_order(struct op *op, const struct forest *f);
+ * A target that none of them weighs gets the fold's identity. A sum may be taken `in_order`, tree
+ * by tree: votes often tie, and the order decides how each total rounds. */
+struct value *forest_fold(struct op *op, const struct forest *f, enum expr_op fold, bool in_order);
 
 #endif

@@ -22,7 +22,8 @@ struct value *move_dimension(struct op *op, struct value *x, int from, int to);
 /* One element, in a tensor of this rank. */
 struct value *scalar_value(struct op *op, expr element, int rank);
 
-/* Input 1 must have the rank of input 0, and but for the axis be no larger in any dimension. */
+/* For GatherElements and ScatterElements: input 1 must have the rank of input 0, and but for the
+ * axis be no larger in any dimension. */
 void require_element_indices(struct op *op, int axis);
 /* The same elements in another type. */
 struct value *convert_value(struct op *op, struct value *x, enum dtype type);

@@ -32,6 +32,10 @@ struct value *finish_scores(struct op *op, struct value *scores);
  * it. */
 struct value *finish_pair(struct op *op, struct value *scores, double total);
 
+/* The classes' probabilities, [row, class], from the chance that each beats each other, [row,
+ * class, rival]. That is 0 for a class against itself. The number of classes is a constant. */
+struct value *couple_chances(struct op *op, struct value *chances);
+
 /* From attribute 'classlabels_strings', or else from the integers in `name`. Never empty. */
 struct value *read_classes(struct op *op, const char *name);
 /* For each row, the first column with the highest score. */

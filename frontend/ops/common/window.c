@@ -1,7 +1,5 @@
 #include "frontend/ops/common/window.h"
 
-#include <inttypes.h>
-
 #define TOO_SMALL "dimension %d of the input is smaller than the window"
 
 enum auto_pad {
