@@ -140,7 +140,7 @@ def test_a_carried_value_that_keeps_changing_its_rank_needs_a_known_trip_count()
     c.check(oracle=lambda model, inputs: [inputs[x].reshape([1] * 6 + [2])])
     c = Cases()
     loop(c, c.given(np.array(6)), None, [c.input(2)], "float[] v", "float[] v2", nodes, 1)
-    assert_refused(c, "Loop.*keeps changing a rank.*--bind x0")
+    assert_refused(c, "Loop.*keeps changing a rank.*x0.*with --bind")
 
 
 SUMS = """body (float[] sum, float[] a, float[] b) => (float[] next, float[] p, float[] q) {
