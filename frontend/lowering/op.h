@@ -195,7 +195,7 @@ struct name_list attr_strings(struct op *op, const char *name);
 /* A graph with so many inputs and outputs. */
 const Onnx__GraphProto *attr_graph(struct op *op, const char *name, int inputs, int outputs);
 
-/* ---- Axes, shapes and maps (build.c) ---- */
+/* ---- Axes, shapes and loop nests (build.c) ---- */
 
 /* Negative axes count from the end. */
 int op_axis(struct op *op, int64_t axis, int rank);
@@ -226,12 +226,12 @@ struct nest {
     expr count;        /* the product of those dimensions */
 };
 
-/* Here all the axes are outer ones, and the shape is checked. */
+/* These three check the shape, and give every dimension an outer axis. */
 struct nest nest_begin(struct op *op, enum node_kind kind, const struct shape *shape);
 struct nest map_begin(struct op *op, const struct shape *shape);
 /* A map over the shape of `x`, but with another length along one axis. */
 struct nest map_resized(struct op *op, const struct value *x, int axis, expr length);
-/* Here the dimensions in `inner` get inner axes. */
+/* These two give some dimensions inner axes instead, for a reduction, a scan or the like. */
 struct nest nest_across(struct graph *g, enum node_kind kind, const struct shape *shape,
                         struct axes inner);
 struct nest nest_along(struct graph *g, enum node_kind kind, const struct shape *shape, int axis);

@@ -24,7 +24,7 @@ enum function {
     SWISH,
     TANH,
     THRESHOLDED_RELU,
-    /* These have other operands than two floats, and read them for themselves. */
+    /* These take other parameters than a pair of floats, and read their own. */
     CLIP,
     GELU,
     SHRINK
@@ -59,9 +59,11 @@ struct activation find_activation(struct op *op, const char *name, struct floats
     while (!functions[f.function].name || strcasecmp(functions[f.function].name, name) != 0)
         if (++f.function == COUNT_OF(functions))
             op_refuse(op, "activation '%s' is not one that ONNX defines", name);
-    for (int i = 0; i < 2 && functions[f.function].attributes[i]; i++)
-        f.parameters[i] =
-            lists[i].count-- > 0 ? *lists[i].items++ : functions[f.function].defaults[i];
+    for (int i = 0; i < 2 && functions[f.function].attributes[i]; i++) {
+        const bool is_given = lists[i].count > 0;
+        f.parameters[i] = is_given ? *lists[i].items++ : functions[f.function].defaults[i];
+        lists[i].count -= is_given;
+    }
     return f;
 }
 

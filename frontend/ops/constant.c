@@ -3,10 +3,12 @@
 
 #include <math.h>
 
-static struct value *make_scalar(struct graph *g, enum dtype type, const void *item)
+static struct value *copy_to_constant(struct graph *g, enum dtype type, int rank, int count,
+                                      const void *items)
 {
-    const void *data = arena_copy(g->arena, item, dtype_size(type));
-    return graph_add_constant(g, type, &(struct shape){0}, data);
+    const void *data = arena_copy(g->arena, items, (size_t)count * dtype_size(type));
+    const struct shape vector = {1, {expr_index(g, count)}};
+    return graph_add_constant(g, type, rank == 1 ? &vector : &(struct shape){0}, data);
 }
 
 static struct value *lower_constant(struct graph *g, struct op *op)
@@ -14,16 +16,16 @@ static struct value *lower_constant(struct graph *g, struct op *op)
     if (attr_present(op, "value"))
         return attr_tensor(op, "value");
     if (attr_present(op, "value_float"))
-        return make_scalar(g, TYPE_F32, &(float){attr_float(op, "value_float", 0)});
+        return copy_to_constant(g, TYPE_F32, 0, 1, &(float){attr_float(op, "value_float", 0)});
     if (attr_present(op, "value_int"))
-        return make_scalar(g, TYPE_I64, &(int64_t){attr_int(op, "value_int", 0)});
+        return copy_to_constant(g, TYPE_I64, 0, 1, &(int64_t){attr_int(op, "value_int", 0)});
     if (attr_present(op, "value_floats")) {
         const struct floats list = attr_floats(op, "value_floats");
-        return make_vector(g, TYPE_F32, list.count, list.items, TYPE_F32);
+        return copy_to_constant(g, TYPE_F32, 1, list.count, list.items);
     }
     if (attr_present(op, "value_ints")) {
         const struct ints list = attr_ints(op, "value_ints");
-        return make_vector(g, TYPE_I64, list.count, list.items, TYPE_I64);
+        return copy_to_constant(g, TYPE_I64, 1, list.count, list.items);
     }
     /* Reading the file has made it dense. */
     if (attr_present(op, "sparse_value"))

@@ -15,9 +15,8 @@ static struct value *lower_array_feature_extractor(struct graph *g, struct op *o
         x = add_dimension(op, x, 0);
     const int last = x->shape.rank - 1;
     const struct nest map = map_resized(op, x, last, shape_size(g, &indices->shape));
-    const struct position entry = shape_unflatten(g, &indices->shape, map.at[last]);
-    const expr index = op_checked_index(op, expr_load(g, indices, entry.at), x->shape.dims[last],
-                                        "an index is out of range");
+    const expr index = op_checked_index(op, load_flat(g, indices, map.at[last]),
+                                        x->shape.dims[last], "an index is out of range");
     return nest_store(g, &map, load_along(g, x, &map, last, index));
 }
 

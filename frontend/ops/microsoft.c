@@ -71,12 +71,12 @@ static struct value *normalise(struct op *op, const char *name, struct value *x,
 
 enum norm {
     CENTRED,
-    SIMPLIFIED
+    RMS
 };
 
 static const char *const norm_names[] = {
     [CENTRED] = "LayerNormalization",
-    [SIMPLIFIED] = "RMSNormalization",
+    [RMS] = "RMSNormalization",
 };
 
 /* What a simplified normalisation from `axis` on multiplies by. */
@@ -114,7 +114,7 @@ static struct value *lower_early_norm(struct graph *g, struct op *op)
 {
     (void)g;
     struct value *x = op_input(op, 0);
-    if (op->variant == SIMPLIFIED && op_wants_output(op, 1))
+    if (op->variant == RMS && op_wants_output(op, 1))
         op_set_output(op, 1,
                       inverse_root_mean_square(op, x, attr_axis(op, -1, x->shape.rank), 1e-5F));
     return lower_as(op, norm_names[op->variant], NEWEST_OPSET, op->inputs, op->input_count);
@@ -376,13 +376,12 @@ const struct op_row microsoft_ops[] = {
     {"com.microsoft.QuickGelu", 1, 1, 1, FLOATS, lower_quick_gelu, 0},
     {"com.microsoft.SkipGroupNorm", 1, 4, 5, FLOATS, lower_group_norm, 0},
     {"com.microsoft.SkipLayerNormalization", 1, 3, 5, FLOATS, lower_skip_norm, CENTRED},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm,
-     SIMPLIFIED},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 3, 4, FLOATS, lower_skip_norm, RMS},
     {"com.microsoft.TransposeMatMul", 1, 2, 2, FLOATS, lower_fused_matmul, 0},
     {"com.microsoft.Trilu", 1, 1, 2, ANY_TYPE, lower_adopted, 14},
     {"com.microsoft.UnfoldTensor", 1, 1, 1, ANY_TYPE, lower_unfold, 0},
     /* ONNX Runtime registers these in ONNX's domain, at every opset. */
     {"LayerNormalization", 1, 2, 3, FLOATS, lower_early_norm, CENTRED},
-    {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_early_norm, SIMPLIFIED},
+    {"SimplifiedLayerNormalization", 1, 2, 2, FLOATS, lower_early_norm, RMS},
     {0},
 };
