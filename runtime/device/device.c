@@ -9,6 +9,7 @@
 #include "runtime/support/os.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MAX_PLATFORMS = 32
@@ -69,15 +70,38 @@ static const char *default_selector(void)
     return selector ? selector : "";
 }
 
-static void write_device(struct clx_text *json, const struct clx_description *about,
-                         bool is_default)
+/* In the order in which a bundle with every plan would be tried; see clx_check_suits. */
+static void write_targets(struct clx_text *json, const struct clx_description *about)
+{
+    const bool is_cpu = !about->is_gpu && !about->cuts_loops_short;
+    const struct {
+        const char *name;
+        bool suits;
+    } targets[] = {
+        {"nvidia-sm90", clx_has_extension(about, "nvidia-sm90")},
+        {"nvidia-sm80", clx_has_extension(about, "nvidia-sm80")},
+        {"gpu-amd", about->is_gpu && strcmp(about->family, "amd") == 0},
+        {"gpu-intel", about->is_gpu && strcmp(about->family, "intel") == 0},
+        {"gpu", about->is_gpu},
+        {"cpu-wide", is_cpu && about->vector_width >= 16},
+        {"cpu", is_cpu},
+        {"portable", true},
+    };
+    clx_json_raw(json, "targets", "[");
+    for (size_t i = 0; i < sizeof targets / sizeof *targets; i++)
+        if (targets[i].suits)
+            clx_json_string(json, NULL, targets[i].name);
+    clx_print(json, "]");
+}
+
+/* Leaves the object open. */
+static void write_device(struct clx_text *json, const struct clx_description *about)
 {
     clx_json_raw(json, NULL, "{");
     clx_json_integer(json, "index", (int64_t)about->index);
     clx_json_string(json, "name", about->title);
     clx_json_string(json, "short_name", about->name);
     clx_json_string(json, "kind", clx_device_kind(about));
-    clx_json_raw(json, "default", is_default ? "true" : "false");
     clx_json_string(json, "vendor", about->vendor);
     clx_json_string(json, "platform", about->platform);
     clx_json_string(json, "driver", about->driver);
@@ -88,7 +112,9 @@ static void write_device(struct clx_text *json, const struct clx_description *ab
     clx_json_integer(json, "local_bytes", (int64_t)about->local_bytes);
     clx_json_integer(json, "max_group_size", (int64_t)about->max_group_size);
     clx_json_integer(json, "vector_width", about->vector_width);
-    clx_print(json, "}");
+    clx_json_integer(json, "vendor_id", about->vendor_id);
+    clx_json_raw(json, "float64", clx_has_extension(about, "cl_khr_fp64") ? "true" : "false");
+    write_targets(json, about);
 }
 
 clonx_error *clonx_devices(char **json)
@@ -102,8 +128,12 @@ clonx_error *clonx_devices(char **json)
         const struct clx_ranking ranking = clx_rank_devices(&list, default_selector());
         struct clx_text text = {0};
         clx_print(&text, "[");
-        for (size_t i = 0; i < list.count; i++)
-            write_device(&text, &list.items[i], ranking.count > 0 && i == ranking.items[0]);
+        for (size_t i = 0; i < list.count; i++) {
+            const bool is_default = ranking.count > 0 && i == ranking.items[0];
+            write_device(&text, &list.items[i]);
+            clx_json_raw(&text, "default", is_default ? "true" : "false");
+            clx_print(&text, "}");
+        }
         clx_print(&text, "]");
         error = clx_export_json(&text, json);
     }
@@ -223,6 +253,16 @@ void *clonx_device_context(const clonx_device *device)
 void *clonx_device_id(const clonx_device *device)
 {
     return device ? clx_settle_device(device)->about.id : NULL;
+}
+
+clonx_error *clonx_device_describe(const clonx_device *device, char **json)
+{
+    if (!device || !json)
+        return clx_null_argument(__func__);
+    struct clx_text text = {0};
+    write_device(&text, &clx_settle_device(device)->about);
+    clx_print(&text, "}");
+    return clx_export_json(&text, json);
 }
 
 void clonx_device_close(clonx_device *device)

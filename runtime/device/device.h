@@ -48,6 +48,7 @@ struct clx_description {
     bool keeps_buffers;    /* no buffer is freed, as the driver misjudges reused memory */
     bool saves_binaries;   /* whether our cache of programs is worth its cost */
     enum clx_class device_class;
+    cl_uint vendor_id;
     cl_uint compute_units;
     cl_uint unit_lanes; /* about how many floats one of those multiplies in a cycle */
     cl_uint megahertz;

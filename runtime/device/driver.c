@@ -53,6 +53,7 @@ static void query_limits(struct query *q)
 {
     struct clx_description *about = q->about;
     size_t item_sizes[16] = {0};
+    query_value(q, CL_DEVICE_VENDOR_ID, &about->vendor_id, sizeof(cl_uint));
     query_value(q, CL_DEVICE_MAX_COMPUTE_UNITS, &about->compute_units, sizeof(cl_uint));
     query_value(q, CL_DEVICE_MAX_CLOCK_FREQUENCY, &about->megahertz, sizeof(cl_uint));
     query_value(q, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, &about->vector_width, sizeof(cl_uint));

@@ -215,7 +215,9 @@ CLONX_API void clonx_prepare_environment(void);
 
 /* [{"index", "name", "short_name", "kind": "gpu"|"cpu", "default": bool, "vendor", "platform",
  * "driver", "version", "compute_units", "memory_bytes", "max_allocation_bytes", "local_bytes",
- *   "max_group_size", "vector_width"}]. With no device at all, fails with CLONX_NO_DEVICE. */
+ *   "max_group_size", "vector_width", "vendor_id", "float64": bool, "targets": [NAME]}].
+ * "targets" are those of the compiler that suit the device, best first. With no device at all, this
+ * fails with CLONX_NO_DEVICE. */
 CLONX_API clonx_error *clonx_devices(char **json);
 /* The selector is an index from that list, or part of a device's, vendor's or platform's name in
  * either case. NULL means $CLONX_DEVICE if that is set, else the best GPU, else a CPU. If the
@@ -226,6 +228,8 @@ CLONX_API clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_d
 /* Its cl_context and cl_device_id, for making buffers and queues. The device owns them. */
 CLONX_API void *clonx_device_context(const clonx_device *device);
 CLONX_API void *clonx_device_id(const clonx_device *device);
+/* Its entry in the list of clonx_devices, without "default". */
+CLONX_API clonx_error *clonx_device_describe(const clonx_device *device, char **json);
 CLONX_API void clonx_device_close(clonx_device *device);
 
 /* Checks the bundle, chooses and builds a plan, and loads the weights. `options` may be NULL. */
@@ -283,6 +287,11 @@ CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
  * overlap no other input or output. NULL goes back to the session's own memory. */
 CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
 
+/* Works out the outputs' shapes before a run, so that buffers can be made for them. If that sets
+ * `*are_known`, clonx_output_shape gives them. It does not if the run has state, a branch, a loop or
+ * a size that depends on data. Either way, the last run's outputs can no longer be read. */
+CLONX_API clonx_error *clonx_predict_shapes(clonx_session *session, int32_t *are_known);
+
 /* Makes the next run draw the same numbers as run number `run`, counting from 0, of a session with
  * this seed. Later runs continue from there. Runs that fail count too, and clonx_reset does not
  * affect the sequence. */
@@ -310,6 +319,9 @@ CLONX_API clonx_error *clonx_read_output(clonx_session *session, int32_t index, 
                                          uint64_t capacity);
 /* The same, but lends the output until the next run or clonx_set_output, which spares a copy. */
 CLONX_API clonx_error *clonx_map_output(clonx_session *session, int32_t index, const void **host);
+/* Lends the cl_mem buffer that starts with the output instead, for as long. It may be NULL if the
+ * output is empty. */
+CLONX_API clonx_error *clonx_output_buffer(clonx_session *session, int32_t index, void **mem);
 
 /* State starts as zeros, or empty if it grows. A run that succeeds advances it. These calls first
  * wait for enqueued runs. Tensors are on the host, in the model's own order of axes. */

@@ -271,7 +271,7 @@ clonx_error *clonx_output_shape(const clonx_session *session, int32_t index, clo
     if (!session || !tensor)
         return clx_null_argument(__func__);
     clonx_error *error = clx_check_port(session->model, CLONX_OUTPUT, index);
-    if (!error)
+    if (!error && !session->is_predicted)
         error = check_has_outputs(session);
     if (error)
         return error;
@@ -330,4 +330,13 @@ clonx_error *clonx_map_output(clonx_session *session, int32_t index, const void 
         error = map_port(session, output, false);
     *host = error ? NULL : output->mapping.host;
     return name_port(error, "output", output);
+}
+
+clonx_error *clonx_output_buffer(clonx_session *session, int32_t index, void **mem)
+{
+    if (!session || !mem)
+        return clx_null_argument(__func__);
+    clonx_error *error = await_output(session, index);
+    *mem = error ? NULL : session->ports[CLONX_OUTPUT][index].memory.handle;
+    return error;
 }

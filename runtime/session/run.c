@@ -111,6 +111,7 @@ static clonx_error *step_through(clonx_session *session)
 static clonx_error *prepare_run(clonx_session *session)
 {
     session->has_outputs = false;
+    session->is_predicted = false;
     clonx_error *error = session->has_mappings ? clx_end_mappings(session) : NULL;
     if (!error && !session->is_bound)
         error = bind_shapes(session);

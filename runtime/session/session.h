@@ -65,6 +65,7 @@ struct clonx_session {
     bool is_bound;         /* buffers and launches are set up for the inputs' shapes */
     bool may_block;        /* the caller is going to wait for this run anyway */
     bool has_outputs;      /* the last run has not failed */
+    bool is_predicted;     /* the outputs have their shapes for the next run */
     bool plan_has_failed;  /* a kernel failed to build or to launch in the last run */
     bool was_out_of_order; /* a chain's work-groups once started out of order */
     bool has_mappings;

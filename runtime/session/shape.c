@@ -260,3 +260,25 @@ clonx_error *clx_resolve_shapes(clonx_session *session)
         error = check_requirements(session, plan->requirements, plan->n_requirements);
     return error;
 }
+
+static clonx_error *predict_in_form(clonx_session *session, void *unused)
+{
+    (void)unused;
+    if (session->is_bound)
+        return NULL;
+    clonx_error *error = clx_resolve_shapes(session);
+    return error || !session->form->only_launches ? error : clx_shape_outputs(session);
+}
+
+clonx_error *clonx_predict_shapes(clonx_session *session, int32_t *are_known)
+{
+    if (!session || !are_known)
+        return clx_null_argument(__func__);
+    /* Resolving starts the states that are not set, and only a run can then fill them. */
+    const bool has_state = clonx_model_count(session->model, CLONX_STATE) > 0;
+    clonx_error *error = has_state ? NULL : clx_try_forms(session, predict_in_form, NULL);
+    session->has_outputs = false;
+    session->is_predicted = !error && !has_state && session->form->only_launches;
+    *are_known = session->is_predicted;
+    return error;
+}
