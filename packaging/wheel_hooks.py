@@ -4,6 +4,7 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,29 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 # wheel carries any other library that its binaries need.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|z|OpenCL)[.]|ld-")
 BINARIES = "clonx", "libclonx.so", "libclonx-compiler.so"
+PROVIDER = "libclonx-onnxruntime.so"
 
 
 def output_of(root: Path, *command: str | Path) -> str:
     return subprocess.check_output(command, cwd=root, text=True)
 
 
+def call(root: Path, *command: str) -> None:
+    if subprocess.run(command, cwd=root).returncode != 0:
+        raise SystemExit(f"clonx: '{' '.join(command)}' failed; the lines above say why")
+
+
 def build(root: Path, target: str) -> None:
     # A checkout that is configured already keeps its options and its objects.
-    configured = (root / "build/config.ninja").exists() and shutil.which("ninja")
-    for command in [["ninja", target]] if configured else [["./configure"], ["ninja", target]]:
-        if subprocess.run(command, cwd=root).returncode != 0:
-            raise SystemExit(f"clonx: '{' '.join(command)}' failed; the lines above say why")
+    config = root / "build/config.ninja"
+    is_configured = config.exists() and shutil.which("ninja")
+    if not is_configured:
+        call(root, "./configure")
+    # If the headers cannot be had, configure says what that leaves out.
+    if PROVIDER not in config.read_text():
+        subprocess.run([sys.executable, "packaging/onnxruntime_headers.py"], cwd=root)
+        call(root, "ninja", "reconfigure")
+    call(root, "ninja", target)
 
 
 def private_libraries(root: Path, program: Path) -> dict[str, Path]:
@@ -64,11 +76,12 @@ class BinariesHook(BuildHookInterface):
         build(root, "wheel-contents")
         folder = root / "build/wheel"
         libraries: dict[str, Path] = {}
-        for name in BINARIES:
+        binaries = [*BINARIES, PROVIDER] if (folder / PROVIDER).exists() else BINARIES
+        for name in binaries:
             libraries |= private_libraries(root, folder / name)
         licences = output_of(root, "scripts/third-party-licences", *libraries.values())
         (folder / "LICENSES").write_text(licences)
-        files = {name: folder / name for name in (*BINARIES, "LICENSES")}
+        files = {name: folder / name for name in (*binaries, "LICENSES")}
         files |= {"version": root / "build/version", **libraries}
         for name, path in files.items():
             build_data["force_include"][str(path)] = f"clonx/native/{name}"

@@ -16,6 +16,7 @@ from ._errors import (
 from ._interface import ModelMetadata, NodeArg
 from ._native import VERSION
 from ._options import CompileOptions
+from ._provider import get_ep_name, get_library_path
 from ._runtime import devices
 from ._session import InferenceSession
 from ._settings import (
@@ -61,6 +62,8 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_ep_name",
+    "get_library_path",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

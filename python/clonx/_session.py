@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
 from ._compiler import describe
+from ._device_id import ProviderOptions, Providers, requested_device
 from ._draws import Draw, checked_seed, draw_for
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._options import CompileOptions, Options, checked
 from ._process import claim_driver
 from ._program import Placement, Program
-from ._providers import ProviderOptions, Providers, requested_device
 from ._recipe import Recipe
 from ._runtime import Model, Runner
 from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers

@@ -1,0 +1,40 @@
+/* A group of nodes as an ONNX model of its own, which is what the compiler takes. It is kept for as
+ * long as the session, since a run may show that the model must be compiled again. */
+#ifndef PROVIDER_GRAPH_SOURCE_H
+#define PROVIDER_GRAPH_SOURCE_H
+
+#include "provider/graph/partition.h"
+#include "provider/graph/weights.h"
+
+struct port {
+    const char *name;
+    struct element_codes element;
+    struct shape shape;
+};
+
+struct source {
+    /* Fields of a ModelProto, and of its graph. The inputs are added for each compilation. */
+    const uint8_t *model;
+    size_t model_bytes;
+    const uint8_t *graph;
+    size_t graph_bytes;
+    struct weights weights;
+    struct port *inputs;
+    size_t input_count;
+    struct port *outputs;
+    size_t output_count;
+};
+
+/* The source goes to `pool`. Its weights stay in ONNX Runtime's memory until weights_detach. */
+struct source export_group(const struct scope *s, struct pool *pool, const struct graph *g,
+                           const struct group *group);
+/* The whole model, with these shapes for its inputs. */
+clonx_source assemble_source(const struct scope *s, const struct source *source,
+                             const struct shape *shapes);
+
+/* A model that only lists the operators of `nodes` and their subgraphs, at the opsets of `g`. */
+clonx_source export_operators(const struct scope *s, const OrtGraph *g, const struct graph *nodes);
+/* A model that computes nothing. */
+clonx_source export_nothing(const struct scope *s);
+
+#endif

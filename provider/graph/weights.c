@@ -1,0 +1,221 @@
+#include "provider/graph/weights.h"
+
+#include "provider/support/files.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MOST_INLINE_BYTES = 1024,
+    LEAST_SPILLED_BYTES = 1 << 20, /* less is not worth a file */
+    ALIGNMENT = 64,
+    DATA_IS_EXTERNAL = 1
+};
+
+struct loose_weight {
+    struct loose_weight *next;
+    clonx_data_file contents;
+};
+
+struct external_file {
+    struct external_file *next;
+    const char *path;
+    struct stat status;
+};
+
+struct mapping {
+    void *start;
+    size_t bytes;
+};
+
+struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g)
+{
+    const struct scope lasting = scope_into(s, pool);
+    const char *path = NULL;
+    must(s, s->api->Graph_GetModelPath(g, &path));
+    return (struct weights){pool,
+                            .model_path = path && *path ? absolute_path(&lasting, path) : NULL};
+}
+
+static void put_layout(struct wire *w, ONNXTensorElementDataType element, struct shape shape)
+{
+    if (!ort_element_codes(element).onnx)
+        scope_fail(w->scope, ort_error(w->scope->ort, ORT_NOT_IMPLEMENTED,
+                                       "it has a constant of element type %d", element));
+    wire_integer(w, TENSOR_TYPE, ort_element_codes(element).onnx);
+    for (int32_t axis = 0; axis < shape.rank; axis++)
+        wire_integer(w, TENSOR_DIMS, shape.dims[axis]);
+}
+
+static clonx_data_file put_layout_of(struct wire *w, const OrtValue *tensor)
+{
+    const struct scope *s = w->scope;
+    ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    const struct shape shape = read_tensor_shape(s, tensor, &element);
+    const void *data = NULL;
+    size_t bytes = 0;
+    put_layout(w, element, shape);
+    must(s, s->api->GetTensorData(tensor, &data));
+    must(s, s->api->GetTensorSizeInBytes(tensor, &bytes));
+    return (clonx_data_file){.data = data, .bytes = bytes};
+}
+
+static void put_entry(struct wire *w, const char *key, const char *value)
+{
+    const size_t entry = wire_open(w, TENSOR_EXTERNAL_DATA);
+    wire_text(w, ENTRY_KEY, key);
+    wire_text(w, ENTRY_VALUE, value);
+    wire_close(w, entry);
+}
+
+static void put_location(struct wire *w, const char *location, int64_t offset)
+{
+    wire_integer(w, TENSOR_DATA_LOCATION, DATA_IS_EXTERNAL);
+    put_entry(w, "location", location);
+    put_entry(w, "offset", scope_printf(w->scope, "%" PRId64, offset));
+}
+
+void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor)
+{
+    const size_t opened = wire_open(w, field);
+    const clonx_data_file contents = put_layout_of(w, tensor);
+    wire_bytes(w, TENSOR_RAW_DATA, contents.data, contents.bytes);
+    wire_close(w, opened);
+}
+
+/* False if there is no such file beside the model. */
+static bool note_file(const struct scope *s, struct weights *weights, const char *location)
+{
+    const struct scope lasting = scope_into(s, weights->pool);
+    struct external_file file = {
+        weights->files, path_beside(s, weights->model_path, location), {0}};
+    if (file.path && weights->files && strcmp(weights->files->path, file.path) == 0)
+        return true;
+    if (!file.path || stat(file.path, &file.status) != 0)
+        return false;
+    file.path = scope_printf(&lasting, "%s", file.path);
+    weights->files = scope_copy(&lasting, &file, sizeof file);
+    return true;
+}
+
+static void release_external_info(const OrtApi *api, void *info)
+{
+    api->ReleaseExternalInitializerInfo(info);
+}
+
+static bool put_external(struct wire *w, struct weights *weights, const struct value *value)
+{
+    const struct scope *s = w->scope;
+    OrtExternalInitializerInfo *info = NULL;
+    if (weights->model_path && value->shape.rank > 0)
+        must(s, s->api->ValueInfo_GetExternalInitializerInfo(value->info, &info));
+    if (!info)
+        return false;
+    scope_defer(s, release_external_info, info);
+    const char *location = s->api->ExternalInitializerInfo_GetFilePath(info);
+    if (!note_file(s, weights, location))
+        return false;
+    put_layout(w, value->element, value->shape);
+    put_location(w, location, s->api->ExternalInitializerInfo_GetFileOffset(info));
+    return true;
+}
+
+static void put_loose(struct wire *w, struct weights *weights, const struct value *value)
+{
+    const struct scope *s = w->scope;
+    const struct scope lasting = scope_into(s, weights->pool);
+    const OrtValue *tensor = NULL;
+    must(s, s->api->ValueInfo_GetInitializerValue(value->info, &tensor));
+    struct loose_weight weight = {weights->loose, put_layout_of(w, tensor)};
+    if (weight.contents.bytes <= MOST_INLINE_BYTES) {
+        wire_bytes(w, TENSOR_RAW_DATA, weight.contents.data, weight.contents.bytes);
+        return;
+    }
+    /* No file of the model's can have such a location. */
+    weight.contents.location = scope_printf(&lasting, "/%zu", weights->loose_count++);
+    weights->loose = scope_copy(&lasting, &weight, sizeof weight);
+    put_location(w, weight.contents.location, 0);
+}
+
+void put_initializer(struct wire *w, struct weights *weights, const struct value *value)
+{
+    const size_t opened = wire_open(w, GRAPH_INITIALIZER);
+    wire_text(w, TENSOR_NAME, value->name);
+    if (!put_external(w, weights, value))
+        put_loose(w, weights, value);
+    wire_close(w, opened);
+}
+
+static size_t padded(size_t bytes)
+{
+    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+/* Returns the file's contents, mapped, or NULL. */
+static char *spill(const struct scope *s, const struct weights *weights, size_t bytes)
+{
+    const int file = open_nameless_file(s);
+    bool ok = file >= 0;
+    size_t offset = 0;
+    for (const struct loose_weight *w = weights->loose; ok && w; w = w->next) {
+        ok = write_at(file, w->contents.data, w->contents.bytes, offset);
+        offset += padded(w->contents.bytes);
+    }
+    void *start = ok ? mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (file >= 0)
+        (void)close(file);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+static void unmap(const OrtApi *api, void *resource)
+{
+    (void)api;
+    const struct mapping *mapping = resource;
+    (void)munmap(mapping->start, mapping->bytes);
+}
+
+void weights_detach(const struct scope *s, struct weights *weights)
+{
+    const struct scope lasting = scope_into(s, weights->pool);
+    struct mapping *mapping = NEW(&lasting, struct mapping, 1);
+    for (const struct loose_weight *w = weights->loose; w; w = w->next)
+        mapping->bytes += padded(w->contents.bytes);
+    char *next = mapping->bytes < LEAST_SPILLED_BYTES ? NULL : spill(s, weights, mapping->bytes);
+    mapping->start = next;
+    if (next)
+        scope_defer(&lasting, unmap, mapping);
+    else if (mapping->bytes >= LEAST_SPILLED_BYTES)
+        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
+                "%zu MB of weights stay in memory too, as no temporary file can be written; set "
+                "TMPDIR to a folder with room",
+                mapping->bytes >> 20);
+    for (struct loose_weight *w = weights->loose; w; w = w->next) {
+        w->contents.data = next ? next : scope_copy(&lasting, w->contents.data, w->contents.bytes);
+        next = next ? next + padded(w->contents.bytes) : NULL;
+    }
+}
+
+static bool has_changed(const struct external_file *file)
+{
+    struct stat now;
+    return stat(file->path, &now) != 0 || now.st_size != file->status.st_size ||
+           now.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
+           now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec;
+}
+
+void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model)
+{
+    for (const struct external_file *file = weights->files; file; file = file->next)
+        if (has_changed(file))
+            scope_fail(s, ort_error(s->ort, ORT_FAIL,
+                                    "this run needs the model compiled again, but %s has changed "
+                                    "since the session was made; make a new session",
+                                    file->path));
+    clonx_data_file *files = NEW(s, clonx_data_file, weights->loose_count);
+    for (const struct loose_weight *w = weights->loose; w; w = w->next)
+        files[model->data_file_count++] = w->contents;
+    model->data_files = files;
+    model->path = weights->files ? weights->model_path : NULL;
+}

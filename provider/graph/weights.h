@@ -1,0 +1,29 @@
+/* The weights of a source. Once they are on the device, ONNX Runtime frees its copy, and the
+ * provider keeps none in memory either. To be able to compile again, it refers to those that lie in
+ * the model's external files, and moves the others to a temporary file that has no name. */
+#ifndef PROVIDER_GRAPH_WEIGHTS_H
+#define PROVIDER_GRAPH_WEIGHTS_H
+
+#include "provider/graph/graph.h"
+#include "provider/graph/wire.h"
+
+struct weights {
+    struct pool *pool;
+    const char *model_path;     /* absolute; NULL if the model came from memory */
+    struct loose_weight *loose; /* those that are in no file of the model's */
+    size_t loose_count;
+    struct external_file *files; /* those files */
+};
+
+struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g);
+
+/* These write a TensorProto. They fail with ORT_NOT_IMPLEMENTED unless it holds numbers. */
+void put_initializer(struct wire *w, struct weights *weights, const struct value *value);
+void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor);
+
+/* Ends their use of ONNX Runtime's memory. */
+void weights_detach(const struct scope *s, struct weights *weights);
+/* Tells the compiler where they are. Fails if one of the model's files has changed. */
+void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model);
+
+#endif

@@ -1,0 +1,277 @@
+#define _DEFAULT_SOURCE /* for getentropy */
+#include "provider/piece/piece.h"
+
+#include <unistd.h>
+
+struct program {
+    struct program *next;
+    struct shape *shapes; /* of the inputs that it takes; NULL if it takes whatever it is given */
+    struct recipe recipe;
+    clonx_model *model;
+    uint64_t generation;
+    struct runner *idle;
+};
+
+/* The arguments of the work that is done under a piece's mutex. */
+struct request {
+    struct piece *piece;
+    const struct shape *shapes;
+    struct program *program;
+    const clonx_error *error;
+};
+
+struct piece *piece_create(const struct settings *settings)
+{
+    struct piece *piece = malloc(sizeof *piece);
+    if (!piece)
+        return NULL;
+    *piece = (struct piece){.settings = settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    (void)!getentropy(&piece->seed, sizeof piece->seed);
+    return piece;
+}
+
+static void close_runners(struct runner *runner)
+{
+    while (runner) {
+        struct runner *next = runner->next;
+        clonx_session_close(runner->session);
+        free(runner);
+        runner = next;
+    }
+}
+
+/* Runs that are under way keep the old model alive until they end. */
+static void replace_model(struct program *program, clonx_model *model)
+{
+    close_runners(program->idle);
+    clonx_model_close(program->model);
+    program->idle = NULL;
+    program->model = model;
+    program->generation++;
+}
+
+static void drop_bundle(struct piece *piece)
+{
+    clonx_compiler_free(piece->bundle.data);
+    piece->bundle = (struct bundle){0};
+}
+
+void piece_destroy(struct piece *piece)
+{
+    if (!piece)
+        return;
+    for (struct program *program = piece->programs; program; program = program->next)
+        replace_model(program, NULL);
+    drop_bundle(piece);
+    pool_release(&piece->pool, piece->settings->ort->api);
+    free(piece);
+}
+
+bool piece_has_ranks(const struct piece *piece)
+{
+    for (size_t i = 0; i < piece->source.input_count; i++)
+        if (piece->source.inputs[i].shape.rank == UNKNOWN_RANK)
+            return false;
+    return true;
+}
+
+static bool admits(const struct shape *declared, const struct shape *given)
+{
+    for (int32_t axis = 0; declared->rank == given->rank && axis < given->rank; axis++)
+        if (declared->dims[axis] >= 0 && declared->dims[axis] != given->dims[axis])
+            return false;
+    return declared->rank == given->rank;
+}
+
+/* The declared shapes. One that does not admit what is `given` gets its rank, and any sizes. */
+static struct shape *choose_shapes(const struct scope *s, const struct source *source,
+                                   const struct shape *given)
+{
+    struct shape *shapes = NEW(s, struct shape, source->input_count);
+    for (size_t i = 0; i < source->input_count; i++) {
+        shapes[i] = source->inputs[i].shape;
+        if (!given || admits(&shapes[i], &given[i]))
+            continue;
+        shapes[i] = (struct shape){given[i].rank, NEW(s, int64_t, (size_t)given[i].rank), NULL};
+        for (int32_t axis = 0; axis < given[i].rank; axis++)
+            shapes[i].dims[axis] = -1;
+    }
+    return shapes;
+}
+
+static clonx_diagnostic *compile(const struct scope *s, struct piece *piece,
+                                 const struct shape *shapes, const struct recipe *recipe)
+{
+    const clonx_source model = assemble_source(s, &piece->source, shapes);
+    return compile_model(piece->settings, &model, recipe, &piece->bundle);
+}
+
+clonx_diagnostic *piece_compile(const struct scope *s, struct piece *piece)
+{
+    return compile(s, piece, choose_shapes(s, &piece->source, NULL), &(struct recipe){0});
+}
+
+/* Whether another target's plan might do what this error stopped. */
+static bool try_next_target(const struct settings *settings, struct recipe *recipe,
+                            const clonx_error *error)
+{
+    const int32_t code = clonx_error_code(error);
+    if ((code != CLONX_NO_PLAN && code != CLONX_DRIVER) ||
+        recipe->target + 1 == settings->device->target_count)
+        return false;
+    ort_log(settings->ort, ORT_LOGGING_LEVEL_WARNING, "compiling for '%s' instead: %s",
+            settings->device->targets[++recipe->target], clonx_error_message(error));
+    return true;
+}
+
+/* Gives the program a new model. It compiles one unless the piece has its bundle ready. */
+static void build(const struct scope *s, struct piece *piece, struct program *program,
+                  struct recipe recipe)
+{
+    const struct settings *settings = piece->settings;
+    clonx_model *model = NULL;
+    while (!model) {
+        if (!piece->bundle.data)
+            must(s, ort_compiler_error(s->ort, compile(s, piece, program->shapes, &recipe)));
+        const clonx_model_options options = {sizeof options, .flags = CLONX_NO_WEIGHT_CHECKSUM};
+        clonx_error *error = clonx_model_open_memory(settings->device->handle, piece->bundle.data,
+                                                     piece->bundle.bytes, &options, &model);
+        drop_bundle(piece);
+        if (error && !try_next_target(settings, &recipe, error))
+            scope_fail(s, ort_runtime_error(s->ort, error));
+        clonx_error_free(error);
+    }
+    program->recipe = recipe;
+    replace_model(program, model);
+}
+
+static struct program *add_program(const struct scope *s, struct piece *piece,
+                                   const struct shape *given)
+{
+    const struct scope lasting = scope_into(s, &piece->pool);
+    struct program *program = NEW(&lasting, struct program, 1);
+    program->shapes = choose_shapes(&lasting, &piece->source, given);
+    build(s, piece, program, piece->programs ? piece->programs->recipe : (struct recipe){0});
+    program->next = piece->programs;
+    return piece->programs = program;
+}
+
+void piece_open(const struct scope *s, struct piece *piece)
+{
+    add_program(s, piece, NULL);
+}
+
+clonx_model **piece_adopt(const struct scope *s, struct piece *piece)
+{
+    const struct scope lasting = scope_into(s, &piece->pool);
+    piece->programs = NEW(&lasting, struct program, 1);
+    return &piece->programs->model;
+}
+
+static struct program *find_program(const struct piece *piece, const struct shape *shapes)
+{
+    for (struct program *program = piece->programs; program; program = program->next) {
+        bool fits = true;
+        for (size_t i = 0; fits && program->shapes && i < piece->input_count; i++)
+            fits = admits(&program->shapes[i], &shapes[i]);
+        if (fits)
+            return program;
+    }
+    return NULL;
+}
+
+static void compile_for_shapes(const struct scope *s, void *context)
+{
+    struct request *request = context;
+    ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "compiling for inputs that the model does not declare");
+    request->program = add_program(s, request->piece, request->shapes);
+}
+
+static OrtStatus *take_runner(const struct ort *ort, struct program *program,
+                              struct runner **runner)
+{
+    *runner = program->idle;
+    if (*runner) {
+        program->idle = (*runner)->next;
+        return NULL;
+    }
+    clonx_session *session = NULL;
+    TRY(ort_runtime_error(ort, clonx_session_create(program->model, NULL, &session)));
+    *runner = malloc(sizeof **runner);
+    if (!*runner) {
+        clonx_session_close(session);
+        return ort_out_of_memory(ort);
+    }
+    **runner = (struct runner){NULL, program, session, program->generation};
+    return NULL;
+}
+
+OrtStatus *piece_lend(struct piece *piece, const struct shape *shapes, struct runner **runner)
+{
+    const struct ort *ort = piece->settings->ort;
+    pthread_mutex_lock(&piece->mutex);
+    struct request request = {piece, shapes, .program = find_program(piece, shapes)};
+    OrtStatus *status = request.program ? NULL : scope_run(ort, compile_for_shapes, &request);
+    if (!status)
+        status = take_runner(ort, request.program, runner);
+    /* The runners share one sequence of random numbers, so that none repeats another's. */
+    if (!status)
+        clonx_set_seed((*runner)->session, piece->seed, piece->run_count++);
+    pthread_mutex_unlock(&piece->mutex);
+    return status;
+}
+
+void piece_take_back(struct piece *piece, struct runner *runner)
+{
+    pthread_mutex_lock(&piece->mutex);
+    const bool is_current = runner->generation == runner->program->generation;
+    runner->next = is_current ? runner->program->idle : NULL;
+    if (is_current)
+        runner->program->idle = runner;
+    pthread_mutex_unlock(&piece->mutex);
+    if (!is_current)
+        close_runners(runner);
+}
+
+/* False if the recipe has it already. */
+static bool add_remedy(const struct scope *s, struct recipe *recipe, const char *remedy)
+{
+    const char **remedies = NEW(s, const char *, recipe->remedy_count + 1);
+    for (size_t i = 0; i < recipe->remedy_count; i++) {
+        if (strcmp(recipe->remedies[i], remedy) == 0)
+            return false;
+        remedies[i] = recipe->remedies[i];
+    }
+    remedies[recipe->remedy_count++] = scope_printf(s, "%s", remedy);
+    recipe->remedies = remedies;
+    ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "compiling again, with %s", remedy);
+    return true;
+}
+
+static void compile_with_cure(const struct scope *s, void *context)
+{
+    const struct request *request = context;
+    const struct scope lasting = scope_into(s, &request->piece->pool);
+    const char *remedy = clonx_error_option(request->error);
+    struct recipe recipe = request->program->recipe;
+    if (remedy ? add_remedy(&lasting, &recipe, remedy)
+               : try_next_target(request->piece->settings, &recipe, request->error))
+        build(s, request->piece, request->program, recipe);
+}
+
+OrtStatus *piece_cure(struct piece *piece, const struct runner *runner, clonx_error *error)
+{
+    const struct ort *ort = piece->settings->ort;
+    struct request request = {piece, .program = runner->program, .error = error};
+    OrtStatus *status = NULL;
+    pthread_mutex_lock(&piece->mutex);
+    /* Another thread may have cured it meanwhile. */
+    if (piece->source.model && runner->generation == runner->program->generation)
+        status = scope_run(ort, compile_with_cure, &request);
+    const bool is_replaced = runner->generation != runner->program->generation;
+    pthread_mutex_unlock(&piece->mutex);
+    if (!status && !is_replaced)
+        return ort_runtime_error(ort, error);
+    clonx_error_free(error);
+    return status;
+}

@@ -1,0 +1,58 @@
+/* A piece is the part of a model that one fused node computes.
+ *
+ * It mostly has one program: a bundle on the device. It gets another if a run's inputs are not as
+ * the model declared, which includes an input of unknown rank. A program is compiled again, and
+ * replaced, if a run needs a form that it lacks or the driver refuses its plan. */
+#ifndef PROVIDER_PIECE_PIECE_H
+#define PROVIDER_PIECE_PIECE_H
+
+#include "provider/graph/source.h"
+#include "provider/piece/compile.h"
+
+/* One of libclonx's sessions. Each concurrent run has its own. */
+struct runner {
+    struct runner *next;
+    struct program *program;
+    clonx_session *session;
+    uint64_t generation; /* how often its program had been replaced when it was made */
+};
+
+struct piece {
+    OrtNodeComputeInfo base;
+    const struct settings *settings;
+    struct pool pool;
+    struct source source; /* empty for an EPContext node */
+    struct bundle bundle; /* the first, from when it is compiled until it is opened */
+
+    /* For each of the bundle's inputs and outputs, its position among the fused node's. */
+    size_t *input_slots;
+    size_t input_count;
+    size_t *output_slots;
+    size_t output_count;
+
+    pthread_mutex_t mutex; /* for the rest */
+    struct program *programs;
+    uint64_t seed;
+    uint64_t run_count;
+};
+
+/* NULL if there is no memory. */
+struct piece *piece_create(const struct settings *settings);
+void piece_destroy(struct piece *piece);
+
+/* Whether the model states enough of the inputs to compile the piece before it runs. */
+bool piece_has_ranks(const struct piece *piece);
+/* Makes `bundle`, for the declared shapes. */
+clonx_diagnostic *piece_compile(const struct scope *s, struct piece *piece);
+/* Puts that bundle on the device, and frees it. */
+void piece_open(const struct scope *s, struct piece *piece);
+/* For a piece without a source: returns the place for its one model, which the caller opens. */
+clonx_model **piece_adopt(const struct scope *s, struct piece *piece);
+
+/* Lends a runner for inputs of these shapes. */
+OrtStatus *piece_lend(struct piece *piece, const struct shape *shapes, struct runner **runner);
+void piece_take_back(struct piece *piece, struct runner *runner);
+/* Takes over the error of a run. Returns NULL if the run should be repeated with a new runner. */
+OrtStatus *piece_cure(struct piece *piece, const struct runner *runner, clonx_error *error);
+
+#endif

@@ -1,0 +1,81 @@
+#include "provider/session/options.h"
+
+#include "provider/graph/source.h"
+#include "provider/piece/compile.h"
+#include "provider/support/files.h"
+
+#define PREFIX "ep.openclexecutionprovider."
+
+static void release_pairs(const OrtApi *api, void *pairs)
+{
+    api->ReleaseKeyValuePairs(pairs);
+}
+
+/* NULL if it is missing or empty. */
+static const char *find(const struct scope *s, const OrtKeyValuePairs *pairs, const char *key)
+{
+    const char *value = s->api->GetKeyValue(pairs, key);
+    return value && *value ? scope_printf(s, "%s", value) : NULL;
+}
+
+static bool is_on(const struct scope *s, const OrtKeyValuePairs *pairs, const char *key)
+{
+    const char *value = s->api->GetKeyValue(pairs, key);
+    return value && strcmp(value, "1") == 0;
+}
+
+/* Only a warning, since applications pass the same options to whichever provider they are given. */
+static void warn_of_unknown(const struct scope *s, const OrtKeyValuePairs *pairs)
+{
+    const char *const *keys = NULL;
+    const char *const *values = NULL;
+    size_t count = 0;
+    s->api->GetKeyValuePairs(pairs, &keys, &values, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(keys[i], PREFIX, strlen(PREFIX)) != 0)
+            continue;
+        const char *name = keys[i] + strlen(PREFIX);
+        if (strcmp(name, "device") != 0 && strcmp(name, "precision") != 0 &&
+            strcmp(name, "tuning") != 0)
+            ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
+                    "the option '%s' is ignored; the options are device, precision and tuning",
+                    name);
+    }
+}
+
+/* ONNX Runtime would only log a failure that came later, and run the model on the CPU. */
+static void check_with_compiler(const struct scope *s, const struct settings *settings)
+{
+    const clonx_source nothing = export_nothing(s);
+    const clonx_compile_options options = {sizeof options, .precision = settings->precision,
+                                           .tuning = settings->tuning,
+                                           .target = settings->device->targets, .target_count = 1};
+    struct bundle bundle = {0};
+    clonx_diagnostic *failure = clonx_compile(&nothing, &options, &bundle.data, &bundle.bytes);
+    clonx_compiler_free(bundle.data);
+    must(s, ort_compiler_error(s->ort, failure));
+}
+
+void read_options(const struct scope *s, struct pool *pool, const OrtSessionOptions *options,
+                  struct devices *devices, const char *selector, struct settings *settings)
+{
+    const struct scope lasting = scope_into(s, pool);
+    OrtKeyValuePairs *pairs = NULL;
+    must(s, s->api->GetSessionOptionsConfigEntries(options, &pairs));
+    scope_defer(s, release_pairs, pairs);
+    warn_of_unknown(s, pairs);
+
+    const char *device = find(s, pairs, PREFIX "device");
+    must(s, devices_get(devices, device ? device : selector, &settings->device));
+    const char *usual_precision = getenv("CLONX_PRECISION");
+    settings->precision = find(&lasting, pairs, PREFIX "precision");
+    if (!settings->precision && usual_precision && *usual_precision)
+        settings->precision = scope_printf(&lasting, "%s", usual_precision);
+    const char *tuning = find(s, pairs, PREFIX "tuning");
+    settings->tuning = tuning ? absolute_path(&lasting, tuning) : NULL;
+    settings->writes_context = is_on(s, pairs, "ep.context_enable");
+    settings->embeds_context = is_on(s, pairs, "ep.context_embed_mode");
+    settings->context_path = find(&lasting, pairs, "ep.context_file_path");
+    if (settings->precision || settings->tuning)
+        check_with_compiler(s, settings);
+}
