@@ -16,59 +16,53 @@ struct formulas *formulas_create(struct graph *g)
     return arena_copy(g->arena, &f, sizeof f);
 }
 
+/* What sets a formula apart. It has no padding. */
+struct contents {
+    int64_t op;
+    int64_t integer;
+    double real;
+    uint32_t count;
+    uint32_t operands[3];
+};
+
 /* Each plan has a graph of its own, so equal formulas are found by their contents. */
-static uint32_t add_formula(struct formulas *f, const Bundle__Formula *formula)
+static uint32_t add_formula(struct formulas *f, struct contents c)
 {
-    struct {
-        const struct formulas *table;
-        int64_t op, integer;
-        double real;
-        uint32_t operands[4];
-    } key = {f, formula->op, formula->integer, formula->real, {0}};
-    for (size_t i = 0; i < formula->n_operands; i++)
-        key.operands[i] = formula->operands[i];
+    struct arena *arena = f->g->arena;
     bool is_new = false;
     uint32_t *position =
-        memo_lookup(f->g->arena, &f->g->memo, &key, sizeof key, sizeof *position, &is_new);
-    if (is_new) {
-        *position = (uint32_t)f->table.count;
-        list_push(f->g->arena, &f->table, arena_copy(f->g->arena, formula, sizeof *formula));
-    }
+        memo_lookup(arena, &f->by_contents, &c, sizeof c, sizeof *position, &is_new);
+    if (!is_new)
+        return *position;
+    Bundle__Formula formula = BUNDLE__FORMULA__INIT;
+    formula.op = (Bundle__FormulaOp)c.op;
+    formula.integer = c.integer;
+    formula.real = c.real;
+    formula.n_operands = c.count;
+    formula.operands = arena_copy(arena, c.operands, sizeof c.operands);
+    *position = (uint32_t)f->table.count;
+    list_push(arena, &f->table, arena_copy(arena, &formula, sizeof formula));
     return *position;
 }
 
 static uint32_t leaf(struct formulas *f, Bundle__FormulaOp op, int64_t integer, double real)
 {
-    Bundle__Formula formula = BUNDLE__FORMULA__INIT;
-    formula.op = op;
-    formula.integer = integer;
-    formula.real = real;
-    return add_formula(f, &formula);
-}
-
-static uint32_t apply(struct formulas *f, Bundle__FormulaOp op, const uint32_t *operands,
-                      size_t count)
-{
-    Bundle__Formula formula = BUNDLE__FORMULA__INIT;
-    formula.op = op;
-    formula.operands = arena_copy(f->g->arena, operands, count * sizeof *operands);
-    formula.n_operands = count;
-    return add_formula(f, &formula);
+    return add_formula(f, (struct contents){op, integer, real, .count = 0});
 }
 
 static uint32_t unary(struct formulas *f, Bundle__FormulaOp op, uint32_t a)
 {
-    return apply(f, op, &a, 1);
+    return add_formula(f, (struct contents){op, .count = 1, {a}});
 }
 
 static uint32_t binary(struct formulas *f, Bundle__FormulaOp op, uint32_t a, uint32_t b)
 {
-    return apply(f, op, (uint32_t[]){a, b}, 2);
+    return add_formula(f, (struct contents){op, .count = 2, {a, b}});
 }
 
 static uint32_t choose(struct formulas *f, uint32_t condition, uint32_t a, uint32_t b)
 {
-    return apply(f, FORMULA(SELECT), (uint32_t[]){condition, a, b}, 3);
+    return add_formula(f, (struct contents){FORMULA(SELECT), .count = 3, {condition, a, b}});
 }
 
 static uint32_t integer(struct formulas *f, int64_t x)

@@ -9,6 +9,7 @@
 struct formulas {
     struct graph *g;
     LIST(Bundle__Formula *) table;
+    struct names by_contents;
     struct expr_map known; /* 1 + the position in the table */
     int *positions;   /* by symbol: among the manifest's symbols, or if it is late its variables */
     expr unsupported; /* the first part met that formulas cannot express */

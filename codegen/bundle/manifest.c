@@ -467,7 +467,7 @@ bool add_to_manifest(struct manifest *manifest, const struct form_list *forms,
             return error_set(err, "branches and loops nest more than %d deep; flatten them",
                              BUNDLE_MAX_NESTING);
     if (manifest->forms.count == 0)
-        manifest->shared = shared_create(g);
+        manifest->shared.arena = g->arena;
     struct builder b = {.g = g,
                         .shared = &manifest->shared,
                         .forms = forms,

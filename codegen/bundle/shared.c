@@ -10,32 +10,30 @@ enum {
     HASHED_BYTES = 4096 /* at each end of a weight */
 };
 
-struct shared shared_create(struct graph *g)
-{
-    const struct expr_map empty = {.arena = g->arena};
-    return (struct shared){.g = g, .kernel_at = empty, .weight_at = empty, .holder_at = empty};
-}
-
-/* Where hashes collide, the later thing takes the next key. */
-static expr key_for(const struct shared *shared, uint64_t hash, int collisions)
-{
-    return expr_index(shared->g, (int64_t)(hash >> 2) + collisions);
-}
+/* The first form that loads a buffer, and its number there. */
+struct holder {
+    bool exists;
+    uint32_t form;
+    uint32_t buffer;
+};
 
 static uint64_t mix(uint64_t hash, uint64_t number)
 {
     return XXH3_64bits_withSeed(&number, sizeof number, hash);
 }
 
-static bool is_same_kernel(const struct launch *a, const struct launch *b)
+uint32_t shared_kernel(struct shared *shared, const struct launch *launch)
 {
-    return a->group_size == b->group_size && a->any_group_size == b->any_group_size &&
-           strcmp(a->definition, b->definition) == 0;
-}
-
-static void add_kernel(struct shared *shared, const struct launch *launch)
-{
-    struct arena *arena = shared->g->arena;
+    struct arena *arena = shared->arena;
+    const int group[] = {launch->group_size, launch->any_group_size};
+    bool is_new = false;
+    struct names *table =
+        memo_lookup(arena, &shared->kernel_at, group, sizeof group, sizeof *table, &is_new);
+    const uint32_t *known = names_find(table, launch->definition);
+    if (known)
+        return *known;
+    const uint32_t position = (uint32_t)shared->kernels.count;
+    names_set(arena, table, launch->definition, arena_copy(arena, &position, sizeof position));
     Bundle__Kernel kernel = BUNDLE__KERNEL__INIT;
     kernel.name = arena_printf(arena, "%s_%d", launch->kind, shared->kernels.count);
     kernel.source = arena_printf(arena, "%s%skernel void %s%s", launch->functions,
@@ -43,27 +41,12 @@ static void add_kernel(struct shared *shared, const struct launch *launch)
     kernel.group_size = (uint32_t)launch->group_size;
     kernel.any_group_size = launch->any_group_size;
     list_push(arena, &shared->kernels, arena_copy(arena, &kernel, sizeof kernel));
-    list_push(arena, &shared->launches, launch);
+    return position;
 }
 
-uint32_t shared_kernel(struct shared *shared, const struct launch *launch)
+static uint32_t add_weight(struct shared *shared, const struct value *value)
 {
-    const uint64_t hash = XXH3_64bits(launch->definition, strlen(launch->definition));
-    for (int collisions = 0;; collisions++) {
-        const expr key = key_for(shared, hash, collisions);
-        if (!expr_map_get(&shared->kernel_at, key)) {
-            add_kernel(shared, launch);
-            expr_map_put(&shared->kernel_at, key, shared->kernels.count);
-        }
-        const int position = expr_map_get(&shared->kernel_at, key) - 1;
-        if (is_same_kernel(shared->launches.items[position], launch))
-            return (uint32_t)position;
-    }
-}
-
-static void add_weight(struct shared *shared, const struct value *value)
-{
-    struct arena *arena = shared->g->arena;
+    struct arena *arena = shared->arena;
     Bundle__Weight weight = BUNDLE__WEIGHT__INIT;
     weight.bytes = constant_bytes(value);
     if (value->whole) {
@@ -77,6 +60,7 @@ static void add_weight(struct shared *shared, const struct value *value)
     }
     list_push(arena, &shared->weights, arena_copy(arena, &weight, sizeof weight));
     list_push(arena, &shared->values, value);
+    return (uint32_t)shared->weights.count - 1;
 }
 
 uint32_t shared_weight(struct shared *shared, const struct value *value)
@@ -84,19 +68,18 @@ uint32_t shared_weight(struct shared *shared, const struct value *value)
     const char *data = value->data;
     const size_t bytes = constant_bytes(value);
     const size_t part = bytes < HASHED_BYTES ? bytes : HASHED_BYTES;
-    const uint64_t hash =
-        XXH3_64bits_withSeed(data + bytes - part, part, XXH3_64bits_withSeed(data, part, bytes));
-    for (int collisions = 0;; collisions++) {
-        const expr key = key_for(shared, hash, collisions);
-        if (!expr_map_get(&shared->weight_at, key)) {
-            add_weight(shared, value);
-            expr_map_put(&shared->weight_at, key, shared->weights.count);
-        }
-        const int position = expr_map_get(&shared->weight_at, key) - 1;
-        const struct value *known = shared->values.items[position];
+    const uint64_t start = XXH3_64bits_withSeed(data, part, bytes);
+    /* Where two weights have one hash, the later takes the next number. */
+    for (uint64_t hash = XXH3_64bits_withSeed(data + bytes - part, part, start);; hash++) {
+        bool is_new = false;
+        uint32_t *position = memo_lookup(shared->arena, &shared->weight_at, &hash, sizeof hash,
+                                         sizeof *position, &is_new);
+        if (is_new)
+            *position = add_weight(shared, value);
+        const struct value *known = shared->values.items[*position];
         if (constant_bytes(known) == bytes &&
             (known->data == data || memcmp(known->data, data, bytes) == 0))
-            return (uint32_t)position;
+            return *position;
     }
 }
 
@@ -163,7 +146,7 @@ static void drop_needless_steps(const struct plan *plan, Bundle__Plan *message, 
 void borrow_buffers(struct shared *shared, uint32_t form, int position, const struct plan *plan,
                     Bundle__Plan *message)
 {
-    struct arena *arena = shared->g->arena;
+    struct arena *arena = shared->arena;
     const uint64_t *hashes = hash_contents(arena, position, plan, message);
     bool *is_needed = arena_array(arena, message->n_buffers, sizeof *is_needed);
     for (size_t s = 0; s < message->n_run; s++)
@@ -172,15 +155,15 @@ void borrow_buffers(struct shared *shared, uint32_t form, int position, const st
         Bundle__Buffer *buffer = message->buffers[i];
         if (!is_loaded(buffer))
             continue;
-        const expr key = key_for(shared, hashes[i], 0);
-        const int known = expr_map_get(&shared->holder_at, key);
-        if (known && shared->holders.items[known - 1].form < form) {
+        bool is_new = false;
+        struct holder *holder = memo_lookup(arena, &shared->holders, &hashes[i], sizeof hashes[i],
+                                            sizeof *holder, &is_new);
+        if (holder->exists && holder->form < form) {
             buffer->kind = BUNDLE__BUFFER_KIND__BUFFER_BORROWED;
-            buffer->form = shared->holders.items[known - 1].form;
-            buffer->index = shared->holders.items[known - 1].buffer;
-        } else if (!known && is_needed[i]) {
-            list_push(arena, &shared->holders, ((struct holder){form, i}));
-            expr_map_put(&shared->holder_at, key, shared->holders.count);
+            buffer->form = holder->form;
+            buffer->index = holder->buffer;
+        } else if (!holder->exists && is_needed[i]) {
+            *holder = (struct holder){true, form, i};
         }
     }
     drop_needless_steps(plan, message, is_needed);

@@ -2,35 +2,28 @@
 #ifndef CODEGEN_BUNDLE_SHARED_H
 #define CODEGEN_BUNDLE_SHARED_H
 
+#include "base/names.h"
 #include "codegen/plan/plan.h"
-#include "ir/expr_map.h"
 #include "runtime/bundle.pb-c.h"
 
-/* A buffer that stays on the device after a form has loaded. */
-struct holder {
-    uint32_t form;
-    uint32_t buffer;
-};
-
+/* To start one, zero it and set `arena`. */
 struct shared {
-    struct graph *g; /* whose constants serve as the keys of the three maps */
+    struct arena *arena;
     LIST(Bundle__Kernel *) kernels;
-    LIST(const struct launch *) launches; /* the first of each kernel */
-    struct expr_map kernel_at;
+    struct names kernel_at; /* for each group size, a table of positions by definition */
     LIST(Bundle__Weight *) weights;
     LIST(const struct value *) values; /* the first of each weight */
-    struct expr_map weight_at;
+    struct names weight_at;
     uint64_t weight_bytes; /* with the padding between them */
-    LIST(struct holder) holders;
-    struct expr_map holder_at;
+    struct names holders;  /* of the buffers that stay on the device, by a hash of their contents */
 };
 
-struct shared shared_create(struct graph *g);
-/* Both return the position of one that is the same, which they add if need be. */
+/* Both return the position of an equal kernel or weight, and add it if there is none. */
 uint32_t shared_kernel(struct shared *shared, const struct launch *launch);
 uint32_t shared_weight(struct shared *shared, const struct value *value);
-/* Has `message`, which describes plan `position` of a form, borrow the weights and packed buffers
- * that this plan of an earlier form holds, and drops the prepare steps that this makes needless. */
+/* `message` describes the plan at `position` in a form. This makes it borrow the weights and packed
+ * buffers that an earlier form's plan at that position has loaded, and drops the prepare steps that
+ * would have filled those. */
 void borrow_buffers(struct shared *shared, uint32_t form, int position, const struct plan *plan,
                     Bundle__Plan *message);
 

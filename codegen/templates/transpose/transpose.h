@@ -12,7 +12,6 @@ struct transposition {
     expr staged; /* the part of the map's elements that does the reading */
 };
 
-bool view_as_transposition(struct graph *g, const struct node *node, struct transposition *t);
 bool transpose_fits(const struct problem *p, const struct schedule *s);
 void write_transpose(const struct problem *p, const struct schedule *s, struct step_list *out);
 
