@@ -1,4 +1,4 @@
-/* The file round the manifest, as runtime/bundle/format.h lays it out. */
+/* Lays out a bundle's file: its header, its manifests and its weights (runtime/bundle/format.h). */
 #include "codegen/bundle/manifest.h"
 
 #include "runtime/bundle/format.h"

@@ -1,4 +1,5 @@
-/* Uniform expressions as the bundle's formulas, which the runtime evaluates on the host. */
+/* Translates expressions of the sizes into the bundle's formulas, which the host evaluates in a
+ * run. */
 #ifndef CODEGEN_BUNDLE_FORMULAS_H
 #define CODEGEN_BUNDLE_FORMULAS_H
 

@@ -1,4 +1,4 @@
-/* Plans as the bundle's manifests, of which each form has one. */
+/* Translates plans into the bundle's manifests. Each form of the model has one manifest. */
 #ifndef CODEGEN_BUNDLE_MANIFEST_H
 #define CODEGEN_BUNDLE_MANIFEST_H
 

@@ -1,10 +1,11 @@
-/* Ordering a node's axes as memory has them, and walking several as one. */
+/* Helpers for a node's loop nest: arithmetic on indices, ordering the axes by their strides in
+ * memory, flattening several axes into one, and making nodes from parts of another. */
 #ifndef CODEGEN_LOWER_AXES_H
 #define CODEGEN_LOWER_AXES_H
 
 #include "ir/graph.h"
 
-/* The last one moves fastest. */
+/* Axes in the order of a loop nest: the last one moves fastest. */
 struct axis_list {
     int count;
     expr axes[MAX_AXES];
@@ -27,8 +28,8 @@ void place_axes(struct graph *g, const struct axis_list *list, expr flat, expr *
 /* The inverse: the number of the combination that the axes are at. */
 expr flatten_axes(struct graph *g, const struct axis_list *list);
 
-/* The address of the load in `e` that reads the largest tensor, with constants last unless data
- * index them; 0 if none. */
+/* The address of the load in `e` that reads the largest tensor, or 0 if it has no load. A weight
+ * counts as the smallest, unless it is indexed by data. */
 expr main_address(struct graph *g, expr e);
 /* The var_bit() of an axis with stride 1; 0 if there is none. */
 uint64_t unit_stride_axis(struct graph *g, const struct node *node, expr address);

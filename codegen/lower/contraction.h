@@ -1,5 +1,6 @@
-/* Any contraction as a batched matrix product: each list of axes becomes one flat axis. For a
- * convolution that is an implicit GEMM, whose operand finds its pixel by division. */
+/* Views any contraction as a batched GEMM, by flattening its axes into four: batch, m, n and k.
+ * For a convolution that is an implicit GEMM, in which operand A computes its pixel from m and
+ * k. */
 #ifndef CODEGEN_LOWER_CONTRACTION_H
 #define CODEGEN_LOWER_CONTRACTION_H
 
@@ -16,11 +17,11 @@ enum flat_axis {
 };
 
 struct operand {
-    expr element;       /* over batch, k and its own axis */
-    enum flat_axis own; /* m or n */
-    expr readable;      /* how far along its own axis; packing pads that with zeros */
-    expr padded_depth;  /* the same along k, if that is padded; else NULL */
-    bool packs_at_load;
+    expr element;        /* over batch, k and its own axis */
+    enum flat_axis own;  /* m or n */
+    expr readable;       /* the extent of its own axis, with any zeros that packing added */
+    expr padded_depth;   /* the same along k, if that is padded; else NULL */
+    bool packs_at_load;  /* it is a weight, and a packed copy would not be much larger */
     bool runs_along_own; /* its neighbours in memory differ in its own axis, not in k */
 };
 
@@ -57,13 +58,14 @@ expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr
 /* How far it can be read along an axis, with the zeros that packing adds. */
 expr readable_extent(const struct contraction *c, const struct operand *operand,
                      enum flat_axis axis);
-/* Its element in any one lane of a vector that lies along the axis. */
+/* The operand read as vectors along the axis: an expression of the vector's number and its lane. */
 expr operand_vector(struct graph *g, const struct contraction *c, const struct operand *operand,
                     enum flat_axis axis, int width);
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width);
 
-/* Runs the epilogue and stores for one row's columns `n`, whose sums are in the C variable. */
+/* Writes the epilogue and the stores at (batch, m, n). `sums` is a C variable with one for each
+ * lane. */
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
                    const expr position[3], const char *sums, expr lane);
 bool stores_whole_vectors(struct graph *g, const struct contraction *c, int width);

@@ -1,4 +1,4 @@
-/* Finds the sliding windows of a convolution in its operand's addresses. */
+/* Recognises a convolution's sliding windows from the addresses that its operand reads. */
 #ifndef CODEGEN_LOWER_WINDOWS_H
 #define CODEGEN_LOWER_WINDOWS_H
 
@@ -8,8 +8,9 @@ enum {
     MAX_WINDOWS = 3
 };
 
-/* The operand, guards included, depends on two axes only through stride * output + tap. So it can
- * be had at any place below `span` by setting the output to 0 and the tap to that place. */
+/* Two axes form a window if the operand, with its bounds checks, depends on them only through
+ * stride * output + tap. To read it at any place below `span`, set the output to 0 and the tap
+ * to that place. */
 struct window {
     expr output;
     expr tap;
@@ -24,7 +25,7 @@ struct windows {
     uint64_t axes; /* var_bit() of all the outputs and taps */
 };
 
-/* Those of a contraction's term that its factor does not slide with. */
+/* The windows of a contraction's term, along outputs that its factor does not depend on. */
 struct windows find_windows(struct graph *g, const struct node *node);
 
 #endif

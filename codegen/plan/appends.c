@@ -1,5 +1,6 @@
-/* States that grow in place. The runtime gives such an input and output one buffer, so the padded
- * copy that the output's scatter starts from needs no kernel. */
+/* Plans the states that grow in place, such as KV caches. In the IR, the output is a scatter
+ * into a padded copy of the input. The runtime gives both one buffer, so that copy needs no
+ * kernel. */
 #include "codegen/plan/planner.h"
 
 void survey_appends(struct planner *p)
@@ -14,8 +15,9 @@ void survey_appends(struct planner *p)
     }
 }
 
-/* With no condition it is a map of the new part, which has vectors and may share a launch. With
- * one, it skips most of its points, and a CPU's work-item then skips all that share a condition. */
+/* A scatter with no condition becomes a map of the new rows, which has vectors and may share a
+ * launch. One with a condition skips most of its points, so on a CPU a work-item takes all the
+ * points that share a condition. */
 static void adapt_scatter(const struct planner *p, struct node *node)
 {
     if (expr_is(node->condition, 1)) {

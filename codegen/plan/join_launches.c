@@ -1,5 +1,5 @@
-/* Small kernels that follow one another share a launch, which costs more than either of them:
- * maps that do not read one another, and two matrix-vector products of which the first is tiny. */
+/* Merges consecutive small kernels, whose launch costs more than their work. These are maps that
+ * do not read one another, or two matrix-vector products of which the first is tiny. */
 #include "codegen/plan/planner.h"
 
 #include "codegen/templates/matvec/matvec.h"

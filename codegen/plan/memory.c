@@ -1,5 +1,6 @@
-/* Intermediates share buffers by liveness. Each has a whole buffer while it lives, so kernels need
- * no offsets, every tensor is aligned, and no allocation is larger than the largest tensor. */
+/* Assigns buffers to tensors. Intermediates whose lifetimes do not overlap share a buffer, which
+ * is called an arena here. Each has the whole buffer while it lives, so kernels need no offsets,
+ * every tensor is aligned, and no allocation is larger than the largest tensor. */
 #include "codegen/plan/planner.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-/* One target's way to run the graph: steps in order, and the buffers that they use. */
+/* A plan is one target's way to run the graph: its steps in order, and the buffers that they
+ * use. */
 #ifndef CODEGEN_PLAN_PLAN_H
 #define CODEGEN_PLAN_PLAN_H
 

@@ -25,7 +25,7 @@ enum {
     MOST_JOINED_MAPS = 8
 };
 
-/* The last launch, and what it takes to write that again together with the next. */
+/* The last launch, and the variants in it, from which it is written again to take in the next. */
 struct joinable {
     const struct launch *launch; /* or NULL */
     int count;
@@ -55,26 +55,25 @@ void make_room(struct planner *p, enum step_kind kind, const struct node *node,
 /* Plans a map that the planner has just appended to the graph. */
 void plan_last_node(struct planner *p);
 
-/* In codegen/plan/appends.c. */
+/* In appends.c. */
 void survey_appends(struct planner *p);
-/* Adapts a kernel's node to the states that grow in place. False if that leaves it nothing to do.
- */
+/* Adapts a kernel's node to the states that grow in place. False if it is left with no work. */
 bool fit_into_states(struct planner *p, struct node *node);
 
-/* In codegen/plan/regions.c. */
+/* In regions.c. */
 void survey_controls(struct planner *p);
 void plan_control(struct planner *p, const struct node *node);
 /* Adapts a kernel's node to the control nodes round it. False if that leaves it nothing to do. */
 bool fit_into_regions(struct planner *p, struct node *node);
 
-/* In codegen/plan/join_launches.c. May take the previous node's launch into `step`, which is the
+/* In join_launches.c. May take the previous node's launch into `step`, which is the
  * variant's. */
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step);
 
-/* In codegen/plan/chains.c. Call this once all the steps are there. */
+/* In chains.c. Call this once all the steps are there. */
 void chain_launches(struct planner *p);
 
-/* In codegen/plan/load_time.c. True if the step has become a prepare step, or one does its work. */
+/* In load_time.c. Returns true if the step now runs at load, or an equal one already did. */
 bool move_to_load_time(struct planner *p, const struct step *step, bool is_helper);
 
 /* In memory.c. Gives every tensor of the steps a buffer. Call this last. */

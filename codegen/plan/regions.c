@@ -1,6 +1,7 @@
-/* Control nodes as steps. What passes between regions is not copied where that can be helped: a
- * branch computes into the if's result, a loop's next value changes buffers with the carried one,
- * and a stack is written by the kernel that computes its part. */
+/* Turns branches and loops into steps, and avoids copying what passes between regions. A branch
+ * computes straight into the If's result. A loop's next value swaps buffers with the carried
+ * one. The kernel that computes a loop's output for one iteration also stores it in the stack of
+ * them all. */
 #include "codegen/plan/planner.h"
 
 #include "ir/address.h"

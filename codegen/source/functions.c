@@ -1,5 +1,5 @@
-/* Helpers that kernels call. Each kernel carries those it needs, behind a guard, so that any
- * kernels can be joined into one program. */
+/* The functions that kernels call. Each kernel carries those that it needs, behind include
+ * guards, so that any kernels can be joined into one program. */
 #include "codegen/source/internal.h"
 
 #include <string.h>

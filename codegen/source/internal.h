@@ -58,19 +58,19 @@ struct kernel {
     struct expr_map known_at; /* from an expression to 1 + the position of its latest code */
 };
 
-/* codegen/source/kernel.c */
+/* In kernel.c. */
 const struct code *recall(const struct kernel *k, expr e);
 struct code remember(struct kernel *k, expr e, struct code code);
 /* Writes `const type name = text;` in the scope at `depth`. */
 struct code define(struct kernel *k, int depth, const char *type, const char *text);
 const char *new_temporary(struct kernel *k, const char *type);
 
-/* codegen/source/signature.c */
+/* In signature.c. */
 const char *tensor_parameter(struct kernel *k, const struct value *value, bool is_written);
 const char *fault_parameter(struct kernel *k);
 void write_signature(struct kernel *k, struct writer *w);
 
-/* codegen/source/emit.c */
+/* In emit.c. */
 int lane_count(expr lane);
 struct code emit_code(struct kernel *k, expr e);
 /* The code's text, in brackets unless it binds at least that tightly. */
@@ -80,13 +80,13 @@ const char *type_of(struct kernel *k, expr e);
 /* The innermost scope if `e` reads memory, else the deepest of its operands'. */
 int scope_for(const struct kernel *k, expr e, const struct code *operands, int count);
 
-/* codegen/source/emit_index.c: false for operators that have no special form on indices. */
+/* In emit_index.c. Returns false for operators that have no special form on indices. */
 bool emit_index_operator(struct kernel *k, expr e, struct code *code);
 
-/* codegen/source/index_width.c: whether an index needs 64 bits. */
+/* In index_width.c. Whether an index needs 64 bits. */
 bool is_long_index(struct kernel *k, expr e);
 
-/* codegen/source/syntax.c */
+/* In syntax.c. */
 const char *register_type(struct kernel *k, enum dtype type);
 const char *memory_type(struct kernel *k, enum dtype type);
 /* What follows the name of a type or function for vectors of that width. */
@@ -120,16 +120,16 @@ bool is_encoded(enum dtype type);
 const char *decode_text(struct kernel *k, enum dtype type, const char *stored);
 const char *encode_text(struct kernel *k, enum dtype type, const char *a);
 
-/* codegen/source/halves.c: the device's own conversions, which may change a NaN's payload. */
+/* In halves.c. These use the device's own conversions, which may change a NaN's payload. */
 const char *packed_halves_type(struct kernel *k, int width);
 const char *widen_text(struct kernel *k, int width, const char *packed);
 const char *narrow_text(struct kernel *k, int width, const char *floats);
 
-/* codegen/source/division.c: of floats. */
+/* In division.c. These are correctly rounded, for floats. */
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);
 const char *exact_root_text(struct kernel *k, int width, const char *a);
 
-/* codegen/source/overflow.c */
+/* In overflow.c. */
 /* Ends the body with the watches' tests. Their variables go in `opening`. */
 void report_overflows(struct kernel *k, struct writer *opening);
 

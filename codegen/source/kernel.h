@@ -94,10 +94,11 @@ expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent);
 expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent, int most);
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step);
 expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
-/* `x`, which is not negative: under an `if` that is left open, or else held at the last one. */
+/* Both keep `x`, which is not negative, below the extent. A guard opens an `if` and leaves it
+ * open; a clamp gives the last index instead. */
 expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent);
 expr kernel_clamp(struct kernel *k, const char *name, expr x, expr extent);
-/* A C variable that the template declared. Ask again whenever it has changed. */
+/* A C variable that the template declared. Call this again after each assignment to it. */
 expr kernel_variable(struct kernel *k, const char *name, expr extent);
 /* The position within a vector; 0 if the width is 1. */
 expr kernel_lane(struct kernel *k, int width);
@@ -106,16 +107,15 @@ expr kernel_register(struct kernel *k, const char *text, enum dtype type, expr l
 
 /* Expressions. Each writes the statements that it needs, and returns C text. */
 const char *emit_scalar(struct kernel *k, expr e);
-/* All lanes of `e` at once. If there are several, `e` is f32, f16 or an integer that fits an int.
- */
+/* All lanes of `e` at once. With several, `e` must be f32, f16 or an integer that fits an int. */
 const char *emit_vector(struct kernel *k, expr e, expr lane);
 void emit_store(struct kernel *k, const struct value *target, expr address, expr element,
                 expr lane);
 /* For floats that are about to become halves: if a finite one is too large, the kernel reports
  * fault number `fault` - 1 as it ends. Does nothing if that is 0. emit_store() sees to its own. */
 void emit_overflow_watch(struct kernel *k, const char *floats, expr lane, int fault);
-/* All lanes of an f32 `e`, rounded to packed halves; their C type; and the floats that
- * such a C variable holds. Widening waits for the load, so a prefetch puts it off. */
+/* The first rounds all lanes of an f32 `e` to packed halves, the second gives the C type of
+ * those, and the third widens them again. A prefetch widens late, since that waits for the load. */
 const char *emit_halves(struct kernel *k, expr e, expr lane);
 const char *kernel_halves_type(struct kernel *k, expr lane);
 const char *emit_widened(struct kernel *k, const char *halves, expr lane);

@@ -1,6 +1,7 @@
-/* Finds finite floats that become infinite as halves. A work-item keeps one number for each fault:
- * the least of its floats' magnitudes less 65,520, as unsigned bits. Smaller floats wrap round to
- * the top, and infinities and NaN lie above all that is finite, so one test at the end tells. */
+/* Detects finite floats that overflow when they are rounded to halves. For each fault, a work-
+ * item keeps the unsigned minimum of bits(|x|) - bits(65520) over its floats. Smaller floats
+ * wrap round to the top of that range, and infinities and NaN lie above all finite floats. So
+ * one comparison at the end of the kernel tells whether any overflowed. */
 #include "codegen/source/internal.h"
 
 /* With the sign shifted out. */

@@ -1,4 +1,4 @@
-/* What the runtime does, one step after another. */
+/* A plan's steps, which the runtime carries out in order: launches, and the host's work between. */
 #ifndef CODEGEN_SOURCE_STEPS_H
 #define CODEGEN_SOURCE_STEPS_H
 

@@ -1,4 +1,5 @@
-/* Copies a kernel's nodes into a graph of their own, to be named and run apart from their model. */
+/* Copies a kernel's nodes into a graph of their own, so that it can be hashed or timed by
+ * itself. */
 #ifndef CODEGEN_TUNING_ISOLATE_H
 #define CODEGEN_TUNING_ISOLATE_H
 

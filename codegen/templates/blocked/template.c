@@ -1,4 +1,4 @@
-/* How a GEMM's operands are prepared for a target with no local memory. */
+/* The blocked GEMM's row in the table, and how it packs its operands. */
 #include "codegen/lower/packing.h"
 #include "codegen/templates/blocked/blocked.h"
 #include "ir/address.h"

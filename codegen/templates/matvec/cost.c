@@ -1,4 +1,4 @@
-/* How the template divides its work. */
+/* Chooses how a matrix-vector product is divided among work-items. */
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"

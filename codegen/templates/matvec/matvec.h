@@ -1,8 +1,8 @@
-/* A contraction of a few rows with constant weights, as in a decoder or a classifier. Its time is
- * that of reading the weights, so it reads them as they are stored, quantised or not.
- *
- * A work-item sums for `item_m` rows and `item_n` columns, or chunks of columns if the weights lie
- * along n. A work-group has `tile_n` such places, and `slices` work-items share each. */
+/* Products of a few rows with constant weights (GEMV), as in a decoder or a classifier. Reading
+ * the weights takes all the time, so they are read as they are stored, quantised or not. A work-
+ * item computes `item_m` rows of `item_n` units; a unit is a column, or a chunk of columns if
+ * the weights lie along n. A work-group has `tile_n` such blocks, and `slices` work-items split
+ * each one's sum. */
 #ifndef CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 #define CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 

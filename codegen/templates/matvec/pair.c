@@ -1,4 +1,5 @@
-/* The two products of a squeeze-and-excite block take a GPU less time than their launches do. */
+/* Fuses two matrix-vector products, such as those of a squeeze-and-excite block, which take a
+ * GPU less time than their launches do. */
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"

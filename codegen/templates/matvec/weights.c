@@ -1,5 +1,6 @@
-/* How the weights lie, and how quantised ones become floats. Setting an integer into the mantissa
- * of a power of two takes one instruction, where a shift, a mask and a conversion take three. */
+/* Finds the weights' layout in memory, and unpacks quantised ones. An integer becomes a float by
+ * being set into the mantissa of a power of two. That takes one instruction, and a shift, a mask
+ * and a conversion would take three. */
 #include "codegen/templates/matvec/matvec.h"
 
 #include "ir/address.h"

@@ -1,8 +1,8 @@
-/* Greedy selection along each row, a tile of candidates at a time.
- *
- * A lone work-item has each of those that it has kept strike out the tile's candidates, in loops
- * with no branches, which compilers vectorise. A work-group tests all the tile's pairs at once,
- * lets one work-item choose by those bits, and has the winners strike out later candidates. */
+/* Greedy selection, as in non-maximum suppression, a tile of candidates at a time. Without local
+ * memory, one work-item takes a row, and tests the tile against each candidate that it has kept,
+ * in branchless loops that compilers vectorise. Otherwise a work-group tests all the tile's
+ * pairs at once, one work-item picks the winners from those bits, and the winners strike out
+ * later candidates. */
 #include "codegen/templates/ordered/ordered.h"
 
 enum {

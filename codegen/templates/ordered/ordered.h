@@ -1,4 +1,6 @@
-/* The templates that take several launches for one node: scan, sort, scatter and filter. */
+/* The template for nodes whose points depend on their order: scans, sorts, scatters and filters.
+ * Most take several launches. They see a node as rows, which are independent, of a certain
+ * length. */
 #ifndef CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 #define CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 

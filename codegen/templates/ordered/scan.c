@@ -1,5 +1,6 @@
-/* Running folds. Where rows are too few to keep the device busy, each is cut into parts: one launch
- * folds each part, and in the next each part starts from the totals of those before it. */
+/* Scans, such as running sums. Where rows are too few to fill the device, each is cut into
+ * parts. One launch totals each part, and in the next each part starts from the totals of those
+ * before it. */
 #include "codegen/templates/ordered/ordered.h"
 
 enum {

@@ -1,4 +1,5 @@
-/* Maps and small windows wait for memory, so the aim is wide accesses and enough work-items. */
+/* Chooses the pointwise schedule. Memory is the limit, so it seeks wide accesses and many work-
+ * items. */
 #include "codegen/templates/pointwise/pointwise.h"
 
 #include "ir/address.h"

@@ -1,6 +1,7 @@
-/* A reduction: passes along the row for its accumulators, as many at once as do not need one
- * another, and one for the stores that span it. `slices` work-items share a row and combine their
- * parts through local memory. Vectors lie along the row, or across rows if memory has them so. */
+/* A reduction makes passes along its row: one for each set of accumulators that do not depend on
+ * one another, and a last one for the stores that span the row. `slices` work-items share a row,
+ * and merge their results through local memory. Vectors lie along whichever of the row and the
+ * column is contiguous. */
 #include "codegen/templates/row/row.h"
 
 #include "codegen/tile/slices.h"

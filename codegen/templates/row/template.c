@@ -1,4 +1,5 @@
-/* Reductions wait for memory, so the aim is wide accesses and enough work-items. */
+/* Chooses a reduction's schedule. Memory is the limit, so it seeks wide accesses and many work-
+ * items. */
 #include "codegen/templates/row/row.h"
 
 enum {

@@ -1,7 +1,5 @@
-/* A map whose neighbours in what it reads are not neighbours in what it writes. It reads a tile
- * along one axis and writes it along the other. The tile passes through a work-group's local
- * memory, or where work-items do not cooperate, through the registers of one, a square at a time.
- */
+/* Writes a tiled transpose. The tile passes through a work-group's local memory, or where there
+ * is none, through one work-item's registers, a square at a time. */
 #include "codegen/templates/transpose/transpose.h"
 
 #include "base/integers.h"

@@ -1,4 +1,4 @@
-/* When a map is transposed in tiles, and how large those are. */
+/* Recognises a map that transposes its input, and chooses the size of its tiles. */
 #include "codegen/templates/transpose/transpose.h"
 
 #include "ir/address.h"

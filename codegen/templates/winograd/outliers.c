@@ -1,6 +1,7 @@
-/* In a tile of 4x4 outputs, each output has the rounding error of the tile's largest pixel, even if
- * that lies outside its window. This finds the outputs whose own windows are too faint to bear
- * that. A tile of 2x2 needs no such care: its transforms bring each output only its own window. */
+/* Guards Winograd's accuracy. In a tile of 4x4 outputs, each output has the rounding error of
+ * the tile's largest pixel, even if that lies outside its window. This finds the outputs whose
+ * own windows are too small beside that pixel, so that they are computed directly. A 2x2 tile
+ * mixes no such pixels in. */
 #include "codegen/templates/winograd/winograd.h"
 
 enum {

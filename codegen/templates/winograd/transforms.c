@@ -1,4 +1,5 @@
-/* The points are 0, then pairs +p and -p, then infinity. A pair shares its even and odd parts. */
+/* Winograd's transforms. The interpolation points are 0, then pairs +p and -p, then infinity.
+ * The two points of a pair share the sums of their even and their odd terms. */
 #include "codegen/templates/winograd/winograd.h"
 
 #include <math.h>
