@@ -9,22 +9,24 @@ enum {
     MOST_INPUT_GROWTH = 8
 };
 
-void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                  int64_t panel)
+void pack_operand_as(struct graph *g, const struct contraction *c, struct operand *operand,
+                     int64_t panel, enum dtype type, int multiple)
 {
-    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
+    expr depth = expr_scale(g, index_ceiling(g, c->extents[AXIS_K], multiple), multiple);
     expr width = expr_index(g, panel);
     expr extent = c->extents[operand->own];
     const struct shape shape = {
-        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), c->extents[AXIS_K], width}};
+        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), depth, width}};
     struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr source = index_combine(g, p.at[1], panel, p.at[3]);
-    expr element =
-        expr_select(g, expr_less(g, source, extent),
-                    operand_at(g, operand, p.at[0], source, p.at[2]), expr_number(g, TYPE_F32, 0));
+    expr is_inside =
+        expr_and(g, expr_less(g, source, extent), expr_less(g, p.at[2], c->extents[AXIS_K]));
+    expr element = expr_select(g, is_inside, operand_at(g, operand, p.at[0], source, p.at[2]),
+                               expr_number(g, TYPE_F32, 0));
     struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
 
+    operand->padded_depth = multiple > 1 ? depth : NULL;
     operand->readable = expr_scale(g, shape.dims[1], panel);
     expr own = expr_var(g, (int)operand->own, operand->readable);
     const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
@@ -33,25 +35,11 @@ void pack_operand(struct graph *g, const struct contraction *c, struct operand *
     operand->runs_along_own = panel > 1;
 }
 
-void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                          enum dtype type, int multiple)
+void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
+                  int64_t panel)
 {
-    expr depth = c->extents[AXIS_K];
-    operand->padded_depth = expr_scale(g, index_ceiling(g, depth, multiple), multiple);
-    const struct shape shape = {
-        3, {c->extents[AXIS_BATCH], c->extents[operand->own], operand->padded_depth}};
-    struct node *map = create_helper(g, NODE_MAP, c->node);
-    const struct position p = node_add_outers(g, map, &shape);
-    expr element =
-        expr_select(g, expr_less(g, p.at[2], depth),
-                    operand_at(g, operand, p.at[0], p.at[1], p.at[2]), expr_number(g, TYPE_F32, 0));
-    struct value *stored = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
-
-    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
-                          expr_var(g, (int)operand->own, shape.dims[1]),
-                          expr_var(g, AXIS_K, shape.dims[2])};
-    operand->element = expr_cast(g, TYPE_F32, expr_load(g, stored, index));
-    operand->runs_along_own = false;
+    const enum dtype type = panel > 1 && expr_holds_halves(operand->element) ? TYPE_F16 : TYPE_F32;
+    pack_operand_as(g, c, operand, panel, type, 1);
 }
 
 static bool is_column_load(expr e)

@@ -10,9 +10,9 @@
  * unless a panel has one column. */
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,
                   int64_t panel);
-/* Copies it as [batch][own][k], in that type, with zeros that pad k to that multiple. */
-void store_padded_operand(struct graph *g, const struct contraction *c, struct operand *operand,
-                          enum dtype type, int multiple);
+/* The same in a given type, and with zeros that pad k to that multiple. */
+void pack_operand_as(struct graph *g, const struct contraction *c, struct operand *operand,
+                     int64_t panel, enum dtype type, int multiple);
 
 /* Whether B is dequantised from narrower weights, which can be packed without growing much. */
 bool has_quantised_weights(struct graph *g, const struct contraction *c);

@@ -43,29 +43,22 @@ const char *schedule_to_text(struct arena *arena, const struct schedule *s)
     return writer_text(&w);
 }
 
-static bool take_word(const char **text, const char *word, const char *delimiters)
-{
-    const size_t length = strcspn(*text, delimiters);
-    if (length != strlen(word) || strncmp(*text, word, length) != 0)
-        return false;
-    *text += length;
-    return true;
-}
-
+/* Reads one NAME=NUMBER, and moves past it. */
 static bool take_field(const char **text, struct schedule *s)
 {
-    int field = 0;
-    while (field < COUNT_OF(fields) && !take_word(text, fields[field].name, "="))
-        field++;
-    if (field == COUNT_OF(fields) || **text != '=')
-        return false;
-    const char *number = *text + 1;
-    const size_t digits = strspn(number, "0123456789");
-    if (digits == 0 || digits > MOST_DIGITS)
-        return false;
-    set_field(s, field, (int)strtol(number, NULL, 10));
-    *text = number + digits;
-    return true;
+    const size_t length = strcspn(*text, "=");
+    for (int i = 0; i < COUNT_OF(fields) && (*text)[length] == '='; i++) {
+        if (length != strlen(fields[i].name) || strncmp(*text, fields[i].name, length) != 0)
+            continue;
+        const char *number = *text + length + 1;
+        const size_t digits = strspn(number, "0123456789");
+        if (digits == 0 || digits > MOST_DIGITS)
+            return false;
+        set_field(s, i, (int)strtol(number, NULL, 10));
+        *text = number + digits;
+        return true;
+    }
+    return false;
 }
 
 bool schedule_from_text(const char *text, struct schedule *s)

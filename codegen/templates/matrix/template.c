@@ -38,7 +38,7 @@ static void prepare(struct problem *p)
     struct operand *const operands[] = {&c->a, &c->b};
     for (int i = 0; i < COUNT_OF(operands); i++) {
         if (operands[i]->packs_at_load && !can_copy_operand(g, c, operands[i], AXIS_K, type))
-            store_padded_operand(g, c, operands[i], type, chunk_elements(type));
+            pack_operand_as(g, c, operands[i], 1, type, chunk_elements(type));
     }
     set_product(p, (struct product){.a = matrix_staging(g, c, &c->a),
                                     .b = matrix_staging(g, c, &c->b),
