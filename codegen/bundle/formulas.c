@@ -86,8 +86,7 @@ static uint32_t negate_real(struct formulas *f, uint32_t x)
     return binary(f, FORMULA(REAL_MULTIPLY), x, real(f, -1));
 }
 
-/* Adding and taking away a number this large leaves the nearest multiple, or of two the even one.
- */
+/* Adding and subtracting so large a number rounds to the nearest multiple, with ties to even. */
 static uint32_t round_real(struct formulas *f, uint32_t x, double multiple)
 {
     const uint32_t lifted = binary(f, FORMULA(REAL_ADD), x, real(f, 0x1.8p52 * multiple));

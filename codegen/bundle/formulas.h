@@ -1,5 +1,4 @@
-/* Translates expressions of the sizes into the bundle's formulas, which the host evaluates in a
- * run. */
+/* Translates expressions of sizes into the bundle's formulas, which the runtime evaluates. */
 #ifndef CODEGEN_BUNDLE_FORMULAS_H
 #define CODEGEN_BUNDLE_FORMULAS_H
 

@@ -1,6 +1,5 @@
-/* Views any contraction as a batched GEMM, by flattening its axes into four: batch, m, n and k.
- * For a convolution that is an implicit GEMM, in which operand A computes its pixel from m and
- * k. */
+/* Views any contraction as a batched GEMM, by flattening its axes into four: batch, m, n and k. For
+ * a convolution that is an implicit GEMM, in which operand A finds its pixel from m and k. */
 #ifndef CODEGEN_LOWER_CONTRACTION_H
 #define CODEGEN_LOWER_CONTRACTION_H
 
@@ -64,8 +63,7 @@ expr operand_vector(struct graph *g, const struct contraction *c, const struct o
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width);
 
-/* Writes the epilogue and the stores at (batch, m, n). `sums` is a C variable with one for each
- * lane. */
+/* Writes the epilogue and the stores at (batch, m, n), for the sums in a C variable. */
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
                    const expr position[3], const char *sums, expr lane);
 bool stores_whole_vectors(struct graph *g, const struct contraction *c, int width);

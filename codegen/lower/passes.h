@@ -1,6 +1,5 @@
 /* The transformations that adapt a graph to one target. codegen/plan/lowering.c gives their order.
- * Those that take a node change it in place, and may append nodes to the graph that run before it.
- */
+ * Those that take a node change it in place. Any nodes that they append will run before it. */
 #ifndef CODEGEN_LOWER_PASSES_H
 #define CODEGEN_LOWER_PASSES_H
 

@@ -1,6 +1,5 @@
-/* Plans the states that grow in place, such as KV caches. In the IR, the output is a scatter
- * into a padded copy of the input. The runtime gives both one buffer, so that copy needs no
- * kernel. */
+/* Plans the states that grow in place, such as KV caches. In the IR, the output is a scatter into a
+ * padded copy of the input. The runtime gives both one buffer, so the copy needs no kernel. */
 #include "codegen/plan/planner.h"
 
 void survey_appends(struct planner *p)

@@ -1,5 +1,4 @@
-/* A plan is one target's way to run the graph: its steps in order, and the buffers that they
- * use. */
+/* A plan is one target's way to run the graph: a list of steps, and the buffers that they use. */
 #ifndef CODEGEN_PLAN_PLAN_H
 #define CODEGEN_PLAN_PLAN_H
 

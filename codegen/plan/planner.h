@@ -66,8 +66,7 @@ void plan_control(struct planner *p, const struct node *node);
 /* Adapts a kernel's node to the control nodes round it. False if that leaves it nothing to do. */
 bool fit_into_regions(struct planner *p, struct node *node);
 
-/* In join_launches.c. May take the previous node's launch into `step`, which is the
- * variant's. */
+/* In join_launches.c. Merges the previous launch into the variant's `step`, where that pays. */
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step);
 
 /* In chains.c. Call this once all the steps are there. */

@@ -1,7 +1,6 @@
 /* Turns branches and loops into steps, and avoids copying what passes between regions. A branch
- * computes straight into the If's result. A loop's next value swaps buffers with the carried
- * one. The kernel that computes a loop's output for one iteration also stores it in the stack of
- * them all. */
+ * computes straight into the If's result. A loop's next value swaps buffers with the carried one. A
+ * kernel whose result the loop stacks also stores that result in the stack. */
 #include "codegen/plan/planner.h"
 
 #include "ir/address.h"

@@ -1,7 +1,6 @@
 /* Decides whether an index has 32 bits or 64. The narrower is faster, and some devices have only
- * that, so an index gets 64 bits only if it can overflow at the largest sizes that the user
- * gave. Where a size has no bound, the launch records what must fit, and the runtime refuses
- * larger inputs. */
+ * that, so an index gets 64 bits only if it can overflow at the user's largest sizes. Where a size
+ * has no bound, the launch records what must fit, and the runtime refuses larger inputs. */
 #include "codegen/source/internal.h"
 
 #include "ir/expr/polynomial.h"

@@ -1,6 +1,5 @@
 /* A target is a kind of device, described by data. Each gets a plan of its own in a bundle. The
- * rest of codegen asks what a target can do and what that costs, never which kind of device it is.
- */
+ * rest of codegen asks what a target can do and at what cost, never which kind of device it is. */
 #ifndef CODEGEN_TARGET_TARGET_H
 #define CODEGEN_TARGET_TARGET_H
 

@@ -31,8 +31,7 @@ struct problem {
 
     /* The template's own view of the node. */
     struct contraction *contraction; /* if it sees a matrix product */
-    expr tuned_sizes; /* where a tuned schedule is trusted; if NULL, throughout the typical variant
-                       */
+    expr tuned_sizes; /* where a tuned schedule is trusted; NULL for the whole typical variant */
     void *view;
 };
 
@@ -96,8 +95,7 @@ extern const int template_count;
 
 /* The rest is in template.c. */
 
-/* Returns the shapes at which the template matches. `*copy` is its view, or NULL if there are none.
- */
+/* Returns the shapes at which the template matches. `*copy` gets its view, or NULL if none do. */
 expr match_template(const struct kernel_template *kind, const struct problem *asked,
                     struct problem **copy);
 /* Adds the variants that compute the node wherever `sizes` holds, and packs their operands. */

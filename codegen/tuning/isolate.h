@@ -1,5 +1,4 @@
-/* Copies a kernel's nodes into a graph of their own, so that it can be hashed or timed by
- * itself. */
+/* Copies a kernel's nodes into a graph of their own, to be hashed or timed without the model. */
 #ifndef CODEGEN_TUNING_ISOLATE_H
 #define CODEGEN_TUNING_ISOLATE_H
 

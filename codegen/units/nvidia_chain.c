@@ -110,8 +110,7 @@ static expr count_groups(struct graph *g, const struct step *step)
     return expr_ceil_div(g, step->items, expr_index(g, size));
 }
 
-/* Every phase has the local memory of the greediest, so only phases of few groups keep their speed.
- */
+/* Every phase gets the local memory of the largest, which slows down phases of many groups. */
 static expr fits(struct graph *g, const struct target *target, const struct step *steps, int count)
 {
     const struct matrix_costs *fit = target->gpu->matrix;

@@ -7,9 +7,7 @@
  *   tile_m x tile_n   the rows of a work-group (without local memory, of a work-item), and the keys
  *                     that it takes at a time
  *   tile_k            tiled: how much of the depth is staged at once
- *   slices            with local memory: the work-items that share one result's sum over a tile of
- *                     keys
- */
+ *   slices            with local memory: the work-items that split a result's sum over the keys */
 #ifndef CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 #define CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 

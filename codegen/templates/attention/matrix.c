@@ -117,8 +117,7 @@ static bool fits(const struct problem *p, const struct schedule *s)
            local_bytes(mma, sizes, s) <= smaller(MOST_LOCAL_BYTES, target->matrix_local_bytes);
 }
 
-/* Four subgroups: down the rows if there are enough of those to fill the device, else across keys.
- */
+/* Four subgroups divide the rows, if there are enough to fill the device, and else the keys. */
 static struct schedule choose(const struct problem *p)
 {
     const struct target *target = p->gen.target;

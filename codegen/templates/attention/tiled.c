@@ -252,8 +252,7 @@ static void walk_keys(const struct tiled *t)
     kernel_close_to(k, 0);
 }
 
-/* Publishes the totals, and leaves a block open for the first slice, which then holds whole sums.
- */
+/* Publishes the totals, and merges the sums into the first slice, for which an `if` stays open. */
 static void gather_sums(const struct tiled *t)
 {
     struct graph *g = t->w.g;

@@ -102,8 +102,7 @@ static double tiled_cycles(const struct target *target, const struct attention_s
     const double latency =
         hypot(fit->cycles_per_instruction * instructions, stages * fit->memory_latency) +
         stages * fit->stage_cycles;
-    /* A subgroup's read takes whole cycles. Runs far shorter than a cache line cost twice as much.
-     */
+    /* A subgroup's read takes whole cycles. Runs far shorter than a cache line cost double. */
     const double width = gpu->subgroup_size;
     const bool has_short_runs = 2 * s->tile_k * (int)sizeof(float) < gpu->line_bytes;
     const double staging_cycles =

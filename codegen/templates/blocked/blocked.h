@@ -11,8 +11,7 @@ bool blocked_fits(const struct problem *p, const struct schedule *s);
 /* Whether a work-item would unpack quantised weights into private memory, for all its rows. */
 bool unpacks_panels(const struct target *target, const struct contraction *c,
                     const struct schedule *s);
-/* The stride of A within a run of k, if A is a load whose padding covers only whole runs; else 0.
- */
+/* A's stride within a run of k, if A is a load that is padded only in whole runs; otherwise 0. */
 int64_t stride_in_runs(struct graph *g, const struct contraction *c);
 /* The widest vectors, up to `width`, that the results can be stored in. */
 int epilogue_width(struct graph *g, const struct contraction *c, int width);

@@ -1,5 +1,4 @@
-/* Writes the blocked GEMM: the order of the work-items, the prefetching, the loop along k and the
- * epilogue. */
+/* Writes the blocked GEMM: the order of its work-items, prefetching, main loop and epilogue. */
 #include "codegen/templates/blocked/blocked.h"
 
 #include "ir/address.h"

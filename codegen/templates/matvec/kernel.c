@@ -146,8 +146,7 @@ static void declare_zero(const struct matvec *m, const char *name)
     kernel_line(m->k, "%s %s = 0.0f;", kernel_type(m->k, TYPE_F32, m->lane), name);
 }
 
-/* `e`, which is over the weights' axes, at `offset` in the chunk that this unit has at this step.
- */
+/* An expression of the weights' axes, at `offset` in the chunk that a unit reads at a step. */
 static expr in_chunk(const struct matvec *m, expr e, int unit, expr step, expr offset)
 {
     struct graph *g = m->g;

@@ -58,8 +58,7 @@ expr unpack_fields(struct kernel *k, struct graph *g, const struct weight_layout
 bool matvec_fits(const struct problem *p, const struct schedule *s);
 void write_matvec(const struct problem *p, const struct schedule *s, struct step_list *out);
 /* One kernel for two products. The second reads the first's only result, which each work-group
- * computes for itself. Their schedules have groups of one size and one row, and the first has one
- * tile. */
+ * computes for itself. Both schedules have one row and equal groups; the first has one tile. */
 struct launch *write_matvecs(const struct variant pair[2]);
 
 /* In pair.c. Finds such schedules and writes that kernel. Returns NULL if the products are not of

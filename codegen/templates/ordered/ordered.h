@@ -1,6 +1,5 @@
-/* The template for nodes whose points depend on their order: scans, sorts, scatters and filters.
- * Most take several launches. They see a node as rows, which are independent, of a certain
- * length. */
+/* The template for nodes whose points depend on their order: scans, sorts, scatters and filters. It
+ * sees a node as independent rows of one length, and may take several launches. */
 #ifndef CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 #define CODEGEN_TEMPLATES_ORDERED_ORDERED_H
 

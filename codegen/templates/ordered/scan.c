@@ -1,6 +1,5 @@
-/* Scans, such as running sums. Where rows are too few to fill the device, each is cut into
- * parts. One launch totals each part, and in the next each part starts from the totals of those
- * before it. */
+/* Scans, such as running sums. Where rows are too few to fill the device, each is cut into parts.
+ * One launch totals each part, and the next starts each part from the totals before it. */
 #include "codegen/templates/ordered/ordered.h"
 
 enum {

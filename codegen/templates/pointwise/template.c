@@ -1,5 +1,4 @@
-/* Chooses the pointwise schedule. Memory is the limit, so it seeks wide accesses and many work-
- * items. */
+/* Chooses the pointwise schedule. Memory is the limit, so it wants many wide loads at once. */
 #include "codegen/templates/pointwise/pointwise.h"
 
 #include "ir/address.h"

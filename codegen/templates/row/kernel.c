@@ -280,8 +280,7 @@ static void plan_registers(struct row *r)
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }
 
-/* Of the node's spanning stores: the loads of floats and of indices that nothing guards or checks.
- */
+/* The unguarded, unchecked loads of floats and of indices in the stores that span the row. */
 static struct expr_list find_plain_loads(const struct row *r)
 {
     struct graph *g = r->g;

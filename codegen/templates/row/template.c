@@ -1,5 +1,4 @@
-/* Chooses a reduction's schedule. Memory is the limit, so it seeks wide accesses and many work-
- * items. */
+/* Chooses a reduction's schedule. Memory is the limit, so it wants many wide loads at once. */
 #include "codegen/templates/row/row.h"
 
 enum {

@@ -58,8 +58,7 @@ static double instructions(const struct gpu *gpu, const struct product *p, const
            gpu->tiled->instructions_per_fetch * fetches / tiled_group_size(s);
 }
 
-/* How long a staged tile occupies a unit: its issue slots, its local memory or its share of cache.
- */
+/* How long a staged tile occupies a unit's issue slots, local memory or share of the cache. */
 static double busy_cycles(const struct gpu *gpu, const struct product *p, const struct schedule *s)
 {
     const double items = tiled_group_size(s);
