@@ -196,9 +196,10 @@ struct ints attr_counted(struct op *op, const char *name, int count)
 
 int64_t attr_entry(struct op *op, const char *name, int count, int i, int64_t min)
 {
-    if (attr_ints(op, name).count == 0)
+    const struct ints list = attr_ints(op, name);
+    if (list.count == 0)
         return min;
-    const struct ints list = attr_counted(op, name, count);
+    attr_counted(op, name, count);
     if (list.items[i] < min || list.items[i] > INT32_MAX)
         op_refuse(op, "attribute '%s' has the invalid entry %" PRId64, name, list.items[i]);
     return list.items[i];
