@@ -1,0 +1,167 @@
+"""Times networks through ONNX Runtime's provider, with bound inputs and outputs, and in C.
+
+The provider saves each as an EPContext model, and `clonx bench` times that model's bundle.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from benchmark import precisions, row_names
+from compare import (
+    TOLERANCES,
+    Array,
+    Clonx,
+    Inputs,
+    add_common_options,
+    positive,
+    relative_error,
+    require_agreement,
+    usable_cores,
+)
+from onnxruntime import OrtValue
+
+NAME = "OpenCLExecutionProvider"
+VENDOR_ID = 0x434C  # of the provider's memory
+HEADING = """\
+| network | batch | precision | plan | C | provider | over C | provider, from the .onnx file |
+| --- | ---: | --- | --- | ---: | ---: | ---: | ---: |"""
+
+
+def open_session(model: Path, precision: str, **config: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    for key, value in config.items():
+        options.add_session_config_entry(f"ep.{key}", value)
+    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == NAME]
+    options.add_provider_for_devices(devices, {"precision": precision})
+    return onnxruntime.InferenceSession(model, options, enable_fallback=0)
+
+
+def on_device(array: Array) -> Any:
+    value = OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype, "gpu", 0, VENDOR_ID)
+    onnxruntime.copy_tensors([OrtValue.ortvalue_from_numpy(array)], [value])
+    return value
+
+
+class BoundRun:
+    """A session with its inputs and outputs on the device, whose first output has been checked."""
+
+    def __init__(self, session: Any, feed: Inputs, expected: Array, precision: str) -> None:
+        self.session, self.binding = session, session.io_binding()
+        for name, array in feed.items():
+            self.binding.bind_ortvalue_input(name, on_device(array))
+        for port, array in zip(session.get_outputs(), session.run(None, feed), strict=True):
+            self.binding.bind_ortvalue_output(port.name, on_device(np.zeros_like(array)))
+        session.run_with_iobinding(self.binding)
+        error = relative_error(self.binding.copy_outputs_to_cpu()[0], expected)
+        require_agreement(error, TOLERANCES[precision])
+
+    def median_ms(self, runs: int, warmup: int) -> float:
+        times = []
+        for _ in range(warmup + runs):
+            start = time.perf_counter()
+            self.session.run_with_iobinding(self.binding)
+            times.append(time.perf_counter() - start)
+        return 1000 * median(times[warmup:])
+
+
+@dataclass
+class Case:
+    precision: str
+    bundle: Path
+    inputs: list[str]  # as arguments of the command
+    saved: BoundRun
+    plain: BoundRun
+
+
+def prepare(model: str, size: int, args: argparse.Namespace) -> list[Case]:
+    from peers import Peer  # here, so that the parent never loads PyTorch
+
+    folder = args.work / f"{model}-{size}"
+    folder.mkdir(parents=True, exist_ok=True)
+    peer = Peer(model, size, max(1, usable_cores() // len(args.rows)))
+    job = peer.prepare(args.work, folder, args.exporter)
+    onnxruntime.register_execution_provider_library("clonx", str(args.library))
+    cases = []
+    for precision in args.precision:
+        context = folder / f"context-{precision}.onnx"
+        context.unlink(missing_ok=True)
+        open_session(job.model, precision, context_enable="1", context_file_path=str(context))
+        saved, plain = (
+            BoundRun(open_session(path, precision), peer.feed, peer.expected, precision)
+            for path in (context, job.model)
+        )
+        bundle = folder / f"{context.stem}_0.clonx"
+        cases.append(Case(precision, bundle, job.inputs, saved, plain))
+    return cases
+
+
+def measure(model: str, size: int, case: Case, args: argparse.Namespace) -> str:
+    """Prints a line of the table, and returns the device's name."""
+    counts = args.runs, max(2, args.runs // 4)
+    options = ["--runs", str(counts[0]), "--warmup", str(counts[1])]
+    report = Clonx(args.clonx, args.timeout).bench(case.bundle, [*case.inputs, *options])
+    in_c, saved = report["median_ms"], case.saved.median_ms(*counts)
+    excess = f"{1000 * (saved - in_c):+.0f} µs, {saved / in_c - 1:+.1%}"
+    times = f"{in_c:.3f} | {saved:.3f} | {excess} | {case.plain.median_ms(*counts):.3f}"
+    print(f"| {model} | {size} | {case.precision} | {report['plan']} | {times} |", flush=True)
+    return str(report["device"])
+
+
+def run_row(model: str, size: int, args: argparse.Namespace, all_ready: Any, turn: Any) -> set[str]:
+    """Rows are prepared side by side, and then timed one at a time."""
+    try:
+        cases = prepare(model, size, args)
+    finally:
+        all_ready.wait()
+    with turn:
+        return {measure(model, size, case, args) for case in cases}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", type=row_names, metavar="MODEL[:BATCH]", help="default: networks")
+    add("--precision", type=precisions, default=["fp32"], metavar="LIST", help="default: fp32")
+    add("--runs", type=positive, default=100, help="default: 100")
+    add_common_options(parser, timeout=300)
+    args = parser.parse_args()
+    args.rows = list(
+        dict.fromkeys(row for rows in args.rows or [row_names("networks")] for row in rows)
+    )
+    args.library = args.clonx.resolve().with_name("libclonx-onnxruntime.so")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    if args.device:
+        os.environ["CLONX_DEVICE"] = args.device
+    context = multiprocessing.get_context("spawn")
+    print(HEADING, flush=True)
+    with context.Manager() as manager, ProcessPoolExecutor(len(args.rows), context) as pool:
+        all_ready, turn = manager.Barrier(len(args.rows)), manager.Lock()
+        rows = {row: pool.submit(run_row, *row, args, all_ready, turn) for row in args.rows}
+        failures = {row: future.exception() for row, future in rows.items() if future.exception()}
+    devices = {
+        name for row, future in rows.items() if row not in failures for name in future.result()
+    }
+    print(f"\nMedians in ms on {', '.join(devices)}, with ONNX Runtime {onnxruntime.__version__}.")
+    for (model, size), failure in failures.items():
+        print(f"FAILED {model}:{size}: {failure}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
