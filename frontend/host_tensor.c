@@ -4,19 +4,10 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 const char *tensor_type_text(const struct host_tensor *tensor)
 {
     return tensor->strings ? "string" : dtype_numpy_name(tensor->type);
-}
-
-enum dtype type_from_ir_name(const char *name)
-{
-    for (int type = TYPE_BOOL; name && type < TYPE_COUNT; type++)
-        if (strcmp(dtype_name((enum dtype)type), name) == 0)
-            return (enum dtype)type;
-    return TYPE_INDEX;
 }
 
 const char *dims_text(struct arena *arena, const struct host_tensor *tensor)

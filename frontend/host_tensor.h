@@ -24,8 +24,6 @@ struct tensor_list LIST_OF(struct host_tensor);
 
 /* NumPy's name for the element type, or "string". */
 const char *tensor_type_text(const struct host_tensor *tensor);
-/* Reads the IR's name of a type, such as "f32". Returns TYPE_INDEX if no tensor can have it. */
-enum dtype type_from_ir_name(const char *name);
 /* The shape, such as "[1, 3, ?, ?]". */
 const char *dims_text(struct arena *arena, const struct host_tensor *tensor);
 const char *element_text(struct arena *arena, const struct host_tensor *tensor, int64_t position);

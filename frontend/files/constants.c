@@ -1,6 +1,4 @@
-#include "frontend/files/constants.h"
-
-#include "base/names.h"
+/* Normalises the rarer ways in which a file may store its constants. */
 #include "frontend/files/tensor.h"
 
 #include <string.h>
@@ -11,14 +9,6 @@ struct tidier {
     int64_t dense_bytes; /* of the sparse tensors so far */
     struct error *err;
 };
-
-static int64_t element_count(const struct host_tensor *tensor)
-{
-    int64_t count = 1;
-    for (int d = 0; d < tensor->rank; d++)
-        count *= tensor->dims[d];
-    return count;
-}
 
 /* Where value `n` belongs, or -1. The indices are offsets, or a row of coordinates for each. */
 static int64_t dense_offset(const struct host_tensor *indices, int64_t n,
@@ -50,7 +40,7 @@ static bool place_values(struct tidier *t, const Onnx__SparseTensorProto *sparse
     struct host_tensor indices;
     if (!tensor_decode(t->arena, t->source, sparse->values, &values, t->err))
         return false;
-    const int64_t value_count = element_count(&values);
+    const int64_t value_count = tensor_count(&values);
     if (value_count == 0)
         return true;
     if (sparse->indices && !tensor_decode(t->arena, t->source, sparse->indices, &indices, t->err))

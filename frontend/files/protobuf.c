@@ -1,6 +1,5 @@
 #include "frontend/files/protobuf.h"
 
-#include "frontend/files/constants.h"
 #include "frontend/files/file_kind.h"
 #include "frontend/limits.h"
 
@@ -23,13 +22,6 @@ struct budget {
     struct arena *arena;
     uint64_t left;
     bool exceeded;
-};
-
-/* What a file should hold. */
-struct expectation {
-    const ProtobufCMessageDescriptor *type;
-    const char *noun;
-    bool (*is_complete)(const ProtobufCMessage *message);
 };
 
 static bool check_size(uint64_t size, struct error *err)
@@ -130,63 +122,60 @@ static void explain_failure(const struct bytes *file, enum wire_state state, con
         error_format(err, "not an ONNX %s, or a damaged one; download or export it again", noun);
 }
 
-static ProtobufCMessage *unpack(struct arena *arena, const struct bytes *file,
-                                const struct expectation *expected, struct error *err)
+/* Many files that are neither parse as a model or a tensor with no known fields. */
+static bool is_complete(const ProtobufCMessage *message)
 {
+    if (message->descriptor == &onnx__model_proto__descriptor)
+        return ((const Onnx__ModelProto *)message)->graph != NULL;
+    return ((const Onnx__TensorProto *)message)->has_data_type;
+}
+
+static ProtobufCMessage *unpack(struct arena *arena, const struct bytes *file,
+                                const ProtobufCMessageDescriptor *type, struct error *err)
+{
+    const char *noun = type == &onnx__model_proto__descriptor ? "model" : "tensor";
     struct budget budget = {arena, BUDGET_BASE + (uint64_t)file->size * BUDGET_PER_BYTE, false};
     ProtobufCAllocator allocator = {budget_alloc, budget_free, &budget};
-    enum wire_state state = wire_scan(expected->type, file->data, file->size);
+    enum wire_state state = wire_scan(type, file->data, file->size);
     if (state == WIRE_SOUND) {
         ProtobufCMessage *message =
-            protobuf_c_message_unpack(expected->type, &allocator, file->size, file->data);
-        if (message && expected->is_complete(message))
+            protobuf_c_message_unpack(type, &allocator, file->size, file->data);
+        if (message && is_complete(message))
             return message;
         state = WIRE_MALFORMED;
     }
     if (budget.exceeded)
         error_format(err, "the %s has too many parts for its size to be real; export it again",
-                     expected->noun);
+                     noun);
     else
-        explain_failure(file, state, expected->noun, err);
+        explain_failure(file, state, noun, err);
     err->kind = ERROR_DAMAGED;
     return NULL;
 }
 
 static ProtobufCMessage *read_message(struct arena *arena, const struct onnx_source *source,
-                                      const struct expectation *expected, struct error *err)
+                                      const ProtobufCMessageDescriptor *type, struct error *err)
 {
     struct arena scratch = {.heap = arena->heap};
     struct bytes file;
     ProtobufCMessage *message =
-        open_source(&scratch, source, &file, err) ? unpack(arena, &file, expected, err) : NULL;
+        open_source(&scratch, source, &file, err) ? unpack(arena, &file, type, err) : NULL;
     arena_free(&scratch);
     return message;
-}
-
-static bool has_graph(const ProtobufCMessage *message)
-{
-    return ((const Onnx__ModelProto *)message)->graph != NULL;
-}
-
-static bool has_type(const ProtobufCMessage *message)
-{
-    return ((const Onnx__TensorProto *)message)->has_data_type;
 }
 
 bool read_model(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto **model,
                 struct error *err)
 {
-    const struct expectation expected = {&onnx__model_proto__descriptor, "model", has_graph};
-    *model = (Onnx__ModelProto *)read_message(arena, source, &expected, err);
+    *model = (Onnx__ModelProto *)read_message(arena, source, &onnx__model_proto__descriptor, err);
     return *model != NULL && tidy_constants(arena, source, *model, err);
 }
 
 bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
                       struct error *err)
 {
-    const struct expectation expected = {&onnx__tensor_proto__descriptor, "tensor", has_type};
     *tensor = (Onnx__TensorProto *)read_message(arena, &(struct onnx_source){.path = path},
-                                                &expected, err);
+                                                &onnx__tensor_proto__descriptor, err);
     return *tensor != NULL;
 }
 

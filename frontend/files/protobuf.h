@@ -21,11 +21,11 @@ enum wire_state wire_scan(const ProtobufCMessageDescriptor *type, const uint8_t 
 /* One field of a message that no schema describes. */
 struct wire_field {
     uint32_t number;
-    uint64_t varint;
-    ProtobufCBinaryData bytes;
+    ProtobufCBinaryData bytes; /* empty unless it has a length */
 };
 
-/* Takes the first field off the front of `message`. */
+/* Takes the first field off the front of `message`. If its bytes are cut short, it still has its
+ * number, which is 0 after any other failure. */
 enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field);
 
 struct message_list LIST_OF(ProtobufCMessage *);
@@ -48,6 +48,10 @@ bool read_model(struct arena *arena, const struct onnx_source *source, Onnx__Mod
                 struct error *err);
 bool read_tensor_file(struct arena *arena, const char *path, Onnx__TensorProto **tensor,
                       struct error *err);
+/* Makes every sparse constant dense, and drops a constant that only repeats an earlier one of its
+ * name. So nothing else needs to know of either. The source is for external data. */
+bool tidy_constants(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto *model,
+                    struct error *err);
 
 /* protobuf-c leaves absent strings NULL. */
 static inline const char *text_or_empty(const char *text)

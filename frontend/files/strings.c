@@ -33,9 +33,7 @@ bool frontend_read_strings(struct arena *arena, const char *path, struct host_te
 void store_strings(struct arena *arena, const struct host_tensor *tensor, Onnx__TensorProto *proto)
 {
     proto->data_type = ONNX__TENSOR_PROTO__DATA_TYPE__STRING;
-    proto->n_string_data = 1;
-    for (int d = 0; d < tensor->rank; d++)
-        proto->n_string_data *= (size_t)tensor->dims[d];
+    proto->n_string_data = (size_t)tensor_count(tensor);
     proto->string_data = arena_array(arena, proto->n_string_data, sizeof *proto->string_data);
     for (size_t i = 0; i < proto->n_string_data; i++) {
         const char *text = tensor_string(tensor, (int64_t)i);

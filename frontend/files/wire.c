@@ -12,24 +12,14 @@ enum {
     KIND_FIXED32 = 5
 };
 
-struct cursor {
-    const uint8_t *next;
-    size_t left;
-};
-
-struct progress {
-    int depth;
-    int nodes;
-};
-
-static enum wire_state read_varint(struct cursor *in, uint64_t *value)
+static enum wire_state read_varint(ProtobufCBinaryData *in, uint64_t *value)
 {
     *value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
-        if (in->left == 0)
+        if (in->len == 0)
             return WIRE_TRUNCATED;
-        const uint8_t byte = *in->next++;
-        in->left--;
+        const uint8_t byte = *in->data++;
+        in->len--;
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return WIRE_SOUND;
@@ -37,8 +27,8 @@ static enum wire_state read_varint(struct cursor *in, uint64_t *value)
     return WIRE_MALFORMED;
 }
 
-/* Leaves the cursor at a field's payload; a varint has none. */
-static enum wire_state read_payload_size(struct cursor *in, uint64_t kind, uint64_t *size)
+/* Leaves `in` at a field's payload; a varint has none. */
+static enum wire_state read_payload_size(ProtobufCBinaryData *in, uint64_t kind, uint64_t *size)
 {
     uint64_t skipped = 0;
     *size = 0;
@@ -58,6 +48,27 @@ static enum wire_state read_payload_size(struct cursor *in, uint64_t kind, uint6
     }
 }
 
+enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field)
+{
+    uint64_t tag = 0;
+    uint64_t size = 0;
+    *field = (struct wire_field){0};
+    enum wire_state state = read_varint(message, &tag);
+    if (state != WIRE_SOUND)
+        return state;
+    if (tag >> 3 == 0 || tag > UINT32_MAX)
+        return WIRE_MALFORMED;
+    state = read_payload_size(message, tag & 7, &size);
+    if (state != WIRE_SOUND)
+        return state;
+    field->number = (uint32_t)(tag >> 3);
+    if (size > message->len)
+        return WIRE_TRUNCATED;
+    field->bytes = (ProtobufCBinaryData){(tag & 7) == KIND_BYTES ? (size_t)size : 0, message->data};
+    *message = (ProtobufCBinaryData){message->len - (size_t)size, message->data + size};
+    return WIRE_SOUND;
+}
+
 /* protobuf-c cuts a string at a NUL, which would make two names one. Prose may have them. */
 static bool is_name(const ProtobufCFieldDescriptor *field)
 {
@@ -65,76 +76,31 @@ static bool is_name(const ProtobufCFieldDescriptor *field)
            strcmp(field->name, "value") != 0;
 }
 
-static enum wire_state scan_message(const ProtobufCMessageDescriptor *type, struct cursor in,
-                                    struct progress *progress);
-
-static enum wire_state scan_payload(const ProtobufCFieldDescriptor *field, struct cursor payload,
-                                    struct progress *progress)
+static enum wire_state scan_message(const ProtobufCMessageDescriptor *type, ProtobufCBinaryData in,
+                                    int depth, int *nodes)
 {
-    if (is_name(field) && memchr(payload.next, 0, payload.left))
-        return WIRE_NUL_IN_NAME;
-    if (field->type != PROTOBUF_C_TYPE_MESSAGE)
-        return WIRE_SOUND;
-    const enum wire_state state = scan_message(field->descriptor, payload, progress);
-    return state == WIRE_TRUNCATED ? WIRE_MALFORMED : state;
-}
-
-static enum wire_state scan_field(const ProtobufCMessageDescriptor *type, struct cursor *in,
-                                  struct progress *progress)
-{
-    uint64_t tag = 0;
-    uint64_t size = 0;
-    enum wire_state state = read_varint(in, &tag);
-    if (state != WIRE_SOUND)
-        return state;
-    if (tag >> 3 == 0 || tag > UINT32_MAX)
-        return WIRE_MALFORMED;
-    state = read_payload_size(in, tag & 7, &size);
-    if (state != WIRE_SOUND)
-        return state;
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
-    if (size > in->left)
-        return field ? WIRE_TRUNCATED : WIRE_MALFORMED;
-    const struct cursor payload = {in->next, (size_t)size};
-    in->next += size;
-    in->left -= size;
-    return field && (tag & 7) == KIND_BYTES ? scan_payload(field, payload, progress) : WIRE_SOUND;
-}
-
-static enum wire_state scan_message(const ProtobufCMessageDescriptor *type, struct cursor in,
-                                    struct progress *progress)
-{
-    progress->nodes += type == &onnx__node_proto__descriptor;
-    if (progress->nodes > MAX_NODES)
+    *nodes += type == &onnx__node_proto__descriptor;
+    if (*nodes > MAX_NODES)
         return WIRE_TOO_MANY_NODES;
-    enum wire_state state = progress->depth > MAX_MESSAGE_DEPTH ? WIRE_TOO_DEEP : WIRE_SOUND;
-    progress->depth++;
-    while (state == WIRE_SOUND && in.left > 0)
-        state = scan_field(type, &in, progress);
-    progress->depth--;
+    enum wire_state state = depth > MAX_MESSAGE_DEPTH ? WIRE_TOO_DEEP : WIRE_SOUND;
+    while (state == WIRE_SOUND && in.len > 0) {
+        struct wire_field found;
+        state = wire_take(&in, &found);
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(type, found.number);
+        /* Only the outermost message can be cut short, and not in a field that it cannot have. */
+        if (state != WIRE_SOUND)
+            return depth > 0 || (found.number && !field) ? WIRE_MALFORMED : state;
+        if (field && is_name(field) && memchr(found.bytes.data, 0, found.bytes.len))
+            return WIRE_NUL_IN_NAME;
+        if (field && field->type == PROTOBUF_C_TYPE_MESSAGE)
+            state = scan_message(field->descriptor, found.bytes, depth + 1, nodes);
+    }
     return state;
 }
 
 enum wire_state wire_scan(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size)
 {
-    return scan_message(type, (struct cursor){bytes, size}, &(struct progress){0});
-}
-
-enum wire_state wire_take(ProtobufCBinaryData *message, struct wire_field *field)
-{
-    struct cursor in = {message->data, message->len};
-    uint64_t tag = 0;
-    uint64_t size = 0;
-    *field = (struct wire_field){0};
-    enum wire_state state = read_varint(&in, &tag);
-    if (state == WIRE_SOUND)
-        state = (tag & 7) == KIND_VARINT ? read_varint(&in, &field->varint)
-                                         : read_payload_size(&in, tag & 7, &size);
-    if (state != WIRE_SOUND || size > in.left)
-        return state == WIRE_SOUND ? WIRE_TRUNCATED : state;
-    field->number = (uint32_t)(tag >> 3);
-    field->bytes = (ProtobufCBinaryData){(size_t)size, (uint8_t *)in.next};
-    *message = (ProtobufCBinaryData){in.left - (size_t)size, (uint8_t *)in.next + size};
-    return WIRE_SOUND;
+    int nodes = 0;
+    return scan_message(type, (ProtobufCBinaryData){size, (uint8_t *)bytes}, 0, &nodes);
 }

@@ -2,7 +2,7 @@
 #include "base/writer.h"
 #include "frontend/files/packing.h"
 #include "frontend/files/tensor.h"
-#include "frontend/model/slots.h"
+#include "frontend/model/model.h"
 #include "ir/text.h"
 
 #include <inttypes.h>

@@ -25,6 +25,22 @@ bool declare_inputs(struct scope *scope, struct error *err);
 bool check_expansion(const struct lowering *lowering, struct error *err);
 const struct model_metadata *read_metadata(struct arena *arena, const Onnx__ModelProto *model);
 
+/* An input, or one element of an input that is a sequence. */
+struct slot {
+    const char *name;
+    const Onnx__TypeProto__Tensor *type;
+    struct datum *datum; /* the input that it belongs to */
+    bool is_element;     /* so its named dimensions are its own */
+    bool has_default;    /* an initialiser stands in unless it is bound */
+    bool is_fed;         /* by the prelude */
+    struct value *value;
+};
+
+struct slot_list LIST_OF(struct slot);
+
+/* It also defines each input that has no default in the scope, as a datum with no tensors yet. */
+bool list_slots(struct scope *scope, struct slot_list *slots, struct error *err);
+
 /* The prelude is the model that the option `pre` puts in front. Options that name its inputs go to
  * `own`, and the others to `rest`. */
 void share_options(struct arena *arena, const Onnx__GraphProto *prelude,

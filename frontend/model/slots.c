@@ -1,4 +1,5 @@
-#include "frontend/model/slots.h"
+/* Flattens a model's inputs, which may be sequences and optionals, into a list of tensors. */
+#include "frontend/model/model.h"
 
 #include <string.h>
 

@@ -29,8 +29,9 @@ static void put_dim(struct writer *w, const Onnx__TensorShapeProto__Dimension *d
 
 static const char *numpy_type_name(int64_t code)
 {
-    const enum dtype type = type_from_ir_name(onnx_type_name(code));
-    return type == TYPE_INDEX ? onnx_type_name(code) : dtype_numpy_name(type);
+    struct error ignored;
+    enum dtype type = TYPE_F32;
+    return dtype_from_onnx(code, &type, &ignored) ? dtype_numpy_name(type) : onnx_type_name(code);
 }
 
 static const char *describe_type(const Onnx__TypeProto *type)
