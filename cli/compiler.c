@@ -2,7 +2,6 @@
 
 #include "cli/formats/tensor_file.h"
 #include "cli/options.h"
-#include "cli/overwriting.h"
 #include "cli/terminal.h"
 #include "frontend/files/file_kind.h"
 #include "runtime/bundle/format.h"

@@ -39,5 +39,8 @@ void bind_tensor(struct cli *cli, const struct host_tensor *tensor, clonx_compil
 /* Free the bundle with clonx_compiler_free(). */
 bool compile_to_memory(struct cli *cli, const char *path, const clonx_compile_options *options,
                        struct bytes *bundle);
+/* As clonx_compile_to_file(), with a search for faster kernels first. */
+bool tune_and_compile(struct cli *cli, const clonx_source *source, clonx_compile_options options,
+                      const char *output);
 
 #endif

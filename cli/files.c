@@ -1,7 +1,5 @@
 #include "cli/files.h"
 
-#include "cli/overwriting.h"
-
 #include <signal.h>
 #include <string.h>
 

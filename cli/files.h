@@ -7,6 +7,12 @@
 
 /* Writes a file atomically, unless it is one that the command reads. */
 bool write_file(struct cli *cli, const char *path, const void *data, size_t size);
+/* Fails if the path leads, by any spelling or link, to a file that the command line gives to be
+ * read, or to external data of one. write_file() checks this; call it sooner to save work. */
+bool check_may_write(struct cli *cli, const char *path);
+/* The same for what --dump-ir may replace in its folder, which may be NULL. The library writes
+ * those files, and it knows only what it reads itself. */
+bool check_may_dump(struct cli *cli, const char *folder);
 
 /* A table of the list's tensors by name. */
 struct names index_ports(struct cli *cli, const struct tensor_list *ports);

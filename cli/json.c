@@ -5,11 +5,21 @@
 
 #include <string.h>
 
-bool json_take(struct cli *cli, char *text, cJSON **json)
+cJSON *json_take(struct arena *arena, char *text)
 {
-    *json = cJSON_Parse(text);
-    clonx_free(text);
-    return *json || error_set(cli->err, "cannot parse the runtime's report");
+    arena_defer(arena, clonx_free, text);
+    cJSON *json = json_parse(arena, text, NULL);
+    ensure(arena, json != NULL);
+    return json;
+}
+
+const char *json_print(struct arena *arena, const cJSON *json)
+{
+    char *text = cJSON_Print(json);
+    if (!text)
+        arena_exhausted(arena);
+    arena_defer(arena, cJSON_free, text);
+    return text;
 }
 
 void json_copy_field(cJSON *to, const cJSON *from, const char *key)
@@ -34,12 +44,9 @@ const char *json_join(struct cli *cli, const cJSON *array)
 
 bool json_write_file(struct cli *cli, const char *path, const cJSON *json)
 {
-    char *text = cJSON_Print(json);
-    if (!text)
-        arena_exhausted(cli->arena);
-    const size_t length = strlen(text);
-    text[length] = '\n';
-    const bool ok = write_file(cli, path, text, length + 1);
-    cJSON_free(text);
+    struct arena scratch = {.heap = cli->arena->heap};
+    const char *text = arena_printf(&scratch, "%s\n", json_print(&scratch, json));
+    const bool ok = write_file(cli, path, text, strlen(text));
+    arena_free(&scratch);
     return ok;
 }

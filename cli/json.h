@@ -1,4 +1,5 @@
-/* Reads the runtime's JSON, and writes the command's. */
+/* Reads the runtime's JSON, and writes the command's. Trees and texts live as long as their arena.
+ */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
@@ -6,7 +7,8 @@
 #include "cli/cli.h"
 
 /* Parses the runtime's text and frees it. */
-bool json_take(struct cli *cli, char *text, cJSON **json);
+cJSON *json_take(struct arena *arena, char *text);
+const char *json_print(struct arena *arena, const cJSON *json);
 void json_copy_field(cJSON *to, const cJSON *from, const char *key);
 /* Joins an array of strings, numbers and nulls with commas. A null becomes "?". */
 const char *json_join(struct cli *cli, const cJSON *array);

@@ -61,7 +61,7 @@ static const struct labels *strings_of(struct cli *cli, const cJSON *output)
     LIST(const char *) texts = {0};
     const cJSON *text = NULL;
     cJSON_ArrayForEach (text, json_field(output, "strings"))
-        list_push(cli->arena, &texts, arena_printf(cli->arena, "%s", text->valuestring));
+        list_push(cli->arena, &texts, text->valuestring);
     const struct labels labels = {
         .kind = LABELS_OF_ELEMENTS, .count = texts.count, .texts = texts.items};
     return arena_copy(cli->arena, &labels, sizeof labels);
@@ -86,11 +86,9 @@ static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struc
 static bool describe(struct cli *cli, struct model *model)
 {
     char *text = NULL;
-    cJSON_Delete(model->description);
-    model->description = NULL;
-    if (!succeeded(cli, clonx_model_describe(model->handle, &text)) ||
-        !json_take(cli, text, &model->description))
+    if (!succeeded(cli, clonx_model_describe(model->handle, &text)))
         return false;
+    model->description = json_take(model->arena, text);
     int failures = 0;
     const cJSON *plan = NULL;
     cJSON_ArrayForEach (plan, json_field(model->description, "rejected_plans")) {
@@ -103,21 +101,27 @@ static bool describe(struct cli *cli, struct model *model)
     return true;
 }
 
-static void tell_of_device(struct cli *cli, const cJSON *description)
+static bool start_session(struct cli *cli, struct model *model, uint64_t flags)
 {
-    if (json_field(description, "passed_over"))
-        print_notice(cli, "using %s; %s", json_text(description, "device"),
-                     json_text(description, "passed_over"));
+    const clonx_session_options options = {.size = sizeof options,
+                                           .flags = flags | (cli->args.has_seed ? CLONX_SEEDED : 0),
+                                           .seed = cli->args.seed};
+    clonx_session_close(model->session);
+    model->session = NULL;
+    return succeeded_on(cli, model->path,
+                        clonx_session_create(model->handle, &options, &model->session));
 }
 
 bool model_adopt(struct cli *cli, struct model *model)
 {
+    model->arena = cli->arena;
     if (!describe(cli, model))
         return false;
-    tell_of_device(cli, model->description);
+    if (json_field(model->description, "passed_over"))
+        print_notice(cli, "using %s; %s", json_text(model->description, "device"),
+                     json_text(model->description, "passed_over"));
     return list_ports(cli, model, CLONX_INPUT, &model->inputs) &&
-           list_ports(cli, model, CLONX_OUTPUT, &model->outputs) &&
-           model_start_session(cli, model, 0);
+           list_ports(cli, model, CLONX_OUTPUT, &model->outputs) && start_session(cli, model, 0);
 }
 
 /* From the bundle that was just compiled, or else from the model's path. */
@@ -160,20 +164,8 @@ void model_close(struct model *model)
 {
     clonx_session_close(model->session);
     clonx_model_close(model->handle);
-    cJSON_Delete(model->description);
     clonx_compiler_free((void *)model->bundle.data);
     *model = (struct model){0};
-}
-
-bool model_start_session(struct cli *cli, struct model *model, uint64_t flags)
-{
-    const clonx_session_options options = {.size = sizeof options,
-                                           .flags = flags | (cli->args.has_seed ? CLONX_SEEDED : 0),
-                                           .seed = cli->args.seed};
-    clonx_session_close(model->session);
-    model->session = NULL;
-    return succeeded_on(cli, model->path,
-                        clonx_session_create(model->handle, &options, &model->session));
 }
 
 bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs)
@@ -221,11 +213,19 @@ bool model_infer(struct cli *cli, struct model *model, const struct tensor_list 
            model_read_outputs(cli, model, outputs);
 }
 
+bool model_start_profiling(struct cli *cli, struct model *model, const struct tensor_list *inputs)
+{
+    return start_session(cli, model, CLONX_PROFILE) && model_set_inputs(cli, model, inputs) &&
+           model_run(cli, model);
+}
+
 bool model_stats(struct cli *cli, struct model *model, cJSON **stats)
 {
     char *text = NULL;
-    return succeeded_on(cli, model->path, clonx_session_stats(model->session, &text)) &&
-           json_take(cli, text, stats);
+    if (!succeeded_on(cli, model->path, clonx_session_stats(model->session, &text)))
+        return false;
+    *stats = json_take(cli->arena, text);
+    return true;
 }
 
 enum precision model_precision(const struct model *model)

@@ -11,6 +11,7 @@ struct model {
     bool is_onnx;
     clonx_model *handle;
     clonx_session *session;
+    struct arena *arena;       /* the command's when it was opened; it holds the next three */
     cJSON *description;        /* clonx_model_describe()'s */
     struct tensor_list inputs; /* the ports, with no data */
     struct tensor_list outputs;
@@ -38,8 +39,6 @@ bool model_adopt(struct cli *cli, struct model *model);
 void model_close(struct model *model);
 enum precision model_precision(const struct model *model);
 
-/* Replaces the session with a new one that has these flags and no inputs. */
-bool model_start_session(struct cli *cli, struct model *model, uint64_t flags);
 /* One tensor for each input. */
 bool model_set_inputs(struct cli *cli, struct model *model, const struct tensor_list *inputs);
 bool model_run(struct cli *cli, struct model *model);
@@ -47,7 +46,9 @@ bool model_read_outputs(struct cli *cli, struct model *model, struct tensor_list
 /* Sets the inputs, runs, and reads the outputs. */
 bool model_infer(struct cli *cli, struct model *model, const struct tensor_list *inputs,
                  struct tensor_list *outputs);
-/* clonx_session_stats()'s; the caller deletes it. */
+/* Starts a session that times its kernels, and makes its first run, which also allocates. */
+bool model_start_profiling(struct cli *cli, struct model *model, const struct tensor_list *inputs);
+/* clonx_session_stats()'s. */
 bool model_stats(struct cli *cli, struct model *model, cJSON **stats);
 
 #endif

@@ -1,8 +1,8 @@
-/* The files to protect are worked out from the command line, not recorded as they are read. So a
- * file is safe before it is read, and so is external data that this compilation does not use. */
-#include "cli/overwriting.h"
-
+/* Keeps a command from writing over a file that it reads. Those files are worked out from the
+ * command line, not recorded as they are read. So a file is safe before it is read, and so is
+ * external data that this compilation does not use. */
 #include "cli/files.h"
+
 #include "frontend/frontend.h"
 
 #include <dirent.h>

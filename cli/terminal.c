@@ -95,16 +95,6 @@ void print_json_text(struct cli *cli, const char *text)
     put_line(cli, stdout, text, JSON_TEXT);
 }
 
-bool print_json(struct cli *cli, const cJSON *json)
-{
-    char *text = cJSON_Print(json);
-    if (!text)
-        return error_set(cli->err, "out of memory for the JSON text");
-    print_json_text(cli, text);
-    cJSON_free(text);
-    return true;
-}
-
 void print_notice(struct cli *cli, const char *format, ...)
 {
     va_list args;

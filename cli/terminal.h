@@ -5,13 +5,10 @@
 
 #include "cli/cli.h"
 
-#include <cjson/cJSON.h>
-
 /* To standard output. */
 void print_line(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 void print_blank_line(struct cli *cli);
 void print_json_text(struct cli *cli, const char *text);
-bool print_json(struct cli *cli, const cJSON *json);
 
 /* To standard error. */
 void print_notice(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,6 +1,5 @@
-#include "cli/tuning.h"
-
-#include "cli/json.h"
+/* The command's side of --tune: it words the search's progress, and writes the tuning file. */
+#include "cli/compiler.h"
 #include "cli/terminal.h"
 #include "tune/tuner.h"
 
@@ -58,12 +57,11 @@ static void print_summary(struct cli *cli, const struct tune_status *s)
     print_line(cli, "wrote %s", cli->args.compile.tuning);
 }
 
-bool tune_and_report(struct cli *cli, struct compilation *c)
+static bool tune_and_report(struct cli *cli, struct compilation *c)
 {
     struct reporter reporter = {.cli = cli};
     const struct tune_options search = {.seconds = cli->args.tune_seconds,
                                         .device = cli->args.device,
-
                                         .save = save,
                                         .on_progress = report_progress,
                                         .on_notice = report_notice,
@@ -77,6 +75,22 @@ bool tune_and_report(struct cli *cli, struct compilation *c)
     else
         print_notice(cli, "the model has no kernel that can be tuned");
     return true;
+}
+
+/* The search needs the optimised graph, so this takes the library's steps one at a time. */
+bool tune_and_compile(struct cli *cli, const clonx_source *source, clonx_compile_options options,
+                      const char *output)
+{
+    struct compilation c = {.arena = cli->arena, .err = cli->err};
+    struct pieces bundle;
+    options.tuning = NULL; /* which may not exist yet */
+    const bool ok = compilation_start(&c, source, &options) &&
+                    tuning_file_read(c.arena, cli->args.compile.tuning, true, &c.tuning, c.err) &&
+                    compilation_load(&c) && compilation_optimise(&c) && tune_and_report(cli, &c) &&
+                    compilation_generate(&c, &bundle) &&
+                    file_write_pieces(cli->arena, output, bundle, cli->err);
+    release_signals();
+    return ok;
 }
 
 bool command_tune_worker(struct cli *cli)

@@ -133,8 +133,3 @@ bool pool_await(struct pool *pool, struct arena *arena, struct outcome *outcome)
     }
     return has_outcome;
 }
-
-void pool_stop(struct pool *pool)
-{
-    children_stop(pool->processes, pool->count);
-}

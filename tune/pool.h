@@ -54,6 +54,5 @@ bool pool_has_jobs(const struct pool *pool);
 void pool_assign(struct pool *pool, int worker, const struct job *job, struct pieces trial);
 /* Waits a moment for an outcome, and meanwhile gives the workers their turns. */
 bool pool_await(struct pool *pool, struct arena *arena, struct outcome *outcome);
-void pool_stop(struct pool *pool);
 
 #endif

@@ -362,7 +362,7 @@ bool tune(struct compilation *c, const struct tune_options *options, struct tune
                       .end_ms = now + 1e3 * options->seconds};
     const bool ok =
         t.sites.count == 0 || (meet_device(&t) && begin_searches(&t) && run_searches(&t));
-    pool_stop(&t.pool);
+    children_stop(t.pool.processes, t.pool.count);
     arena_free(&scratch);
     *status = ok && t.target ? status_of(&t) : (struct tune_status){0};
     return ok && save_file(&t);

@@ -1,9 +1,6 @@
 /* clonx compile */
 #include "cli/compiler.h"
-#include "cli/overwriting.h"
 #include "cli/terminal.h"
-#include "cli/tuning.h"
-#include "compiler/compilation.h"
 #include "runtime/bundle/format.h"
 
 #include <string.h>
@@ -43,22 +40,6 @@ static bool settle_tuning(struct cli *cli, const char *output)
         return usage_error(cli, "-o %s would overwrite the tuning file; choose another path",
                            output);
     return args->tune_seconds < 0 || check_may_write(cli, args->compile.tuning);
-}
-
-/* The search needs the optimised graph, so this takes the library's steps one at a time. */
-static bool tune_and_compile(struct cli *cli, const clonx_source *source,
-                             clonx_compile_options options, const char *output)
-{
-    struct compilation c = {.arena = cli->arena, .err = cli->err};
-    struct pieces bundle;
-    options.tuning = NULL; /* which may not exist yet */
-    const bool ok = compilation_start(&c, source, &options) &&
-                    tuning_file_read(c.arena, cli->args.compile.tuning, true, &c.tuning, c.err) &&
-                    compilation_load(&c) && compilation_optimise(&c) && tune_and_report(cli, &c) &&
-                    compilation_generate(&c, &bundle) &&
-                    file_write_pieces(cli->arena, output, bundle, cli->err);
-    release_signals();
-    return ok;
 }
 
 bool command_compile(struct cli *cli)

@@ -3,7 +3,6 @@
 #include "cli/commands/common/inputs.h"
 #include "cli/formats/npy.h"
 #include "cli/formats/picture.h"
-#include "cli/overwriting.h"
 #include "cli/terminal.h"
 #include "frontend/frontend.h"
 

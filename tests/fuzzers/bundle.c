@@ -60,14 +60,6 @@ static void evaluate_formulas(struct arena *arena, const struct clx_bundle *bund
     clx_calculator_free(&calculator);
 }
 
-static void inspect(struct arena *arena, const struct clx_bundle *bundle)
-{
-    struct cli cli = {.arena = arena};
-    cJSON *report = cJSON_CreateObject();
-    describe_bundle(&cli, bundle, report);
-    cJSON_Delete(report);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
@@ -78,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     clonx_error *error = clx_bundle_read(file, size, 0, &bundle);
     if (!error) {
         evaluate_formulas(&arena, &bundle);
-        inspect(&arena, &bundle);
+        describe_bundle(&(struct cli){.arena = &arena}, &bundle);
         clx_bundle_close(&bundle);
     }
     clonx_error_free(error);

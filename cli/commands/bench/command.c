@@ -1,9 +1,7 @@
 /* clonx bench */
 #include "base/timing.h"
 #include "cli/commands/bench/profile.h"
-#include "cli/commands/bench/trace.h"
 #include "cli/commands/common/inputs.h"
-#include "cli/overwriting.h"
 #include "cli/terminal.h"
 
 #include <math.h>
@@ -126,7 +124,6 @@ static bool add_stats(struct bench *b)
         return false;
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, stats, keys[i]);
-    cJSON_Delete(stats);
     return true;
 }
 
@@ -134,17 +131,8 @@ static bool add_profile(struct bench *b)
 {
     const double affordable = fmax(PROFILE_MS / json_number(b->report, "median_ms"), 3);
     const double runs = fmin(fmin(affordable, MOST_PROFILE_RUNS), json_number(b->report, "runs"));
-    return measure_profile(b->cli, &b->model, &b->inputs, (int)runs,
+    return measure_profile(b->cli, &b->model, (int)runs,
                            cJSON_AddArrayToObject(b->report, "profile"));
-}
-
-/* A first run also allocates, so the second is the one to show. */
-static bool add_trace(struct bench *b)
-{
-    struct cli *cli = b->cli;
-    return model_start_session(cli, &b->model, CLONX_PROFILE) &&
-           model_set_inputs(cli, &b->model, &b->inputs) && model_run(cli, &b->model) &&
-           model_run(cli, &b->model) && write_trace(cli, &b->model, cli->args.trace);
 }
 
 static void print_setting(struct cli *cli, const cJSON *report)
@@ -185,19 +173,20 @@ static bool measure(struct bench *b)
         !model_set_inputs(cli, &b->model, &b->inputs) || !measure_runs(b))
         return false;
     add_setting(b); /* only now, as a run may change the plan */
-    return add_stats(b) && (!cli->args.profile || add_profile(b)) &&
-           (!cli->args.trace || add_trace(b));
+    const bool times_kernels = cli->args.profile || cli->args.trace;
+    return add_stats(b) && (!times_kernels || model_start_profiling(cli, &b->model, &b->inputs)) &&
+           (!cli->args.profile || add_profile(b)) &&
+           (!cli->args.trace || write_trace(cli, &b->model, cli->args.trace));
 }
 
 bool command_bench(struct cli *cli)
 {
-    struct bench b = {.cli = cli, .report = cJSON_CreateObject()};
-    bool ok = measure(&b);
+    struct bench b = {.cli = cli, .report = json_parse(cli->arena, "{}", NULL)};
+    const bool ok = measure(&b);
     model_close(&b.model);
     if (ok && cli->args.json)
-        ok = print_json(cli, b.report);
+        print_json_text(cli, json_print(cli->arena, b.report));
     else if (ok)
         print_report(cli, b.report);
-    cJSON_Delete(b.report);
     return ok;
 }

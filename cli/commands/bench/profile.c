@@ -5,13 +5,6 @@
 
 #include <string.h>
 
-static bool run_once(struct cli *cli, struct model *model, cJSON **stats)
-{
-    cJSON_Delete(*stats);
-    *stats = NULL;
-    return model_run(cli, model) && model_stats(cli, model, stats);
-}
-
 static void add_durations(struct cli *cli, const cJSON *stats, struct samples *times, int count)
 {
     const cJSON *steps = json_field(stats, "steps");
@@ -48,23 +41,21 @@ static void add_rows(const cJSON *stats, struct samples *times, int count, cJSON
     }
 }
 
-bool measure_profile(struct cli *cli, struct model *model, const struct tensor_list *inputs,
-                     int runs, cJSON *rows)
+bool measure_profile(struct cli *cli, struct model *model, int runs, cJSON *rows)
 {
     cJSON *stats = NULL;
-    bool ok = model_start_session(cli, model, CLONX_PROFILE) &&
-              model_set_inputs(cli, model, inputs) && run_once(cli, model, &stats);
+    if (!model_stats(cli, model, &stats))
+        return false;
     const int count = cJSON_GetArraySize(json_field(stats, "steps"));
     struct samples *times = arena_array(cli->arena, (size_t)count, sizeof *times);
-    for (int run = 0; ok && run < runs; run++) {
+    for (int run = 0; run < runs; run++) {
         show_progress(cli, "profiling: run %d of %d", run + 1, runs);
-        ok = run_once(cli, model, &stats);
+        if (!model_run(cli, model) || !model_stats(cli, model, &stats))
+            return false;
         add_durations(cli, stats, times, count);
     }
-    if (ok)
-        add_rows(stats, times, count, rows);
-    cJSON_Delete(stats);
-    return ok;
+    add_rows(stats, times, count, rows);
+    return true;
 }
 
 void print_profile(struct cli *cli, const cJSON *rows)

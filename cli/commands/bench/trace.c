@@ -1,4 +1,5 @@
-#include "cli/commands/bench/trace.h"
+/* A profiled run as a timeline. */
+#include "cli/commands/bench/profile.h"
 
 #include <math.h>
 
@@ -62,15 +63,12 @@ static void add_steps(struct cli *cli, cJSON *events, const cJSON *steps)
 bool write_trace(struct cli *cli, struct model *model, const char *path)
 {
     cJSON *stats = NULL;
-    if (!model_stats(cli, model, &stats))
+    if (!model_run(cli, model) || !model_stats(cli, model, &stats))
         return false;
-    cJSON *trace = cJSON_CreateObject();
+    cJSON *trace = json_parse(cli->arena, "{}", NULL);
     cJSON *events = cJSON_AddArrayToObject(trace, "traceEvents");
     add_name(events, "process_name", KERNELS_TRACK, json_text(model->description, "device"));
     add_name(events, "thread_name", KERNELS_TRACK, "kernels");
     add_steps(cli, events, json_field(stats, "steps"));
-    const bool ok = json_write_file(cli, path, trace);
-    cJSON_Delete(trace);
-    cJSON_Delete(stats);
-    return ok;
+    return json_write_file(cli, path, trace);
 }

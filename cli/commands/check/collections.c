@@ -1,4 +1,4 @@
-#include "cli/commands/check/collections.h"
+#include "cli/commands/check/check.h"
 
 #include "cli/compiler.h"
 #include "cli/formats/tensor_file.h"

@@ -4,8 +4,6 @@
  *     FOLDER/test_data_set_0/input_0.pb, output_0.pb, ... */
 #include "cli/commands/check/check.h"
 
-#include "base/writer.h"
-#include "cli/commands/check/collections.h"
 #include "cli/commands/common/compare.h"
 #include "cli/formats/tensor_file.h"
 #include "cli/model.h"

@@ -1,4 +1,5 @@
-#include "cli/commands/devices/absence.h"
+/* Finds out why there is no OpenCL device. */
+#include "cli/commands/devices/devices.h"
 
 #include "base/writer.h"
 #include "cli/files.h"

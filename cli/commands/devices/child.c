@@ -1,10 +1,9 @@
-#include "cli/commands/devices/child.h"
+/* The child process: it lists the devices, or checks a target's plan on one. */
+#include "cli/commands/devices/devices.h"
 
 #include "cli/commands/common/compare.h"
 #include "cli/commands/common/host.h"
-#include "cli/commands/devices/samples.h"
 #include "cli/model.h"
-#include "codegen/codegen.h"
 #include "ir/random.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
@@ -52,13 +51,12 @@ static bool load(struct cli *cli, struct model *model, const char *target, struc
 
 static struct tensor_list make_inputs(struct cli *cli, struct graph *g)
 {
-    const int64_t *sizes = graph_typical_sizes(g);
     struct tensor_list inputs = {0};
     for (int i = 0; i < g->inputs.count; i++) {
         const struct port *port = &g->inputs.items[i];
         struct host_tensor tensor = {.type = port->type, .rank = port->shape.rank};
         for (int axis = 0; axis < tensor.rank; axis++)
-            tensor.dims[axis] = expr_evaluate(g, port->shape.dims[axis], sizes).i;
+            tensor.dims[axis] = typical_size(g, port->shape.dims[axis]);
         random_fill(random_seed(port->name), random_default_range(tensor.type), tensor.type,
                     tensor_allocate(cli->arena, &tensor), tensor_count(&tensor));
         list_push(cli->arena, &inputs, tensor);
@@ -90,11 +88,8 @@ static bool agrees(struct cli *cli, const struct sample_graph *sample, struct mo
 
 static void send_json(struct cli *cli, const struct parent *parent, const cJSON *json)
 {
-    char *text = cJSON_PrintUnformatted(json);
-    if (!text)
-        arena_exhausted(cli->arena);
+    const char *text = json_print(cli->arena, json);
     parent_send(parent, 0, text, strlen(text));
-    cJSON_free(text);
 }
 
 static void send_check(struct cli *cli, const struct parent *parent,
@@ -119,8 +114,7 @@ static bool send_lists(struct cli *cli, const struct parent *parent)
     char *text = NULL;
     if (!succeeded(cli, clonx_devices(&text)))
         return false;
-    cJSON *devices = json_parse(cli->arena, text, NULL);
-    clonx_free(text);
+    cJSON *devices = json_take(cli->arena, text);
     send_json(cli, parent, devices);
     if (*cli->args.device || cJSON_GetArraySize(devices) > 1) {
         if (!open_device(cli))

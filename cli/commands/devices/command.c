@@ -1,6 +1,5 @@
 /* clonx devices */
-#include "cli/commands/devices/absence.h"
-#include "cli/commands/devices/plans.h"
+#include "cli/commands/devices/devices.h"
 #include "cli/terminal.h"
 
 #include <stdlib.h>
@@ -115,9 +114,10 @@ bool command_devices(struct cli *cli)
         if (cli->args.test && !test_device(cli, device, &failures))
             return false;
     }
-    return (!cli->args.json || print_json(cli, devices)) &&
-           (failures == 0 ||
-            error_set(cli->err,
-                      "%d plan%s failed; choose another with --plan, and send us this report",
-                      failures, plural(failures)));
+    if (cli->args.json)
+        print_json_text(cli, json_print(cli->arena, devices));
+    return failures == 0 ||
+           error_set(cli->err,
+                     "%d plan%s failed; choose another with --plan, and send us this report",
+                     failures, plural(failures));
 }

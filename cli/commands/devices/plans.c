@@ -1,7 +1,6 @@
-#include "cli/commands/devices/plans.h"
+/* The parent's side: it starts the children, and gathers their answers. */
+#include "cli/commands/devices/devices.h"
 
-#include "cli/commands/devices/child.h"
-#include "cli/commands/devices/samples.h"
 #include "cli/terminal.h"
 #include "tune/process.h"
 

@@ -1,4 +1,4 @@
-#include "cli/commands/devices/samples.h"
+#include "cli/commands/devices/devices.h"
 
 static const char elementwise[] =
     "symbol N 1:131:999; input %x: f32[N, 68]; input %z: f32[68, N]\n"

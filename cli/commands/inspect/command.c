@@ -148,13 +148,12 @@ static bool inspect_bundle(struct cli *cli, const char *path)
         !succeeded_on(cli, path, clx_bundle_open(path, 0, &bundle)))
         return false;
     cJSON *report = describe_bundle(cli, &bundle);
-    bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
+    const bool ok = !cli->args.kernels || write_kernels(cli, bundle.manifest);
     clx_bundle_close(&bundle);
     if (ok && cli->args.json)
-        ok = print_json(cli, report);
+        print_json_text(cli, json_print(cli->arena, report));
     else if (ok)
         print_report(cli, report);
-    cJSON_Delete(report);
     return ok;
 }
 

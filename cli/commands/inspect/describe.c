@@ -104,10 +104,11 @@ cJSON *describe_bundle(struct cli *cli, const struct clx_bundle *bundle)
     clx_print(&text, "{");
     clx_describe_bundle(&text, bundle);
     clx_print(&text, "}");
-    cJSON *report = text.failed ? NULL : cJSON_Parse(text.data);
-    free(text.data);
-    if (!report)
+    arena_defer(cli->arena, free, text.data);
+    if (text.failed)
         arena_exhausted(cli->arena);
+    cJSON *report = json_parse(cli->arena, text.data, NULL);
+    ensure(cli->arena, report != NULL);
     restore_integers(manifest, report);
 
     cJSON_AddStringToObject(report, "kind", "bundle");

@@ -5,7 +5,6 @@
 #include "cli/json.h"
 #include "runtime/bundle/bundle.h"
 
-/* The caller deletes the result. */
 cJSON *describe_bundle(struct cli *cli, const struct clx_bundle *bundle);
 /* For each of the manifest's kernels, whether the plan has a step that launches it. */
 const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
