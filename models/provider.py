@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -81,11 +81,10 @@ class Case:
     precision: str
     bundle: Path
     inputs: list[str]  # as arguments of the command
-    saved: BoundRun
-    plain: BoundRun
+    times: list[float]  # of the EPContext model and of the .onnx file
 
 
-def prepare(model: str, size: int, args: argparse.Namespace) -> list[Case]:
+def prepare(model: str, size: int, args: argparse.Namespace) -> list[tuple[Case, list[BoundRun]]]:
     from peers import Peer  # here, so that the parent never loads PyTorch
 
     folder = args.work / f"{model}-{size}"
@@ -98,35 +97,36 @@ def prepare(model: str, size: int, args: argparse.Namespace) -> list[Case]:
         context = folder / f"context-{precision}.onnx"
         context.unlink(missing_ok=True)
         open_session(job.model, precision, context_enable="1", context_file_path=str(context))
-        saved, plain = (
+        runs = [
             BoundRun(open_session(path, precision), peer.feed, peer.expected, precision)
             for path in (context, job.model)
-        )
+        ]
         bundle = folder / f"{context.stem}_0.clonx"
-        cases.append(Case(precision, bundle, job.inputs, saved, plain))
+        cases.append((Case(precision, bundle, job.inputs, []), runs))
     return cases
 
 
-def measure(model: str, size: int, case: Case, args: argparse.Namespace) -> str:
-    """Prints a line of the table, and returns the device's name."""
-    counts = args.runs, max(2, args.runs // 4)
-    options = ["--runs", str(counts[0]), "--warmup", str(counts[1])]
-    report = Clonx(args.clonx, args.timeout).bench(case.bundle, [*case.inputs, *options])
-    in_c, saved = report["median_ms"], case.saved.median_ms(*counts)
-    excess = f"{1000 * (saved - in_c):+.0f} µs, {saved / in_c - 1:+.1%}"
-    times = f"{in_c:.3f} | {saved:.3f} | {excess} | {case.plain.median_ms(*counts):.3f}"
-    print(f"| {model} | {size} | {case.precision} | {report['plan']} | {times} |", flush=True)
-    return str(report["device"])
-
-
-def run_row(model: str, size: int, args: argparse.Namespace, all_ready: Any, turn: Any) -> set[str]:
+def time_row(model: str, size: int, args: argparse.Namespace, ready: Any, turn: Any) -> list[Case]:
     """Rows are prepared side by side, and then timed one at a time."""
     try:
         cases = prepare(model, size, args)
     finally:
-        all_ready.wait()
+        ready.wait()
     with turn:
-        return {measure(model, size, case, args) for case in cases}
+        for case, runs in cases:
+            case.times = [run.median_ms(args.runs, args.warmup) for run in runs]
+    return [case for case, _ in cases]
+
+
+def compare_with_c(model: str, size: int, case: Case, args: argparse.Namespace) -> str:
+    """Prints a line of the table, and returns the device's name."""
+    counts = ["--runs", str(args.runs), "--warmup", str(args.warmup)]
+    report = Clonx(args.clonx, args.timeout).bench(case.bundle, [*case.inputs, *counts])
+    in_c, (saved, plain) = report["median_ms"], case.times
+    excess = f"{1000 * (saved - in_c):+.0f} µs, {saved / in_c - 1:+.1%}"
+    times = f"{in_c:.3f} | {saved:.3f} | {excess} | {plain:.3f}"
+    print(f"| {model} | {size} | {case.precision} | {report['plan']} | {times} |", flush=True)
+    return str(report["device"])
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -140,6 +140,7 @@ def parse_arguments() -> argparse.Namespace:
     args.rows = list(
         dict.fromkeys(row for rows in args.rows or [row_names("networks")] for row in rows)
     )
+    args.warmup = max(2, args.runs // 4)
     args.library = args.clonx.resolve().with_name("libclonx-onnxruntime.so")
     return args
 
@@ -149,18 +150,20 @@ def main() -> int:
     if args.device:
         os.environ["CLONX_DEVICE"] = args.device
     context = multiprocessing.get_context("spawn")
-    print(HEADING, flush=True)
     with context.Manager() as manager, ProcessPoolExecutor(len(args.rows), context) as pool:
-        all_ready, turn = manager.Barrier(len(args.rows)), manager.Lock()
-        rows = {row: pool.submit(run_row, *row, args, all_ready, turn) for row in args.rows}
-        failures = {row: future.exception() for row, future in rows.items() if future.exception()}
-    devices = {
-        name for row, future in rows.items() if row not in failures for name in future.result()
-    }
+        ready, turn = manager.Barrier(len(args.rows)), manager.Lock()
+        rows = {row: pool.submit(time_row, *row, args, ready, turn) for row in args.rows}
+        wait(rows.values())
+    print(HEADING)
+    devices, status = set(), 0
+    for (model, size), timed in rows.items():
+        try:
+            devices |= {compare_with_c(model, size, case, args) for case in timed.result()}
+        except Exception as error:  # so that no other row is lost with it
+            print(f"FAILED {model}:{size}: {error}", file=sys.stderr)
+            status = 1
     print(f"\nMedians in ms on {', '.join(devices)}, with ONNX Runtime {onnxruntime.__version__}.")
-    for (model, size), failure in failures.items():
-        print(f"FAILED {model}:{size}: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return status
 
 
 if __name__ == "__main__":
