@@ -256,11 +256,6 @@ struct value *graph_add_constant(struct graph *g, enum dtype type, const struct 
                                  const void *data);
 /* The port takes the value's labels, so passes need not keep those. */
 void graph_add_output(struct graph *g, const char *name, struct value *value);
-/* Both take the bytes, and the type and shape of what is packed in them. */
-struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,
-                                     enum dtype type, const struct shape *shape);
-void graph_add_packed_output(struct graph *g, const char *name, struct value *bytes,
-                             enum dtype type, const struct shape *shape);
 /* Each symbol's typical size, for expr_evaluate(). */
 const int64_t *graph_typical_sizes(struct graph *g);
 

@@ -1,7 +1,5 @@
 #include "passes/pipeline.h"
 
-#include "ir/verify.h"
-
 static const struct pass {
     const char *name;
     bool (*run)(struct graph *g, struct error *err);

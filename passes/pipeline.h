@@ -3,7 +3,7 @@
 #define PASSES_PIPELINE_H
 
 #include "ir/form.h"
-#include "ir/pass.h"
+#include "ir/verify.h"
 #include "passes/passes.h"
 
 /* Fails if a glob of `kept_in_fp32` matches no node in any form. */

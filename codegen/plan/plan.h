@@ -5,7 +5,7 @@
 #include "codegen/source/steps.h"
 #include "codegen/target/target.h"
 #include "codegen/tile/schedule.h"
-#include "ir/pass.h"
+#include "ir/verify.h"
 
 enum buffer_kind {
     INPUT_BUFFER,

@@ -165,8 +165,11 @@ struct value *add_input(struct graph *g, const char *name, enum dtype type,
 {
     if (dtype_bits(type) >= 8)
         return graph_add_input(g, name, type, shape);
-    const expr size = packed_size(g, type, shape_size(g, shape));
-    return unpack(g, graph_add_packed_input(g, name, size, type, shape), type, shape);
+    const struct shape row = {1, {packed_size(g, type, shape_size(g, shape))}};
+    struct value *bytes = graph_add_value(g, TYPE_U8, &row);
+    bytes->name = name;
+    list_push(g->arena, &g->inputs, ((struct port){name, bytes, *shape, type, NULL}));
+    return unpack(g, bytes, type, shape);
 }
 
 void add_output(struct graph *g, const char *name, struct value *value)
@@ -174,5 +177,6 @@ void add_output(struct graph *g, const char *name, struct value *value)
     if (dtype_bits(value->type) >= 8)
         graph_add_output(g, name, value);
     else
-        graph_add_packed_output(g, name, pack(g, value), value->type, &value->shape);
+        list_push(g->arena, &g->outputs,
+                  ((struct port){name, pack(g, value), value->shape, value->type, NULL}));
 }

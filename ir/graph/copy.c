@@ -39,9 +39,11 @@ static struct value *copy_value(struct copier *c, const struct value *value)
 /* No rule of the simplifier applies, and the id stays, because ids decide the order of terms. */
 static expr copy_expr(struct copier *c, expr e)
 {
-    const int known = e ? expr_map_get(&c->position_of, e) : 0;
-    if (!e || known)
-        return e ? c->exprs.items[known - 1] : NULL;
+    if (!e)
+        return NULL;
+    const int known = expr_map_get(&c->position_of, e);
+    if (known > 0 && known <= c->exprs.count)
+        return c->exprs.items[known - 1];
     expr *args = arena_array(c->to->arena, (size_t)e->count, sizeof(expr));
     for (int i = 0; i < e->count; i++)
         args[i] = copy_expr(c, e->args[i]);

@@ -92,21 +92,6 @@ void graph_add_output(struct graph *g, const char *name, struct value *value)
               ((struct port){name, value, value->shape, value->type, value->labels}));
 }
 
-struct value *graph_add_packed_input(struct graph *g, const char *name, expr byte_count,
-                                     enum dtype type, const struct shape *shape)
-{
-    struct value *bytes = graph_add_value(g, TYPE_U8, &(struct shape){1, {byte_count}});
-    bytes->name = name;
-    list_push(g->arena, &g->inputs, ((struct port){name, bytes, *shape, type, NULL}));
-    return bytes;
-}
-
-void graph_add_packed_output(struct graph *g, const char *name, struct value *bytes,
-                             enum dtype type, const struct shape *shape)
-{
-    list_push(g->arena, &g->outputs, ((struct port){name, bytes, *shape, type, NULL}));
-}
-
 const int64_t *graph_typical_sizes(struct graph *g)
 {
     int64_t *sizes = arena_array(g->arena, (size_t)g->symbols.count, sizeof *sizes);

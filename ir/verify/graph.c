@@ -1,6 +1,5 @@
 #include "ir/verify.h"
 
-#include "ir/pass.h"
 #include "ir/text.h"
 #include "ir/verify/verifier.h"
 
