@@ -34,10 +34,12 @@ def build(root: Path, target: str) -> None:
     is_configured = config.exists() and shutil.which("ninja")
     if not is_configured:
         call(root, "./configure")
-    # If the headers cannot be had, configure says what that leaves out.
     if PROVIDER not in config.read_text():
-        subprocess.run([sys.executable, "packaging/onnxruntime_headers.py"], cwd=root)
-        call(root, "ninja", "reconfigure")
+        download = sys.executable, "packaging/onnxruntime_headers.py"
+        if subprocess.run(download, cwd=root).returncode == 0:
+            call(root, "ninja", "reconfigure")
+        else:
+            print("clonx: leaving out the provider for ONNX Runtime", file=sys.stderr)
     call(root, "ninja", target)
 
 

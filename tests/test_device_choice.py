@@ -1,6 +1,7 @@
 """Which device is the default, and what happens if it does not work: on made-up machines."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -82,6 +83,17 @@ print(clonx.InferenceSession(sys.argv[1]).run(None, {"x": np.float32([1, 2, 3])}
 def test_the_better_device_is_the_default(machine, worse, better):
     assert default_of(machine(worse, better))["index"] == 1
     assert default_of(machine(better, worse))["index"] == 0
+
+
+@pytest.mark.parametrize("card", [ROCM, ARC, CPU], ids=lambda card: card.split("|")[1])
+def test_the_targets_listed_for_a_device_are_the_plans_that_it_takes(machine, model, card):
+    """A bundle with every target, less those that the device has taken so far."""
+    env = machine(card)
+    left = re.search(r"some of (.*)", clonx("compile", "--help").stdout)[1].split(", ")
+    for target in default_of(env)["targets"]:
+        report = bench(model, env, "--json", "--target", ",".join(left)).stdout
+        assert json.loads(report)["plan"] == target
+        left.remove(target)
 
 
 def test_an_fpga_emulator_is_no_gpu(machine):

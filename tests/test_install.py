@@ -5,6 +5,7 @@ import shlex
 import shutil
 import stat
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ SONAMES = {f"lib{name}.so.{VERSION.split('.')[0]}" for name in ("clonx", "clonx-
 RUN_BUNDLE = ROOT / "runtime/examples/run_bundle.c"
 READ_DIGIT = ROOT / "compiler/examples/read_digit.c"
 ON_ONES = np.maximum(WEIGHT.sum(0), 0).tolist()
+PROVIDER = "libclonx-onnxruntime.so"
 FIRST_PIXELS = [0, 0, 0, 1, 1, 0, 0, 0, 0, 0]  # of the example's picture
 
 CMAKE_PROJECT = """
@@ -36,6 +38,13 @@ assert clonx.__version__ == importlib.metadata.version("clonx")
 for model in "model.onnx", "model.clonx":
     for i, y in enumerate(clonx.InferenceSession(model).run(None, {"x": [[1] * 4]})[0][0]):
         print(f"y[{i}] = {y}")
+"""
+APPLICATION = """
+import onnxruntime
+session = onnxruntime.InferenceSession("model.onnx")
+assert session.get_providers()[0] == "OpenCLExecutionProvider"
+for i, y in enumerate(session.run(None, {"x": [[1] * 4]})[0][0]):
+    print(f"y[{i}] = {y}")
 """
 
 
@@ -74,6 +83,7 @@ def check_tree(prefix):
     assert needed("app") >= SONAMES
     assert results("./app", "digits.onnx", env=env) == FIRST_PIXELS
     compile_with(prefix / "bin/clonx")
+    assert (description.parents[1] / PROVIDER).exists() == (ROOT / "build" / PROVIDER).exists()
 
 
 def build_with_cmake(folder, find, source, programs, *options):
@@ -93,6 +103,9 @@ def check_python(folder, *pip_arguments, env=None):
     compile_with(site / "bin/clonx", env)
     assert results(sys.executable, "-c", SCRIPT, env=env) == ON_ONES * 2
     assert (site / "clonx/py.typed").exists()
+    if (ROOT / "build" / PROVIDER).exists():
+        Path("app.py").write_text(APPLICATION)
+        assert results(sys.executable, "-m", "clonx.onnxruntime", "app.py", env=env) == ON_ONES
     # Whatever else they need must come from the wheel.
     native = site / "clonx/native"
     loaded = "".join(

@@ -143,6 +143,26 @@ static void assert_refused(const struct app *app, cl_mem buffer, bool as_input, 
     assert_ok(sample_check_output(app->session, ROWS));
 }
 
+static void predicts_a_shape_and_lends_the_output(void **state)
+{
+    const struct app app = open_app(*state, 0);
+    clonx_tensor y = {.size = sizeof y};
+    int32_t are_known = 0;
+    void *buffer = NULL;
+    assert_ok(sample_run(app.session, ROWS + 1));
+    assert_ok(set_x(&app, given, NULL));
+    assert_ok(clonx_predict_shapes(app.session, &are_known));
+    assert_true(are_known);
+    assert_ok(clonx_output_shape(app.session, 0, &y));
+    assert_int_equal(y.dims[0], ROWS);
+    assert_int_equal(y.bytes, BYTES);
+    assert_error(clonx_output_buffer(app.session, 0, &buffer), CLONX_INVALID, "no results");
+    assert_ok(clonx_run(app.session));
+    assert_ok(clonx_output_buffer(app.session, 0, &buffer));
+    assert_holds(app.queue, buffer, app.expected, BYTES);
+    close_app(&app);
+}
+
 static void refuses_buffers_that_kernels_cannot_use(void **state)
 {
     const struct app app = open_app(*state, 0);
@@ -348,6 +368,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(uses_buffers_in_place),
+        cmocka_unit_test(predicts_a_shape_and_lends_the_output),
         cmocka_unit_test(refuses_buffers_that_kernels_cannot_use),
         cmocka_unit_test(refuses_an_output_over_an_input),
         cmocka_unit_test(delivers_an_output_that_grows_in_mid_run),
