@@ -21,10 +21,7 @@ static const OrtHardwareDevice *find_hardware(const OrtApi *api, const struct li
     return cpu;
 }
 
-static void release_pairs(const OrtApi *api, void *pairs)
-{
-    api->ReleaseKeyValuePairs(pairs);
-}
+DEFINE_RELEASE(release_pairs, KeyValuePairs)
 
 static const OrtKeyValuePairs *describe(const struct scope *s, const cJSON *device, bool is_default)
 {

@@ -1,5 +1,6 @@
 """The execution provider, in the ONNX Runtime that is installed and again in the oldest one."""
 
+import copy
 import os
 import re
 import sys
@@ -159,6 +160,16 @@ def test_an_input_of_unknown_rank_is_compiled_once_for_each_rank(capfd):
     model = parse("(float[] x) => (float[] y) { y = Neg(x) }")
     check(model, *({"x": noise(*shape)} for shape in [(3,), (2, 2), (5,), (1, 7)]))
     assert capfd.readouterr().err.count("compiling for inputs") == 2
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_piece_that_is_refused_only_in_a_run_is_computed_on_the_cpu(tmp_path, capfd, is_external):
+    text = "(float[] x, int64[1] axes) => (float[] y) { a = MatMul(x, w) y = ReduceSum(a, axes) }"
+    model, path = parse(text, w=noise(32, 32)), tmp_path / "model.onnx"
+    onnx.save(copy.deepcopy(model), path, save_as_external_data=is_external)
+    feeds = ({"x": noise(3, 32), "axes": np.int64([axis])} for axis in (0, 1))
+    check(model, *feeds, session=open_session(path))
+    assert len(re.findall("declined a piece.*axes", capfd.readouterr().err)) == 1
 
 
 def test_an_initialiser_may_be_fed():

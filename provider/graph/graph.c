@@ -9,10 +9,7 @@ static struct shape read_dims(const struct scope *s, const OrtTensorTypeAndShape
     return shape;
 }
 
-static void release_tensor_info(const OrtApi *api, void *info)
-{
-    api->ReleaseTensorTypeAndShapeInfo(info);
-}
+DEFINE_RELEASE(release_tensor_info, TensorTypeAndShapeInfo)
 
 struct shape read_tensor_shape(const struct scope *s, const OrtValue *tensor,
                                ONNXTensorElementDataType *element)

@@ -6,10 +6,7 @@ static void put_attribute_type(struct wire *w, int field)
     wire_integer(w, ATTRIBUTE_TYPE, field - 1);
 }
 
-static void release_value(const OrtApi *api, void *value)
-{
-    api->ReleaseValue(value);
-}
+DEFINE_RELEASE(release_value, Value)
 
 static void put_tensor_attribute(struct wire *w, const OrtOpAttr *attribute)
 {
@@ -80,11 +77,11 @@ static void put_shape(struct wire *w, const struct shape *shape)
     wire_close(w, opened);
 }
 
-void put_tensor_type(struct wire *w, struct element_codes element, const struct shape *shape)
+void put_tensor_type(struct wire *w, ONNXTensorElementDataType element, const struct shape *shape)
 {
     const size_t type = wire_open(w, VALUE_TYPE);
     const size_t tensor = wire_open(w, TYPE_TENSOR);
-    wire_integer(w, TYPE_ELEMENT, element.onnx);
+    wire_integer(w, TYPE_ELEMENT, ort_element_codes(element).onnx);
     if (shape->rank != UNKNOWN_RANK)
         put_shape(w, shape);
     wire_close(w, tensor);
@@ -99,7 +96,7 @@ static void put_subgraph_ports(struct wire *w, int field, const OrtValueInfo **i
         const size_t opened = wire_open(w, field);
         wire_text(w, VALUE_NAME, value.name);
         if (value.element)
-            put_tensor_type(w, ort_element_codes(value.element), &value.shape);
+            put_tensor_type(w, value.element, &value.shape);
         wire_close(w, opened);
     }
 }
@@ -155,6 +152,7 @@ void put_node(struct wire *w, struct weights *weights, const struct node *node)
         wire_text(w, ATTRIBUTE_NAME, node->subgraph_names[i]);
         put_attribute_type(w, ATTRIBUTE_GRAPH);
         const size_t subgraph = wire_open(w, ATTRIBUTE_GRAPH);
+        wire_text(w, GRAPH_NAME, node->subgraph_names[i]);
         put_subgraph(w, weights, &node->subgraphs[i]);
         wire_close(w, subgraph);
         wire_close(w, attribute);

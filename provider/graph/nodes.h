@@ -7,6 +7,6 @@
 /* Fails with ORT_NOT_IMPLEMENTED if ONNX Runtime cannot show all of the node. */
 void put_node(struct wire *w, struct weights *weights, const struct node *node);
 /* The type of a ValueInfoProto. */
-void put_tensor_type(struct wire *w, struct element_codes element, const struct shape *shape);
+void put_tensor_type(struct wire *w, ONNXTensorElementDataType element, const struct shape *shape);
 
 #endif

@@ -47,10 +47,17 @@ static struct port *list_ports(const struct scope *s, struct value **values, siz
 {
     struct port *ports = NEW(s, struct port, count);
     for (size_t i = 0; i < count; i++)
-        ports[i] =
-            (struct port){scope_printf(s, "%s", values[i]->name),
-                          ort_element_codes(values[i]->element), copy_shape(s, values[i]->shape)};
+        ports[i] = (struct port){scope_printf(s, "%s", values[i]->name), values[i]->element,
+                                 copy_shape(s, values[i]->shape)};
     return ports;
+}
+
+const char **list_port_names(const struct scope *s, const struct port *ports, size_t count)
+{
+    const char **names = NEW(s, const char *, count);
+    for (size_t i = 0; i < count; i++)
+        names[i] = ports[i].name;
+    return names;
 }
 
 struct source export_group(const struct scope *s, struct pool *pool, const struct graph *g,
@@ -123,7 +130,7 @@ clonx_source export_operators(const struct scope *s, const OrtGraph *g, const st
 
 clonx_source export_nothing(const struct scope *s)
 {
-    const struct port x = {"x", ort_element_codes(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), {0}};
+    const struct port x = {"x", ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, {0}};
     struct wire w = {.scope = s};
     wire_integer(&w, MODEL_IR_VERSION, 8);
     put_opset(&w, "", 17);

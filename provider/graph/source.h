@@ -8,7 +8,7 @@
 
 struct port {
     const char *name;
-    struct element_codes element;
+    ONNXTensorElementDataType element;
     struct shape shape;
 };
 
@@ -31,6 +31,8 @@ struct source export_group(const struct scope *s, struct pool *pool, const struc
 /* The whole model, with these shapes for its inputs. */
 clonx_source assemble_source(const struct scope *s, const struct source *source,
                              const struct shape *shapes);
+
+const char **list_port_names(const struct scope *s, const struct port *ports, size_t count);
 
 /* A model that only lists the operators of `nodes` and their subgraphs, at the opsets of `g`. */
 clonx_source export_operators(const struct scope *s, const OrtGraph *g, const struct graph *nodes);

@@ -2,8 +2,8 @@
 
 #include "provider/support/files.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,13 +21,9 @@ struct loose_weight {
 
 struct external_file {
     struct external_file *next;
+    const char *location;
     const char *path;
     struct stat status;
-};
-
-struct mapping {
-    void *start;
-    size_t bytes;
 };
 
 struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g)
@@ -89,21 +85,20 @@ void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor)
 static bool note_file(const struct scope *s, struct weights *weights, const char *location)
 {
     const struct scope lasting = scope_into(s, weights->pool);
-    struct external_file file = {
-        weights->files, path_beside(s, weights->model_path, location), {0}};
-    if (file.path && weights->files && strcmp(weights->files->path, file.path) == 0)
-        return true;
+    for (const struct external_file *known = weights->files; known; known = known->next)
+        if (strcmp(known->location, location) == 0)
+            return true;
+    struct external_file file = {weights->files,
+                                 scope_printf(&lasting, "%s", location),
+                                 path_beside(&lasting, weights->model_path, location),
+                                 {0}};
     if (!file.path || stat(file.path, &file.status) != 0)
         return false;
-    file.path = scope_printf(&lasting, "%s", file.path);
     weights->files = scope_copy(&lasting, &file, sizeof file);
     return true;
 }
 
-static void release_external_info(const OrtApi *api, void *info)
-{
-    api->ReleaseExternalInitializerInfo(info);
-}
+DEFINE_RELEASE(release_external_info, ExternalInitializerInfo)
 
 static bool put_external(struct wire *w, struct weights *weights, const struct value *value)
 {
@@ -153,8 +148,8 @@ static size_t padded(size_t bytes)
     return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-/* Returns the file's contents, mapped, or NULL. */
-static char *spill(const struct scope *s, const struct weights *weights, size_t bytes)
+/* Returns the file's contents, mapped for as long as the scope lasts; or NULL. */
+static const char *spill(const struct scope *s, const struct weights *weights, size_t bytes)
 {
     const int file = open_nameless_file(s);
     bool ok = file >= 0;
@@ -163,34 +158,24 @@ static char *spill(const struct scope *s, const struct weights *weights, size_t 
         ok = write_at(file, w->contents.data, w->contents.bytes, offset);
         offset += padded(w->contents.bytes);
     }
-    void *start = ok ? mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (ok)
+        return map_and_close(s, file, bytes);
     if (file >= 0)
         (void)close(file);
-    return start == MAP_FAILED ? NULL : start;
-}
-
-static void unmap(const OrtApi *api, void *resource)
-{
-    (void)api;
-    const struct mapping *mapping = resource;
-    (void)munmap(mapping->start, mapping->bytes);
+    ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
+            "%zu MB of weights stay in memory too, as no temporary file can be written; set TMPDIR "
+            "to a folder with room",
+            bytes >> 20);
+    return NULL;
 }
 
 void weights_detach(const struct scope *s, struct weights *weights)
 {
     const struct scope lasting = scope_into(s, weights->pool);
-    struct mapping *mapping = NEW(&lasting, struct mapping, 1);
+    size_t bytes = 0;
     for (const struct loose_weight *w = weights->loose; w; w = w->next)
-        mapping->bytes += padded(w->contents.bytes);
-    char *next = mapping->bytes < LEAST_SPILLED_BYTES ? NULL : spill(s, weights, mapping->bytes);
-    mapping->start = next;
-    if (next)
-        scope_defer(&lasting, unmap, mapping);
-    else if (mapping->bytes >= LEAST_SPILLED_BYTES)
-        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
-                "%zu MB of weights stay in memory too, as no temporary file can be written; set "
-                "TMPDIR to a folder with room",
-                mapping->bytes >> 20);
+        bytes += padded(w->contents.bytes);
+    const char *next = bytes < LEAST_SPILLED_BYTES ? NULL : spill(&lasting, weights, bytes);
     for (struct loose_weight *w = weights->loose; w; w = w->next) {
         w->contents.data = next ? next : scope_copy(&lasting, w->contents.data, w->contents.bytes);
         next = next ? next + padded(w->contents.bytes) : NULL;
@@ -218,4 +203,24 @@ void weights_lend(const struct scope *s, const struct weights *weights, clonx_so
         files[model->data_file_count++] = w->contents;
     model->data_files = files;
     model->path = weights->files ? weights->model_path : NULL;
+}
+
+const clonx_data_file *weights_in_memory(const struct scope *s, const struct weights *weights,
+                                         size_t *count)
+{
+    *count = weights->loose_count;
+    for (const struct external_file *file = weights->files; file; file = file->next)
+        ++*count;
+    clonx_data_file *files = NEW(s, clonx_data_file, *count);
+    clonx_data_file *next = files;
+    for (const struct loose_weight *w = weights->loose; w; w = w->next)
+        *next++ = w->contents;
+    for (const struct external_file *file = weights->files; file; file = file->next) {
+        const size_t bytes = (size_t)file->status.st_size;
+        const void *data = map_and_close(s, open(file->path, O_RDONLY | O_CLOEXEC), bytes);
+        if (!data)
+            scope_fail(s, ort_error(s->ort, ORT_FAIL, "cannot read %s", file->path));
+        *next++ = (clonx_data_file){file->location, data, bytes};
+    }
+    return files;
 }

@@ -25,5 +25,8 @@ void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor);
 void weights_detach(const struct scope *s, struct weights *weights);
 /* Tells the compiler where they are. Fails if one of the model's files has changed. */
 void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model);
+/* All of them as files in memory, for a reader that opens none. They last as long as the scope. */
+const clonx_data_file *weights_in_memory(const struct scope *s, const struct weights *weights,
+                                         size_t *count);
 
 #endif

@@ -100,14 +100,6 @@ static OrtOpAttr *text_attribute(const struct scope *s, const char *name, const 
     return attribute;
 }
 
-static const char **list_names(const struct scope *s, const struct port *ports, size_t count)
-{
-    const char **names = NEW(s, const char *, count);
-    for (size_t i = 0; i < count; i++)
-        names[i] = ports[i].name;
-    return names;
-}
-
 OrtNode *write_context(const struct scope *s, const struct piece *piece, const char *name,
                        const OrtGraph *g, size_t number)
 {
@@ -128,8 +120,8 @@ OrtNode *write_context(const struct scope *s, const struct piece *piece, const c
     must(s, s->api->CreateOpAttr("embed_mode", &embeds, 1, ORT_OP_ATTR_INT, &attributes[3]));
     OrtNode *node = NULL;
     must(s, s->api->GetModelEditorApi()->CreateNode(
-                OP_TYPE, DOMAIN, name, list_names(s, source->inputs, source->input_count),
-                source->input_count, list_names(s, source->outputs, source->output_count),
+                OP_TYPE, DOMAIN, name, list_port_names(s, source->inputs, source->input_count),
+                source->input_count, list_port_names(s, source->outputs, source->output_count),
                 source->output_count, attributes, ATTRIBUTE_COUNT, &node));
     return node;
 }

@@ -1,13 +1,15 @@
 #define _DEFAULT_SOURCE /* for getentropy */
 #include "provider/piece/piece.h"
 
+#include "provider/piece/stand_in.h"
+
 #include <unistd.h>
 
 struct program {
     struct program *next;
     struct shape *shapes; /* of the inputs that it takes; NULL if it takes whatever it is given */
     struct recipe recipe;
-    clonx_model *model;
+    clonx_model *model; /* NULL if the compiler refuses these shapes */
     uint64_t generation;
     struct runner *idle;
 };
@@ -20,11 +22,11 @@ struct request {
     const clonx_error *error;
 };
 
-struct piece *piece_create(const struct settings *settings)
+struct piece *piece_create(const struct scope *s, const struct settings *settings)
 {
     struct piece *piece = malloc(sizeof *piece);
     if (!piece)
-        return NULL;
+        scope_fail(s, ort_out_of_memory(s->ort));
     *piece = (struct piece){.settings = settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
     (void)!getentropy(&piece->seed, sizeof piece->seed);
     return piece;
@@ -145,20 +147,20 @@ static void build(const struct scope *s, struct piece *piece, struct program *pr
     replace_model(program, model);
 }
 
-static struct program *add_program(const struct scope *s, struct piece *piece,
-                                   const struct shape *given)
+static struct program *create_program(const struct scope *s, struct piece *piece,
+                                      const struct shape *given)
 {
     const struct scope lasting = scope_into(s, &piece->pool);
     struct program *program = NEW(&lasting, struct program, 1);
-    program->shapes = choose_shapes(&lasting, &piece->source, given);
-    build(s, piece, program, piece->programs ? piece->programs->recipe : (struct recipe){0});
     program->next = piece->programs;
-    return piece->programs = program;
+    program->shapes = choose_shapes(&lasting, &piece->source, given);
+    return program;
 }
 
 void piece_open(const struct scope *s, struct piece *piece)
 {
-    add_program(s, piece, NULL);
+    piece->programs = create_program(s, piece, NULL);
+    build(s, piece, piece->programs, (struct recipe){0});
 }
 
 clonx_model **piece_adopt(const struct scope *s, struct piece *piece)
@@ -180,11 +182,34 @@ static struct program *find_program(const struct piece *piece, const struct shap
     return NULL;
 }
 
-static void compile_for_shapes(const struct scope *s, void *context)
+/* What earlier programs have learnt holds for this one too. */
+static void build_first(const struct scope *s, void *context)
+{
+    const struct request *request = context;
+    const struct program *earlier = request->program->next;
+    build(s, request->piece, request->program, earlier ? earlier->recipe : (struct recipe){0});
+}
+
+DEFINE_RELEASE(release_status, Status)
+
+static void add_program(const struct scope *s, void *context)
 {
     struct request *request = context;
+    struct piece *piece = request->piece;
     ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "compiling for inputs that the model does not declare");
-    request->program = add_program(s, request->piece, request->shapes);
+    request->program = create_program(s, piece, request->shapes);
+    OrtStatus *status = scope_run(s->ort, build_first, request);
+    if (status && s->api->GetErrorCode(status) != ORT_NOT_IMPLEMENTED)
+        scope_fail(s, status);
+    if (status) {
+        scope_defer(s, release_status, status);
+        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
+                "declined a piece in mid-run, so it runs on the CPU: %s",
+                s->api->GetErrorMessage(status));
+        if (!piece->stand_in)
+            piece->stand_in = stand_in_create(s, &piece->pool, &piece->source);
+    }
+    piece->programs = request->program;
 }
 
 static OrtStatus *take_runner(const struct ort *ort, struct program *program,
@@ -211,11 +236,12 @@ OrtStatus *piece_lend(struct piece *piece, const struct shape *shapes, struct ru
     const struct ort *ort = piece->settings->ort;
     pthread_mutex_lock(&piece->mutex);
     struct request request = {piece, shapes, .program = find_program(piece, shapes)};
-    OrtStatus *status = request.program ? NULL : scope_run(ort, compile_for_shapes, &request);
-    if (!status)
+    OrtStatus *status = request.program ? NULL : scope_run(ort, add_program, &request);
+    *runner = NULL;
+    if (!status && request.program->model)
         status = take_runner(ort, request.program, runner);
     /* The runners share one sequence of random numbers, so that none repeats another's. */
-    if (!status)
+    if (*runner)
         clonx_set_seed((*runner)->session, piece->seed, piece->run_count++);
     pthread_mutex_unlock(&piece->mutex);
     return status;

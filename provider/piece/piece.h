@@ -32,12 +32,12 @@ struct piece {
 
     pthread_mutex_t mutex; /* for the rest */
     struct program *programs;
+    OrtSession *stand_in; /* for inputs that the compiler has refused; see stand_in.h */
     uint64_t seed;
     uint64_t run_count;
 };
 
-/* NULL if there is no memory. */
-struct piece *piece_create(const struct settings *settings);
+struct piece *piece_create(const struct scope *s, const struct settings *settings);
 void piece_destroy(struct piece *piece);
 
 /* Whether the model states enough of the inputs to compile the piece before it runs. */
@@ -49,7 +49,7 @@ void piece_open(const struct scope *s, struct piece *piece);
 /* For a piece without a source: returns the place for its one model, which the caller opens. */
 clonx_model **piece_adopt(const struct scope *s, struct piece *piece);
 
-/* Lends a runner for inputs of these shapes. */
+/* Lends a runner for inputs of these shapes. If it is NULL, the stand-in must do the run. */
 OrtStatus *piece_lend(struct piece *piece, const struct shape *shapes, struct runner **runner);
 void piece_take_back(struct piece *piece, struct runner *runner);
 /* Takes over the error of a run. Returns NULL if the run should be repeated with a new runner. */

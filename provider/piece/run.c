@@ -1,6 +1,7 @@
 #include "provider/piece/run.h"
 
 #include "provider/device/transfer.h"
+#include "provider/piece/stand_in.h"
 
 struct run {
     struct piece *piece;
@@ -67,21 +68,30 @@ static void read_input(const struct scope *s, struct run *run, size_t i)
 }
 
 /* Has ONNX Runtime allocate an output, unless the application has bound one. */
-static struct place find_output(const struct scope *s, struct run *run, size_t i, size_t *bytes)
+static struct place place_output(const struct scope *s, const struct run *run, size_t i,
+                                 const clonx_tensor *shape)
 {
-    clonx_tensor shape = {.size = sizeof shape};
     OrtValue *value = NULL;
     struct place place;
-    must(s,
-         ort_runtime_error(s->ort, clonx_output_shape(run->runner->session, (int32_t)i, &shape)));
-    must(s, s->api->KernelContext_GetOutput(run->context, run->piece->output_slots[i], shape.dims,
-                                            (size_t)shape.rank, &value));
-    must(s, memory_locate(run->settings->memory, value, &place, bytes));
-    if (*bytes != shape.bytes)
+    size_t bytes = 0;
+    must(s, s->api->KernelContext_GetOutput(run->context, run->piece->output_slots[i], shape->dims,
+                                            (size_t)shape->rank, &value));
+    must(s, memory_locate(run->settings->memory, value, &place, &bytes));
+    if (bytes != shape->bytes)
         scope_fail(s,
                    ort_error(s->ort, ORT_INVALID_GRAPH,
-                             "output '%s' has another type than the model declares", shape.name));
+                             "output '%s' has another type than the model declares", shape->name));
     return place;
+}
+
+static struct place find_output(const struct scope *s, const struct run *run, size_t i,
+                                size_t *bytes)
+{
+    clonx_tensor shape = {.size = sizeof shape};
+    must(s,
+         ort_runtime_error(s->ort, clonx_output_shape(run->runner->session, (int32_t)i, &shape)));
+    *bytes = shape.bytes;
+    return place_output(s, run, i, &shape);
 }
 
 /* An application may bind one buffer to an input and an output, as for a KV cache. */
@@ -131,6 +141,32 @@ static void deliver_output(const struct scope *s, struct run *run, size_t i)
     copies_add(&run->copies, place, (struct place){run->settings->device, .buffer = buffer}, bytes);
 }
 
+static void run_on_cpu(const struct scope *s, struct run *run)
+{
+    const struct piece *piece = run->piece;
+    for (clonx_tensor *input = run->inputs; input != run->inputs + piece->input_count; input++) {
+        if (!input->mem)
+            continue;
+        input->host = NEW(s, char, input->bytes);
+        copies_add(&run->copies, (struct place){.host = (char *)input->host},
+                   (struct place){run->settings->device, .buffer = input->mem}, input->bytes);
+    }
+    must(s, copies_finish(&run->copies, s->ort));
+    OrtValue **outputs = stand_in_run(s, piece->stand_in, &piece->source, run->inputs);
+    for (size_t i = 0; i < piece->output_count; i++) {
+        ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+        const struct shape shape = read_tensor_shape(s, outputs[i], &element);
+        struct place from;
+        size_t bytes = 0;
+        must(s, memory_locate(run->settings->memory, outputs[i], &from, &bytes));
+        const clonx_tensor output = {.rank = shape.rank,
+                                     .dims = shape.dims,
+                                     .bytes = bytes,
+                                     .name = piece->source.outputs[i].name};
+        copies_add(&run->copies, place_output(s, run, i, &output), from, bytes);
+    }
+}
+
 static void give_back(struct run *run)
 {
     if (run->runner)
@@ -150,12 +186,14 @@ static void run_piece(const struct scope *s, void *context)
     must(s, copies_finish(&run->copies, s->ort));
     for (;; give_back(run)) {
         must(s, piece_lend(piece, run->shapes, &run->runner));
-        clonx_error *error = attempt(s, run);
+        clonx_error *error = run->runner ? attempt(s, run) : NULL;
         if (!error)
             break;
         must(s, piece_cure(piece, run->runner, error));
     }
-    for (size_t i = 0; i < piece->output_count; i++)
+    if (!run->runner)
+        run_on_cpu(s, run);
+    for (size_t i = 0; run->runner && i < piece->output_count; i++)
         if (!run->in_place[i])
             deliver_output(s, run, i);
     must(s, copies_finish(&run->copies, s->ort));

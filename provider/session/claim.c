@@ -33,10 +33,7 @@ static void free_diagnostic(const OrtApi *api, void *diagnostic)
     clonx_compiler_free(diagnostic);
 }
 
-static void release_status(const OrtApi *api, void *status)
-{
-    api->ReleaseStatus(status);
-}
+DEFINE_RELEASE(release_status, Status)
 
 static struct refusal try_group(const struct scope *s, const struct graph *g,
                                 const struct group *group, struct piece *piece)
@@ -61,10 +58,10 @@ static struct refusal try_group(const struct scope *s, const struct graph *g,
 static struct claim *add_claim(const struct scope *s, const struct settings *settings,
                                const struct group *group, struct claim **claims)
 {
+    struct piece *piece = piece_create(s, settings);
     struct claim *claim = malloc(sizeof *claim + group->node_count * sizeof *claim->ids);
-    struct piece *piece = claim ? piece_create(settings) : NULL;
-    if (!piece) {
-        free(claim);
+    if (!claim) {
+        piece_destroy(piece);
         scope_fail(s, ort_out_of_memory(s->ort));
     }
     *claim = (struct claim){*claims, piece, group->node_count};

@@ -51,63 +51,79 @@ static OrtStatus *get_capability(OrtEp *base, const OrtGraph *graph, OrtEpGraphS
     return status;
 }
 
-static size_t find_slot(const struct scope *s, const char *name, struct value *const *values,
-                        size_t count)
+/* The position of each name among a fused node's inputs, or among its outputs. */
+static size_t *find_slots(const struct scope *s, const char **names, size_t count,
+                          struct value *const *values, size_t value_count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (values[i] && strcmp(values[i]->name, name) == 0)
-            return i;
-    scope_fail(s, ort_error(s->ort, ORT_FAIL, "ONNX Runtime left '%s' out of a fused node", name));
+    size_t *slots = NEW(s, size_t, count);
+    for (size_t i = 0; i < count; i++) {
+        while (slots[i] < value_count && strcmp(values[slots[i]]->name, names[i]) != 0)
+            slots[i]++;
+        if (slots[i] == value_count)
+            scope_fail(s, ort_error(s->ort, ORT_FAIL, "a fused node lacks '%s'", names[i]));
+    }
+    return slots;
 }
 
-/* The bundle's ports are those of the EPContext node if there is one, and else the source's. */
+/* The names are those of the bundle's ports. */
 static void connect(const struct scope *s, struct piece *piece, const struct node *fused,
-                    const struct node *context)
+                    const char **inputs, const char **outputs)
 {
     const struct scope lasting = scope_into(s, &piece->pool);
-    const struct source *source = &piece->source;
-    piece->input_count = context ? context->input_count : source->input_count;
-    piece->output_count = context ? context->output_count : source->output_count;
-    piece->input_slots = NEW(&lasting, size_t, piece->input_count);
-    piece->output_slots = NEW(&lasting, size_t, piece->output_count);
-    for (size_t i = 0; i < piece->input_count; i++) {
-        const char *name = !context           ? source->inputs[i].name
-                           : context->uses[i] ? context->uses[i]->name
-                                              : "";
-        piece->input_slots[i] = find_slot(s, name, fused->uses, fused->input_count);
-    }
-    for (size_t i = 0; i < piece->output_count; i++) {
-        const char *name = !context              ? source->outputs[i].name
-                           : context->outputs[i] ? context->outputs[i]->name
-                                                 : "";
-        piece->output_slots[i] = find_slot(s, name, fused->outputs, fused->output_count);
-    }
+    piece->input_slots =
+        find_slots(&lasting, inputs, piece->input_count, fused->uses, fused->input_count);
+    piece->output_slots =
+        find_slots(&lasting, outputs, piece->output_count, fused->outputs, fused->output_count);
 }
 
-static void load_piece(const struct scope *s, void *context)
+static const char **list_value_names(const struct scope *s, struct value *const *values,
+                                     size_t count)
 {
-    const struct call *call = context;
-    struct ep *ep = call->ep;
-    const struct node *node = read_graph(s, call->graph).nodes;
-    const struct node *fused = read_lone_node(s, call->fused).nodes;
+    const char **names = NEW(s, const char *, count);
+    for (size_t i = 0; i < count; i++)
+        names[i] = values[i] ? values[i]->name : "";
+    return names;
+}
 
-    const bool is_context = is_our_context(s, node);
-    struct piece *piece =
-        is_context ? piece_create(&ep->settings) : redeem_claim(&ep->claims, node);
-    if (!piece)
-        scope_fail(s, is_context
-                          ? ort_out_of_memory(s->ort)
-                          : ort_error(s->ort, ORT_FAIL, "node '%s' was not claimed", node->name));
-    /* ONNX Runtime releases it, even if the rest fails. */
+static void load_context(const struct scope *s, const struct call *call, const struct node *node,
+                         const struct node *fused)
+{
+    struct piece *piece = piece_create(s, &call->ep->settings);
     *call->info = as_compute_info(piece);
-    if (is_context)
-        read_context(s, piece, node, call->graph);
-    connect(s, piece, fused, is_context ? node : NULL);
-    if (!piece->bundle.data)
+    read_context(s, piece, node, call->graph);
+    piece->input_count = node->input_count;
+    piece->output_count = node->output_count;
+    connect(s, piece, fused, list_value_names(s, node->uses, node->input_count),
+            list_value_names(s, node->outputs, node->output_count));
+}
+
+static void load_claimed(const struct scope *s, const struct call *call, const struct node *node,
+                         const struct node *fused)
+{
+    struct ep *ep = call->ep;
+    struct piece *piece = redeem_claim(&ep->claims, node);
+    if (!piece)
+        scope_fail(s, ort_error(s->ort, ORT_FAIL, "node '%s' was not claimed", node->name));
+    *call->info = as_compute_info(piece);
+    const struct source *source = &piece->source;
+    piece->input_count = source->input_count;
+    piece->output_count = source->output_count;
+    connect(s, piece, fused, list_port_names(s, source->inputs, source->input_count),
+            list_port_names(s, source->outputs, source->output_count));
+    if (!piece_has_ranks(piece))
         return;
     if (ep->settings.writes_context)
         *call->context = write_context(s, piece, fused->name, call->graph, ep->piece_count);
     piece_open(s, piece);
+}
+
+/* ONNX Runtime releases the piece once it is in `info`, even if the rest fails. */
+static void load_piece(const struct scope *s, void *context)
+{
+    const struct call *call = context;
+    const struct node *first = read_graph(s, call->graph).nodes;
+    const struct node *fused = read_lone_node(s, call->fused).nodes;
+    (is_our_context(s, first) ? load_context : load_claimed)(s, call, first, fused);
 }
 
 static OrtStatus *compile(OrtEp *base, const OrtGraph **graphs, const OrtNode **fused, size_t count,

@@ -6,10 +6,7 @@
 
 #define PREFIX "ep.openclexecutionprovider."
 
-static void release_pairs(const OrtApi *api, void *pairs)
-{
-    api->ReleaseKeyValuePairs(pairs);
-}
+DEFINE_RELEASE(release_pairs, KeyValuePairs)
 
 /* NULL if it is missing or empty. */
 static const char *find(const struct scope *s, const OrtKeyValuePairs *pairs, const char *key)

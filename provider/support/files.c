@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 const char *absolute_path(const struct scope *s, const char *path)
@@ -53,6 +54,30 @@ bool write_at(int file, const void *data, size_t bytes, size_t offset)
         done += written < 0 ? 0 : (size_t)written;
     }
     return true;
+}
+
+struct mapping {
+    void *start;
+    size_t bytes;
+};
+
+static void unmap(const OrtApi *api, void *resource)
+{
+    (void)api;
+    const struct mapping *mapping = resource;
+    (void)munmap(mapping->start, mapping->bytes);
+}
+
+const void *map_and_close(const struct scope *s, int file, size_t bytes)
+{
+    if (file < 0)
+        return NULL;
+    const struct mapping mapping = {mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, 0), bytes};
+    (void)close(file);
+    if (mapping.start == MAP_FAILED)
+        return NULL;
+    scope_defer(s, unmap, scope_copy(s, &mapping, sizeof mapping));
+    return mapping.start;
 }
 
 void write_file(const struct scope *s, const char *path, const void *data, size_t bytes)

@@ -15,6 +15,8 @@ const char *path_beside(const struct scope *s, const char *path, const char *loc
 /* A descriptor for a temporary file, on a disk if possible; or -1. */
 int open_nameless_file(const struct scope *s);
 bool write_at(int file, const void *data, size_t bytes, size_t offset);
+/* The start of a file, for as long as the scope lasts; or NULL, as for the descriptor -1. */
+const void *map_and_close(const struct scope *s, int file, size_t bytes);
 /* An old file is replaced only once the new one is whole. */
 void write_file(const struct scope *s, const char *path, const void *data, size_t bytes);
 

@@ -43,6 +43,12 @@ void *scope_alloc(const struct scope *s, size_t count, size_t bytes);
 void *scope_copy(const struct scope *s, const void *data, size_t bytes);
 PRINTF_LIKE(2) char *scope_printf(const struct scope *s, const char *format, ...);
 void scope_defer(const struct scope *s, scope_release release, void *resource);
+/* Defines a scope_release for one of ONNX Runtime's types, named without its "Ort". */
+#define DEFINE_RELEASE(name, Type)                                                                 \
+    static void name(const OrtApi *api, void *resource)                                            \
+    {                                                                                              \
+        api->Release##Type(resource);                                                              \
+    }
 
 /* Parses JSON from either library, and frees it with `release`. */
 const cJSON *scope_json(const struct scope *s, char *text, void (*release)(void *));
