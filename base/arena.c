@@ -1,3 +1,5 @@
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise()
+
 #include "base/arena.h"
 
 #include <limits.h>
@@ -6,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Tells AddressSanitizer where each piece ends, which it cannot see inside a block. */
 #if defined(__SANITIZE_ADDRESS__)
@@ -25,7 +28,9 @@
 
 enum {
     SMALL_BLOCK_BYTES = 32 * 1024, /* most scratch arenas need no more */
-    BLOCK_BYTES = 256 * 1024
+    BLOCK_BYTES = 256 * 1024,
+    HUGE_PAGE_BYTES = 2 << 20,
+    LARGE_BLOCK_BYTES = 8 * HUGE_PAGE_BYTES
 };
 
 struct arena_block {
@@ -86,12 +91,23 @@ static void free_block(struct heap *heap, struct arena_block *block)
     free(block);
 }
 
+/* With small pages, page faults take longer than the work on weights, and TLB misses slow down
+ * that on expressions. */
+static void ask_for_huge_pages(char *start, size_t size)
+{
+    const size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
+    if (size >= skipped + HUGE_PAGE_BYTES)
+        (void)madvise(start + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                      MADV_HUGEPAGE);
+}
+
 static char *add_block(struct arena *arena, size_t size)
 {
     arena_poll(arena);
     struct arena_block *block = link_block(arena, size);
     if (!block)
         arena_exhausted(arena);
+    ask_for_huge_pages(block->bytes, size);
     return block->bytes;
 }
 
@@ -106,14 +122,23 @@ void arena_defer(struct arena *arena, void (*release)(void *resource), void *res
     block->resource = resource;
 }
 
+static size_t next_block_bytes(const struct arena *arena)
+{
+    if (arena->bytes < BLOCK_BYTES)
+        return SMALL_BLOCK_BYTES;
+    return arena->bytes < LARGE_BLOCK_BYTES / 2 ? BLOCK_BYTES : LARGE_BLOCK_BYTES;
+}
+
 static char *take(struct arena *arena, size_t size)
 {
-    if (size > SMALL_BLOCK_BYTES)
-        return add_block(arena, size);
     if (size > arena->left) {
-        const size_t block_bytes = arena->bytes < BLOCK_BYTES ? SMALL_BLOCK_BYTES : BLOCK_BYTES;
+        const size_t block_bytes = next_block_bytes(arena);
+        if (size > block_bytes / 4)
+            return add_block(arena, size);
         arena->next = add_block(arena, block_bytes);
         arena->left = block_bytes;
+    } else if (size > arena->left % BLOCK_BYTES) {
+        arena_poll(arena); /* a large block lasts too long to poll just once */
     }
     char *memory = arena->next;
     arena->next += size;

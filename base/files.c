@@ -1,4 +1,4 @@
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for O_TMPFILE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for O_TMPFILE and sync_file_range()
 
 #include "base/files.h"
 
@@ -14,7 +14,8 @@
 
 enum {
     FIRST_READ_BYTES = 4096,
-    BYTES_BETWEEN_POLLS = 16 << 20
+    BYTES_BETWEEN_POLLS = 16 << 20,
+    EAGERLY_SYNCED_BYTES = 4 << 20
 };
 
 bool bytes_start_with(struct bytes contents, const char *prefix)
@@ -176,6 +177,9 @@ static bool write_all(struct arena *arena, int descriptor, struct pieces pieces)
             if (put < 0 && errno != EINTR)
                 return false;
             done += put > 0 ? (size_t)put : 0;
+            /* The disk can work meanwhile, which leaves less for fsync() to wait for. */
+            if (put >= EAGERLY_SYNCED_BYTES)
+                (void)sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
         }
     }
     return true;

@@ -7,18 +7,19 @@ union single {
     uint32_t bits;
 };
 
-/* scalar_store() gives the same, but takes seconds over a large model. */
+/* scalar_store() gives the same, but takes seconds over a large model. This has no branches, so
+ * that a loop over it can be vectorised. */
 static uint16_t round_to_half(float x)
 {
     const uint32_t sign = (union single){x}.bits >> 16 & 0x8000;
-    const uint32_t rest = (union single){fabsf(x)}.bits;
-    if (isnan(x))
-        return (uint16_t)(sign | 0x7e00);
+    const int32_t rest = (int32_t)(union single){fabsf(x)}.bits;
     /* Beside 0.5, a float has room for just the digits of a subnormal half. */
-    if (fabsf(x) < 0x1p-14F)
-        return (uint16_t)(sign | ((union single){fabsf(x) + 0.5F}.bits & 0x7ff));
-    const uint32_t code = (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
-    return (uint16_t)(sign | (code < 0x7c00 ? code : 0x7c00));
+    const int32_t subnormal = (int32_t)(union single){fabsf(x) + 0.5F}.bits & 0x7ff;
+    const int32_t normal = (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
+    const int32_t is_small = -(rest < 0x38800000);
+    const int32_t code = (subnormal & is_small) | (normal & ~is_small);
+    const int32_t nan_bit = rest > 0x7f800000 ? 0x200 : 0;
+    return (uint16_t)(sign | (uint32_t)((code < 0x7c00 ? code : 0x7c00) | nan_bit));
 }
 
 struct value *constant_as_halves(struct graph *g, const struct value *constant)

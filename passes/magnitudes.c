@@ -6,7 +6,8 @@ enum {
     /* A half reaches 64 times this, which is the room left for activations above 1. */
     LARGEST_SCALE = 1024,
     LEAST_TABLE = 1024,
-    BRANCH_DEPTH = 5
+    BRANCH_DEPTH = 5,
+    LANES = 32
 };
 
 static const struct magnitude ordinary = {ROLE_DATA, -INFINITY, INFINITY, 1, 0};
@@ -277,15 +278,28 @@ void magnitudes_enter(struct magnitudes *m, const struct node *node)
     }
 }
 
+/* C compilers vectorise the search for a float's extremes only if each lane has its own. */
 static struct magnitude measure_floats(enum role role, const float *elements, int64_t count)
 {
-    float low = INFINITY;
-    float high = -INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        low = elements[i] < low ? elements[i] : low;
-        high = elements[i] > high ? elements[i] : high;
+    float low[LANES];
+    float high[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        low[lane] = INFINITY;
+        high[lane] = -INFINITY;
     }
-    return between(role, low, high);
+    for (int64_t first = 0; first < count; first += LANES) {
+        const int64_t lanes = count - first < LANES ? count - first : LANES;
+        for (int64_t lane = 0; lane < lanes; lane++) {
+            const float x = elements[first + lane];
+            low[lane] = x < low[lane] ? x : low[lane];
+            high[lane] = x > high[lane] ? x : high[lane];
+        }
+    }
+    for (int lane = 1; lane < LANES; lane++) {
+        low[0] = fminf(low[0], low[lane]);
+        high[0] = fmaxf(high[0], high[lane]);
+    }
+    return between(role, low[0], high[0]);
 }
 
 /* Between a half's bits and an integer that is ordered as the halves are, in either direction. */

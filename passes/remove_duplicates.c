@@ -87,6 +87,19 @@ static expr load_original(struct graph *g, expr e, const expr *args, void *origi
     return original ? expr_load(g, original, args) : NULL;
 }
 
+/* The first constant whose start has the same hash, if it is equal to `value`; else NULL. */
+static struct value *first_equal(struct merger *m, struct value *value, size_t hashed_bytes)
+{
+    const size_t bytes = constant_bytes(value);
+    bool is_new = false;
+    add_form_of(m, value);
+    add_number(m, XXH3_64bits(value->data, bytes < hashed_bytes ? bytes : hashed_bytes));
+    struct value **first = look_up(m, &m->constants, sizeof(struct value *), &is_new);
+    if (is_new)
+        *first = value;
+    return is_new || memcmp((*first)->data, value->data, bytes) == 0 ? *first : NULL;
+}
+
 static void find_equal_constants(struct merger *m)
 {
     const struct usage *usage = count_readers(m->g);
@@ -94,14 +107,10 @@ static void find_equal_constants(struct merger *m)
         struct value *value = m->g->values.items[i];
         if (!value->data || usage[i].readers == 0)
             continue;
-        bool is_new = false;
-        add_form_of(m, value);
-        add_number(m, XXH3_64bits(value->data, constant_bytes(value)));
-        struct value **first = look_up(m, &m->constants, sizeof(struct value *), &is_new);
-        if (is_new)
-            *first = value;
-        else if (memcmp((*first)->data, value->data, constant_bytes(value)) == 0)
-            m->originals[i] = *first;
+        /* Nearly all weights differ at their start, and need not be read any further. */
+        struct value *first = first_equal(m, value, 4096);
+        first = first ? first : first_equal(m, value, SIZE_MAX);
+        m->originals[i] = first == value ? NULL : first;
     }
 }
 

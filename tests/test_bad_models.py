@@ -185,6 +185,18 @@ def test_external_data_loads_through_a_cache_of_links(tmp_path):
     assert run_model(snapshot / "model.onnx", {"x": floats(1, 1, 1)})[0].tolist() == [5, 6, 7]
 
 
+@pytest.mark.parametrize("offset", [0, 3, 5000])
+def test_a_large_external_weight_is_read_from_any_offset(tmp_path, offset):
+    w = np.arange(300_000, dtype=np.float32)
+    model = make_model([helper.make_node("Identity", ["w"], ["y"])], [], [port("y")], {"w": w})
+    weight = model.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(weight, "w.bin", offset)
+    weight.ClearField("raw_data")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "w.bin").write_bytes(bytes(offset) + w.tobytes())
+    assert np.array_equal(run_model(tmp_path / "model.onnx", {})[0], w)
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [

@@ -9,8 +9,13 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    LEAST_MAPPED_BYTES = 1 << 20 /* a process can have only so many mappings */
+};
 
 static const char *find_entry(const Onnx__TensorProto *proto, const char *key)
 {
@@ -96,6 +101,30 @@ static bool read_part(const char *file, void *data, size_t size, int64_t offset,
     return ok;
 }
 
+/* Weights are used where they lie, if they can be. Decoding rewrites bools. */
+static bool is_usable_at(const Onnx__TensorProto *proto, uint64_t address)
+{
+    return address % sizeof(int64_t) == 0 &&
+           proto->data_type != ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
+}
+
+/* NULL if the file cannot be mapped. */
+static void *map_part(struct arena *arena, const char *file, size_t size, int64_t offset)
+{
+    const int64_t skipped = offset % sysconf(_SC_PAGESIZE);
+    struct bytes *mapping = arena_alloc(arena, sizeof *mapping);
+    const int descriptor = open(file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (descriptor < 0)
+        return NULL;
+    mapping->size = (size_t)skipped + size;
+    mapping->data = mmap(NULL, mapping->size, PROT_READ, MAP_PRIVATE, descriptor, offset - skipped);
+    (void)close(descriptor);
+    if (mapping->data == MAP_FAILED)
+        return NULL;
+    arena_defer(arena, unmap_bytes, mapping);
+    return (void *)(mapping->data + skipped);
+}
+
 static bool check_length(int64_t size, int64_t needed, struct error *err)
 {
     return needed <= size ||
@@ -118,7 +147,8 @@ static bool check_contents(const char *file, int64_t size, int64_t needed, struc
 }
 
 static bool read_from_file(struct arena *arena, const char *path, const char *location,
-                           int64_t offset, size_t size, void **data, struct error *err)
+                           int64_t offset, size_t size, bool may_map, void **data,
+                           struct error *err)
 {
     char file[PATH_MAX];
     struct stat status;
@@ -131,6 +161,9 @@ static bool read_from_file(struct arena *arena, const char *path, const char *lo
         return error_set_as(err, ERROR_IO, "it is not a regular file");
     if (!check_contents(file, status.st_size, offset + (int64_t)size, err))
         return false;
+    *data = may_map && size >= LEAST_MAPPED_BYTES ? map_part(arena, file, size, offset) : NULL;
+    if (*data)
+        return true;
     *data = arena_alloc(arena, size);
     return read_part(file, *data, size, offset, err);
 }
@@ -151,14 +184,12 @@ static bool read_location(struct arena *arena, const struct onnx_source *source,
         if (strcmp(source->data_files.items[i].location, location) == 0)
             given = &source->data_files.items[i];
     if (!given)
-        return read_from_file(arena, source->path, location, offset, size, data, err);
+        return read_from_file(arena, source->path, location, offset, size,
+                              is_usable_at(proto, (uint64_t)offset), data, err);
     if (!check_length((int64_t)given->contents.size, offset + length, err))
         return false;
-    /* Weights are used where they lie, if they can be. Decoding rewrites bools. */
     const uint8_t *start = given->contents.data + offset;
-    const bool is_usable = (uintptr_t)start % sizeof(int64_t) == 0 &&
-                           proto->data_type != ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
-    *data = is_usable ? (void *)start : arena_copy(arena, start, size);
+    *data = is_usable_at(proto, (uintptr_t)start) ? (void *)start : arena_copy(arena, start, size);
     return true;
 }
 

@@ -52,7 +52,7 @@ static bool map_descriptor(int descriptor, struct bytes *file, struct error *err
            error_set_as(err, ERROR_IO, "cannot read the file: %s", strerror(errno));
 }
 
-static void unmap(void *resource)
+void unmap_bytes(void *resource)
 {
     const struct bytes *file = resource;
     (void)munmap((void *)file->data, file->size);
@@ -76,7 +76,7 @@ bool open_source(struct arena *arena, const struct onnx_source *source, struct b
     if (lacks_memory)
         arena_exhausted(arena);
     if (is_mapped)
-        arena_defer(arena, unmap, file);
+        arena_defer(arena, unmap_bytes, file);
     *contents = *file;
     return is_mapped;
 }

@@ -11,21 +11,23 @@ enum {
     MAX_ATOMS = 1024
 };
 
+static expr intern_constant(struct graph *g, enum dtype type, union scalar x)
+{
+    return pool_intern(g, &(struct expr_node){.op = OP_CONST, .type = type, .constant = x});
+}
+
 expr expr_const(struct graph *g, enum dtype type, union scalar x)
 {
-    return pool_intern(
-        g, &(struct expr_node){.op = OP_CONST, .type = type, .constant = scalar_narrow(type, x)});
+    return type == TYPE_INDEX ? expr_index(g, x.i)
+                              : intern_constant(g, type, scalar_narrow(type, x));
 }
 
 expr expr_index(struct graph *g, int64_t x)
 {
-    expr *known = x >= -1 && x < SMALL_INDICES - 1 ? &g->pool->small_indices[x + 1] : NULL;
-    if (known && *known)
-        return *known;
-    const expr index = expr_const(g, TYPE_INDEX, (union scalar){.i = x});
-    if (known)
-        *known = index;
-    return index;
+    expr *recent = &g->pool->recent_indices[(uint64_t)x % RECENT_INDICES];
+    if (!*recent || (*recent)->constant.i != x)
+        *recent = intern_constant(g, TYPE_INDEX, (union scalar){.i = x});
+    return *recent;
 }
 
 expr expr_bool(struct graph *g, bool x)
@@ -254,12 +256,12 @@ static expr recall_or_simplify_indices(struct graph *g, enum expr_op op, expr a,
     struct recent asked = {a, b, NULL, pool->version, (int)op + OP_COUNT * pool->nesting};
     const uint64_t hash =
         pool_entry(a)->hash + 3 * pool_entry(b)->hash + (uint64_t)asked.op_and_nesting;
-    const struct recent *known = &pool->recent[hash & (pool->bucket_count - 1)];
+    const struct recent *known = &pool->recent[hash & (pool->slot_count - 1)];
     if (known->a == a && known->b == b && known->version == asked.version &&
         known->op_and_nesting == asked.op_and_nesting)
         return known->result;
     asked.result = simplify_indices(g, op, a, b);
-    pool->recent[hash & (pool->bucket_count - 1)] = asked; /* the table may have grown */
+    pool->recent[hash & (pool->slot_count - 1)] = asked; /* the table may have grown */
     return asked.result;
 }
 

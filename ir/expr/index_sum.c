@@ -20,11 +20,12 @@ static int count_divisions(const struct polynomial *p)
 static bool try_identity(struct polynomial *p, const struct term *times,
                          const struct polynomial *zero)
 {
-    struct polynomial trial = *p;
+    struct polynomial trial;
+    polynomial_copy(&trial, p);
     polynomial_add_multiple(&trial, times, zero);
     if (trial.overflowed || count_divisions(&trial) >= count_divisions(p))
         return false;
-    *p = trial;
+    polynomial_copy(p, &trial);
     return true;
 }
 

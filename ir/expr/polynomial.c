@@ -94,6 +94,14 @@ void polynomial_of(struct polynomial *p, expr e)
     add_expr(p, e);
 }
 
+void polynomial_copy(struct polynomial *to, const struct polynomial *from)
+{
+    to->overflowed = from->overflowed;
+    to->count = from->count;
+    for (int i = 0; i < from->count; i++)
+        to->terms[i] = from->terms[i];
+}
+
 void polynomial_add_multiple(struct polynomial *p, const struct term *factor,
                              const struct polynomial *other)
 {

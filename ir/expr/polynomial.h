@@ -23,6 +23,8 @@ struct polynomial {
 };
 
 void polynomial_of(struct polynomial *p, expr e);
+/* Quicker than an assignment, which copies the unused terms too. */
+void polynomial_copy(struct polynomial *to, const struct polynomial *from);
 void polynomial_add_term(struct polynomial *p, const struct term *t);
 /* p += factor * other */
 void polynomial_add_multiple(struct polynomial *p, const struct term *factor,

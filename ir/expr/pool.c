@@ -9,6 +9,12 @@ struct change {
     int64_t max;
 };
 
+/* The table is open-addressed. With the hash at hand, a search reads no entry but the right one. */
+struct pool_slot {
+    uint64_t hash;
+    struct pool_entry *entry; /* or NULL */
+};
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
@@ -17,11 +23,12 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 
 static uint64_t hash_key(const struct expr_node *key)
 {
-    uint64_t hash = mix(key->op, (uint64_t)key->type << 8);
-    hash = mix(hash, (uint64_t)key->constant.i);
-    hash = mix(hash, (uint64_t)key->number);
-    hash = mix(hash, key->extent ? (uint64_t)key->extent->id : 0);
-    hash = mix(hash, key->source ? (uint64_t)key->source->id : 0);
+    /* No operator has both an extent and a source, or a constant and either. */
+    const uint64_t owner = key->extent   ? (uint64_t)key->extent->id
+                           : key->source ? (uint64_t)key->source->id
+                                         : 0;
+    uint64_t hash = mix(0, key->op | (uint64_t)key->type << 8 | (uint64_t)key->number << 16);
+    hash = mix(hash, (uint64_t)key->constant.i ^ owner);
     for (int i = 0; i < key->count; i++)
         hash = mix(hash, (uint64_t)key->args[i]->id);
     return hash;
@@ -40,28 +47,25 @@ static bool same_key(const struct expr_node *a, const struct expr_node *b)
     return true;
 }
 
-static void link_entry(struct expr_pool *pool, struct pool_entry *entry)
+static void place(struct expr_pool *pool, struct pool_slot slot)
 {
-    struct pool_entry **bucket = &pool->buckets[entry->hash & (pool->bucket_count - 1)];
-    entry->next_in_bucket = *bucket;
-    *bucket = entry;
+    size_t i = slot.hash & (pool->slot_count - 1);
+    while (pool->slots[i].entry)
+        i = (i + 1) & (pool->slot_count - 1);
+    pool->slots[i] = slot;
 }
 
 static void grow_table(struct graph *g)
 {
     struct expr_pool *pool = g->pool;
-    struct pool_entry **old = pool->buckets;
-    const size_t old_count = pool->bucket_count;
-    pool->bucket_count = old_count ? 4 * old_count : 1024;
-    pool->buckets = arena_array(g->arena, pool->bucket_count, sizeof(struct pool_entry *));
-    pool->recent = arena_array(g->arena, pool->bucket_count, sizeof *pool->recent);
-    for (size_t i = 0; i < old_count; i++) {
-        while (old[i]) {
-            struct pool_entry *entry = old[i];
-            old[i] = entry->next_in_bucket;
-            link_entry(pool, entry);
-        }
-    }
+    const struct pool_slot *old = pool->slots;
+    const size_t old_count = pool->slot_count;
+    pool->slot_count = old_count ? 4 * old_count : 1024;
+    pool->slots = arena_array(g->arena, pool->slot_count, sizeof *pool->slots);
+    pool->recent = arena_array(g->arena, pool->slot_count, sizeof *pool->recent);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].entry)
+            place(pool, old[i]);
 }
 
 static bool is_device_only(const struct expr_node *e)
@@ -157,12 +161,12 @@ static void refresh_bounds(struct graph *g, struct pool_entry *entry)
 
 static struct pool_entry *add_entry(struct graph *g, const struct expr_node *e, uint64_t hash)
 {
-    if ((size_t)g->pool->count++ >= g->pool->bucket_count)
+    if (3 * (size_t)g->pool->count++ >= 2 * g->pool->slot_count)
         grow_table(g);
     struct pool_entry *entry = arena_alloc(g->arena, sizeof *entry);
     entry->node = *e;
     entry->hash = hash;
-    link_entry(g->pool, entry);
+    place(g->pool, (struct pool_slot){hash, entry});
     return entry;
 }
 
@@ -189,17 +193,15 @@ expr pool_intern(struct graph *g, const struct expr_node *key)
     if (pool->count == 0)
         return add_new(g, key, hash_key(key));
     const uint64_t hash = hash_key(key);
-    struct pool_entry **link = &pool->buckets[hash & (pool->bucket_count - 1)];
-    while (*link && !((*link)->hash == hash && same_key(&(*link)->node, key)))
-        link = &(*link)->next_in_bucket;
-    struct pool_entry *entry = *link;
-    if (!entry)
-        return add_new(g, key, hash);
-    /* To the front, or in a large graph the most used would lie behind a run of cache misses. */
-    *link = entry->next_in_bucket;
-    link_entry(pool, entry);
-    refresh_bounds(g, entry);
-    return &entry->node;
+    for (uint64_t i = hash;; i++) {
+        const struct pool_slot slot = pool->slots[i & (pool->slot_count - 1)];
+        if (!slot.entry)
+            return add_new(g, key, hash);
+        if (slot.hash == hash && same_key(&slot.entry->node, key)) {
+            refresh_bounds(g, slot.entry);
+            return &slot.entry->node;
+        }
+    }
 }
 
 expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count)

@@ -7,7 +7,6 @@
 /* An expression, and what has been learnt about it since it was made. */
 struct pool_entry {
     struct expr_node node;
-    struct pool_entry *next_in_bucket;
     uint64_t hash;
     uint64_t bounds_version; /* the pool's when its bounds were last derived */
     expr replacement;        /* equal to it by a requirement, and simpler */
@@ -36,17 +35,17 @@ struct recent {
 };
 
 enum {
-    SMALL_INDICES = 256 /* from -1 on */
+    RECENT_INDICES = 1021 /* a prime, since many are multiples of a power of two */
 };
 
 struct expr_pool {
-    uint64_t version;      /* counts the changes to what is known of expressions */
-    struct recent *recent; /* as many as buckets */
-    expr small_indices[SMALL_INDICES];
-    struct scope *scope; /* NULL outside all regions */
+    uint64_t version;                    /* counts the changes to what is known of expressions */
+    struct recent *recent;               /* as many as slots */
+    expr recent_indices[RECENT_INDICES]; /* constants, by their remainder */
+    struct scope *scope;                 /* NULL outside all regions */
     LIST(struct pool_entry *) made_in_scopes;
-    struct pool_entry **buckets;
-    size_t bucket_count;
+    struct pool_slot *slots;
+    size_t slot_count;
     int count;
     int next_id;
     struct expr_list replaced; /* those with a replacement that no scope will take back */

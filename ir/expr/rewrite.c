@@ -49,7 +49,8 @@ static expr rewrite(const struct rewriter *r, expr e)
         return e;
     if (entry->visit == r->visit)
         return entry->rewritten;
-    expr args[MAX_ARGS] = {0};
+    expr args[MAX_ARGS];
+    args[0] = NULL;
     bool must_rebuild = !r->rule;
     for (int i = 0; i < e->count; i++) {
         args[i] = rewrite(r, e->args[i]);
