@@ -78,7 +78,7 @@ static struct arena_block *link_block(struct arena *arena, size_t size)
     return block;
 }
 
-static void free_block(struct heap *heap, struct arena_block *block)
+static void unlink_block(struct heap *heap, struct arena_block *block)
 {
     if (block->older)
         block->older->newer = block->newer;
@@ -86,6 +86,12 @@ static void free_block(struct heap *heap, struct arena_block *block)
         block->newer->older = block->older;
     if (heap && heap->newest == block)
         heap->newest = block->older;
+    block->older = block->newer = NULL;
+}
+
+static void free_block(struct heap *heap, struct arena_block *block)
+{
+    unlink_block(heap, block);
     if (block->release)
         block->release(block->resource);
     free(block);
@@ -217,6 +223,15 @@ void arena_free(struct arena *arena)
         arena->blocks = next;
     }
     *arena = (struct arena){.heap = arena->heap};
+}
+
+struct arena arena_detach(struct arena *arena)
+{
+    const struct arena detached = {.blocks = arena->blocks};
+    for (struct arena_block *block = arena->blocks; block; block = block->next)
+        unlink_block(arena->heap, block);
+    *arena = (struct arena){.heap = arena->heap};
+    return detached;
 }
 
 static enum heap_outcome try_work(struct heap *heap, void (*work)(void *context), void *context)

@@ -49,6 +49,9 @@ void *arena_copy(struct arena *arena, const void *data, size_t size);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_vprintf(struct arena *arena, const char *format, va_list args) PRINTF_LIKE(2, 0);
 void arena_free(struct arena *arena);
+/* Empties the arena, and returns one that has its contents and outlasts the heap. That one may only
+ * be freed. */
+struct arena arena_detach(struct arena *arena);
 /* Has arena_free() call `release(resource)`, before it frees the pieces that are older. */
 void arena_defer(struct arena *arena, void (*release)(void *resource), void *resource);
 /* For a failed allocation that was not the arena's own. */

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -90,12 +90,12 @@ const char *folder_of(struct arena *arena, const char *path)
     return slash ? arena_printf(arena, "%.*s", (int)(slash - path) + 1, path) : "./";
 }
 
-bool folder_make(struct arena *arena, const char *path, struct error *err)
+static bool make_folders(struct arena *arena, const char *path, mode_t mode, struct error *err)
 {
     char *partial = arena_printf(arena, "%s/", path);
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        const int cause = mkdir(partial, 0777) == 0 ? 0 : errno;
+        const int cause = mkdir(partial, mode) == 0 ? 0 : errno;
         if (cause && !is_folder(partial))
             return error_set_as(err, ERROR_IO,
                                 "%s: cannot make this folder: %s; choose another path", partial,
@@ -103,6 +103,11 @@ bool folder_make(struct arena *arena, const char *path, struct error *err)
         *slash = '/';
     }
     return true;
+}
+
+bool folder_make(struct arena *arena, const char *path, struct error *err)
+{
+    return make_folders(arena, path, 0777, err);
 }
 
 /* An open file. Its arena closes it, and removes it if it is still under a temporary name. */
@@ -164,6 +169,35 @@ bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes
                                            : "check the path";
     return ok ||
            error_set_as(err, ERROR_IO, "%s: cannot read it: %s; %s", path, strerror(cause), remedy);
+}
+
+static void unmap(void *resource)
+{
+    const struct bytes *mapping = resource;
+    (void)munmap((void *)mapping->data, mapping->size);
+}
+
+bool file_map(struct arena *arena, const char *path, struct bytes *contents, struct stat *status)
+{
+    struct bytes *mapping = arena_alloc(arena, sizeof *mapping);
+    /* Opening a named pipe would let its writer go on. */
+    const int descriptor =
+        is_regular_file(path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (descriptor < 0)
+        return false;
+    void *data = MAP_FAILED;
+    errno = 0;
+    if (fstat(descriptor, status) == 0 && (uint64_t)status->st_size <= SIZE_MAX / 2)
+        data = mmap(NULL, (size_t)status->st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    const int cause = errno;
+    (void)close(descriptor);
+    if (data == MAP_FAILED && cause == ENOMEM)
+        arena_exhausted(arena);
+    if (data == MAP_FAILED)
+        return false;
+    *contents = *mapping = (struct bytes){data, (size_t)status->st_size};
+    arena_defer(arena, unmap, mapping);
+    return true;
 }
 
 /* The functions from here on leave errno set if they fail. */
@@ -272,4 +306,21 @@ bool file_write(struct arena *arena, const char *path, const void *data, size_t 
                 struct error *err)
 {
     return file_write_pieces(arena, path, (struct pieces){&(struct bytes){data, size}, 1, 1}, err);
+}
+
+void file_write_private(struct arena *arena, const char *path, const char *suffix,
+                        struct bytes contents)
+{
+    struct arena scratch = {.heap = arena->heap};
+    struct error ignored;
+    (void)make_folders(&scratch, folder_of(&scratch, path), S_IRWXU, &ignored);
+    char *temporary = arena_printf(&scratch, "%s%sXXXXXX", path, suffix);
+    struct open_file *file = hold_file(&scratch);
+    file->descriptor = mkostemp(temporary, O_CLOEXEC);
+    file->temporary = file->descriptor >= 0 ? temporary : NULL;
+    if (file->temporary &&
+        write_all(&scratch, file->descriptor, (struct pieces){&contents, 1, 1}) &&
+        rename(temporary, path) == 0)
+        file->temporary = NULL;
+    arena_free(&scratch);
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <stdint.h>
+#include <sys/stat.h>
 
 struct bytes {
     const uint8_t *data;
@@ -33,12 +34,19 @@ const char *folder_of(struct arena *arena, const char *path);
 /* Reads at most `limit` bytes. */
 bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes *contents,
                struct error *err);
+/* Maps a regular file for as long as the arena lives. False if it cannot, as if it is empty. */
+bool file_map(struct arena *arena, const char *path, struct bytes *contents, struct stat *status);
 /* An old file is replaced only once the new one is whole and on the disk. A device or a pipe is
  * written to directly. */
 bool file_write_pieces(struct arena *arena, const char *path, struct pieces pieces,
                        struct error *err);
 bool file_write(struct arena *arena, const char *path, const void *data, size_t size,
                 struct error *err);
+/* For a cache: only the user may read the file and any folders that this makes, a failure is not
+ * told, and a power cut may leave it damaged. Until it is whole, `suffix` and a few more characters
+ * follow its name. */
+void file_write_private(struct arena *arena, const char *path, const char *suffix,
+                        struct bytes contents);
 /* With its parents; it may exist already. */
 bool folder_make(struct arena *arena, const char *path, struct error *err);
 

@@ -41,14 +41,16 @@ struct arguments {
     const char *kernels;
     bool test;
     int timeout;
+    bool clear;
 };
 
 struct cli {
     struct arena *arena;
     struct error *err;
     struct arguments args;
-    clonx_device *device; /* opened on first use */
-    bool progress_shown;
+    clonx_device *device;           /* opened on first use */
+    const struct error *refusal;    /* why a supplier last failed to compile its model */
+    struct progress_line *progress; /* NULL unless one is shown */
 };
 
 /* Like error_set(), for exit status 2. */
@@ -69,6 +71,7 @@ bool command_bench(struct cli *cli);
 bool command_check(struct cli *cli);
 bool command_inspect(struct cli *cli);
 bool command_devices(struct cli *cli);
+bool command_cache(struct cli *cli);
 
 /* What --tune and `clonx devices` run in child processes (tune/process.h). */
 #define DEVICES_CHILD_COMMAND "internal-devices"

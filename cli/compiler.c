@@ -17,17 +17,22 @@ static const char *keep_text(struct cli *cli, const char *text)
     return text ? arena_printf(cli->arena, "%s", text) : NULL;
 }
 
+static void import_failure(struct cli *cli, const clonx_diagnostic *failure, struct error *err)
+{
+    const enum error_kind kind = failure->code == CLONX_INVALID        ? ERROR_INVALID
+                                 : failure->code == CLONX_NEEDS_OPTION ? ERROR_NEEDS_OPTION
+                                                                       : ERROR_REFUSED;
+    error_format_as(err, kind, "%s", failure->message);
+    err->about.option = keep_text(cli, failure->option);
+    err->about.subject = keep_text(cli, failure->subject);
+}
+
 bool compiler_succeeded(struct cli *cli, clonx_diagnostic *failure)
 {
     release_signals();
     if (!failure)
         return true;
-    const enum error_kind kind = failure->code == CLONX_INVALID        ? ERROR_INVALID
-                                 : failure->code == CLONX_NEEDS_OPTION ? ERROR_NEEDS_OPTION
-                                                                       : ERROR_REFUSED;
-    error_format_as(cli->err, kind, "%s", failure->message);
-    cli->err->about.option = keep_text(cli, failure->option);
-    cli->err->about.subject = keep_text(cli, failure->subject);
+    import_failure(cli, failure, cli->err);
     clonx_compiler_free(failure);
     return false;
 }
@@ -108,7 +113,14 @@ static bool read_bindings(struct cli *cli, const char *model, clonx_compile_opti
 
 static void on_notice(void *context, const clonx_diagnostic *notice)
 {
-    print_notice(context, "%s", spell_flags(context, notice->message));
+    struct cli *cli = context;
+    if (notice->code == CLONX_NOTICE) {
+        print_notice(cli, "%s", spell_flags(cli, notice->message));
+        return;
+    }
+    struct error *refusal = arena_alloc(cli->arena, sizeof *refusal);
+    import_failure(cli, notice, refusal);
+    cli->refusal = refusal;
 }
 
 /* While a file is being written, a signal cancels instead, so that the library can remove it. */
@@ -126,6 +138,15 @@ static int32_t on_progress(void *context, const clonx_progress *progress)
     return is_signal_waiting();
 }
 
+/* Once a supplier has its bundle, the runtime goes on to build the kernels. */
+static int32_t on_supplier_progress(void *context, const clonx_progress *progress)
+{
+    if (progress->stage != CLONX_WRITING)
+        return on_progress(context, progress);
+    show_progress(context, "building the kernels");
+    return 0;
+}
+
 bool options_for_model(struct cli *cli, const char *path, clonx_compile_options *options)
 {
     *options = cli->args.compile;
@@ -136,6 +157,15 @@ bool options_for_model(struct cli *cli, const char *path, clonx_compile_options 
         add_option(cli->arena, options, target, cli->args.plan);
     return check_may_dump(cli, options->dump_ir) &&
            (cli->args.bindings.count == 0 || read_bindings(cli, path, options));
+}
+
+bool open_supplier(struct cli *cli, const char *path, const clonx_compile_options *options,
+                   clonx_supplier **supplier)
+{
+    const clonx_source source = source_at(path);
+    clonx_compile_options ours = *options;
+    ours.on_progress = on_supplier_progress;
+    return compiler_succeeded(cli, clonx_supplier_open(&source, &ours, supplier));
 }
 
 bool compile_to_memory(struct cli *cli, const char *path, const clonx_compile_options *options,

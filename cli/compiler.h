@@ -36,6 +36,9 @@ bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *po
 bool options_for_model(struct cli *cli, const char *path, clonx_compile_options *options);
 /* Makes the input of the tensor's name a constant. */
 void bind_tensor(struct cli *cli, const struct host_tensor *tensor, clonx_compile_options *options);
+/* If opening a model with it fails to compile, `cli->refusal` says why. */
+bool open_supplier(struct cli *cli, const char *path, const clonx_compile_options *options,
+                   clonx_supplier **supplier);
 /* Free the bundle with clonx_compiler_free(). */
 bool compile_to_memory(struct cli *cli, const char *path, const clonx_compile_options *options,
                        struct bytes *bundle);

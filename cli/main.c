@@ -33,6 +33,8 @@ static const struct command commands[] = {
      "Show inputs, outputs, and a bundle's plans or a model's operators."},
     {"devices", FOR_DEVICES, command_devices, 0, 0, {""},
      "List the OpenCL devices, or test every plan on them."},
+    {"cache", FOR_CACHE, command_cache, 0, 0, {""},
+     "Show or clear the cache of compiled models and kernels."},
     {TUNE_WORKER_COMMAND, 0, command_tune_worker, 0, 0, {""}, NULL},
     {DEVICES_CHILD_COMMAND, 0, command_devices_child, 0, 0, {""}, NULL},
 };
@@ -89,7 +91,8 @@ static bool dispatch(struct cli *cli, char **words)
 {
     const char *first = words[0];
     if (!first)
-        return usage_error(cli, "give a command: compile, run, bench, check, inspect or devices");
+        return usage_error(cli,
+                           "give a command: compile, run, bench, check, inspect, devices or cache");
     if (find_command(first))
         return run_command(cli, find_command(first), words + 1);
 

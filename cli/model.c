@@ -124,21 +124,26 @@ bool model_adopt(struct cli *cli, struct model *model)
            list_ports(cli, model, CLONX_OUTPUT, &model->outputs) && start_session(cli, model, 0);
 }
 
-/* From the bundle that was just compiled, or else from the model's path. */
+/* From the model's supplier, or else from its path. */
 static bool load(struct cli *cli, struct model *model)
 {
-    const struct bytes bundle = model->bundle;
     const clonx_model_options options = {
         .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
     if (!open_device(cli))
         return false;
     show_progress(cli, "building the kernels of %s", model->path);
     const double start = milliseconds_now();
-    clonx_error *error = bundle.data
-                             ? clonx_model_open_memory(cli->device, bundle.data, bundle.size,
-                                                       &options, &model->handle)
-                             : clonx_model_open(cli->device, model->path, &options, &model->handle);
+    cli->refusal = NULL;
+    clonx_error *error =
+        model->supplier
+            ? clonx_model_open_supplied(cli->device, model->supplier, &options, &model->handle)
+            : clonx_model_open(cli->device, model->path, &options, &model->handle);
     model->load_ms = milliseconds_now() - start;
+    if (error && cli->refusal) {
+        clonx_error_free(error);
+        *cli->err = *cli->refusal;
+        return false;
+    }
     return succeeded_on(cli, model->path, error) && model_adopt(cli, model);
 }
 
@@ -146,7 +151,7 @@ bool model_compile(struct cli *cli, const char *path, const clonx_compile_option
                    struct model *model)
 {
     *model = (struct model){.path = path, .is_onnx = true};
-    return compile_to_memory(cli, path, options, &model->bundle) && load(cli, model);
+    return open_supplier(cli, path, options, &model->supplier) && load(cli, model);
 }
 
 bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model *model)
@@ -164,7 +169,7 @@ void model_close(struct model *model)
 {
     clonx_session_close(model->session);
     clonx_model_close(model->handle);
-    clonx_compiler_free((void *)model->bundle.data);
+    clonx_supplier_close(model->supplier);
     *model = (struct model){0};
 }
 

@@ -16,7 +16,7 @@ struct model {
     struct tensor_list inputs; /* the ports, with no data */
     struct tensor_list outputs;
     double load_ms;
-    struct bytes bundle; /* if it was compiled on the way; the runtime borrows it */
+    clonx_supplier *supplier; /* of an .onnx file; the runtime borrows it */
     bool has_run;
     int failures_shown; /* how many failed plans the user has been told of */
 };

@@ -330,7 +330,9 @@ static const struct option options[] = {
     {"--plan", "TARGET", FOR_DEVICES, parse_text, FIELD(plan), "test only this target's plan"},
     {"--timeout", "SECONDS", FOR_DEVICES, parse_positive, FIELD(timeout),
      "after which a check has hung (default: 120)"},
-    {"--json", NULL, FOR_BENCH | FOR_INSPECT | FOR_DEVICES, parse_flag, FIELD(json), "print JSON"},
+    {"--clear", NULL, FOR_CACHE, parse_flag, FIELD(clear), "remove all its entries"},
+    {"--json", NULL, FOR_BENCH | FOR_INSPECT | FOR_DEVICES | FOR_CACHE, parse_flag, FIELD(json),
+     "print JSON"},
     {"--device", "N|NAME", RUNNING, parse_text, FIELD(device),
      "default: $CLONX_DEVICE, else the best GPU, else a CPU"},
     {"--tune", "[=SECONDS]", FOR_COMPILE, parse_seconds, FIELD(tune_seconds),
@@ -365,7 +367,8 @@ static const struct option options[] = {
      "use what --tune found, with no device; --tune adds to it"},
     {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.dump_ir),
      "write the graph here after each pass"},
-    {"--help", NULL, COMPILING | FOR_DEVICES, parse_flag, FIELD(help), "show this text"},
+    {"--help", NULL, COMPILING | FOR_DEVICES | FOR_CACHE, parse_flag, FIELD(help),
+     "show this text"},
 };
 
 static const struct option *find_option(unsigned command, const char *word, size_t length)

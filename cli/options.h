@@ -11,7 +11,8 @@ enum {
     FOR_BENCH = 4,
     FOR_CHECK = 8,
     FOR_INSPECT = 16,
-    FOR_DEVICES = 32
+    FOR_DEVICES = 32,
+    FOR_CACHE = 64
 };
 
 /* `words` follow the subcommand, and end with NULL. */

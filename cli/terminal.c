@@ -1,13 +1,7 @@
 #include "cli/terminal.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 enum {
-    NOT_UTF8 = -1,
-    DEFAULT_COLUMNS = 80
+    NOT_UTF8 = -1
 };
 
 enum style {
@@ -112,39 +106,6 @@ void print_notices(struct cli *cli, const struct notices *notices)
 void show_error(struct cli *cli)
 {
     put_line(cli, stderr, cli->err->message, MANY_LINES);
-}
-
-static bool can_show_progress(void)
-{
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
-}
-
-void show_progress(struct cli *cli, const char *format, ...)
-{
-    if (!can_show_progress())
-        return;
-    /* A line that wraps cannot be erased, so it is cut, and kept to one column a byte. */
-    char text[256];
-    struct winsize window = {0};
-    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const size_t columns = window.ws_col > 0 ? window.ws_col : DEFAULT_COLUMNS;
-    va_list args;
-    va_start(args, format);
-    (void)vsnprintf(text, columns < sizeof text ? columns : sizeof text, format, args);
-    va_end(args);
-    for (unsigned char *at = (unsigned char *)text; *at; at++)
-        if (*at < ' ' || *at > '~')
-            *at = '?';
-    (void)fprintf(stderr, "\r\033[K%s", text);
-    cli->progress_shown = true;
-}
-
-void clear_progress(struct cli *cli)
-{
-    if (cli->progress_shown)
-        (void)fputs("\r\033[K", stderr);
-    cli->progress_shown = false;
 }
 
 const char *bytes_text(struct cli *cli, double bytes)

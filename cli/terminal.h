@@ -3,7 +3,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
-#include "cli/cli.h"
+#include "cli/progress.h"
 
 /* To standard output. */
 void print_line(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -15,9 +15,6 @@ void print_notice(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 void print_notices(struct cli *cli, const struct notices *notices);
 /* Shows `cli->err`. It allocates nothing. */
 void show_error(struct cli *cli);
-/* One line that the next output replaces; only on a terminal. */
-void show_progress(struct cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
-void clear_progress(struct cli *cli);
 
 /* Such as "97.8 MB". */
 const char *bytes_text(struct cli *cli, double bytes);

@@ -29,7 +29,7 @@ static void report_progress(void *context, const struct tune_status *s)
                    s->seconds, cli->args.tune_seconds, s->tried,
                    s->measured ? 100 * (1 - s->tuned_microseconds / s->default_microseconds) : 0);
     show_progress(cli, "%s", text);
-    if (!cli->progress_shown && s->seconds > r->logged_seconds + LOG_INTERVAL_S) {
+    if (!cli->progress && s->seconds > r->logged_seconds + LOG_INTERVAL_S) {
         print_notice(cli, "%s", text);
         r->logged_seconds = s->seconds;
     }

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-static void report_progress(struct compilation *c, int stage, const struct graph *g,
-                            const char *pass)
+void compilation_report_progress(struct compilation *c, int stage, const struct graph *g,
+                                 const char *pass)
 {
     const struct listener *listener = &c->options.listener;
     c->progress = (clonx_progress){sizeof c->progress, stage, g ? g->nodes.count : 0, pass};
@@ -14,12 +14,15 @@ static void report_progress(struct compilation *c, int stage, const struct graph
     arena_poll(c->arena);
 }
 
-/* `file` is the one that the notices are about, or NULL if they name it themselves. */
-static void report_notices(struct compilation *c, const char *file, const struct notices *notices)
+/* Those about the tuning file name it already. The rest get the model's path only now, since the
+ * cache may give them again for a copy of it. */
+void compilation_report_notices(struct compilation *c, const struct notices *notices)
 {
     const struct listener *listener = &c->options.listener;
-    for (int i = 0; listener->on_notice && i < notices->list.count; i++) {
+    for (int i = 0; i < notices->list.count; i++) {
         const struct notice *notice = &notices->list.items[i];
+        const bool names_file = notice->about.option && strcmp(notice->about.option, "tuning") == 0;
+        const char *file = names_file ? NULL : c->model.path;
         const clonx_diagnostic diagnostic = {
             .size = sizeof diagnostic,
             .code = CLONX_NOTICE,
@@ -29,13 +32,20 @@ static void report_notices(struct compilation *c, const char *file, const struct
             .option = notice->about.option,
             .subject = notice->about.subject,
         };
-        listener->on_notice(listener->context, &diagnostic);
+        list_push(c->arena, &c->told.list, *notice);
+        if (listener->on_notice)
+            listener->on_notice(listener->context, &diagnostic);
     }
 }
 
 bool compilation_fail(struct compilation *c)
 {
     return c->model.path && error_wrap(c->err, "%s", c->model.path);
+}
+
+bool compilation_refuse_null(struct compilation *c)
+{
+    return error_set_as(c->err, ERROR_INVALID, "the place for the result is NULL");
 }
 
 static bool spares(struct compilation *c, const struct onnx_source *source, const char *path)
@@ -59,9 +69,10 @@ bool compilation_may_write(struct compilation *c, const char *path)
            spares(c, &(struct onnx_source){.path = c->options.tuning}, path);
 }
 
-static bool read_tuning(struct compilation *c, const char *path)
+bool compilation_read_tuning(struct compilation *c)
 {
-    if (tuning_file_read(c->arena, path, false, &c->tuning, c->err))
+    const char *path = c->options.tuning;
+    if (!path || c->tuning.root || tuning_file_read(c->arena, path, false, &c->tuning, c->err))
         return true;
     c->err->about.option = "tuning";
     return false;
@@ -70,12 +81,12 @@ static bool read_tuning(struct compilation *c, const char *path)
 bool compilation_load(struct compilation *c)
 {
     struct notices notices = {0};
-    report_progress(c, CLONX_READING, NULL, NULL);
-    if (c->options.tuning && !read_tuning(c, c->options.tuning))
+    compilation_report_progress(c, CLONX_READING, NULL, NULL);
+    if (!compilation_read_tuning(c))
         return false;
     if (!frontend_load(c->arena, &c->model, &c->options.frontend, &c->forms, &notices, c->err))
         return compilation_fail(c);
-    report_notices(c, c->model.path, &notices);
+    compilation_report_notices(c, &notices);
     return true;
 }
 
@@ -93,12 +104,13 @@ static bool after_pass(void *context, struct graph *g, const char *pass, struct 
 {
     struct watcher *watcher = context;
     struct compilation *c = watcher->c;
-    report_progress(c, watcher->stage, g, pass);
+    compilation_report_progress(c, watcher->stage, g, pass);
     if (!watcher->folder)
         return true;
     const int prefix = strchr(pass, '/') ? (int)strcspn(pass, "/") + 1 : 0;
     const char *folder = arena_printf(c->arena, "%s/%.*s", watcher->folder, prefix, pass);
-    const char *path = arena_printf(c->arena, "%s%02d-%s.ir", folder, watcher->count++, pass + prefix);
+    const char *path =
+        arena_printf(c->arena, "%s%02d-%s.ir", folder, watcher->count++, pass + prefix);
     const char *text = graph_to_text(g);
     watcher->cannot_write = !folder_make(c->arena, folder, err) ||
                             !compilation_may_write(c, path) ||
@@ -126,7 +138,7 @@ static void notice_copied_states(struct compilation *c, const struct graph *g)
                 "state anew, and it cannot be rewound",
                 state_output(g, i)->name, input);
     }
-    report_notices(c, c->model.path, &notices);
+    compilation_report_notices(c, &notices);
 }
 
 bool compilation_optimise(struct compilation *c)
@@ -162,10 +174,10 @@ bool compilation_optimise(struct compilation *c)
 bool compilation_generate(struct compilation *c, struct pieces *bundle)
 {
     struct notices notices = {0};
-    report_progress(c, CLONX_GENERATING, first_graph(&c->forms), NULL);
+    compilation_report_progress(c, CLONX_GENERATING, first_graph(&c->forms), NULL);
     if (c->tuning.root)
         tuning_file_apply(&c->tuning, &c->forms, &c->options.codegen, &notices);
-    report_notices(c, NULL, &notices);
+    compilation_report_notices(c, &notices);
     struct pass_observer *observers =
         arena_array(c->arena, (size_t)c->forms.count, sizeof *observers);
     for (int i = 0; i < c->forms.count; i++)
@@ -173,6 +185,11 @@ bool compilation_generate(struct compilation *c, struct pieces *bundle)
             (struct pass_observer){after_pass, watch(c, &c->forms.items[i], CLONX_GENERATING)};
     if (!codegen_write_bundle(&c->forms, &c->options.codegen, observers, bundle, c->err))
         return compilation_fail(c);
-    report_progress(c, CLONX_WRITING, first_graph(&c->forms), NULL);
+    compilation_report_progress(c, CLONX_WRITING, first_graph(&c->forms), NULL);
     return true;
+}
+
+bool compilation_run(struct compilation *c, struct pieces *bundle)
+{
+    return compilation_load(c) && compilation_optimise(c) && compilation_generate(c, bundle);
 }

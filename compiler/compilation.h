@@ -34,18 +34,30 @@ struct compilation {
     clonx_progress progress;
     struct tuning_file tuning; /* applied if it has a root */
     struct form_list forms;
+    struct notices told; /* those that the listener has been given */
 };
 
 /* Takes the arguments of clonx_compile(), for a compilation that has only its arena and its error
  * so far. In options.c. */
 bool compilation_start(struct compilation *c, const clonx_source *model,
                        const clonx_compile_options *options);
+/* In options.c too. */
+bool compilation_check_targets(struct compilation *c);
+/* Does nothing if there is no tuning file, or it has been read. */
+bool compilation_read_tuning(struct compilation *c);
 /* Reads the tuning file and the model, and leaves the forms as the frontend makes them. */
 bool compilation_load(struct compilation *c);
 /* Runs the passes. A form that they refuse loses its graph, and the step fails if all do. */
 bool compilation_optimise(struct compilation *c);
 bool compilation_generate(struct compilation *c, struct pieces *bundle);
+/* The last three in a row. */
+bool compilation_run(struct compilation *c, struct pieces *bundle);
 
+void compilation_report_progress(struct compilation *c, int stage, const struct graph *g,
+                                 const char *pass);
+void compilation_report_notices(struct compilation *c, const struct notices *notices);
+/* For a caller that gives no place for the result. It returns false. */
+bool compilation_refuse_null(struct compilation *c);
 /* Fails if writing to the path would destroy a file that the compilation reads. */
 bool compilation_may_write(struct compilation *c, const char *path);
 /* Puts the model's path in front of the error's message, and returns false. */

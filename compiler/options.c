@@ -201,7 +201,7 @@ static bool import_pre(struct compilation *c, const clonx_source *given)
     return true;
 }
 
-static bool check_targets(struct compilation *c)
+bool compilation_check_targets(struct compilation *c)
 {
     if (codegen_check_options(&c->options.codegen, c->arena, c->err))
         return true;
@@ -247,6 +247,6 @@ bool compilation_start(struct compilation *c, const clonx_source *model,
     };
     if (from.dump_ir && !*from.dump_ir)
         return invalid(c, "dump_ir", NULL, "the path is empty");
-    return import_arrays(c, &from) && check_targets(c) && import_precision(c, from.precision) &&
-           (!from.pre || import_pre(c, from.pre));
+    return import_arrays(c, &from) && compilation_check_targets(c) &&
+           import_precision(c, from.precision) && (!from.pre || import_pre(c, from.pre));
 }

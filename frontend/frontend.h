@@ -17,6 +17,7 @@ struct onnx_source {
     const char *path;
     struct bytes contents; /* if they have no data, the file is read */
     LIST(struct data_file) data_files;
+    bool *has_read_files; /* unless it is NULL, this is set if anything is read from the disk */
 };
 
 /* Fixes an input's whole shape. */

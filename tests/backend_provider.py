@@ -27,6 +27,7 @@ from backend_cases import (
 from onnx import numpy_helper
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
+import caches  # noqa: F401
 from harness_provider import open_session, own_lines, session_options, shares
 
 CASES_PER_REPORT = 120

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import caches  # noqa: F401
+
 BUILD = Path(__file__).resolve().parent.parent / "build"
 COMMAND = Path(os.environ.get("CLONX_COMMAND", BUILD / "clonx"))
 SECONDS_PER_PROCESS = 1800

@@ -1,15 +1,9 @@
 """Keeps caches under build/, and ends a run with one count of the C and Python tests."""
 
-import os
-from pathlib import Path
-
+import caches  # noqa: F401
 import pytest
 
 pytest.register_assert_rewrite("harness")
-
-CACHE = Path(__file__).resolve().parent.parent / "build" / "cache"
-os.environ.setdefault("CLONX_CACHE_DIR", str(CACHE / "clonx"))
-os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
 
 
 def count(reports, outcome):

@@ -76,7 +76,7 @@ def test_failures_leave_nothing_behind_and_the_locale_changes_nothing(tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     counts = re.findall(r"failed each of (\d+)", done.stdout)
-    assert len(counts) == 5 and min(map(int, counts)) > 3
+    assert len(counts) == 6 and min(map(int, counts)) > 3
     assert "a half is 0,5" in done.stdout
 
     plain = tmp_path / "plain.clonx"

@@ -153,14 +153,18 @@ def test_a_plan_that_fails_to_pack_its_weights_gives_way(layer, disguise, fault)
 STREAM = """
 import sys, warnings, numpy as np, clonx
 warnings.showwarning = lambda message, *rest: print(message)
-session = clonx.InferenceSession(sys.argv[1])
+options = {"state": {"new": "old"}} if sys.argv[1].endswith(".onnx") else {}
+session = clonx.InferenceSession(sys.argv[1], **options)
 x = np.load(sys.argv[2])
 np.save(sys.argv[3], [session.run(None, {"x": x})[0] for _ in range(4)])
 """
 
 
-@pytest.mark.parametrize(("how", "good_launches"), [("launch", 2), ("event", 0)])
-def test_state_survives_a_change_of_plan(tmp_path, disguise, how, good_launches):
+@pytest.mark.parametrize(
+    ("how", "good_launches", "suffix"),
+    [("launch", 2, ".clonx"), ("event", 0, ".clonx"), ("launch", 2, ".onnx")],
+)
+def test_state_survives_a_change_of_plan(tmp_path, disguise, how, good_launches, suffix):
     nodes = [
         make_node("Add", ["x", "old"], ["new"]),
         make_node("MatMul", ["new", "w"], ["y"]),
@@ -174,7 +178,7 @@ def test_state_survives_a_change_of_plan(tmp_path, disguise, how, good_launches)
         sys.executable,
         "-c",
         STREAM,
-        bundle,
+        bundle.with_suffix(suffix),
         tmp_path / "x.npy",
         tmp_path / "y.npy",
         env={"PYTHONPATH": ROOT / "python", **disguise, **GPU, **fault},

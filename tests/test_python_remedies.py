@@ -4,7 +4,6 @@ import copy
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import clonx
 import numpy as np
@@ -35,13 +34,13 @@ def accumulator():
 @pytest.fixture
 def compilations(monkeypatch):
     """Lists the remedies that each compilation was given."""
-    seen, compile = [], Recipe.compile
+    seen, supplier = [], Recipe.supplier
 
     def spy(recipe, remedies=()):
         seen.append(remedies)
-        return compile(recipe, remedies)
+        return supplier(recipe, remedies)
 
-    monkeypatch.setattr(Recipe, "compile", spy)
+    monkeypatch.setattr(Recipe, "supplier", spy)
     return seen
 
 
@@ -80,8 +79,8 @@ def test_when_it_cannot_compile_again(tmp_path, monkeypatch):
     assert failure.value.option == "keep-fp32=raise"
 
     session = clonx.InferenceSession(path, **OPTIONS)
-    compile = Recipe.compile
-    monkeypatch.setattr(Recipe, "compile", lambda recipe, remedies=(): compile(recipe))
+    supplier = Recipe.supplier
+    monkeypatch.setattr(Recipe, "supplier", lambda recipe, remedies=(): supplier(recipe))
     with pytest.raises(clonx.RecompileNeeded):  # as the remedy changes nothing
         session.run(None, feed)
 
@@ -107,13 +106,3 @@ def test_it_never_mixes_the_weights_of_two_models(tmp_path):
             session.run(None, {"x": LARGE})
         file.write_bytes(contents)
     assert_close(pickle.loads(pickle.dumps(session)).run(["y"], {"x": LARGE}), [LARGE])
-
-
-def test_a_large_bundle_is_kept_in_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("clonx._recipe._LARGE_BYTES", 0)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    path = save_model(accumulator(), tmp_path)
-    session = clonx.InferenceSession(path, **OPTIONS)
-    assert list(tmp_path.iterdir()) == [path]
-    assert f"{tmp_path}/clonx-" in Path("/proc/self/maps").read_text()
-    assert_close(session.run(["y"], {"x": LARGE, "total": SMALL}), [LARGE])

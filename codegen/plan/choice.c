@@ -63,7 +63,8 @@ static bool improves_on(const struct graph *g, const struct plan *plan, const st
     if (plan->target->matrix_unit)
         return has_work_for(plan->target->matrix_unit, g) ||
                count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
-    return !plan->target->family || !launches_alike(plan, &plan->run, generic, &generic->run) ||
+    return !plan->target->family || !generic ||
+           !launches_alike(plan, &plan->run, generic, &generic->run) ||
            !launches_alike(plan, &plan->prepare, generic, &generic->prepare);
 }
 
@@ -112,37 +113,67 @@ static bool add_pieces(struct planning *p, const struct plan *whole)
     return plan && (largest_weight_bytes(plan) >= bytes || add_plan(p, plan));
 }
 
-/* Leaves a target's plan NULL if it is not wanted, or adds nothing to that of `gpu`. */
-static bool plan_targets(struct planning *p, struct plan **by_target)
+static bool has_word(struct arena *arena, const char *words, const char *word)
 {
-    for (int i = 0; i < target_count; i++) {
-        if (!codegen_wants_target(p->g, p->options, &targets[i]))
-            continue;
-        by_target[i] = plan_for(p, (struct plan_request){.target = &targets[i]});
-        if (!by_target[i])
+    return strstr(arena_printf(arena, " %s ", words), arena_printf(arena, " %s ", word));
+}
+
+static bool is_for_device(const struct planning *p, const struct tuning *tuning)
+{
+    const struct device_traits *device = p->options->device;
+    return tuning->form == p->form && (!device || strcmp(tuning->device, device->name) == 0);
+}
+
+/* A GPU that was tuned for another target than its family's has no use for that one. */
+static bool suits_device(const struct planning *p, const struct target *target)
+{
+    const struct device_traits *device = p->options->device;
+    if (!device)
+        return true;
+    for (int i = 0; target->family && i < p->options->tunings.count; i++) {
+        const struct tuning *tuning = &p->options->tunings.items[i];
+        if (is_for_device(p, tuning) && tuning->target != target)
             return false;
     }
-    const struct plan *generic = by_target[find_target("gpu") - targets];
-    for (int i = 0; i < target_count && p->options->targets.count == 0; i++) {
-        if (by_target[i] && !improves_on(p->g, by_target[i], generic))
-            by_target[i] = NULL;
+    return (target->suits == ANY_DEVICE || target->suits == device->kind) &&
+           (!target->family || strcmp(target->family, device->family) == 0) &&
+           target->suits_vector_width <= device->vector_width &&
+           (!target->matrix_unit ||
+            has_word(p->g->arena, device->matrix_units, target->matrix_unit->extension));
+}
+
+static bool has_enough(const struct planning *p)
+{
+    return p->options->best_plan_only && p->plans.count > 0;
+}
+
+/* `generic` is the plan of `gpu`, if that has been made already. */
+static bool add_target(struct planning *p, const struct target *target, struct plan *generic)
+{
+    for (int i = 0; !has_enough(p) && i < p->options->tunings.count; i++) {
+        const struct tuning *tuning = &p->options->tunings.items[i];
+        if (is_for_device(p, tuning) && tuning->target == target && !add_tuned(p, tuning))
+            return false;
     }
-    return true;
+    if (has_enough(p) || !codegen_wants_target(p->g, p->options, target))
+        return true;
+    struct plan *plan = generic && generic->target == target
+                            ? generic
+                            : plan_for(p, (struct plan_request){.target = target});
+    if (plan && p->options->targets.count == 0 && !improves_on(p->g, plan, generic))
+        return true;
+    return add_plan(p, plan) && (has_enough(p) || add_pieces(p, plan));
 }
 
 bool choose_plans(struct planning *p)
 {
-    struct plan **by_target = arena_array(p->g->arena, (size_t)target_count, sizeof(struct plan *));
-    bool ok = plan_targets(p, by_target);
-    for (int i = 0; ok && i < target_count; i++) {
-        for (int j = 0; ok && j < p->options->tunings.count; j++) {
-            const struct tuning *tuning = &p->options->tunings.items[j];
-            if (tuning->form == p->form && tuning->target == &targets[i])
-                ok = add_tuned(p, tuning);
-        }
-        if (ok && by_target[i])
-            ok = add_plan(p, by_target[i]) && add_pieces(p, by_target[i]);
-    }
+    /* A bundle for all devices leaves out the families' plans that are just like this one. */
+    const bool is_for_all = p->options->targets.count == 0 && !p->options->device;
+    struct plan *generic =
+        is_for_all ? plan_for(p, (struct plan_request){.target = find_target("gpu")}) : NULL;
+    bool ok = generic || !is_for_all;
+    for (int i = 0; ok && i < target_count; i++)
+        ok = !suits_device(p, &targets[i]) || add_target(p, &targets[i], generic);
     return ok;
 }
 

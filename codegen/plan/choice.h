@@ -12,9 +12,20 @@ struct tuning {
     int form;                          /* the graph's position among the forms that have one */
 };
 
+/* As much of one device as decides which targets suit it. */
+struct device_traits {
+    const char *name;
+    enum device_kind kind; /* ANY_DEVICE if only the plans for any will do */
+    const char *family;
+    const char *matrix_units; /* their extensions, with spaces between */
+    int vector_width;
+};
+
 struct codegen_options {
-    LIST(const char *) targets;  /* none means all */
-    LIST(struct tuning) tunings; /* each adds a plan, just before its target's own */
+    LIST(const char *) targets;         /* none means all */
+    LIST(struct tuning) tunings;        /* each adds a plan, just before its target's own */
+    const struct device_traits *device; /* leaves out the plans that it would not take; or NULL */
+    bool best_plan_only;                /* and then all but the first */
 };
 
 struct plan_list LIST_OF(struct plan *);

@@ -173,6 +173,22 @@ CLONX_API clonx_diagnostic *clonx_compile_to_file(const clonx_source *model,
                                                   const clonx_compile_options *options,
                                                   const char *path);
 
+/* Makes what clonx_model_open_supplied opens. That compiles the model for the one device, or takes
+ * the result from the cache; this call only maps and hashes the files, which may then be removed.
+ * Until it is closed, the supplier borrows the callbacks and their context, and any `data` and
+ * `data_files`' contents. Notices come with each opening, also from the cache. If an opening fails
+ * to compile the model, `on_notice` gets that diagnostic too. Threads may share a supplier. If a
+ * plan fails in a run, the callbacks come from another thread, for which the run waits. */
+CLONX_API clonx_diagnostic *clonx_supplier_open(const clonx_source *model,
+                                                const clonx_compile_options *options,
+                                                clonx_supplier **supplier);
+/* One of the files that it holds: the model, then its external data, and then those of `pre`. Gives
+ * a checksum of the contents, and returns the path; "" if it has none, and NULL after the last. */
+CLONX_API const char *clonx_supplier_file(const clonx_supplier *supplier, uint64_t index,
+                                          uint64_t checksum[2]);
+/* A model that was opened with CLONX_BORROW_BUNDLE must be closed first. NULL does nothing. */
+CLONX_API void clonx_supplier_close(clonx_supplier *supplier);
+
 /* What a model declares. This works for models that cannot be compiled, too.
  * {"kind": "onnx", "opset", "producer", "weight_bytes", "metadata": as in clonx_model_describe,
  *  "inputs", "defaults" and "outputs": [{"name", "type": "float32"|..., "dims"}],

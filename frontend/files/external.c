@@ -168,6 +168,37 @@ static bool read_from_file(struct arena *arena, const char *path, const char *lo
     return read_part(file, *data, size, offset, err);
 }
 
+bool map_data_file(struct arena *arena, const char *path, const char *location,
+                   struct bytes *contents, struct stat *status)
+{
+    char file[PATH_MAX];
+    struct error ignored;
+    return resolve(arena, path, location, file, &ignored) &&
+           file_map(arena, file, contents, status) &&
+           check_contents(file, status->st_size, 0, &ignored);
+}
+
+const struct data_file *find_data_file(const struct onnx_source *source, const char *location)
+{
+    for (int i = 0; i < source->data_files.count; i++)
+        if (strcmp(source->data_files.items[i].location, location) == 0)
+            return &source->data_files.items[i];
+    return NULL;
+}
+
+struct bytes find_external_part(const struct onnx_source *source, const Onnx__TensorProto *proto)
+{
+    const char *location = find_entry(proto, "location");
+    const struct data_file *file = location ? find_data_file(source, location) : NULL;
+    const int64_t size = tensor_bytes(proto);
+    int64_t offset = 0;
+    struct error ignored;
+    if (!file || !read_number(proto, "offset", &offset, &ignored) ||
+        !check_length((int64_t)file->contents.size, offset + size, &ignored))
+        return (struct bytes){0};
+    return (struct bytes){file->contents.data + offset, (size_t)size};
+}
+
 static bool read_location(struct arena *arena, const struct onnx_source *source,
                           const Onnx__TensorProto *proto, const char *location, size_t size,
                           void **data, struct error *err)
@@ -179,10 +210,9 @@ static bool read_location(struct arena *arena, const struct onnx_source *source,
     if (length != (int64_t)size)
         return error_set(err, "its length is %" PRId64 ", but the tensor needs %zu bytes", length,
                          size);
-    const struct data_file *given = NULL;
-    for (int i = 0; !given && i < source->data_files.count; i++)
-        if (strcmp(source->data_files.items[i].location, location) == 0)
-            given = &source->data_files.items[i];
+    const struct data_file *given = find_data_file(source, location);
+    if (!given && source->has_read_files)
+        *source->has_read_files = true;
     if (!given)
         return read_from_file(arena, source->path, location, offset, size,
                               is_usable_at(proto, (uint64_t)offset), data, err);

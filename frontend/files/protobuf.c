@@ -64,6 +64,8 @@ bool open_source(struct arena *arena, const struct onnx_source *source, struct b
     *contents = source->contents;
     if (contents->data)
         return check_size(contents->size, err);
+    if (source->has_read_files)
+        *source->has_read_files = true;
     /* O_NONBLOCK: opening a named pipe would otherwise wait for a writer. */
     struct bytes *file = arena_alloc(arena, sizeof *file);
     const int descriptor = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -30,6 +30,20 @@ struct locations {
     struct names seen;
 };
 struct locations find_data_locations(struct arena *arena, const struct onnx_source *source);
+enum {
+    LEAST_STORED_BYTES = 1024
+};
+/* Adds the places in a model's contents and data files that hold the elements of a tensor, if they
+ * take that many bytes. */
+void find_stored_tensors(struct arena *arena, const struct onnx_source *source,
+                         struct pieces *found);
+/* NULL if the source has none at this location. */
+const struct data_file *find_data_file(const struct onnx_source *source, const char *location);
+/* A tensor's part of one of the source's data files. It has no data if there is no such part. */
+struct bytes find_external_part(const struct onnx_source *source, const Onnx__TensorProto *proto);
+/* Maps external data of the model at `path`. False if reading it would fail, or mapping does. */
+bool map_data_file(struct arena *arena, const char *path, const char *location,
+                   struct bytes *contents, struct stat *status);
 /* Reads a tensor's `size` bytes from one of the source's data files, or a file beside it. */
 bool read_external_data(struct arena *arena, const struct onnx_source *source,
                         const Onnx__TensorProto *proto, size_t size, void **data,

@@ -23,13 +23,8 @@ static void describe(const struct scope *s, struct device *device)
     char *text = NULL;
     must(s, ort_runtime_error(s->ort, clonx_device_describe(device->handle, &text)));
     const cJSON *about = scope_json(s, text, clonx_free);
-    const cJSON *targets = cJSON_GetObjectItemCaseSensitive(about, "targets");
-    const cJSON *target = NULL;
     device->name = json_text(about, "name");
     device->has_float64 = json_is_true(about, "float64");
-    device->targets = NEW(s, const char *, (size_t)cJSON_GetArraySize(targets));
-    cJSON_ArrayForEach (target, targets)
-        device->targets[device->target_count++] = target->valuestring;
 }
 
 static void open_device(const struct scope *s, void *context)

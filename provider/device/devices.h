@@ -15,8 +15,6 @@ struct device {
     cl_context context;
     cl_command_queue queue; /* for copies; runs have their own */
     const char *name;
-    const char **targets; /* those of the compiler that suit it, best first */
-    size_t target_count;
     bool has_float64;
     struct pool pool; /* holds all of the above */
 };

@@ -1,9 +1,11 @@
+#define _DEFAULT_SOURCE /* for madvise */
 #include "provider/graph/weights.h"
 
 #include "provider/support/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -176,10 +178,18 @@ void weights_detach(const struct scope *s, struct weights *weights)
     for (const struct loose_weight *w = weights->loose; w; w = w->next)
         bytes += padded(w->contents.bytes);
     const char *next = bytes < LEAST_SPILLED_BYTES ? NULL : spill(&lasting, weights, bytes);
+    weights->spilled = next;
+    weights->spilled_bytes = bytes;
     for (struct loose_weight *w = weights->loose; w; w = w->next) {
         w->contents.data = next ? next : scope_copy(&lasting, w->contents.data, w->contents.bytes);
         next = next ? next + padded(w->contents.bytes) : NULL;
     }
+}
+
+void weights_evict(const struct weights *weights)
+{
+    if (weights->spilled)
+        (void)madvise((void *)weights->spilled, weights->spilled_bytes, MADV_DONTNEED);
 }
 
 static bool has_changed(const struct external_file *file)

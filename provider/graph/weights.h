@@ -13,6 +13,8 @@ struct weights {
     struct loose_weight *loose; /* those that are in no file of the model's */
     size_t loose_count;
     struct external_file *files; /* those files */
+    const void *spilled; /* the temporary file, mapped; NULL if there is none */
+    size_t spilled_bytes;
 };
 
 struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g);
@@ -23,6 +25,8 @@ void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor);
 
 /* Ends their use of ONNX Runtime's memory. */
 void weights_detach(const struct scope *s, struct weights *weights);
+/* Drops the temporary file from the process's resident memory, once it has been read. */
+void weights_evict(const struct weights *weights);
 /* Tells the compiler where they are. Fails if one of the model's files has changed. */
 void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model);
 /* All of them as files in memory, for a reader that opens none. They last as long as the scope. */

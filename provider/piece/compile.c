@@ -6,54 +6,161 @@ enum {
 };
 
 struct job {
-    const clonx_source *model;
+    const struct settings *settings;
+    const clonx_source *source;
     clonx_compile_options options;
+    bool is_quiet;
+    bool is_open;  /* so any further compiling is for a plan that failed in a run */
+    bool has_told; /* of that */
+
     struct bundle *bundle;
+    clonx_supplier *supplier;
+    clonx_model *model;
     clonx_diagnostic *failure;
+    clonx_error *error;
+    char *node; /* that the error is about */
 };
 
-static void log_notice(void *ort, const clonx_diagnostic *notice)
+static void release_job(const OrtApi *api, void *resource)
 {
-    ort_log(ort, ORT_LOGGING_LEVEL_WARNING, "%s", notice->message);
+    (void)api;
+    struct job *job = resource;
+    clonx_supplier_close(job->supplier);
+    clonx_compiler_free(job->failure);
+    clonx_error_free(job->error);
+    free(job->node);
 }
 
-static void *do_job(void *context)
+static void on_notice(void *context, const clonx_diagnostic *notice)
 {
     struct job *job = context;
-    job->failure =
-        clonx_compile(job->model, &job->options, &job->bundle->data, &job->bundle->bytes);
-    return NULL;
+    if (job->is_open || (notice->code == CLONX_NOTICE && !job->is_quiet))
+        ort_log(job->settings->ort, ORT_LOGGING_LEVEL_WARNING, "%s", notice->message);
+    else if (notice->code != CLONX_NOTICE && notice->node && !job->node)
+        job->node = strdup(notice->node);
 }
 
-static bool do_on_large_stack(struct job *job)
+static int32_t on_progress(void *context, const clonx_progress *progress)
+{
+    struct job *job = context;
+    if (job->is_open && progress->stage == CLONX_WRITING && !job->has_told) {
+        ort_log(job->settings->ort, ORT_LOGGING_LEVEL_WARNING,
+                "the device's best plan failed in a run; trying the next");
+        job->has_told = true;
+    }
+    return 0;
+}
+
+static struct job *start_job(const struct scope *s, const struct settings *settings,
+                             const clonx_source *source, struct recipe recipe)
+{
+    struct job *job = NEW(s, struct job, 1);
+    scope_defer(s, release_job, job);
+    job->settings = settings;
+    job->source = source;
+    job->options = (clonx_compile_options){.size = sizeof job->options,
+                                           .precision = settings->precision,
+                                           .tuning = settings->tuning,
+                                           .remedy = recipe.remedies,
+                                           .remedy_count = recipe.remedy_count,
+                                           .on_notice = on_notice,
+                                           .on_progress = on_progress,
+                                           .context = job};
+    return job;
+}
+
+static void do_on_large_stack(void *(*work)(void *), struct job *job)
 {
     pthread_attr_t attributes;
     pthread_t thread;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    const bool has_started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
-                             pthread_create(&thread, &attributes, do_job, job) == 0;
-    pthread_attr_destroy(&attributes);
-    return has_started && pthread_join(thread, NULL) == 0;
+    bool has_started = false;
+    if (pthread_attr_init(&attributes) == 0) {
+        has_started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
+                      pthread_create(&thread, &attributes, work, job) == 0;
+        pthread_attr_destroy(&attributes);
+    }
+    if (has_started)
+        pthread_join(thread, NULL);
+    else
+        work(job);
 }
 
-clonx_diagnostic *compile_model(const struct settings *settings, const clonx_source *model,
-                                const struct recipe *recipe, struct bundle *bundle)
+static void *compile_for_all(void *context)
 {
-    struct job job = {
-        .model = model,
-        .options = {.size = sizeof job.options,
-                    .precision = settings->precision,
-                    .tuning = settings->tuning,
-                    .remedy = recipe->remedies,
-                    .remedy_count = recipe->remedy_count,
-                    .target = &settings->device->targets[recipe->target],
-                    .target_count = settings->writes_context ? 0 : 1,
-                    .on_notice = log_notice,
-                    .context = (void *)settings->ort},
-        .bundle = bundle,
-    };
-    if (!do_on_large_stack(&job))
-        do_job(&job);
-    return job.failure;
+    struct job *job = context;
+    job->failure =
+        clonx_compile(job->source, &job->options, &job->bundle->data, &job->bundle->bytes);
+    return NULL;
+}
+
+static void *compile_for_device(void *context)
+{
+    struct job *job = context;
+    job->failure = clonx_supplier_open(job->source, &job->options, &job->supplier);
+    if (!job->failure)
+        job->error = clonx_prefetch(job->settings->device->handle, job->supplier, NULL);
+    return NULL;
+}
+
+static void *open_on_device(void *context)
+{
+    struct job *job = context;
+    const clonx_model_options options = {sizeof options, .flags = CLONX_BORROW_BUNDLE};
+    job->failure = clonx_supplier_open(job->source, &job->options, &job->supplier);
+    if (!job->failure)
+        job->error = clonx_model_open_supplied(job->settings->device->handle, job->supplier,
+                                               &options, &job->model);
+    return NULL;
+}
+
+static void must_succeed(const struct scope *s, struct job *job)
+{
+    OrtStatus *status = job->failure ? ort_compiler_error(s->ort, job->failure)
+                                     : ort_runtime_error(s->ort, job->error);
+    job->failure = NULL;
+    job->error = NULL;
+    must(s, status);
+}
+
+static bool is_refusal(int64_t code)
+{
+    return code == CLONX_REFUSED || code == CLONX_UNSUPPORTED || code == CLONX_NEEDS_OPTION;
+}
+
+struct refusal try_model(const struct scope *s, const struct settings *settings,
+                         const clonx_source *source, struct bundle *bundle)
+{
+    struct job *job = start_job(s, settings, source, (struct recipe){0});
+    job->bundle = bundle;
+    do_on_large_stack(settings->writes_context ? compile_for_all : compile_for_device, job);
+    if (job->failure && is_refusal(job->failure->code))
+        return (struct refusal){job->failure->message, job->failure->node};
+    if (is_refusal(clonx_error_code(job->error)))
+        return (struct refusal){clonx_error_message(job->error), job->node};
+    must_succeed(s, job);
+    return (struct refusal){0};
+}
+
+static void log_failed_plans(const struct scope *s, void *context)
+{
+    char *text = NULL;
+    must(s, ort_runtime_error(s->ort, clonx_model_describe(context, &text)));
+    const cJSON *about = scope_json(s, text, clonx_free);
+    const cJSON *plan = NULL;
+    cJSON_ArrayForEach (plan, cJSON_GetObjectItemCaseSensitive(about, "rejected_plans"))
+        if (json_is_true(plan, "failed"))
+            ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using plan %s, as %s failed: %s",
+                    json_text(about, "plan"), json_text(plan, "plan"), json_text(plan, "reason"));
+}
+
+clonx_model *open_model(const struct scope *s, const struct settings *settings,
+                        const clonx_source *source, struct recipe recipe, bool was_tried)
+{
+    struct job *job = start_job(s, settings, source, recipe);
+    job->is_quiet = was_tried;
+    do_on_large_stack(open_on_device, job);
+    must_succeed(s, job);
+    job->is_open = true;
+    s->api->ReleaseStatus(scope_run(s->ort, log_failed_plans, job->model));
+    return job->model;
 }

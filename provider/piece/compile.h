@@ -1,13 +1,13 @@
-/* Calls the compiler for a session. Its notices go to the session's log. */
+/* Compiles for a session, through the cache. The compiler's notices go to the session's log. */
 #ifndef PROVIDER_PIECE_COMPILE_H
 #define PROVIDER_PIECE_COMPILE_H
 
 #include "provider/piece/settings.h"
+#include "provider/support/scope.h"
 
-/* What may differ between the compilations of one model. */
+/* What clonx_error_option has asked for. */
 struct recipe {
-    size_t target;         /* a position among the device's targets */
-    const char **remedies; /* what clonx_error_option has asked for */
+    const char **remedies;
     size_t remedy_count;
 };
 
@@ -17,8 +17,19 @@ struct bundle {
     uint64_t bytes;
 };
 
-/* A bundle for an EPContext model gets every target's plan, as it may travel to another device. */
-clonx_diagnostic *compile_model(const struct settings *settings, const clonx_source *model,
-                                const struct recipe *recipe, struct bundle *bundle);
+/* Why a model cannot be compiled. */
+struct refusal {
+    const char *reason; /* NULL if it can */
+    const char *node;   /* NULL if it is not known which is at fault */
+};
+
+/* Compiles the model into the cache, for open_model() to find. For an EPContext model it makes
+ * `bundle` instead, with every target's plan, as that may travel to another device. */
+struct refusal try_model(const struct scope *s, const struct settings *settings,
+                         const clonx_source *source, struct bundle *bundle);
+/* The source's data and the scope's pool must outlast the model, in case it has to change plans.
+ * `was_tried` says that its notices have been logged. */
+clonx_model *open_model(const struct scope *s, const struct settings *settings,
+                        const clonx_source *source, struct recipe recipe, bool was_tried);
 
 #endif

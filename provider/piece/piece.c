@@ -101,50 +101,25 @@ static struct shape *choose_shapes(const struct scope *s, const struct source *s
     return shapes;
 }
 
-static clonx_diagnostic *compile(const struct scope *s, struct piece *piece,
-                                 const struct shape *shapes, const struct recipe *recipe)
+struct refusal piece_try(const struct scope *s, struct piece *piece)
 {
-    const clonx_source model = assemble_source(s, &piece->source, shapes);
-    return compile_model(piece->settings, &model, recipe, &piece->bundle);
+    const struct shape *shapes = choose_shapes(s, &piece->source, NULL);
+    const clonx_source source = assemble_source(s, &piece->source, shapes);
+    const struct refusal refusal = try_model(s, piece->settings, &source, &piece->bundle);
+    piece->was_tried = !refusal.reason;
+    return refusal;
 }
 
-clonx_diagnostic *piece_compile(const struct scope *s, struct piece *piece)
-{
-    return compile(s, piece, choose_shapes(s, &piece->source, NULL), &(struct recipe){0});
-}
-
-/* Whether another target's plan might do what this error stopped. */
-static bool try_next_target(const struct settings *settings, struct recipe *recipe,
-                            const clonx_error *error)
-{
-    const int32_t code = clonx_error_code(error);
-    if ((code != CLONX_NO_PLAN && code != CLONX_DRIVER) ||
-        recipe->target + 1 == settings->device->target_count)
-        return false;
-    ort_log(settings->ort, ORT_LOGGING_LEVEL_WARNING, "compiling for '%s' instead: %s",
-            settings->device->targets[++recipe->target], clonx_error_message(error));
-    return true;
-}
-
-/* Gives the program a new model. It compiles one unless the piece has its bundle ready. */
+/* Gives the program a new model. */
 static void build(const struct scope *s, struct piece *piece, struct program *program,
                   struct recipe recipe)
 {
-    const struct settings *settings = piece->settings;
-    clonx_model *model = NULL;
-    while (!model) {
-        if (!piece->bundle.data)
-            must(s, ort_compiler_error(s->ort, compile(s, piece, program->shapes, &recipe)));
-        const clonx_model_options options = {sizeof options, .flags = CLONX_NO_WEIGHT_CHECKSUM};
-        clonx_error *error = clonx_model_open_memory(settings->device->handle, piece->bundle.data,
-                                                     piece->bundle.bytes, &options, &model);
-        drop_bundle(piece);
-        if (error && !try_next_target(settings, &recipe, error))
-            scope_fail(s, ort_runtime_error(s->ort, error));
-        clonx_error_free(error);
-    }
+    const struct scope lasting = scope_into(s, &piece->pool);
+    const clonx_source source = assemble_source(&lasting, &piece->source, program->shapes);
+    replace_model(program,
+                  open_model(&lasting, piece->settings, &source, recipe, piece->was_tried));
     program->recipe = recipe;
-    replace_model(program, model);
+    weights_evict(&piece->source.weights);
 }
 
 static struct program *create_program(const struct scope *s, struct piece *piece,
@@ -159,6 +134,7 @@ static struct program *create_program(const struct scope *s, struct piece *piece
 
 void piece_open(const struct scope *s, struct piece *piece)
 {
+    drop_bundle(piece);
     piece->programs = create_program(s, piece, NULL);
     build(s, piece, piece->programs, (struct recipe){0});
 }
@@ -280,8 +256,7 @@ static void compile_with_cure(const struct scope *s, void *context)
     const struct scope lasting = scope_into(s, &request->piece->pool);
     const char *remedy = clonx_error_option(request->error);
     struct recipe recipe = request->program->recipe;
-    if (remedy ? add_remedy(&lasting, &recipe, remedy)
-               : try_next_target(request->piece->settings, &recipe, request->error))
+    if (remedy && add_remedy(&lasting, &recipe, remedy))
         build(s, request->piece, request->program, recipe);
 }
 

@@ -2,7 +2,7 @@
  *
  * It mostly has one program: a bundle on the device. It gets another if a run's inputs are not as
  * the model declared, which includes an input of unknown rank. A program is compiled again, and
- * replaced, if a run needs a form that it lacks or the driver refuses its plan. */
+ * replaced, if a run needs a form that it lacks. */
 #ifndef PROVIDER_PIECE_PIECE_H
 #define PROVIDER_PIECE_PIECE_H
 
@@ -22,7 +22,8 @@ struct piece {
     const struct settings *settings;
     struct pool pool;
     struct source source; /* empty for an EPContext node */
-    struct bundle bundle; /* the first, from when it is compiled until it is opened */
+    bool was_tried;       /* it compiles for the declared shapes */
+    struct bundle bundle; /* for an EPContext model, until the piece is opened */
 
     /* For each of the bundle's inputs and outputs, its position among the fused node's. */
     size_t *input_slots;
@@ -42,9 +43,9 @@ void piece_destroy(struct piece *piece);
 
 /* Whether the model states enough of the inputs to compile the piece before it runs. */
 bool piece_has_ranks(const struct piece *piece);
-/* Makes `bundle`, for the declared shapes. */
-clonx_diagnostic *piece_compile(const struct scope *s, struct piece *piece);
-/* Puts that bundle on the device, and frees it. */
+/* Compiles it for the declared shapes. */
+struct refusal piece_try(const struct scope *s, struct piece *piece);
+/* Puts a piece that was tried on the device. */
 void piece_open(const struct scope *s, struct piece *piece);
 /* For a piece without a source: returns the place for its one model, which the caller opens. */
 clonx_model **piece_adopt(const struct scope *s, struct piece *piece);

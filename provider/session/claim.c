@@ -9,13 +9,8 @@ struct trial {
     const struct graph *g;
     const struct group *group;
     struct piece *piece;
-    clonx_diagnostic *diagnostic;
-};
-
-/* Why a group cannot be compiled. */
-struct refusal {
-    const char *reason; /* NULL if it can */
-    const char *node;   /* NULL if it is not known which is at fault */
+    struct pool *pool; /* which holds the refusal */
+    struct refusal refusal;
 };
 
 static void export_and_compile(const struct scope *s, void *context)
@@ -23,14 +18,12 @@ static void export_and_compile(const struct scope *s, void *context)
     struct trial *trial = context;
     struct piece *piece = trial->piece;
     piece->source = export_group(s, &piece->pool, trial->g, trial->group);
-    if (piece_has_ranks(piece) && piece->source.output_count > 0)
-        trial->diagnostic = piece_compile(s, piece);
-}
-
-static void free_diagnostic(const OrtApi *api, void *diagnostic)
-{
-    (void)api;
-    clonx_compiler_free(diagnostic);
+    if (!piece_has_ranks(piece) || piece->source.output_count == 0)
+        return;
+    const struct refusal refusal = piece_try(s, piece);
+    const struct scope outer = scope_into(s, trial->pool);
+    trial->refusal.reason = refusal.reason ? scope_printf(&outer, "%s", refusal.reason) : NULL;
+    trial->refusal.node = refusal.node ? scope_printf(&outer, "%s", refusal.node) : NULL;
 }
 
 DEFINE_RELEASE(release_status, Status)
@@ -38,21 +31,14 @@ DEFINE_RELEASE(release_status, Status)
 static struct refusal try_group(const struct scope *s, const struct graph *g,
                                 const struct group *group, struct piece *piece)
 {
-    struct trial trial = {g, group, piece, NULL};
+    struct trial trial = {g, group, piece, .pool = s->pool};
     OrtStatus *status = scope_run(s->ort, export_and_compile, &trial);
     if (status && s->api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED) {
         scope_defer(s, release_status, status);
         return (struct refusal){s->api->GetErrorMessage(status), NULL};
     }
     must(s, status);
-    const clonx_diagnostic *diagnostic = trial.diagnostic;
-    if (!diagnostic)
-        return (struct refusal){0};
-    if (diagnostic->code != CLONX_REFUSED && diagnostic->code != CLONX_UNSUPPORTED &&
-        diagnostic->code != CLONX_NEEDS_OPTION)
-        scope_fail(s, ort_compiler_error(s->ort, trial.diagnostic));
-    scope_defer(s, free_diagnostic, trial.diagnostic);
-    return (struct refusal){diagnostic->message, diagnostic->node};
+    return trial.refusal;
 }
 
 static struct claim *add_claim(const struct scope *s, const struct settings *settings,

@@ -45,11 +45,10 @@ static void check_with_compiler(const struct scope *s, const struct settings *se
 {
     const clonx_source nothing = export_nothing(s);
     const clonx_compile_options options = {sizeof options, .precision = settings->precision,
-                                           .tuning = settings->tuning,
-                                           .target = settings->device->targets, .target_count = 1};
-    struct bundle bundle = {0};
-    clonx_diagnostic *failure = clonx_compile(&nothing, &options, &bundle.data, &bundle.bytes);
-    clonx_compiler_free(bundle.data);
+                                           .tuning = settings->tuning};
+    clonx_supplier *supplier = NULL;
+    clonx_diagnostic *failure = clonx_supplier_open(&nothing, &options, &supplier);
+    clonx_supplier_close(supplier);
     must(s, ort_compiler_error(s->ort, failure));
 }
 

@@ -6,11 +6,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ._compiler import Compilation
+from ._compiler import compile_to_file
 from ._errors import InvalidArgument
 from ._options import CompileOptions, Options, absolute_path, bound_files, checked
 from ._source import PathLike, Source, as_source
-from ._tuning import compile_tuned
 from ._warnings import warn
 
 if TYPE_CHECKING:
@@ -35,12 +34,12 @@ def compile(
     if device is not None and not tune:
         raise InvalidArgument("compile uses a device only to tune; add `tune`, or drop `device`")
     if tune:
+        from ._tuning import compile_tuned  # whose own imports would slow every start
+
         _refuse_early(source, given)
         notices = compile_tuned(source, absolute_path(path), given, tune, device)
     else:
-        compilation = Compilation(source, given)
-        compilation.to_file(absolute_path(path))
-        notices = compilation.notices
+        notices = compile_to_file(source, given, absolute_path(path))
     for notice in notices:
         warn(notice)
     return path
@@ -67,4 +66,4 @@ def _check_output(path: Path, options: Options) -> None:
 def _refuse_early(source: Source, options: Options) -> None:
     """Raises what the model and the options would without tuning, which fails only as text."""
     untuned = {name: value for name, value in options.items() if name not in ("tuning", "dump_ir")}
-    Compilation(source, untuned).to_file(Path(os.devnull))
+    compile_to_file(source, untuned, Path(os.devnull))

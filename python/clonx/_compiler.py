@@ -5,10 +5,8 @@ from __future__ import annotations
 import json
 import os
 import threading
-import weakref
-import zipfile
 from collections.abc import Callable
-from ctypes import byref, c_char_p, c_int64, c_uint8, c_uint64, c_void_p, pointer, sizeof
+from ctypes import byref, c_char_p, c_int64, pointer, sizeof
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +17,7 @@ from ._errors import Error, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf
 from ._native import Tensor
 from ._options import Options, as_constant
 from ._process import interruptibly, release_free_memory
+from ._progress import progress
 from ._source import Source, as_source
 from ._types import BY_NAME, Array
 
@@ -41,8 +40,8 @@ def describe(source: Source) -> dict[str, Any]:
 
     def work() -> dict[str, Any]:
         text = c_char_p()
-        diagnostic = native.library().clonx_source_describe(_native_source(source), byref(text))
-        _check(diagnostic, otherwise=InvalidProtobuf)
+        diagnostic = native.library().clonx_source_describe(native_source(source), byref(text))
+        check(diagnostic, otherwise=InvalidProtobuf)
         try:
             return json.loads(_decode(text.value))
         finally:
@@ -51,59 +50,79 @@ def describe(source: Source) -> dict[str, Any]:
     return interruptibly(work)
 
 
-class Compilation:
-    """One call of the compiler.
+class Listener:
+    """Follows one call that may compile.
 
     Python runs signal handlers on the main thread, and ctypes would swallow a KeyboardInterrupt
-    that one raised inside a callback. So the compiler never runs on the main thread, which waits
+    that one raised inside a callback. So the compiler does not run on the main thread, which waits
     for it, and on Ctrl-C sets the flag that the progress callback returns.
     """
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, after_writing: str = "writing the bundle") -> None:
         self.notices: list[str] = []
-        self._cancelled = cancelled = threading.Event()
-        self._source = _native_source(source)
-        self._options = _native_options(options)
-        # The callbacks must not refer to `self`: a cycle would keep the model mapped.
-        add_notice = self.notices.append
-        self._options.on_notice = native.OnNotice(lambda _, n: add_notice(_decode(n[0].message)))
-        self._options.on_progress = native.OnProgress(lambda _, progress: cancelled.is_set())
+        self.failure: Error | None = None  # as a supplier tells it
+        self.stage = native.READING
+        self.cancelled = threading.Event()
+        self._steps = "reading the model", "optimising", "generating the kernels", after_writing
 
-    def to_memory(self) -> memoryview:
-        def work() -> memoryview:
-            api, address, size = native.library(), c_void_p(), c_uint64()
-            _check(api.clonx_compile(self._source, self._options, byref(address), byref(size)))
-            bundle = (c_uint8 * size.value).from_address(address.value or 0)
-            weakref.finalize(bundle, api.clonx_compiler_free, address).atexit = False
-            return memoryview(bundle)
+    def follow(self, work: Callable[[], T]) -> T:
+        def work_here() -> T:
+            _thread.listener = self
+            try:
+                return work()
+            finally:
+                _thread.listener = None
 
-        return self._perform(work)
-
-    def to_file(self, path: Path) -> None:
-        def work() -> None:
-            api = native.library()
-            _check(api.clonx_compile_to_file(self._source, self._options, _encode(path)))
-
-        self._perform(work)
-
-    def _perform(self, work: Callable[[], T]) -> T:
         try:
-            return interruptibly(work, self._cancelled.set, _CANCEL_SECONDS)
+            with progress(lambda: self._steps[self.stage]):
+                return interruptibly(work_here, self.cancelled.set, _CANCEL_SECONDS)
         finally:
             release_free_memory()
 
 
-def _check(result: Any, otherwise: type[Error] = Fail) -> None:
-    if not result:
-        return
-    diagnostic = result.contents
+# A supplier calls back on the thread that has asked it for a bundle. In a run, nothing listens.
+_thread = threading.local()
+
+
+@native.OnNotice
+def _on_notice(_: int, pointer: Any) -> None:
+    if listener := getattr(_thread, "listener", None):
+        if pointer[0].code == native.NOTICE:
+            listener.notices.append(_decode(pointer[0].message))
+        else:
+            listener.failure = _exception(pointer[0], Fail)
+
+
+@native.OnProgress
+def _on_progress(_: int, pointer: Any) -> bool:
+    if listener := getattr(_thread, "listener", None):
+        listener.stage = pointer[0].stage
+        return bool(listener.cancelled.is_set())
+    return False
+
+
+def compile_to_file(source: Source, options: Options, path: Path) -> list[str]:
+    """Returns the notices."""
+    arguments = native_source(source), native_options(options), _encode(path)
+    listener = Listener()
+    listener.follow(lambda: check(native.library().clonx_compile_to_file(*arguments)))
+    return listener.notices
+
+
+def check(result: Any, otherwise: type[Error] = Fail) -> None:
+    if result:
+        error = _exception(result.contents, otherwise)
+        native.library().clonx_compiler_free(result)
+        raise error
+
+
+def _exception(diagnostic: native.Diagnostic, otherwise: type[Error]) -> Error:
     error = _EXCEPTIONS.get(diagnostic.code, otherwise)(_decode(diagnostic.message))
     if isinstance(error, InvalidGraph):
         error.node = _decode(diagnostic.node)
         if diagnostic.code == native.NEEDS_OPTION:
             error.option, error.input_name = _decode(diagnostic.option), _decode(diagnostic.subject)
-    native.library().clonx_compiler_free(result)
-    raise error
+    return error
 
 
 def _decode(text: bytes | None) -> str:
@@ -114,7 +133,7 @@ def _encode(text: str | Path) -> bytes:
     return os.fsencode(text) if isinstance(text, Path) else text.encode(errors="surrogateescape")
 
 
-def _native_source(source: Source) -> native.Source:
+def native_source(source: Source) -> native.Source:
     result = native.Source(sizeof(native.Source), source.path and _encode(source.path))
     if source.data is not None:
         result.buffer = buffer = np.frombuffer(source.data, np.uint8)  # it lasts as the struct does
@@ -122,15 +141,16 @@ def _native_source(source: Source) -> native.Source:
     return result
 
 
-def _native_options(options: Options) -> native.CompileOptions:
+def native_options(options: Options) -> native.CompileOptions:
     result = native.CompileOptions(sizeof(native.CompileOptions))
+    result.on_notice, result.on_progress = _on_notice, _on_progress
     for name, setting in options.items():
         if isinstance(setting, dict):
             result.set_array(name, [_ENTRIES[name](_encode(k), v) for k, v in setting.items()])
         elif isinstance(setting, list):
             result.set_array(name, list(map(_encode, setting)))
         elif name == "pre":
-            result.pre = pointer(_native_source(as_source(setting)))
+            result.pre = pointer(native_source(as_source(setting)))
         else:
             setattr(result, name, _encode(setting))
     return result
@@ -146,6 +166,8 @@ def _bind_option(name: bytes, value: Array | Path) -> native.BindOption:
 
 
 def _load_array(path: Path) -> Array:
+    import zipfile  # as few need it, and it is slow to import
+
     try:
         with path.open("rb") as file:
             loaded = np.load(file)

@@ -1,7 +1,7 @@
 """A session's place in its sequence of random draws."""
 
 import operator
-import secrets
+import os
 from typing import NamedTuple
 
 from ._errors import InvalidArgument
@@ -22,4 +22,4 @@ def checked_seed(seed: int | None) -> int | None:
 
 def draw_for(seed: int | None, run: int) -> Draw:
     """With no seed each run takes a new one, so that copies and forks never draw alike."""
-    return Draw(secrets.randbits(64) if seed is None else seed, run)
+    return Draw(int.from_bytes(os.urandom(8), "little") if seed is None else seed, run)

@@ -50,6 +50,7 @@ _FALLIBLE: dict[str, list[type]] = {
     "devices": [_OUT],
     "device_open": [c_char_p, _OUT],
     "model_open_memory": [c_void_p, c_void_p, c_uint64, POINTER(ModelOptions), _OUT],
+    "model_open_supplied": [c_void_p, c_void_p, POINTER(ModelOptions), _OUT],
     "model_describe": [c_void_p, _OUT],
     "session_create": [c_void_p, c_void_p, _OUT],
     "set_input": [c_void_p, c_int32, POINTER(Tensor)],

@@ -9,7 +9,8 @@ from ._errors import Fail
 from ._native import FOLDER, Tensor
 
 INVALID, IO, DAMAGED = 1, 2, 3
-REFUSED, UNSUPPORTED, NEEDS_OPTION = 64, 65, 66
+REFUSED, UNSUPPORTED, NEEDS_OPTION, NOTICE = 64, 65, 66, 67
+READING, OPTIMISING, GENERATING, WRITING = range(4)
 
 
 class Diagnostic(Structure):
@@ -54,8 +55,53 @@ class StateOption(Structure):
     _fields_ = [("output", c_char_p), ("input", c_char_p)]
 
 
+class Progress(Structure):
+    _fields_ = [("size", c_uint64), ("stage", c_int64)]
+
+
+class Request(Structure):
+    """With no other field set, it asks for a bundle that serves all devices."""
+
+    _fields_ = [
+        ("size", c_uint64),
+        ("device", c_char_p),
+        ("kind", c_char_p),
+        ("family", c_char_p),
+        ("matrix_units", c_char_p),
+        ("vector_width", c_uint64),
+        ("plan", c_char_p),
+        ("all_plans", c_uint64),
+        ("cache_dir", c_char_p),
+        ("cache_limit", c_uint64),
+    ]
+
+
+class Piece(Structure):
+    _fields_ = [("offset", c_uint64), ("bytes", c_uint64), ("data", c_void_p)]
+
+
+class Supply(Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        ("code", c_int64),
+        ("message", c_char_p),
+        ("pieces", POINTER(Piece)),
+        ("piece_count", c_uint64),
+        ("from_cache", c_uint64),
+        ("check", CFUNCTYPE(c_char_p, c_void_p)),
+        ("release", CFUNCTYPE(None, c_void_p)),
+    ]
+
+
+class Supplier(Structure):
+    _fields_ = [
+        ("size", c_uint64),
+        ("supply", CFUNCTYPE(POINTER(Supply), c_void_p, POINTER(Request))),
+    ]
+
+
 OnNotice = CFUNCTYPE(None, c_void_p, POINTER(Diagnostic))
-OnProgress = CFUNCTYPE(c_int32, c_void_p, c_void_p)
+OnProgress = CFUNCTYPE(c_int32, c_void_p, POINTER(Progress))
 
 
 def _counted(name: str, element: Any) -> list[tuple[str, Any]]:
@@ -96,6 +142,7 @@ _FALLIBLE: dict[str, list[type]] = {
     "compile": [POINTER(Source), POINTER(CompileOptions), POINTER(c_void_p), POINTER(c_uint64)],
     "compile_to_file": [POINTER(Source), POINTER(CompileOptions), c_char_p],
     "source_describe": [POINTER(Source), POINTER(c_char_p)],
+    "supplier_open": [POINTER(Source), POINTER(CompileOptions), POINTER(POINTER(Supplier))],
 }
 
 
@@ -109,5 +156,8 @@ def library() -> ctypes.CDLL:
     for name, arguments in _FALLIBLE.items():
         function = getattr(loaded, f"clonx_{name}")
         function.argtypes, function.restype = arguments, POINTER(Diagnostic)
-    loaded.clonx_compiler_free.argtypes, loaded.clonx_compiler_free.restype = [c_void_p], None
+    for function in loaded.clonx_compiler_free, loaded.clonx_supplier_close:
+        function.argtypes, function.restype = [c_void_p], None
+    loaded.clonx_supplier_file.argtypes = [c_void_p, c_uint64, POINTER(c_uint64)]
+    loaded.clonx_supplier_file.restype = c_char_p
     return loaded

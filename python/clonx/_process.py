@@ -5,7 +5,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from ._errors import RuntimeException
@@ -54,28 +53,33 @@ def interruptibly(
     """
     if threading.current_thread() is not threading.main_thread():
         return work()
-    future: Future[T] = Future()
+    done = threading.Event()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def serve() -> None:
         try:
-            future.set_result(work())
+            results.append(work())
         except BaseException as error:
-            future.set_exception(error)
+            errors.append(error)
+        done.set()
 
     # One request could come before the work has reached the call that heeds it.
     def keep_cancelling() -> None:
-        while cancel and not future.done():
+        while cancel and not done.is_set():
             cancel()
-            wait([future], _POLL_SECONDS)
+            done.wait(_POLL_SECONDS)
 
     worker = threading.Thread(target=serve, name="clonx", daemon=True)
     try:
         worker.start()
-        while not future.done():
-            wait([future], _POLL_SECONDS)
+        while not done.wait(_POLL_SECONDS):
+            pass
     except BaseException:
         threading.Thread(target=keep_cancelling, name="clonx", daemon=True).start()
-        wait([future], grace_seconds)
+        done.wait(grace_seconds)
         raise
     worker.join()  # so that a fork finds this process with the threads that it had before
-    return future.result()
+    if errors:
+        raise errors.pop()
+    return results.pop()

@@ -12,6 +12,7 @@ from ._errors import RecompileNeeded
 from ._process import claim_driver
 from ._recipe import Recipe
 from ._runtime import Model
+from ._supplier import Supplier
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class Program:
 
     def __init__(
         self,
-        bundle: Bundle,
+        bundle: Bundle | Supplier,
         placement: Placement,
         recipe: Recipe | None = None,
         remedies: tuple[str, ...] = (),
@@ -64,7 +65,7 @@ class Program:
                 if not self._cure(model, error.option):
                     raise
 
-    def _open(self, bundle: Bundle) -> Model:
+    def _open(self, bundle: Bundle | Supplier) -> Model:
         return Model(bundle, self._placement.device, self._placement.plan)
 
     def _cure(self, failed: Model, option: str) -> bool:
@@ -74,7 +75,7 @@ class Program:
             if not self._recipe or option in self._remedies:
                 return False
             remedies = (*self._remedies, option)
-            bundle = self._recipe.compile_again(remedies)
+            bundle = self._recipe.supplier(remedies)
             self._model = self._open(bundle)
             # In this order, a pickle never claims a remedy that its bundle lacks.
             self._bundle = bundle

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import copy
-import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ._bundle import Bundle
-from ._compiler import Compilation, describe
 from ._errors import Fail
 from ._held_file import HeldFile
 from ._options import Options, bound_files
-from ._source import Source, as_source
-from ._warnings import warn
+from ._source import Source
+from ._supplier import Supplier
 
-# A session keeps its bundle, in case it must change plans or is pickled. With more weights than
-# this, one that came from a file goes to a nameless file, which costs no memory.
-_LARGE_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 20
 
 
@@ -30,14 +24,12 @@ class Recipe:
     that options name, are only checked to be as they were.
     """
 
-    def __init__(self, source: Source, report: dict[str, Any], options: Options) -> None:
-        """`report` is what describe() says of the source."""
+    def __init__(self, source: Source, options: Options) -> None:
         self.options = options
         self._path = source.path and source.path.absolute()
         self._model: HeldFile | None = HeldFile(source)
-        self._is_large = bool(self._path) and report["weight_bytes"] > _LARGE_BYTES
-        files = *_data_files(self._path, report), *_files_of(options)
-        self._checksums = {path: _checksum(path) for path in files}
+        self._bound_files = bound_files(options)
+        self._checksums: dict[Path, int | None] | None = None  # as the first supplier found them
         self._told: set[str] = set()  # the notices that have been warned of
 
     def with_options(self, options: Options) -> Recipe:
@@ -45,34 +37,24 @@ class Recipe:
         changed.options = options
         return changed
 
-    def compile(self, remedies: Sequence[str] = ()) -> Bundle:
+    def supplier(self, remedies: Sequence[str] = ()) -> Supplier:
         """`remedies` are the options that failed runs have asked for, each as NAME=VALUE."""
         model = self._intact_model()
         if not model:
             raise _changed(self._path)
         source = Source(self._path, model.contents())
-        compilation = Compilation(source, self.options | {"remedy": list(remedies)})
-        if self._is_large:
-            with tempfile.TemporaryDirectory(prefix="clonx-") as folder:
-                compilation.to_file(path := Path(folder, "model.clonx"))
-                bundle = Bundle(Source(path))
-        else:
-            bundle = Bundle(Source(data=compilation.to_memory()))
-        for notice in compilation.notices:
-            if notice not in self._told:
-                warn(notice)
-                self._told.add(notice)
-        return bundle
-
-    def compile_again(self, remedies: Sequence[str] = ()) -> Bundle:
-        """The files are checked last, so that a change during the compilation counts too."""
-        bundle = self.compile(remedies)
+        supplier = Supplier(source, self.options | {"remedy": list(remedies)}, self._told)
+        # The files are checked last, so that a change while they were read counts too.
         if not self._intact_model():
             raise _changed(self._path)
-        for path, checksum in self._checksums.items():
-            if _checksum(path) != checksum:
+        checksums = {path: _checksum(path) for path in self._bound_files}
+        checksums |= supplier.data_checksums()
+        if self._checksums is None:
+            self._checksums = checksums
+        for path in self._checksums | checksums:
+            if checksums.get(path) != self._checksums.get(path):
                 raise _changed(path)
-        return bundle
+        return supplier
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_model": self._intact_model()}
@@ -86,21 +68,6 @@ def _changed(path: Path | None) -> Fail:
         f"{path}: this run needs the model compiled again, but the file has been written to since "
         "the session opened; open a new session"
     )
-
-
-def _data_files(model: Path | None, report: dict[str, Any]) -> Iterator[Path]:
-    """Less those outside the model's folder, which the compiler refuses to read."""
-    for location in map(Path, report["data_files"]):
-        if model and not location.is_absolute() and ".." not in location.parts:
-            yield model.parent / location
-
-
-def _files_of(options: Options) -> Iterator[Path]:
-    """Those that bear on the results, as a tuning file does not."""
-    yield from bound_files(options)
-    if pre := options.get("pre"):
-        yield pre
-        yield from _data_files(pre, describe(as_source(pre)))
 
 
 def _checksum(path: Path) -> int | None:

@@ -22,6 +22,8 @@ from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
 from ._native import ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
+from ._progress import progress
+from ._supplier import Supplier
 from ._types import BY_CODE, BY_NAME, Array, unpack
 from ._warnings import warn
 
@@ -59,10 +61,10 @@ def _device(selector: str) -> int:
 
 
 class PlanWatch:
-    """Keeps a model's description, and the bundle's bytes that it needs to change plans."""
+    """Keeps a model's description, and the bytes or the supplier that it needs to change plans."""
 
-    def __init__(self, handle: int, bundle: Array) -> None:
-        self._handle, self._bundle = handle, bundle
+    def __init__(self, handle: int, origin: object) -> None:
+        self._handle, self._origin = handle, origin
         self._failures = 0
         self.report: dict[str, Any] = {}
 
@@ -79,11 +81,20 @@ class PlanWatch:
 class Model:
     """A bundle on a device."""
 
-    def __init__(self, bundle: Bundle, device: int | str | None, plan: str | None) -> None:
+    def __init__(
+        self, bundle: Bundle | Supplier, device: int | str | None, plan: str | None
+    ) -> None:
         claim_driver()
         selector = os.environ.get("CLONX_DEVICE", "") if device is None else str(device)
-        interruptibly(lambda: self._open(bundle, selector, plan))
-        self.watch = PlanWatch(self.handle, self._data)
+        options = ModelOptions(
+            sizeof(ModelOptions), _BORROW_BUNDLE, plan.encode() if plan else None
+        )
+        if isinstance(bundle, Supplier):
+            origin = bundle.serve(lambda: self._open_supplied(bundle, selector, options))
+        else:
+            with progress("building the kernels"):
+                origin = interruptibly(lambda: self._open_bundle(bundle, selector, options))
+        self.watch = PlanWatch(self.handle, origin)
         self.watch.refresh()
         self.report = self.watch.report
         if cause := self.report.get("passed_over"):
@@ -97,22 +108,22 @@ class Model:
         }
         self._idle: list[Runner] = []
 
-    def _open(self, bundle: Bundle, selector: str, plan: str | None) -> None:
-        options = ModelOptions(
-            sizeof(ModelOptions), _BORROW_BUNDLE, plan.encode() if plan else None
-        )
+    def _open_supplied(self, supplier: Supplier, selector: str, options: ModelOptions) -> object:
+        self._open(library().clonx_model_open_supplied, selector, supplier.handle, byref(options))
+        return supplier
+
+    def _open_bundle(self, bundle: Bundle, selector: str, options: ModelOptions) -> object:
         contents = bundle.contents()
-        self._data = data = np.frombuffer(contents, np.uint8)
-        self.handle = _create(
-            library().clonx_model_open_memory,
-            _device(selector),
-            data.ctypes.data,
-            data.size,
-            byref(options),
-        )
-        close_with(self, library().clonx_model_close, self.handle)
+        data = np.frombuffer(contents, np.uint8)
+        opener = library().clonx_model_open_memory
+        self._open(opener, selector, data.ctypes.data, data.size, byref(options))
         if isinstance(contents, mmap.mmap):
             contents.madvise(mmap.MADV_DONTNEED)  # it is read again only if a plan fails
+        return data
+
+    def _open(self, opener: Call, selector: str, *arguments: object) -> None:
+        self.handle = _create(opener, _device(selector), *arguments)
+        close_with(self, library().clonx_model_close, self.handle)
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         """Any number of threads may call this: each borrows a runner of its own."""
@@ -149,9 +160,11 @@ class Runner:
         if size <= self._quick_size and not self._report["enqueue_blocks"]:
             results = self._run(inputs, outputs, draw)
         else:
-            results = interruptibly(
-                lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
-            )
+            # Some drivers, such as PoCL, finish building each kernel at its first launch.
+            with contextlib.nullcontext() if self._has_run else progress("first run"):
+                results = interruptibly(
+                    lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
+                )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         self._quick_size = max(size, self._quick_size) if was_quick else -1
         if not self._has_run or not was_quick:  # changing plans takes a while

@@ -192,16 +192,17 @@ class InferenceSession:
         return requested_device(providers, options)
 
     def _compile(self, source: Source, options: Options) -> None:
-        report = describe(source)
-        self._interface = declared = Interface.from_json(report)
+        self._interface = declared = Interface.from_json(describe(source))
         names = {dim for port in declared.inputs.values() for dim in port.dims or ()}
         sizes = {name: size for name, size in self._settings._sizes.items() if name in names}
         options |= checked({"dim": sizes | options.get("dim", {})})
         if self._placement.plan and "target" not in options:
             options |= checked({"target": self._placement.plan})
-        recipe = Recipe(source, report, options)
+        recipe = Recipe(source, options)
         try:
-            self._program = Program(recipe.compile(), self._placement, recipe)
+            program = Program(recipe.supplier(), self._placement, recipe)
+            program.model()  # which compiles it
+            self._program = program
         except InvalidGraph as refusal:
             # If it asks for more about an input, the first feed will tell.
             if not refusal.input_name or _CHANGE_PORTS & options.keys():

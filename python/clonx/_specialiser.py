@@ -6,7 +6,6 @@ reduction's axes. onnxruntime learns all of those from the feed.
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from typing import Any
 
@@ -82,6 +81,8 @@ class Specialiser:
         }
 
     def _find_or_compile(self, structure: dict[str, Any]) -> Program:
+        import hashlib  # which would slow every start
+
         digests = {
             name: (array.shape, hashlib.sha256(array.tobytes()).digest())
             for name, array in structure["bind"].items()
@@ -90,7 +91,8 @@ class Specialiser:
         program = self._programs.pop(key, None)
         if not program:
             recipe = self._recipe.with_options(self._with(checked(structure)))
-            program = Program(recipe.compile_again(), self._placement, recipe)
+            program = Program(recipe.supplier(), self._placement, recipe)
+            program.model()  # which compiles it, and so may refuse
         self._programs[key] = program
         if len(self._programs) > _KEPT_PROGRAMS:
             del self._programs[next(iter(self._programs))]

@@ -9,6 +9,7 @@
 enum {
     MEGABYTE = 1000000,
     DEFAULT_MEGABYTES = 4000,
+    MOST_ENTRIES = 4096, /* each new one costs a look at them all */
     MOST_DIGITS = 12,
     LONGEST_NAME = 63
 };
@@ -120,7 +121,8 @@ struct clx_cache_usage clx_trim_cache(const char *folder, uint64_t limit)
     for (size_t i = 0; i < listing.count; i++) {
         const struct entry *entry = &listing.items[i];
         total += entry->bytes;
-        if ((total > limit || limit == 0) && remove_entry(folder, entry))
+        if ((total > limit || limit == 0 || (i >= MOST_ENTRIES && limit < UINT64_MAX)) &&
+            remove_entry(folder, entry))
             continue;
         usage.entries[entry->kind]++;
         usage.bytes[entry->kind] += entry->bytes;

@@ -9,7 +9,6 @@
 #include "runtime/support/os.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MAX_PLATFORMS = 32
@@ -70,30 +69,6 @@ static const char *default_selector(void)
     return selector ? selector : "";
 }
 
-/* In the order in which a bundle with every plan would be tried; see clx_check_suits. */
-static void write_targets(struct clx_text *json, const struct clx_description *about)
-{
-    const bool is_cpu = !about->is_gpu && !about->cuts_loops_short;
-    const struct {
-        const char *name;
-        bool suits;
-    } targets[] = {
-        {"nvidia-sm90", clx_has_extension(about, "nvidia-sm90")},
-        {"nvidia-sm80", clx_has_extension(about, "nvidia-sm80")},
-        {"gpu-amd", about->is_gpu && strcmp(about->family, "amd") == 0},
-        {"gpu-intel", about->is_gpu && strcmp(about->family, "intel") == 0},
-        {"gpu", about->is_gpu},
-        {"cpu-wide", is_cpu && about->vector_width >= 16},
-        {"cpu", is_cpu},
-        {"portable", true},
-    };
-    clx_json_raw(json, "targets", "[");
-    for (size_t i = 0; i < sizeof targets / sizeof *targets; i++)
-        if (targets[i].suits)
-            clx_json_string(json, NULL, targets[i].name);
-    clx_print(json, "]");
-}
-
 /* Leaves the object open. */
 static void write_device(struct clx_text *json, const struct clx_description *about)
 {
@@ -114,7 +89,6 @@ static void write_device(struct clx_text *json, const struct clx_description *ab
     clx_json_integer(json, "vector_width", about->vector_width);
     clx_json_integer(json, "vendor_id", about->vendor_id);
     clx_json_raw(json, "float64", clx_has_extension(about, "cl_khr_fp64") ? "true" : "false");
-    write_targets(json, about);
 }
 
 clonx_error *clonx_devices(char **json)

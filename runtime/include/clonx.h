@@ -215,9 +215,8 @@ CLONX_API void clonx_prepare_environment(void);
 
 /* [{"index", "name", "short_name", "kind": "gpu"|"cpu", "default": bool, "vendor", "platform",
  * "driver", "version", "compute_units", "memory_bytes", "max_allocation_bytes", "local_bytes",
- *   "max_group_size", "vector_width", "vendor_id", "float64": bool, "targets": [NAME]}].
- * "targets" are those of the compiler that suit the device, best first. With no device at all, this
- * fails with CLONX_NO_DEVICE. */
+ *   "max_group_size", "vector_width", "vendor_id", "float64": bool}].
+ * With no device at all, this fails with CLONX_NO_DEVICE. */
 CLONX_API clonx_error *clonx_devices(char **json);
 /* The selector is an index from that list, or part of a device's, vendor's or platform's name in
  * either case. NULL means $CLONX_DEVICE if that is set, else the best GPU, else a CPU. If the
@@ -245,6 +244,10 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
 CLONX_API clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_supplier *supplier,
                                                  const clonx_model_options *options,
                                                  clonx_model **model);
+/* Does only the compiling of that call, into the cache. It tells whether the model is refused, with
+ * no kernel built. */
+CLONX_API clonx_error *clonx_prefetch(clonx_device *device, clonx_supplier *supplier,
+                                      const clonx_model_options *options);
 /* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason", "failed"}],
  *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
  *  "symbols": [{"name", "min", "typical", "max"}],
@@ -288,8 +291,8 @@ CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
 CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
 
 /* Works out the outputs' shapes before a run, so that buffers can be made for them. If that sets
- * `*are_known`, clonx_output_shape gives them. It does not if the run has state, a branch, a loop or
- * a size that depends on data. Either way, the last run's outputs can no longer be read. */
+ * `*are_known`, clonx_output_shape gives them. It does not if the run has state, a branch, a loop
+ * or a size that depends on data. Either way, the last run's outputs can no longer be read. */
 CLONX_API clonx_error *clonx_predict_shapes(clonx_session *session, int32_t *are_known);
 
 /* Makes the next run draw the same numbers as run number `run`, counting from 0, of a session with

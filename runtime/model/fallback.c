@@ -67,19 +67,38 @@ clonx_error *clx_open_successor(const clonx_model *model, const clonx_model_opti
     return error;
 }
 
+struct succession {
+    clonx_model *model;
+    const clonx_error *cause;
+};
+
 /* If no other plan can be had, the cause is the error to report. */
+static void find_successor(void *argument)
+{
+    const struct succession *s = argument;
+    clonx_model_options options = s->model->kernels.options;
+    options.plan = s->model->fallback.is_forced ? s->model->plan->target : NULL;
+    clonx_model *successor = NULL;
+    clonx_error_free(clx_open_successor(s->model, &options, s->cause, &successor));
+    atomic_store(&s->model->fallback.successor, successor);
+}
+
+/* A supplier's compiler needs a larger stack than a thread that only runs models may have. */
 bool clx_fall_back(clonx_model *model, const clonx_error *cause)
 {
     struct clx_fallback *fallback = &model->fallback;
-    clonx_model_options options = model->kernels.options;
-    options.plan = fallback->is_forced ? model->plan->target : NULL;
+    struct succession succession = {model, cause};
     clx_mutex_lock(fallback->mutex);
-    clonx_model *successor = atomic_load(&fallback->successor);
-    if (!successor && fallback->lasts)
-        clonx_error_free(clx_open_successor(model, &options, cause, &successor));
-    atomic_store(&fallback->successor, successor);
+    if (!atomic_load(&fallback->successor) && fallback->lasts) {
+        struct clx_thread *thread =
+            fallback->origin.supplier ? clx_thread_start(find_successor, &succession) : NULL;
+        if (thread)
+            clx_thread_join(thread);
+        else
+            find_successor(&succession);
+    }
     clx_mutex_unlock(fallback->mutex);
-    return successor != NULL;
+    return atomic_load(&fallback->successor) != NULL;
 }
 
 const clonx_model *clx_latest_model(const clonx_model *model)

@@ -196,6 +196,22 @@ clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_supplier *sup
     return open_model(device, (struct clx_origin){.supplier = supplier}, options, model, __func__);
 }
 
+clonx_error *clonx_prefetch(clonx_device *device, clonx_supplier *supplier,
+                            const clonx_model_options *options)
+{
+    if (!device || !supplier)
+        return clx_null_argument(__func__);
+    clonx_model_options settings;
+    struct clx_bundle bundle;
+    clonx_error *error = import_options(&settings, options);
+    if (!error)
+        error = clx_read_origin(&(struct clx_origin){.supplier = supplier},
+                                clx_current_device(device), &settings, &bundle);
+    if (!error)
+        clx_bundle_close(&bundle);
+    return error;
+}
+
 int32_t clonx_model_count(const clonx_model *model, int32_t kind)
 {
     if (model && (kind == CLONX_INPUT || kind == CLONX_OUTPUT))

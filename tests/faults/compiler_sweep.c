@@ -20,6 +20,7 @@ struct sweep {
     const char *folder;
     char output[PATH_MAX];
     struct faults reports; /* of progress; one that "fails" cancels */
+    int64_t supply_code;   /* a supply fails without a diagnostic */
     int complaints;
 };
 
@@ -62,6 +63,21 @@ static clonx_diagnostic *refuse(struct sweep *sweep)
     return NULL;
 }
 
+static clonx_diagnostic *supply(struct sweep *sweep)
+{
+    clonx_supplier *supplier = NULL;
+    clonx_diagnostic *failure = clonx_supplier_open(&sweep->model, &sweep->options, &supplier);
+    if (failure)
+        return failure;
+    clonx_supply *made =
+        supplier->supply(supplier, &(clonx_request){.size = sizeof(clonx_request)});
+    sweep->supply_code = made ? made->code : CLONX_NO_MEMORY;
+    if (made)
+        made->release(made);
+    clonx_supplier_close(supplier);
+    return NULL;
+}
+
 static int32_t on_progress(void *context, const clonx_progress *progress)
 {
     struct sweep *sweep = context;
@@ -92,9 +108,11 @@ static void fail_each(struct sweep *sweep, const char *name, operation call, str
     for (int n = 1;; n++) {
         allocations = (struct faults){0};
         *faults = (struct faults){.first_failure = n, .last_failure = n};
+        sweep->supply_code = 0;
         clonx_diagnostic *failure = call(sweep);
+        const int64_t outcome = failure ? failure->code : sweep->supply_code;
         const bool was_struck = faults->injected > 0;
-        if (was_struck ? !failure || failure->code != code : failure != NULL) {
+        if (outcome != (was_struck ? code : 0)) {
             printf("%s %d: %s\n", name, n, failure ? failure->message : "no error");
             sweep->complaints++;
         }
@@ -133,6 +151,7 @@ int main(int argc, char **argv)
     fail_each(&sweep, "refuse", refuse, &allocations, CLONX_NO_MEMORY);
     fail_each(&sweep, "compile", to_file, &allocations, CLONX_NO_MEMORY);
     fail_each(&sweep, "compile in memory", to_memory, &allocations, CLONX_NO_MEMORY);
+    fail_each(&sweep, "supply", supply, &allocations, CLONX_NO_MEMORY);
     fail_each(&sweep, "cancel", to_file, &sweep.reports, CLONX_CANCELLED);
     printf("a half is %.1f\n", 0.5);
     return sweep.complaints > 0;

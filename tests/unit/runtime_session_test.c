@@ -187,7 +187,7 @@ static void a_fault_may_name_the_option_that_cures_it(void **state)
     set_pick(session, 0, 2);
     clonx_error *error = clx_error_wrap(clonx_run(session), "in a loop");
     assert_string_equal(clonx_error_option(error), "keep-fp32=it's/*");
-    assert_error(error, CLONX_RECOMPILE, "adding --keep-fp32 'it'\\''s/*'");
+    assert_error(error, CLONX_RECOMPILE, "adding `keep_fp32` 'it'\\''s/*'");
     assert_ok(sample_run(session, 2));
 
     error = sample_run(session, 7);

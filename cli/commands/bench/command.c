@@ -105,6 +105,8 @@ static void add_setting(struct bench *b)
                                        "rejected_plans", "precision", "from_cache"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, b->model.description, keys[i]);
+    if (b->model.is_onnx)
+        json_copy_field(b->report, b->model.description, "bundle_from_cache");
     add_time(b, "load_ms", b->model.load_ms);
     cJSON *shapes = cJSON_AddObjectToObject(b->report, "shapes");
     for (int i = 0; i < b->inputs.count; i++) {

@@ -1,0 +1,99 @@
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
+
+#include "compiler/cache/held.h"
+
+#include "frontend/files/tensor.h"
+
+#include <sys/mman.h>
+
+enum {
+    MOST_HELD_FILES = 16384 /* Linux allows a process four times as many mappings */
+};
+
+static struct bytes hold(struct arena *arena, struct held_file file, struct held_files *held,
+                         struct digest *key)
+{
+    digest_add(arena, &file.digest, file.contents.data, file.contents.size);
+    digest_add(arena, key, &file.digest, sizeof file.digest);
+    if (file.path)
+        file.change = arena_printf(
+            arena, "%s: the file has been written to since the model was opened; open it again",
+            file.path);
+    list_push(arena, held, file);
+    return file.contents;
+}
+
+static void hold_model(struct arena *arena, struct onnx_source *source, struct held_files *held,
+                       struct digest *key)
+{
+    struct held_file file = {source->contents, .path = source->path};
+    /* Bytes that come with a path may be the application's own mapping of that file. */
+    if (!file.contents.data)
+        file.is_mapped = file_map(arena, file.path, &file.contents, &file.status);
+    else if (file.path && stat(file.path, &file.status) != 0)
+        file.path = NULL;
+    if (file.contents.data)
+        source->contents = hold(arena, file, held, key);
+}
+
+static void hold_data(struct arena *arena, struct onnx_source *source, const char *location,
+                      struct held_files *held, struct digest *key)
+{
+    const struct data_file *given = find_data_file(source, location);
+    struct held_file file = {0};
+    if (given) {
+        file.contents = given->contents;
+    } else {
+        file.is_mapped = source->path && held->count < MOST_HELD_FILES &&
+                         map_data_file(arena, source->path, location, &file.contents, &file.status);
+        if (!file.is_mapped)
+            return;
+        file.path = path_join(arena, folder_of(arena, source->path), location);
+        list_push(arena, &source->data_files, ((struct data_file){location, file.contents}));
+    }
+    digest_add_text(arena, key, location);
+    hold(arena, file, held, key);
+}
+
+void hold_source(struct arena *arena, struct onnx_source *source, struct held_files *held,
+                 struct digest *key)
+{
+    hold_model(arena, source, held, key);
+    const struct locations locations = find_data_locations(arena, source);
+    for (int i = 0; i < locations.list.count; i++)
+        hold_data(arena, source, locations.list.items[i], held, key);
+    digest_add_number(arena, key, held->count);
+}
+
+/* No program can set the time of a file's last change of status, which every write advances. */
+static bool has_changed(const struct held_file *file, bool trusts_times)
+{
+    const struct stat *then = &file->status;
+    struct stat now;
+    if (stat(file->path, &now) == 0 && now.st_dev == then->st_dev && now.st_ino == then->st_ino) {
+        if (now.st_size < then->st_size)
+            return true; /* and reading the lost pages would crash */
+        if (trusts_times && now.st_ctim.tv_sec == then->st_ctim.tv_sec &&
+            now.st_ctim.tv_nsec == then->st_ctim.tv_nsec)
+            return false;
+    }
+    struct digest digest = {0};
+    digest_add(&(struct arena){0}, &digest, file->contents.data, file->contents.size);
+    return !is_same_digest(digest, file->digest);
+}
+
+const char *find_change(const struct held_files *held, bool trusts_times)
+{
+    for (int i = 0; i < held->count; i++)
+        if (held->items[i].path && has_changed(&held->items[i], trusts_times))
+            return held->items[i].change;
+    return NULL;
+}
+
+void evict_held(const struct held_files *held)
+{
+    for (int i = 0; i < held->count; i++)
+        if (held->items[i].is_mapped)
+            (void)madvise((void *)held->items[i].contents.data, held->items[i].contents.size,
+                          MADV_DONTNEED);
+}
