@@ -86,14 +86,14 @@ def test_the_better_device_is_the_default(machine, worse, better):
 
 
 @pytest.mark.parametrize("card", [ROCM, ARC, CPU], ids=lambda card: card.split("|")[1])
-def test_the_targets_listed_for_a_device_are_the_plans_that_it_takes(machine, model, card):
-    """A bundle with every target, less those that the device has taken so far."""
-    env = machine(card)
-    left = re.search(r"some of (.*)", clonx("compile", "--help").stdout)[1].split(", ")
-    for target in default_of(env)["targets"]:
-        report = bench(model, env, "--json", "--target", ",".join(left)).stdout
-        assert json.loads(report)["plan"] == target
-        left.remove(target)
+def test_a_device_gets_the_plan_that_it_would_take_from_them_all(machine, model, card):
+    """The compiler and the runtime each have their own test of which targets suit a device."""
+    every = re.search(r"some of (.*)", clonx("compile", "--help").stdout)[1].replace(" ", "")
+    own, chosen = (
+        json.loads(bench(model, machine(card), "--json", *options).stdout)
+        for options in ([], ["--target", every])
+    )
+    assert (own["plan"], own["rejected_plans"]) == (chosen["plan"], [])
 
 
 def test_an_fpga_emulator_is_no_gpu(machine):
