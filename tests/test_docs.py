@@ -1,6 +1,8 @@
-"""The docs list every pass, and their links lead somewhere."""
+"""The docs list every pass, their recipes compile, and their links lead somewhere."""
 
 import re
+import subprocess
+import textwrap
 
 import pytest
 from harness import ROOT
@@ -25,6 +27,15 @@ def test_the_tables_of_passes_follow_the_source(source, page, heading):
     section = (ROOT / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     assert passes
     assert re.findall(r"^\| `([a-z-]+)` \|", section, re.M) == list(dict.fromkeys(passes))
+
+
+def test_the_recipes_that_are_whole_files_compile():
+    blocks = re.findall(r"```c\n(.*?)```", (ROOT / "docs/contributing.md").read_text(), re.S)
+    files = [textwrap.dedent(block) for block in blocks if block.lstrip().startswith("#include")]
+    assert len(files) == 3
+    for source in files:
+        command = ["cc", "-std=c11", "-Wall", "-Werror", "-fsyntax-only", f"-I{ROOT}", "-xc", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

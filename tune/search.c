@@ -1,6 +1,5 @@
 #include "tune/search.h"
 
-
 #include <math.h>
 
 static bool is_time(double microseconds)

@@ -19,7 +19,7 @@ static struct step *find_previous(const struct planner *p)
     for (int i = p->plan->run.count - 1; i >= 0; i--) {
         struct step *step = &p->plan->run.items[i];
         if (step->kind != STEP_RESERVE && step->kind != STEP_CHECK)
-            return step->launch && step->launch == p->previous.launch ? step : NULL;
+            return step->launch == p->previous.launch ? step : NULL;
     }
     return NULL;
 }
@@ -81,7 +81,7 @@ void join_with_previous(struct planner *p, const struct variant *variant, struct
 {
     struct graph *g = p->gen.g;
     struct joinable next = {step->launch, 1, {*variant}};
-    struct step *previous = find_previous(p);
+    struct step *previous = p->previous.launch ? find_previous(p) : NULL;
     if (previous && (join_maps(p, &next) || join_matvecs(p, &next))) {
         node_inherit_origins(g, variant->problem->node, previous->node);
         const struct step *end = p->plan->run.items + --p->plan->run.count;

@@ -227,8 +227,8 @@ void choose_along_ladder(const struct problem *p, struct variants *out)
     struct ladder ladder = {.problem = p};
     build_ladder(g, p->contraction, p->view, &ladder);
     const struct selection *chosen = recall_selection(g, &ladder);
-    expr ranges[MAX_VARIANTS];
-    for (int i = 0; i < MAX_VARIANTS; i++)
+    expr ranges[MAX_VARIANTS] = {0};
+    for (int i = 0; i < chosen->count; i++)
         ranges[i] = expr_bool(g, false);
     divide_sizes(g, output_count(g, p->contraction), &chosen->ladder, ranges);
     for (int i = 0; i < chosen->count; i++)

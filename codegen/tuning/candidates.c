@@ -1,6 +1,5 @@
 #include "codegen/tuning/candidates.h"
 
-#include "base/writer.h"
 #include "codegen/lower/passes.h"
 
 #include <math.h>
@@ -48,25 +47,29 @@ static void estimate_costs(const struct problem *p, int first, struct candidates
     }
 }
 
+static long long typical(struct graph *g, expr size)
+{
+    return typical_size(g, size);
+}
+
 static const char *describe_sizes(const struct problem *p, struct arena *arena)
 {
     struct graph *g = p->gen.g;
-    const expr reduction[] = {node_extent(g, p->node, ~p->node->inner),
-                              node_extent(g, p->node, p->node->inner)};
-    const char *names = p->attention     ? "batch rows keys depth features"
-                        : p->contraction ? "batch m n k"
-                                         : "rows length";
-    const expr *extents = p->attention     ? p->attention->extents
-                          : p->contraction ? p->contraction->extents
-                                           : reduction;
-    struct writer w = {.arena = arena};
-    for (; *names; extents++) {
-        const int length = (int)strcspn(names, " ");
-        writer_printf(&w, "%s%.*s=%lld", w.length > 0 ? " " : "", length, names,
-                      (long long)typical_size(g, *extents));
-        names += length + (names[length] == ' ');
+    const struct node *node = p->node;
+    if (p->attention) {
+        const expr *e = p->attention->extents;
+        return arena_printf(arena, "batch=%lld rows=%lld keys=%lld depth=%lld features=%lld",
+                            typical(g, e[0]), typical(g, e[1]), typical(g, e[2]), typical(g, e[3]),
+                            typical(g, e[4]));
     }
-    return writer_text(&w);
+    if (p->contraction) {
+        const expr *e = p->contraction->extents;
+        return arena_printf(arena, "batch=%lld m=%lld n=%lld k=%lld", typical(g, e[0]),
+                            typical(g, e[1]), typical(g, e[2]), typical(g, e[3]));
+    }
+    return arena_printf(arena, "rows=%lld length=%lld",
+                        typical(g, node_extent(g, node, ~node->inner)),
+                        typical(g, node_extent(g, node, node->inner)));
 }
 
 /* The first template that matches has candidates. If it is only sometimes worthwhile, so do the

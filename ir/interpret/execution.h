@@ -37,7 +37,8 @@ int64_t count_points(const struct execution *x, uint64_t axes);
 /* Steps to the next point of `axes` and returns those that moved, or 0 once back at the start. */
 uint64_t advance(struct execution *x, uint64_t axes);
 /* Performs a store in each lane that is in use. */
-bool write_lanes(const struct block *block, const struct write *write, uint64_t moved, struct error *err);
+bool write_lanes(const struct block *block, const struct write *write, uint64_t moved,
+                 struct error *err);
 
 /* For a scan, a sort, a scatter or a filter. */
 bool run_points(struct execution *x, struct error *err);

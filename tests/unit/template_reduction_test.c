@@ -131,8 +131,7 @@ static void halves_move_eight_at_a_time(void **state)
                             "reduce [r:9] over [i:200] { top = max f32(%x[r, i])\n"
                             "  %y: f16[9, 200] at [r, i] = f16(f32(%x[r, i]) - top) }\n"
                             "output \"y\" %y\n");
-    clonx_session *session =
-        open_on_device(g, "gpu", &(struct schedule){"row", 8, .slices = 32});
+    clonx_session *session = open_on_device(g, "gpu", &(struct schedule){"row", 8, .slices = 32});
     assert_device_agrees(session, g, NULL, 0);
     clonx_session_close(session);
 }
