@@ -80,7 +80,8 @@ static bool join_matvecs(struct planner *p, struct joinable *next)
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step)
 {
     struct graph *g = p->gen.g;
-    struct joinable next = {step->launch, 1, {*variant}};
+    struct joinable next = {step->launch, .count = 1};
+    next.members[0] = *variant;
     struct step *previous = p->previous.launch ? find_previous(p) : NULL;
     if (previous && (join_maps(p, &next) || join_matvecs(p, &next))) {
         node_inherit_origins(g, variant->problem->node, previous->node);
