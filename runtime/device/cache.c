@@ -115,8 +115,9 @@ struct clx_cache_usage clx_trim_cache(const char *folder, uint64_t limit)
     struct clx_cache_usage usage = {0};
     struct listing listing = {0};
     clx_list_own_files(folder, list_entry, &listing);
-    if (listing.items)
-        qsort(listing.items, listing.count, sizeof *listing.items, newest_first);
+    if (!listing.items)
+        return usage;
+    qsort(listing.items, listing.count, sizeof *listing.items, newest_first);
     uint64_t total = 0;
     for (size_t i = 0; i < listing.count; i++) {
         const struct entry *entry = &listing.items[i];

@@ -134,7 +134,7 @@ static clonx_error *open_on(clonx_device *device, const struct clx_origin *origi
 {
     clonx_model *model = NULL;
     clonx_error *error = clx_create_model(device, origin, options, &model);
-    if (error)
+    if (!model)
         return error;
     error = clx_load_model(model, options);
     if (!error) {

@@ -37,7 +37,7 @@ struct clonx_model {
 
 /* Reads a bundle and makes a model of it, which has no plan yet. */
 clonx_error *clx_create_model(clonx_device *device, const struct clx_origin *origin,
-                              const clonx_model_options *options, clonx_model **model);
+                              const clonx_model_options *options, clonx_model **result);
 /* Makes the model ready to run. */
 clonx_error *clx_load_model(clonx_model *model, const clonx_model_options *options);
 /* Returns NULL if the plan is meant for this kind of device, and otherwise the reason why not. */
