@@ -88,6 +88,17 @@ def test_an_entry_refers_to_the_models_weights_and_follows_their_contents(tmp_pa
     assert is_hit(save_stored(adder(1), elsewhere, storage), X + weight(1))
 
 
+def test_weights_that_are_put_end_to_end_are_not_copied(cache):
+    x, *matrices = np.random.default_rng(0).random((4, 128, 128), np.float32)
+    weights = dict(zip("abc", matrices, strict=True))
+    nodes = [make_node("Gemm", ["x", name], [f"{name}x"], transB=1) for name in weights]
+    nodes.append(make_node("Sum", ["ax", "bx", "cx"], ["y"]))
+    model = make_model(nodes, [port("x", shape=[1, 128])], [port("y")], weights)
+    session = clonx.InferenceSession(model.SerializeToString())
+    assert_close(session.run(None, {"x": x[:1]}), [x[:1] @ sum(matrices).T])
+    assert entries(cache)[0].stat().st_size < x.nbytes / 2
+
+
 def test_missing_data_is_an_error_despite_an_entry(tmp_path):
     path = save_stored(adder(1), tmp_path, "external")
     session = clonx.InferenceSession(path)

@@ -13,8 +13,7 @@
 #include <unistd.h>
 
 enum {
-    OWN_BYTES = -1,
-    SAMPLED_BYTES = 256 /* at each end of a tensor */
+    OWN_BYTES = -1
 };
 
 struct header {
@@ -32,21 +31,17 @@ struct span {
 struct encoder {
     struct arena *arena;
     const struct held_files *held;
-    struct names tensors; /* a list of them for each sample */
+    struct names tensors; /* a list of them for each start */
     LIST(struct span) spans;
     struct pieces own;
     uint64_t own_bytes;
 };
 
-/* Those that have its size, and start and end as it does. */
+/* Those that start as these bytes do, of which there are at least LEAST_STORED_BYTES. */
 static struct pieces *tensors_like(struct encoder *e, struct bytes bytes)
 {
-    const size_t part = bytes.size < SAMPLED_BYTES ? bytes.size : SAMPLED_BYTES;
-    struct digest sample = {{bytes.size}};
-    digest_add(e->arena, &sample, bytes.data, part);
-    digest_add(e->arena, &sample, bytes.data + bytes.size - part, part);
     bool is_new = false;
-    return memo_lookup(e->arena, &e->tensors, &sample, sizeof sample, sizeof(struct pieces),
+    return memo_lookup(e->arena, &e->tensors, bytes.data, LEAST_STORED_BYTES, sizeof(struct pieces),
                        &is_new);
 }
 
@@ -63,7 +58,8 @@ static bool lies_in_file(const struct encoder *e, struct bytes bytes, struct spa
     return false;
 }
 
-/* The frontend leaves external data where it lies if it can, and copies the rest. */
+/* Finds the model's own bytes for as much of a weight's start as it can. The frontend leaves
+ * external data where it lies if it can, and copies the rest. */
 static bool find_in_model(struct encoder *e, struct bytes weight, struct span *span)
 {
     if (weight.size < LEAST_STORED_BYTES)
@@ -71,11 +67,14 @@ static bool find_in_model(struct encoder *e, struct bytes weight, struct span *s
     if (lies_in_file(e, weight, span))
         return true;
     const struct pieces *alike = tensors_like(e, weight);
-    for (int i = 0; i < alike->count; i++)
-        if (alike->items[i].size == weight.size &&
-            memcmp(alike->items[i].data, weight.data, weight.size) == 0)
-            return lies_in_file(e, alike->items[i], span);
-    return false;
+    struct bytes longest = {0};
+    for (int i = 0; i < alike->count; i++) {
+        const struct bytes tensor = alike->items[i];
+        if (tensor.size > longest.size && tensor.size <= weight.size &&
+            memcmp(tensor.data, weight.data, tensor.size) == 0)
+            longest = tensor;
+    }
+    return longest.data && lies_in_file(e, longest, span);
 }
 
 static void add_own(struct encoder *e, struct bytes piece)
@@ -87,19 +86,25 @@ static void add_own(struct encoder *e, struct bytes piece)
     list_push(e->arena, &e->own, piece);
 }
 
+/* A pass may have put several of the model's tensors end to end. */
+static void add_weight(struct encoder *e, struct bytes weight)
+{
+    for (struct span span; find_in_model(e, weight, &span);) {
+        list_push(e->arena, &e->spans, span);
+        weight = (struct bytes){weight.data + span.bytes, weight.size - (size_t)span.bytes};
+    }
+    if (weight.size > 0)
+        add_own(e, weight);
+}
+
 /* A bundle's second piece is its table of sections, of which the weights are the last. */
 static void add_bundle(struct encoder *e, struct pieces bundle)
 {
     struct bundle_section weights;
     memcpy(&weights, bundle.items[1].data + bundle.items[1].size - sizeof weights, sizeof weights);
     ensure(e->arena, weights.kind == SECTION_WEIGHTS);
-    for (int i = 0; i < bundle.count; i++) {
-        struct span span;
-        if (e->own_bytes >= weights.offset && find_in_model(e, bundle.items[i], &span))
-            list_push(e->arena, &e->spans, span);
-        else
-            add_own(e, bundle.items[i]);
-    }
+    for (int i = 0; i < bundle.count; i++)
+        (e->own_bytes < weights.offset ? add_own : add_weight)(e, bundle.items[i]);
 }
 
 /* A text is a byte that tells whether there is one, and then any characters with their zero. */

@@ -327,17 +327,22 @@ clonx_error *clx_bundle_take(clonx_supply *supply, struct clx_bundle *bundle)
     return error;
 }
 
-const void *clx_weight_data(const struct clx_bundle *bundle, const Bundle__Weight *weight)
+clonx_piece clx_weight_piece(const struct clx_bundle *bundle, const Bundle__Weight *weight,
+                             uint64_t start)
 {
-    const uint64_t offset = bundle->weights_offset + weight->offset;
+    const uint64_t offset = bundle->weights_offset + weight->offset + start;
+    const uint64_t wanted = weight->bytes - start;
     if (!bundle->supply)
-        return bundle->data + offset;
+        return (clonx_piece){offset, wanted, bundle->data + offset};
     /* Finds the last piece that starts no later. */
     const clonx_piece *piece = bundle->supply->pieces;
     for (uint64_t count = bundle->supply->piece_count; count > 1; count -= count / 2)
         if (piece[count / 2].offset <= offset)
             piece += count / 2;
-    return (const uint8_t *)piece->data + (offset - piece->offset);
+    const uint64_t skipped = offset - piece->offset;
+    const uint64_t left = piece->bytes - skipped;
+    return (clonx_piece){offset, left < wanted ? left : wanted,
+                         (const char *)piece->data + skipped};
 }
 
 clonx_error *clx_check_weights(const struct clx_bundle *bundle)

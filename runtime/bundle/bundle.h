@@ -38,7 +38,9 @@ clonx_error *clx_bundle_read(const void *data, uint64_t bytes, uint64_t flags,
                              struct clx_bundle *bundle);
 /* The same for one in pieces. It takes over the supply, also when it fails. */
 clonx_error *clx_bundle_take(clonx_supply *supply, struct clx_bundle *bundle);
-const void *clx_weight_data(const struct clx_bundle *bundle, const Bundle__Weight *weight);
+/* As much of a weight as lies in one place, from its byte `start` on, which must be there. */
+clonx_piece clx_weight_piece(const struct clx_bundle *bundle, const Bundle__Weight *weight,
+                             uint64_t start);
 /* Fails if a supply's weights have changed since it was made. */
 clonx_error *clx_check_weights(const struct clx_bundle *bundle);
 /* Lets go of the file or the supply, but keeps the manifest. */

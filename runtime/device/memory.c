@@ -82,10 +82,16 @@ void clx_memory_swap(struct clx_memory *a, struct clx_memory *b)
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes)
 {
+    return clx_memory_write_at(queue, memory, 0, host, bytes);
+}
+
+clonx_error *clx_memory_write_at(cl_command_queue queue, const struct clx_memory *memory,
+                                 uint64_t offset, const void *host, uint64_t bytes)
+{
     if (bytes == 0)
         return NULL;
-    const cl_int status =
-        clEnqueueWriteBuffer(queue, memory->handle, CL_TRUE, 0, (size_t)bytes, host, 0, NULL, NULL);
+    const cl_int status = clEnqueueWriteBuffer(queue, memory->handle, CL_TRUE, (size_t)offset,
+                                               (size_t)bytes, host, 0, NULL, NULL);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueWriteBuffer");
 }
 

@@ -31,6 +31,8 @@ clonx_error *clx_memory_zero(const clonx_device *device, cl_command_queue queue,
 /* Both block. */
 clonx_error *clx_memory_write(cl_command_queue queue, const struct clx_memory *memory,
                               const void *host, uint64_t bytes);
+clonx_error *clx_memory_write_at(cl_command_queue queue, const struct clx_memory *memory,
+                                 uint64_t offset, const void *host, uint64_t bytes);
 clonx_error *clx_memory_read(cl_command_queue queue, const struct clx_memory *memory,
                              uint64_t offset, void *host, uint64_t bytes);
 void clx_memory_release(struct clx_memory *memory);

@@ -182,8 +182,8 @@ typedef struct clonx_supply {
     uint64_t size;
     int64_t code; /* 0, or that of the error which `message` describes */
     const char *message;
-    /* In order, with no gaps. The first holds all that comes before the weights, and no weight
-     * spans two. The weights' checksum is not checked. */
+    /* In order, with no gaps, and none empty. The first holds all that comes before the weights,
+     * whose checksum is not checked. */
     const clonx_piece *pieces;
     uint64_t piece_count;
     uint64_t from_cache;

@@ -63,10 +63,13 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
     if (weight->bytes != bytes)
         return clx_invalid_bundle("a weight and its buffer differ in size");
     /* With CL_MEM_COPY_HOST_PTR instead, a driver may keep a copy on the host. */
-    const void *data = clx_weight_data(bundle, weight);
-    error = clx_memory_write(l->queue, memory, data, bytes);
-    if (bundle->mapping)
-        clx_evict_pages(data, bytes);
+    for (uint64_t done = 0; !error && done < bytes;) {
+        const clonx_piece piece = clx_weight_piece(bundle, weight, done);
+        error = clx_memory_write_at(l->queue, memory, done, piece.data, piece.bytes);
+        if (bundle->mapping)
+            clx_evict_pages(piece.data, piece.bytes);
+        done += piece.bytes;
+    }
     return error;
 }
 
