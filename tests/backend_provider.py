@@ -5,6 +5,7 @@ clonx draws other random numbers or rounds otherwise there.
 """
 
 import argparse
+import ctypes
 import json
 import multiprocessing
 import os
@@ -47,10 +48,38 @@ def read_values(folder, kind, ports):
     return {name: read_value(path, port) for name, (path, port) in paths.items() if path.exists()}
 
 
+def is_narrow(value):
+    """Whether it is of one of ml_dtypes' types, which ONNX Runtime's Python does not convert."""
+    return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes"
+
+
+def to_ort_value(array):
+    proto = numpy_helper.from_array(array)
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, proto.data_type)
+    ctypes.memmove(value.data_ptr(), proto.raw_data, value.tensor_size_in_bytes())
+    return value
+
+
+def to_array(value):
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    proto = onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    return numpy_helper.to_array(proto)
+
+
+def run(session, feed, expected):
+    if not any(map(is_narrow, [*feed.values(), *expected])):
+        return session.run(None, feed)
+    values = {name: to_ort_value(array) for name, array in feed.items()}
+    return [to_array(value) for value in session.run_with_ort_values(None, values)]
+
+
 def compare(actual, expected, tolerances):
     if isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
             compare(*pair, tolerances)
+    elif is_narrow(expected):
+        assert actual.dtype == expected.dtype
+        compare(actual.astype(np.float32), expected.astype(np.float32), tolerances)
     elif expected is None or expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, strict=True)
     else:
@@ -68,8 +97,9 @@ def failure(folder, open_model):
         required = {port.name for port in session.get_inputs()}
         inputs = [port for port in graph.input if port.name in required]
         for data in sorted(folder.glob("test_data_set_*")):
-            outputs = session.run(None, read_values(data, "input", inputs))
-            compare(outputs, list(read_values(data, "output", graph.output).values()), tolerances)
+            expected = list(read_values(data, "output", graph.output).values())
+            outputs = run(session, read_values(data, "input", inputs), expected)
+            compare(outputs, expected, tolerances)
     except Exception as error:  # onnxruntime's have no common base
         return " ".join(str(error).split())[:400] or repr(error)
     return None
@@ -92,7 +122,9 @@ def judge(folder):
         log = file.read()
     if reason:
         return "failed", reason
-    declined = [line for line in own_lines(log) if not line.startswith(("took", "compiling"))]
+    declined = [
+        line for line in own_lines(log) if not line.startswith(("took", "compiling", "opened"))
+    ]
     if not any(taken for taken, _, _ in shares(log)):
         return "passed on the CPU's provider", "; ".join(declined)
     is_whole = not any(line.startswith("declined") for line in declined)

@@ -1,6 +1,7 @@
 """The execution provider, in the ONNX Runtime that is installed and again in the oldest one."""
 
 import copy
+import json
 import os
 import re
 import sys
@@ -79,8 +80,8 @@ def test_each_device_is_listed_with_the_default_first():
 
 def test_one_compilation_takes_the_whole_graph_at_every_size(capfd):
     check(DENSE, *({"x": noise(rows, 32)} for rows in (1, 5, 0, 1)))
-    [line] = own_lines(capfd.readouterr().err)
-    assert line.startswith("took 1 of 1 nodes, in 1 piece")
+    took, opened = own_lines(capfd.readouterr().err)
+    assert took.startswith("took 1 of 1 nodes, in 1 piece") and opened.startswith("opened")
 
 
 def test_strings_stay_with_onnxruntime_and_the_pieces_around_them_have_no_cycle(capfd):
@@ -327,6 +328,23 @@ def test_a_context_model_holds_the_bundle(tmp_path, capfd, embeds):
         open_session(save_model(saved, new))
 
 
+@pytest.mark.skipif(RELEASE < 25, reason="its Python takes no plug-in by name")
+def test_the_provider_may_be_named(capfd):
+    devices()
+    providers = [(NAME, {"colour": "red"})]
+    session = onnxruntime.InferenceSession(NEGATION.SerializeToString(), providers=providers)
+    check(NEGATION, {"x": noise(3)}, session=session)
+    assert session.get_providers()[0] == NAME
+    assert "the option 'colour' is ignored" in capfd.readouterr().err
+
+
+def test_the_model_compiler_saves_a_context_model(tmp_path):
+    compiler = onnxruntime.ModelCompiler(session_options(), NEGATION.SerializeToString())
+    compiler.compile_to_file(str(tmp_path / "saved.onnx"))
+    assert (tmp_path / "saved_0.clonx").exists()
+    check(NEGATION, {"x": noise(3)}, session=open_session(tmp_path / "saved.onnx"))
+
+
 def test_threads_run_one_session_at_once():
     session, feeds = open_session(DENSE), [{"x": noise(1 + i % 5, 32)} for i in range(40)]
     with ThreadPoolExecutor(4) as pool:
@@ -414,6 +432,7 @@ for device in "Some CPU", "Card":
 """
 
 
+@pytest.mark.slow
 @needs_copies
 @pytest.mark.skipif(not (VENDORS / "pocl.icd").exists(), reason="needs PoCL")
 def test_a_tensor_of_one_device_serves_a_session_on_another(tmp_path):
@@ -425,6 +444,38 @@ def test_a_tensor_of_one_device_serves_a_session_on_another(tmp_path):
         "CLONX_DEVICE": "",
     }
     in_python("-c", TWO_DEVICES, env=machine | preload("odd_machine", tmp_path))
+
+
+def log_of(script, env):
+    """Of the provider, in a process of its own."""
+    start = "import os; os.dup2(1, 2)\nfrom test_provider import *\n"
+    return own_lines(in_python("-c", start + script, env=env))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["build", "launch"])
+def test_the_next_target_is_compiled_only_once_the_first_has_failed(tmp_path, fault):
+    env = {"GPU_VENDOR": "Other", "FAULT": fault, "FAULTY_KERNEL": "tiled"}
+    script = """
+model = parse("(float[64, 64] a, float[64, 64] b) => (float[64, 64] y) { y = MatMul(a, b) }")
+check(model, {"a": noise(64, 64), "b": noise(64, 64)})
+"""
+    lines = log_of(script, env | preload("odd_device", tmp_path))
+    assert lines[-2].startswith("compiling for 'portable' instead")
+    assert lines[-1] == "opened the plan 'portable', fp32"
+
+
+def test_a_tuning_file_applies(tmp_path, capfd):
+    """The key is the one that test_releases.py has for this kernel."""
+    model = parse("""(float[256, 256] a, float[256, 256] b) => (float[256, 256] y)
+        { q = Div(a, b) r = Sqrt(q) y = Floor(r) }""")
+    [device] = (device for device in clonx.devices() if device["default"])
+    kernels = {"751a2cc837d90218": {"schedule": "pointwise width=4 item_m=2"}}
+    entry = {"name": device["short_name"], "target": device["targets"][0], "kernels": kernels}
+    path = tmp_path / "tuning.json"
+    path.write_text(json.dumps({"format": "clonx-tuning", "version": 1, "devices": [entry]}))
+    open_session(model, session_options(tuning=str(path)))
+    assert own_lines(capfd.readouterr().err)[-1].endswith(", tuned")
 
 
 def test_the_example_in_c(tmp_path):

@@ -150,6 +150,7 @@ static void predicts_a_shape_and_lends_the_output(void **state)
     int32_t are_known = 0;
     void *buffer = NULL;
     assert_ok(sample_run(app.session, ROWS + 1));
+    assert_ok(sample_set_inputs(app.session, ROWS));
     assert_ok(set_x(&app, given, NULL));
     assert_ok(clonx_predict_shapes(app.session, &are_known));
     assert_true(are_known);
