@@ -152,7 +152,10 @@ def main() -> int:
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(len(args.rows), context) as pool:
         ready, turn = manager.Barrier(len(args.rows)), manager.Lock()
-        rows = {row: pool.submit(time_row, *row, args, ready, turn) for row in args.rows}
+        rows = {
+            (model, size): pool.submit(time_row, model, size, args, ready, turn)
+            for model, size in args.rows
+        }
         wait(rows.values())
     print(HEADING)
     devices, status = set(), 0

@@ -141,7 +141,7 @@ struct refusal try_model(const struct scope *s, const struct settings *settings,
     return (struct refusal){0};
 }
 
-static void log_failed_plans(const struct scope *s, void *context)
+static void log_plans(const struct scope *s, void *context)
 {
     char *text = NULL;
     must(s, ort_runtime_error(s->ort, clonx_model_describe(context, &text)));
@@ -151,6 +151,8 @@ static void log_failed_plans(const struct scope *s, void *context)
         if (json_is_true(plan, "failed"))
             ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using plan %s, as %s failed: %s",
                     json_text(about, "plan"), json_text(plan, "plan"), json_text(plan, "reason"));
+    ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "opened the plan '%s', %s%s", json_text(about, "plan"),
+            json_text(about, "precision"), json_is_true(about, "tuned") ? ", tuned" : "");
 }
 
 clonx_model *open_model(const struct scope *s, const struct settings *settings,
@@ -161,6 +163,6 @@ clonx_model *open_model(const struct scope *s, const struct settings *settings,
     do_on_large_stack(open_on_device, job);
     must_succeed(s, job);
     job->is_open = true;
-    s->api->ReleaseStatus(scope_run(s->ort, log_failed_plans, job->model));
+    s->api->ReleaseStatus(scope_run(s->ort, log_plans, job->model));
     return job->model;
 }
