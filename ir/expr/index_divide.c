@@ -101,11 +101,7 @@ static struct division divide_remainder(struct graph *g, expr x, expr d)
         return result;
     result.quotient = plain_quotient(g, x, d);
     result.remainder = pool_binary(g, OP_FLOOR_MOD, TYPE_INDEX, x, d);
-    /* A quotient that was simplified may rest on what a region assumes. */
-    expr q = result.quotient;
-    const bool is_plain = q->op == OP_FLOOR_DIV && q->args[0] == x && q->args[1] == d;
-    if (pool_entry(result.remainder)->quotient != q)
-        (is_plain ? pool_entry(result.remainder) : pool_change(g, result.remainder))->quotient = q;
+    pool_set_quotient(g, result.remainder, result.quotient);
     return result;
 }
 

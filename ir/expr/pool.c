@@ -110,14 +110,33 @@ static void derive_contents(struct expr_node *e)
     }
 }
 
-struct pool_entry *pool_change(struct graph *g, expr e)
+static struct pool_entry *change_in_scope(struct graph *g, expr e)
 {
     struct pool_entry *entry = pool_entry(e);
-    g->pool->version++;
     if (g->pool->scope)
         list_push(g->arena, &g->pool->scope->changes,
                   ((struct change){entry, entry->replacement, entry->quotient, e->min, e->max}));
     return entry;
+}
+
+struct pool_entry *pool_change(struct graph *g, expr e)
+{
+    g->pool->version++;
+    return change_in_scope(g, e);
+}
+
+void pool_set_quotient(struct graph *g, expr remainder, expr quotient)
+{
+    struct pool_entry *entry = pool_entry(remainder);
+    if (entry->quotient == quotient)
+        return;
+    /* A quotient that was simplified may rest on what a region assumes. A first one outdates no
+     * earlier result, so the version stays. */
+    const bool is_plain = quotient->op == OP_FLOOR_DIV && quotient->args[0] == remainder->args[0] &&
+                          quotient->args[1] == remainder->args[1];
+    if (!is_plain)
+        (entry->quotient ? pool_change : change_in_scope)(g, remainder);
+    entry->quotient = quotient;
 }
 
 void pool_open_scope(struct graph *g, struct node *opener)
@@ -182,6 +201,7 @@ static expr add_new(struct graph *g, const struct expr_node *key, uint64_t hash)
     entry->node.id = g->pool->next_id++;
     derive_contents(&entry->node);
     derive_bounds(&entry->node);
+    entry->bounds_version = g->pool->version;
     if (g->pool->scope)
         list_push(g->arena, &g->pool->made_in_scopes, entry);
     return &entry->node;

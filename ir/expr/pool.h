@@ -73,6 +73,7 @@ expr pool_settle(expr e);
 
 /* Returns the entry for the caller to change. The change is undone when the scope ends. */
 struct pool_entry *pool_change(struct graph *g, expr e);
+void pool_set_quotient(struct graph *g, expr remainder, expr quotient);
 void pool_open_scope(struct graph *g, struct node *opener);
 void pool_close_scope(struct graph *g);
 
