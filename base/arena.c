@@ -2,10 +2,11 @@
 
 #include "base/arena.h"
 
+#include "base/format.h"
+
 #include <limits.h>
 #include <stdalign.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -182,14 +183,14 @@ char *arena_vprintf(struct arena *arena, const char *format, va_list args)
     char start[256];
     va_list first_try;
     va_copy(first_try, args);
-    const int length = vsnprintf(start, sizeof start, format, first_try);
+    const int length = format_text(start, sizeof start, format, first_try);
     va_end(first_try);
     if (length < 0)
         arena_exhausted(arena);
     if ((size_t)length < sizeof start)
         return arena_copy(arena, start, (size_t)length + 1);
     char *text = arena_alloc(arena, (size_t)length + 1);
-    (void)vsnprintf(text, (size_t)length + 1, format, args);
+    (void)format_text(text, (size_t)length + 1, format, args);
     return text;
 }
 

@@ -1,6 +1,7 @@
 #include "base/writer.h"
 
-#include <stdio.h>
+#include "base/format.h"
+
 #include <string.h>
 
 static void reserve(struct writer *w, size_t more)
@@ -20,10 +21,10 @@ static void PRINTF_LIKE(2, 0) append_formatted(struct writer *w, const char *for
     va_copy(again, args);
     reserve(w, 0);
     const size_t room = w->capacity - w->length;
-    const int length = vsnprintf(w->text + w->length, room, format, args);
+    const int length = format_text(w->text + w->length, room, format, args);
     if (length > 0 && (size_t)length >= room) {
         reserve(w, (size_t)length);
-        (void)vsnprintf(w->text + w->length, (size_t)length + 1, format, again);
+        (void)format_text(w->text + w->length, (size_t)length + 1, format, again);
     }
     va_end(again);
     w->length += length > 0 ? (size_t)length : 0;

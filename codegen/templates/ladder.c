@@ -73,12 +73,6 @@ static struct problem problem_at(const struct ladder *ladder, int rung)
     return p;
 }
 
-static double cycles_at(const struct ladder *ladder, int rung, const struct schedule *s)
-{
-    const struct problem p = problem_at(ladder, rung);
-    return p.kind->cost(&p, s);
-}
-
 /* Keeps the rungs in order of size, and one for each size. */
 static void add_rung(struct graph *g, const struct contraction *c, struct ladder *ladder,
                      const int64_t *sizes, struct product product)
@@ -110,40 +104,45 @@ static void build_ladder(struct graph *g, const struct contraction *c,
     ladder->rungs[0].weight += SMALLEST_WEIGHT;
 }
 
-/* The mean logarithm of the speed-up that adding a schedule would bring. */
-static double gain_from(const struct ladder *ladder, const struct schedule *s)
+/* A candidate's time at each rung. */
+struct timing {
+    double cycles[MAX_RUNGS];
+};
+
+/* The mean logarithm of the speed-up that adding a candidate would bring. */
+static double gain_from(const struct ladder *ladder, const struct timing *timing)
 {
     double gain = 0;
     double weights = 0;
     for (int i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
-        gain += rung->weight * fmax(0, log(rung->cycles / cycles_at(ladder, i, s)));
+        if (timing->cycles[i] < rung->cycles)
+            gain += rung->weight * log(rung->cycles / timing->cycles[i]);
         weights += rung->weight;
     }
     return gain / weights;
 }
 
-static double find_best_addition(const struct ladder *ladder, const struct candidates *candidates,
-                                 struct schedule *best)
+static double find_best_addition(const struct ladder *ladder, const struct timing *timings,
+                                 int count, int *best)
 {
     double best_gain = 0;
-    for (int i = 0; i < candidates->list.count; i++) {
-        const double gain = gain_from(ladder, &candidates->list.items[i].schedule);
+    for (int i = 0; i < count; i++) {
+        const double gain = gain_from(ladder, &timings[i]);
         if (gain > best_gain) {
-            *best = candidates->list.items[i].schedule;
+            *best = i;
             best_gain = gain;
         }
     }
     return best_gain;
 }
 
-static void adopt(struct ladder *ladder, const struct schedule *s, int variant)
+static void adopt(struct ladder *ladder, const struct timing *timing, int variant)
 {
     for (int i = 0; i < ladder->count; i++) {
         struct rung *rung = &ladder->rungs[i];
-        const double cycles = cycles_at(ladder, i, s);
-        if (cycles < rung->cycles) {
-            rung->cycles = cycles;
+        if (timing->cycles[i] < rung->cycles) {
+            rung->cycles = timing->cycles[i];
             rung->variant = variant;
         }
     }
@@ -180,10 +179,19 @@ static void select_schedules(struct selection *s)
     struct arena scratch = {.heap = smallest.gen.g->arena->heap};
     struct candidates candidates = {.arena = &scratch};
     smallest.kind->candidates(&smallest, &candidates);
+    const int count = candidates.list.count;
+    struct timing *timings = arena_array(&scratch, (size_t)count, sizeof *timings);
+    for (int rung = 0; rung < s->ladder.count; rung++) {
+        const struct problem p = problem_at(&s->ladder, rung);
+        for (int i = 0; i < count; i++)
+            timings[i].cycles[rung] = p.kind->cost(&p, &candidates.list.items[i].schedule);
+    }
     for (; s->count < MAX_VARIANTS && s->count < s->ladder.count; s->count++) {
-        if (find_best_addition(&s->ladder, &candidates, &s->schedules[s->count]) < worthwhile_gain)
+        int best = 0;
+        if (find_best_addition(&s->ladder, timings, count, &best) < worthwhile_gain)
             break;
-        adopt(&s->ladder, &s->schedules[s->count], s->count);
+        s->schedules[s->count] = candidates.list.items[best].schedule;
+        adopt(&s->ladder, &timings[best], s->count);
     }
     arena_free(&scratch);
 }

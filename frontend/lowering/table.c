@@ -33,8 +33,8 @@ const struct op_row *find_row(const char *name, int64_t opset)
     const struct op_row *best = NULL;
     for (int f = 0; f < COUNT_OF(families); f++)
         for (const struct op_row *row = families[f]; row->name; row++)
-            if (row->since <= opset && (!best || row->since > best->since) &&
-                strcmp(row->name, name) == 0)
+            if (row->name[0] == name[0] && strcmp(row->name, name) == 0 && row->since <= opset &&
+                (!best || row->since > best->since))
                 best = row;
     return best;
 }
