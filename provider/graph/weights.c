@@ -1,4 +1,4 @@
-#define _DEFAULT_SOURCE /* for madvise */
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
 #include "provider/graph/weights.h"
 
 #include "provider/support/files.h"

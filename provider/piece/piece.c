@@ -1,4 +1,4 @@
-#define _DEFAULT_SOURCE /* for getentropy */
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for getentropy
 #include "provider/piece/piece.h"
 
 #include "provider/piece/stand_in.h"

@@ -8,7 +8,7 @@
 
 struct watcher;
 
-OrtStatus *watcher_create(const struct ort *ort, struct watcher **watcher);
+OrtStatus *watcher_create(const struct ort *ort, struct watcher **result);
 void watcher_destroy(struct watcher *watcher);
 
 /* Called on the thread that calls Run, before and after all its nodes. */

@@ -6,7 +6,7 @@
 
 /* `selector` is the device to use if the options name none; NULL means the default one. */
 OrtStatus *ep_create(const struct allocators *allocators, const OrtSessionOptions *options,
-                     const OrtLogger *logger, const char *selector, OrtEp **ep);
-void ep_destroy(OrtEp *ep);
+                     const OrtLogger *logger, const char *selector, OrtEp **result);
+void ep_destroy(OrtEp *base);
 
 #endif
