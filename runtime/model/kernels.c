@@ -5,13 +5,16 @@
 #include "runtime/support/os.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A driver compiles a program on one core, so much source is built as several, side by side. */
 enum {
+    /* A driver compiles a program on one core, so much source is built as several, side by side. */
     MOST_PIECES = 16,
-    LEAST_PIECE_BYTES = 16384
+    LEAST_PIECE_BYTES = 16384,
+    /* PoCL takes as long to begin a further program as to build this much source. */
+    WORTH_A_PROGRAM_BYTES = 49152
 };
 
 struct piece {
@@ -29,42 +32,84 @@ clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed
                      needed, what, allowed);
 }
 
-static void want(struct clx_kernels *k, uint32_t kernel)
+static double bytes_at_load(const struct clx_kernels *k, const Bundle__Step *step)
 {
-    k->items[kernel].is_wanted = !atomic_load(&k->items[kernel].is_built);
+    double bytes = 0;
+    for (size_t i = 0; i < step->n_arguments; i++) {
+        const Bundle__Argument *argument = step->arguments[i];
+        if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
+            bytes += (double)k->bundle->typical[k->plan->buffers[argument->index]->bytes].integer;
+    }
+    return bytes;
 }
 
-/* Variants that data chooses between are all wanted, but no branch before it is taken. With no
- * values, every step is. */
+static void note_launch(struct clx_kernels *k, const Bundle__Step *step, double bytes)
+{
+    struct clx_kernel *item = &k->items[step->kernel];
+    k->used += !item->step;
+    item->step = step;
+    item->bytes_touched += bytes;
+}
+
+static void survey_launches(struct clx_kernels *k)
+{
+    for (size_t i = 0; i < k->plan->n_prepare; i++)
+        note_launch(k, k->plan->prepare[i], bytes_at_load(k, k->plan->prepare[i]));
+    for (size_t i = 0; i < k->plan->n_run; i++)
+        if (k->plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
+            note_launch(k, k->plan->run[i], INFINITY);
+}
+
+static void want(struct clx_kernels *k, uint32_t kernel, bool is_likely)
+{
+    k->items[kernel].is_wanted = !atomic_load(&k->items[kernel].is_built);
+    k->items[kernel].is_likely |= is_likely;
+}
+
+static void want_for_loading(struct clx_kernels *k, bool checks_itself)
+{
+    for (size_t i = 0; i < k->plan->n_prepare; i++)
+        want(k, k->plan->prepare[i]->kernel, true);
+    for (size_t i = 0; checks_itself && i < k->plan->n_self_checks; i++)
+        want(k, k->plan->self_checks[i], true);
+}
+
+/* Variants that data chooses between are all wanted, but no branch before it is taken. */
 static void want_run_steps(struct clx_kernels *k, size_t first, const union clx_value *values)
 {
     const bool *is_unknown = k->bundle->follows_variables;
     for (size_t i = first; i < k->plan->n_run; i++) {
         const Bundle__Step *step = k->plan->run[i];
-        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH &&
-            (!values || is_unknown[step->items] || values[step->items].integer != 0))
-            want(k, step->kernel);
-        if (step->kind == BUNDLE__STEP_KIND__STEP_IF && values &&
+        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH && is_unknown[step->items])
+            want(k, step->kernel, k->bundle->typical[step->items].integer != 0);
+        else if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH && values[step->items].integer != 0)
+            want(k, step->kernel, true);
+        if (step->kind == BUNDLE__STEP_KIND__STEP_IF &&
             (is_unknown[step->formula] || values[step->formula].integer == 0))
             i += step->length;
     }
 }
 
-static void want_only_for_loading(struct clx_kernels *k, bool checks_itself)
-{
-    for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++)
-        k->items[i].is_wanted = false;
-    for (size_t i = 0; i < k->plan->n_prepare; i++)
-        want(k, k->plan->prepare[i]->kernel);
-    for (size_t i = 0; checks_itself && i < k->plan->n_self_checks; i++)
-        want(k, k->plan->self_checks[i]);
-}
-
 /* A model with state makes a stream of results, which must not stall as its sizes change. */
 static bool builds_all_at_once(const struct clx_kernels *k)
 {
-    return k->options.flags & CLONX_BUILD_ALL || k->bundle->manifest->n_states > 0 ||
-           k->device->about.compiles_at_launch;
+    const Bundle__Manifest *manifest = k->bundle->manifest;
+    size_t bytes_left = 0;
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        if (k->items[i].step && !k->items[i].is_wanted && !atomic_load(&k->items[i].is_built))
+            bytes_left += strlen(manifest->kernels[i]->source);
+    return k->options.flags & CLONX_BUILD_ALL || manifest->n_states > 0 ||
+           (k->device->about.compiles_at_launch && bytes_left <= WORTH_A_PROGRAM_BYTES);
+}
+
+static void want_for_running(struct clx_kernels *k, size_t first, const union clx_value *values)
+{
+    want_run_steps(k, first, values);
+    if (!builds_all_at_once(k))
+        return;
+    for (uint32_t i = 0; i < k->bundle->manifest->n_kernels; i++)
+        if (k->items[i].step)
+            want(k, i, false);
 }
 
 static size_t count_pieces(const struct clx_kernels *k)
@@ -79,18 +124,36 @@ static size_t count_pieces(const struct clx_kernels *k)
     return count < most ? count : most;
 }
 
+static bool gets_dispatcher(const struct clx_kernels *k, size_t index)
+{
+    const struct clx_description *about = &k->device->about;
+    return about->compiles_at_launch && !about->is_gpu && k->items[index].step &&
+           clx_can_be_dispatched(k->bundle->manifest->kernels[index]);
+}
+
 static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t count)
 {
     const Bundle__Manifest *manifest = k->bundle->manifest;
-    for (size_t i = 0; i < manifest->n_kernels; i++) {
-        if (!k->items[i].is_wanted)
+    struct clx_member *members = calloc(manifest->n_kernels + 1, sizeof *members);
+    size_t member_count = 0;
+    pieces->source.failed = !members;
+    for (size_t i = 0; members && i < manifest->n_kernels; i++) {
+        struct clx_kernel *item = &k->items[i];
+        if (!item->is_wanted)
             continue;
+        if (gets_dispatcher(k, i)) {
+            members[member_count++] = (struct clx_member){item->step, item->is_likely,
+                                                          item->bytes_touched, &item->dispatcher};
+            continue;
+        }
         size_t shortest = 0;
         for (size_t p = 1; p < count; p++)
             shortest = pieces[p].source.length < pieces[shortest].source.length ? p : shortest;
-        k->items[i].piece = shortest;
+        item->piece = shortest;
         clx_print_kernel(&pieces[shortest].source, k->device, manifest, i);
     }
+    clx_print_dispatchers(&pieces->source, manifest, members, member_count);
+    free(members);
 }
 
 static void build_piece(void *argument)
@@ -139,7 +202,6 @@ static clonx_error *fit_kernel(const struct clx_kernels *k, cl_program program,
         return clx_driver_error(status, "clGetKernelWorkGroupInfo");
     if (limit > about->max_group_size)
         limit = about->max_group_size;
-    *group_size = kernel->group_size;
     if (kernel->any_group_size && limit > 0 && *group_size > limit)
         *group_size = limit;
     clonx_error *error = clx_check_limit("work-items in a group", *group_size, limit);
@@ -152,7 +214,9 @@ static clonx_error *publish_kernel(struct clx_kernels *k, size_t index, cl_progr
 {
     const Bundle__Kernel *kernel = k->bundle->manifest->kernels[index];
     struct clx_kernel *item = &k->items[index];
-    clonx_error *error = fit_kernel(k, program, kernel, &item->group_size);
+    item->group_size = kernel->group_size;
+    clonx_error *error =
+        item->dispatcher.name ? NULL : fit_kernel(k, program, kernel, &item->group_size);
     if (error)
         return clx_error_wrap(error, "kernel %s", kernel->name);
     (void)clRetainProgram(program);
@@ -207,13 +271,11 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
     kernels->options.plan = NULL;
     if (!kernels->building || !kernels->items || kernels->cache_dir.failed)
         return clx_out_of_memory();
-    want_only_for_loading(kernels, will_run);
-    want_run_steps(kernels, 0, NULL);
-    for (size_t i = 0; i < manifest->n_kernels; i++)
-        kernels->used += kernels->items[i].is_wanted;
-    want_only_for_loading(kernels, will_run);
+    survey_launches(kernels);
+    kernels->used += will_run ? plan->n_self_checks : 0;
+    want_for_loading(kernels, will_run);
     if (will_run || options->flags & CLONX_BUILD_ALL)
-        want_run_steps(kernels, 0, builds_all_at_once(kernels) ? NULL : bundle->typical);
+        want_for_running(kernels, 0, bundle->typical);
     return build_wanted(kernels, &kernels->from_cache);
 }
 
@@ -225,10 +287,7 @@ clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
         return NULL;
     bool from_cache = false;
     clx_mutex_lock(kernels->building);
-    if (builds_all_at_once(kernels))
-        want_run_steps(kernels, 0, NULL);
-    else
-        want_run_steps(kernels, step, values);
+    want_for_running(kernels, step, values);
     clonx_error *error = build_wanted(kernels, &from_cache);
     clx_mutex_unlock(kernels->building);
     return error ? clx_error_wrap(error, "plan %s cannot serve these inputs on this device",

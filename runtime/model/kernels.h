@@ -5,13 +5,18 @@
 
 #include "runtime/bundle/bundle.h"
 #include "runtime/device/device.h"
+#include "runtime/model/dispatchers.h"
 
 struct clx_kernel {
-    atomic_bool is_built; /* then the next two are set, and stay as they are */
+    const Bundle__Step *step; /* one that launches it, or NULL */
+    double bytes_touched;     /* by all its launches together; infinite if runs launch it */
+    atomic_bool is_built;     /* then the next three are set, and stay as they are */
     cl_program program;
     size_t group_size;
+    struct clx_dispatcher dispatcher;
     bool is_wanted; /* by the build in progress */
     size_t piece;   /* which of that build's programs holds it */
+    bool is_likely; /* to be launched soon after that build */
 };
 
 struct clx_kernels {

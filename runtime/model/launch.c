@@ -22,7 +22,13 @@ static clonx_error *create_kernel(struct clx_launch *launch, const clonx_model *
         return clx_out_of_memory();
     const char *name = model->bundle.manifest->kernels[step->kernel]->name;
     cl_int status = CL_SUCCESS;
-    launch->kernel = clCreateKernel(model->kernels.items[step->kernel].program, name, &status);
+    const struct clx_kernel *built = &model->kernels.items[step->kernel];
+    launch->model = model;
+    launch->step = step;
+    launch->dispatcher = built->dispatcher.name ? &built->dispatcher : NULL;
+    launch->kernel = launch->dispatcher
+                         ? clx_create_dispatcher(built->program, launch->dispatcher, &status)
+                         : clCreateKernel(built->program, name, &status);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateKernel");
 }
 
@@ -44,18 +50,21 @@ static clonx_error *bind_argument(struct clx_launch *launch, cl_uint position,
     const bool is_buffer = argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER;
     if (position < launch->known_arguments && launch->arguments[position] == value)
         return NULL;
-    cl_int status = CL_SUCCESS;
-    if (is_buffer) {
-        status = clSetKernelArg(launch->kernel, position, sizeof(cl_mem),
-                                &memories[argument->index]->handle);
-    } else if (argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG) {
-        status = clSetKernelArg(launch->kernel, position, sizeof value, &value);
-    } else if (value >= INT32_MIN && value <= INT32_MAX) {
-        const cl_int narrow = (cl_int)value;
-        status = clSetKernelArg(launch->kernel, position, sizeof narrow, &narrow);
-    } else {
+    const bool is_long = argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG;
+    if (!is_buffer && !is_long && (value < INT32_MIN || value > INT32_MAX))
         return out_of_range(value);
-    }
+    const cl_uint parameter =
+        launch->dispatcher ? clx_dispatched_position(launch->dispatcher, launch->step, position)
+                           : position;
+    const cl_int narrow = (cl_int)value;
+    cl_int status = CL_SUCCESS;
+    if (is_buffer)
+        status = clSetKernelArg(launch->kernel, parameter, sizeof(cl_mem),
+                                &memories[argument->index]->handle);
+    else if (is_long || launch->dispatcher)
+        status = clSetKernelArg(launch->kernel, parameter, sizeof value, &value);
+    else
+        status = clSetKernelArg(launch->kernel, parameter, sizeof narrow, &narrow);
     if (status != CL_SUCCESS) {
         launch->known_arguments = 0;
         return clx_driver_error(status, "clSetKernelArg");
@@ -84,15 +93,19 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
                           argument_value(model, step->arguments[i], values, memories), memories);
     if (error)
         return clx_step_error(error, model, step);
-    const cl_int status = clx_bind_loop_guard(model->device, launch->kernel, step->n_arguments,
-                                              memories[model->plan->n_buffers]->handle);
+    const size_t groups = ((size_t)items + group_size - 1) / group_size;
+    cl_int status = CL_SUCCESS;
+    if (!launch->dispatcher)
+        status = clx_bind_loop_guard(model->device, launch->kernel, step->n_arguments,
+                                     memories[model->plan->n_buffers]->handle);
+    else if (groups != launch->groups)
+        status = clx_order_dispatch(launch->kernel, step, groups);
+    launch->groups = status == CL_SUCCESS ? groups : 0;
     if (status != CL_SUCCESS)
         return clx_step_error(clx_driver_error(status, "clSetKernelArg"), model, step);
-    launch->model = model;
-    launch->step = step;
     launch->known_arguments = step->n_arguments;
-    launch->group_size = group_size;
-    launch->global_size = ((size_t)items + group_size - 1) / group_size * group_size;
+    launch->group_size = launch->dispatcher ? 1 : group_size;
+    launch->global_size = launch->dispatcher ? clx_dispatcher_grid(groups) : groups * group_size;
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 #include "tests/unit/stepped_bundle.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static int set_up(void **state)
@@ -157,6 +158,26 @@ static void builds_much_source_in_pieces(void **state)
     clonx_session_close(session);
 }
 
+static void kernels_share_a_dispatcher(void **state)
+{
+    clonx_device *device = *state;
+    if (!strstr(device->about.platform, "Portable Computing Language"))
+        skip();
+    device->about.compiles_at_launch = true;
+    device->build_threads = 1;
+    struct sample s;
+    sample_init(&s);
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s, device, 0, &model);
+    const struct clx_kernel *items = model->kernels.items;
+    assert_int_not_equal(items[K_AFFINE].dispatcher.name, 0);
+    assert_int_equal(items[K_TWICE].dispatcher.name, items[K_AFFINE].dispatcher.name);
+    assert_int_equal(items[K_ADD].dispatcher.name, 0);
+    assert_ok(sample_run(session, 4));
+    assert_ok(sample_run(session, 9));
+    clonx_session_close(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_late_failure_falls_back_on_borrowed_bytes),
         cmocka_unit_test(a_late_failure_falls_back_only_on_the_same_file),
         cmocka_unit_test(builds_much_source_in_pieces),
+        cmocka_unit_test(kernels_share_a_dispatcher),
     };
     return cmocka_run_group_tests(tests, set_up, close_test_device);
 }
