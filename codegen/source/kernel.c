@@ -253,6 +253,11 @@ expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent)
     return kernel_partly_unrolled_loop(k, name, extent, extent);
 }
 
+expr kernel_short_loop(struct kernel *k, const char *name, int extent, bool unrolls)
+{
+    return kernel_partly_unrolled_loop(k, name, extent, unrolls ? extent : 1);
+}
+
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step)
 {
     return open_loop(k, NULL, name, first, extent, step);

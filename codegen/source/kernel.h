@@ -92,6 +92,8 @@ expr kernel_loop(struct kernel *k, const char *name, expr extent);
 expr kernel_unrolled_loop(struct kernel *k, const char *name, int extent);
 /* Unrolls at most `most` steps at a time. */
 expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent, int most);
+/* Unrolled wholly, or else not at all, which is quicker to compile. */
+expr kernel_short_loop(struct kernel *k, const char *name, int extent, bool unrolls);
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step);
 expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
 /* Both keep `x`, which is not negative, below the extent. A guard opens an `if` and leaves it

@@ -56,8 +56,7 @@ static expr open_outputs(const struct winograd *w, const struct image_tile *tile
     expr number = expr_index(w->g, 0);
     for (int i = 0; i < 2; i++) {
         expr axis = w->c->windows[i].output;
-        expr step = unrolls ? kernel_unrolled_loop(w->k, "i", side_of(w->s))
-                            : kernel_loop(w->k, "i", expr_index(w->g, side_of(w->s)));
+        expr step = kernel_short_loop(w->k, "i", side_of(w->s), unrolls);
         point[axis->number] =
             kernel_guard(w->k, "at", expr_add(w->g, tile->starts[i], step), axis->extent);
         number = index_combine(w->g, number, side_of(w->s), step);
@@ -88,7 +87,7 @@ static void convolve_directly(const struct winograd *w, const struct image_tile 
     kernel_open(w->k, "if (!is_tame || !(blank >> (%s) & 1))", number);
     for (int i = 0; i < 2; i++) {
         expr tap = w->c->windows[i].tap;
-        point[tap->number] = kernel_loop(w->k, "tap", tap->extent);
+        point[tap->number] = kernel_short_loop(w->k, "tap", WINOGRAD_TAPS, false);
     }
     expr channel = kernel_loop(w->k, "channel", w->c->channel_count);
     place_axes(g, &w->c->channels, channel, point);
@@ -98,36 +97,70 @@ static void convolve_directly(const struct winograd *w, const struct image_tile 
     replace_output(w, number);
 }
 
-/* Declares `outputs` and returns their sum. */
-static expr declare_outputs(const struct winograd *w, const struct square *products)
+static const char *subscripts(const struct winograd *w, expr tile, expr point, expr last)
 {
-    const struct square outputs =
-        transform_square(w->g, side_of(w->s), transform_products, products);
-    kernel_line(w->k, "%s outputs[%d];", kernel_type(w->k, TYPE_F32, w->lane),
-                outputs.count * outputs.count);
-    expr total = NULL;
-    for (int j = 0; j < outputs.count; j++) {
-        expr column = NULL;
-        for (int i = 0; i < outputs.count; i++) {
-            expr output = outputs.rows[i].at[j];
-            kernel_line(w->k, "outputs[%d] = %s;", i * outputs.count + j,
-                        emit_vector(w->k, output, w->lane));
-            column = column ? expr_add(w->g, column, output) : output;
-        }
-        total = total ? expr_add(w->g, total, column) : column;
+    const char *first = emit_scalar(w->k, tile);
+    const char *second = emit_scalar(w->k, point);
+    return kernel_format(w->k, "[%s][%s][%s]", first, second, emit_scalar(w->k, last));
+}
+
+/* `tile` and `vector` count within the private array, if the products are in one. */
+static expr product_at(const struct winograd *w, expr tile, expr point, expr vector)
+{
+    if (w->s->tile_m > 0)
+        return held_vector(w,
+                           kernel_format(w->k, "products%s", subscripts(w, tile, point, vector)));
+    const expr index[] = {point, tile, index_combine(w->g, vector, w->s->width, w->lane)};
+    return expr_load(w->g, w->c->transformed, index);
+}
+
+/* Declares `rows`, which holds each row of the products, transformed. */
+static void declare_rows(const struct winograd *w, expr tile, expr vector)
+{
+    struct kernel *k = w->k;
+    const int depth = kernel_depth(k);
+    kernel_line(k, "%s rows[%d][%d];", kernel_type(k, TYPE_F32, w->lane), w->points, side_of(w->s));
+    expr row = kernel_short_loop(k, "row", w->points, w->unrolls);
+    struct line line = {.count = w->points};
+    for (int i = 0; i < w->points; i++)
+        line.at[i] =
+            product_at(w, tile, index_combine(w->g, row, w->points, expr_index(w->g, i)), vector);
+    line = transform_products(w->g, side_of(w->s), &line);
+    for (int i = 0; i < line.count; i++)
+        kernel_line(k, "rows[%s][%d] = %s;", emit_scalar(k, row), i,
+                    emit_vector(k, line.at[i], w->lane));
+    kernel_close_to(k, depth);
+}
+
+/* Transforms the columns of `rows`. Declares `outputs`, and their sum, `total`. */
+static void declare_outputs(const struct winograd *w)
+{
+    struct kernel *k = w->k;
+    const int depth = kernel_depth(k);
+    const int side = side_of(w->s);
+    kernel_line(k, "%s outputs[%d], total = 0;", kernel_type(k, TYPE_F32, w->lane), side * side);
+    const char *column = emit_scalar(k, kernel_short_loop(k, "column", side, w->unrolls));
+    struct line line = {.count = w->points};
+    for (int i = 0; i < w->points; i++)
+        line.at[i] = held_vector(w, kernel_format(k, "rows[%d][%s]", i, column));
+    line = transform_products(w->g, side, &line);
+    expr sum = NULL;
+    for (int i = 0; i < side; i++) {
+        kernel_line(k, "outputs[%d + %s] = %s;", i * side, column,
+                    emit_vector(k, line.at[i], w->lane));
+        sum = sum ? expr_add(w->g, sum, line.at[i]) : line.at[i];
     }
-    return total;
+    kernel_line(k, "total += %s;", emit_vector(k, sum, w->lane));
+    kernel_close_to(k, depth);
 }
 
 /* The transforms spread an infinity or a NaN over the tile, and may overflow on a huge number, such
  * as one that marks missing data. All of such a tile is computed afresh. */
-static void finish_tile(const struct winograd *w, const struct image_tile *tile, expr filter,
-                        const struct square *products)
+static void finish_tile(const struct winograd *w, const struct image_tile *tile, expr filter)
 {
     struct kernel *k = w->k;
-    const char *total = emit_vector(k, declare_outputs(w, products), w->lane);
-    kernel_line(k, "const bool is_tame = %s(fabs(%s) < 1e15f);", w->s->width > 1 ? "all" : "",
-                total);
+    declare_outputs(w);
+    kernel_line(k, "const bool is_tame = %s(fabs(total) < 1e15f);", w->s->width > 1 ? "all" : "");
     kernel_line(k, "const uint redo = is_tame ? spoilt : ~0U;");
     const int depth = kernel_depth(k);
     expr point[MAX_AXES] = {0};
@@ -153,28 +186,16 @@ static void write_outputs(const struct winograd *w)
     const struct position p = shape_unflatten(
         g, &grid, kernel_independent_items(w->k, shape_size(g, &grid), WISHED_GROUP_SIZE));
     expr number = kernel_name(w->k, "tile", p.at[0], grid.dims[0]);
-    expr filter = expr_scale(g, kernel_name(w->k, "vector", p.at[1], grid.dims[1]), s->width);
-    struct square loads = {.count = w->points};
-    for (int i = 0; i < w->points * w->points; i++) {
-        struct line *row = &loads.rows[i / w->points];
-        const expr index[] = {expr_index(g, i), number, expr_add(g, filter, w->lane)};
-        row->at[row->count++] = expr_load(g, c->transformed, index);
-    }
+    expr vector = kernel_name(w->k, "vector", p.at[1], grid.dims[1]);
     const struct image_tile tile = find_tile(w, number);
-    declare_spoilt_outputs(w->k, g, c, &tile, c->peaks);
-    finish_tile(w, &tile, filter, &loads);
+    declare_spoilt_outputs(w->k, g, c, &tile, w->unrolls);
+    declare_rows(w, number, vector);
+    finish_tile(w, &tile, expr_scale(g, vector, s->width));
 }
 
-static expr loop(const struct winograd *w, const char *name, int extent)
+static expr rolled_loop(const struct winograd *w, const char *name, int extent)
 {
-    return kernel_loop(w->k, name, expr_index(w->g, extent));
-}
-
-static const char *subscripts(const struct winograd *w, expr tile, expr point, expr last)
-{
-    const char *first = emit_scalar(w->k, tile);
-    const char *second = emit_scalar(w->k, point);
-    return kernel_format(w->k, "[%s][%s][%s]", first, second, emit_scalar(w->k, last));
+    return kernel_short_loop(w->k, name, extent, false);
 }
 
 static const char *input_vector(const struct winograd *w, expr slot, expr row, expr column,
@@ -190,8 +211,8 @@ static void transform_lines(const struct winograd *w, const struct image_tile *t
 {
     struct graph *g = w->g;
     const int depth = kernel_depth(w->k);
-    expr across = loop(w, tile ? "column" : "row", w->points);
-    expr vector = loop(w, "vector", w->s->tile_k / w->s->width);
+    expr across = rolled_loop(w, tile ? "column" : "row", w->points);
+    expr vector = rolled_loop(w, "vector", w->s->tile_k / w->s->width);
     expr channel = expr_add(g, first_channel, index_combine(g, vector, w->s->width, w->lane));
     const char *places[MAX_POINTS];
     struct line line = {.count = w->points};
@@ -213,7 +234,7 @@ static void transform_lines(const struct winograd *w, const struct image_tile *t
 static void transform_tiles(const struct winograd *w, expr first_tile, expr first_channel)
 {
     const int depth = kernel_depth(w->k);
-    expr slot = loop(w, "slot", w->s->tile_m);
+    expr slot = rolled_loop(w, "slot", w->s->tile_m);
     expr number = kernel_clamp(w->k, "tile", expr_add(w->g, first_tile, slot),
                                count_tiles(w->g, w->c, side_of(w->s)));
     const struct image_tile tile = find_tile(w, number);
@@ -261,9 +282,9 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
     struct value *filters = w->c->transformed;
     const struct register_tile sums = register_tile_for(k, s);
     const int panels = s->tile_n / s->item_n;
-    expr panel = loop(w, "panel", panels);
-    expr point = loop(w, "point", w->points * w->points);
-    expr pass = loop(w, "pass", s->tile_m / s->item_m);
+    expr panel = rolled_loop(w, "panel", panels);
+    expr point = rolled_loop(w, "point", w->points * w->points);
+    expr pass = rolled_loop(w, "pass", s->tile_m / s->item_m);
     const struct corner corner = {expr_scale(g, pass, s->item_m), point,
                                   expr_scale(g, panel, sums.vectors)};
     declare_registers(&sums);
@@ -271,7 +292,7 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
     if (!expr_is(chunk, 0))
         resume_sums(w, &sums, &corner, chunk);
 
-    expr step = loop(w, "k", s->tile_k);
+    expr step = kernel_loop(k, "k", expr_index(g, s->tile_k));
     expr zero = expr_index(g, 0);
     expr index[] = {index_combine(g, group, panels, panel), chunk, point, zero, zero};
     prefetch_next_panel(&sums, g, expr_load(g, filters, index), expr_index(g, s->tile_k), step,
@@ -294,19 +315,14 @@ static void multiply_points(const struct winograd *w, expr group, expr chunk)
 static void finish_tiles(const struct winograd *w, expr first_tile, expr first_filter)
 {
     struct graph *g = w->g;
-    expr slot = loop(w, "slot", w->s->tile_m);
+    expr slot = rolled_loop(w, "slot", w->s->tile_m);
     expr number = kernel_guard(w->k, "tile", expr_add(g, first_tile, slot),
                                count_tiles(g, w->c, side_of(w->s)));
     const struct image_tile tile = find_tile(w, number);
-    declare_spoilt_outputs(w->k, g, w->c, &tile, w->c->peaks);
-    expr vector = loop(w, "vector", w->s->tile_n / w->s->width);
-    struct square products = {.count = w->points};
-    for (int i = 0; i < w->points * w->points; i++) {
-        struct line *row = &products.rows[i / w->points];
-        const char *place = subscripts(w, slot, expr_index(g, i), vector);
-        row->at[row->count++] = held_vector(w, kernel_format(w->k, "products%s", place));
-    }
-    finish_tile(w, &tile, expr_add(g, first_filter, expr_scale(g, vector, w->s->width)), &products);
+    declare_spoilt_outputs(w->k, g, w->c, &tile, w->unrolls);
+    expr vector = rolled_loop(w, "vector", w->s->tile_n / w->s->width);
+    declare_rows(w, slot, vector);
+    finish_tile(w, &tile, expr_add(g, first_filter, expr_scale(g, vector, w->s->width)));
 }
 
 static void write_all_steps(const struct winograd *w)
@@ -328,7 +344,7 @@ static void write_all_steps(const struct winograd *w)
     kernel_line(w->k, "union { %s vectors%s[%d]; float scalars%s[%d]; } inputs;", type, size,
                 s->tile_k / s->width, size, s->tile_k);
     kernel_line(w->k, "%s products%s[%d];", type, size, s->tile_n / s->width);
-    expr chunk = loop(w, "chunk", (int)(c->channel_count->min / s->tile_k));
+    expr chunk = rolled_loop(w, "chunk", (int)(c->channel_count->min / s->tile_k));
     transform_tiles(w, first_tile, expr_scale(g, chunk, s->tile_k));
     multiply_points(w, group, chunk);
     kernel_close_to(w->k, 0);

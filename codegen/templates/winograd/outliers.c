@@ -6,11 +6,17 @@
 
 enum {
     SIDE = 4,
-    OUTPUTS = SIDE * SIDE,
     /* How many times a window's peak the tile's may be. */
     BEARABLE_RATIO = 64,
     /* Beyond this the windows that hold the outlier are suspect too: its weight may be near 0. */
     OUTLIER_RATIO = 4096
+};
+
+struct outliers {
+    struct graph *g;
+    struct kernel *k;
+    const struct image_tile *tile;
+    bool unrolls;
 };
 
 static expr accumulate_peak(struct graph *g, struct node *node, expr term)
@@ -50,83 +56,76 @@ struct value *store_peaks(struct graph *g, const struct convolution *c, int side
     return node_store(g, node, &shape, p.at, accumulate_peak(g, node, weighted));
 }
 
-static const char *largest_of_three(struct kernel *k, const char *const *x, size_t stride)
+/* Declares `runs`: for each row of the tile's pixels, the peaks of its four runs of three. */
+static void declare_runs(const struct outliers *o, struct value *peaks)
 {
-    return kernel_format(k, "fmax(fmax(%s, %s), %s)", x[0], x[stride], x[2 * stride]);
-}
-
-/* Declares `windows`, which holds the peak of each output's window. */
-static void declare_windows(struct kernel *k, struct graph *g, const struct image_tile *tile,
-                            struct value *peaks)
-{
-    const char *runs[MAX_POINTS * SIDE];
-    kernel_line(k, "float runs[%d], windows[%d];", COUNT_OF(runs), OUTPUTS);
-    for (int i = 0; i < MAX_POINTS; i++) {
-        const char *pixels[MAX_POINTS];
-        for (int j = 0; j < MAX_POINTS; j++) {
-            const expr index[] = {tile->image, expr_offset(g, tile->starts[0], i),
-                                  expr_offset(g, tile->starts[1], j)};
-            pixels[j] = emit_scalar(k, expr_load(g, peaks, index));
-        }
-        for (int j = 0; j < SIDE; j++) {
-            runs[i * SIDE + j] = kernel_format(k, "runs[%d]", i * SIDE + j);
-            kernel_line(k, "%s = %s;", runs[i * SIDE + j], largest_of_three(k, &pixels[j], 1));
-        }
-    }
-    for (int i = 0; i < OUTPUTS; i++)
-        kernel_line(k, "windows[%d] = %s;", i, largest_of_three(k, &runs[i], SIDE));
-}
-
-/* Opens a loop over the windows, and returns its variable. */
-static expr open_windows(struct kernel *k, const char **window)
-{
-    expr number = kernel_unrolled_loop(k, "window", OUTPUTS);
-    *window = kernel_format(k, "windows[%s]", emit_scalar(k, number));
-    return number;
-}
-
-/* Declares `most` and `least`. The windows of outputs beyond the image's edge become infinite. */
-static void declare_extremes(struct kernel *k, struct graph *g, const struct convolution *c,
-                             const struct image_tile *tile)
-{
-    kernel_line(k, "float most = 0, least = INFINITY;");
+    struct graph *g = o->g;
+    struct kernel *k = o->k;
     const int depth = kernel_depth(k);
-    const char *window;
-    const struct shape square = {2, {expr_index(g, SIDE), expr_index(g, SIDE)}};
-    const struct position p = shape_unflatten(g, &square, open_windows(k, &window));
-    expr exists = expr_bool(g, true);
-    for (int i = 0; i < 2; i++) {
-        expr place = expr_add(g, tile->starts[i], p.at[i]);
-        exists = expr_and(g, exists, expr_less(g, place, c->windows[i].output->extent));
+    kernel_line(k, "float4 runs[%d];", MAX_POINTS);
+    expr row = kernel_short_loop(k, "row", MAX_POINTS, o->unrolls);
+    expr lane = kernel_lane(k, SIDE);
+    const char *pixels[WINOGRAD_TAPS];
+    for (int i = 0; i < WINOGRAD_TAPS; i++) {
+        const expr index[] = {o->tile->image, expr_add(g, o->tile->starts[0], row),
+                              expr_add(g, o->tile->starts[1], expr_offset(g, lane, i))};
+        pixels[i] = emit_vector(k, expr_load(g, peaks, index), lane);
     }
-    kernel_line(k, "most = fmax(most, %s);", window);
-    if (!expr_is(exists, 1))
-        kernel_line(k, "%s = %s ? %s : INFINITY;", window, emit_scalar(k, exists), window);
-    kernel_line(k, "least = fmin(least, %s);", window);
+    kernel_line(k, "runs[%s] = fmax(fmax(%s, %s), %s);", emit_scalar(k, row), pixels[0], pixels[1],
+                pixels[2]);
     kernel_close_to(k, depth);
 }
 
-static void mark_windows(struct kernel *k)
+/* Declares `windows`, which holds the peak of each output's window, and the extremes of those,
+ * `most` and `least`. The windows of outputs beyond the image's edge become infinite. */
+static void declare_windows(const struct outliers *o, const struct convolution *c)
 {
+    struct graph *g = o->g;
+    struct kernel *k = o->k;
     const int depth = kernel_depth(k);
-    const char *window;
-    const char *number = emit_scalar(k, open_windows(k, &window));
-    kernel_line(k, "spoilt |= (uint)(%s * %d < most) << %s;", window, BEARABLE_RATIO, number);
-    kernel_line(k, "blank |= (uint)(%s == 0) << %s;", window, number);
-    kernel_line(k, "spoilt |= %s > 0 && %s * %d < most ? ~0U : 0;", window, window, OUTLIER_RATIO);
+    kernel_line(k, "float4 windows[%d], highs = 0, lows = INFINITY;", SIDE);
+    expr row = kernel_short_loop(k, "row", SIDE, o->unrolls);
+    const char *i = emit_scalar(k, row);
+    expr has_row = expr_less(g, expr_add(g, o->tile->starts[0], row), c->windows[0].output->extent);
+    expr columns = expr_min(g, expr_sub(g, c->windows[1].output->extent, o->tile->starts[1]),
+                            expr_index(g, SIDE));
+    const char *count = emit_scalar(k, expr_select(g, has_row, columns, expr_index(g, 0)));
+    kernel_line(k, "const float4 peak = fmax(fmax(runs[%s], runs[%s + 1]), runs[%s + 2]);", i, i,
+                i);
+    kernel_line(k, "windows[%s] = (int4)(0, 1, 2, 3) < (int)(%s) ? peak : INFINITY;", i, count);
+    kernel_line(k, "highs = fmax(highs, peak);");
+    kernel_line(k, "lows = fmin(lows, windows[%s]);", i);
     kernel_close_to(k, depth);
+    kernel_line(k, "const float most = fmax(fmax(highs.x, highs.y), fmax(highs.z, highs.w));");
+    kernel_line(k, "const float least = fmin(fmin(lows.x, lows.y), fmin(lows.z, lows.w));");
+}
+
+static void mark_windows(const struct outliers *o)
+{
+    struct kernel *k = o->k;
+    const int depth = kernel_depth(k);
+    kernel_line(k, "int4 faint = 0, empty = 0;");
+    const char *i = emit_scalar(k, kernel_short_loop(k, "row", SIDE, o->unrolls));
+    kernel_line(k, "const int4 bits = (int4)(1, 2, 4, 8) << %s * %d;", i, SIDE);
+    kernel_line(k, "faint |= windows[%s] * %d < most ? bits : 0;", i, BEARABLE_RATIO);
+    kernel_line(k, "faint |= windows[%s] > 0 && windows[%s] * %d < most;", i, i, OUTLIER_RATIO);
+    kernel_line(k, "empty |= windows[%s] == 0 ? bits : 0;", i);
+    kernel_close_to(k, depth);
+    kernel_line(k, "spoilt = faint.x | faint.y | faint.z | faint.w;");
+    kernel_line(k, "blank = empty.x | empty.y | empty.z | empty.w;");
 }
 
 void declare_spoilt_outputs(struct kernel *k, struct graph *g, const struct convolution *c,
-                            const struct image_tile *tile, struct value *peaks)
+                            const struct image_tile *tile, bool unrolls)
 {
     kernel_line(k, "uint spoilt = 0, blank = 0;");
-    if (!peaks)
+    if (!c->peaks)
         return;
+    const struct outliers o = {g, k, tile, unrolls};
     const int depth = kernel_depth(k);
-    declare_windows(k, g, tile, peaks);
-    declare_extremes(k, g, c, tile);
+    declare_runs(&o, c->peaks);
+    declare_windows(&o, c);
     kernel_open(k, "if (least * %d < most)", BEARABLE_RATIO);
-    mark_windows(k);
+    mark_windows(&o);
     kernel_close_to(k, depth);
 }

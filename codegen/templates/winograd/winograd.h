@@ -63,7 +63,7 @@ struct value *store_peaks(struct graph *g, const struct convolution *c, int side
 /* Declares two masks with a bit for each of the tile's outputs, row by row. Those in `spoilt` must
  * be computed directly. Those that are also in `blank` have only zeros in their windows. */
 void declare_spoilt_outputs(struct kernel *k, struct graph *g, const struct convolution *c,
-                            const struct image_tile *tile, struct value *peaks);
+                            const struct image_tile *tile, bool unrolls);
 
 /* In cost.c. Sets the view's `schedules` and `shares`. */
 void estimate_winograd(const struct problem *p);
