@@ -181,8 +181,10 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
     survey_appends(&p);
     for (int i = 0; i < lowered.nodes.count; i++)
         plan_node(&p, lowered.nodes.items[i]);
-    if (!request->is_trial && !request->forced)
+    if (!request->is_trial && !request->forced) {
+        share_kernels(&p);
         chain_launches(&p);
+    }
     assign_buffers(&p);
     return p.plan;
 }

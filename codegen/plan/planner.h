@@ -69,6 +69,9 @@ bool fit_into_regions(struct planner *p, struct node *node);
 /* In join_launches.c. Merges the previous launch into the variant's `step`, where that pays. */
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step);
 
+/* In share_kernels.c. Lets run steps whose kernels differ only in a few numbers use one kernel. */
+void share_kernels(struct planner *p);
+
 /* In chains.c. Call this once all the steps are there. */
 void chain_launches(struct planner *p);
 

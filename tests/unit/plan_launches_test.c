@@ -1,6 +1,8 @@
 /* Launches that the planner saves: joined maps, paired products, and concatenations. */
 #include "tests/unit/device_support.h"
 
+#include "base/names.h"
+
 static const double tolerance = 2e-5;
 static const char *const plans[] = {"gpu", "cpu", "portable"};
 
@@ -90,6 +92,51 @@ static void one_launch_copies_the_other_pieces(void **state)
         check(*state, plans[i], text, (struct count){"maps", 1}, (struct count){"map", 0});
 }
 
+static int count_kernels(struct graph *g, const char *target)
+{
+    const struct step_list steps = plan_for_target(g, find_target(target), NULL)->run;
+    struct names seen = {0};
+    int count = 0;
+    for (int i = 0; i < steps.count; i++) {
+        const struct launch *launch = steps.items[i].launch;
+        if (launch && !names_find(&seen, launch->definition)) {
+            names_set(g->arena, &seen, launch->definition, &seen);
+            count++;
+        }
+    }
+    return count;
+}
+
+/* The first three differ in a scale, a bias and a slice. A divisor stays a literal. */
+static void layers_that_differ_in_numbers_share_a_kernel(void **state)
+{
+    const char *text = "symbol N 0:3:9; input %x: f32[N, 40]; input %s: f32[N, 8]\n"
+                       "map [i:N, j:8] { %a: f32[N, 8] at [i, j] = (%s[i, j] * 0.3 + %x[i, j + 24] "
+                       "+ 2.0) / 3.0 }\n"
+                       "map [i:N, j:8] { %b: f32[N, 8] at [i, j] = (%a[i, j] * -0.7 + %x[i, j + 8] "
+                       "+ 0.1) / 3.0 }\n"
+                       "map [i:N, j:8] { %c: f32[N, 8] at [i, j] = (%b[i, j] * 1e-3 + %x[i, j + "
+                       "32] + 2.0) / 3.0 }\n"
+                       "map [i:N, j:8] { %d: f32[N, 8] at [i, j] = (%c[i, j] * 0.3 + %x[i, j + 24] "
+                       "+ 2.0) / 7.0 }\n"
+                       "output \"b\" %b; output \"d\" %d";
+    assert_int_equal(count_kernels(parse_graph(*state, text), "gpu"), 2);
+    check(*state, "cpu", text, (struct count){"map", 4}, (struct count){"maps", 0});
+}
+
+/* On PoCL, each work-item of a dispatcher then runs two groups, and the last only one. */
+static void a_launch_may_have_very_many_groups(void **state)
+{
+    struct graph *g = parse_graph(*state, "symbol N 0:3:99999; input %x: f32[N, 2]\n"
+                                          "reduce [i:N] over [k:2] { s = add %x[i, k]\n"
+                                          "  %y: f32[N, 2] at [i, k] = %x[i, k] + s }\n"
+                                          "output \"y\" %y");
+    clonx_session *session = open_on_device(g, "cpu", NULL);
+    assert_device_agrees(session, g, (int64_t[]){65537}, tolerance);
+    assert_int_equal(count_launches(session, "row"), 1);
+    clonx_session_close(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -98,6 +145,8 @@ int main(void)
         arena_test(products_stay_apart_if_the_first_has_other_uses),
         arena_test(producers_write_straight_into_a_concatenation),
         arena_test(one_launch_copies_the_other_pieces),
+        arena_test(layers_that_differ_in_numbers_share_a_kernel),
+        arena_test(a_launch_may_have_very_many_groups),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }

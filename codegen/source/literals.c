@@ -1,0 +1,102 @@
+#include "codegen/source/literals.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyz_"
+
+/* Each of these returns the end of what it matches at `c`; NULL if it does not, or `c` is NULL. */
+static const char *skip(const char *c, const char *text)
+{
+    return c && strncmp(c, text, strlen(text)) == 0 ? c + strlen(text) : NULL;
+}
+
+static const char *skip_some(const char *c, const char *characters)
+{
+    return c && strspn(c, characters) > 0 ? c + strspn(c, characters) : NULL;
+}
+
+static const char *either(const char *a, const char *b)
+{
+    return a ? a : b;
+}
+
+/* As in `in0[t1 + 8]` and `out0 + (t1 + 8)`. */
+static bool match_offset(const char *c, struct literal *literal)
+{
+    c = skip_some(either(skip(c, "in"), skip(c, "out")), DIGITS);
+    c = either(skip(c, "["), skip(c, " + ("));
+    const char *start = skip(skip_some(c, LETTERS DIGITS), " + ");
+    const char *end = skip_some(start, DIGITS);
+    if (!end || (*end != ']' && *end != ')'))
+        return false;
+    *literal = (struct literal){start, (int)(end - start), false, (int32_t)strtol(start, NULL, 10)};
+    return true;
+}
+
+/* As in `* 0.5f` and `+ (float4)((-0.5f))`. */
+static bool match_float(const char *c, struct literal *literal)
+{
+    c = either(skip(c, "* "), skip(c, "+ "));
+    c = either(skip(skip_some(skip(c, "(float"), DIGITS), ")("), c);
+    const char *start = either(skip(c, "("), c);
+    char *suffix = NULL;
+    const float value = start ? strtof(start, &suffix) : 0;
+    if (suffix == start || *suffix != 'f')
+        return false;
+    const bool has_brackets = start > c && suffix[1] == ')';
+    *literal = (struct literal){.text = start - has_brackets,
+                                .length = (int)(suffix - start) + 1 + 2 * has_brackets,
+                                .is_float = true};
+    memcpy(&literal->number, &value, sizeof value);
+    return true;
+}
+
+const char *find_literals(struct arena *arena, const struct launch *launch,
+                          struct literal_list *literals)
+{
+    struct writer outline = {.arena = arena};
+    writer_printf(&outline, "%d %d %s", launch->group_size, launch->any_group_size,
+                  launch->attribute);
+    const char *copied = launch->definition;
+    for (const char *c = launch->body; (c = strpbrk(c, "io*+")); c++) {
+        struct literal literal;
+        if (!match_offset(c, &literal) && !match_float(c, &literal))
+            continue;
+        list_push(arena, literals, literal);
+        writer_printf(&outline, "%.*s%s", (int)(literal.text - copied), copied,
+                      literal.is_float ? "@f" : "@i");
+        copied = literal.text + literal.length;
+        c = copied - 1;
+    }
+    writer_append(&outline, copied);
+    return writer_text(&outline);
+}
+
+struct launch replace_literals(struct arena *arena, const struct launch *launch,
+                               const struct literal_list *literals, const int *argument_of,
+                               int count)
+{
+    struct launch result = *launch;
+    for (int i = 0; i < count; i++)
+        result.parameter_text =
+            arena_printf(arena, "%s,\n    const int varied%d", result.parameter_text, i);
+    struct writer text = {.arena = arena};
+    const char *opening = launch->definition + 1 + strlen(launch->parameter_text);
+    writer_printf(&text, "(%s%.*s", result.parameter_text, (int)(launch->body - opening), opening);
+    const size_t body_start = text.length;
+    const char *copied = launch->body;
+    for (int i = 0; i < literals->count; i++) {
+        const struct literal *literal = &literals->items[i];
+        if (argument_of[i] < 0)
+            continue;
+        writer_printf(&text, literal->is_float ? "%.*sas_float(varied%d)" : "%.*svaried%d + ",
+                      (int)(literal->text - copied), copied, argument_of[i]);
+        copied = literal->text + (literal->is_float ? literal->length : 0);
+    }
+    writer_append(&text, copied);
+    result.definition = writer_text(&text);
+    result.body = result.definition + body_start;
+    return result;
+}
