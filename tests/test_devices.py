@@ -310,7 +310,8 @@ def test_the_test_passes_on_a_sound_device():
     ],
 )
 def test_the_test_names_a_fault_and_goes_on(disguise, fault, words):
-    report = plan_report({**disguise, "FAULT": fault, "FAULTY_KERNEL": "attention"}, status=1)
+    env = {**disguise, **GPU, "FAULT": fault, "FAULTY_KERNEL": "attention"}
+    report = plan_report(env, status=1)
     for part in ["clonx 0.", "FAIL  portable: 7 of 9", "attention in fp16, failed", *words]:
         assert part in report
 

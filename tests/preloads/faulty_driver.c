@@ -24,12 +24,20 @@
 
 enum {
     NOT_A_ROW = 0,
-    MOST_SOURCE_BYTES = 1 << 20
+    MOST_SOURCE_BYTES = 1 << 20,
+    MOST_ORDERS = 4096
 };
 
-static const char row_start[] = "kernel void row_";
+static const char row_start[] = " void row_";
 static cl_event row_event;
 static int row_event_width;
+
+/* The latest orders that dispatchers were given: see runtime/model/dispatchers.h. */
+static struct order {
+    cl_kernel kernel;
+    cl_ulong member;
+} orders[MOST_ORDERS];
+static size_t order_count;
 
 static bool has_fault(const char *name)
 {
@@ -69,6 +77,23 @@ static const char *source_of(cl_program program)
     return source;
 }
 
+cl_int clSetKernelArg(cl_kernel kernel, cl_uint arg_index, size_t arg_size, const void *arg_value)
+{
+    if (arg_index == 0 && arg_size == sizeof(cl_ulong4))
+        orders[order_count++ % MOST_ORDERS] = (struct order){kernel, *(const cl_ulong *)arg_value};
+    return REAL(clSetKernelArg)(kernel, arg_index, arg_size, arg_value);
+}
+
+static void name_member(cl_kernel dispatcher, const char *source, char name[64])
+{
+    size_t i = order_count - 1;
+    while (orders[i % MOST_ORDERS].kernel != dispatcher)
+        i--;
+    char label[32];
+    (void)snprintf(label, sizeof label, "case %u: ", (unsigned)orders[i % MOST_ORDERS].member);
+    (void)sscanf(strstr(source, label) + strlen(label), "%63[^(]", name);
+}
+
 static int kernel_width(cl_kernel kernel)
 {
     cl_program program = NULL;
@@ -76,8 +101,11 @@ static int kernel_width(cl_kernel kernel)
     char start[128];
     (void)clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
     (void)clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
-    (void)snprintf(start, sizeof start, "kernel void %s(", name);
-    return width_of(strstr(source_of(program), start));
+    const char *source = source_of(program);
+    if (strstr(name, "dispatch_"))
+        name_member(kernel, source, name);
+    (void)snprintf(start, sizeof start, " void %s(", name);
+    return width_of(strstr(source, start));
 }
 
 cl_int clBuildProgram(cl_program program, cl_uint num_devices, const cl_device_id *device_list,

@@ -128,7 +128,7 @@ static void layers_that_differ_in_numbers_share_a_kernel(void **state)
 static void a_launch_may_have_very_many_groups(void **state)
 {
     struct graph *g = parse_graph(*state, "symbol N 0:3:99999; input %x: f32[N, 2]\n"
-                                          "reduce [i:N] over [k:2] { s = add %x[i, k]\n"
+                                          "reduce [i:N] over [k:2] { s = sum %x[i, k]\n"
                                           "  %y: f32[N, 2] at [i, k] = %x[i, k] + s }\n"
                                           "output \"y\" %y");
     clonx_session *session = open_on_device(g, "cpu", NULL);
