@@ -39,8 +39,8 @@ struct clx_description {
     bool is_gpu;
     bool is_clover;
     bool shares_memory; /* with the host, so mapping a buffer copies nothing */
-    /* The driver compiles a kernel at its first launch, as PoCL does. So unused kernels cost
-     * little, and each further program costs much. */
+    /* The driver compiles a kernel at its first launch, as PoCL does. Each kernel and each
+     * further program then costs much: see runtime/model/dispatchers.h. */
     bool compiles_at_launch;
     bool cuts_loops_short; /* see runtime/model/loop_guard.h */
     bool has_timer;        /* else its events give no times, or made-up ones */
