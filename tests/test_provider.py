@@ -503,13 +503,16 @@ def test_weights_are_held_once(tmp_path):
 from test_provider import *
 def resident():
     return int(re.search(r"VmRSS:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-check(NEGATION, {{"x": noise(3)}})
+def start():
+    session = open_session("{path}")
+    session.run(None, {{"i": np.int64([1])}})
+    return session
+start()  # the driver's own compiler stays in memory
 before = resident()
-session = open_session("{path}")
-session.run(None, {{"i": np.int64([1])}})
+session = start()
 print(resident() - before)
 """
-    assert int(in_python("-c", script)) < 1.4 * weight_bytes
+    assert int(in_python("-c", script)) < 1.2 * weight_bytes
 
 
 @pytest.mark.skipif(

@@ -73,7 +73,7 @@ static bool decline(const struct scope *s, struct node *node, const struct value
 static bool decline_at_borders(const struct scope *s, const struct graph *g, const size_t *stages,
                                bool needs_ranks)
 {
-    static const char no_tensor[] = "it is no tensor of numbers";
+    static const char no_tensor[] = "it is no tensor of a type that can";
     bool has_declined = false;
     for (size_t n = 0; n < g->node_count; n++) {
         struct node *node = &g->nodes[n];

@@ -120,9 +120,10 @@ def ultralytics():
 def genai():
     import onnxruntime_genai as og
 
-    source = "-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "--extra_options", "hf_token=false"
-    target = "-o", "smol", "-p", "int4", "-e", "cpu"
-    model = og.Model(exported("smol", "onnxruntime_genai.models.builder", *target, *source))
+    # By default ONNX Runtime rounds this model's activations to int8, and clonx does not.
+    extras = "--extra_options", "hf_token=false", "accuracy_level=1"
+    options = "-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-o", "smol", "-p", "int4", "-e", "cpu"
+    model = og.Model(exported("smol", "onnxruntime_genai.models.builder", *options, *extras))
     tokenizer, settings = og.Tokenizer(model), og.GeneratorParams(model)
     settings.set_search_options(max_length=24, do_sample=False)
     generator = og.Generator(model, settings)
