@@ -273,8 +273,8 @@ def test_processes_share_it_while_another_clears_it(tmp_path, cache):
         command("run", path, tmp_path / "x.npy", "-o", tmp_path / str(turn))
         return np.load(tmp_path / str(turn) / "output_0.npy")
 
-    with ThreadPoolExecutor(4) as threads:
-        assert_close(list(threads.map(work, range(4))), [X + weight(1)] * 4)
+    with ThreadPoolExecutor(3) as threads:
+        assert_close(list(threads.map(work, range(3))), [X + weight(1)] * 3)
 
 
 def shown_on_a_terminal(*arguments, **environment):

@@ -60,7 +60,7 @@ static void empty_cache(void)
 {
     char pattern[PATH_MAX];
     glob_t found = {0};
-    (void)snprintf(pattern, sizeof pattern, "%s/*.bin", sweep.scenario.cache);
+    (void)snprintf(pattern, sizeof pattern, "%s/*.clonx-program", sweep.scenario.cache);
     if (glob(pattern, 0, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
             unlink(found.gl_pathv[i]);
