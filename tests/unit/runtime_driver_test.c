@@ -349,7 +349,10 @@ static void assert_selects(const char *selector, const char *expected)
     assert_int_equal(setenv("CLONX_DEVICE", selector, 1), 0);
     char *json = NULL;
     assert_ok(clonx_devices(&json));
-    assert_contains(json, expected);
+    char *end = strstr(json, "\"default\":true");
+    assert_non_null(end);
+    *end = '\0';
+    assert_contains(strrchr(json, '{'), expected);
     clonx_free(json);
 }
 
@@ -359,7 +362,7 @@ static void an_emulator_is_the_last_resort(void **state)
     static struct fake_device devices[] = {{"llvmpipe (LLVM 15)", CL_DEVICE_TYPE_CPU, CL_TRUE, 8},
                                            {0}};
     spy.devices = devices;
-    assert_selects("", "\"default\":true");
+    assert_selects("", "llvmpipe");
 }
 
 static void selects_devices(void **state)
@@ -374,11 +377,11 @@ static void selects_devices(void **state)
         {0},
     };
     spy.devices = devices;
-    assert_selects("", "\"RTX 3060\",\"kind\":\"gpu\",\"default\":true");
-    assert_selects("rtx", "\"RTX 3060\",\"kind\":\"gpu\",\"default\":true");
-    assert_selects("3050", "\"RTX 3050\",\"kind\":\"gpu\",\"default\":true");
-    assert_selects("2", "\"Iris\",\"kind\":\"gpu\",\"default\":true");
-    assert_selects("cpu", "\"Ryzen 9\",\"kind\":\"cpu\",\"default\":true");
+    assert_selects("", "\"RTX 3060\",\"kind\":\"gpu\"");
+    assert_selects("rtx", "\"RTX 3060\",\"kind\":\"gpu\"");
+    assert_selects("3050", "\"RTX 3050\",\"kind\":\"gpu\"");
+    assert_selects("2", "\"Iris\",\"kind\":\"gpu\"");
+    assert_selects("cpu", "\"Ryzen 9\",\"kind\":\"cpu\"");
     clonx_device *device = NULL;
     assert_error(clonx_device_open("voodoo", &device), CLONX_NO_DEVICE, "\n  2: Iris");
     assert_int_equal(setenv("CLONX_DEVICE", "99", 1), 0);
