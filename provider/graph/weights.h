@@ -13,7 +13,7 @@ struct weights {
     struct loose_weight *loose; /* those that are in no file of the model's */
     size_t loose_count;
     struct external_file *files; /* those files */
-    const void *spilled; /* the temporary file, mapped; NULL if there is none */
+    const void *spilled;         /* the temporary file, mapped; NULL if there is none */
     size_t spilled_bytes;
 };
 
