@@ -256,13 +256,12 @@ static expr recall_or_simplify_indices(struct graph *g, enum expr_op op, expr a,
     struct recent asked = {a, b, NULL, pool->version, (int)op + OP_COUNT * pool->nesting};
     const uint64_t hash =
         pool_entry(a)->hash + 3 * pool_entry(b)->hash + (uint64_t)asked.op_and_nesting;
-    const struct recent *known = &pool->recent[hash & (pool->slot_count / SLOTS_PER_RECENT - 1)];
+    const struct recent *known = &pool->recent[hash & (pool->recent_count - 1)];
     if (known->a == a && known->b == b && known->version == asked.version &&
         known->op_and_nesting == asked.op_and_nesting)
         return known->result;
     asked.result = simplify_indices(g, op, a, b);
-    pool->recent[hash & (pool->slot_count / SLOTS_PER_RECENT - 1)] =
-        asked; /* the table may have grown */
+    pool->recent[hash & (pool->recent_count - 1)] = asked; /* the table may have grown */
     return asked.result;
 }
 

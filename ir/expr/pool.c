@@ -60,9 +60,12 @@ static void grow_table(struct graph *g)
     struct expr_pool *pool = g->pool;
     const struct pool_slot *old = pool->slots;
     const size_t old_count = pool->slot_count;
-    pool->slot_count = old_count ? 4 * old_count : 4096;
+    pool->slot_count = old_count ? 2 * old_count : 4096;
     pool->slots = arena_array(g->arena, pool->slot_count, sizeof *pool->slots);
-    pool->recent = arena_array(g->arena, pool->slot_count / SLOTS_PER_RECENT, sizeof *pool->recent);
+    if (pool->recent_count < MOST_RECENT) {
+        pool->recent_count = pool->slot_count / SLOTS_PER_RECENT;
+        pool->recent = arena_array(g->arena, pool->recent_count, sizeof *pool->recent);
+    }
     for (size_t i = 0; i < old_count; i++)
         if (old[i].entry)
             place(pool, old[i]);

@@ -36,12 +36,14 @@ struct recent {
 
 enum {
     SLOTS_PER_RECENT = 4,
+    MOST_RECENT = 1 << 16,
     RECENT_INDICES = 1021 /* a prime, since many are multiples of a power of two */
 };
 
 struct expr_pool {
     uint64_t version; /* counts the changes to what is known of expressions */
     struct recent *recent;
+    size_t recent_count;
     expr recent_indices[RECENT_INDICES]; /* constants, by their remainder */
     struct scope *scope;                 /* NULL outside all regions */
     LIST(struct pool_entry *) made_in_scopes;
