@@ -147,14 +147,17 @@ expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const cha
     return run;
 }
 
-void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums)
+expr guard_row(const struct gemm *t, expr row)
+{
+    return kernel_guard(t->k, "m", expr_add(t->g, t->origin[AXIS_M], row), t->c->extents[AXIS_M]);
+}
+
+void finish_run(const struct gemm *t, expr m, expr run, int width, const char *sums)
 {
     struct graph *g = t->g;
     struct kernel *k = t->k;
-    const int outside = kernel_depth(k);
     const int at_once = expr_divisible(g, t->c->extents[AXIS_N], width) ? width : 1;
     expr lane = kernel_lane(k, at_once);
-    expr m = kernel_guard(k, "m", expr_add(g, t->origin[AXIS_M], row), t->c->extents[AXIS_M]);
     const int depth = kernel_depth(k);
     for (int i = 0; i < width; i += at_once) {
         expr column = expr_offset(g, index_combine(g, run, width, t->origin[AXIS_N]), i);
@@ -165,5 +168,4 @@ void finish_run(const struct gemm *t, expr row, expr run, int width, const char 
                       at_once < width ? kernel_format(k, "%s.s%d", sums, i) : sums, lane);
         kernel_close_to(k, depth);
     }
-    kernel_close_to(k, outside);
 }

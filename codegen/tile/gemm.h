@@ -54,7 +54,9 @@ void start_copies(const struct gemm *t, const struct async_copy *copy, expr step
  * the tile as it likes. It stores the slice's sums, closes those loops, and opens one in which the
  * group shares all the runs. Returns the run, whose merged sums are in `total`. */
 expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const char *sums);
-/* Runs the epilogue on a row's `run`th run, as far as that is within the output. */
-void finish_run(const struct gemm *t, expr row, expr run, int width, const char *sums);
+/* Opens an `if` for a row of the tile that is within the output, and returns its number there. */
+expr guard_row(const struct gemm *t, expr row);
+/* Runs the epilogue on the `run`th run of that row `m`, as far as the run is within the output. */
+void finish_run(const struct gemm *t, expr m, expr run, int width, const char *sums);
 
 #endif

@@ -146,15 +146,20 @@ static int runs_in_row(const struct matrix *t)
     return t->gemm.s->item_n / (t->across * t->run);
 }
 
-/* Opens loops over the work-item's runs. Returns the run's number; its sums are in `total`. */
-static expr open_runs(const struct matrix *t)
+static expr open_rows(const struct matrix *t)
+{
+    return kernel_unrolled_loop(t->gemm.k, "row",
+                                t->gemm.s->item_m / t->mma->m * rows_in_fragment(t));
+}
+
+/* Opens a loop over one of the work-item's rows. Returns the run, whose sums are in `total`. */
+static expr open_runs(const struct matrix *t, expr row)
 {
     struct graph *g = t->gemm.g;
     struct kernel *k = t->gemm.k;
     const struct schedule *s = t->gemm.s;
     const int rows = rows_in_fragment(t);
     const int values = count_values(&t->mma->sums);
-    expr row = kernel_unrolled_loop(k, "row", s->item_m / t->mma->m * rows);
     expr run = kernel_unrolled_loop(k, "run", runs_in_row(t));
     expr fragment = index_combine(g, index_quotient(g, row, rows), s->item_n / t->mma->n,
                                   expr_scale(g, run, t->run / t->adjacent));
@@ -167,30 +172,54 @@ static expr open_runs(const struct matrix *t)
                       i / t->adjacent * values + i % t->adjacent);
     const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, t->run));
     kernel_line(k, "const %s total = (%s)(%s);", type, type, writer_text(&sums));
-    return index_combine(g, row, runs_in_row(t), run);
+    return run;
 }
 
-static void finish_total(const struct matrix *t, expr number)
+/* Where the first sum of one of the work-item's rows lies in its fragment. */
+static struct place place_of_row(const struct matrix *t, expr row)
 {
     struct graph *g = t->gemm.g;
-    expr row = index_quotient(g, number, runs_in_row(t));
     expr value = expr_scale(g, index_digit(g, row, 1, rows_in_fragment(t)), t->adjacent);
-    const struct place place = locate_value(g, &t->mma->sums, t->team.subgroup.lane, value);
-    row = index_combine(g, index_quotient(g, row, rows_in_fragment(t)), t->mma->m, place.row);
-    expr run = index_combine(g, index_digit(g, number, 1, runs_in_row(t)), t->across,
-                             index_quotient(g, place.column, t->adjacent));
-    finish_run(&t->gemm, expr_add(g, t->team.first_row, row),
-               expr_add(g, index_quotient(g, t->team.first_column, t->run), run), t->run, "total");
+    return locate_value(g, &t->mma->sums, t->team.subgroup.lane, value);
+}
+
+static expr guard_own_row(const struct matrix *t, expr row)
+{
+    struct graph *g = t->gemm.g;
+    expr fragment = index_quotient(g, row, rows_in_fragment(t));
+    expr in_team = index_combine(g, fragment, t->mma->m, place_of_row(t, row).row);
+    return guard_row(&t->gemm, expr_add(g, t->team.first_row, in_team));
+}
+
+static void finish_total(const struct matrix *t, expr m, expr row, expr run)
+{
+    struct graph *g = t->gemm.g;
+    run = index_combine(g, run, t->across,
+                        index_quotient(g, place_of_row(t, row).column, t->adjacent));
+    finish_run(&t->gemm, m, expr_add(g, index_quotient(g, t->team.first_column, t->run), run),
+               t->run, "total");
+}
+
+/* One guard for a whole row lets the loads of all its runs be under way together. */
+static void finish_rows(const struct matrix *t)
+{
+    expr row = open_rows(t);
+    expr m = guard_own_row(t, row);
+    finish_total(t, m, row, open_runs(t, row));
 }
 
 /* Corresponding work-items of all slices have the same runs, and each finishes a share of those. */
-static expr merge_own_runs(const struct matrix *t)
+static void finish_slices(const struct matrix *t)
 {
     struct graph *g = t->gemm.g;
     const int items = slice_size(t->gemm.s);
     kernel_barrier(t->gemm.k);
-    expr run = index_combine(g, open_runs(t), items, index_digit(g, t->gemm.item, 1, items));
-    return index_quotient(g, merge_runs(&t->gemm, t->team.slice, run, t->run, "total"), items);
+    expr row = open_rows(t);
+    expr own = index_combine(g, row, runs_in_row(t), open_runs(t, row));
+    expr run = index_combine(g, own, items, index_digit(g, t->gemm.item, 1, items));
+    own = index_quotient(g, merge_runs(&t->gemm, t->team.slice, run, t->run, "total"), items);
+    row = index_quotient(g, own, runs_in_row(t));
+    finish_total(t, guard_own_row(t, row), row, index_digit(g, own, 1, runs_in_row(t)));
 }
 
 void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out)
@@ -214,6 +243,6 @@ void write_matrix(const struct problem *p, const struct schedule *s, struct step
         mma->main_loop->write(&t.team);
     else
         write_main_loop(&t, p->gen.target->gpu);
-    finish_total(&t, s->slices > 1 ? merge_own_runs(&t) : open_runs(&t));
+    (s->slices > 1 ? finish_slices : finish_rows)(&t);
     add_launch(p, k, out);
 }

@@ -109,7 +109,7 @@ static void finish(const struct tiled *t)
         quad = index_digit(g, run, 1, quads);
         sums = "total";
     }
-    finish_run(gemm, row, quad, QUAD, sums);
+    finish_run(gemm, guard_row(gemm, row), quad, QUAD, sums);
 }
 
 /* Neighbouring work-items cover a patch of 4 x 8 quads, so a subgroup reads few distinct ones. */
