@@ -8,8 +8,8 @@
 
 typedef bool call_step(struct compilation *c, void *context);
 
-/* `start` gives the compilation its model and its options, and `work` does the rest. Returns NULL if
- * both succeed. */
+/* `start` gives the compilation its model and its options, and `work` does the rest. Returns NULL
+ * if both succeed. */
 clonx_diagnostic *perform_call(call_step *start, call_step *work, void *context);
 
 #endif

@@ -51,9 +51,9 @@ def add_job(corpus, name, model, options):
     (corpus / f"{name}.json").write_text(json.dumps(job))
 
 
-def gather_tests(corpus):
-    """The first model that each test compiles, once for each set of options."""
-    tests = [path for name in TESTS_WITH_MODELS for path in ROOT.glob(f"tests/test_{name}.py")]
+def collect_models(names):
+    """Yields a temporary copy of the first model that each test in those files compiles."""
+    tests = [path for name in names for path in ROOT.glob(f"tests/test_{name}.py")]
     with tempfile.TemporaryDirectory() as folder:
         collector = Path(folder) / "collect"
         collector.write_text(COLLECTOR)
@@ -63,16 +63,21 @@ def gather_tests(corpus):
             env={**os.environ, "CLONX_COMMAND": str(collector), "MODELS": folder},
             capture_output=True,
         )
-        for path in Path(folder).glob("*.onnx"):
-            test, *words = path.with_suffix(".arguments").read_text().splitlines()
-            pairs = zip(words, words[1:], strict=False)
-            options = [word for p in pairs if p[0] in OPTIONS_THAT_SHAPE_KERNELS for word in p]
-            contents = path.read_bytes()
-            key = hashlib.sha256(contents + " ".join(options).encode()).hexdigest()[:8]
-            if not any(corpus.glob(f"*-{key}.json")):
-                name = "-".join([*re.findall(r"test_(\w+)", test)[:2], key])
-                (corpus / f"{name}.onnx").write_bytes(contents)
-                add_job(corpus, f"test-{name}", corpus / f"{name}.onnx", options)
+        yield from Path(folder).glob("*.onnx")
+
+
+def gather_tests(corpus):
+    """Each model goes in once for each set of options."""
+    for path in collect_models(TESTS_WITH_MODELS):
+        test, *words = path.with_suffix(".arguments").read_text().splitlines()
+        pairs = zip(words, words[1:], strict=False)
+        options = [word for p in pairs if p[0] in OPTIONS_THAT_SHAPE_KERNELS for word in p]
+        contents = path.read_bytes()
+        key = hashlib.sha256(contents + " ".join(options).encode()).hexdigest()[:8]
+        if not any(corpus.glob(f"*-{key}.json")):
+            name = "-".join([*re.findall(r"test_(\w+)", test)[:2], key])
+            (corpus / f"{name}.onnx").write_bytes(contents)
+            add_job(corpus, f"test-{name}", corpus / f"{name}.onnx", options)
 
 
 def gather_specimens(corpus):

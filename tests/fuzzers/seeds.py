@@ -2,10 +2,8 @@
 
 import io
 import itertools
-import os
 import struct
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,8 +12,9 @@ import numpy as np
 import onnx
 import test_state
 from backend_cases import installed_cases, list_cases
-from harness import COMMAND, ROOT, compile_model, save_model
+from harness import COMMAND, compile_model, save_model
 from onnx import helper
+from record_kernels import collect_models
 
 MOST_BYTES = 16384
 TESTS_WITH_MODELS = (
@@ -28,11 +27,6 @@ TESTS_WITH_MODELS = (
     "state",
     "types",
 )
-# Stands in for the command: keeps the model, and ends the test.
-COLLECTOR = """#!/bin/sh
-for word; do case $word in *.onnx) cp "$word" "$SEEDS/$$.onnx" ;; esac done
-exit 1
-"""
 
 
 def names_read(node):
@@ -62,21 +56,11 @@ def part_for(model, output):
 
 
 def models_of_tests():
-    tests = [path for name in TESTS_WITH_MODELS for path in ROOT.glob(f"tests/test_{name}.py")]
-    with tempfile.TemporaryDirectory() as folder:
-        collector = Path(folder) / "collect"
-        collector.write_text(COLLECTOR)
-        collector.chmod(0o700)
-        subprocess.run(
-            [sys.executable, "-m", "pytest", "--tb=no", "-p", "no:cacheprovider", *tests],
-            env={**os.environ, "CLONX_COMMAND": str(collector), "SEEDS": folder},
-            capture_output=True,
-        )
-        for path in Path(folder).glob("*.onnx"):
-            model = onnx.load(path)
-            # A long chain of functions tests a limit, and takes seconds to reach it.
-            if len(model.functions) < 10:
-                yield from (part_for(model, output) for output in model.graph.output)
+    for path in collect_models(TESTS_WITH_MODELS):
+        model = onnx.load(path)
+        # A long chain of functions tests a limit, and takes seconds to reach it.
+        if len(model.functions) < 10:
+            yield from (part_for(model, output) for output in model.graph.output)
 
 
 def backend_models():
