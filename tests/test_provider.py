@@ -331,6 +331,7 @@ def test_a_context_model_holds_the_bundle(tmp_path, capfd, embeds):
 @pytest.mark.skipif(RELEASE < 25, reason="its Python takes no plug-in by name")
 def test_the_provider_may_be_named(capfd):
     devices()
+    onnxruntime.set_default_logger_severity(2)  # other tests silence it
     providers = [(NAME, {"colour": "red"})]
     session = onnxruntime.InferenceSession(NEGATION.SerializeToString(), providers=providers)
     check(NEGATION, {"x": noise(3)}, session=session)

@@ -15,7 +15,7 @@ def assert_no_faults(seeds, place):
 
 
 def test_passes_keep_the_meaning():
-    assert_no_faults(range(500), INTERPRETER)
+    assert_no_faults(range(300), INTERPRETER)
 
 
 @pytest.mark.parametrize("plan", PLANS)

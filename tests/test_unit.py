@@ -10,14 +10,13 @@ from harness import BUILD, ROOT, sanitizer_settings
 PROGRAMS = sorted(path.stem for path in (ROOT / "tests" / "unit").rglob("*_test.c"))
 
 
-@pytest.mark.parametrize("name", [name + twin for name in PROGRAMS for twin in ("", "_san")])
-def test_program(name, record_property):
+def run_program(name):
     environment = {
         **os.environ,
         "CMOCKA_MESSAGE_OUTPUT": "stdout",
         **(sanitizer_settings() if name.endswith("_san") else {}),
     }
-    result = subprocess.run(
+    return subprocess.run(
         [BUILD / "tests" / name],
         cwd=ROOT,
         env=environment,
@@ -27,9 +26,16 @@ def test_program(name, record_property):
         errors="replace",
         timeout=900,
     )
-    started = len(re.findall(r"^\[ RUN +\]", result.stdout, re.MULTILINE))
-    passed = len(re.findall(r"^\[ +OK \]", result.stdout, re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program(name, record_property):
+    """One after the other, so that the sanitized twin finds its kernels in the driver's cache."""
+    results = [run_program(name), run_program(name + "_san")]
+    output = "".join(result.stdout for result in results)
+    started = len(re.findall(r"^\[ RUN +\]", output, re.MULTILINE))
+    passed = len(re.findall(r"^\[ +OK \]", output, re.MULTILINE))
     record_property("passed", passed)
     record_property("failed", max(started - passed, 1))
-    assert result.returncode == 0, result.stdout
-    assert passed > 0, result.stdout
+    assert [result.returncode for result in results] == [0, 0], output
+    assert passed > 0, output
