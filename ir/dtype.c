@@ -77,6 +77,11 @@ bool dtype_is_unsigned(enum dtype type)
     return types[type].family == UNSIGNED;
 }
 
+bool dtype_is_byte(enum dtype type)
+{
+    return type == TYPE_U8 || type == TYPE_I8;
+}
+
 const struct float_format *dtype_format(enum dtype type)
 {
     return &types[type].format;

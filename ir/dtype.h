@@ -70,6 +70,8 @@ int dtype_bits(enum dtype type);
 bool dtype_is_float(enum dtype type);
 /* True for bool too. */
 bool dtype_is_unsigned(enum dtype type);
+/* U8 or I8. */
+bool dtype_is_byte(enum dtype type);
 /* Of a float type narrower than f32. */
 const struct float_format *dtype_format(enum dtype type);
 /* Whether the float type `wide` has every value of the float type `narrow`. */

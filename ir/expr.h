@@ -175,7 +175,9 @@ bool expr_is_uniform(expr e);
 bool expr_suits_host(expr e);
 /* Whether it is an f16 widened to f32, perhaps inside selects whose other side is 0. */
 bool expr_holds_halves(expr e);
-/* Returns `e` if it is a load, or the load that it widens from f16 to f32, or else NULL. */
+/* U8 or I8 if it is such a byte widened to i32, inside such selects or not. Otherwise INDEX. */
+enum dtype expr_byte_type(expr e);
+/* Returns `e` if it is a load, or the load that it widens in one of those ways, or else NULL. */
 expr expr_as_load(expr e);
 bool expr_proves_less_equal(struct graph *g, expr a, expr b);
 bool expr_divisible(struct graph *g, expr e, int64_t divisor);

@@ -3,6 +3,13 @@
 #include "codegen/lower/axes.h"
 #include "ir/address.h"
 
+bool is_integer_product(const struct node *node)
+{
+    const struct accumulator *sum = node->accumulators.items;
+    return node->kind == NODE_CONTRACT && expr_byte_type(sum->term) != TYPE_INDEX &&
+           expr_byte_type(sum->factor) != TYPE_INDEX;
+}
+
 static bool should_swap(struct graph *g, const struct node *node, const struct target *target)
 {
     const struct accumulator *sum = &node->accumulators.items[0];
@@ -45,7 +52,8 @@ static bool is_worth_packing_once(struct graph *g, const struct node *node, expr
             stored_bytes +=
                 (double)shape_size(g, &source->shape)->max * (double)dtype_size(source->type);
     }
-    return (double)node_extent(g, node, operand->vars)->max * sizeof(float) <= 2 * stored_bytes;
+    const double packed_size = is_integer_product(node) ? 1 : sizeof(float);
+    return (double)node_extent(g, node, operand->vars)->max * packed_size <= 2 * stored_bytes;
 }
 
 static struct operand flatten_operand(struct graph *g, const struct contraction *c, expr e,
@@ -53,6 +61,7 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
 {
     const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
     return (struct operand){.element = expr_at(g, e, c->point, NULL),
+                            .bytes = expr_byte_type(e),
                             .own = own,
                             .readable = c->extents[own],
                             .packs_at_load = is_worth_packing_once(g, c->node, e),
@@ -62,9 +71,9 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
 bool view_as_product(struct graph *g, const struct node *node, const struct target *target,
                      struct contraction *c)
 {
-    if (node->kind != NODE_CONTRACT || node->accumulators.items[0].term->type != TYPE_F32)
+    const struct accumulator *sum = node->accumulators.items;
+    if (node->kind != NODE_CONTRACT || (sum->term->type != TYPE_F32 && !is_integer_product(node)))
         return false;
-    const struct accumulator *sum = &node->accumulators.items[0];
     const bool swaps = should_swap(g, node, target);
     expr a = swaps ? sum->factor : sum->term;
     expr b = swaps ? sum->term : sum->factor;
@@ -81,6 +90,7 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
     if (!target->has_local_memory)
         end_with_unguarded_axis(&lists[AXIS_K], a);
     *c = (struct contraction){.node = node,
+                              .sum_type = sum->term->type,
                               .k_run = lists[AXIS_K].axes[lists[AXIS_K].count - 1]->extent};
     for (int i = 0; i < FLAT_AXES; i++) {
         c->extents[i] = axes_extent(g, &lists[i]);
@@ -116,7 +126,8 @@ void unflatten_operands(struct graph *g, struct contraction *c, struct node *nod
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
                       struct contraction *c)
 {
-    return view_as_product(g, node, target, c) && !expr_is(c->extents[AXIS_M], 1);
+    return view_as_product(g, node, target, c) &&
+           (c->sum_type == TYPE_I32 || !expr_is(c->extents[AXIS_M], 1));
 }
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k)
@@ -156,7 +167,7 @@ void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *
                    const expr position[3], const char *sums, expr lane)
 {
     const expr point[MAX_AXES] = {position[AXIS_BATCH], position[AXIS_M], position[AXIS_N]};
-    expr result = kernel_register(k, sums, TYPE_F32, lane);
+    expr result = kernel_register(k, sums, c->sum_type, lane);
     for (int i = 0; i < c->stores.count; i++) {
         const struct flat_store *store = &c->stores.items[i];
         expr element = expr_at(g, store->element, point, &result);

@@ -17,6 +17,7 @@ enum flat_axis {
 
 struct operand {
     expr element;        /* over batch, k and its own axis */
+    enum dtype bytes;    /* in an integer product, U8 or I8: what `element` widens to i32 */
     enum flat_axis own;  /* m or n */
     expr readable;       /* the extent of its own axis, with any zeros that packing added */
     expr padded_depth;   /* the same along k, if that is padded; else NULL */
@@ -32,6 +33,7 @@ struct flat_store {
 
 struct contraction {
     const struct node *node;
+    enum dtype sum_type; /* and that of the operands' elements: F32, or I32 in an integer product */
     expr extents[FLAT_AXES];
     expr point[MAX_AXES]; /* the node's axes in terms of the flat ones, */
     expr flat[FLAT_AXES]; /* and the other way round */
@@ -41,8 +43,12 @@ struct contraction {
     LIST(struct flat_store) stores;
 };
 
-/* False for what the other templates do better: other types, and products with a single row or
- * column, such as matrix-vector products and depthwise convolutions. */
+/* Whether it sums products of bytes as i32. Each operand is then a widened byte, or 0 under a
+ * guard: fold_zero_points() has moved any zero points into the epilogue. */
+bool is_integer_product(const struct node *node);
+
+/* False for what the other templates do better: other types, products with a single column, such
+ * as depthwise convolutions, and products of floats with a single row. */
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
                       struct contraction *c);
 /* The same, but it may have a single row. */

@@ -9,30 +9,47 @@ enum {
     MOST_INPUT_GROWTH = 8
 };
 
-void pack_operand_as(struct graph *g, const struct contraction *c, struct operand *operand,
-                     int64_t panel, enum dtype type, int multiple)
+/* As [batch][own / panel][k / run][own % panel][k % run]. `multiple` is one of `run`. */
+static void pack_in_runs(struct graph *g, const struct contraction *c, struct operand *operand,
+                         int64_t panel, enum dtype type, int multiple, int run)
 {
     expr depth = expr_scale(g, index_ceiling(g, c->extents[AXIS_K], multiple), multiple);
     expr width = expr_index(g, panel);
     expr extent = c->extents[operand->own];
-    const struct shape shape = {
-        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width), depth, width}};
+    const struct shape shape = {run > 1 ? 5 : 4,
+                                {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width),
+                                 index_quotient(g, depth, run), width, expr_index(g, run)}};
     struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr source = index_combine(g, p.at[1], panel, p.at[3]);
+    expr step = run > 1 ? index_combine(g, p.at[2], run, p.at[4]) : p.at[2];
     expr is_inside =
-        expr_and(g, expr_less(g, source, extent), expr_less(g, p.at[2], c->extents[AXIS_K]));
-    expr element = expr_select(g, is_inside, operand_at(g, operand, p.at[0], source, p.at[2]),
-                               expr_number(g, TYPE_F32, 0));
+        expr_and(g, expr_less(g, source, extent), expr_less(g, step, c->extents[AXIS_K]));
+    expr element = expr_select(g, is_inside, operand_at(g, operand, p.at[0], source, step),
+                               expr_number(g, c->sum_type, 0));
     struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
 
     operand->padded_depth = multiple > 1 ? depth : NULL;
     operand->readable = expr_scale(g, shape.dims[1], panel);
     expr own = expr_var(g, (int)operand->own, operand->readable);
+    expr k = expr_var(g, AXIS_K, depth);
     const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
-                          expr_var(g, AXIS_K, shape.dims[2]), expr_floor_mod(g, own, width)};
-    operand->element = expr_cast(g, TYPE_F32, expr_load(g, packed, index));
+                          index_quotient(g, k, run), expr_floor_mod(g, own, width),
+                          index_digit(g, k, 1, run)};
+    operand->element = expr_cast(g, c->sum_type, expr_load(g, packed, index));
     operand->runs_along_own = panel > 1;
+}
+
+void pack_operand_as(struct graph *g, const struct contraction *c, struct operand *operand,
+                     int64_t panel, enum dtype type, int multiple)
+{
+    pack_in_runs(g, c, operand, panel, type, multiple, 1);
+}
+
+void pack_operand_in_quads(struct graph *g, const struct contraction *c, struct operand *operand,
+                           int64_t panel)
+{
+    pack_in_runs(g, c, operand, panel, operand->bytes, 4, 4);
 }
 
 void pack_operand(struct graph *g, const struct contraction *c, struct operand *operand,

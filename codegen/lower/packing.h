@@ -13,6 +13,10 @@ void pack_operand(struct graph *g, const struct contraction *c, struct operand *
 /* The same in a given type, and with zeros that pad k to that multiple. */
 void pack_operand_as(struct graph *g, const struct contraction *c, struct operand *operand,
                      int64_t panel, enum dtype type, int multiple);
+/* For an integer product, whose instructions take four steps along k at once. The layout is
+ * [batch][own / panel][k / 4][own % panel][k % 4], and zeros pad k. */
+void pack_operand_in_quads(struct graph *g, const struct contraction *c, struct operand *operand,
+                           int64_t panel);
 
 /* Whether B is dequantised from narrower weights, which can be packed without growing much. */
 bool has_quantised_weights(struct graph *g, const struct contraction *c);

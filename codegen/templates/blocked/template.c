@@ -9,6 +9,11 @@ enum {
     MOST_TRIED_VECTORS = 6
 };
 
+static expr match(struct problem *p)
+{
+    return is_integer_product(p->node) ? expr_bool(p->gen.g, false) : match_matrices(p);
+}
+
 /* Whether a panel of b can be read where it lies: in whole vectors, and from few cache lines. */
 static bool is_ready_for_blocks(struct graph *g, const struct contraction *c,
                                 const struct schedule *s)
@@ -106,7 +111,7 @@ static void list_candidates(const struct problem *p, struct candidates *out)
 
 const struct kernel_template blocked_template = {
     .name = "blocked",
-    .match = match_matrices,
+    .match = match,
     .prepare = simplify_rows,
     .fits = blocked_fits,
     .candidates = list_candidates,

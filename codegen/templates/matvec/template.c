@@ -15,8 +15,9 @@ static expr match(struct problem *p)
     struct graph *g = p->gen.g;
     struct contraction c;
     /* A guard is a convolution's, whose rows are many whatever its sizes allow. */
-    if (!view_as_product(g, p->node, p->gen.target, &c) || !reads_only_constants(g, c.b.element) ||
-        !expr_is_const(c.extents[AXIS_K]) || c.extents[AXIS_K]->max == 0 ||
+    if (!view_as_product(g, p->node, p->gen.target, &c) || c.sum_type != TYPE_F32 ||
+        !reads_only_constants(g, c.b.element) || !expr_is_const(c.extents[AXIS_K]) ||
+        c.extents[AXIS_K]->max == 0 ||
         (c.a.element->op == OP_SELECT && expr_is_const(c.a.element->args[2]) &&
          (c.a.element->args[0]->vars & var_bit(AXIS_M))))
         return expr_bool(g, false);

@@ -9,7 +9,9 @@ enum {
 
 static expr match(struct problem *p)
 {
-    return p->gen.target->has_local_memory ? match_matrices(p) : expr_bool(p->gen.g, false);
+    return p->gen.target->has_local_memory && !is_integer_product(p->node)
+               ? match_matrices(p)
+               : expr_bool(p->gen.g, false);
 }
 
 static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
