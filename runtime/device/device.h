@@ -33,7 +33,7 @@ struct clx_description {
     char *driver;
     char *version;
     char *extensions;
-    const char *build_options;
+    char build_options[128];
     const char *matrix_units; /* their names; a plan may need one, like an extension */
     const char *family;       /* the family of GPUs that a plan may suit, or "" */
     bool is_gpu;

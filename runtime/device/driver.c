@@ -1,6 +1,7 @@
 /* Asks the driver about a device, and notes which workarounds that driver needs. */
 #include "runtime/device/device.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@ enum {
 /* From cl_nv_device_attribute_query and cl_amd_device_attribute_query. */
 enum {
     COMPUTE_CAPABILITY_MAJOR = 0x4000,
+    COMPUTE_CAPABILITY_MINOR = 0x4001,
     BOARD_NAME = 0x4038
 };
 
@@ -89,11 +91,9 @@ static void classify(struct query *q)
     struct clx_description *about = q->about;
     cl_device_type type = 0;
     cl_bool shares_memory = CL_FALSE;
-    cl_device_fp_config floats = 0;
     size_t timer_resolution = 0;
     query_value(q, CL_DEVICE_TYPE, &type, sizeof type);
     query_value(q, CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory, sizeof shares_memory);
-    query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
     query_value(q, CL_DEVICE_PROFILING_TIMER_RESOLUTION, &timer_resolution, sizeof(size_t));
     if (q->status != CL_SUCCESS)
         return;
@@ -111,16 +111,8 @@ static void classify(struct query *q)
     about->compiles_at_launch = strstr(about->platform, pocl);
     about->saves_binaries = about->device_class != CLX_EMULATOR && !about->compiles_at_launch;
 
-    /* Some drivers print warnings on stderr. Without the macro, kernels mend the quotients whose
-     * last bit matters. */
-    about->build_options = floats & EXACT_DIVISION
-                               ? "-w -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY"
-                               : "-w";
-
     /* Oclgrind's search for uninitialised values also fails on optimised code. */
     about->keeps_buffers = is_oclgrind && getenv("OCLGRIND_UNINITIALIZED");
-    if (about->keeps_buffers)
-        about->build_options = "-w -cl-opt-disable -DCLONX_CHECKS_INITIALISATION";
 }
 
 static const char *family_of(const struct clx_description *about)
@@ -169,15 +161,50 @@ static void find_title(struct query *q)
         q->status = CL_OUT_OF_HOST_MEMORY;
 }
 
-static void find_matrix_units(struct query *q)
+static bool has_word(const char *list, const char *word)
+{
+    while (*list) {
+        const size_t length = strcspn(list, " ");
+        if (length == strlen(word) && memcmp(list, word, length) == 0)
+            return true;
+        list += length + strspn(list + length, " ");
+    }
+    return false;
+}
+
+/* NVIDIA's number for a chip's instructions, such as 86; 0 for other devices. */
+static cl_uint query_compute_capability(struct query *q)
 {
     cl_uint major = 0;
-    q->about->matrix_units = "";
-    if (q->status == CL_SUCCESS && clx_has_extension(q->about, "cl_nv_device_attribute_query"))
+    cl_uint minor = 0;
+    if (q->status == CL_SUCCESS && has_word(q->about->extensions, "cl_nv_device_attribute_query")) {
         query_value(q, COMPUTE_CAPABILITY_MAJOR, &major, sizeof major);
-    /* Later generations keep the instructions of 8, but not those of 9. */
-    if (major >= 8)
-        q->about->matrix_units = major == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
+        query_value(q, COMPUTE_CAPABILITY_MINOR, &minor, sizeof minor);
+    }
+    return major * 10 + minor;
+}
+
+/* Later generations keep the instructions of 8, but not those of 9. */
+static const char *find_matrix_units(cl_uint capability)
+{
+    if (capability < 80)
+        return "";
+    return capability / 10 == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
+}
+
+/* Some drivers print warnings on stderr. Without CLONX_DIVIDES_EXACTLY, kernels mend the quotients
+ * whose last bit matters. */
+static void choose_build_options(struct query *q, cl_uint capability)
+{
+    cl_device_fp_config floats = 0;
+    query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
+    const char *options = "";
+    if (q->about->keeps_buffers)
+        options = " -cl-opt-disable -DCLONX_CHECKS_INITIALISATION";
+    else if (floats & EXACT_DIVISION)
+        options = " -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY";
+    snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s", options,
+             capability >= 61 ? " -DCLONX_HAS_DP4A" : "");
 }
 
 clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
@@ -194,7 +221,9 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     about->extensions = query_text(&q, CL_DEVICE_EXTENSIONS);
     query_limits(&q);
     classify(&q);
-    find_matrix_units(&q);
+    const cl_uint capability = query_compute_capability(&q);
+    about->matrix_units = find_matrix_units(capability);
+    choose_build_options(&q, capability);
     about->family = family_of(about);
     about->unit_lanes = count_unit_lanes(about);
     find_title(&q);
@@ -215,17 +244,6 @@ void clx_description_free(struct clx_description *about)
     free(about->version);
     free(about->extensions);
     *about = (struct clx_description){0};
-}
-
-static bool has_word(const char *list, const char *word)
-{
-    while (*list) {
-        const size_t length = strcspn(list, " ");
-        if (length == strlen(word) && memcmp(list, word, length) == 0)
-            return true;
-        list += length + strspn(list + length, " ");
-    }
-    return false;
 }
 
 bool clx_has_extension(const struct clx_description *about, const char *extension)
