@@ -76,6 +76,7 @@ bool command_cache(struct cli *cli);
 /* What --tune and `clonx devices` run in child processes (tune/process.h). */
 #define DEVICES_CHILD_COMMAND "internal-devices"
 bool command_devices_child(struct cli *cli);
+bool command_build_worker(struct cli *cli);
 bool command_tune_worker(struct cli *cli);
 
 #endif

@@ -35,6 +35,7 @@ static const struct command commands[] = {
      "List the OpenCL devices, or test every plan on them."},
     {"cache", FOR_CACHE, command_cache, 0, 0, {""},
      "Show or clear the cache of compiled models and kernels."},
+    {CLONX_WORKER_ARGUMENT, 0, command_build_worker, 1, 1, {"JOB"}, NULL},
     {TUNE_WORKER_COMMAND, 0, command_tune_worker, 0, 0, {""}, NULL},
     {DEVICES_CHILD_COMMAND, 0, command_devices_child, 0, 0, {""}, NULL},
 };

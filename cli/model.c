@@ -1,6 +1,7 @@
 #include "cli/model.h"
 
 #include "cli/terminal.h"
+#include "tune/process.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,11 @@ bool succeeded_on(struct cli *cli, const char *path, clonx_error *error)
 bool open_device(struct cli *cli)
 {
     return cli->device || succeeded(cli, clonx_device_open(cli->args.device, &cli->device));
+}
+
+bool command_build_worker(struct cli *cli)
+{
+    return succeeded(cli, clonx_work(cli->args.operands.items[0]));
 }
 
 bool refuse_compile_options(struct cli *cli, const char *bundle, bool takes_dims)
@@ -127,8 +133,10 @@ bool model_adopt(struct cli *cli, struct model *model)
 /* From the model's supplier, or else from its path. */
 static bool load(struct cli *cli, struct model *model)
 {
-    const clonx_model_options options = {
-        .size = sizeof options, .flags = CLONX_BORROW_BUNDLE, .plan = cli->args.plan};
+    const clonx_model_options options = {.size = sizeof options,
+                                         .flags = CLONX_BORROW_BUNDLE,
+                                         .plan = cli->args.plan,
+                                         .command = OWN_EXECUTABLE};
     if (!open_device(cli))
         return false;
     show_progress(cli, "building the kernels of %s", model->path);

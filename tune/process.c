@@ -25,8 +25,6 @@ enum {
     QUOTED_LOG_BYTES = 600
 };
 
-/* It is this very file, however the program was started and even if it has since been replaced. */
-static const char own_executable[] = "/proc/self/exe";
 static const char process_name[] = "clonx";
 
 struct header {
@@ -77,7 +75,7 @@ static int spawn(struct child *child, int childs_socket, const char *command)
     for (int i = 0; !cause && i < COUNT_OF(streams); i++)
         cause = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     if (!cause)
-        cause = posix_spawn(&child->process, own_executable, &actions, NULL, words, environ);
+        cause = posix_spawn(&child->process, OWN_EXECUTABLE, &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
 }
@@ -100,7 +98,7 @@ bool child_start(struct child *child, const char *command, struct error *err)
     close(ends[1]);
     if (cause) {
         close_files(child);
-        return error_set(err, "cannot start a process from %s: %s; %s", own_executable,
+        return error_set(err, "cannot start a process from %s: %s; %s", OWN_EXECUTABLE,
                          strerror(cause), cause == ENOENT ? "mount /proc" : "close other programs");
     }
     (void)setsockopt(child->socket, SOL_SOCKET, SO_SNDTIMEO, &stall_limit, sizeof stall_limit);

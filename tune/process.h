@@ -9,6 +9,9 @@
 
 #include "base/files.h"
 
+/* It is this very file, however the program was started and even if it has since been replaced. */
+#define OWN_EXECUTABLE "/proc/self/exe"
+
 enum {
     MOST_CHILDREN = 16 /* in one call of children_await() */
 };

@@ -42,7 +42,13 @@ class Tensor(ctypes.Structure):
 
 
 class ModelOptions(ctypes.Structure):
-    _fields_ = [("size", c_uint64), ("flags", c_uint64), ("plan", c_char_p)]
+    _fields_ = [
+        ("size", c_uint64),
+        ("flags", c_uint64),
+        ("plan", c_char_p),
+        ("cache_dir", c_char_p),
+        ("command", c_char_p),
+    ]
 
 
 _OUT = POINTER(c_void_p)

@@ -20,7 +20,7 @@ from ._bundle import Bundle
 from ._draws import Draw
 from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
-from ._native import ModelOptions, Tensor, check, library
+from ._native import COMMAND, ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
 from ._progress import progress
 from ._supplier import Supplier
@@ -87,7 +87,10 @@ class Model:
         claim_driver()
         selector = os.environ.get("CLONX_DEVICE", "") if device is None else str(device)
         options = ModelOptions(
-            sizeof(ModelOptions), _BORROW_BUNDLE, plan.encode() if plan else None
+            sizeof(ModelOptions),
+            _BORROW_BUNDLE,
+            plan.encode() if plan else None,
+            command=os.fsencode(COMMAND),
         )
         if isinstance(bundle, Supplier):
             origin = bundle.serve(lambda: self._open_supplied(bundle, selector, options))

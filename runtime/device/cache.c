@@ -131,3 +131,14 @@ struct clx_cache_usage clx_trim_cache(const char *folder, uint64_t limit)
     free(listing.items);
     return usage;
 }
+
+void clx_store_entry(const char *path, const void *data, size_t bytes)
+{
+    const uint64_t limit = clx_cache_limit();
+    struct clx_text folder = {0};
+    clx_print(&folder, "%.*s", (int)(strrchr(path, '/') - path), path);
+    if (!folder.failed && bytes <= limit &&
+        clx_replace_file(path, CACHE_UNFINISHED_SUFFIX, data, bytes))
+        (void)clx_trim_cache(folder.data, limit);
+    free(folder.data);
+}

@@ -23,6 +23,8 @@ bool clx_print_cache_folder(struct clx_text *folder, const char *chosen);
 bool clx_locate_cache(struct clx_text *folder, const clonx_model_options *options);
 uint64_t clx_cache_limit(void);
 
+/* Writes an entry, unless it is over the limit, and evicts others to make room. */
+void clx_store_entry(const char *path, const void *data, size_t bytes);
 /* Removes the least recently used entries until the rest take at most `limit` bytes and are not too
  * many, and returns what is left. With UINT64_MAX it only counts. It touches no other file. */
 struct clx_cache_usage clx_trim_cache(const char *folder, uint64_t limit);

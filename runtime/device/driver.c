@@ -102,6 +102,7 @@ static void classify(struct query *q)
     const bool is_oclgrind = strstr(about->name, "Oclgrind");
     about->is_clover = strstr(about->platform, "Clover");
     about->builds_serially = is_oclgrind || is_mesa(about);
+    about->needs_workers = strncmp(about->vendor, "NVIDIA", strlen("NVIDIA")) == 0;
     about->has_timer = timer_resolution > 0;
     about->shares_memory = shares_memory;
     about->device_class = class_of(about, type);

@@ -8,6 +8,7 @@
 #include "runtime/device/driver_notes.h"
 #include "runtime/device/pocl_cache.h"
 #include "runtime/device/spares.h"
+#include "runtime/device/workers.h"
 #include "runtime/support/checksum.h"
 #include "runtime/support/os.h"
 
@@ -21,7 +22,6 @@ enum {
 };
 
 struct entry {
-    struct clx_text folder;
     struct clx_text path;
     uint64_t seed;
 };
@@ -31,7 +31,7 @@ static bool locate_entry(const struct clx_description *about, const char *source
                          const Bundle__Plan *plan, const clonx_model_options *options,
                          struct entry *entry)
 {
-    if (!about->saves_binaries || !clx_locate_cache(&entry->folder, options))
+    if (!about->saves_binaries || !clx_locate_cache(&entry->path, options))
         return false;
     struct clx_text setting = {0};
     clx_print(&setting, "%s\n%s\n%s\n%s\n%s\n%s\n%s\n", about->build_options, about->name,
@@ -44,8 +44,8 @@ static bool locate_entry(const struct clx_description *about, const char *source
     const uint64_t setting_key = clx_checksum(clx_text_string(&setting), setting.length, 0);
     free(setting.data);
     entry->seed = clx_checksum(source, strlen(source), setting_key);
-    clx_print(&entry->path, "%s/%016" PRIx64 "%016" PRIx64 CACHE_PROGRAM_SUFFIX, entry->folder.data,
-              setting_key, entry->seed);
+    clx_print(&entry->path, "/%016" PRIx64 "%016" PRIx64 CACHE_PROGRAM_SUFFIX, setting_key,
+              entry->seed);
     return !setting.failed && !entry->path.failed;
 }
 
@@ -120,10 +120,7 @@ static void save_entry(const clonx_device *device, cl_program program, const str
         return;
     const uint64_t checksum = clx_checksum(data + CHECKSUM_BYTES, bytes, entry->seed);
     memcpy(data, &checksum, CHECKSUM_BYTES);
-    const uint64_t limit = clx_cache_limit();
-    if (CHECKSUM_BYTES + bytes <= limit &&
-        clx_replace_file(entry->path.data, CACHE_UNFINISHED_SUFFIX, data, CHECKSUM_BYTES + bytes))
-        (void)clx_trim_cache(entry->folder.data, limit);
+    clx_store_entry(entry->path.data, data, CHECKSUM_BYTES + bytes);
     free(data);
 }
 
@@ -192,8 +189,12 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     const bool use_cache = locate_entry(&device->about, source, plan, options, &entry);
     program->handle = use_cache ? load_entry(device, &entry) : NULL;
     program->from_cache = program->handle != NULL;
+    if (!program->handle && use_cache && options->command) {
+        clx_run_worker(device, source, plan, options, entry.path.data);
+        program->handle = load_entry(device, &entry);
+    }
     clonx_error *error = NULL;
-    if (!program->from_cache) {
+    if (!program->handle) {
         error = clx_build_source(device, source, &program->handle);
         if (!error && plan->n_binary_edits > 0)
             error = edit_binary(device, plan, &program->handle);
@@ -202,7 +203,6 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     }
     if (!error)
         clx_keep_device(device);
-    free(entry.folder.data);
     free(entry.path.data);
     return error;
 }

@@ -11,7 +11,8 @@ struct clx_program {
     bool from_cache;
 };
 
-/* The plan may list edits to make to the binary that the driver produces. */
+/* The plan may list edits to make to the binary that the driver produces. If the options name
+ * the command, a worker does the build. */
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
                                const Bundle__Plan *plan, const clonx_model_options *options,
                                struct clx_program *program);

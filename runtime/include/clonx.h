@@ -115,6 +115,9 @@ typedef struct clonx_model_options {
     uint64_t flags;
     const char *plan;      /* a target such as "portable"; NULL takes the best that works */
     const char *cache_dir; /* NULL: $CLONX_CACHE_DIR, else $XDG_CACHE_HOME/clonx, ~/.cache/clonx */
+    /* The path of the clonx command, or NULL. Where a driver's builds take turns within a process,
+     * as NVIDIA's do, a large build is shared among several runs of it. That needs the cache. */
+    const char *command;
 } clonx_model_options;
 
 typedef struct clonx_session_options {
@@ -248,6 +251,10 @@ CLONX_API clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_sup
  * no kernel built. */
 CLONX_API clonx_error *clonx_prefetch(clonx_device *device, clonx_supplier *supplier,
                                       const clonx_model_options *options);
+/* What `command` does when it is run with CLONX_WORKER_ARGUMENT and the path of a job. A program
+ * that makes this call itself can give its own path as `command`. */
+#define CLONX_WORKER_ARGUMENT "build-worker"
+CLONX_API clonx_error *clonx_work(const char *job);
 /* {"device", "driver", "plan", "tuned": bool, "rejected_plans": [{"plan", "reason", "failed"}],
  *  "from_cache": bool, "kernels", "kernels_built", "enqueue_blocks": bool, "precision", "producer",
  *  "symbols": [{"name", "min", "typical", "max"}],

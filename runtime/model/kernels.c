@@ -1,6 +1,7 @@
 #include "runtime/model/kernels.h"
 
 #include "runtime/device/program.h"
+#include "runtime/model/batches.h"
 #include "runtime/model/loop_guard.h"
 #include "runtime/support/os.h"
 
@@ -19,6 +20,7 @@ enum {
 
 struct piece {
     const struct clx_kernels *kernels;
+    clonx_model_options options;
     struct clx_text source;
     struct clx_program program;
     clonx_error *error;
@@ -163,8 +165,8 @@ static void build_piece(void *argument)
     if (piece->source.failed)
         piece->error = clx_out_of_memory();
     else if (piece->source.data)
-        piece->error =
-            clx_build_program(k->device, piece->source.data, k->plan, &k->options, &piece->program);
+        piece->error = clx_build_program(k->device, piece->source.data, k->plan, &piece->options,
+                                         &piece->program);
 }
 
 static void build_pieces(const struct clx_kernels *k, struct piece *pieces, size_t count)
@@ -172,6 +174,9 @@ static void build_pieces(const struct clx_kernels *k, struct piece *pieces, size
     struct clx_thread *threads[MOST_PIECES] = {0};
     for (size_t p = 0; p < count; p++) {
         pieces[p].kernels = k;
+        pieces[p].options = k->options;
+        if (p == 0 || !k->device->about.needs_workers)
+            pieces[p].options.command = NULL;
         threads[p] = count > 1 ? clx_thread_start(build_piece, &pieces[p]) : NULL;
         if (!threads[p])
             build_piece(&pieces[p]);
@@ -253,9 +258,16 @@ static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
     return error;
 }
 
+static const char *keep_copy(struct clx_text *copy, const char *text)
+{
+    if (text)
+        clx_print(copy, "%s", text);
+    return copy->data;
+}
+
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
-                              const clonx_model_options *options, bool will_run)
+                              const clonx_model_options *options, enum clx_readiness readiness)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
     *kernels =
@@ -264,19 +276,36 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
                              .plan = plan,
                              .options = *options,
                              .building = clx_mutex_create(),
-                             .items = calloc(manifest->n_kernels + 1, sizeof *kernels->items)};
-    if (options->cache_dir)
-        clx_print(&kernels->cache_dir, "%s", options->cache_dir);
-    kernels->options.cache_dir = kernels->cache_dir.data;
+                             .items = calloc(manifest->n_kernels + 1, sizeof *kernels->items),
+                             .batches = calloc(manifest->n_kernels + 1, sizeof *kernels->batches)};
+    kernels->options.cache_dir = keep_copy(&kernels->cache_dir, options->cache_dir);
+    kernels->options.command = keep_copy(&kernels->command, options->command);
     kernels->options.plan = NULL;
-    if (!kernels->building || !kernels->items || kernels->cache_dir.failed)
+    if (!kernels->building || !kernels->items || !kernels->batches || kernels->cache_dir.failed ||
+        kernels->command.failed)
         return clx_out_of_memory();
     survey_launches(kernels);
-    kernels->used += will_run ? plan->n_self_checks : 0;
-    want_for_loading(kernels, will_run);
-    if (will_run || options->flags & CLONX_BUILD_ALL)
+    kernels->used += readiness >= CLX_READY_TO_CHECK ? plan->n_self_checks : 0;
+    want_for_loading(kernels, readiness >= CLX_READY_TO_CHECK);
+    if (readiness == CLX_READY_FOR_TYPICAL || options->flags & CLONX_BUILD_ALL)
         want_for_running(kernels, 0, bundle->typical);
     return build_wanted(kernels, &kernels->from_cache);
+}
+
+static clonx_error *build_in_batches(struct clx_kernels *k, size_t step,
+                                     const union clx_value *values)
+{
+    clx_recall_batches(k);
+    for (;;) {
+        want_for_running(k, step, values);
+        const enum clx_batch batch = clx_choose_batch(k);
+        bool from_cache = false;
+        clonx_error *error = batch == CLX_NO_BATCH ? NULL : build_wanted(k, &from_cache);
+        if (!error && batch == CLX_NEW_BATCH)
+            clx_record_batches(k);
+        if (error || batch != CLX_RECORDED_BATCH)
+            return error;
+    }
 }
 
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
@@ -285,10 +314,8 @@ clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
     const struct clx_kernel *kernel = &kernels->items[kernels->plan->run[step]->kernel];
     if (atomic_load(&kernel->is_built))
         return NULL;
-    bool from_cache = false;
     clx_mutex_lock(kernels->building);
-    want_for_running(kernels, step, values);
-    clonx_error *error = build_wanted(kernels, &from_cache);
+    clonx_error *error = build_in_batches(kernels, step, values);
     clx_mutex_unlock(kernels->building);
     return error ? clx_error_wrap(error, "plan %s cannot serve these inputs on this device",
                                   kernels->plan->target)
@@ -302,6 +329,9 @@ void clx_kernels_close(struct clx_kernels *kernels)
             (void)clReleaseProgram(kernels->items[i].program);
     clx_mutex_free(kernels->building);
     free(kernels->items);
+    free(kernels->batches);
+    free(kernels->record.data);
     free(kernels->cache_dir.data);
+    free(kernels->command.data);
     *kernels = (struct clx_kernels){0};
 }

@@ -24,20 +24,29 @@ struct clx_kernels {
     const struct clx_bundle *bundle;
     const Bundle__Plan *plan;
     clonx_model_options options;
-    struct clx_text cache_dir; /* our copy of the one in `options` */
+    struct clx_text cache_dir; /* our copies of these two in `options` */
+    struct clx_text command;
     struct clx_mutex *building;
     struct clx_kernel *items; /* one for each kernel of the manifest */
-    size_t used;              /* how many of those the plan uses */
+    /* For each kernel, twice the number of its batch, plus its `is_likely`; 0 if it has none. */
+    uint32_t *batches;
+    struct clx_text record; /* their path in the cache: see batches.h */
+    size_t used;            /* how many of those the plan uses */
     atomic_size_t built;
     bool from_cache; /* everything that was built on opening came from the cache */
 };
 
-/* Builds the kernels that typical shapes need, or all of them if the options or the device call for
- * that. Unless `will_run` is set, it builds only those that load the weights. Call
- * clx_kernels_close() even if it fails. */
+/* Which kernels opening builds, unless the options or the device call for all of them. */
+enum clx_readiness {
+    CLX_READY_TO_LOAD,    /* those that load the weights */
+    CLX_READY_TO_CHECK,   /* also the plan's self-checks */
+    CLX_READY_FOR_TYPICAL /* also those that the typical shapes need */
+};
+
+/* Call clx_kernels_close() even if it fails. */
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
-                              const clonx_model_options *options, bool will_run);
+                              const clonx_model_options *options, enum clx_readiness readiness);
 /* Makes sure that a run step's kernel is built. If it must be built now, so are those of the later
  * steps that a run with these values of the formulas will need. */
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,

@@ -52,15 +52,27 @@ static clonx_error *check_needs(const clonx_model *model, const Bundle__Plan *pl
     return error;
 }
 
-/* The later forms' kernels are built when a run first takes them, but for those that pack weights.
- */
+/* A later form's kernels are built when a run first takes it. So are those of a supplied model with
+ * open sizes, as its typical sizes are only a guess, if it can still change plans by then. That
+ * gains nothing from a driver that compiles at launch, or where a state calls for all kernels. */
+static enum clx_readiness readiness_of(const clonx_model *form)
+{
+    if (form != form->first)
+        return CLX_READY_TO_LOAD;
+    const Bundle__Manifest *manifest = form->bundle.manifest;
+    const bool waits_for_sizes = form->fallback.origin.supplier && form->fallback.lasts &&
+                                 manifest->n_symbols > 0 && manifest->n_states == 0 &&
+                                 !form->device->about.compiles_at_launch;
+    return waits_for_sizes ? CLX_READY_TO_CHECK : CLX_READY_FOR_TYPICAL;
+}
+
 static clonx_error *build_form(clonx_model *form, size_t position,
                                const clonx_model_options *options)
 {
     const Bundle__Plan *plan = form->plan = form->bundle.manifest->plans[position];
     const bool is_first = form == form->first;
-    clonx_error *error =
-        clx_kernels_open(&form->kernels, form->device, &form->bundle, plan, options, is_first);
+    clonx_error *error = clx_kernels_open(&form->kernels, form->device, &form->bundle, plan,
+                                          options, readiness_of(form));
     for (size_t i = 0; !error && is_first && i < plan->n_self_checks; i++)
         error = clx_run_self_check(form, plan->self_checks[i]);
     return error;

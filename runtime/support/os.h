@@ -28,6 +28,9 @@ bool clx_print_environment(struct clx_text *text, const char *name);
 bool clx_print_cache_home(struct clx_text *path);
 void clx_print_system_version(struct clx_text *text);
 
+/* Runs an executable with two arguments and no input or output, and waits for it to end. */
+void clx_run_program(const char *path, const char *first, const char *second);
+
 /* Draws from the system's source of randomness. Returns false if that fails. */
 bool clx_random_seed(uint64_t *seed);
 

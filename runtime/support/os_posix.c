@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +19,11 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+extern char **environ;
 
 enum {
     SECOND = 1000000000
@@ -211,6 +215,23 @@ void clx_print_system_version(struct clx_text *text)
     struct utsname system;
     if (uname(&system) >= 0)
         clx_print(text, "%s %s %s", system.sysname, system.release, system.machine);
+}
+
+void clx_run_program(const char *path, const char *first, const char *second)
+{
+    posix_spawn_file_actions_t actions;
+    if (posix_spawn_file_actions_init(&actions) != 0)
+        return;
+    int cause = 0;
+    for (int stream = STDIN_FILENO; !cause && stream <= STDERR_FILENO; stream++)
+        cause = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+    char *const words[] = {(char *)path, (char *)first, (char *)second, NULL};
+    pid_t child = 0;
+    if (!cause)
+        cause = posix_spawn(&child, path, &actions, NULL, words, environ);
+    (void)posix_spawn_file_actions_destroy(&actions);
+    while (!cause && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
 }
 
 int64_t clx_nanoseconds(void)

@@ -216,6 +216,27 @@ void clx_print_system_version(struct clx_text *text)
     clx_print(text, "Windows, %zu-byte pointers", sizeof(void *));
 }
 
+/* No file's name has a quotation mark, so none needs escaping. */
+void clx_run_program(const char *path, const char *first, const char *second)
+{
+    struct clx_text line = {0};
+    clx_print(&line, "\"%s\" \"%s\" \"%s\"", path, first, second);
+    wchar_t *wide_path = widen(path);
+    wchar_t *wide_line = line.failed ? NULL : widen(line.data);
+    STARTUPINFOW start = {.cb = sizeof start, .dwFlags = STARTF_USESTDHANDLES};
+    PROCESS_INFORMATION child;
+    if (wide_path && wide_line &&
+        CreateProcessW(wide_path, wide_line, NULL, NULL, FALSE, CREATE_NO_WINDOW, NULL, NULL,
+                       &start, &child)) {
+        (void)WaitForSingleObject(child.hProcess, INFINITE);
+        (void)CloseHandle(child.hThread);
+        (void)CloseHandle(child.hProcess);
+    }
+    free(wide_line);
+    free(wide_path);
+    free(line.data);
+}
+
 int64_t clx_nanoseconds(void)
 {
     LARGE_INTEGER ticks;

@@ -192,7 +192,7 @@ static void cache_trouble_costs_only_time(void **state)
     char pattern[64];
     (void)snprintf(directory, sizeof directory, "%s/new", root);
     (void)snprintf(pattern, sizeof pattern, "%s/new/*", root);
-    clonx_model_options options = {sizeof options, CLONX_NO_CACHE, NULL, directory};
+    clonx_model_options options = {sizeof options, CLONX_NO_CACHE, .cache_dir = directory};
     struct sample s;
     sample_init(&s);
 

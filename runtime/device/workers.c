@@ -1,0 +1,91 @@
+/* A worker's job is a file of strings, each ended by a zero: the device's name, the cache's folder,
+ * the source, and then what each binary edit finds and replaces. It is named as an unfinished
+ * entry, so the cache evicts it if its writer is killed. */
+#include "runtime/device/workers.h"
+
+#include "runtime/bundle/format.h"
+#include "runtime/device/program.h"
+#include "runtime/support/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    JOB_DEVICE,
+    JOB_FOLDER,
+    JOB_SOURCE,
+    JOB_EDITS,
+    MOST_EDITS = 8,
+    MOST_STRINGS = JOB_EDITS + 2 * MOST_EDITS
+};
+
+void clx_run_worker(const clonx_device *device, const char *source, const Bundle__Plan *plan,
+                    const clonx_model_options *options, const char *entry)
+{
+    struct clx_text job = {0};
+    clx_print(&job, "%s%c%s%c%s%c", device->about.name, 0,
+              options->cache_dir ? options->cache_dir : "", 0, source, 0);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        clx_print(&job, "%s%c%s%c", plan->binary_edits[i]->find, 0, plan->binary_edits[i]->replace,
+                  0);
+    struct clx_text path = {0};
+    clx_print(&path, "%s" CACHE_UNFINISHED_SUFFIX, entry);
+    if (!job.failed && !path.failed && clx_replace_file(path.data, "", job.data, job.length)) {
+        clx_run_program(options->command, CLONX_WORKER_ARGUMENT, path.data);
+        (void)clx_remove_file(path.data);
+    }
+    free(job.data);
+    free(path.data);
+}
+
+/* Returns how many strings there are; 0 if that is no job. */
+static size_t split_job(char *data, uint64_t bytes, char **strings)
+{
+    if (bytes == 0 || data[bytes - 1])
+        return 0;
+    size_t count = 0;
+    for (char *at = data; at < data + bytes; at += strlen(at) + 1) {
+        if (count == MOST_STRINGS || (count >= JOB_EDITS && (count - JOB_EDITS) % 2 == 0 && !*at))
+            return 0;
+        strings[count++] = at;
+    }
+    return count >= JOB_EDITS && (count - JOB_EDITS) % 2 == 0 ? count : 0;
+}
+
+static clonx_error *build_job(char **strings, size_t count)
+{
+    Bundle__Edit edits[MOST_EDITS];
+    Bundle__Edit *listed[MOST_EDITS];
+    const Bundle__Plan plan = {.n_binary_edits = (count - JOB_EDITS) / 2, .binary_edits = listed};
+    for (size_t i = 0; i < plan.n_binary_edits; i++) {
+        char **pair = strings + JOB_EDITS + 2 * i;
+        edits[i] = (Bundle__Edit){.find = pair[0], .replace = pair[1]};
+        listed[i] = &edits[i];
+    }
+    const clonx_model_options options = {.cache_dir = strings[JOB_FOLDER]};
+    struct clx_program program = {0};
+    clonx_device *device = NULL;
+    clonx_error *error = clonx_device_open(strings[JOB_DEVICE], &device);
+    if (!error)
+        error = clx_build_program(device, strings[JOB_SOURCE], &plan, &options, &program);
+    if (program.handle)
+        (void)clReleaseProgram(program.handle);
+    clonx_device_close(device);
+    return error;
+}
+
+clonx_error *clonx_work(const char *job)
+{
+    if (!job)
+        return clx_null_argument(__func__);
+    void *data = NULL;
+    uint64_t bytes = 0;
+    clx_map_own_file(job, &data, &bytes);
+    char *strings[MOST_STRINGS];
+    const size_t count = split_job(data, bytes, strings);
+    clonx_error *error =
+        count ? build_job(strings, count)
+              : clx_error(CLONX_INVALID, "%s is not a job that libclonx has written", job);
+    clx_unmap_file(data, bytes);
+    return error;
+}

@@ -1,0 +1,69 @@
+"""When kernels are built from source, and by which process, on a driver that acts like NVIDIA's."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from drivers import preload
+from harness import ROOT, make_model, port, save_model
+from onnx.helper import make_node
+
+RUN = """
+import sys, numpy as np, clonx
+session = clonx.InferenceSession(sys.argv[1])
+print(session.get_provider_options())
+for rows in map(int, sys.argv[2:]):
+    [y] = session.run(None, {"x": np.ones((rows, 8), np.float32)})
+    assert y.shape[0] == rows and (y == 8).all()
+"""
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    return preload("eager_driver", tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def builders(driver, tmp_path):
+    """Runs a model in a new process. Gives the process that built each program from source."""
+
+    def run(model, *rows, **settings):
+        log = tmp_path / "builds"
+        log.write_text("")
+        env = os.environ | driver | settings | {"PYTHONPATH": str(ROOT / "python")}
+        env |= {"BUILD_LOG": str(log), "CLONX_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, "-c", RUN, model, *map(str, rows)], env=env, check=True)
+        return log.read_text().split()
+
+    return run
+
+
+def products(folder, rows, widths):
+    nodes, weights, value, depth = [], {}, "x", 8
+    for i, width in enumerate(widths):
+        weights[f"w{i}"] = np.ones((depth, width), np.float32)
+        nodes.append(make_node("MatMul", [value, f"w{i}"], [f"y{i}"]))
+        value, depth = f"y{i}", width
+    return save_model(
+        make_model(nodes, [port("x", shape=[rows, 8])], [port(value)], weights), folder
+    )
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="one core builds one program")
+def test_workers_share_a_large_build_through_the_cache(builders, tmp_path):
+    model = products(tmp_path, 300, range(40, 160, 12))
+    assert len(set(builders(model))) > 1
+    assert builders(model) == []
+    assert not list((tmp_path / "cache").glob("*.part-*"))
+    assert len(set(builders(model, CLONX_CACHE_MB="0"))) == 1
+
+
+def test_the_cache_serves_shapes_in_any_order(builders, tmp_path):
+    model = products(tmp_path, "rows", [64])
+    loading = builders(model)
+    assert len(loading) <= 1
+    assert len(builders(model, 1)) == 1
+    assert len(builders(model, 500, 1)) == 1
+    assert builders(model, 1, 500) == builders(model, 500) == []
