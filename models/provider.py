@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from benchmark import precisions, row_names
-from compare import Array, Inputs, StepError, add_common_options, positive, relative_error
+from compare import Array, Inputs, StepError, add_common_options, relative_error
 from onnxruntime import OrtValue
 
 NAME = "OpenCLExecutionProvider"

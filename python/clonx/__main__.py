@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 
+from ._binaries import COMMAND
 from ._errors import Error
-from ._native import COMMAND, library
+from ._native import library
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ from itertools import zip_longest
 from typing import Any
 
 from ._errors import InvalidArgument
+from ._provider import PROVIDER
 from ._runtime import devices
-from ._settings import PROVIDER
 from ._warnings import warn
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None

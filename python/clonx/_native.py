@@ -1,4 +1,4 @@
-"""Finds the binaries, and declares libclonx's functions as clonx.h does."""
+"""Declares libclonx's functions as clonx.h does."""
 
 from __future__ import annotations
 
@@ -6,19 +6,10 @@ import ctypes
 import functools
 import os
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
-from pathlib import Path
 
 from . import _errors
+from ._binaries import locate
 from ._types import CODES, Array, ElementType, pack
-
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel carries its binaries. A checkout, or an editable install of one, uses ninja's.
-FOLDER = _PACKAGE / "native" if (_PACKAGE / "native").is_dir() else _PACKAGE.parents[1] / "build"
-if not (FOLDER / "version").is_file():
-    raise ImportError(f"clonx is not built: run ./configure && ninja in {FOLDER.parent}")
-
-COMMAND = FOLDER / "clonx"
-VERSION = (FOLDER / "version").read_text().strip()
 
 
 class Tensor(ctypes.Structure):
@@ -109,7 +100,7 @@ def _take_exception(error: int) -> _errors.Error:
 def library() -> ctypes.CDLL:
     """Its calls release the GIL. Those that can fail return an error for check()."""
     try:
-        loaded = ctypes.CDLL(str(FOLDER / "libclonx.so"))
+        loaded = ctypes.CDLL(locate("libclonx.so"))
     except OSError as error:
         if "libOpenCL" not in str(error):
             raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None

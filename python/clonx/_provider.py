@@ -1,8 +1,11 @@
 """What onnxruntime.register_execution_provider_library needs."""
 
+import os
+
+from ._binaries import locate
 from ._errors import NoSuchFile
-from ._native import FOLDER
-from ._settings import PROVIDER
+
+PROVIDER = "OpenCLExecutionProvider"
 
 
 def get_ep_name() -> str:
@@ -12,10 +15,10 @@ def get_ep_name() -> str:
 
 def get_library_path() -> str:
     """The plug-in that holds that provider."""
-    path = FOLDER / "libclonx-onnxruntime.so"
-    if not path.is_file():
+    path = locate("libclonx-onnxruntime.so")
+    if not os.path.isfile(path):
         raise NoSuchFile(
             f"{path}: this clonx was built without ONNX Runtime's headers, and so without the "
             "provider; build it again after ./configure --install-deps"
         )
-    return str(path)
+    return path

@@ -18,9 +18,10 @@ from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._options import CompileOptions, Options, checked
 from ._process import claim_driver
 from ._program import Placement, Program
+from ._provider import PROVIDER
 from ._recipe import Recipe
 from ._runtime import Model, Runner
-from ._settings import PROVIDER, RunOptions, SessionOptions, get_available_providers
+from ._settings import RunOptions, SessionOptions, get_available_providers
 from ._source import PathLike, Source, as_source
 from ._specialiser import Feed, Specialiser, flatten, shaped_scalars
 from ._types import Array, as_array

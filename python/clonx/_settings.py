@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from ._errors import Fail
+from ._provider import PROVIDER
 from ._runtime import devices
-
-PROVIDER = "OpenCLExecutionProvider"
 
 
 class GraphOptimizationLevel(IntEnum):

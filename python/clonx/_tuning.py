@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ._binaries import COMMAND
 from ._errors import Fail, InvalidArgument
-from ._native import COMMAND, library
+from ._native import library
 from ._options import CompileOptions, Options
 from ._source import Source
 

@@ -16,6 +16,7 @@ import threading
 from itertools import zip_longest
 from types import ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from ._errors import Error, Fail
 from ._import_hook import when_imported
@@ -38,7 +39,7 @@ def install() -> None:
     when_imported("onnxruntime_genai", _adapt_generators)
 
 
-def _devices(onnxruntime: ModuleType) -> list[Any]:
+def _default_device(onnxruntime: ModuleType) -> Any:
     """OpenCL starts only now, so an application may still fork before it makes a session."""
 
     def listed() -> list[Any]:
@@ -49,7 +50,7 @@ def _devices(onnxruntime: ModuleType) -> list[Any]:
             _register(onnxruntime)
     if not listed():
         raise Fail("there is no OpenCL device; `clonx devices` says why")
-    return listed()
+    return listed()[0]
 
 
 @functools.cache
@@ -62,6 +63,7 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
         raise Fail(f"the provider needs onnxruntime 1.23 or later, not {onnxruntime.__version__}")
     session_class = onnxruntime.InferenceSession
     create, set_providers = session_class.__init__, session_class.set_providers
+    adapted: WeakSet[Any] = WeakSet()  # options to which the provider was added here
 
     @functools.wraps(create)
     def create_on_device(
@@ -73,10 +75,23 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
         **keywords: Any,
     ) -> None:
         options = sess_options or onnxruntime.SessionOptions()
-        if not options.has_providers():
+        if options.has_providers() and options not in adapted:
+            create(self, path_or_bytes, options, providers, provider_options, **keywords)
+            return
+        level, saved_path = options.graph_optimization_level, options.optimized_model_filepath
+        if saved_path:  # ONNX Runtime cannot save a graph that a provider has compiled
+            create(self, path_or_bytes, options, ["CPUExecutionProvider"], **keywords)
+        if options not in adapted:
             own = _own_options(providers, provider_options)
-            options.add_provider_for_devices(_devices(onnxruntime), own)
-        create(self, path_or_bytes, options, **keywords)
+            options.add_provider_for_devices([_default_device(onnxruntime)], own)
+            adapted.add(options)
+        # clonx optimises the graph itself, and ONNX Runtime's passes can be most of a start.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.optimized_model_filepath = ""
+        try:
+            create(self, path_or_bytes, options, **keywords)
+        finally:
+            options.graph_optimization_level, options.optimized_model_filepath = level, saved_path
 
     @functools.wraps(set_providers)
     def stay_on_device(self: Any, providers: Any = None, provider_options: Any = None) -> None:
