@@ -220,6 +220,7 @@ static bool flatten(struct match *m, uint64_t weight_axes)
     }
     const int count = a->mixture->axis_count;
     a->point[count] = expr_var(g, ATTENTION_DEPTH, a->extents[ATTENTION_DEPTH]);
+    a->unflattened_score = a->score;
     expr *const all[] = {&a->query, &a->key, &a->value, &a->score, &a->scale};
     for (int i = 0; i < COUNT_OF(all); i++)
         *all[i] = expr_substitute(g, *all[i], a->point, count + 1);

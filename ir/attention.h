@@ -37,7 +37,9 @@ struct attention {
     /* The scale may turn a row of NaN weights into zeros. A NaN weight then counts in the total,
      * and must be any finite number in the sum of values, which only a value may make NaN. */
     bool drops_nan;
-    expr point[MAX_AXES]; /* the mixture's axes, for its stores */
+    expr point[MAX_AXES];            /* the mixture's axes, for its stores */
+    expr unflattened_score;          /* the score over those */
+    const struct key_ranges *ranges; /* NULL, or what codegen has found of the mask */
 };
 
 struct attention_list LIST_OF(struct attention);

@@ -19,6 +19,8 @@ static void lower_node(struct lowering *l, struct lowered_node *n, node_pass pas
     struct graph *g = l->gen.g;
     struct node *node = n->problem.node;
     expr runs = node->runs;
+    if (node_is_control(node))
+        l->key_ranges.count = 0;
     if (has_kernel(g, n))
         pass(l, n);
     const struct node_list added = take_nodes(g);
@@ -50,6 +52,13 @@ static void lower_each(struct lowering *l, node_pass pass)
 static void join_concats(struct lowering *l, struct lowered_node *n)
 {
     store_into_concats(l->concats, n->problem.node);
+}
+
+static void bound_keys(struct lowering *l, struct lowered_node *n)
+{
+    struct attention *attention = (struct attention *)n->problem.attention;
+    if (attention)
+        attention->ranges = find_key_ranges(l->gen.g, l->gen.target, attention, &l->key_ranges);
 }
 
 static void keep_loops_short(struct lowering *l, struct lowered_node *n)
@@ -105,8 +114,11 @@ static const struct {
     const char *name;
     node_pass run;
 } passes[] = {
-    {"join-concats", join_concats},   {"shorten-loops", keep_loops_short},
-    {"cheapen-maths", cheapen_maths}, {"reshape-reductions", reshape_reductions},
+    {"join-concats", join_concats},
+    {"bound-keys", bound_keys},
+    {"shorten-loops", keep_loops_short},
+    {"cheapen-maths", cheapen_maths},
+    {"reshape-reductions", reshape_reductions},
     {"pack-operands", pack_operands},
 };
 

@@ -3,6 +3,7 @@
 #ifndef CODEGEN_PLAN_LOWERING_H
 #define CODEGEN_PLAN_LOWERING_H
 
+#include "codegen/lower/key_ranges.h"
 #include "codegen/plan/plan.h"
 #include "codegen/templates/template.h"
 
@@ -19,6 +20,7 @@ struct lowering {
     struct generator gen;
     LIST(struct lowered_node *) nodes; /* in step with the graph's */
     struct concats *concats;
+    struct key_ranges_list key_ranges; /* those computed since the last control node */
 };
 
 /* False only if the observer stops it, or a pass has a fault. */

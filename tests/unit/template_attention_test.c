@@ -1,5 +1,6 @@
 /* Fused attention against the interpreter, which computes its three nodes one by one. */
 #include "base/writer.h"
+#include "codegen/lower/key_ranges.h"
 #include "codegen/templates/attention/attention.h"
 #include "codegen/units/unit.h"
 #include "tests/unit/device_support.h"
@@ -23,6 +24,7 @@ struct recipe {
     bool is_fp16;
     bool stores_halves; /* the keys and values */
     int most_keys;
+    bool skips; /* hidden tiles are to be tested too */
 };
 
 static struct graph *make_graph(struct arena *arena, struct recipe f)
@@ -89,6 +91,31 @@ static void assert_special_values_agree(clonx_session *session, struct graph *g,
                         interpret_outputs(g, sizes, inputs), tolerance_for(f));
 }
 
+/* Rows see a window of keys. Two values that no row sees are NaN, and would spread if their tiles
+ * were not skipped. Then one row is wholly masked, which makes it the mean of all the values. */
+static void assert_hidden_tiles_are_skipped(clonx_session *session, struct graph *g,
+                                            struct recipe f)
+{
+    const int64_t rows = 64;
+    const int64_t keys = 1030;
+    const int64_t sizes[] = {1, rows, keys};
+    for (int masks_a_row = 0; masks_a_row < 2; masks_a_row++) {
+        const struct tensor *inputs = seeded_inputs(g, sizes);
+        float *mask = (float *)inputs[MASK].data;
+        for (int64_t i = 0; i < rows * keys; i++) {
+            const int64_t place = i % keys - i / keys - 520;
+            const bool is_visible = place >= 0 && place < 40 && !(masks_a_row && i / keys == 17);
+            mask[i] = is_visible ? 0 : -3.4028235e+38F;
+        }
+        const struct tensor *expected = interpret_outputs(g, sizes, inputs);
+        if (!masks_a_row) {
+            set_nan(&inputs[VALUES], 0);
+            set_nan(&inputs[VALUES], (keys - 1) * f.features);
+        }
+        assert_tensor_close(device_outputs(session, g, sizes, inputs), expected, tolerance_for(f));
+    }
+}
+
 static void check(struct arena *arena, const char *target, const struct schedule *schedule,
                   struct recipe f)
 {
@@ -105,6 +132,8 @@ static void check(struct arena *arena, const char *target, const struct schedule
         assert_device_agrees(session, g, sizes[i], tolerance_for(f));
     assert_special_values_agree(session, g, f);
     assert_int_equal(count_launches(session, f.is_fp16 ? "matrix_attention" : "attention"), 1);
+    if (f.skips)
+        assert_hidden_tiles_are_skipped(session, g, f);
     clonx_session_close(session);
 }
 
@@ -112,7 +141,8 @@ static void chosen_schedules_are_right_under_each_plan(void **state)
 {
     const char *const names[] = {"gpu", "cpu-wide", "cpu", "portable"};
     for (int i = 0; i < COUNT_OF(names); i++)
-        check(*state, names[i], NULL, (struct recipe){26, 40, .weight = without_nan});
+        check(*state, names[i], NULL,
+              (struct recipe){26, 40, .weight = without_nan, .skips = i % 2 == 0});
 }
 
 static void large_tiles_leave_nan_in_masked_rows(void **state)
@@ -133,7 +163,8 @@ static void softmax_may_have_a_floor(void **state)
 static void matrix_units_copy_halves_and_merge_slices(void **state)
 {
     check(*state, "nvidia-sm80", NULL,
-          (struct recipe){40, 24, .weight = without_nan, .is_fp16 = true, .stores_halves = true});
+          (struct recipe){40, 24, .weight = without_nan, .is_fp16 = true, .stores_halves = true,
+                          .skips = true});
 }
 
 static void matrix_units_round_floats_of_any_head_size(void **state)
@@ -230,6 +261,38 @@ static void few_rows_share_many_keys_among_groups(void **state)
                        (struct recipe){32, 32, .is_fp16 = true, .stores_halves = true});
 }
 
+static bool has_ranges(struct arena *arena, const char *score)
+{
+    struct writer w = {.arena = arena};
+    writer_line(&w, "symbol N 1:300:9000; input %%x: f32[3, N, 8]; input %%pad: f32[N]");
+    writer_line(&w, "input %%bias: f32[3, N, N]");
+    writer_line(&w, "contract [h:3, m:N, n:N] over [d:8] { a = dot %%x[0, m, d], %%x[h, n, d]");
+    writer_line(&w, "%%s: f32[3, N, N] at [h, m, n] = %s }", score);
+    writer_line(&w, "reduce [h:3, m:N] over [n:N] { a0 = max %%s[h, m, n]");
+    writer_line(&w, "w = exp(%%s[h, m, n] - a0); a1 = sum w");
+    writer_line(&w, "%%p: f32[3, N, N] at [h, m, n] = w / a1 }");
+    writer_line(&w, "contract [h:3, m:N, f:8] over [n:N] { a = dot %%p[h, m, n], %%x[h, n, f]");
+    writer_line(&w, "%%y: f32[3, N, 8] at [h, m, f] = a }; output \"y\" %%y");
+    struct graph *g = parse_graph(arena, writer_text(&w));
+    struct key_ranges_list known = {0};
+    const struct attention *a = find_attentions(g).items;
+    const struct key_ranges *ranges = find_key_ranges(g, find_target("gpu"), a, &known);
+    assert_ptr_equal(find_key_ranges(g, find_target("gpu"), a, &known), ranges);
+    return ranges;
+}
+
+static void masks_are_known_by_their_structure(void **state)
+{
+    assert_true(has_ranges(*state, "select(n <= m, tanh(a) * 30.0, -inf)"));
+    assert_true(has_ranges(*state, "a * 0.5 + select(m - n < 99, %pad[n], -1e9)"));
+    assert_true(has_ranges(*state, "max(f32(f16(a + %bias[0, m, n])), -65504.0)"));
+    assert_false(has_ranges(*state, "a + %pad[n]"));
+    assert_false(has_ranges(*state, "a + %bias[h, m, n]"));
+    assert_false(has_ranges(*state, "a + select(n <= m, 0.0, -100.0)"));
+    assert_false(has_ranges(*state, "tanh(select(n <= m, a, -inf))"));
+    assert_false(has_ranges(*state, "select(a < 0.0 || n <= m, a, -inf)"));
+}
+
 static void large_heads_are_one_launch(void **state)
 {
     const char *const names[] = {"gpu", "cpu"};
@@ -289,6 +352,7 @@ int main(void)
         arena_test(any_instruction_serves_whose_sums_are_operands),
         arena_test(an_infinite_score_may_precede_many_tiles),
         arena_test(few_rows_share_many_keys_among_groups),
+        arena_test(masks_are_known_by_their_structure),
         arena_test(large_heads_are_one_launch),
         arena_test(every_target_has_schedules_for_common_head_sizes),
     };

@@ -62,6 +62,9 @@ struct attention_writer {
     expr batch;
     expr item; /* the work-item's number in its group, if groups cooperate */
     int group_size;
+    /* The tiles of keys that the group walks. The mask hides the others from all its rows. */
+    expr first_tile;
+    expr tile_count;
 };
 
 /* Begins a kernel of that kind. */
@@ -70,7 +73,8 @@ struct attention_writer begin_attention(const struct problem *p, const struct sc
 /* Gives each tile of rows a work-group, or without local memory a work-item. Returns the first row
  * of this one's. */
 expr place_attention_group(struct attention_writer *w, int group_size);
-expr count_key_tiles(const struct attention_writer *w);
+/* The first key of one of the tiles that the group walks. */
+expr first_key_in(const struct attention_writer *w, expr tile);
 /* For the queries, keys or values, whichever has those two axes. */
 struct stage stage_for(const struct attention_writer *w, enum attention_axis lines,
                        enum attention_axis columns, struct shared_tile tile);

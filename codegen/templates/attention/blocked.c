@@ -292,11 +292,10 @@ static void sum_values(const struct blocked *b, expr block, int first, int count
 
 static void walk_keys(struct blocked *b)
 {
-    struct graph *g = b->w.g;
     const struct schedule *s = b->w.s;
     expr keys = b->w.a->extents[ATTENTION_KEY];
-    expr tile = kernel_loop(b->w.k, "tile", count_key_tiles(&b->w));
-    b->first_key = expr_scale(g, tile, s->tile_n);
+    expr tile = kernel_loop(b->w.k, "tile", b->w.tile_count);
+    b->first_key = first_key_in(&b->w, tile);
     b->keys = count_up_to(b, b->first_key, keys, s->tile_n);
     if (b->copies)
         copy_tile(b);

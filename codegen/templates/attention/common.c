@@ -2,6 +2,12 @@
  * product becomes a score, and the epilogue. */
 #include "codegen/templates/attention/attention.h"
 
+#include "codegen/lower/key_ranges.h"
+
+enum {
+    MOST_INTERLEAVED = 8 /* batches, whose keys and values share the cache */
+};
+
 struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,
                                         const char *kind)
 {
@@ -9,11 +15,43 @@ struct attention_writer begin_attention(const struct problem *p, const struct sc
                                      .s = s};
 }
 
+static expr count_all_key_tiles(const struct attention_writer *w)
+{
+    return index_ceiling(w->g, w->a->extents[ATTENTION_KEY], w->s->tile_n);
+}
+
+static void find_key_tiles(struct attention_writer *w, expr first_row)
+{
+    struct graph *g = w->g;
+    w->tile_count = count_all_key_tiles(w);
+    if (!w->a->ranges)
+        return;
+    const struct key_range keys = visible_keys(g, w->a->ranges, w->batch, first_row, w->s->tile_m);
+    expr limit = expr_offset(g, w->tile_count, 1);
+    expr end = kernel_name(w->k, "end_tile", index_ceiling(g, keys.end, w->s->tile_n), limit);
+    w->first_tile =
+        kernel_name(w->k, "first_tile", index_quotient(g, keys.first, w->s->tile_n), limit);
+    w->tile_count = kernel_name(w->k, "tile_count", expr_sub(g, end, w->first_tile), limit);
+}
+
+/* Under a causal mask the last rows take longest. They start first, in several batches at once, so
+ * that a GPU does not end with a few long groups. */
+static int count_interleaved(const struct attention_writer *w)
+{
+    int count = w->a->ranges && w->target->gpu ? MOST_INTERLEAVED : 1;
+    while (count > 1 && !expr_divisible(w->g, w->a->extents[ATTENTION_BATCH], count))
+        count--;
+    return count;
+}
+
 expr place_attention_group(struct attention_writer *w, int group_size)
 {
     struct graph *g = w->g;
+    expr batches = w->a->extents[ATTENTION_BATCH];
     expr tiles = index_ceiling(g, w->a->extents[ATTENTION_ROW], w->s->tile_m);
-    const struct shape grid = {2, {w->a->extents[ATTENTION_BATCH], tiles}};
+    const int interleaved = count_interleaved(w);
+    const struct shape grid = {
+        3, {index_quotient(g, batches, interleaved), tiles, expr_index(g, interleaved)}};
     expr group;
     if (w->target->has_local_memory)
         kernel_groups(w->k, shape_size(g, &grid), group_size, &group, &w->item);
@@ -22,13 +60,20 @@ expr place_attention_group(struct attention_writer *w, int group_size)
             kernel_independent_items(w->k, shape_size(g, &grid), w->target->efficient_group_size);
     w->group_size = group_size;
     const struct position place = shape_unflatten(g, &grid, group);
-    w->batch = kernel_name(w->k, "batch", place.at[0], grid.dims[0]);
-    return expr_scale(g, kernel_name(w->k, "row_tile", place.at[1], tiles), w->s->tile_m);
+    w->batch = kernel_name(w->k, "batch", index_combine(g, place.at[0], interleaved, place.at[2]),
+                           batches);
+    expr tile = w->a->ranges ? expr_sub(g, expr_offset(g, tiles, -1), place.at[1]) : place.at[1];
+    expr first_row = expr_scale(g, kernel_name(w->k, "row_tile", tile, tiles), w->s->tile_m);
+    find_key_tiles(w, first_row);
+    return first_row;
 }
 
-expr count_key_tiles(const struct attention_writer *w)
+expr first_key_in(const struct attention_writer *w, expr tile)
 {
-    return index_ceiling(w->g, w->a->extents[ATTENTION_KEY], w->s->tile_n);
+    if (w->first_tile)
+        tile = kernel_name(w->k, "key_tile", expr_add(w->g, w->first_tile, tile),
+                           count_all_key_tiles(w));
+    return expr_scale(w->g, tile, w->s->tile_n);
 }
 
 static expr operand_with(const struct attention *a, enum attention_axis lines,

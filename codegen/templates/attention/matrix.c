@@ -327,25 +327,25 @@ static void walk_keys(const struct matrix *t)
 {
     struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
-    const int tile_n = t->w.s->tile_n;
-    expr tiles = count_key_tiles(&t->w);
+    expr tiles = t->w.tile_count;
     expr zero = expr_index(g, 0);
     kernel_guard(k, "tile", zero, tiles);
     fill(t, t->queries, t->group_row);
-    fill(t, t->keys, zero);
+    fill(t, t->keys, first_key_in(&t->w, zero));
     kernel_close_to(k, 0);
     expr tile = kernel_loop(k, "tile", tiles);
     const int depth = kernel_depth(k);
+    expr first_key = first_key_in(&t->w, tile);
     await_tiles(t);
-    fill(t, t->values, expr_scale(g, tile, tile_n));
+    fill(t, t->values, first_key);
     multiply_queries_by_keys(t);
-    finish_scores(t, expr_scale(g, tile, tile_n));
+    finish_scores(t, first_key);
     reduce_across_lanes(t, OP_MAX);
     weigh_scores(t);
     await_tiles(t);
     if (tiles->max > 1) {
         fill(t, t->keys,
-             expr_scale(g, kernel_guard(k, "tile", expr_offset(g, tile, 1), tiles), tile_n));
+             first_key_in(&t->w, kernel_guard(k, "tile", expr_offset(g, tile, 1), tiles)));
         kernel_close_to(k, depth);
     }
     multiply_weights_by_values(t);

@@ -44,6 +44,7 @@ static struct node *store_parts(struct graph *g, struct attention *parts)
 struct attention split_keys(struct graph *g, const struct attention *a, expr length, expr count)
 {
     struct attention parts = *a;
+    parts.ranges = NULL;
     parts.extents[ATTENTION_BATCH] = expr_mul(g, a->extents[ATTENTION_BATCH], count);
     parts.extents[ATTENTION_KEY] = length;
     expr batch = expr_var(g, ATTENTION_BATCH, parts.extents[ATTENTION_BATCH]);

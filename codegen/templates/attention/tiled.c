@@ -52,13 +52,13 @@ static void fetch(const struct tiled *t, struct stage stage, expr first, expr st
 static void fetch_queries_and_keys(const struct tiled *t, expr tile, expr step)
 {
     fetch(t, t->queries, expr_scale(t->w.g, t->first_quad, QUAD), step);
-    fetch(t, t->keys, expr_scale(t->w.g, tile, t->w.s->tile_n), step);
+    fetch(t, t->keys, first_key_in(&t->w, tile), step);
 }
 
 static void fetch_values(const struct tiled *t, expr tile, expr part)
 {
     struct graph *g = t->w.g;
-    expr first = index_combine(g, tile, t->w.s->tile_n, expr_scale(g, part, t->tiles.value_keys));
+    expr first = index_combine(g, part, t->tiles.value_keys, first_key_in(&t->w, tile));
     fetch(t, t->values, first, expr_index(g, 0));
 }
 
@@ -144,6 +144,7 @@ static const char *share_of(const struct tiled *t, expr x, int r)
 static void finish_scores(const struct tiled *t, expr tile)
 {
     const struct attention_writer *w = &t->w;
+    expr first_key = first_key_in(w, tile);
     struct kernel *k = w->k;
     expr keys = w->a->extents[ATTENTION_KEY];
     expr rows[2];
@@ -152,7 +153,7 @@ static void finish_scores(const struct tiled *t, expr tile)
         softmax_begin_tile(&t->softmax[r]);
     }
     for (int j = 0; j < w->s->item_n; j++) {
-        expr wanted = index_combine(t->w.g, tile, w->s->tile_n, own_key(t, j));
+        expr wanted = expr_add(t->w.g, first_key, own_key(t, j));
         expr key = kernel_clamp(k, "key", wanted, keys);
         for (int r = 0; r < row_quads(t); r++)
             emit_score(w, &t->softmax[r], rows[r], wanted, key,
@@ -226,9 +227,9 @@ static void walk_values(const struct tiled *t, expr tile)
     if (count > 1)
         fetch_values(t, tile, kernel_guard(k, "part", expr_offset(g, part, 1), parts));
     kernel_close_to(k, inside);
-    if (count_key_tiles(&t->w)->max > 1) {
+    if (t->w.tile_count->max > 1) {
         open_last_round(t, part, count);
-        expr next = kernel_guard(k, "tile", expr_offset(g, tile, 1), count_key_tiles(&t->w));
+        expr next = kernel_guard(k, "tile", expr_offset(g, tile, 1), t->w.tile_count);
         fetch_queries_and_keys(t, next, expr_index(g, 0));
         kernel_close_to(k, inside);
     }
@@ -241,9 +242,9 @@ static void walk_keys(const struct tiled *t)
 {
     struct kernel *k = t->w.k;
     expr zero = expr_index(t->w.g, 0);
-    fetch_queries_and_keys(t, kernel_guard(k, "tile", zero, count_key_tiles(&t->w)), zero);
+    fetch_queries_and_keys(t, kernel_guard(k, "tile", zero, t->w.tile_count), zero);
     kernel_close_to(k, 0);
-    expr tile = kernel_loop(k, "tile", count_key_tiles(&t->w));
+    expr tile = kernel_loop(k, "tile", t->w.tile_count);
     walk_depth(t, tile);
     finish_scores(t, tile);
     for (int r = 0; r < row_quads(t); r++)
