@@ -111,6 +111,26 @@ static bool read_bindings(struct cli *cli, const char *model, clonx_compile_opti
     return true;
 }
 
+bool feed_named_defaults(struct cli *cli, const char *path, clonx_compile_options *options)
+{
+    const char *text = NULL;
+    cJSON *model = NULL;
+    for (int i = 1; i < cli->args.operands.count; i++) {
+        const char *word = cli->args.operands.items[i];
+        if (!strchr(word, '='))
+            continue;
+        if (!model && !describe_onnx(cli, path, &text, &model))
+            return false;
+        const cJSON *input = NULL;
+        cJSON_ArrayForEach (input, json_field(model, "defaults")) {
+            const char *name = json_text(input, "name");
+            if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=')
+                add_option(cli->arena, options, feed, name);
+        }
+    }
+    return true;
+}
+
 static void on_notice(void *context, const clonx_diagnostic *notice)
 {
     struct cli *cli = context;

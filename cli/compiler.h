@@ -34,6 +34,8 @@ bool list_model_inputs(struct cli *cli, const char *path, struct tensor_list *po
 
 /* What the command line asks for, with the files of --bind read and the callbacks set. */
 bool options_for_model(struct cli *cli, const char *path, clonx_compile_options *options);
+/* Adds --feed for each input that has an initialiser, and that an operand gives as NAME=FILE. */
+bool feed_named_defaults(struct cli *cli, const char *path, clonx_compile_options *options);
 /* Makes the input of the tensor's name a constant. */
 void bind_tensor(struct cli *cli, const struct host_tensor *tensor, clonx_compile_options *options);
 /* If opening a model with it fails to compile, `cli->refusal` says why. */

@@ -170,7 +170,8 @@ bool model_open(struct cli *cli, const char *path, bool takes_dims, struct model
     if (!model->is_onnx)
         return refuse_compile_options(cli, path, takes_dims) && load(cli, model);
     clonx_compile_options options;
-    return options_for_model(cli, path, &options) && model_compile(cli, path, &options, model);
+    return options_for_model(cli, path, &options) && feed_named_defaults(cli, path, &options) &&
+           model_compile(cli, path, &options, model);
 }
 
 void model_close(struct model *model)

@@ -164,6 +164,16 @@ static bool parse_state(struct cli *cli, const char *value, void *field)
     return true;
 }
 
+static bool take_size(const char **text, int64_t *size)
+{
+    const char *start = skip_spaces(*text);
+    if (strncmp(start, "-1", strlen("-1")) != 0 || isdigit((unsigned char)start[strlen("-1")]))
+        return take_number(text, size);
+    *size = -1;
+    *text = skip_spaces(start + strlen("-1"));
+    return true;
+}
+
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224] or (5,). */
 static bool take_dims(const char *text, int64_t *dims, clonx_shape_option *shape)
 {
@@ -171,7 +181,7 @@ static bool take_dims(const char *text, int64_t *dims, clonx_shape_option *shape
     text = skip_spaces(text);
     const char *closer = *text == '[' ? "]" : *text == '(' ? ")" : "";
     text = skip_spaces(text + strlen(closer));
-    while (shape->rank < MAX_RANK && take_number(&text, &dims[shape->rank])) {
+    while (shape->rank < MAX_RANK && take_size(&text, &dims[shape->rank])) {
         shape->rank++;
         if (strncmp(text, times, strlen(times)) == 0)
             text += strlen(times);
@@ -254,6 +264,13 @@ static bool parse_absent(struct cli *cli, const char *value, void *field)
 {
     clonx_compile_options *options = field;
     add_option(cli->arena, options, absent, value);
+    return true;
+}
+
+static bool parse_feed(struct cli *cli, const char *value, void *field)
+{
+    clonx_compile_options *options = field;
+    add_option(cli->arena, options, feed, value);
     return true;
 }
 
@@ -343,8 +360,10 @@ static const struct option options[] = {
     {"--dim", "NAME=N", COMPILING, parse_dim, FIELD(compile),
      "a dimension's size; or its range, as NAME=MIN:TYPICAL:MAX"},
     {"--shape", "NAME=SIZExSIZE...", COMPILING | NEEDS_ONNX, parse_shape, FIELD(compile),
-     "fix an input's shape, as in image=1x3x224x224"},
+     "fix an input's shape, as in image=1x3x224x224; -1 leaves a size open"},
     {"--bind", "NAME=FILE", COMPILING | NEEDS_ONNX, parse_binding, 0, "make an input a constant"},
+    {"--feed", "NAME", COMPILING | NEEDS_ONNX, parse_feed, FIELD(compile),
+     "take an input from each run, not from its initialiser"},
     {"--length", "NAME=N", COMPILING | NEEDS_ONNX, parse_length, FIELD(compile),
      "take a sequence as the inputs NAME.0, NAME.1, ..."},
     {"--absent", "NAME", COMPILING | NEEDS_ONNX, parse_absent, FIELD(compile),

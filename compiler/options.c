@@ -70,14 +70,14 @@ static bool import_source(struct compilation *c, const clonx_source *given,
 }
 
 static bool import_dims(struct compilation *c, const char *option, const char *input,
-                        const int64_t *from, int64_t rank, int64_t *to)
+                        const int64_t *from, int64_t rank, int64_t least, int64_t *to)
 {
     if (rank < 0 || rank > MAX_RANK || (rank > 0 && !from))
         return invalid(c, option, input, "give from 0 to %d sizes", MAX_RANK);
     for (int d = 0; d < rank; d++) {
-        if (from[d] < 0 || from[d] > SYMBOL_UNBOUNDED)
-            return invalid(c, option, input, "a size must lie within 0 to %" PRId64,
-                           SYMBOL_UNBOUNDED);
+        if (from[d] < least || from[d] > SYMBOL_UNBOUNDED)
+            return invalid(c, option, input, "a size must lie within %" PRId64 " to %" PRId64,
+                           least, SYMBOL_UNBOUNDED);
         to[d] = from[d];
     }
     return true;
@@ -86,7 +86,7 @@ static bool import_dims(struct compilation *c, const char *option, const char *i
 static bool add_shape(struct compilation *c, const clonx_shape_option *from)
 {
     struct shape_option shape = {.input = from->input, .rank = (int)from->rank};
-    if (!import_dims(c, "shape", from->input, from->dims, from->rank, shape.dims))
+    if (!import_dims(c, "shape", from->input, from->dims, from->rank, OPEN_SIZE, shape.dims))
         return false;
     list_push(c->arena, &c->options.frontend.shapes, shape);
     return true;
@@ -114,7 +114,7 @@ static bool import_tensor(struct compilation *c, const clonx_bind_option *bind,
         return invalid(c, "bind", bind->input,
                        "give a path, or a tensor of one of the types in clonx.h");
     *tensor = (struct host_tensor){.type = (enum dtype)from.dtype, .rank = from.rank};
-    if (!import_dims(c, "bind", bind->input, from.dims, from.rank, tensor->dims))
+    if (!import_dims(c, "bind", bind->input, from.dims, from.rank, 0, tensor->dims))
         return false;
     if (from.bytes != host_tensor_bytes(tensor) || (!from.host && from.bytes > 0))
         return invalid(c, "bind", bind->input, "its shape and type need %zu bytes on the host",
@@ -226,6 +226,7 @@ static bool import_arrays(struct compilation *c, const clonx_compile_options *fr
     ADD_EACH(length);
     ADD_EACH(state);
     ADD_EACH(remedy);
+    COPY_EACH(feed, frontend.fed_defaults);
     COPY_EACH(absent, frontend.absent);
     COPY_EACH(outputs, frontend.outputs);
     COPY_EACH(form, frontend.forms);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 _Static_assert(sizeof(clonx_compile_options) ==
-                   offsetof(clonx_compile_options, context) + sizeof(void *),
+                   offsetof(clonx_compile_options, feed_count) + sizeof(uint64_t),
                "take_options() must add each new option to the key");
 
 struct opening {
@@ -81,6 +81,7 @@ static void take_options(const struct intake *in, struct compile_options *option
     TAKE_EACH(take_shape, options->frontend.shapes);
     TAKE_EACH(take_dim, options->frontend.dims);
     TAKE_EACH(take_binding, options->frontend.bindings);
+    TAKE_EACH(take_text, options->frontend.fed_defaults);
     TAKE_EACH(take_length, options->frontend.lengths);
     TAKE_EACH(take_text, options->frontend.absent);
     TAKE_EACH(take_text, options->frontend.outputs);

@@ -20,7 +20,11 @@ struct onnx_source {
     bool *has_read_files; /* unless it is NULL, this is set if anything is read from the disk */
 };
 
-/* Fixes an input's whole shape. */
+enum {
+    OPEN_SIZE = -1
+};
+
+/* Gives an input its rank, and fixes the sizes that are not OPEN_SIZE. */
 struct shape_option {
     const char *input;
     int rank;
@@ -48,6 +52,7 @@ struct frontend_options {
     LIST(struct shape_option) shapes;
     LIST(struct dim_option) dims;
     LIST(struct host_tensor) bindings; /* inputs that become constants */
+    LIST(const char *) fed_defaults;   /* inputs that are given in spite of their initialisers */
     LIST(struct length_option) lengths;
     LIST(const char *) absent;         /* optional inputs that hold nothing */
     LIST(const char *) outputs;        /* if any, the tensors to compute instead of the model's */

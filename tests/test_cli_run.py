@@ -45,6 +45,20 @@ def test_formats(bundle, tmp_path):
     assert_close([onnx.numpy_helper.to_array(tensor)], [Y])
 
 
+def test_an_input_that_has_a_default_may_be_given(tmp_path):
+    text = "(float[] x, float[4] w = {1, 2, 3, 4}) => (float[] y) { y = Mul(x, w) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> main {text}')
+    x, w = save(tmp_path / "x.npy", X), save(tmp_path / "w.npy", X[1])
+    path, shape = save_model(model, tmp_path), "--shape=x=-1x4"
+    clonx("compile", path, shape, "--feed", "w", "--target", "cpu", "-o", tmp_path / "fed.clonx")
+    for words in (path, shape, f"w={w}", x), (tmp_path / "fed.clonx", x, w):
+        clonx("run", *words, "-o", tmp_path)
+        assert_close([np.load(tmp_path / "output_0.npy")], [X * X[1]])
+    assert "[x_dim0, 4]" in clonx("inspect", tmp_path / "fed.clonx").stdout
+    refusal = clonx("compile", path, shape, "--feed", "w", "--bind", f"w={w}", status=1).stderr
+    assert "drop one of the two" in refusal
+
+
 def test_prints_values_or_top_scores(bundle, tmp_path):
     file = save(tmp_path / "x.npy", X)
     heading, values = clonx("run", bundle, file).stdout.splitlines()

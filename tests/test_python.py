@@ -276,10 +276,37 @@ def test_inputs_that_decide_structure():
         assert_same(ours, theirs, None, {"x": X, "axes": np.array([axis])})
 
 
-def test_inputs_of_open_rank_and_initialisers_that_are_fed():
+def count_compilations(monkeypatch, folder):
+    """Each one that succeeds leaves an entry in the cache."""
+    monkeypatch.setenv("CLONX_CACHE_DIR", str(folder))
+    return lambda: len(list(folder.glob("*.clonx-model")))
+
+
+def test_a_new_shape_of_an_open_rank_or_a_new_value_of_an_initialiser_compiles_nothing(
+    monkeypatch, tmp_path
+):
+    compilations = count_compilations(monkeypatch, tmp_path)
     ours, theirs = sessions(parse("(float[] x, float[1] w = {2}) => (float[] y) { y = Mul(x, w) }"))
     assert ports(ours) == ports(theirs)
-    for feed in {"x": X}, {"x": X[0]}, {"x": X, "w": X[0, 2:3]}, {"x": X, "w": X[1, :1]}, {"x": X}:
+    for feed, total in (
+        ({"x": X}, 1),
+        ({"x": X[:1, :3]}, 1),
+        ({"x": X[0]}, 2),
+        ({"x": X, "w": X[0, 2:3]}, 3),
+        ({"x": X[:, :2], "w": X[1, :1]}, 3),
+        ({"x": X[:0]}, 3),
+    ):
+        assert_same(ours, theirs, None, feed)
+        assert compilations() == total
+
+
+def test_sizes_and_initialisers_that_decide_structure_are_fixed():
+    model = parse("""(float[] x, int64[1] axes = {0}) => (seq(float[]) rows) {
+        sums = ReduceSum(x, axes)
+        rows = SplitToSequence(sums)
+    }""")
+    ours, theirs = sessions(model)
+    for feed in {"x": X, "axes": np.array([1])}, {"x": X[:1], "axes": np.array([1])}, {"x": X}:
         assert_same(ours, theirs, None, feed)
 
 

@@ -66,7 +66,7 @@ typedef struct clonx_source {
     uint64_t data_file_count;
 } clonx_source;
 
-/* Fixes an input's whole shape. */
+/* Gives an input its rank, and fixes its sizes. A size of -1 stays open, or as the model has it. */
 typedef struct clonx_shape_option {
     const char *input;
     const int64_t *dims;
@@ -158,6 +158,10 @@ typedef struct clonx_compile_options {
      * the compilation with CLONX_CANCELLED. */
     int32_t (*on_progress)(void *context, const clonx_progress *progress);
     void *context;
+
+    /* Inputs that have an initialiser, and are to be set for runs instead of taking its value. */
+    const char *const *feed;
+    uint64_t feed_count;
 } clonx_compile_options;
 
 /* The CLONX_VERSION of the library itself. */

@@ -65,21 +65,30 @@ static bool find_input(const struct declarer *declarer, const char *option, cons
                            known.length > 0 ? writer_text(&known) : "none");
 }
 
-/* Whether sizes from the options fit what the model declares. Runtimes do not hold the
- * elements of a sequence, or a scalar, to their declared shape, and models rely on that. */
+/* Runtimes do not hold the elements of a sequence, or a scalar, to their declared shape, and models
+ * rely on that. */
+static bool is_held_to_shape(const struct slot *input)
+{
+    return !input->is_element && input->type->shape && input->type->shape->n_dim > 0;
+}
+
+/* Whether sizes from the options fit what the model declares. */
 static bool check_dims(const struct slot *input, int rank, const int64_t *dims, struct error *err)
 {
     const Onnx__TypeProto__Tensor *type = input->type;
+    const bool is_held = is_held_to_shape(input);
+    int64_t sizes[MAX_RANK];
     int64_t count = 0;
-    if (input->is_element || (type->shape && type->shape->n_dim == 0))
-        return count_elements(dims, (size_t)rank, &count, err);
-    if (type->shape && type->shape->n_dim != (size_t)rank)
+    if (is_held && type->shape->n_dim != (size_t)rank)
         return error_set(err, "the input has rank %zu, not %d", type->shape->n_dim, rank);
-    for (int d = 0; type->shape && d < rank; d++)
-        if (is_fixed(type->shape->dim[d]) && type->shape->dim[d]->dim_value != dims[d])
+    for (int d = 0; d < rank; d++) {
+        sizes[d] = dims[d] == OPEN_SIZE ? 1 : dims[d];
+        if (is_held && dims[d] != OPEN_SIZE && is_fixed(type->shape->dim[d]) &&
+            type->shape->dim[d]->dim_value != dims[d])
             return error_set(err, "the model fixes dimension %d at %" PRId64 ", not %" PRId64, d,
                              type->shape->dim[d]->dim_value, dims[d]);
-    return count_elements(dims, (size_t)rank, &count, err);
+    }
+    return count_elements(sizes, (size_t)rank, &count, err);
 }
 
 static bool bind_input(struct declarer *declarer, const struct host_tensor *tensor,
@@ -109,6 +118,16 @@ static bool bind_input(struct declarer *declarer, const struct host_tensor *tens
     return true;
 }
 
+static bool feed_input(struct declarer *declarer, const char *name, struct error *err)
+{
+    struct slot *input = NULL;
+    if (!find_input(declarer, "feed", name, &input, err))
+        return false;
+    input->is_given = true;
+    return !input->value ||
+           error_of_option(err, "feed", name, "`bind` makes it a constant; drop one of the two");
+}
+
 /* A named dimension that `shape` fixes is fixed in the other inputs too. */
 static bool note_shape_option(struct declarer *declarer, struct shape_option *option,
                               struct error *err)
@@ -120,7 +139,7 @@ static bool note_shape_option(struct declarer *declarer, struct shape_option *op
         return error_blame(err, "shape", option->input);
     const Onnx__TensorShapeProto *shape = input->type->shape;
     for (int d = 0; shape && d < option->rank && (size_t)d < shape->n_dim; d++)
-        if (slot_dim_name(input, d))
+        if (slot_dim_name(input, d) && option->dims[d] != OPEN_SIZE)
             names_set(declarer->g->arena, &declarer->fixed_dims, slot_dim_name(input, d),
                       &option->dims[d]);
     return true;
@@ -185,48 +204,52 @@ static void guess_scalar(struct declarer *declarer, const char *input, struct sh
             graph_add_symbol(g, arena_printf(g->arena, "%s_dim0", input), 0, 1, SYMBOL_UNBOUNDED);
 }
 
-static bool declared_shape(struct declarer *declarer, const struct slot *slot, struct shape *shape,
-                           struct error *err)
+static const struct shape_option *find_shape_option(const struct declarer *declarer,
+                                                    const char *input)
 {
-    const char *input = slot->name;
-    const Onnx__TensorShapeProto *declared = slot->type->shape;
-    struct graph *g = declarer->g;
-    int64_t smallest[MAX_RANK];
-    int64_t count = 0;
-    if (!declared)
-        return error_ask_for(err, "shape", input, "the model does not give its rank; add `shape`");
-    if (declared->n_dim > MAX_RANK)
-        return error_set(err, "rank %zu is over the limit of %d", declared->n_dim, MAX_RANK);
-    shape->rank = (int)declared->n_dim;
-    for (int d = 0; d < shape->rank; d++) {
-        const Onnx__TensorShapeProto__Dimension *dim = declared->dim[d];
-        if (is_fixed(dim)) {
-            shape->dims[d] = expr_index(g, dim->dim_value);
-        } else {
-            const char *own_name = arena_printf(g->arena, "%s_dim%d", input, d);
-            const char *name = slot_dim_name(slot, d) ? slot_dim_name(slot, d) : own_name;
-            shape->dims[d] = open_dim(declarer, name, own_name, guess_typical_size(d, shape->rank));
-        }
-        smallest[d] = shape->dims[d]->min;
-    }
-    if (shape->rank == 0)
-        guess_scalar(declarer, input, shape);
-    return count_elements(smallest, declared->n_dim, &count, err);
+    for (int i = declarer->options->shapes.count - 1; i >= 0; i--)
+        if (strcmp(declarer->options->shapes.items[i].input, input) == 0)
+            return &declarer->options->shapes.items[i];
+    return NULL;
 }
 
-static bool apply_shape_option(const struct declarer *declarer, const char *input,
-                               struct shape *shape)
+static expr choose_dim(struct declarer *declarer, const struct slot *slot, bool is_declared, int d,
+                       int rank)
 {
-    for (int i = declarer->options->shapes.count - 1; i >= 0; i--) {
-        const struct shape_option *option = &declarer->options->shapes.items[i];
-        if (strcmp(option->input, input) != 0)
-            continue;
-        shape->rank = option->rank;
-        for (int d = 0; d < option->rank; d++)
-            shape->dims[d] = expr_index(declarer->g, option->dims[d]);
-        return true;
+    struct graph *g = declarer->g;
+    if (is_declared && is_fixed(slot->type->shape->dim[d]))
+        return expr_index(g, slot->type->shape->dim[d]->dim_value);
+    const char *own_name = arena_printf(g->arena, "%s_dim%d", slot->name, d);
+    const char *name = is_declared ? slot_dim_name(slot, d) : NULL;
+    return open_dim(declarer, name ? name : own_name, own_name, guess_typical_size(d, rank));
+}
+
+/* The sizes that `shape` leaves open are as the model declares them. */
+static bool choose_shape(struct declarer *declarer, const struct slot *slot, struct shape *shape,
+                         struct error *err)
+{
+    const struct shape_option *option = find_shape_option(declarer, slot->name);
+    const Onnx__TensorShapeProto *declared = slot->type->shape;
+    int64_t smallest[MAX_RANK];
+    int64_t count = 0;
+    if (!option && !declared)
+        return error_ask_for(err, "shape", slot->name,
+                             "the model does not give its rank; add `shape`");
+    if (!option && declared->n_dim > MAX_RANK)
+        return error_set(err, "rank %zu is over the limit of %d", declared->n_dim, MAX_RANK);
+    shape->rank = option ? option->rank : (int)declared->n_dim;
+    const bool is_declared = !option || is_held_to_shape(slot);
+    for (int d = 0; d < shape->rank; d++) {
+        shape->dims[d] = option && option->dims[d] != OPEN_SIZE
+                             ? expr_index(declarer->g, option->dims[d])
+                             : choose_dim(declarer, slot, is_declared, d, shape->rank);
+        smallest[d] = shape->dims[d]->min;
     }
-    return false;
+    if (!count_elements(smallest, (size_t)shape->rank, &count, err))
+        return false;
+    if (!option && shape->rank == 0)
+        guess_scalar(declarer, slot->name, shape);
+    return true;
 }
 
 static bool fits_declared_dim(struct declarer *declarer, const struct slot *slot, int d)
@@ -286,7 +309,7 @@ static bool declare_input(struct declarer *declarer, struct slot *slot, struct e
 {
     enum dtype type = TYPE_F32;
     struct shape shape = {0};
-    if (slot->value || slot->has_default)
+    if (slot->value || (slot->has_default && !slot->is_given))
         return true;
     if (slot->type->elem_type == ONNX__TENSOR_PROTO__DATA_TYPE__STRING)
         return error_set(
@@ -294,8 +317,7 @@ static bool declare_input(struct declarer *declarer, struct slot *slot, struct e
                  "text; encode the strings as integers first, and export the model for those");
     if (!dtype_from_onnx(slot->type->elem_type, &type, err))
         return false;
-    if (!apply_shape_option(declarer, slot->name, &shape) &&
-        !declared_shape(declarer, slot, &shape, err))
+    if (!choose_shape(declarer, slot, &shape, err))
         return false;
     slot->value = add_input(declarer->g, slot->name, type, &shape);
     return true;
@@ -344,6 +366,8 @@ bool declare_inputs(struct scope *scope, struct error *err)
     ok = ok && check_names_free(&declarer, err);
     for (int i = 0; ok && i < options->bindings.count; i++)
         ok = bind_input(&declarer, &options->bindings.items[i], err);
+    for (int i = 0; ok && i < options->fed_defaults.count; i++)
+        ok = feed_input(&declarer, options->fed_defaults.items[i], err);
     for (int i = 0; ok && i < options->shapes.count; i++)
         ok = note_shape_option(&declarer, &options->shapes.items[i], err);
     for (int i = 0; ok && i < declarer.slots.count; i++)

@@ -31,7 +31,8 @@ struct slot {
     const Onnx__TypeProto__Tensor *type;
     struct datum *datum; /* the input that it belongs to */
     bool is_element;     /* so its named dimensions are its own */
-    bool has_default;    /* an initialiser stands in unless it is bound */
+    bool has_default;    /* an initialiser stands in unless it is bound or given */
+    bool is_given;       /* `feed` names it */
     bool is_fed;         /* by the prelude */
     struct value *value;
 };

@@ -35,6 +35,7 @@ void share_options(struct arena *arena, const Onnx__GraphProto *prelude,
     DEAL(bindings, .name)
     DEAL(lengths, .input)
     DEAL(absent, )
+    DEAL(fed_defaults, )
 }
 
 static bool has_default(const Onnx__GraphProto *graph, const char *name)

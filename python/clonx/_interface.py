@@ -125,15 +125,14 @@ class Interface:
             if isinstance(dim, str) and dim != f"{port.name}_dim{axis}"  # the compiler's own name
         }
         inputs = {
-            name: _refined(port, self.inputs.get(name), names)
+            name: _refined(port, self.inputs.get(name) or self.defaults.get(name), names)
             for name, port in bundle.inputs.items()
         }
         outputs = [
             _refined(port, self.outputs_by_name.get(port.name), names) for port in bundle.outputs
         ]
-        return Interface(
-            inputs, self._regrouped(outputs), self.defaults, bundle.states, bundle.metadata
-        )
+        defaults = {name: port for name, port in self.defaults.items() if name not in inputs}
+        return Interface(inputs, self._regrouped(outputs), defaults, bundle.states, bundle.metadata)
 
     def _regrouped(self, compiled: list[Port]) -> list[Port]:
         """Puts back the sequences and empty optionals that a bundle has no ports for."""

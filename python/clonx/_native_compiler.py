@@ -130,6 +130,7 @@ class CompileOptions(Structure):
         ("on_notice", OnNotice),
         ("on_progress", OnProgress),
         ("context", c_void_p),
+        *_counted("feed", c_char_p),
     ]
 
     def set_array(self, name: str, elements: list[Any]) -> None:

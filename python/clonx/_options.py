@@ -15,6 +15,8 @@ from ._errors import InvalidArgument
 from ._source import PathLike
 from ._types import BY_NAME, Array
 
+OPEN = -1  # a size in `shape` that may vary
+
 
 class CompileOptions(TypedDict, total=False):
     """The options of `clonx compile`. NAME=VALUE options are mappings."""
@@ -22,6 +24,7 @@ class CompileOptions(TypedDict, total=False):
     shape: Mapping[str, Sequence[int]]
     dim: Mapping[str, int | tuple[int, int, int]]
     bind: Mapping[str, ArrayLike | PathLike]
+    feed: str | Sequence[str]
     length: Mapping[str, int]
     absent: str | Sequence[str]
     outputs: str | Sequence[str]
@@ -86,14 +89,14 @@ def _size(size: Any) -> int:
     return operator.index(size)
 
 
-def _sizes(sizes: Iterable[int]) -> tuple[int, ...]:
-    return tuple(map(_size, sizes))
+def _shape(sizes: Iterable[int]) -> tuple[int, ...]:
+    return tuple(OPEN if size == OPEN else _size(size) for size in sizes)
 
 
 def _range(sizes: Any) -> tuple[int, ...]:
     if np.shape(sizes) not in ((), (3,)):
         raise InvalidArgument(f"expected a size or (min, typical, max), not {sizes!r}")
-    return _sizes(np.broadcast_to(sizes, 3).tolist())
+    return tuple(map(_size, np.broadcast_to(sizes, 3).tolist()))
 
 
 def _constant(value: Any) -> Array | Path:
@@ -118,9 +121,10 @@ def _by_name(form: Callable[[Any], object]) -> Callable[[Any], object]:
 
 
 _FORMS: dict[str, Callable[[Any], object]] = {
-    "shape": _by_name(_sizes),
+    "shape": _by_name(_shape),
     "dim": _by_name(_range),
     "bind": _by_name(_constant),
+    "feed": _texts,
     "length": _by_name(_size),
     "absent": _texts,
     "outputs": _texts,

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 # With these, only a bundle can tell what the inputs and outputs are.
-_CHANGE_PORTS = {"bind", "length", "absent", "outputs", "state", "pre"}
+_CHANGE_PORTS = {"bind", "feed", "length", "absent", "outputs", "state", "pre"}
 
 
 class InferenceSession:
@@ -220,7 +220,7 @@ class InferenceSession:
             return self._program
         if not self._specialiser:
             names = ", ".join(sorted(feed.keys() ^ self._interface.inputs.keys()))
-            raise InvalidArgument(f"with state, give `bind` or `absent` to decide {names}")
+            raise InvalidArgument(f"with state, give `feed`, `bind` or `absent` to decide {names}")
         return self._specialiser.program_for(feed)
 
     def _next_draw(self) -> Draw:

@@ -1,19 +1,21 @@
 """Compiles a model again for each structure that its inputs give it.
 
-A bundle fixes ranks, sequences' lengths, which optionals are empty, and inputs such as a
-reduction's axes. onnxruntime learns all of those from the feed.
+A bundle fixes ranks, sequences' lengths, which optionals are empty, which initialisers are fed, and
+inputs such as a reduction's axes. onnxruntime learns all of those from the feed. Other sizes and
+values stay open, unless the compiler refuses the model so.
 """
 
 from __future__ import annotations
 
 import threading
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ._errors import InvalidGraph
 from ._interface import Interface
-from ._options import Options, checked
+from ._options import OPEN, Options, checked
 from ._program import Placement, Program
 from ._recipe import Recipe
 from ._types import Array
@@ -38,15 +40,23 @@ def shaped_scalars(feed: Feed, interface: Interface) -> dict[str, Array]:
     """The arrays with axes that are given for scalars. onnxruntime takes any shape there."""
     return {
         name: array
-        for name, port in interface.inputs.items()
+        for name, port in (interface.inputs | interface.defaults).items()
         if port.dims == () and isinstance(array := feed.get(name), np.ndarray) and array.ndim > 0
     }
+
+
+@dataclass(frozen=True)
+class _Demands:
+    """What the compiler has shown that it must know of a feed."""
+
+    values: frozenset[str] = frozenset()  # of these inputs
+    sizes: bool = False
 
 
 class Specialiser:
     def __init__(self, recipe: Recipe, interface: Interface, placement: Placement) -> None:
         self._recipe, self._interface, self._placement = recipe, interface, placement
-        self._bound = set(interface.defaults)
+        self._demands = _Demands()
         self._programs: dict[str, Program] = {}  # the most recently used is last
         self._lock = threading.Lock()
 
@@ -58,22 +68,30 @@ class Specialiser:
 
     def program_for(self, feed: Feed) -> Program:
         with self._lock:
+            demands = self._demands
             while True:
+                structure = self._structure(feed, demands)
                 try:
-                    return self._find_or_compile(self._structure(feed))
+                    program = self._find_or_compile(structure)
                 except InvalidGraph as refusal:
-                    unbound = flatten(feed).keys() - self._bound
-                    if refusal.option != "bind" or refusal.input_name not in unbound:
+                    earlier, demands = demands, _conceded(demands, refusal, feed, structure)
+                    if demands == earlier:
                         raise
-                    self._bound.add(refusal.input_name)
+                else:
+                    self._demands = demands  # only now, as the feed may have been at fault
+                    return program
 
-    def _structure(self, feed: Feed) -> dict[str, Any]:
-        inputs, arrays = self._interface.inputs, flatten(feed)
-        ranked = {name for name, port in inputs.items() if port.dims is not None}
-        ranked = ranked - shaped_scalars(feed, self._interface).keys() | self._bound
+    def _structure(self, feed: Feed, demands: _Demands) -> dict[str, Any]:
+        inputs, defaults, arrays = self._interface.inputs, self._interface.defaults, flatten(feed)
+        ranked = {name for name, port in (inputs | defaults).items() if port.dims is not None}
+        ranked = ranked - shaped_scalars(feed, self._interface).keys() | demands.values
         return {
-            "bind": {name: arrays[name] for name in sorted(self._bound & arrays.keys())},
-            "shape": {name: arrays[name].shape for name in sorted(arrays.keys() - ranked)},
+            "bind": {name: arrays[name] for name in sorted(demands.values & arrays.keys())},
+            "feed": sorted(defaults.keys() & feed.keys() - demands.values),
+            "shape": {
+                name: arrays[name].shape if demands.sizes else (OPEN,) * arrays[name].ndim
+                for name in sorted(arrays.keys() - ranked)
+            },
             "length": {
                 name: len(feed[name]) for name in inputs if isinstance(feed.get(name), list)
             },
@@ -102,5 +120,18 @@ class Specialiser:
         options = dict(self._recipe.options)
         for name in "bind", "shape", "length":
             options[name] = {**options.get(name, {}), **structure[name]}
-        options["absent"] = structure["absent"] + options.get("absent", [])
+        for name in "absent", "feed":
+            options[name] = structure[name] + options.get(name, [])
+        options["bind"] = {k: v for k, v in options["bind"].items() if k not in structure["feed"]}
         return options
+
+
+def _conceded(
+    demands: _Demands, refusal: InvalidGraph, feed: Feed, structure: dict[str, Any]
+) -> _Demands:
+    """The next thing to try after a refusal; the same demands if nothing is left."""
+    if refusal.option == "bind" and refusal.input_name in flatten(feed).keys() - demands.values:
+        return replace(demands, values=demands.values | {refusal.input_name})
+    if any(OPEN in shape for shape in structure["shape"].values()):
+        return replace(demands, sizes=True)
+    return replace(demands, values=demands.values.union(structure["feed"]))

@@ -270,7 +270,7 @@ static void malformed_arguments_are_refused(void **state)
     } cases[] = {
         {"shape", OPTIONS(.shape_count = 1)},
         {"shape",
-         OPTIONS(.shape = &(clonx_shape_option){"x", (int64_t[]){-1}, 1}, .shape_count = 1)},
+         OPTIONS(.shape = &(clonx_shape_option){"x", (int64_t[]){-2}, 1}, .shape_count = 1)},
         {"shape", OPTIONS(.shape = &(clonx_shape_option){"x", NULL, 99}, .shape_count = 1)},
         {"dim", OPTIONS(.dim = &(clonx_dim_option){"n", 2, 1, 3}, .dim_count = 1)},
         {"bind", OPTIONS(.bind = &(clonx_bind_option){.input = "x"}, .bind_count = 1)},
