@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from ._binaries import COMMAND
 from ._bundle import Bundle
 from ._draws import Draw
 from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
-from ._native import COMMAND, ModelOptions, Tensor, check, library
+from ._native import ModelOptions, Tensor, check, library
 from ._process import claim_driver, close_with, interruptibly
 from ._progress import progress
 from ._supplier import Supplier
