@@ -1,5 +1,7 @@
 #include "runtime/device/mapping.h"
 
+#include <string.h>
+
 /* Nothing can be mapped for no bytes, and every buffer has at least one. */
 static clonx_error *map(struct clx_mapping *m, cl_command_queue queue, cl_mem buffer,
                         uint64_t bytes, cl_map_flags flags)
@@ -76,6 +78,31 @@ clonx_error *clx_mapping_end(struct clx_mapping *m, cl_command_queue queue)
                                                m->host, 0, NULL, &m->upload);
     m->destination = NULL;
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueWriteBuffer");
+}
+
+clonx_error *clx_mapping_upload(struct clx_mapping *m, const clonx_device *device,
+                                cl_command_queue queue, const struct clx_memory *memory,
+                                const void *host, uint64_t bytes)
+{
+    clonx_error *error = pin(m, device, queue, bytes);
+    if (error)
+        return error;
+    memcpy(m->host, host, (size_t)bytes);
+    m->destination = memory->handle;
+    m->bytes = bytes;
+    return clx_mapping_end(m, queue);
+}
+
+clonx_error *clx_mapping_download(struct clx_mapping *m, const clonx_device *device,
+                                  cl_command_queue queue, const struct clx_memory *memory,
+                                  uint64_t bytes)
+{
+    clonx_error *error = pin(m, device, queue, bytes);
+    if (error)
+        return error;
+    const cl_int status = clEnqueueReadBuffer(queue, memory->handle, CL_FALSE, 0, (size_t)bytes,
+                                              m->host, 0, NULL, NULL);
+    return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clEnqueueReadBuffer");
 }
 
 void clx_mapping_close(struct clx_mapping *m, cl_command_queue queue)

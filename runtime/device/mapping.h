@@ -22,6 +22,14 @@ clonx_error *clx_mapping_begin(struct clx_mapping *m, const clonx_device *device
                                uint64_t bytes, bool is_written);
 /* Later commands on the queue see what the host wrote. It does not wait. */
 clonx_error *clx_mapping_end(struct clx_mapping *m, cl_command_queue queue);
+/* These two copy by way of the pinned memory on any device, and do not wait for the copy. An upload
+ * is done with `host` when it returns. A download is at `m->host` once the queue has finished. */
+clonx_error *clx_mapping_upload(struct clx_mapping *m, const clonx_device *device,
+                                cl_command_queue queue, const struct clx_memory *memory,
+                                const void *host, uint64_t bytes);
+clonx_error *clx_mapping_download(struct clx_mapping *m, const clonx_device *device,
+                                  cl_command_queue queue, const struct clx_memory *memory,
+                                  uint64_t bytes);
 void clx_mapping_close(struct clx_mapping *m, cl_command_queue queue);
 
 #endif

@@ -3,6 +3,11 @@
 #include "runtime/support/abi.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum {
+    MOST_STAGED_BYTES = 65536
+};
 
 void clx_set_dims(struct clx_port *port, const int64_t *dims)
 {
@@ -95,6 +100,22 @@ static clonx_error *unset_on_error(clonx_session *session, struct clx_port *inpu
     return name_port(error, "input", input);
 }
 
+static bool is_worth_staging(const struct clx_port *port)
+{
+    return port->was_copied && port->tensor.bytes > 0 && port->tensor.bytes <= MOST_STAGED_BYTES;
+}
+
+/* A copy behind a run may fail with that run, which only a copy that waits would tell. */
+static clonx_error *copy_input(clonx_session *session, struct clx_port *input, const void *host)
+{
+    const bool stages = is_worth_staging(input) && session->runs_started == 0;
+    input->was_copied = true;
+    return stages
+               ? clx_mapping_upload(&input->staging, session->model->device, session->queue.handle,
+                                    &input->memory, host, input->tensor.bytes)
+               : clx_memory_write(session->queue.handle, &input->memory, host, input->tensor.bytes);
+}
+
 clonx_error *clonx_set_input(clonx_session *session, int32_t index, const clonx_tensor *tensor)
 {
     if (!session || !tensor)
@@ -110,8 +131,7 @@ clonx_error *clonx_set_input(clonx_session *session, int32_t index, const clonx_
     error = place_input(session, input, &given);
     if (error || given.mem)
         return name_port(error, "input", input);
-    error = clx_memory_write(session->queue.handle, &input->memory, given.host, given.bytes);
-    return unset_on_error(session, input, error);
+    return unset_on_error(session, input, copy_input(session, input, given.host));
 }
 
 static clonx_error *map_port(clonx_session *session, struct clx_port *port, bool is_written)
@@ -252,6 +272,20 @@ clonx_error *clx_deliver_outputs(clonx_session *session)
     return NULL;
 }
 
+clonx_error *clx_stage_outputs(clonx_session *session)
+{
+    clonx_error *error = NULL;
+    for (int32_t i = 0; !error && i < clonx_model_count(session->model, CLONX_OUTPUT); i++) {
+        struct clx_port *port = &session->ports[CLONX_OUTPUT][i];
+        port->is_staged = session->may_block && is_worth_staging(port) && !port->lent.handle;
+        port->was_copied = false;
+        if (port->is_staged)
+            error = clx_mapping_download(&port->staging, session->model->device,
+                                         session->queue.handle, &port->memory, port->tensor.bytes);
+    }
+    return error;
+}
+
 static clonx_error *check_has_outputs(const clonx_session *session)
 {
     if (session->has_outputs)
@@ -308,11 +342,15 @@ clonx_error *clonx_read_output(clonx_session *session, int32_t index, void *host
     clonx_error *error = await_output(session, index);
     if (error)
         return error;
-    const struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
+    struct clx_port *output = &session->ports[CLONX_OUTPUT][index];
     error = clx_check_capacity(output, "output", capacity);
     if (error)
         return error;
-    return clx_memory_read(session->queue.side, &output->memory, 0, host, output->tensor.bytes);
+    output->was_copied = true;
+    if (!output->is_staged || !host)
+        return clx_memory_read(session->queue.side, &output->memory, 0, host, output->tensor.bytes);
+    memcpy(host, output->staging.host, (size_t)output->tensor.bytes);
+    return NULL;
 }
 
 clonx_error *clonx_map_output(clonx_session *session, int32_t index, const void **host)
@@ -338,5 +376,7 @@ clonx_error *clonx_output_buffer(clonx_session *session, int32_t index, void **m
         return clx_null_argument(__func__);
     clonx_error *error = await_output(session, index);
     *mem = error ? NULL : session->ports[CLONX_OUTPUT][index].memory.handle;
+    if (!error) /* The caller may write to it. */
+        session->ports[CLONX_OUTPUT][index].is_staged = false;
     return error;
 }

@@ -130,6 +130,8 @@ static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_eve
     if (!error)
         error =
             session->form->only_launches ? clx_enqueue_launches(session) : step_through(session);
+    if (!error)
+        error = clx_stage_outputs(session);
     if (!error && !session->may_block)
         error = clx_queue_end_run(&session->queue, done);
     if (!error) {

@@ -211,6 +211,7 @@ static void free_ports(clonx_session *session, int32_t kind)
     struct clx_port *ports = session->ports[kind];
     for (size_t i = 0; ports && i < clx_port_count(session->opened, kind); i++) {
         clx_mapping_close(&ports[i].mapping, session->queue.handle);
+        clx_mapping_close(&ports[i].staging, session->queue.handle);
         clx_lent_release(&ports[i].lent);
         clx_memory_release(&ports[i].memory);
         free(ports[i].dims);

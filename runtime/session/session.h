@@ -17,6 +17,12 @@ struct clx_port {
     struct clx_mapping mapping;
     bool is_set; /* an input has contents; an output has the memory that the last run wrote */
 
+    /* A wait costs more than copying a small tensor twice. So if the application keeps copying one,
+     * it goes through `staging` in the run's own queue, and shares the run's wait. */
+    struct clx_mapping staging;
+    bool was_copied; /* an input ever; an output since the last run */
+    bool is_staged;  /* `staging` holds the last run's output */
+
     /* For a state's input: its shape and `is_set` after the last wait, which a failed run
      * restores. */
     int64_t *settled_dims;
@@ -124,6 +130,9 @@ clonx_error *clx_check_overlaps(const clonx_session *session);
 clonx_error *clx_reserve_output(clonx_session *session, size_t output, uint64_t bytes);
 /* Copies to the application's buffers those outputs that could not be computed there. */
 clonx_error *clx_deliver_outputs(clonx_session *session);
+/* If the caller is going to wait for the run, has the small outputs that it read after the last one
+ * follow the run to the host. */
+clonx_error *clx_stage_outputs(clonx_session *session);
 /* Waits for the last run, and fails if there is none that succeeded. */
 clonx_error *clx_await_outputs(clonx_session *session);
 
