@@ -99,6 +99,12 @@ static bool is_wanted(const struct problem *p)
     return !p->kind->is_worthwhile || (p->forced ? is_forced(p) : p->kind->is_worthwhile(p));
 }
 
+static bool reads_result(const struct problem *p, const struct node *helper)
+{
+    return p->contraction == p->fallback->contraction ||
+           expr_loads(p->gen.g, p->contraction->b.element, helper->stores.items[0].target);
+}
+
 /* Shares the shapes in `rest` among the templates from `first` on. Returns the first taker. */
 static const struct problem *share_out(const struct problem *asked, int first, expr rest,
                                        struct variants *out)
@@ -116,8 +122,10 @@ static const struct problem *share_out(const struct problem *asked, int first, e
         p->sizes = expr_and(g, rest, sizes);
         schedule_and_pack(p, out);
         /* The fallback's packing need not run at this template's shapes, unless they share it. */
-        for (int n = first_helper; n < end && p->contraction != p->fallback->contraction; n++)
-            node_restrict(g, g->nodes.items[n], p->fallback->sizes);
+        for (int n = first_helper; n < end; n++) {
+            if (!reads_result(p, g->nodes.items[n]))
+                node_restrict(g, g->nodes.items[n], p->fallback->sizes);
+        }
         return p;
     }
     return NULL;

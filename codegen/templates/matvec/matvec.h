@@ -7,6 +7,7 @@
 #define CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 
 #include "codegen/templates/common.h"
+#include "codegen/tile/fields.h"
 
 enum {
     FEW_ROWS = 4,   /* the most that the template serves */
@@ -14,22 +15,6 @@ enum {
 };
 
 extern const struct kernel_template matvec_template;
-
-/* Integers that are unpacked from whole words. */
-struct field {
-    expr value; /* the part of the weights that is one of them as a float; NULL if there are none */
-    expr load;
-    expr shift;
-    int bits;
-    bool is_signed;
-};
-
-struct weight_layout {
-    enum flat_axis axis; /* along which neighbours in memory lie: n or k */
-    int chunk;           /* elements in one load */
-    int width;           /* of the vectors that they make */
-    struct field field;
-};
 
 /* The columns, and the steps along k, that one load covers. */
 static inline int unit_columns(const struct weight_layout *layout)
@@ -45,14 +30,6 @@ static inline int step_depth(const struct weight_layout *layout)
 /* In weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);
-/* Declares the words of the chunk that starts at `first`, the address of its first byte. */
-void declare_words(struct kernel *k, const struct weight_layout *layout, const char *name,
-                   expr first);
-/* A vector of what unpack_fields() adds to each lane. */
-expr field_offsets(struct kernel *k, struct graph *g, const struct weight_layout *layout);
-/* `weights`, with its field taken from the `number`th vector of the words. */
-expr unpack_fields(struct kernel *k, struct graph *g, const struct weight_layout *layout,
-                   expr weights, expr offsets, const char *words, int number);
 
 /* In kernel.c. A problem's view is its weight_layout. */
 bool matvec_fits(const struct problem *p, const struct schedule *s);

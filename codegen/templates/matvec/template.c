@@ -39,6 +39,16 @@ static void pack_weights(struct graph *g, const struct target *target, struct co
         pack_quantised_weights(g, c, panel);
 }
 
+/* The fallback's copy of the rows pays only for many, unless it has reordered the sum for it. */
+static void share_weights(struct problem *p)
+{
+    struct contraction *theirs = p->fallback->contraction;
+    if (theirs->flat[AXIS_K] == p->contraction->flat[AXIS_K])
+        p->contraction->b = theirs->b;
+    else
+        p->contraction = theirs;
+}
+
 /* Weights that the fallback has packed at load exist in no other form, so it reads those. */
 static void prepare(struct problem *p)
 {
@@ -48,7 +58,7 @@ static void prepare(struct problem *p)
         pack_weights(g, p->gen.target, p->contraction);
     else if ((c->b.packs_at_load || has_quantised_weights(g, c)) &&
              c->b.element != p->fallback->contraction->b.element)
-        p->contraction = p->fallback->contraction;
+        share_weights(p);
     const struct weight_layout layout = find_weight_layout(g, p->gen.target, p->contraction);
     p->view = arena_copy(g->arena, &layout, sizeof layout);
 }
