@@ -54,12 +54,28 @@ static bool suits_operand(const struct inliner *in, const struct node *reader, e
            !(element->has & HAS_CHECK) && element_cost(in->g, map) <= MAX_PROLOGUE_COST;
 }
 
+/* A scatter into a cache spans all of it, but reads only the new rows, and each of those once. */
+static bool is_appended_by(const struct inliner *in, const struct node *reader,
+                           const struct value *value)
+{
+    expr element = reader->stores.items[0].element;
+    if (reader->kind != NODE_SCATTER || element->op != OP_SELECT)
+        return false;
+    for (int i = 0; i < in->g->states.count; i++) {
+        if (state_output(in->g, i)->value == reader->stores.items[0].target)
+            return element->args[1]->source == value;
+    }
+    return false;
+}
+
 static bool pays_to_inline(const struct inliner *in, const struct node *reader,
                            const struct value *value)
 {
     /* They come back to each point many times. */
     if (reader->kind == NODE_SORT || reader->kind == NODE_FILTER)
         return false;
+    if (is_appended_by(in, reader, value))
+        return true;
     if (reader->kind == NODE_CONTRACT) {
         const struct accumulator *sum = &reader->accumulators.items[0];
         if (expr_loads(in->g, sum->term, value) || expr_loads(in->g, sum->factor, value))

@@ -35,11 +35,21 @@ static void add_number(struct merger *m, uint64_t number)
     list_push(m->g->arena, &m->key, number);
 }
 
+/* Of two equal checks the first fails first, so it does not matter what the second would report. */
+static expr forget_fault(struct graph *g, expr e, const expr *args, void *context)
+{
+    (void)context;
+    return e->op == OP_CHECKED ? expr_checked(g, args[0], args[1], 0) : NULL;
+}
+
 static void add_exprs(struct merger *m, const expr *items, int count)
 {
     add_number(m, (uint64_t)count);
-    for (int i = 0; i < count; i++)
-        add_number(m, (uintptr_t)items[i]);
+    for (int i = 0; i < count; i++) {
+        const bool checks = items[i] && (items[i]->has & HAS_CHECK);
+        add_number(
+            m, (uintptr_t)(checks ? expr_rewrite(m->g, items[i], forget_fault, NULL) : items[i]));
+    }
 }
 
 static void add_form_of(struct merger *m, const struct value *value)

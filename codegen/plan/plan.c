@@ -128,7 +128,7 @@ static void plan_node(struct planner *p, struct lowered_node *n)
         plan_control(p, node);
         return;
     }
-    if (is_absorbed(n) || !fit_into_states(p, node) || !fit_into_regions(p, node))
+    if (is_absorbed(n) || !fit_into_states(p, &n->problem) || !fit_into_regions(p, node))
         return;
     if (!expr_is(node_extent(p->gen.g, node, ~node->inner), 0) && !plan_kernels(p, n))
         return;

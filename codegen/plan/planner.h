@@ -58,7 +58,7 @@ void plan_last_node(struct planner *p);
 /* In appends.c. */
 void survey_appends(struct planner *p);
 /* Adapts a kernel's node to the states that grow in place. False if it is left with no work. */
-bool fit_into_states(struct planner *p, struct node *node);
+bool fit_into_states(struct planner *p, struct problem *problem);
 
 /* In regions.c. */
 void survey_controls(struct planner *p);

@@ -17,11 +17,18 @@ struct generator {
     const int64_t *largest_sizes; /* of each symbol; they decide the width of indices */
 };
 
+/* The points of a map's one inner axis that a work-item takes. Data may decide the first. */
+struct walk {
+    expr first;
+    expr step;
+};
+
 /* A node that needs a kernel. Each template that looks at it gets a copy to fill in. */
 struct problem {
     struct generator gen;
     struct node *node;
     const struct attention *attention; /* the fused attention that the node ends, or NULL */
+    struct walk walk;                  /* only for a map with an inner axis */
     const struct schedule *forced;     /* to use instead of the cost model's, if it fits; or NULL */
     bool is_tuned;                     /* `forced` is known to be fast only at the typical sizes */
 

@@ -26,6 +26,14 @@ struct pointwise {
     struct output outputs[MAX_ROWS];
 };
 
+/* Whether the lanes of a vector all start their walk at the same point. */
+static bool walks_in_step(const struct problem *p, const struct axis_list *outer, int width)
+{
+    expr fastest = outer->count > 0 ? outer->axes[outer->count - 1] : NULL;
+    return fastest && !(fastest->vars & p->walk.first->vars) &&
+           expr_divisible(p->gen.g, fastest->extent, width);
+}
+
 bool pointwise_fits(const struct problem *p, const struct schedule *s)
 {
     struct graph *g = p->gen.g;
@@ -33,6 +41,8 @@ bool pointwise_fits(const struct problem *p, const struct schedule *s)
     const struct axis_list outer = output_axes(g, node);
     if (s->width > (accumulates_floats(node) ? widest_vector(p) : 1))
         return false;
+    if (p->walk.first)
+        return s->item_m == 1 && (s->width == 1 || walks_in_step(p, &outer, s->width));
     if (s->item_m == 1)
         return expr_divisible(g, axes_extent(g, &outer), s->width);
     return s->item_m <= MAX_ROWS && outer.count >= 2 &&
@@ -106,12 +116,27 @@ static expr count_items(struct graph *g, const struct node *node, const struct s
     return index_quotient(g, node_extent(g, node, ~node->inner), (int64_t)s->width * s->item_m);
 }
 
-static void write_item(struct kernel *k, struct graph *g, const struct node *node,
-                       const struct schedule *s, expr item)
+static void open_walk(struct pointwise *p, const struct walk *walk)
 {
+    expr axis = p->node->axes[__builtin_ctzll(p->node->inner)];
+    expr *point = p->outputs[0].point;
+    const char *first = emit_scalar(p->k, expr_at(p->g, walk->first, point, NULL));
+    const char *end = emit_scalar(p->k, axis->extent);
+    kernel_open(p->k, "for (int row = %s; row < %s; row += %s)", first, end,
+                emit_scalar(p->k, walk->step));
+    point[axis->number] = kernel_variable(p->k, "row", axis->extent);
+}
+
+static void write_item(struct kernel *k, const struct problem *problem, const struct schedule *s,
+                       expr item)
+{
+    struct graph *g = problem->gen.g;
+    const struct node *node = problem->node;
     struct pointwise p = {
         .g = g, .k = k, .node = node, .lane = kernel_lane(k, s->width), .count = s->item_m};
     place_outputs(&p, output_axes(g, node), item, s->width);
+    if (problem->walk.first)
+        open_walk(&p, &problem->walk);
     for (int i = 0; i < p.count; i++)
         p.outputs[i].results =
             arena_array(g->arena, (size_t)node->accumulators.count, sizeof(expr));
@@ -135,7 +160,7 @@ void write_pointwise(const struct problem *p, const struct schedule *s, struct s
     const bool is_large = target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
                           typical_size(g, items) >= target->busy_items;
     const int group_size = is_large ? target->group_size : WISHED_GROUP_SIZE;
-    write_item(k, g, node, s, kernel_independent_items(k, items, group_size));
+    write_item(k, p, s, kernel_independent_items(k, items, group_size));
     add_launch(p, k, out);
 }
 
@@ -156,8 +181,7 @@ struct launch *write_maps(const struct variant *maps, int count)
             /* Named with a wider range, so that its divisions stay inside the guard. */
             own = kernel_name(k, "past", expr_sub(g, item, start), expr_add(g, total, items));
         }
-        write_item(k, g, maps[i].problem->node, &maps[i].schedule,
-                   kernel_guard(k, "at", own, items));
+        write_item(k, maps[i].problem, &maps[i].schedule, kernel_guard(k, "at", own, items));
         kernel_close_to(k, 0);
         start = expr_add(g, start, items);
     }

@@ -15,7 +15,7 @@ enum {
 
 static expr match(struct problem *p)
 {
-    return expr_bool(p->gen.g, !node_stores_inner(p->node));
+    return expr_bool(p->gen.g, p->walk.first || !node_stores_inner(p->node));
 }
 
 /* A longer row is better shared among work-items. */

@@ -102,7 +102,7 @@ static expr match(struct problem *p)
 {
     struct graph *g = p->gen.g;
     struct transposition t;
-    if (view_as_transposition(g, p->node, &t))
+    if (!p->walk.first && view_as_transposition(g, p->node, &t))
         p->view = arena_copy(g->arena, &t, sizeof t);
     return expr_bool(g, p->view != NULL);
 }
