@@ -180,6 +180,7 @@ void clonx_supplier_close(clonx_supplier *supplier)
 {
     if (!supplier)
         return;
+    free_supply(atomic_load(&((struct supplier *)supplier)->early));
     struct arena arena = ((struct supplier *)supplier)->arena;
     arena_free(&arena);
 }

@@ -1,10 +1,12 @@
-/* A supplier holds one model and its options, and answers libclonx's requests for bundles of it. It
- * does not change once it is open, so threads need no lock. */
+/* A supplier holds one model and its options, and answers libclonx's requests for bundles of it.
+ * Once it is open only `early` changes, so threads need no lock. */
 #ifndef COMPILER_SUPPLIER_H
 #define COMPILER_SUPPLIER_H
 
 #include "compiler/cache/held.h"
 #include "compiler/compilation.h"
+
+#include <stdatomic.h>
 
 struct supplier {
     clonx_supplier base;
@@ -13,10 +15,12 @@ struct supplier {
     struct compile_options options;
     struct tuning_file tuning;
     struct held_files held;
-    struct digest key; /* of all the above, and of the compiler's own source */
+    struct digest key;            /* of all the above, and of the compiler's own source */
+    struct supply *_Atomic early; /* the answer to an early request, until the next request */
 };
 
 /* In supply.c. */
-clonx_supply *supply_bundle(clonx_supplier *supplier, const clonx_request *request);
+clonx_supply *supply_bundle(clonx_supplier *supplier, const clonx_request *given);
+void free_supply(struct supply *supply);
 
 #endif

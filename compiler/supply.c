@@ -10,7 +10,9 @@
 
 struct supply {
     clonx_supply base;
-    const struct supplier *supplier;
+    struct supplier *supplier;
+    struct digest key;
+    bool is_early;
     struct arena arena; /* holds the entry */
     clonx_diagnostic *failure;
 };
@@ -102,6 +104,20 @@ static bool compile_entry(struct compilation *c, struct order *order, struct dig
     return true;
 }
 
+/* The early request has had the notices. */
+static bool take_early_answer(struct supply *supply)
+{
+    struct supply *early = atomic_exchange(&supply->supplier->early, NULL);
+    const bool serves = early && is_same_digest(early->key, supply->key);
+    if (serves) {
+        supply->base = early->base;
+        supply->arena = early->arena;
+        early->arena = (struct arena){0};
+    }
+    free_supply(early);
+    return serves;
+}
+
 static bool fill_order(struct compilation *c, void *context)
 {
     struct order *order = context;
@@ -109,11 +125,13 @@ static bool fill_order(struct compilation *c, void *context)
     const clonx_request *request = order->request;
     const struct held_files *held = &supply->supplier->held;
     const char *folder = request->cache_dir;
-    const struct digest key = key_for(c, order);
+    const struct digest key = supply->key = key_for(c, order);
     struct arena kept = {.heap = c->arena->heap};
     struct entry entry;
     if (!check_files(c, order, true))
         return false;
+    if (take_early_answer(supply))
+        return true;
     const bool is_hit =
         folder && !c->options.dump_ir && entry_load(&kept, folder, key, held, &entry);
     if (is_hit) {
@@ -140,25 +158,41 @@ static const char *check_supply(const clonx_supply *supply)
     return find_change(&((const struct supply *)supply)->supplier->held, true);
 }
 
-static void release_supply(clonx_supply *base)
+void free_supply(struct supply *supply)
 {
-    struct supply *supply = (struct supply *)base;
-    evict_held(&supply->supplier->held);
+    if (!supply)
+        return;
     arena_free(&supply->arena);
     clonx_compiler_free(supply->failure);
     free(supply);
 }
 
-clonx_supply *supply_bundle(clonx_supplier *supplier, const clonx_request *request)
+static void release_supply(clonx_supply *base)
 {
+    struct supply *supply = (struct supply *)base;
+    struct supplier *supplier = supply->supplier;
+    if (supply->is_early && !supply->failure) {
+        free_supply(atomic_exchange(&supplier->early, supply));
+        return;
+    }
+    evict_held(&supplier->held);
+    free_supply(supply);
+}
+
+clonx_supply *supply_bundle(clonx_supplier *supplier, const clonx_request *given)
+{
+    /* libclonx may be of another version. */
+    clonx_request request = {0};
+    memcpy(&request, given, given->size < sizeof request ? (size_t)given->size : sizeof request);
     struct supply *supply = malloc(sizeof *supply);
     if (!supply)
         return NULL;
     *supply = (struct supply){
         .base = {sizeof supply->base, .check = check_supply, .release = release_supply},
-        .supplier = (const struct supplier *)supplier};
+        .supplier = (struct supplier *)supplier,
+        .is_early = request.is_early};
     supply->failure =
-        perform_call(start_order, fill_order, &(struct order){request, .supply = supply});
+        perform_call(start_order, fill_order, &(struct order){&request, .supply = supply});
     if (supply->failure) {
         const struct listener *listener = &supply->supplier->options.listener;
         supply->base.code = supply->failure->code;

@@ -143,10 +143,10 @@ OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *host, const Ort
     *factory = (struct factory){
         .base = functions,
         .ort = ort,
-        .devices = {&factory->ort, .mutex = PTHREAD_MUTEX_INITIALIZER},
+        .devices = {&factory->ort, getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER},
         .memory = {&factory->ort, .mutex = PTHREAD_MUTEX_INITIALIZER},
         .allocators = {&factory->devices, .memory = &factory->memory},
-        .transfer = transfer_over(&factory->memory),
+        .transfer = transfer_over(&factory->devices, &factory->memory),
     };
     OrtStatus *status = allocators_open(&factory->allocators);
     if (status) {

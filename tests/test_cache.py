@@ -108,11 +108,12 @@ def test_missing_data_is_an_error_despite_an_entry(tmp_path):
     assert_close(pickle.loads(pickle.dumps(session)).run(None, {"x": X}), [X + weight(1)])
 
 
-@pytest.mark.parametrize("size", [0, SIZE * 4])
-def test_a_file_that_is_written_to_while_it_is_held_is_refused(tmp_path, cache, size):
+@pytest.mark.parametrize("name", ["w.bin", "renamed.bin"])
+@pytest.mark.parametrize("size", [0, SIZE * 4 - 1, SIZE * 4])
+def test_a_file_that_is_written_to_while_it_is_held_is_refused(tmp_path, cache, size, name):
     supplier = Supplier(Source(save_stored(adder(1), tmp_path, "external")), {}, set())
     Model(supplier, None, None)
-    (tmp_path / "w.bin").write_bytes(bytes(size))
+    (tmp_path / "w.bin").rename(tmp_path / name).write_bytes(bytes(size))
     with pytest.raises(clonx.Fail, match=r"w\.bin: the file has been written to"):
         Model(supplier, None, None)
     assert len(entries(cache)) == 1
@@ -190,6 +191,16 @@ def test_a_device_gets_its_best_plan_and_then_those_that_suit_it(tmp_path, cache
         (bundle := tmp_path / "m.clonx").write_bytes(ask(supplier, cache, all_plans, **device)[1])
         report = json.loads(command("inspect", bundle, "--json").stdout)
         assert [plan["target"] for plan in report["plans"]] == expected
+
+
+def test_an_early_answer_serves_the_same_request_once(cache):
+    """Had the second been answered anew, it would have been a hit."""
+    supplier = Supplier(Source(data=adder(1).SerializeToString()), {}, set())
+    early, again, later = (ask(supplier, cache, kind=b"cpu", is_early=i == 0) for i in range(3))
+    assert (early[0], again, later) == (False, early, (True, early[1]))
+    ask(supplier, cache, kind=b"cpu", is_early=1)
+    assert ask(supplier, cache, kind=b"other")[1] != early[1]
+    ask(supplier, cache, kind=b"cpu", is_early=1)  # for the supplier to free
 
 
 def test_a_hit_gives_the_notices_under_the_models_present_name(tmp_path):

@@ -3,7 +3,10 @@
 import copy
 import json
 import os
+import pty
 import re
+import select
+import signal
 import sys
 import threading
 import time
@@ -354,16 +357,33 @@ def test_threads_run_one_session_at_once():
     assert_close(results, [feed["x"] @ weights for feed in feeds])
 
 
+def test_a_forked_child_gets_an_error_rather_than_a_hang():
+    session = open_session(NEGATION)
+    check(NEGATION, {"x": noise(2)}, session=session)
+    if (child := os.fork()) == 0:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        try:
+            session.run(None, {"x": noise(2)})
+        except Exception as error:
+            os._exit("after a fork" not in str(error))
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+COUNTING = parse(
+    """(float[N] x, int64 count) => (float[N] y) {
+        y = Loop(count, , x) <body = step(int64 i, bool go, float[N] a) => (bool on, float[N] b) {
+            on = Identity(go) b = Neg(a)
+        }>
+    }"""
+)
+
+
 @pytest.mark.skipif(RELEASE < 24, reason="it runs the loop itself")
 def test_terminate_stops_only_its_own_run_in_the_middle_of_a_loop(capfd):
-    model = parse(
-        """(float[N] x, int64 count) => (float[N] y) {
-            y = Loop(count, , x) <
-                body = step(int64 i, bool go, float[N] a) => (bool on, float[N] b) {
-                    on = Identity(go) b = Neg(a)
-                }>
-        }"""
-    )
+    model = COUNTING
     session, x = open_session(model), noise(4)
     assert "declined" not in capfd.readouterr().err
     check(model, {"x": x, "count": np.array(3)}, session=session)
@@ -385,21 +405,52 @@ def test_terminate_stops_only_its_own_run_in_the_middle_of_a_loop(capfd):
     check(model, {"x": x, "count": np.array(2)}, session=session)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(RELEASE < 24, reason="it runs the loop itself")
+def test_a_long_first_run_shows_on_a_terminal_and_is_erased(capfd, monkeypatch):
+    session, options = open_session(COUNTING), onnxruntime.RunOptions()
+    reader, terminal = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    os.dup2(terminal, 2)  # capfd puts it back
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(session.run, None, {"x": noise(4), "count": np.array(2**40)}, options)
+        shown = os.read(reader, 100) if select.select([reader], [], [], 60)[0] else b""
+        options.terminate = True
+    assert shown == b"\x1b[Kclonx: the first run (2 s)\r"
+    assert re.search(rb"(^|\r)\x1b\[K(?!clonx)", os.read(reader, 1 << 16))
+
+
 APPLICATION = """
-import sys, numpy, onnxruntime
-from onnxruntime import InferenceSession
-options = onnxruntime.SessionOptions()
-for given in None, options, options:
-    session = InferenceSession(sys.argv[1], given, providers=["CPUExecutionProvider"])
+import os, sys, warnings
+assert "numpy" not in sys.modules  # so that it still reads what the application sets
+import numpy, onnxruntime
+def report(options):
+    session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
     session.set_providers(["CPUExecutionProvider"])
-    print(__name__, session.get_providers()[0], session.run(None, {"x": numpy.ones(2, "f")})[0])
+    [y] = session.run(None, {"x": numpy.ones((1, 32), "f")})
+    print(__name__, session.get_providers()[0], round(float(y[0, 0])))
+
+options = onnxruntime.SessionOptions()
+options.optimized_model_filepath = saved = sys.argv[1] + ".optimised"
+report(None)
+report(options)
+os.remove(saved)
+warnings.filterwarnings("ignore", "Specified 'providers'|this session stays on the CPU")
+report(options)
+assert os.path.exists(saved) and options.optimized_model_filepath == saved
+options = onnxruntime.SessionOptions()
+w = onnxruntime.OrtValue.ortvalue_from_numpy(numpy.eye(32, dtype="f"))
+options.add_initializer("w", w)
+report(options)
 """
 
 
 def test_an_unedited_application_prefers_the_provider(tmp_path):
     (script := tmp_path / "app.py").write_text(APPLICATION)
-    command = "-W", "error", "-m", "clonx.onnxruntime", script, save_model(NEGATION, tmp_path)
-    assert in_python(*command) == f"__main__ {NAME} [-1. -1.]\n" * 3
+    ones = np.ones((32, 32), np.float32)
+    model = parse("(float[N, 32] x) => (float[N, 32] y) { y = MatMul(x, w) }", w=ones)
+    command = "-W", "error", "-m", "clonx.onnxruntime", script, save_model(model, tmp_path)
+    assert in_python(*command) == f"__main__ {NAME} 32\n" * 3 + "__main__ CPUExecutionProvider 1\n"
 
 
 def test_install_reads_the_environment(tmp_path):

@@ -5,6 +5,7 @@
 #include "frontend/files/tensor.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     MOST_HELD_FILES = 16384 /* Linux allows a process four times as many mappings */
@@ -65,18 +66,30 @@ void hold_source(struct arena *arena, struct onnx_source *source, struct held_fi
     digest_add_number(arena, key, held->count);
 }
 
-/* No program can set the time of a file's last change of status, which every write advances. */
+/* Reading past the end of a mapped file kills the process, but a system call just fails. */
+static bool is_cut_short(struct bytes contents)
+{
+    int ends[2];
+    if (contents.size == 0 || pipe(ends) != 0)
+        return false;
+    const bool is_lost = write(ends[1], contents.data + contents.size - 1, 1) != 1;
+    (void)close(ends[0]);
+    (void)close(ends[1]);
+    return is_lost;
+}
+
+/* No program can set the time of a file's last change of status, which every write advances. A
+ * file that has lost its name may still be written to under another. */
 static bool has_changed(const struct held_file *file, bool trusts_times)
 {
     const struct stat *then = &file->status;
     struct stat now;
-    if (stat(file->path, &now) == 0 && now.st_dev == then->st_dev && now.st_ino == then->st_ino) {
-        if (now.st_size < then->st_size)
-            return true; /* and reading the lost pages would crash */
-        if (trusts_times && now.st_ctim.tv_sec == then->st_ctim.tv_sec &&
-            now.st_ctim.tv_nsec == then->st_ctim.tv_nsec)
-            return false;
-    }
+    if (trusts_times && stat(file->path, &now) == 0 && now.st_dev == then->st_dev &&
+        now.st_ino == then->st_ino && now.st_size == then->st_size &&
+        now.st_ctim.tv_sec == then->st_ctim.tv_sec && now.st_ctim.tv_nsec == then->st_ctim.tv_nsec)
+        return false;
+    if (is_cut_short(file->contents))
+        return true;
     struct digest digest = {0};
     digest_add(&(struct arena){0}, &digest, file->contents.data, file->contents.size);
     return !is_same_digest(digest, file->digest);

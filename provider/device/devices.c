@@ -63,8 +63,18 @@ static OrtStatus *find_or_add(struct devices *devices, const char *selector, str
     return NULL;
 }
 
+OrtStatus *devices_check_process(const struct devices *devices)
+{
+    if (getpid() == devices->process)
+        return NULL;
+    return ort_error(devices->ort, ORT_FAIL,
+                     "OpenCL cannot be used after a fork from a process that had used it; start "
+                     "workers by spawning, or fork before the first session is made");
+}
+
 OrtStatus *devices_get(struct devices *devices, const char *selector, struct device **device)
 {
+    TRY(devices_check_process(devices));
     OrtStatus *status = NULL;
     pthread_mutex_lock(&devices->mutex);
     if (selector || !devices->usual)

@@ -8,6 +8,7 @@
 #define CL_TARGET_OPENCL_VERSION 110
 #include <CL/cl.h>
 #include <pthread.h>
+#include <unistd.h>
 
 struct device {
     struct device *next;
@@ -21,6 +22,7 @@ struct device {
 
 struct devices {
     const struct ort *ort;
+    pid_t process; /* that started OpenCL */
     pthread_mutex_t mutex;
     struct device *first;
     struct device *usual; /* the one that no selector means, once it is open */
@@ -29,5 +31,8 @@ struct devices {
 /* The selector is as for clonx_device_open. The device lasts until devices_close. */
 OrtStatus *devices_get(struct devices *devices, const char *selector, struct device **device);
 void devices_close(struct devices *devices);
+
+/* Fails in a forked child, which has none of the driver's threads and would wait for ever. */
+OrtStatus *devices_check_process(const struct devices *devices);
 
 #endif

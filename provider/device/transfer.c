@@ -97,6 +97,7 @@ static OrtStatus *copy_tensors(OrtDataTransferImpl *base, const OrtValue **from,
                                OrtSyncStream **streams, size_t count)
 {
     (void)streams;
+    TRY(devices_check_process(((struct transfer *)base)->devices));
     struct memory *memory = ((struct transfer *)base)->memory;
     struct copies copies = {0};
     OrtStatus *status = NULL;
@@ -112,7 +113,7 @@ static void keep(OrtDataTransferImpl *base)
     (void)base;
 }
 
-struct transfer transfer_over(struct memory *memory)
+struct transfer transfer_over(const struct devices *devices, struct memory *memory)
 {
-    return (struct transfer){{OLDEST_RELEASE, keep, can_copy, copy_tensors}, memory};
+    return (struct transfer){{OLDEST_RELEASE, keep, can_copy, copy_tensors}, devices, memory};
 }

@@ -16,9 +16,10 @@ OrtStatus *copies_finish(struct copies *copies, const struct ort *ort);
 
 struct transfer {
     OrtDataTransferImpl base;
+    const struct devices *devices;
     struct memory *memory;
 };
 
-struct transfer transfer_over(struct memory *memory);
+struct transfer transfer_over(const struct devices *devices, struct memory *memory);
 
 #endif

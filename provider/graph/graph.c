@@ -123,14 +123,18 @@ static void read_values(const struct scope *s, struct graph *g, const OrtValueIn
             g->values[g->value_count++] = read_value(s, all[i]);
 }
 
+struct value *find_value(const struct graph *g, const OrtValueInfo *info)
+{
+    return bsearch(&info, g->values, g->value_count, sizeof *g->values, compare_addresses);
+}
+
 static void link_node(const struct scope *s, const struct graph *g, struct node *node,
                       const OrtValueInfo **ends)
 {
     node->uses = NEW(s, struct value *, node->use_count + node->output_count);
     node->outputs = node->uses + node->use_count;
     for (size_t i = 0; i < node->use_count + node->output_count; i++)
-        node->uses[i] =
-            bsearch(&ends[i], g->values, g->value_count, sizeof *g->values, compare_addresses);
+        node->uses[i] = find_value(g, ends[i]);
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             node->outputs[i]->producer = node;

@@ -22,6 +22,7 @@ struct value {
     ONNXTensorElementDataType element; /* undefined (0) unless it is a tensor */
     struct shape shape;
     struct node *producer; /* in the same graph, or NULL */
+    const void *stored;    /* a constant's elements in the session's store, once they are there */
     bool is_constant;
     bool is_captured; /* it comes from a graph around this one */
     bool is_output;   /* of the graph */
@@ -59,6 +60,8 @@ struct graph {
 struct graph read_graph(const struct scope *s, const OrtGraph *handle);
 /* A graph of just one node, such as a fused one or the parent of a subgraph. */
 struct graph read_lone_node(const struct scope *s, const OrtNode *handle);
+/* NULL if no node of the graph uses or produces it. */
+struct value *find_value(const struct graph *g, const OrtValueInfo *info);
 struct value read_value(const struct scope *s, const OrtValueInfo *info);
 
 /* The values that one of ONNX Runtime's pairs of functions lists, such as Graph_GetInputs. */

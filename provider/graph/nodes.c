@@ -120,9 +120,11 @@ static void put_subgraph(struct wire *w, struct weights *weights, const struct g
     for (size_t i = 0; i < count; i++)
         constants[i] = read_value(s, infos[i]);
     qsort(constants, count, sizeof *constants, compare_value_names);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        struct value *used = find_value(g, constants[i].info);
         if (!constants[i].is_captured)
-            put_initializer(w, weights, &constants[i]);
+            put_initializer(w, weights, used ? used : &constants[i]);
+    }
     LIST_VALUES(s, g->handle, Graph, Inputs, infos, count);
     put_subgraph_ports(w, GRAPH_INPUT, infos, count);
     LIST_VALUES(s, g->handle, Graph, Outputs, infos, count);

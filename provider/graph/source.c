@@ -60,8 +60,8 @@ const char **list_port_names(const struct scope *s, const struct port *ports, si
     return names;
 }
 
-struct source export_group(const struct scope *s, struct pool *pool, const struct graph *g,
-                           const struct group *group)
+struct source export_group(const struct scope *s, struct pool *pool, struct store *store,
+                           const struct graph *g, const struct group *group)
 {
     const struct scope lasting = scope_into(s, pool);
     struct source source = {
@@ -83,6 +83,7 @@ struct source export_group(const struct scope *s, struct pool *pool, const struc
     for (size_t i = 0; i < source.output_count; i++)
         put_port(&graph, GRAPH_OUTPUT, &source.outputs[i], &(struct shape){.rank = UNKNOWN_RANK});
     source.graph = scope_copy(&lasting, graph.data, source.graph_bytes = graph.size);
+    weights_detach(s, &source.weights, store);
     return source;
 }
 

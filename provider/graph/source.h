@@ -25,9 +25,9 @@ struct source {
     size_t output_count;
 };
 
-/* The source goes to `pool`. Its weights stay in ONNX Runtime's memory until weights_detach. */
-struct source export_group(const struct scope *s, struct pool *pool, const struct graph *g,
-                           const struct group *group);
+/* The source goes to `pool`, but for its weights. */
+struct source export_group(const struct scope *s, struct pool *pool, struct store *store,
+                           const struct graph *g, const struct group *group);
 /* The whole model, with these shapes for its inputs. */
 clonx_source assemble_source(const struct scope *s, const struct source *source,
                              const struct shape *shapes);

@@ -1,23 +1,19 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
 #include "provider/graph/weights.h"
 
 #include "provider/support/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     MOST_INLINE_BYTES = 1024,
-    LEAST_SPILLED_BYTES = 1 << 20, /* less is not worth a file */
-    ALIGNMENT = 64,
     DATA_IS_EXTERNAL = 1
 };
 
 struct loose_weight {
     struct loose_weight *next;
+    struct value *value; /* until it is detached */
     clonx_data_file contents;
 };
 
@@ -119,13 +115,13 @@ static bool put_external(struct wire *w, struct weights *weights, const struct v
     return true;
 }
 
-static void put_loose(struct wire *w, struct weights *weights, const struct value *value)
+static void put_loose(struct wire *w, struct weights *weights, struct value *value)
 {
     const struct scope *s = w->scope;
     const struct scope lasting = scope_into(s, weights->pool);
     const OrtValue *tensor = NULL;
     must(s, s->api->ValueInfo_GetInitializerValue(value->info, &tensor));
-    struct loose_weight weight = {weights->loose, put_layout_of(w, tensor)};
+    struct loose_weight weight = {weights->loose, value, put_layout_of(w, tensor)};
     if (weight.contents.bytes <= MOST_INLINE_BYTES) {
         wire_bytes(w, TENSOR_RAW_DATA, weight.contents.data, weight.contents.bytes);
         return;
@@ -136,7 +132,7 @@ static void put_loose(struct wire *w, struct weights *weights, const struct valu
     put_location(w, weight.contents.location, 0);
 }
 
-void put_initializer(struct wire *w, struct weights *weights, const struct value *value)
+void put_initializer(struct wire *w, struct weights *weights, struct value *value)
 {
     const size_t opened = wire_open(w, GRAPH_INITIALIZER);
     wire_text(w, TENSOR_NAME, value->name);
@@ -145,51 +141,22 @@ void put_initializer(struct wire *w, struct weights *weights, const struct value
     wire_close(w, opened);
 }
 
-static size_t padded(size_t bytes)
+/* An earlier attempt at dividing the graph may have stored some already. */
+void weights_detach(const struct scope *s, struct weights *weights, struct store *store)
 {
-    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-}
-
-/* Returns the file's contents, mapped for as long as the scope lasts; or NULL. */
-static const char *spill(const struct scope *s, const struct weights *weights, size_t bytes)
-{
-    const int file = open_nameless_file(s);
-    bool ok = file >= 0;
-    size_t offset = 0;
-    for (const struct loose_weight *w = weights->loose; ok && w; w = w->next) {
-        ok = write_at(file, w->contents.data, w->contents.bytes, offset);
-        offset += padded(w->contents.bytes);
-    }
-    if (ok)
-        return map_and_close(s, file, bytes);
-    if (file >= 0)
-        (void)close(file);
-    ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
-            "%zu MB of weights stay in memory too, as no temporary file can be written; set TMPDIR "
-            "to a folder with room",
-            bytes >> 20);
-    return NULL;
-}
-
-void weights_detach(const struct scope *s, struct weights *weights)
-{
-    const struct scope lasting = scope_into(s, weights->pool);
-    size_t bytes = 0;
-    for (const struct loose_weight *w = weights->loose; w; w = w->next)
-        bytes += padded(w->contents.bytes);
-    const char *next = bytes < LEAST_SPILLED_BYTES ? NULL : spill(&lasting, weights, bytes);
-    weights->spilled = next;
-    weights->spilled_bytes = bytes;
+    clonx_data_file **fresh = NEW(s, clonx_data_file *, weights->loose_count);
+    size_t count = 0;
     for (struct loose_weight *w = weights->loose; w; w = w->next) {
-        w->contents.data = next ? next : scope_copy(&lasting, w->contents.data, w->contents.bytes);
-        next = next ? next + padded(w->contents.bytes) : NULL;
+        if (w->value->stored)
+            w->contents.data = w->value->stored;
+        else
+            fresh[count++] = &w->contents;
     }
-}
-
-void weights_evict(const struct weights *weights)
-{
-    if (weights->spilled)
-        (void)madvise((void *)weights->spilled, weights->spilled_bytes, MADV_DONTNEED);
+    store_add(s, store, fresh, count);
+    for (struct loose_weight *w = weights->loose; w; w = w->next) {
+        w->value->stored = w->contents.data;
+        w->value = NULL;
+    }
 }
 
 static bool has_changed(const struct external_file *file)

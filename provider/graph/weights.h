@@ -1,10 +1,11 @@
 /* The weights of a source. Once they are on the device, ONNX Runtime frees its copy, and the
  * provider keeps none in memory either. To be able to compile again, it refers to those that lie in
- * the model's external files, and moves the others to a temporary file that has no name. */
+ * the model's external files, and moves the others to the session's store. */
 #ifndef PROVIDER_GRAPH_WEIGHTS_H
 #define PROVIDER_GRAPH_WEIGHTS_H
 
 #include "provider/graph/graph.h"
+#include "provider/graph/store.h"
 #include "provider/graph/wire.h"
 
 struct weights {
@@ -13,20 +14,16 @@ struct weights {
     struct loose_weight *loose; /* those that are in no file of the model's */
     size_t loose_count;
     struct external_file *files; /* those files */
-    const void *spilled;         /* the temporary file, mapped; NULL if there is none */
-    size_t spilled_bytes;
 };
 
 struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g);
 
 /* These write a TensorProto. They fail with ORT_NOT_IMPLEMENTED unless it holds numbers. */
-void put_initializer(struct wire *w, struct weights *weights, const struct value *value);
+void put_initializer(struct wire *w, struct weights *weights, struct value *value);
 void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor);
 
-/* Ends their use of ONNX Runtime's memory. */
-void weights_detach(const struct scope *s, struct weights *weights);
-/* Drops the temporary file from the process's resident memory, once it has been read. */
-void weights_evict(const struct weights *weights);
+/* Ends their use of ONNX Runtime's memory, and of the graph. */
+void weights_detach(const struct scope *s, struct weights *weights, struct store *store);
 /* Tells the compiler where they are. Fails if one of the model's files has changed. */
 void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model);
 /* All of them as files in memory, for a reader that opens none. They last as long as the scope. */

@@ -1,5 +1,7 @@
 #include "provider/piece/compile.h"
 
+#include "provider/support/progress.h"
+
 /* The compiler may need 2 MiB, and the threads of Java, for one, have less. */
 enum {
     STACK_BYTES = 8 << 20
@@ -7,13 +9,12 @@ enum {
 
 struct job {
     const struct settings *settings;
-    const clonx_source *source;
+    clonx_source source;
     clonx_compile_options options;
-    bool is_quiet;
     bool is_open;  /* so any further compiling is for a plan that failed in a run */
     bool has_told; /* of that */
 
-    struct bundle *bundle;
+    struct bundle bundle;
     clonx_supplier *supplier;
     clonx_model *model;
     clonx_diagnostic *failure;
@@ -25,6 +26,7 @@ static void release_job(const OrtApi *api, void *resource)
 {
     (void)api;
     struct job *job = resource;
+    clonx_compiler_free(job->bundle.data);
     clonx_supplier_close(job->supplier);
     clonx_compiler_free(job->failure);
     clonx_error_free(job->error);
@@ -34,9 +36,9 @@ static void release_job(const OrtApi *api, void *resource)
 static void on_notice(void *context, const clonx_diagnostic *notice)
 {
     struct job *job = context;
-    if (job->is_open || (notice->code == CLONX_NOTICE && !job->is_quiet))
+    if (job->is_open || notice->code == CLONX_NOTICE)
         ort_log(job->settings->ort, ORT_LOGGING_LEVEL_WARNING, "%s", notice->message);
-    else if (notice->code != CLONX_NOTICE && notice->node && !job->node)
+    else if (notice->node && !job->node)
         job->node = strdup(notice->node);
 }
 
@@ -51,13 +53,13 @@ static int32_t on_progress(void *context, const clonx_progress *progress)
     return 0;
 }
 
-static struct job *start_job(const struct scope *s, const struct settings *settings,
-                             const clonx_source *source, struct recipe recipe)
+struct job *job_create(const struct scope *s, const struct settings *settings,
+                       const clonx_source *source, struct recipe recipe)
 {
     struct job *job = NEW(s, struct job, 1);
     scope_defer(s, release_job, job);
     job->settings = settings;
-    job->source = source;
+    job->source = *source;
     job->options = (clonx_compile_options){.size = sizeof job->options,
                                            .precision = settings->precision,
                                            .tuning = settings->tuning,
@@ -69,8 +71,9 @@ static struct job *start_job(const struct scope *s, const struct settings *setti
     return job;
 }
 
-static void do_on_large_stack(void *(*work)(void *), struct job *job)
+static void do_on_large_stack(void *(*work)(void *), struct job *job, const char *doing)
 {
+    struct progress *progress = progress_begin(doing);
     pthread_attr_t attributes;
     pthread_t thread;
     bool has_started = false;
@@ -83,30 +86,43 @@ static void do_on_large_stack(void *(*work)(void *), struct job *job)
         pthread_join(thread, NULL);
     else
         work(job);
+    progress_end(progress);
 }
 
 static void *compile_for_all(void *context)
 {
     struct job *job = context;
     job->failure =
-        clonx_compile(job->source, &job->options, &job->bundle->data, &job->bundle->bytes);
+        clonx_compile(&job->source, &job->options, &job->bundle.data, &job->bundle.bytes);
     return NULL;
 }
 
 static void *compile_for_device(void *context)
 {
     struct job *job = context;
-    job->failure = clonx_supplier_open(job->source, &job->options, &job->supplier);
+    job->failure = clonx_supplier_open(&job->source, &job->options, &job->supplier);
     if (!job->failure)
         job->error = clonx_prefetch(job->settings->device->handle, job->supplier, NULL);
     return NULL;
 }
 
-static void *open_on_device(void *context)
+static void *open_bundle(void *context)
 {
     struct job *job = context;
-    const clonx_model_options options = {sizeof options, .flags = CLONX_BORROW_BUNDLE};
-    job->failure = clonx_supplier_open(job->source, &job->options, &job->supplier);
+    job->error = clonx_model_open_memory(job->settings->device->handle, job->bundle.data,
+                                         job->bundle.bytes, &job->settings->opening, &job->model);
+    clonx_compiler_free(job->bundle.data);
+    job->bundle = (struct bundle){0};
+    return NULL;
+}
+
+static void *open_supplied(void *context)
+{
+    struct job *job = context;
+    clonx_model_options options = job->settings->opening;
+    options.flags |= CLONX_BORROW_BUNDLE;
+    if (!job->supplier)
+        job->failure = clonx_supplier_open(&job->source, &job->options, &job->supplier);
     if (!job->failure)
         job->error = clonx_model_open_supplied(job->settings->device->handle, job->supplier,
                                                &options, &job->model);
@@ -127,18 +143,21 @@ static bool is_refusal(int64_t code)
     return code == CLONX_REFUSED || code == CLONX_UNSUPPORTED || code == CLONX_NEEDS_OPTION;
 }
 
-struct refusal try_model(const struct scope *s, const struct settings *settings,
-                         const clonx_source *source, struct bundle *bundle)
+struct refusal job_try(const struct scope *s, struct job *job)
 {
-    struct job *job = start_job(s, settings, source, (struct recipe){0});
-    job->bundle = bundle;
-    do_on_large_stack(settings->writes_context ? compile_for_all : compile_for_device, job);
+    do_on_large_stack(job->settings->writes_context ? compile_for_all : compile_for_device, job,
+                      "compiling the model");
     if (job->failure && is_refusal(job->failure->code))
         return (struct refusal){job->failure->message, job->failure->node};
     if (is_refusal(clonx_error_code(job->error)))
         return (struct refusal){clonx_error_message(job->error), job->node};
     must_succeed(s, job);
     return (struct refusal){0};
+}
+
+struct bundle job_bundle(const struct job *job)
+{
+    return job->bundle;
 }
 
 static void log_plans(const struct scope *s, void *context)
@@ -155,14 +174,12 @@ static void log_plans(const struct scope *s, void *context)
             json_text(about, "precision"), json_is_true(about, "tuned") ? ", tuned" : "");
 }
 
-clonx_model *open_model(const struct scope *s, const struct settings *settings,
-                        const clonx_source *source, struct recipe recipe, bool was_tried)
+clonx_model *job_open(const struct scope *s, struct job *job)
 {
-    struct job *job = start_job(s, settings, source, recipe);
-    job->is_quiet = was_tried;
-    do_on_large_stack(open_on_device, job);
+    do_on_large_stack(job->bundle.data ? open_bundle : open_supplied, job, "building the kernels");
     must_succeed(s, job);
     job->is_open = true;
+    store_evict(job->settings->store);
     s->api->ReleaseStatus(scope_run(s->ort, log_plans, job->model));
     return job->model;
 }

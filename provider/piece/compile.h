@@ -11,7 +11,6 @@ struct recipe {
     size_t remedy_count;
 };
 
-/* Free its data with clonx_compiler_free. */
 struct bundle {
     void *data;
     uint64_t bytes;
@@ -23,13 +22,15 @@ struct refusal {
     const char *node;   /* NULL if it is not known which is at fault */
 };
 
-/* Compiles the model into the cache, for open_model() to find. For an EPContext model it makes
- * `bundle` instead, with every target's plan, as that may travel to another device. */
-struct refusal try_model(const struct scope *s, const struct settings *settings,
-                         const clonx_source *source, struct bundle *bundle);
-/* The source's data and the scope's pool must outlast the model, in case it has to change plans.
- * `was_tried` says that its notices have been logged. */
-clonx_model *open_model(const struct scope *s, const struct settings *settings,
-                        const clonx_source *source, struct recipe recipe, bool was_tried);
+/* One compilation of a source. It lies in the scope's pool. That and the source's data must outlast
+ * the model that it opens, in case that has to change plans. */
+struct job *job_create(const struct scope *s, const struct settings *settings,
+                       const clonx_source *source, struct recipe recipe);
+/* Optional: compiles now, and builds no kernel. If the session is to save an EPContext model, the
+ * bundle has every target's plan, as it may travel to another device. */
+struct refusal job_try(const struct scope *s, struct job *job);
+/* That bundle, until the model is opened. */
+struct bundle job_bundle(const struct job *job);
+clonx_model *job_open(const struct scope *s, struct job *job);
 
 #endif

@@ -1,6 +1,7 @@
 #include "provider/piece/context.h"
 
 #include "provider/support/files.h"
+#include "provider/support/progress.h"
 
 #include <limits.h>
 
@@ -49,16 +50,18 @@ void read_context(const struct scope *s, struct piece *piece, const struct node 
                   const OrtGraph *g)
 {
     clonx_device *device = piece->settings->device->handle;
+    const clonx_model_options *options = &piece->settings->opening;
     clonx_model **model = piece_adopt(s, piece);
     size_t bytes = 0;
     const int64_t *embeds = find_attribute(s, node, "embed_mode", ORT_OP_ATTR_INT, &bytes);
     const char *contents = find_attribute(s, node, "ep_cache_context", ORT_OP_ATTR_STRING, &bytes);
     if (!contents)
         scope_fail(s, ort_error(s->ort, ORT_INVALID_GRAPH, "node '%s' has no bundle", node->name));
-    clonx_error *error =
-        !embeds || *embeds
-            ? clonx_model_open_memory(device, contents, bytes, NULL, model)
-            : clonx_model_open(device, find_bundle(s, piece->settings, g, contents), NULL, model);
+    const char *path = !embeds || *embeds ? NULL : find_bundle(s, piece->settings, g, contents);
+    struct progress *progress = progress_begin("building the kernels");
+    clonx_error *error = path ? clonx_model_open(device, path, options, model)
+                              : clonx_model_open_memory(device, contents, bytes, options, model);
+    progress_end(progress);
     must(s, ort_runtime_error(s->ort, error));
     if ((size_t)clonx_model_count(*model, CLONX_INPUT) != node->input_count ||
         (size_t)clonx_model_count(*model, CLONX_OUTPUT) != node->output_count)
@@ -106,7 +109,7 @@ OrtNode *write_context(const struct scope *s, const struct piece *piece, const c
     const struct source *source = &piece->source;
     const char *stem = output_stem(s, piece->settings, g);
     const int64_t embeds = piece->settings->embeds_context || !stem;
-    struct bundle contents = piece->bundle;
+    struct bundle contents = job_bundle(piece->trial);
     if (!embeds) {
         const char *path = scope_printf(s, "%s_%zu.clonx", stem, number);
         write_file(s, path, contents.data, contents.bytes);

@@ -52,19 +52,12 @@ static void replace_model(struct program *program, clonx_model *model)
     program->generation++;
 }
 
-static void drop_bundle(struct piece *piece)
-{
-    clonx_compiler_free(piece->bundle.data);
-    piece->bundle = (struct bundle){0};
-}
-
 void piece_destroy(struct piece *piece)
 {
     if (!piece)
         return;
     for (struct program *program = piece->programs; program; program = program->next)
         replace_model(program, NULL);
-    drop_bundle(piece);
     pool_release(&piece->pool, piece->settings->ort->api);
     free(piece);
 }
@@ -101,25 +94,26 @@ static struct shape *choose_shapes(const struct scope *s, const struct source *s
     return shapes;
 }
 
+static struct job *create_job(const struct scope *s, struct piece *piece,
+                              const struct shape *shapes, struct recipe recipe)
+{
+    const struct scope lasting = scope_into(s, &piece->pool);
+    const clonx_source source = assemble_source(&lasting, &piece->source, shapes);
+    return job_create(&lasting, piece->settings, &source, recipe);
+}
+
 struct refusal piece_try(const struct scope *s, struct piece *piece)
 {
-    const struct shape *shapes = choose_shapes(s, &piece->source, NULL);
-    const clonx_source source = assemble_source(s, &piece->source, shapes);
-    const struct refusal refusal = try_model(s, piece->settings, &source, &piece->bundle);
-    piece->was_tried = !refusal.reason;
-    return refusal;
+    piece->trial = create_job(s, piece, choose_shapes(s, &piece->source, NULL), (struct recipe){0});
+    return job_try(s, piece->trial);
 }
 
 /* Gives the program a new model. */
 static void build(const struct scope *s, struct piece *piece, struct program *program,
                   struct recipe recipe)
 {
-    const struct scope lasting = scope_into(s, &piece->pool);
-    const clonx_source source = assemble_source(&lasting, &piece->source, program->shapes);
-    replace_model(program,
-                  open_model(&lasting, piece->settings, &source, recipe, piece->was_tried));
+    replace_model(program, job_open(s, create_job(s, piece, program->shapes, recipe)));
     program->recipe = recipe;
-    weights_evict(&piece->source.weights);
 }
 
 static struct program *create_program(const struct scope *s, struct piece *piece,
@@ -134,9 +128,8 @@ static struct program *create_program(const struct scope *s, struct piece *piece
 
 void piece_open(const struct scope *s, struct piece *piece)
 {
-    drop_bundle(piece);
     piece->programs = create_program(s, piece, NULL);
-    build(s, piece, piece->programs, (struct recipe){0});
+    piece->programs->model = job_open(s, piece->trial);
 }
 
 clonx_model **piece_adopt(const struct scope *s, struct piece *piece)
@@ -203,7 +196,7 @@ static OrtStatus *take_runner(const struct ort *ort, struct program *program,
         clonx_session_close(session);
         return ort_out_of_memory(ort);
     }
-    **runner = (struct runner){NULL, program, session, program->generation};
+    **runner = (struct runner){NULL, program, session, program->generation, false};
     return NULL;
 }
 

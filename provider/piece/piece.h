@@ -15,6 +15,7 @@ struct runner {
     struct program *program;
     clonx_session *session;
     uint64_t generation; /* how often its program had been replaced when it was made */
+    bool has_run;
 };
 
 struct piece {
@@ -22,8 +23,7 @@ struct piece {
     const struct settings *settings;
     struct pool pool;
     struct source source; /* empty for an EPContext node */
-    bool was_tried;       /* it compiles for the declared shapes */
-    struct bundle bundle; /* for an EPContext model, until the piece is opened */
+    struct job *trial;    /* for the declared shapes; NULL until piece_try */
 
     /* For each of the bundle's inputs and outputs, its position among the fused node's. */
     size_t *input_slots;
@@ -43,7 +43,7 @@ void piece_destroy(struct piece *piece);
 
 /* Whether the model states enough of the inputs to compile the piece before it runs. */
 bool piece_has_ranks(const struct piece *piece);
-/* Compiles it for the declared shapes. */
+/* Compiles it for the declared shapes. A refusal lasts as long as the piece. */
 struct refusal piece_try(const struct scope *s, struct piece *piece);
 /* Puts a piece that was tried on the device. */
 void piece_open(const struct scope *s, struct piece *piece);

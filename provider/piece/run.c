@@ -2,6 +2,7 @@
 
 #include "provider/device/transfer.h"
 #include "provider/piece/stand_in.h"
+#include "provider/support/progress.h"
 
 struct run {
     struct piece *piece;
@@ -128,7 +129,14 @@ static clonx_error *attempt(const struct scope *s, struct run *run)
         error = clonx_set_input(session, (int32_t)i, &run->inputs[i]);
     if (!error)
         error = bind_outputs(s, run);
-    return error ? error : watcher_run(run->settings->watcher, session);
+    if (error)
+        return error;
+    /* Kernels are built as runs need them, so mostly in the first. */
+    struct progress *progress = run->runner->has_run ? NULL : progress_begin("the first run");
+    run->runner->has_run = true;
+    error = watcher_run(run->settings->watcher, session);
+    progress_end(progress);
+    return error;
 }
 
 static void deliver_output(const struct scope *s, struct run *run, size_t i)

@@ -3,6 +3,7 @@
 #define PROVIDER_PIECE_SETTINGS_H
 
 #include "provider/device/memory.h"
+#include "provider/graph/store.h"
 #include "provider/piece/watcher.h"
 
 struct settings {
@@ -10,7 +11,9 @@ struct settings {
     struct device *device;
     struct memory *memory;
     struct watcher *watcher;
-    const char *precision; /* these two are the compiler's options, or NULL */
+    struct store *store;
+    clonx_model_options opening; /* for every model */
+    const char *precision;       /* these two are the compiler's options, or NULL */
     const char *tuning;
 
     bool writes_context;      /* the session is to save an EPContext model */

@@ -9,7 +9,6 @@ struct trial {
     const struct graph *g;
     const struct group *group;
     struct piece *piece;
-    struct pool *pool; /* which holds the refusal */
     struct refusal refusal;
 };
 
@@ -17,28 +16,30 @@ static void export_and_compile(const struct scope *s, void *context)
 {
     struct trial *trial = context;
     struct piece *piece = trial->piece;
-    piece->source = export_group(s, &piece->pool, trial->g, trial->group);
-    if (!piece_has_ranks(piece) || piece->source.output_count == 0)
-        return;
-    const struct refusal refusal = piece_try(s, piece);
-    const struct scope outer = scope_into(s, trial->pool);
-    trial->refusal.reason = refusal.reason ? scope_printf(&outer, "%s", refusal.reason) : NULL;
-    trial->refusal.node = refusal.node ? scope_printf(&outer, "%s", refusal.node) : NULL;
+    piece->source = export_group(s, &piece->pool, piece->settings->store, trial->g, trial->group);
+    if (piece_has_ranks(piece) && piece->source.output_count > 0)
+        trial->refusal = piece_try(s, piece);
+}
+
+static const char *copy_text(const struct scope *s, const char *text)
+{
+    return text ? scope_printf(s, "%s", text) : NULL;
 }
 
 DEFINE_RELEASE(release_status, Status)
 
+/* The refusal outlasts the piece. */
 static struct refusal try_group(const struct scope *s, const struct graph *g,
                                 const struct group *group, struct piece *piece)
 {
-    struct trial trial = {g, group, piece, .pool = s->pool};
+    struct trial trial = {g, group, .piece = piece};
     OrtStatus *status = scope_run(s->ort, export_and_compile, &trial);
     if (status && s->api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED) {
         scope_defer(s, release_status, status);
         return (struct refusal){s->api->GetErrorMessage(status), NULL};
     }
     must(s, status);
-    return trial.refusal;
+    return (struct refusal){copy_text(s, trial.refusal.reason), copy_text(s, trial.refusal.node)};
 }
 
 static struct claim *add_claim(const struct scope *s, const struct settings *settings,
@@ -215,8 +216,6 @@ void claim_graph(const struct scope *s, const struct settings *settings, const O
     }
     find_obstacles(s, &g, handle, settings->device->has_float64);
     const struct groups groups = claim_groups(s, settings, &g, claims);
-    for (const struct claim *claim = *claims; claim; claim = claim->next)
-        weights_detach(s, &claim->piece->source.weights);
     for (size_t i = 0; i < groups.count; i++)
         fuse(s, support, groups.items[i].nodes, groups.items[i].node_count, true);
 

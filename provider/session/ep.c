@@ -11,6 +11,7 @@ struct ep {
     const struct allocators *allocators;
     struct settings settings;
     struct pool pool;
+    struct store store;
     struct claim *claims; /* of the graph that was offered last */
     size_t piece_count;   /* of those that have been fused */
 };
@@ -146,7 +147,9 @@ static void release_pieces(OrtEp *base, OrtNodeComputeInfo **infos, size_t count
 
 static OrtStatus *begin_run(OrtEp *base, const OrtRunOptions *options)
 {
-    return watcher_begin(((struct ep *)base)->settings.watcher, options);
+    const struct ep *ep = (struct ep *)base;
+    TRY(devices_check_process(ep->allocators->devices));
+    return watcher_begin(ep->settings.watcher, options);
 }
 
 static OrtStatus *end_run(OrtEp *base, const OrtRunOptions *options, bool synchronise)
@@ -166,7 +169,9 @@ static void configure(const struct scope *s, void *context)
 {
     const struct call *call = context;
     struct ep *ep = call->ep;
-    ep->settings = (struct settings){&ep->ort, .memory = ep->allocators->memory};
+    ep->store = (struct store){.pool = &ep->pool};
+    ep->settings =
+        (struct settings){&ep->ort, .memory = ep->allocators->memory, .store = &ep->store};
     read_options(s, &ep->pool, call->options, ep->allocators->devices, call->selector,
                  &ep->settings);
     must(s, watcher_create(&ep->ort, &ep->settings.watcher));

@@ -1,7 +1,7 @@
 #include "provider/session/options.h"
 
 #include "provider/graph/source.h"
-#include "provider/piece/compile.h"
+#include "provider/support/command.h"
 #include "provider/support/files.h"
 
 #define PREFIX "ep.openclexecutionprovider."
@@ -63,6 +63,8 @@ void read_options(const struct scope *s, struct pool *pool, const OrtSessionOpti
 
     const char *device = find(s, pairs, PREFIX "device");
     must(s, devices_get(devices, device ? device : selector, &settings->device));
+    settings->opening =
+        (clonx_model_options){sizeof settings->opening, .command = find_command(&lasting)};
     const char *usual_precision = getenv("CLONX_PRECISION");
     settings->precision = find(&lasting, pairs, PREFIX "precision");
     if (!settings->precision && usual_precision && *usual_precision)

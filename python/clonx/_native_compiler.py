@@ -74,6 +74,7 @@ class Request(Structure):
         ("all_plans", c_uint64),
         ("cache_dir", c_char_p),
         ("cache_limit", c_uint64),
+        ("is_early", c_uint64),
     ]
 
 

@@ -13,6 +13,7 @@ import os
 import runpy
 import sys
 import threading
+import warnings
 from itertools import zip_longest
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,10 @@ from ._provider import get_ep_name, get_library_path
 
 __all__ = ["install"]
 
+_UNSEEN_WEIGHTS = (
+    "this session stays on the CPU, as ONNX Runtime does not show clonx the weights that are given "
+    "with add_initializer; save them in the model instead"
+)
 _registering = threading.Lock()
 
 
@@ -64,6 +69,7 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
     session_class = onnxruntime.InferenceSession
     create, set_providers = session_class.__init__, session_class.set_providers
     adapted: WeakSet[Any] = WeakSet()  # options to which the provider was added here
+    with_weights = _watch_initializers(onnxruntime.SessionOptions)
 
     @functools.wraps(create)
     def create_on_device(
@@ -77,6 +83,10 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
         options = sess_options or onnxruntime.SessionOptions()
         if options.has_providers() and options not in adapted:
             create(self, path_or_bytes, options, providers, provider_options, **keywords)
+            return
+        if options in with_weights:
+            warnings.warn(_UNSEEN_WEIGHTS, stacklevel=2)
+            create(self, path_or_bytes, options, ["CPUExecutionProvider"], **keywords)
             return
         level, saved_path = options.graph_optimization_level, options.optimized_model_filepath
         if saved_path:  # ONNX Runtime cannot save a graph that a provider has compiled
@@ -99,6 +109,19 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
             set_providers(self, providers, provider_options)
 
     session_class.__init__, session_class.set_providers = create_on_device, stay_on_device
+
+
+def _watch_initializers(options_class: Any) -> WeakSet[Any]:
+    """Returns the options that have been given weights, which take the place of the model's."""
+    add = options_class.add_initializer
+    given: WeakSet[Any] = WeakSet()
+
+    def add_and_note(self: Any, *arguments: Any) -> None:
+        add(self, *arguments)
+        given.add(self)
+
+    options_class.add_initializer = add_and_note
+    return given
 
 
 def _own_options(providers: Any, provider_options: Any) -> dict[str, str]:

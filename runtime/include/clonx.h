@@ -171,6 +171,7 @@ typedef struct clonx_request {
     uint64_t all_plans;
     const char *cache_dir; /* NULL if there is to be no cache */
     uint64_t cache_limit;  /* in bytes */
+    uint64_t is_early;     /* the same request will come again, so the result is worth keeping */
 } clonx_request;
 
 /* The part of a bundle that starts at `offset`. */
@@ -247,8 +248,8 @@ CLONX_API clonx_error *clonx_model_open_memory(clonx_device *device, const void 
 CLONX_API clonx_error *clonx_model_open_supplied(clonx_device *device, clonx_supplier *supplier,
                                                  const clonx_model_options *options,
                                                  clonx_model **model);
-/* Does only the compiling of that call, into the cache. It tells whether the model is refused, with
- * no kernel built. */
+/* Does only the compiling of that call, which tells whether the model is refused, with no kernel
+ * built. The supplier keeps the result for the next such call, even if there is no cache. */
 CLONX_API clonx_error *clonx_prefetch(clonx_device *device, clonx_supplier *supplier,
                                       const clonx_model_options *options);
 /* What `command` does when it is run with CLONX_WORKER_ARGUMENT and the path of a job. A program

@@ -205,7 +205,7 @@ clonx_error *clonx_prefetch(clonx_device *device, clonx_supplier *supplier,
     struct clx_bundle bundle;
     clonx_error *error = import_options(&settings, options);
     if (!error)
-        error = clx_read_origin(&(struct clx_origin){.supplier = supplier},
+        error = clx_read_origin(&(struct clx_origin){.supplier = supplier, .is_early = true},
                                 clx_current_device(device), &settings, &bundle);
     if (!error)
         clx_bundle_close(&bundle);

@@ -26,6 +26,7 @@ static clonx_error *ask_supplier(const struct clx_origin *origin, const clonx_de
     clonx_request request = request_for(&device->about);
     request.plan = options->plan;
     request.all_plans = origin->has_all_plans;
+    request.is_early = origin->is_early;
     request.cache_dir = clx_locate_cache(&folder, options) ? folder.data : NULL;
     request.cache_limit = clx_cache_limit();
     clonx_supply *supply = origin->supplier->supply(origin->supplier, &request);

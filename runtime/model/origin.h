@@ -12,6 +12,7 @@ struct clx_origin {
     uint64_t bytes;
     clonx_supplier *supplier;
     bool has_all_plans; /* or else the supplier is asked only for the best */
+    bool is_early;      /* for clonx_prefetch */
 };
 
 /* After a failure there is nothing to close. */
