@@ -1,5 +1,10 @@
 #include "codegen/templates/ladder.h"
 
+#include "codegen/lower/packing.h"
+#include "codegen/lower/windows.h"
+#include "codegen/units/unit.h"
+#include "ir/address.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +13,9 @@ enum {
     RUNGS_EACH_WAY = 8,
     MAX_RUNGS = 2 * RUNGS_EACH_WAY + 1,
     TYPICAL_WEIGHT = 16,
-    SMALLEST_WEIGHT = 3
+    SMALLEST_WEIGHT = 3,
+    MANY_COLUMNS = 1024,
+    LARGE_MATRIX = 1 << 22
 };
 
 /* A further variant must save this share of the time, on average over the ladder. */
@@ -198,7 +205,8 @@ static void select_schedules(struct selection *s)
 
 static double encode_staging(struct staging staging)
 {
-    return 4.0 * staging.width + 2.0 * staging.is_transposed + staging.is_computed;
+    return 256.0 * staging.bits + 4.0 * staging.width + 2.0 * staging.is_transposed +
+           staging.is_computed;
 }
 
 static const struct selection *recall_selection(struct graph *g, const struct ladder *ladder)
@@ -241,6 +249,19 @@ void choose_along_ladder(const struct problem *p, struct variants *out)
     divide_sizes(g, output_count(g, p->contraction), &chosen->ladder, ranges);
     for (int i = 0; i < chosen->count; i++)
         add_variant(p, chosen->schedules[i], ranges[i], out);
+}
+
+void store_reused_rows(struct problem *p, enum dtype type)
+{
+    struct graph *g = p->gen.g;
+    struct contraction *c = p->contraction;
+    const int64_t columns = typical_size(g, c->extents[AXIS_N]);
+    if (columns < MANY_COLUMNS || typical_size(g, c->extents[AXIS_K]) < LARGE_MATRIX / columns ||
+        reads_only_constants(g, c->a.element) || find_windows(g, c->node).count > 0)
+        return;
+    const int overflow = type == TYPE_F16 ? operand_overflow(g, c->node, c->a.element) : 0;
+    pack_operand_as(g, c, &c->a, 1, type, chunk_elements(type));
+    expr_as_load(c->a.element)->source->overflow = overflow;
 }
 
 void set_product(struct problem *p, struct product product)

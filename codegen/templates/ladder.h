@@ -12,6 +12,7 @@ struct staging {
     int width;          /* elements in one load */
     bool is_transposed; /* it lies there as [k][own], where the template has a choice */
     bool is_computed;   /* it cannot simply be copied */
+    int bits;           /* of each element, if it is unpacked from prefetched words; else 0 */
 };
 
 /* What a cost model knows of a contraction. */
@@ -25,6 +26,9 @@ struct product {
     int element_bytes; /* in local memory */
 };
 
+/* For `prepare`: stores operand A in that type first, if so many columns of tiles would each
+ * compute it again that a launch costs less. */
+void store_reused_rows(struct problem *p, enum dtype type);
 /* For `prepare`: makes the product, with the typical sizes filled in, the problem's view. */
 void set_product(struct problem *p, struct product product);
 /* For `choose_variants`. */

@@ -111,8 +111,7 @@ void declare_words(struct kernel *k, const struct weight_layout *layout, const c
     kernel_line(k, "const %s %s = %s;", words_type(k, layout), name, emit_words(k, layout, first));
 }
 
-/* Flipping it makes a signed field count from 0. */
-static unsigned sign_bit(const struct field *field)
+unsigned field_sign_bit(const struct field *field)
 {
     return field->is_signed ? 1U << (field->bits - 1) : 0;
 }
@@ -123,7 +122,7 @@ expr field_offsets(struct kernel *k, struct graph *g, const struct weight_layout
     for (int i = 0; i < layout->width; i++) {
         const int place = i * layout->field.bits % HALF_WORD_BITS;
         writer_printf(&w, "%s%u.0f", i > 0 ? ", " : "",
-                      (1U << (MANTISSA_BITS - place)) + sign_bit(&layout->field));
+                      (1U << (MANTISSA_BITS - place)) + field_sign_bit(&layout->field));
     }
     kernel_line(k, "const float%d offsets = (float%d)(%s);", layout->width, layout->width,
                 writer_text(&w));
@@ -150,7 +149,7 @@ static expr emit_fields(struct kernel *k, struct graph *g, const struct weight_l
         writer_printf(&masks, "%s0x%x", comma, ((1U << field->bits) - 1) << place);
         writer_printf(&powers, "%s0x%x", comma,
                       (unsigned)(EXPONENT_BIAS + MANTISSA_BITS - place) << MANTISSA_BITS |
-                          sign_bit(field) << place);
+                          field_sign_bit(field) << place);
     }
     const char *name = kernel_format(k, "%s_%d", words, number);
     kernel_line(k,

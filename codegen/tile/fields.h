@@ -29,6 +29,8 @@ struct weight_layout {
  * All zeros if the operand has no such fields. */
 struct weight_layout find_words(struct graph *g, const struct contraction *c,
                                 const struct operand *operand, int widest);
+/* Flipping it makes a signed field count from 0. */
+unsigned field_sign_bit(const struct field *field);
 /* Whether the float is a zero point that can be subtracted together with field_offsets(). */
 bool is_small_whole_number(expr e);
 

@@ -3,6 +3,7 @@
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
 #include "codegen/tile/slices.h"
+#include "codegen/tile/words.h"
 
 int gemm_local_bytes(const struct schedule *s, enum dtype type, int buffers)
 {
@@ -47,6 +48,15 @@ struct stage stage_operand(const struct gemm *t, const struct operand *operand, 
     return stage;
 }
 
+struct weight_layout operand_words(struct graph *g, const struct contraction *c,
+                                   const struct operand *operand)
+{
+    if (c->extents[AXIS_K]->min == 0 ||
+        (operand->own == AXIS_M && operand_words(g, c, &c->b).field.value))
+        return (struct weight_layout){0};
+    return find_words(g, c, operand, INT32_MAX);
+}
+
 bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
                       enum flat_axis axis, enum dtype type)
 {
@@ -79,30 +89,53 @@ static bool open_step(struct gemm *t, expr *step)
     return true;
 }
 
+static void declare_registers(struct stage *stage, const char *name)
+{
+    (stages_words(stage) ? declare_prefetched_words : declare_prefetched)(stage, name);
+}
+
+static void prefetch_operands(struct gemm *t)
+{
+    (stages_words(&t->a) ? prefetch_words : prefetch)(&t->a, t->origin);
+    (stages_words(&t->b) ? prefetch_words : prefetch)(&t->b, t->origin);
+}
+
+static void put_operand(const struct gemm *t, const struct stage *stage)
+{
+    if (stages_words(stage))
+        put_words(stage, t->origin);
+    else
+        put_prefetched(stage);
+}
+
 void open_prefetching_loop(struct gemm *t, int rolled_steps)
 {
-    declare_prefetched(&t->a, "next_a");
-    declare_prefetched(&t->b, "next_b");
-    prefetch(&t->a, t->origin);
-    prefetch(&t->b, t->origin);
+    declare_registers(&t->a, "next_a");
+    declare_registers(&t->b, "next_b");
+    prefetch_operands(t);
     const int64_t count = expr_is_const(t->steps) ? t->steps->min : 0;
     expr step = count > 1 && count <= rolled_steps
                     ? kernel_partly_unrolled_loop(t->k, "step", (int)count, 1)
                     : kernel_loop(t->k, "step", t->steps);
     const int depth = kernel_depth(t->k);
     select_buffer(t, step, 2);
-    put_prefetched(&t->a);
-    put_prefetched(&t->b);
+    t->origin[AXIS_K] = expr_scale(t->g, step, t->s->tile_k);
+    put_operand(t, &t->a);
+    put_operand(t, &t->b);
     kernel_barrier(t->k);
     expr next = expr_offset(t->g, step, 1);
-    if (open_step(t, &next)) {
-        prefetch(&t->a, t->origin);
-        prefetch(&t->b, t->origin);
-    }
+    if (open_step(t, &next))
+        prefetch_operands(t);
     kernel_close_to(t->k, depth);
 }
 
-void start_copies(const struct gemm *t, const struct async_copy *copy, expr step)
+static void fill_operand(const struct gemm *t, struct stage *stage, const struct async_copy *copy)
+{
+    if (!stages_words(stage))
+        fill_tile(stage, t->origin, copy);
+}
+
+static void start_copies(const struct gemm *t, const struct async_copy *copy, expr step)
 {
     const int depth = kernel_depth(t->k);
     /* Copies start first, so that they run while the other operand is computed. */
@@ -111,18 +144,58 @@ void start_copies(const struct gemm *t, const struct async_copy *copy, expr step
     struct gemm later = *t;
     if (open_step(&later, &step)) {
         select_buffer(&later, step, t->s->stages);
-        fill_tile(copies_a ? &later.a : &later.b, later.origin, copy);
-        fill_tile(copies_a ? &later.b : &later.a, later.origin, copy);
+        fill_operand(&later, copies_a ? &later.a : &later.b, copy);
+        fill_operand(&later, copies_a ? &later.b : &later.a, copy);
     }
     kernel_close_to(t->k, depth);
     kernel_line(t->k, "%s();", copy->commit);
 }
 
+/* Puts the prefetched words of a step in their tile, while those of the next are fetched. */
+static void unpack_step(const struct gemm *t, enum flat_axis own, expr step)
+{
+    const int depth = kernel_depth(t->k);
+    struct gemm now = *t;
+    struct stage *stage = own == AXIS_M ? &now.a : &now.b;
+    if (!stages_words(stage) || !open_step(&now, &step))
+        return;
+    kernel_open(t->k, "%s", "");
+    select_buffer(&now, step, t->s->stages);
+    const struct stage held = hold_words(stage);
+    const int inside = kernel_depth(t->k);
+    struct gemm later = now;
+    expr next = expr_offset(t->g, step, 1);
+    if (open_step(&later, &next))
+        prefetch_words(stage, later.origin);
+    kernel_close_to(t->k, inside);
+    put_words(&held, now.origin);
+    kernel_close_to(t->k, depth);
+}
+
+void fetch_ahead(const struct gemm *t, const struct async_copy *copy, expr step, int ahead)
+{
+    start_copies(t, copy, expr_offset(t->g, step, ahead));
+    unpack_step(t, AXIS_M, expr_offset(t->g, step, 1));
+    unpack_step(t, AXIS_N, expr_offset(t->g, step, 1));
+}
+
+static void start_words(struct gemm *t, struct stage *stage, const char *name)
+{
+    if (!stages_words(stage))
+        return;
+    declare_prefetched_words(stage, name);
+    prefetch_words(stage, t->origin);
+}
+
 expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead)
 {
     const int depth = kernel_depth(t->k);
+    start_words(t, &t->a, "next_a");
+    start_words(t, &t->b, "next_b");
     start_copies(t, copy, kernel_loop(t->k, "first", expr_index(t->g, ahead)));
     kernel_close_to(t->k, depth);
+    unpack_step(t, AXIS_M, expr_index(t->g, 0));
+    unpack_step(t, AXIS_N, expr_index(t->g, 0));
     expr step = kernel_loop(t->k, "step", t->steps);
     kernel_line(t->k, "%s(%d);", copy->await, ahead - 1);
     select_buffer(t, step, t->s->stages);

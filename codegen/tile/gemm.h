@@ -31,6 +31,10 @@ struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contracti
 struct stage stage_operand(const struct gemm *t, const struct operand *operand, enum flat_axis axis,
                            int width);
 
+/* The words in which the operand can be staged, if it is quantised; else all zeros. At most one of
+ * the two operands has any. */
+struct weight_layout operand_words(struct graph *g, const struct contraction *c,
+                                   const struct operand *operand);
 /* Whether its chunks along the axis lie in memory as a tile of that type holds them. */
 bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
                       enum flat_axis axis, enum dtype type);
@@ -44,9 +48,9 @@ bool is_staged_across_k(const struct stage *stage);
 void open_prefetching_loop(struct gemm *t, int rolled_steps);
 /* A ring of `stages` buffers is filled in the background, `ahead` steps early. Returns the step,
  * for which this work-item's copies have landed. The body needs a barrier, and then must call
- * start_copies() for the step `ahead` later. */
+ * fetch_ahead(). Quantised weights pass through registers, and are one step early. */
 expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead);
-void start_copies(const struct gemm *t, const struct async_copy *copy, expr step);
+void fetch_ahead(const struct gemm *t, const struct async_copy *copy, expr step, int ahead);
 
 /* A run is `width` neighbouring columns in one row of the tile. Its sums are in a C vector. */
 

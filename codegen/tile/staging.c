@@ -69,14 +69,7 @@ int count_fetches(const struct stage *s)
     return (int)divide_up(s->lines.size * s->columns.size / s->width, s->group_size);
 }
 
-/* Where a vector starts within the block. */
-struct fetch {
-    expr line;
-    expr column;
-};
-
-/* This work-item's `i`th vector. If not all work-items have one, this leaves an `if` open. */
-static struct fetch open_fetch(const struct stage *s, int i)
+struct fetch open_fetch(const struct stage *s, int i)
 {
     struct graph *g = s->g;
     const int vectors = s->columns.size / s->width;
@@ -121,7 +114,7 @@ static expr advance(struct stage *s, const struct staged_axis *axis, expr *point
     return expr_less(g, expr_divisible(g, axis->extent, width) ? first : *at, axis->extent);
 }
 
-static expr fetched_vector(struct stage *s, const expr *origin, struct fetch fetch)
+expr locate_fetched(struct stage *s, expr e, const expr *origin, struct fetch fetch)
 {
     struct graph *g = s->g;
     expr point[MAX_AXES] = {0};
@@ -130,12 +123,12 @@ static expr fetched_vector(struct stage *s, const expr *origin, struct fetch fet
     memcpy(point, origin, sizeof point);
     expr has_line = advance(s, &s->lines, point, line, 1);
     expr has_column = advance(s, &s->columns, point, fetch.column, s->width);
-    expr zero = expr_number(g, TYPE_F32, 0);
-    expr vector = expr_substitute(g, s->element, point, MAX_AXES);
+    expr zero = expr_number(g, e->type, 0);
+    expr vector = expr_substitute(g, e, point, MAX_AXES);
     return expr_select(g, has_line, expr_select(g, has_column, vector, zero), zero);
 }
 
-static const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
+const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
 {
     expr lane = kernel_lane(s->k, s->width);
     if (s->overflow && s->tile.type == TYPE_F16)
@@ -143,7 +136,7 @@ static const char *emit_fetched(const struct stage *s, expr vector, bool as_halv
     return (as_halves ? emit_halves : emit_vector)(s->k, vector, lane);
 }
 
-static void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
+void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
 {
     struct kernel *k = s->k;
     if (!s->transposes)
@@ -171,7 +164,7 @@ void prefetch(struct stage *s, const expr *origin)
 {
     const int depth = kernel_depth(s->k);
     for (int i = 0; i < count_fetches(s); i++) {
-        expr vector = fetched_vector(s, origin, open_fetch(s, i));
+        expr vector = locate_fetched(s, s->element, origin, open_fetch(s, i));
         kernel_line(s->k, "%s[%d] = %s;", s->registers, s->first_register + i,
                     emit_fetched(s, vector, s->prefetches_halves));
         kernel_close_to(s->k, depth);
@@ -231,7 +224,7 @@ void fill_tile(struct stage *s, const expr *origin, const struct async_copy *cop
     const int depth = kernel_depth(s->k);
     for (int i = 0; i < count_fetches(s); i++) {
         const struct fetch fetch = open_fetch(s, i);
-        expr vector = fetched_vector(s, origin, fetch);
+        expr vector = locate_fetched(s, s->element, origin, fetch);
         if (copy && can_be_copied(s->g, vector, kernel_lane(s->k, s->width), s->tile.type))
             start_copy(s, fetch, vector, copy);
         else

@@ -6,7 +6,7 @@
 #ifndef CODEGEN_TILE_STAGING_H
 #define CODEGEN_TILE_STAGING_H
 
-#include "codegen/source/kernel.h"
+#include "codegen/tile/fields.h"
 
 /* A chunk is an element of `tiles`, and the widest access to local memory. */
 enum {
@@ -61,6 +61,14 @@ struct clamped_index {
     expr clamped;
 };
 
+/* The functions of a device that computes with pairs of halves in a uint. */
+struct half_pairs {
+    const char *pack; /* (float low, float high) */
+    /* (word, bytes, mask, flips, offsets, scales): each half takes the byte of `word` that its own
+     * byte of `bytes` numbers. The result is ((those & mask ^ flips) - offsets) * scales. */
+    const char *unpack;
+};
+
 /* How one operand is staged. Its block has lines, along which it is read in vectors. */
 struct stage {
     struct kernel *k;
@@ -83,6 +91,10 @@ struct stage {
     bool transposes; /* lines become the tile's columns, not its rows; only for floats */
     expr line_order; /* NULL, or the line that each row holds, over the lines' variable */
 
+    /* For quantised weights; see words.h. `halves` may be NULL. */
+    struct weight_layout words;
+    const struct half_pairs *halves;
+
     /* Prefetched vectors wait in this private array, from `first_register` on. Stages that are not
      * in flight together may share one array of floats. */
     const char *registers;
@@ -102,6 +114,19 @@ void declare_prefetched(struct stage *s, const char *name);
 /* Loads the block into registers, so that other work can hide the latency before it is put. */
 void prefetch(struct stage *s, const expr *origin);
 void put_prefetched(const struct stage *s);
+
+/* The steps of those two. A fetch is where a vector starts within the block. */
+struct fetch {
+    expr line;
+    expr column;
+};
+
+/* This work-item's `i`th. If not all work-items have one, this leaves an `if` open. */
+struct fetch open_fetch(const struct stage *s, int i);
+/* Gives an expression over the element's variables the fetch's lanes, and zeros past an edge. */
+expr locate_fetched(struct stage *s, expr e, const expr *origin, struct fetch fetch);
+const char *emit_fetched(const struct stage *s, expr vector, bool as_halves);
+void store_fetched(const struct stage *s, struct fetch fetch, const char *vector);
 
 /* The macros of a device that copies from global to local memory in the background. */
 struct async_copy {

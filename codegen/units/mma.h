@@ -59,6 +59,7 @@ struct mma {
     const char *round;     /* uint (uint): applied to each word of an operand */
     const char *pack;      /* uint (float low, float high): rounds to two halves */
     const char *exchange;  /* a macro (to, x, mask): `to` takes the float x of lane ^ mask */
+    const struct half_pairs *halves; /* for unpacking quantised weights */
     const struct fast_load *load;
     const struct async_copy *copy;
     void (*declare_tiles)(struct kernel *k, int bytes); /* where a local array would not do */

@@ -40,6 +40,15 @@ const char nvidia_definitions[] =
     "    asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(both) : \"f\"(high), \"f\"(low));\n"
     "    return both;\n"
     "}\n"
+    "uint unpack_halves(uint word, uint bytes, uint mask, uint flips, uint offsets, uint scales)\n"
+    "{\n"
+    "    uint x;\n"
+    "    asm(\"prmt.b32 %0, %1, 0, %2;\" : \"=r\"(x) : \"r\"(word), \"r\"(bytes));\n"
+    "    asm(\"lop3.b32 %0, %0, %1, %2, 0x6a;\" : \"+r\"(x) : \"r\"(mask), \"r\"(flips));\n"
+    "    asm(\"sub.rn.f16x2 %0, %0, %1;\" : \"+r\"(x) : \"r\"(offsets));\n"
+    "    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(x) : \"r\"(scales));\n"
+    "    return x;\n"
+    "}\n"
     "uint round_to_tf32(uint bits)\n"
     "{\n"
     "    uint rounded;\n"
@@ -55,6 +64,7 @@ void declare_nvidia_tiles(struct kernel *k, int bytes)
 }
 
 const struct async_copy nvidia_copy = {"COPY_CHUNK", "COMMIT_COPIES", "AWAIT_COPIES"};
+const struct half_pairs nvidia_halves = {"pack_halves", "unpack_halves"};
 static const struct fast_load ldmatrix = {"LOAD_FRAGMENTS", "LOAD_TRANSPOSED_FRAGMENTS", 4};
 
 static const struct mma mma_f16 = {
@@ -70,6 +80,7 @@ static const struct mma mma_f16 = {
     .definitions = nvidia_definitions,
     .pack = "pack_halves",
     .exchange = "EXCHANGE",
+    .halves = &nvidia_halves,
     .load = &ldmatrix,
     .copy = &nvidia_copy,
     .declare_tiles = declare_nvidia_tiles,

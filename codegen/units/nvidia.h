@@ -16,6 +16,7 @@ enum {
 /* In nvidia.c. */
 extern const char nvidia_definitions[];
 extern const struct async_copy nvidia_copy;
+extern const struct half_pairs nvidia_halves;
 void declare_nvidia_tiles(struct kernel *k, int bytes);
 
 /* In nvidia_wgmma.c. */

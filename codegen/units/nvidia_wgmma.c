@@ -110,7 +110,7 @@ static void write_main_loop(const struct team *t)
     kernel_line(k, "PUBLISH_TILES();");
     kernel_barrier(k);
     start_products(t);
-    start_copies(gemm, &nvidia_copy, expr_offset(gemm->g, step, steps_ahead(s)));
+    fetch_ahead(gemm, &nvidia_copy, step, steps_ahead(s));
     kernel_line(k, "AWAIT_PRODUCTS(%d);", overlaps_products(s));
     kernel_close_to(k, 0);
     kernel_line(k, "AWAIT_PRODUCTS(0);");
@@ -126,6 +126,7 @@ const struct mma hopper_wgmma = {
     .operand = TYPE_F16,
     .sums = {.row = {LANE(4, 8), VALUE(2, 2), LANE(WARP, 4)}, .column = {VALUE(1, 2), LANE(1, 4)}},
     .definitions = nvidia_definitions,
+    .halves = &nvidia_halves,
     .copy = &nvidia_copy,
     .declare_tiles = declare_nvidia_tiles,
     .main_loop = &(const struct main_loop){fits, steps_ahead, write_main_loop},

@@ -1,5 +1,8 @@
 #include "codegen/templates/matrix/matrix.h"
 
+#include "base/integers.h"
+#include "codegen/tile/words.h"
+
 #include <math.h>
 
 enum {
@@ -49,6 +52,14 @@ static struct stage make_stage(const struct matrix *t, const struct operand *ope
         stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K, width);
     stage.tile = swizzled_tile(t->mma->operand, stage.lines.size, stage.columns.size / width);
     stage.overflow = operand_overflow(gemm->g, gemm->c->node, operand->element);
+    stage.halves = t->mma->halves;
+    stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
+    if (stages_words(&stage)) {
+        /* Neighbouring work-items fill one panel's rows, so that they write to different banks. */
+        stage.run = larger(1, stage.tile.pitch * width / stage.width);
+        stage.band = CHUNKS_ACROSS_BANKS / stage.run;
+        return stage;
+    }
     /* In a small window, one line's elements lie further apart than neighbouring lines' do. Then
      * neighbouring work-items go down the tile. */
     const bool has_short_runs = how.width == 1 && gemm->c->k_run->max < width;
@@ -127,7 +138,7 @@ static void write_main_loop(struct matrix *t, const struct gpu *gpu)
         const int ahead = matrix_steps_ahead(t->mma, gemm->s);
         expr step = open_copying_loop(gemm, t->mma->copy, ahead);
         kernel_barrier(gemm->k);
-        start_copies(gemm, t->mma->copy, expr_offset(gemm->g, step, ahead));
+        fetch_ahead(gemm, t->mma->copy, step, ahead);
     } else {
         open_prefetching_loop(gemm, gpu->rolled_steps);
     }

@@ -15,12 +15,16 @@ struct staging matrix_staging(struct graph *g, const struct contraction *c,
 {
     const enum dtype type = matrix_operand_type(c->node);
     const int width = chunk_elements(type);
+    const struct weight_layout words = operand_words(g, c, operand);
     /* A fast load can transpose only halves. */
+    if (words.chunk >= width && (words.axis == AXIS_K || type == TYPE_F16))
+        return (struct staging){width, words.axis != AXIS_K, .bits = words.field.bits};
     const bool is_transposed = type == TYPE_F16 && operand->runs_along_own &&
                                loads_vectors_along(g, c, operand, operand->own, width);
     const enum flat_axis axis = is_transposed ? operand->own : AXIS_K;
     return (struct staging){loads_vectors_along(g, c, operand, axis, width) ? width : 1,
-                            is_transposed, !can_copy_operand(g, c, operand, axis, type)};
+                            is_transposed,
+                            .is_computed = !can_copy_operand(g, c, operand, axis, type)};
 }
 
 static expr match(struct problem *p)
@@ -35,6 +39,8 @@ static void prepare(struct problem *p)
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
     const enum dtype type = matrix_operand_type(c->node);
+    if (c->sum_type == TYPE_F32 && matrix_staging(g, c, &c->a).is_computed)
+        store_reused_rows(p, matrix_operand_type(c->node));
     struct operand *const operands[] = {&c->a, &c->b};
     for (int i = 0; i < COUNT_OF(operands); i++) {
         if (operands[i]->packs_at_load && !can_copy_operand(g, c, operands[i], AXIS_K, type))

@@ -4,6 +4,7 @@
 #include "codegen/templates/tiled/tiled.h"
 
 #include "base/integers.h"
+#include "codegen/tile/words.h"
 
 enum {
     FETCHED_DEPTH = 16 /* floats along k that neighbouring work-items fetch together */
@@ -41,12 +42,13 @@ static struct stage make_stage(const struct gemm *gemm, const struct operand *op
     own->is_clamped = true;
     stage.tile = (struct shared_tile){TYPE_F32, .rows = depth, .row_chunks = own->size / QUAD,
                                       .pitch = own->size / QUAD};
+    stage.transposes = !operand->runs_along_own;
+    stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
     if (operand->runs_along_own)
         return stage;
 
     /* Vectors along k are written down the tile's columns, so each needs a swizzle of its own. */
-    stage.transposes = true;
-    stage.run = smaller(depth, FETCHED_DEPTH) / stage.width;
+    stage.run = larger(1, smaller(depth, FETCHED_DEPTH) / stage.width);
     stage.band = own->size;
     stage.tile.swizzle.span = smaller(readers, CHUNKS_ACROSS_BANKS);
     stage.tile.swizzle.patterns =

@@ -23,14 +23,27 @@ static void pack_for_tiles(struct graph *g, const struct contraction *c, struct 
         pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
 }
 
+/* Also turns a quantised operand along its words. */
+static struct staging tiled_staging(struct graph *g, const struct contraction *c,
+                                    struct operand *operand)
+{
+    const struct weight_layout words = operand_words(g, c, operand);
+    if (!words.field.value)
+        return (struct staging){.width = staging_width(g, c, operand)};
+    operand->runs_along_own = words.axis != AXIS_K;
+    return (struct staging){QUAD, .bits = words.field.bits};
+}
+
 static void prepare(struct problem *p)
 {
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
+    if (c->sum_type == TYPE_F32 && !expr_as_load(c->a.element))
+        store_reused_rows(p, TYPE_F32);
     pack_for_tiles(g, c, &c->a);
     pack_for_tiles(g, c, &c->b);
-    set_product(p, (struct product){.a = {.width = staging_width(g, c, &c->a)},
-                                    .b = {.width = staging_width(g, c, &c->b)},
+    set_product(p, (struct product){.a = tiled_staging(g, c, &c->a),
+                                    .b = tiled_staging(g, c, &c->b),
                                     .element_bytes = sizeof(float)});
 }
 

@@ -1,0 +1,252 @@
+#include "codegen/tile/words.h"
+
+#include "base/integers.h"
+#include "codegen/lower/axes.h"
+#include "ir/address.h"
+
+enum {
+    MOST_SHARED = 4,
+    HALF_MANTISSA_BITS = 10,
+    HALF_EXPONENT_BIAS = 15
+};
+
+/* The loads that a whole fetch shares, such as its scale and its zero point. */
+struct shared_loads {
+    int count;
+    expr loads[MOST_SHARED];
+    bool are_all; /* no other differs along the block */
+};
+
+static bool is_same_in_fetch(const struct stage *s, expr e, int width)
+{
+    struct graph *g = s->g;
+    expr lane = lane_variable(g, width);
+    expr fetch = expr_var(g, s->columns.variable, index_quotient(g, s->columns.extent, width));
+    expr point[MAX_AXES] = {0};
+    point[s->columns.variable] = index_combine(g, fetch, width, lane);
+    return !(expr_substitute(g, e, point, MAX_AXES)->vars & lane->vars);
+}
+
+static struct shared_loads find_shared_loads(const struct stage *s, expr field, int width)
+{
+    const uint64_t block = var_bit(s->lines.variable) | var_bit(s->columns.variable);
+    const struct expr_list parts = expr_parts(s->g, s->g->arena, &s->element, 1);
+    struct shared_loads shared = {.are_all = true};
+    for (int i = 0; i < parts.count; i++) {
+        expr e = parts.items[i];
+        if (e->op != OP_LOAD || e == field || !(e->vars & block))
+            continue;
+        if (shared.count < MOST_SHARED && is_same_in_fetch(s, e, width))
+            shared.loads[shared.count++] = e;
+        else
+            shared.are_all = false;
+    }
+    return shared;
+}
+
+static struct shared_loads shared_loads(const struct stage *s)
+{
+    return find_shared_loads(s, s->words.field.load, s->width);
+}
+
+void stage_as_words(struct stage *s, struct weight_layout words)
+{
+    if (!words.field.value || (int)words.axis != s->columns.variable)
+        return;
+    const int chunk = chunk_elements(s->tile.type);
+    const int narrowest = larger(chunk, WORD_BITS / words.field.bits);
+    words.width = larger(chunk, HALF_WORD_BITS / words.field.bits);
+    words.chunk = smaller(words.chunk, s->columns.size);
+    if (words.chunk < narrowest || s->columns.size % words.chunk != 0 ||
+        (words.width > chunk && !s->transposes))
+        return;
+    /* Each work-item should have a share, and a fetch along k only one scale. */
+    while (words.chunk > narrowest &&
+           (words.chunk * s->group_size > s->lines.size * s->columns.size ||
+            (words.axis == AXIS_K && !find_shared_loads(s, words.field.load, words.chunk).are_all)))
+        words.chunk /= 2;
+    s->words = words;
+    s->width = words.chunk;
+    s->lines.is_clamped = s->columns.is_clamped = true;
+}
+
+/* Widening a half would wait for its load. */
+static expr as_loaded(struct graph *g, expr load)
+{
+    return load->type == TYPE_F16 ? expr_bitcast(g, TYPE_U16, load) : load;
+}
+
+static const char *shared_array(const struct stage *s, int number)
+{
+    return kernel_format(s->k, "%s_shared_%d", s->registers, number);
+}
+
+void declare_prefetched_words(struct stage *s, const char *name)
+{
+    struct kernel *k = s->k;
+    const struct shared_loads shared = shared_loads(s);
+    s->registers = name;
+    kernel_line(k, "%s %s[%d];", words_type(k, &s->words), name, count_fetches(s));
+    for (int i = 0; i < shared.count; i++)
+        kernel_line(k, "%s %s[%d];",
+                    kernel_type(k, as_loaded(s->g, shared.loads[i])->type, kernel_lane(k, 1)),
+                    shared_array(s, i), count_fetches(s));
+}
+
+static expr at_fetch(struct stage *s, expr e, const expr *origin, struct fetch fetch)
+{
+    return e->vars & (var_bit(MAX_AXES) - 1) ? locate_fetched(s, e, origin, fetch) : e;
+}
+
+static expr at_start(struct stage *s, expr e, const expr *origin, struct fetch fetch)
+{
+    return expr_replace(s->g, at_fetch(s, e, origin, fetch), kernel_lane(s->k, s->width),
+                        expr_index(s->g, 0));
+}
+
+void prefetch_words(struct stage *s, const expr *origin)
+{
+    struct kernel *k = s->k;
+    const int depth = kernel_depth(k);
+    const struct shared_loads shared = shared_loads(s);
+    for (int i = 0; i < count_fetches(s); i++) {
+        const struct fetch fetch = open_fetch(s, i);
+        expr first = at_start(s, load_address(s->g, s->words.field.load), origin, fetch);
+        kernel_line(k, "%s[%d] = %s;", s->registers, i, emit_words(k, &s->words, first));
+        for (int j = 0; j < shared.count; j++) {
+            expr load = at_start(s, as_loaded(s->g, shared.loads[j]), origin, fetch);
+            kernel_line(k, "%s[%d] = %s;", shared_array(s, j), i, emit_scalar(k, load));
+        }
+        kernel_close_to(k, depth);
+    }
+}
+
+struct stage hold_words(const struct stage *s)
+{
+    struct stage held = *s;
+    const int shared = shared_loads(s).count;
+    declare_prefetched_words(&held, kernel_format(s->k, "held_%s", s->registers));
+    for (int i = 0; i < count_fetches(s); i++) {
+        kernel_line(s->k, "%s[%d] = %s[%d];", held.registers, i, s->registers, i);
+        for (int j = 0; j < shared; j++)
+            kernel_line(s->k, "%s[%d] = %s[%d];", shared_array(&held, j), i, shared_array(s, j), i);
+    }
+    return held;
+}
+
+/* The stage's element in the `i`th fetch, with the shared loads taken from their registers. */
+static expr with_registers(const struct stage *s, const struct shared_loads *shared, int i)
+{
+    struct graph *g = s->g;
+    expr element = s->element;
+    for (int j = shared->count - 1; j >= 0; j--) {
+        expr load = shared->loads[j];
+        expr held = kernel_register(s->k, kernel_format(s->k, "%s[%d]", shared_array(s, j), i),
+                                    as_loaded(g, load)->type, kernel_lane(s->k, 1));
+        element = expr_replace(g, element, load,
+                               held->type == load->type ? held : expr_bitcast(g, load->type, held));
+    }
+    return element;
+}
+
+/* (field - zero) * scale */
+struct affine {
+    expr zero;
+    expr scale;
+};
+
+/* False unless the weights have that form, with both numbers shared and exact as halves. Arithmetic
+ * in halves then gives the same bits as rounding the float would. */
+static bool is_affine_in_halves(const struct stage *s, expr e, struct affine *out)
+{
+    struct graph *g = s->g;
+    *out = (struct affine){expr_number(g, TYPE_F32, 0), expr_number(g, TYPE_F32, 1)};
+    for (int i = 0; i < 2 && e->op == OP_MUL && expr_is(out->scale, 1); i++) {
+        if (e->args[i]->op == OP_CAST && expr_holds_halves(e->args[i])) {
+            out->scale = e->args[i];
+            e = e->args[1 - i];
+        }
+    }
+    if (e->op == OP_SUB && is_small_whole_number(e->args[1])) {
+        out->zero = e->args[1];
+        e = e->args[0];
+    }
+    return e == s->words.field.value && is_same_in_fetch(s, out->zero, s->width) &&
+           is_same_in_fetch(s, out->scale, s->width);
+}
+
+/* The `number`th pair of halves. Each field is set into a mantissa where it lies in its byte. */
+static const char *unpack_pair(const struct stage *s, const char *words, const struct affine *a,
+                               int number)
+{
+    struct kernel *k = s->k;
+    const struct field *field = &s->words.field;
+    unsigned bytes = 0;
+    unsigned mask = 0;
+    unsigned powers = 0;
+    const char *offsets[2];
+    for (int half = 0; half < 2; half++) {
+        const int bit = (2 * number + half) * field->bits % WORD_BITS;
+        const int place = bit % 8;
+        const unsigned power = (unsigned)(HALF_EXPONENT_BIAS + HALF_MANTISSA_BITS - place)
+                               << HALF_MANTISSA_BITS;
+        bytes |= (unsigned)bit / 8 << 8 * half;
+        mask |= ((1U << field->bits) - 1) << (place + HALF_WORD_BITS * half);
+        powers |= (power | field_sign_bit(field) << place) << HALF_WORD_BITS * half;
+        const unsigned offset = (1U << (HALF_MANTISSA_BITS - place)) + field_sign_bit(field);
+        offsets[half] =
+            emit_scalar(k, expr_add(s->g, a->zero, expr_number(s->g, TYPE_F32, offset)));
+    }
+    if (s->width * field->bits > WORD_BITS)
+        words = kernel_format(k, "%s.s%d", words, 2 * number * field->bits / WORD_BITS);
+    const char *scale = emit_scalar(k, a->scale);
+    return kernel_format(k, "%s(%s, 0x%x, 0x%x, 0x%x, %s(%s, %s), %s(%s, %s))", s->halves->unpack,
+                         words, bytes, mask, powers, s->halves->pack, offsets[0], offsets[1],
+                         s->halves->pack, scale, scale);
+}
+
+static const char *unpack_chunk(const struct stage *s, const char *words, const struct affine *a,
+                                int number)
+{
+    const int pairs = s->words.width / 2;
+    struct writer w = {.arena = s->g->arena};
+    for (int i = 0; i < pairs; i++)
+        writer_printf(&w, "%s%s", i > 0 ? ", " : "", unpack_pair(s, words, a, number * pairs + i));
+    return kernel_format(s->k, "(uint%d)(%s)", pairs, writer_text(&w));
+}
+
+static void put_fetch(const struct stage *s, const expr *origin, expr element, int i)
+{
+    struct kernel *k = s->k;
+    const struct fetch fetch = open_fetch(s, i);
+    struct stage part = *s;
+    struct affine affine;
+    const bool in_halves = s->halves && is_affine_in_halves(s, element, &affine);
+    if (in_halves)
+        affine = (struct affine){at_start(&part, affine.zero, origin, fetch),
+                                 at_start(&part, affine.scale, origin, fetch)};
+    part.width = s->words.width;
+    kernel_open(k, "%s", "");
+    kernel_line(k, "const %s words = %s[%d];", words_type(k, &s->words), s->registers, i);
+    expr offsets = in_halves ? NULL : field_offsets(k, s->g, &s->words);
+    for (int j = 0; j < s->width / part.width; j++) {
+        const struct fetch at = {fetch.line, expr_offset(s->g, fetch.column, j * part.width)};
+        if (in_halves) {
+            store_fetched(&part, at, unpack_chunk(s, "words", &affine, j));
+            continue;
+        }
+        expr vector = unpack_fields(k, s->g, &s->words, element, offsets, "words", j);
+        vector = at_fetch(&part, vector, origin, at);
+        store_fetched(&part, at, emit_fetched(&part, vector, s->tile.type == TYPE_F16));
+    }
+}
+
+void put_words(const struct stage *s, const expr *origin)
+{
+    const int depth = kernel_depth(s->k);
+    const struct shared_loads shared = shared_loads(s);
+    for (int i = 0; i < count_fetches(s); i++) {
+        put_fetch(s, origin, with_registers(s, &shared, i), i);
+        kernel_close_to(s->k, depth);
+    }
+}

@@ -1,0 +1,27 @@
+/* Staging of quantised weights, which have no float copy in global memory. A work-item prefetches
+ * whole words, with their scales and zero points, and touches none of them until it puts them in the
+ * tile, since that would wait for the loads. */
+#ifndef CODEGEN_TILE_WORDS_H
+#define CODEGEN_TILE_WORDS_H
+
+#include "codegen/tile/staging.h"
+
+/* Turns a stage that has its tile into one of words, if they lie along its lines and its block is
+ * wide enough. Past the operand's end it then repeats the last ones, so along k the other operand
+ * must have zeros there. */
+void stage_as_words(struct stage *s, struct weight_layout words);
+
+static inline bool stages_words(const struct stage *s)
+{
+    return s->words.field.value != NULL;
+}
+
+/* As declare_prefetched(), prefetch() and put_prefetched(). Both origins are of the same block. */
+void declare_prefetched_words(struct stage *s, const char *name);
+void prefetch_words(struct stage *s, const expr *origin);
+void put_words(const struct stage *s, const expr *origin);
+/* Returns a stage with a copy of what is prefetched, so that the next block can be fetched while
+ * that one is put. */
+struct stage hold_words(const struct stage *s);
+
+#endif
