@@ -24,6 +24,7 @@ struct arguments {
     clonx_compile_options compile;
     LIST(const char *) bindings; /* NAME=FILE; see options_for_model() */
     int tune_seconds;
+    bool binaries;
     const char *compile_option; /* one that was given and means nothing to a bundle */
 
     const char *device;

@@ -44,8 +44,8 @@ bool open_supplier(struct cli *cli, const char *path, const clonx_compile_option
 /* Free the bundle with clonx_compiler_free(). */
 bool compile_to_memory(struct cli *cli, const char *path, const clonx_compile_options *options,
                        struct bytes *bundle);
-/* As clonx_compile_to_file(), with a search for faster kernels first. */
+/* Compiles the model, with a search for faster kernels first. */
 bool tune_and_compile(struct cli *cli, const clonx_source *source, clonx_compile_options options,
-                      const char *output);
+                      struct pieces *bundle);
 
 #endif

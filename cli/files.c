@@ -7,14 +7,19 @@
 static volatile sig_atomic_t are_signals_held;
 static volatile sig_atomic_t waiting_signal;
 
-bool write_file(struct cli *cli, const char *path, const void *data, size_t size)
+bool write_pieces(struct cli *cli, const char *path, struct pieces pieces)
 {
-    if (!check_may_write(cli, path))
-        return false;
     hold_signals();
-    const bool ok = file_write(cli->arena, path, data, size, cli->err);
+    const bool ok = file_write_pieces(cli->arena, path, pieces, cli->err);
     release_signals();
     return ok;
+}
+
+bool write_file(struct cli *cli, const char *path, const void *data, size_t size)
+{
+    struct bytes contents = {data, size};
+    return check_may_write(cli, path) &&
+           write_pieces(cli, path, (struct pieces){.items = &contents, .count = 1});
 }
 
 struct names index_ports(struct cli *cli, const struct tensor_list *ports)

@@ -7,6 +7,8 @@
 
 /* Writes a file atomically, unless it is one that the command reads. */
 bool write_file(struct cli *cli, const char *path, const void *data, size_t size);
+/* The same for a path that the caller has checked. */
+bool write_pieces(struct cli *cli, const char *path, struct pieces pieces);
 /* Fails if the path leads, by any spelling or link, to a file that the command line gives to be
  * read, or to external data of one. write_file() checks this; call it sooner to save work. */
 bool check_may_write(struct cli *cli, const char *path);

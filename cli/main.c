@@ -20,7 +20,7 @@ struct command {
 
 /* clang-format off */
 static const struct command commands[] = {
-    {"compile", FOR_COMPILE, command_compile, 1, 1, {"MODEL.onnx"},
+    {"compile", FOR_COMPILE, command_compile, 1, 1, {"MODEL.onnx", "BUNDLE --binaries"},
      "Compile a model into one bundle of OpenCL kernels and weights."},
     {"run", FOR_RUN, command_run, 1, INT_MAX, {"BUNDLE|MODEL.onnx [NAME=]FILE..."},
      "Run a model on .npy, .npz or .pb files, or pictures."},

@@ -79,16 +79,14 @@ static bool tune_and_report(struct cli *cli, struct compilation *c)
 
 /* The search needs the optimised graph, so this takes the library's steps one at a time. */
 bool tune_and_compile(struct cli *cli, const clonx_source *source, clonx_compile_options options,
-                      const char *output)
+                      struct pieces *bundle)
 {
     struct compilation c = {.arena = cli->arena, .err = cli->err};
-    struct pieces bundle;
     options.tuning = NULL; /* which may not exist yet */
     const bool ok = compilation_start(&c, source, &options) &&
                     tuning_file_read(c.arena, cli->args.compile.tuning, true, &c.tuning, c.err) &&
                     compilation_load(&c) && compilation_optimise(&c) && tune_and_report(cli, &c) &&
-                    compilation_generate(&c, &bundle) &&
-                    file_write_pieces(cli->arena, output, bundle, cli->err);
+                    compilation_generate(&c, bundle);
     release_signals();
     return ok;
 }

@@ -36,32 +36,38 @@ static struct bundle_section put_form(struct layout *layout, uint32_t kind,
     return (struct bundle_section){kind, layout->position - bytes, bytes, XXH3_64bits(data, bytes)};
 }
 
-static struct bundle_section put_weights(struct layout *layout, const struct shared *shared)
+static struct pieces list_weights(struct arena *arena, const struct shared *shared)
 {
-    pad_to(layout,
-           (layout->position + BUNDLE_PAGE_BYTES - 1) / BUNDLE_PAGE_BYTES * BUNDLE_PAGE_BYTES);
-    const uint64_t start = layout->position;
-    const int first = layout->pieces.count;
+    struct layout layout = {.arena = arena};
     for (int i = 0; i < shared->weights.count; i++) {
         const Bundle__Weight *weight = shared->weights.items[i];
         if (shared->values.items[i]->whole)
             continue;
-        pad_to(layout, start + weight->offset);
-        put(layout, shared->values.items[i]->data, weight->bytes);
+        pad_to(&layout, weight->offset);
+        put(&layout, shared->values.items[i]->data, weight->bytes);
     }
+    return layout.pieces;
+}
+
+static struct bundle_section put_weights(struct layout *layout, struct pieces weights)
+{
+    pad_to(layout,
+           (layout->position + BUNDLE_PAGE_BYTES - 1) / BUNDLE_PAGE_BYTES * BUNDLE_PAGE_BYTES);
+    const uint64_t start = layout->position;
     XXH3_state_t checksum = {0};
     XXH3_64bits_reset(&checksum);
-    for (int i = first; i < layout->pieces.count; i++) {
+    for (int i = 0; i < weights.count; i++) {
         arena_poll(layout->arena);
-        XXH3_64bits_update(&checksum, layout->pieces.items[i].data, layout->pieces.items[i].size);
+        put(layout, weights.items[i].data, weights.items[i].size);
+        XXH3_64bits_update(&checksum, weights.items[i].data, weights.items[i].size);
     }
     return (struct bundle_section){SECTION_WEIGHTS, start, layout->position - start,
                                    XXH3_64bits_digest(&checksum)};
 }
 
-struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest)
+struct pieces lay_out_sections(struct arena *arena, Bundle__Manifest *const *forms, int count,
+                               struct pieces weights)
 {
-    const int count = manifest->forms.count;
     const size_t table_bytes = ((size_t)count + 1) * sizeof(struct bundle_section);
     struct bundle_header *header = arena_alloc(arena, sizeof *header);
     struct bundle_section *table = arena_alloc(arena, table_bytes);
@@ -69,13 +75,18 @@ struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifes
     put(&layout, header, sizeof *header);
     put(&layout, table, table_bytes);
     for (int i = 0; i < count; i++)
-        table[i] =
-            put_form(&layout, i == 0 ? SECTION_MANIFEST : SECTION_FORM, manifest->forms.items[i]);
-    table[count] = put_weights(&layout, &manifest->shared);
+        table[i] = put_form(&layout, i == 0 ? SECTION_MANIFEST : SECTION_FORM, forms[i]);
+    table[count] = put_weights(&layout, weights);
     *header = (struct bundle_header){.version = BUNDLE_VERSION,
                                      .section_count = (uint32_t)count + 1,
                                      .file_bytes = layout.position,
                                      .table_checksum = XXH3_64bits(table, table_bytes)};
     memcpy(header->magic, BUNDLE_MAGIC, sizeof header->magic);
     return layout.pieces;
+}
+
+struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest)
+{
+    return lay_out_sections(arena, manifest->forms.items, manifest->forms.count,
+                            list_weights(arena, &manifest->shared));
 }

@@ -22,6 +22,9 @@ bool build_manifest(struct graph *g, struct plan *const *plans, int count,
 
 /* In file.c. Lists the bytes of the bundle. The weights are not copied. */
 struct pieces lay_out_bundle(struct arena *arena, const struct manifest *manifest);
+/* The same, of manifests whose weights have been laid out already. */
+struct pieces lay_out_sections(struct arena *arena, Bundle__Manifest *const *forms, int count,
+                               struct pieces weights);
 
 /* In annotations.c. The messages point into their sources. */
 Bundle__Labels *labels_message(struct arena *arena, const struct labels *labels);

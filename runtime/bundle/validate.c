@@ -207,6 +207,14 @@ static const char *check_output_buffers(const struct clx_checker *c, const Bundl
     return NULL;
 }
 
+static bool lists_kernels(const Bundle__Manifest *manifest, const Bundle__Program *program)
+{
+    for (size_t i = 0; i < program->n_kernels; i++)
+        if (program->kernels[i] >= manifest->n_kernels)
+            return false;
+    return program->n_are_likely == program->n_kernels;
+}
+
 static const char *check_building(const Bundle__Manifest *manifest, const Bundle__Plan *plan)
 {
     for (size_t i = 0; i < plan->n_binary_edits; i++)
@@ -215,6 +223,9 @@ static const char *check_building(const Bundle__Manifest *manifest, const Bundle
     for (size_t i = 0; i < plan->n_self_checks; i++)
         if (plan->self_checks[i] >= manifest->n_kernels)
             return "a self-check names a kernel that does not exist";
+    for (size_t i = 0; i < plan->n_programs; i++)
+        if (!lists_kernels(manifest, plan->programs[i]))
+            return "a program holds a kernel that does not exist";
     return NULL;
 }
 

@@ -26,27 +26,46 @@ struct entry {
     uint64_t seed;
 };
 
-/* False if the cache is not to be used. */
+static uint64_t add_text(uint64_t key, const char *text)
+{
+    return clx_checksum(text, strlen(text), key);
+}
+
+uint64_t clx_device_key(const struct clx_description *about)
+{
+    const char *const parts[] = {about->build_options,   about->name,   about->vendor,
+                                 about->version,         about->driver, about->platform,
+                                 about->platform_version};
+    uint64_t key = 0;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        key = add_text(key, parts[i]);
+    return key;
+}
+
+static uint64_t source_key(uint64_t device_key, const char *source, const Bundle__Plan *plan)
+{
+    uint64_t key = add_text(device_key, source);
+    for (size_t i = 0; i < plan->n_binary_edits; i++)
+        key = add_text(add_text(key, plan->binary_edits[i]->find), plan->binary_edits[i]->replace);
+    return key;
+}
+
+/* False if the cache is not to be used. An entry is cheap to make again, so unlike a bundle's
+ * program it does not outlast an update of the system. */
 static bool locate_entry(const struct clx_description *about, const char *source,
                          const Bundle__Plan *plan, const clonx_model_options *options,
                          struct entry *entry)
 {
     if (!about->saves_binaries || !clx_locate_cache(&entry->path, options))
         return false;
-    struct clx_text setting = {0};
-    clx_print(&setting, "%s\n%s\n%s\n%s\n%s\n%s\n%s\n", about->build_options, about->name,
-              about->vendor, about->version, about->driver, about->platform,
-              about->platform_version);
-    clx_print_system_version(&setting);
-    for (size_t i = 0; i < plan->n_binary_edits; i++)
-        clx_print(&setting, "\n%s\n%s", plan->binary_edits[i]->find,
-                  plan->binary_edits[i]->replace);
-    const uint64_t setting_key = clx_checksum(clx_text_string(&setting), setting.length, 0);
-    free(setting.data);
-    entry->seed = clx_checksum(source, strlen(source), setting_key);
-    clx_print(&entry->path, "/%016" PRIx64 "%016" PRIx64 CACHE_PROGRAM_SUFFIX, setting_key,
+    struct clx_text system = {0};
+    clx_print_system_version(&system);
+    const uint64_t device_key = add_text(clx_device_key(about), clx_text_string(&system));
+    free(system.data);
+    entry->seed = source_key(device_key, source, plan);
+    clx_print(&entry->path, "/%016" PRIx64 "%016" PRIx64 CACHE_PROGRAM_SUFFIX, device_key,
               entry->seed);
-    return !setting.failed && !entry->path.failed;
+    return !system.failed && !entry->path.failed;
 }
 
 static cl_int build(const clonx_device *device, cl_program program)
@@ -110,6 +129,28 @@ static uint8_t *export_binary(const clonx_device *device, cl_program program, si
         return data;
     free(data);
     return NULL;
+}
+
+bool clx_pack_program(const clonx_device *device, const char *source, const Bundle__Plan *plan,
+                      cl_program program, Bundle__Program *packed)
+{
+    packed->device_key = clx_device_key(&device->about);
+    packed->source_key = source_key(packed->device_key, source, plan);
+    uint8_t *data = packed->binary.data = export_binary(device, program, &packed->binary.len);
+    if (data)
+        memmove(data, data + CHECKSUM_BYTES, packed->binary.len);
+    return data != NULL;
+}
+
+cl_program clx_unpack_program(const clonx_device *device, const char *source,
+                              const Bundle__Plan *plan, const Bundle__Program *packed)
+{
+    if (packed->source_key != source_key(clx_device_key(&device->about), source, plan))
+        return NULL;
+    cl_program program = build_binary(device, packed->binary.data, packed->binary.len);
+    if (program)
+        clx_keep_device(device);
+    return program;
 }
 
 static void save_entry(const clonx_device *device, cl_program program, const struct entry *entry)

@@ -19,4 +19,14 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
 /* Builds the source as it is, without the cache. */
 clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result);
 
+/* A binary is known by two keys, in the cache and in a bundle alike. The first is of the device,
+ * its driver and the build options. The second adds the source and the plan's edits. */
+uint64_t clx_device_key(const struct clx_description *about);
+/* Sets the keys, and the binary, which the caller frees. False if the driver gives none. */
+bool clx_pack_program(const clonx_device *device, const char *source, const Bundle__Plan *plan,
+                      cl_program program, Bundle__Program *packed);
+/* NULL if it was built otherwise, or if the driver refuses it. */
+cl_program clx_unpack_program(const clonx_device *device, const char *source,
+                              const Bundle__Plan *plan, const Bundle__Program *packed);
+
 #endif

@@ -65,7 +65,7 @@ static void survey_launches(struct clx_kernels *k)
 static void want(struct clx_kernels *k, uint32_t kernel, bool is_likely)
 {
     k->items[kernel].is_wanted = !atomic_load(&k->items[kernel].is_built);
-    k->items[kernel].is_likely |= is_likely;
+    k->items[kernel].is_likely |= is_likely && k->items[kernel].is_wanted;
 }
 
 static void want_for_loading(struct clx_kernels *k, bool checks_itself)
@@ -133,6 +133,28 @@ static bool gets_dispatcher(const struct clx_kernels *k, size_t index)
            clx_can_be_dispatched(k->bundle->manifest->kernels[index]);
 }
 
+static struct clx_member as_member(struct clx_kernel *item, bool is_likely)
+{
+    return (struct clx_member){item->step, is_likely, item->bytes_touched, &item->dispatcher};
+}
+
+void clx_print_program(struct clx_text *source, struct clx_kernels *k,
+                       const Bundle__Program *program)
+{
+    struct clx_member *members = calloc(program->n_kernels + 1, sizeof *members);
+    size_t count = 0;
+    source->failed |= !members;
+    for (size_t i = 0; members && i < program->n_kernels; i++) {
+        const uint32_t kernel = program->kernels[i];
+        if (gets_dispatcher(k, kernel))
+            members[count++] = as_member(&k->items[kernel], program->are_likely[i]);
+        else
+            clx_print_kernel(source, k->device, k->bundle->manifest, kernel);
+    }
+    clx_print_dispatchers(source, k->bundle->manifest, members, count);
+    free(members);
+}
+
 static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t count)
 {
     const Bundle__Manifest *manifest = k->bundle->manifest;
@@ -144,8 +166,7 @@ static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t cou
         if (!item->is_wanted)
             continue;
         if (gets_dispatcher(k, i)) {
-            members[member_count++] = (struct clx_member){item->step, item->is_likely,
-                                                          item->bytes_touched, &item->dispatcher};
+            members[member_count++] = as_member(item, item->is_likely);
             continue;
         }
         size_t shortest = 0;
@@ -231,8 +252,48 @@ static clonx_error *publish_kernel(struct clx_kernels *k, size_t index, cl_progr
     return NULL;
 }
 
+/* One whose other kernels have been built otherwise is of no more use. */
+static bool is_program_wanted(const struct clx_kernels *k, const Bundle__Program *program)
+{
+    bool is_wanted = false;
+    for (size_t i = 0; i < program->n_kernels; i++) {
+        if (atomic_load(&k->items[program->kernels[i]].is_built))
+            return false;
+        is_wanted |= k->items[program->kernels[i]].is_wanted;
+    }
+    return is_wanted && program->device_key == clx_device_key(&k->device->about);
+}
+
+/* Takes all the kernels of a program that the bundle carries. If it will not do, they stay wanted.
+ */
+static clonx_error *load_program(struct clx_kernels *k, const Bundle__Program *program)
+{
+    struct clx_text source = {0};
+    clx_print_program(&source, k, program);
+    clonx_error *error = source.failed ? clx_out_of_memory() : NULL;
+    cl_program handle =
+        error ? NULL : clx_unpack_program(k->device, clx_text_string(&source), k->plan, program);
+    free(source.data);
+    for (size_t i = 0; handle && !error && i < program->n_kernels; i++) {
+        struct clx_kernel *item = &k->items[program->kernels[i]];
+        item->is_wanted = false;
+        item->is_likely = program->are_likely[i];
+        error = publish_kernel(k, program->kernels[i], handle);
+        atomic_fetch_add(&k->from_bundle, !error);
+    }
+    if (handle)
+        (void)clReleaseProgram(handle);
+    return error;
+}
+
 static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
 {
+    for (size_t i = 0; i < k->plan->n_programs; i++) {
+        const Bundle__Program *program = k->plan->programs[i];
+        clonx_error *error = is_program_wanted(k, program) ? load_program(k, program) : NULL;
+        if (error)
+            return error;
+    }
     struct piece pieces[MOST_PIECES] = {0};
     const size_t count = count_pieces(k);
     deal_kernels(k, pieces, count);

@@ -33,7 +33,8 @@ struct clx_kernels {
     struct clx_text record; /* their path in the cache: see batches.h */
     size_t used;            /* how many of those the plan uses */
     atomic_size_t built;
-    bool from_cache; /* everything that was built on opening came from the cache */
+    atomic_size_t from_bundle; /* how many of those came as binaries in the bundle */
+    bool from_cache;           /* everything that was built on opening came from the cache */
 };
 
 /* Which kernels opening builds, unless the options or the device call for all of them. */
@@ -52,6 +53,10 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
                                  const union clx_value *values);
 void clx_kernels_close(struct clx_kernels *kernels);
+/* Appends the source of a program that holds the listed kernels, and gives them their dispatchers.
+ */
+void clx_print_program(struct clx_text *source, struct clx_kernels *kernels,
+                       const Bundle__Program *program);
 
 /* Fails with CLONX_NO_PLAN if a plan needs more of something than the device allows. */
 clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed);

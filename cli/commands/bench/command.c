@@ -101,8 +101,9 @@ static bool measure_runs(struct bench *b)
 
 static void add_setting(struct bench *b)
 {
-    static const char *const keys[] = {"device",         "driver",    "plan",      "tuned",
-                                       "rejected_plans", "precision", "from_cache"};
+    static const char *const keys[] = {"device",     "driver",         "plan",
+                                       "tuned",      "rejected_plans", "precision",
+                                       "from_cache", "kernels_built",  "kernels_from_binaries"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, b->model.description, keys[i]);
     if (b->model.is_onnx)

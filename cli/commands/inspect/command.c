@@ -104,6 +104,10 @@ static void print_report(struct cli *cli, const cJSON *report)
         print_symbol(cli, item);
     cJSON_ArrayForEach (item, json_field(report, "plans"))
         print_plan(cli, item);
+    cJSON_ArrayForEach (item, json_field(report, "binaries"))
+        print_line(cli, "binaries  %s of plan %s, for %s with driver %s",
+                   bytes_text(cli, json_number(item, "bytes")), json_text(item, "plan"),
+                   json_text(item, "device"), json_text(item, "driver"));
     cJSON_ArrayForEach (item, json_field(report, "operators"))
         print_line(cli, "operator  %s x%.0f%s", json_text(item, "name"), json_number(item, "count"),
                    cJSON_IsTrue(json_field(item, "supported")) ? "" : " (not supported)");

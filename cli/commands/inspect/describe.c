@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static cJSON *exact_integer(int64_t number)
 {
@@ -97,6 +98,43 @@ static void describe_plan(struct cli *cli, const Bundle__Manifest *manifest,
     cJSON_AddNumberToObject(object, "largest_weight_bytes", largest_weight_bytes(typical, plan));
 }
 
+/* The object for the program's device and driver, which is added to the array if need be. */
+static cJSON *find_binaries(struct cli *cli, cJSON *array, const Bundle__Plan *plan,
+                            const Bundle__Program *program)
+{
+    const char *key = arena_printf(cli->arena, "%016" PRIx64, program->device_key);
+    cJSON *object = NULL;
+    cJSON_ArrayForEach (object, array)
+        if (strcmp(json_text(object, "key"), key) == 0 &&
+            strcmp(json_text(object, "plan"), plan->target) == 0)
+            return object;
+    object = json_append_object(array);
+    cJSON_AddStringToObject(object, "device", program->device);
+    cJSON_AddStringToObject(object, "driver", program->driver);
+    cJSON_AddStringToObject(object, "key", key);
+    cJSON_AddStringToObject(object, "plan", plan->target);
+    cJSON_AddNumberToObject(object, "programs", 0);
+    cJSON_AddNumberToObject(object, "bytes", 0);
+    return object;
+}
+
+static void add_to_number(cJSON *object, const char *key, double amount)
+{
+    json_set(object, key, cJSON_CreateNumber(json_number(object, key) + amount));
+}
+
+static void count_binaries(struct cli *cli, const Bundle__Manifest *form, cJSON *array)
+{
+    for (size_t p = 0; p < form->n_plans; p++) {
+        const Bundle__Plan *plan = form->plans[p];
+        for (size_t i = 0; i < plan->n_programs; i++) {
+            cJSON *object = find_binaries(cli, array, plan, plan->programs[i]);
+            add_to_number(object, "programs", 1);
+            add_to_number(object, "bytes", (double)plan->programs[i]->binary.len);
+        }
+    }
+}
+
 cJSON *describe_bundle(struct cli *cli, const struct clx_bundle *bundle)
 {
     const Bundle__Manifest *manifest = bundle->manifest;
@@ -123,5 +161,9 @@ cJSON *describe_bundle(struct cli *cli, const struct clx_bundle *bundle)
     for (size_t i = 0; i < manifest->n_plans; i++)
         describe_plan(cli, manifest, bundle->typical, manifest->plans[i],
                       json_append_object(array));
+    array = cJSON_AddArrayToObject(report, "binaries");
+    count_binaries(cli, manifest, array);
+    for (size_t i = 0; i < bundle->later_count; i++)
+        count_binaries(cli, bundle->later_forms[i].manifest, array);
     return report;
 }

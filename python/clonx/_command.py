@@ -1,4 +1,7 @@
-"""Tunes by running the command: a trial may crash or hang a driver, so trials need processes."""
+"""Compiles by running the command, for what needs a device.
+
+A trial of tuning may crash or hang a driver, and a process that has used OpenCL cannot fork.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +23,12 @@ from ._source import Source
 _USAGE_ERROR = 2
 _FLAGS = {
     name: f"--{name.replace('_', '-')}"
-    for name in (*CompileOptions.__annotations__, "tune", "device", "plan")
+    for name in (*CompileOptions.__annotations__, "tune", "binaries", "device", "plan")
 } | {"output": "-o"}
 
 
-def compile_tuned(
-    source: Source, output: Path, options: Options, seconds: bool | int, device: int | str | None
+def compile_on_device(
+    source: Source, output: Path, options: Options, tune: bool | int, binaries: bool, device: int | str | None
 ) -> list[str]:
     """Returns the notices."""
     library()  # explains a missing OpenCL loader, which the command needs too
@@ -34,14 +37,16 @@ def compile_tuned(
         model = source.path or folder / "model.onnx"
         if not source.path:
             model.write_bytes(source.data or b"")
-        words = [f"-o={output}", "--tune" if seconds is True else f"--tune={seconds}"]
+        words = [f"-o={output}"]
+        words += ["--tune" if tune is True else f"--tune={tune}"] if tune else []
+        words += ["--binaries"] if binaries else []
         words += [] if device is None else [f"--device={device}"]
         status, log = _run(["compile", *words, *_flags(options, folder), "--", str(model)])
     messages = _messages(log)
     if status == _USAGE_ERROR:
         raise InvalidArgument("\n".join(messages))
     if status != 0:
-        raise Fail("\n".join(messages) or f"tuning ended with status {status}")
+        raise Fail("\n".join(messages) or f"the command ended with status {status}")
     return messages
 
 
