@@ -28,7 +28,12 @@ _FLAGS = {
 
 
 def compile_on_device(
-    source: Source, output: Path, options: Options, tune: bool | int, binaries: bool, device: int | str | None
+    source: Source,
+    output: Path,
+    options: Options,
+    tune: bool | int,
+    binaries: bool,
+    device: int | str | None,
 ) -> list[str]:
     """Returns the notices."""
     library()  # explains a missing OpenCL loader, which the command needs too
