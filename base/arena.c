@@ -43,22 +43,41 @@ struct arena_block {
     alignas(max_align_t) char bytes[];
 };
 
+static struct heap *running_heap(const struct arena *arena)
+{
+    struct heap *heap = arena->heap;
+    while (heap && heap->parent)
+        heap = heap->parent;
+    return heap;
+}
+
 _Noreturn void arena_exhausted(struct arena *arena)
 {
-    longjmp(arena->heap->escape, HEAP_EXHAUSTED);
+    longjmp(running_heap(arena)->escape, HEAP_EXHAUSTED);
 }
 
 _Noreturn void arena_break(struct arena *arena, const char *message)
 {
-    arena->heap->broken = message;
-    longjmp(arena->heap->escape, HEAP_BROKEN);
+    struct heap *heap = running_heap(arena);
+    heap->broken = message;
+    longjmp(heap->escape, HEAP_BROKEN);
+}
+
+_Noreturn void arena_cancel(struct arena *arena)
+{
+    longjmp(running_heap(arena)->escape, HEAP_CANCELLED);
+}
+
+bool arena_is_cancelled(const struct arena *arena)
+{
+    const struct heap *heap = running_heap(arena);
+    return heap && heap->is_cancelled && heap->is_cancelled(heap->context);
 }
 
 void arena_poll(struct arena *arena)
 {
-    struct heap *heap = arena->heap;
-    if (heap && heap->is_cancelled && heap->is_cancelled(heap->context))
-        longjmp(heap->escape, HEAP_CANCELLED);
+    if (arena_is_cancelled(arena))
+        arena_cancel(arena);
 }
 
 /* NULL if there is no memory. */
@@ -235,6 +254,20 @@ struct arena arena_detach(struct arena *arena)
     return detached;
 }
 
+static void free_heap(void *context)
+{
+    struct heap *heap = context;
+    while (heap->newest)
+        free_block(heap, heap->newest);
+}
+
+struct arena *arena_branch(struct arena *arena)
+{
+    struct heap *heap = arena_copy(arena, &(struct heap){.parent = arena->heap}, sizeof *heap);
+    arena_defer(arena, free_heap, heap);
+    return arena_copy(arena, &(struct arena){.heap = heap}, sizeof *arena);
+}
+
 static enum heap_outcome try_work(struct heap *heap, void (*work)(void *context), void *context)
 {
     switch (setjmp(heap->escape)) {
@@ -253,7 +286,17 @@ static enum heap_outcome try_work(struct heap *heap, void (*work)(void *context)
 enum heap_outcome heap_run(struct heap *heap, void (*work)(void *context), void *context)
 {
     const enum heap_outcome outcome = try_work(heap, work, context);
-    while (heap->newest)
-        free_block(heap, heap->newest);
+    free_heap(heap);
+    return outcome;
+}
+
+enum heap_outcome heap_run_apart(struct heap *heap, void (*work)(void *context), void *context,
+                                 bool (*is_cancelled)(void *watched), void *watched)
+{
+    struct heap *parent = heap->parent;
+    *heap = (struct heap){is_cancelled, watched, .newest = heap->newest};
+    const enum heap_outcome outcome = try_work(heap, work, context);
+    heap->is_cancelled = NULL;
+    heap->parent = parent;
     return outcome;
 }

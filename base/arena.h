@@ -18,7 +18,8 @@
 struct heap {
     bool (*is_cancelled)(void *context); /* asked often; may be NULL */
     void *context;
-    const char *broken; /* with HEAP_BROKEN, a message */
+    const char *broken;  /* with HEAP_BROKEN, a message */
+    struct heap *parent; /* of a branch: it takes the jumps, except in heap_run_apart() */
     struct arena_block *newest;
     jmp_buf escape;
 };
@@ -32,6 +33,10 @@ enum heap_outcome {
 
 /* Calls `work`, and then frees whatever the heap's arenas still hold, however that call ended. */
 enum heap_outcome heap_run(struct heap *heap, void (*work)(void *context), void *context);
+/* Calls `work` for the heap of a branch, on any thread, and frees nothing. Meanwhile that heap does
+ * not touch its parent. */
+enum heap_outcome heap_run_apart(struct heap *heap, void (*work)(void *context), void *context,
+                                 bool (*is_cancelled)(void *watched), void *watched);
 
 /* All zeros but `heap` is an empty arena. */
 struct arena {
@@ -52,6 +57,8 @@ void arena_free(struct arena *arena);
 /* Empties the arena, and returns one that has its contents and outlasts the heap. That one may only
  * be freed. */
 struct arena arena_detach(struct arena *arena);
+/* A new arena with a heap of its own, for another thread. It is freed with this one. */
+struct arena *arena_branch(struct arena *arena);
 /* Has arena_free() call `release(resource)`, before it frees the pieces that are older. */
 void arena_defer(struct arena *arena, void (*release)(void *resource), void *resource);
 /* For a failed allocation that was not the arena's own. */
@@ -59,6 +66,9 @@ _Noreturn void arena_exhausted(struct arena *arena);
 /* Leaves if the work is cancelled. Allocation does this too, so only long loops that allocate
  * nothing need to call it. */
 void arena_poll(struct arena *arena);
+/* Its two halves, for a caller that has something to finish in between. */
+bool arena_is_cancelled(const struct arena *arena);
+_Noreturn void arena_cancel(struct arena *arena);
 /* In place of assert(), since a library must not end its application: a bug fails only the work. */
 #define ensure(arena, condition)                                                                   \
     ((condition) ? (void)0                                                                         \

@@ -178,9 +178,10 @@ bool compilation_generate(struct compilation *c, struct pieces *bundle)
     if (c->tuning.root)
         tuning_file_apply(&c->tuning, &c->forms, &c->options.codegen, &notices);
     compilation_report_notices(c, &notices);
+    const size_t count = (size_t)c->forms.count;
     struct pass_observer *observers =
-        arena_array(c->arena, (size_t)c->forms.count, sizeof *observers);
-    for (int i = 0; i < c->forms.count; i++)
+        c->options.dump_ir ? arena_array(c->arena, count, sizeof *observers) : NULL;
+    for (int i = 0; observers && i < c->forms.count; i++)
         observers[i] =
             (struct pass_observer){after_pass, watch(c, &c->forms.items[i], CLONX_GENERATING)};
     if (!codegen_write_bundle(&c->forms, &c->options.codegen, observers, bundle, c->err))

@@ -180,6 +180,8 @@ enum dtype expr_byte_type(expr e);
 /* Returns `e` if it is a load, or the load that it widens in one of those ways, or else NULL. */
 expr expr_as_load(expr e);
 bool expr_proves_less_equal(struct graph *g, expr a, expr b);
+/* As expr_less_equal() of indices, but it seeks no proof either way. Those that fail are costly. */
+expr expr_undecided_less_equal(struct graph *g, expr a, expr b);
 bool expr_divisible(struct graph *g, expr e, int64_t divisor);
 
 /* Applies the operator of `e` to other arguments, and simplifies. */

@@ -39,8 +39,9 @@ struct value {
     /* Only in a graph that is lowered for a target: several stores fill it, each a part or each at
      * other sizes. The producer is the first of their nodes. */
     bool is_assembled;
-    expr *contents; /* value_element()'s cache */
-    uint64_t visit; /* the last node_sources() that listed it */
+    bool gave_literals; /* expr_load() has turned an element of this constant into a literal */
+    expr *contents;     /* value_element()'s cache */
+    uint64_t visit;     /* the last node_sources() that listed it */
 };
 
 struct value_list LIST_OF(struct value *);
@@ -240,8 +241,8 @@ static inline struct port *state_output(const struct graph *g, int state)
 
 /* Everything lives in `arena`, and strings and data passed in must live as long. */
 struct graph *graph_create(struct arena *arena);
-/* The copy is in the same arena, and shares only constants' data and strings with the original. */
-struct graph *graph_copy(const struct graph *from);
+/* The copy shares only constants' data and strings with the original, which it just reads. */
+struct graph *graph_copy(struct arena *arena, const struct graph *from);
 /* Empties the graph, for a pass that appends the nodes again with new ones between them. */
 struct node_list take_nodes(struct graph *g);
 expr graph_add_symbol(struct graph *g, const char *name, int64_t min, int64_t typical, int64_t max);

@@ -1,5 +1,7 @@
 #include "passes/halves.h"
 
+#include "base/parallel.h"
+
 #include <math.h>
 
 union single {
@@ -22,13 +24,23 @@ static uint16_t round_to_half(float x)
     return (uint16_t)(sign | (uint32_t)((code < 0x7c00 ? code : 0x7c00) | nan_bit));
 }
 
+struct conversion {
+    const float *singles;
+    uint16_t *halves;
+};
+
+static void convert_range(void *context, size_t first, size_t end)
+{
+    const struct conversion c = *(const struct conversion *)context;
+    for (size_t i = first; i < end; i++)
+        c.halves[i] = round_to_half(c.singles[i]);
+}
+
 struct value *constant_as_halves(struct graph *g, const struct value *constant)
 {
     const size_t count = (size_t)shape_size(g, &constant->shape)->min;
-    const float *singles = constant->data;
     uint16_t *halves = arena_array(g->arena, count + 1, sizeof *halves);
-    for (size_t i = 0; i < count; i++)
-        halves[i] = round_to_half(singles[i]);
+    split_in_parallel(g->arena, count, convert_range, &(struct conversion){constant->data, halves});
     struct value *result = graph_add_constant(g, TYPE_F16, &constant->shape, halves);
     result->name = constant->name;
     return result;

@@ -1,5 +1,7 @@
 #include "passes/magnitudes.h"
 
+#include "base/parallel.h"
+
 #include <math.h>
 
 enum {
@@ -278,8 +280,13 @@ void magnitudes_enter(struct magnitudes *m, const struct node *node)
     }
 }
 
+struct extremes {
+    double low;
+    double high;
+};
+
 /* C compilers vectorise the search for a float's extremes only if each lane has its own. */
-static struct magnitude measure_floats(enum role role, const float *elements, int64_t count)
+static struct extremes measure_floats(const float *elements, int64_t count)
 {
     float low[LANES];
     float high[LANES];
@@ -299,7 +306,7 @@ static struct magnitude measure_floats(enum role role, const float *elements, in
         low[0] = fminf(low[0], low[lane]);
         high[0] = fmaxf(high[0], high[lane]);
     }
-    return between(role, low[0], high[0]);
+    return (struct extremes){low[0], high[0]};
 }
 
 /* Between a half's bits and an integer that is ordered as the halves are, in either direction. */
@@ -309,7 +316,7 @@ static int16_t in_order(int16_t bits)
 }
 
 /* Decoding each would take seconds over a large model. */
-static struct magnitude measure_halves(enum role role, const int16_t *elements, int64_t count)
+static struct extremes measure_halves(const int16_t *elements, int64_t count)
 {
     int16_t low = INT16_MAX;
     int16_t high = INT16_MIN;
@@ -319,7 +326,38 @@ static struct magnitude measure_halves(enum role role, const int16_t *elements, 
         high = (int16_t)(x > high ? x : high);
     }
     const int16_t ends[] = {in_order(low), in_order(high)};
-    return between(role, scalar_load(TYPE_F16, ends, 0).f, scalar_load(TYPE_F16, ends, 1).f);
+    return (struct extremes){scalar_load(TYPE_F16, ends, 0).f, scalar_load(TYPE_F16, ends, 1).f};
+}
+
+struct survey {
+    const struct value *constant;
+    struct extremes *ranges;
+};
+
+static void measure_range(void *context, size_t first, size_t end)
+{
+    const struct survey *s = context;
+    const int64_t count = (int64_t)(end - first);
+    s->ranges[first / RANGE_ELEMENTS] =
+        s->constant->type == TYPE_F16
+            ? measure_halves((const int16_t *)s->constant->data + first, count)
+            : measure_floats((const float *)s->constant->data + first, count);
+}
+
+/* Halves that are NaN count as beyond the infinities, so an end that is NaN stays so. */
+static struct extremes find_extremes(struct arena *arena, const struct value *constant,
+                                     size_t count)
+{
+    const size_t ranges = (count - 1) / RANGE_ELEMENTS + 1;
+    struct survey s = {constant, arena_array(arena, ranges, sizeof *s.ranges)};
+    split_in_parallel(arena, count, measure_range, &s);
+    struct extremes all = s.ranges[0];
+    for (size_t i = 1; i < ranges; i++) {
+        const struct extremes x = s.ranges[i];
+        all.low = isnan(x.low) || x.low < all.low ? x.low : all.low;
+        all.high = isnan(x.high) || x.high > all.high ? x.high : all.high;
+    }
+    return all;
 }
 
 /* A large table, such as one of embeddings, is the source of data. */
@@ -330,9 +368,10 @@ static struct magnitude measure_constant(struct graph *g, const struct value *va
         value->shape.rank > 1 && count >= LEAST_TABLE ? ROLE_DATA : ROLE_CONSTANT;
     if (count == 0)
         return between(role, 0, 0);
-    if (value->type == TYPE_F16)
-        return measure_halves(role, value->data, count);
-    return value->type == TYPE_F32 ? measure_floats(role, value->data, count) : ordinary;
+    if (value->type != TYPE_F16 && value->type != TYPE_F32)
+        return ordinary;
+    const struct extremes found = find_extremes(g->arena, value, (size_t)count);
+    return between(role, found.low, found.high);
 }
 
 static void include(struct magnitudes *m, const struct value *value, struct magnitude x)

@@ -1,5 +1,6 @@
 #include "codegen/plan/choice.h"
 
+#include "base/parallel.h"
 #include "codegen/units/unit.h"
 #include "ir/text.h"
 
@@ -80,37 +81,66 @@ static int64_t largest_weight_bytes(const struct plan *plan)
     return largest;
 }
 
-static struct plan *plan_for(struct planning *p, struct plan_request request)
+/* A plan that is wanted, and then what has come of it. */
+struct order {
+    struct plan_request request;
+    const char *device; /* that it is tuned for, or NULL */
+    bool offers_pieces;
+
+    struct plan *plan;
+    struct plan *in_pieces;      /* or NULL */
+    const struct error *failure; /* or NULL */
+};
+
+struct order_list LIST_OF(struct order);
+
+struct batch {
+    const struct planning *p;
+    struct order *orders;
+};
+
+/* Pieces are for the devices that cannot allocate a whole weight. */
+static void fill_order(void *context, size_t index, struct arena *arena)
 {
-    request.observer = p->observer;
-    return make_plan(p->g, &request, p->err);
+    const struct batch *batch = context;
+    struct order *order = &batch->orders[index];
+    struct plan_request request = order->request;
+    struct error err;
+    request.observer = batch->p->observer;
+    request.arena = arena;
+    struct plan *last = order->plan = make_plan(batch->p->g, &request, &err);
+    const int64_t bytes = last ? largest_weight_bytes(last) : 0;
+    if (order->offers_pieces && bytes > SURE_ALLOCATION_BYTES) {
+        request.piece_bytes = PIECE_BYTES;
+        last = make_plan(batch->p->g, &request, &err);
+        order->in_pieces = last && largest_weight_bytes(last) < bytes ? last : NULL;
+    }
+    if (last)
+        order->plan->device = order->device;
+    else
+        order->failure = arena_copy(arena, &err, sizeof err);
 }
 
-static bool add_plan(struct planning *p, struct plan *plan)
+/* Plans are independent of one another, but an observer must see them one at a time. */
+static bool fill_orders(struct planning *p, struct order *orders, int count)
 {
-    if (plan)
-        list_push(p->g->arena, &p->plans, plan);
-    return plan;
+    struct batch batch = {p, orders};
+    if (!p->observer)
+        run_in_parallel(p->g->arena, (size_t)count, fill_order, &batch);
+    for (int i = 0; i < count; i++) {
+        if (p->observer)
+            fill_order(&batch, (size_t)i, p->g->arena);
+        if (orders[i].failure) {
+            *p->err = *orders[i].failure;
+            return false;
+        }
+    }
+    return true;
 }
 
-static bool add_tuned(struct planning *p, const struct tuning *tuning)
+static struct order order_tuned(const struct tuning *tuning)
 {
-    struct plan *plan =
-        plan_for(p, (struct plan_request){tuning->target, .tuned = tuning->schedules});
-    if (plan)
-        plan->device = tuning->device;
-    return add_plan(p, plan);
-}
-
-/* For the devices that cannot allocate a whole weight. A matrix unit's plan gives way to `gpu`. */
-static bool add_pieces(struct planning *p, const struct plan *whole)
-{
-    const int64_t bytes = largest_weight_bytes(whole);
-    if (bytes <= SURE_ALLOCATION_BYTES || whole->target->matrix_unit)
-        return true;
-    struct plan *plan =
-        plan_for(p, (struct plan_request){whole->target, .piece_bytes = PIECE_BYTES});
-    return plan && (largest_weight_bytes(plan) >= bytes || add_plan(p, plan));
+    return (struct order){{tuning->target, .tuned = tuning->schedules}, .device = tuning->device};
 }
 
 static bool has_word(struct arena *arena, const char *words, const char *word)
@@ -142,59 +172,90 @@ static bool suits_device(const struct planning *p, const struct target *target)
             has_word(p->g->arena, device->matrix_units, target->matrix_unit->extension));
 }
 
-static bool has_enough(const struct planning *p)
+/* A matrix unit's plan needs no pieces, as it gives way to that of `gpu`. */
+static void order_target(const struct planning *p, const struct target *target,
+                         struct order_list *orders)
 {
-    return p->options->best_plan_only && p->plans.count > 0;
+    struct arena *arena = p->g->arena;
+    for (int i = 0; i < p->options->tunings.count; i++) {
+        const struct tuning *tuning = &p->options->tunings.items[i];
+        if (is_for_device(p, tuning) && tuning->target == target)
+            list_push(arena, orders, order_tuned(tuning));
+    }
+    const struct order own = {{.target = target},
+                              .offers_pieces = !target->matrix_unit && !p->options->best_plan_only};
+    if (codegen_wants_target(p->g, p->options, target))
+        list_push(arena, orders, own);
 }
 
-/* `generic` is the plan of `gpu`, if that has been made already. */
-static bool add_target(struct planning *p, const struct target *target, struct plan *generic)
+/* A bundle for all devices leaves out the families' plans that are just like this one. */
+static const struct plan *find_generic(const struct planning *p, const struct order_list *orders)
 {
-    for (int i = 0; !has_enough(p) && i < p->options->tunings.count; i++) {
-        const struct tuning *tuning = &p->options->tunings.items[i];
-        if (is_for_device(p, tuning) && tuning->target == target && !add_tuned(p, tuning))
-            return false;
+    for (int i = 0; !p->options->device && i < orders->count; i++) {
+        if (orders->items[i].request.target == find_target("gpu") && !orders->items[i].device)
+            return orders->items[i].plan;
     }
-    if (has_enough(p) || !codegen_wants_target(p->g, p->options, target))
-        return true;
-    struct plan *plan = generic && generic->target == target
-                            ? generic
-                            : plan_for(p, (struct plan_request){.target = target});
-    if (plan && p->options->targets.count == 0 && !improves_on(p->g, plan, generic))
-        return true;
-    return add_plan(p, plan) && (has_enough(p) || add_pieces(p, plan));
+    return NULL;
+}
+
+static void keep_if_useful(struct planning *p, const struct order *order,
+                           const struct plan *generic)
+{
+    if (!order->device && p->options->targets.count == 0 &&
+        !improves_on(p->g, order->plan, generic))
+        return;
+    list_push(p->g->arena, &p->plans, order->plan);
+    if (order->in_pieces)
+        list_push(p->g->arena, &p->plans, order->in_pieces);
+}
+
+static bool choose_best(struct planning *p, const struct order_list *orders)
+{
+    for (int i = 0; i < orders->count && p->plans.count == 0; i++) {
+        if (!fill_orders(p, &orders->items[i], 1))
+            return false;
+        keep_if_useful(p, &orders->items[i], NULL);
+    }
+    return true;
 }
 
 bool choose_plans(struct planning *p)
 {
-    /* A bundle for all devices leaves out the families' plans that are just like this one. */
-    const bool is_for_all = p->options->targets.count == 0 && !p->options->device;
-    struct plan *generic =
-        is_for_all ? plan_for(p, (struct plan_request){.target = find_target("gpu")}) : NULL;
-    bool ok = generic || !is_for_all;
-    for (int i = 0; ok && i < target_count; i++)
-        ok = !suits_device(p, &targets[i]) || add_target(p, &targets[i], generic);
-    return ok;
+    struct order_list orders = {0};
+    for (int i = 0; i < target_count; i++) {
+        if (suits_device(p, &targets[i]))
+            order_target(p, &targets[i], &orders);
+    }
+    if (p->options->best_plan_only)
+        return choose_best(p, &orders);
+    if (!fill_orders(p, orders.items, orders.count))
+        return false;
+    const struct plan *generic = find_generic(p, &orders);
+    for (int i = 0; i < orders.count; i++)
+        keep_if_useful(p, &orders.items[i], generic);
+    return true;
 }
 
-static bool add_like(struct planning *p, const struct plan *like)
+static struct order order_like(const struct planning *p, const struct plan *like)
 {
     for (int i = 0; like->device && i < p->options->tunings.count; i++) {
         const struct tuning *tuning = &p->options->tunings.items[i];
         if (tuning->form == p->form && tuning->target == like->target &&
             strcmp(tuning->device, like->device) == 0)
-            return add_tuned(p, tuning);
+            return order_tuned(tuning);
     }
-    const int64_t piece_bytes = like->has_pieces ? PIECE_BYTES : 0;
-    return add_plan(p,
-                    plan_for(p, (struct plan_request){like->target, .piece_bytes = piece_bytes}));
+    return (struct order){
+        .request = {like->target, .piece_bytes = like->has_pieces ? PIECE_BYTES : 0}};
 }
 
 bool match_plans(struct planning *p, const struct plan_list *first)
 {
-    for (int i = 0; i < first->count; i++) {
-        if (!add_like(p, first->items[i]))
-            return false;
-    }
+    struct order *orders = arena_array(p->g->arena, (size_t)first->count, sizeof *orders);
+    for (int i = 0; i < first->count; i++)
+        orders[i] = order_like(p, first->items[i]);
+    if (!fill_orders(p, orders, first->count))
+        return false;
+    for (int i = 0; i < first->count; i++)
+        list_push(p->g->arena, &p->plans, orders[i].plan);
     return true;
 }

@@ -161,7 +161,7 @@ static bool finish(const struct lowering *l, const char *pass, struct error *err
 bool lower_graph(const struct graph *g, const struct plan_request *request, struct lowering *out,
                  struct error *err)
 {
-    struct graph *copy = graph_copy(g);
+    struct graph *copy = graph_copy(request->arena ? request->arena : g->arena, g);
     *out = (struct lowering){request, .gen = {copy, request->target, find_largest_sizes(copy)}};
     if (request->piece_bytes) {
         split_weights(copy, request->piece_bytes);

@@ -51,6 +51,21 @@ void make_room(struct planner *p, enum step_kind kind, const struct node *node,
     place->has_room = true;
 }
 
+/* A product of sizes that have no range is the usual case, and only a run can decide it. */
+static expr fits_in_int(struct graph *g, expr bound)
+{
+    expr limit = expr_index(g, INT32_MAX);
+    return bound->max == INT64_MAX ? expr_undecided_less_equal(g, bound, limit)
+                                   : expr_less_equal(g, bound, limit);
+}
+
+static bool is_new(struct expr_map *seen, expr e)
+{
+    const bool was_seen = expr_map_get(seen, e);
+    expr_map_put(seen, e, 1);
+    return !was_seen;
+}
+
 /* A bound that the inputs' shapes decide, and that every run needs, is checked before the run. */
 static void check_index_bounds(struct planner *p, const struct step *step)
 {
@@ -58,12 +73,12 @@ static void check_index_bounds(struct planner *p, const struct step *step)
     expr holds = expr_bool(g, true);
     for (int i = 0; i < step->launch->must_fit_int.count; i++) {
         expr bound = step->launch->must_fit_int.items[i];
-        expr fits = expr_less_equal(g, bound, expr_index(g, INT32_MAX));
         if (bound->moment > 0 || p->depth > 0) {
-            holds = expr_and(g, holds, fits);
-        } else if (!expr_map_get(&p->index_bounds, fits)) {
-            expr_map_put(&p->index_bounds, fits, 1);
-            list_push(g->arena, &p->plan->indices_fit, fits);
+            holds = expr_and(g, holds, fits_in_int(g, bound));
+        } else if (is_new(&p->index_bounds, bound)) {
+            expr fits = fits_in_int(g, bound);
+            if (is_new(&p->index_bounds, fits))
+                list_push(g->arena, &p->plan->indices_fit, fits);
         }
     }
     if (!expr_is(holds, 1))

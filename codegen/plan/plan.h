@@ -33,6 +33,7 @@ struct plan_request {
     /* For the tuner: no launch does another node's work, and only the typical shapes are served. */
     bool is_trial;
     const struct pass_observer *observer; /* or NULL */
+    struct arena *arena;                  /* for the plan; NULL for the graph's */
 };
 
 struct plan {

@@ -122,14 +122,25 @@ static const char *division_text(struct kernel *k, expr e, const struct code *op
     return kernel_format(k, "(%s)%s %c %s", is_long ? "ulong" : "uint", a, divides ? '/' : '%', b);
 }
 
+/* Equal layers have faults of their own, in the same order. With the first as an argument, and the
+ * others counted from it, they still share a kernel. */
+static const char *check_fault_text(struct kernel *k, int fault)
+{
+    k->first_check = k->first_check ? k->first_check : fault;
+    const char *first = fault_argument(k, k->first_check);
+    return fault == k->first_check ? first
+                                   : kernel_format(k, "%s%+d", first, fault - k->first_check);
+}
+
 static const char *binary_text(struct kernel *k, expr e, const struct code *operands)
 {
     if (e->op == OP_FLOOR_DIV || e->op == OP_FLOOR_MOD)
         return division_text(k, e, operands);
     if (e->op == OP_CHECKED) {
         const char *function = use_helper(k, HELPER_CHECKED);
-        return kernel_format(k, "%s(%s, %s, %s, %d)", function, operands[0].text, operands[1].text,
-                             fault_parameter(k), e->number + 1);
+        const char *buffer = fault_parameter(k);
+        return kernel_format(k, "%s(%s, %s, %s, %s)", function, operands[0].text, operands[1].text,
+                             buffer, check_fault_text(k, e->number + 1));
     }
     const bool is_long = is_long_index(k, e->args[0]) || is_long_index(k, e->args[1]);
     return kernel_format(k, "%s(%s, %s)", op_name(e->op), widened(k, operands[0], is_long),

@@ -54,6 +54,7 @@ struct kernel {
     struct writer functions; /* the definitions of those that it calls */
     LIST(const char *) function_names;
     LIST(int) watches; /* the faults of emit_overflow_watch() */
+    int first_check;   /* 1 + the fault of the first bounds check that it makes, or 0 */
     LIST(struct known_code) known;
     struct expr_map known_at; /* from an expression to 1 + the position of its latest code */
 };
@@ -68,6 +69,7 @@ const char *new_temporary(struct kernel *k, const char *type);
 /* In signature.c. */
 const char *tensor_parameter(struct kernel *k, const struct value *value, bool is_written);
 const char *fault_parameter(struct kernel *k);
+const char *fault_argument(struct kernel *k, int fault);
 void write_signature(struct kernel *k, struct writer *w);
 
 /* In emit.c. */

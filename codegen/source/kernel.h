@@ -22,6 +22,7 @@ struct parameter {
     bool is_written;
     expr number;
     bool is_long;
+    bool is_fault; /* the number is 1 + a fault to report */
     enum flag flag;
 };
 

@@ -46,7 +46,7 @@ void report_overflows(struct kernel *k, struct writer *opening)
 {
     for (int i = 0; i < k->watches.count; i++) {
         const char *buffer = fault_parameter(k);
-        const char *fault = kernel_argument(k, expr_index(k->g, k->watches.items[i]));
+        const char *fault = fault_argument(k, k->watches.items[i]);
         writer_line(opening, "uint excess%d = UINT_MAX;", i);
         kernel_line(k, "if (excess%d < %#xU)", i, infinity_bits - least_overflow_bits);
         kernel_line(k, "    %s(%s, %s);", use_helper(k, HELPER_REPORT), buffer, fault);

@@ -8,7 +8,8 @@ static const char *add_parameter(struct kernel *k, struct parameter wanted, cons
     int of_its_kind = 0;
     for (int i = 0; i < launch->parameters.count; i++) {
         const struct parameter *p = &launch->parameters.items[i];
-        if (p->value == wanted.value && p->number == wanted.number)
+        if (p->value == wanted.value && p->number == wanted.number &&
+            p->is_fault == wanted.is_fault)
             return p->name;
         of_its_kind += p->name[0] == prefix[0];
     }
@@ -27,6 +28,12 @@ const char *kernel_argument(struct kernel *k, expr number)
 {
     return add_parameter(
         k, (struct parameter){.number = number, .is_long = is_long_index(k, number)}, "size");
+}
+
+const char *fault_argument(struct kernel *k, int fault)
+{
+    return add_parameter(k, (struct parameter){.number = expr_index(k->g, fault), .is_fault = true},
+                         "size");
 }
 
 const char *fault_parameter(struct kernel *k)

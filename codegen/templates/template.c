@@ -1,6 +1,8 @@
 /* Walks the table of templates to choose a node's kernels. */
 #include "codegen/templates/template.h"
 
+#include "codegen/templates/repeats.h"
+
 static bool is_forced(const struct problem *p)
 {
     return p->forced && strcmp(p->forced->kind, p->kind->name) == 0;
@@ -181,7 +183,7 @@ void write_variant(const struct variant *variant, struct step_list *out)
     /* The planner may have given the node further stores since the view was made. */
     if (p->contraction)
         flatten_stores(p->gen.g, p->node, p->contraction);
-    p->kind->write(p, &variant->schedule, out);
+    write_or_repeat(p, &variant->schedule, out);
     for (int i = first; i < out->count; i++)
         restrict_launch(p->gen.g, &out->items[i], variant->applies);
 }

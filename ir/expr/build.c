@@ -94,8 +94,10 @@ expr expr_load(struct graph *g, struct value *source, const expr *index)
         if (is_known)
             offset = offset * shape->dims[i]->min + at[i]->min;
     }
-    if (is_known)
+    if (is_known) {
+        source->gave_literals = true;
         return expr_const(g, source->type, scalar_load(source->type, source->data, offset));
+    }
     return pool_intern(g, &(struct expr_node){.op = OP_LOAD,
                                               .type = source->type,
                                               .source = source,

@@ -192,16 +192,21 @@ static bool proves_less(struct graph *g, expr a, expr b)
     return expr_proves_less_equal(g, expr_offset(g, a, 1), b);
 }
 
+expr expr_undecided_less_equal(struct graph *g, expr a, expr b)
+{
+    expr tidy = NULL;
+    if (!may_be_huge(a) && !may_be_huge(b))
+        tidy = compare_sides(g, OP_LESS_EQUAL, drop_small_terms(g, expr_sub(g, b, a)));
+    return tidy ? tidy : pool_binary(g, OP_LESS_EQUAL, TYPE_BOOL, a, b);
+}
+
 expr index_less_equal(struct graph *g, expr a, expr b)
 {
     if (expr_proves_less_equal(g, a, b))
         return expr_bool(g, true);
     if (proves_less(g, b, a))
         return expr_bool(g, false);
-    expr tidy = NULL;
-    if (!may_be_huge(a) && !may_be_huge(b))
-        tidy = compare_sides(g, OP_LESS_EQUAL, drop_small_terms(g, expr_sub(g, b, a)));
-    return tidy ? tidy : pool_binary(g, OP_LESS_EQUAL, TYPE_BOOL, a, b);
+    return expr_undecided_less_equal(g, a, b);
 }
 
 expr index_less(struct graph *g, expr a, expr b)

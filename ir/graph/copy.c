@@ -175,11 +175,11 @@ static void copy_nodes(struct copier *c)
     }
 }
 
-struct graph *graph_copy(const struct graph *from)
+struct graph *graph_copy(struct arena *arena, const struct graph *from)
 {
-    struct arena *arena = from->arena;
     struct arena scratch = {.heap = arena->heap};
     struct graph *g = arena_copy(arena, from, sizeof *from);
+    g->arena = arena;
     struct copier c = {from, g, .position_of.arena = &scratch, .scratch = &scratch};
     c.values = arena_array(&scratch, (size_t)from->values.count, sizeof(struct value *));
     g->pool = arena_alloc(arena, sizeof *g->pool);

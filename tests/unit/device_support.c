@@ -49,7 +49,7 @@ struct plan *plan_for_target(struct graph *g, const struct target *target,
 
 struct variants variants_of(struct graph *g, const char *target, const struct schedule *forced)
 {
-    struct problem p = {.gen = {.g = graph_copy(g), .target = find_target(target)},
+    struct problem p = {.gen = {.g = graph_copy(g->arena, g), .target = find_target(target)},
                         .forced = forced};
     p.node = p.gen.g->nodes.items[g->nodes.count - 1];
     const struct attention_list fused = find_fused_attentions(&p.gen);

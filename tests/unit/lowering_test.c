@@ -38,7 +38,7 @@ static void check(struct arena *arena, const char *text, int64_t small, int64_t 
 {
     struct graph *g = parse_graph(arena, text);
     const char *before = graph_to_text(g);
-    assert_string_equal(graph_to_text(graph_copy(g)), before);
+    assert_string_equal(graph_to_text(graph_copy(g->arena, g)), before);
     for (int i = 0; i < target_count; i++) {
         struct graph *copy = lowered(g, &targets[i]);
         assert_string_not_equal(graph_to_text(copy), before);
