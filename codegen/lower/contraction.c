@@ -3,6 +3,35 @@
 #include "codegen/lower/axes.h"
 #include "ir/address.h"
 
+enum {
+    MATRIX_VARIABLE = MAX_AXES - 1
+};
+
+/* An operand of the node, with the index that chooses among its matrices as a variable. */
+struct stack {
+    expr element;
+    expr matrix;
+    expr choice;
+};
+
+static struct stack as_stack(struct graph *g, const struct node *node, expr operand, expr other)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &operand, 1);
+    for (int i = parts.count - 1; i >= 0 && node->axis_count <= MATRIX_VARIABLE; i--) {
+        expr e = parts.items[i];
+        if ((e->op != OP_MIN && e->op != OP_CHECKED) || e->type != TYPE_INDEX ||
+            !(e->has & HAS_LOAD) || (e->vars & node->inner) || e->min < 0 || e->max < 1 ||
+            e->max >= INT32_MAX)
+            continue;
+        expr matrix = expr_var(g, MATRIX_VARIABLE, expr_index(g, e->max + 1));
+        expr element = expr_replace(g, operand, e, matrix);
+        if (reads_only_constants(g, element) &&
+            !(element->vars & ~node->inner & (e->vars | other->vars)))
+            return (struct stack){element, matrix, e};
+    }
+    return (struct stack){.element = operand};
+}
+
 bool is_integer_product(const struct node *node)
 {
     const struct accumulator *sum = node->accumulators.items;
@@ -40,8 +69,9 @@ static void end_with_unguarded_axis(struct axis_list *list, expr operand)
 }
 
 /* Quantised weights are unpacked as they are read, so that they stay small on the device. */
-static bool is_worth_packing_once(struct graph *g, const struct node *node, expr operand)
+static bool is_worth_packing_once(struct graph *g, const struct node *node, struct stack stack)
 {
+    expr operand = stack.element;
     if (!reads_only_constants(g, operand))
         return false;
     const struct expr_list parts = expr_parts(g, g->arena, &operand, 1);
@@ -53,18 +83,23 @@ static bool is_worth_packing_once(struct graph *g, const struct node *node, expr
                 (double)shape_size(g, &source->shape)->max * (double)dtype_size(source->type);
     }
     const double packed_size = is_integer_product(node) ? 1 : sizeof(float);
-    return (double)node_extent(g, node, operand->vars)->max * packed_size <= 2 * stored_bytes;
+    const double matrices = stack.matrix ? (double)stack.matrix->extent->max : 1;
+    return matrices * (double)node_extent(g, node, operand->vars)->max * packed_size <=
+           2 * stored_bytes;
 }
 
-static struct operand flatten_operand(struct graph *g, const struct contraction *c, expr e,
-                                      enum flat_axis own)
+static struct operand flatten_operand(struct graph *g, const struct contraction *c,
+                                      struct stack stack, enum flat_axis own)
 {
+    expr e = stack.element;
     const uint64_t contiguous = unit_stride_axis(g, c->node, main_address(g, e));
     return (struct operand){.element = expr_at(g, e, c->point, NULL),
                             .bytes = expr_byte_type(e),
                             .own = own,
                             .readable = c->extents[own],
-                            .packs_at_load = is_worth_packing_once(g, c->node, e),
+                            .packs_at_load = is_worth_packing_once(g, c->node, stack),
+                            .matrix = stack.matrix,
+                            .choice = stack.choice ? expr_at(g, stack.choice, c->point, NULL) : NULL,
                             .runs_along_own = !(contiguous & c->node->inner)};
 }
 
@@ -74,14 +109,16 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
     const struct accumulator *sum = node->accumulators.items;
     if (node->kind != NODE_CONTRACT || (sum->term->type != TYPE_F32 && !is_integer_product(node)))
         return false;
-    const bool swaps = should_swap(g, node, target);
+    const struct stack stack = as_stack(g, node, sum->factor, sum->term);
+    const bool swaps = !stack.choice && should_swap(g, node, target);
     expr a = swaps ? sum->factor : sum->term;
     expr b = swaps ? sum->term : sum->factor;
+    const uint64_t batch = (a->vars & b->vars) | (stack.choice ? stack.choice->vars : 0);
     expr output = store_address(g, &node->stores.items[0]);
     struct axis_list lists[FLAT_AXES] = {
-        [AXIS_BATCH] = axes_by_stride(g, node, ~node->inner & a->vars & b->vars, output),
+        [AXIS_BATCH] = axes_by_stride(g, node, ~node->inner & batch, output),
         [AXIS_M] = axes_by_stride(g, node, ~node->inner & ~b->vars, output),
-        [AXIS_N] = axes_by_stride(g, node, ~node->inner & ~a->vars & b->vars, output),
+        [AXIS_N] = axes_by_stride(g, node, ~node->inner & ~batch & b->vars, output),
         [AXIS_K] = axes_by_stride(g, node, node->inner,
                                   main_address(g, reads_only_constants(g, a) ? b : a)),
     };
@@ -97,10 +134,37 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
         c->flat[i] = flatten_axes(g, &lists[i]);
         place_axes(g, &lists[i], expr_var(g, i, c->extents[i]), c->point);
     }
-    c->a = flatten_operand(g, c, a, AXIS_M);
-    c->b = flatten_operand(g, c, b, AXIS_N);
+    c->a = flatten_operand(g, c, (struct stack){.element = a}, AXIS_M);
+    c->b = flatten_operand(g, c, swaps ? (struct stack){.element = b} : stack, AXIS_N);
     flatten_stores(g, node, c);
     return true;
+}
+
+/* Whether it compares the row with a bound from data, and holds only below that. */
+static bool bounds_rows(struct graph *g, const struct contraction *c, expr e)
+{
+    expr row = expr_var(g, AXIS_M, c->extents[AXIS_M]);
+    if ((e->op != OP_LESS && e->op != OP_LESS_EQUAL) || e->args[0]->type != TYPE_INDEX ||
+        (e->has & (HAS_LOAD | HAS_ACC)) != HAS_LOAD || (e->vars & var_bit(AXIS_N)) ||
+        row->op != OP_VAR)
+        return false;
+    expr stride = address_stride(g, expr_sub(g, e->args[0], e->args[1]), row);
+    return stride && stride->min > 0;
+}
+
+static expr find_row_guard(struct graph *g, const struct contraction *c)
+{
+    const struct expr_list parts = expr_parts(g, g->arena, &c->stores.items[0].element, 1);
+    for (int i = 0; i < parts.count; i++) {
+        bool guards = bounds_rows(g, c, parts.items[i]);
+        for (int j = 0; guards && j < c->stores.count; j++) {
+            expr element = c->stores.items[j].element;
+            guards = !(expr_replace(g, element, parts.items[i], expr_bool(g, false))->has & HAS_ACC);
+        }
+        if (guards)
+            return parts.items[i];
+    }
+    return NULL;
 }
 
 void flatten_stores(struct graph *g, const struct node *node, struct contraction *c)
@@ -113,6 +177,7 @@ void flatten_stores(struct graph *g, const struct node *node, struct contraction
                                         expr_at(g, store->element, c->point, NULL)};
         list_push(g->arena, &c->stores, flat);
     }
+    c->row_guard = c->b.choice ? find_row_guard(g, c) : NULL;
 }
 
 void unflatten_operands(struct graph *g, struct contraction *c, struct node *node)
@@ -120,7 +185,7 @@ void unflatten_operands(struct graph *g, struct contraction *c, struct node *nod
     c->node = node_copy(g, c->node);
     struct accumulator *sum = &node->accumulators.items[0];
     sum->term = expr_substitute(g, c->a.element, c->flat, FLAT_AXES);
-    sum->factor = expr_substitute(g, c->b.element, c->flat, FLAT_AXES);
+    sum->factor = expr_substitute(g, in_matrix(g, &c->b, c->b.element, c->b.choice), c->flat, FLAT_AXES);
 }
 
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,
@@ -135,6 +200,21 @@ expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr
     expr point[FLAT_AXES] = {[AXIS_BATCH] = batch, [AXIS_K] = k};
     point[operand->own] = own;
     return expr_substitute(g, operand->element, point, FLAT_AXES);
+}
+
+expr count_matrices(const struct contraction *c, const struct operand *operand)
+{
+    return operand->matrix ? operand->matrix->extent : c->extents[AXIS_BATCH];
+}
+
+expr matrix_number(struct graph *g, const struct contraction *c, const struct operand *operand)
+{
+    return operand->matrix ? operand->matrix : expr_var(g, AXIS_BATCH, c->extents[AXIS_BATCH]);
+}
+
+expr in_matrix(struct graph *g, const struct operand *operand, expr e, expr number)
+{
+    return operand->matrix ? expr_replace(g, e, operand->matrix, number) : e;
 }
 
 expr readable_extent(const struct contraction *c, const struct operand *operand,
@@ -161,6 +241,20 @@ bool loads_vectors_along(struct graph *g, const struct contraction *c,
     return expr_divisible(g, readable_extent(c, operand, axis), width) &&
            loads_whole_vectors(g, operand_vector(g, c, operand, axis, width),
                                lane_variable(g, width));
+}
+
+expr name_batch(struct kernel *k, struct graph *g, const struct contraction *c, expr batch)
+{
+    batch = kernel_name(k, "batch", batch, c->extents[AXIS_BATCH]);
+    if (c->b.choice)
+        kernel_bind(k, "matrix", c->b.matrix, expr_substitute(g, c->b.choice, &batch, 1));
+    return batch;
+}
+
+expr is_row_used(struct graph *g, const struct contraction *c, expr batch, expr row)
+{
+    return c->row_guard ? expr_substitute(g, c->row_guard, (expr[]){batch, row}, 2)
+                        : expr_bool(g, true);
 }
 
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,

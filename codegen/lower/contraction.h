@@ -23,6 +23,10 @@ struct operand {
     expr padded_depth;   /* the same along k, if that is padded; else NULL */
     bool packs_at_load;  /* it is a weight, and a packed copy would not be much larger */
     bool runs_along_own; /* its neighbours in memory differ in its own axis, not in k */
+    /* Weights may be a stack of matrices, among which data chooses, as in a mixture of experts.
+     * The element then depends on this variable instead of the batch. Otherwise both are NULL. */
+    expr matrix;
+    expr choice; /* that variable's value, over batch */
 };
 
 struct flat_store {
@@ -38,6 +42,8 @@ struct contraction {
     expr point[MAX_AXES]; /* the node's axes in terms of the flat ones, */
     expr flat[FLAT_AXES]; /* and the other way round */
     expr k_run; /* k is a whole number of runs of this length, each along one of the node's axes */
+    /* Over batch and m: false from the first row on whose sums no store uses. NULL if all count. */
+    expr row_guard;
     struct operand a;
     struct operand b; /* its axis, n, is the one that vectors lie along */
     LIST(struct flat_store) stores;
@@ -60,6 +66,11 @@ void flatten_stores(struct graph *g, const struct node *node, struct contraction
 void unflatten_operands(struct graph *g, struct contraction *c, struct node *node);
 
 expr operand_at(struct graph *g, const struct operand *operand, expr batch, expr own, expr k);
+/* How many matrices the operand has, the number of the one that its element reads, and an
+ * expression of the operand's in a given one. For packing, which copies them all. */
+expr count_matrices(const struct contraction *c, const struct operand *operand);
+expr matrix_number(struct graph *g, const struct contraction *c, const struct operand *operand);
+expr in_matrix(struct graph *g, const struct operand *operand, expr e, expr number);
 /* How far it can be read along an axis, with the zeros that packing adds. */
 expr readable_extent(const struct contraction *c, const struct operand *operand,
                      enum flat_axis axis);
@@ -69,6 +80,10 @@ expr operand_vector(struct graph *g, const struct contraction *c, const struct o
 bool loads_vectors_along(struct graph *g, const struct contraction *c,
                          const struct operand *operand, enum flat_axis axis, int width);
 
+/* Names a work-item's batch entry, and looks up that entry's matrix. Every kernel starts so. */
+expr name_batch(struct kernel *k, struct graph *g, const struct contraction *c, expr batch);
+/* Where this is false, a kernel may skip the sums of that row and of all later ones. */
+expr is_row_used(struct graph *g, const struct contraction *c, expr batch, expr row);
 /* Writes the epilogue and the stores at (batch, m, n), for the sums in a C variable. */
 void emit_epilogue(struct kernel *k, struct graph *g, const struct contraction *c,
                    const expr position[3], const char *sums, expr lane);

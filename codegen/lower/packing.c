@@ -17,7 +17,7 @@ static void pack_in_runs(struct graph *g, const struct contraction *c, struct op
     expr width = expr_index(g, panel);
     expr extent = c->extents[operand->own];
     const struct shape shape = {run > 1 ? 5 : 4,
-                                {c->extents[AXIS_BATCH], expr_ceil_div(g, extent, width),
+                                {count_matrices(c, operand), expr_ceil_div(g, extent, width),
                                  index_quotient(g, depth, run), width, expr_index(g, run)}};
     struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
@@ -25,7 +25,7 @@ static void pack_in_runs(struct graph *g, const struct contraction *c, struct op
     expr step = run > 1 ? index_combine(g, p.at[2], run, p.at[4]) : p.at[2];
     expr is_inside =
         expr_and(g, expr_less(g, source, extent), expr_less(g, step, c->extents[AXIS_K]));
-    expr element = expr_select(g, is_inside, operand_at(g, operand, p.at[0], source, step),
+    expr element = expr_select(g, is_inside, in_matrix(g, operand, operand_at(g, operand, p.at[0], source, step), p.at[0]),
                                expr_number(g, c->sum_type, 0));
     struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
 
@@ -33,7 +33,7 @@ static void pack_in_runs(struct graph *g, const struct contraction *c, struct op
     operand->readable = expr_scale(g, shape.dims[1], panel);
     expr own = expr_var(g, (int)operand->own, operand->readable);
     expr k = expr_var(g, AXIS_K, depth);
-    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]), expr_floor_div(g, own, width),
+    const expr index[] = {matrix_number(g, c, operand), expr_floor_div(g, own, width),
                           index_quotient(g, k, run), expr_floor_mod(g, own, width),
                           index_digit(g, k, 1, run)};
     operand->element = expr_cast(g, c->sum_type, expr_load(g, packed, index));
@@ -86,7 +86,7 @@ static int64_t shared_steps(struct graph *g, expr load, int64_t depth)
 bool has_quantised_weights(struct graph *g, const struct contraction *c)
 {
     expr depth = c->extents[AXIS_K];
-    expr columns = expr_mul(g, c->extents[AXIS_BATCH], c->extents[AXIS_N]);
+    expr columns = expr_mul(g, count_matrices(c, &c->b), c->extents[AXIS_N]);
     if (c->b.packs_at_load || !reads_only_constants(g, c->b.element) || !expr_is_const(depth) ||
         !expr_is_const(columns) || depth->min == 0 || columns->min == 0)
         return false;
@@ -130,7 +130,7 @@ static expr pack_load(struct graph *g, expr e, const expr *args, void *context)
     expr steps = expr_index(g, shared_steps(g, e, depth->min));
     const struct shape shape = {
         4,
-        {c->extents[AXIS_BATCH], packing->panels, expr_ceil_div(g, depth, steps), packing->panel}};
+        {count_matrices(c, &c->b), packing->panels, expr_ceil_div(g, depth, steps), packing->panel}};
     struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr column = expr_add(g, expr_mul(g, p.at[1], packing->panel), p.at[3]);
@@ -139,8 +139,8 @@ static expr pack_load(struct graph *g, expr e, const expr *args, void *context)
                                        expr_min(g, column, expr_offset(g, c->extents[AXIS_N], -1)),
                                    [AXIS_K] = expr_mul(g, p.at[2], steps)};
     struct value *packed =
-        node_store(g, map, &shape, p.at, expr_substitute(g, e, point, FLAT_AXES));
-    const expr index[] = {expr_var(g, AXIS_BATCH, shape.dims[0]),
+        node_store(g, map, &shape, p.at, in_matrix(g, &c->b, expr_substitute(g, e, point, FLAT_AXES), p.at[0]));
+    const expr index[] = {matrix_number(g, c, &c->b),
                           expr_floor_div(g, packing->column, packing->panel),
                           expr_floor_div(g, expr_var(g, AXIS_K, depth), steps),
                           expr_floor_mod(g, packing->column, packing->panel)};

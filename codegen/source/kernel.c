@@ -281,6 +281,11 @@ expr kernel_name(struct kernel *k, const char *name, expr x, expr extent)
     return name_in_scope(k, name, code, extent, code.depth);
 }
 
+void kernel_bind(struct kernel *k, const char *name, expr variable, expr x)
+{
+    remember(k, variable, emit_code(k, kernel_name(k, name, x, variable->extent)));
+}
+
 expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent)
 {
     expr is_inside = expr_less(k->g, x, extent);

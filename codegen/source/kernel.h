@@ -97,6 +97,8 @@ expr kernel_partly_unrolled_loop(struct kernel *k, const char *name, int extent,
 expr kernel_short_loop(struct kernel *k, const char *name, int extent, bool unrolls);
 expr kernel_strided_loop(struct kernel *k, const char *name, expr first, expr extent, int step);
 expr kernel_name(struct kernel *k, const char *name, expr x, expr extent);
+/* Gives the value `x` to a variable that expressions have already. */
+void kernel_bind(struct kernel *k, const char *name, expr variable, expr x);
 /* Both keep `x`, which is not negative, below the extent. A guard opens an `if` and leaves it
  * open; a clamp gives the last index instead. */
 expr kernel_guard(struct kernel *k, const char *name, expr x, expr extent);

@@ -27,11 +27,15 @@ struct gemm begin_gemm(struct kernel *k, struct graph *g, const struct contracti
     expr group;
     kernel_groups(k, shape_size(g, &grid), group_size, &group, &t.item);
     const struct position p = shape_unflatten(g, &grid, group);
-    t.origin[AXIS_BATCH] = kernel_name(k, "batch", p.at[0], grid.dims[0]);
+    t.origin[AXIS_BATCH] = name_batch(k, g, c, p.at[0]);
     t.origin[AXIS_M] =
         expr_scale(g, kernel_name(k, "tile_m", p.at[1 + goes_down], down), s->tile_m);
     t.origin[AXIS_N] =
         expr_scale(g, kernel_name(k, "tile_n", p.at[2 - goes_down], across), s->tile_n);
+    expr is_used = is_row_used(g, c, t.origin[AXIS_BATCH], t.origin[AXIS_M]);
+    if (!expr_is(is_used, 1))
+        t.steps = kernel_name(k, "steps", expr_select(g, is_used, t.steps, expr_index(g, 0)),
+                              expr_offset(g, t.steps, 1));
     return t;
 }
 

@@ -84,7 +84,7 @@ static void find_block(struct blocked *b)
     expr item =
         kernel_independent_items(b->k, shape_size(g, &grid), b->target->efficient_group_size);
     const struct position p = shape_unflatten(g, &grid, item);
-    b->batch = kernel_name(b->k, "batch", p.at[0], grid.dims[0]);
+    b->batch = name_batch(b->k, g, c, p.at[0]);
     b->panel = kernel_name(b->k, "panel", p.at[2], panels);
     expr in_band = kernel_name(b->k, "in_band", p.at[3], band);
     expr first = expr_mul(g, kernel_name(b->k, "band", p.at[1], grid.dims[1]), band);
@@ -116,6 +116,13 @@ static expr panel_at(const struct blocked *b, expr column, expr at)
     return operand_at(b->g, &b->c->b, b->batch, expr_add(b->g, first_column(b), column), at);
 }
 
+/* A loop along k, which is skipped if no row from `first_row` on is used. */
+static expr loop_for_rows(const struct blocked *b, const char *name, expr first_row, expr count)
+{
+    kernel_if(b->k, is_row_used(b->g, b->c, b->batch, first_row));
+    return kernel_loop(b->k, name, count);
+}
+
 /* Once for all the passes. */
 static void unpack_panel(const struct blocked *b)
 {
@@ -124,7 +131,8 @@ static void unpack_panel(const struct blocked *b)
     expr lane = kernel_lane(k, b->s->width);
     kernel_line(k, "%s unpacked[%d][%d];", kernel_type(k, TYPE_F32, lane),
                 (int)b->c->extents[AXIS_K]->min, b->sums.vectors);
-    expr at = kernel_loop(k, "k", b->c->extents[AXIS_K]);
+    expr first_row = expr_scale(b->g, b->block, (int64_t)b->passes * b->s->item_m);
+    expr at = loop_for_rows(b, "k", first_row, b->c->extents[AXIS_K]);
     expr j = kernel_unrolled_loop(k, "j", b->sums.vectors);
     expr column = index_combine(b->g, j, b->s->width, lane);
     const char *vector = emit_vector(k, panel_at(b, column, at), lane);
@@ -195,7 +203,7 @@ static void multiply(const struct blocked *b)
     const struct contraction *c = b->c;
     const int depth = kernel_depth(k);
     expr lane = kernel_lane(k, b->s->width);
-    expr run_start = expr_mul(g, kernel_loop(k, "run", count_runs(g, c)), c->k_run);
+    expr run_start = expr_mul(g, loop_for_rows(b, "run", b->first_row, count_runs(g, c)), c->k_run);
     const int64_t stride = stride_in_runs(g, c);
     if (stride)
         point_at_rows(b, run_start);

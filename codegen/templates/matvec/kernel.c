@@ -106,7 +106,7 @@ static expr place_group(struct matvec *m)
         group =
             kernel_independent_items(m->k, shape_size(g, &grid), m->target->efficient_group_size);
     const struct position p = shape_unflatten(g, &grid, group);
-    m->batch = kernel_name(m->k, "batch", p.at[0], grid.dims[0]);
+    m->batch = name_batch(m->k, g, m->c, p.at[0]);
     m->first_place = expr_scale(g, kernel_name(m->k, "tile_n", p.at[1], grid.dims[1]), s->tile_n);
     m->first_row = expr_scale(g, kernel_name(m->k, "tile_m", p.at[2], grid.dims[2]), s->item_m);
     return group;
