@@ -126,12 +126,25 @@ static struct watcher *watch(struct compilation *c, const struct form *form, int
     return arena_copy(c->arena, &watcher, sizeof watcher);
 }
 
+/* Whether the state stops growing at a fixed size, as a windowed cache does. */
+static bool fills_up(const struct graph *g, int state)
+{
+    const struct shape *before = &state_input(g, state)->value->shape;
+    for (int d = 0; d < before->rank; d++) {
+        expr after = state_output(g, state)->shape.dims[d];
+        for (int i = 0; after->op == OP_MAX && i < 2; i++)
+            if (after->args[i] == before->dims[d] && after->args[1 - i]->max < SYMBOL_UNBOUNDED)
+                return true;
+    }
+    return false;
+}
+
 static void notice_copied_states(struct compilation *c, const struct graph *g)
 {
     struct notices notices = {0};
     for (int i = 0; i < g->states.count && notices.list.count == 0; i++) {
         const char *input = state_input(g, i)->name;
-        if (g->states.items[i].grows && !g->states.items[i].appends)
+        if (g->states.items[i].grows && !g->states.items[i].appends && !fills_up(g, i))
             notice_add(
                 c->arena, &notices, (struct concern){.option = "state", .subject = input},
                 "output '%s' is not input '%s' with more at its end, so each run writes that "

@@ -1,6 +1,7 @@
 /* ONNX Runtime's operators on weights of a few bits, with a scale for each block. They unpack an
  * element where they use it, so the weights are never stored any larger. */
 #include "frontend/files/packing.h"
+#include "frontend/ops/common/cuda_weights.h"
 #include "frontend/ops/common/quantisation.h"
 
 static enum dtype attr_packed_type(struct op *op)
@@ -37,8 +38,6 @@ static expr load_weight(struct op *op, expr columns, expr depth, expr n, expr k)
     struct graph *g = op->g;
     /* It permits less precision than f32. */
     attr_ignore(op, "accuracy_level");
-    if (attr_int(op, "weight_prepacked", 0) != 0)
-        op_refuse(op, "its weights are laid out for CUDA; quantise without 'weight_prepacked'");
     const enum dtype type = attr_packed_type(op);
     const expr block_size = attr_count(op, "block_size");
     const struct shape blocks = {2, {columns, expr_ceil_div(g, depth, block_size)}};
@@ -50,8 +49,14 @@ static expr load_weight(struct op *op, expr columns, expr depth, expr n, expr k)
                    "'g_idx' must have K elements");
         block = op_data_index(op, load_flat(g, groups, k), blocks.dims[1], depth);
     }
-    const expr stored = load_entry(op, op_input_of(op, 1, 1 << TYPE_U8), type, &padded, n, k,
-                                   "the bytes of weights given and needed");
+    struct value *bytes = op_input_of(op, 1, 1 << TYPE_U8);
+    const int64_t layout = attr_size(op, "weight_prepacked", 0, 0);
+    if (layout > LAYOUT_SM90)
+        op_refuse(op, "attribute 'weight_prepacked' must be from 0 to 2");
+    if (layout)
+        bytes = restore_weight_order(op, bytes, (enum cuda_layout)layout, type, padded.dims[1]);
+    const expr stored =
+        load_entry(op, bytes, type, &padded, n, k, "the bytes of weights given and needed");
     const expr scale = load_entry(op, op_input_alike(op, 2), type, &blocks, n, block,
                                   "the numbers of scales and blocks");
     expr zero = middle_of(g, type);

@@ -1,5 +1,5 @@
 /* Matrix products. */
-#include "frontend/lowering/op.h"
+#include "frontend/ops/common/experts.h"
 
 #include <math.h>
 
@@ -85,24 +85,26 @@ static struct value *lower_grouped_matmul(struct graph *g, struct op *op)
     op_expect_rank(op, 2, 2, 2);
     const int inner = attr_int(op, "transB", 0) ? 2 : 1;
     const expr *dims = w->shape.dims;
-    const expr depth = op_require_equal(op, x->shape.dims[1], dims[inner], "the inner dimensions");
+    op_require_equal(op, x->shape.dims[1], dims[inner], "the inner dimensions");
     const expr tokens =
         op_require_equal(op, x->shape.dims[0], groups->shape.dims[0], "the numbers of rows");
-    const struct shape shape = {3, {tokens, groups->shape.dims[1], dims[3 - inner]}};
-    const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
-    const expr k = node_add_inner(g, nest.node, depth);
-    const expr group = op_checked_index(op, expr_load(g, groups, nest.at), dims[0],
+    const expr columns = dims[3 - inner];
+    const struct nest check = map_begin(op, &groups->shape);
+    const expr group = op_checked_index(op, expr_load(g, groups, check.at), dims[0],
                                         "a group index is out of range");
-    expr w_at[] = {group, k, k};
-    w_at[3 - inner] = nest.at[2];
-    const expr term = load_wide(g, x, (expr[]){nest.at[0], k});
-    expr sum = node_contract(g, nest.node, term, load_wide(g, w, w_at));
-    if (op_has_input(op, 3)) {
-        struct value *bias =
-            op_input_shaped(op, 3, 1U << x->type, &(struct shape){2, {dims[0], shape.dims[2]}});
-        sum = expr_add(g, sum, load_wide(g, bias, (expr[]){group, nest.at[2]}));
-    }
-    return nest_store_as(g, &nest, x->type, sum);
+    const struct tiling tiling =
+        tile_by_expert(op, nest_store_as(g, &check, TYPE_I32, group), dims[0]);
+    struct value *bias = NULL;
+    if (op_has_input(op, 3))
+        bias = op_input_shaped(op, 3, 1U << x->type, &(struct shape){2, {dims[0], columns}});
+    const struct expert_product p =
+        expert_product_begin(op, &tiling, gather_into_tiles(op, &tiling, x), columns);
+    expr w_at[] = {p.expert, p.k, p.k};
+    w_at[3 - inner] = p.column;
+    struct value *y = expert_product_store(op, &tiling, &p, load_wide(g, w, w_at), bias);
+    const struct nest map =
+        map_begin(op, &(struct shape){3, {tokens, groups->shape.dims[1], columns}});
+    return nest_store(g, &map, load_from_tiles(g, &tiling, y, map.at[0], map.at[1], map.at[2]));
 }
 
 const struct op_row matmul_ops[] = {

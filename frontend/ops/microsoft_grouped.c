@@ -1,5 +1,6 @@
 /* ONNX Runtime's GroupQueryAttention, and the rotary embedding that it may apply itself. */
 #include "frontend/ops/common/attention.h"
+#include "frontend/ops/common/delegate.h"
 
 /* [batch, token] positions that count up from `starts`, which is stretched over the batch. */
 static struct value *count_positions(struct op *op, const struct value *x, struct value *starts)
@@ -12,45 +13,117 @@ static struct value *count_positions(struct op *op, const struct value *x, struc
     return nest_store(g, &map, expr_add(g, start, expr_cast(g, start->type, map.at[1])));
 }
 
-/* Where GroupQueryAttention's tokens lie in its cache, which may have room to spare. */
-struct cache {
-    expr length;          /* of the present */
-    expr total;           /* the most tokens that a batch entry has, with the new ones */
-    expr reused;          /* the queries whose keys the past holds already: none, or all */
-    struct value *starts; /* for each batch entry, the place of its first new token */
-    struct value *lasts;  /* and of its last one that is no padding */
+/* GroupQueryAttention's inputs, after the queries, keys and values. Most come in pairs. */
+enum {
+    PAST = PARTS,
+    LASTS = 5,
+    TOTAL,
+    TABLES,
+    POSITIONS = 9,
+    BIAS,
+    SINKS,
+    CACHE_SCALES,
+    NORMS = 14,
+    QUERY_COUNTS = 16,
+    INPUTS
 };
 
-/* A call whose tokens are all that there are is a prompt, which is padded at its end. */
+/* Where the tokens lie among the keys that the queries meet, which may have room to spare. A
+ * token's row there is its position in the sequence, less the tokens that have been evicted. */
+struct cache {
+    expr room;               /* the past's rows */
+    expr length;             /* the rows that the queries meet */
+    expr total;              /* the most tokens that a batch entry has, with the new ones */
+    expr reused;             /* the queries whose keys the past holds already: none, or all */
+    expr window;             /* of a cache that evicts; else NULL */
+    struct value *positions; /* for each batch entry, the position of its first new token, */
+    struct value *starts;    /* that token's row, */
+    struct value *lasts;     /* and the row of its last one that is no padding */
+};
+
+static struct value *read_per_entry(struct op *op, int input, const struct shape *batch)
+{
+    struct value *numbers = op_input_of(op, input, SIGNED);
+    op_require_equal(op, shape_size(op->g, &numbers->shape), batch->dims[0],
+                     "the numbers of lengths and batch entries");
+    return reshape_value(op, numbers, batch);
+}
+
+/* Without counts of the queries, a call whose tokens are all that there are is a prompt, which is
+ * padded at its end. */
+static struct value *count_earlier_tokens(struct op *op, const struct cache *cache, expr fresh)
+{
+    struct graph *g = op->g;
+    const struct nest map = map_begin(op, &cache->lasts->shape);
+    const expr after = expr_offset(g, load_place(g, cache->lasts, map.at), 1);
+    expr before = zero_unless(g, expr_less(g, fresh, cache->total), expr_sub(g, after, fresh));
+    expr most = expr_sub(g, cache->total, fresh);
+    if (op_has_input(op, QUERY_COUNTS)) {
+        const expr count = expr_load(g, read_per_entry(op, QUERY_COUNTS, &map.shape), map.at);
+        before = expr_sub(g, after,
+                          op_checked_index(op, count, expr_offset(g, fresh, 1),
+                                           "query_seqlens exceeds the number of queries"));
+        most = cache->window ? cache->total
+                             : expr_min(g, cache->room, expr_sub(g, cache->length, fresh));
+    }
+    return nest_store_as(
+        g, &map, TYPE_I32,
+        op_checked_index(op, before, expr_offset(g, most, 1), "seqlens_k does not fit the cache"));
+}
+
+/* How many of a sequence's first tokens a windowed cache has dropped. Whenever it would overflow,
+ * it keeps only the window. One with less room than the window grows until it has that much. */
+static expr count_evicted(struct graph *g, const struct cache *cache, expr tokens)
+{
+    const expr capacity = expr_max(g, cache->room, cache->window);
+    const expr at_once = expr_offset(g, expr_max(g, expr_sub(g, cache->room, cache->window),
+                                                 expr_index(g, 0)), 1);
+    const expr excess = expr_max(g, expr_sub(g, tokens, capacity), expr_index(g, 0));
+    return expr_mul(g, expr_ceil_div(g, excess, at_once), at_once);
+}
+
+/* The queries meet what is left of the past, and then all the new tokens. */
+static void skip_evicted(struct op *op, struct cache *cache, expr fresh)
+{
+    struct graph *g = op->g;
+    op_require(op, equals(g, cache->reused, 0), "a windowed cache needs a new key for each query");
+    const expr most = op_has_input(op, QUERY_COUNTS) ? cache->total
+                                                     : expr_sub(g, cache->total, fresh);
+    const expr kept = expr_min(g, cache->room, expr_max(g, most, expr_index(g, 0)));
+    cache->length = expr_add(g, kept, fresh);
+    const struct nest map = map_begin(op, &cache->lasts->shape);
+    const expr position = load_place(g, cache->positions, map.at);
+    const expr evicted = count_evicted(g, cache, position);
+    const expr start = op_checked_index(op, expr_sub(g, position, evicted), expr_offset(g, kept, 1),
+                                        "the past lacks tokens that are in the window");
+    const expr last = expr_sub(g, load_place(g, cache->lasts, map.at), evicted);
+    cache->starts = nest_store_as(g, &map, TYPE_I32, start);
+    cache->lasts = nest_store_as(g, &map, TYPE_I32, last);
+}
+
 static struct cache read_cache(struct op *op, struct value *const *parts)
 {
     struct graph *g = op->g;
-    const struct value *query = parts[QUERIES];
     const expr keys = parts[KEYS]->shape.dims[TOKEN];
-    const expr total = op_index(op, 6);
-    const expr fresh = query->shape.dims[TOKEN];
-    expr room = expr_index(g, 0);
-    if (op_has_input(op, 3) || op_has_input(op, 4))
-        room = op_expect_rank(op, 3, 4, 4)->shape.dims[TOKEN];
+    const expr fresh = parts[QUERIES]->shape.dims[TOKEN];
+    struct cache cache = {.room = expr_index(g, 0), .total = op_index(op, TOTAL)};
+    if (op_has_input(op, PAST) || op_has_input(op, PAST + 1))
+        cache.room = op_expect_rank(op, PAST, 4, 4)->shape.dims[TOKEN];
+    if (attr_flag(op, "sliding_window_cache", false))
+        cache.window = attr_count(op, "local_window_size");
     op_require(op, expr_or(g, expr_equal(g, keys, fresh), equals(g, keys, 0)),
                "there must be one new key for each query, or none at all");
-    const expr reused = expr_sub(g, fresh, keys);
-    op_require(
-        op, expr_within(g, expr_sub(g, total, fresh), expr_offset(g, expr_sub(g, room, reused), 1)),
-        "the total length must cover the new tokens, and no more than the past besides");
-    struct cache cache = {.length = expr_max(g, total, room), .total = total, .reused = reused};
-    const struct shape batch = shape_between(&query->shape, 0, 1);
-    struct value *lengths = op_input_of(op, 5, SIGNED);
-    op_require_equal(op, shape_size(g, &lengths->shape), batch.dims[0],
-                     "the numbers of lengths and batch entries");
-    cache.lasts = reshape_value(op, lengths, &batch);
-    const struct nest map = map_begin(op, &batch);
-    const expr last = load_place(g, cache.lasts, map.at);
-    const expr before =
-        zero_unless(g, expr_less(g, fresh, total), expr_sub(g, expr_offset(g, last, 1), fresh));
-    const expr limit = expr_offset(g, expr_sub(g, total, fresh), 1);
-    const expr start = op_checked_index(op, before, limit, "seqlens_k does not fit the cache");
-    cache.starts = nest_store_as(g, &map, TYPE_I32, start);
+    cache.reused = expr_sub(g, fresh, keys);
+    cache.length = expr_max(g, cache.total, cache.room);
+    const expr spare = expr_offset(g, expr_sub(g, cache.room, cache.reused), 1);
+    if (!cache.window && !op_has_input(op, QUERY_COUNTS))
+        op_require(op, expr_within(g, expr_sub(g, cache.total, fresh), spare),
+                   "the total length must cover the new tokens, and no more than the past besides");
+    const struct shape batch = shape_between(&parts[QUERIES]->shape, 0, 1);
+    cache.lasts = read_per_entry(op, LASTS, &batch);
+    cache.starts = cache.positions = count_earlier_tokens(op, &cache, fresh);
+    if (cache.window)
+        skip_evicted(op, &cache, fresh);
     return cache;
 }
 
@@ -64,14 +137,32 @@ static struct value *update_cache(struct op *op, const struct cache *cache, int 
     const expr token = expr_sub(g, map.at[TOKEN], start);
     expr element = zero_unless(g, expr_within(g, token, fresh->shape.dims[TOKEN]),
                                load_along(g, fresh, &map, TOKEN, token));
-    if (op_has_input(op, 3)) {
+    if (op_has_input(op, PAST)) {
         struct shape shape = map.shape;
-        shape.dims[TOKEN] = op_input(op, 3)->shape.dims[TOKEN];
+        shape.dims[TOKEN] = cache->room;
         struct value *past = op_input_shaped(op, input, 1U << fresh->type, &shape);
         element =
             expr_select(g, expr_less(g, map.at[TOKEN], start), expr_load(g, past, map.at), element);
     }
+    /* It is no output, but must stay as narrow as one. */
+    map.node->rounds = cache->window != NULL;
     return nest_store(g, &map, element);
+}
+
+/* The present of a windowed cache: the rows of `updated` that stay, and zeros. */
+static struct value *evict(struct op *op, const struct cache *cache, struct value *updated)
+{
+    struct graph *g = op->g;
+    const expr rows = expr_max(g, cache->room, expr_min(g, cache->total, cache->window));
+    const struct nest map = map_resized(op, updated, TOKEN, rows);
+    const expr end = expr_offset(g, load_place(g, cache->lasts, map.at), 1);
+    const expr earlier = expr_sub(g, load_place(g, cache->positions, map.at),
+                                  load_place(g, cache->starts, map.at));
+    const expr dropped = expr_sub(g, count_evicted(g, cache, expr_add(g, earlier, end)), earlier);
+    const expr row = expr_add(g, map.at[TOKEN], dropped);
+    return nest_store(g, &map,
+                      zero_unless(g, expr_within(g, row, expr_min(g, end, cache->length)),
+                                  load_along(g, updated, &map, TOKEN, row)));
 }
 
 static expr is_visible(struct op *op, const struct cache *cache, const expr *at)
@@ -89,16 +180,29 @@ static expr is_visible(struct op *op, const struct cache *cache, const expr *at)
     return visible;
 }
 
-/* The bias covers the tokens, which may be fewer than the cache has room for. */
-static struct value *widen_bias(struct op *op, const struct cache *cache)
+/* The bias has a column for each position, and those may be more or fewer than the rows. */
+static struct value *align_bias(struct op *op, const struct cache *cache)
 {
     struct graph *g = op->g;
-    struct value *bias = op_input_ranked(op, 10, 4);
+    struct value *bias = op_input_ranked(op, BIAS, 4);
     const expr width = bias->shape.dims[KEY];
     if (expr_is(width, 1))
         return bias;
     op_require(op, expr_less_equal(g, cache->total, width), "the bias must cover the total length");
-    return pad_with_zeros(op, bias, KEY, cache->length);
+    if (!cache->window)
+        return pad_with_zeros(op, bias, KEY, cache->length);
+    struct shape given = bias->shape;
+    given.dims[BATCH] = cache->starts->shape.dims[BATCH];
+    struct shape shape = given;
+    shape.dims[KEY] = cache->length;
+    const struct nest map = map_begin(op, &shape);
+    const expr evicted = expr_sub(g, load_place(g, cache->positions, map.at),
+                                  load_place(g, cache->starts, map.at));
+    const expr column = expr_add(g, map.at[KEY], evicted);
+    const expr at[] = {map.at[BATCH], map.at[HEAD], map.at[QUERY], column};
+    return nest_store(
+        g, &map,
+        zero_unless(g, expr_within(g, column, width), broadcast_load(op, bias, &given, at)));
 }
 
 /* Output 3 is the scores before or after the softmax, with 0 for a hidden key. */
@@ -111,6 +215,8 @@ static void show_scores(struct op *op, const struct cache *cache, struct value *
         op_refuse(op, "attribute 'qk_output' must be from 0 to 2");
     if (stage == 0 || !op_wants_output(op, 3))
         return;
+    if (cache->window)
+        op_refuse(op, "the scores cannot be an output with 'sliding_window_cache'");
     const struct nest map = map_resized(op, scores, KEY, cache->total);
     const expr shown = zero_unless(g, is_visible(op, cache, map.at),
                                    expr_load(g, stage == 1 ? scores : weights, map.at));
@@ -143,14 +249,17 @@ static struct value *read_positions(struct op *op, const struct cache *cache,
                                     const struct value *query)
 {
     struct graph *g = op->g;
-    struct value *given = op_input_of(op, 9, SIGNED);
-    op_expect_rank(op, 9, 2, 2);
+    struct value *given = op_input_of(op, POSITIONS, SIGNED);
+    op_expect_rank(op, POSITIONS, 2, 2);
     const struct shape shape = {2, {query->shape.dims[BATCH], query->shape.dims[TOKEN]}};
     const struct nest map = map_begin(op, &shape);
     const expr zero = expr_index(g, 0);
+    const expr is_later = op_has_input(op, QUERY_COUNTS)
+                              ? expr_bool(g, true)
+                              : expr_less(g, shape.dims[1], cache->total);
     const expr first = broadcast_load(op, given, &shape, (expr[]){zero, zero});
     return nest_store(g, &map,
-                      expr_select(g, expr_less(g, shape.dims[1], cache->total),
+                      expr_select(g, is_later,
                                   broadcast_load(op, given, &shape, map.at),
                                   expr_add(g, first, expr_cast(g, first->type, map.at[1]))));
 }
@@ -160,17 +269,34 @@ static void rotate_grouped(struct op *op, const struct cache *cache, struct valu
     const bool interleaved = attr_flag(op, "rotary_interleaved", false);
     if (!attr_flag(op, "do_rotary", false))
         return;
-    struct value *positions = op_has_input(op, 9)
+    struct value *positions = op_has_input(op, POSITIONS)
                                   ? read_positions(op, cache, parts[QUERIES])
-                                  : count_positions(op, parts[QUERIES], cache->starts);
-    struct rotation rotation = rotation_at(op, 7, positions, interleaved);
+                                  : count_positions(op, parts[QUERIES], cache->positions);
+    struct rotation rotation = rotation_at(op, TABLES, positions, interleaved);
     parts[QUERIES] = rotate(op, parts[QUERIES], &rotation);
     if (!expr_is(cache->reused, 0)) {
         const expr keys = parts[KEYS]->shape.dims[TOKEN];
-        rotation = rotation_at(op, 7, take_range(op, positions, 1, expr_index(op->g, 0), keys),
+        rotation = rotation_at(op, TABLES, take_range(op, positions, 1, expr_index(op->g, 0), keys),
                                interleaved);
     }
     parts[KEYS] = rotate(op, parts[KEYS], &rotation);
+}
+
+/* Each head of the queries and of the keys, by its root mean square. */
+static void normalise_heads(struct op *op, struct value **parts)
+{
+    static const char *const epsilons[] = {"q_norm_epsilon", "k_norm_epsilon"};
+    const float shared = attr_float(op, "qk_norm_epsilon", 1e-6F);
+    for (int p = QUERIES; p <= KEYS; p++) {
+        const struct setting epsilon = {"epsilon", .number = attr_float(op, epsilons[p], shared)};
+        if (!op_has_input(op, NORMS) && !op_has_input(op, NORMS + 1))
+            continue;
+        const struct shape head = shape_between(&parts[p]->shape, FEATURE, FEATURE + 1);
+        struct value *gains = op_input_shaped(op, NORMS + p, 1U << parts[p]->type, &head);
+        parts[p] = delegate(op, (struct delegation){.name = "RMSNormalization",
+                                                    .inputs = {parts[p], gains},
+                                                    .settings = {epsilon}});
+    }
 }
 
 /* A smooth softmax has a sink of 0. */
@@ -178,35 +304,31 @@ static struct value *read_sinks(struct op *op, const struct value *scores)
 {
     const struct shape heads = shape_between(&scores->shape, HEAD, HEAD + 1);
     const bool smooth = attr_int(op, "smooth_softmax", 0) == 1;
-    if (op_has_input(op, 11))
-        return op_input_shaped(op, 11, FLOATS, &heads);
+    if (op_has_input(op, SINKS))
+        return op_input_shaped(op, SINKS, FLOATS, &heads);
     return smooth ? zeros_of(op, scores->type, &heads) : NULL;
 }
 
 static struct value *lower_grouped(struct graph *g, struct op *op)
 {
-    for (int i = 12; i < op->input_count; i++)
-        op_forbid_input(op, i, "for a quantised cache, normalised heads or ragged queries");
-    /* These describe the inputs that were just refused. */
+    for (int i = CACHE_SCALES; i < NORMS; i++)
+        op_forbid_input(op, i, "for a quantised cache");
     attr_ignore(op, "kv_cache_bit_width");
-    attr_ignore(op, "qk_norm_epsilon");
-    attr_ignore(op, "q_norm_epsilon");
-    attr_ignore(op, "k_norm_epsilon");
-    attr_only(op, "sliding_window_cache", 0);
     attr_choice(op, "k_quant_type", "NONE");
     attr_choice(op, "v_quant_type", "NONE");
     struct value *parts[PARTS];
     read_grouped(op, parts);
     const struct cache cache = read_cache(op, parts);
+    normalise_heads(op, parts);
     rotate_grouped(op, &cache, parts);
     for (int p = KEYS; p < PARTS; p++) {
-        parts[p] = update_cache(op, &cache, 3 + p - KEYS, parts[p]);
-        op_set_output(op, p, parts[p]);
+        parts[p] = update_cache(op, &cache, PAST + p - KEYS, parts[p]);
+        op_set_output(op, p, cache.window ? evict(op, &cache, parts[p]) : parts[p]);
     }
     struct value *scores = cap_scores(
         op, attention_scores(op, parts[QUERIES], parts[KEYS], attr_float(op, "scale", 0)));
-    if (op_has_input(op, 10))
-        scores = bias_scores(op, scores, widen_bias(op, &cache));
+    if (op_has_input(op, BIAS))
+        scores = bias_scores(op, scores, align_bias(op, &cache));
     const struct nest map = map_begin(op, &scores->shape);
     scores = hide_scores(g, &map, scores, is_visible(op, &cache, map.at));
     struct value *weights = attention_weights(op, scores, read_sinks(op, scores));
@@ -246,7 +368,7 @@ static struct value *lower_rotary_embedding(struct graph *g, struct op *op)
 }
 
 const struct op_row microsoft_grouped_ops[] = {
-    {"com.microsoft.GroupQueryAttention", 1, 1, 17, FLOATS, lower_grouped, 0},
+    {"com.microsoft.GroupQueryAttention", 1, 1, INPUTS, FLOATS, lower_grouped, 0},
     {"com.microsoft.RotaryEmbedding", 1, 4, 4, FLOATS, lower_rotary_embedding, 0},
     {0},
 };

@@ -12,34 +12,96 @@ static struct value *read_state(struct op *op, int i, unsigned types, const stru
     return zeros_of(op, op_input(op, 0)->type, shape);
 }
 
-static struct value *lower_causal_conv(struct graph *g, struct op *op)
+/* A depthwise convolution of [batch, channel, token], whose first tokens only feed the others. */
+static struct value *convolve_history(struct op *op, struct value *padded, expr tokens,
+                                      int64_t dilation)
 {
-    struct value *x = op_expect_rank(op, 0, 3, 3);
-    const expr *dims = x->shape.dims;
-    const expr taps = op_expect_rank(op, 1, 3, 3)->shape.dims[2];
-    const struct shape kernel = {3, {dims[1], expr_index(g, 1), taps}};
-    struct value *w = op_input_shaped(op, 1, 1U << x->type, &kernel);
-    const int64_t dilation = attr_size(op, "dilation", 1, 1);
-    const struct shape kept = {
-        3, {dims[0], dims[1], expr_scale(g, expr_offset(g, taps, -1), dilation)}};
-    op_check_shape(op, &kept);
-    struct value *padded = append_tokens(op, read_state(op, 3, FLOATS, &kept), x);
-    op_set_output(op, 1, take_range(op, padded, TOKEN, dims[2], kept.dims[2]));
-
-    const struct nest nest = nest_begin(op, NODE_CONTRACT, &x->shape);
+    struct graph *g = op->g;
+    const expr *dims = padded->shape.dims;
+    const struct shape kernel = {3, {dims[1], expr_index(g, 1), op_input(op, 1)->shape.dims[2]}};
+    struct value *w = op_input_shaped(op, 1, 1U << padded->type, &kernel);
+    const struct nest nest =
+        nest_begin(op, NODE_CONTRACT, &(struct shape){3, {dims[0], dims[1], tokens}});
     const expr *at = nest.at;
-    const expr tap = node_add_inner(g, nest.node, taps);
+    const expr tap = node_add_inner(g, nest.node, kernel.dims[2]);
     const expr token = expr_add(g, at[2], expr_scale(g, tap, dilation));
     const expr term = load_wide(g, padded, (expr[]){at[0], at[1], token});
     expr sum =
         node_contract(g, nest.node, term, load_wide(g, w, (expr[]){at[1], expr_index(g, 0), tap}));
     if (op_has_input(op, 2)) {
-        struct value *bias = op_input_shaped(op, 2, 1U << x->type, &(struct shape){1, {dims[1]}});
+        struct value *bias = op_input_shaped(op, 2, 1U << w->type, &(struct shape){1, {dims[1]}});
         sum = expr_add(g, sum, load_wide(g, bias, &at[1]));
     }
-    struct value *y = nest_store_as(g, &nest, x->type, sum);
+    struct value *y = nest_store_as(g, &nest, w->type, sum);
     const bool is_plain = attr_choice(op, "activation", "none|silu|swish") == 0;
     return is_plain ? y : delegate_plain(op, "Swish", y, NULL);
+}
+
+/* What ONNX Runtime's CausalConvWithState adds to ONNX's. */
+struct conv_layout {
+    bool has_channels_last; /* and then they may be several dimensions */
+    int64_t window;         /* the states after so many of the last tokens are stacked; or 0 */
+};
+
+static struct conv_layout read_conv_layout(struct op *op)
+{
+    if (!op->variant)
+        return (struct conv_layout){0};
+    attr_only(op, "ndim", 1);
+    attr_only(op, "state_channels_last", -1);
+    static const char *const for_cuda[] = {"state_length", "state_update_capacity",
+                                           "input_channels", "input_channel_offset"};
+    for (int i = 0; i < COUNT_OF(for_cuda); i++)
+        attr_only(op, for_cuda[i], 0);
+    return (struct conv_layout){attr_flag(op, "channels_last", false),
+                                attr_size(op, "state_window", 0, 0)};
+}
+
+/* The states that follow each of the last tokens, or zeros where this call has too few. */
+static struct value *stack_states(struct op *op, struct value *padded, int axis, expr kept,
+                                  expr window)
+{
+    struct graph *g = op->g;
+    struct shape shape = shape_spliced(op, &padded->shape, 0, 0, &(struct shape){1, {window}});
+    shape.dims[1 + axis] = kept;
+    const struct nest map = map_begin(op, &shape);
+    const expr tokens = expr_sub(g, padded->shape.dims[axis], kept);
+    const expr seen = expr_offset(g, expr_sub(g, expr_add(g, tokens, map.at[0]), window), 1);
+    struct position source;
+    for (int d = 0; d < padded->shape.rank; d++)
+        source.at[d] = d == axis ? expr_add(g, seen, map.at[1 + d]) : map.at[1 + d];
+    const expr is_filled = expr_less_equal(g, expr_min(g, tokens, expr_index(g, 1)), seen);
+    return nest_store(g, &map, zero_unless(g, is_filled, expr_load(g, padded, source.at)));
+}
+
+static struct value *lower_causal_conv(struct graph *g, struct op *op)
+{
+    const struct conv_layout layout = read_conv_layout(op);
+    struct value *x = op_expect_rank(op, 0, 3, layout.has_channels_last ? MAX_RANK - 1 : 3);
+    const int axis = layout.has_channels_last ? 1 : 2;
+    const expr tokens = x->shape.dims[axis];
+    const expr taps = op_expect_rank(op, 1, 3, 3)->shape.dims[2];
+    const int64_t dilation = attr_size(op, "dilation", 1, 1);
+    const expr kept = expr_scale(g, expr_offset(g, taps, -1), dilation);
+    const expr window = expr_index(g, layout.window);
+    struct shape state = x->shape;
+    state.dims[axis] = kept;
+    state = shape_spliced(op, &state, 0, 0, &(struct shape){layout.window > 0, {window}});
+    op_check_shape(op, &state);
+    struct value *past = read_state(op, 3, 1U << x->type, &state);
+    if (layout.window)
+        past = take_slice(op, past, 0, expr_offset(g, window, -1));
+    struct value *padded = concat_values(op, (struct value *[]){past, x}, 2, axis);
+    op_set_output(op, 1,
+                  layout.window ? stack_states(op, padded, axis, kept, window)
+                                : take_range(op, padded, axis, tokens, kept));
+    if (!layout.has_channels_last)
+        return convolve_history(op, padded, tokens, dilation);
+    const expr *dims = padded->shape.dims;
+    const expr channels = size_between(g, &x->shape, 2, x->shape.rank);
+    padded = reshape_value(op, padded, &(struct shape){3, {dims[0], dims[1], channels}});
+    struct value *y = convolve_history(op, move_dimension(op, padded, 2, 1), tokens, dilation);
+    return reshape_value(op, move_dimension(op, y, 1, 2), &x->shape);
 }
 
 /* The inputs of LinearAttention, and the flags of its rule. */
@@ -162,5 +224,6 @@ static struct value *lower_linear_attention(struct graph *g, struct op *op)
 const struct op_row state_space_ops[] = {
     {"CausalConvWithState", 27, 2, 4, FLOATS, lower_causal_conv, 0},
     {"LinearAttention", 27, 3, 6, FLOATS, lower_linear_attention, 0},
+    {"com.microsoft.CausalConvWithState", 1, 2, 4, FLOATS, lower_causal_conv, true},
     {0},
 };
