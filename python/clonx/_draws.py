@@ -1,7 +1,6 @@
 """A session's place in its sequence of random draws."""
 
 import operator
-import os
 from typing import NamedTuple
 
 from ._errors import InvalidArgument
@@ -18,8 +17,3 @@ def checked_seed(seed: int | None) -> int | None:
     if seed is not None and not 0 <= operator.index(seed) < 2**64:
         raise InvalidArgument(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
     return None if seed is None else operator.index(seed)
-
-
-def draw_for(seed: int | None, run: int) -> Draw:
-    """With no seed each run takes a new one, so that copies and forks never draw alike."""
-    return Draw(int.from_bytes(os.urandom(8), "little") if seed is None else seed, run)

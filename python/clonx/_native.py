@@ -24,10 +24,15 @@ class Tensor(ctypes.Structure):
     ]
 
     @classmethod
+    def shaped(cls, shape: tuple[int, ...], element: ElementType, size_in_bytes: int) -> Tensor:
+        dims = (c_int64 * len(shape))(*shape)
+        return cls(ctypes.sizeof(cls), CODES[element.name], len(shape), size_in_bytes, dims)
+
+    @classmethod
     def of(cls, array: Array, element: ElementType) -> Tensor:
-        data, dims = pack(array, element), (c_int64 * array.ndim)(*array.shape)
-        code = CODES[element.name]
-        tensor = cls(ctypes.sizeof(cls), code, len(dims), data.nbytes, dims, None, data.ctypes.data)
+        data = pack(array, element)
+        tensor = cls.shaped(array.shape, element, data.nbytes)
+        tensor.host = data.ctypes.data
         tensor.elements = data  # they last as the struct does
         return tensor
 

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_void_p, sizeof
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,14 +21,15 @@ from ._bundle import Bundle
 from ._draws import Draw
 from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
-from ._native import ModelOptions, Tensor, check, library
+from ._native import ModelOptions, check, library
+from ._ports import Call, Reader, Writer
 from ._process import claim_driver, close_with, interruptibly
 from ._progress import progress
 from ._supplier import Supplier
-from ._types import BY_CODE, BY_NAME, Array, unpack
+from ._types import BY_NAME, Array
 from ._warnings import warn
 
-Call = Callable[..., int | None]  # of libclonx; it returns an error
+T = TypeVar("T")
 
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
@@ -110,6 +111,7 @@ class Model:
         self.labels = {
             port["name"]: labels for port in self.report["outputs"] if (labels := labels_of(port))
         }
+        self.plain_outputs = self.outputs.keys() - self.labels.keys()
         self._idle: list[Runner] = []
 
     def _open_supplied(self, supplier: Supplier, selector: str, options: ModelOptions) -> object:
@@ -129,7 +131,9 @@ class Model:
         self.handle = _create(opener, _device(selector), *arguments)
         close_with(self, library().clonx_model_close, self.handle)
 
-    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
+    def run(
+        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
+    ) -> list[Array]:
         """Any number of threads may call this: each borrows a runner of its own."""
         try:
             runner = self._idle.pop()
@@ -152,14 +156,24 @@ class Runner:
         self._handle = _create(library().clonx_session_create, model.handle, None)
         close_with(self, library().clonx_session_close, self._handle)
         # Holding the model itself would make a cycle, and so delay the freeing of its weights.
-        self._report, self._outputs, self._states = model.report, model.outputs, model.states
+        self._report, api = model.report, library()
+        self._inputs = self._ports("inputs", Writer, api.clonx_set_input)
+        self._outputs = self._ports(
+            "outputs", Reader, api.clonx_output_shape, api.clonx_read_output
+        )
+        self._state_writers = self._ports("states", Writer, api.clonx_set_state)
+        self._state_readers = self._ports(
+            "states", Reader, api.clonx_state_shape, api.clonx_read_state
+        )
         self._watch, self._has_run = model.watch, False
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
         self._quick_size = -1  # runs on up to so many elements have been quick
 
-    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
-        size = sum(array.size for array in inputs.values())
+    def run(
+        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
+    ) -> list[Array]:
+        size = sum([array.size for array in inputs.values()])
         start = time.monotonic()
         if size <= self._quick_size and not self._report["enqueue_blocks"]:
             results = self._run(inputs, outputs, draw)
@@ -190,47 +204,38 @@ class Runner:
     def get_state(self) -> dict[str, Array]:
         state = {}
         with self._lock:
-            for name, index in self._states.items():
+            for name, reader in self._state_readers.items():
                 with contextlib.suppress(InvalidArgument):  # it has no shape yet
-                    state[name] = self._read(
-                        library().clonx_state_shape, library().clonx_read_state, index
-                    )
+                    state[name] = reader.read()
         return state
 
     def set_state(self, state: dict[str, Array]) -> None:
         with self._lock:
             for name, array in state.items():
-                index = self._states[name]
-                self._write(library().clonx_set_state, index, self._report["states"][index], array)
+                self._state_writers[name].write(array)
+
+    def _ports(self, kind: str, make: Callable[..., T], *calls: Call) -> dict[str, T]:
+        return {
+            port["name"]: make(*calls, self._handle, index, BY_NAME[port["type"]])
+            for index, port in enumerate(self._report[kind])
+        }
 
     def _cancel(self, inputs: object) -> None:
         if self._running is inputs:
             library().clonx_cancel(self._handle)
 
-    def _run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
+    def _run(
+        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
+    ) -> list[Array]:
         api = library()
         with self._lock:
-            for index, port in enumerate(self._report["inputs"]):
-                self._write(api.clonx_set_input, index, port, inputs[port["name"]])
-            api.clonx_set_seed(self._handle, *draw)
+            for name, writer in self._inputs.items():
+                writer.write(inputs[name])
+            if draw:
+                api.clonx_set_seed(self._handle, *draw)
             try:
                 self._running = inputs
                 check(api.clonx_run(self._handle))
             finally:
                 self._running = None
-            return [
-                self._read(api.clonx_output_shape, api.clonx_read_output, self._outputs[name])
-                for name in outputs
-            ]
-
-    def _write(self, setter: Call, index: int, port: dict[str, Any], array: Array) -> None:
-        check(setter(self._handle, index, byref(Tensor.of(array, BY_NAME[port["type"]]))))
-
-    def _read(self, describe: Call, read: Call, index: int) -> Array:
-        tensor = Tensor(sizeof(Tensor))
-        check(describe(self._handle, index, byref(tensor)))
-        element = BY_CODE[tensor.dtype]
-        array = np.empty(tensor.dims[: tensor.rank], element.dtype)
-        check(read(self._handle, index, array.ctypes.data, array.nbytes))
-        unpack(array, element)
-        return array
+            return [self._outputs[name].read() for name in outputs]

@@ -6,13 +6,13 @@ import copy
 import operator
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ._bundle import Bundle, is_bundle
 from ._compiler import describe
 from ._device_id import ProviderOptions, Providers, requested_device
-from ._draws import Draw, checked_seed, draw_for
+from ._draws import Draw, checked_seed
 from ._errors import Fail, InvalidArgument, InvalidGraph
 from ._interface import Interface, ModelMetadata, NodeArg, Port
 from ._options import CompileOptions, Options, checked
@@ -223,20 +223,33 @@ class InferenceSession:
             raise InvalidArgument(f"with state, give `feed`, `bind` or `absent` to decide {names}")
         return self._specialiser.program_for(feed)
 
-    def _next_draw(self) -> Draw:
+    def _next_draw(self) -> Draw | None:
+        """With no seed, each runner draws from a sequence of its own, which copies carry on."""
+        if self._seed is None:
+            return None
         with self._lock:
             self._runs += 1
-            return draw_for(self._seed, self._runs - 1)
+            return Draw(self._seed, self._runs - 1)
 
-    def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw) -> list[Any]:
+    def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw | None) -> list[Any]:
+        names = [port.name for port in wanted]
+        if model.plain_outputs.issuperset(names):
+            return self._compute(model, feed, names, draw)
         groups = [_members(port, model) for port in wanted]
         names = [name for group in groups for name in group]
-        with self._stateful_runner() if model.states else nullcontext(model) as runner:
-            results = iter(runner.run(flatten(feed), names, draw))
+        results = iter(self._compute(model, feed, names, draw))
         return [
             _assemble(port, [next(results) for _ in group], model)
             for port, group in zip(wanted, groups, strict=True)
         ]
+
+    def _compute(
+        self, model: Model, feed: Feed, names: list[str], draw: Draw | None
+    ) -> list[Array]:
+        if not model.states:
+            return model.run(flatten(feed), names, draw)
+        with self._stateful_runner() as runner:
+            return runner.run(flatten(feed), names, draw)
 
     @contextmanager
     def _stateful_runner(self) -> Iterator[Runner]:

@@ -57,7 +57,9 @@ class Specialiser:
     def __init__(self, recipe: Recipe, interface: Interface, placement: Placement) -> None:
         self._recipe, self._interface, self._placement = recipe, interface, placement
         self._demands = _Demands()
-        self._programs: dict[str, Program] = {}  # the most recently used is last
+        ports = interface.inputs | interface.defaults
+        self._ranked = {name for name, port in ports.items() if port.dims and not port.is_sequence}
+        self._programs: dict[object, Program] = {}  # the most recently used is last
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -70,10 +72,10 @@ class Specialiser:
         with self._lock:
             demands = self._demands
             while True:
-                structure = self._structure(feed, demands)
                 try:
-                    program = self._find_or_compile(structure)
+                    program = self._find_or_compile(feed, demands)
                 except InvalidGraph as refusal:
+                    structure = self._structure(feed, demands)
                     earlier, demands = demands, _conceded(demands, refusal, feed, structure)
                     if demands == earlier:
                         raise
@@ -98,17 +100,22 @@ class Specialiser:
             "absent": [name for name in inputs if name not in feed],
         }
 
-    def _find_or_compile(self, structure: dict[str, Any]) -> Program:
-        import hashlib  # which would slow every start
+    def _trait(self, name: str, array: Array, demands: _Demands) -> object:
+        """All that _structure() takes from an array, at a fraction of the cost."""
+        if name in demands.values:
+            import hashlib  # which would slow every start
 
-        digests = {
-            name: (array.shape, hashlib.sha256(array.tobytes()).digest())
-            for name, array in structure["bind"].items()
-        }
-        key = repr(structure | {"bind": digests})
+            return array.shape, hashlib.sha256(array.tobytes()).digest()
+        if name in self._ranked:
+            return None
+        return array.shape if demands.sizes else array.ndim
+
+    def _find_or_compile(self, feed: Feed, demands: _Demands) -> Program:
+        traits = [(name, self._trait(name, a, demands)) for name, a in flatten(feed).items()]
+        key = frozenset(feed), frozenset(traits)
         program = self._programs.pop(key, None)
         if not program:
-            recipe = self._recipe.with_options(self._with(checked(structure)))
+            recipe = self._recipe.with_options(self._with(checked(self._structure(feed, demands))))
             program = Program(recipe.supplier(), self._placement, recipe)
             program.model()  # which compiles it, and so may refuse
         self._programs[key] = program

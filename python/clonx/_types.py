@@ -63,6 +63,8 @@ BY_NAME = {element.name: element for element in BY_CODE.values()}
 
 def as_array(name: str, value: object, element: ElementType) -> Array:
     """Lists and numbers take the input's type. An array must have it already."""
+    if type(value) is np.ndarray and value.dtype == element.dtype:
+        return value
     try:
         if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
             return np.array(value, element.dtype)

@@ -1,0 +1,59 @@
+"""Copies arrays to and from the ports of one of libclonx's sessions.
+
+A struct costs more to make than a small array does to copy, so each port keeps its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from ctypes import addressof, c_char, sizeof
+
+import numpy as np
+
+from ._native import Tensor, check
+from ._types import Array, ElementType, pack, unpack
+
+Call = Callable[..., int | None]  # of libclonx; it returns an error
+
+
+def _address(array: Array) -> int:
+    """The first way takes a third of the time, but not an array that is empty or read-only."""
+    try:
+        return addressof(c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return int(array.ctypes.data)
+
+
+class Writer:
+    """`setter` is clonx_set_input or clonx_set_state."""
+
+    def __init__(self, setter: Call, session: int, index: int, element: ElementType) -> None:
+        self._setter, self._session, self._index, self._element = setter, session, index, element
+        self._shape: tuple[int, ...] | None = None
+        self._tensor = Tensor()
+
+    def write(self, array: Array) -> None:
+        data = pack(array, self._element)
+        if array.shape != self._shape:
+            self._tensor = Tensor.shaped(array.shape, self._element, data.nbytes)
+            self._shape = array.shape
+        self._tensor.host = _address(data)
+        check(self._setter(self._session, self._index, self._tensor))
+
+
+class Reader:
+    """The calls are clonx_output_shape and clonx_read_output, or the same for a state."""
+
+    def __init__(
+        self, describe: Call, read: Call, session: int, index: int, element: ElementType
+    ) -> None:
+        self._describe, self._read, self._session, self._index = describe, read, session, index
+        self._element, self._tensor = element, Tensor(sizeof(Tensor))
+
+    def read(self) -> Array:
+        tensor = self._tensor
+        check(self._describe(self._session, self._index, tensor))
+        array = np.empty(tensor.dims[: tensor.rank], self._element.dtype)
+        check(self._read(self._session, self._index, _address(array), array.nbytes))
+        unpack(array, self._element)
+        return array
