@@ -68,7 +68,7 @@ def main() -> None:
     model = tiny_model()
     session = clonx.InferenceSession(model)
     pipe = subprocess.PIPE
-    with subprocess.Popen([arguments.tool], stdin=pipe, stdout=pipe, text=True) as tool:
+    with subprocess.Popen([arguments.tool.resolve()], stdin=pipe, stdout=pipe, text=True) as tool:
         turns = {
             BARE: turn_of_tool(tool),
             "clonx": turn_of_session(session, {"x": X}),
