@@ -10,8 +10,9 @@ enum {
     WARPGROUP = 128
 };
 
-/* Marks a line that the driver's compiler refuses, and that the runtime uncovers in its output. */
-#define HOPPER_MARK "//sm_90a "
+/* Marks a line of PTX that only the edited binary may have. The mark is a syntax error, so the
+ * driver's first build stops once it has the PTX, and machine code is generated only once. */
+#define HOPPER_MARK "?sm_90a? "
 
 /* In nvidia.c. */
 extern const char nvidia_definitions[];

@@ -165,8 +165,13 @@ static void save_entry(const clonx_device *device, cl_program program, const str
     free(data);
 }
 
-static clonx_error *build_error(cl_device_id id, cl_program program, cl_int status)
+static clonx_error *build_error(const struct clx_description *about, cl_program program,
+                                cl_int status)
 {
+    clonx_error *error = about->compiles_at_launch ? clx_check_pocl_cache(CLONX_DRIVER) : NULL;
+    if (error)
+        return error;
+    cl_device_id id = about->id;
     size_t bytes = 0;
     if (clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes) != CL_SUCCESS)
         bytes = 0;
@@ -175,51 +180,59 @@ static clonx_error *build_error(cl_device_id id, cl_program program, cl_int stat
         return clx_out_of_memory();
     if (clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL) != CL_SUCCESS)
         log[0] = '\0';
-    clonx_error *error =
-        clx_error(CLONX_DRIVER, "the driver cannot build it (OpenCL error %d): %.*s", status,
-                  LONGEST_LOG, log);
+    error = clx_error(CLONX_DRIVER, "the driver cannot build it (OpenCL error %d): %.*s", status,
+                      LONGEST_LOG, log);
     free(log);
-    return error;
+    return clx_add_note(about, error);
 }
 
-clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result)
+/* Appends the program's binary, as edited, unless there is nothing in it for the first edit. */
+static void edit_binary(const clonx_device *device, const Bundle__Plan *plan, cl_program program,
+                        struct clx_text *edited)
+{
+    size_t bytes = 0;
+    uint8_t *data = export_binary(device, program, &bytes);
+    const char *text = data ? (const char *)data + CHECKSUM_BYTES : "";
+    if (strstr(text, plan->binary_edits[0]->find)) {
+        clx_print(edited, "%s", text);
+        for (size_t i = 0; i < plan->n_binary_edits; i++)
+            clx_replace_all(edited, plan->binary_edits[i]->find, plan->binary_edits[i]->replace);
+    }
+    free(data);
+}
+
+static clonx_error *build_edited(const clonx_device *device, const struct clx_text *edited,
+                                 cl_program *result)
+{
+    if (edited->failed)
+        return clx_out_of_memory();
+    *result = build_binary(device, (const uint8_t *)edited->data, edited->length + 1);
+    return *result ? NULL : clx_error(CLONX_DRIVER, "the driver does not accept its edited binary");
+}
+
+clonx_error *clx_build_source(const clonx_device *device, const char *source,
+                              const Bundle__Plan *plan, cl_program *result)
 {
     cl_int status = CL_SUCCESS;
     cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "clCreateProgramWithSource");
     status = build(device, program);
-    if (status == CL_SUCCESS) {
+    struct clx_text edited = {0};
+    if (plan && plan->n_binary_edits > 0)
+        edit_binary(device, plan, program, &edited);
+    clonx_error *error = NULL;
+    if (edited.data || edited.failed) {
+        error = build_edited(device, &edited, result);
+    } else if (status == CL_SUCCESS) {
         *result = program;
         return NULL;
+    } else {
+        error = build_error(&device->about, program, status);
     }
-    clonx_error *error =
-        device->about.compiles_at_launch ? clx_check_pocl_cache(CLONX_DRIVER) : NULL;
-    if (!error)
-        error = clx_add_note(&device->about, build_error(device->about.id, program, status));
+    free(edited.data);
     (void)clReleaseProgram(program);
     return error;
-}
-
-/* Replaces the program by one that is built from its edited binary; by NULL on failure. */
-static clonx_error *edit_binary(const clonx_device *device, const Bundle__Plan *plan,
-                                cl_program *program)
-{
-    size_t bytes = 0;
-    uint8_t *data = export_binary(device, *program, &bytes);
-    struct clx_text text = {.failed = !data};
-    if (data)
-        clx_print(&text, "%s", (const char *)data + CHECKSUM_BYTES);
-    free(data);
-    for (size_t i = 0; i < plan->n_binary_edits; i++)
-        clx_replace_all(&text, plan->binary_edits[i]->find, plan->binary_edits[i]->replace);
-    (void)clReleaseProgram(*program);
-    *program = NULL;
-    if (!text.failed && text.data)
-        *program = build_binary(device, (const uint8_t *)text.data, text.length + 1);
-    free(text.data);
-    return *program ? NULL
-                    : clx_error(CLONX_DRIVER, "the driver does not accept its edited binary");
 }
 
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
@@ -236,9 +249,7 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     }
     clonx_error *error = NULL;
     if (!program->handle) {
-        error = clx_build_source(device, source, &program->handle);
-        if (!error && plan->n_binary_edits > 0)
-            error = edit_binary(device, plan, &program->handle);
+        error = clx_build_source(device, source, plan, &program->handle);
         if (!error && use_cache)
             save_entry(device, program->handle, &entry);
     }

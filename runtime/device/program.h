@@ -16,8 +16,9 @@ struct clx_program {
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
                                const Bundle__Plan *plan, const clonx_model_options *options,
                                struct clx_program *program);
-/* Builds the source as it is, without the cache. */
-clonx_error *clx_build_source(const clonx_device *device, const char *source, cl_program *result);
+/* Builds the source without the cache. `plan` may be NULL. */
+clonx_error *clx_build_source(const clonx_device *device, const char *source,
+                              const Bundle__Plan *plan, cl_program *result);
 
 /* A binary is known by two keys, in the cache and in a bundle alike. The first is of the device,
  * its driver and the build options. The second adds the source and the plan's edits. */

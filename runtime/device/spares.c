@@ -65,7 +65,7 @@ clonx_error *clx_open_best(struct clx_device_list *list, const struct clx_rankin
 static clonx_error *probe(const clonx_device *device)
 {
     cl_program program = NULL;
-    clonx_error *error = clx_build_source(device, simplest_kernel, &program);
+    clonx_error *error = clx_build_source(device, simplest_kernel, NULL, &program);
     if (error)
         return clx_error_wrap(error, "%s, under %s, builds no kernel", device->about.title,
                               device->about.platform);

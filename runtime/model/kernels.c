@@ -14,6 +14,9 @@ enum {
     /* A driver compiles a program on one core, so much source is built as several, side by side. */
     MOST_PIECES = 16,
     LEAST_PIECE_BYTES = 16384,
+    LONG_KERNEL_BYTES = 131072,
+    WORTH_A_WORKER_BYTES = 8192,
+    MEMORY_FOR_A_WORKER = 2000000000,
     /* PoCL takes as long to begin a further program as to build this much source. */
     WORTH_A_PROGRAM_BYTES = 49152
 };
@@ -114,16 +117,49 @@ static void want_for_running(struct clx_kernels *k, size_t first, const union cl
             want(k, i, false);
 }
 
+/* Workers open the device one after another, so n of them pay only for n * n times some source.
+ * Each also takes some of the device's memory for a while. */
+static bool is_worth_sharing(const clonx_device *device, size_t bytes, size_t pieces)
+{
+    if (!device->about.needs_workers)
+        return (pieces - 1) * LEAST_PIECE_BYTES <= bytes;
+    return pieces * pieces * WORTH_A_WORKER_BYTES <= bytes &&
+           (pieces - 1) * (uint64_t)MEMORY_FOR_A_WORKER <= device->about.memory_bytes;
+}
+
+static size_t wanted_bytes(const struct clx_kernels *k, size_t index)
+{
+    return k->items[index].is_wanted ? strlen(k->bundle->manifest->kernels[index]->source) : 0;
+}
+
 static size_t count_pieces(const struct clx_kernels *k)
 {
-    const Bundle__Manifest *manifest = k->bundle->manifest;
     size_t bytes = 0;
-    for (size_t i = 0; i < manifest->n_kernels; i++)
-        bytes += k->items[i].is_wanted ? strlen(manifest->kernels[i]->source) : 0;
-    const size_t cores = k->device->build_threads;
-    const size_t most = cores < MOST_PIECES ? cores : MOST_PIECES;
-    const size_t count = 1 + bytes / LEAST_PIECE_BYTES;
-    return count < most ? count : most;
+    for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++)
+        bytes += wanted_bytes(k, i);
+    size_t count = 1;
+    while (count < k->device->build_threads && count < MOST_PIECES &&
+           is_worth_sharing(k->device, bytes, count + 1))
+        count++;
+    return count;
+}
+
+/* The long kernels go first, each to the shortest piece, so that the pieces end up even. */
+static void share_out(struct clx_kernels *k, size_t count)
+{
+    size_t lengths[MOST_PIECES] = {0};
+    for (size_t least = LONG_KERNEL_BYTES, most = SIZE_MAX; least > 0; most = least, least /= 2) {
+        for (size_t i = 0; i < k->bundle->manifest->n_kernels; i++) {
+            const size_t bytes = wanted_bytes(k, i);
+            if (bytes < least || bytes >= most)
+                continue;
+            size_t shortest = 0;
+            for (size_t p = 1; p < count; p++)
+                shortest = lengths[p] < lengths[shortest] ? p : shortest;
+            k->items[i].piece = shortest;
+            lengths[shortest] += bytes;
+        }
+    }
 }
 
 static bool gets_dispatcher(const struct clx_kernels *k, size_t index)
@@ -161,19 +197,15 @@ static void deal_kernels(struct clx_kernels *k, struct piece *pieces, size_t cou
     struct clx_member *members = calloc(manifest->n_kernels + 1, sizeof *members);
     size_t member_count = 0;
     pieces->source.failed = !members;
+    share_out(k, count);
     for (size_t i = 0; members && i < manifest->n_kernels; i++) {
         struct clx_kernel *item = &k->items[i];
         if (!item->is_wanted)
             continue;
-        if (gets_dispatcher(k, i)) {
+        if (gets_dispatcher(k, i))
             members[member_count++] = as_member(item, item->is_likely);
-            continue;
-        }
-        size_t shortest = 0;
-        for (size_t p = 1; p < count; p++)
-            shortest = pieces[p].source.length < pieces[shortest].source.length ? p : shortest;
-        item->piece = shortest;
-        clx_print_kernel(&pieces[shortest].source, k->device, manifest, i);
+        else
+            clx_print_kernel(&pieces[item->piece].source, k->device, manifest, i);
     }
     clx_print_dispatchers(&pieces->source, manifest, members, member_count);
     free(members);
