@@ -49,7 +49,7 @@ static void add_or_widen(const struct problem *p, const struct schedule *s, expr
     for (int i = 0; i < out->list.count; i++) {
         struct variant *v = &out->list.items[i];
         if (v->problem->kind == p->kind && v->problem->node == p->node &&
-            schedule_equal(&v->schedule, s)) {
+            v->problem->attention == p->attention && schedule_equal(&v->schedule, s)) {
             v->applies = expr_or(p->gen.g, v->applies, applies);
             return;
         }

@@ -23,6 +23,7 @@ struct attention_sizes {
     double keys;
     int depth;
     int features;
+    bool stages_halves;
 };
 
 /* In template.c. A template's `choose` gives all zeros if no schedule fits. */
@@ -47,6 +48,11 @@ struct attention split_keys(struct graph *g, const struct attention *a, expr len
 /* The reduction that makes the whole result of those. It is not in the graph. */
 struct node *merge_parts(struct graph *g, const struct attention *a, const struct attention *parts,
                          expr count);
+
+/* In halves.c. Whether its keys or values cannot be copied to a tile of halves as they are. */
+bool needs_halves(struct graph *g, const struct attention *a);
+/* Adds launches that store those as halves where `applies` holds. The result reads the copies. */
+struct problem with_halves(const struct problem *p, expr applies, struct variants *out);
 
 /* In common.c. */
 /* Sets the mixture's outer axes in `point`, given the batch, row and feature in `flat`. */

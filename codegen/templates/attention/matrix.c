@@ -99,9 +99,12 @@ static bool may_multiply_halves(const struct target *target, const struct node *
 static expr match(struct problem *p)
 {
     const struct target *target = p->gen.target;
-    return match_attention(p, may_multiply_halves(target, p->attention->products) &&
-                                  may_multiply_halves(target, p->attention->mixture) &&
-                                  can_chain_products(instruction_of(target)));
+    expr sizes = match_attention(p, may_multiply_halves(target, p->attention->products) &&
+                                        may_multiply_halves(target, p->attention->mixture) &&
+                                        can_chain_products(instruction_of(target)));
+    if (!expr_is(sizes, 0))
+        ((struct attention_sizes *)p->view)->stages_halves = true;
+    return sizes;
 }
 
 static bool fits(const struct problem *p, const struct schedule *s)

@@ -7,6 +7,7 @@
 
 enum {
     MOST_FEATURES = 1024,
+    ROWS_FOR_COPIES = 512,
     FEW_ROWS = 8,     /* as when decoding one token, with grouped heads */
     SOFTMAX_STEPS = 8 /* of loops, for each key */
 };
@@ -18,7 +19,7 @@ static struct attention_sizes typical_sizes(struct graph *g, const struct attent
         sizes[i] = fmax(1, (double)typical_size(g, a->extents[i]));
     return (struct attention_sizes){sizes[ATTENTION_BATCH], sizes[ATTENTION_ROW],
                                     sizes[ATTENTION_KEY], (int)sizes[ATTENTION_DEPTH],
-                                    (int)sizes[ATTENTION_FEATURE]};
+                                    .features = (int)sizes[ATTENTION_FEATURE]};
 }
 
 static bool is_head_size(expr extent)
@@ -133,6 +134,10 @@ void choose_attention_variants(const struct problem *p, struct variants *out)
     /* Other targets split only few rows. */
     expr has_more =
         expr_not(g, p->gen.target->most_loop_steps ? expr_or(g, has_few, is_split) : has_few);
+    const bool copies = ((const struct attention_sizes *)p->view)->stages_halves &&
+                        needs_halves(g, a) && rows->max >= ROWS_FOR_COPIES;
+    if (copies)
+        has_many = expr_and(g, has_many, expr_less_equal(g, expr_index(g, ROWS_FOR_COPIES), rows));
     sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= many)
         sizes.batch = 0.25 * many / sizes.rows;
@@ -140,7 +145,10 @@ void choose_attention_variants(const struct problem *p, struct variants *out)
     sizes.batch = typical.batch;
     if (sizes.batch * sizes.rows < many)
         sizes.batch = 4.0 * many / sizes.rows;
-    add_range(p, sizes, expr_and(g, has_more, has_many), out);
+    has_many = expr_and(g, has_more, has_many);
+    const struct problem large =
+        copies && !expr_is(has_many, 0) ? with_halves(p, has_many, out) : *p;
+    add_range(&large, sizes, has_many, out);
     if (!expr_is(is_split, 0))
         add_parts(p, is_split, out);
 }
