@@ -134,19 +134,23 @@ struct stage hold_words(const struct stage *s)
     return held;
 }
 
-/* The stage's element in the `i`th fetch, with the shared loads taken from their registers. */
-static expr with_registers(const struct stage *s, const struct shared_loads *shared, int i)
+/* Takes the shared loads in `e` from the registers of the `i`th fetch. */
+static expr with_registers(const struct stage *s, const struct shared_loads *shared, expr e, int i)
 {
-    struct graph *g = s->g;
-    expr element = s->element;
+    struct kernel *k = s->k;
+    expr scalar = kernel_lane(k, 1);
     for (int j = shared->count - 1; j >= 0; j--) {
-        expr load = shared->loads[j];
-        expr held = kernel_register(s->k, kernel_format(s->k, "%s[%d]", shared_array(s, j), i),
-                                    as_loaded(g, load)->type, kernel_lane(s->k, 1));
-        element = expr_replace(g, element, load,
-                               held->type == load->type ? held : expr_bitcast(g, load->type, held));
+        expr value = shared->loads[j];
+        const char *held = kernel_format(k, "%s[%d]", shared_array(s, j), i);
+        if (!expr_loads(s->g, e, value->source))
+            continue;
+        if (value->type == TYPE_F16) {
+            value = expr_cast(s->g, TYPE_F32, value);
+            held = emit_widened(k, held, scalar);
+        }
+        e = expr_replace(s->g, e, value, kernel_register(k, held, value->type, scalar));
     }
-    return element;
+    return e;
 }
 
 /* (field - zero) * scale */
@@ -157,9 +161,10 @@ struct affine {
 
 /* False unless the weights have that form, with both numbers shared and exact as halves. Arithmetic
  * in halves then gives the same bits as rounding the float would. */
-static bool is_affine_in_halves(const struct stage *s, expr e, struct affine *out)
+static bool is_affine_in_halves(const struct stage *s, struct affine *out)
 {
     struct graph *g = s->g;
+    expr e = s->element;
     *out = (struct affine){expr_number(g, TYPE_F32, 0), expr_number(g, TYPE_F32, 1)};
     for (int i = 0; i < 2 && e->op == OP_MUL && expr_is(out->scale, 1); i++) {
         if (e->args[i]->op == OP_CAST && expr_holds_halves(e->args[i])) {
@@ -176,8 +181,7 @@ static bool is_affine_in_halves(const struct stage *s, expr e, struct affine *ou
 }
 
 /* The `number`th pair of halves. Each field is set into a mantissa where it lies in its byte. */
-static const char *unpack_pair(const struct stage *s, const char *words, const struct affine *a,
-                               int number)
+static const char *unpack_pair(const struct stage *s, const struct affine *a, int number)
 {
     struct kernel *k = s->k;
     const struct field *field = &s->words.field;
@@ -197,56 +201,72 @@ static const char *unpack_pair(const struct stage *s, const char *words, const s
         offsets[half] =
             emit_scalar(k, expr_add(s->g, a->zero, expr_number(s->g, TYPE_F32, offset)));
     }
-    if (s->width * field->bits > WORD_BITS)
-        words = kernel_format(k, "%s.s%d", words, 2 * number * field->bits / WORD_BITS);
+    const char *words = "words";
+    if (s->words.chunk * field->bits > WORD_BITS)
+        words = kernel_format(k, "words.s%d", 2 * number * field->bits / WORD_BITS);
     const char *scale = emit_scalar(k, a->scale);
     return kernel_format(k, "%s(%s, 0x%x, 0x%x, 0x%x, %s(%s, %s), %s(%s, %s))", s->halves->unpack,
                          words, bytes, mask, powers, s->halves->pack, offsets[0], offsets[1],
                          s->halves->pack, scale, scale);
 }
 
-static const char *unpack_chunk(const struct stage *s, const char *words, const struct affine *a,
-                                int number)
+static const char *unpack_chunk(const struct stage *s, const struct affine *a, int number)
 {
     const int pairs = s->words.width / 2;
     struct writer w = {.arena = s->g->arena};
     for (int i = 0; i < pairs; i++)
-        writer_printf(&w, "%s%s", i > 0 ? ", " : "", unpack_pair(s, words, a, number * pairs + i));
+        writer_printf(&w, "%s%s", i > 0 ? ", " : "", unpack_pair(s, a, number * pairs + i));
     return kernel_format(s->k, "(uint%d)(%s)", pairs, writer_text(&w));
 }
 
-static void put_fetch(const struct stage *s, const expr *origin, expr element, int i)
+/* Opens a block in which `words` are those of the `i`th fetch. */
+static struct fetch open_words(const struct stage *s, int i)
 {
-    struct kernel *k = s->k;
     const struct fetch fetch = open_fetch(s, i);
-    struct stage part = *s;
-    struct affine affine;
-    const bool in_halves = s->halves && is_affine_in_halves(s, element, &affine);
-    if (in_halves)
-        affine = (struct affine){at_start(&part, affine.zero, origin, fetch),
-                                 at_start(&part, affine.scale, origin, fetch)};
-    part.width = s->words.width;
-    kernel_open(k, "%s", "");
-    kernel_line(k, "const %s words = %s[%d];", words_type(k, &s->words), s->registers, i);
-    expr offsets = in_halves ? NULL : field_offsets(k, s->g, &s->words);
-    for (int j = 0; j < s->width / part.width; j++) {
-        const struct fetch at = {fetch.line, expr_offset(s->g, fetch.column, j * part.width)};
-        if (in_halves) {
-            store_fetched(&part, at, unpack_chunk(s, "words", &affine, j));
-            continue;
-        }
-        expr vector = unpack_fields(k, s->g, &s->words, element, offsets, "words", j);
-        vector = at_fetch(&part, vector, origin, at);
-        store_fetched(&part, at, emit_fetched(&part, vector, s->tile.type == TYPE_F16));
+    kernel_open(s->k, "%s", "");
+    kernel_line(s->k, "const %s words = %s[%d];", words_type(s->k, &s->words), s->registers, i);
+    return fetch;
+}
+
+/* Both put the `i`th fetch, one vector after another. */
+static void put_halves(struct stage s, const expr *origin, struct affine a, int i)
+{
+    const struct shared_loads shared = shared_loads(&s);
+    struct fetch fetch = open_words(&s, i);
+    a.zero = at_start(&s, with_registers(&s, &shared, a.zero, i), origin, fetch);
+    a.scale = at_start(&s, with_registers(&s, &shared, a.scale, i), origin, fetch);
+    s.width = s.words.width;
+    for (int j = 0; j < s.words.chunk / s.width; j++) {
+        store_fetched(&s, fetch, unpack_chunk(&s, &a, j));
+        fetch.column = expr_offset(s.g, fetch.column, s.width);
+    }
+}
+
+static void put_floats(struct stage s, const expr *origin, int i)
+{
+    const struct shared_loads shared = shared_loads(&s);
+    struct fetch fetch = open_words(&s, i);
+    expr element = with_registers(&s, &shared, s.element, i);
+    expr offsets = field_offsets(s.k, s.g, &s.words);
+    s.width = s.words.width;
+    for (int j = 0; j < s.words.chunk / s.width; j++) {
+        expr vector = unpack_fields(s.k, s.g, &s.words, element, offsets, "words", j);
+        vector = at_fetch(&s, vector, origin, fetch);
+        store_fetched(&s, fetch, emit_fetched(&s, vector, s.tile.type == TYPE_F16));
+        fetch.column = expr_offset(s.g, fetch.column, s.width);
     }
 }
 
 void put_words(const struct stage *s, const expr *origin)
 {
     const int depth = kernel_depth(s->k);
-    const struct shared_loads shared = shared_loads(s);
+    struct affine affine;
+    const bool in_halves = s->halves && is_affine_in_halves(s, &affine);
     for (int i = 0; i < count_fetches(s); i++) {
-        put_fetch(s, origin, with_registers(s, &shared, i), i);
+        if (in_halves)
+            put_halves(*s, origin, affine, i);
+        else
+            put_floats(*s, origin, i);
         kernel_close_to(s->k, depth);
     }
 }
