@@ -119,10 +119,11 @@ void emit_store(struct kernel *k, const struct value *target, expr address, expr
 /* For floats that are about to become halves: if a finite one is too large, the kernel reports
  * fault number `fault` - 1 as it ends. Does nothing if that is 0. emit_store() sees to its own. */
 void emit_overflow_watch(struct kernel *k, const char *floats, expr lane, int fault);
-/* The first rounds all lanes of an f32 `e` to packed halves, the second gives the C type of
- * those, and the third widens them again. A prefetch widens late, since that waits for the load. */
-const char *emit_halves(struct kernel *k, expr e, expr lane);
-const char *kernel_halves_type(struct kernel *k, expr lane);
+/* The first packs all lanes of `e` in uints: an f32 rounded to halves, or the low bytes of an i32.
+ * The second gives the C type that holds those, and the third widens halves again. A prefetch
+ * widens late, since that waits for the load. */
+const char *emit_packed(struct kernel *k, expr e, expr lane);
+const char *kernel_packed_type(struct kernel *k, enum dtype narrow, expr lane);
 const char *emit_widened(struct kernel *k, const char *halves, expr lane);
 /* The address of the element that a load reads. */
 const char *emit_pointer(struct kernel *k, expr load);

@@ -80,6 +80,7 @@ struct gpu {
     int line_bytes;               /* of the cache */
     int sector_bytes;             /* the least that one access fetches */
     double lanes;                 /* multiply-adds that a unit starts in a cycle */
+    double dot_lanes;             /* the same for dot products of four bytes */
     double cycles_per_local_read; /* of four floats, by one work-item */
     double cycles_per_fetched_float;
     double flops_per_launch; /* what the device could compute in the time of a launch */

@@ -55,10 +55,21 @@ struct stage stage_operand(const struct gemm *t, const struct operand *operand, 
 struct weight_layout operand_words(struct graph *g, const struct contraction *c,
                                    const struct operand *operand)
 {
-    if (c->extents[AXIS_K]->min == 0 ||
+    if (c->sum_type != TYPE_F32 || c->extents[AXIS_K]->min == 0 ||
         (operand->own == AXIS_M && operand_words(g, c, &c->b).field.value))
         return (struct weight_layout){0};
     return find_words(g, c, operand, INT32_MAX);
+}
+
+int widest_load(struct graph *g, const struct contraction *c, const struct operand *operand,
+                enum flat_axis axis, enum dtype type)
+{
+    for (int width = chunk_elements(type); width * (int)dtype_size(type) >= WORD_BYTES;
+         width /= 2) {
+        if (loads_vectors_along(g, c, operand, axis, width))
+            return width;
+    }
+    return 1;
 }
 
 bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
@@ -209,10 +220,11 @@ expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead)
 expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const char *sums)
 {
     struct kernel *k = t->k;
-    const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, width));
+    const char *type = kernel_type(k, t->c->sum_type, kernel_lane(k, width));
     const int runs = t->s->tile_m * t->s->tile_n / width;
-    const struct partials partials = partial_sums(
-        k, t->g, kernel_format(k, "((local %s *)tiles)", type), width, t->s->slices, runs);
+    struct partials partials = partial_sums(k, t->g, kernel_format(k, "((local %s *)tiles)", type),
+                                            width, t->s->slices, runs);
+    partials.type = t->c->sum_type;
     kernel_line(k, "%s = %s;", partial_result(&partials, run, slice), sums);
     kernel_close_to(k, 0);
     kernel_barrier(k);
@@ -242,7 +254,7 @@ void finish_run(const struct gemm *t, expr m, expr run, int width, const char *s
                               index_quotient(g, t->c->extents[AXIS_N], at_once));
         const expr position[] = {t->origin[AXIS_BATCH], m, index_combine(g, n, at_once, lane)};
         emit_epilogue(k, g, t->c, position,
-                      at_once < width ? kernel_format(k, "%s.s%d", sums, i) : sums, lane);
+                      at_once < width ? kernel_format(k, "%s.s%x", sums, (unsigned)i) : sums, lane);
         kernel_close_to(k, depth);
     }
 }

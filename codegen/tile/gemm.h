@@ -35,6 +35,9 @@ struct stage stage_operand(const struct gemm *t, const struct operand *operand, 
  * the two operands has any. */
 struct weight_layout operand_words(struct graph *g, const struct contraction *c,
                                    const struct operand *operand);
+/* The most elements of that type, up to a chunk, that one load fetches; 1 if not a whole word. */
+int widest_load(struct graph *g, const struct contraction *c, const struct operand *operand,
+                enum flat_axis axis, enum dtype type);
 /* Whether its chunks along the axis lie in memory as a tile of that type holds them. */
 bool can_copy_operand(struct graph *g, const struct contraction *c, const struct operand *operand,
                       enum flat_axis axis, enum dtype type);

@@ -59,8 +59,8 @@ const char *tile_elements(struct kernel *k, struct graph *g, const struct shared
     if (tile->type == TYPE_F32 && in_chunk == 1)
         return kernel_format(k, "tiles[%s]", index);
     expr lane = kernel_lane(k, width);
-    const char *type =
-        tile->type == TYPE_F16 ? kernel_halves_type(k, lane) : kernel_type(k, TYPE_F32, lane);
+    const char *type = dtype_bits(tile->type) < 32 ? kernel_packed_type(k, tile->type, lane)
+                                                   : kernel_type(k, tile->type, lane);
     return kernel_format(k, "((local %s *)tiles)[%s]", type, index);
 }
 
@@ -128,12 +128,17 @@ expr locate_fetched(struct stage *s, expr e, const expr *origin, struct fetch fe
     return expr_select(g, has_line, expr_select(g, has_column, vector, zero), zero);
 }
 
+static bool stages_bytes(const struct stage *s)
+{
+    return s->element->type == TYPE_I32;
+}
+
 const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
 {
     expr lane = kernel_lane(s->k, s->width);
     if (s->overflow && s->tile.type == TYPE_F16)
         emit_overflow_watch(s->k, emit_vector(s->k, vector, lane), lane, s->overflow);
-    return (as_halves ? emit_halves : emit_vector)(s->k, vector, lane);
+    return (as_halves || stages_bytes(s) ? emit_packed : emit_vector)(s->k, vector, lane);
 }
 
 void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
@@ -142,10 +147,11 @@ void store_fetched(const struct stage *s, struct fetch fetch, const char *vector
     if (!s->transposes)
         kernel_line(k, "%s = %s;",
                     tile_elements(k, s->g, &s->tile, fetch.line, fetch.column, s->width), vector);
-    for (int i = 0; s->transposes && i < s->width; i++) {
-        expr row = expr_offset(s->g, fetch.column, i);
+    const int in_word = stages_bytes(s) ? WORD_BYTES : 1;
+    for (int i = 0; s->transposes && i < s->width / in_word; i++) {
+        expr row = expr_offset(s->g, index_quotient(s->g, fetch.column, in_word), i);
         kernel_line(k, "%s = %s%s;", tile_elements(k, s->g, &s->tile, row, fetch.line, 1), vector,
-                    s->width > 1 ? kernel_format(k, ".s%d", i) : "");
+                    s->width > in_word ? kernel_format(k, ".s%d", i) : "");
     }
 }
 
@@ -154,10 +160,10 @@ void declare_prefetched(struct stage *s, const char *name)
     expr lane = kernel_lane(s->k, s->width);
     s->registers = name;
     s->prefetches_halves = s->tile.type == TYPE_F16 || expr_holds_halves(s->element);
-    kernel_line(s->k, "%s %s[%d];",
-                s->prefetches_halves ? kernel_halves_type(s->k, lane)
-                                     : kernel_type(s->k, TYPE_F32, lane),
-                name, count_fetches(s));
+    const char *type = kernel_type(s->k, TYPE_F32, lane);
+    if (s->prefetches_halves || stages_bytes(s))
+        type = kernel_packed_type(s->k, stages_bytes(s) ? TYPE_U8 : TYPE_F16, lane);
+    kernel_line(s->k, "%s %s[%d];", type, name, count_fetches(s));
 }
 
 void prefetch(struct stage *s, const expr *origin)
@@ -187,8 +193,9 @@ void put_prefetched(const struct stage *s)
 /* What lies under an element's widening, and under the guards that give 0 unless `is_inside`. */
 static expr strip_guards(struct graph *g, expr e, expr *is_inside)
 {
+    const enum dtype wide = e->type;
     *is_inside = expr_bool(g, true);
-    while (e->op == OP_SELECT ? expr_is(e->args[2], 0) : e->op == OP_CAST && e->type == TYPE_F32) {
+    while (e->op == OP_SELECT ? expr_is(e->args[2], 0) : e->op == OP_CAST && e->type == wide) {
         if (e->op == OP_SELECT)
             *is_inside = expr_and(g, *is_inside, e->args[0]);
         e = e->args[e->op == OP_SELECT];

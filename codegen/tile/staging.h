@@ -11,6 +11,7 @@
 /* A chunk is an element of `tiles`, and the widest access to local memory. */
 enum {
     CHUNK_BYTES = 16,
+    WORD_BYTES = 4,
     CHUNKS_ACROSS_BANKS = 8 /* what the swizzles are made for; they are correct with any banks */
 };
 
@@ -21,7 +22,7 @@ static inline int chunk_elements(enum dtype type)
 
 /* A matrix in `tiles`. Without padding or a swizzle, a whole column would fall in one bank. */
 struct shared_tile {
-    enum dtype type; /* f32 or f16 */
+    enum dtype type; /* f32, f16, i8 or u8; or i32 for words of four bytes */
     expr start;      /* this, the row's length and the pitch count chunks */
     int rows;
     int row_chunks;
@@ -43,7 +44,7 @@ int tile_chunks(const struct shared_tile *tile);
 /* The address of the chunk that holds an element, as a matrix unit's instructions take it. */
 const char *chunk_address(struct kernel *k, struct graph *g, const struct shared_tile *tile,
                           expr row, expr column);
-/* A C lvalue for `width` elements of a row, from a multiple of that. Halves are packed in uints. */
+/* A C lvalue for `width` elements of a row, from a multiple of that. Narrow ones are packed. */
 const char *tile_elements(struct kernel *k, struct graph *g, const struct shared_tile *tile,
                           expr row, expr column, int width);
 
@@ -76,11 +77,11 @@ struct stage {
     expr item; /* the work-item's number in its group */
     int group_size;
 
-    expr element; /* f32, over variables with numbers below MAX_AXES */
+    expr element; /* f32 or a widened byte, over variables with numbers below MAX_AXES */
     int overflow; /* for emit_overflow_watch(), if the tile holds halves */
     struct staged_axis lines;
     struct staged_axis columns;
-    int width; /* of the vectors; a whole chunk if the tile holds halves */
+    int width; /* of the vectors; a whole chunk if the tile holds halves or bytes */
 
     /* Consecutive work-items take `run` vectors from each of `band` lines, and then the next `run`
      * from the same lines. With zeros here they take whole lines. */
@@ -88,7 +89,7 @@ struct stage {
     int band;
 
     struct shared_tile tile;
-    bool transposes; /* lines become the tile's columns, not its rows; only for floats */
+    bool transposes; /* lines become the tile's columns, not its rows; only for floats and words */
     expr line_order; /* NULL, or the line that each row holds, over the lines' variable */
 
     /* For quantised weights; see words.h. `halves` may be NULL. */
@@ -105,7 +106,7 @@ struct stage {
 
 /* How many vectors each work-item fetches. */
 int count_fetches(const struct stage *s);
-/* Gives the stage an array of its own, in which halves stay packed. */
+/* Gives the stage an array of its own, in which halves and bytes stay packed. */
 void declare_prefetched(struct stage *s, const char *name);
 
 /* Below, `origin` has MAX_AXES entries: the values of the element's variables at the block's first
@@ -138,7 +139,7 @@ struct async_copy {
 /* Fills the tile without keeping registers. Chunks that can be copied are, unless `copy` is NULL,
  * and the caller must then commit and await them. The others are stored at once. */
 void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy);
-/* Whether the lanes of an f32 expression lie in memory as an aligned vector of that type, perhaps
+/* Whether the lanes of a stage's element lie in memory as an aligned vector of that type, perhaps
  * under a guard that gives zeros. */
 bool can_be_copied(struct graph *g, expr vector, expr lane, enum dtype type);
 

@@ -3,10 +3,6 @@
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
 
-enum {
-    WORD_BYTES = 4
-};
-
 static expr coordinate(struct graph *g, const struct digit *digits, expr lane, expr value)
 {
     expr sum = expr_index(g, 0);
@@ -154,8 +150,8 @@ void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a,
     const struct mma *mma = s->mma;
     const char *to = pointer_to(s, sums, count_values(&mma->sums));
     const char *left = pointer_to(s, a, fragment_words(mma, &mma->a));
-    kernel_line(s->k, "%s(%s, %s, %s);", mma->call, to, left,
-                pointer_to(s, b, fragment_words(mma, &mma->b)));
+    kernel_line(s->k, "%s(%s, %s, %s%s);", mma->call, to, left,
+                pointer_to(s, b, fragment_words(mma, &mma->b)), s->signs ? s->signs : "");
 }
 
 int count_sums(const struct schedule *s)

@@ -1,7 +1,8 @@
 /* A matrix multiply-accumulate (MMA) instruction, described as data. The lanes of a subgroup run it
  * together, and add the product of A (m x k) and B (k x n) to an m x n block of sums. Each lane
  * holds a few values of each matrix, its fragment, in a private array: operands are packed in uints
- * and sums are floats. Kernels are written against the description, and know no vendor.
+ * and sums are floats, or ints for bytes. Kernels are written against the description, and know no
+ * vendor.
  *
  * A subgroup is `lanes` consecutive work-items. */
 #ifndef CODEGEN_UNITS_MMA_H
@@ -46,12 +47,14 @@ struct mma {
     int n;
     int k;
     int lanes;
-    enum dtype operand; /* f16, or f32 of which it may read fewer digits */
+    enum dtype operand; /* f16; f32, of which it may read fewer digits; or i8, for any bytes */
     struct fragment_layout a;
     struct fragment_layout b; /* as n x k, so that k is the column of both operands */
     /* A lane's columns must be adjacent, and its values must run along those first. */
     struct fragment_layout sums;
-    const char *call;        /* a macro (float *sums, const uint *a, const uint *b) */
+    /* A macro (sums, const uint *a, const uint *b). For bytes it also takes the types of A and B,
+     * each as the token i8 or u8. */
+    const char *call;
     const char *definitions; /* OpenCL C, behind a guard, for all that the description names */
 
     /* The rest may be NULL. */
@@ -88,6 +91,7 @@ struct subgroup {
     struct graph *g;
     const struct mma *mma;
     expr lane;
+    const char *signs; /* the further arguments of an instruction for bytes, as ", u8, i8" */
 };
 
 /* Fragments of an operand, for `rows` consecutive rows, one after another in a private array. */
@@ -127,7 +131,7 @@ expr open_depths(const struct team *t);
 /* An instruction's own way through the steps of a GEMM. */
 struct main_loop {
     /* What it asks beyond the template's rules. */
-    bool (*fits)(const struct schedule *s, bool a_is_transposed, bool b_is_transposed);
+    bool (*fits)(const struct schedule *s, bool b_is_transposed);
     /* How many steps are being fetched while one is multiplied. */
     int (*steps_ahead)(const struct schedule *s);
     void (*write)(const struct team *t);

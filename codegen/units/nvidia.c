@@ -1,5 +1,5 @@
 /* NVIDIA's matrix units, from Ampere on, and their mma.sync instructions. The layouts are those of
- * the PTX manual's "Matrix Fragments for mma.m16n8k16" and "m16n8k8". */
+ * the PTX manual's "Matrix Fragments for mma.m16n8k16", "m16n8k8" and "m16n8k32". */
 #include "codegen/units/nvidia.h"
 
 enum {
@@ -25,13 +25,19 @@ const char nvidia_definitions[] =
     "    : \"=r\"((r)[0]), \"=r\"((r)[1]), \"=r\"((r)[2]), \"=r\"((r)[3]) : \"r\"(from))\n"
     "#define LOAD_FRAGMENTS(r, from) LOAD_MATRICES(\"\", r, from)\n"
     "#define LOAD_TRANSPOSED_FRAGMENTS(r, from) LOAD_MATRICES(\".trans\", r, from)\n"
-    "#define MULTIPLY(how, c, a, b) asm volatile(\"mma.sync.aligned.\" how \\\n"
+    "#define MULTIPLY(how, sum, c, a, b) asm volatile(\"mma.sync.aligned.\" how \\\n"
     "    \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n"
-    "    : \"+f\"((c)[0]), \"+f\"((c)[1]), \"+f\"((c)[2]), \"+f\"((c)[3]) \\\n"
+    "    : sum((c)[0]), sum((c)[1]), sum((c)[2]), sum((c)[3]) \\\n"
     "    : \"r\"((a)[0]), \"r\"((a)[1]), \"r\"((a)[2]), \"r\"((a)[3]), \"r\"((b)[0]), "
     "\"r\"((b)[1]))\n"
-    "#define MULTIPLY_F16(c, a, b) MULTIPLY(\"m16n8k16.row.col.f32.f16.f16.f32\", c, a, b)\n"
-    "#define MULTIPLY_TF32(c, a, b) MULTIPLY(\"m16n8k8.row.col.f32.tf32.tf32.f32\", c, a, b)\n"
+    "#define MULTIPLY_F16(c, a, b) MULTIPLY(\"m16n8k16.row.col.f32.f16.f16.f32\", \"+f\", c, a, "
+    "b)\n"
+    "#define MULTIPLY_TF32(c, a, b) MULTIPLY(\"m16n8k8.row.col.f32.tf32.tf32.f32\", \"+f\", c, a, "
+    "b)\n"
+    "#define PTX_TYPE_i8 \".s8\"\n"
+    "#define PTX_TYPE_u8 \".u8\"\n"
+    "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) MULTIPLY( \\\n"
+    "    \"m16n8k32.row.col.s32\" PTX_TYPE_##a_type PTX_TYPE_##b_type \".s32\", \"+r\", c, a, b)\n"
     "#define EXCHANGE(to, x, mask) asm volatile(\"shfl.sync.bfly.b32 %0, %1, %2, 31, -1;\" \\\n"
     "    : \"=f\"(to) : \"f\"(x), \"r\"(mask))\n"
     "uint pack_halves(float low, float high)\n"
@@ -103,8 +109,24 @@ static const struct mma mma_tf32 = {
     .declare_tiles = declare_nvidia_tiles,
 };
 
+static const struct mma mma_bytes = {
+    .m = 16,
+    .n = 8,
+    .k = 32,
+    .lanes = WARP,
+    .operand = TYPE_I8,
+    .a = {.row = {LANE(4, 8), VALUE(4, 2)}, .column = {VALUE(1, 4), LANE(1, 4), VALUE(8, 2)}},
+    .b = {.row = {LANE(4, 8)}, .column = {VALUE(1, 4), LANE(1, 4), VALUE(4, 2)}},
+    .sums = {.row = {LANE(4, 8), VALUE(2, 2)}, .column = {VALUE(1, 2), LANE(1, 4)}},
+    .call = "MULTIPLY_BYTES",
+    .definitions = nvidia_definitions,
+    .load = &ldmatrix,
+    .copy = &nvidia_copy,
+    .declare_tiles = declare_nvidia_tiles,
+};
+
 const struct matrix_unit nvidia_sm80 = {.extension = "nvidia-sm80",
-                                        .instructions = {&mma_f16, &mma_tf32}};
+                                        .instructions = {&mma_f16, &mma_tf32, &mma_bytes}};
 
 /* The driver's binary is PTX text for sm_90. Only sm_90a has the warpgroup instructions and more
  * than 48 KB of local memory, and no build option selects it. */
@@ -113,9 +135,10 @@ static const struct binary_edit hopper_edits[] = {
     {".target sm_90", ".target sm_90a"},
 };
 
-const struct matrix_unit nvidia_sm90 = {.extension = "nvidia-sm90",
-                                        .instructions = {&mma_f16, &mma_tf32, &hopper_wgmma},
-                                        .chaining = &hopper_chaining,
-                                        .edits = hopper_edits,
-                                        .edit_count = COUNT_OF(hopper_edits),
-                                        .write_self_check = write_hopper_self_check};
+const struct matrix_unit nvidia_sm90 = {
+    .extension = "nvidia-sm90",
+    .instructions = {&mma_f16, &mma_tf32, &mma_bytes, &wgmma_f16, &wgmma_bytes},
+    .chaining = &hopper_chaining,
+    .edits = hopper_edits,
+    .edit_count = COUNT_OF(hopper_edits),
+    .write_self_check = write_hopper_self_check};

@@ -21,7 +21,8 @@ extern const struct half_pairs nvidia_halves;
 void declare_nvidia_tiles(struct kernel *k, int bytes);
 
 /* In nvidia_wgmma.c. */
-extern const struct mma hopper_wgmma;
+extern const struct mma wgmma_f16;
+extern const struct mma wgmma_bytes;
 struct launch *write_hopper_self_check(struct graph *g);
 
 /* In nvidia_chain.c. */

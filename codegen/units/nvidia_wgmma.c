@@ -1,17 +1,19 @@
 /* Hopper's wgmma. The four warps of a warpgroup start it together; it reads both operands from
- * local memory, and runs in the background. So it has a main loop of its own. It is used only for
- * halves: it would cut floats short, not round them, and the errors would add up. */
+ * local memory, and runs in the background. So it has a main loop of its own. It is used for halves
+ * and bytes only: it would cut floats short, not round them, and the errors would add up. */
 #include "codegen/units/nvidia.h"
 
 enum {
-    PANEL_HALVES = 64 /* the descriptors below are for swizzled rows of 128 bytes */
+    PANEL_HALVES = 64 /* a transposed tile has swizzled rows of 128 bytes */
 };
 
 /*     PUBLISH_TILES()        before the barrier: lets products see this work-item's writes
  *     BEGIN_PRODUCTS(), COMMIT_PRODUCTS(), AWAIT_PRODUCTS(n)      as for copies
- *     DESCRIBE_TILE(at, panel_bytes)                              of swizzled 128-byte rows
- *     START_PRODUCT_n(float *c, a, b, a_is_transposed, b_is_transposed)      64x16 by 16xn
- *     SETTLE(sum)            after the last wait: keeps the compiler from reading it sooner */
+ *     DESCRIBE_TILE(at, row_bytes, panel_bytes)                   of swizzled rows: 64 or 128 bytes
+ *     START_F16_n(float *c, a, b, a_is_transposed, b_is_transposed)          64x16 by 16xn
+ *     START_BYTES_n(int *c, a, b, a_type, b_type)                            64x32 by 32xn
+ *     SETTLE_F16(sum), SETTLE_BYTES(sum)
+ *                            after the last wait: keep the compiler from reading it sooner */
 static const char warpgroup_macros[] =
     "#ifndef PUBLISH_TILES\n"
     "#define PUBLISH_TILES() asm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\")\n"
@@ -19,29 +21,45 @@ static const char warpgroup_macros[] =
     "#define COMMIT_PRODUCTS() asm volatile(\"" HOPPER_MARK "wgmma.commit_group.sync.aligned;\")\n"
     "#define AWAIT_PRODUCTS(n) \\\n"
     "    asm volatile(\"" HOPPER_MARK "wgmma.wait_group.sync.aligned \" #n \";\")\n"
-    "#define SETTLE(sum) asm volatile(\"\" : \"+f\"(sum))\n"
-    "#define DESCRIBE_TILE(at, panel_bytes) \\\n"
-    "    as_ulong((uint2)((uint)(at) >> 4 | (panel_bytes) << 12, 0x40000040))\n"
+    "#define SETTLE_F16(sum) asm volatile(\"\" : \"+f\"(sum))\n"
+    "#define SETTLE_BYTES(sum) asm volatile(\"\" : \"+r\"(sum))\n"
+    "#define DESCRIBE_TILE(at, row_bytes, panel_bytes) as_ulong((uint2)( \\\n"
+    "    (uint)(at) >> 4 | (panel_bytes) << 12, (row_bytes) == 128 ? 0x40000040 : 0x80000020))\n"
     "#endif\n";
 
-static const char *warpgroup_definitions(struct arena *arena, int columns)
+/* How the instruction is written for one type. `x` and `y` are the macro's last two arguments. */
+struct spelling {
+    const char *name;
+    const char *types;
+    const char *flags;
+    char constraint; /* of a sum */
+};
+
+static const struct spelling for_halves = {"F16", "k16.f32.f16.f16", "1, 1, 1, \" #x \", \" #y \"",
+                                           'f'};
+static const struct spelling for_bytes = {"BYTES", "k32.s32\" PTX_TYPE_##x PTX_TYPE_##y \"", "1",
+                                          'r'};
+
+static const struct spelling *spelling_of(const struct team *t)
+{
+    return t->subgroup.mma->operand == TYPE_F16 ? &for_halves : &for_bytes;
+}
+
+static const char *warpgroup_definitions(struct arena *arena, const struct spelling *how,
+                                         int columns)
 {
     const int sums = columns / 2;
     struct writer w = {.arena = arena};
     writer_append(&w, warpgroup_macros);
-    writer_printf(&w, "#ifndef START_PRODUCT_%d\n", columns);
-    writer_printf(&w, "#define START_PRODUCT_%d(c, a, b, a_is_transposed, b_is_transposed) \\\n",
-                  columns);
-    writer_printf(&w,
-                  "    asm volatile(\"" HOPPER_MARK
-                  "wgmma.mma_async.sync.aligned.m64n%dk16.f32.f16.f16 {",
-                  columns);
+    writer_printf(&w, "#ifndef START_%s_%d\n", how->name, columns);
+    writer_printf(&w, "#define START_%s_%d(c, a, b, x, y) asm volatile( \\\n", how->name, columns);
+    writer_printf(&w, "    \"" HOPPER_MARK "wgmma.mma_async.sync.aligned.m64n%d%s {", columns,
+                  how->types);
     for (int i = 0; i < sums; i++)
         writer_printf(&w, "%s%%%d", i > 0 ? ", " : "", i);
-    writer_printf(&w, "}, \" \\\n    \"%%%d, %%%d, 1, 1, 1, \"", sums, sums + 1);
-    writer_append(&w, " #a_is_transposed \", \" #b_is_transposed \";\" \\\n    :");
+    writer_printf(&w, "}, \" \\\n    \"%%%d, %%%d, %s;\" \\\n    :", sums, sums + 1, how->flags);
     for (int i = 0; i < sums; i++)
-        writer_printf(&w, "%s \"+f\"((c)[%d])", i > 0 ? "," : "", i);
+        writer_printf(&w, "%s \"+%c\"((c)[%d])", i > 0 ? "," : "", how->constraint, i);
     writer_append(&w, " \\\n    : \"l\"(a), \"l\"(b))\n#endif\n");
     return writer_text(&w);
 }
@@ -57,10 +75,9 @@ static int steps_ahead(const struct schedule *s)
     return s->stages - 1 - overlaps_products(s);
 }
 
-static bool fits(const struct schedule *s, bool a_is_transposed, bool b_is_transposed)
+static bool fits(const struct schedule *s, bool b_is_transposed)
 {
-    return s->item_n % (b_is_transposed ? PANEL_HALVES : 16) == 0 &&
-           (s->tile_k >= PANEL_HALVES || (a_is_transposed && b_is_transposed));
+    return s->item_n % (b_is_transposed ? PANEL_HALVES : 16) == 0;
 }
 
 static const char *describe_tile(const struct stage *stage, expr row, expr depth)
@@ -69,7 +86,7 @@ static const char *describe_tile(const struct stage *stage, expr row, expr depth
     const bool is_transposed = is_staged_across_k(stage);
     const char *address = chunk_address(stage->k, stage->g, tile, is_transposed ? depth : row,
                                         is_transposed ? row : depth);
-    return kernel_format(stage->k, "DESCRIBE_TILE(%s, %d)", address,
+    return kernel_format(stage->k, "DESCRIBE_TILE(%s, %d, %d)", address, tile->pitch * CHUNK_BYTES,
                          (is_transposed ? tile->rows * tile->pitch : 1) * CHUNK_BYTES);
 }
 
@@ -79,23 +96,27 @@ static void start_products(const struct team *t)
     const struct schedule *s = gemm->s;
     struct kernel *k = gemm->k;
     const int outside = kernel_depth(k);
+    const char *arguments = t->subgroup.signs;
+    if (!arguments)
+        arguments = kernel_format(k, ", %d, %d", is_staged_across_k(&gemm->a),
+                                  is_staged_across_k(&gemm->b));
     kernel_line(k, "BEGIN_PRODUCTS();");
     expr depth = open_depths(t);
-    for (int row = 0; row < s->item_m; row += hopper_wgmma.m) {
+    for (int row = 0; row < s->item_m; row += t->subgroup.mma->m) {
         const char *a = describe_tile(&gemm->a, expr_offset(gemm->g, t->first_row, row), depth);
         const char *b = describe_tile(&gemm->b, t->first_column, depth);
-        kernel_line(k, "START_PRODUCT_%d(sums + %d, %s, %s, %d, %d);", s->item_n,
-                    row * s->item_n / WARPGROUP, a, b, is_staged_across_k(&gemm->a),
-                    is_staged_across_k(&gemm->b));
+        kernel_line(k, "START_%s_%d(sums + %d, %s, %s%s);", spelling_of(t)->name, s->item_n,
+                    row * s->item_n / WARPGROUP, a, b, arguments);
     }
     kernel_close_to(k, outside);
     kernel_line(k, "COMMIT_PRODUCTS();");
 }
 
-static void settle_sums(struct kernel *k, const struct schedule *s)
+static void settle_sums(const struct team *t)
 {
-    kernel_line(k, "SETTLE(sums[%s]);",
-                emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(s))));
+    struct kernel *k = t->gemm->k;
+    kernel_line(k, "SETTLE_%s(sums[%s]);", spelling_of(t)->name,
+                emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(t->gemm->s))));
     kernel_close_to(k, 0);
 }
 
@@ -104,8 +125,8 @@ static void write_main_loop(const struct team *t)
     struct gemm *gemm = t->gemm;
     const struct schedule *s = gemm->s;
     struct kernel *k = gemm->k;
-    kernel_definitions(k, warpgroup_definitions(gemm->g->arena, s->item_n));
-    settle_sums(k, s);
+    kernel_definitions(k, warpgroup_definitions(gemm->g->arena, spelling_of(t), s->item_n));
+    settle_sums(t);
     expr step = open_copying_loop(gemm, &nvidia_copy, steps_ahead(s));
     kernel_line(k, "PUBLISH_TILES();");
     kernel_barrier(k);
@@ -114,58 +135,65 @@ static void write_main_loop(const struct team *t)
     kernel_line(k, "AWAIT_PRODUCTS(%d);", overlaps_products(s));
     kernel_close_to(k, 0);
     kernel_line(k, "AWAIT_PRODUCTS(0);");
-    settle_sums(k, s);
+    settle_sums(t);
 }
 
-/* One instruction covers all of a team's columns; the description is of eight of them. */
-const struct mma hopper_wgmma = {
-    .m = 64,
-    .n = 8,
-    .k = 16,
-    .lanes = WARPGROUP,
-    .operand = TYPE_F16,
-    .sums = {.row = {LANE(4, 8), VALUE(2, 2), LANE(WARP, 4)}, .column = {VALUE(1, 2), LANE(1, 4)}},
-    .definitions = nvidia_definitions,
-    .halves = &nvidia_halves,
-    .copy = &nvidia_copy,
-    .declare_tiles = declare_nvidia_tiles,
-    .main_loop = &(const struct main_loop){fits, steps_ahead, write_main_loop},
-};
+static const struct main_loop warpgroup_loop = {fits, steps_ahead, write_main_loop};
 
-/* Multiplies small integers at the far end of the largest local memory that we use. */
+/* One instruction covers all of a team's columns; the description is of eight of them. */
+#define LIKE_ANY_WGMMA                                                                             \
+    .m = 64, .n = 8, .lanes = WARPGROUP,                                                           \
+    .sums = {.row = {LANE(4, 8), VALUE(2, 2), LANE(WARP, 4)},                                      \
+             .column = {VALUE(1, 2), LANE(1, 4)}},                                                 \
+    .definitions = nvidia_definitions, .copy = &nvidia_copy,                                       \
+    .declare_tiles = declare_nvidia_tiles, .main_loop = &warpgroup_loop
+
+const struct mma wgmma_f16 = {LIKE_ANY_WGMMA, .k = 16, .operand = TYPE_F16, .halves = &nvidia_halves};
+const struct mma wgmma_bytes = {LIKE_ANY_WGMMA, .k = 32, .operand = TYPE_I8};
+
+/* Multiplies small integers at the far end of the largest local memory that we use. The first half
+ * of each row starts with halves, and the second with bytes. */
 static const char self_check[] =
     "(global int *works)\n"
     "{\n"
     "    DECLARE_LARGE_TILES(229376);\n"
     "    const uint tile = tiles_at + 229376 - 8192;\n"
     "    const int item = get_local_id(0);\n"
-    "    const int row = item / 2;\n"
-    "    const uint4 chunk = pack_halves(row + item % 2, 1);\n"
-    "    ((local uint4 *)tiles)[(tile - tiles_at) / 16 + row * 8 + (item % 2 ^ row % 8)] = chunk;\n"
+    "    const int row = item / 2, side = item % 2;\n"
+    "    local uint4 *chunks = (local uint4 *)tiles + (tile - tiles_at) / 16 + row * 8;\n"
+    "    chunks[side ^ row % 8] = pack_halves(row + side, 1);\n"
+    "    chunks[(4 + side) ^ row % 8] = as_uint((char4)(row + side, -1, 0, 0));\n"
     "    if (item == 0)\n"
     "        *works = 1;\n"
     "    PUBLISH_TILES();\n"
     "    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n"
-    "    float sums[8] = {0};\n"
+    "    float floats[8] = {0};\n"
+    "    int ints[8] = {0};\n"
     "    BEGIN_PRODUCTS();\n"
-    "    START_PRODUCT_16(sums, DESCRIBE_TILE(tile, 16), DESCRIBE_TILE(tile, 16), 0, 0);\n"
+    "    START_F16_16(floats, DESCRIBE_TILE(tile, 128, 16), DESCRIBE_TILE(tile, 128, 16), 0, 0);\n"
+    "    START_BYTES_16(ints, DESCRIBE_TILE(tile + 64, 128, 16),\n"
+    "                   DESCRIBE_TILE(tile + 64, 128, 16), i8, i8);\n"
     "    COMMIT_PRODUCTS();\n"
     "    AWAIT_PRODUCTS(0);\n"
     "    #pragma unroll\n"
     "    for (int i = 0; i < 8; i++) {\n"
-    "        SETTLE(sums[i]);\n"
+    "        SETTLE_F16(floats[i]);\n"
+    "        SETTLE_BYTES(ints[i]);\n"
     "        const int m = item / 32 * 16 + item % 32 / 4 + i / 2 % 2 * 8;\n"
     "        const int n = i / 4 * 8 + item % 4 * 2 + i % 2;\n"
-    "        if (sums[i] != 4 * (m * n + (m + 1) * (n + 1) + 2))\n"
+    "        const int expected = 4 * (m * n + (m + 1) * (n + 1) + 2);\n"
+    "        if (floats[i] != expected || ints[i] != expected)\n"
     "            *works = 0;\n"
     "    }\n"
     "}\n";
 
 struct launch *write_hopper_self_check(struct graph *g)
 {
+    const char *functions = arena_printf(g->arena, "%s%s%s", nvidia_definitions,
+                                         warpgroup_definitions(g->arena, &for_halves, 16),
+                                         warpgroup_definitions(g->arena, &for_bytes, 16));
     const struct launch launch = {.kind = "self_check",
-                                  .functions = arena_printf(g->arena, "%s%s", nvidia_definitions,
-                                                            warpgroup_definitions(g->arena, 16)),
+                                  .functions = functions,
                                   .attribute = "",
                                   .definition = self_check,
                                   .group_size = WARPGROUP};

@@ -20,13 +20,20 @@ static bool multiplies_halves(const struct node *node)
 
 enum dtype matrix_operand_type(const struct node *node)
 {
+    if (is_integer_product(node))
+        return TYPE_I8;
     return node->precision == PRECISION_FP16 || multiplies_halves(node) ? TYPE_F16 : TYPE_F32;
+}
+
+static bool may_narrow_floats(const struct node *node)
+{
+    return node->kind == NODE_CONTRACT && node->accumulators.items[0].term->type == TYPE_F32 &&
+           (node->precision != PRECISION_FP32 || multiplies_halves(node));
 }
 
 bool suits_matrix_unit(const struct matrix_unit *unit, const struct node *node)
 {
-    return node->kind == NODE_CONTRACT && node->accumulators.items[0].term->type == TYPE_F32 &&
-           (node->precision != PRECISION_FP32 || multiplies_halves(node)) &&
+    return (is_integer_product(node) || may_narrow_floats(node)) &&
            find_instruction(unit, matrix_operand_type(node), 0);
 }
 

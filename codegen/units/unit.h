@@ -8,7 +8,7 @@
 #include "codegen/units/mma.h"
 
 enum {
-    MOST_INSTRUCTIONS = 4,
+    MOST_INSTRUCTIONS = 6,
     LONGEST_CHAIN = 10
 };
 
@@ -40,7 +40,7 @@ const struct mma *find_instruction(const struct matrix_unit *unit, enum dtype op
 /* Whether the node is a contraction for which the unit has an instruction, and which loses nothing
  * by that, or may lose what it does. `unit` may be NULL. */
 bool suits_matrix_unit(const struct matrix_unit *unit, const struct node *node);
-/* TYPE_F16, or TYPE_F32 for tf32. */
+/* TYPE_F16, TYPE_F32 for tf32, or TYPE_I8 for an integer product. */
 enum dtype matrix_operand_type(const struct node *node);
 /* The fault for emit_overflow_watch(), where a unit takes an operand of the node as halves. */
 int operand_overflow(struct graph *g, const struct node *node, expr operand);

@@ -45,6 +45,40 @@
     "  %z: f32[21, 40] at [m, n] = a }\n"                                                          \
     "output \"y\" %y; output \"z\" %z\n"
 
+/* Integer products. Their inputs go through a map that spreads them over all values of a byte. */
+#define SPREAD(name, type, shape, axes, index)                                                     \
+    "input %" name "0: f32[" shape "]\n"                                                           \
+    "map [" axes "] { %" name ": " type "[" shape "] at [" index "] =\n"                           \
+    "  " type "(i32(%" name "0[" index "] * 1000.0)) }\n"
+
+/* Unsigned by signed, with packed weights, a ragged k and results that are bytes again. */
+#define BYTE_DENSE                                                                                 \
+    SPREAD("bx", "u8", "37, 336", "m:37, k:336", "m, k")                                           \
+    "const %bw: i8[336, 80] = random(-128, 128); const %bb: i32[80] = random\n"                    \
+    "contract [m:37, n:80] over [k:336] { a = dot i32(%bx[m, k]), i32(%bw[k, n])\n"                \
+    "  %by: i8[37, 80] at [m, n] = i8(a + %bb[n]); %bs: i32[37, 80] at [m, n] = a }\n"             \
+    "output \"by\" %by; output \"bs\" %bs\n"
+
+/* Signed by unsigned, with padding, groups, and channels that fill only half a chunk. */
+#define BYTE_CONVOLUTION                                                                           \
+    SPREAD("bp", "i8", "9, 7, 16", "y:9, x:7, c:16", "y, x, c")                                    \
+    "const %bf: u8[46, 8, 3, 3] = random(0, 256)\n"                                                \
+    "contract [g:2, o:23, y:5, x:7] over [c:8, i:3, j:3] { v = 2*y + i - 1; u = x + j - 1\n"       \
+    "  a = dot select(0 <= v && v < 9 && 0 <= u && u < 7, i32(%bp[v, u, 8*g + c]), 0),"            \
+    "      i32(%bf[23*g + o, c, i, j])\n"                                                          \
+    "  %bq: i32[5, 7, 46] at [y, x, 23*g + o] = a }\n"                                             \
+    "output \"bq\" %bq\n"
+
+/* No weights, and one operand lies across k. Every size is a symbol. */
+#define BYTE_DYNAMIC(type)                                                                         \
+    "symbol B 0:2:8; symbol M 0:5:60; symbol N 0:9:30; symbol K 0:21:300\n" SPREAD(                \
+        "bl", type, "B, M, K", "b:B, m:M, k:K", "b, m, k")                                         \
+        SPREAD("br", type, "B, K, N", "b:B, k:K, n:N",                                             \
+               "b, k, n") "contract [b:B, m:M, n:N] over [k:K] { a = dot i32(%bl[b, m, k]), "      \
+                          "i32(%br[b, k, n])\n"                                                    \
+                          "  %bu: i32[B, M, N] at [b, m, n] = a }\n"                               \
+                          "output \"bu\" %bu\n"
+
 #define MATRIX(...) (&(struct schedule){"matrix", __VA_ARGS__})
 
 #endif

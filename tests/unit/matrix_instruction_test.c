@@ -54,6 +54,20 @@ static const struct mma dpas_f16 = {
     .definitions = "",
 };
 
+/* The same for bytes. */
+static const struct mma dpas_bytes = {
+    .m = 8,
+    .n = 8,
+    .k = 32,
+    .lanes = 8,
+    .operand = TYPE_I8,
+    .a = {.row = {VALUE(4, 8)}, .column = {VALUE(1, 4), LANE(1, 8)}},
+    .b = {.row = {LANE(1, 8)}, .column = {VALUE(1, 32)}},
+    .sums = {.row = {VALUE(1, 8)}, .column = {LANE(1, 8)}},
+    .call = "DPAS_BYTES",
+    .definitions = "",
+};
+
 /* A target whose unit has only this instruction. */
 static const struct target *target_with(struct arena *arena, const struct mma *mma)
 {
@@ -67,7 +81,9 @@ static void check(struct arena *arena, const struct mma *mma, const char *text,
                   const struct schedule *schedule)
 {
     struct graph *g = parse_graph(arena, text);
-    const int products = g->nodes.count;
+    int products = 0;
+    for (int i = 0; i < g->nodes.count; i++)
+        products += g->nodes.items[i]->kind == NODE_CONTRACT;
     clonx_session *session = open_for_target(g, target_with(arena, mma), schedule);
     assert_device_agrees(session, g, NULL, 2e-5);
     assert_int_equal(count_launches(session, "matrix"), products);
@@ -87,6 +103,11 @@ static void lanes_may_repeat_an_operand(void **state)
 static void eight_lanes_read_transposed_tiles(void **state)
 {
     check(*state, &dpas_f16, TRANSPOSED, MATRIX(8, 16, 32, 64, 64, 32, 1, 2));
+}
+
+static void bytes_of_both_signs_are_multiplied(void **state)
+{
+    check(*state, &dpas_bytes, BYTE_DENSE, NULL);
 }
 
 /* A real unit runs these kernels too, and builds them quickly. */
@@ -117,6 +138,7 @@ int main(void)
         arena_test(sixty_four_lanes_merge_slices),
         arena_test(lanes_may_repeat_an_operand),
         arena_test(eight_lanes_read_transposed_tiles),
+        arena_test(bytes_of_both_signs_are_multiplied),
         arena_test(nvidias_instruction_works_through_plain_loads),
         arena_test(a_type_without_an_instruction_takes_the_tiled_template),
     };

@@ -9,7 +9,9 @@
 static const char queue_functions[] =
     "typedef struct { uint first, end, batches, batch_of[128]; } queue_;\n"
     "typedef struct { uint to; global const uint4 *from; } copy_;\n"
-    "typedef struct { float *c; int columns; uint a[2], b[2]; bool ta, tb; } product_;\n"
+    "enum { halves_, transposed_halves_, i8_, u8_ };\n"
+    "typedef struct { uint at, row_bytes, panel_bytes, kind; } tile_;\n"
+    "typedef struct { void *c; int columns; tile_ a, b; } product_;\n"
     "typedef struct { queue_ copies, products; copy_ copy[128]; product_ product[128]; } "
     "pending_;\n"
     "void clear_(queue_ *q) { q->first = q->end = q->batches = 0; }\n"
@@ -83,6 +85,20 @@ static const char warp_functions[] =
     "    }\n"
     "    WAIT_();\n"
     "}\n"
+    "int byte_of_(uchar bits, uint kind) { return kind == i8_ ? as_char(bits) : bits; }\n"
+    "void multiply_bytes_(local uint *post_, int *c, const uint *a, const uint *b, uint2 kinds)\n"
+    "{\n"
+    "    for (int i = 0; i < 6; i++)\n"
+    "        POSTED_(ITEM_ % 32, i) = i < 4 ? a[i] : b[i - 4];\n"
+    "    WAIT_();\n"
+    "    for (int i = 0; i < 128; i++) {\n"
+    "        const int sum = i / 32, k = i % 32;\n"
+    "        const uint x = POSTED_(ITEM_ % 32 / 4 * 4 + k / 4 % 4, k / 16 * 2 + sum / 2);\n"
+    "        const uint y = POSTED_((ITEM_ % 4 * 2 + sum % 2) * 4 + k / 4 % 4, 4 + k / 16);\n"
+    "        c[sum] += byte_of_(x >> k % 4 * 8, kinds.s0) * byte_of_(y >> k % 4 * 8, kinds.s1);\n"
+    "    }\n"
+    "    WAIT_();\n"
+    "}\n"
     "float exchange_(local uint *post_, float x, int mask)\n"
     "{\n"
     "    POSTED_(ITEM_ % 32, 0) = as_uint(x);\n"
@@ -118,32 +134,40 @@ static const char warp_macros[] =
     "    load_fragments_(MEMORY_, post_, r, (from) - tiles_at, true)\n"
     "#define MULTIPLY_F16(c, a, b) multiply_(post_, c, a, b, true)\n"
     "#define MULTIPLY_TF32(c, a, b) multiply_(post_, c, a, b, false)\n"
+    "#define MULTIPLY_BYTES(c, a, b, x, y) multiply_bytes_(post_, c, a, b, (uint2)(x##_, y##_))\n"
     "#define EXCHANGE(to, x, mask) (to = exchange_(post_, x, mask))\n";
 
 static const char warpgroup_functions[] =
-    "float element_(local uint4 *memory_, const uint *tile, int own, int k, bool is_transposed)\n"
+    "local uchar *element_(local uint4 *memory_, tile_ t, int own, int k)\n"
     "{\n"
-    "    const uint at = tile[0] + (is_transposed ? own / 64 * tile[1] + k * 128 + own % 64 * 2\n"
-    "                                             : own * 128 + k * 2);\n"
-    "    return half_of_(((local ushort *)memory_)[(at ^ (at >> 3 & 0x70)) / 2]);\n"
+    "    uint at = t.at + own * t.row_bytes + (t.kind == halves_ ? k * 2 : k);\n"
+    "    if (t.kind == transposed_halves_)\n"
+    "        at = t.at + own / 64 * t.panel_bytes + k * 128 + own % 64 * 2;\n"
+    "    return (local uchar *)memory_ + (at ^ (at >> 3 & (t.row_bytes - 16)));\n"
     "}\n"
     "__attribute__((noinline))\n"
-    "void start_product_(pending_ *p, int columns, float *c, uint2 a, uint2 b, bool ta, bool tb)\n"
+    "void start_product_(pending_ *p, int columns, void *c, uint4 a, uint4 b, uint x, uint y)\n"
     "{\n"
     "    p->product[push_(&p->products)] =\n"
-    "        (product_){c, columns, {a.s0, a.s1}, {b.s0, b.s1}, ta, tb};\n"
+    "        (product_){c, columns, {a.s0, a.s1, a.s2, x}, {b.s0, b.s1, b.s2, y}};\n"
     "}\n"
     "__attribute__((noinline))\n"
     "void await_products_(local uint4 *memory_, pending_ *p, uint spared, int item)\n"
     "{\n"
     "    while (is_due_(&p->products, spared)) {\n"
     "        const product_ *x = &p->product[p->products.first++ % 128];\n"
-    "        for (int i = 0; i < x->columns / 2 * 16; i++) {\n"
-    "            const int sum = i / 16, k = i % 16;\n"
+    "        const int depth = x->a.kind < i8_ ? 16 : 32;\n"
+    "        for (int i = 0; i < x->columns / 2 * depth; i++) {\n"
+    "            const int sum = i / depth, k = i % depth;\n"
     "            const int m = item % 128 / 32 * 16 + item % 32 / 4 + sum / 2 % 2 * 8;\n"
     "            const int n = sum / 4 * 8 + item % 4 * 2 + sum % 2;\n"
-    "            x->c[sum] += element_(memory_, x->a, m, k, x->ta) *\n"
-    "                         element_(memory_, x->b, n, k, x->tb);\n"
+    "            local uchar *a = element_(memory_, x->a, m, k);\n"
+    "            local uchar *b = element_(memory_, x->b, n, k);\n"
+    "            if (depth == 32)\n"
+    "                ((int *)x->c)[sum] += byte_of_(*a, x->a.kind) * byte_of_(*b, x->b.kind);\n"
+    "            else\n"
+    "                ((float *)x->c)[sum] += half_of_(*(local ushort *)a) * "
+    "half_of_(*(local ushort *)b);\n"
     "        }\n"
     "    }\n"
     "}\n"
@@ -151,8 +175,9 @@ static const char warpgroup_functions[] =
     "#define BEGIN_PRODUCTS()\n"
     "#define COMMIT_PRODUCTS() started_->products.batches++\n"
     "#define AWAIT_PRODUCTS(n) await_products_(MEMORY_, started_, n, ITEM_)\n"
-    "#define SETTLE(sum)\n"
-    "#define DESCRIBE_TILE(at, panel_bytes) (uint2)((at) - tiles_at, panel_bytes)\n";
+    "#define SETTLE_F16(sum)\n"
+    "#define SETTLE_BYTES(sum)\n"
+    "#define DESCRIBE_TILE(at, row, panel) (uint4)((at) - tiles_at, row, panel, 0)\n";
 
 /* CPU drivers start groups in the order of their numbers. No kernel may rely on that. */
 static const char last_group_first[] =
@@ -178,9 +203,10 @@ static char *with_software_instructions(struct arena *arena, const char *source)
                   warp_macros, warpgroup_functions, last_group_first);
     for (int n = 16; n <= 256; n += 16)
         writer_printf(&w,
-                      "#define START_PRODUCT_%d(c, a, b, ta, tb) "
-                      "start_product_(started_, %d, c, a, b, ta, tb)\n",
-                      n, n);
+                      "#define START_F16_%d(c, a, b, x, y) "
+                      "start_product_(started_, %d, c, a, b, x, y)\n"
+                      "#define START_BYTES_%d(c, a, b, x, y) START_F16_%d(c, a, b, x##_, y##_)\n",
+                      n, n, n, n);
     writer_append(&w, "#endif\n");
     append_rolled(&w, source);
     return (char *)writer_text(&w);
@@ -211,27 +237,39 @@ static const char *coordinate_text(struct arena *arena, const struct digit *digi
     return writer_text(&w);
 }
 
+static const char *value_text(struct arena *arena, enum dtype type, const char *operand)
+{
+    if (type == TYPE_F16)
+        return arena_printf(arena, "widen_(%s[v / 2] >> v %% 2 * 16)", operand);
+    if (type == TYPE_F32)
+        return arena_printf(arena, "as_float(%s[v])", operand);
+    return arena_printf(arena, "(int)((%s[v / 4] >> v %% 4 * 8 & 255) ^ %s_sign) - %s_sign",
+                        operand, operand, operand);
+}
+
 static void write_posting(struct writer *w, const struct mma *mma, const char *operand,
                           const struct fragment_layout *layout)
 {
-    writer_line(w, "for (int v = 0; v < %d; v++) {", count_values(layout));
-    writer_line(w, "    const ushort bits = %s[v / 2] >> v %% 2 * 16;", operand);
-    writer_line(w, "    posted_%s[(%s) * %d + %s] =", operand,
+    writer_line(w, "for (int v = 0; v < %d; v++)", count_values(layout));
+    writer_line(w, "    posted_%s[(%s) * %d + %s] = %s;", operand,
                 coordinate_text(w->arena, layout->row), mma->k,
-                coordinate_text(w->arena, layout->column));
-    if (mma->operand == TYPE_F16)
-        writer_line(w, "        vload_half(0, (const half *)&bits);\n}");
-    else
-        writer_line(w, "        as_float(%s[v]);\n}", operand);
+                coordinate_text(w->arena, layout->column),
+                value_text(w->arena, mma->operand, operand));
 }
 
-/* Each subgroup has a part of the local array `posted_` for its A and B. */
+/* Each subgroup has a part of the local array `posted_` for its A and B. Floats hold a product of
+ * two bytes exactly. */
 static void write_emulation(struct writer *w, const struct mma *mma)
 {
-    writer_line(w, "#ifndef %s\n#define %s(c, a, b) %s_(posted_, c, a, b)", mma->call, mma->call,
-                mma->call);
-    writer_line(w, "void %s_(local float *posted, float *c, const uint *a, const uint *b)\n{",
-                mma->call);
+    const bool is_bytes = dtype_is_byte(mma->operand);
+    const char *sum = is_bytes ? "int" : "float";
+    writer_line(w, "#ifndef %s\n#define SIGN_i8 128\n#define SIGN_u8 0", mma->call);
+    writer_line(w, "float widen_(ushort bits) { return vload_half(0, (const half *)&bits); }");
+    writer_line(w, "#define %s(c, a, b%s) %s_(posted_, c, a, b, %s)", mma->call,
+                is_bytes ? ", x, y" : "", mma->call, is_bytes ? "SIGN_##x, SIGN_##y" : "0, 0");
+    writer_line(w, "void %s_(local float *posted, %s *c, const uint *a, const uint *b,", mma->call,
+                sum);
+    writer_line(w, "    int a_sign, int b_sign)\n{");
     writer_line(w, "const int lane = get_local_id(0) %% %d;", mma->lanes);
     writer_line(w, "local float *posted_a = posted + get_local_id(0) / %d * %d;", mma->lanes,
                 (mma->m + mma->n) * mma->k);
@@ -241,7 +279,7 @@ static void write_emulation(struct writer *w, const struct mma *mma)
     writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);");
     writer_line(w, "for (int v = 0; v < %d; v++)", count_values(&mma->sums));
     writer_line(w, "    for (int k = 0; k < %d; k++)", mma->k);
-    writer_line(w, "        c[v] += posted_a[(%s) * %d + k] * posted_b[(%s) * %d + k];",
+    writer_line(w, "        c[v] += (%s)(posted_a[(%s) * %d + k] * posted_b[(%s) * %d + k]);", sum,
                 coordinate_text(w->arena, mma->sums.row), mma->k,
                 coordinate_text(w->arena, mma->sums.column), mma->k);
     writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);\n}\n#endif");

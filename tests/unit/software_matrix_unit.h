@@ -4,7 +4,8 @@
  * It is as unhelpful as the manual allows. An asynchronous copy spoils its destination at once, but
  * lands only when its batch is waited for, and only then does a warpgroup's product read its tiles.
  * So a wrong wait count gives wrong results. Groups start from the last to the first. The fences
- * (PUBLISH_TILES, BEGIN_PRODUCTS and SETTLE) do nothing, so only a real unit notices a missing one.
+ * (PUBLISH_TILES, BEGIN_PRODUCTS and SETTLE_*) do nothing, so only a real unit notices a missing
+ * one.
  */
 #ifndef TESTS_UNIT_SOFTWARE_MATRIX_UNIT_H
 #define TESTS_UNIT_SOFTWARE_MATRIX_UNIT_H

@@ -461,7 +461,8 @@ static void place_work_item(struct matrix *t, const struct mma *mma)
     struct graph *g = t->w.g;
     const struct schedule *s = t->w.s;
     t->group_row = place_attention_group(&t->w, slice_size(s) * s->slices);
-    t->subgroup = (struct subgroup){t->w.k, g, mma, index_digit(g, t->w.item, 1, mma->lanes)};
+    t->subgroup =
+        (struct subgroup){t->w.k, g, mma, .lane = index_digit(g, t->w.item, 1, mma->lanes)};
     t->subgroup_row =
         expr_scale(g, index_digit(g, t->w.item, mma->lanes, s->tile_m / mma->m), mma->m);
     t->slice = index_digit(g, t->w.item, slice_size(s), s->slices);

@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-    LONGEST_RUN = 8
+    LONGEST_RUN = 16
 };
 
 /* In each row of an instruction's sums, a lane has `adjacent` columns, and `across` lanes lie side
@@ -50,7 +50,8 @@ static struct stage make_stage(const struct matrix *t, const struct operand *ope
     const int width = chunk_elements(t->mma->operand);
     struct stage stage =
         stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K, width);
-    stage.tile = swizzled_tile(t->mma->operand, stage.lines.size, stage.columns.size / width);
+    stage.tile =
+        swizzled_tile(staged_type(gemm->c, operand), stage.lines.size, stage.columns.size / width);
     stage.overflow = operand_overflow(gemm->g, gemm->c->node, operand->element);
     stage.halves = t->mma->halves;
     stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
@@ -62,7 +63,7 @@ static struct stage make_stage(const struct matrix *t, const struct operand *ope
     }
     /* In a small window, one line's elements lie further apart than neighbouring lines' do. Then
      * neighbouring work-items go down the tile. */
-    const bool has_short_runs = how.width == 1 && gemm->c->k_run->max < width;
+    const bool has_short_runs = how.width < width && gemm->c->k_run->max < width;
     if (!how.is_transposed && (operand->runs_along_own || has_short_runs)) {
         stage.run = 1;
         stage.band = gemm->group_size / stage.tile.row_chunks;
@@ -104,7 +105,11 @@ static struct team place_team(struct gemm *gemm, const struct mma *mma)
     const struct schedule *s = gemm->s;
     const int across = s->tile_n / s->item_n;
     expr down = index_digit(g, gemm->item, s->width * across, s->tile_m / s->item_m);
-    return (struct team){{gemm->k, g, mma, index_digit(g, gemm->item, 1, s->width)},
+    const char *signs = NULL;
+    if (dtype_is_byte(mma->operand))
+        signs = kernel_format(gemm->k, ", %s, %s", dtype_name(gemm->c->a.bytes),
+                              dtype_name(gemm->c->b.bytes));
+    return (struct team){{gemm->k, g, mma, index_digit(g, gemm->item, 1, s->width), signs},
                          gemm,
                          .first_row = expr_scale(g, down, s->item_m),
                          .first_column =
@@ -181,7 +186,7 @@ static expr open_runs(const struct matrix *t, expr row)
     for (int i = 0; i < t->run; i++)
         writer_printf(&sums, "%ssums[%s + %d]", i > 0 ? ", " : "", first,
                       i / t->adjacent * values + i % t->adjacent);
-    const char *type = kernel_type(k, TYPE_F32, kernel_lane(k, t->run));
+    const char *type = kernel_type(k, t->gemm.c->sum_type, kernel_lane(k, t->run));
     kernel_line(k, "const %s total = (%s)(%s);", type, type, writer_text(&sums));
     return run;
 }
@@ -247,7 +252,7 @@ void write_matrix(const struct problem *p, const struct schedule *s, struct step
     t.run = choose_run(&t);
     t.gemm.b.line_order = t.run > t.adjacent ? order_columns(&t) : NULL;
     declare_tiles(k, mma, matrix_local_bytes(mma, s, (double)t.gemm.steps->max));
-    kernel_line(k, "float sums[%d];", count_sums(s));
+    kernel_line(k, "%s sums[%d];", kernel_type(k, c->sum_type, kernel_lane(k, 1)), count_sums(s));
     kernel_line(k, "sums[%s] = 0;", emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(s))));
     kernel_close_to(k, 0);
     if (mma->main_loop)

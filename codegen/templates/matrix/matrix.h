@@ -11,6 +11,8 @@
 #include "codegen/units/unit.h"
 
 /* In template.c. */
+/* What its tile holds. */
+enum dtype staged_type(const struct contraction *c, const struct operand *operand);
 /* How an operand is staged. It is transposed if its tile is [k][own]. */
 struct staging matrix_staging(struct graph *g, const struct contraction *c,
                               const struct operand *operand);

@@ -7,13 +7,19 @@
 enum {
     MOST_SUMS = 128,   /* in one work-item */
     MOST_FETCHES = 16, /* of chunks, by one work-item for each step */
-    MOST_STAGES = 8
+    MOST_STAGES = 8,
+    LARGEST_SIZE = 512
 };
+
+enum dtype staged_type(const struct contraction *c, const struct operand *operand)
+{
+    return c->sum_type == TYPE_I32 ? operand->bytes : matrix_operand_type(c->node);
+}
 
 struct staging matrix_staging(struct graph *g, const struct contraction *c,
                               const struct operand *operand)
 {
-    const enum dtype type = matrix_operand_type(c->node);
+    const enum dtype type = staged_type(c, operand);
     const int width = chunk_elements(type);
     const struct weight_layout words = operand_words(g, c, operand);
     /* A fast load can transpose only halves. */
@@ -22,8 +28,7 @@ struct staging matrix_staging(struct graph *g, const struct contraction *c,
     const bool is_transposed = type == TYPE_F16 && operand->runs_along_own &&
                                loads_vectors_along(g, c, operand, operand->own, width);
     const enum flat_axis axis = is_transposed ? operand->own : AXIS_K;
-    return (struct staging){loads_vectors_along(g, c, operand, axis, width) ? width : 1,
-                            is_transposed,
+    return (struct staging){widest_load(g, c, operand, axis, type), is_transposed,
                             .is_computed = !can_copy_operand(g, c, operand, axis, type)};
 }
 
@@ -38,17 +43,17 @@ static void prepare(struct problem *p)
 {
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
-    const enum dtype type = matrix_operand_type(c->node);
     if (c->sum_type == TYPE_F32 && matrix_staging(g, c, &c->a).is_computed)
         store_reused_rows(p, matrix_operand_type(c->node));
     struct operand *const operands[] = {&c->a, &c->b};
     for (int i = 0; i < COUNT_OF(operands); i++) {
+        const enum dtype type = staged_type(c, operands[i]);
         if (operands[i]->packs_at_load && !can_copy_operand(g, c, operands[i], AXIS_K, type))
             pack_operand_as(g, c, operands[i], 1, type, chunk_elements(type));
     }
     set_product(p, (struct product){.a = matrix_staging(g, c, &c->a),
                                     .b = matrix_staging(g, c, &c->b),
-                                    .element_bytes = (int)dtype_size(type)});
+                                    .element_bytes = (int)dtype_size(staged_type(c, &c->a))});
 }
 
 const struct mma *matrix_instruction(const struct problem *p, const struct schedule *s)
@@ -111,9 +116,12 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     const int lanes = p->gen.target->matrix_unit->instructions[0]->lanes;
     for (int i = 0; i < COUNT_OF(tilings); i++) {
         const int *t = tilings[i];
-        offer(p,
-              (struct schedule){"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]},
-              out);
+        struct schedule s = {"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]};
+        offer(p, s, out);
+        /* The tiles have room for twice as many bytes as halves. */
+        s.tile_k *= 2;
+        if (p->contraction->sum_type == TYPE_I32)
+            offer(p, s, out);
     }
     out->sizes = describe_staging(p);
 }
@@ -124,7 +132,7 @@ static bool has_whole_teams(const struct target *target, const struct mma *mma,
     const int sizes[] = {s->width,  s->item_m, s->item_n, s->tile_m,
                          s->tile_n, s->tile_k, s->slices};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        if (sizes[i] < 1 || sizes[i] > 256)
+        if (sizes[i] < 1 || sizes[i] > LARGEST_SIZE)
             return false;
     }
     return s->item_m % loaded_rows(mma, &mma->a) == 0 &&
@@ -148,7 +156,7 @@ static bool fits(const struct problem *problem, const struct schedule *s)
     const struct mma *mma = matrix_instruction(problem, s);
     if (!mma || !has_whole_teams(target, mma, s) || s->stages < 2 || s->stages > MOST_STAGES)
         return false;
-    if (mma->main_loop && !mma->main_loop->fits(s, p->a.is_transposed, p->b.is_transposed))
+    if (mma->main_loop && !mma->main_loop->fits(s, p->b.is_transposed))
         return false;
     const int step_chunks = (s->tile_m + s->tile_n) * s->tile_k / chunk_elements(mma->operand);
     return rows_fit(mma, s, p->a.is_transposed ? s->tile_m : s->tile_k) &&

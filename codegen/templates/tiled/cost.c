@@ -1,4 +1,5 @@
-/* The time that a tiled contraction takes on a GPU. */
+/* The time that a tiled contraction takes on a GPU. The static functions here count k in words,
+ * and call those floats. */
 #include "codegen/templates/tiled/tiled.h"
 
 #include "codegen/tile/occupancy.h"
@@ -37,8 +38,10 @@ void list_tiled_candidates(const struct problem *p, struct candidates *out)
     struct schedule s = {"tiled", 4, 4, 4, 4, 4, 8, 1, 0};
     while (turn(&s.slices, 1, 32) || turn(&s.tile_k, 8, 128) || turn(&s.tile_n, 4, 128) ||
            turn(&s.tile_m, 4, 256) || turn(&s.item_n, 4, 8) || turn(&s.item_m, 4, 8)) {
+        struct schedule in_elements = s;
+        in_elements.tile_k *= elements_in_word(p->contraction);
         if (is_sensible(p->gen.target, &s))
-            offer(p, s, out);
+            offer(p, in_elements, out);
     }
     out->sizes = describe_staging(p);
 }
@@ -62,7 +65,8 @@ static double instructions(const struct gpu *gpu, const struct product *p, const
 static double busy_cycles(const struct gpu *gpu, const struct product *p, const struct schedule *s)
 {
     const double items = tiled_group_size(s);
-    const double issue = items * instructions(gpu, p, s) / gpu->lanes;
+    const double dots = p->element_bytes == 1 ? (double)s->tile_m * s->tile_n * s->tile_k : 0;
+    const double issue = fmax(items * instructions(gpu, p, s) / gpu->lanes, dots / gpu->dot_lanes);
     const double local = items * local_reads(s) * gpu->cycles_per_local_read +
                          staged_floats(s) * gpu->tiled->cycles_per_local_write;
     /* A narrow tile uses only part of each cache line. */
@@ -71,12 +75,10 @@ static double busy_cycles(const struct gpu *gpu, const struct product *p, const 
     return slower_of(slower_of(issue, local), fetched * gpu->cycles_per_fetched_float);
 }
 
-double tiled_cycles(const struct problem *problem, const struct schedule *s)
+static double cycles(const struct gpu *gpu, const struct product *p, const struct schedule *s)
 {
-    const struct product *p = problem->view;
-    const struct gpu *gpu = problem->gen.target->gpu;
     const struct tiled_costs *fit = gpu->tiled;
-    const double steps = ceil(p->k / s->tile_k);
+    const double steps = ceil(p->k * p->element_bytes / WORD_BYTES / s->tile_k);
     const struct footprint group = {item_registers(gpu, s) * tiled_group_size(s),
                                     gemm_local_bytes(s, TYPE_F32, 2)};
     const struct occupancy unit = find_occupancy(
@@ -98,4 +100,10 @@ double tiled_cycles(const struct problem *problem, const struct schedule *s)
         waves * steps *
         (fit->memory_latency + fit->cycles_per_instruction * instructions(gpu, p, s));
     return fit->launch_cycles + slower_of(throughput, latency);
+}
+
+double tiled_cycles(const struct problem *problem, const struct schedule *s)
+{
+    const struct schedule words = tiled_in_words(problem->contraction, s);
+    return cycles(problem->gen.target->gpu, problem->view, &words);
 }

@@ -1,13 +1,17 @@
 /* The GEMM for any GPU. A work-group stages both operands in local memory as [k][m] and [k][n], and
  * each work-item keeps item_m x item_n sums in registers. Where the output is too small to fill the
- * device, `slices` sets of work-items each take a part of every step along k (split-K). */
+ * device, `slices` sets of work-items each take a part of every step along k (split-K).
+ *
+ * In an integer product, a word of four bytes along k takes the place of each float, and their dot
+ * product that of a multiplication. */
 #include "codegen/templates/tiled/tiled.h"
 
 #include "base/integers.h"
 #include "codegen/tile/words.h"
+#include "codegen/units/dot.h"
 
 enum {
-    FETCHED_DEPTH = 16 /* floats along k that neighbouring work-items fetch together */
+    FETCHED_DEPTH = 16 /* words along k that neighbouring work-items fetch together */
 };
 
 struct tiled {
@@ -24,31 +28,50 @@ int tiled_group_size(const struct schedule *s)
     return s->tile_m / s->item_m * (s->tile_n / s->item_n) * s->slices;
 }
 
+int elements_in_word(const struct contraction *c)
+{
+    return c->sum_type == TYPE_I32 ? DOT_BYTES : 1;
+}
+
+struct schedule tiled_in_words(const struct contraction *c, const struct schedule *s)
+{
+    struct schedule words = *s;
+    words.tile_k /= elements_in_word(c);
+    return words;
+}
+
+static enum flat_axis staging_axis(const struct contraction *c, const struct operand *operand)
+{
+    return operand->runs_along_own && c->sum_type == TYPE_F32 ? operand->own : AXIS_K;
+}
+
 int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand)
 {
-    const enum flat_axis axis = operand->runs_along_own ? operand->own : AXIS_K;
-    return loads_vectors_along(g, c, operand, axis, QUAD) ? QUAD : 1;
+    const int in_word = elements_in_word(c);
+    return loads_vectors_along(g, c, operand, staging_axis(c, operand), QUAD * in_word) ? QUAD : 1;
 }
 
 /* `readers` work-items divide the operand's own axis when they multiply. What lies past its end
  * only reaches sums that are never stored. */
 static struct stage make_stage(const struct gemm *gemm, const struct operand *operand, int readers)
 {
-    const int depth = gemm->s->tile_k;
+    const struct contraction *c = gemm->c;
+    const int depth = gemm->s->tile_k / elements_in_word(c);
+    const int words = staging_width(gemm->g, c, operand);
     struct stage stage =
-        stage_operand(gemm, operand, operand->runs_along_own ? operand->own : AXIS_K,
-                      staging_width(gemm->g, gemm->c, operand));
-    struct staged_axis *own = operand->runs_along_own ? &stage.columns : &stage.lines;
+        stage_operand(gemm, operand, staging_axis(c, operand), words * elements_in_word(c));
+    struct staged_axis *own = is_staged_across_k(&stage) ? &stage.columns : &stage.lines;
     own->is_clamped = true;
-    stage.tile = (struct shared_tile){TYPE_F32, .rows = depth, .row_chunks = own->size / QUAD,
+    stage.tile = (struct shared_tile){c->sum_type, .rows = depth, .row_chunks = own->size / QUAD,
                                       .pitch = own->size / QUAD};
-    stage.transposes = !operand->runs_along_own;
-    stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
-    if (operand->runs_along_own)
+    stage.transposes = !is_staged_across_k(&stage);
+    stage_as_words(&stage, operand_words(gemm->g, c, operand));
+    if (!stage.transposes)
         return stage;
 
     /* Vectors along k are written down the tile's columns, so each needs a swizzle of its own. */
-    stage.run = larger(1, smaller(depth, FETCHED_DEPTH) / stage.width);
+    const int fetched = smaller(depth, FETCHED_DEPTH) * elements_in_word(c);
+    stage.run = operand->runs_along_own ? 1 : larger(1, fetched / stage.width);
     stage.band = own->size;
     stage.tile.swizzle.span = smaller(readers, CHUNKS_ACROSS_BANKS);
     stage.tile.swizzle.patterns =
@@ -57,27 +80,46 @@ static struct stage make_stage(const struct gemm *gemm, const struct operand *op
     return stage;
 }
 
+static const char *quad_type(const struct stage *stage)
+{
+    return kernel_type(stage->k, stage->tile.type, kernel_lane(stage->k, QUAD));
+}
+
 static void read_quads(const struct stage *stage, char name, expr k, expr first, int readers)
 {
     struct graph *g = stage->g;
     for (int i = 0; i < stage->tile.row_chunks / readers; i++) {
         expr column = expr_scale(g, expr_offset(g, first, (int64_t)i * readers), QUAD);
-        kernel_line(stage->k, "const float4 %c_%d = %s;", name, i,
+        kernel_line(stage->k, "const %s %c_%d = %s;", quad_type(stage), name, i,
                     tile_elements(stage->k, g, &stage->tile, k, column, QUAD));
     }
+}
+
+/* `dot` is the function that multiplies words of bytes, or NULL for floats. */
+static void multiply_quad(struct kernel *k, const char *dot, int i, int j)
+{
+    const char *sums = kernel_format(k, "acc[%d][%d]", i, j);
+    const char *a = kernel_format(k, "a_%d.s%d", i / QUAD, i % QUAD);
+    if (!dot)
+        kernel_line(k, "%s += %s * b_%d;", sums, a, j);
+    for (int n = 0; dot && n < QUAD; n++)
+        kernel_line(k, "%s.s%d = %s(%s, b_%d.s%d, %s.s%d);", sums, n, dot, a, j, n, sums, n);
 }
 
 static void multiply(const struct tiled *t)
 {
     const struct gemm *gemm = &t->gemm;
     const struct schedule *s = gemm->s;
-    const int depth = s->tile_k / s->slices;
+    const struct contraction *c = gemm->c;
+    const char *dot =
+        c->sum_type == TYPE_I32 ? use_dot_product(gemm->k, c->a.bytes, c->b.bytes) : NULL;
+    const int depth = gemm->a.tile.rows / s->slices;
     expr k = index_combine(gemm->g, t->slice, depth, kernel_unrolled_loop(gemm->k, "k", depth));
     read_quads(&gemm->a, 'a', k, t->y, t->down);
     read_quads(&gemm->b, 'b', k, t->x, t->across);
     for (int i = 0; i < s->item_m; i++) {
         for (int j = 0; j < s->item_n / QUAD; j++)
-            kernel_line(gemm->k, "acc[%d][%d] += a_%d.s%d * b_%d;", i, j, i / QUAD, i % QUAD, j);
+            multiply_quad(gemm->k, dot, i, j);
     }
 }
 
@@ -136,14 +178,15 @@ void write_tiled(const struct problem *p, const struct schedule *s, struct step_
     struct kernel *k = begin_launch(p, "tiled");
     struct tiled t = {begin_gemm(k, p->gen.g, c, s, tiled_group_size(s)),
                       .down = s->tile_m / s->item_m, .across = s->tile_n / s->item_n};
-    kernel_local_array(k, TYPE_F32, QUAD, "tiles",
-                       gemm_local_bytes(s, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1) / CHUNK_BYTES);
+    const struct schedule words = tiled_in_words(c, s);
+    const int bytes = gemm_local_bytes(&words, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1);
+    kernel_local_array(k, TYPE_F32, QUAD, "tiles", bytes / CHUNK_BYTES);
     place_work_item(&t);
     t.gemm.a = make_stage(&t.gemm, &c->a, t.down);
     t.gemm.b = make_stage(&t.gemm, &c->b, t.across);
     expr row;
     expr quad;
-    kernel_line(k, "float4 acc[%d][%d];", s->item_m, s->item_n / QUAD);
+    kernel_line(k, "%s acc[%d][%d];", quad_type(&t.gemm.a), s->item_m, s->item_n / QUAD);
     kernel_line(k, "%s = 0;", open_sums(&t, &row, &quad));
     kernel_close_to(k, 0);
     open_prefetching_loop(&t.gemm, p->gen.target->gpu->rolled_steps);

@@ -9,17 +9,21 @@ enum {
 
 static expr match(struct problem *p)
 {
-    return p->gen.target->has_local_memory && !is_integer_product(p->node)
-               ? match_matrices(p)
-               : expr_bool(p->gen.g, false);
+    return p->gen.target->has_local_memory ? match_matrices(p) : expr_bool(p->gen.g, false);
 }
 
+/* Floats are best read along the operand's own axis, and bytes along k. */
 static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
 {
-    const bool is_ready = expr_as_load(operand->element) && operand->runs_along_own &&
+    const bool is_bytes = c->sum_type == TYPE_I32;
+    const bool is_ready = expr_as_load(operand->element) && operand->runs_along_own != is_bytes &&
                           staging_width(g, c, operand) > 1;
-    if (operand->packs_at_load && !is_ready && expr_is_const(operand->readable) &&
-        operand->readable->min > 0)
+    if (!operand->packs_at_load || is_ready || !expr_is_const(operand->readable) ||
+        operand->readable->min == 0)
+        return;
+    if (is_bytes)
+        pack_operand_as(g, c, operand, 1, operand->bytes, CHUNK_BYTES);
+    else
         pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
 }
 
@@ -44,12 +48,11 @@ static void prepare(struct problem *p)
     pack_for_tiles(g, c, &c->b);
     set_product(p, (struct product){.a = tiled_staging(g, c, &c->a),
                                     .b = tiled_staging(g, c, &c->b),
-                                    .element_bytes = sizeof(float)});
+                                    .element_bytes = WORD_BYTES / elements_in_word(c)});
 }
 
-static bool fits(const struct problem *p, const struct schedule *s)
+static bool fits_in_words(const struct target *target, const struct schedule *s)
 {
-    const struct target *target = p->gen.target;
     const int sizes[] = {s->item_m, s->item_n, s->tile_m, s->tile_n, s->tile_k, s->slices * QUAD};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         if (sizes[i] < QUAD || sizes[i] > 1024 || !is_power_of_two(sizes[i]))
@@ -60,6 +63,12 @@ static bool fits(const struct problem *p, const struct schedule *s)
     return tiled_group_size(s) <= target->group_size &&
            gemm_local_bytes(s, TYPE_F32, 2) <= target->local_bytes &&
            larger(s->tile_m, s->tile_n) * s->tile_k <= (int64_t)MOST_FETCHES * tiled_group_size(s);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    const struct schedule words = tiled_in_words(p->contraction, s);
+    return is_power_of_two(s->tile_k) && fits_in_words(p->gen.target, &words);
 }
 
 const struct kernel_template tiled_template = {

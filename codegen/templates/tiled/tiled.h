@@ -6,12 +6,16 @@
 #include "codegen/tile/gemm.h"
 
 enum {
-    QUAD = 4 /* floats in the vectors that it works with */
+    QUAD = 4 /* words in the vectors that it works with */
 };
 
 /* In kernel.c. */
 int tiled_group_size(const struct schedule *s);
-/* How many floats one load of the operand fetches. */
+/* Of the operands: one float, or four bytes. */
+int elements_in_word(const struct contraction *c);
+/* The schedule with a `tile_k` that counts words. */
+struct schedule tiled_in_words(const struct contraction *c, const struct schedule *s);
+/* How many words one load of the operand fetches. */
 int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand);
 void write_tiled(const struct problem *p, const struct schedule *s, struct step_list *out);
 
