@@ -1,8 +1,10 @@
-"""Quantises an ONNX file in place, with ONNX Runtime's tools."""
+"""Quantises an ONNX file, with ONNX Runtime's tools."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
+from compare import Inputs
 
 
 def to_int8(path: Path) -> None:
@@ -22,4 +24,15 @@ def to_int4(path: Path) -> None:
     quantiser.model.save_model_to_file(str(path))
 
 
-QUANTISERS = {"int8": to_int8, "int4": to_int4}
+def write_qdq(source: Path, path: Path, sample: Inputs) -> None:
+    """Static int8, with a scale for each channel of the weights and symmetric activations, whose
+    ranges are those that the sample gives."""
+    from onnxruntime.quantization import quantize_static
+
+    samples = iter([sample])
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    options = {"ActivationSymmetric": True}
+    quantize_static(source, path, reader, per_channel=True, extra_options=options)
+
+
+QUANTISERS = {"int8": to_int8, "int4": to_int4}  # in place

@@ -346,67 +346,6 @@ const char *emit_vector(struct kernel *k, expr e, expr lane)
     return remember(k, e, define(k, kernel_depth(k), type, text)).text;
 }
 
-const char *kernel_packed_type(struct kernel *k, enum dtype narrow, expr lane)
-{
-    const int bytes = lane_count(lane) * (int)dtype_size(narrow);
-    return bytes == 1 ? "uchar" : packed_halves_type(k, bytes / 2);
-}
-
-static enum dtype narrow_type(expr e)
-{
-    return e->type == TYPE_F32 ? TYPE_F16 : TYPE_U8;
-}
-
-/* The load that `e` widens, perhaps under a guard, if its lanes lie packed in memory; else NULL. */
-static expr packed_load(struct kernel *k, expr e, expr lane)
-{
-    const bool is_guarded = e->op == OP_SELECT && expr_is(e->args[2], 0);
-    expr load = expr_as_load(is_guarded ? e->args[1] : e);
-    if (!load || load->type == e->type || (is_guarded && (e->args[0]->vars & lane->vars)) ||
-        !is_single_access(k, load, lane) || (load->has & HAS_CHECK) ||
-        (load_address(k->g, load)->has & HAS_LOAD))
-        return NULL;
-    return load;
-}
-
-/* Loads the lanes as they lie, `width` at a time. NULL if they do not lie so. */
-static const char *packed_accesses(struct kernel *k, expr e, expr lane, int width)
-{
-    expr inner = kernel_lane(k, width);
-    const char *type = kernel_packed_type(k, narrow_type(e), inner);
-    const char *text = NULL;
-    for (int first = 0; first < lane_count(lane); first += width) {
-        expr piece = expr_replace(k->g, e, lane, expr_offset(k->g, inner, first));
-        expr load = packed_load(k, piece, inner);
-        if (!load && !expr_is(piece, 0))
-            return NULL;
-        const char *zero = kernel_format(k, "(%s)(0)", type);
-        const char *access = load ? vector_access(k, load, type, inner) : zero;
-        if (piece->op == OP_SELECT)
-            access = kernel_format(k, "%s ? %s : %s", emit_scalar(k, piece->args[0]), access, zero);
-        text = text ? kernel_format(k, "%s, %s", text, access) : access;
-    }
-    return width == lane_count(lane)
-               ? text
-               : kernel_format(k, "(%s)(%s)", kernel_packed_type(k, narrow_type(e), lane), text);
-}
-
-const char *emit_packed(struct kernel *k, expr e, expr lane)
-{
-    const int lanes = lane_count(lane);
-    const int in_word = (int)(sizeof(uint32_t) / dtype_size(narrow_type(e)));
-    for (int width = lanes; width == lanes || width >= in_word; width /= 2) {
-        const char *accesses = packed_accesses(k, e, lane, width);
-        if (accesses)
-            return accesses;
-    }
-    const char *vector = emit_vector(k, e, lane);
-    if (e->type == TYPE_F32)
-        return narrow_text(k, lanes, vector);
-    return kernel_format(k, "as_%s(convert_uchar%s(%s))", kernel_packed_type(k, TYPE_U8, lane),
-                         width_suffix(k, lanes), vector);
-}
-
 const char *emit_widened(struct kernel *k, const char *halves, expr lane)
 {
     const char *floats = widen_text(k, lane_count(lane), halves);

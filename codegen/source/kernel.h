@@ -135,6 +135,14 @@ void emit_accumulate(struct kernel *k, const char *variable, const struct accumu
 /* The C type that holds all lanes. */
 const char *kernel_type(struct kernel *k, enum dtype type, expr lane);
 
+/* A vector that is one aligned load, widened or not, wherever its guards hold. */
+struct guarded_load {
+    expr load;
+    expr is_inside;
+    expr padding; /* the value of every lane where that is false */
+};
+
+bool find_guarded_load(struct graph *g, expr vector, expr lane, struct guarded_load *found);
 /* Whether the lanes lie side by side, starting at a multiple of their number. */
 bool is_aligned_vector(struct graph *g, expr address, expr lane);
 expr lane_variable(struct graph *g, int width);

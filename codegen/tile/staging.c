@@ -2,7 +2,6 @@
 
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
-#include "ir/address.h"
 
 #include <string.h>
 
@@ -190,40 +189,36 @@ void put_prefetched(const struct stage *s)
     }
 }
 
-/* What lies under an element's widening, and under the guards that give 0 unless `is_inside`. */
-static expr strip_guards(struct graph *g, expr e, expr *is_inside)
-{
-    const enum dtype wide = e->type;
-    *is_inside = expr_bool(g, true);
-    while (e->op == OP_SELECT ? expr_is(e->args[2], 0) : e->op == OP_CAST && e->type == wide) {
-        if (e->op == OP_SELECT)
-            *is_inside = expr_and(g, *is_inside, e->args[0]);
-        e = e->args[e->op == OP_SELECT];
-    }
-    return e;
-}
-
 bool can_be_copied(struct graph *g, expr vector, expr lane, enum dtype type)
 {
-    expr is_inside;
-    expr load = strip_guards(g, vector, &is_inside);
-    if (load->op != OP_LOAD || load->type != type || (is_inside->vars & lane->vars))
-        return false;
-    expr address = load_address(g, load);
-    return !((address->has | is_inside->has) & (HAS_LOAD | HAS_CHECK)) &&
-           is_aligned_vector(g, address, lane);
+    struct guarded_load found;
+    return find_guarded_load(g, vector, lane, &found) && found.load->type == type;
 }
 
+static void put_at_once(const struct stage *s, struct fetch fetch, expr vector)
+{
+    store_fetched(s, fetch, emit_fetched(s, vector, s->tile.type == TYPE_F16));
+}
+
+/* A copy pads with zeros by itself. Other padding, such as a zero point, is stored instead. */
 static void start_copy(const struct stage *s, struct fetch fetch, expr vector,
                        const struct async_copy *copy)
 {
     struct graph *g = s->g;
-    expr is_inside;
-    expr load = strip_guards(g, vector, &is_inside);
+    expr lane = kernel_lane(s->k, s->width);
+    struct guarded_load found;
+    find_guarded_load(g, vector, lane, &found);
+    if (!expr_is(found.padding, 0)) {
+        const int depth = kernel_depth(s->k);
+        kernel_if(s->k, expr_not(g, found.is_inside));
+        put_at_once(s, fetch, found.padding);
+        kernel_close_to(s->k, depth);
+        kernel_if(s->k, found.is_inside);
+        found.is_inside = expr_bool(g, true);
+    }
     const char *to = chunk_address(s->k, g, &s->tile, fetch.line, fetch.column);
-    const char *from =
-        emit_pointer(s->k, expr_replace(g, load, kernel_lane(s->k, s->width), expr_index(g, 0)));
-    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, to, from, emit_scalar(s->k, is_inside));
+    const char *from = emit_pointer(s->k, expr_replace(g, found.load, lane, expr_index(g, 0)));
+    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, to, from, emit_scalar(s->k, found.is_inside));
 }
 
 void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy)
@@ -235,7 +230,7 @@ void fill_tile(struct stage *s, const expr *origin, const struct async_copy *cop
         if (copy && can_be_copied(s->g, vector, kernel_lane(s->k, s->width), s->tile.type))
             start_copy(s, fetch, vector, copy);
         else
-            store_fetched(s, fetch, emit_fetched(s, vector, s->tile.type == TYPE_F16));
+            put_at_once(s, fetch, vector);
         kernel_close_to(s->k, depth);
     }
 }

@@ -140,7 +140,7 @@ struct async_copy {
  * and the caller must then commit and await them. The others are stored at once. */
 void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy);
 /* Whether the lanes of a stage's element lie in memory as an aligned vector of that type, perhaps
- * under a guard that gives zeros. */
+ * under guards that give the same padding for all lanes. */
 bool can_be_copied(struct graph *g, expr vector, expr lane, enum dtype type);
 
 #endif

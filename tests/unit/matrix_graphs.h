@@ -69,6 +69,15 @@
     "  %bq: i32[5, 7, 46] at [y, x, 23*g + o] = a }\n"                                             \
     "output \"bq\" %bq\n"
 
+/* The padding is a zero point, which only a run knows. */
+#define BYTE_PADDED                                                                                \
+    SPREAD("bi", "u8", "21, 32", "x:21, c:32", "x, c")                                             \
+    "const %bh: i8[16, 3, 32] = random(-128, 128)\n"                                               \
+    "contract [x:21, o:16] over [j:3, c:32] { u = x + j - 1\n"                                     \
+    "  a = dot i32(select(0 <= u && u < 21, %bi[u, c], %bi[2, 3])), i32(%bh[o, j, c])\n"           \
+    "  %bz: i32[21, 16] at [x, o] = a }\n"                                                         \
+    "output \"bz\" %bz\n"
+
 /* No weights, and one operand lies across k. Every size is a symbol. */
 #define BYTE_DYNAMIC(type)                                                                         \
     "symbol B 0:2:8; symbol M 0:5:60; symbol N 0:9:30; symbol K 0:21:300\n" SPREAD(                \

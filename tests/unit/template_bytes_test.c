@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define SIGNED BYTE_DYNAMIC("i8") BYTE_DENSE BYTE_CONVOLUTION
+#define SIGNED BYTE_DYNAMIC("i8") BYTE_DENSE BYTE_CONVOLUTION BYTE_PADDED
 
 static const int64_t dynamic_sizes[][4] = {{2, 1, 2, 0}, {1, 1, 1, 1}, {2, 17, 9, 133}};
 
@@ -35,7 +35,7 @@ static void warps_are_right(void **state)
 
 static void warpgroups_are_right(void **state)
 {
-    check(*state, BYTE_DENSE BYTE_CONVOLUTION, "nvidia-sm90",
+    check(*state, BYTE_PADDED BYTE_CONVOLUTION, "nvidia-sm90",
           MATRIX(128, 64, 64, 64, 64, 64, 1, 4));
 }
 
