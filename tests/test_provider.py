@@ -204,14 +204,27 @@ def test_a_run_that_needs_another_bundle_compiles_it(tmp_path, capfd, is_externa
     assert capfd.readouterr().err.count("compiling again, with keep") == 1
 
 
-def test_weights_that_have_changed_are_not_mixed_in(tmp_path):
+@pytest.mark.parametrize("name", ["weights", "model.onnx"])
+def test_weights_that_have_changed_are_not_mixed_in(tmp_path, name):
     path = tmp_path / "model.onnx"
-    onnx.save(overflowing()[0], path, save_as_external_data=True, location="weights")
+    onnx.save(overflowing()[0], path, save_as_external_data=name == "weights", location=name)
     session = open_session(path, session_options(precision="fp16"))
-    with (tmp_path / "weights").open("ab") as file:
-        file.write(b"more")
-    with pytest.raises(Exception, match="weights has changed since the session was made"):
+    (tmp_path / name).write_bytes(b"cut short")
+    with pytest.raises(Exception, match=f"{name} has changed since the session was made"):
         session.run(None, {"x": np.full((6, 16), 2**14, np.float32), "i": np.int64([0])})
+
+
+def test_only_weights_that_the_models_file_lacks_are_copied(tmp_path):
+    def copies():
+        return len(re.findall(r"/clonx-\w+ \(deleted\)", Path("/proc/self/maps").read_text()))
+
+    text = "(int64[1] i) => (float[1, 16] y) {{ t = {}(table) y = Gather(t, i) }}"
+    sessions, before = [], copies()
+    for operator, expected in ("Identity", 0), ("Neg", 1):  # ONNX Runtime folds both
+        model = parse(text.format(operator), table=noise(20000, 16))
+        sessions.append(open_session(save_model(model, tmp_path)))
+        assert copies() - before == expected
+        check(model, {"i": np.int64([19999])}, session=sessions[-1])
 
 
 def test_bad_data_is_a_status_and_the_session_goes_on():

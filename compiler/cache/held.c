@@ -24,15 +24,23 @@ static struct bytes hold(struct arena *arena, struct held_file file, struct held
     return file.contents;
 }
 
+/* Bytes that come with a path may be the application's own mapping of that file. */
+static struct held_file borrow(struct bytes contents, const char *path)
+{
+    struct held_file file = {contents, .path = path};
+    if (path && stat(path, &file.status) != 0)
+        file.path = NULL;
+    return file;
+}
+
 static void hold_model(struct arena *arena, struct onnx_source *source, struct held_files *held,
                        struct digest *key)
 {
-    struct held_file file = {source->contents, .path = source->path};
-    /* Bytes that come with a path may be the application's own mapping of that file. */
-    if (!file.contents.data)
+    struct held_file file = {.path = source->path};
+    if (source->contents.data)
+        file = borrow(source->contents, source->path);
+    else
         file.is_mapped = file_map(arena, file.path, &file.contents, &file.status);
-    else if (file.path && stat(file.path, &file.status) != 0)
-        file.path = NULL;
     if (file.contents.data)
         source->contents = hold(arena, file, held, key);
 }
@@ -43,7 +51,7 @@ static void hold_data(struct arena *arena, struct onnx_source *source, const cha
     const struct data_file *given = find_data_file(source, location);
     struct held_file file = {0};
     if (given) {
-        file.contents = given->contents;
+        file = borrow(given->contents, source->path);
     } else {
         file.is_mapped = source->path && held->count < MOST_HELD_FILES &&
                          map_data_file(arena, source->path, location, &file.contents, &file.status);

@@ -60,6 +60,14 @@ const char **list_port_names(const struct scope *s, const struct port *ports, si
     return names;
 }
 
+bool source_has_ranks(const struct source *source)
+{
+    for (size_t i = 0; i < source->input_count; i++)
+        if (source->inputs[i].shape.rank == UNKNOWN_RANK)
+            return false;
+    return true;
+}
+
 struct source export_group(const struct scope *s, struct pool *pool, struct store *store,
                            const struct graph *g, const struct group *group)
 {
@@ -83,7 +91,8 @@ struct source export_group(const struct scope *s, struct pool *pool, struct stor
     for (size_t i = 0; i < source.output_count; i++)
         put_port(&graph, GRAPH_OUTPUT, &source.outputs[i], &(struct shape){.rank = UNKNOWN_RANK});
     source.graph = scope_copy(&lasting, graph.data, source.graph_bytes = graph.size);
-    weights_detach(s, &source.weights, store);
+    /* Without ranks it is compiled in a run, and the model may be saved anew before that. */
+    weights_detach(s, &source.weights, store, !source_has_ranks(&source));
     return source;
 }
 

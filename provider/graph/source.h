@@ -28,6 +28,8 @@ struct source {
 /* The source goes to `pool`, but for its weights. */
 struct source export_group(const struct scope *s, struct pool *pool, struct store *store,
                            const struct graph *g, const struct group *group);
+/* Whether the model states enough of the inputs to compile it before it runs. */
+bool source_has_ranks(const struct source *source);
 /* The whole model, with these shapes for its inputs. */
 clonx_source assemble_source(const struct scope *s, const struct source *source,
                              const struct shape *shapes);

@@ -1,9 +1,7 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
 #include "provider/graph/store.h"
 
 #include "provider/support/files.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -21,6 +19,14 @@ struct spill {
 static size_t padded(size_t bytes)
 {
     return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static size_t total_bytes(clonx_data_file *const *contents, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += padded(contents[i]->bytes);
+    return bytes;
 }
 
 /* Returns the file's contents, mapped for as long as the scope lasts; or NULL. */
@@ -42,13 +48,29 @@ static const char *spill(const struct scope *s, clonx_data_file *const *contents
     return NULL;
 }
 
-void store_add(const struct scope *s, struct store *store, clonx_data_file *const *contents,
-               size_t count)
+/* Moves those that are not there to the front of the list, and counts them. */
+static size_t find_in_model(const struct model_file *file, clonx_data_file **contents, size_t count)
+{
+    size_t missing = 0;
+    for (size_t i = 0; i < count; i++) {
+        const void *found = model_file_find(file, contents[i]->data, contents[i]->bytes);
+        if (found)
+            contents[i]->data = found;
+        else
+            contents[missing++] = contents[i];
+    }
+    return missing;
+}
+
+void store_add(const struct scope *s, struct store *store, const char *model_path,
+               clonx_data_file **contents, size_t count)
 {
     const struct scope lasting = scope_into(s, store->pool);
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += padded(contents[i]->bytes);
+    if (model_path && !store->model_file && total_bytes(contents, count) >= LEAST_SPILLED_BYTES)
+        store->model_file = model_file_open(&lasting, model_path);
+    if (model_path && store->model_file)
+        count = find_in_model(store->model_file, contents, count);
+    const size_t bytes = total_bytes(contents, count);
     const char *next = bytes < LEAST_SPILLED_BYTES ? NULL : spill(&lasting, contents, count, bytes);
     if (next)
         store->spills =
@@ -63,5 +85,7 @@ void store_add(const struct scope *s, struct store *store, clonx_data_file *cons
 void store_evict(const struct store *store)
 {
     for (const struct spill *spill = store->spills; spill; spill = spill->next)
-        (void)madvise((void *)spill->start, spill->bytes, MADV_DONTNEED);
+        evict_mapping(spill->start, spill->bytes);
+    if (store->model_file)
+        model_file_evict(store->model_file);
 }

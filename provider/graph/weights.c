@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 enum {
-    MOST_INLINE_BYTES = 1024,
     DATA_IS_EXTERNAL = 1
 };
 
@@ -142,44 +141,49 @@ void put_initializer(struct wire *w, struct weights *weights, struct value *valu
 }
 
 /* An earlier attempt at dividing the graph may have stored some already. */
-void weights_detach(const struct scope *s, struct weights *weights, struct store *store)
+void weights_detach(const struct scope *s, struct weights *weights, struct store *store,
+                    bool copies)
 {
     clonx_data_file **fresh = NEW(s, clonx_data_file *, weights->loose_count);
     size_t count = 0;
     for (struct loose_weight *w = weights->loose; w; w = w->next) {
-        if (w->value->stored)
+        if (w->value->stored && !copies)
             w->contents.data = w->value->stored;
         else
             fresh[count++] = &w->contents;
     }
-    store_add(s, store, fresh, count);
+    store_add(s, store, copies ? NULL : weights->model_path, fresh, count);
+    weights->model_file = copies ? NULL : store->model_file;
     for (struct loose_weight *w = weights->loose; w; w = w->next) {
         w->value->stored = w->contents.data;
         w->value = NULL;
     }
 }
 
-static bool has_changed(const struct external_file *file)
+/* The path of a file that has changed, or NULL. */
+static const char *find_change(const struct weights *weights)
 {
     struct stat now;
-    return stat(file->path, &now) != 0 || now.st_size != file->status.st_size ||
-           now.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
-           now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec;
+    for (const struct external_file *file = weights->files; file; file = file->next)
+        if (stat(file->path, &now) != 0 || !is_unchanged(&file->status, &now))
+            return file->path;
+    const bool has_changed = weights->model_file && model_file_has_changed(weights->model_file);
+    return has_changed ? weights->model_path : NULL;
 }
 
 void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model)
 {
-    for (const struct external_file *file = weights->files; file; file = file->next)
-        if (has_changed(file))
-            scope_fail(s, ort_error(s->ort, ORT_FAIL,
-                                    "this run needs the model compiled again, but %s has changed "
-                                    "since the session was made; make a new session",
-                                    file->path));
+    const char *changed = find_change(weights);
+    if (changed)
+        scope_fail(s, ort_error(s->ort, ORT_FAIL,
+                                "this run needs the model compiled again, but %s has changed since "
+                                "the session was made; make a new session",
+                                changed));
     clonx_data_file *files = NEW(s, clonx_data_file, weights->loose_count);
     for (const struct loose_weight *w = weights->loose; w; w = w->next)
         files[model->data_file_count++] = w->contents;
     model->data_files = files;
-    model->path = weights->files ? weights->model_path : NULL;
+    model->path = weights->files || weights->model_file ? weights->model_path : NULL;
 }
 
 const clonx_data_file *weights_in_memory(const struct scope *s, const struct weights *weights,

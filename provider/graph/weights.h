@@ -11,9 +11,10 @@
 struct weights {
     struct pool *pool;
     const char *model_path;     /* absolute; NULL if the model came from memory */
-    struct loose_weight *loose; /* those that are in no file of the model's */
+    struct loose_weight *loose; /* those that are in no external file */
     size_t loose_count;
-    struct external_file *files; /* those files */
+    struct external_file *files;         /* those files */
+    const struct model_file *model_file; /* if the store may have found loose ones in it */
 };
 
 struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g);
@@ -22,8 +23,10 @@ struct weights weights_start(const struct scope *s, struct pool *pool, const Ort
 void put_initializer(struct wire *w, struct weights *weights, struct value *value);
 void put_inline_tensor(struct wire *w, int field, const OrtValue *tensor);
 
-/* Ends their use of ONNX Runtime's memory, and of the graph. */
-void weights_detach(const struct scope *s, struct weights *weights, struct store *store);
+/* Ends their use of ONNX Runtime's memory, and of the graph. With `copies`, they do not depend on
+ * the model's own file either. */
+void weights_detach(const struct scope *s, struct weights *weights, struct store *store,
+                    bool copies);
 /* Tells the compiler where they are. Fails if one of the model's files has changed. */
 void weights_lend(const struct scope *s, const struct weights *weights, clonx_source *model);
 /* All of them as files in memory, for a reader that opens none. They last as long as the scope. */

@@ -2,6 +2,7 @@
 
 enum {
     KIND_VARINT = 0,
+    KIND_FIXED64 = 1,
     KIND_BYTES = 2,
     KIND_FIXED32 = 5,
     /* A nested message's length is padded to this, so that it can be filled in afterwards. */
@@ -72,4 +73,36 @@ void wire_close(struct wire *w, size_t opened)
     uint64_t length = w->size - opened;
     for (size_t i = LENGTH_BYTES; i > 0; i--, length >>= 7)
         w->data[opened - i] = (uint8_t)((length & 0x7f) | (i > 1 ? 0x80 : 0));
+}
+
+static bool take_varint(struct wire_bytes *from, uint64_t *value)
+{
+    *value = 0;
+    for (int shift = 0; from->size > 0 && shift < 64; shift += 7) {
+        const uint8_t byte = *from->data++;
+        from->size--;
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+int wire_next(struct wire_bytes *message, struct wire_bytes *contents)
+{
+    for (uint64_t tag; take_varint(message, &tag) && tag <= UINT32_MAX;) {
+        const int kind = (int)(tag & 7);
+        uint64_t size = kind == KIND_FIXED32 ? 4 : 8;
+        if (kind != KIND_FIXED32 && kind != KIND_FIXED64 && !take_varint(message, &size))
+            return 0;
+        if (kind == KIND_VARINT)
+            continue;
+        if (size > message->size)
+            return 0;
+        *contents = (struct wire_bytes){message->data, (size_t)size};
+        *message = (struct wire_bytes){message->data + size, message->size - (size_t)size};
+        if (kind == KIND_BYTES)
+            return (int)(tag >> 3);
+    }
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* Writes protobuf's wire format, and names the fields of onnx.proto that the provider writes. */
+/* Protobuf's wire format, and the fields of onnx.proto that the provider uses. */
 #ifndef PROVIDER_GRAPH_WIRE_H
 #define PROVIDER_GRAPH_WIRE_H
 
@@ -13,7 +13,7 @@ enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_AT
 enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INT = 3, ATTRIBUTE_STRING = 4,
        ATTRIBUTE_TENSOR = 5, ATTRIBUTE_GRAPH = 6, ATTRIBUTE_FLOATS = 7, ATTRIBUTE_INTS = 8,
        ATTRIBUTE_STRINGS = 9, ATTRIBUTE_TYPE = 20 };
-enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9,
+enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_FLOAT_DATA = 4, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9,
        TENSOR_EXTERNAL_DATA = 13, TENSOR_DATA_LOCATION = 14 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
@@ -22,6 +22,11 @@ enum { TYPE_ELEMENT = 1, TYPE_SHAPE = 2 }; /* of a tensor type */
 enum { SHAPE_DIM = 1 };
 enum { DIM_VALUE = 1, DIM_NAME = 2 };
 /* clang-format on */
+
+/* A larger tensor is written as external data. */
+enum {
+    MOST_INLINE_BYTES = 1024
+};
 
 /* Start with only `scope` set. */
 struct wire {
@@ -41,5 +46,14 @@ void wire_text(struct wire *w, int field, const char *text);
 /* What is written between these two is a nested message. */
 size_t wire_open(struct wire *w, int field);
 void wire_close(struct wire *w, size_t opened);
+
+struct wire_bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Takes fields off the front of a message, up to and with the next that holds bytes or a message.
+ * Returns that one's number, or 0 at the end and where the message is malformed. */
+int wire_next(struct wire_bytes *message, struct wire_bytes *contents);
 
 #endif

@@ -62,14 +62,6 @@ void piece_destroy(struct piece *piece)
     free(piece);
 }
 
-bool piece_has_ranks(const struct piece *piece)
-{
-    for (size_t i = 0; i < piece->source.input_count; i++)
-        if (piece->source.inputs[i].shape.rank == UNKNOWN_RANK)
-            return false;
-    return true;
-}
-
 static bool admits(const struct shape *declared, const struct shape *given)
 {
     for (int32_t axis = 0; declared->rank == given->rank && axis < given->rank; axis++)

@@ -41,8 +41,6 @@ struct piece {
 struct piece *piece_create(const struct scope *s, const struct settings *settings);
 void piece_destroy(struct piece *piece);
 
-/* Whether the model states enough of the inputs to compile the piece before it runs. */
-bool piece_has_ranks(const struct piece *piece);
 /* Compiles it for the declared shapes. A refusal lasts as long as the piece. */
 struct refusal piece_try(const struct scope *s, struct piece *piece);
 /* Puts a piece that was tried on the device. */

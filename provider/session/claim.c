@@ -17,7 +17,7 @@ static void export_and_compile(const struct scope *s, void *context)
     struct trial *trial = context;
     struct piece *piece = trial->piece;
     piece->source = export_group(s, &piece->pool, piece->settings->store, trial->g, trial->group);
-    if (piece_has_ranks(piece) && piece->source.output_count > 0)
+    if (source_has_ranks(&piece->source) && piece->source.output_count > 0)
         trial->refusal = piece_try(s, piece);
 }
 

@@ -111,7 +111,7 @@ static void load_claimed(const struct scope *s, const struct call *call, const s
     piece->output_count = source->output_count;
     connect(s, piece, fused, list_port_names(s, source->inputs, source->input_count),
             list_port_names(s, source->outputs, source->output_count));
-    if (!piece_has_ranks(piece))
+    if (!source_has_ranks(source))
         return;
     if (ep->settings.writes_context)
         *call->context = write_context(s, piece, fused->name, call->graph, ep->piece_count);

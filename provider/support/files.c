@@ -1,3 +1,4 @@
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
 #include "provider/support/files.h"
 
 #include <errno.h>
@@ -78,6 +79,17 @@ const void *map_and_close(const struct scope *s, int file, size_t bytes)
         return NULL;
     scope_defer(s, unmap, scope_copy(s, &mapping, sizeof mapping));
     return mapping.start;
+}
+
+void evict_mapping(const void *start, size_t bytes)
+{
+    (void)madvise((void *)start, bytes, MADV_DONTNEED);
+}
+
+bool is_unchanged(const struct stat *then, const struct stat *now)
+{
+    return now->st_size == then->st_size && now->st_mtim.tv_sec == then->st_mtim.tv_sec &&
+           now->st_mtim.tv_nsec == then->st_mtim.tv_nsec;
 }
 
 void write_file(const struct scope *s, const char *path, const void *data, size_t bytes)
