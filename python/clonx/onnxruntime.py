@@ -94,6 +94,7 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
         if options not in adapted:
             own = _own_options(providers, provider_options)
             options.add_provider_for_devices([_default_device(onnxruntime)], own)
+            _forbid_spinning(options)
             adapted.add(options)
         # clonx optimises the graph itself, and ONNX Runtime's passes can be most of a start.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -109,6 +110,15 @@ def _adapt_sessions(onnxruntime: ModuleType) -> None:
             set_providers(self, providers, provider_options)
 
     session_class.__init__, session_class.set_providers = create_on_device, stay_on_device
+
+
+def _forbid_spinning(options: Any) -> None:
+    """ONNX Runtime's threads would wait busily for work that the device now has."""
+    key = "session.intra_op.allow_spinning"
+    try:
+        options.get_session_config_entry(key)
+    except RuntimeError:  # the application has not chosen
+        options.add_session_config_entry(key, "0")
 
 
 def _watch_initializers(options_class: Any) -> WeakSet[Any]:
