@@ -1,4 +1,6 @@
 /* Which kernels get built, and when. */
+#include "runtime/device/program.h"
+#include "runtime/model/loop_guard.h"
 #include "tests/unit/stepped_bundle.h"
 
 #include <stdlib.h>
@@ -53,6 +55,39 @@ static void builds_a_branch_when_it_is_taken(void **state)
     assert_ok(stepped_run(session, 5));
     assert_described(model, "\"kernels\":3,\"kernels_built\":3,");
     clonx_session_close(session);
+}
+
+/* The sample has no room for a driver's binary, but this one's keys are right. */
+static void a_binary_that_the_driver_refuses_gives_way_to_the_source(void **state)
+{
+    clonx_device *device = *state;
+    struct sample s;
+    sample_init(&s);
+    Bundle__Program program = BUNDLE__PROGRAM__INIT;
+    program.n_kernels = program.n_are_likely = 1;
+    program.kernels = (uint32_t[]){K_ADD};
+    program.are_likely = (protobuf_c_boolean[]){true};
+    struct clx_text source = {0};
+    clx_print_kernel(&source, device, &s.manifest, K_ADD);
+    cl_program built = NULL;
+    assert_ok(clx_build_source(device, source.data, &built));
+    assert_true(clx_pack_program(device, source.data, s.plans.list[0], built, &program));
+    clReleaseProgram(built);
+    assert_null(clx_unpack_program(device, "kernel void other() {}", s.plans.list[0], &program));
+    free(source.data);
+    free(program.binary.data);
+
+    program.binary = (ProtobufCBinaryData){64, (uint8_t[64]){"no program"}};
+    s.plans.at[0].programs = (Bundle__Program *[]){&program};
+    s.plans.at[0].n_programs = 1;
+    clonx_model *model = NULL;
+    clonx_session *session = open_session(&s, device, 0, &model);
+    assert_ok(sample_run(session, 5));
+    assert_described(model, "\"kernels_from_binaries\":0");
+    clonx_session_close(session);
+
+    program.kernels[0] = KERNEL_COUNT;
+    assert_error(sample_open(&s, device, NULL, &model), CLONX_DAMAGED, "a program holds");
 }
 
 static void a_late_failure_gives_the_remedy(void **state)
@@ -183,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(builds_a_variant_when_a_shape_selects_it),
         cmocka_unit_test(builds_a_branch_when_it_is_taken),
+        cmocka_unit_test(a_binary_that_the_driver_refuses_gives_way_to_the_source),
         cmocka_unit_test(a_late_failure_gives_the_remedy),
         cmocka_unit_test(a_late_failure_falls_back_on_borrowed_bytes),
         cmocka_unit_test(a_late_failure_falls_back_only_on_the_same_file),

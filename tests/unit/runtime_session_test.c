@@ -62,6 +62,27 @@ static void outputs_are_the_last_runs(void **state)
     clonx_session_close(session);
 }
 
+/* From their second copy on, these small tensors are staged. */
+static void a_staged_copy_is_never_stale(void **state)
+{
+    clonx_session *session = open_sample(*state, 0);
+    assert_ok(sample_run(session, 3));
+    assert_ok(sample_set_inputs(session, 9));
+    assert_ok(sample_run(session, 6));
+    assert_ok(sample_check_output(session, 6));
+    assert_ok(sample_set_inputs(session, 4));
+    assert_ok(clonx_enqueue(session, NULL, NULL));
+    assert_ok(sample_check_output(session, 4));
+    assert_ok(sample_run(session, 5));
+    assert_ok(sample_set_inputs(session, 8));
+    assert_ok(clonx_run(session));
+    assert_ok(sample_set_inputs(session, 2));
+    assert_ok(clonx_run(session));
+    assert_ok(sample_check_output(session, 2));
+    assert_ok(sample_set_inputs(session, 3));
+    clonx_session_close(session);
+}
+
 static void a_refused_input_loses_nothing(void **state)
 {
     clonx_session *session = open_sample(*state, 0);
@@ -262,6 +283,7 @@ int main(void)
         cmocka_unit_test(follows_changing_shapes),
         cmocka_unit_test(sessions_are_independent),
         cmocka_unit_test(outputs_are_the_last_runs),
+        cmocka_unit_test(a_staged_copy_is_never_stale),
         cmocka_unit_test(a_refused_input_loses_nothing),
         cmocka_unit_test(checks_shapes_together),
         cmocka_unit_test(refuses_sizes_that_cannot_work),
