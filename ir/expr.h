@@ -38,6 +38,9 @@ enum expr_op {
     OP_MIN,       /* MIN and MAX pass a NaN on */
     OP_MAX,
     OP_POW, /* floats only */
+    /* Floats only. As MIN and MAX, for a second operand that is not NaN. A NaN becomes that. */
+    OP_AT_MOST,
+    OP_AT_LEAST,
     /* Floats only. As ADD, but if the first operand is a product, a kernel need not round it. */
     OP_FUSED_ADD,
     OP_EXACT_DIV, /* floats only; as DIV, but correctly rounded on every device */

@@ -49,6 +49,9 @@ static bool suits_operand(const struct inliner *in, const struct node *reader, e
     expr element = map->stores.items[0].element;
     if (!expr_loads(in->g, operand, value) || reads_only_constants(in->g, element))
         return true;
+    /* Integer instructions take bytes as they lie in memory. */
+    if (operand->type == TYPE_I32)
+        return false;
     const double points = typical(in, node_extent(in->g, reader, operand->vars));
     return points <= typical(in, shape_size(in->g, &value->shape)) && element->op != OP_SELECT &&
            !(element->has & HAS_CHECK) && element_cost(in->g, map) <= MAX_PROLOGUE_COST;

@@ -11,21 +11,6 @@ enum {
     MIN_UNPACKED_ELEMENTS = 8 * 1024 /* fewer are folded, or cost little to store */
 };
 
-/* One load, perhaps padded with constants. */
-static bool only_moves_data(expr e)
-{
-    if (e->op == OP_SELECT && !(e->args[0]->has & HAS_LOAD)) {
-        const bool pads_true_side = expr_is_const(e->args[1]);
-        return (pads_true_side || expr_is_const(e->args[2])) &&
-               only_moves_data(e->args[pads_true_side ? 2 : 1]);
-    }
-    for (int i = 0; i < e->count; i++) {
-        if (e->args[i]->has & HAS_LOAD)
-            return false;
-    }
-    return e->op == OP_LOAD;
-}
-
 /* Dequantised weights are as cheap to compute again as to read, and several times the size. */
 static bool unpacks_weights(struct graph *g, const struct node *map)
 {

@@ -44,10 +44,28 @@ static bool keeps_checks(struct graph *g, const expr *index, int rank, expr elem
     return true;
 }
 
+expr inline_element(struct graph *g, expr load, const expr *index)
+{
+    expr element = map_element(g, load->source->producer, index);
+    return element && keeps_checks(g, index, load->count, element) ? element : NULL;
+}
+
 expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen)
 {
-    if (e->op != OP_LOAD || !((const bool *)is_chosen)[e->source->id])
-        return NULL;
-    expr element = map_element(g, e->source->producer, args);
-    return element && keeps_checks(g, args, e->count, element) ? element : NULL;
+    const bool inlines = e->op == OP_LOAD && ((const bool *)is_chosen)[e->source->id];
+    return inlines ? inline_element(g, e, args) : NULL;
+}
+
+bool only_moves_data(expr e)
+{
+    if (e->op == OP_SELECT && !(e->args[0]->has & HAS_LOAD)) {
+        const bool pads_true_side = expr_is_const(e->args[1]);
+        return (pads_true_side || expr_is_const(e->args[2])) &&
+               only_moves_data(e->args[pads_true_side ? 2 : 1]);
+    }
+    for (int i = 0; i < e->count; i++) {
+        if (e->args[i]->has & HAS_LOAD)
+            return false;
+    }
+    return e->op == OP_LOAD;
 }

@@ -11,6 +11,10 @@ enum {
 };
 
 int element_cost(struct graph *g, const struct node *map);
+/* Whether it is one load, perhaps padded with constants. */
+bool only_moves_data(expr e);
+/* What the load's simple map computes at `index`; NULL if that is unknown or would lose a check. */
+expr inline_element(struct graph *g, expr load, const expr *index);
 /* An expr_rule. `is_chosen` says, by value id, which results of simple maps to replace. */
 expr inline_load(struct graph *g, expr e, const expr *args, void *is_chosen);
 

@@ -11,6 +11,7 @@ enum {
     ALIGNMENT = 8,               /* elements: slices stay as aligned as the results were */
     MAX_MERGED_BYTES = 64 << 20, /* reading more weights takes far longer than a launch */
     MAX_DEPTH = 12,              /* of what is stacked, which is walked as a tree */
+    MAX_CORE_DEPTH = 40,         /* the way to the sum has no branches */
     MAX_ROWS_FOR_GATING = 256,   /* with more, a prologue costs more than the launch saved */
     MAX_FAMILIES_TRIED = 8
 };
@@ -72,14 +73,18 @@ static void flatten_columns(struct graph *g, struct sibling *s, bool weights_are
     s->result = expr_substitute(g, s->moved, renamed, count);
 }
 
-/* Whether `e` is the sum, with nothing but casts and arithmetic with other things after it. */
+/* Whether `e` is the sum, with nothing but casts, limits and arithmetic with other things after it.
+ */
 static bool is_core(expr e)
 {
-    if (e->op == OP_ACC || e->op == OP_CAST)
+    if (e->op == OP_ACC || e->op == OP_CAST || e->op == OP_BITCAST)
         return e->op == OP_ACC || is_core(e->args[0]);
-    if (e->op < OP_ADD || e->op > OP_DIV || !((e->args[0]->has ^ e->args[1]->has) & HAS_ACC))
+    const bool is_arithmetic = e->op >= OP_ADD && e->op <= OP_DIV;
+    if ((!is_arithmetic && e->op != OP_AT_MOST && e->op != OP_AT_LEAST) ||
+        !((e->args[0]->has ^ e->args[1]->has) & HAS_ACC))
         return false;
-    return is_core(e->args[e->args[0]->has & HAS_ACC ? 0 : 1]);
+    const int side = e->args[0]->has & HAS_ACC ? 0 : 1;
+    return e->args[1 - side]->depth <= MAX_DEPTH && is_core(e->args[side]);
 }
 
 /* The largest core that is the result's only way to a tensor, an axis or the sum. */
@@ -88,7 +93,7 @@ static expr find_core(struct graph *g, expr result, expr sum)
     const struct expr_list parts = expr_parts(g, g->arena, &result, 1);
     for (int i = parts.count - 1; i >= 0; i--) {
         expr core = parts.items[i];
-        if (core->depth > MAX_DEPTH || !is_core(core))
+        if (core->depth > MAX_CORE_DEPTH || !is_core(core))
             continue;
         expr stand_in = expr_acc(g, 1, core->type);
         expr rest = expr_replace(g, result, core, stand_in);

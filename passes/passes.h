@@ -29,6 +29,9 @@ bool append_states(struct graph *g, struct error *err);
 /* Turns a model's f16 values into f32, except for its ports, weights and explicit casts. This
  * defines what a float16 model computes, so its outputs may change. */
 bool widen_halves(struct graph *g, struct error *err);
+/* Computes in integers what a quantised model spells in floats, and joins its scales. That rounds
+ * differently, so this too defines what such a model computes. */
+bool keep_integers(struct graph *g, struct error *err);
 /* Drops the stores, accumulators and nodes that no output needs. */
 bool remove_dead(struct graph *g, struct error *err);
 /* Keeps one of each set of equal constants, nodes and sizes that are read. */
@@ -61,6 +64,8 @@ bool fold_scales(struct graph *g, struct error *err);
 bool merge_siblings(struct graph *g, struct error *err);
 /* Reorders each intermediate's dimensions, so that the one its producer vectorises comes last. */
 bool choose_layouts(struct graph *g, struct error *err);
+/* Copies the input of an integer convolution, if its channels do not lie side by side in fours. */
+bool gather_channels(struct graph *g, struct error *err);
 /* Inserts copies, so that no output, scatter's base or region's result shares its buffer. */
 bool own_outputs(struct graph *g, struct error *err);
 /* Applies the precision, and fp16 to what widen_halves() made. This changes the outputs by more

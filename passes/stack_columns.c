@@ -148,7 +148,8 @@ static expr stack_operations(const struct stack *s, const expr *each)
 static int constant_side(const struct stack *s, expr e)
 {
     const bool commutes = e->op == OP_ADD || e->op == OP_MUL;
-    if (!dtype_is_float(e->type) || (!commutes && e->op != OP_SUB && e->op != OP_DIV))
+    if ((!dtype_is_float(e->type) && e->type != TYPE_I32) ||
+        (!commutes && e->op != OP_SUB && e->op != OP_DIV))
         return -1;
     if (is_column_constant(s, e->args[1]))
         return 1;

@@ -39,7 +39,7 @@ bool is_integer_product(const struct node *node)
            expr_byte_type(sum->factor) != TYPE_INDEX;
 }
 
-static bool should_swap(struct graph *g, const struct node *node, const struct target *target)
+bool term_holds_columns(struct graph *g, const struct node *node, const struct target *target)
 {
     const struct accumulator *sum = &node->accumulators.items[0];
     const bool term_packs_at_load = reads_only_constants(g, sum->term);
@@ -99,7 +99,8 @@ static struct operand flatten_operand(struct graph *g, const struct contraction 
                             .readable = c->extents[own],
                             .packs_at_load = is_worth_packing_once(g, c->node, stack),
                             .matrix = stack.matrix,
-                            .choice = stack.choice ? expr_at(g, stack.choice, c->point, NULL) : NULL,
+                            .choice =
+                                stack.choice ? expr_at(g, stack.choice, c->point, NULL) : NULL,
                             .runs_along_own = !(contiguous & c->node->inner)};
 }
 
@@ -110,7 +111,7 @@ bool view_as_product(struct graph *g, const struct node *node, const struct targ
     if (node->kind != NODE_CONTRACT || (sum->term->type != TYPE_F32 && !is_integer_product(node)))
         return false;
     const struct stack stack = as_stack(g, node, sum->factor, sum->term);
-    const bool swaps = !stack.choice && should_swap(g, node, target);
+    const bool swaps = !stack.choice && term_holds_columns(g, node, target);
     expr a = swaps ? sum->factor : sum->term;
     expr b = swaps ? sum->term : sum->factor;
     const uint64_t batch = (a->vars & b->vars) | (stack.choice ? stack.choice->vars : 0);
@@ -159,7 +160,8 @@ static expr find_row_guard(struct graph *g, const struct contraction *c)
         bool guards = bounds_rows(g, c, parts.items[i]);
         for (int j = 0; guards && j < c->stores.count; j++) {
             expr element = c->stores.items[j].element;
-            guards = !(expr_replace(g, element, parts.items[i], expr_bool(g, false))->has & HAS_ACC);
+            guards =
+                !(expr_replace(g, element, parts.items[i], expr_bool(g, false))->has & HAS_ACC);
         }
         if (guards)
             return parts.items[i];
@@ -185,7 +187,8 @@ void unflatten_operands(struct graph *g, struct contraction *c, struct node *nod
     c->node = node_copy(g, c->node);
     struct accumulator *sum = &node->accumulators.items[0];
     sum->term = expr_substitute(g, c->a.element, c->flat, FLAT_AXES);
-    sum->factor = expr_substitute(g, in_matrix(g, &c->b, c->b.element, c->b.choice), c->flat, FLAT_AXES);
+    sum->factor =
+        expr_substitute(g, in_matrix(g, &c->b, c->b.element, c->b.choice), c->flat, FLAT_AXES);
 }
 
 bool view_as_matrices(struct graph *g, const struct node *node, const struct target *target,

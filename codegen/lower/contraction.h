@@ -52,6 +52,8 @@ struct contraction {
 /* Whether it sums products of bytes as i32. Each operand is then a widened byte, or 0 under a
  * guard: fold_zero_points() has moved any zero points into the epilogue. */
 bool is_integer_product(const struct node *node);
+/* Whether a contraction's term becomes operand B, and its factor A. */
+bool term_holds_columns(struct graph *g, const struct node *node, const struct target *target);
 
 /* False for what the other templates do better: other types, products with a single column, such
  * as depthwise convolutions, and products of floats with a single row. */

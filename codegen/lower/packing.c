@@ -3,6 +3,7 @@
 #include "codegen/lower/axes.h"
 #include "codegen/lower/windows.h"
 #include "ir/address.h"
+#include "ir/centred.h"
 
 enum {
     MOST_WEIGHT_GROWTH = 2,
@@ -25,8 +26,9 @@ static void pack_in_runs(struct graph *g, const struct contraction *c, struct op
     expr step = run > 1 ? index_combine(g, p.at[2], run, p.at[4]) : p.at[2];
     expr is_inside =
         expr_and(g, expr_less(g, source, extent), expr_less(g, step, c->extents[AXIS_K]));
-    expr element = expr_select(g, is_inside, in_matrix(g, operand, operand_at(g, operand, p.at[0], source, step), p.at[0]),
-                               expr_number(g, c->sum_type, 0));
+    expr element = expr_select(
+        g, is_inside, in_matrix(g, operand, operand_at(g, operand, p.at[0], source, step), p.at[0]),
+        expr_number(g, c->sum_type, 0));
     struct value *packed = node_store(g, map, &shape, p.at, expr_cast(g, type, element));
 
     operand->padded_depth = multiple > 1 ? depth : NULL;
@@ -128,9 +130,9 @@ static expr pack_load(struct graph *g, expr e, const expr *args, void *context)
         return NULL;
     expr depth = c->extents[AXIS_K];
     expr steps = expr_index(g, shared_steps(g, e, depth->min));
-    const struct shape shape = {
-        4,
-        {count_matrices(c, &c->b), packing->panels, expr_ceil_div(g, depth, steps), packing->panel}};
+    const struct shape shape = {4,
+                                {count_matrices(c, &c->b), packing->panels,
+                                 expr_ceil_div(g, depth, steps), packing->panel}};
     struct node *map = create_helper(g, NODE_MAP, c->node);
     const struct position p = node_add_outers(g, map, &shape);
     expr column = expr_add(g, expr_mul(g, p.at[1], packing->panel), p.at[3]);
@@ -139,7 +141,8 @@ static expr pack_load(struct graph *g, expr e, const expr *args, void *context)
                                        expr_min(g, column, expr_offset(g, c->extents[AXIS_N], -1)),
                                    [AXIS_K] = expr_mul(g, p.at[2], steps)};
     struct value *packed =
-        node_store(g, map, &shape, p.at, in_matrix(g, &c->b, expr_substitute(g, e, point, FLAT_AXES), p.at[0]));
+        node_store(g, map, &shape, p.at,
+                   in_matrix(g, &c->b, expr_substitute(g, e, point, FLAT_AXES), p.at[0]));
     const expr index[] = {matrix_number(g, c, &c->b),
                           expr_floor_div(g, packing->column, packing->panel),
                           expr_floor_div(g, expr_var(g, AXIS_K, depth), steps),
@@ -282,6 +285,9 @@ void pack_filter(struct graph *g, struct node *node)
     }
     renamed[fastest->number] = node_add_outer(g, &frame, fastest->extent);
     node_change_axes(g, node, &frame, renamed);
-    expr packed = store_separately(g, node, *filter);
-    *filter = packed ? packed : *filter;
+    struct centred c[2];
+    expr stored = has_centred_operands(g, node, c) && expr_is(c[1].guard, 1) ? c[1].byte : *filter;
+    expr packed = store_separately(g, node, stored);
+    if (packed)
+        *filter = expr_replace(g, *filter, stored, packed);
 }

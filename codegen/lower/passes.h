@@ -32,6 +32,10 @@ void shorten_loops(struct graph *g, const struct target *target, struct node *no
  * walks them phase by phase, which visits just those taps and needs no guard. */
 void split_phases(struct graph *g, struct node *node);
 
+/* In zero_points.c. Leaves a matrix product of centred bytes (ir/centred.h) with plain bytes as its
+ * operands, in the signs that the target wants. Other contractions stay as they are. */
+void fold_zero_points(struct graph *g, const struct target *target, struct node *node);
+
 /* In vector_maths.c. CPU drivers compute some builtins slowly, or one lane at a time. These replace
  * f32 exp, expm1, tanh and erf by plain arithmetic, which stays in vectors. Each formula passes a
  * NaN on, and has a relative error under 4e-7. */

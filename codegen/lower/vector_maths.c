@@ -156,6 +156,11 @@ static expr spell_out(struct graph *g, expr e, const expr *args, void *context)
         [OP_ERF] = vector_erf,
     };
     (void)context;
+    /* One instruction, where fmin() and fmax() take three. */
+    if (e->op == OP_AT_MOST)
+        return expr_select(g, expr_less(g, args[0], args[1]), args[0], args[1]);
+    if (e->op == OP_AT_LEAST)
+        return expr_select(g, expr_less(g, args[1], args[0]), args[0], args[1]);
     const bool has_formula = e->type == TYPE_F32 && formulas[e->op] && !expr_is_uniform(e);
     return has_formula ? formulas[e->op](g, args[0]) : NULL;
 }

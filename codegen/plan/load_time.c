@@ -49,7 +49,7 @@ static bool is_large_expansion(struct graph *g, const struct launch *launch, boo
 {
     const struct volume read = measure(g, launch, false);
     const struct volume written = measure(g, launch, true);
-    if (written.bytes <= ALWAYS_KEPT_BYTES)
+    if (written.bytes <= ALWAYS_KEPT_BYTES || written.bytes <= read.bytes)
         return false;
     if (written.elements > read.elements * (is_helper ? MOST_PADDING : 1.5))
         return true;

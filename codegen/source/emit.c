@@ -306,12 +306,28 @@ static const char *multiply_add_text(struct kernel *k, expr e, expr lane)
     return kernel_format(k, "%s * %s + %s", a, b, emit_vector(k, e->args[1], lane));
 }
 
+/* A table is looked up lane by lane, but the bytes that index it are computed all at once. */
+static expr with_indices_in_vectors(struct kernel *k, expr e, expr lane)
+{
+    expr load = load_behind(e);
+    if (load->op != OP_LOAD || load->count != 1)
+        return e;
+    expr index = load->args[0]->op == OP_ADD ? NULL : load->args[0];
+    for (int i = 0; !index && i < load->args[0]->count; i++)
+        index = load->args[0]->args[i]->op == OP_CAST ? load->args[0]->args[i] : NULL;
+    if (!index || index->op != OP_CAST || !dtype_is_byte(index->args[0]->type))
+        return e;
+    expr bytes = index->args[0];
+    return expr_replace(k->g, e, bytes,
+                        kernel_register(k, emit_vector(k, bytes, lane), bytes->type, lane));
+}
+
 static const char *vector_text(struct kernel *k, expr e, expr lane)
 {
     if (is_single_access(k, e, lane))
         return access_text(k, e, lane);
     if (!works_on_vectors(e))
-        return gather_lanes(k, e, lane, "");
+        return gather_lanes(k, with_indices_in_vectors(k, e, lane), lane, "");
     if (e->op == OP_FUSED_ADD && e->args[0]->op == OP_MUL && e->type == TYPE_F32)
         return multiply_add_text(k, e, lane);
     const char *operands[3] = {0};

@@ -71,6 +71,8 @@ static const char *const float_patterns[OP_COUNT] = {
     [OP_MIN] = "(B < A || B != B) ? B : A",
     [OP_MAX] = "(B > A || B != B) ? B : A",
     [OP_POW] = "pow(A, B)",
+    [OP_AT_MOST] = "fmin(A, B)",
+    [OP_AT_LEAST] = "fmax(A, B)",
     [OP_FUSED_ADD] = "A + B",
     [OP_EXACT_DIV] = "A / B", /* of doubles */
     [OP_EXACT_SQRT] = "sqrt(A)",

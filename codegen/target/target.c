@@ -12,7 +12,7 @@
     .suits = CPU_DEVICE, .group_size = 1, .efficient_group_size = 1, .busy_items = 32,             \
     .cache_bytes = 512 * 1024, .runs_items_serially = true, .has_large_private_memory = true,      \
     .has_slow_builtins = true, .widens_bytes_quickly = true, .widens_halves_slowly = true,         \
-    .core = &usual_core
+    .needs_mixed_signs = true, .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
 
 const struct target targets[] = {
@@ -42,6 +42,7 @@ const struct target targets[] = {
      .group_size = 1,
      .efficient_group_size = 64,
      .most_loop_steps = 40960,
+     .needs_mixed_signs = true,
      .busy_items = 4096,
      .core = &usual_core},
 };

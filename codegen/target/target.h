@@ -35,6 +35,7 @@ struct target {
     int most_loop_steps;                   /* in one work-item; 0 if there is no limit */
     const struct matrix_unit *matrix_unit; /* or NULL */
     int matrix_local_bytes;                /* what that unit's kernels may use */
+    bool needs_mixed_signs;                /* an integer product must have u8 rows and i8 columns */
 
     /* What makes its kernels fast. */
     int busy_items;              /* work-items that it takes to keep the device busy */

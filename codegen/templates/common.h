@@ -8,7 +8,6 @@
 int widest_vector(const struct problem *p);
 /* The same, unless that would leave too few work-items for the points of those axes. */
 int first_width(const struct problem *p, uint64_t parallel_axes);
-/* Vectors hold f32, so other accumulators rule them out. */
 bool accumulates_floats(const struct node *node);
 /* Declares a C variable that starts at the accumulator's identity. */
 void declare_accumulator(struct kernel *k, struct graph *g, const char *name,

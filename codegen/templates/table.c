@@ -12,6 +12,7 @@
     ROW(matrix)            /* GEMMs on a matrix unit */                                            \
     ROW(tiled)             /* GEMMs through local memory */                                        \
     ROW(blocked)           /* GEMMs in registers, where there is no local memory */                \
+    ROW(quads)             /* and those of bytes */                                                \
     ROW(transpose)         /* maps that read along one axis and write along another */             \
     ROW(pointwise)         /* other maps, pools and depthwise convolutions */                      \
     ROW(row)               /* other reductions, such as normalisations */

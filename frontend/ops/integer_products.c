@@ -1,6 +1,6 @@
-/* Matrix products and convolutions of 8-bit integers. Their sums are exact. */
-#include "frontend/ops/common/exact_sum.h"
+/* Matrix products and convolutions of 8-bit integers. Their sums are i32. */
 #include "frontend/ops/common/pieces.h"
+#include "frontend/ops/common/quantisation.h"
 #include "frontend/ops/common/window.h"
 
 /* A scale or zero point, made ready to broadcast: a vector lies along the axis that has `after`
@@ -15,17 +15,14 @@ static struct value *align(struct op *op, struct value *x, int after)
     return reshape_value(op, x, &shape);
 }
 
+/* In the form that ir/centred.h describes. */
 static expr load_centred(struct op *op, struct value *x, struct value *zero, const expr *at)
 {
-    const expr element = expr_load(op->g, x, at);
-    return centre(op->g, element, zero ? broadcast_load(op, zero, &x->shape, at) : NULL);
-}
-
-/* The other operand is centred where it is used, because it is mostly a large constant. */
-static struct value *centre_activations(struct op *op, struct value *x, struct value *zero)
-{
-    const struct nest map = map_begin(op, &x->shape);
-    return nest_store(op->g, &map, load_centred(op, x, zero, map.at));
+    struct graph *g = op->g;
+    const expr element = expr_cast(g, TYPE_I32, expr_load(g, x, at));
+    if (!zero)
+        return element;
+    return expr_sub(g, element, expr_cast(g, TYPE_I32, broadcast_load(op, zero, &x->shape, at)));
 }
 
 /* Sums, and what turns them into real numbers. */
@@ -48,14 +45,14 @@ static struct product multiply(struct op *op, const struct quantised *a, const s
     struct graph *g = op->g;
     if (a->stored->shape.rank == 0 || b->stored->shape.rank == 0)
         op_refuse(op, "a scalar is no matrix; use Mul");
-    struct value *left =
-        centre_activations(op, as_matrix(op, a->stored, true), align(op, a->zero, !transposes_a));
-    const struct quantised right = {as_matrix(op, b->stored, false), NULL, b->zero};
+    struct value *left = as_matrix(op, a->stored, true);
+    struct value *right = as_matrix(op, b->stored, false);
+    struct value *left_zero = align(op, a->zero, !transposes_a);
     struct value *right_zero = align(op, b->zero, transposes_b);
     const struct shape a_batch = batch_shape(left);
-    const struct shape b_batch = batch_shape(right.stored);
+    const struct shape b_batch = batch_shape(right);
     const expr *a_dims = left->shape.dims + a_batch.rank;
-    const expr *b_dims = right.stored->shape.dims + b_batch.rank;
+    const expr *b_dims = right->shape.dims + b_batch.rank;
     const expr depth =
         op_require_equal(op, a_dims[!transposes_a], b_dims[transposes_b], "the inner dimensions");
     const struct shape batch = broadcast_shapes(op, &a_batch, &b_batch);
@@ -63,18 +60,18 @@ static struct product multiply(struct op *op, const struct quantised *a, const s
     shape_append(op, &shape, a_dims[transposes_a]);
     shape_append(op, &shape, b_dims[!transposes_b]);
 
-    struct exact_sum sum = exact_sum_plan(g, &right, transposes_b, depth, expr_index(g, 1));
     const struct nest nest = nest_begin(op, NODE_CONTRACT, &shape);
-    const expr k = exact_sum_add_axis(g, &sum, nest.node);
+    const expr k = node_add_inner(g, nest.node, depth);
     const expr m = nest.at[batch.rank];
     const expr n = nest.at[batch.rank + 1];
     const struct position in_a =
         matrix_position(op, left, &batch, nest.at, transposes_a ? k : m, transposes_a ? m : k);
-    const struct position in_b = matrix_position(op, right.stored, &batch, nest.at,
-                                                 transposes_b ? n : k, transposes_b ? k : n);
-    const expr term = expr_load(g, left, in_a.at);
-    const expr factor = load_centred(op, right.stored, right_zero, in_b.at);
-    struct product product = {.sums = exact_sum_store(op, &sum, &nest, term, factor), .alpha = 1};
+    const struct position in_b =
+        matrix_position(op, right, &batch, nest.at, transposes_b ? n : k, transposes_b ? k : n);
+    const expr term = load_centred(op, left, left_zero, in_a.at);
+    const expr factor = load_centred(op, right, right_zero, in_b.at);
+    const expr sum = node_contract(g, nest.node, term, factor);
+    struct product product = {.sums = nest_store(g, &nest, sum), .alpha = 1};
     product.scales[0] = align(op, a->scale, 1);
     product.scales[1] = align(op, b->scale, 0);
     return product;
@@ -99,22 +96,24 @@ static struct product convolve(struct op *op, const struct quantised *x, const s
     const struct groups groups = window_groups(op, &window, &x->stored->shape, filter);
     if ((x->zero && !has_one_element(g, x->zero)) || (x->scale && !has_one_element(g, x->scale)))
         op_refuse(op, "the input must have one scale and one zero point");
-    struct value *input = centre_activations(op, x->stored, align(op, x->zero, 0));
+    struct value *input = x->stored;
+    struct value *input_zero = align(op, x->zero, 0);
     struct value *zero = align(op, w->zero, filter->rank - 1);
 
-    struct exact_sum sum =
-        exact_sum_plan(g, w, true, filter->dims[1], size_between(g, filter, 2, filter->rank));
     const struct shape shape = window_output_shape(&window, input->shape.dims[0], filter->dims[0]);
     const struct grouped_nest y = grouped_begin(op, &shape, groups.count, groups.outputs);
-    struct position in_filter = {{y.nest.at[1], exact_sum_add_axis(g, &sum, y.nest.node)}};
+    struct position in_filter = {{y.nest.at[1], node_add_inner(g, y.nest.node, filter->dims[1])}};
     const struct tap tap = window_slide(g, &y.nest, &window);
-    for (int d = 0; d < window.rank; d++)
+    struct position in_input = {
+        {y.nest.at[0], expr_add(g, expr_mul(g, y.group, groups.inputs), in_filter.at[1])}};
+    for (int d = 0; d < window.rank; d++) {
         in_filter.at[2 + d] = tap.kernel[d];
-    const expr channel = expr_add(g, expr_mul(g, y.group, groups.inputs), in_filter.at[1]);
-    const expr term =
-        zero_unless(g, tap.inside, load_spatial(g, input, y.nest.at[0], channel, tap.input));
+        in_input.at[2 + d] = tap.input[d];
+    }
+    const expr term = zero_unless(g, tap.inside, load_centred(op, input, input_zero, in_input.at));
     const expr factor = load_centred(op, w->stored, zero, in_filter.at);
-    struct product product = {.sums = exact_sum_store(op, &sum, &y.nest, term, factor), .alpha = 1};
+    const expr sum = node_contract(g, y.nest.node, term, factor);
+    struct product product = {.sums = nest_store(g, &y.nest, sum), .alpha = 1};
     product.scales[0] = align(op, x->scale, 0);
     product.scales[1] = align(op, w->scale, window.rank);
     return product;

@@ -26,6 +26,8 @@ static const struct {
     [OP_MIN] = {"min", NULL},
     [OP_MAX] = {"max", NULL},
     [OP_POW] = {"pow", NULL},
+    [OP_AT_MOST] = {"at_most", NULL},
+    [OP_AT_LEAST] = {"at_least", NULL},
     [OP_FUSED_ADD] = {"fused_add", NULL},
     [OP_EXACT_DIV] = {"exact_div", NULL},
     [OP_AND] = {"and", NULL},
@@ -87,6 +89,10 @@ static double apply_to_floats(enum expr_op op, double a, double b)
         return b < a || isnan(b) ? b : a;
     case OP_MAX:
         return b > a || isnan(b) ? b : a;
+    case OP_AT_MOST:
+        return a < b ? a : b;
+    case OP_AT_LEAST:
+        return a > b ? a : b;
     case OP_POW:
         return pow(a, b);
     case OP_NEG:

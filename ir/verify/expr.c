@@ -17,6 +17,8 @@ bool op_accepts(enum expr_op op, enum dtype type)
     case OP_SHIFT_RIGHT:
         return dtype_is_unsigned(type);
     case OP_POW:
+    case OP_AT_MOST:
+    case OP_AT_LEAST:
     case OP_FUSED_ADD:
     case OP_EXACT_DIV:
         return dtype_is_float(type);

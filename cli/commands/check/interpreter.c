@@ -50,7 +50,8 @@ static bool interpret(struct comparison *c)
         return false;
     const struct form_list forms = plain.forms;
     for (int i = 0; i < forms.count; i++) {
-        if (forms.items[i].graph && !widen_halves(forms.items[i].graph, cli->err))
+        struct graph *g = forms.items[i].graph;
+        if (g && !(widen_halves(g, cli->err) && keep_integers(g, cli->err)))
             return false;
     }
     show_progress(cli, "interpreting %d nodes on the host", first_graph(&forms)->nodes.count);

@@ -13,8 +13,6 @@ bool unpacks_panels(const struct target *target, const struct contraction *c,
                     const struct schedule *s);
 /* A's stride within a run of k, if A is a load that is padded only in whole runs; otherwise 0. */
 int64_t stride_in_runs(struct graph *g, const struct contraction *c);
-/* The widest vectors, up to `width`, that the results can be stored in. */
-int epilogue_width(struct graph *g, const struct contraction *c, int width);
 /* If A has such a stride and is padded, the problem's view is a tensor of zeros, which the rows in
  * the padding read. */
 void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out);
@@ -57,5 +55,19 @@ void emit_prefetch(struct kernel *k, const struct value *tensor, expr address);
  * is busy during all the passes. This panel starts at the load `start`, and has `depth` rows. */
 void prefetch_next_panel(const struct register_tile *t, struct graph *g, expr start, expr depth,
                          expr step, expr pass, int64_t passes);
+
+/* In epilogue.c. */
+struct tile_place {
+    expr batch;
+    expr panel;
+    expr first_row;
+};
+
+/* The widest vectors, up to `width`, that the results can be stored in. */
+int epilogue_width(struct graph *g, const struct contraction *c, int width);
+/* Leaves its loops open. */
+void store_register_tile(const struct register_tile *t, struct graph *g,
+                         const struct target *target, const struct contraction *c,
+                         const struct tile_place *place);
 
 #endif

@@ -6,7 +6,6 @@
 enum {
     LEAST_BAND_ROWS = 192,
     MAX_ZEROS = 4095, /* few enough to be written once, at load */
-    SHORT_EPILOGUE = 12,
     MAX_PRIVATE_FLOATS = 128 * 1024
 };
 
@@ -249,89 +248,6 @@ static void prefetch_results(const struct blocked *b)
     kernel_close_to(b->k, depth);
 }
 
-static void store_vectors(const struct blocked *b)
-{
-    struct graph *g = b->g;
-    struct kernel *k = b->k;
-    expr i;
-    expr j;
-    const char *sums = kernel_format(k, "acc%s", open_register_loops(&b->sums, &i, &j));
-    expr lane = kernel_lane(k, b->s->width);
-    expr vector_count = index_quotient(g, b->c->extents[AXIS_N], b->s->width);
-    expr row = kernel_guard(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
-    expr vector =
-        kernel_guard(k, "n", index_combine(g, b->panel, b->sums.vectors, j), vector_count);
-    const expr position[] = {b->batch, row, index_combine(g, vector, b->s->width, lane)};
-    emit_epilogue(k, g, b->c, position, sums, lane);
-}
-
-static expr loop_up_to(const struct blocked *b, const char *name, expr count, int most)
-{
-    expr limit = expr_min(b->g, count, expr_index(b->g, most));
-    return kernel_strided_loop(b->k, name, expr_index(b->g, 0), limit, 1);
-}
-
-static bool results_run_along_rows(const struct blocked *b)
-{
-    expr row = expr_var(b->g, AXIS_M, b->c->extents[AXIS_M]);
-    return row->op == OP_VAR &&
-           address_stride(b->g, b->c->stores.items[0].address, row) == expr_index(b->g, 1);
-}
-
-/* Through memory, so that one copy of the epilogue serves the whole tile, in vectors of `width`. */
-static void store_in_loops(const struct blocked *b, int width)
-{
-    struct graph *g = b->g;
-    struct kernel *k = b->k;
-    const struct schedule *s = b->s;
-    const int depth = kernel_depth(k);
-    const int parts = s->item_n / width;
-    expr lane = kernel_lane(k, width);
-    expr i;
-    expr j;
-    kernel_line(k, "union { %s vectors[%d][%d]; %s parts[%d][%d]; } sums;",
-                kernel_type(k, TYPE_F32, kernel_lane(k, s->width)), s->item_m, b->sums.vectors,
-                kernel_type(k, TYPE_F32, lane), s->item_m, parts);
-    const char *subscript = open_register_loops(&b->sums, &i, &j);
-    kernel_line(k, "sums.vectors%s = acc%s;", subscript, subscript);
-    kernel_close_to(k, depth);
-    expr all_parts = index_quotient(g, b->c->extents[AXIS_N], width);
-    expr first_part = expr_scale(g, b->panel, parts);
-    expr rows_left = expr_sub(g, b->c->extents[AXIS_M], b->first_row);
-    expr parts_left = expr_sub(g, all_parts, first_part);
-    const bool rows_are_neighbours = width == 1 && results_run_along_rows(b);
-    if (!rows_are_neighbours)
-        i = loop_up_to(b, "i", rows_left, s->item_m);
-    j = loop_up_to(b, "j", parts_left, parts);
-    if (rows_are_neighbours)
-        i = loop_up_to(b, "i", rows_left, s->item_m);
-    expr row = kernel_name(k, "m", expr_add(g, b->first_row, i), b->c->extents[AXIS_M]);
-    expr part = kernel_name(k, "n", expr_add(g, first_part, j), all_parts);
-    const expr position[] = {b->batch, row, index_combine(g, part, width, lane)};
-    const char *sum = kernel_format(k, "sums.parts[%s][%s]", emit_scalar(k, i), emit_scalar(k, j));
-    emit_epilogue(k, g, b->c, position, sum, lane);
-}
-
-int epilogue_width(struct graph *g, const struct contraction *c, int width)
-{
-    while (width > 1 && !stores_whole_vectors(g, c, width))
-        width /= 2;
-    return width;
-}
-
-/* One copy for each register would take long to compile, and crowd the instruction cache. */
-static bool has_long_epilogue(const struct blocked *b)
-{
-    int operations = 0;
-    for (int i = 0; i < b->c->stores.count; i++) {
-        const struct expr_list parts =
-            expr_parts(b->g, b->g->arena, &b->c->stores.items[i].element, 1);
-        for (int j = 0; j < parts.count; j++)
-            operations += parts.items[j]->type == TYPE_F32 && parts.items[j]->count > 0;
-    }
-    return b->target->runs_items_serially && operations > SHORT_EPILOGUE;
-}
-
 void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
     const struct contraction *c = p->contraction;
@@ -346,18 +262,15 @@ void write_blocked(const struct problem *p, const struct schedule *s, struct ste
                         .unpacks = !c->b.packs_at_load && c->b.element->op != OP_LOAD &&
                                    unpacks_panels(p->gen.target, c, s),
                         .zeros = p->view};
-    const int width = epilogue_width(p->gen.g, c, s->width);
     find_block(&b);
     if (b.unpacks)
         unpack_panel(&b);
     open_passes(&b);
-    if (width > 1)
+    if (epilogue_width(b.g, c, s->width) > 1)
         prefetch_results(&b);
     declare_registers(&b.sums);
     multiply(&b);
-    if (width == s->width && !has_long_epilogue(&b))
-        store_vectors(&b);
-    else
-        store_in_loops(&b, width);
+    store_register_tile(&b.sums, b.g, b.target, c,
+                        &(struct tile_place){b.batch, b.panel, b.first_row});
     add_launch(p, k, out);
 }

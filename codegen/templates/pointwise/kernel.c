@@ -34,12 +34,22 @@ static bool walks_in_step(const struct problem *p, const struct axis_list *outer
            expr_divisible(p->gen.g, fastest->extent, width);
 }
 
+static bool accumulates_vectors(const struct node *node)
+{
+    for (int i = 0; i < node->accumulators.count; i++) {
+        const enum dtype type = node->accumulators.items[i].term->type;
+        if (type != TYPE_F32 && type != TYPE_I32 && !dtype_is_byte(type))
+            return false;
+    }
+    return true;
+}
+
 bool pointwise_fits(const struct problem *p, const struct schedule *s)
 {
     struct graph *g = p->gen.g;
     const struct node *node = p->node;
     const struct axis_list outer = output_axes(g, node);
-    if (s->width > (accumulates_floats(node) ? widest_vector(p) : 1))
+    if (s->width > (accumulates_vectors(node) ? widest_vector(p) : 1))
         return false;
     if (p->walk.first)
         return s->item_m == 1 && (s->width == 1 || walks_in_step(p, &outer, s->width));

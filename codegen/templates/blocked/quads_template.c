@@ -1,0 +1,138 @@
+/* The integer GEMM's row in the table: its schedules, their cost, and how it packs its operands. */
+#include "base/integers.h"
+#include "codegen/lower/packing.h"
+#include "codegen/templates/blocked/quads.h"
+
+#include <math.h>
+
+enum {
+    LEAST_WIDTH = 4,
+    MOST_ROWS = 8,
+    MOST_VECTORS = 4,
+    MOST_PASSES = 16,
+    SPARE_REGISTERS = 2 /* for a row and a product */
+};
+
+static expr match(struct problem *p)
+{
+    const bool suits = p->gen.target->needs_mixed_signs && is_integer_product(p->node);
+    expr sizes = suits ? match_matrices(p) : expr_bool(p->gen.g, false);
+    const struct contraction *c = p->contraction;
+    return expr_bool(p->gen.g, expr_is(sizes, 1) && c->a.bytes == TYPE_U8 && c->b.bytes == TYPE_I8);
+}
+
+static void simplify_rows(struct problem *p)
+{
+    struct contraction *c = p->contraction;
+    if (row_quads_at_once(p->gen.g, c, 1) == 0)
+        pack_operand_as(p->gen.g, c, &c->a, 1, c->a.bytes, QUAD_BYTES);
+}
+
+static bool fits(const struct problem *p, const struct schedule *s)
+{
+    return blocked_fits(p, s) && s->width >= LEAST_WIDTH && is_power_of_two(s->width) &&
+           s->tile_m > 0 && s->tile_n > 0 && s->tile_n % s->item_n == 0;
+}
+
+static double typical_extent(const struct problem *p, enum flat_axis axis)
+{
+    return fmax((double)typical_size(p->gen.g, p->contraction->extents[axis]), 1);
+}
+
+/* Those of one core, if all of them share the work-items. */
+static double cycles(const struct problem *p, const struct schedule *s)
+{
+    const struct core *core = p->gen.target->core;
+    const double rows = typical_extent(p, AXIS_M);
+    const double columns = typical_extent(p, AXIS_N);
+    const double steps = typical_extent(p, AXIS_K) / STAGED_BYTES_PER_STEP;
+    const double vectors = (double)s->item_n / s->width;
+    const double blocks = ceil(rows / s->tile_m);
+    const double groups = ceil(columns / s->tile_n);
+    const double panels = ceil(columns / s->item_n);
+    const double tile = steps * step_cycles(core, s) + s->item_m * vectors * core->store_cycles;
+    const double staging =
+        steps * core->unpacking_cycles / 2 * (blocks * panels * vectors + groups * rows / s->width);
+    const double items = typical_extent(p, AXIS_BATCH) * blocks * groups;
+    const double item = (ceil(rows / s->item_m) * panels * tile + staging) / (blocks * groups);
+    return (item + core->item_cycles / 16) * (items / core->count + 0.5);
+}
+
+/* The size of each part, if `count` things are shared evenly among parts of at most `most`. */
+static int even_share(double count, int most)
+{
+    return (int)ceil(count / ceil(count / most));
+}
+
+/* Larger blocks stage less for their work, and smaller ones keep more cores busy. */
+static struct schedule with_best_block(const struct problem *p, struct schedule s)
+{
+    const struct contraction *c = p->contraction;
+    const double tiles = ceil(typical_extent(p, AXIS_M) / s.item_m);
+    const double panels = ceil(typical_extent(p, AXIS_N) / s.item_n);
+    const double row_bytes = typical_extent(p, AXIS_K) * STAGED_BYTES_PER_STEP;
+    struct schedule best = s;
+    best.tile_m = s.item_m;
+    best.tile_n = s.item_n;
+    double least = cycles(p, &best);
+    for (int passes = 1; passes <= MOST_PASSES && p->gen.target->runs_items_serially; passes++) {
+        s.tile_m = even_share(tiles, passes) * s.item_m;
+        /* More rows than usual would otherwise stage each panel for every few of them. */
+        if (!expr_is_const(c->extents[AXIS_M]))
+            s.tile_m = (int)larger(s.tile_m, MOST_PASSES / 4 * (int64_t)s.item_m);
+        for (int most = 1; most < 2 * panels; most *= 2) {
+            s.tile_n = even_share(panels, most) * s.item_n;
+            const double estimate = cycles(p, &s);
+            if (s.tile_m * row_bytes <= MOST_STAGED_BYTES && estimate <= least) {
+                best = s;
+                least = estimate;
+            }
+        }
+    }
+    return best;
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    const struct target *target = p->gen.target;
+    /* A kernel for any number of rows must not be one that suits only a few. */
+    const int least_rows = expr_is_const(p->contraction->extents[AXIS_M]) ? 1 : 4;
+    for (int width = target->vector_width; width >= LEAST_WIDTH; width /= 2) {
+        for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+            const int most_rows = (target->vector_registers - SPARE_REGISTERS) / vectors - 1;
+            for (int rows = least_rows; rows <= smaller(most_rows, MOST_ROWS); rows++) {
+                const struct schedule s = {"quads", width, rows, .item_n = vectors * width};
+                offer(p, with_best_block(p, s), out);
+            }
+        }
+    }
+}
+
+static struct schedule choose(const struct problem *p)
+{
+    struct candidates all = {.arena = p->gen.g->arena};
+    list_candidates(p, &all);
+    struct schedule best = all.list.items[0].schedule;
+    for (int i = 1; i < all.list.count; i++) {
+        if (cycles(p, &all.list.items[i].schedule) < cycles(p, &best))
+            best = all.list.items[i].schedule;
+    }
+    return best;
+}
+
+static void pack_panels(struct problem *p, struct schedule *s)
+{
+    pack_operand_in_quads(p->gen.g, p->contraction, &p->contraction->b, s->item_n);
+}
+
+const struct kernel_template quads_template = {
+    .name = "quads",
+    .match = match,
+    .prepare = simplify_rows,
+    .fits = fits,
+    .candidates = list_candidates,
+    .cost = cycles,
+    .choose = choose,
+    .pack = pack_panels,
+    .write = write_quads,
+};
