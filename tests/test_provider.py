@@ -111,7 +111,8 @@ def test_a_node_that_the_compiler_refuses_is_declined_with_its_reason(capfd):
     check(model, *({"x": noise(2, 3), "axes": np.int64([axis])} for axis in (0, 1)))
     log = capfd.readouterr().err
     assert shares(log) == [(2, 3, 2)]
-    assert re.search(r"declined node .* \(ReduceSum\): .*axes", log)
+    assert re.search(r"declined node .* \(ReduceSum\): input 1 \('axes'\)", log)
+    assert log.count("(ReduceSum): ") == 1
 
 
 def test_only_tensors_leave_a_piece(capfd):

@@ -67,7 +67,7 @@ static const char *obstacle_in_node(const struct search *search, const struct no
     for (size_t i = 0; !obstacle && i < node->output_count; i++)
         obstacle = obstacle_in_value(search, node->outputs[i]);
     if (!obstacle && !is_supported(search, node))
-        obstacle = "clonx lacks the operator (if it is a function, its body is offered next)";
+        obstacle = "clonx lacks the operator; if it is a function, its body is offered next";
     for (size_t i = 0; !obstacle && i < node->subgraph_count; i++)
         obstacle = obstacle_in_subgraph(search, &node->subgraphs[i]);
     return obstacle;

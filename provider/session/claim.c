@@ -133,6 +133,13 @@ static struct node *bisect(const struct scope *s, const struct settings *setting
     return group->nodes[refused - 1];
 }
 
+/* The compiler's message starts with the file and the node, which the log names already. */
+static const char *without_node(const struct scope *s, const char *reason, const struct node *node)
+{
+    const char *lead = scope_printf(s, "node '%s' (%s): ", node->name, node->op_type);
+    return strstr(reason, lead) ? strstr(reason, lead) + strlen(lead) : reason;
+}
+
 /* Returns false if it gave a node an obstacle instead. */
 static bool claim_group(const struct scope *s, const struct settings *settings,
                         const struct graph *g, const struct group *group, struct claim **claims)
@@ -152,7 +159,7 @@ static bool claim_group(const struct scope *s, const struct settings *settings,
     struct node *culprit = find_culprit(group, refusal.node);
     if (!culprit)
         culprit = bisect(s, settings, g, group, &refusal, claims);
-    culprit->obstacle = refusal.reason;
+    culprit->obstacle = without_node(s, refusal.reason, culprit);
     return false;
 }
 
