@@ -123,15 +123,18 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool block
                             size_t bytes, const void *host, cl_uint waits, const cl_event *events,
                             cl_event *done)
 {
-    return CALL(clEnqueueWriteBuffer, queue, memory, blocks, offset, bytes, host, waits, events,
-                done);
+    const cl_int status =
+        CALL(clEnqueueWriteBuffer, queue, memory, blocks, offset, bytes, host, waits, events, done);
+    spy.waits += blocks == CL_TRUE;
+    spy.live_objects += done && status == CL_SUCCESS;
+    return status;
 }
 
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset,
                            size_t bytes, void *host, cl_uint waits, const cl_event *events,
                            cl_event *done)
 {
-    spy.waits++;
+    spy.waits += blocks == CL_TRUE;
     return CALL(clEnqueueReadBuffer, queue, memory, blocks, offset, bytes, host, waits, events,
                 done);
 }
@@ -231,6 +234,26 @@ static void a_repeat_run_only_enqueues(void **state)
     assert_in_range(spy.arguments, 3, model->kernels.items[K_AFFINE].dispatcher.name ? 5 : 3);
     assert_int_equal(spy.calls, spy.arguments + 3);
     assert_ok(sample_check_output(session, 6));
+    clonx_session_close(session);
+    clonx_model_close(model);
+}
+
+static void small_copies_share_the_wait_of_their_run(void **state)
+{
+    clonx_error *error = NULL;
+    clonx_model *model = open_model(*state, &error);
+    clonx_session *session = NULL;
+    assert_ok(clonx_session_create(model, NULL, &session));
+    assert_ok(sample_run(session, 9));
+    spy = (struct spy){0};
+    assert_ok(sample_run(session, 8));
+    assert_int_equal(spy.waits, 1);
+
+    /* An output that was not read is not fetched again. */
+    assert_ok(clonx_run(session));
+    spy = (struct spy){0};
+    assert_ok(clonx_run(session));
+    assert_int_equal(spy.calls, spy.launches + 1);
     clonx_session_close(session);
     clonx_model_close(model);
 }
@@ -392,6 +415,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_repeat_run_only_enqueues, reset_spy),
+        cmocka_unit_test_teardown(small_copies_share_the_wait_of_their_run, reset_spy),
         cmocka_unit_test_teardown(a_counted_loop_does_not_wait, reset_spy),
         cmocka_unit_test_teardown(a_failed_load_leaks_nothing, reset_spy),
         cmocka_unit_test_teardown(a_session_outlives_any_failed_call, reset_spy),
