@@ -6,7 +6,7 @@
 #include "codegen/source/literals.h"
 
 enum {
-    MOST_NEW_ARGUMENTS = 8
+    MOST_NEW_ARGUMENTS = 24
 };
 
 struct member {
@@ -24,7 +24,8 @@ struct family {
 static int64_t argument_for(const struct family *f, int member, int literal)
 {
     const struct literal *own = &f->members.items[member].literals.items[literal];
-    return own->number - (own->is_float ? 0 : f->members.items[0].literals.items[literal].number);
+    const int32_t first = f->members.items[0].literals.items[literal].number;
+    return own->number - (own->kind == LITERAL_OFFSET ? first : 0);
 }
 
 static bool varies(const struct family *f, int literal)

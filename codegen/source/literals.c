@@ -31,25 +31,45 @@ static bool match_offset(const char *c, struct literal *literal)
     const char *end = skip_some(start, DIGITS);
     if (!end || (*end != ']' && *end != ')'))
         return false;
-    *literal = (struct literal){start, (int)(end - start), false, (int32_t)strtol(start, NULL, 10)};
+    *literal = (struct literal){start, (int)(end - start), LITERAL_OFFSET,
+                                (int32_t)strtol(start, NULL, 10)};
     return true;
 }
 
-/* As in `* 0.5f` and `+ (float4)((-0.5f))`. */
+/* A negative number stands in brackets, which must not make its kernel's outline differ. */
+static void take_brackets(struct literal *literal)
+{
+    if (*literal->text == '-' && literal->text[-1] == '(' &&
+        literal->text[literal->length] == ')') {
+        literal->text--;
+        literal->length += 2;
+    }
+}
+
+/* As in `* 0.5f` and `(float4)((-0.5f))`. */
 static bool match_float(const char *c, struct literal *literal)
 {
-    c = either(skip(c, "* "), skip(c, "+ "));
-    c = either(skip(skip_some(skip(c, "(float"), DIGITS), ")("), c);
-    const char *start = either(skip(c, "("), c);
-    char *suffix = NULL;
-    const float value = start ? strtof(start, &suffix) : 0;
-    if (suffix == start || *suffix != 'f')
+    const char *point = strchr(" (", c[-1]) ? skip_some(either(skip(c, "-"), c), DIGITS) : NULL;
+    if (!point || (*point != '.' && *point != 'e'))
         return false;
-    const bool has_brackets = start > c && suffix[1] == ')';
-    *literal = (struct literal){.text = start - has_brackets,
-                                .length = (int)(suffix - start) + 1 + 2 * has_brackets,
-                                .is_float = true};
+    char *suffix = NULL;
+    const float value = strtof(c, &suffix);
+    *literal = (struct literal){c, (int)(suffix - c) + 1, LITERAL_FLOAT, 0};
     memcpy(&literal->number, &value, sizeof value);
+    return *suffix == 'f';
+}
+
+/* An operand of wrapping arithmetic, as in `(uint)5` and `as_uint4((int4)((-5)))`. */
+static bool match_integer(const char *c, struct literal *literal)
+{
+    const char *vector = skip(skip_some(skip(c, "uint"), DIGITS), "((int");
+    c = either(skip(c, "uint)"), skip(skip_some(vector, DIGITS), ")("));
+    const char *start = skip(c, "(-") ? c + 1 : c;
+    const char *end = skip_some(either(skip(start, "-"), start), DIGITS);
+    if (!end || !strchr(" );", *end))
+        return false;
+    *literal = (struct literal){start, (int)(end - start), LITERAL_INTEGER,
+                                (int32_t)strtol(start, NULL, 10)};
     return true;
 }
 
@@ -60,13 +80,13 @@ const char *find_literals(struct arena *arena, const struct launch *launch,
     writer_printf(&outline, "%d %d %s", launch->group_size, launch->any_group_size,
                   launch->attribute);
     const char *copied = launch->definition;
-    for (const char *c = launch->body; (c = strpbrk(c, "io*+")); c++) {
+    for (const char *c = launch->body; (c = strpbrk(c, "iou-" DIGITS)); c++) {
         struct literal literal;
-        if (!match_offset(c, &literal) && !match_float(c, &literal))
+        if (!match_offset(c, &literal) && !match_float(c, &literal) && !match_integer(c, &literal))
             continue;
+        take_brackets(&literal);
         list_push(arena, literals, literal);
-        writer_printf(&outline, "%.*s%s", (int)(literal.text - copied), copied,
-                      literal.is_float ? "@f" : "@i");
+        writer_printf(&outline, "%.*s@%d", (int)(literal.text - copied), copied, (int)literal.kind);
         copied = literal.text + literal.length;
         c = copied - 1;
     }
@@ -91,9 +111,13 @@ struct launch replace_literals(struct arena *arena, const struct launch *launch,
         const struct literal *literal = &literals->items[i];
         if (argument_of[i] < 0)
             continue;
-        writer_printf(&text, literal->is_float ? "%.*sas_float(varied%d)" : "%.*svaried%d + ",
-                      (int)(literal->text - copied), copied, argument_of[i]);
-        copied = literal->text + (literal->is_float ? literal->length : 0);
+        writer_printf(&text, "%.*s", (int)(literal->text - copied), copied);
+        if (literal->kind == LITERAL_OFFSET)
+            writer_printf(&text, "varied%d + ", argument_of[i]);
+        else
+            writer_printf(&text, "(as_%s(varied%d))",
+                          literal->kind == LITERAL_FLOAT ? "float" : "int", argument_of[i]);
+        copied = literal->text + (literal->kind == LITERAL_OFFSET ? 0 : literal->length);
     }
     writer_append(&text, copied);
     result.definition = writer_text(&text);
