@@ -14,14 +14,6 @@ struct layouts {
     int *moved_dim;
 };
 
-static void move_to_end(expr *items, int count, int from)
-{
-    expr item = items[from];
-    for (int i = from; i + 1 < count; i++)
-        items[i] = items[i + 1];
-    items[count - 1] = item;
-}
-
 static expr load_moved(struct graph *g, expr e, const expr *args, void *context)
 {
     const struct layouts *l = context;

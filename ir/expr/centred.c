@@ -23,8 +23,24 @@ static expr byte_behind(expr e)
     return e->op == OP_CAST && dtype_is_byte(e->args[0]->type) ? e->args[0] : NULL;
 }
 
+/* Such as the zero points of several products that have been merged. */
+static bool loads_only_bytes(struct graph *g, expr e, enum dtype type)
+{
+    if (e->op != OP_LOAD || e->type != TYPE_I32 || !e->source->data)
+        return false;
+    const int32_t *numbers = e->source->data;
+    const int64_t count = shape_size(g, &e->source->shape)->max;
+    for (int64_t i = 0; i < count; i++) {
+        if (numbers[i] < dtype_lowest(type).i || numbers[i] > dtype_highest(type).i)
+            return false;
+    }
+    return true;
+}
+
 expr as_zero_point(struct graph *g, expr e, enum dtype type)
 {
+    if (loads_only_bytes(g, e, type))
+        return literal_if_uniform(g, e);
     if (byte_behind(e) && byte_behind(e)->type == type)
         return expr_cast(g, TYPE_I32, literal_if_uniform(g, byte_behind(e)));
     if (!expr_is_const(e) || expr_cast(g, e->type, expr_cast(g, type, e)) != e)

@@ -6,6 +6,8 @@
 #include "ir/centred.h"
 #include "passes/usage.h"
 
+#include <string.h>
+
 enum {
     QUAD = 4
 };
@@ -28,36 +30,28 @@ static int find_channels(struct graph *g, const struct node *node, const struct 
     return -1;
 }
 
-/* Returns the copy, whose last dimension has `count` channels. Any further ones hold anything. */
-static struct value *copy_channels_last(struct graph *g, const struct node *reader,
-                                        struct value *source, int dim, expr count,
-                                        bool absorbs_producer)
+/* Returns the same load from a copy, whose last dimension has `count` channels. Any further ones
+ * hold anything. If the source `is_own`, and a map makes it, the copy takes that map's place. */
+static expr load_channels_last(struct graph *g, const struct node *reader, expr load, int dim,
+                               expr count, bool is_own)
 {
+    struct value *source = load->source;
     struct shape shape = source->shape;
-    for (int d = dim; d + 1 < shape.rank; d++)
-        shape.dims[d] = shape.dims[d + 1];
-    shape.dims[shape.rank - 1] = count;
-    struct node *map = node_create_from(g, NODE_MAP, reader);
+    struct position at;
+    memcpy(at.at, load->args, (size_t)shape.rank * sizeof(expr));
+    shape.dims[dim] = count;
+    move_to_end(shape.dims, shape.rank, dim);
+    move_to_end(at.at, shape.rank, dim);
+    const bool absorbs = is_own && is_simple_map(source->producer);
+    struct node *map = node_create_from(g, NODE_MAP, absorbs ? source->producer : reader);
     const struct position p = node_add_outers(g, map, &shape);
     struct position from;
     for (int d = 0; d < shape.rank; d++)
         from.at[d] = p.at[d == dim ? shape.rank - 1 : d - (d > dim)];
     from.at[dim] = expr_min(g, from.at[dim], expr_offset(g, source->shape.dims[dim], -1));
-    expr element = absorbs_producer ? map_element(g, source->producer, from.at) : NULL;
-    if (element)
-        node_inherit_origins(g, map, source->producer);
-    return node_store(g, map, &shape, p.at, element ? element : expr_load(g, source, from.at));
-}
-
-/* Returns the longer axis. The weights that are added are 0. */
-static expr lengthen_axis(struct graph *g, struct node *node, expr axis, expr extent,
-                          struct centred *weights)
-{
-    expr longer = expr_var(g, axis->number, extent);
-    node->axes[axis->number] = longer;
-    weights->byte = expr_replace(g, weights->byte, axis, longer);
-    weights->guard = expr_less(g, longer, axis->extent);
-    return longer;
+    expr element = absorbs ? map_element(g, source->producer, from.at) : NULL;
+    element = element ? element : expr_load(g, source, from.at);
+    return expr_load(g, node_store(g, map, &shape, p.at, element), at.at);
 }
 
 static void gather_input(struct graph *g, struct node *node, struct centred c[2], bool is_own)
@@ -67,25 +61,79 @@ static void gather_input(struct graph *g, struct node *node, struct centred c[2]
     const int dim = find_channels(g, node, &c[0], &channel);
     if (dim < 0 || !expr_is_const(channel->extent))
         return;
-    expr index = load->args[dim];
     expr count = load->source->shape.dims[dim];
     const bool is_whole = expr_divisible(g, channel->extent, QUAD);
-    if (is_whole && address_stride(g, load_address(g, load), channel) == expr_index(g, 1))
+    if (is_whole ? address_stride(g, load_address(g, load), channel) == expr_index(g, 1)
+                 : count != channel->extent || !expr_is(c[1].guard, 1))
         return;
-    if (!is_whole) {
-        if (index != channel || count != channel->extent || !expr_is(c[1].guard, 1))
-            return;
+    if (!is_whole)
         count = expr_scale(g, expr_ceil_div(g, count, expr_index(g, QUAD)), QUAD);
-        index = lengthen_axis(g, node, channel, count, &c[1]);
+    c[0].byte = load_channels_last(g, node, load, dim, count, is_own);
+    if (!is_whole) {
+        /* The weights that are added are 0. */
+        expr longer = node->axes[channel->number] = expr_var(g, channel->number, count);
+        for (int i = 0; i < 2; i++)
+            c[i].byte = expr_replace(g, c[i].byte, channel, longer);
+        c[1].guard = expr_less(g, longer, channel->extent);
     }
-    struct value *copy = copy_channels_last(g, node, load->source, dim, count,
-                                            is_own && is_simple_map(load->source->producer));
-    struct position at;
-    for (int d = 0; d < load->count; d++)
-        at.at[d] = d + 1 == load->count ? index : load->args[d + (d >= dim)];
-    c[0].byte = expr_load(g, copy, at.at);
     node->accumulators.items[0].term = centred_element(g, &c[0]);
     node->accumulators.items[0].factor = centred_element(g, &c[1]);
+}
+
+/* The axis of a depthwise convolution's channels, or NULL. */
+static expr find_depthwise_channel(const struct node *node, const struct centred c[2])
+{
+    const uint64_t own = c[1].byte->vars & ~node->inner;
+    const bool is_depthwise = __builtin_popcountll(own) == 1 && (own & c[0].byte->vars);
+    return is_depthwise ? node->axes[__builtin_ctzll(own)] : NULL;
+}
+
+/* The dimension that the channel indexes, unless its neighbours are adjacent already; or -1. */
+static int scattered_dimension(struct graph *g, const struct value *value, const expr *index,
+                               expr channel)
+{
+    if (address_stride(g, shape_flatten(g, &value->shape, index), channel) == expr_index(g, 1))
+        return -1;
+    int dim = value->shape.rank - 1;
+    while (dim >= 0 && index[dim] != channel)
+        dim--;
+    return dim;
+}
+
+/* An output keeps its layout, so a map after the node copies the result to it. */
+static void store_channels_last(struct graph *g, struct node *node, int dim)
+{
+    struct store *store = node->stores.items;
+    struct store copy = *store;
+    struct shape shape = store->target->shape;
+    move_to_end(shape.dims, shape.rank, dim);
+    move_to_end(store->position.at, shape.rank, dim);
+    store->target = graph_add_value(g, store->target->type, &shape);
+    store->target->producer = node;
+    struct node *map = node_create_from(g, NODE_MAP, node);
+    copy.position = node_add_outers(g, map, &copy.target->shape);
+    struct position from = copy.position;
+    move_to_end(from.at, shape.rank, dim);
+    copy.element = expr_load(g, store->target, from.at);
+    node_add_store(g, map, copy);
+}
+
+/* Appends the node. Its vectors lie along the channels, so both its input and its result need them
+ * last. */
+static void gather_depthwise(struct graph *g, struct node *node, struct centred *input,
+                             expr channel, bool is_own)
+{
+    expr load = input->byte;
+    int dim = scattered_dimension(g, load->source, load->args, channel);
+    if (dim >= 0) {
+        input->byte = load_channels_last(g, node, load, dim, load->source->shape.dims[dim], is_own);
+        node->accumulators.items[0].term = centred_element(g, input);
+    }
+    list_push(g->arena, &g->nodes, node);
+    const struct store *store = node->stores.items;
+    dim = scattered_dimension(g, store->target, store->position.at, channel);
+    if (dim >= 0 && node->stores.count == 1)
+        store_channels_last(g, node, dim);
 }
 
 /* Whether a window slides over the load, and no axis indexes two of its dimensions. */
@@ -112,9 +160,16 @@ bool gather_channels(struct graph *g, struct error *err)
     for (int i = 0; i < nodes.count; i++) {
         struct node *node = nodes.items[i];
         struct centred c[2];
-        if (has_centred_operands(g, node, c) && c[0].byte->op == OP_LOAD &&
-            is_convolution(node, c[0].byte))
-            gather_input(g, node, c, usage[c[0].byte->source->id].readers == 1);
+        const bool applies = has_centred_operands(g, node, c) && c[0].byte->op == OP_LOAD &&
+                             is_convolution(node, c[0].byte);
+        const bool is_own = applies && usage[c[0].byte->source->id].readers == 1;
+        expr channel = applies ? find_depthwise_channel(node, c) : NULL;
+        if (channel) {
+            gather_depthwise(g, node, &c[0], channel, is_own);
+            continue;
+        }
+        if (applies)
+            gather_input(g, node, c, is_own);
         list_push(g->arena, &g->nodes, node);
     }
     return true;

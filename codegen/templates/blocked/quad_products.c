@@ -2,7 +2,8 @@
  *
  * A quad is a word that holds four steps along k. VNNI and Arm's dot product take whole quads.
  * Other x86 cores multiply pairs of 16-bit numbers, so there a quad is split into two planes: its
- * even bytes and its odd ones. Their instruction for bytes, pmaddubsw, would saturate. */
+ * even bytes and its odd ones. They also have pmaddubsw, which takes bytes, but its sums of two
+ * products saturate at 16 bits. That serves only for weights which are known to be small. */
 #include "codegen/templates/blocked/quads.h"
 
 /* Arm has no product of mixed signs, so the rows become signed by a flip of their top bits. */
@@ -28,12 +29,13 @@ static const char choice[] =
     "#endif\n"
     "#endif\n";
 
-/* @ stands for the width, and each $ for something that depends on it. */
+/* The names in `blanks` stand for what depends on the width. */
 static const char functions[] =
     "#ifndef HAVE_add_quads@\n"
     "#define HAVE_add_quads@\n"
     "#if QUAD_PLANES == 2\n"
     "typedef short pairs@ __attribute__((ext_vector_type(2 * @)));\n"
+    "typedef char bytes@ __attribute__((ext_vector_type(4 * @)));\n"
     "#endif\n"
     "int@ column_plane@(int@ quads, int plane)\n"
     "{\n"
@@ -43,15 +45,27 @@ static const char functions[] =
     "    return quads;\n"
     "#endif\n"
     "}\n"
-    "int@ add_quads@(int@ sum, int@ a, int@ b)\n"
+    "int@ add_planes@(int@ sum, int@ a, int@ b)\n"
     "{\n"
-    "#if defined(VNNI) && $\n"
+    "#if defined(VNNI) && GUARD_VNNI\n"
     "    VNNI(sum, a, b);\n"
     "    return sum;\n"
-    "#elif QUAD_PLANES == 2 && $\n"
-    "    return as_int@(as_uint@(sum) + as_uint@(__builtin_ia32_pmaddwd$(\n"
+    "#elif QUAD_PLANES == 2 && GUARD_X86\n"
+    "    return as_int@(as_uint@(sum) + as_uint@(__builtin_ia32_pmaddwdBITS(\n"
     "        __builtin_astype(a, pairs@), __builtin_astype(b, pairs@))));\n"
-    "$"
+    "OTHERWISE"
+    "#endif\n"
+    "}\n"
+    "int@ add_quads@(int@ sum, int@ a, int@ b)\n"
+    "{\n"
+    "#if QUAD_PLANES == 1\n"
+    "    return add_planes@(sum, a, b);\n"
+    "#elif defined(__SSSE3__) && GUARD_X86\n"
+    "    return add_planes@(sum, __builtin_astype(__builtin_ia32_pmaddubswBITS(\n"
+    "        __builtin_astype(a, bytes@), __builtin_astype(b, bytes@)), int@), (int@)(0x10001));\n"
+    "#else\n"
+    "    sum = add_planes@(sum, ROW_PLANE(a, 0), column_plane@(b, 0));\n"
+    "    return add_planes@(sum, ROW_PLANE(a, 1), column_plane@(b, 1));\n"
     "#endif\n"
     "}\n"
     "#endif\n";
@@ -66,34 +80,43 @@ static const char narrowest[] =
     "        (a & 255) * (as_int4(u << 24) >> 24) + (a >> 8 & 255) * (as_int4(u << 16) >> 24) +\n"
     "        (a >> 16 & 255) * (as_int4(u << 8) >> 24) + (a >> 24 & 255) * (b >> 24)));\n";
 
-/* For each width, what the four $ stand for. A core with narrower vectors takes them by halves. */
+/* A core with narrower vectors takes them by halves. */
+#define BY_HALVES(width, half)                                                                     \
+    "#else\n    return (int" #width ")(add_planes" #half "(sum.lo, a.lo, b.lo),\n"                 \
+    "        add_planes" #half "(sum.hi, a.hi, b.hi));\n"
+
 static const struct {
-    int width;
-    const char *fields[4];
-} widths[] = {
-    {4, {"1", "1", "128", narrowest}},
-    {8,
-     {"1", "defined(__AVX2__)", "256",
-      "#else\n"
-      "    return (int8)(add_quads4(sum.lo, a.lo, b.lo), add_quads4(sum.hi, a.hi, b.hi));\n"}},
-    {16,
-     {"defined(__AVX512VNNI__)", "defined(__AVX512BW__)", "512",
-      "#else\n"
-      "    return (int16)(add_quads8(sum.lo, a.lo, b.lo), add_quads8(sum.hi, a.hi, b.hi));\n"}},
+    const char *name;
+    const char *by_width[3];
+} blanks[] = {
+    {"@", {"4", "8", "16"}},
+    {"BITS", {"128", "256", "512"}},
+    {"GUARD_VNNI", {"1", "1", "defined(__AVX512VNNI__)"}},
+    {"GUARD_X86", {"1", "defined(__AVX2__)", "defined(__AVX512BW__)"}},
+    {"OTHERWISE", {narrowest, BY_HALVES(8, 4), BY_HALVES(16, 8)}},
 };
+
+/* Writes a blank or one character, and returns what follows. */
+static const char *write_next(struct writer *w, const char *text, int width_number)
+{
+    for (int i = 0; i < COUNT_OF(blanks); i++) {
+        const size_t length = strlen(blanks[i].name);
+        if (*text == *blanks[i].name && strncmp(text, blanks[i].name, length) == 0) {
+            writer_append(w, blanks[i].by_width[width_number]);
+            return text + length;
+        }
+    }
+    writer_append(w, (char[]){*text, 0});
+    return text + 1;
+}
 
 void define_quad_products(struct kernel *k, struct arena *arena, int width)
 {
     struct writer w = {.arena = arena};
     writer_append(&w, choice);
-    for (int i = 0; i < COUNT_OF(widths) && widths[i].width <= width; i++) {
-        const char *const *field = widths[i].fields;
-        for (const char *c = functions; *c; c++) {
-            if (*c == '@')
-                writer_printf(&w, "%d", widths[i].width);
-            else
-                writer_append(&w, *c == '$' ? *field++ : (char[]){*c, 0});
-        }
+    for (int i = 0; LEAST_QUADS << i <= width; i++) {
+        for (const char *text = functions; *text;)
+            text = write_next(&w, text, i);
     }
     kernel_definitions(k, writer_text(&w));
 }

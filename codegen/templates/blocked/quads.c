@@ -14,7 +14,9 @@ struct quads {
     const char *vector; /* the C type of the sums */
     expr runs;
     expr run_quads;
-    int fetched; /* quads of a row, by one load */
+    int fetched;        /* quads of a row, by one load */
+    const char *planes; /* their number, in C */
+    bool splits;        /* quads into planes, on the cores that need it */
     bool stages_rows;
     bool stages_panels;
 };
@@ -104,10 +106,12 @@ static const char *fetch_quads(const struct quads *q, expr element, int count)
                          repeated_byte(q, source.padding, count));
 }
 
-static const char *fetch_row(const struct quads *q, expr row, expr quad, int count)
+static const char *row_plane(const struct quads *q, expr row, expr quad, int count)
 {
-    expr at = expr_scale(q->g, quad, QUAD_BYTES);
-    return fetch_quads(q, operand_at(q->g, &q->c->a, q->place.batch, row, at), count);
+    expr first =
+        operand_at(q->g, &q->c->a, q->place.batch, row, expr_scale(q->g, quad, QUAD_BYTES));
+    return kernel_format(q->k, q->splits ? "ROW_PLANE(%s, plane)" : "(%s) ^ ROW_FLIP",
+                         fetch_quads(q, first, count));
 }
 
 static const char *fetch_columns(const struct quads *q, int vector, expr quad)
@@ -134,7 +138,7 @@ static expr count_quads(const struct quads *q)
 
 static void open_planes(const struct quads *q)
 {
-    kernel_open(q->k, "_Pragma(\"unroll\") for (int plane = 0; plane < QUAD_PLANES; plane++)");
+    kernel_open(q->k, "_Pragma(\"unroll\") for (int plane = 0; plane < %s; plane++)", q->planes);
 }
 
 /* Rows beyond the last are copies of it, up to the end of its register tile. */
@@ -145,24 +149,22 @@ static void stage_rows(const struct quads *q, expr first_row, expr passes)
     const int depth = kernel_depth(k);
     const int quads = (int)count_quads(q)->min;
     const char *type = words_type(q, q->fetched);
-    kernel_line(k,
-                "union { %s vectors[%d][QUAD_PLANES][%d]; int words[%d][QUAD_PLANES][%d]; } rows;",
-                type, q->s->tile_m, quads / q->fetched, q->s->tile_m, quads);
+    kernel_line(k, "union { %s vectors[%d][%s][%d]; int words[%d][%s][%d]; } rows;", type,
+                q->s->tile_m, q->planes, quads / q->fetched, q->s->tile_m, q->planes, quads);
     expr i = kernel_loop(k, "i", expr_scale(g, passes, q->s->item_m));
     expr row = kernel_clamp(k, "row", expr_add(g, first_row, i), q->c->extents[AXIS_M]);
     expr quad = open_quads(q, q->fetched);
-    const char *fetched = fetch_row(q, row, quad, q->fetched);
+    const char *fetched = row_plane(q, row, quad, q->fetched);
     const char *vector = emit_scalar(k, index_quotient(g, quad, q->fetched));
     open_planes(q);
-    kernel_line(k, "rows.vectors[%s][plane][%s] = ROW_PLANE(%s, plane);", emit_scalar(k, i), vector,
-                fetched);
+    kernel_line(k, "rows.vectors[%s][plane][%s] = %s;", emit_scalar(k, i), vector, fetched);
     kernel_close_to(k, depth);
 }
 
 static const char *column_plane(const struct quads *q, int vector, expr quad)
 {
-    return kernel_format(q->k, "column_plane%d(%s, plane)", q->s->width,
-                         fetch_columns(q, vector, quad));
+    const char *quads = fetch_columns(q, vector, quad);
+    return q->splits ? kernel_format(q->k, "column_plane%d(%s, plane)", q->s->width, quads) : quads;
 }
 
 static void stage_panel(const struct quads *q)
@@ -188,17 +190,15 @@ static void find_excess(const struct quads *q)
     kernel_open(k, "if (ROW_FLIP)");
     expr quad = kernel_loop(k, "quad", count_quads(q));
     for (int j = 0; j < q->sums.vectors; j++)
-        kernel_line(k, "excess[%d] = add_quads%d(excess[%d], (%s)(ROW_FLIP), %s);", j, q->s->width,
+        kernel_line(k, "excess[%d] = add_planes%d(excess[%d], (%s)(ROW_FLIP), %s);", j, q->s->width,
                     j, q->vector, fetch_columns(q, j, quad));
     kernel_close_to(k, depth);
 }
 
-static const char *row_plane(const struct quads *q, expr in_block, expr row, expr quad)
+static const char *staged_word(const struct quads *q, expr in_block, expr quad)
 {
-    if (!q->stages_rows)
-        return kernel_format(q->k, "ROW_PLANE(%s, plane)", fetch_row(q, row, quad, 1));
-    const char *staged = emit_scalar(q->k, in_block);
-    return kernel_format(q->k, "rows.words[%s][plane][%s]", staged, emit_scalar(q->k, quad));
+    const char *row = emit_scalar(q->k, in_block);
+    return kernel_format(q->k, "rows.words[%s][plane][%s]", row, emit_scalar(q->k, quad));
 }
 
 static void multiply(const struct quads *q, expr pass)
@@ -221,10 +221,11 @@ static void multiply(const struct quads *q, expr pass)
     for (int i = 0; i < q->sums.rows; i++) {
         expr in_block = index_combine(g, pass, q->sums.rows, expr_index(g, i));
         kernel_line(k, "const %s a%d = (%s)(%s);", q->vector, i, q->vector,
-                    row_plane(q, in_block, rows[i], quad));
+                    q->stages_rows ? staged_word(q, in_block, quad)
+                                   : row_plane(q, rows[i], quad, 1));
         for (int j = 0; j < q->sums.vectors; j++)
-            kernel_line(k, "acc[%d][%d] = add_quads%d(acc[%d][%d], a%d, b%d);", i, j, q->s->width,
-                        i, j, i, j);
+            kernel_line(k, "acc[%d][%d] = add_%s%d(acc[%d][%d], a%d, b%d);", i, j,
+                        q->splits ? "planes" : "quads", q->s->width, i, j, i, j);
     }
     kernel_close_to(k, depth);
 }
@@ -287,17 +288,14 @@ void write_quads(const struct problem *p, const struct schedule *s, struct step_
     const struct contraction *c = p->contraction;
     struct kernel *k = begin_launch(p, "quads");
     expr depth = c->extents[AXIS_K];
-    struct quads q = {.g = g,
-                      .k = k,
-                      .c = c,
-                      .s = s,
-                      .sums = register_tile_for(k, s),
-                      .runs = count_runs(g, c),
-                      .run_quads = index_quotient(g, run_length(c), QUAD_BYTES),
-                      .fetched = row_quads_at_once(g, c, s->width),
-                      .stages_rows = can_stage(target, depth, s->tile_m),
-                      .stages_panels =
-                          s->tile_m > s->item_m && can_stage(target, depth, s->item_n)};
+    struct quads q = {.g = g, .k = k, .c = c, .s = s, .sums = register_tile_for(k, s)};
+    q.runs = count_runs(g, c);
+    q.run_quads = index_quotient(g, run_length(c), QUAD_BYTES);
+    q.fetched = row_quads_at_once(g, c, s->width);
+    q.splits = s->tile_k != QUAD_BYTES;
+    q.planes = q.splits ? "QUAD_PLANES" : "1";
+    q.stages_rows = can_stage(target, depth, s->tile_m);
+    q.stages_panels = q.splits && s->tile_m > s->item_m && can_stage(target, depth, s->item_n);
     q.vector = words_type(&q, s->width);
     define_quad_products(k, g->arena, s->width);
     const struct shape grid = {3,

@@ -2,11 +2,12 @@
 #include "base/integers.h"
 #include "codegen/lower/packing.h"
 #include "codegen/templates/blocked/quads.h"
+#include "ir/centred.h"
 
 #include <math.h>
 
 enum {
-    LEAST_WIDTH = 4,
+    SMALL_WEIGHT = 64, /* two products with 255 fit 16 bits */
     MOST_ROWS = 8,
     MOST_VECTORS = 4,
     MOST_PASSES = 16,
@@ -21,17 +22,45 @@ static expr match(struct problem *p)
     return expr_bool(p->gen.g, expr_is(sizes, 1) && c->a.bytes == TYPE_U8 && c->b.bytes == TYPE_I8);
 }
 
-static void simplify_rows(struct problem *p)
+/* As quantisers make them when they reduce the range to seven bits. */
+static bool has_small_weights(struct graph *g, const struct contraction *c)
 {
+    struct centred weights;
+    if (!as_centred(g, c->b.element, &weights))
+        return false;
+    expr load = unflipped(weights.byte) ? unflipped(weights.byte) : weights.byte;
+    if (load->op != OP_LOAD || !load->source->data)
+        return false;
+    const uint8_t *bytes = load->source->data;
+    const size_t count = constant_bytes(load->source);
+    const int lowest = (load->type == TYPE_U8 ? -INT8_MIN : 0) - SMALL_WEIGHT;
+    size_t i = 0;
+    while (i < count && (uint8_t)(bytes[i] - lowest) <= 2 * SMALL_WEIGHT)
+        i++;
+    return i == count;
+}
+
+/* The view is the largest `tile_k` that the weights allow. */
+static void prepare(struct problem *p)
+{
+    struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
-    if (row_quads_at_once(p->gen.g, c, 1) == 0)
-        pack_operand_as(p->gen.g, c, &c->a, 1, c->a.bytes, QUAD_BYTES);
+    if (row_quads_at_once(g, c, 1) == 0)
+        pack_operand_as(g, c, &c->a, 1, c->a.bytes, QUAD_BYTES);
+    const int steps = has_small_weights(g, c) ? QUAD_BYTES : 0;
+    p->view = arena_copy(g->arena, &steps, sizeof steps);
+}
+
+static int whole_steps(const struct problem *p)
+{
+    return *(const int *)p->view;
 }
 
 static bool fits(const struct problem *p, const struct schedule *s)
 {
-    return blocked_fits(p, s) && s->width >= LEAST_WIDTH && is_power_of_two(s->width) &&
-           s->tile_m > 0 && s->tile_n > 0 && s->tile_n % s->item_n == 0;
+    return blocked_fits(p, s) && s->width >= LEAST_QUADS && is_power_of_two(s->width) &&
+           s->tile_m > 0 && s->tile_n > 0 && s->tile_n % s->item_n == 0 &&
+           (s->tile_k == 0 || s->tile_k == whole_steps(p));
 }
 
 static double typical_extent(const struct problem *p, enum flat_axis axis)
@@ -52,7 +81,8 @@ static double cycles(const struct problem *p, const struct schedule *s)
     const double panels = ceil(columns / s->item_n);
     const double tile = steps * step_cycles(core, s) + s->item_m * vectors * core->store_cycles;
     const double staging =
-        steps * core->unpacking_cycles / 2 * (blocks * panels * vectors + groups * rows / s->width);
+        steps * core->unpacking_cycles / 2 *
+        ((s->tile_k ? 1 : 4) * blocks * panels * vectors / 4 + groups * rows / s->width);
     const double items = typical_extent(p, AXIS_BATCH) * blocks * groups;
     const double item = (ceil(rows / s->item_m) * panels * tile + staging) / (blocks * groups);
     return (item + core->item_cycles / 16) * (items / core->count + 0.5);
@@ -97,11 +127,12 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     const struct target *target = p->gen.target;
     /* A kernel for any number of rows must not be one that suits only a few. */
     const int least_rows = expr_is_const(p->contraction->extents[AXIS_M]) ? 1 : 4;
-    for (int width = target->vector_width; width >= LEAST_WIDTH; width /= 2) {
+    for (int width = target->vector_width; width >= LEAST_QUADS; width /= 2) {
         for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
             const int most_rows = (target->vector_registers - SPARE_REGISTERS) / vectors - 1;
             for (int rows = least_rows; rows <= smaller(most_rows, MOST_ROWS); rows++) {
-                const struct schedule s = {"quads", width, rows, .item_n = vectors * width};
+                const struct schedule s = {"quads", width, rows, .item_n = vectors * width,
+                                           .tile_k = whole_steps(p)};
                 offer(p, with_best_block(p, s), out);
             }
         }
@@ -128,7 +159,7 @@ static void pack_panels(struct problem *p, struct schedule *s)
 const struct kernel_template quads_template = {
     .name = "quads",
     .match = match,
-    .prepare = simplify_rows,
+    .prepare = prepare,
     .fits = fits,
     .candidates = list_candidates,
     .cost = cycles,
