@@ -39,7 +39,7 @@ int main(void)
     cl_int status = CL_SUCCESS;
     cl_int calls = 0;
     succeed(clonx_device_open(NULL, &device));
-    succeed(clx_build_source(device, source, &program));
+    succeed(clx_build_source(device, source, NULL, &program));
     cl_command_queue queue = clCreateCommandQueue(device->context, device->about.id, 0, &status);
     check(status);
     cl_kernel kernel = clCreateKernel(program, "count", &status);
