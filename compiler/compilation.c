@@ -154,10 +154,54 @@ static void notice_copied_states(struct compilation *c, const struct graph *g)
     compilation_report_notices(c, &notices);
 }
 
+static uint64_t count_weight_bytes(const struct graph *g)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; i < g->values.count; i++)
+        bytes += g->values.items[i]->data ? constant_bytes(g->values.items[i]) : 0;
+    return bytes;
+}
+
+/* That is how the runtime knows that there is more to ask for. */
+static bool first_names_another(const struct form_list *forms)
+{
+    for (int i = 0; i < forms->items[0].guards.count; i++) {
+        const char *name = forms->items[0].guards.items[i].other;
+        const struct form *other = name ? find_form(forms, name) : NULL;
+        if (other && other->graph)
+            return true;
+    }
+    return false;
+}
+
+/* Options that name forms, or concern them all, need them all now. */
+static bool may_leave_later_forms(const struct compilation *c)
+{
+    const struct compile_options *options = &c->options;
+    const struct graph *first = c->forms.items[0].graph;
+    bool ok = first && options->frontend.forms.count == 0 && !options->tuning &&
+              !options->dump_ir && first_names_another(&c->forms) &&
+              count_weight_bytes(first) < c->reloadable_bytes;
+    for (int i = 1; ok && i < c->forms.count; i++)
+        ok = !c->forms.items[i].graph || have_same_interface(first, c->forms.items[i].graph);
+    return ok;
+}
+
+/* Those that the frontend refused stay, for the messages of the guards that lead to them. */
+static void drop_later_forms(struct form_list *forms)
+{
+    int kept = 1;
+    for (int i = 1; i < forms->count; i++)
+        if (!forms->items[i].graph)
+            forms->items[kept++] = forms->items[i];
+    forms->count = kept;
+}
+
 bool compilation_optimise(struct compilation *c)
 {
     if (!check_kept_nodes(&c->forms, &c->options.passes, c->err))
         return compilation_fail(c);
+    const bool first_will_do = may_leave_later_forms(c);
     const struct error *first_refusal = NULL;
     for (int i = 0; i < c->forms.count; i++) {
         struct form *form = &c->forms.items[i];
@@ -167,8 +211,11 @@ bool compilation_optimise(struct compilation *c)
         const struct pass_observer observer = {after_pass, watcher};
         if (after_pass(watcher, form->graph, "frontend", c->err) &&
             run_pipeline(form->graph, &c->options.passes, &observer, c->err) &&
-            check_same_states(first_graph(&c->forms), form->graph, c->err))
+            check_same_states(first_graph(&c->forms), form->graph, c->err)) {
+            if (i == 0 && first_will_do)
+                drop_later_forms(&c->forms);
             continue;
+        }
         if (watcher->cannot_write)
             return false;
         const struct error *refusal = arena_copy(c->arena, c->err, sizeof *refusal);

@@ -34,7 +34,8 @@ struct compilation {
     clonx_progress progress;
     struct tuning_file tuning; /* applied if it has a root */
     struct form_list forms;
-    struct notices told; /* those that the listener has been given */
+    uint64_t reloadable_bytes; /* as in clonx_request */
+    struct notices told;       /* those that the listener has been given */
 };
 
 /* Takes the arguments of clonx_compile(), for a compilation that has only its arena and its error

@@ -53,8 +53,8 @@ static bool start_order(struct compilation *c, void *context)
     c->model = s->model;
     c->options = s->options;
     c->tuning = s->tuning;
-    /* A request for all plans follows one for the best, which has given the notices. */
-    if (order->request->all_plans)
+    c->reloadable_bytes = order->request->reloadable_bytes;
+    if (order->request->is_sequel)
         c->options.listener.on_notice = NULL;
     c->model.has_read_files = &order->has_read_files;
     if (c->options.frontend.prelude) {
@@ -71,6 +71,7 @@ static struct digest key_for(struct compilation *c, const struct order *order)
     const struct codegen_options *options = &c->options.codegen;
     struct digest key = order->supply->supplier->key;
     digest_add_text(c->arena, &key, order->request->plan);
+    digest_add_number(c->arena, &key, (int64_t)c->reloadable_bytes);
     if (options->device) {
         digest_add_text(c->arena, &key, options->device->name);
         digest_add_text(c->arena, &key, options->device->family);

@@ -28,6 +28,8 @@ struct form_list LIST_OF(struct form);
 struct form_list only_form(struct graph *g);
 /* NULL if there is none of that name. */
 const struct form *find_form(const struct form_list *forms, const char *name);
+/* Whether a session that was made for one of the graphs could go on with the other. */
+bool have_same_interface(const struct graph *a, const struct graph *b);
 /* A session keeps one copy of each state, so two optimised graphs must store it alike. */
 bool check_same_states(const struct graph *first, const struct graph *g, struct error *err);
 /* NULL if all are refused. */

@@ -203,6 +203,19 @@ def test_an_early_answer_serves_the_same_request_once(cache):
     ask(supplier, cache, kind=b"cpu", is_early=1)  # for the supplier to free
 
 
+def test_later_forms_are_compiled_when_a_run_needs_them(cache):
+    ports = [port(name, shape=["n"]) for name in "xyz"]
+    model = make_model([make_node("Sub", ["x", "y"], ["z"])], ports[:2], ports[2:])
+    session = clonx.InferenceSession(model.SerializeToString())
+    for size, compilations in (4, 1), (1, 2), (4, 2):
+        x, y = X[-4:], X[1 : 1 + size]
+        assert_close(session.run(None, {"x": x, "y": y})[0], x - y)
+        assert len(list(cache.glob("*.clonx-model"))) == compilations
+    with pytest.raises(clonx.InvalidArgument, match="must be equal|broadcast"):
+        session.run(None, {"x": X[:4], "y": X[:3]})
+    assert len(list(cache.glob("*.clonx-model"))) == 2
+
+
 def test_a_hit_gives_the_notices_under_the_models_present_name(tmp_path):
     model = adder(1)
     model.graph.input.append(port("unused", shape=[1]))

@@ -97,12 +97,21 @@ static void *compile_for_all(void *context)
     return NULL;
 }
 
+/* The supplier outlasts the model. */
+static clonx_model_options supplied_options(const struct job *job)
+{
+    clonx_model_options options = job->settings->opening;
+    options.flags |= CLONX_BORROW_BUNDLE;
+    return options;
+}
+
 static void *compile_for_device(void *context)
 {
     struct job *job = context;
+    const clonx_model_options options = supplied_options(job);
     job->failure = clonx_supplier_open(&job->source, &job->options, &job->supplier);
     if (!job->failure)
-        job->error = clonx_prefetch(job->settings->device->handle, job->supplier, NULL);
+        job->error = clonx_prefetch(job->settings->device->handle, job->supplier, &options);
     return NULL;
 }
 
@@ -119,8 +128,7 @@ static void *open_bundle(void *context)
 static void *open_supplied(void *context)
 {
     struct job *job = context;
-    clonx_model_options options = job->settings->opening;
-    options.flags |= CLONX_BORROW_BUNDLE;
+    const clonx_model_options options = supplied_options(job);
     if (!job->supplier)
         job->failure = clonx_supplier_open(&job->source, &job->options, &job->supplier);
     if (!job->failure)

@@ -75,6 +75,8 @@ class Request(Structure):
         ("cache_dir", c_char_p),
         ("cache_limit", c_uint64),
         ("is_early", c_uint64),
+        ("reloadable_bytes", c_uint64),
+        ("is_sequel", c_uint64),
     ]
 
 

@@ -100,7 +100,8 @@ enum {
     CLONX_NO_WEIGHT_CHECKSUM = 2, /* for a bundle that the caller has verified by other means */
     CLONX_BUILD_ALL = 4, /* build the kernels for every shape and branch now, and none in a run */
     /* The bytes or the supplier that the model is opened from last until it and its sessions are
-     * closed. It can then change plans if a launch fails, as one from a file does. */
+     * closed. It can then change plans if a launch fails, as one from a file does, and a supplier
+     * compiles its later forms only if a run needs them. */
     CLONX_BORROW_BUNDLE = 8
 };
 
@@ -166,12 +167,15 @@ typedef struct clonx_request {
     const char *matrix_units; /* their names, with spaces between */
     uint64_t vector_width;
     const char *plan; /* the target that the application forces, or NULL */
-    /* 0 asks for the device's best plan alone. Otherwise all that suit it follow that one, in a
-     * bundle that has the same forms. */
+    /* 0 asks for the device's best plan alone. Otherwise all that suit it follow that one. */
     uint64_t all_plans;
     const char *cache_dir; /* NULL if there is to be no cache */
     uint64_t cache_limit;  /* in bytes */
     uint64_t is_early;     /* the same request will come again, so the result is worth keeping */
+    /* A model with fewer bytes of weights may come in its first form alone, if the others have
+     * ports of the same ranks. Should a run need them, they are asked for with 0 here. */
+    uint64_t reloadable_bytes;
+    uint64_t is_sequel; /* to a request for the same model, which has had the notices */
 } clonx_request;
 
 /* The part of a bundle that starts at `offset`. */

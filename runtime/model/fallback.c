@@ -29,7 +29,7 @@ static bool may_succeed(const clonx_model *successor, const clonx_model *model)
 {
     if (!model->fallback.origin.supplier)
         return successor->bundle.checksum == model->bundle.checksum;
-    return successor->bundle.later_count == model->bundle.later_count &&
+    return successor->bundle.later_count >= model->bundle.later_count &&
            successor->bundle.manifest->n_plans >= model->bundle.manifest->n_plans;
 }
 
@@ -39,7 +39,7 @@ static void inherit_failures(clonx_model *successor, const clonx_model *model,
     const Bundle__Manifest *manifest = model->bundle.manifest;
     for (size_t i = 0; i < manifest->n_plans; i++) {
         const struct clx_rejection *earlier = &model->rejections[i];
-        if (manifest->plans[i] != model->plan && !earlier->has_failed)
+        if (!earlier->has_failed && !(cause && manifest->plans[i] == model->plan))
             continue;
         const char *reason = clonx_error_message(earlier->has_failed ? earlier->reason : cause);
         successor->rejections[i] =
@@ -51,7 +51,9 @@ clonx_error *clx_open_successor(const clonx_model *model, const clonx_model_opti
                                 const clonx_error *cause, clonx_model **result)
 {
     struct clx_origin origin = model->fallback.origin;
-    origin.has_all_plans = true;
+    const bool keeps_plan = model->plan && !cause;
+    origin.has_all_plans |= !keeps_plan;
+    origin.has_all_forms |= keeps_plan;
     clonx_model *successor = NULL;
     clonx_error *error = clx_create_model(model->device, &origin, options, &successor);
     if (!error && !may_succeed(successor, model))
@@ -99,6 +101,29 @@ bool clx_fall_back(clonx_model *model, const clonx_error *cause)
     }
     clx_mutex_unlock(fallback->mutex);
     return atomic_load(&fallback->successor) != NULL;
+}
+
+static bool names_form(const Bundle__Guard *guard)
+{
+    return guard && guard->option[0];
+}
+
+static bool names_missing_form(const clonx_model *model)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    bool found = false;
+    for (size_t i = 0; i < manifest->n_requirements; i++)
+        found |= names_form(manifest->requirements[i]->guard);
+    for (size_t i = 0; i < model->plan->n_run; i++)
+        found |= names_form(model->plan->run[i]->guard);
+    return found;
+}
+
+bool clx_add_forms(clonx_model *model)
+{
+    return model->form_count == 1 && names_missing_form(model) &&
+           clx_may_lack_forms(&model->fallback.origin, &model->kernels.options) &&
+           clx_fall_back(model, NULL);
 }
 
 const clonx_model *clx_latest_model(const clonx_model *model)

@@ -4,6 +4,17 @@
 
 #include <stdlib.h>
 
+enum {
+    /* While a model gets its other forms, the device holds its weights twice, packed and not. */
+    RELOADABLE_SHARE = 8
+};
+
+bool clx_may_lack_forms(const struct clx_origin *origin, const clonx_model_options *options)
+{
+    return origin->supplier && !origin->has_all_forms && options->flags & CLONX_BORROW_BUNDLE &&
+           !(options->flags & CLONX_BUILD_ALL);
+}
+
 /* It says what clx_check_suits() would of a plan. */
 static clonx_request request_for(const struct clx_description *about)
 {
@@ -26,6 +37,9 @@ static clonx_error *ask_supplier(const struct clx_origin *origin, const clonx_de
     clonx_request request = request_for(&device->about);
     request.plan = options->plan;
     request.all_plans = origin->has_all_plans;
+    request.is_sequel = origin->has_all_plans || origin->has_all_forms;
+    if (clx_may_lack_forms(origin, options))
+        request.reloadable_bytes = device->about.memory_bytes / RELOADABLE_SHARE;
     request.is_early = origin->is_early;
     request.cache_dir = clx_locate_cache(&folder, options) ? folder.data : NULL;
     request.cache_limit = clx_cache_limit();

@@ -12,9 +12,12 @@ struct clx_origin {
     uint64_t bytes;
     clonx_supplier *supplier;
     bool has_all_plans; /* or else the supplier is asked only for the best */
+    bool has_all_forms; /* or else it may give only the first */
     bool is_early;      /* for clonx_prefetch */
 };
 
+/* Whether a bundle from there may lack forms that it would have if it were asked for them. */
+bool clx_may_lack_forms(const struct clx_origin *origin, const clonx_model_options *options);
 /* After a failure there is nothing to close. */
 clonx_error *clx_read_origin(const struct clx_origin *origin, const clonx_device *device,
                              const clonx_model_options *options, struct clx_bundle *bundle);

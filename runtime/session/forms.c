@@ -21,7 +21,7 @@ clonx_error *clx_misfit(clonx_session *session, const Bundle__Guard *guard, cons
     return remedy;
 }
 
-clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context)
+static clonx_error *try_each_form(clonx_session *session, clx_form_runner run, void *context)
 {
     const size_t count = session->model->first->form_count;
     /* With unchanged shapes, the last run's form is the best bet. */
@@ -41,5 +41,18 @@ clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *co
         reported = tells_more ? error : reported;
         reported_misfit = tells_more ? session->misfit : reported_misfit;
     }
+    session->misfit = reported_misfit;
     return reported;
+}
+
+clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context)
+{
+    clonx_error *error = try_each_form(session, run, context);
+    if (session->misfit == CLX_FITS || !clx_add_forms(session->model->first))
+        return error;
+    clonx_error_free(error);
+    error = clonx_wait(session, -1);
+    if (!error)
+        error = clx_follow_latest_plan(session);
+    return error ? error : clx_try_forms(session, run, context);
 }

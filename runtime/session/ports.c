@@ -200,6 +200,26 @@ static bool changes_memory_in_mid_run(const Bundle__Plan *plan, int32_t output)
     return false;
 }
 
+static bool may_compute_in_place(const clonx_session *session, int32_t output)
+{
+    const clonx_model *model = session->model->first;
+    for (size_t i = 0; i < model->form_count; i++)
+        if (changes_memory_in_mid_run(model->forms[i]->plan, output))
+            return false;
+    return true;
+}
+
+void clx_review_outputs(clonx_session *session)
+{
+    for (int32_t i = 0; i < clonx_model_count(session->model, CLONX_OUTPUT); i++) {
+        struct clx_port *output = &session->ports[CLONX_OUTPUT][i];
+        if (clx_uses_lent_buffer(output) && !may_compute_in_place(session, i)) {
+            clx_memory_release(&output->memory);
+            output->is_set = false;
+        }
+    }
+}
+
 clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem)
 {
     if (!session)
@@ -215,11 +235,7 @@ clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem)
     if (error)
         return name_port(error, "output", output);
     error = clx_mapping_end(&output->mapping, session->queue.handle);
-    bool is_used_by_kernels = true;
-    for (size_t i = 0; i < session->model->first->form_count; i++)
-        is_used_by_kernels &=
-            !changes_memory_in_mid_run(session->model->first->forms[i]->plan, index);
-    change_buffer(session, output, lent, is_used_by_kernels);
+    change_buffer(session, output, lent, may_compute_in_place(session, index));
     return name_port(error, "output", output);
 }
 

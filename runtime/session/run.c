@@ -168,6 +168,7 @@ static bool recover_from_launch(clonx_session *session)
 }
 
 struct run_request {
+    uint64_t number; /* in the sequence of random draws */
     cl_event after;
     cl_event *done;
     bool has_started; /* something may have been enqueued for it */
@@ -177,6 +178,8 @@ struct run_request {
 static clonx_error *enqueue_in_form(clonx_session *session, void *context)
 {
     struct run_request *request = context;
+    if (session->draws)
+        clx_set_run(&session->form->calculator, session->seed, request->number);
     clonx_error *error = prepare_run(session);
     if (!error && session->running != session->model)
         error = clonx_wait(session, -1);
@@ -198,9 +201,7 @@ static clonx_error *enqueue_run(clonx_session *session, cl_event after, cl_event
     (void)recover_from_launch(session);
     const uint64_t run = session->next_run++;
     for (;;) {
-        for (size_t i = 0; session->draws && i < session->opened->form_count; i++)
-            clx_set_run(&session->forms[i].calculator, session->seed, run);
-        struct run_request request = {after, done, false};
+        struct run_request request = {run, after, done, false};
         session->plan_has_failed = false;
         clonx_error *error = clx_try_forms(session, enqueue_in_form, &request);
         if (!error || !(request.has_started || session->plan_has_failed) ||

@@ -135,6 +135,7 @@ static clonx_error *follow_latest_plan(clonx_session *session, bool profiles)
         clx_select_form(session, i);
         read_plan(session);
     }
+    clx_review_outputs(session);
     return NULL;
 }
 

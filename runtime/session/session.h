@@ -91,7 +91,7 @@ clonx_error *clx_follow_latest_plan(clonx_session *session);
 /* In forms.c. */
 typedef clonx_error *(*clx_form_runner)(clonx_session *session, void *context);
 /* Calls `run` on one form after another, until it succeeds or fails for a reason other than that
- * the form does not fit. */
+ * the form does not fit. If the model then gets more forms, the session moves on to those. */
 clonx_error *clx_try_forms(clonx_session *session, clx_form_runner run, void *context);
 void clx_select_form(clonx_session *session, size_t form);
 /* Records that the current form has failed a check, and returns the error to report instead of
@@ -125,6 +125,8 @@ clonx_error *clx_read_fault(clonx_session *session, cl_command_queue queue);
 void clx_set_dims(struct clx_port *port, const int64_t *dims);
 /* Checks that the caller's memory, of `capacity` bytes, can hold the port's elements. */
 clonx_error *clx_check_capacity(const struct clx_port *port, const char *noun, uint64_t capacity);
+/* Call it when the session has other plans, whose kernels may not be able to use a lent output. */
+void clx_review_outputs(clonx_session *session);
 clonx_error *clx_end_mappings(clonx_session *session);
 clonx_error *clx_check_overlaps(const clonx_session *session);
 clonx_error *clx_reserve_output(clonx_session *session, size_t output, uint64_t bytes);
