@@ -58,6 +58,8 @@ def test_state_and_draws_go_on_as_if_no_run_had_failed(tmp_path, compilations):
     assert_close(early.run(None, {"x": LARGE}), [LARGE, noise])
     totals = [each.get_state()["total"] for each in (session, twin, early, late)]
     assert_close(totals, [SMALL + LARGE, 2 * SMALL, SMALL + LARGE, SMALL + 2 * LARGE], rtol=0)
+    memory = session.get_device_memory()
+    assert memory["total"] > memory["state"] >= SMALL.nbytes
 
 
 def test_threads_share_one_compilation(compilations):

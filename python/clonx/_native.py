@@ -55,6 +55,7 @@ _FALLIBLE: dict[str, list[type]] = {
     "model_open_supplied": [c_void_p, c_void_p, POINTER(ModelOptions), _OUT],
     "model_describe": [c_void_p, _OUT],
     "session_create": [c_void_p, c_void_p, _OUT],
+    "session_stats": [c_void_p, _OUT],
     "set_input": [c_void_p, c_int32, POINTER(Tensor)],
     "run": [c_void_p],
     "output_shape": [c_void_p, c_int32, POINTER(Tensor)],

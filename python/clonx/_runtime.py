@@ -201,6 +201,10 @@ class Runner:
         with self._lock:
             check(library().clonx_rewind(self._handle, length))
 
+    def statistics(self) -> Any:
+        with self._lock:
+            return _take_json(_create(library().clonx_session_stats, self._handle))
+
     def get_state(self) -> dict[str, Array]:
         state = {}
         with self._lock:

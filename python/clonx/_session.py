@@ -173,6 +173,13 @@ class InferenceSession:
         with self._stateful_runner() as runner:
             runner.set_state(arrays)
 
+    def get_device_memory(self) -> dict[str, int]:
+        """The bytes that a session with state holds: its "total", "weights" and "state"."""
+        with self._stateful_runner() as runner:
+            held = runner.statistics()
+        keys = {"total": "device_bytes", "weights": "weight_bytes", "state": "state_bytes"}
+        return {name: held[key] for name, key in keys.items()}
+
     def __getstate__(self) -> dict[str, Any]:
         """copy.copy() thus shares the weights on the device, and copies the state."""
         saved = self.get_state() if self._runner else self._saved_state
