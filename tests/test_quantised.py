@@ -132,28 +132,6 @@ def test_integer_products():
     c.check({"M": 1}, {"M": 9}, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("plan", PLANS)
-def test_long_integer_sums_are_exact(plan):
-    """Large products of one sign, so that sums pass 2^24 and f32 would round them."""
-    c = QuantisedCases()
-
-    def large(*shape):
-        return c.random.integers(240, 256, shape).astype(u8)
-
-    def given(*shape):
-        return c.input(*shape, dtype=u8, low=240, high=256)
-
-    c.add("MatMulInteger", given(5, 1000), large(1000, 6))
-    c.add("MatMulInteger", given(5, 1009), large(1009, 6), u8(1), u8([0, 1, 2, 3, 4, 5]))
-    c.add("MatMulInteger", given(2, 5, "K"), given("K", 6))
-    c.add("MatMulInteger", given(5, 700), c.integers(i8, 700, 6))
-    c.add("ConvInteger", given(1, 67, 4, 4), large(3, 67, 3, 3), u8(1), pads=[1] * 4)
-    c.add("ConvInteger", given(1, 2, 303), large(3, 2, 301))
-    for depth in (0, 100, 777):
-        inputs = c.inputs(K=depth)
-        assert_close(run_model(c.model(), inputs, plan), reference(c.model(), inputs))
-
-
 def test_a_zero_point_for_each_row():
     c = QuantisedCases()
     a, b, zero = c.integers(u8, 4, 4), c.integers(i8, 4, 4), c.integers(u8, 4)

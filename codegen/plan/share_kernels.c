@@ -90,14 +90,13 @@ static void share_kernel(struct graph *g, struct arena *scratch, const struct fa
     }
 }
 
-void share_kernels(struct planner *p)
+static void share_among(struct graph *g, const struct step_list *steps)
 {
-    struct graph *g = p->gen.g;
     struct arena scratch = {.heap = g->arena->heap};
     struct names by_outline = {0};
     LIST(struct family *) families = {0};
-    for (int i = 0; i < p->plan->run.count; i++) {
-        struct member member = {.step = &p->plan->run.items[i]};
+    for (int i = 0; i < steps->count; i++) {
+        struct member member = {.step = &steps->items[i]};
         if (member.step->kind != STEP_LAUNCH)
             continue;
         const char *outline = find_literals(&scratch, member.step->launch, &member.literals);
@@ -112,4 +111,10 @@ void share_kernels(struct planner *p)
     for (int i = 0; i < families.count; i++)
         share_kernel(g, &scratch, families.items[i]);
     arena_free(&scratch);
+}
+
+void share_kernels(struct planner *p)
+{
+    share_among(p->gen.g, &p->plan->prepare);
+    share_among(p->gen.g, &p->plan->run);
 }

@@ -124,6 +124,8 @@ static bool applies_to(enum expr_op op, enum dtype type)
     const bool is_logic = op == OP_AND || op == OP_OR || op == OP_XOR || op == OP_NOT;
     if (type == TYPE_BOOL)
         return is_logic || op == OP_EQUAL;
+    if (op == OP_AT_MOST || op == OP_AT_LEAST) /* they take no NaN as the limit */
+        return false;
     if (op == OP_SHIFT_LEFT || op == OP_SHIFT_RIGHT)
         return dtype_is_unsigned(type);
     if (is_logic || op == OP_FLOOR_DIV || op == OP_FLOOR_MOD)
