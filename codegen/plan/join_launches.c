@@ -1,8 +1,9 @@
 /* Merges consecutive small kernels, whose launch costs more than their work. These are maps that
- * do not read one another, or two matrix-vector products of which the first is tiny. */
+ * do not read one another, two matrix-vector products of which the first is tiny, or a
+ * normalisation and the matrix-vector product that reads it. */
 #include "codegen/plan/planner.h"
 
-#include "codegen/templates/matvec/matvec.h"
+#include "codegen/templates/matvec/stream.h"
 #include "codegen/templates/pointwise/pointwise.h"
 
 #include <string.h>
@@ -22,6 +23,12 @@ static struct step *find_previous(const struct planner *p)
             return step->launch == p->previous.launch ? step : NULL;
     }
     return NULL;
+}
+
+static void remove_step(struct planner *p, struct step *step)
+{
+    const struct step *end = p->plan->run.items + --p->plan->run.count;
+    memmove(step, step + 1, (size_t)(end - step) * sizeof *step);
 }
 
 static bool are_independent(struct planner *p, const struct launch *a, const struct launch *b)
@@ -61,6 +68,12 @@ static bool join_maps(struct planner *p, struct joinable *next)
     return true;
 }
 
+static bool has_one_use(struct planner *p, const struct value *value)
+{
+    const struct placement *place = placement_of(p, value);
+    return place->readers == 1 && !place->is_output && !place->is_pinned;
+}
+
 static bool join_matvecs(struct planner *p, struct joinable *next)
 {
     const struct variant *first = p->previous.members;
@@ -68,13 +81,33 @@ static bool join_matvecs(struct planner *p, struct joinable *next)
     if (p->previous.count > 1 || first->problem->kind != &matvec_template ||
         second.problem->kind != &matvec_template || first->applies != second.applies)
         return false;
-    const struct placement *hidden = placement_of(p, first->problem->node->stores.items[0].target);
-    if (hidden->readers != 1 || hidden->is_output || hidden->is_pinned)
+    if (!has_one_use(p, first->problem->node->stores.items[0].target))
         return false;
     const struct launch *both = write_matvec_pair(first->problem, second.problem);
     if (both)
         *next = (struct joinable){both, 2, {*first, second}};
     return both;
+}
+
+/* The normalisation keeps its own launch for the shapes at which another variant reads it. */
+static void take_in_normalisation(struct planner *p, const struct variant *variant,
+                                  struct step *previous, struct step *step)
+{
+    struct graph *g = p->gen.g;
+    const struct contraction *c = variant->problem->contraction;
+    expr row = c ? expr_as_load(c->a.element) : NULL;
+    const struct node *norm = p->previous.members[0].problem->node;
+    const struct launch *both =
+        row && expr_is(p->previous.members[0].applies, 1)
+            ? write_normalised_matvec(norm, !has_one_use(p, row->source), variant)
+            : NULL;
+    if (!both)
+        return;
+    node_inherit_origins(g, variant->problem->node, norm);
+    step->launch = both;
+    restrict_launch(g, previous, expr_not(g, variant->applies));
+    if (expr_is(previous->items, 0))
+        remove_step(p, previous);
 }
 
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step)
@@ -85,10 +118,11 @@ void join_with_previous(struct planner *p, const struct variant *variant, struct
     struct step *previous = p->previous.launch ? find_previous(p) : NULL;
     if (previous && (join_maps(p, &next) || join_matvecs(p, &next))) {
         node_inherit_origins(g, variant->problem->node, previous->node);
-        const struct step *end = p->plan->run.items + --p->plan->run.count;
-        memmove(previous, previous + 1, (size_t)(end - previous) * sizeof *previous);
+        remove_step(p, previous);
         *step = (struct step){.launch = next.launch, .items = next.launch->items};
         restrict_launch(g, step, variant->applies);
+    } else if (previous) {
+        take_in_normalisation(p, variant, previous, step);
     }
     p->previous = next;
 }

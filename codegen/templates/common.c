@@ -40,6 +40,17 @@ void declare_zeros(struct kernel *k, const char *type, const char *name, int row
     }
 }
 
+const char *sum_of_lanes(struct kernel *k, const char *vector, int width)
+{
+    for (width /= 2; width > 0; width /= 2) {
+        const char *half = kernel_format(k, "%s_", vector);
+        kernel_line(k, "const %s %s = %s.lo + %s.hi;",
+                    kernel_type(k, TYPE_F32, kernel_lane(k, width)), half, vector, vector);
+        vector = half;
+    }
+    return vector;
+}
+
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane)
 {

@@ -14,6 +14,8 @@ void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
                          const struct accumulator *a, expr lane);
 /* Declares a private array of zeros; with no `columns` it has one dimension. */
 void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns);
+/* Adds up the lanes of a C variable. Returns the name of the float. */
+const char *sum_of_lanes(struct kernel *k, const char *vector, int width);
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane);
 

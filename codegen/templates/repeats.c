@@ -155,7 +155,7 @@ static void add_problem(struct outline *o, const struct problem *p, const struct
     add_word(o, (intptr_t)p->kind->write);
     for (int i = 0; i < COUNT_OF(schedule); i++)
         add_word(o, schedule[i]);
-    add_expr(o, p->sizes);
+    add_exprs(o, (expr[]){p->sizes, p->walk.first, p->walk.step}, 3);
     add_node(o, p->node);
     add_attention(o, p->attention);
     add_contraction(o, p->contraction);

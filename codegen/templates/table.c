@@ -3,7 +3,8 @@
 #include "codegen/templates/template.h"
 
 #define TEMPLATES(ROW)                                                                             \
-    ROW(matrix_attention)  /* two products round a softmax, on a matrix unit */                    \
+    ROW(few_queries)       /* two products round a softmax, when a GPU decodes */                  \
+    ROW(matrix_attention)  /* the same for any number of queries, on a matrix unit */              \
     ROW(tiled_attention)   /* the same through local memory */                                     \
     ROW(blocked_attention) /* and without */                                                       \
     ROW(ordered)           /* scans, sorts, scatters and non-maximum suppression */                \

@@ -148,15 +148,18 @@ static expr emit_fields(struct kernel *k, struct graph *g, const struct weight_l
         writer_printf(&shifts, "%s%d", comma, bit % WORD_BITS - place);
         writer_printf(&masks, "%s0x%x", comma, ((1U << field->bits) - 1) << place);
         writer_printf(&powers, "%s0x%x", comma,
-                      (unsigned)(EXPONENT_BIAS + MANTISSA_BITS - place) << MANTISSA_BITS |
-                          field_sign_bit(field) << place);
+                      (unsigned)(MANTISSA_BITS - place) << MANTISSA_BITS |
+                          (field_sign_bit(field) << place));
     }
     const char *name = kernel_format(k, "%s_%d", words, number);
+    /* One instruction can both mask a field and set its exponent, but has room for only one
+     * literal. An argument makes the driver's compiler keep the exponents in registers. */
+    const char *bias = kernel_argument(k, expr_index(g, EXPONENT_BIAS << MANTISSA_BITS));
     kernel_line(k,
                 "const float%d %s = as_float%d(((uint%d)(%s) >> (uint%d)(%s) & (uint%d)(%s)) ^ "
-                "(uint%d)(%s));",
+                "((uint%d)(%s) + (uint)%s));",
                 width, name, width, width, writer_text(&picked), width, writer_text(&shifts), width,
-                writer_text(&masks), width, writer_text(&powers));
+                writer_text(&masks), width, writer_text(&powers), bias);
     return kernel_register(k, name, TYPE_F32, kernel_lane(k, width));
 }
 

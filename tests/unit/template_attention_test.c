@@ -24,6 +24,7 @@ struct recipe {
     bool is_fp16;
     bool stores_halves; /* the keys and values */
     int most_keys;
+    bool has_no_mask; /* but that in `score` */
     bool skips; /* hidden tiles are to be tested too */
 };
 
@@ -39,7 +40,8 @@ static struct graph *make_graph(struct arena *arena, struct recipe f)
     writer_line(&w, "contract [b:B, h:3, m:M, n:N] over [d:%d] %s {", f.depth, precision);
     writer_line(&w, "a = dot %%q[b, m, h, d] * 0.5, f32(%%k[b, n, d])");
     writer_line(&w, "%%s: f32[B, 3, M, N] at [b, h, m, n] = %s }", f.score ? f.score : "a");
-    writer_line(&w, "reduce [b:B, h:3, m:M] over [n:N] { t = %%s[b, h, m, n] + %%mask[m, n]");
+    writer_line(&w, "reduce [b:B, h:3, m:M] over [n:N] { t = %%s[b, h, m, n]%s",
+                f.has_no_mask ? "" : " + %mask[m, n]");
     writer_line(&w, "a0 = max t; w = exp(t - %s); a1 = sum w", f.shift ? f.shift : "a0");
     writer_line(&w, "%%p: f32[B, 3, M, N] at [b, h, m, n] = %s }", f.weight ? f.weight : plain);
     writer_line(&w, "%s", f.more ? f.more : "");
@@ -214,7 +216,7 @@ static void any_instruction_serves_whose_sums_are_operands(void **state)
     const struct plan *plan = plan_for_target(g, &target, NULL);
     assert_true(plan->run.count > 0);
     for (int i = 0; i < plan->run.count; i++)
-        assert_string_equal(plan->run.items[i].launch->kind, "attention");
+        assert_string_not_equal(plan->run.items[i].launch->kind, "matrix_attention");
 }
 
 /* After an infinite score every factor that rescales the sums is NaN, and must not inflate them. */
@@ -293,6 +295,38 @@ static void masks_are_known_by_their_structure(void **state)
     assert_false(has_ranges(*state, "select(a < 0.0 || n <= m, a, -inf)"));
 }
 
+/* The depth leaves some of a team idle, and the features some of a slice. */
+static void few_queries_have_a_kernel_of_their_own(void **state)
+{
+    const struct recipe f = {40, 24, .weight = without_nan, .stores_halves = true};
+    assert_parts_agree(*state, "gpu", 1100, f);
+    struct graph *g = make_graph(*state, f);
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    static const int64_t sizes[][3] = {{2, 1, 0}, {1, 1, 1}, {2, 5, 131}};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        assert_device_agrees(session, g, sizes[i], tolerance);
+        assert_int_equal(count_launches(session, "attention_of_few"), 1);
+    }
+    clonx_session_close(session);
+}
+
+/* Values outside the window are NaN on the device only, where they would spoil every result. */
+static void few_queries_read_only_their_window(void **state)
+{
+    const struct recipe f = {
+        8, 8, "select(i32(n) <= i32(m) + 4400 && 4100 + m < n, a, -inf)",
+        .has_no_mask = true};
+    struct graph *g = make_graph(*state, f);
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    const int64_t sizes[] = {1, 2, 4500};
+    const struct tensor *inputs = seeded_inputs(g, sizes);
+    const struct tensor *expected = interpret_outputs(g, sizes, inputs);
+    set_nan(&inputs[VALUES], 4100 * f.features);
+    set_nan(&inputs[VALUES], 4402 * f.features);
+    assert_tensor_close(device_outputs(session, g, sizes, inputs), expected, tolerance);
+    clonx_session_close(session);
+}
+
 static void large_heads_are_one_launch(void **state)
 {
     const char *const names[] = {"gpu", "cpu"};
@@ -353,6 +387,8 @@ int main(void)
         arena_test(an_infinite_score_may_precede_many_tiles),
         arena_test(few_rows_share_many_keys_among_groups),
         arena_test(masks_are_known_by_their_structure),
+        arena_test(few_queries_have_a_kernel_of_their_own),
+        arena_test(few_queries_read_only_their_window),
         arena_test(large_heads_are_one_launch),
         arena_test(every_target_has_schedules_for_common_head_sizes),
     };

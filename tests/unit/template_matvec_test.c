@@ -79,12 +79,58 @@ static void few_rows_of_many_take_one_launch_and_unpack_nothing(void **state)
     }
 }
 
+#define LONG_WEIGHTS                                                                               \
+    "input %x: f32[M, 608]; const %bias: f32[96] = random; const %gain: f32[608] = random\n"       \
+    "const %q: u8[37, 19, 16] = random(0, 256); const %z: u8[37, 10] = random(0, 256)\n"           \
+    "const %s: f32[37, 19] = random(0, 0.1); const %h: f16[37, 38] = random(0, 0.1)\n"             \
+    "const %b: i8[37, 608] = random(-128, 128)\n"
+
+/* Neither the columns nor the chunks fill the last work-group's passes or slabs. */
+static void streams_are_right_in_any_number_of_passes_and_slabs(void **state)
+{
+    const char *text = "symbol M 0:1:16\n" LONG_WEIGHTS PRODUCT("blocks", 37, 608, BLOCKS)
+        PRODUCT("short_blocks", 36, 608,
+                NIBBLE("i4", "%q[n, k // 32, k // 2 % 16]", "k") " * f32(%h[n, k // 16])")
+            PRODUCT("bytes", 37, 608, "f32(%b[n, k]) * f32(%h[n, k // 32])");
+    const struct schedule s = {"matvec",    .item_m = 2,  .item_n = 2,
+                               .tile_n = 3, .slices = 16, .stages = 3};
+    for (int i = 0; i < 2; i++) {
+        struct graph *g = parse_graph(*state, text);
+        clonx_session *session = open_on_device(g, "gpu", i ? &s : NULL);
+        for (int64_t rows = 1; rows <= 16; rows += i ? 2 : 14)
+            assert_device_agrees(session, g, &rows, tolerance);
+        assert_int_equal(count_launches(session, "matvec"), 3);
+        clonx_session_close(session);
+    }
+}
+
+/* Its second result stands for a residual, which a later layer reads. */
+static void the_product_of_one_row_takes_in_its_normalisation(void **state)
+{
+    struct graph *g = parse_graph(
+        *state, "symbol M 0:1:40\n" LONG_WEIGHTS
+                "reduce [i:M] over [k:608] { mean = sum %x[i, k]; t = %x[i, k] - mean / 608.0\n"
+                "  top = max t; %y: f32[M, 608] at [i, k] = t / top * %gain[k]\n"
+                "  %r: f32[M, 608] at [i, k] = t }\n"
+                "contract [i:M, n:37] over [k:608] { s = dot %y[i, k], " BLOCKS "\n"
+                "  %out: f32[M, 37] at [i, n] = s }\n"
+                "output \"out\" %out; output \"r\" %r");
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    for (int64_t rows = 1; rows <= 2; rows++) {
+        assert_device_agrees(session, g, &rows, tolerance);
+        assert_int_equal(count_launches(session, "row"), rows - 1);
+    }
+    clonx_session_close(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(each_form_of_weights_is_right_under_each_plan),
         arena_test(several_rows_and_columns_may_share_a_work_item),
         arena_test(few_rows_of_many_take_one_launch_and_unpack_nothing),
+        arena_test(streams_are_right_in_any_number_of_passes_and_slabs),
+        arena_test(the_product_of_one_row_takes_in_its_normalisation),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }

@@ -1,6 +1,7 @@
 /* Fused attention (ir/attention.h): both products and the softmax between them are one kernel,
- * which stores no scores. Three templates do that: matrix.c, tiled.c and blocked.c. They share the
- * name "attention", and these fields of its schedule:
+ * which stores no scores. One template does that for few queries (few.h), and three for any
+ * number: matrix.c, tiled.c and blocked.c. Those three share the name "attention", and these fields
+ * of its schedule:
  *
  *   width             floats in a vector; on a matrix unit, work-items that share an instruction
  *   item_m x item_n   the rows and keys whose scores one work-item, or those, compute at once
@@ -15,6 +16,10 @@
 #include "codegen/tile/softmax.h"
 #include "codegen/tile/staging.h"
 #include "ir/attention.h"
+
+enum {
+    FEW_QUERIES = 8 /* rows, as when decoding one token with grouped heads */
+};
 
 /* The templates' view of a problem: the sizes for which a schedule is being chosen. */
 struct attention_sizes {

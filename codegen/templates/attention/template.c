@@ -1,5 +1,5 @@
 /* Decides whether an attention is one launch, and which schedules serve its dynamic sizes. */
-#include "codegen/templates/attention/attention.h"
+#include "codegen/templates/attention/few.h"
 
 #include "base/integers.h"
 
@@ -8,7 +8,6 @@
 enum {
     MOST_FEATURES = 1024,
     ROWS_FOR_COPIES = 512,
-    FEW_ROWS = 8,     /* as when decoding one token, with grouped heads */
     SOFTMAX_STEPS = 8 /* of loops, for each key */
 };
 
@@ -59,14 +58,14 @@ static void add_range(const struct problem *p, struct attention_sizes sizes, exp
 
 static expr has_few_rows(struct graph *g, const struct attention *a)
 {
-    return expr_less_equal(g, a->extents[ATTENTION_ROW], expr_index(g, FEW_ROWS));
+    return expr_less_equal(g, a->extents[ATTENTION_ROW], expr_index(g, FEW_QUERIES));
 }
 
 static struct attention_sizes sizes_with_few_rows(struct graph *g, const struct attention *a)
 {
     struct attention_sizes sizes = typical_sizes(g, a);
-    if (sizes.rows > FEW_ROWS)
-        sizes.rows = fmax((double)a->extents[ATTENTION_ROW]->min, FEW_ROWS / 2.0);
+    if (sizes.rows > FEW_QUERIES)
+        sizes.rows = fmax((double)a->extents[ATTENTION_ROW]->min, FEW_QUERIES / 2.0);
     return sizes;
 }
 
@@ -126,11 +125,13 @@ void choose_attention_variants(const struct problem *p, struct variants *out)
     expr has_few = has_few_rows(g, a);
     const int many = p->gen.target->gpu ? p->gen.target->gpu->attention->many_queries : 0;
     expr has_many = expr_less_equal(g, expr_index(g, many), queries);
-    expr is_split = pays_to_split(&p->gen, a);
+    /* The template for few queries takes all those shapes, or none. */
+    expr serves_few = expr_bool(g, expr_is(suits_few_queries(p), 0));
+    expr is_split = expr_and(g, serves_few, pays_to_split(&p->gen, a));
     const struct attention_sizes typical = typical_sizes(g, a);
 
     struct attention_sizes sizes = sizes_with_few_rows(g, a);
-    add_range(p, sizes, expr_and(g, has_few, expr_not(g, is_split)), out);
+    add_range(p, sizes, expr_and(g, expr_and(g, serves_few, has_few), expr_not(g, is_split)), out);
     /* Other targets split only few rows. */
     expr has_more =
         expr_not(g, p->gen.target->most_loop_steps ? expr_or(g, has_few, is_split) : has_few);
@@ -138,7 +139,7 @@ void choose_attention_variants(const struct problem *p, struct variants *out)
                         needs_halves(g, a) && rows->max >= ROWS_FOR_COPIES;
     if (copies)
         has_many = expr_and(g, has_many, expr_less_equal(g, expr_index(g, ROWS_FOR_COPIES), rows));
-    sizes.rows = typical.rows > FEW_ROWS ? typical.rows : fmin((double)rows->max, 128);
+    sizes.rows = typical.rows > FEW_QUERIES ? typical.rows : fmin((double)rows->max, 128);
     if (sizes.batch * sizes.rows >= many)
         sizes.batch = 0.25 * many / sizes.rows;
     add_range(p, sizes, expr_and(g, has_more, expr_not(g, has_many)), out);

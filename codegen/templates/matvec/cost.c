@@ -1,11 +1,14 @@
 /* Chooses how a matrix-vector product is divided among work-items. */
-#include "codegen/templates/matvec/matvec.h"
+#include "codegen/templates/matvec/stream.h"
 
 #include "base/integers.h"
 
 enum {
     MOST_UNITS = 4,
-    STRIP_LINES = 2 /* cache lines in the widest strip of a matrix that a group reads */
+    STRIP_LINES = 2,       /* cache lines in the widest strip of a matrix that a group reads */
+    STREAM_REGISTERS = 48, /* that a work-item needs besides its rows */
+    SLAB_STEPS = 8,        /* what starting a slab costs a team, in idle work-items */
+    MOST_TEAM_OUTPUTS = 32 /* more would take so much local memory that few groups fit a unit */
 };
 
 /* What there is to share out: each unit of columns takes `steps` loads. */
@@ -88,5 +91,58 @@ struct schedule choose_matvec(const struct problem *p)
         share_along_columns(target, chunk_bytes(c, layout), &work, &s);
     else if (target->runs_items_serially)
         s.item_n = work.units < MOST_UNITS ? (int)work.units : MOST_UNITS;
+    return s;
+}
+
+bool suits_stream(const struct target *target, const struct contraction *c,
+                  const struct weight_layout *layout)
+{
+    return target->has_local_memory && layout->field.value && layout->axis == AXIS_K &&
+           c->extents[AXIS_K]->max / layout->chunk >= SLICE_MULTIPLE;
+}
+
+/* The work-items that a column takes in all its slabs, with those that idle. */
+static double team_cost(const struct problem *p, const struct schedule *s)
+{
+    const struct weight_layout *layout = p->view;
+    const int subgroup = p->gen.target->gpu->subgroup_size;
+    const int64_t slabs =
+        divide_up(p->contraction->extents[AXIS_K]->max / layout->chunk, s->slices);
+    const int64_t items = divide_up((int64_t)s->tile_n * s->slices, subgroup) * subgroup;
+    return (double)slabs * ((double)items / s->tile_n + SLAB_STEPS);
+}
+
+/* Of equally good shapes, the smallest group that is at least half of the largest. */
+static struct schedule shape_teams(const struct problem *p, struct schedule s)
+{
+    const int largest = p->gen.target->group_size;
+    struct schedule best = {0};
+    for (s.slices = SLICE_MULTIPLE; s.slices <= largest; s.slices += SLICE_MULTIPLE) {
+        for (s.tile_n = (int)divide_up(largest / 2, s.slices); stream_fits(p, &s); s.tile_n++) {
+            if (!best.slices || team_cost(p, &s) < team_cost(p, &best))
+                best = s;
+        }
+    }
+    return best;
+}
+
+/* A group takes as many passes as lets all the groups run at once. */
+struct schedule choose_stream(const struct problem *p, int rows)
+{
+    const struct target *target = p->gen.target;
+    const struct weight_layout *layout = p->view;
+    const expr *extents = p->contraction->extents;
+    const int most_rows = (target->gpu->item_registers - STREAM_REGISTERS) / layout->chunk;
+    const int64_t blocks = divide_up(rows, smaller(most_rows, FEW_ROWS));
+    struct schedule s = {"matvec", .item_m = (int)divide_up(rows, blocks), .stages = 1};
+    s.item_n = s.item_m > 1 ? MOST_STREAMED_COLUMNS / 2 : MOST_STREAMED_COLUMNS;
+    s = shape_teams(p, s);
+    const int64_t items = blocks * typical_size(p->gen.g, extents[AXIS_BATCH]) *
+                          divide_up(extents[AXIS_N]->max, s.item_n) * s.slices;
+    const int64_t passes = divide_up(items, target->busy_items / (s.item_m > 2 ? 2 : 1));
+    const int most_passes = (int)smaller(s.slices, MOST_TEAM_OUTPUTS) / (s.item_m * s.item_n);
+    s.stages = (int)larger(1, divide_up(passes, larger(1, divide_up(passes, most_passes))));
+    while (!stream_fits(p, &s))
+        s.stages--;
     return s;
 }

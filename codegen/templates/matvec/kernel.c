@@ -20,8 +20,7 @@ struct matvec {
     const struct contraction *c;
     const struct weight_layout *layout;
     const struct schedule *s;
-    struct operand weights; /* without `scale` */
-    struct operand scale;   /* a factor that a whole chunk along k shares; NULL if there is none */
+    struct scaled_weights b;
     expr offsets;
     expr lane;
     expr batch;
@@ -65,21 +64,6 @@ bool matvec_fits(const struct problem *p, const struct schedule *s)
     const int bytes =
         count_outputs(p->view, s) * parts_stride(target, p->view, s) * (int)sizeof(float);
     return s->tile_n * s->slices == 1 || bytes <= target->local_bytes;
-}
-
-static void split_off_scale(struct matvec *m)
-{
-    const struct weight_layout *layout = m->layout;
-    expr weights = m->weights.element;
-    for (int side = 0; side < 2 && weights->op == OP_MUL; side++) {
-        struct operand scale = m->weights;
-        scale.element = weights->args[side];
-        if (layout->axis == AXIS_K && layout->chunk > layout->width &&
-            !(operand_vector(m->g, m->c, &scale, AXIS_K, layout->chunk)->vars & m->lane->vars)) {
-            m->scale = scale;
-            m->weights.element = weights->args[1 - side];
-        }
-    }
 }
 
 static expr count_units(const struct matvec *m)
@@ -171,7 +155,7 @@ static void add_vector(struct matvec *m, expr step, int number, int unit, int ve
 {
     struct graph *g = m->g;
     expr offset = expr_offset(g, m->lane, (int64_t)vector * m->layout->width);
-    expr weights = m->weights.element;
+    expr weights = m->b.unscaled;
     if (m->layout->field.value)
         weights = unpack_fields(m->k, g, m->layout, weights, m->offsets,
                                 words_name(m, number, unit), vector);
@@ -181,14 +165,14 @@ static void add_vector(struct matvec *m, expr step, int number, int unit, int ve
         const struct accumulator product = {
             OP_ADD, operand_at(g, &m->c->a, m->batch, m->rows[row], depth), weights};
         const char *sum =
-            m->scale.element ? part_name(m, number, row, unit) : sum_name(m, row, unit, vector);
+            m->b.scale ? part_name(m, number, row, unit) : sum_name(m, row, unit, vector);
         emit_accumulate(m->k, sum, &product, m->lane);
     }
 }
 
 static void add_chunk(struct matvec *m, expr step, int number, int unit)
 {
-    const int scaled_rows = m->scale.element ? m->s->item_m : 0;
+    const int scaled_rows = m->b.scale ? m->s->item_m : 0;
     for (int row = 0; row < scaled_rows; row++)
         declare_zero(m, part_name(m, number, row, unit));
     for (int vector = 0; vector < m->layout->chunk / m->layout->width; vector++)
@@ -196,7 +180,7 @@ static void add_chunk(struct matvec *m, expr step, int number, int unit)
     for (int row = 0; row < scaled_rows; row++) {
         const struct accumulator scaled = {
             OP_ADD, kernel_register(m->k, part_name(m, number, row, unit), TYPE_F32, m->lane),
-            in_chunk(m, m->scale.element, unit, step, expr_index(m->g, 0))};
+            in_chunk(m, m->b.scale, unit, step, expr_index(m->g, 0))};
         emit_accumulate(m->k, sum_name(m, row, unit, 0), &scaled, m->lane);
     }
 }
@@ -269,17 +253,6 @@ static expr part_index(const struct matvec *m, expr output, expr item)
     return index_combine(m->g, output, parts_stride(m->target, m->layout, m->s), item);
 }
 
-static const char *sum_of_lanes(const struct matvec *m, const char *vector)
-{
-    for (int width = m->layout->width / 2; width > 0; width /= 2) {
-        const char *half = kernel_format(m->k, "%s_", vector);
-        kernel_line(m->k, "const %s %s = %s.lo + %s.hi;",
-                    kernel_type(m->k, TYPE_F32, kernel_lane(m->k, width)), half, vector, vector);
-        vector = half;
-    }
-    return vector;
-}
-
 static void publish_sums(const struct matvec *m)
 {
     const int columns = unit_columns(m->layout);
@@ -289,7 +262,7 @@ static void publish_sums(const struct matvec *m)
         const char *sum =
             sum_name(m, unit / m->s->item_n, unit % m->s->item_n, i % columns / width);
         if (m->layout->axis == AXIS_K)
-            sum = sum_of_lanes(m, sum);
+            sum = sum_of_lanes(m->k, sum, width);
         else if (width > 1)
             sum = kernel_format(m->k, "%s.s%x", sum, (unsigned)(i % width));
         kernel_line(m->k, "parts[%s] = %s;",
@@ -350,10 +323,9 @@ static void store_outputs(const struct matvec *m, int slices)
 static struct matvec begin(struct kernel *k, const struct problem *p, const struct schedule *s)
 {
     struct matvec m = {p->gen.g, k, p->gen.target, p->contraction, p->view, .s = s};
-    m.weights = m.c->b;
+    m.b = split_off_scale(m.g, m.c, m.layout);
     m.lane = kernel_lane(k, m.layout->width);
     m.item = m.batch = m.first_place = expr_index(m.g, 0);
-    split_off_scale(&m);
     return m;
 }
 
@@ -379,7 +351,7 @@ static void write_product(struct matvec *m)
     store_outputs(m, fold_many_slices(m));
 }
 
-void write_matvec(const struct problem *p, const struct schedule *s, struct step_list *out)
+struct launch *write_matvec(const struct problem *p, const struct schedule *s)
 {
     struct kernel *k = begin_launch(p, "matvec");
     struct matvec m = begin(k, p, s);
@@ -389,7 +361,7 @@ void write_matvec(const struct problem *p, const struct schedule *s, struct step
     else
         kernel_line(k, "float parts[%d];", count_parts(&m));
     write_product(&m);
-    add_launch(p, k, out);
+    return kernel_finish(k);
 }
 
 struct launch *write_matvecs(const struct variant pair[2])

@@ -2,7 +2,7 @@
  * the weights takes all the time, so they are read as they are stored, quantised or not. A work-
  * item computes `item_m` rows of `item_n` units; a unit is a column, or a chunk of columns if
  * the weights lie along n. A work-group has `tile_n` such blocks, and `slices` work-items split
- * each one's sum. */
+ * each one's sum. Quantised weights on a GPU mostly take the kernel of stream.h instead. */
 #ifndef CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 #define CODEGEN_TEMPLATES_MATVEC_MATVEC_H
 
@@ -10,7 +10,7 @@
 #include "codegen/tile/fields.h"
 
 enum {
-    FEW_ROWS = 4,   /* the most that the template serves */
+    FEW_ROWS = 4,   /* the most that a work-item computes */
     LINE_SLICES = 8 /* neighbours that read one cache line of a column */
 };
 
@@ -27,13 +27,29 @@ static inline int step_depth(const struct weight_layout *layout)
     return layout->axis == AXIS_K ? layout->chunk : 1;
 }
 
+/* Whether the schedule is one for the kernel of stream.h. */
+static inline bool is_streamed(const struct schedule *s)
+{
+    return s->stages > 0;
+}
+
+struct scaled_weights {
+    expr unscaled;
+    expr scale; /* a factor that a whole chunk along k shares; NULL if there is none */
+};
+
 /* In weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);
+/* Whether a part of the weights has one value for a whole chunk along k. */
+bool is_same_in_chunk(struct graph *g, const struct contraction *c,
+                      const struct weight_layout *layout, expr part);
+struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c,
+                                      const struct weight_layout *layout);
 
 /* In kernel.c. A problem's view is its weight_layout. */
 bool matvec_fits(const struct problem *p, const struct schedule *s);
-void write_matvec(const struct problem *p, const struct schedule *s, struct step_list *out);
+struct launch *write_matvec(const struct problem *p, const struct schedule *s);
 /* One kernel for two products. The second reads the first's only result, which each work-group
  * computes for itself. Both schedules have one row and equal groups; the first has one tile. */
 struct launch *write_matvecs(const struct variant pair[2]);

@@ -33,3 +33,24 @@ struct weight_layout find_weight_layout(struct graph *g, const struct target *ta
     }
     return (struct weight_layout){.axis = c->b.runs_along_own ? AXIS_N : AXIS_K, 1, 1};
 }
+
+bool is_same_in_chunk(struct graph *g, const struct contraction *c,
+                      const struct weight_layout *layout, expr part)
+{
+    struct operand operand = c->b;
+    operand.element = part;
+    return !(operand_vector(g, c, &operand, AXIS_K, layout->chunk)->vars &
+             lane_variable(g, layout->chunk)->vars);
+}
+
+struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c,
+                                      const struct weight_layout *layout)
+{
+    expr weights = c->b.element;
+    const bool pays = layout->axis == AXIS_K && layout->chunk > layout->width;
+    for (int side = 1; side >= 0 && pays && weights->op == OP_MUL; side--) {
+        if (is_same_in_chunk(g, c, layout, weights->args[side]))
+            return (struct scaled_weights){weights->args[1 - side], weights->args[side]};
+    }
+    return (struct scaled_weights){weights, NULL};
+}

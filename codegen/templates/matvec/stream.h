@@ -1,0 +1,61 @@
+/* The matrix-vector kernel for quantised weights that lie along k, on a GPU. Unpacking them takes
+ * nearly as long as reading them, so its inner loop does nothing else. A work-item keeps one chunk
+ * of each row in registers while the weights stream past, `item_n` columns in each of `stages`
+ * passes. Each pass fetches the next one's weights, and leaves its sums in local memory.
+ *
+ * The `slices` work-items that share a column cover a slab of k, and longer rows take several
+ * slabs. A work-group has `tile_n` such teams. */
+#ifndef CODEGEN_TEMPLATES_MATVEC_STREAM_H
+#define CODEGEN_TEMPLATES_MATVEC_STREAM_H
+
+#include "codegen/templates/matvec/matvec.h"
+
+enum {
+    MOST_STREAMED_COLUMNS = 4,
+    SLICE_MULTIPLE = 8 /* and the most work-items that add up one output's parts */
+};
+
+/* A normalisation whose result is the product's row. Each work-group repeats it, which takes less
+ * time than a launch. Its expressions are over m and k. */
+struct prologue {
+    LIST(struct accumulator) accumulators;
+    struct flat_store row;
+    LIST(struct flat_store) kept; /* the results that other kernels read */
+};
+
+/* In stream.c. */
+bool stream_fits(const struct problem *p, const struct schedule *s);
+/* `prologue` may be NULL, and otherwise needs a schedule of one row. */
+struct launch *write_stream(const struct problem *p, const struct schedule *s,
+                            const struct prologue *prologue);
+
+/* In cost.c. */
+bool suits_stream(const struct target *target, const struct contraction *c,
+                  const struct weight_layout *layout);
+struct schedule choose_stream(const struct problem *p, int rows);
+
+/* In prologue.c. */
+/* One kernel for both, or NULL if the node is no such normalisation. */
+struct launch *write_normalised_matvec(const struct node *norm, bool keeps_row,
+                                       const struct variant *product);
+
+/* A work-group that runs a prologue on one row. */
+struct prologue_site {
+    struct graph *g;
+    struct kernel *k;
+    expr row;
+    int64_t length;
+    expr item;
+    int group_size;
+    expr lane;
+    expr is_first; /* of the groups that have this row */
+};
+
+/* Reduces the row through `parts`, a local array of a float for each work-item. Returns its element
+ * over m and k, which may be evaluated without further barriers. */
+expr emit_prologue(const struct prologue_site *site, const struct prologue *prologue);
+/* The same element as the product would have read it from memory. */
+const char *emit_normalised(struct kernel *k, const struct prologue *prologue, expr element,
+                            expr lane);
+
+#endif
