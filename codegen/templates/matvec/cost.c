@@ -5,6 +5,7 @@
 
 enum {
     MOST_UNITS = 4,
+    FEW_EXPERTS = 4,
     STRIP_LINES = 2,       /* cache lines in the widest strip of a matrix that a group reads */
     STREAM_REGISTERS = 48, /* that a work-item needs besides its rows */
     SLAB_STEPS = 8,        /* what starting a slab costs a team, in idle work-items */
@@ -17,6 +18,14 @@ struct work {
     int64_t steps;
     int64_t blocks; /* of rows, in all batches */
 };
+
+/* A mixture's typical sizes may be those of a prompt, which this template never serves. */
+static int64_t typical_batch(const struct problem *p)
+{
+    const struct contraction *c = p->contraction;
+    const int64_t batch = typical_size(p->gen.g, c->extents[AXIS_BATCH]);
+    return c->b.choice ? smaller(batch, FEW_EXPERTS) : batch;
+}
 
 static int64_t count_items(const struct work *work, const struct schedule *s)
 {
@@ -82,9 +91,9 @@ struct schedule choose_matvec(const struct problem *p)
     while (s.item_m < rows && s.item_m < FEW_ROWS &&
            (s.item_m + 1) * columns <= 4 * target->vector_width)
         s.item_m++;
-    const struct work work = {
-        divide_up(c->extents[AXIS_N]->max, columns), c->extents[AXIS_K]->max / step_depth(layout),
-        typical_size(p->gen.g, c->extents[AXIS_BATCH]) * divide_up(rows, s.item_m)};
+    const struct work work = {divide_up(c->extents[AXIS_N]->max, columns),
+                              c->extents[AXIS_K]->max / step_depth(layout),
+                              typical_batch(p) * divide_up(rows, s.item_m)};
     if (target->has_local_memory && layout->axis == AXIS_K)
         share_along_depth(target, layout, &work, &s);
     else if (target->has_local_memory)
@@ -137,8 +146,8 @@ struct schedule choose_stream(const struct problem *p, int rows)
     struct schedule s = {"matvec", .item_m = (int)divide_up(rows, blocks), .stages = 1};
     s.item_n = s.item_m > 1 ? MOST_STREAMED_COLUMNS / 2 : MOST_STREAMED_COLUMNS;
     s = shape_teams(p, s);
-    const int64_t items = blocks * typical_size(p->gen.g, extents[AXIS_BATCH]) *
-                          divide_up(extents[AXIS_N]->max, s.item_n) * s.slices;
+    const int64_t items =
+        blocks * typical_batch(p) * divide_up(extents[AXIS_N]->max, s.item_n) * s.slices;
     const int64_t passes = divide_up(items, target->busy_items / (s.item_m > 2 ? 2 : 1));
     const int most_passes = (int)smaller(s.slices, MOST_TEAM_OUTPUTS) / (s.item_m * s.item_n);
     s.stages = (int)larger(1, divide_up(passes, larger(1, divide_up(passes, most_passes))));

@@ -98,7 +98,7 @@ static void place(struct stream *m)
     expr group;
     kernel_groups(m->k, shape_size(g, &grid), m->sizes.group_size, &group, &m->item);
     const struct position p = shape_unflatten(g, &grid, group);
-    m->batch = kernel_name(m->k, "batch", p.at[0], grid.dims[0]);
+    m->batch = name_batch(m->k, g, m->c, p.at[0]);
     m->tile = kernel_name(m->k, "tile_n", p.at[1], grid.dims[1]);
     m->first_row = expr_scale(g, kernel_name(m->k, "tile_m", p.at[2], grid.dims[2]), s->item_m);
     m->slice =
