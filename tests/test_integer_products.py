@@ -157,7 +157,7 @@ def test_layers_that_differ_in_scales_share_their_kernels(tmp_path):
         c = Qdq(u8, False)
         x = c.rounded(c.input(8, 32), -2, 2.1)
         for i in range(layers):
-            y = c.layer("Gemm", x, 32, 32, transB=1, span=(-3 - i / 3, 4.3))
+            y = c.layer("Gemm", x, 32, 32, transB=1, span=(-3 - i / 9, 4.3))
             x = c.apply("Add", x, y, span=(-5, 6 + i))
         c.add("Identity", x)
         bundle = compile_model(c.model(), tmp_path, "--target", "cpu")

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cases import Cases
-from harness import PLANS, assert_close, clonx, compile_model, run_model, run_onnxruntime
+from harness import PLANS, clonx, compile_model, run_model, run_onnxruntime
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
