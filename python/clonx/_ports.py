@@ -19,7 +19,7 @@ Call = Callable[..., int | None]  # of libclonx; it returns an error
 def _address(array: Array) -> int:
     """The first way takes a third of the time, but not an array that is empty or read-only."""
     try:
-        return addressof(c_char.from_buffer(array))
+        return addressof(c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return int(array.ctypes.data)
 

@@ -142,15 +142,10 @@ bool clx_pack_program(const clonx_device *device, const char *source, const Bund
     return data != NULL;
 }
 
-cl_program clx_unpack_program(const clonx_device *device, const char *source,
-                              const Bundle__Plan *plan, const Bundle__Program *packed)
+bool clx_is_program_of(const clonx_device *device, const char *source, const Bundle__Plan *plan,
+                       const Bundle__Program *packed)
 {
-    if (packed->source_key != source_key(clx_device_key(&device->about), source, plan))
-        return NULL;
-    cl_program program = build_binary(device, packed->binary.data, packed->binary.len);
-    if (program)
-        clx_keep_device(device);
-    return program;
+    return packed->source_key == source_key(clx_device_key(&device->about), source, plan);
 }
 
 static void save_entry(const clonx_device *device, cl_program program, const struct entry *entry)
@@ -235,6 +230,17 @@ clonx_error *clx_build_source(const clonx_device *device, const char *source,
     return error;
 }
 
+static clonx_error *build_here(const clonx_device *device, const char *source,
+                               const Bundle__Plan *plan, struct clx_program *program)
+{
+    if (program->binary.len > 0)
+        program->handle = build_binary(device, program->binary.data, program->binary.len);
+    if (program->handle)
+        return NULL;
+    program->binary.len = 0;
+    return clx_build_source(device, source, plan, &program->handle);
+}
+
 clonx_error *clx_build_program(const clonx_device *device, const char *source,
                                const Bundle__Plan *plan, const clonx_model_options *options,
                                struct clx_program *program)
@@ -244,12 +250,12 @@ clonx_error *clx_build_program(const clonx_device *device, const char *source,
     program->handle = use_cache ? load_entry(device, &entry) : NULL;
     program->from_cache = program->handle != NULL;
     if (!program->handle && use_cache && options->command) {
-        clx_run_worker(device, source, plan, options, entry.path.data);
+        clx_run_worker(device, source, program->binary, plan, options, entry.path.data);
         program->handle = load_entry(device, &entry);
     }
     clonx_error *error = NULL;
     if (!program->handle) {
-        error = clx_build_source(device, source, plan, &program->handle);
+        error = build_here(device, source, plan, program);
         if (!error && use_cache)
             save_entry(device, program->handle, &entry);
     }

@@ -7,6 +7,8 @@
 #include "runtime/device/device.h"
 
 struct clx_program {
+    /* The caller may give the binary of the source. It is emptied if the driver refuses it. */
+    ProtobufCBinaryData binary;
     cl_program handle; /* NULL after a failure */
     bool from_cache;
 };
@@ -26,8 +28,7 @@ uint64_t clx_device_key(const struct clx_description *about);
 /* Sets the keys, and the binary, which the caller frees. False if the driver gives none. */
 bool clx_pack_program(const clonx_device *device, const char *source, const Bundle__Plan *plan,
                       cl_program program, Bundle__Program *packed);
-/* NULL if it was built otherwise, or if the driver refuses it. */
-cl_program clx_unpack_program(const clonx_device *device, const char *source,
-                              const Bundle__Plan *plan, const Bundle__Program *packed);
+bool clx_is_program_of(const clonx_device *device, const char *source, const Bundle__Plan *plan,
+                       const Bundle__Program *packed);
 
 #endif

@@ -1,6 +1,6 @@
 /* A worker's job is a file of strings, each ended by a zero: the device's name, the cache's folder,
- * the source, and then what each binary edit finds and replaces. It is named as an unfinished
- * entry, so the cache evicts it if its writer is killed. */
+ * the source, any binary of it, and then what each binary edit finds and replaces. It is named as
+ * an unfinished entry, so the cache evicts it if its writer is killed. */
 #include "runtime/device/workers.h"
 
 #include "runtime/bundle/format.h"
@@ -14,17 +14,19 @@ enum {
     JOB_DEVICE,
     JOB_FOLDER,
     JOB_SOURCE,
+    JOB_BINARY,
     JOB_EDITS,
     MOST_EDITS = 8,
     MOST_STRINGS = JOB_EDITS + 2 * MOST_EDITS
 };
 
-void clx_run_worker(const clonx_device *device, const char *source, const Bundle__Plan *plan,
-                    const clonx_model_options *options, const char *entry)
+void clx_run_worker(const clonx_device *device, const char *source, ProtobufCBinaryData binary,
+                    const Bundle__Plan *plan, const clonx_model_options *options, const char *entry)
 {
     struct clx_text job = {0};
-    clx_print(&job, "%s%c%s%c%s%c", device->about.name, 0,
-              options->cache_dir ? options->cache_dir : "", 0, source, 0);
+    clx_print(&job, "%s%c%s%c%s%c%.*s%c", device->about.name, 0,
+              options->cache_dir ? options->cache_dir : "", 0, source, 0, (int)binary.len,
+              binary.len > 0 ? (const char *)binary.data : "", 0);
     for (size_t i = 0; i < plan->n_binary_edits; i++)
         clx_print(&job, "%s%c%s%c", plan->binary_edits[i]->find, 0, plan->binary_edits[i]->replace,
                   0);
@@ -64,6 +66,9 @@ static clonx_error *build_job(char **strings, size_t count)
     }
     const clonx_model_options options = {.cache_dir = strings[JOB_FOLDER]};
     struct clx_program program = {0};
+    if (*strings[JOB_BINARY])
+        program.binary =
+            (ProtobufCBinaryData){strlen(strings[JOB_BINARY]) + 1, (uint8_t *)strings[JOB_BINARY]};
     clonx_device *device = NULL;
     clonx_error *error = clonx_device_open(strings[JOB_DEVICE], &device);
     if (!error)

@@ -7,8 +7,10 @@
 #include "runtime/bundle.pb-c.h"
 #include "runtime/device/device.h"
 
-/* Returns when the worker has ended. `entry` is the path that the program will have. */
-void clx_run_worker(const clonx_device *device, const char *source, const Bundle__Plan *plan,
-                    const clonx_model_options *options, const char *entry);
+/* Returns when the worker has ended. `entry` is the path that the program will have. `binary`
+ * is empty, or the text that the driver has made of the source before. */
+void clx_run_worker(const clonx_device *device, const char *source, ProtobufCBinaryData binary,
+                    const Bundle__Plan *plan, const clonx_model_options *options,
+                    const char *entry);
 
 #endif

@@ -296,33 +296,60 @@ static bool is_program_wanted(const struct clx_kernels *k, const Bundle__Program
     return is_wanted && program->device_key == clx_device_key(&k->device->about);
 }
 
-/* Takes all the kernels of a program that the bundle carries. If it will not do, they stay wanted.
- */
-static clonx_error *load_program(struct clx_kernels *k, const Bundle__Program *program)
+/* Lets go of all that the piece holds, but for the error that is to be reported. */
+static void close_piece(struct piece *piece, const clonx_error *reported)
 {
-    struct clx_text source = {0};
-    clx_print_program(&source, k, program);
-    clonx_error *error = source.failed ? clx_out_of_memory() : NULL;
-    cl_program handle =
-        error ? NULL : clx_unpack_program(k->device, clx_text_string(&source), k->plan, program);
-    free(source.data);
-    for (size_t i = 0; handle && !error && i < program->n_kernels; i++) {
+    if (piece->program.handle)
+        (void)clReleaseProgram(piece->program.handle);
+    if (piece->error != reported)
+        clonx_error_free(piece->error);
+    free(piece->source.data);
+}
+
+static clonx_error *publish_program(struct clx_kernels *k, const Bundle__Program *program,
+                                    const struct piece *piece)
+{
+    clonx_error *error = piece->error;
+    for (size_t i = 0; !error && i < program->n_kernels; i++) {
         struct clx_kernel *item = &k->items[program->kernels[i]];
         item->is_wanted = false;
         item->is_likely = program->are_likely[i];
-        error = publish_kernel(k, program->kernels[i], handle);
-        atomic_fetch_add(&k->from_bundle, !error);
+        if (!atomic_load(&item->is_built))
+            error = publish_kernel(k, program->kernels[i], piece->program.handle);
+        atomic_fetch_add(&k->from_bundle, !error && piece->program.binary.len > 0);
     }
-    if (handle)
-        (void)clReleaseProgram(handle);
+    return error;
+}
+
+/* Takes the plan's next few programs that hold wanted kernels, side by side. */
+static clonx_error *load_programs(struct clx_kernels *k, size_t *next)
+{
+    struct piece pieces[MOST_PIECES] = {0};
+    const Bundle__Program *programs[MOST_PIECES];
+    size_t count = 0;
+    for (const size_t room = count_pieces(k); count < room && *next < k->plan->n_programs;) {
+        const Bundle__Program *program = programs[count] = k->plan->programs[(*next)++];
+        if (!is_program_wanted(k, program))
+            continue;
+        struct piece *piece = &pieces[count++];
+        clx_print_program(&piece->source, k, program);
+        if (clx_is_program_of(k->device, clx_text_string(&piece->source), k->plan, program))
+            piece->program.binary = program->binary;
+    }
+    build_pieces(k, pieces, count);
+    clonx_error *error = NULL;
+    for (size_t p = 0; p < count; p++) {
+        if (!error)
+            error = publish_program(k, programs[p], &pieces[p]);
+        close_piece(&pieces[p], error);
+    }
     return error;
 }
 
 static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
 {
-    for (size_t i = 0; i < k->plan->n_programs; i++) {
-        const Bundle__Program *program = k->plan->programs[i];
-        clonx_error *error = is_program_wanted(k, program) ? load_program(k, program) : NULL;
+    for (size_t next = 0; next < k->plan->n_programs;) {
+        clonx_error *error = load_programs(k, &next);
         if (error)
             return error;
     }
@@ -340,13 +367,9 @@ static clonx_error *build_wanted(struct clx_kernels *k, bool *from_cache)
     }
     *from_cache = pieces[0].program.from_cache;
     for (size_t p = 0; p < count; p++) {
-        if (pieces[p].program.handle) {
+        if (pieces[p].program.handle)
             *from_cache = *from_cache && pieces[p].program.from_cache;
-            (void)clReleaseProgram(pieces[p].program.handle);
-        }
-        if (pieces[p].error != error)
-            clonx_error_free(pieces[p].error);
-        free(pieces[p].source.data);
+        close_piece(&pieces[p], error);
     }
     return error;
 }

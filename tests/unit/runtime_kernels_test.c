@@ -73,7 +73,8 @@ static void a_binary_that_the_driver_refuses_gives_way_to_the_source(void **stat
     assert_ok(clx_build_source(device, source.data, &built));
     assert_true(clx_pack_program(device, source.data, s.plans.list[0], built, &program));
     clReleaseProgram(built);
-    assert_null(clx_unpack_program(device, "kernel void other() {}", s.plans.list[0], &program));
+    assert_true(clx_is_program_of(device, source.data, s.plans.list[0], &program));
+    assert_false(clx_is_program_of(device, "kernel void other() {}", s.plans.list[0], &program));
     free(source.data);
     free(program.binary.data);
 
