@@ -18,7 +18,7 @@ import numpy as np
 
 from ._binaries import COMMAND
 from ._bundle import Bundle
-from ._draws import Draw
+from ._draws import Draw, seeded
 from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
 from ._native import ModelOptions, check, library
@@ -131,9 +131,7 @@ class Model:
         self.handle = _create(opener, _device(selector), *arguments)
         close_with(self, library().clonx_model_close, self.handle)
 
-    def run(
-        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
-    ) -> list[Array]:
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         """Any number of threads may call this: each borrows a runner of its own."""
         try:
             runner = self._idle.pop()
@@ -170,9 +168,7 @@ class Runner:
         self._running: object = None  # the inputs of the run in progress
         self._quick_size = -1  # runs on up to so many elements have been quick
 
-    def run(
-        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
-    ) -> list[Array]:
+    def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         size = sum([array.size for array in inputs.values()])
         start = time.monotonic()
         if size <= self._quick_size and not self._report["enqueue_blocks"]:
@@ -228,15 +224,13 @@ class Runner:
         if self._running is inputs:
             library().clonx_cancel(self._handle)
 
-    def _run(
-        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw | None
-    ) -> list[Array]:
+    def _run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         api = library()
         with self._lock:
             for name, writer in self._inputs.items():
                 writer.write(inputs[name])
-            if draw:
-                api.clonx_set_seed(self._handle, *draw)
+            if self._report["draws"]:
+                api.clonx_set_seed(self._handle, *seeded(draw))
             try:
                 self._running = inputs
                 check(api.clonx_run(self._handle))

@@ -230,15 +230,12 @@ class InferenceSession:
             raise InvalidArgument(f"with state, give `feed`, `bind` or `absent` to decide {names}")
         return self._specialiser.program_for(feed)
 
-    def _next_draw(self) -> Draw | None:
-        """With no seed, each runner draws from a sequence of its own, which copies carry on."""
-        if self._seed is None:
-            return None
+    def _next_draw(self) -> Draw:
         with self._lock:
             self._runs += 1
-            return Draw(self._seed, self._runs - 1)
+            return self._seed, self._runs - 1
 
-    def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw | None) -> list[Any]:
+    def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw) -> list[Any]:
         names = [port.name for port in wanted]
         if model.plain_outputs.issuperset(names):
             return self._compute(model, feed, names, draw)
@@ -250,9 +247,7 @@ class InferenceSession:
             for port, group in zip(wanted, groups, strict=True)
         ]
 
-    def _compute(
-        self, model: Model, feed: Feed, names: list[str], draw: Draw | None
-    ) -> list[Array]:
+    def _compute(self, model: Model, feed: Feed, names: list[str], draw: Draw) -> list[Array]:
         if not model.states:
             return model.run(flatten(feed), names, draw)
         with self._stateful_runner() as runner:

@@ -269,6 +269,7 @@ CLONX_API clonx_error *clonx_work(const char *job);
  * "passed_over", if it is there, says why a better device is not in use.
  * "from_cache" is of the kernels. A supplied model also has "bundle_from_cache": bool.
  * "kernels_from_binaries" counts those of "kernels_built" whose binaries the bundle carried.
+ * "draws" is true if the model has random operators.
  * "failed" is true of a plan that was tried, and did not build or run.
  * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
  * also has "output", the name of what feeds it, and "append_axis" if it grows in place.

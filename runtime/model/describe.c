@@ -52,6 +52,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     clx_json_raw(&text, "enqueue_blocks", waits_in_mid_run(model->plan) ? "true" : "false");
     clx_json_integer(&text, "kernels_from_binaries",
                      (int64_t)atomic_load(&model->kernels.from_bundle));
+    clx_json_raw(&text, "draws", clx_draws(model) ? "true" : "false");
     clx_describe_bundle(&text, &model->bundle);
     clx_print(&text, "}");
     return clx_export_json(&text, json);

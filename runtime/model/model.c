@@ -21,6 +21,17 @@ Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind)
     return kind == CLONX_INPUT ? manifest->inputs : manifest->outputs;
 }
 
+bool clx_draws(const clonx_model *model)
+{
+    for (size_t f = 0; f < model->form_count; f++) {
+        const Bundle__Manifest *manifest = model->forms[f]->bundle.manifest;
+        for (size_t i = 0; i < manifest->n_formulas; i++)
+            if (manifest->formulas[i]->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY)
+                return true;
+    }
+    return false;
+}
+
 uint64_t clx_tensor_bytes(const clonx_tensor *tensor)
 {
     int64_t bits = clx_type_bits(tensor->dtype);

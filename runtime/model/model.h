@@ -58,6 +58,8 @@ size_t clx_port_count(const clonx_model *model, int32_t kind);
 /* The manifest's ports of one kind; a state is described by its input. */
 Bundle__Port *const *clx_ports(const clonx_model *model, int32_t kind);
 clonx_error *clx_check_port(const clonx_model *model, int32_t kind, int32_t index);
+/* Whether any of its forms has random operators. */
+bool clx_draws(const clonx_model *model);
 /* No dimension may be negative. The result saturates instead of overflowing. */
 uint64_t clx_tensor_bytes(const clonx_tensor *tensor);
 

@@ -146,11 +146,7 @@ clonx_error *clx_follow_latest_plan(clonx_session *session)
 
 static clonx_error *choose_seed(clonx_session *session, const clonx_session_options *options)
 {
-    for (size_t f = 0; f < session->opened->form_count; f++) {
-        const Bundle__Manifest *manifest = session->opened->forms[f]->bundle.manifest;
-        for (size_t i = 0; i < manifest->n_formulas; i++)
-            session->draws |= manifest->formulas[i]->op == BUNDLE__FORMULA_OP__FORMULA_RUN_KEY;
-    }
+    session->draws = clx_draws(session->opened);
     session->seed = options->seed;
     const bool is_given = options->seed != 0 || options->flags & CLONX_SEEDED;
     if (is_given || !session->draws || clx_random_seed(&session->seed))
