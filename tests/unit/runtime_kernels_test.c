@@ -70,7 +70,7 @@ static void a_binary_that_the_driver_refuses_gives_way_to_the_source(void **stat
     struct clx_text source = {0};
     clx_print_kernel(&source, device, &s.manifest, K_ADD);
     cl_program built = NULL;
-    assert_ok(clx_build_source(device, source.data, &built));
+    assert_ok(clx_build_source(device, source.data, NULL, &built));
     assert_true(clx_pack_program(device, source.data, s.plans.list[0], built, &program));
     clReleaseProgram(built);
     assert_true(clx_is_program_of(device, source.data, s.plans.list[0], &program));
