@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from compare import (
+    INT8_PRECISIONS,
     TOLERANCES,
     Clonx,
     Job,
@@ -22,6 +23,7 @@ from compare import (
     positive,
     relative_error,
     require_agreement,
+    require_int8_accuracy,
     usable_cores,
 )
 from report import (
@@ -41,10 +43,12 @@ GROUPS = {
     "others": "convnext_tiny swin_t densenet121 regnet_y_800mf shufflenet_v2_x1_0 "
     "mobilenet_v3_large resnext50_32x4d squeezenet1_1 efficientnet_v2_s unet whisper_encoder "
     "convnext_tiny:16 densenet121:16",
+    "quantised": "resnet50:1 resnet50:32 bert_base:32",
     "small": "resnet50:1 mobilenet_v2:1 minilm:1",
     "operations": " ".join(["matmul", *BANDWIDTH_ROWS]),
 }
 DEFAULT_SIZES = {"matmul": 4096, **dict.fromkeys(BANDWIDTH_ROWS, 16384)}
+PRECISIONS = (*TOLERANCES, *INT8_PRECISIONS)
 GPU_RUNS = 100
 CPU_RUNS = 10
 PROFILE_RUNS = 5
@@ -102,7 +106,9 @@ class Row:
                         "prepare_dynamic", self.args.work, self.args.exporter
                     )
                     for result, job in jobs:
-                        pool.submit(self.check, result, "dynamic", Job(model, job.inputs, ranges))
+                        if result.precision in TOLERANCES:
+                            dynamic = Job(model, job.inputs, ranges)
+                            pool.submit(self.check, result, "dynamic", dynamic)
             self.prepare_peers()
 
     def choose_peer(self) -> None:
@@ -119,20 +125,30 @@ class Row:
         job = self.worker.call("prepare", self.args.work, self.folder, self.args.exporter)
         jobs = []
         for result in self.results:
-            takes_halves = result.precision == "fp16" and not result.is_network
-            own = self.worker.call("prepare_halves", self.folder) if takes_halves else job
-            jobs.append((result, own))
+            if result.precision in INT8_PRECISIONS:
+                with self.step("quantise", result):
+                    model, error = self.worker.call("prepare_int8", result.precision)
+                    result.sides["reference"] = {"error": error}
+                    jobs.append((result, replace(job, model=model)))
+            elif result.precision == "fp16" and not result.is_network:
+                jobs.append((result, self.worker.call("prepare_halves", self.folder)))
+            else:
+                jobs.append((result, job))
         return jobs
 
     def check(self, result: Result, side: str, job: Job) -> None:
         with self.step(f"check {side}", result):
             path = self.folder / f"{side}-{result.precision}.clonx"
-            options = ["--precision", result.precision, *job.options, *self.args.compile_options]
+            precision = "fp32" if result.precision in INT8_PRECISIONS else result.precision
+            options = ["--precision", precision, *job.options, *self.args.compile_options]
             patient = replace(self.clonx, timeout=self.args.timeout + (self.args.tune or 0))
             patient.compile(job.model, path, options)
             output = self.clonx.run(path, job.inputs)
             error = relative_error(output, np.load(self.folder / "expected.npy"))
-            require_agreement(error, TOLERANCES[result.precision])
+            if result.precision in INT8_PRECISIONS:
+                require_int8_accuracy(error, result.sides["reference"]["error"])
+            else:
+                require_agreement(error, TOLERANCES[result.precision])
             self.bundles[result.precision, side] = Bundle(path, job, error)
 
     def prepare_peers(self) -> None:
@@ -140,9 +156,10 @@ class Row:
             if self.args.peer != "none":
                 self.ready_peers = {(precision, "peer") for precision in self.args.precision}
             return
+        floats = [precision for precision in self.args.precision if precision in TOLERANCES]
         with self.step("load PyTorch"):
-            self.worker.call("place_modules", self.args.precision)
-            for precision in self.args.precision:
+            self.worker.call("place_modules", floats)
+            for precision in floats:
                 self.worker.call("warm_up", precision)
                 self.ready_peers.add((precision, "peer"))
         for result in self.results:
@@ -186,7 +203,7 @@ class Row:
             report = self.worker.call("time_pytorch", result.precision, side == "compiled", *counts)
             require_agreement(report["error"], PEER_TOLERANCES[result.precision])
         else:
-            report = self.worker.call("time_onnxruntime", *counts)
+            report = self.worker.call("time_onnxruntime", result.precision, *counts)
         if self.card or result.is_network or result.precision != "fp16":  # else other inputs
             result.sides[side] = report
         if side == "peer" and result.model in BANDWIDTH_ROWS:
@@ -204,8 +221,8 @@ def row_names(text: str) -> list[tuple[str, int]]:
 
 def precisions(text: str) -> list[str]:
     names = list(dict.fromkeys(text.split(",")))
-    if not set(names) <= set(TOLERANCES):
-        raise argparse.ArgumentTypeError(f"expected some of {','.join(TOLERANCES)}, not {text}")
+    if not set(names) <= set(PRECISIONS):
+        raise argparse.ArgumentTypeError(f"expected some of {','.join(PRECISIONS)}, not {text}")
     return names
 
 
@@ -215,7 +232,7 @@ def parse_arguments() -> argparse.Namespace:
     groups = f"or one of {', '.join(GROUPS)}; default: networks with a GPU, else small"
     add("rows", nargs="*", type=row_names, metavar="MODEL[:BATCH]", help=groups)
     some: dict[str, Any] = {"type": precisions, "metavar": "LIST"}
-    add("--precision", **some, default=["fp32"], help="some of fp32,tf32,fp16; default: fp32")
+    add("--precision", **some, default=["fp32"], help=f"of {','.join(PRECISIONS)}; default: fp32")
     add("--peer", choices=["pytorch", "onnxruntime", "none"], help="default: pytorch on a GPU")
     add("--torch-compile", **some, default=[], help="also time that, at these precisions")
     add("--dynamic", action="store_true", help="also time a bundle with dynamic batch and length")
@@ -232,8 +249,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.profile and not args.json:
         parser.error("--profile needs --json")
-    if not set(args.torch_compile) <= set(args.precision):
-        parser.error("--torch-compile takes only precisions that --precision lists")
+    if not set(args.torch_compile) <= set(args.precision) & set(TOLERANCES):
+        parser.error("--torch-compile takes only float precisions that --precision lists")
     if args.load and args.rows:
         parser.error("--load measures nothing, so it takes no rows")
     args.start = time.monotonic()
@@ -257,7 +274,9 @@ def run_rows(args: argparse.Namespace) -> Report:
         for row in rows:
             for result in row.results:
                 row.measure(result)
-                times = [f"{side} {result.figure(side):.3f} ms" for side in result.sides]
+                times = [
+                    f"{side} {ms:.3f} ms" for side in result.sides if (ms := result.figure(side))
+                ]
                 print(f"{result.label} {result.precision}: {', '.join(times)}", file=sys.stderr)
                 if args.json:
                     report.save(args.json)

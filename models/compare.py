@@ -18,6 +18,11 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 EXPORTERS = ("torchscript", "dynamo")
 TOLERANCE = 1e-4
 TOLERANCES = {"fp32": TOLERANCE, "tf32": 1e-2, "fp16": 1e-2}  # by --precision
+INT8_PRECISIONS = ("int8", "int8-dynamic")  # these quantise the model instead
+# Two right int8 results differ by as much as each does from the float model's, since one rounding
+# that goes the other way upsets many later ones. So ours is held to ONNX Runtime's own error.
+INT8_ERROR_RATIO = 1.25
+INT8_LARGEST_ERROR = 0.5
 
 Array: TypeAlias = NDArray[Any]
 Inputs = dict[str, Array]
@@ -50,8 +55,10 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def open_reference(model: Path, threads: int) -> Any:
+def open_reference(model: Path, threads: int, never_saturates: bool = False) -> Any:
+    """Left to itself, ONNX Runtime lets sums of bytes saturate on x86 CPUs that lack VNNI."""
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", str(int(never_saturates)))
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
@@ -67,6 +74,16 @@ def relative_error(actual: Array, expected: Array) -> float:
         raise StepError("the reference is empty or all zeros, so it tests nothing")
     exact = expected.astype(np.float64)
     return float(np.linalg.norm(actual - exact) / np.linalg.norm(exact))
+
+
+def require_int8_accuracy(ours: float, theirs: float) -> None:
+    """Both errors are from the float model's output."""
+    if not theirs < INT8_LARGEST_ERROR:
+        raise StepError(
+            f"quantising costs ONNX Runtime an error of {theirs:.1e}, so it tests nothing"
+        )
+    if not ours < INT8_ERROR_RATIO * theirs:
+        raise StepError(f"its error is {ours:.1e}, but ONNX Runtime's in int8 is {theirs:.1e}")
 
 
 def require_agreement(error: float, limit: float = TOLERANCE) -> None:

@@ -1,7 +1,9 @@
 """One benchmark row's model, its reference output, and its time in PyTorch or ONNX Runtime."""
 
 import copy
+import os
 import platform
+import shutil
 import statistics
 import time
 from collections.abc import Callable
@@ -15,6 +17,7 @@ from compare import Array, Job, StepError, open_reference, relative_error, save_
 from export import Options, cached_export
 from networks import MAX_TOKENS, NETWORKS, TOKENS, Network, build, make_inputs
 from operations import OPERATIONS, SingleOperation
+from quantise import to_int8, write_qdq
 
 GPU = "cuda"
 LARGEST_BATCH = 32
@@ -108,6 +111,7 @@ class Peer:
         self.feed = {key: value.numpy() for key, value in self.inputs.items()}
         self.placed: dict[str, tuple[Any, list[torch.Tensor]]] = {}  # by precision
         self.compiled: dict[str, Any] = {}
+        self.quantised: dict[str, Path] = {}
 
     def find_card(self) -> str | None:
         if not torch.cuda.is_available():
@@ -134,6 +138,21 @@ class Peer:
         self.operation.write(folder / "model.onnx", np.float16)
         feed = {key: value.astype(np.float16) for key, value in self.feed.items()}
         return Job(folder / "model.onnx", save_inputs(feed, folder))
+
+    def prepare_int8(self, precision: str) -> tuple[Path, float]:
+        """The quantised model, which is kept beside the export, and ONNX Runtime's error on it."""
+        if not self.network:
+            raise StepError(f"{precision} is only for networks")
+        path = self.quantised[precision] = self.path.with_suffix(f".{precision}.onnx")
+        if not path.exists():
+            unfinished = path.with_name(f"unfinished-{os.getpid()}-{path.name}")
+            if precision == "int8":
+                write_qdq(self.path, unfinished, self.feed)
+            else:
+                to_int8(shutil.copyfile(self.path, unfinished))
+            unfinished.replace(path)
+        output = open_reference(path, self.threads, never_saturates=True).run(None, self.feed)[0]
+        return path, relative_error(output, self.expected)
 
     def prepare_dynamic(self, work: Path, exporter: str) -> tuple[Path, list[str]]:
         """The export with named dimensions, and the options that give their ranges."""
@@ -208,10 +227,11 @@ class Peer:
         target = torch.empty_like(source)
         return median_ms(lambda: target.copy_(source), runs, warmup)
 
-    def time_onnxruntime(self, runs: int, warmup: int) -> dict[str, Any]:
-        session = open_reference(self.path, usable_cores())
+    def time_onnxruntime(self, precision: str, runs: int, warmup: int) -> dict[str, Any]:
+        session = open_reference(self.quantised.get(precision, self.path), usable_cores())
+        kind = precision if precision in self.quantised else "fp32"
         return {
-            "name": f"ONNX Runtime {onnxruntime.__version__}, fp32",
+            "name": f"ONNX Runtime {onnxruntime.__version__}, {kind}",
             "device": f"{processor_name()}, {usable_cores()} threads",
             "median_ms": median_ms(lambda: session.run(None, self.feed), runs, warmup),
         }

@@ -11,12 +11,19 @@ from typing import Any
 
 BANDWIDTH_ROWS = ("layer_norm", "softmax", "transpose", "elementwise")
 ROW_LENGTH = 4096  # of their one input
-COLOURS = {"fp32": "#2f6fb3", "tf32": "#3a9a6b", "fp16": "#d9822b"}
+COLOURS = {
+    "fp32": "#2f6fb3",
+    "tf32": "#3a9a6b",
+    "fp16": "#d9822b",
+    "int8": "#a04f9e",
+    "int8-dynamic": "#7a7a7a",
+}
 
 
 @dataclass
 class Result:
-    """One row at one precision. Its sides are clonx, dynamic, tuned, peer, compiled and copy."""
+    """One row at one precision. Its sides are clonx, dynamic, tuned, peer, compiled and copy.
+    A quantised row also has a reference: ONNX Runtime's error on the same model."""
 
     model: str
     size: int  # the batch, or a single operation's rows
@@ -113,6 +120,7 @@ NETWORK_COLUMNS = [
     ratio("dynamic / static", "dynamic", "clonx"),
     ratio("untuned / tuned", "clonx", "tuned"),
     *ERRORS,
+    figure("ONNX Runtime's error", "reference", "error", ".1e"),
     figure("launches", "clonx", "launches", ".0f"),
 ]
 MATMUL_COLUMNS = [
@@ -131,6 +139,17 @@ BANDWIDTH_COLUMNS = [
     ratio("share of the copy's", "copy", "clonx", ".0%"),
     *ERRORS,
 ]
+
+
+def against_own(precision: str, results: list[Result]) -> Column:
+    """A quantised row's time over clonx's on the float model."""
+    floats = {r.label: r.figure("clonx") for r in results if r.precision == precision}
+
+    def read(result: Result) -> float | None:
+        ours, theirs = result.figure("clonx"), floats.get(result.label)
+        return ours / theirs if ours and theirs and "reference" in result.sides else None
+
+    return Column(f"over our {precision}", ".2f", read, has_mean=True)
 
 
 def format_table(title: str, results: list[Result], columns: list[Column]) -> str:
@@ -161,10 +180,11 @@ def describe_sides(results: list[Result]) -> list[str]:
 
 def format_markdown(report: Report) -> str:
     blocks = []
+    own = [against_own(precision, report.results) for precision in ("fp16", "fp32")]
     for precision in COLOURS:
         results = [result for result in report.results if result.precision == precision]
         groups = [
-            ([result for result in results if result.is_network], NETWORK_COLUMNS),
+            ([result for result in results if result.is_network], NETWORK_COLUMNS + own),
             ([result for result in results if result.model == "matmul"], MATMUL_COLUMNS),
             ([result for result in results if result.model in BANDWIDTH_ROWS], BANDWIDTH_COLUMNS),
         ]
