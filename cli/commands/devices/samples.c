@@ -60,6 +60,18 @@ static const char quotients[] =
     "  %r: i32[64, 64] at [i, j] = i32(round((n + 0.5) * d / d)) }\n"
     "output \"floor\" %f; output \"cast\" %c; output \"round\" %r";
 
+/* Bytes of both signs, over their whole range. The padding is a zero point. */
+static const char integer_products[] =
+    "input %x: f32[150, 48]; const %w: i8[80, 3, 48] = random(-128, 128)\n"
+    "const %v: i8[72, 80] = random(-128, 128)\n"
+    "map [i:150, c:48] { %q: u8[150, 48] at [i, c] = u8(i32(%x[i, c] * 1000.0)) }\n"
+    "contract [i:150, f:80] over [r:3, c:48] {\n"
+    "  a = dot i32(select(1 <= i + r && i + r < 151, %q[i + r - 1, c], u8(7))), i32(%w[f, r, c])\n"
+    "  %h: i8[150, 80] at [i, f] = i8(a) }\n"
+    "contract [i:150, f:72] over [c:80] { a = dot i32(%h[i, c]), i32(%v[f, c])\n"
+    "  %y: i32[150, 72] at [i, f] = a }\n"
+    "output \"y\" %y";
+
 const struct sample_graph sample_graphs[] = {
     {"elementwise", PRECISION_FP32, elementwise},
     {"reductions", PRECISION_FP32, reductions},
@@ -68,6 +80,7 @@ const struct sample_graph sample_graphs[] = {
     {"attention", PRECISION_FP32, attention},
     {"indices", PRECISION_FP32, indices},
     {"quotients", PRECISION_FP32, quotients},
+    {"integer products", PRECISION_FP32, integer_products},
     {"convolution in fp16", PRECISION_FP16, convolution},
     {"attention in fp16", PRECISION_FP16, attention},
 };
