@@ -61,7 +61,7 @@ bool is_aligned_vector(struct graph *g, expr address, expr lane)
     return !(start->vars & lane->vars) && expr_divisible(g, start, lane_count(lane));
 }
 
-static const char *register_text(const struct kernel *k, const struct value *value)
+const char *register_text(const struct kernel *k, const struct value *value)
 {
     for (int i = 0; i < k->registers.count; i++) {
         if (k->registers.items[i].value == value)
@@ -125,6 +125,10 @@ static const char *plain_access_text(struct kernel *k, expr e, expr lane)
     }
     if (widens)
         return widen_text(k, width, vector_access(k, load, packed_halves_type(k, width), lane));
+    if (fills_words_with_bytes(load->type, lane)) {
+        const char *words = vector_access(k, load, kernel_packed_type(k, load->type, lane), lane);
+        return widen_bytes_text(k, load->type, width, words);
+    }
     const char *type = kernel_format(k, "%s%d", memory_type(k, load->type), width);
     const char *vector = vector_access(k, load, type, lane);
     return dtype_bits(load->type) == 32 ? vector
@@ -326,6 +330,9 @@ static const char *vector_text(struct kernel *k, expr e, expr lane)
 {
     if (is_single_access(k, e, lane))
         return access_text(k, e, lane);
+    const char *rounded = emit_rounded_bytes(k, e, lane);
+    if (rounded)
+        return widen_bytes_text(k, e->type, lane_count(lane), rounded);
     if (!works_on_vectors(e))
         return gather_lanes(k, with_indices_in_vectors(k, e, lane), lane, "");
     if (e->op == OP_FUSED_ADD && e->args[0]->op == OP_MUL && e->type == TYPE_F32)
@@ -393,9 +400,13 @@ static expr half_to_store(struct kernel *k, expr element)
 static void store_vector(struct kernel *k, const struct value *target, expr start, expr element,
                          expr lane)
 {
-    const char *vector = emit_vector(k, element, lane);
+    const bool packs = fills_words_with_bytes(target->type, lane);
+    const char *vector = packs ? emit_packed(k, expr_cast(k->g, TYPE_I32, element), lane)
+                               : emit_vector(k, element, lane);
     const char *type = kernel_format(k, "%s%d", memory_type(k, target->type), lane_count(lane));
-    if (target->type == TYPE_F16 && dtype_is_float(element->type)) {
+    if (packs) {
+        type = kernel_packed_type(k, target->type, lane);
+    } else if (target->type == TYPE_F16 && dtype_is_float(element->type)) {
         emit_overflow_watch(k, vector, lane, target->overflow);
         type = packed_halves_type(k, lane_count(lane));
         vector = narrow_text(k, lane_count(lane), vector);

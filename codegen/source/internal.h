@@ -73,6 +73,8 @@ const char *fault_argument(struct kernel *k, int fault);
 void write_signature(struct kernel *k, struct writer *w);
 
 /* In emit.c. */
+/* The C variable, if the value is one of kernel_register(); else NULL. */
+const char *register_text(const struct kernel *k, const struct value *value);
 int lane_count(expr lane);
 struct code emit_code(struct kernel *k, expr e);
 /* The code's text, in brackets unless it binds at least that tightly. */
@@ -126,6 +128,17 @@ const char *encode_text(struct kernel *k, enum dtype type, const char *a);
 const char *packed_halves_type(struct kernel *k, int width);
 const char *widen_text(struct kernel *k, int width, const char *packed);
 const char *narrow_text(struct kernel *k, int width, const char *floats);
+
+/* In bytes.c. A vector's bytes are packed in uints, and its width is a multiple of four. */
+bool fills_words_with_bytes(enum dtype type, expr lane);
+const char *widen_bytes_text(struct kernel *k, enum dtype type, int width, const char *words);
+/* Keeps the low byte of each int. */
+const char *narrow_bytes_text(struct kernel *k, int width, const char *ints);
+/* Rounds to even, and saturates. A NaN gives 0 as a u8, and either 0 or -128 as an i8. */
+const char *round_bytes_text(struct kernel *k, enum dtype type, int width, const char *floats);
+
+/* In packed.c. Packs a byte that is a rounded float, in few instructions. NULL for other bytes. */
+const char *emit_rounded_bytes(struct kernel *k, expr byte, expr lane);
 
 /* In division.c. These are correctly rounded, for floats. */
 const char *exact_quotient_text(struct kernel *k, int width, const char *a, const char *b);

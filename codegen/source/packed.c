@@ -3,6 +3,9 @@
 #include "codegen/source/internal.h"
 
 #include "ir/address.h"
+#include "ir/rounding.h"
+
+#include <math.h>
 
 const char *kernel_packed_type(struct kernel *k, enum dtype narrow, expr lane)
 {
@@ -42,16 +45,42 @@ static enum dtype narrow_type(expr e)
     return e->type == TYPE_F32 ? TYPE_F16 : TYPE_U8;
 }
 
+static bool may_be_nan(expr x)
+{
+    if (x->op == OP_MUL && expr_is_const(x->args[1]) && isfinite(x->args[1]->constant.f))
+        x = x->args[0];
+    return x->op != OP_CAST || dtype_is_float(x->args[0]->type);
+}
+
+/* The conversion saturates by itself, so only a narrower limit or a NaN costs an instruction. */
+const char *emit_rounded_bytes(struct kernel *k, expr byte, expr lane)
+{
+    struct graph *g = k->g;
+    struct rounding r;
+    if (!fills_words_with_bytes(byte->type, lane) || !as_rounding(g, byte, &r) ||
+        !expr_is(r.zero, 0))
+        return NULL;
+    expr x = r.unit == 1 ? r.real : expr_mul(g, r.real, expr_number(g, TYPE_F32, 1 / r.unit));
+    if (r.low > dtype_lowest(r.type).i || (r.low < 0 && may_be_nan(r.real)))
+        x = expr_binary(g, OP_AT_LEAST, x, expr_number(g, TYPE_F32, (double)r.low));
+    if (r.high < dtype_highest(r.type).i)
+        x = expr_binary(g, OP_AT_MOST, x, expr_number(g, TYPE_F32, (double)r.high));
+    return round_bytes_text(k, r.type, lane_count(lane), emit_vector(k, x, lane));
+}
+
 static const char *narrowed_text(struct kernel *k, expr e, expr lane)
 {
-    const char *type = kernel_packed_type(k, narrow_type(e), lane);
     if (expr_is(e, 0))
-        return kernel_format(k, "(%s)(0)", type);
-    const char *vector = emit_vector(k, e, lane);
+        return kernel_format(k, "(%s)(0)", kernel_packed_type(k, narrow_type(e), lane));
     if (e->type == TYPE_F32)
-        return narrow_text(k, lane_count(lane), vector);
-    return kernel_format(k, "as_%s(convert_uchar%s(%s))", type, width_suffix(k, lane_count(lane)),
-                         vector);
+        return narrow_text(k, lane_count(lane), emit_vector(k, e, lane));
+    const char *rounded = e->op == OP_CAST ? emit_rounded_bytes(k, e->args[0], lane) : NULL;
+    if (rounded)
+        return rounded;
+    /* Narrowing and widening again leaves the low byte as it is. */
+    while (e->op == OP_CAST && (dtype_is_byte(e->args[0]->type) || e->args[0]->type == TYPE_I32))
+        e = e->args[0];
+    return narrow_bytes_text(k, lane_count(lane), emit_vector(k, e, lane));
 }
 
 /* NULL if the lanes do not lie packed in memory. */
@@ -60,7 +89,7 @@ static const char *access_text(struct kernel *k, expr e, expr lane)
     struct guarded_load found;
     if (!(e->vars & lane->vars) && !(e->has & HAS_LOAD))
         return narrowed_text(k, e, lane);
-    if (!find_guarded_load(k->g, e, lane, &found) ||
+    if (!find_guarded_load(k->g, e, lane, &found) || register_text(k, found.load->source) ||
         !(e->type == TYPE_F32 ? found.load->type == TYPE_F16 : dtype_is_byte(found.load->type)))
         return NULL;
     const char *access = kernel_format(

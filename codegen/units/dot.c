@@ -18,7 +18,7 @@ struct spelling {
 
 static const struct spelling spellings[] = {
     /* NVIDIA's compiler does not say which chip it builds for, so the runtime does. */
-    {"defined(CLONX_HAS_DP4A)", DP4A("s32.s32"), DP4A("u32.u32"), DP4A("u32.s32")},
+    {"CLONX_NVIDIA >= 61", DP4A("s32.s32"), DP4A("u32.u32"), DP4A("u32.s32")},
     {"defined(__GFX11__) || defined(__GFX12__)",
      "return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);",
      "return __builtin_amdgcn_udot4(a, b, sum, false);",

@@ -194,7 +194,7 @@ static const char *find_matrix_units(cl_uint capability)
 }
 
 /* Some drivers print warnings on stderr. Without CLONX_DIVIDES_EXACTLY, kernels mend the quotients
- * whose last bit matters. */
+ * whose last bit matters. CLONX_NVIDIA tells them which instructions they may use. */
 static void choose_build_options(struct query *q, cl_uint capability)
 {
     cl_device_fp_config floats = 0;
@@ -204,8 +204,10 @@ static void choose_build_options(struct query *q, cl_uint capability)
         options = " -cl-opt-disable -DCLONX_CHECKS_INITIALISATION";
     else if (floats & EXACT_DIVISION)
         options = " -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY";
-    snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s", options,
-             capability >= 61 ? " -DCLONX_HAS_DP4A" : "");
+    char chip[32] = "";
+    if (capability > 0)
+        snprintf(chip, sizeof chip, " -DCLONX_NVIDIA=%u", capability);
+    snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s", options, chip);
 }
 
 clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,

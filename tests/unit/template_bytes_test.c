@@ -39,6 +39,28 @@ static void warpgroups_are_right(void **state)
           MATRIX(128, 64, 64, 64, 64, 64, 1, 4));
 }
 
+/* Halfway cases, both limits and NaN, with each way in which a limit is or is not spelt out. */
+static void floats_round_to_bytes(void **state)
+{
+    static const char *const limits[][3] = {
+        {"u8", "0", "255"}, {"u8", "3", "200"}, {"i8", "-128", "127"}, {"i8", "0", "127"}};
+    struct writer w = {.arena = *state};
+    writer_line(&w, "input %%x: f32[2048]; map [i:2048] { v = floor(%%x[i] * 600.0) * 0.5");
+    writer_line(&w, "  u = select(v < -290.0, v * inf * 0.0, v)");
+    for (int i = 0; i < COUNT_OF(limits); i++)
+        writer_line(&w,
+                    "  %%y%d: %s[2048] at [i] = %s(bitcast(i32, "
+                    "at_most(at_least(u, %s.0), %s.0) + 12582912.0))",
+                    i, limits[i][0], limits[i][0], limits[i][1], limits[i][2]);
+    writer_line(&w,
+                "}; map [i:2048] { %%z: i32[2048] at [i] = i32(%%y0[i]) * 999 + i32(%%y2[i]) }");
+    writer_line(&w, "output \"z\" %%z; output \"y1\" %%y1; output \"y3\" %%y3");
+    struct graph *g = parse_graph(*state, writer_text(&w));
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    assert_device_agrees(session, g, NULL, 0);
+    clonx_session_close(session);
+}
+
 /* A real GPU builds these quickly. */
 static void all_signs_are_right_on_a_real_unit(void **state)
 {
@@ -58,6 +80,7 @@ int main(void)
         arena_test(dot_products_are_right),
         arena_test(warps_are_right),
         arena_test(warpgroups_are_right),
+        arena_test(floats_round_to_bytes),
         arena_test(all_signs_are_right_on_a_real_unit),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
