@@ -33,10 +33,6 @@ class Network:
     def reads_text(self) -> bool:
         return "attention_mask" in self.inputs
 
-    @property
-    def cache_names(self) -> list[str]:
-        return [name for name, dims in self.inputs.items() if "past" in dims]
-
 
 class Positional(nn.Module):
     """Takes the graph's inputs in order, and returns its outputs."""
