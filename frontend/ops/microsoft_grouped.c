@@ -2,6 +2,8 @@
 #include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
 
+#include <string.h>
+
 /* [batch, token] positions that count up from `starts`, which is stretched over the batch. */
 static struct value *count_positions(struct op *op, const struct value *x, struct value *starts)
 {
@@ -39,6 +41,7 @@ struct cache {
     struct value *positions; /* for each batch entry, the position of its first new token, */
     struct value *starts;    /* that token's row, */
     struct value *lasts;     /* and the row of its last one that is no padding */
+    struct value *dropped;   /* the rows that this call evicts; NULL without a window */
 };
 
 static struct value *read_per_entry(struct op *op, int input, const struct shape *batch)
@@ -76,8 +79,8 @@ static struct value *count_earlier_tokens(struct op *op, const struct cache *cac
 static expr count_evicted(struct graph *g, const struct cache *cache, expr tokens)
 {
     const expr capacity = expr_max(g, cache->room, cache->window);
-    const expr at_once = expr_offset(g, expr_max(g, expr_sub(g, cache->room, cache->window),
-                                                 expr_index(g, 0)), 1);
+    const expr at_once =
+        expr_offset(g, expr_max(g, expr_sub(g, cache->room, cache->window), expr_index(g, 0)), 1);
     const expr excess = expr_max(g, expr_sub(g, tokens, capacity), expr_index(g, 0));
     return expr_mul(g, expr_ceil_div(g, excess, at_once), at_once);
 }
@@ -87,8 +90,8 @@ static void skip_evicted(struct op *op, struct cache *cache, expr fresh)
 {
     struct graph *g = op->g;
     op_require(op, equals(g, cache->reused, 0), "a windowed cache needs a new key for each query");
-    const expr most = op_has_input(op, QUERY_COUNTS) ? cache->total
-                                                     : expr_sub(g, cache->total, fresh);
+    const expr most =
+        op_has_input(op, QUERY_COUNTS) ? cache->total : expr_sub(g, cache->total, fresh);
     const expr kept = expr_min(g, cache->room, expr_max(g, most, expr_index(g, 0)));
     cache->length = expr_add(g, kept, fresh);
     const struct nest map = map_begin(op, &cache->lasts->shape);
@@ -96,9 +99,28 @@ static void skip_evicted(struct op *op, struct cache *cache, expr fresh)
     const expr evicted = count_evicted(g, cache, position);
     const expr start = op_checked_index(op, expr_sub(g, position, evicted), expr_offset(g, kept, 1),
                                         "the past lacks tokens that are in the window");
-    const expr last = expr_sub(g, load_place(g, cache->lasts, map.at), evicted);
+    const expr last = load_place(g, cache->lasts, map.at);
+    const expr dropped = expr_sub(g, count_evicted(g, cache, expr_offset(g, last, 1)), evicted);
     cache->starts = nest_store_as(g, &map, TYPE_I32, start);
-    cache->lasts = nest_store_as(g, &map, TYPE_I32, last);
+    cache->lasts = nest_store_as(g, &map, TYPE_I32, expr_sub(g, last, evicted));
+    cache->dropped = nest_store_as(g, &map, TYPE_I32, dropped);
+}
+
+/* Windowed caches whose sizes have one name are taken to be equal, and so share their rows'
+ * arithmetic. */
+static expr as_in_earlier_layers(struct op *op, expr room)
+{
+    struct graph *g = op->g;
+    for (int i = 0; room->op == OP_SYMBOL && i < g->inputs.count; i++) {
+        const struct shape *shape = &g->inputs.items[i].shape;
+        const expr other = shape->rank == 4 ? shape->dims[TOKEN] : room;
+        if (other != room && other->op == OP_SYMBOL &&
+            strcmp(symbol_label(g, other), symbol_label(g, room)) == 0) {
+            op_trust_names(op, &room, 1, &other, 1);
+            break;
+        }
+    }
+    return refresh(g, room);
 }
 
 static struct cache read_cache(struct op *op, struct value *const *parts)
@@ -109,8 +131,10 @@ static struct cache read_cache(struct op *op, struct value *const *parts)
     struct cache cache = {.room = expr_index(g, 0), .total = op_index(op, TOTAL)};
     if (op_has_input(op, PAST) || op_has_input(op, PAST + 1))
         cache.room = op_expect_rank(op, PAST, 4, 4)->shape.dims[TOKEN];
-    if (attr_flag(op, "sliding_window_cache", false))
+    if (attr_flag(op, "sliding_window_cache", false)) {
         cache.window = attr_count(op, "local_window_size");
+        cache.room = as_in_earlier_layers(op, cache.room);
+    }
     op_require(op, expr_or(g, expr_equal(g, keys, fresh), equals(g, keys, 0)),
                "there must be one new key for each query, or none at all");
     cache.reused = expr_sub(g, fresh, keys);
@@ -156,10 +180,7 @@ static struct value *evict(struct op *op, const struct cache *cache, struct valu
     const expr rows = expr_max(g, cache->room, expr_min(g, cache->total, cache->window));
     const struct nest map = map_resized(op, updated, TOKEN, rows);
     const expr end = expr_offset(g, load_place(g, cache->lasts, map.at), 1);
-    const expr earlier = expr_sub(g, load_place(g, cache->positions, map.at),
-                                  load_place(g, cache->starts, map.at));
-    const expr dropped = expr_sub(g, count_evicted(g, cache, expr_add(g, earlier, end)), earlier);
-    const expr row = expr_add(g, map.at[TOKEN], dropped);
+    const expr row = expr_add(g, map.at[TOKEN], load_place(g, cache->dropped, map.at));
     return nest_store(g, &map,
                       zero_unless(g, expr_within(g, row, expr_min(g, end, cache->length)),
                                   load_along(g, updated, &map, TOKEN, row)));
@@ -196,8 +217,8 @@ static struct value *align_bias(struct op *op, const struct cache *cache)
     struct shape shape = given;
     shape.dims[KEY] = cache->length;
     const struct nest map = map_begin(op, &shape);
-    const expr evicted = expr_sub(g, load_place(g, cache->positions, map.at),
-                                  load_place(g, cache->starts, map.at));
+    const expr evicted =
+        expr_sub(g, load_place(g, cache->positions, map.at), load_place(g, cache->starts, map.at));
     const expr column = expr_add(g, map.at[KEY], evicted);
     const expr at[] = {map.at[BATCH], map.at[HEAD], map.at[QUERY], column};
     return nest_store(
@@ -259,8 +280,7 @@ static struct value *read_positions(struct op *op, const struct cache *cache,
                               : expr_less(g, shape.dims[1], cache->total);
     const expr first = broadcast_load(op, given, &shape, (expr[]){zero, zero});
     return nest_store(g, &map,
-                      expr_select(g, is_later,
-                                  broadcast_load(op, given, &shape, map.at),
+                      expr_select(g, is_later, broadcast_load(op, given, &shape, map.at),
                                   expr_add(g, first, expr_cast(g, first->type, map.at[1]))));
 }
 

@@ -119,6 +119,8 @@ def compare(export, ways, plan):
     """In 16 bits a near tie may send a token to another expert, so a few tokens may be far off."""
     expected = by_onnxruntime(export.twin())
     precision = next(iter(export.empty_pasts(1, 1).values())).dtype.name
+    if export.twin().folder.name.endswith("int8"):
+        precision = "float16"  # for such experts, ONNX Runtime always rounds the activations
     passes = True
     for way in ways:
         errors = list(map(relative_l2, WAYS[way](export, plan), expected))
