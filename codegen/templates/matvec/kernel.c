@@ -8,6 +8,7 @@ enum {
     MOST_UNITS = 8,
     LOADS_IN_FLIGHT = 8,
     CPU_UNROLLED = 8,
+    LONGEST_BLOCK = 32,
     MOST_UNROLLED_FLOATS = 256,
     MOST_COMBINED_AT_ONCE = 8
 };
@@ -21,6 +22,7 @@ struct matvec {
     const struct weight_layout *layout;
     const struct schedule *s;
     struct scaled_weights b;
+    const char *sums; /* how the names of the variables that it adds to start */
     expr offsets;
     expr lane;
     expr batch;
@@ -121,7 +123,7 @@ static int sums_per_unit(const struct matvec *m)
 
 static const char *sum_name(const struct matvec *m, int row, int unit, int vector)
 {
-    return kernel_format(m->k, "sum%d_%d", row,
+    return kernel_format(m->k, "%s%d_%d", m->sums, row,
                          unit * sums_per_unit(m) + vector % sums_per_unit(m));
 }
 
@@ -239,6 +241,56 @@ static void walk_depth(struct matvec *m)
     kernel_close_to(m->k, depth);
 }
 
+static void declare_sums(const struct matvec *m)
+{
+    for (int i = 0; i < m->s->item_m * m->s->item_n; i++) {
+        for (int vector = 0; vector < sums_per_unit(m); vector++)
+            declare_zero(m, sum_name(m, i / m->s->item_n, i % m->s->item_n, vector));
+    }
+}
+
+/* The steps that share a scale, for a work-item that takes them all in turn; else 0. */
+static int find_block(const struct matvec *m)
+{
+    if (!m->target->runs_items_serially || m->layout->axis != AXIS_N || m->s->slices > 1)
+        return 0;
+    for (int block = LONGEST_BLOCK; block >= CPU_UNROLLED; block /= 2) {
+        if (split_off_scale(m->g, m->c, block).scale)
+            return block;
+    }
+    return 0;
+}
+
+/* Scales the sum of each block, instead of each weight. */
+static void walk_blocks(const struct matvec *m, int block)
+{
+    struct graph *g = m->g;
+    const int depth = kernel_depth(m->k);
+    const struct scaled_weights b = split_off_scale(g, m->c, block);
+    struct matvec unscaled = *m;
+    unscaled.b.unscaled = b.unscaled;
+    unscaled.sums = "unscaled";
+    expr first = expr_scale(
+        g, kernel_loop(m->k, "block", index_quotient(g, m->c->extents[AXIS_K], block)), block);
+    declare_sums(&unscaled);
+    const int inside = kernel_depth(m->k);
+    expr set = kernel_short_loop(m->k, "k", block / CPU_UNROLLED, false);
+    add_steps(&unscaled, index_combine(g, set, CPU_UNROLLED, first), CPU_UNROLLED);
+    kernel_close_to(m->k, inside);
+    for (int i = 0; i < m->s->item_m * m->s->item_n * sums_per_unit(m); i++) {
+        const int vector = i % sums_per_unit(m);
+        const int unit = i / sums_per_unit(m) % m->s->item_n;
+        const int row = i / sums_per_unit(m) / m->s->item_n;
+        expr offset = expr_offset(g, m->lane, (int64_t)vector * m->layout->width);
+        const struct accumulator scaled = {
+            OP_ADD,
+            kernel_register(m->k, sum_name(&unscaled, row, unit, vector), TYPE_F32, m->lane),
+            in_chunk(m, b.scale, unit, first, offset)};
+        emit_accumulate(m->k, sum_name(m, row, unit, vector), &scaled, m->lane);
+    }
+    kernel_close_to(m->k, depth);
+}
+
 /* Each output has a partial sum for every work-item, in the order of their numbers. */
 static struct partials slice_sums(const struct matvec *m, int slices)
 {
@@ -323,7 +375,8 @@ static void store_outputs(const struct matvec *m, int slices)
 static struct matvec begin(struct kernel *k, const struct problem *p, const struct schedule *s)
 {
     struct matvec m = {p->gen.g, k, p->gen.target, p->contraction, p->view, .s = s};
-    m.b = split_off_scale(m.g, m.c, m.layout);
+    m.b = split_off_scale(m.g, m.c, m.layout->chunk > m.layout->width ? step_depth(m.layout) : 1);
+    m.sums = "sum";
     m.lane = kernel_lane(k, m.layout->width);
     m.item = m.batch = m.first_place = expr_index(m.g, 0);
     return m;
@@ -340,11 +393,12 @@ static void write_product(struct matvec *m)
     place_work_item(m);
     if (m->layout->field.value)
         m->offsets = field_offsets(m->k, m->g, m->layout);
-    for (int i = 0; i < s->item_m * s->item_n; i++) {
-        for (int vector = 0; vector < sums_per_unit(m); vector++)
-            declare_zero(m, sum_name(m, i / s->item_n, i % s->item_n, vector));
-    }
-    walk_depth(m);
+    declare_sums(m);
+    const int block = find_block(m);
+    if (block)
+        walk_blocks(m, block);
+    else
+        walk_depth(m);
     publish_sums(m);
     if (s->tile_n * s->slices > 1)
         kernel_barrier(m->k);

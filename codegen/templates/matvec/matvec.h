@@ -35,17 +35,15 @@ static inline bool is_streamed(const struct schedule *s)
 
 struct scaled_weights {
     expr unscaled;
-    expr scale; /* a factor that a whole chunk along k shares; NULL if there is none */
+    expr scale; /* a factor that a whole run along k shares; NULL if there is none */
 };
 
 /* In weights.c. */
 struct weight_layout find_weight_layout(struct graph *g, const struct target *target,
                                         const struct contraction *c);
-/* Whether a part of the weights has one value for a whole chunk along k. */
-bool is_same_in_chunk(struct graph *g, const struct contraction *c,
-                      const struct weight_layout *layout, expr part);
-struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c,
-                                      const struct weight_layout *layout);
+/* Whether a part of the weights has one value in each run of so many steps along k. */
+bool is_same_in_runs(struct graph *g, const struct contraction *c, expr part, int run);
+struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c, int run);
 
 /* In kernel.c. A problem's view is its weight_layout. */
 bool matvec_fits(const struct problem *p, const struct schedule *s);

@@ -112,7 +112,7 @@ static void find_factors(struct stream *m)
     for (int i = 0; i < parts.count && m->factor_count < MOST_FACTORS; i++) {
         expr load = expr_as_load(parts.items[i]);
         if (load && parts.items[i]->type != TYPE_F16 && (load->vars & var_bit(AXIS_N)) &&
-            is_same_in_chunk(m->g, m->c, m->layout, load))
+            is_same_in_runs(m->g, m->c, load, m->layout->chunk))
             m->factors[m->factor_count++] = parts.items[i];
     }
 }
@@ -342,7 +342,7 @@ struct launch *write_stream(const struct problem *p, const struct schedule *s,
     struct kernel *k = begin_launch(p, "matvec");
     struct stream m = {g, k, p->contraction, p->view, s, prologue, .sizes = measure(p, s)};
     m.lane = kernel_lane(k, m.layout->width);
-    m.b = split_off_scale(g, m.c, m.layout);
+    m.b = split_off_scale(g, m.c, m.layout->chunk);
     place(&m);
     kernel_local_array(k, TYPE_F32, m.layout->width, "staged", m.sizes.local_vectors);
     kernel_line(k, "local float *const parts = (local float *)staged;");

@@ -34,22 +34,19 @@ struct weight_layout find_weight_layout(struct graph *g, const struct target *ta
     return (struct weight_layout){.axis = c->b.runs_along_own ? AXIS_N : AXIS_K, 1, 1};
 }
 
-bool is_same_in_chunk(struct graph *g, const struct contraction *c,
-                      const struct weight_layout *layout, expr part)
+bool is_same_in_runs(struct graph *g, const struct contraction *c, expr part, int run)
 {
     struct operand operand = c->b;
     operand.element = part;
-    return !(operand_vector(g, c, &operand, AXIS_K, layout->chunk)->vars &
-             lane_variable(g, layout->chunk)->vars);
+    return !(operand_vector(g, c, &operand, AXIS_K, run)->vars & lane_variable(g, run)->vars);
 }
 
-struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c,
-                                      const struct weight_layout *layout)
+struct scaled_weights split_off_scale(struct graph *g, const struct contraction *c, int run)
 {
     expr weights = c->b.element;
-    const bool pays = layout->axis == AXIS_K && layout->chunk > layout->width;
-    for (int side = 1; side >= 0 && pays && weights->op == OP_MUL; side--) {
-        if (is_same_in_chunk(g, c, layout, weights->args[side]))
+    const bool has_runs = run > 1 && expr_divisible(g, c->extents[AXIS_K], run);
+    for (int side = 1; side >= 0 && has_runs && weights->op == OP_MUL; side--) {
+        if (is_same_in_runs(g, c, weights->args[side], run))
             return (struct scaled_weights){weights->args[1 - side], weights->args[side]};
     }
     return (struct scaled_weights){weights, NULL};
