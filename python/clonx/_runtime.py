@@ -166,7 +166,7 @@ class Runner:
         self._watch, self._has_run = model.watch, False
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
-        self._quick_size = -1  # runs on up to so many elements have been quick
+        self._quick_size = -1  # runs on up to so many elements should be quick
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         size = sum([array.size for array in inputs.values()])
@@ -180,7 +180,8 @@ class Runner:
                     lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
                 )
         was_quick = time.monotonic() - start < _QUICK_SECONDS
-        self._quick_size = max(size, self._quick_size) if was_quick else -1
+        # The margin is for inputs that grow a little each time, such as a decoder's mask.
+        self._quick_size = max(size + size // 2, self._quick_size) if was_quick else -1
         if not self._has_run or not was_quick:  # changing plans takes a while
             self._has_run = True
             self._watch.refresh()
