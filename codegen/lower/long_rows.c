@@ -40,8 +40,9 @@ static expr *load_totals(const struct splitter *s, int count, const expr *index)
     return results;
 }
 
-/* The result has the chunk as its first dimension. */
-static struct value *reduce_chunks(const struct splitter *s, int number)
+/* For the accumulators from `first` up to `end`. Their results have the chunk as a first dimension.
+ */
+static const struct node *reduce_chunks(const struct splitter *s, int first, int end)
 {
     struct graph *g = s->g;
     struct node *node = create_helper(s->g, NODE_REDUCE, s->node);
@@ -57,23 +58,44 @@ static struct value *reduce_chunks(const struct splitter *s, int number)
     expr flat =
         index_combine(g, position.at[0], CHUNK, node_add_inner(g, node, expr_index(g, CHUNK)));
     place_axes(g, &s->inner, flat, point);
-    const struct accumulator a = accumulator_at(g, &s->node->accumulators.items[number], point,
-                                                load_totals(s, number, outer.at));
-    expr term = expr_select(g, expr_less(g, flat, axes_extent(g, &s->inner)),
-                            a.factor ? expr_mul(g, a.term, a.factor) : a.term,
-                            expr_const(g, a.term->type, accumulator_identity(&a)));
-    return node_store(g, node, &shape, position.at, node_accumulate(g, node, a.op, term));
+    const expr *totals = load_totals(s, first, outer.at);
+    for (int i = first; i < end; i++) {
+        const struct accumulator a =
+            accumulator_at(g, &s->node->accumulators.items[i], point, totals);
+        expr term = expr_select(g, expr_less(g, flat, axes_extent(g, &s->inner)),
+                                a.factor ? expr_mul(g, a.term, a.factor) : a.term,
+                                expr_const(g, a.term->type, accumulator_identity(&a)));
+        node_store(g, node, &shape, position.at, node_accumulate(g, node, a.op, term));
+    }
+    return node;
 }
 
-static struct value *reduce_results(const struct splitter *s, enum expr_op op, struct value *parts)
+/* Sets the totals of those accumulators. */
+static void reduce_results(const struct splitter *s, int first, const struct node *chunks)
 {
-    struct node *node = create_helper(s->g, NODE_REDUCE, s->node);
-    const struct position outer = node_add_outers(s->g, node, &s->outer);
-    struct position part = {{node_add_inner(s->g, node, s->chunks)}};
+    struct graph *g = s->g;
+    struct node *node = create_helper(g, NODE_REDUCE, s->node);
+    const struct position outer = node_add_outers(g, node, &s->outer);
+    struct position part = {{node_add_inner(g, node, s->chunks)}};
     for (int i = 0; i < s->outer.rank; i++)
         part.at[i + 1] = outer.at[i];
-    return node_store(s->g, node, &s->outer, outer.at,
-                      node_accumulate(s->g, node, op, expr_load(s->g, parts, part.at)));
+    for (int i = 0; i < chunks->stores.count; i++) {
+        expr total = node_accumulate(g, node, chunks->accumulators.items[i].op,
+                                     expr_load(g, chunks->stores.items[i].target, part.at));
+        s->totals[first + i] = node_store(g, node, &s->outer, outer.at, total);
+    }
+}
+
+/* Accumulators that need no others, such as a minimum and a maximum, share their launches. */
+static void reduce_all(const struct splitter *s)
+{
+    const int count = s->node->accumulators.count;
+    for (int first = 0, end = 0; first < count; first = end) {
+        end++;
+        while (end < count && !(s->node->accumulators.items[end].term->has & HAS_ACC))
+            end++;
+        reduce_results(s, first, reduce_chunks(s, first, end));
+    }
 }
 
 static void produce_stores(struct node *node)
@@ -94,8 +116,7 @@ static bool split_rows(struct graph *g, struct node *node, expr applies)
     s.chunks = index_ceiling(g, axes_extent(g, &s.inner), CHUNK);
     s.chunks = expr_select(g, applies, s.chunks, expr_index(g, 0));
     s.totals = arena_array(g->arena, (size_t)node->accumulators.count, sizeof(struct value *));
-    for (int i = 0; i < node->accumulators.count; i++)
-        s.totals[i] = reduce_results(&s, node->accumulators.items[i].op, reduce_chunks(&s, i));
+    reduce_all(&s);
     const expr *results = load_totals(&s, node->accumulators.count, s.in_node.at);
     struct node *for_rows = map_of_stores(g, node, results, false);
     struct node *for_elements = map_of_stores(g, node, results, true);

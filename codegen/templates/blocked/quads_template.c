@@ -11,6 +11,8 @@ enum {
     MOST_ROWS = 8,
     MOST_VECTORS = 4,
     MOST_PASSES = 16,
+    FEW_ROWS = 2,
+    MANY_ROWS = 64,
     SPARE_REGISTERS = 2 /* for a row and a product */
 };
 
@@ -63,9 +65,13 @@ static bool fits(const struct problem *p, const struct schedule *s)
            (s->tile_k == 0 || s->tile_k == whole_steps(p));
 }
 
+/* If the number of rows varies, a few of them have a variant of their own. */
 static double typical_extent(const struct problem *p, enum flat_axis axis)
 {
-    return fmax((double)typical_size(p->gen.g, p->contraction->extents[axis]), 1);
+    expr extent = p->contraction->extents[axis];
+    const bool is_many = axis == AXIS_M && !expr_is_const(extent);
+    return fmax((double)typical_size(p->gen.g, extent),
+                is_many ? fmin(MANY_ROWS, (double)extent->max) : 1);
 }
 
 /* Those of one core, if all of them share the work-items. */
@@ -97,7 +103,6 @@ static int even_share(double count, int most)
 /* Larger blocks stage less for their work, and smaller ones keep more cores busy. */
 static struct schedule with_best_block(const struct problem *p, struct schedule s)
 {
-    const struct contraction *c = p->contraction;
     const double tiles = ceil(typical_extent(p, AXIS_M) / s.item_m);
     const double panels = ceil(typical_extent(p, AXIS_N) / s.item_n);
     const double row_bytes = typical_extent(p, AXIS_K) * STAGED_BYTES_PER_STEP;
@@ -107,9 +112,6 @@ static struct schedule with_best_block(const struct problem *p, struct schedule 
     double least = cycles(p, &best);
     for (int passes = 1; passes <= MOST_PASSES && p->gen.target->runs_items_serially; passes++) {
         s.tile_m = even_share(tiles, passes) * s.item_m;
-        /* More rows than usual would otherwise stage each panel for every few of them. */
-        if (!expr_is_const(c->extents[AXIS_M]))
-            s.tile_m = (int)larger(s.tile_m, MOST_PASSES / 4 * (int64_t)s.item_m);
         for (int most = 1; most < 2 * panels; most *= 2) {
             s.tile_n = even_share(panels, most) * s.item_n;
             const double estimate = cycles(p, &s);
@@ -125,12 +127,10 @@ static struct schedule with_best_block(const struct problem *p, struct schedule 
 static void list_candidates(const struct problem *p, struct candidates *out)
 {
     const struct target *target = p->gen.target;
-    /* A kernel for any number of rows must not be one that suits only a few. */
-    const int least_rows = expr_is_const(p->contraction->extents[AXIS_M]) ? 1 : 4;
     for (int width = target->vector_width; width >= LEAST_QUADS; width /= 2) {
         for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
             const int most_rows = (target->vector_registers - SPARE_REGISTERS) / vectors - 1;
-            for (int rows = least_rows; rows <= smaller(most_rows, MOST_ROWS); rows++) {
+            for (int rows = 1; rows <= smaller(most_rows, MOST_ROWS); rows++) {
                 const struct schedule s = {"quads", width, rows, .item_n = vectors * width,
                                            .tile_k = whole_steps(p)};
                 offer(p, with_best_block(p, s), out);
@@ -151,6 +151,22 @@ static struct schedule choose(const struct problem *p)
     return best;
 }
 
+/* Both variants read the same panels, so they must agree on `item_n`. */
+static void choose_variants(const struct problem *p, struct variants *out)
+{
+    struct graph *g = p->gen.g;
+    const bool is_forced =
+        p->forced && strcmp(p->forced->kind, p->kind->name) == 0 && fits(p, p->forced);
+    const struct schedule many = is_forced ? *p->forced : choose(p);
+    struct schedule few = many;
+    few.item_m = few.tile_m = 1;
+    expr rows = p->contraction->extents[AXIS_M];
+    const bool varies = !expr_is_const(rows) && p->contraction->b.packs_at_load;
+    expr has_few = varies ? expr_less_equal(g, rows, expr_index(g, FEW_ROWS)) : expr_bool(g, false);
+    add_variant(p, many, expr_not(g, has_few), out);
+    add_variant(p, few, has_few, out);
+}
+
 static void pack_panels(struct problem *p, struct schedule *s)
 {
     pack_operand_in_quads(p->gen.g, p->contraction, &p->contraction->b, s->item_n);
@@ -164,6 +180,7 @@ const struct kernel_template quads_template = {
     .candidates = list_candidates,
     .cost = cycles,
     .choose = choose,
+    .choose_variants = choose_variants,
     .pack = pack_panels,
     .write = write_quads,
 };
