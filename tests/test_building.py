@@ -1,6 +1,7 @@
 """When kernels are built from source, and by which process, on a driver that acts like NVIDIA's."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -57,7 +58,11 @@ def test_workers_share_a_large_build_through_the_cache(builders, tmp_path):
     assert len(set(builders(model))) > 1
     assert builders(model) == []
     assert not list((tmp_path / "cache").glob("*.part-*"))
-    assert len(set(builders(model, CLONX_CACHE_MB="0"))) == 1
+
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / f"{'0' * 32}.clonx-program.part-j0000").touch()  # another process's job
+    assert len(set(builders(model, CLONX_WORKERS="1"))) == 1
 
 
 def test_the_cache_serves_shapes_in_any_order(builders, tmp_path):

@@ -45,15 +45,20 @@ bool clx_locate_cache(struct clx_text *folder, const clonx_model_options *option
            clx_print_cache_folder(folder, options->cache_dir);
 }
 
-uint64_t clx_cache_limit(void)
+uint64_t clx_environment_number(const char *name, uint64_t otherwise)
 {
     struct clx_text text = {0};
-    uint64_t megabytes = DEFAULT_MEGABYTES;
-    if (clx_print_environment(&text, "CLONX_CACHE_MB") && !text.failed &&
-        text.length <= MOST_DIGITS && strspn(text.data, "0123456789") == text.length)
-        megabytes = strtoull(text.data, NULL, 10);
+    uint64_t number = otherwise;
+    if (clx_print_environment(&text, name) && !text.failed && text.length <= MOST_DIGITS &&
+        strspn(text.data, "0123456789") == text.length)
+        number = strtoull(text.data, NULL, 10);
     free(text.data);
-    return megabytes * MEGABYTE;
+    return number;
+}
+
+uint64_t clx_cache_limit(void)
+{
+    return clx_environment_number("CLONX_CACHE_MB", DEFAULT_MEGABYTES) * MEGABYTE;
 }
 
 static const char *after(const char *text, const char *prefix)

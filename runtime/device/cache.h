@@ -21,6 +21,8 @@ struct clx_cache_usage {
 bool clx_print_cache_folder(struct clx_text *folder, const char *chosen);
 /* The same, but also false if the options or the limit turn the cache off. */
 bool clx_locate_cache(struct clx_text *folder, const clonx_model_options *options);
+/* A setting that is not a whole number is ignored. */
+uint64_t clx_environment_number(const char *name, uint64_t otherwise);
 uint64_t clx_cache_limit(void);
 
 /* Writes an entry, unless it is over the limit, and evicts others to make room. */

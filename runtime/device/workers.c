@@ -4,13 +4,17 @@
 #include "runtime/device/workers.h"
 
 #include "runtime/bundle/format.h"
+#include "runtime/device/cache.h"
 #include "runtime/device/program.h"
 #include "runtime/support/os.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define JOB_SUFFIX CACHE_UNFINISHED_SUFFIX "j"
+
 enum {
+    LONGEST_JOB_MICROSECONDS = 60000000, /* an older one was left by a killed process */
     JOB_DEVICE,
     JOB_FOLDER,
     JOB_SOURCE,
@@ -19,6 +23,47 @@ enum {
     MOST_EDITS = 8,
     MOST_STRINGS = JOB_EDITS + 2 * MOST_EDITS
 };
+
+size_t clx_worker_limit(void)
+{
+    return (size_t)clx_environment_number("CLONX_WORKERS", clx_core_count());
+}
+
+struct queue {
+    const char *own_name;
+    int64_t own_time;
+    size_t ahead;
+};
+
+static void find_own_job(void *context, const char *name, uint64_t bytes, int64_t modified_at)
+{
+    (void)bytes;
+    struct queue *queue = context;
+    if (strcmp(name, queue->own_name) == 0)
+        queue->own_time = modified_at;
+}
+
+static void count_job(void *context, const char *name, uint64_t bytes, int64_t modified_at)
+{
+    (void)bytes;
+    struct queue *queue = context;
+    const int64_t age = queue->own_time - modified_at;
+    queue->ahead += strstr(name, JOB_SUFFIX) && age < LONGEST_JOB_MICROSECONDS &&
+                    (age > 0 || (age == 0 && strcmp(name, queue->own_name) < 0));
+}
+
+/* The driver opens a device for one process at a time, so many programs that start together must
+ * not each start their own set of workers. The earliest jobs in the folder get them. */
+static bool gets_worker(char *path)
+{
+    char *slash = strrchr(path, '/');
+    struct queue queue = {.own_name = slash + 1};
+    *slash = '\0';
+    clx_list_own_files(path, find_own_job, &queue);
+    clx_list_own_files(path, count_job, &queue);
+    *slash = '/';
+    return queue.ahead < clx_worker_limit();
+}
 
 void clx_run_worker(const clonx_device *device, const char *source, ProtobufCBinaryData binary,
                     const Bundle__Plan *plan, const clonx_model_options *options, const char *entry)
@@ -31,9 +76,10 @@ void clx_run_worker(const clonx_device *device, const char *source, ProtobufCBin
         clx_print(&job, "%s%c%s%c", plan->binary_edits[i]->find, 0, plan->binary_edits[i]->replace,
                   0);
     struct clx_text path = {0};
-    clx_print(&path, "%s" CACHE_UNFINISHED_SUFFIX, entry);
+    clx_print(&path, "%s" JOB_SUFFIX "%04x", entry, (unsigned)(uint16_t)clx_nanoseconds());
     if (!job.failed && !path.failed && clx_replace_file(path.data, "", job.data, job.length)) {
-        clx_run_program(options->command, CLONX_WORKER_ARGUMENT, path.data);
+        if (gets_worker(path.data))
+            clx_run_program(options->command, CLONX_WORKER_ARGUMENT, path.data);
         (void)clx_remove_file(path.data);
     }
     free(job.data);

@@ -7,6 +7,8 @@
 #include "runtime/bundle.pb-c.h"
 #include "runtime/device/device.h"
 
+/* How many may run at once, among all the processes that share a cache. */
+size_t clx_worker_limit(void);
 /* Returns when the worker has ended. `entry` is the path that the program will have. `binary`
  * is empty, or the text that the driver has made of the source before. */
 void clx_run_worker(const clonx_device *device, const char *source, ProtobufCBinaryData binary,

@@ -1,6 +1,7 @@
 #include "runtime/model/kernels.h"
 
 #include "runtime/device/program.h"
+#include "runtime/device/workers.h"
 #include "runtime/model/batches.h"
 #include "runtime/model/loop_guard.h"
 #include "runtime/support/os.h"
@@ -121,9 +122,10 @@ static void want_for_running(struct clx_kernels *k, size_t first, const union cl
  * Each also takes some of the device's memory for a while. */
 static bool is_worth_sharing(const clonx_device *device, size_t bytes, size_t pieces)
 {
-    if (!device->about.needs_workers)
+    const size_t workers = device->about.needs_workers ? clx_worker_limit() : 0;
+    if (workers == 0)
         return (pieces - 1) * LEAST_PIECE_BYTES <= bytes;
-    return pieces * pieces * WORTH_A_WORKER_BYTES <= bytes &&
+    return pieces - 1 <= workers && pieces * pieces * WORTH_A_WORKER_BYTES <= bytes &&
            (pieces - 1) * (uint64_t)MEMORY_FOR_A_WORKER <= device->about.memory_bytes;
 }
 
