@@ -14,7 +14,10 @@
 #define JOB_SUFFIX CACHE_UNFINISHED_SUFFIX "j"
 
 enum {
-    LONGEST_JOB_MICROSECONDS = 60000000, /* an older one was left by a killed process */
+    LONGEST_JOB_MICROSECONDS = 60000000 /* an older one was left by a killed process */
+};
+
+enum {
     JOB_DEVICE,
     JOB_FOLDER,
     JOB_SOURCE,

@@ -18,7 +18,7 @@ void clx_evict_pages(const void *data, uint64_t bytes);
 bool clx_replace_file(const char *path, const char *suffix, const void *data, size_t bytes);
 /* Also true if there is no such file. */
 bool clx_remove_file(const char *path);
-/* Shows `visit` each regular file in a folder that is the user's own. */
+/* Shows `visit` each regular file in a folder that is the user's own. Times are microseconds. */
 typedef void clx_file_visitor(void *context, const char *name, uint64_t bytes, int64_t modified_at);
 void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *context);
 

@@ -185,7 +185,7 @@ void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *conte
         if (!(item.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT)) &&
             WideCharToMultiByte(CP_UTF8, 0, item.cFileName, -1, name, sizeof name, NULL, NULL) > 0)
             visit(context, name, join_halves(item.nFileSizeHigh, item.nFileSizeLow),
-                  (int64_t)join_halves(time.dwHighDateTime, time.dwLowDateTime));
+                  (int64_t)join_halves(time.dwHighDateTime, time.dwLowDateTime) / 10);
     } while (FindNextFileW(search, &item));
     (void)FindClose(search);
 }
