@@ -20,8 +20,8 @@ struct concats *survey_concats(struct graph *g, struct attention_list attentions
 void store_into_concats(struct concats *concats, struct node *node);
 
 /* In long_rows.c. A few very long rows leave most of a device idle, and one running sum loses
- * precision. For each accumulator of such a node, this appends one node that reduces chunks and one
- * that reduces their results. The node keeps only its stores. */
+ * precision. For each pass of such a node over its row, this appends one node that reduces chunks
+ * and one that reduces their results. The node keeps only its stores. */
 void split_long_rows(struct graph *g, const struct target *target, struct node *node);
 /* Does the same at the shapes where one work-item would pass the target's `most_loop_steps`. If
  * only some shapes do, the chunked form is appended whole, and the node stays for the others. */
