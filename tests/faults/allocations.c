@@ -69,6 +69,9 @@ int __wrap_munmap(void *at, size_t bytes)
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*work)(void *), void *argument)
 {
-    return is_exhausted() ? EAGAIN : __real_pthread_create(thread, attributes, work, argument);
+    if (!is_exhausted())
+        return __real_pthread_create(thread, attributes, work, argument);
+    allocations.refused_threads++;
+    return EAGAIN;
 }
 // NOLINTEND(bugprone-reserved-identifier)

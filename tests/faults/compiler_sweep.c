@@ -112,7 +112,8 @@ static void fail_each(struct sweep *sweep, const char *name, operation call, str
         clonx_diagnostic *failure = call(sweep);
         const int64_t outcome = failure ? failure->code : sweep->supply_code;
         const bool was_struck = faults->injected > 0;
-        if (outcome != (was_struck ? code : 0)) {
+        /* The compiler does without a thread that it cannot have. */
+        if (outcome != (faults->injected > faults->refused_threads ? code : 0)) {
             printf("%s %d: %s\n", name, n, failure ? failure->message : "no error");
             sweep->complaints++;
         }

@@ -7,9 +7,10 @@
 
 struct faults {
     atomic_int calls;
-    atomic_int held;     /* what has been taken and not given back */
-    atomic_int injected; /* failures */
-    int first_failure;   /* counted from 1; 0 for none */
+    atomic_int held;            /* what has been taken and not given back */
+    atomic_int injected;        /* failures */
+    atomic_int refused_threads; /* among those */
+    int first_failure;          /* counted from 1; 0 for none */
     int last_failure;
 };
 
