@@ -122,7 +122,7 @@ def test_dump_ir(tmp_path):
     assert stages[0].name == "00-frontend.ir"
     assert stages[0].read_text() != stages[-1].read_text()
     lowered = sorted((tmp_path / "new" / "ir" / "cpu").iterdir())
-    assert lowered[-1].name.endswith("-pack-operands.ir")
+    assert lowered[-1].name.endswith("-tie-weights.ir")
 
 
 def test_output_through_a_link_keeps_link_and_mode(tmp_path):

@@ -36,6 +36,11 @@ void split_phases(struct graph *g, struct node *node);
  * operands, in the signs that the target wants. Other contractions stay as they are. */
 void fold_zero_points(struct graph *g, const struct target *target, struct node *node);
 
+/* In tied_weights.c. The constant that the node only rearranges, or NULL. */
+const struct value *copied_weight(const struct node *node);
+/* Has the reader's lookups in that constant read the node's result. False if it has none. */
+bool look_up_in_copy(struct graph *g, struct node *reader, const struct node *copy);
+
 /* In vector_maths.c. CPU drivers compute some builtins slowly, or one lane at a time. These replace
  * f32 exp, expm1, tanh and erf by plain arithmetic, which stays in vectors. Each formula passes a
  * NaN on, and has a relative error under 4e-7. */

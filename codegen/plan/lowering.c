@@ -111,6 +111,44 @@ static void pack_operands(struct lowering *l, struct lowered_node *n)
     }
 }
 
+/* Moves a node that reads only weights to the front, where all others can read its result. */
+static void bring_forward(struct lowering *l, const struct node *node)
+{
+    struct node **nodes = l->gen.g->nodes.items;
+    int place = 0;
+    while (nodes[place] != node)
+        place++;
+    struct lowered_node *moved = l->nodes.items[place];
+    for (; place >= 0; place--) {
+        l->nodes.items[place] = place > 0 ? l->nodes.items[place - 1] : moved;
+        nodes[place] = l->nodes.items[place]->problem.node;
+    }
+}
+
+static void tie_weights(struct lowering *l)
+{
+    struct graph *g = l->gen.g;
+    const struct node **copies = arena_array(g->arena, (size_t)g->values.count, sizeof(void *));
+    for (int i = l->nodes.count - 1; i >= 0; i--) {
+        const struct lowered_node *n = l->nodes.items[i];
+        const struct value *weight = n->is_helper ? copied_weight(n->problem.node) : NULL;
+        if (weight)
+            copies[weight->id] = n->problem.node;
+    }
+    for (int i = 0; i < l->nodes.count; i++) {
+        const struct lowered_node *n = l->nodes.items[i];
+        struct node *node = n->problem.node;
+        if (n->is_helper || n->problem.attention || node->kind > NODE_REDUCE)
+            continue;
+        const struct value_list sources = node_sources(g, node);
+        for (int j = 0; j < sources.count; j++) {
+            const struct node *copy = copies[sources.items[j]->id];
+            if (copy && look_up_in_copy(g, node, copy))
+                bring_forward(l, copy);
+        }
+    }
+}
+
 static const struct {
     const char *name;
     node_pass run;
@@ -175,5 +213,6 @@ bool lower_graph(const struct graph *g, const struct plan_request *request, stru
         if (!finish(out, passes[i].name, err))
             return false;
     }
-    return true;
+    tie_weights(out);
+    return finish(out, "tie-weights", err);
 }
