@@ -8,6 +8,7 @@ import argparse
 import ctypes
 import multiprocessing
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from compare import Array, Inputs, StepError, add_common_options, relative_error
 from onnxruntime import OrtValue
 
 NAME = "OpenCLExecutionProvider"
+PROVIDER, RUNTIME = "libclonx-onnxruntime.so", "libclonx.so"
 VENDOR_ID = 0x434C  # of the provider's memory
 UNTIMED_RUNS, TIMED_RUNS = 2, 10  # in each turn
 HEADING = """\
@@ -107,11 +109,11 @@ class ThroughProvider:
 
 
 @cache
-def open_both(model: Path, precision: str, build: Path) -> tuple[InC, ThroughProvider]:
+def open_both(model: Path, precision: str, folder: Path) -> tuple[InC, ThroughProvider]:
     feed, saved = dict(np.load(model.with_suffix(".npz"))), model.with_suffix(f".{precision}.onnx")
-    provider = ThroughProvider(build / "libclonx-onnxruntime.so", model, saved, precision, feed)
+    provider = ThroughProvider(folder / PROVIDER, model, saved, precision, feed)
     bundle = saved.with_name(f"{saved.stem}_0.clonx")
-    return InC(build / "libclonx.so", bundle, feed), provider
+    return InC(folder / RUNTIME, bundle, feed), provider
 
 
 def check(*case: Any) -> str:
@@ -160,9 +162,9 @@ def new_process() -> ProcessPoolExecutor:
 class Case:
     """One row in one precision, in a process of its own, so that all compile side by side."""
 
-    def __init__(self, row: tuple[str, int], model: Path, precision: str, build: Path) -> None:
+    def __init__(self, row: tuple[str, int], model: Path, precision: str, folder: Path) -> None:
         self.label = f"{row[0]} | {row[1]} | {precision}"
-        self.arguments, self.process = (model, precision, build), new_process()
+        self.arguments, self.process = (model, precision, folder), new_process()
         self.device = self.process.submit(check, *self.arguments)
 
     def line(self, seconds: float) -> str:
@@ -175,7 +177,7 @@ class Case:
 def prepare(row: tuple[str, int], args: argparse.Namespace) -> list[Case]:
     with new_process() as process:
         model = process.submit(export_row, *row, args).result()
-    cases = [Case(row, model, each, args.clonx.resolve().parent) for each in args.precision]
+    cases = [Case(row, model, each, args.work.resolve()) for each in args.precision]
     for case in cases:
         case.device.exception(args.timeout)
     return cases
@@ -207,6 +209,9 @@ def main() -> int:
     if args.device:
         os.environ["CLONX_DEVICE"] = args.device
     args.work.mkdir(parents=True, exist_ok=True)
+    # Away from the command, the provider starts no workers. The cases fill the cores already.
+    for name in PROVIDER, RUNTIME:
+        shutil.copy(args.clonx.resolve().with_name(name), args.work)
     with ThreadPoolExecutor(len(rows)) as pool:
         cases = [case for each in pool.map(partial(prepare, args=args), rows) for case in each]
     return report(cases, args.seconds)

@@ -40,8 +40,8 @@ def run(name, way, folder, *prefix):
 
 
 def difference(actual, expected):
-    """Infinite unless shapes, texts and integers are equal."""
-    if actual.shape != expected.shape or expected.dtype.kind != "f":
+    """Infinite unless shapes, texts, integers and zeros are equal."""
+    if actual.shape != expected.shape or expected.dtype.kind != "f" or not expected.any():
         return 0.0 if np.array_equal(actual, expected) else np.inf
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
