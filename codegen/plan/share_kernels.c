@@ -90,26 +90,49 @@ static void share_kernel(struct graph *g, struct arena *scratch, const struct fa
     }
 }
 
+struct sorter {
+    struct arena *arena;
+    struct names by_text; /* of `struct reading`, by the address of a launch's definition */
+    struct names by_outline;
+    LIST(struct family *) families;
+};
+
+/* Repeated launches have the very same text, which is read only once. */
+struct reading {
+    struct family *family;
+    struct literal_list literals;
+};
+
+static struct family *family_with(struct sorter *s, const char *outline)
+{
+    struct family *family = names_find(&s->by_outline, outline);
+    if (!family) {
+        family = arena_alloc(s->arena, sizeof *family);
+        names_set(s->arena, &s->by_outline, outline, family);
+        list_push(s->arena, &s->families, family);
+    }
+    return family;
+}
+
+static void add_to_family(struct sorter *s, struct step *step)
+{
+    const uintptr_t text = (uintptr_t)step->launch->definition;
+    bool is_new = false;
+    struct reading *r = memo_lookup(s->arena, &s->by_text, &text, sizeof text, sizeof *r, &is_new);
+    if (is_new)
+        r->family = family_with(s, find_literals(s->arena, step->launch, &r->literals));
+    list_push(s->arena, &r->family->members, ((struct member){step, r->literals}));
+}
+
 static void share_among(struct graph *g, const struct step_list *steps)
 {
     struct arena scratch = {.heap = g->arena->heap};
-    struct names by_outline = {0};
-    LIST(struct family *) families = {0};
-    for (int i = 0; i < steps->count; i++) {
-        struct member member = {.step = &steps->items[i]};
-        if (member.step->kind != STEP_LAUNCH)
-            continue;
-        const char *outline = find_literals(&scratch, member.step->launch, &member.literals);
-        struct family *family = names_find(&by_outline, outline);
-        if (!family) {
-            family = arena_alloc(&scratch, sizeof *family);
-            names_set(&scratch, &by_outline, outline, family);
-            list_push(&scratch, &families, family);
-        }
-        list_push(&scratch, &family->members, member);
-    }
-    for (int i = 0; i < families.count; i++)
-        share_kernel(g, &scratch, families.items[i]);
+    struct sorter s = {.arena = &scratch};
+    for (int i = 0; i < steps->count; i++)
+        if (steps->items[i].kind == STEP_LAUNCH)
+            add_to_family(&s, &steps->items[i]);
+    for (int i = 0; i < s.families.count; i++)
+        share_kernel(g, &scratch, s.families.items[i]);
     arena_free(&scratch);
 }
 
