@@ -216,6 +216,19 @@ def test_later_forms_are_compiled_when_a_run_needs_them(cache):
     assert len(list(cache.glob("*.clonx-model"))) == 2
 
 
+def test_a_state_outlasts_the_arrival_of_later_forms():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 18]>
+        g (float[n] x, float[n] y, float[1] old) => (float[n] z, float[1] new) {
+            gap = Sub(x, y) z = Add(gap, old) new = ReduceSum(z)
+        }""")
+    session = clonx.InferenceSession(model.SerializeToString(), state={"new": "old"})
+    x, total = np.float32([3, 5]), 0
+    for y in np.float32([1, 2]), np.float32([1]), np.float32([0, 4]):
+        z = x - y + total
+        assert_close(session.run(None, {"x": x, "y": y})[0], z)
+        total = z.sum()
+
+
 def test_a_hit_gives_the_notices_under_the_models_present_name(tmp_path):
     model = adder(1)
     model.graph.input.append(port("unused", shape=[1]))

@@ -125,6 +125,11 @@ def test_dump_ir(tmp_path):
     assert lowered[-1].name.endswith("-tie-weights.ir")
 
 
+def test_plans_are_the_same_side_by_side_as_in_turn(tmp_path):
+    in_turn = compile_model(dense(), tmp_path, "--dump-ir", tmp_path / "ir").read_bytes()
+    assert compile_model(dense(), tmp_path).read_bytes() == in_turn
+
+
 def test_output_through_a_link_keeps_link_and_mode(tmp_path):
     real = tmp_path / "real.clonx"
     real.write_text("old")

@@ -60,6 +60,7 @@ clonx_error *clx_open_successor(const clonx_model *model, const clonx_model_opti
         error = clx_error(CLONX_IO, "the bundle has changed since it was opened; open it again");
     if (!error) {
         inherit_failures(successor, model, cause);
+        atomic_store(&successor->needs_tickets, atomic_load(&model->needs_tickets));
         error = clx_load_model(successor, options);
     }
     if (error)
