@@ -269,6 +269,37 @@ def test_types_that_numpy_lacks():
         assert np.array_equal(wide, values.T)
 
 
+def test_a_repeated_call_sees_each_change(pair):
+    def repeat_feed():
+        """Only quick runs count, which a busy machine may delay."""
+        for _ in range(100):
+            assert_same(ours, theirs, None, FEED)
+            if ours._repeat:
+                return
+        pytest.fail("the call is not repeated")
+
+    ours, theirs = pair
+    repeat_feed()
+    feeds = [{"x": FEED["x"] * scale, "i": np.array(scale % 3)} for scale in range(5)]
+    results = [ours.run(None, feed) for feed in feeds]
+    for result, feed in zip(results, feeds, strict=True):
+        assert_close(result, theirs.run(None, feed))
+    for names, change, failure in (
+        (None, {"x": BLOCK[:, :, ::-2]}, None),
+        (None, {"x": BLOCK[:1, :, :2]}, None),
+        (["z", "j"], {}, None),
+        (None, {"x": FEED["x"].astype(np.float64)}, "takes an array of float32"),
+        (None, {"i": np.array(3)}, "out of range"),
+        (None, {"other": X}, "Invalid input name"),
+    ):
+        repeat_feed()
+        if failure:
+            with pytest.raises(clonx.InvalidArgument, match=failure):
+                ours.run(names, FEED | change)
+        else:
+            assert_same(ours, theirs, names, FEED | change)
+
+
 def test_inputs_that_decide_structure():
     ours, theirs = sessions(sum_over_given_axes())
     assert ports(ours) == ports(theirs)

@@ -6,7 +6,7 @@ A struct costs more to make than a small array does to copy, so each port keeps 
 from __future__ import annotations
 
 from collections.abc import Callable
-from ctypes import addressof, c_char, sizeof
+from ctypes import sizeof
 
 import numpy as np
 
@@ -14,14 +14,6 @@ from ._native import Tensor, check
 from ._types import Array, ElementType, pack, unpack
 
 Call = Callable[..., int | None]  # of libclonx; it returns an error
-
-
-def _address(array: Array) -> int:
-    """The first way takes a third of the time, but not an array that is empty or read-only."""
-    try:
-        return addressof(c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return int(array.ctypes.data)
 
 
 class Writer:
@@ -37,7 +29,7 @@ class Writer:
         if array.shape != self._shape:
             self._tensor = Tensor.shaped(array.shape, self._element, data.nbytes)
             self._shape = array.shape
-        self._tensor.host = _address(data)
+        self._tensor.host = data.ctypes.data
         check(self._setter(self._session, self._index, self._tensor))
 
 
@@ -54,6 +46,6 @@ class Reader:
         tensor = self._tensor
         check(self._describe(self._session, self._index, tensor))
         array = np.empty(tensor.dims[: tensor.rank], self._element.dtype)
-        check(self._read(self._session, self._index, _address(array), array.nbytes))
+        check(self._read(self._session, self._index, array.ctypes.data, array.nbytes))
         unpack(array, self._element)
         return array

@@ -25,6 +25,7 @@ from ._native import ModelOptions, check, library
 from ._ports import Call, Reader, Writer
 from ._process import claim_driver, close_with, interruptibly
 from ._progress import progress
+from ._repeat import Borrowed, Repeat, can_repeat
 from ._supplier import Supplier
 from ._types import BY_NAME, Array
 from ._warnings import warn
@@ -60,6 +61,10 @@ def devices() -> list[dict[str, Any]]:
 def _device(selector: str) -> int:
     """A context is slow to make and large, so it serves every model until the process ends."""
     return _create(library().clonx_device_open, selector.encode())
+
+
+def _count_elements(arrays: dict[str, Array]) -> int:
+    return sum([array.size for array in arrays.values()])
 
 
 class PlanWatch:
@@ -146,6 +151,26 @@ class Model:
         self._idle.append(runner)
         return results
 
+    def repeat(
+        self, inputs: dict[str, Array], outputs: list[str], results: list[Array], are_all: bool
+    ) -> Repeat | None:
+        """Of a run that has just been made, if its inputs' values alone decide its results."""
+        runners = self._idle[-1:]
+        if self.report["draws"] or inputs.keys() != self.inputs.keys() or not runners:
+            return None
+        session = runners[0].lend(inputs)
+        if not session or not can_repeat([*inputs.values(), *results]):
+            return None
+        return Repeat(
+            session,
+            {name: (self.inputs[name], array) for name, array in inputs.items()},
+            [
+                (name, self.outputs[name], array)
+                for name, array in zip(outputs, results, strict=True)
+            ],
+            are_all,
+        )
+
 
 class Runner:
     """A session of libclonx: a queue, the memory for one run, and any state."""
@@ -169,9 +194,9 @@ class Runner:
         self._quick_size = -1  # runs on up to so many elements should be quick
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
-        size = sum([array.size for array in inputs.values()])
+        size = _count_elements(inputs)
         start = time.monotonic()
-        if size <= self._quick_size and not self._report["enqueue_blocks"]:
+        if self._is_quick(size):
             results = self._run(inputs, outputs, draw)
         else:
             # Some drivers, such as PoCL, finish building each kernel at its first launch.
@@ -186,6 +211,11 @@ class Runner:
             self._has_run = True
             self._watch.refresh()
         return results
+
+    def lend(self, inputs: dict[str, Array]) -> Borrowed | None:
+        """For quick runs on inputs of these shapes."""
+        is_quick = self._is_quick(_count_elements(inputs))
+        return Borrowed(self._handle, self._lock, self) if is_quick else None
 
     def serves(self, model: Model) -> bool:
         return self._watch is model.watch
@@ -220,6 +250,10 @@ class Runner:
             port["name"]: make(*calls, self._handle, index, BY_NAME[port["type"]])
             for index, port in enumerate(self._report[kind])
         }
+
+    def _is_quick(self, size: int) -> bool:
+        """If so, the data has no say in the run's steps or in its outputs' shapes either."""
+        return size <= self._quick_size and not self._report["enqueue_blocks"]
 
     def _cancel(self, inputs: object) -> None:
         if self._running is inputs:

@@ -20,6 +20,7 @@ from ._process import claim_driver
 from ._program import Placement, Program
 from ._provider import PROVIDER
 from ._recipe import Recipe
+from ._repeat import Repeat
 from ._runtime import Model, Runner
 from ._settings import RunOptions, SessionOptions, get_available_providers
 from ._source import PathLike, Source, as_source
@@ -68,6 +69,8 @@ class InferenceSession:
         self._program: Program | None = None  # None if it takes a feed to compile the model
         self._specialiser: Specialiser | None = None
         self._saved_state: dict[str, Array] = {}  # from a pickle, until the device is opened
+        self._repeat: Repeat | None
+        self._last_kind: object  # the model, outputs and shapes of the last run
         self._forget_device()
 
         source = as_source(path_or_bytes)
@@ -113,6 +116,7 @@ class InferenceSession:
         if device is None or device == self._placement.device:
             return
         with self._lock:
+            self._repeat, self._last_kind = None, None
             self._placement = Placement(device, self._placement.plan)
             self._program = self._program and self._program.placed(self._placement)
             self._specialiser = self._specialiser and self._specialiser.placed(self._placement)
@@ -130,6 +134,8 @@ class InferenceSession:
         claim_driver()
         if run_options and run_options.terminate:
             raise Fail("the run's options have `terminate` set")
+        if (repeat := self._repeat) and (results := repeat.run(output_names, input_feed)):
+            return results
         wanted = self._wanted_outputs(output_names)
         feed = self._checked_feed(input_feed)
         draw = self._next_draw()
@@ -183,7 +189,8 @@ class InferenceSession:
     def __getstate__(self) -> dict[str, Any]:
         """copy.copy() thus shares the weights on the device, and copies the state."""
         saved = self.get_state() if self._runner else self._saved_state
-        return self.__dict__ | {"_saved_state": saved, "_runner": None, "_lock": None}
+        unshared = dict.fromkeys(("_runner", "_lock", "_repeat", "_last_kind"))
+        return self.__dict__ | unshared | {"_saved_state": saved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The device is opened by the first run: a pool hangs if unpickling a task fails.
@@ -193,6 +200,7 @@ class InferenceSession:
     def _forget_device(self) -> None:
         self._runner: Runner | None = None  # the one that holds the state
         self._lock = threading.RLock()
+        self._repeat, self._last_kind = None, None
 
     def _device_for(self, providers: Providers, options: ProviderOptions) -> int | str | None:
         if self._named_device is not None:
@@ -238,7 +246,9 @@ class InferenceSession:
     def _run_on(self, model: Model, feed: Feed, wanted: list[Port], draw: Draw) -> list[Any]:
         names = [port.name for port in wanted]
         if model.plain_outputs.issuperset(names):
-            return self._compute(model, feed, names, draw)
+            arrays = self._compute(model, feed, names, draw)
+            self._expect_repeat(model, feed, names, arrays)
+            return arrays
         groups = [_members(port, model) for port in wanted]
         names = [name for group in groups for name in group]
         results = iter(self._compute(model, feed, names, draw))
@@ -252,6 +262,18 @@ class InferenceSession:
             return model.run(flatten(feed), names, draw)
         with self._stateful_runner() as runner:
             return runner.run(flatten(feed), names, draw)
+
+    def _expect_repeat(
+        self, model: Model, feed: Feed, names: list[str], results: list[Array]
+    ) -> None:
+        """Once two runs in a row have been alike."""
+        arrays = {name: value for name, value in feed.items() if not isinstance(value, list)}
+        kind = model, names, {name: array.shape for name, array in arrays.items()}
+        if kind != self._last_kind:
+            self._repeat, self._last_kind = None, kind
+        elif not self._repeat and len(arrays) == len(feed) and not model.states:
+            are_all = names == [port.name for port in self._interface.outputs]
+            self._repeat = model.repeat(arrays, names, results, are_all)
 
     @contextmanager
     def _stateful_runner(self) -> Iterator[Runner]:
