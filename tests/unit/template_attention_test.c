@@ -25,7 +25,7 @@ struct recipe {
     bool stores_halves; /* the keys and values */
     int most_keys;
     bool has_no_mask; /* but that in `score` */
-    bool skips; /* hidden tiles are to be tested too */
+    bool skips;       /* hidden tiles are to be tested too */
 };
 
 static struct graph *make_graph(struct arena *arena, struct recipe f)
@@ -313,18 +313,19 @@ static void few_queries_have_a_kernel_of_their_own(void **state)
 /* Values outside the window are NaN on the device only, where they would spoil every result. */
 static void few_queries_read_only_their_window(void **state)
 {
-    const struct recipe f = {
-        8, 8, "select(i32(n) <= i32(m) + 4400 && 4100 + m < n, a, -inf)",
-        .has_no_mask = true};
-    struct graph *g = make_graph(*state, f);
-    clonx_session *session = open_on_device(g, "gpu", NULL);
-    const int64_t sizes[] = {1, 2, 4500};
-    const struct tensor *inputs = seeded_inputs(g, sizes);
-    const struct tensor *expected = interpret_outputs(g, sizes, inputs);
-    set_nan(&inputs[VALUES], 4100 * f.features);
-    set_nan(&inputs[VALUES], 4402 * f.features);
-    assert_tensor_close(device_outputs(session, g, sizes, inputs), expected, tolerance);
-    clonx_session_close(session);
+    const struct recipe f = {8, 8, "select(i32(n) <= i32(m) + 4400 && 4100 + m < n, a, -inf)",
+                             .has_no_mask = true};
+    const int64_t sizes[] = {1, 2, 4600};
+    for (int i = 0; i < 2; i++) {
+        struct graph *g = make_graph(*state, f);
+        clonx_session *session = open_on_device(g, i ? "cpu" : "gpu", NULL);
+        const struct tensor *inputs = seeded_inputs(g, sizes);
+        const struct tensor *expected = interpret_outputs(g, sizes, inputs);
+        set_nan(&inputs[VALUES], 4000 * f.features);
+        set_nan(&inputs[VALUES], 4500 * f.features);
+        assert_tensor_close(device_outputs(session, g, sizes, inputs), expected, tolerance);
+        clonx_session_close(session);
+    }
 }
 
 static void large_heads_are_one_launch(void **state)

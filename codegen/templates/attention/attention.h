@@ -12,6 +12,7 @@
 #ifndef CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 #define CODEGEN_TEMPLATES_ATTENTION_ATTENTION_H
 
+#include "codegen/lower/key_ranges.h"
 #include "codegen/templates/common.h"
 #include "codegen/tile/softmax.h"
 #include "codegen/tile/staging.h"
@@ -77,6 +78,11 @@ struct attention_writer {
     expr first_tile;
     expr tile_count;
 };
+
+/* In window.c. A range that has all the keys which so many rows can see, as far as the score's own
+ * comparisons tell. Unlike lower/key_ranges.h it needs no launch, but its code grows with the rows.
+ */
+struct key_range window_of_rows(const struct attention_writer *w, expr first_row, int count);
 
 /* Begins a kernel of that kind. */
 struct attention_writer begin_attention(const struct problem *p, const struct schedule *s,

@@ -2,8 +2,6 @@
  * product becomes a score, and the epilogue. */
 #include "codegen/templates/attention/attention.h"
 
-#include "codegen/lower/key_ranges.h"
-
 enum {
     MOST_INTERLEAVED = 8 /* batches, whose keys and values share the cache */
 };
@@ -24,9 +22,15 @@ static void find_key_tiles(struct attention_writer *w, expr first_row)
 {
     struct graph *g = w->g;
     w->tile_count = count_all_key_tiles(w);
-    if (!w->a->ranges)
-        return;
-    const struct key_range keys = visible_keys(g, w->a->ranges, w->batch, first_row, w->s->tile_m);
+    const struct key_range all = {expr_index(g, 0), w->a->extents[ATTENTION_KEY]};
+    struct key_range keys = all;
+    if (w->s->tile_m <= FEW_QUERIES)
+        keys = window_of_rows(w, first_row, w->s->tile_m);
+    if (keys.first == all.first && keys.end == all.end) {
+        if (!w->a->ranges)
+            return;
+        keys = visible_keys(g, w->a->ranges, w->batch, first_row, w->s->tile_m);
+    }
     expr limit = expr_offset(g, w->tile_count, 1);
     expr end = kernel_name(w->k, "end_tile", index_ceiling(g, keys.end, w->s->tile_n), limit);
     w->first_tile =

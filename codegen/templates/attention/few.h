@@ -26,12 +26,4 @@ expr suits_few_queries(const struct problem *p);
 bool few_queries_fit(const struct problem *p, const struct schedule *s);
 void write_few_queries(const struct problem *p, const struct schedule *s, struct step_list *out);
 
-/* In window.c. The keys from `first` up to `end` include all that a row can see. */
-struct key_window {
-    expr first; /* both are over batch and row, and lie from 0 to the number of keys */
-    expr end;
-};
-
-struct key_window find_key_window(struct graph *g, const struct attention *a);
-
 #endif

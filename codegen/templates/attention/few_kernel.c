@@ -104,15 +104,7 @@ static expr row_at(const struct few *f, expr number)
 static expr open_window(struct few *f)
 {
     struct graph *g = f->w.g;
-    const struct key_window window = find_key_window(g, f->w.a);
-    struct key_window all = {0};
-    for (int i = 0; i < f->w.s->item_m; i++) {
-        const expr point[MAX_AXES] = {f->w.batch, [ATTENTION_ROW] = row_at(f, expr_index(g, i))};
-        expr first = expr_at(g, window.first, point, NULL);
-        expr end = expr_at(g, window.end, point, NULL);
-        all.first = i > 0 ? expr_min(g, all.first, first) : first;
-        all.end = i > 0 ? expr_max(g, all.end, end) : end;
-    }
+    const struct key_range all = window_of_rows(&f->w, f->first_row, f->w.s->item_m);
     expr places = expr_offset(g, f->w.a->extents[ATTENTION_KEY], 1);
     f->end = kernel_name(f->w.k, "end", all.end, places);
     return index_combine(g, f->turn, f->w.s->tile_n,
