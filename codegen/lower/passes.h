@@ -36,6 +36,9 @@ void split_phases(struct graph *g, struct node *node);
  * operands, in the signs that the target wants. Other contractions stay as they are. */
 void fold_zero_points(struct graph *g, const struct target *target, struct node *node);
 
+/* In taps.c. On a GPU, lets an integer convolution of a picture load two pixels at once. */
+void pair_taps(struct graph *g, const struct target *target, struct node *node);
+
 /* In tied_weights.c. The constant that the node only rearranges, or NULL. */
 const struct value *copied_weight(const struct node *node);
 /* Has the reader's lookups in that constant read the node's result. False if it has none. */

@@ -88,6 +88,7 @@ static void reshape_reductions(struct lowering *l, struct lowered_node *n)
         return;
     split_phases(l->gen.g, n->problem.node);
     fold_zero_points(l->gen.g, l->gen.target, n->problem.node);
+    pair_taps(l->gen.g, l->gen.target, n->problem.node);
     if (!n->is_helper)
         split_long_rows(l->gen.g, l->gen.target, n->problem.node);
     multiply_by_reciprocals(l->gen.g, n->problem.node);

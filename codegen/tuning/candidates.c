@@ -109,8 +109,10 @@ struct candidates list_candidates(struct graph *g, const struct workload *worklo
     if (workload->count > 1) {
         asked.attention = find_attentions(alone.g).items;
     } else {
-        /* These two change the node's axes, and so which schedules fit. */
+        /* These change the node's axes or operands, and so which schedules fit. */
         split_phases(alone.g, asked.node);
+        fold_zero_points(alone.g, target, asked.node);
+        pair_taps(alone.g, target, asked.node);
         split_long_rows(alone.g, target, asked.node);
     }
     struct candidates candidates = {.arena = arena};

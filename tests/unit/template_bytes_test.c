@@ -4,7 +4,16 @@
 
 #include <stdlib.h>
 
-#define SIGNED BYTE_DYNAMIC("i8") BYTE_DENSE BYTE_CONVOLUTION BYTE_PADDED
+#define SIGNED BYTE_DYNAMIC("i8") BYTE_DENSE BYTE_CONVOLUTION BYTE_PADDED PICTURE
+
+/* A stride of 2 over pixels of one word. Nothing guards the right edge, which no window passes. */
+#define PICTURE                                                                                    \
+    SPREAD("p", "u8", "5, 18, 4", "y:5, x:18, c:4", "y, x, c")                                     \
+    "const %f: i8[24, 4, 4] = random(-128, 128)\n"                                                 \
+    "contract [y:5, x:8, o:24] over [j:4, c:4] { u = 2*x + j - 1\n"                                \
+    "  a = dot i32(select(0 <= u, %p[y, u, c], u8(9))), i32(%f[o, c, j])\n"                        \
+    "  %q: i32[5, 8, 24] at [y, x, o] = a }\n"                                                     \
+    "output \"q\" %q\n"
 
 static const int64_t dynamic_sizes[][4] = {{2, 1, 2, 0}, {1, 1, 1, 1}, {2, 17, 9, 133}};
 
@@ -37,6 +46,15 @@ static void warpgroups_are_right(void **state)
 {
     check(*state, BYTE_PADDED BYTE_CONVOLUTION, "nvidia-sm90",
           MATRIX(128, 64, 64, 64, 64, 64, 1, 4));
+}
+
+static void a_picture_is_loaded_in_pairs_of_pixels(void **state)
+{
+    const struct plan *plan =
+        plan_for_target(parse_graph(*state, PICTURE), find_target("nvidia-sm80"), NULL);
+    const char *source = plan->run.items[plan->run.count - 1].launch->definition;
+    assert_contains(source, "*(global const uint2 *)");
+    assert_null(strstr(source, "*(global const uint *)"));
 }
 
 /* Halfway cases, both limits and NaN, with each way in which a limit is or is not spelt out. */
@@ -77,11 +95,9 @@ static void all_signs_are_right_on_a_real_unit(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        arena_test(dot_products_are_right),
-        arena_test(warps_are_right),
-        arena_test(warpgroups_are_right),
-        arena_test(floats_round_to_bytes),
-        arena_test(all_signs_are_right_on_a_real_unit),
+        arena_test(dot_products_are_right), arena_test(warps_are_right),
+        arena_test(warpgroups_are_right),   arena_test(a_picture_is_loaded_in_pairs_of_pixels),
+        arena_test(floats_round_to_bytes),  arena_test(all_signs_are_right_on_a_real_unit),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }
