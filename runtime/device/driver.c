@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 static const char pocl[] = "Portable Computing Language";
 
@@ -193,6 +196,22 @@ static const char *find_matrix_units(cl_uint capability)
     return capability / 10 == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
 }
 
+/* The option that lets kernels use this CPU's dot product of bytes. PoCL as distributions build it
+ * compiles for an older kind of core, so its own macros do not tell. */
+static const char *find_vnni_option(const struct clx_description *about)
+{
+    if (about->device_class != CLX_CPU || !about->shares_memory || !strstr(about->platform, pocl))
+        return "";
+#ifdef __x86_64__
+    unsigned r[4];
+    if (__get_cpuid_count(7, 0, &r[0], &r[1], &r[2], &r[3]) && (r[2] & 1 << 11))
+        return " -DCLONX_AVX512_VNNI";
+    if (__get_cpuid_count(7, 1, &r[0], &r[1], &r[2], &r[3]) && (r[0] & 1 << 4))
+        return " -DCLONX_AVX_VNNI";
+#endif
+    return "";
+}
+
 /* Some drivers print warnings on stderr. Without CLONX_DIVIDES_EXACTLY, kernels mend the quotients
  * whose last bit matters. CLONX_NVIDIA tells them which instructions they may use. */
 static void choose_build_options(struct query *q, cl_uint capability)
@@ -207,7 +226,8 @@ static void choose_build_options(struct query *q, cl_uint capability)
     char chip[32] = "";
     if (capability > 0)
         snprintf(chip, sizeof chip, " -DCLONX_NVIDIA=%u", capability);
-    snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s", options, chip);
+    snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s%s", options, chip,
+             find_vnni_option(q->about));
 }
 
 clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,

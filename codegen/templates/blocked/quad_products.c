@@ -1,4 +1,5 @@
-/* The instructions with which CPUs multiply bytes, chosen by the macros of the driver's compiler.
+/* The instructions with which CPUs multiply bytes, chosen by the macros of the driver's compiler
+ * and of the runtime.
  *
  * A quad is a word that holds four steps along k. VNNI and Arm's dot product take whole quads.
  * Other x86 cores multiply pairs of 16-bit numbers, so there a quad is split into two planes: its
@@ -9,9 +10,11 @@
 /* Arm has no product of mixed signs, so the rows become signed by a flip of their top bits. */
 static const char choice[] =
     "#ifndef QUAD_PLANES\n"
-    "#if defined(__AVX512VNNI__) && defined(__AVX512VL__)\n"
+    "#if (defined(__AVX512VNNI__) || defined(CLONX_AVX512_VNNI)) && defined(__AVX512VL__)\n"
+    "#define WIDE_VNNI\n"
     "#define VNNI(s, a, b) __asm__(\"vpdpbusd %2, %1, %0\" : \"+v\"(s) : \"v\"(a), \"v\"(b))\n"
-    "#elif defined(__AVXVNNI__)\n"
+    "#elif defined(__AVXVNNI__) || \\\n"
+    "    (defined(CLONX_AVX_VNNI) && defined(__AVX2__) && __clang_major__ >= 12)\n"
     "#define VNNI(s, a, b) \\\n"
     "    __asm__(\"%{vex%} vpdpbusd %2, %1, %0\" : \"+x\"(s) : \"x\"(a), \"x\"(b))\n"
     "#endif\n"
@@ -91,7 +94,7 @@ static const struct {
 } blanks[] = {
     {"@", {"4", "8", "16"}},
     {"BITS", {"128", "256", "512"}},
-    {"GUARD_VNNI", {"1", "1", "defined(__AVX512VNNI__)"}},
+    {"GUARD_VNNI", {"1", "1", "defined(WIDE_VNNI)"}},
     {"GUARD_X86", {"1", "defined(__AVX2__)", "defined(__AVX512BW__)"}},
     {"OTHERWISE", {narrowest, BY_HALVES(8, 4), BY_HALVES(16, 8)}},
 };
