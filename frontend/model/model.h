@@ -10,7 +10,7 @@ struct sources {
     const struct frontend_options *options;
     Onnx__ModelProto *model;
     Onnx__ModelProto *prelude; /* or NULL */
-    struct names decoded;      /* of struct host_tensor, by the address of its message */
+    struct names decoded;      /* weights that all forms share, by the address of their source */
 };
 
 bool read_sources(struct arena *arena, const struct onnx_source *source,
