@@ -151,6 +151,7 @@ def test_a_mixture_at_any_number_of_tokens(plan):
         block_size=32,
         **GPT_OSS,
     )
+    c.weights[c.nodes[-1].input[3]][-1] = np.nan  # an expert that is not chosen must not count
     session = clonx.InferenceSession(c.model().SerializeToString(), plan=plan)
     for n in 1, 4, 5, 47, 200:
         inputs = c.inputs(n=n)
@@ -215,6 +216,32 @@ def test_mixtures_that_only_cuda_has():
     c.add("MoE", *given, np.concatenate([gate, up], axis=1), None, down, **halves)
     shares = softmax(scores, ranks < 2), sparse(0) + sparse(1), softmax(scores, 1) * (ranks < 2)
     c.check(oracle=lambda *_: [mix(x, s, gated).astype(np.float32) for s in shares])
+
+
+def prepack(codes, bits, mixed):
+    """The steps of CUTLASS's preprocessing, for codes that are [column, k]."""
+    columns, depth = codes.shape
+    pairs = 16 // bits
+    by_lane = codes.reshape(-1, pairs, 4, 2).transpose(0, 2, 1, 3)
+    by_tile = by_lane.reshape(columns // mixed, mixed, depth // 64, 64).transpose(0, 2, 1, 3)
+    return pack(by_tile.reshape(-1, pairs, 2).transpose(0, 2, 1), bits)
+
+
+def pack(codes, bits):
+    return (codes.reshape(-1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)
+
+
+def test_weights_prepacked_for_cuda():
+    c = Cases()
+    x = c.input(1, INNER)
+    plain = twin(c)
+    for bits, layout, mixed in (4, 1, 4), (8, 1, 2), (4, 2, 1):
+        codes, scales = c.random.integers(0, 2**bits, (8, INNER)), c.weight(8, 2) / 2**bits
+        attributes = {"K": INNER, "N": 8, "bits": bits, "block_size": 64, **MS}
+        stored = prepack(codes, bits, mixed).reshape(8, 2, -1)
+        c.add("MatMulNBits", x, stored, scales, weight_prepacked=layout, **attributes)
+        plain.add("MatMulNBits", x, pack(codes, bits).reshape(8, 2, -1), scales, **attributes)
+    check_against(c, plain)
 
 
 def test_experts_of_narrow_floats():

@@ -8,6 +8,7 @@ Each family keeps the structure of its pretrained models. Exports that FOLDER ha
 import contextlib
 import logging
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -96,6 +97,12 @@ FAMILIES = {
         "block_auto_adjust_ff_dim": False,
     },
 }
+# The length at which pretrained models change tables, which applications know.
+PHI_CONTEXTS = {
+    "original_max_position_embeddings": 4096,
+    "max_position_embeddings": 8192,
+    "sliding_window": 16384,
+}
 
 
 def make_tokenizer():
@@ -117,6 +124,8 @@ def randomise(model):
             weight += 0.3 * torch.randn_like(weight)
         else:
             weight.normal_(std=weight.shape[-1] ** -0.5)
+        if "embed_tokens" in name:
+            weight /= 8  # or a tied model would only repeat its last token
         # As in published checkpoints, so that every precision has the same weights.
         weight.copy_(weight.bfloat16())
 
@@ -137,9 +146,13 @@ def add_mxfp4_experts(model, weights):
 
 
 @torch.no_grad
-def make_original(family, folder):
+def make_original(family, folder, **changes):
+    if (folder / "tokenizer.json").exists():
+        return
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **COMMON | FAMILIES[family])
+    config = transformers.AutoConfig.for_model(
+        family, **deepcopy(COMMON | FAMILIES[family] | changes)
+    )
     model = transformers.AutoModelForCausalLM.from_config(config)
     randomise(model)
     model.save_pretrained(folder)
@@ -173,10 +186,11 @@ def main(root):
     log = (root / "export.log").open("w")
     with log, contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
         for family in FAMILIES:
-            if not (root / family / "tokenizer.json").exists():
-                make_original(family, root / family)
+            make_original(family, root / family)
             for target, precision in EXPORTS:
                 export(root / family, target, precision)
+        make_original("phi3", root / "phi3_long", **PHI_CONTEXTS)
+        export(root / "phi3_long", "cpu", "fp32")
         for variety in "int8", "mxfp4", "sm80", "sm90":
             export(root / "gpt_oss", "cuda", "int4", variety)
         for variety in "int8", "block64":
