@@ -20,7 +20,8 @@ def assert_same_resident_rows(actual, expected, tokens, capacity):
         assert_close(*([x[entry, :, :count] for x in caches] for caches in (actual, expected)))
 
 
-def test_a_windowed_cache(tmp_path):
+@pytest.mark.slow
+def test_a_windowed_cache():
     c, separate, heads = group_query_case(lambda b, t, **_: [t - 1, t - 3][:b])
     extras = c.weight(16, 8), c.weight(16, 8), None, c.input("b", 1, "n", "t"), c.weight(4)
     c.add(GQA, *separate, *extras, do_rotary=1, **WINDOW, **heads)
@@ -72,6 +73,7 @@ def test_normalised_heads():
     check_against(c, plain, b=1, n=2, p=3, t=5)
 
 
+@pytest.mark.slow
 def test_padded_chunks_of_queries():
     c, separate, heads = group_query_case(lambda **_: [5, 2, 3])
     counts = c.given(np.array([3, 1, 0], np.int32))
@@ -96,6 +98,7 @@ def test_causal_convolutions():
     c.check({"b": 2, "n": 5}, {"b": 1, "n": 1})
 
 
+@pytest.mark.slow
 def test_a_window_of_a_convolutions_states():
     c, op = Cases(), "CausalConvWithState"
     x, past, weights = c.input(2, 6, 2), c.input(3, 2, 6, 2), c.weight(6, 1, 3)
@@ -140,7 +143,9 @@ def quantised(c, columns, depth, bits=4, block=32):
     return codes, scales, c.weight(EXPERTS, columns)
 
 
-@pytest.mark.parametrize("plan", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    "plan", ["cpu", *(pytest.param(plan, marks=pytest.mark.slow) for plan in ("gpu", "portable"))]
+)
 def test_a_mixture_at_any_number_of_tokens(plan):
     c = Cases()
     c.add(
@@ -194,6 +199,7 @@ def silu(x):
     return x / (1 + np.exp(-x))
 
 
+@pytest.mark.slow
 def test_mixtures_that_only_cuda_has():
     """The expected values follow the definitions of Mixtral, Phi-3.5-MoE and Qwen2-MoE."""
     c = Cases()
@@ -244,6 +250,7 @@ def test_weights_prepacked_for_cuda():
     check_against(c, plain)
 
 
+@pytest.mark.slow
 def test_experts_of_narrow_floats():
     c = Cases(24)
     x, scores = c.weight(1, HIDDEN), np.eye(1, EXPERTS, 2, np.float32)

@@ -1,8 +1,6 @@
 /* ONNX Runtime's GroupQueryAttention, and the rotary embedding that it may apply itself. */
-#include "frontend/ops/common/attention.h"
 #include "frontend/ops/common/delegate.h"
-
-#include <string.h>
+#include "frontend/ops/common/grouped_cache.h"
 
 /* [batch, token] positions that count up from `starts`, which is stretched over the batch. */
 static struct value *count_positions(struct op *op, const struct value *x, struct value *starts)
@@ -13,177 +11,6 @@ static struct value *count_positions(struct op *op, const struct value *x, struc
         map_begin(op, &(struct shape){2, {batch.dims[0], x->shape.dims[TOKEN]}});
     const expr start = broadcast_load(op, starts, &batch, map.at);
     return nest_store(g, &map, expr_add(g, start, expr_cast(g, start->type, map.at[1])));
-}
-
-/* GroupQueryAttention's inputs, after the queries, keys and values. Most come in pairs. */
-enum {
-    PAST = PARTS,
-    LASTS = 5,
-    TOTAL,
-    TABLES,
-    POSITIONS = 9,
-    BIAS,
-    SINKS,
-    CACHE_SCALES,
-    NORMS = 14,
-    QUERY_COUNTS = 16,
-    INPUTS
-};
-
-/* Where the tokens lie among the keys that the queries meet, which may have room to spare. A
- * token's row there is its position in the sequence, less the tokens that have been evicted. */
-struct cache {
-    expr room;               /* the past's rows */
-    expr length;             /* the rows that the queries meet */
-    expr total;              /* the most tokens that a batch entry has, with the new ones */
-    expr reused;             /* the queries whose keys the past holds already: none, or all */
-    expr window;             /* of a cache that evicts; else NULL */
-    struct value *positions; /* for each batch entry, the position of its first new token, */
-    struct value *starts;    /* that token's row, */
-    struct value *lasts;     /* and the row of its last one that is no padding */
-    struct value *dropped;   /* the rows that this call evicts; NULL without a window */
-};
-
-static struct value *read_per_entry(struct op *op, int input, const struct shape *batch)
-{
-    struct value *numbers = op_input_of(op, input, SIGNED);
-    op_require_equal(op, shape_size(op->g, &numbers->shape), batch->dims[0],
-                     "the numbers of lengths and batch entries");
-    return reshape_value(op, numbers, batch);
-}
-
-/* Without counts of the queries, a call whose tokens are all that there are is a prompt, which is
- * padded at its end. */
-static struct value *count_earlier_tokens(struct op *op, const struct cache *cache, expr fresh)
-{
-    struct graph *g = op->g;
-    const struct nest map = map_begin(op, &cache->lasts->shape);
-    const expr after = expr_offset(g, load_place(g, cache->lasts, map.at), 1);
-    expr before = zero_unless(g, expr_less(g, fresh, cache->total), expr_sub(g, after, fresh));
-    expr most = expr_sub(g, cache->total, fresh);
-    if (op_has_input(op, QUERY_COUNTS)) {
-        const expr count = expr_load(g, read_per_entry(op, QUERY_COUNTS, &map.shape), map.at);
-        before = expr_sub(g, after,
-                          op_checked_index(op, count, expr_offset(g, fresh, 1),
-                                           "query_seqlens exceeds the number of queries"));
-        most = cache->window ? cache->total
-                             : expr_min(g, cache->room, expr_sub(g, cache->length, fresh));
-    }
-    return nest_store_as(
-        g, &map, TYPE_I32,
-        op_checked_index(op, before, expr_offset(g, most, 1), "seqlens_k does not fit the cache"));
-}
-
-/* How many of a sequence's first tokens a windowed cache has dropped. Whenever it would overflow,
- * it keeps only the window. One with less room than the window grows until it has that much. */
-static expr count_evicted(struct graph *g, const struct cache *cache, expr tokens)
-{
-    const expr capacity = expr_max(g, cache->room, cache->window);
-    const expr at_once =
-        expr_offset(g, expr_max(g, expr_sub(g, cache->room, cache->window), expr_index(g, 0)), 1);
-    const expr excess = expr_max(g, expr_sub(g, tokens, capacity), expr_index(g, 0));
-    return expr_mul(g, expr_ceil_div(g, excess, at_once), at_once);
-}
-
-/* The queries meet what is left of the past, and then all the new tokens. */
-static void skip_evicted(struct op *op, struct cache *cache, expr fresh)
-{
-    struct graph *g = op->g;
-    op_require(op, equals(g, cache->reused, 0), "a windowed cache needs a new key for each query");
-    const expr most =
-        op_has_input(op, QUERY_COUNTS) ? cache->total : expr_sub(g, cache->total, fresh);
-    const expr kept = expr_min(g, cache->room, expr_max(g, most, expr_index(g, 0)));
-    cache->length = expr_add(g, kept, fresh);
-    const struct nest map = map_begin(op, &cache->lasts->shape);
-    const expr position = load_place(g, cache->positions, map.at);
-    const expr evicted = count_evicted(g, cache, position);
-    const expr start = op_checked_index(op, expr_sub(g, position, evicted), expr_offset(g, kept, 1),
-                                        "the past lacks tokens that are in the window");
-    const expr last = load_place(g, cache->lasts, map.at);
-    const expr dropped = expr_sub(g, count_evicted(g, cache, expr_offset(g, last, 1)), evicted);
-    cache->starts = nest_store_as(g, &map, TYPE_I32, start);
-    cache->lasts = nest_store_as(g, &map, TYPE_I32, expr_sub(g, last, evicted));
-    cache->dropped = nest_store_as(g, &map, TYPE_I32, dropped);
-}
-
-/* Windowed caches whose sizes have one name are taken to be equal, and so share their rows'
- * arithmetic. */
-static expr as_in_earlier_layers(struct op *op, expr room)
-{
-    struct graph *g = op->g;
-    for (int i = 0; room->op == OP_SYMBOL && i < g->inputs.count; i++) {
-        const struct shape *shape = &g->inputs.items[i].shape;
-        const expr other = shape->rank == 4 ? shape->dims[TOKEN] : room;
-        if (other != room && other->op == OP_SYMBOL &&
-            strcmp(symbol_label(g, other), symbol_label(g, room)) == 0) {
-            op_trust_names(op, &room, 1, &other, 1);
-            break;
-        }
-    }
-    return refresh(g, room);
-}
-
-static struct cache read_cache(struct op *op, struct value *const *parts)
-{
-    struct graph *g = op->g;
-    const expr keys = parts[KEYS]->shape.dims[TOKEN];
-    const expr fresh = parts[QUERIES]->shape.dims[TOKEN];
-    struct cache cache = {.room = expr_index(g, 0), .total = op_index(op, TOTAL)};
-    if (op_has_input(op, PAST) || op_has_input(op, PAST + 1))
-        cache.room = op_expect_rank(op, PAST, 4, 4)->shape.dims[TOKEN];
-    if (attr_flag(op, "sliding_window_cache", false)) {
-        cache.window = attr_count(op, "local_window_size");
-        cache.room = as_in_earlier_layers(op, cache.room);
-    }
-    op_require(op, expr_or(g, expr_equal(g, keys, fresh), equals(g, keys, 0)),
-               "there must be one new key for each query, or none at all");
-    cache.reused = expr_sub(g, fresh, keys);
-    cache.length = expr_max(g, cache.total, cache.room);
-    const expr spare = expr_offset(g, expr_sub(g, cache.room, cache.reused), 1);
-    if (!cache.window && !op_has_input(op, QUERY_COUNTS))
-        op_require(op, expr_within(g, expr_sub(g, cache.total, fresh), spare),
-                   "the total length must cover the new tokens, and no more than the past besides");
-    const struct shape batch = shape_between(&parts[QUERIES]->shape, 0, 1);
-    cache.lasts = read_per_entry(op, LASTS, &batch);
-    cache.starts = cache.positions = count_earlier_tokens(op, &cache, fresh);
-    if (cache.window)
-        skip_evicted(op, &cache, fresh);
-    return cache;
-}
-
-/* The past's real tokens, the new ones, and zeros. */
-static struct value *update_cache(struct op *op, const struct cache *cache, int input,
-                                  struct value *fresh)
-{
-    struct graph *g = op->g;
-    const struct nest map = map_resized(op, fresh, TOKEN, cache->length);
-    const expr start = expr_add(g, load_place(g, cache->starts, map.at), cache->reused);
-    const expr token = expr_sub(g, map.at[TOKEN], start);
-    expr element = zero_unless(g, expr_within(g, token, fresh->shape.dims[TOKEN]),
-                               load_along(g, fresh, &map, TOKEN, token));
-    if (op_has_input(op, PAST)) {
-        struct shape shape = map.shape;
-        shape.dims[TOKEN] = cache->room;
-        struct value *past = op_input_shaped(op, input, 1U << fresh->type, &shape);
-        element =
-            expr_select(g, expr_less(g, map.at[TOKEN], start), expr_load(g, past, map.at), element);
-    }
-    /* It is no output, but must stay as narrow as one. */
-    map.node->rounds = cache->window != NULL;
-    return nest_store(g, &map, element);
-}
-
-/* The present of a windowed cache: the rows of `updated` that stay, and zeros. */
-static struct value *evict(struct op *op, const struct cache *cache, struct value *updated)
-{
-    struct graph *g = op->g;
-    const expr rows = expr_max(g, cache->room, expr_min(g, cache->total, cache->window));
-    const struct nest map = map_resized(op, updated, TOKEN, rows);
-    const expr end = expr_offset(g, load_place(g, cache->lasts, map.at), 1);
-    const expr row = expr_add(g, map.at[TOKEN], load_place(g, cache->dropped, map.at));
-    return nest_store(g, &map,
-                      zero_unless(g, expr_within(g, row, expr_min(g, end, cache->length)),
-                                  load_along(g, updated, &map, TOKEN, row)));
 }
 
 static expr is_visible(struct op *op, const struct cache *cache, const expr *at)
@@ -341,10 +168,7 @@ static struct value *lower_grouped(struct graph *g, struct op *op)
     const struct cache cache = read_cache(op, parts);
     normalise_heads(op, parts);
     rotate_grouped(op, &cache, parts);
-    for (int p = KEYS; p < PARTS; p++) {
-        parts[p] = update_cache(op, &cache, PAST + p - KEYS, parts[p]);
-        op_set_output(op, p, cache.window ? evict(op, &cache, parts[p]) : parts[p]);
-    }
+    update_cache(op, &cache, parts);
     struct value *scores = cap_scores(
         op, attention_scores(op, parts[QUERIES], parts[KEYS], attr_float(op, "scale", 0)));
     if (op_has_input(op, BIAS))
