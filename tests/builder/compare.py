@@ -79,16 +79,16 @@ def runner(session):
     return lambda inputs: session.run(None, inputs)
 
 
-def by_onnxruntime(export):
-    """By default it would round the activations of quantised products to int8."""
-    model = onnx.load(export.path)
+def open_reference(path, accuracy_level=1):
+    """At the builder's level of 4, quantised products would round their activations to int8."""
+    model = onnx.load(path)
     for node in model.graph.node:
         for attribute in node.attribute:
             if attribute.name == "accuracy_level":
-                attribute.i = 1
+                attribute.i = accuracy_level
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return export.generate(runner(onnxruntime.InferenceSession(model.SerializeToString(), options)))
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 def with_state(export, plan):
@@ -117,9 +117,10 @@ WAYS = {way.__name__: way for way in (with_state, without_state, command, provid
 
 def compare(export, ways, plan):
     """In 16 bits a near tie may send a token to another expert, so a few tokens may be far off."""
-    expected = by_onnxruntime(export.twin())
+    twin = export.twin()
+    expected = twin.generate(runner(open_reference(twin.path)))
     precision = next(iter(export.empty_pasts(1, 1).values())).dtype.name
-    if export.twin().folder.name.endswith("int8"):
+    if twin.folder.name.endswith("int8"):
         precision = "float16"  # for such experts, ONNX Runtime always rounds the activations
     passes = True
     for way in ways:
