@@ -47,7 +47,8 @@ static int32_t on_progress(void *context, const clonx_progress *progress)
     struct job *job = context;
     if (job->is_open && progress->stage == CLONX_WRITING && !job->has_told) {
         ort_log(job->settings->ort, ORT_LOGGING_LEVEL_WARNING,
-                "the device's best plan failed in a run; trying the next");
+                "loading the model again, as a run needs another of its forms, or the device's "
+                "best plan failed in a run");
         job->has_told = true;
     }
     return 0;
