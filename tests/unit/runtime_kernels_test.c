@@ -186,9 +186,9 @@ static void builds_much_source_in_pieces(void **state)
     gather->source = longer.data;
     const clonx_model_options options = {.size = sizeof options, .flags = CLONX_BUILD_ALL};
     clx_kernels_close(&model->kernels);
-    assert_ok(
-        clx_kernels_open(&model->kernels, *state, &model->bundle, model->plan, &options, true));
-    assert_ptr_not_equal(model->kernels.items[K_TWICE].program,
+    assert_ok(clx_kernels_open(&model->kernels, *state, &model->bundle, model->plan, &options,
+                               CLX_READY_FOR_TYPICAL));
+    assert_ptr_not_equal(model->kernels.items[K_GATHER].program,
                          model->kernels.items[K_AFFINE].program);
     assert_ok(sample_run(session, 9));
     clonx_session_close(session);
