@@ -42,6 +42,8 @@ def test_extreme_bytes_and_zero_points_are_exact(plan):
     c.add("ConvInteger", x, w, given(u8), u8(128), **window)
     x, w = given(i8, 1, 8, 4, 5), extremes(c, i8, 8, 1, 3, 3)
     c.add("ConvInteger", x, w, i8(127), i8(127), group=8, **window)
+    x, w = given(u8, 1, 4, 1, 1), extremes(c, i8, 4, 4, 1, 1)
+    c.add("ConvInteger", x, w, given(u8), pads=[1, 0, 1, 0])
     for depth in (0, 777):
         inputs = c.inputs(K=depth)
         expected = ReferenceEvaluator(c.model()).run(None, inputs)

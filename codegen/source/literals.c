@@ -73,6 +73,16 @@ static bool match_integer(const char *c, struct literal *literal)
     return true;
 }
 
+/* A driver may divide by a literal more quickly. Returns the last character of that, or else `c`.
+ */
+static const char *skip_divisor(const char *c)
+{
+    const char *start = skip(c, "/ ");
+    start = either(skip(skip_some(skip(start, "(float"), DIGITS), ")("), start);
+    const char *end = skip_some(either(skip(start, "(-"), start), DIGITS);
+    return end ? end - 1 : c;
+}
+
 const char *find_literals(struct arena *arena, const struct launch *launch,
                           struct literal_list *literals)
 {
@@ -80,7 +90,11 @@ const char *find_literals(struct arena *arena, const struct launch *launch,
     writer_printf(&outline, "%d %d %s", launch->group_size, launch->any_group_size,
                   launch->attribute);
     const char *copied = launch->definition;
-    for (const char *c = launch->body; (c = strpbrk(c, "iou-" DIGITS)); c++) {
+    for (const char *c = launch->body; (c = strpbrk(c, "iou-/" DIGITS)); c++) {
+        if (*c == '/') {
+            c = skip_divisor(c);
+            continue;
+        }
         struct literal literal;
         if (!match_offset(c, &literal) && !match_float(c, &literal) && !match_integer(c, &literal))
             continue;

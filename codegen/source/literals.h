@@ -1,6 +1,7 @@
-/* Finds the literals of a finished kernel that could be arguments at no cost in speed: floats, the
- * operands of integer arithmetic on data, and the constant that is added last to an address in
- * global memory. So a quantised layer's scales and zero points are no part of its kernel. */
+/* Finds the literals of a finished kernel that could be arguments at no cost in speed: floats other
+ * than divisors, the operands of integer arithmetic on data, and the constant that is added last to
+ * an address in global memory. So a quantised layer's scales and zero points are no part of its
+ * kernel. */
 #ifndef CODEGEN_SOURCE_LITERALS_H
 #define CODEGEN_SOURCE_LITERALS_H
 

@@ -150,6 +150,7 @@ static struct value *requantise(struct op *op, const struct product *p, int scal
 static struct value *to_float(struct op *op, const struct product *p, struct value *bias)
 {
     const struct nest map = map_begin(op, &p->sums->shape);
+    ensure(op->g->arena, p->scales[0]);
     expr real = scaled_sum(op, p, &map, NULL);
     if (bias)
         real = expr_add(op->g, real, load_real(op, bias, &map));

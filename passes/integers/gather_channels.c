@@ -45,7 +45,7 @@ static expr load_channels_last(struct graph *g, const struct node *reader, expr 
     const bool absorbs = is_own && is_simple_map(source->producer);
     struct node *map = node_create_from(g, NODE_MAP, absorbs ? source->producer : reader);
     const struct position p = node_add_outers(g, map, &shape);
-    struct position from;
+    struct position from = {0};
     for (int d = 0; d < shape.rank; d++)
         from.at[d] = p.at[d == dim ? shape.rank - 1 : d - (d > dim)];
     from.at[dim] = expr_min(g, from.at[dim], expr_offset(g, source->shape.dims[dim], -1));

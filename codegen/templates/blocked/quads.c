@@ -29,18 +29,20 @@ struct source {
     bool is_flipped;
 };
 
-/* False if the element has another form, or its guard leaves nothing to load. */
-static bool find_source(struct graph *g, expr element, struct source *source)
+/* At a point of the flat axes. False if the operand has another form, as an empty one has. */
+static bool find_source(struct graph *g, const struct operand *operand, const expr *point,
+                        struct source *source)
 {
     struct centred c;
-    if (!as_centred(g, element, &c))
+    if (!as_centred(g, operand->element, &c))
         return false;
-    *source = (struct source){c.guard, c.byte, expr_number(g, TYPE_U8, 0), false};
+    expr parts[] = {c.guard, c.byte, expr_number(g, TYPE_U8, 0)};
     if (c.byte->op == OP_SELECT && expr_is(c.guard, 1))
-        *source = (struct source){c.byte->args[0], c.byte->args[1], c.byte->args[2], false};
-    source->is_flipped = unflipped(source->load);
-    if (source->is_flipped)
-        source->load = unflipped(source->load);
+        memcpy(parts, c.byte->args, sizeof parts);
+    expr stored = unflipped(parts[1]);
+    *source = (struct source){expr_substitute(g, parts[0], point, FLAT_AXES),
+                              expr_substitute(g, stored ? stored : parts[1], point, FLAT_AXES),
+                              expr_substitute(g, parts[2], point, FLAT_AXES), stored != NULL};
     return source->load->op == OP_LOAD;
 }
 
@@ -60,10 +62,10 @@ static bool fetches_at_once(struct graph *g, const struct contraction *c, int by
     expr lane = lane_variable(g, bytes);
     expr step = expr_var(g, AXIS_K, index_quotient(g, run_length(c), bytes));
     expr start = expr_mul(g, expr_var(g, FLAT_AXES, count_runs(g, c)), run_length(c));
-    expr at = expr_add(g, start, index_combine(g, step, bytes, lane));
+    const expr point[FLAT_AXES] = {[AXIS_K] =
+                                       expr_add(g, start, index_combine(g, step, bytes, lane))};
     struct source source;
-    if (!expr_divisible(g, run_length(c), bytes) ||
-        !find_source(g, operand_at(g, &c->a, NULL, NULL, at), &source))
+    if (!expr_divisible(g, run_length(c), bytes) || !find_source(g, &c->a, point, &source))
         return false;
     expr address = load_address(g, source.load);
     /* A constant's elements may become literals, which have no address. */
@@ -84,43 +86,38 @@ static const char *words_type(const struct quads *q, int count)
     return kernel_type(q->k, TYPE_I32, kernel_lane(q->k, count));
 }
 
-static const char *repeated_byte(const struct quads *q, expr byte, int count)
-{
-    return kernel_format(q->k, "(%s)(as_int(%s * 0x01010101U))", words_type(q, count),
-                         emit_vector(q->k, byte, kernel_lane(q->k, 1)));
-}
-
-/* `count` quads of an operand, from the one that starts with `element`. */
-static const char *fetch_quads(const struct quads *q, expr element, int count)
+/* `count` quads of an operand, from the one at that row or column on. */
+static const char *fetch_quads(const struct quads *q, const struct operand *operand, expr own,
+                               expr quad, int count)
 {
     struct kernel *k = q->k;
+    const char *type = words_type(q, count);
+    expr point[FLAT_AXES] = {q->place.batch, [AXIS_K] = expr_scale(q->g, quad, QUAD_BYTES)};
+    point[operand->own] = own;
     struct source source;
-    if (!find_source(q->g, element, &source))
-        return repeated_byte(q, expr_cast(q->g, TYPE_U8, element), count);
-    const char *quads = kernel_format(k, "*(global const %s *)(%s)%s", words_type(q, count),
-                                      emit_pointer(k, source.load),
-                                      source.is_flipped ? " ^ as_int(0x80808080U)" : "");
+    if (!find_source(q->g, operand, point, &source))
+        return kernel_format(k, "(%s)(0)", type);
+    const char *quads =
+        kernel_format(k, "*(global const %s *)(%s)%s", type, emit_pointer(k, source.load),
+                      source.is_flipped ? " ^ as_int(0x80808080U)" : "");
     if (expr_is(source.guard, 1))
         return quads;
-    return kernel_format(k, "%s ? %s : %s", emit_scalar(k, source.guard), quads,
-                         repeated_byte(q, source.padding, count));
+    const char *is_inside = emit_scalar(k, source.guard);
+    return kernel_format(k, "%s ? %s : (%s)(as_int((uint)%s * 0x01010101U))", is_inside, quads,
+                         type, emit_scalar(k, source.padding));
 }
 
 static const char *row_plane(const struct quads *q, expr row, expr quad, int count)
 {
-    expr first =
-        operand_at(q->g, &q->c->a, q->place.batch, row, expr_scale(q->g, quad, QUAD_BYTES));
     return kernel_format(q->k, q->splits ? "ROW_PLANE(%s, plane)" : "(%s) ^ ROW_FLIP",
-                         fetch_quads(q, first, count));
+                         fetch_quads(q, &q->c->a, row, quad, count));
 }
 
 static const char *fetch_columns(const struct quads *q, int vector, expr quad)
 {
-    struct graph *g = q->g;
-    expr column = index_combine(g, q->place.panel, q->s->item_n,
-                                expr_index(g, (int64_t)vector * q->s->width));
-    expr at = expr_scale(g, quad, QUAD_BYTES);
-    return fetch_quads(q, operand_at(g, &q->c->b, q->place.batch, column, at), q->s->width);
+    expr in_panel = expr_index(q->g, (int64_t)vector * q->s->width);
+    expr column = index_combine(q->g, q->place.panel, q->s->item_n, in_panel);
+    return fetch_quads(q, &q->c->b, column, quad, q->s->width);
 }
 
 /* Goes along k, `count` quads at a time, and returns the number of the first. */

@@ -143,9 +143,9 @@ static struct schedule choose(const struct problem *p)
 {
     struct candidates all = {.arena = p->gen.g->arena};
     list_candidates(p, &all);
-    struct schedule best = all.list.items[0].schedule;
-    for (int i = 1; i < all.list.count; i++) {
-        if (cycles(p, &all.list.items[i].schedule) < cycles(p, &best))
+    struct schedule best = {0};
+    for (int i = 0; i < all.list.count; i++) {
+        if (i == 0 || cycles(p, &all.list.items[i].schedule) < cycles(p, &best))
             best = all.list.items[i].schedule;
     }
     return best;
