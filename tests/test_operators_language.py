@@ -54,6 +54,35 @@ def test_a_windowed_cache_as_state_grows_to_its_window():
         assert_close([session.get_state()[past[0]]], [updated[0][:, :, :t]])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "bits"), [(np.int8, 8), (np.uint8, 4)])
+def test_a_quantised_cache(dtype, bits):
+    c, (q, k, v, _, _, *sizes), heads = group_query_case(lambda b, t, **_: [t - 1] * b)
+    past = (c.input("b", 2, "p", 2 * bits, dtype=dtype, low=0, high=127) for _ in range(2))
+    scales = (c.weight(1, 2, 1, 16, low=2, high=5) / 2**bits for _ in range(2))
+    kinds = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL"}
+    c.add(
+        GQA, q, k, v, *past, *sizes, *[None] * 5, *scales, kv_cache_bit_width=bits, **kinds, **heads
+    )
+    c.check({"b": 2, "n": 3, "p": 0, "t": 3}, {"b": 1, "n": 1, "p": 4, "t": 5})
+
+
+@pytest.mark.slow
+def test_a_cache_of_narrow_floats():
+    """It holds these values exactly, so a plain cache gives the same."""
+    c, (q, _, _, _, _, *sizes), heads = group_query_case(lambda t, **_: [t - 1])
+    fp8, plain = ml_dtypes.float8_e4m3fn, twin(c)
+    fresh, past = (c.weight(*shape).astype(fp8) for shape in [(1, 2, 32), (1, 2, 3, 16)])
+    real = fresh.astype(np.float32) * 4, past.astype(np.float32) * 4
+    plain.nodes, plain.weights = list(c.nodes), dict(c.weights)
+    scales = [np.float32([4])] * 2
+    kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
+    c.add(GQA, q, real[0], real[0], past, past, *sizes, *[None] * 5, *scales, **kinds, **heads)
+    plain.add(GQA, q, real[0], real[0], real[1], real[1], *sizes, **heads)
+    del c.outputs[1:], plain.outputs[1:]
+    check_against(c, plain, b=1, n=2, p=3, t=5)
+
+
 def test_normalised_heads():
     c, (q, k, *rest), heads = group_query_case(lambda b, t, **_: [t - 1] * b)
     gains, tables = (c.weight(16), c.weight(16)), (c.weight(9, 8), c.weight(9, 8))

@@ -19,9 +19,8 @@ static struct stack as_stack(struct graph *g, const struct node *node, expr oper
     const struct expr_list parts = expr_parts(g, g->arena, &operand, 1);
     for (int i = parts.count - 1; i >= 0 && node->axis_count <= MATRIX_VARIABLE; i--) {
         expr e = parts.items[i];
-        if ((e->op != OP_MIN && e->op != OP_CHECKED) || e->type != TYPE_INDEX ||
-            !(e->has & HAS_LOAD) || (e->vars & node->inner) || e->min < 0 || e->max < 1 ||
-            e->max >= INT32_MAX)
+        if (e->op != OP_MIN || e->type != TYPE_INDEX || !(e->has & HAS_LOAD) ||
+            (e->vars & node->inner) || e->min < 0 || e->max < 1 || e->max >= INT32_MAX)
             continue;
         expr matrix = expr_var(g, MATRIX_VARIABLE, expr_index(g, e->max + 1));
         expr element = expr_replace(g, operand, e, matrix);

@@ -158,11 +158,6 @@ static struct value *read_sinks(struct op *op, const struct value *scores)
 
 static struct value *lower_grouped(struct graph *g, struct op *op)
 {
-    for (int i = CACHE_SCALES; i < NORMS; i++)
-        op_forbid_input(op, i, "for a quantised cache");
-    attr_ignore(op, "kv_cache_bit_width");
-    attr_choice(op, "k_quant_type", "NONE");
-    attr_choice(op, "v_quant_type", "NONE");
     struct value *parts[PARTS];
     read_grouped(op, parts);
     const struct cache cache = read_cache(op, parts);

@@ -83,7 +83,7 @@ struct value *restore_weight_order(struct op *op, struct value *bytes, enum cuda
         r->from = bytes->data;
         r->to = restored;
         r->mixed = mixed;
-        r->turn_bytes = (size_t)(TURN / 8 * bits);
+        r->turn_bytes = (size_t)bits * (TURN / 8);
         r->column_bytes = column_bytes;
         tabulate_parts(r, bits);
         split_in_parallel(g->arena, size, restore_range, r);

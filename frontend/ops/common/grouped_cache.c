@@ -1,5 +1,8 @@
 #include "frontend/ops/common/grouped_cache.h"
 
+#include "frontend/files/packing.h"
+#include "frontend/ops/common/quantisation.h"
+
 #include <string.h>
 
 static struct value *read_per_entry(struct op *op, int input, const struct shape *batch)
@@ -153,15 +156,89 @@ static void slide_window(struct op *op, const struct cache *cache, struct value 
     }
 }
 
-void update_cache(struct op *op, const struct cache *cache, struct value **parts)
+static void append(struct op *op, const struct cache *cache, struct value **parts)
 {
-    if (cache->window) {
-        slide_window(op, cache, parts);
-        return;
-    }
     for (enum part p = KEYS; p < PARTS; p++) {
         const struct nest map = map_resized(op, parts[p], TOKEN, cache->length);
         parts[p] = store_joined(op, cache, &map, p, parts[p]);
         op_set_output(op, (int)p, parts[p]);
+    }
+}
+
+/* The type of a quantised cache's elements. Two of 4 bits share a byte, with 8 added to each. */
+static enum dtype read_code_type(struct op *op)
+{
+    const enum dtype type =
+        op_input_of(op, PAST, 1U << TYPE_I8 | 1U << TYPE_U8 | 1U << TYPE_F8E4M3FN)->type;
+    attr_only(op, "kv_cache_bit_width", type == TYPE_U8 ? 4 : 8);
+    return type == TYPE_U8 ? TYPE_U4 : type;
+}
+
+/* There is one scale, or one for each feature of each head. */
+static expr load_scale(struct op *op, enum part part, const struct shape *shape, expr head,
+                       expr feature)
+{
+    struct graph *g = op->g;
+    struct value *scales = op_input_of(op, CACHE_SCALES + (int)part - KEYS, 1U << TYPE_F32);
+    if (has_one_element(g, scales))
+        return load_flat(g, scales, expr_index(g, 0));
+    const struct shape channels = {2, {shape->dims[HEAD], shape->dims[FEATURE]}};
+    op_require_equal(op, shape_size(g, &scales->shape), shape_size(g, &channels),
+                     "the numbers of scales and channels");
+    return load_flat(g, scales, shape_flatten(g, &channels, (expr[]){head, feature}));
+}
+
+static struct value *encode(struct op *op, enum part part, struct value *x)
+{
+    struct graph *g = op->g;
+    const enum dtype type = read_code_type(op);
+    const int shared = 8 / dtype_bits(type);
+    const expr bytes = op_divide_exactly(op, x->shape.dims[FEATURE], expr_index(g, shared),
+                                         "the features of a head");
+    const struct nest map = map_resized(op, x, FEATURE, bytes);
+    expr codes[2] = {NULL};
+    for (int i = 0; i < shared; i++) {
+        const expr feature = expr_offset(g, expr_scale(g, map.at[FEATURE], shared), i);
+        const expr scaled = divide(g, widen(g, load_along(g, x, &map, FEATURE, feature)),
+                                   load_scale(op, part, &x->shape, map.at[HEAD], feature));
+        codes[i] = dtype_is_float(type)
+                       ? cast_saturating(g, type, scaled)
+                       : quantise(g, type, scaled, shared > 1 ? expr_number(g, type, 8) : NULL);
+    }
+    if (shared == 1)
+        return nest_store(g, &map, codes[0]);
+    const expr high = shift_by(g, OP_SHIFT_LEFT, expr_cast(g, TYPE_U8, codes[1]), expr_index(g, 4));
+    return nest_store(g, &map, expr_or(g, expr_cast(g, TYPE_U8, codes[0]), high));
+}
+
+static struct value *decode(struct op *op, enum part part, struct value *bytes)
+{
+    struct graph *g = op->g;
+    const enum dtype type = read_code_type(op);
+    const struct nest map = map_resized(
+        op, bytes, FEATURE, expr_scale(g, bytes->shape.dims[FEATURE], 8 / dtype_bits(type)));
+    const expr feature = map.at[FEATURE];
+    const expr byte = load_along(g, bytes, &map, FEATURE, packed_byte(g, type, feature));
+    const expr code =
+        type == TYPE_U4 ? centre(g, unpack_element(g, type, byte, feature), expr_number(g, type, 8))
+                        : expr_cast(g, TYPE_F32, byte);
+    const expr scale = load_scale(op, part, &map.shape, map.at[HEAD], feature);
+    return nest_store_as(g, &map, op_input(op, 0)->type, expr_mul(g, code, scale));
+}
+
+void update_cache(struct op *op, const struct cache *cache, struct value **parts)
+{
+    static const char *const attributes[] = {[KEYS] = "k_quant_type", [VALUES] = "v_quant_type"};
+    bool is_quantised[PARTS];
+    attr_ignore(op, "kv_cache_bit_width");
+    for (enum part p = KEYS; p < PARTS; p++) {
+        is_quantised[p] = attr_choice(op, attributes[p], "NONE|PER_TENSOR|PER_CHANNEL") > 0;
+        if (is_quantised[p])
+            parts[p] = encode(op, p, parts[p]);
+    }
+    (cache->window ? slide_window : append)(op, cache, parts);
+    for (enum part p = KEYS; p < PARTS; p++) {
+        if (is_quantised[p])
+            parts[p] = decode(op, p, parts[p]);
     }
 }
