@@ -46,7 +46,7 @@ def encode(folder: Path, tokenizer: Tokenizer, prompt: str) -> list[int]:
     return tokenizer.encode(chat, add_special_tokens=False).ids
 
 
-def open_session(folder: Path, decoder: dict[str, Any]) -> clonx.InferenceSession:
+def open_session(folder: Path, decoder: dict[str, Any], precision: str) -> clonx.InferenceSession:
     """Each kind of cache is an output that feeds an input, with a %d for the layer in its name."""
     inputs, outputs = decoder["inputs"], decoder["outputs"]
     state = {
@@ -54,13 +54,13 @@ def open_session(folder: Path, decoder: dict[str, Any]) -> clonx.InferenceSessio
         for kind, name in inputs.items()
         if kind.startswith("past_") and "%d" in name
     }
-    return clonx.InferenceSession(folder / decoder["filename"], state=state)
+    return clonx.InferenceSession(folder / decoder["filename"], state=state, precision=precision)
 
 
-def generate(folder: Path, prompt: list[int], most: int) -> Iterator[int]:
+def generate(
+    session: clonx.InferenceSession, model: dict[str, Any], prompt: list[int], most: int
+) -> Iterator[int]:
     """Yields the likeliest next token, until that ends the answer."""
-    model = read_json(folder / "genai_config.json")["model"]
-    session = open_session(folder, model["decoder"])
     names = [port.name for port in session.get_inputs()]
     tokens, cached = list(prompt), 0
     while len(tokens) < min(len(prompt) + most, model["context_length"]):
@@ -87,10 +87,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=512, help="the most to generate")
+    parser.add_argument("--precision", default="fp32", help="fp16 speeds up a cpu export on a GPU")
     args = parser.parse_args()
+    model = read_json(args.folder / "genai_config.json")["model"]
+    session = open_session(args.folder, model["decoder"], args.precision)
     tokenizer = Tokenizer.from_file(str(args.folder / "tokenizer.json"))
     text = DecodeStream(skip_special_tokens=True)
-    for token in generate(args.folder, encode(args.folder, tokenizer, args.prompt), args.tokens):
+    for token in generate(session, model, encode(args.folder, tokenizer, args.prompt), args.tokens):
         print(text.step(tokenizer, token) or "", end="", flush=True)
     print()
 
