@@ -164,6 +164,19 @@ static void transposes_are_right_under_each_plan(void **state)
     }
 }
 
+/* A GroupNorm with its channels last: ten of them lie together. */
+static void rows_in_separate_runs_are_right(void **state)
+{
+    struct graph *g = parse_graph(
+        *state, "input %x: f32[1100, 40]\n"
+                "reduce [r:4] over [p:1100, c:10] { x = %x[p, 10*r + c]; mean = sum x / 11000.0\n"
+                "  %y: f32[1100, 40] at [p, 10*r + c] = x - mean }\n"
+                "output \"y\" %y\n");
+    clonx_session *session = open_on_device(g, "gpu", NULL);
+    assert_device_agrees(session, g, NULL, tolerance);
+    clonx_session_close(session);
+}
+
 /* Four thousand million elements are too many to test, so the arithmetic is made that large. */
 static void indices_beyond_32_bits_are_exact(void **state)
 {
@@ -186,6 +199,7 @@ int main(void)
         arena_test(rows_are_right_however_many_share_them),
         arena_test(a_long_row_is_split_and_stays_accurate),
         arena_test(rows_too_long_to_hold_are_right),
+        arena_test(rows_in_separate_runs_are_right),
         arena_test(halves_move_eight_at_a_time),
         arena_test(transposes_are_right_under_each_plan),
         arena_test(indices_beyond_32_bits_are_exact),

@@ -51,6 +51,20 @@ static int rows_in_group(struct graph *g, const struct node *node, const struct 
     return group_size > slices ? group_size / slices : 1;
 }
 
+expr row_run(struct graph *g, const struct node *node)
+{
+    expr address = row_address(g, node);
+    const struct axis_list inner = axes_by_stride(g, node, node->inner, address);
+    expr run = expr_index(g, 1);
+    for (int i = inner.count - 1; i >= 0; i--) {
+        expr stride = address_stride(g, address, inner.axes[i]);
+        if (stride != run)
+            return stride && !expr_is(run, 1) ? run : NULL;
+        run = expr_mul(g, run, inner.axes[i]->extent);
+    }
+    return NULL;
+}
+
 bool row_fits(const struct problem *p, const struct schedule *s)
 {
     struct graph *g = p->gen.g;
@@ -275,7 +289,9 @@ static void plan_registers(struct row *r)
     while (2 * r->unrolled <= MAX_UNROLLED_STEPS && 2 * r->unrolled <= steps &&
            2 * r->unrolled * parts <= MAX_UNROLLED_PARTS)
         r->unrolled *= 2;
-    const int most = reads_again && parts <= MAX_HOLDING_PARTS ? r->vectors_in_registers : 0;
+    /* In separate runs, each vector needs much code of its own to find its address. */
+    const bool is_cheap = parts <= MAX_HOLDING_PARTS && !row_run(r->g, r->node);
+    const int most = reads_again && is_cheap ? r->vectors_in_registers : 0;
     if (expr_is_const(vectors))
         r->held_count = steps <= MAX_UNROLLED_STEPS || steps <= most ? (int)steps : most;
 }

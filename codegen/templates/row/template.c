@@ -29,11 +29,13 @@ static struct schedule choose(const struct problem *p)
     const bool is_across = rows_are_columns(g, node);
     const bool cooperates = target->has_local_memory;
     expr length = node_extent(g, node, node->inner);
+    expr run = row_run(g, node);
     struct schedule s = {"row", .width = first_width(p, UINT64_MAX), .slices = 1};
     /* Work-items that cooperate read neighbouring scalars as fast as a ragged vector. */
-    while (s.width > 1 && (!row_fits(p, &s) ||
-                           (!is_across && (length->max < s.width ||
-                                           (cooperates && !expr_divisible(g, length, s.width))))))
+    while (s.width > 1 &&
+           (!row_fits(p, &s) ||
+            (!is_across && (length->max < s.width ||
+                            (cooperates && !expr_divisible(g, run ? run : length, s.width))))))
         s.width /= 2;
     const int64_t rows =
         typical_size(g, node_extent(g, node, ~node->inner)) / (is_across ? s.width : 1);
