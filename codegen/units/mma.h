@@ -128,6 +128,18 @@ int count_sums(const struct schedule *s);
 /* Opens a loop over the team's instructions along one step. Returns the k at which each starts. */
 expr open_depths(const struct team *t);
 
+/* A product of halves that is waited for at once. It adds m x `columns` sums to a private array. */
+struct whole_product {
+    const char *sums;
+    int columns;
+    int depth;
+    const char *fragments; /* of A, laid out as the sums and packed; or NULL, and A is in a tile */
+    const struct stage *a;
+    expr first_row;
+    const struct stage *b;
+    bool b_is_transposed;
+};
+
 /* An instruction's own way through the steps of a GEMM. */
 struct main_loop {
     /* What it asks beyond the template's rules. */
@@ -135,6 +147,10 @@ struct main_loop {
     /* How many steps are being fetched while one is multiplied. */
     int (*steps_ahead)(const struct schedule *s);
     void (*write)(const struct team *t);
+    /* For attention, whose heads must be a multiple of `head_multiple`. */
+    void (*multiply)(const struct whole_product *p);
+    int head_multiple;
+    const char *publish; /* a macro (), for before the barrier that follows the filling of a tile */
 };
 
 #endif

@@ -11,6 +11,7 @@ enum {
  *     BEGIN_PRODUCTS(), COMMIT_PRODUCTS(), AWAIT_PRODUCTS(n)      as for copies
  *     DESCRIBE_TILE(at, row_bytes, panel_bytes)                   of swizzled rows: 64 or 128 bytes
  *     START_F16_n(float *c, a, b, a_is_transposed, b_is_transposed)          64x16 by 16xn
+ *     START_HELD_n(float *c, const uint *a, b, 0, b_is_transposed)           A is in registers
  *     START_BYTES_n(int *c, a, b, a_type, b_type)                            64x32 by 32xn
  *     SETTLE_F16(sum), SETTLE_BYTES(sum)
  *                            after the last wait: keep the compiler from reading it sooner */
@@ -27,18 +28,21 @@ static const char warpgroup_macros[] =
     "    (uint)(at) >> 4 | (panel_bytes) << 12, (row_bytes) == 128 ? 0x40000040 : 0x80000020))\n"
     "#endif\n";
 
-/* How the instruction is written for one type. `x` and `y` are the macro's last two arguments. */
+/* How one form of the instruction is written. `x` and `y` are the macro's last two arguments. */
 struct spelling {
     const char *name;
     const char *types;
     const char *flags;
     char constraint; /* of a sum */
+    bool holds_a;
 };
 
 static const struct spelling for_halves = {"F16", "k16.f32.f16.f16", "1, 1, 1, \" #x \", \" #y \"",
-                                           'f'};
+                                           .constraint = 'f'};
+static const struct spelling for_fragments = {"HELD", "k16.f32.f16.f16", "1, 1, 1, \" #y \"", 'f',
+                                              true};
 static const struct spelling for_bytes = {"BYTES", "k32.s32\" PTX_TYPE_##x PTX_TYPE_##y \"", "1",
-                                          'r'};
+                                          .constraint = 'r'};
 
 static const struct spelling *spelling_of(const struct team *t)
 {
@@ -57,10 +61,15 @@ static const char *warpgroup_definitions(struct arena *arena, const struct spell
                   how->types);
     for (int i = 0; i < sums; i++)
         writer_printf(&w, "%s%%%d", i > 0 ? ", " : "", i);
-    writer_printf(&w, "}, \" \\\n    \"%%%d, %%%d, %s;\" \\\n    :", sums, sums + 1, how->flags);
+    const char *a = how->holds_a ? arena_printf(arena, "{%%%d, %%%d, %%%d, %%%d}", sums + 1,
+                                                sums + 2, sums + 3, sums + 4)
+                                 : arena_printf(arena, "%%%d", sums + 1);
+    writer_printf(&w, "}, \" \\\n    \"%s, %%%d, %s;\" \\\n    :", a, sums, how->flags);
     for (int i = 0; i < sums; i++)
         writer_printf(&w, "%s \"+%c\"((c)[%d])", i > 0 ? "," : "", how->constraint, i);
-    writer_append(&w, " \\\n    : \"l\"(a), \"l\"(b))\n#endif\n");
+    writer_printf(&w, " \\\n    : \"l\"(b), %s)\n#endif\n",
+                  how->holds_a ? "\"r\"((a)[0]), \"r\"((a)[1]), \"r\"((a)[2]), \"r\"((a)[3])"
+                               : "\"l\"(a)");
     return writer_text(&w);
 }
 
@@ -80,10 +89,10 @@ static bool fits(const struct schedule *s, bool b_is_transposed)
     return s->item_n % (b_is_transposed ? PANEL_HALVES : 16) == 0;
 }
 
-static const char *describe_tile(const struct stage *stage, expr row, expr depth)
+static const char *describe_tile(const struct stage *stage, bool is_transposed, expr row,
+                                 expr depth)
 {
     const struct shared_tile *tile = &stage->tile;
-    const bool is_transposed = is_staged_across_k(stage);
     const char *address = chunk_address(stage->k, stage->g, tile, is_transposed ? depth : row,
                                         is_transposed ? row : depth);
     return kernel_format(stage->k, "DESCRIBE_TILE(%s, %d, %d)", address, tile->pitch * CHUNK_BYTES,
@@ -103,8 +112,10 @@ static void start_products(const struct team *t)
     kernel_line(k, "BEGIN_PRODUCTS();");
     expr depth = open_depths(t);
     for (int row = 0; row < s->item_m; row += t->subgroup.mma->m) {
-        const char *a = describe_tile(&gemm->a, expr_offset(gemm->g, t->first_row, row), depth);
-        const char *b = describe_tile(&gemm->b, t->first_column, depth);
+        const char *a = describe_tile(&gemm->a, is_staged_across_k(&gemm->a),
+                                      expr_offset(gemm->g, t->first_row, row), depth);
+        const char *b =
+            describe_tile(&gemm->b, is_staged_across_k(&gemm->b), t->first_column, depth);
         kernel_line(k, "START_%s_%d(sums + %d, %s, %s%s);", spelling_of(t)->name, s->item_n,
                     row * s->item_n / WARPGROUP, a, b, arguments);
     }
@@ -112,12 +123,17 @@ static void start_products(const struct team *t)
     kernel_line(k, "COMMIT_PRODUCTS();");
 }
 
+static void settle(struct kernel *k, const struct spelling *how, const char *array, int count)
+{
+    const int depth = kernel_depth(k);
+    kernel_line(k, "SETTLE_%s(%s[%s]);", how->name, array,
+                emit_scalar(k, kernel_unrolled_loop(k, "i", count)));
+    kernel_close_to(k, depth);
+}
+
 static void settle_sums(const struct team *t)
 {
-    struct kernel *k = t->gemm->k;
-    kernel_line(k, "SETTLE_%s(sums[%s]);", spelling_of(t)->name,
-                emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(t->gemm->s))));
-    kernel_close_to(k, 0);
+    settle(t->gemm->k, spelling_of(t), "sums", count_sums(t->gemm->s));
 }
 
 static void write_main_loop(const struct team *t)
@@ -138,7 +154,34 @@ static void write_main_loop(const struct team *t)
     settle_sums(t);
 }
 
-static const struct main_loop warpgroup_loop = {fits, steps_ahead, write_main_loop};
+static void multiply(const struct whole_product *p)
+{
+    struct kernel *k = p->b->k;
+    struct graph *g = p->b->g;
+    const int outside = kernel_depth(k);
+    const struct spelling *how = p->fragments ? &for_fragments : &for_halves;
+    const int words = wgmma_f16.m * wgmma_f16.k / 2 / WARPGROUP;
+    kernel_definitions(k, warpgroup_definitions(g->arena, how, p->columns));
+    settle(k, &for_halves, p->sums, p->columns / 2);
+    if (p->fragments)
+        settle(k, &for_bytes, p->fragments, p->depth / wgmma_f16.k * words);
+    kernel_line(k, "BEGIN_PRODUCTS();");
+    expr step = kernel_unrolled_loop(k, "step", p->depth / wgmma_f16.k);
+    expr depth = expr_scale(g, step, wgmma_f16.k);
+    const char *a = p->fragments ? kernel_format(k, "%s + %s", p->fragments,
+                                                 emit_scalar(k, expr_scale(g, step, words)))
+                                 : describe_tile(p->a, false, p->first_row, depth);
+    kernel_line(k, "START_%s_%d(%s, %s, %s, 0, %d);", how->name, p->columns, p->sums, a,
+                describe_tile(p->b, p->b_is_transposed, expr_index(g, 0), depth),
+                p->b_is_transposed);
+    kernel_close_to(k, outside);
+    kernel_line(k, "COMMIT_PRODUCTS();");
+    kernel_line(k, "AWAIT_PRODUCTS(0);");
+    settle(k, &for_halves, p->sums, p->columns / 2);
+}
+
+static const struct main_loop warpgroup_loop = {fits,     steps_ahead,  write_main_loop,
+                                                multiply, PANEL_HALVES, "PUBLISH_TILES"};
 
 /* One instruction covers all of a team's columns; the description is of eight of them. */
 #define LIKE_ANY_WGMMA                                                                             \
@@ -148,7 +191,9 @@ static const struct main_loop warpgroup_loop = {fits, steps_ahead, write_main_lo
     .definitions = nvidia_definitions, .copy = &nvidia_copy,                                       \
     .declare_tiles = declare_nvidia_tiles, .main_loop = &warpgroup_loop
 
-const struct mma wgmma_f16 = {LIKE_ANY_WGMMA, .k = 16, .operand = TYPE_F16, .halves = &nvidia_halves};
+const struct mma wgmma_f16 = {LIKE_ANY_WGMMA,         .k = 16,
+                              .operand = TYPE_F16,    .pack = "pack_halves",
+                              .exchange = "EXCHANGE", .halves = &nvidia_halves};
 const struct mma wgmma_bytes = {LIKE_ANY_WGMMA, .k = 32, .operand = TYPE_I8};
 
 /* Multiplies small integers at the far end of the largest local memory that we use. The first half

@@ -171,6 +171,21 @@ static const char warpgroup_functions[] =
     "        }\n"
     "    }\n"
     "}\n"
+    /* A's fragments pass between lanes, so this one does not run in the background. */
+    "void multiply_held_(local uint4 *memory_, local uint *post_, int columns, float *c,\n"
+    "                    const uint *a, uint4 b, uint kind)\n"
+    "{\n"
+    "    for (int i = 0; i < 4; i++)\n"
+    "        POSTED_(ITEM_ % 32, i) = a[i];\n"
+    "    WAIT_();\n"
+    "    for (int i = 0; i < columns / 2 * 16; i++) {\n"
+    "        const int sum = i / 16, k = i % 16, n = sum / 4 * 8 + ITEM_ % 4 * 2 + sum % 2;\n"
+    "        const uint x = POSTED_(ITEM_ % 32 / 4 * 4 + k / 2 % 4, k / 8 * 2 + sum / 2 % 2);\n"
+    "        local uchar *y = element_(memory_, (tile_){b.s0, b.s1, b.s2, kind}, n, k);\n"
+    "        c[sum] += HALF_(x, k % 2) * half_of_(*(local ushort *)y);\n"
+    "    }\n"
+    "    WAIT_();\n"
+    "}\n"
     "#define PUBLISH_TILES()\n"
     "#define BEGIN_PRODUCTS()\n"
     "#define COMMIT_PRODUCTS() started_->products.batches++\n"
@@ -201,6 +216,11 @@ static char *with_software_instructions(struct arena *arena, const char *source)
     struct writer w = {.arena = arena};
     writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s%s", queue_functions, warp_functions,
                   warp_macros, warpgroup_functions, last_group_first);
+    for (int n = 64; n <= 256; n += 64)
+        writer_printf(
+            &w,
+            "#define START_HELD_%d(c, a, b, x, y) multiply_held_(MEMORY_, post_, %d, c, a, b, y)\n",
+            n, n);
     for (int n = 16; n <= 256; n += 16)
         writer_printf(&w,
                       "#define START_F16_%d(c, a, b, x, y) "

@@ -176,6 +176,16 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
           (struct recipe){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
 }
 
+static void warpgroups_multiply_whole_tiles(void **state)
+{
+    const struct schedule s = {"attention", 128, 64, 32, 64, 32, .slices = 1};
+    struct graph *g = make_graph(*state, (struct recipe){64, 128, .is_fp16 = true});
+    assert_true(schedule_equal(&variants_of(g, "nvidia-sm90", &s).list.items[0].schedule, &s));
+    clonx_session *session = open_on_device(g, "nvidia-sm90", &s);
+    assert_device_agrees(session, g, (int64_t[]){1, 23, 75}, rounded_products);
+    clonx_session_close(session);
+}
+
 /* The layouts of AMD's CDNA with its operands exchanged, which transposes the sums. Each lane's
  * first float in the emulation's scratch memory serves the exchange. */
 static const struct mma sixty_four_lanes = {
@@ -384,6 +394,7 @@ int main(void)
         arena_test(softmax_may_have_a_floor),
         arena_test(matrix_units_copy_halves_and_merge_slices),
         arena_test(matrix_units_round_floats_of_any_head_size),
+        arena_test(warpgroups_multiply_whole_tiles),
         arena_test(any_instruction_serves_whose_sums_are_operands),
         arena_test(an_infinite_score_may_precede_many_tiles),
         arena_test(few_rows_share_many_keys_among_groups),

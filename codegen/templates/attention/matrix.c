@@ -17,7 +17,7 @@ enum {
     MOST_OWN = 8,    /* of the values in a fragment of sums, that one lane holds */
     MOST_SLICES = 4,
     WISHED_KEYS = 128,
-    MOST_LOCAL_BYTES = 48 << 10 /* so that a compute unit holds several groups */
+    MOST_LOCAL_BYTES = 48 << 10
 };
 
 struct matrix {
@@ -61,6 +61,11 @@ static bool can_chain_products(const struct mma *mma)
 static const struct mma *instruction_of(const struct target *target)
 {
     return find_instruction(target->matrix_unit, TYPE_F16, 0);
+}
+
+static const struct mma *instruction_for(const struct target *target, const struct schedule *s)
+{
+    return find_instruction(target->matrix_unit, TYPE_F16, s->width);
 }
 
 /* Keys, depth and features are padded to whole instructions and whole loads. */
@@ -107,17 +112,32 @@ static expr match(struct problem *p)
     return sizes;
 }
 
+static bool suits_instruction(const struct mma *mma, const struct attention_sizes *sizes,
+                              const struct schedule *s)
+{
+    if (!mma->main_loop)
+        return can_chain_products(mma);
+    const int multiple = mma->main_loop->head_multiple;
+    return s->slices == 1 && sizes->depth % multiple == 0 && sizes->features % multiple == 0;
+}
+
+/* So that a compute unit holds several groups. */
+static int most_local_bytes(const struct mma *mma)
+{
+    return MOST_LOCAL_BYTES * (mma->main_loop ? 2 : 1);
+}
+
 static bool fits(const struct problem *p, const struct schedule *s)
 {
     const struct target *target = p->gen.target;
     const struct attention_sizes *sizes = p->view;
-    const struct mma *mma = instruction_of(target);
-    return s->width == mma->lanes && s->item_m == mma->m && s->tile_k == 0 && s->item_n > 0 &&
-           s->item_n == padded(mma, s->item_n) &&
+    const struct mma *mma = s->width > 0 ? instruction_for(target, s) : NULL;
+    return mma && suits_instruction(mma, sizes, s) && s->item_m == mma->m && s->tile_k == 0 &&
+           s->item_n > 0 && s->item_n == padded(mma, s->item_n) &&
            (s->item_n + sizes->features) * mma->m / mma->lanes <= MOST_SUMS && s->tile_m > 0 &&
            s->tile_m % mma->m == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
-           local_bytes(mma, sizes, s) <= smaller(MOST_LOCAL_BYTES, target->matrix_local_bytes);
+           local_bytes(mma, sizes, s) <= smaller(most_local_bytes(mma), target->matrix_local_bytes);
 }
 
 /* Four subgroups divide the rows, if there are enough to fill the device, and else the keys. */
@@ -158,6 +178,8 @@ static void await_tiles(const struct matrix *t)
         kernel_line(t->w.k, "%s();", copy->commit);
         kernel_line(t->w.k, "%s(0);", copy->await);
     }
+    if (t->subgroup.mma->main_loop)
+        kernel_line(t->w.k, "%s();", t->subgroup.mma->main_loop->publish);
     kernel_barrier(t->w.k);
 }
 
@@ -193,6 +215,12 @@ static void multiply_queries_by_keys(const struct matrix *t)
     const struct fragments queries = {"queries", &mma->a, mma->m, &t->queries.tile, false};
     const struct fragments keys = {"keys", &mma->b, t->w.s->item_n, &t->keys.tile, false};
     kernel_line(k, "float scores[%d] = {0};", own_share(t, keys.rows));
+    if (mma->main_loop) {
+        mma->main_loop->multiply(&(struct whole_product){"scores", keys.rows, t->keys.columns.size,
+                                                         NULL, &t->queries, t->subgroup_row,
+                                                         .b = &t->keys});
+        return;
+    }
     expr depth =
         expr_scale(g, kernel_unrolled_loop(k, "depth", t->keys.columns.size / mma->k), mma->k);
     load_fragments(&t->subgroup, &queries, t->subgroup_row, depth);
@@ -210,6 +238,11 @@ static void multiply_weights_by_values(const struct matrix *t)
     const int keys = t->w.s->item_n;
     const struct fragments values = {"values", &mma->b, t->values.columns.size, &t->values.tile,
                                      true};
+    if (mma->main_loop) {
+        mma->main_loop->multiply(&(struct whole_product){"sums", values.rows, keys, "weights",
+                                                         .b = &t->values, .b_is_transposed = true});
+        return;
+    }
     expr step = kernel_unrolled_loop(k, "step", keys / mma->k);
     expr key = index_combine(g, t->slice, keys, expr_scale(g, step, mma->k));
     multiply(t, "sums", (struct fragment){"weights", step}, values,
@@ -474,7 +507,7 @@ static void write(const struct problem *p, const struct schedule *s, struct step
 {
     struct matrix t = {.w = begin_attention(p, s, "matrix_attention")};
     struct kernel *k = t.w.k;
-    const struct mma *mma = instruction_of(t.w.target);
+    const struct mma *mma = instruction_for(t.w.target, s);
     place_work_item(&t, mma);
     declare_tiles(k, mma, local_bytes(mma, p->view, s));
     t.queries = make_stage(&t, ATTENTION_ROW, ATTENTION_DEPTH, NULL);
