@@ -84,7 +84,11 @@ class Subject:
 
     def prepare_peer(self) -> None:
         if self.llama and self.args.llama_cpp:
-            apart(write_gguf, self.llama, self.folder / "model.gguf")
+            model = self.folder / "model.gguf"
+            apart(write_gguf, self.llama, model)
+            # Its first start can be slow, while the system reads its large libraries.
+            once = replace(self.timing, tokens=1, rounds=1)
+            decoders.time_llama_cpp(self.args.llama_cpp, model, once, self.args.timeout)
 
     def check_stand_in(self) -> None:
         contexts = sorted(set(self.args.context) - set(self.checked))

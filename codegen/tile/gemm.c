@@ -3,7 +3,6 @@
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
 #include "codegen/tile/slices.h"
-#include "codegen/tile/words.h"
 
 int gemm_local_bytes(const struct schedule *s, enum dtype type, int buffers)
 {
@@ -117,10 +116,12 @@ static void prefetch_operands(struct gemm *t)
 
 static void put_operand(const struct gemm *t, const struct stage *stage)
 {
-    if (stages_words(stage))
-        put_words(stage, t->origin);
-    else
+    if (stages_words(stage)) {
+        const struct held_words held = hold_words(stage);
+        put_words(&held, t->origin);
+    } else {
         put_prefetched(stage);
+    }
 }
 
 void open_prefetching_loop(struct gemm *t, int rolled_steps)
@@ -166,51 +167,62 @@ static void start_copies(const struct gemm *t, const struct async_copy *copy, ex
     kernel_line(t->k, "%s();", copy->commit);
 }
 
-/* Puts the prefetched words of a step in their tile, while those of the next are fetched. */
-static void unpack_step(const struct gemm *t, enum flat_axis own, expr step)
+/* NULL if neither operand is staged in words. */
+static struct stage *stage_of_words(struct gemm *t)
+{
+    if (stages_words(&t->a))
+        return &t->a;
+    return stages_words(&t->b) ? &t->b : NULL;
+}
+
+void prefetch_weights(struct gemm *t, expr step)
+{
+    struct stage *stage = stage_of_words(t);
+    if (!stage)
+        return;
+    const int depth = kernel_depth(t->k);
+    t->held = hold_words(stage);
+    struct gemm later = *t;
+    step = expr_offset(t->g, step, 2);
+    if (open_step(&later, &step))
+        prefetch_words(stage, later.origin);
+    kernel_close_to(t->k, depth);
+}
+
+static void put_held_weights(const struct gemm *t, expr step)
 {
     const int depth = kernel_depth(t->k);
     struct gemm now = *t;
-    struct stage *stage = own == AXIS_M ? &now.a : &now.b;
-    if (!stages_words(stage) || !open_step(&now, &step))
-        return;
-    kernel_open(t->k, "%s", "");
-    select_buffer(&now, step, t->s->stages);
-    const struct stage held = hold_words(stage);
-    const int inside = kernel_depth(t->k);
-    struct gemm later = now;
-    expr next = expr_offset(t->g, step, 1);
-    if (open_step(&later, &next))
-        prefetch_words(stage, later.origin);
-    kernel_close_to(t->k, inside);
-    put_words(&held, now.origin);
+    now.held.stage = stage_of_words(&now);
+    if (now.held.stage && open_step(&now, &step)) {
+        select_buffer(&now, step, t->s->stages);
+        put_words(&now.held, now.origin);
+    }
     kernel_close_to(t->k, depth);
 }
 
 void fetch_ahead(const struct gemm *t, const struct async_copy *copy, expr step, int ahead)
 {
     start_copies(t, copy, expr_offset(t->g, step, ahead));
-    unpack_step(t, AXIS_M, expr_offset(t->g, step, 1));
-    unpack_step(t, AXIS_N, expr_offset(t->g, step, 1));
-}
-
-static void start_words(struct gemm *t, struct stage *stage, const char *name)
-{
-    if (!stages_words(stage))
-        return;
-    declare_prefetched_words(stage, name);
-    prefetch_words(stage, t->origin);
+    put_held_weights(t, expr_offset(t->g, step, 1));
 }
 
 expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead)
 {
     const int depth = kernel_depth(t->k);
-    start_words(t, &t->a, "next_a");
-    start_words(t, &t->b, "next_b");
+    struct stage *weights = stage_of_words(t);
+    if (weights) {
+        declare_prefetched_words(weights, "next_words");
+        prefetch_words(weights, t->origin);
+    }
     start_copies(t, copy, kernel_loop(t->k, "first", expr_index(t->g, ahead)));
     kernel_close_to(t->k, depth);
-    unpack_step(t, AXIS_M, expr_index(t->g, 0));
-    unpack_step(t, AXIS_N, expr_index(t->g, 0));
+    if (weights) {
+        kernel_open(t->k, "%s", "");
+        prefetch_weights(t, expr_index(t->g, -1));
+        put_held_weights(t, expr_index(t->g, 0));
+        kernel_close_to(t->k, depth);
+    }
     expr step = kernel_loop(t->k, "step", t->steps);
     kernel_line(t->k, "%s(%d);", copy->await, ahead - 1);
     select_buffer(t, step, t->s->stages);

@@ -7,7 +7,7 @@
 
 #include "codegen/lower/contraction.h"
 #include "codegen/tile/schedule.h"
-#include "codegen/tile/staging.h"
+#include "codegen/tile/words.h"
 
 struct gemm {
     struct kernel *k;
@@ -20,6 +20,7 @@ struct gemm {
     expr steps;
     struct stage a; /* the template sets these two, starting from stage_operand() */
     struct stage b;
+    struct held_words held; /* the next step's quantised weights */
 };
 
 /* For that many buffers. The slices' sums later take their place. */
@@ -50,9 +51,11 @@ bool is_staged_across_k(const struct stage *stage);
  * unrolled. The step's tiles are ready to be read. */
 void open_prefetching_loop(struct gemm *t, int rolled_steps);
 /* A ring of `stages` buffers is filled in the background, `ahead` steps early. Returns the step,
- * for which this work-item's copies have landed. The body needs a barrier, and then must call
- * fetch_ahead(). Quantised weights pass through registers, and are one step early. */
+ * for which this work-item's copies have landed. The body must call prefetch_weights(), after any
+ * fence, which would wait for the loads. It then needs a barrier, and must call fetch_ahead().
+ * Quantised weights are loaded into registers two steps early, and unpacked one step early. */
 expr open_copying_loop(struct gemm *t, const struct async_copy *copy, int ahead);
+void prefetch_weights(struct gemm *t, expr step);
 void fetch_ahead(const struct gemm *t, const struct async_copy *copy, expr step, int ahead);
 
 /* A run is `width` neighbouring columns in one row of the tile. Its sums are in a C vector. */

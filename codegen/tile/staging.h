@@ -95,6 +95,7 @@ struct stage {
     /* For quantised weights; see words.h. `halves` may be NULL. */
     struct weight_layout words;
     const struct half_pairs *halves;
+    struct early_load *shared; /* the scales and zero points of each fetch */
 
     /* Prefetched vectors wait in this private array, from `first_register` on. Stages that are not
      * in flight together may share one array of floats. */

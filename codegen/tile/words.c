@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
+#include "codegen/tile/early_load.h"
 #include "ir/address.h"
 
 enum {
@@ -37,7 +38,7 @@ static struct shared_loads find_shared_loads(const struct stage *s, expr field, 
         if (e->op != OP_LOAD || e == field || !(e->vars & block))
             continue;
         if (shared.count < MOST_SHARED && is_same_in_fetch(s, e, width))
-            shared.loads[shared.count++] = e;
+            shared.loads[shared.count++] = e->type == TYPE_F16 ? expr_cast(s->g, TYPE_F32, e) : e;
         else
             shared.are_all = false;
     }
@@ -70,27 +71,17 @@ void stage_as_words(struct stage *s, struct weight_layout words)
     s->lines.is_clamped = s->columns.is_clamped = true;
 }
 
-/* Widening a half would wait for its load. */
-static expr as_loaded(struct graph *g, expr load)
-{
-    return load->type == TYPE_F16 ? expr_bitcast(g, TYPE_U16, load) : load;
-}
-
-static const char *shared_array(const struct stage *s, int number)
-{
-    return kernel_format(s->k, "%s_shared_%d", s->registers, number);
-}
-
 void declare_prefetched_words(struct stage *s, const char *name)
 {
     struct kernel *k = s->k;
     const struct shared_loads shared = shared_loads(s);
+    const int count = count_fetches(s) * shared.count;
     s->registers = name;
+    s->shared = arena_array(s->g->arena, (size_t)count, sizeof *s->shared);
     kernel_line(k, "%s %s[%d];", words_type(k, &s->words), name, count_fetches(s));
-    for (int i = 0; i < shared.count; i++)
-        kernel_line(k, "%s %s[%d];",
-                    kernel_type(k, as_loaded(s->g, shared.loads[i])->type, kernel_lane(k, 1)),
-                    shared_array(s, i), count_fetches(s));
+    for (int i = 0; i < count; i++)
+        s->shared[i] = declare_early_load(k, kernel_format(k, "%s_shared_%d", name, i),
+                                          shared.loads[i % shared.count], kernel_lane(k, 1));
 }
 
 static expr at_fetch(struct stage *s, expr e, const expr *origin, struct fetch fetch)
@@ -113,43 +104,33 @@ void prefetch_words(struct stage *s, const expr *origin)
         const struct fetch fetch = open_fetch(s, i);
         expr first = at_start(s, load_address(s->g, s->words.field.load), origin, fetch);
         kernel_line(k, "%s[%d] = %s;", s->registers, i, emit_words(k, &s->words, first));
-        for (int j = 0; j < shared.count; j++) {
-            expr load = at_start(s, as_loaded(s->g, shared.loads[j]), origin, fetch);
-            kernel_line(k, "%s[%d] = %s;", shared_array(s, j), i, emit_scalar(k, load));
-        }
+        for (int j = 0; j < shared.count; j++)
+            load_early(&s->shared[i * shared.count + j],
+                       at_start(s, shared.loads[j], origin, fetch));
         kernel_close_to(k, depth);
     }
 }
 
-struct stage hold_words(const struct stage *s)
+struct held_words hold_words(const struct stage *s)
 {
-    struct stage held = *s;
-    const int shared = shared_loads(s).count;
-    declare_prefetched_words(&held, kernel_format(s->k, "held_%s", s->registers));
+    struct kernel *k = s->k;
+    const struct shared_loads shared = shared_loads(s);
+    struct held_words held = {
+        s, arena_array(s->g->arena, (size_t)count_fetches(s) * MOST_SHARED, sizeof(expr))};
     for (int i = 0; i < count_fetches(s); i++) {
-        kernel_line(s->k, "%s[%d] = %s[%d];", held.registers, i, s->registers, i);
-        for (int j = 0; j < shared; j++)
-            kernel_line(s->k, "%s[%d] = %s[%d];", shared_array(&held, j), i, shared_array(s, j), i);
+        kernel_line(k, "const %s words_%d = %s[%d];", words_type(k, &s->words), i, s->registers, i);
+        for (int j = 0; j < shared.count; j++)
+            held.shared[i * MOST_SHARED + j] = take_early_load(&s->shared[i * shared.count + j]);
     }
     return held;
 }
 
 /* Takes the shared loads in `e` from the registers of the `i`th fetch. */
-static expr with_registers(const struct stage *s, const struct shared_loads *shared, expr e, int i)
+static expr with_registers(const struct held_words *held, expr e, int i)
 {
-    struct kernel *k = s->k;
-    expr scalar = kernel_lane(k, 1);
-    for (int j = shared->count - 1; j >= 0; j--) {
-        expr value = shared->loads[j];
-        const char *held = kernel_format(k, "%s[%d]", shared_array(s, j), i);
-        if (!expr_loads(s->g, e, value->source))
-            continue;
-        if (value->type == TYPE_F16) {
-            value = expr_cast(s->g, TYPE_F32, value);
-            held = emit_widened(k, held, scalar);
-        }
-        e = expr_replace(s->g, e, value, kernel_register(k, held, value->type, scalar));
-    }
+    const struct shared_loads shared = shared_loads(held->stage);
+    for (int j = shared.count - 1; j >= 0; j--)
+        e = expr_replace(held->stage->g, e, shared.loads[j], held->shared[i * MOST_SHARED + j]);
     return e;
 }
 
@@ -181,7 +162,8 @@ static bool is_affine_in_halves(const struct stage *s, struct affine *out)
 }
 
 /* The `number`th pair of halves. Each field is set into a mantissa where it lies in its byte. */
-static const char *unpack_pair(const struct stage *s, const struct affine *a, int number)
+static const char *unpack_pair(const struct stage *s, const char *words, const struct affine *a,
+                               int number)
 {
     struct kernel *k = s->k;
     const struct field *field = &s->words.field;
@@ -201,72 +183,65 @@ static const char *unpack_pair(const struct stage *s, const struct affine *a, in
         offsets[half] =
             emit_scalar(k, expr_add(s->g, a->zero, expr_number(s->g, TYPE_F32, offset)));
     }
-    const char *words = "words";
     if (s->words.chunk * field->bits > WORD_BITS)
-        words = kernel_format(k, "words.s%d", 2 * number * field->bits / WORD_BITS);
+        words = kernel_format(k, "%s.s%d", words, 2 * number * field->bits / WORD_BITS);
     const char *scale = emit_scalar(k, a->scale);
     return kernel_format(k, "%s(%s, 0x%x, 0x%x, 0x%x, %s(%s, %s), %s(%s, %s))", s->halves->unpack,
                          words, bytes, mask, powers, s->halves->pack, offsets[0], offsets[1],
                          s->halves->pack, scale, scale);
 }
 
-static const char *unpack_chunk(const struct stage *s, const struct affine *a, int number)
+static const char *unpack_chunk(const struct stage *s, const char *words, const struct affine *a,
+                                int number)
 {
     const int pairs = s->words.width / 2;
     struct writer w = {.arena = s->g->arena};
     for (int i = 0; i < pairs; i++)
-        writer_printf(&w, "%s%s", i > 0 ? ", " : "", unpack_pair(s, a, number * pairs + i));
+        writer_printf(&w, "%s%s", i > 0 ? ", " : "", unpack_pair(s, words, a, number * pairs + i));
     return kernel_format(s->k, "(uint%d)(%s)", pairs, writer_text(&w));
 }
 
-/* Opens a block in which `words` are those of the `i`th fetch. */
-static struct fetch open_words(const struct stage *s, int i)
-{
-    const struct fetch fetch = open_fetch(s, i);
-    kernel_open(s->k, "%s", "");
-    kernel_line(s->k, "const %s words = %s[%d];", words_type(s->k, &s->words), s->registers, i);
-    return fetch;
-}
-
 /* Both put the `i`th fetch, one vector after another. */
-static void put_halves(struct stage s, const expr *origin, struct affine a, int i)
+static void put_halves(const struct held_words *held, const expr *origin, struct affine a, int i)
 {
-    const struct shared_loads shared = shared_loads(&s);
-    struct fetch fetch = open_words(&s, i);
-    a.zero = at_start(&s, with_registers(&s, &shared, a.zero, i), origin, fetch);
-    a.scale = at_start(&s, with_registers(&s, &shared, a.scale, i), origin, fetch);
+    struct stage s = *held->stage;
+    struct fetch fetch = open_fetch(&s, i);
+    a.zero = at_start(&s, with_registers(held, a.zero, i), origin, fetch);
+    a.scale = at_start(&s, with_registers(held, a.scale, i), origin, fetch);
     s.width = s.words.width;
     for (int j = 0; j < s.words.chunk / s.width; j++) {
-        store_fetched(&s, fetch, unpack_chunk(&s, &a, j));
+        store_fetched(&s, fetch, unpack_chunk(&s, kernel_format(s.k, "words_%d", i), &a, j));
         fetch.column = expr_offset(s.g, fetch.column, s.width);
     }
 }
 
-static void put_floats(struct stage s, const expr *origin, int i)
+static void put_floats(const struct held_words *held, const expr *origin, expr offsets, int i)
 {
-    const struct shared_loads shared = shared_loads(&s);
-    struct fetch fetch = open_words(&s, i);
-    expr element = with_registers(&s, &shared, s.element, i);
-    expr offsets = field_offsets(s.k, s.g, &s.words);
+    struct stage s = *held->stage;
+    struct fetch fetch = open_fetch(&s, i);
+    const char *words = kernel_format(s.k, "words_%d", i);
+    expr element = with_registers(held, s.element, i);
     s.width = s.words.width;
     for (int j = 0; j < s.words.chunk / s.width; j++) {
-        expr vector = unpack_fields(s.k, s.g, &s.words, element, offsets, "words", j);
+        expr vector = unpack_fields(s.k, s.g, &s.words, element, offsets, words, j);
         vector = at_fetch(&s, vector, origin, fetch);
         store_fetched(&s, fetch, emit_fetched(&s, vector, s.tile.type == TYPE_F16));
         fetch.column = expr_offset(s.g, fetch.column, s.width);
     }
 }
 
-void put_words(const struct stage *s, const expr *origin)
+void put_words(const struct held_words *held, const expr *origin)
 {
+    const struct stage *s = held->stage;
     const int depth = kernel_depth(s->k);
     struct affine affine;
     const bool in_halves = s->halves && is_affine_in_halves(s, &affine);
+    expr offsets = in_halves ? NULL : field_offsets(s->k, s->g, &s->words);
     for (int i = 0; i < count_fetches(s); i++) {
         if (in_halves)
-            put_halves(*s, origin, affine, i);
+            put_halves(held, origin, affine, i);
         else
-            put_floats(*s, origin, i);
+            put_floats(held, origin, offsets, i);
         kernel_close_to(s->k, depth);
     }
 }

@@ -145,6 +145,7 @@ static void write_main_loop(const struct team *t)
     settle_sums(t);
     expr step = open_copying_loop(gemm, &nvidia_copy, steps_ahead(s));
     kernel_line(k, "PUBLISH_TILES();");
+    prefetch_weights(gemm, step);
     kernel_barrier(k);
     start_products(t);
     fetch_ahead(gemm, &nvidia_copy, step, steps_ahead(s));

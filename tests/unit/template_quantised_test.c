@@ -14,7 +14,7 @@ static const double exact_products = 2e-5;
     "f32(" type "(shift_right(" byte ", u8(" #bits "*((" number ") % (8 // " #bits "))))))"
 
 #define WEIGHTS                                                                                    \
-    "symbol M 5:21:64; input %x: f16[M, 352]\n"                                                    \
+    "symbol M 17:21:64; input %x: f16[M, 352]\n"                                                    \
     "const %q: u8[19, 11, 16] = random(0, 256); const %z: u8[19, 6] = random(0, 256)\n"            \
     "const %s: f16[19, 11] = random(0, 0.1); const %p: u8[1600] = random(0, 256)\n"                \
     "const %b: i8[77, 48] = random(-128, 128); const %t: f32[4, 32] = random(0, 0.1)\n"
@@ -51,7 +51,7 @@ static void check(struct arena *arena, const char *products, const char *target,
     assert_int_equal(plan->prepare.count, 0);
     for (int i = 0; i < plan->run.count; i++) {
         if (plan->run.items[i].launch)
-            assert_contains(plan->run.items[i].launch->definition, " words = ");
+            assert_contains(plan->run.items[i].launch->definition, " words_0 = ");
     }
     clonx_session *session = open_on_device(g, target, schedule);
     assert_device_agrees(session, g, NULL, exact_products);

@@ -17,6 +17,7 @@ enum {
     MOST_OWN = 8,    /* of the values in a fragment of sums, that one lane holds */
     MOST_SLICES = 4,
     WISHED_KEYS = 128,
+    LONG_WALK = 512,
     MOST_LOCAL_BYTES = 48 << 10
 };
 
@@ -140,12 +141,34 @@ static bool fits(const struct problem *p, const struct schedule *s)
            local_bytes(mma, sizes, s) <= smaller(most_local_bytes(mma), target->matrix_local_bytes);
 }
 
+/* An instruction that takes whole tiles is faster where a walk is long, and there are rows enough.
+ * All zeros otherwise. */
+static struct schedule choose_whole_tiles(const struct problem *p)
+{
+    const struct attention_sizes *sizes = p->view;
+    const struct mma *const *instructions = p->gen.target->matrix_unit->instructions;
+    const int many = p->gen.target->gpu->attention->many_queries;
+    if (sizes->batch * sizes->rows < many || sizes->rows < LONG_WALK || p->attention->extents[ATTENTION_KEY]->max < LONG_WALK)
+        return (struct schedule){0};
+    for (int i = 0; i < MOST_INSTRUCTIONS && instructions[i]; i++) {
+        const struct mma *mma = instructions[i];
+        const int keys = sizes->features > mma->m ? WISHED_KEYS / 2 : WISHED_KEYS;
+        const struct schedule s = {"attention", mma->lanes, mma->m, keys, mma->m, keys, .slices = 1};
+        if (mma->main_loop && fits(p, &s))
+            return s;
+    }
+    return (struct schedule){0};
+}
+
 /* Four subgroups divide the rows, if there are enough to fill the device, and else the keys. */
 static struct schedule choose(const struct problem *p)
 {
     const struct target *target = p->gen.target;
     const struct attention_sizes *sizes = p->view;
     const struct mma *mma = instruction_of(target);
+    const struct schedule whole = choose_whole_tiles(p);
+    if (whole.width > 0)
+        return whole;
     const double row_blocks = ceil(sizes->rows / mma->m);
     const double schedulers = target->gpu->units.count * floor(target->gpu->lanes / mma->lanes);
     int down = 1;

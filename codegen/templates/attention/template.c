@@ -144,6 +144,9 @@ void choose_attention_variants(const struct problem *p, struct variants *out)
         sizes.batch = 0.25 * many / sizes.rows;
     add_range(p, sizes, expr_and(g, has_more, expr_not(g, has_many)), out);
     sizes.batch = typical.batch;
+    /* A decoder's typical run is one token; it gets many queries from a long prompt. */
+    if (typical.rows <= FEW_QUERIES)
+        sizes.rows = fmax(sizes.rows, fmin((double)rows->max, 4.0 * many / sizes.batch));
     if (sizes.batch * sizes.rows < many)
         sizes.batch = 4.0 * many / sizes.rows;
     has_many = expr_and(g, has_more, has_many);

@@ -48,7 +48,7 @@ double matrix_cycles(const struct problem *problem, const struct schedule *s)
     const struct occupancy unit =
         find_occupancy(&fit->units, footprint(fit, mma, s, steps),
                        p->batch * ceil(p->m / s->tile_m) * ceil(p->n / s->tile_n));
-    const bool waits_for_loads = p->a.is_computed || p->b.is_computed;
+    const bool waits_for_loads = p->a.is_computed || p->b.is_computed || p->a.bits || p->b.bits;
     const double wait = fit->memory_latency / (waits_for_loads ? 1 : matrix_steps_ahead(mma, s));
     const double busy = busy_cycles(fit, mma, p, s);
     const double epilogue =

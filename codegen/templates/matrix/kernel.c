@@ -142,6 +142,7 @@ static void write_main_loop(struct matrix *t, const struct gpu *gpu)
     if (t->mma->copy) {
         const int ahead = matrix_steps_ahead(t->mma, gemm->s);
         expr step = open_copying_loop(gemm, t->mma->copy, ahead);
+        prefetch_weights(gemm, step);
         kernel_barrier(gemm->k);
         fetch_ahead(gemm, t->mma->copy, step, ahead);
     } else {
