@@ -2,6 +2,10 @@
  * padded copy of the input. The runtime gives both one buffer, so the copy needs no kernel. */
 #include "codegen/plan/planner.h"
 
+enum {
+    SPARE_ROWS_AT_ONCE = 64
+};
+
 void survey_appends(struct planner *p)
 {
     struct graph *g = p->gen.g;
@@ -42,7 +46,7 @@ static struct walk walk_rows(struct graph *g, struct node *node, expr first)
     expr row = store->position.at[0];
     expr past = past_length(g, store->target);
     expr step = expr_select(g, expr_less(g, past, row->extent), expr_sub(g, row->extent, past),
-                            row->extent);
+                            expr_min(g, row->extent, expr_index(g, SPARE_ROWS_AT_ONCE)));
     node->inner = row->vars;
     first = expr_min(g, expr_max(g, first, expr_index(g, 0)), row->extent);
     return (struct walk){expr_add(g, first, node_add_outer(g, node, step)), step};

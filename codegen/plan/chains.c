@@ -36,8 +36,9 @@ static bool try_to_join(struct planner *p, struct stretch *s, const struct step 
     struct graph *g = p->gen.g;
     const struct matrix_costs *fit = p->gen.target->gpu->matrix;
     const double points = (double)typical_size(g, node_extent(g, step->node, UINT64_MAX));
-    if (starts_afresh(s, step) ||
-        points > (step->launch->tile_bytes > 0 ? fit->chained_matrix_points : fit->chained_points))
+    const double most_points =
+        step->launch->tile_bytes > 0 ? fit->chained_matrix_points : fit->chained_points;
+    if (starts_afresh(s, step) || (points > most_points && !step->launch->is_one_wave))
         return false;
     s->members[s->count] = *step;
     const struct chaining *chaining = p->gen.target->matrix_unit->chaining;

@@ -51,7 +51,8 @@ struct launch {
     const char *parameter_text;
     const char *body; /* what follows the declarations of `group`, `item` and local memory */
     LIST(struct local_array) local_arrays;
-    int tile_bytes; /* of local memory that a matrix unit manages */
+    bool is_one_wave; /* its groups are meant to run all at once, so a chain does not slow it */
+    int tile_bytes;   /* of local memory that a matrix unit manages */
 };
 
 struct kernel;

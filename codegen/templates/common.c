@@ -51,6 +51,15 @@ const char *sum_of_lanes(struct kernel *k, const char *vector, int width)
     return vector;
 }
 
+/* OpenCL's own prefetch() does nothing on PoCL. */
+void emit_prefetch(struct kernel *k, const struct value *tensor, expr address)
+{
+    const char *pointer = emit_address(k, tensor, address);
+    kernel_line(k, "#if defined(__x86_64__) || defined(__aarch64__)");
+    kernel_line(k, "__builtin_prefetch(%s, 0, 2);", pointer);
+    kernel_line(k, "#endif");
+}
+
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane)
 {

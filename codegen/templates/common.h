@@ -16,6 +16,8 @@ void declare_accumulator(struct kernel *k, struct graph *g, const char *name,
 void declare_zeros(struct kernel *k, const char *type, const char *name, int rows, int columns);
 /* Adds up the lanes of a C variable. Returns the name of the float. */
 const char *sum_of_lanes(struct kernel *k, const char *vector, int width);
+/* Asks a CPU to bring that element's line into its cache. The address may lie past the end. */
+void emit_prefetch(struct kernel *k, const struct value *tensor, expr address);
 void emit_store_at(struct kernel *k, struct graph *g, const struct store *store, const expr *point,
                    const expr *results, expr lane);
 

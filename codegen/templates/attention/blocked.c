@@ -5,9 +5,11 @@
 #include "codegen/templates/attention/attention.h"
 
 #include "base/integers.h"
+#include "ir/address.h"
 
 enum {
     NARROWEST = 4,
+    LINE_FLOATS = 16,
     WISHED_SCALARS = 8,
     WISHED_LINES = 64, /* of queries, and of keys, in private memory */
     FEW_LINES = 16,
@@ -204,6 +206,29 @@ static void multiply_by_scalar(const struct blocked *b, int i, const char *vecto
         kernel_line(b->w.k, "acc[%d][%d] += %s * %s[%d];", i, v, scalar, vectors, v);
 }
 
+static void prefetch_line(const struct blocked *b, expr key, enum attention_axis columns)
+{
+    struct graph *g = b->w.g;
+    for (int i = 0; i < b->w.a->extents[columns]->min; i += LINE_FLOATS) {
+        expr load = expr_as_load(element_at(&b->w, ATTENTION_KEY, key, columns, expr_index(g, i)));
+        if (load && !(load_address(g, load)->has & HAS_LOAD))
+            emit_prefetch(b->w.k, load->source, load_address(g, load));
+    }
+}
+
+/* Few rows leave too little work to hide the wait for a cache that the weights have evicted. */
+static void prefetch_round(const struct blocked *b, expr first)
+{
+    const int depth = kernel_depth(b->w.k);
+    const int count = b->w.s->item_n;
+    if (b->w.s->tile_m > FEW_QUERIES || b->w.target->cache_bytes == 0)
+        return;
+    expr j = expr_add(b->w.g, first, kernel_short_loop(b->w.k, "ahead", count, false));
+    prefetch_line(b, key_in_tile(b, expr_offset(b->w.g, j, count)), ATTENTION_DEPTH);
+    prefetch_line(b, key_in_tile(b, j), ATTENTION_FEATURE);
+    kernel_close_to(b->w.k, depth);
+}
+
 static void score_keys(const struct blocked *b, expr block)
 {
     const struct attention_writer *w = &b->w;
@@ -214,6 +239,7 @@ static void score_keys(const struct blocked *b, expr block)
     expr keys[MOST_SCALARS];
     for (int i = 0; i < count; i++)
         keys[i] = key_in_tile(b, expr_offset(w->g, first, i));
+    prefetch_round(b, first);
     declare_zeros(k, b->type, "acc", count, b->vectors);
     expr depth = kernel_loop(k, "depth", w->a->extents[ATTENTION_DEPTH]);
     const char *queries = kernel_format(k, "queries[%s][%s]", text_of(b, block), text_of(b, depth));

@@ -4,12 +4,14 @@
 #include "codegen/templates/attention/few.h"
 
 #include "base/integers.h"
+#include "codegen/units/unit.h"
 
 enum {
     LEAST_KEYS = 64,
     MOST_ROWS = 2 * FEW_QUERIES, /* if the batch is too small to fill the device */
     MOST_ITEM_KEYS = 4,
-    SPARE_REGISTERS = 64, /* of a work-item, besides those for keys and values */
+    MOST_FETCHED_FLOATS = 64, /* of keys and values, in a work-item */
+    SPARE_REGISTERS = 74,
     MOST_TURNS = 64,
     MERGING_SLICES = 32
 };
@@ -48,6 +50,17 @@ static int64_t head_sizes(const struct attention *a)
     return a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
 }
 
+static int count_registers(const struct attention *a, const struct schedule *s)
+{
+    return (int)(s->item_n * head_sizes(a) / KEY_LANES) * 3 / 2 + SPARE_REGISTERS;
+}
+
+/* In a chain a second launch costs little, and other kernels want two groups on a compute unit. */
+static bool is_chained(const struct target *target)
+{
+    return target->matrix_unit && target->matrix_unit->chaining;
+}
+
 /* The heads that share a key. */
 static int rows_per_query(struct graph *g, expr rows)
 {
@@ -66,13 +79,13 @@ static struct schedule choose(const struct problem *p)
     if (rows > MOST_ROWS)
         rows = rows_per_query(p->gen.g, extent);
     struct schedule s = {"few_queries", .item_m = rows > 2 ? FEW_WIDTH : (int)larger(rows, 1)};
-    /* Two work-groups should fit a compute unit. */
-    const int64_t registers = smaller(target->gpu->attention_registers,
-                                      target->gpu->units.registers / (2 * target->group_size));
-    for (s.item_n = MOST_ITEM_KEYS; s.item_n > 1; s.item_n /= 2) {
-        if (s.item_n * head_sizes(p->attention) / KEY_LANES + SPARE_REGISTERS <= registers)
-            break;
-    }
+    const int registers = is_chained(target)
+                              ? target->gpu->units.registers / (2 * target->group_size)
+                              : target->gpu->attention_registers;
+    s.item_n = MOST_ITEM_KEYS;
+    while (s.item_n > 1 && (count_registers(p->attention, &s) > registers ||
+                            s.item_n * head_sizes(p->attention) / KEY_LANES > MOST_FETCHED_FLOATS))
+        s.item_n /= 2;
     s.tile_n = s.item_n * target->group_size / KEY_LANES;
     return s;
 }
@@ -85,7 +98,9 @@ static expr count_spare_groups(const struct problem *p, const struct schedule *s
     const expr *extents = p->attention->extents;
     expr groups =
         expr_mul(g, extents[ATTENTION_BATCH], index_ceiling(g, extents[ATTENTION_ROW], s->item_m));
-    expr room = expr_index(g, target->busy_items / target->group_size);
+    const struct compute_units *units = &target->gpu->units;
+    const int each = units->registers / (count_registers(p->attention, s) * target->group_size);
+    expr room = expr_index(g, (int64_t)units->count * larger(1, smaller(each, 2)));
     return expr_min(g, expr_floor_div(g, room, expr_max(g, groups, expr_index(g, 1))),
                     expr_index(g, MOST_TURNS));
 }
@@ -116,7 +131,9 @@ static void choose_variants(const struct problem *p, struct variants *out)
 {
     struct graph *g = p->gen.g;
     const struct schedule s = choose(p);
-    const int64_t most_keys = p->gen.target->gpu->attention->long_walk / head_sizes(p->attention);
+    const int64_t most_keys = is_chained(p->gen.target) ? 0
+                                                        : p->gen.target->gpu->attention->long_walk /
+                                                              head_sizes(p->attention);
     expr is_long = expr_less(g, expr_index(g, most_keys), p->attention->extents[ATTENTION_KEY]);
     expr is_split = expr_and(g, is_long, expr_less(g, expr_index(g, 1), count_spare_groups(p, &s)));
     add_variant(p, s, expr_not(g, is_split), out);

@@ -49,8 +49,6 @@ const char *open_register_loops(const struct register_tile *t, expr *i, expr *j)
 void add_product(const struct register_tile *t, int i, int j, const char *scalar,
                  const char *vector);
 
-/* Asks for the cache line at an address, which may be beyond the tensor. */
-void emit_prefetch(struct kernel *k, const struct value *tensor, expr address);
 /* Prefetches a share of the next panel at each `step` of each `pass` over this one, so that memory
  * is busy during all the passes. This panel starts at the load `start`, and has `depth` rows. */
 void prefetch_next_panel(const struct register_tile *t, struct graph *g, expr start, expr depth,

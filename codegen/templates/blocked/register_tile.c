@@ -31,15 +31,6 @@ void add_product(const struct register_tile *t, int i, int j, const char *scalar
     kernel_line(t->k, "acc[%d][%d] += %s * %s;", i, j, scalar, vector);
 }
 
-/* OpenCL's own prefetch() does nothing on PoCL. */
-void emit_prefetch(struct kernel *k, const struct value *tensor, expr address)
-{
-    const char *pointer = emit_address(k, tensor, address);
-    kernel_line(k, "#if defined(__x86_64__) || defined(__aarch64__)");
-    kernel_line(k, "__builtin_prefetch(%s, 0, 2);", pointer);
-    kernel_line(k, "#endif");
-}
-
 void prefetch_next_panel(const struct register_tile *t, struct graph *g, expr start, expr depth,
                          expr step, expr pass, int64_t passes)
 {

@@ -121,14 +121,14 @@ static double team_cost(const struct problem *p, const struct schedule *s)
     return (double)slabs * ((double)items / s->tile_n + SLAB_STEPS);
 }
 
-/* Of equally good shapes, the smallest group that is at least half of the largest. */
+/* Teams share the staging of the rows, so a group has as many as fit. */
 static struct schedule shape_teams(const struct problem *p, struct schedule s)
 {
     const int largest = p->gen.target->group_size;
     struct schedule best = {0};
     for (s.slices = SLICE_MULTIPLE; s.slices <= largest; s.slices += SLICE_MULTIPLE) {
-        for (s.tile_n = (int)divide_up(largest / 2, s.slices); stream_fits(p, &s); s.tile_n++) {
-            if (!best.slices || team_cost(p, &s) < team_cost(p, &best))
+        for (s.tile_n = largest / s.slices; 2 * s.tile_n * s.slices >= largest; s.tile_n--) {
+            if (stream_fits(p, &s) && (!best.slices || team_cost(p, &s) < team_cost(p, &best)))
                 best = s;
         }
     }

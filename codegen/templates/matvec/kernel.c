@@ -9,6 +9,8 @@ enum {
     LOADS_IN_FLIGHT = 8,
     CPU_UNROLLED = 8,
     LONGEST_BLOCK = 32,
+    STEPS_IN_A_BYTE = 2,
+    PREFETCHED_BYTES = 2048, /* ahead */
     MOST_UNROLLED_FLOATS = 256,
     MOST_COMBINED_AT_ONCE = 8
 };
@@ -261,6 +263,18 @@ static int find_block(const struct matvec *m)
     return 0;
 }
 
+static void prefetch_weights(const struct matvec *m, expr weights, expr step)
+{
+    const struct expr_list parts = expr_parts(m->g, m->g->arena, &weights, 1);
+    for (int i = 0; i < parts.count && m->target->cache_bytes > 0; i++) {
+        expr load = parts.items[i];
+        if (load->op != OP_LOAD || is_same_in_runs(m->g, m->c, load, CPU_UNROLLED))
+            continue;
+        expr address = in_chunk(m, load_address(m->g, load), 0, step, expr_index(m->g, 0));
+        emit_prefetch(m->k, load->source, expr_offset(m->g, address, PREFETCHED_BYTES));
+    }
+}
+
 /* Scales the sum of each block, instead of each weight. */
 static void walk_blocks(const struct matvec *m, int block)
 {
@@ -274,8 +288,11 @@ static void walk_blocks(const struct matvec *m, int block)
         g, kernel_loop(m->k, "block", index_quotient(g, m->c->extents[AXIS_K], block)), block);
     declare_sums(&unscaled);
     const int inside = kernel_depth(m->k);
-    expr set = kernel_short_loop(m->k, "k", block / CPU_UNROLLED, false);
-    add_steps(&unscaled, index_combine(g, set, CPU_UNROLLED, first), CPU_UNROLLED);
+    /* Unrolling further makes compilers unpack too far ahead, and run out of registers. */
+    expr set = kernel_short_loop(m->k, "k", block / STEPS_IN_A_BYTE, false);
+    expr step = index_combine(g, set, STEPS_IN_A_BYTE, first);
+    prefetch_weights(m, b.unscaled, step);
+    add_steps(&unscaled, step, STEPS_IN_A_BYTE);
     kernel_close_to(m->k, inside);
     for (int i = 0; i < m->s->item_m * m->s->item_n * sums_per_unit(m); i++) {
         const int vector = i % sums_per_unit(m);

@@ -1,12 +1,12 @@
 /* Runs a normalisation inside the matrix-vector product that reads it. */
 #include "codegen/templates/matvec/stream.h"
 
-#include "base/integers.h"
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
 
 enum {
     MOST_ACCUMULATORS = 4,
+    MOST_HELD_ROUNDS = 4,
     LONGEST_ROW = 16384
 };
 
@@ -140,10 +140,11 @@ static void store_kept(const struct prologue_site *site, const struct prologue *
     struct graph *g = site->g;
     const int depth = kernel_depth(site->k);
     expr point[MAX_AXES] = {0};
-    kernel_if(site->k, site->is_first);
-    expr round = kernel_unrolled_loop(site->k, "round",
-                                      (int)divide_up(count_vectors(site), site->group_size));
-    place_vector(site, index_combine(g, round, site->group_size, site->item), point);
+    expr first = index_combine(g, site->group, site->group_size, site->item);
+    place_vector(site,
+                 kernel_strided_loop(site->k, "kept", first, expr_index(g, count_vectors(site)),
+                                     site->groups * site->group_size),
+                 point);
     for (int i = 0; i < prologue->kept.count; i++) {
         const struct flat_store *store = &prologue->kept.items[i];
         emit_store(site->k, store->target, expr_at(g, store->address, point, NULL),
@@ -152,9 +153,30 @@ static void store_kept(const struct prologue_site *site, const struct prologue *
     kernel_close_to(site->k, depth);
 }
 
+/* Loading all of a short row's operands at once leaves none to wait for after the reduction. */
+static void load_ahead(const struct prologue_site *site, expr element)
+{
+    const int64_t rounds = count_vectors(site) / site->group_size;
+    const struct expr_list parts = expr_parts(site->g, site->g->arena, &element, 1);
+    for (int i = 0; i < parts.count; i++) {
+        /* A load cannot leave its guard. */
+        if (parts.items[i]->op == OP_SELECT && (parts.items[i]->has & HAS_LOAD))
+            return;
+    }
+    for (int64_t round = 0; round < rounds && rounds <= MOST_HELD_ROUNDS; round++) {
+        expr point[MAX_AXES] = {0};
+        place_vector(site, expr_offset(site->g, site->item, round * site->group_size), point);
+        for (int i = 0; i < parts.count; i++) {
+            if (parts.items[i]->type == TYPE_F32 && expr_as_load(parts.items[i]))
+                emit_vector(site->k, expr_at(site->g, parts.items[i], point, NULL), site->lane);
+        }
+    }
+}
+
 expr emit_prologue(const struct prologue_site *site, const struct prologue *prologue)
 {
     expr results[MOST_ACCUMULATORS] = {0};
+    load_ahead(site, prologue->row.element);
     for (int i = 0; i < prologue->accumulators.count; i++)
         results[i] = reduce_row(site, &prologue->accumulators.items[i], results, i);
     if (prologue->kept.count > 0)

@@ -172,7 +172,7 @@ static const char *staged_vector(const struct stream *m, int row, expr slice, ex
 }
 
 /* The rows pass through local memory, so that neighbours read neighbouring vectors of them. */
-static void stage_row(const struct stream *m, expr element, expr slab, int row)
+static void stage_vector(const struct stream *m, expr element, expr slab, int row, int first)
 {
     struct graph *g = m->g;
     const struct geometry *z = &m->sizes;
@@ -181,9 +181,7 @@ static void stage_row(const struct stream *m, expr element, expr slab, int row)
     expr point[MAX_AXES] = {m->batch};
     point[AXIS_M] =
         kernel_clamp(m->k, "m", expr_offset(g, m->first_row, row), m->c->extents[AXIS_M]);
-    expr round = kernel_unrolled_loop(m->k, "round", (int)divide_up(count, z->group_size));
-    expr at = kernel_guard(m->k, "at", index_combine(g, round, z->group_size, m->item),
-                           expr_index(g, count));
+    expr at = kernel_guard(m->k, "at", expr_offset(g, m->item, first), expr_index(g, count));
     expr vector = kernel_clamp(m->k, "k", index_combine(g, slab, count, at),
                                expr_index(g, z->steps * z->vectors));
     point[AXIS_K] = index_combine(g, vector, m->layout->width, m->lane);
@@ -200,8 +198,10 @@ static void stage_row(const struct stream *m, expr element, expr slab, int row)
 static void load_rows(struct stream *m, expr element, expr slab)
 {
     struct kernel *k = m->k;
-    for (int row = 0; row < m->s->item_m; row++)
-        stage_row(m, element, slab, row);
+    for (int row = 0; row < m->s->item_m; row++) {
+        for (int first = 0; first < m->s->slices * m->sizes.vectors; first += m->sizes.group_size)
+            stage_vector(m, element, slab, row, first);
+    }
     kernel_barrier(k);
     for (int i = 0; i < m->s->item_m * m->sizes.vectors; i++) {
         const int row = i / m->sizes.vectors;
@@ -328,10 +328,15 @@ static void store_outputs(const struct stream *m)
 static expr run_prologue(const struct stream *m)
 {
     const struct prologue_site site = {
-        m->g,         m->k,
-        m->first_row, m->c->extents[AXIS_K]->max,
-        m->item,      m->sizes.group_size,
-        m->lane,      expr_equal(m->g, m->tile, expr_index(m->g, 0))};
+        m->g,
+        m->k,
+        m->first_row,
+        m->c->extents[AXIS_K]->max,
+        m->item,
+        m->sizes.group_size,
+        m->lane,
+        m->tile,
+        (int)divide_up(m->c->extents[AXIS_N]->max, (int64_t)m->sizes.team_columns * m->s->tile_n)};
     return emit_prologue(&site, m->prologue);
 }
 
@@ -358,5 +363,7 @@ struct launch *write_stream(const struct problem *p, const struct schedule *s,
     add_parts(&m);
     kernel_close_to(k, 0);
     store_outputs(&m);
-    return kernel_finish(k);
+    struct launch *launch = kernel_finish(k);
+    launch->is_one_wave = s->item_m == 1;
+    return launch;
 }

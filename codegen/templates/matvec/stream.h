@@ -48,7 +48,8 @@ struct prologue_site {
     expr item;
     int group_size;
     expr lane;
-    expr is_first; /* of the groups that have this row */
+    expr group; /* among the `groups` that have this row */
+    int groups;
 };
 
 /* Reduces the row through `parts`, a local array of a float for each work-item. Returns its element
