@@ -85,7 +85,7 @@ static struct digest key_for(struct compilation *c, const struct order *order)
 
 static bool check_files(struct compilation *c, const struct order *order, bool trusts_times)
 {
-    const char *change = find_change(&order->supply->supplier->held, trusts_times);
+    const char *change = find_change(c->arena, &order->supply->supplier->held, trusts_times);
     return !change || error_set_as(c->err, ERROR_IO, "%s", change);
 }
 
@@ -156,7 +156,7 @@ static bool fill_order(struct compilation *c, void *context)
 
 static const char *check_supply(const clonx_supply *supply)
 {
-    return find_change(&((const struct supply *)supply)->supplier->held, true);
+    return find_change(&(struct arena){0}, &((const struct supply *)supply)->supplier->held, true);
 }
 
 void free_supply(struct supply *supply)

@@ -88,7 +88,7 @@ static bool is_cut_short(struct bytes contents)
 
 /* No program can set the time of a file's last change of status, which every write advances. A
  * file that has lost its name may still be written to under another. */
-static bool has_changed(const struct held_file *file, bool trusts_times)
+static bool has_changed(struct arena *arena, const struct held_file *file, bool trusts_times)
 {
     const struct stat *then = &file->status;
     struct stat now;
@@ -99,14 +99,14 @@ static bool has_changed(const struct held_file *file, bool trusts_times)
     if (is_cut_short(file->contents))
         return true;
     struct digest digest = {0};
-    digest_add(&(struct arena){0}, &digest, file->contents.data, file->contents.size);
+    digest_add(arena, &digest, file->contents.data, file->contents.size);
     return !is_same_digest(digest, file->digest);
 }
 
-const char *find_change(const struct held_files *held, bool trusts_times)
+const char *find_change(struct arena *arena, const struct held_files *held, bool trusts_times)
 {
     for (int i = 0; i < held->count; i++)
-        if (held->items[i].path && has_changed(&held->items[i], trusts_times))
+        if (held->items[i].path && has_changed(arena, &held->items[i], trusts_times))
             return held->items[i].change;
     return NULL;
 }

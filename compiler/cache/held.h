@@ -25,7 +25,7 @@ void hold_source(struct arena *arena, struct onnx_source *source, struct held_fi
                  struct digest *key);
 /* NULL, or a message if a file has been written to since. With `trusts_times`, one whose time is as
  * it was is not read. */
-const char *find_change(const struct held_files *held, bool trusts_times);
+const char *find_change(struct arena *arena, const struct held_files *held, bool trusts_times);
 /* Drops the files from the process's resident memory. They can still be read. */
 void evict_held(const struct held_files *held);
 
