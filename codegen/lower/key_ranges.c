@@ -154,12 +154,17 @@ static expr mask_of(struct graph *g, expr score)
     return is_known ? mask : NULL;
 }
 
-static bool serves(const struct key_ranges *ranges, const struct attention *a, expr flat_mask)
+/* Each layer's cache may have a symbol of its own for its length, though all are equally long. So
+ * only the run can tell whether ranges have as many keys as another attention. */
+static bool may_serve(struct graph *g, const struct key_ranges *known,
+                      const struct key_ranges *wanted)
 {
-    bool same = ranges->mask == flat_mask;
-    for (int axis = ATTENTION_BATCH; axis <= ATTENTION_KEY; axis++)
-        same &= ranges->extents[axis] == a->extents[axis];
-    return same;
+    expr keys = known->extents[ATTENTION_KEY];
+    const expr point[MAX_AXES] = {[ATTENTION_KEY] = expr_var(g, ATTENTION_KEY, keys)};
+    return known->extents[ATTENTION_BATCH] == wanted->extents[ATTENTION_BATCH] &&
+           known->extents[ATTENTION_ROW] == wanted->extents[ATTENTION_ROW] &&
+           typical_size(g, keys) == typical_size(g, wanted->extents[ATTENTION_KEY]) &&
+           known->mask == expr_substitute(g, wanted->mask, point, MAX_AXES);
 }
 
 const struct key_ranges *find_key_ranges(struct graph *g, const struct target *target,
@@ -177,8 +182,14 @@ const struct key_ranges *find_key_ranges(struct graph *g, const struct target *t
     if (expr_is(ranges.exist, 0))
         return NULL;
     for (int i = 0; i < known->count; i++) {
-        if (serves(known->items[i], a, ranges.mask))
-            return known->items[i];
+        const struct key_ranges *same = known->items[i];
+        if (!may_serve(g, same, &ranges))
+            continue;
+        expr is_as_long = expr_equal(g, same->extents[ATTENTION_KEY], a->extents[ATTENTION_KEY]);
+        ranges.exist = expr_and(g, same->exist, is_as_long);
+        ranges.firsts = same->firsts;
+        ranges.ends = same->ends;
+        return arena_copy(g->arena, &ranges, sizeof ranges);
     }
     store_blocks(g, a, store_rows(g, a, mask, ranges.exist), &ranges);
     list_push(g->arena, known, arena_copy(g->arena, &ranges, sizeof ranges));

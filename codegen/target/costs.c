@@ -46,6 +46,7 @@ static const struct matrix_costs h200_matrix = {
     .local_bytes_per_cycle = 163,
     .fetched_bytes_per_cycle = 60,
     .cycles_per_gathered_element = 0.257,
+    .cycles_per_unpacked_element = 0.04,
     .cycles_per_sum = 0.094,
     .cycles_per_sliced_sum = 0.057,
     .memory_latency = 1270,

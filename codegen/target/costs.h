@@ -60,6 +60,7 @@ struct matrix_costs {
     double local_bytes_per_cycle;
     double fetched_bytes_per_cycle;
     double cycles_per_gathered_element;
+    double cycles_per_unpacked_element; /* of quantised weights */
     double cycles_per_sum;
     double cycles_per_sliced_sum;
     double memory_latency;

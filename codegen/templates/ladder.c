@@ -11,6 +11,7 @@
 enum {
     MAX_VARIANTS = 3,
     RUNGS_EACH_WAY = 8,
+    RUNGS_ABOVE = 12,
     MAX_RUNGS = 2 * RUNGS_EACH_WAY + 1,
     TYPICAL_WEIGHT = 16,
     SMALLEST_WEIGHT = 3,
@@ -95,6 +96,24 @@ static void add_rung(struct graph *g, const struct contraction *c, struct ladder
     for (; slot > 0 && ladder->rungs[slot - 1].outputs > rung.outputs; slot--)
         ladder->rungs[slot] = ladder->rungs[slot - 1];
     ladder->rungs[slot] = rung;
+}
+
+/* A decoder's typical run has one row, which another template takes. The ladder then starts where
+ * this one's shapes do, and favours none. */
+static void build_ladder_above(const struct problem *p, struct ladder *ladder)
+{
+    struct graph *g = p->gen.g;
+    const expr *extents = p->contraction->extents;
+    const expr roots[] = {extents[AXIS_BATCH], extents[AXIS_M], extents[AXIS_N], extents[AXIS_K],
+                          p->sizes};
+    const struct expr_list parts = expr_parts(g, g->arena, roots, COUNT_OF(roots));
+    int64_t *sizes = typical_sizes_briefly(g, &parts);
+    for (int i = 0; i < RUNGS_ABOVE && climb(&parts, sizes, true); i++) {
+        if (expr_evaluate(g, p->sizes, sizes).i)
+            add_rung(g, p->contraction, ladder, sizes, *(const struct product *)p->view);
+    }
+    for (int i = 0; i < ladder->count; i++)
+        ladder->rungs[i].weight = 1;
 }
 
 static void build_ladder(struct graph *g, const struct contraction *c,
@@ -241,7 +260,10 @@ void choose_along_ladder(const struct problem *p, struct variants *out)
 {
     struct graph *g = p->gen.g;
     struct ladder ladder = {.problem = p};
-    build_ladder(g, p->contraction, p->view, &ladder);
+    if (!typical_size(g, p->sizes))
+        build_ladder_above(p, &ladder);
+    if (ladder.count == 0)
+        build_ladder(g, p->contraction, p->view, &ladder);
     const struct selection *chosen = recall_selection(g, &ladder);
     expr ranges[MAX_VARIANTS] = {0};
     for (int i = 0; i < chosen->count; i++)

@@ -289,7 +289,8 @@ static bool has_ranges(struct arena *arena, const char *score)
     struct key_ranges_list known = {0};
     const struct attention *a = find_attentions(g).items;
     const struct key_ranges *ranges = find_key_ranges(g, find_target("gpu"), a, &known);
-    assert_ptr_equal(find_key_ranges(g, find_target("gpu"), a, &known), ranges);
+    if (ranges)
+        assert_ptr_equal(find_key_ranges(g, find_target("gpu"), a, &known)->ends, ranges->ends);
     return ranges;
 }
 

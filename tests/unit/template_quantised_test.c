@@ -14,7 +14,7 @@ static const double exact_products = 2e-5;
     "f32(" type "(shift_right(" byte ", u8(" #bits "*((" number ") % (8 // " #bits "))))))"
 
 #define WEIGHTS                                                                                    \
-    "symbol M 17:21:64; input %x: f16[M, 352]\n"                                                    \
+    "symbol M 17:21:64; input %x: f16[M, 352]\n"                                                   \
     "const %q: u8[19, 11, 16] = random(0, 256); const %z: u8[19, 6] = random(0, 256)\n"            \
     "const %s: f16[19, 11] = random(0, 0.1); const %p: u8[1600] = random(0, 256)\n"                \
     "const %b: i8[77, 48] = random(-128, 128); const %t: f32[4, 32] = random(0, 0.1)\n"
@@ -94,12 +94,28 @@ static void a_prologue_is_not_repeated_for_each_column_of_tiles(void **state)
     }
 }
 
+static void a_decoder_gets_tiles_for_long_prompts(void **state)
+{
+    struct graph *g = parse_graph(
+        *state, "symbol M 1:1:8192; input %x: f16[M, 2048]; const %w: i8[2048, 2048] = random\n"
+                "contract [m:M, n:2048] over [k:2048] fp16 { a = dot f32(%x[m, k]), f32(%w[n, k])\n"
+                "  %y: f32[M, 2048] at [m, n] = a }; output \"y\" %y");
+    const struct variants variants = variants_of(g, "nvidia-sm90", NULL);
+    int64_t tile = 0;
+    for (const struct variant *v = variants.list.items;
+         v < variants.list.items + variants.list.count; v++)
+        tile += expr_evaluate(g, v->applies, (int64_t[]){4096}).i * v->schedule.tile_m *
+                v->schedule.tile_n;
+    assert_true(tile >= 128 * 128);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(tiles_of_floats_are_right),
         arena_test(warps_are_right),
         arena_test(warpgroups_are_right),
+        arena_test(a_decoder_gets_tiles_for_long_prompts),
         arena_test(a_prologue_is_not_repeated_for_each_column_of_tiles),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);

@@ -10,6 +10,12 @@ static double gathered_elements(const struct staging *staging, double elements)
     return staging->is_computed ? elements / sqrt(staging->width) : 0;
 }
 
+/* Its size in global memory, over that in the tile. */
+static double stored_share(const struct product *p, const struct staging *staging)
+{
+    return staging->bits ? staging->bits / 8.0 / p->element_bytes : 1;
+}
+
 /* How long a staged tile occupies a unit: its matrix unit, local memory or share of the cache. */
 static double busy_cycles(const struct matrix_costs *fit, const struct mma *mma,
                           const struct product *p, const struct schedule *s)
@@ -21,13 +27,15 @@ static double busy_cycles(const struct matrix_costs *fit, const struct mma *mma,
     const double reads = (double)s->tile_m * s->tile_n *
                          (1.0 / s->item_n + 1.0 / (in_registers ? s->item_m : mma->m));
     const double local = (reads + s->tile_m + s->tile_n) * depth_bytes / fit->local_bytes_per_cycle;
-    const double rows = p->m / ceil(p->m / s->tile_m) + p->n / ceil(p->n / s->tile_n);
+    const double rows = stored_share(p, &p->a) * p->m / ceil(p->m / s->tile_m) +
+                        stored_share(p, &p->b) * p->n / ceil(p->n / s->tile_n);
     const double fetch =
         rows * fmin(depth_bytes, p->k * p->element_bytes) / fit->fetched_bytes_per_cycle;
     const double gathers = gathered_elements(&p->a, s->tile_m * s->tile_k) +
                            gathered_elements(&p->b, s->tile_n * s->tile_k);
+    const double unpacked = (double)s->tile_k * (p->a.bits ? s->tile_m : p->b.bits ? s->tile_n : 0);
     return slower_of(slower_of(products, local), fetch) +
-           gathers * fit->cycles_per_gathered_element;
+           gathers * fit->cycles_per_gathered_element + unpacked * fit->cycles_per_unpacked_element;
 }
 
 static struct footprint footprint(const struct matrix_costs *fit, const struct mma *mma,

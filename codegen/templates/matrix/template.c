@@ -103,12 +103,6 @@ static const int tilings[][8] = {
     {1, 16, 16, 16, 16, 256, 8, 8},
     {1, 16, 16, 16, 16, 64, 4, 4},
     {1, 16, 32, 16, 128, 64, 2, 2},
-    /* For quantised weights, which are fetched only one step ahead. */
-    {4, 64, 128, 128, 128, 128, 1, 3},
-    {4, 64, 64, 64, 64, 256, 2, 3},
-    {1, 16, 32, 16, 32, 512, 8, 2},
-    {1, 16, 32, 16, 32, 256, 8, 2},
-    {1, 64, 32, 128, 128, 32, 1, 2},
     /* For tf32, whose elements are twice as large. */
     {1, 64, 64, 128, 128, 16, 1, 3},
     {1, 32, 32, 128, 64, 16, 1, 4},
@@ -117,12 +111,27 @@ static const int tilings[][8] = {
     {1, 16, 16, 16, 16, 128, 8, 3},
 };
 
-static void list_candidates(const struct problem *p, struct candidates *out)
+/* Quantised weights are on their way for only one step, so long steps suit them. */
+static const int quantised_tilings[][8] = {
+    {4, 64, 128, 128, 128, 128, 1, 3}, {4, 64, 64, 64, 64, 256, 2, 3},
+    {1, 16, 16, 16, 16, 512, 8, 2},    {1, 16, 32, 16, 32, 512, 8, 2},
+    {1, 16, 16, 16, 16, 256, 8, 2},    {1, 32, 32, 64, 64, 64, 1, 2},
+    {1, 64, 32, 128, 128, 32, 1, 2},
+};
+
+static struct schedule as_schedule(const struct problem *p, const int *t)
 {
     const int lanes = p->gen.target->matrix_unit->instructions[0]->lanes;
+    return (struct schedule){"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]};
+}
+
+static void list_candidates(const struct problem *p, struct candidates *out)
+{
+    const struct product *product = p->view;
+    for (int i = 0; (product->a.bits || product->b.bits) && i < COUNT_OF(quantised_tilings); i++)
+        offer(p, as_schedule(p, quantised_tilings[i]), out);
     for (int i = 0; i < COUNT_OF(tilings); i++) {
-        const int *t = tilings[i];
-        struct schedule s = {"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]};
+        struct schedule s = as_schedule(p, tilings[i]);
         offer(p, s, out);
         /* The tiles have room for twice as many bytes as halves. */
         s.tile_k *= 2;
