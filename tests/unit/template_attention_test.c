@@ -220,6 +220,9 @@ static void any_instruction_serves_whose_sums_are_operands(void **state)
     clonx_session *session = open_for_target(g, &target, &s);
     assert_device_agrees(session, g, NULL, rounded_products);
     assert_int_equal(count_launches(session, "matrix_attention"), 1);
+    /* For so many rows the keys are first stored as halves. The values fill no whole chunks. */
+    assert_device_agrees(session, g, (int64_t[]){4, 520, 5}, rounded_products);
+    assert_int_equal(count_launches(session, "map"), 1);
     clonx_session_close(session);
 
     mma.sums = (struct fragment_layout){.row = {VALUE(1, 4), LANE(16, 4)}, .column = {LANE(1, 16)}};

@@ -18,6 +18,20 @@ static expr count_all_key_tiles(const struct attention_writer *w)
     return index_ceiling(w->g, w->a->extents[ATTENTION_KEY], w->s->tile_n);
 }
 
+/* As one argument, the ranges' condition does not keep layers from sharing a kernel. */
+static struct key_range stored_range(const struct attention_writer *w, expr first_row)
+{
+    struct graph *g = w->g;
+    struct key_ranges ranges = *w->a->ranges;
+    expr zero = expr_index(g, 0);
+    if (!expr_is(ranges.exist, 1)) {
+        const char *flag =
+            kernel_argument(w->k, expr_select(g, ranges.exist, expr_index(g, 1), zero));
+        ranges.exist = expr_less(g, zero, kernel_variable(w->k, flag, expr_index(g, 2)));
+    }
+    return visible_keys(g, &ranges, w->batch, first_row, w->s->tile_m);
+}
+
 static void find_key_tiles(struct attention_writer *w, expr first_row)
 {
     struct graph *g = w->g;
@@ -29,7 +43,7 @@ static void find_key_tiles(struct attention_writer *w, expr first_row)
     if (keys.first == all.first && keys.end == all.end) {
         if (!w->a->ranges)
             return;
-        keys = visible_keys(g, w->a->ranges, w->batch, first_row, w->s->tile_m);
+        keys = stored_range(w, first_row);
     }
     expr limit = expr_offset(g, w->tile_count, 1);
     expr end = kernel_name(w->k, "end_tile", index_ceiling(g, keys.end, w->s->tile_n), limit);
