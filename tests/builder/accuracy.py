@@ -34,7 +34,7 @@ def main(folder, name="HuggingFaceTB/SmolLM2-135M-Instruct"):
 
     def report(label, logits):
         logits = logits.double().log_softmax(1)
-        divergence = (original.exp() * (original - logits)).sum(1).mean()
+        divergence = (original.exp() * (original - logits)).sum(1).mean().abs()
         same = (logits.argmax(1) == original.argmax(1)).double().mean()
         perplexity = (-logits[range(TOKENS - 1), tokens[0, 1:]].mean()).exp()
         print(f"{label:24}KL {divergence:.3f}, same {same:.1%}, perplexity {perplexity:.2f}")
