@@ -69,11 +69,11 @@ static union clx_value real(double value)
     return (union clx_value){.real = value};
 }
 
-static union clx_value apply(const Bundle__Formula *formula, const union clx_value *x)
+static inline union clx_value apply(Bundle__FormulaOp op, const union clx_value *x)
 {
     const int64_t a = x[0].integer;
     const int64_t b = x[1].integer;
-    switch (formula->op) {
+    switch (op) {
     case BUNDLE__FORMULA_OP__FORMULA_ADD:
         return integer(clx_add(a, b));
     case BUNDLE__FORMULA_OP__FORMULA_MULTIPLY:
@@ -92,8 +92,6 @@ static union clx_value apply(const Bundle__Formula *formula, const union clx_val
         return integer(a == b);
     case BUNDLE__FORMULA_OP__FORMULA_SELECT:
         return a ? x[1] : x[2];
-    case BUNDLE__FORMULA_OP__FORMULA_REAL_CONSTANT:
-        return real(formula->real);
     case BUNDLE__FORMULA_OP__FORMULA_TO_REAL:
         return real((double)a);
     case BUNDLE__FORMULA_OP__FORMULA_TO_INTEGER:
@@ -115,16 +113,20 @@ static union clx_value apply(const Bundle__Formula *formula, const union clx_val
     case BUNDLE__FORMULA_OP__FORMULA_REAL_LESS_EQUAL:
         return integer(x[0].real <= x[1].real);
     default:
-        return integer(formula->integer);
+        return integer(0);
     }
 }
 
 static union clx_value evaluate(const Bundle__Formula *formula, const union clx_value *values)
 {
+    if (formula->op == BUNDLE__FORMULA_OP__FORMULA_REAL_CONSTANT)
+        return real(formula->real);
+    if (formula->n_operands == 0)
+        return integer(formula->integer);
     union clx_value operands[3] = {{0}};
     for (size_t k = 0; k < formula->n_operands; k++)
         operands[k] = values[formula->operands[k]];
-    return apply(formula, operands);
+    return apply(formula->op, operands);
 }
 
 void clx_evaluate(const Bundle__Manifest *manifest, const int64_t *sizes, union clx_value *values)
@@ -158,11 +160,103 @@ void clx_calculator_free(struct clx_calculator *c)
     free(c->evaluated_at);
     free(c->stack);
     free(c->variables);
+    free(c->updates);
+}
+
+enum {
+    IS_NEEDED = 1,
+    FOLLOWS_SYMBOLS = 2
+};
+
+/* A step's unused fields are 0, which need not be a formula. */
+static void need(const struct clx_calculator *c, uint8_t *marks, const uint32_t *each, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (each[i] < c->manifest->n_formulas)
+            marks[each[i]] |= IS_NEEDED;
+}
+
+static void mark_manifest(const struct clx_calculator *c, uint8_t *marks)
+{
+    const Bundle__Manifest *m = c->manifest;
+    for (size_t i = 0; i < m->n_inputs; i++)
+        need(c, marks, m->inputs[i]->dims, m->inputs[i]->n_dims);
+    for (size_t i = 0; i < m->n_outputs; i++)
+        need(c, marks, m->outputs[i]->dims, m->outputs[i]->n_dims);
+    for (size_t i = 0; i < m->n_states; i++)
+        need(c, marks, m->states[i]->start_dims, m->states[i]->n_start_dims);
+    for (size_t i = 0; i < m->n_requirements; i++)
+        need(c, marks, &m->requirements[i]->holds, 1);
+}
+
+static void mark_plan(const struct clx_calculator *c, uint8_t *marks, const Bundle__Plan *plan,
+                      bool profiles)
+{
+    for (size_t i = 0; i < plan->n_requirements; i++)
+        need(c, marks, &plan->requirements[i]->holds, 1);
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        need(c, marks, &plan->buffers[i]->bytes, 1);
+    for (size_t i = 0; i < plan->n_run; i++) {
+        const Bundle__Step *step = plan->run[i];
+        const uint32_t own[] = {step->items, step->formula, step->flops, step->bytes_moved};
+        need(c, marks, own, profiles ? 4 : 2);
+        need(c, marks, step->values, step->n_values);
+        for (size_t k = 0; k < step->n_arguments; k++)
+            if (step->arguments[k]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
+                need(c, marks, &step->arguments[k]->index, 1);
+    }
+}
+
+static void list_updates(struct clx_calculator *c, uint8_t *marks)
+{
+    for (uint32_t i = 0; i < c->manifest->n_formulas; i++) {
+        const Bundle__Formula *f = c->manifest->formulas[i];
+        struct clx_update update = {i, f->op, {0}};
+        if (f->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL) {
+            update.operands[0] = (uint32_t)f->integer;
+            marks[i] |= FOLLOWS_SYMBOLS;
+        }
+        for (size_t k = 0; k < f->n_operands; k++) {
+            update.operands[k] = f->operands[k];
+            marks[i] |= marks[f->operands[k]] & FOLLOWS_SYMBOLS;
+        }
+        if (marks[i] == (IS_NEEDED | FOLLOWS_SYMBOLS))
+            c->updates[c->update_count++] = update;
+    }
+}
+
+bool clx_calculator_focus(struct clx_calculator *c, const Bundle__Plan *plan, bool profiles)
+{
+    const Bundle__Manifest *m = c->manifest;
+    uint8_t *marks = calloc(m->n_formulas + 1, sizeof *marks);
+    c->updates = marks ? calloc(m->n_formulas + 1, sizeof *c->updates) : NULL;
+    if (c->updates) {
+        mark_manifest(c, marks);
+        mark_plan(c, marks, plan, profiles);
+        for (size_t i = m->n_formulas; i-- > 0;)
+            if (marks[i])
+                need(c, marks, m->formulas[i]->operands, m->formulas[i]->n_operands);
+        list_updates(c, marks);
+        clx_evaluate(m, NULL, c->values);
+    }
+    free(marks);
+    return c->updates;
 }
 
 void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes)
 {
-    clx_evaluate(c->manifest, sizes, c->values);
+    union clx_value *values = c->values;
+    if (!c->updates)
+        clx_evaluate(c->manifest, sizes, values);
+    for (size_t i = 0; i < c->update_count; i++) {
+        const struct clx_update *u = &c->updates[i];
+        const uint32_t *from = u->operands;
+        values[u->formula] =
+            u->op == BUNDLE__FORMULA_OP__FORMULA_SYMBOL
+                ? integer(sizes[from[0]])
+                : apply(u->op,
+                        (union clx_value[]){values[from[0]], values[from[1]], values[from[2]]});
+    }
     c->clock++;
 }
 
