@@ -1,6 +1,6 @@
 /* Merges consecutive small kernels, whose launch costs more than their work. These are maps that
- * do not read one another, two matrix-vector products of which the first is tiny, or a
- * normalisation and the matrix-vector product that reads it. */
+ * do not read one another, two matrix-vector products of which the first is tiny, two that share
+ * their row, or a normalisation and the product that reads it. */
 #include "codegen/plan/planner.h"
 
 #include "codegen/templates/matvec/stream.h"
@@ -85,27 +85,40 @@ static bool join_matvecs(struct planner *p, struct joinable *next)
         return false;
     const struct launch *both = write_matvec_pair(first->problem, second.problem);
     if (both)
-        *next = (struct joinable){both, 2, {*first, second}};
+        *next = (struct joinable){both, 2, .members = {*first, second}};
     return both;
 }
 
+static bool join_twins(struct planner *p, struct joinable *next)
+{
+    const struct joinable *last = &p->previous;
+    const struct variant *first = last->members;
+    const struct variant second = next->members[0];
+    if (last->count > 1 || !are_twins(first, &second) ||
+        (last->prologue && reads_prologue(p->gen.g, second.problem->contraction, last->prologue)))
+        return false;
+    const struct stream_extras extras = {last->prologue, second.problem};
+    *next = (struct joinable){write_stream(first->problem, &first->schedule, extras), 2,
+                              .members = {*first, second}};
+    return true;
+}
+
 /* The normalisation keeps its own launch for the shapes at which another variant reads it. */
-static void take_in_normalisation(struct planner *p, const struct variant *variant,
-                                  struct step *previous, struct step *step)
+static void take_in_normalisation(struct planner *p, struct joinable *next, struct step *previous)
 {
     struct graph *g = p->gen.g;
-    const struct contraction *c = variant->problem->contraction;
+    const struct variant *product = next->members;
+    const struct contraction *c = product->problem->contraction;
     expr row = c ? expr_as_load(c->a.element) : NULL;
     const struct node *norm = p->previous.members[0].problem->node;
-    const struct launch *both =
-        row && expr_is(p->previous.members[0].applies, 1)
-            ? write_normalised_matvec(norm, !has_one_use(p, row->source), variant)
-            : NULL;
-    if (!both)
+    if (row && expr_is(p->previous.members[0].applies, 1))
+        next->prologue = find_prologue(norm, !has_one_use(p, row->source), product);
+    if (!next->prologue)
         return;
-    node_inherit_origins(g, variant->problem->node, norm);
-    step->launch = both;
-    restrict_launch(g, previous, expr_not(g, variant->applies));
+    node_inherit_origins(g, product->problem->node, norm);
+    next->launch = write_stream(product->problem, &product->schedule,
+                                (struct stream_extras){.prologue = next->prologue});
+    restrict_launch(g, previous, expr_not(g, product->applies));
     if (expr_is(previous->items, 0))
         remove_step(p, previous);
 }
@@ -116,13 +129,14 @@ void join_with_previous(struct planner *p, const struct variant *variant, struct
     struct joinable next = {step->launch, .count = 1};
     next.members[0] = *variant;
     struct step *previous = p->previous.launch ? find_previous(p) : NULL;
-    if (previous && (join_maps(p, &next) || join_matvecs(p, &next))) {
+    if (previous && (join_maps(p, &next) || join_matvecs(p, &next) || join_twins(p, &next))) {
         node_inherit_origins(g, variant->problem->node, previous->node);
         remove_step(p, previous);
         *step = (struct step){.launch = next.launch, .items = next.launch->items};
         restrict_launch(g, step, variant->applies);
     } else if (previous) {
-        take_in_normalisation(p, variant, previous, step);
+        take_in_normalisation(p, &next, previous);
+        step->launch = next.launch;
     }
     p->previous = next;
 }

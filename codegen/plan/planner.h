@@ -30,6 +30,7 @@ struct joinable {
     const struct launch *launch; /* or NULL */
     int count;
     struct variant members[MOST_JOINED_MAPS];
+    const struct prologue *prologue; /* that the first has taken in, or NULL */
 };
 
 struct planner {

@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    MOST_STAGED_BYTES = 65536
+    MOST_STAGED_INPUT = 1 << 16, /* in bytes */
+    MOST_STAGED_OUTPUT = 1 << 20 /* as large as a language model's logits */
 };
 
 void clx_set_dims(struct clx_port *port, const int64_t *dims)
@@ -100,15 +101,15 @@ static clonx_error *unset_on_error(clonx_session *session, struct clx_port *inpu
     return name_port(error, "input", input);
 }
 
-static bool is_worth_staging(const struct clx_port *port)
+static bool is_worth_staging(const struct clx_port *port, uint64_t most)
 {
-    return port->was_copied && port->tensor.bytes > 0 && port->tensor.bytes <= MOST_STAGED_BYTES;
+    return port->was_copied && port->tensor.bytes > 0 && port->tensor.bytes <= most;
 }
 
 /* A copy behind a run may fail with that run, which only a copy that waits would tell. */
 static clonx_error *copy_input(clonx_session *session, struct clx_port *input, const void *host)
 {
-    const bool stages = is_worth_staging(input) && session->runs_started == 0;
+    const bool stages = is_worth_staging(input, MOST_STAGED_INPUT) && session->runs_started == 0;
     input->was_copied = true;
     return stages
                ? clx_mapping_upload(&input->staging, session->model->device, session->queue.handle,
@@ -293,7 +294,8 @@ clonx_error *clx_stage_outputs(clonx_session *session)
     clonx_error *error = NULL;
     for (int32_t i = 0; !error && i < clonx_model_count(session->model, CLONX_OUTPUT); i++) {
         struct clx_port *port = &session->ports[CLONX_OUTPUT][i];
-        port->is_staged = session->may_block && is_worth_staging(port) && !port->lent.handle;
+        port->is_staged =
+            session->may_block && is_worth_staging(port, MOST_STAGED_OUTPUT) && !port->lent.handle;
         port->was_copied = false;
         if (port->is_staged)
             error = clx_mapping_download(&port->staging, session->model->device,

@@ -105,7 +105,7 @@ static void streams_are_right_in_any_number_of_passes_and_slabs(void **state)
 }
 
 /* Its second result stands for a residual, which a later layer reads. */
-static void the_product_of_one_row_takes_in_its_normalisation(void **state)
+static void one_row_is_normalised_and_multiplied_twice_in_one_launch(void **state)
 {
     struct graph *g = parse_graph(
         *state, "symbol M 0:1:40\n" LONG_WEIGHTS
@@ -113,12 +113,15 @@ static void the_product_of_one_row_takes_in_its_normalisation(void **state)
                 "  top = max t; %y: f32[M, 608] at [i, k] = t / top * %gain[k]\n"
                 "  %r: f32[M, 608] at [i, k] = t }\n"
                 "contract [i:M, n:37] over [k:608] { s = dot %y[i, k], " BLOCKS "\n"
-                "  %out: f32[M, 37] at [i, n] = s }\n"
+                "  %gate: f32[M, 37] at [i, n] = s }\n"
+                "contract [i:M, n:37] over [k:608] { s = dot %y[i, k], " BLOCKS "\n"
+                "  %out: f32[M, 37] at [i, n] = s * tanh(%gate[i, n]) }\n"
                 "output \"out\" %out; output \"r\" %r");
     clonx_session *session = open_on_device(g, "gpu", NULL);
     for (int64_t rows = 1; rows <= 2; rows++) {
         assert_device_agrees(session, g, &rows, tolerance);
         assert_int_equal(count_launches(session, "row"), rows - 1);
+        assert_int_equal(count_launches(session, "matvec"), rows);
     }
     clonx_session_close(session);
 }
@@ -130,7 +133,7 @@ int main(void)
         arena_test(several_rows_and_columns_may_share_a_work_item),
         arena_test(few_rows_of_many_take_one_launch_and_unpack_nothing),
         arena_test(streams_are_right_in_any_number_of_passes_and_slabs),
-        arena_test(the_product_of_one_row_takes_in_its_normalisation),
+        arena_test(one_row_is_normalised_and_multiplied_twice_in_one_launch),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }

@@ -121,10 +121,11 @@ static double team_cost(const struct problem *p, const struct schedule *s)
     return (double)slabs * ((double)items / s->tile_n + SLAB_STEPS);
 }
 
-/* Teams share the staging of the rows, so a group has as many as fit. */
+/* Teams share the staging of the rows, so a group has as many as fit. Several rows take so many
+ * registers that smaller groups fill a compute unit better. */
 static struct schedule shape_teams(const struct problem *p, struct schedule s)
 {
-    const int largest = p->gen.target->group_size;
+    const int largest = p->gen.target->group_size / (s.item_m > 1 ? 2 : 1);
     struct schedule best = {0};
     for (s.slices = SLICE_MULTIPLE; s.slices <= largest; s.slices += SLICE_MULTIPLE) {
         for (s.tile_n = largest / s.slices; 2 * s.tile_n * s.slices >= largest; s.tile_n--) {

@@ -25,12 +25,14 @@ static bool place_on_row(struct graph *g, const struct node *norm, const struct 
     return expr_at(g, address, point, NULL) == load_address(g, expr_as_load(c->a.element));
 }
 
-static bool is_read_after_sum(struct graph *g, const struct contraction *c, const struct node *norm)
+bool reads_prologue(struct graph *g, const struct contraction *c, const struct prologue *prologue)
 {
-    for (int i = 0; i < c->stores.count * norm->stores.count; i++) {
-        if (expr_loads(g, c->stores.items[i / norm->stores.count].element,
-                       norm->stores.items[i % norm->stores.count].target))
-            return true;
+    for (int i = 0; i < c->stores.count; i++) {
+        for (int j = -1; j < prologue->kept.count; j++) {
+            const struct flat_store *result = j < 0 ? &prologue->row : &prologue->kept.items[j];
+            if (expr_loads(g, c->stores.items[i].element, result->target))
+                return true;
+        }
     }
     return false;
 }
@@ -43,7 +45,7 @@ static bool view_as_prologue(struct graph *g, const struct node *norm, bool keep
     if (norm->kind != NODE_REDUCE || !accumulates_floats(norm) || !load ||
         load->source->producer != norm || load->source->is_assembled ||
         norm->accumulators.count > MOST_ACCUMULATORS || c->extents[AXIS_K]->max > LONGEST_ROW ||
-        !expr_is(c->extents[AXIS_BATCH], 1) || is_read_after_sum(g, c, norm) ||
+        !expr_is(c->extents[AXIS_BATCH], 1) ||
         !place_on_row(g, norm, store_of(load->source), c, point))
         return false;
     for (int i = 0; i < norm->accumulators.count; i++)
@@ -61,19 +63,18 @@ static bool view_as_prologue(struct graph *g, const struct node *norm, bool keep
         if (store->target != load->source || keeps_row)
             list_push(g->arena, &out->kept, flat);
     }
-    return true;
+    return !reads_prologue(g, c, out);
 }
 
-struct launch *write_normalised_matvec(const struct node *norm, bool keeps_row,
-                                       const struct variant *product)
+const struct prologue *find_prologue(const struct node *norm, bool keeps_row,
+                                     const struct variant *product)
 {
-    const struct problem *p = product->problem;
+    struct graph *g = product->problem->gen.g;
     struct prologue prologue = {0};
-    if (p->kind != &matvec_template || !is_streamed(&product->schedule) ||
-        product->schedule.item_m > 1 ||
-        !view_as_prologue(p->gen.g, norm, keeps_row, p->contraction, &prologue))
+    if (!is_one_row_stream(product) ||
+        !view_as_prologue(g, norm, keeps_row, product->problem->contraction, &prologue))
         return NULL;
-    return write_stream(p, &product->schedule, &prologue);
+    return arena_copy(g->arena, &prologue, sizeof prologue);
 }
 
 static int64_t count_vectors(const struct prologue_site *site)

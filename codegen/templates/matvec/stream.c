@@ -109,6 +109,7 @@ static void place(struct stream *m)
 static void find_factors(struct stream *m)
 {
     const struct expr_list parts = expr_parts(m->g, m->g->arena, &m->c->b.element, 1);
+    m->factor_count = 0;
     for (int i = 0; i < parts.count && m->factor_count < MOST_FACTORS; i++) {
         expr load = expr_as_load(parts.items[i]);
         if (load && parts.items[i]->type != TYPE_F16 && (load->vars & var_bit(AXIS_N)) &&
@@ -117,16 +118,17 @@ static void find_factors(struct stream *m)
     }
 }
 
-static void declare_columns(struct stream *m)
+static void declare_columns(struct stream *m, int product)
 {
     struct kernel *k = m->k;
     for (int j = 0; j < m->s->item_n; j++) {
         struct column *column = &m->columns[j];
-        column->words = kernel_format(k, "next_words%d", j);
+        column->words = kernel_format(k, "next_words%d_%d", product, j);
         kernel_line(k, "%s %s;", words_type(k, m->layout), column->words);
         for (int i = 0; i < m->factor_count; i++)
-            column->factors[i] = declare_early_load(k, kernel_format(k, "factor%d_%d", i, j),
-                                                    m->factors[i], kernel_lane(k, 1));
+            column->factors[i] =
+                declare_early_load(k, kernel_format(k, "factor%d_%d_%d", product, i, j),
+                                   m->factors[i], kernel_lane(k, 1));
     }
 }
 
@@ -340,30 +342,97 @@ static expr run_prologue(const struct stream *m)
     return emit_prologue(&site, m->prologue);
 }
 
+/* Turns to a product, and starts to fetch its weights. */
+static void begin_product(struct stream *m, const struct problem *p, int number)
+{
+    m->c = p->contraction;
+    m->b = split_off_scale(m->g, m->c, m->layout->chunk);
+    find_factors(m);
+    declare_columns(m, number);
+    fetch_pass(m, expr_index(m->g, 0));
+}
+
+static void write_product(struct stream *m, expr element)
+{
+    kernel_line(m->k, "float total = 0.0f;");
+    expr slab = kernel_short_loop(m->k, "slab", (int)m->sizes.slabs, false);
+    load_rows(m, element, slab);
+    stream_slab(m, slab);
+}
+
+static void finish_product(const struct stream *m)
+{
+    add_parts(m);
+    kernel_close_to(m->k, 0);
+    store_outputs(m);
+    kernel_close_to(m->k, 0);
+}
+
+/* The rows are still in registers. */
+static void write_twin(const struct stream *twin)
+{
+    kernel_barrier(twin->k);
+    kernel_line(twin->k, "total = 0.0f;");
+    kernel_open(twin->k, "%s", "");
+    stream_slab(twin, expr_index(twin->g, 0));
+    finish_product(twin);
+}
+
 struct launch *write_stream(const struct problem *p, const struct schedule *s,
-                            const struct prologue *prologue)
+                            struct stream_extras extras)
 {
     struct graph *g = p->gen.g;
     struct kernel *k = begin_launch(p, "matvec");
-    struct stream m = {g, k, p->contraction, p->view, s, prologue, .sizes = measure(p, s)};
+    struct stream m = {g, k, p->contraction, p->view, s, extras.prologue, .sizes = measure(p, s)};
     m.lane = kernel_lane(k, m.layout->width);
-    m.b = split_off_scale(g, m.c, m.layout->chunk);
     place(&m);
     kernel_local_array(k, TYPE_F32, m.layout->width, "staged", m.sizes.local_vectors);
     kernel_line(k, "local float *const parts = (local float *)staged;");
     m.offsets = field_offsets(k, g, m.layout);
-    find_factors(&m);
-    declare_columns(&m);
-    fetch_pass(&m, expr_index(g, 0));
-    expr element = prologue ? run_prologue(&m) : m.c->a.element;
-    kernel_line(k, "float total = 0.0f;");
-    expr slab = kernel_short_loop(k, "slab", (int)m.sizes.slabs, false);
-    load_rows(&m, element, slab);
-    stream_slab(&m, slab);
-    add_parts(&m);
-    kernel_close_to(k, 0);
-    store_outputs(&m);
+    begin_product(&m, p, 0);
+    write_product(&m, m.prologue ? run_prologue(&m) : m.c->a.element);
+    struct stream twin = m;
+    if (extras.twin) {
+        twin.layout = extras.twin->view;
+        begin_product(&twin, extras.twin, 1);
+    }
+    finish_product(&m);
+    if (extras.twin)
+        write_twin(&twin);
     struct launch *launch = kernel_finish(k);
     launch->is_one_wave = s->item_m == 1;
     return launch;
+}
+
+/* Whether each work-item of the second reads only what it has itself stored for the first. */
+static bool reads_own_results(struct graph *g, const struct contraction *first,
+                              const struct contraction *second)
+{
+    const struct flat_store *result = first->stores.items;
+    for (int i = 0; i < second->stores.count; i++) {
+        const struct expr_list parts = expr_parts(g, g->arena, &second->stores.items[i].element, 1);
+        for (int j = 0; j < parts.count; j++) {
+            if (parts.items[j]->source == result->target &&
+                load_address(g, parts.items[j]) != result->address)
+                return false;
+        }
+    }
+    return first->stores.count == 1 && !result->target->is_assembled;
+}
+
+bool are_twins(const struct variant *first, const struct variant *second)
+{
+    if (!is_one_row_stream(first) || !schedule_equal(&first->schedule, &second->schedule) ||
+        first->applies != second->applies)
+        return false;
+    const struct contraction *a = first->problem->contraction;
+    const struct contraction *b = second->problem->contraction;
+    const struct weight_layout *ours = first->problem->view;
+    const struct weight_layout *theirs = second->problem->view;
+    return a->a.element == b->a.element && memcmp(a->extents, b->extents, sizeof a->extents) == 0 &&
+           !a->b.choice && !b->b.choice && ours->chunk == theirs->chunk &&
+           ours->field.bits == theirs->field.bits &&
+           ours->field.is_signed == theirs->field.is_signed &&
+           measure(first->problem, &first->schedule).slabs == 1 &&
+           reads_own_results(first->problem->gen.g, a, b);
 }

@@ -23,11 +23,24 @@ struct prologue {
     LIST(struct flat_store) kept; /* the results that other kernels read */
 };
 
+/* What a kernel of one row may also do, to save launches. Either may be NULL. */
+struct stream_extras {
+    const struct prologue *prologue;
+    const struct problem *twin; /* a product to compute afterwards */
+};
+
+static inline bool is_one_row_stream(const struct variant *v)
+{
+    return v->problem->kind == &matvec_template && is_streamed(&v->schedule) &&
+           v->schedule.item_m == 1;
+}
+
 /* In stream.c. */
 bool stream_fits(const struct problem *p, const struct schedule *s);
-/* `prologue` may be NULL, and otherwise needs a schedule of one row. */
 struct launch *write_stream(const struct problem *p, const struct schedule *s,
-                            const struct prologue *prologue);
+                            struct stream_extras extras);
+/* Whether both multiply the same row in the same way, as a gated MLP's first two products do. */
+bool are_twins(const struct variant *first, const struct variant *second);
 
 /* In cost.c. */
 bool suits_stream(const struct target *target, const struct contraction *c,
@@ -35,9 +48,13 @@ bool suits_stream(const struct target *target, const struct contraction *c,
 struct schedule choose_stream(const struct problem *p, int rows);
 
 /* In prologue.c. */
-/* One kernel for both, or NULL if the node is no such normalisation. */
-struct launch *write_normalised_matvec(const struct node *norm, bool keeps_row,
-                                       const struct variant *product);
+/* NULL if the node is no such normalisation. `keeps_row` says that other kernels read its result.
+ */
+const struct prologue *find_prologue(const struct node *norm, bool keeps_row,
+                                     const struct variant *product);
+
+/* Whether the epilogue needs one of its results, which another work-group may be storing. */
+bool reads_prologue(struct graph *g, const struct contraction *c, const struct prologue *prologue);
 
 /* A work-group that runs a prologue on one row. */
 struct prologue_site {

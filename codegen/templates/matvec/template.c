@@ -110,7 +110,8 @@ static void choose_variants(const struct problem *p, struct variants *out)
 
 static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    const struct launch *launch = is_streamed(s) ? write_stream(p, s, NULL) : write_matvec(p, s);
+    const struct launch *launch =
+        is_streamed(s) ? write_stream(p, s, (struct stream_extras){0}) : write_matvec(p, s);
     list_push(p->gen.g->arena, out, ((struct step){.launch = launch, .items = launch->items}));
 }
 
