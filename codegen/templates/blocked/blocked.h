@@ -63,6 +63,9 @@ struct tile_place {
 
 /* The widest vectors, up to `width`, that the results can be stored in. */
 int epilogue_width(struct graph *g, const struct contraction *c, int width);
+/* The lines that the epilogue will read and write then arrive while the sums are computed. */
+void prefetch_results(const struct register_tile *t, struct graph *g, const struct contraction *c,
+                      const struct tile_place *place);
 /* Leaves its loops open. */
 void store_register_tile(const struct register_tile *t, struct graph *g,
                          const struct target *target, const struct contraction *c,

@@ -111,3 +111,29 @@ void store_register_tile(const struct register_tile *t, struct graph *g,
     else
         store_in_loops(&e, width);
 }
+
+void prefetch_results(const struct register_tile *t, struct graph *g, const struct contraction *c,
+                      const struct tile_place *place)
+{
+    const struct flat_store *store = &c->stores.items[0];
+    if (epilogue_width(g, c, t->width) == 1)
+        return;
+    const int depth = kernel_depth(t->k);
+    const int columns = t->vectors * t->width;
+    expr i = kernel_loop(t->k, "i", expr_index(g, t->rows));
+    expr line = kernel_unrolled_loop(t->k, "line", (columns - 1) / LINE_FLOATS + 1);
+    const expr point[MAX_AXES] = {
+        place->batch, expr_add(g, place->first_row, i),
+        index_combine(g, place->panel, columns, expr_scale(g, line, LINE_FLOATS))};
+    const struct expr_list parts = expr_parts(g, g->arena, &store->element, 1);
+    const uint64_t both = var_bit(AXIS_M) | var_bit(AXIS_N);
+    for (int j = 0; j < parts.count; j++) {
+        expr load = parts.items[j];
+        if (load->op == OP_LOAD && (load->vars & both) == both &&
+            !(load_address(g, load)->has & (HAS_LOAD | HAS_CHECK | HAS_ACC)))
+            emit_prefetch(t->k, load->source, expr_at(g, load_address(g, load), point, NULL));
+    }
+    kernel_updates(t->k, store->target);
+    emit_prefetch(t->k, store->target, expr_at(g, store->address, point, NULL));
+    kernel_close_to(t->k, depth);
+}

@@ -223,31 +223,6 @@ static void multiply(const struct blocked *b)
     kernel_close_to(k, depth);
 }
 
-/* The lines that the epilogue will read and write arrive while the sums are computed. */
-static void prefetch_results(const struct blocked *b)
-{
-    struct graph *g = b->g;
-    const struct flat_store *store = &b->c->stores.items[0];
-    if (!exceeds_cache(b, AXIS_M, AXIS_N))
-        return;
-    const int depth = kernel_depth(b->k);
-    expr i = kernel_loop(b->k, "i", expr_index(g, b->s->item_m));
-    expr line = kernel_unrolled_loop(b->k, "line", (b->s->item_n - 1) / LINE_FLOATS + 1);
-    const expr point[MAX_AXES] = {b->batch, expr_add(g, b->first_row, i),
-                                  expr_add(g, first_column(b), expr_scale(g, line, LINE_FLOATS))};
-    const struct expr_list parts = expr_parts(g, g->arena, &store->element, 1);
-    const uint64_t both = var_bit(AXIS_M) | var_bit(AXIS_N);
-    for (int j = 0; j < parts.count; j++) {
-        expr load = parts.items[j];
-        if (load->op == OP_LOAD && (load->vars & both) == both &&
-            !(load_address(g, load)->has & (HAS_LOAD | HAS_CHECK | HAS_ACC)))
-            emit_prefetch(b->k, load->source, expr_at(g, load_address(g, load), point, NULL));
-    }
-    kernel_updates(b->k, store->target);
-    emit_prefetch(b->k, store->target, expr_at(g, store->address, point, NULL));
-    kernel_close_to(b->k, depth);
-}
-
 void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
     const struct contraction *c = p->contraction;
@@ -266,11 +241,11 @@ void write_blocked(const struct problem *p, const struct schedule *s, struct ste
     if (b.unpacks)
         unpack_panel(&b);
     open_passes(&b);
-    if (epilogue_width(b.g, c, s->width) > 1)
-        prefetch_results(&b);
+    const struct tile_place place = {b.batch, b.panel, b.first_row};
+    if (exceeds_cache(&b, AXIS_M, AXIS_N))
+        prefetch_results(&b.sums, b.g, c, &place);
     declare_registers(&b.sums);
     multiply(&b);
-    store_register_tile(&b.sums, b.g, b.target, c,
-                        &(struct tile_place){b.batch, b.panel, b.first_row});
+    store_register_tile(&b.sums, b.g, b.target, c, &place);
     add_launch(p, k, out);
 }

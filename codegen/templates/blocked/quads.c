@@ -4,6 +4,10 @@
 #include "ir/address.h"
 #include "ir/centred.h"
 
+enum {
+    MOST_UNROLLED_TAPS = 49
+};
+
 struct quads {
     struct graph *g;
     struct kernel *k;
@@ -123,7 +127,12 @@ static const char *fetch_columns(const struct quads *q, int vector, expr quad)
 /* Goes along k, `count` quads at a time, and returns the number of the first. */
 static expr open_quads(const struct quads *q, int count)
 {
-    expr start = expr_mul(q->g, kernel_loop(q->k, "run", q->runs), q->run_quads);
+    /* The taps of a picture's window are single quads. Unrolled, they share their guards. */
+    const bool unrolls =
+        q->stages_rows && expr_is(q->run_quads, 1) && q->runs->max <= MOST_UNROLLED_TAPS;
+    expr run = unrolls ? kernel_unrolled_loop(q->k, "run", (int)q->runs->max)
+                       : kernel_loop(q->k, "run", q->runs);
+    expr start = expr_mul(q->g, run, q->run_quads);
     expr step = kernel_loop(q->k, "quad", index_quotient(q->g, q->run_quads, count));
     return index_combine(q->g, step, count, start);
 }
@@ -168,12 +177,12 @@ static void stage_panel(const struct quads *q)
 {
     struct kernel *k = q->k;
     const int depth = kernel_depth(k);
-    kernel_line(k, "%s columns[%d][QUAD_PLANES][%d];", q->vector, (int)count_quads(q)->min,
+    kernel_line(k, "%s columns[QUAD_PLANES][%d][%d];", q->vector, (int)count_quads(q)->min,
                 q->sums.vectors);
     expr quad = kernel_loop(k, "quad", count_quads(q));
     open_planes(q);
     for (int j = 0; j < q->sums.vectors; j++)
-        kernel_line(k, "columns[%s][plane][%d] = %s;", emit_scalar(k, quad), j,
+        kernel_line(k, "columns[plane][%s][%d] = %s;", emit_scalar(k, quad), j,
                     column_plane(q, j, quad));
     kernel_close_to(k, depth);
 }
@@ -207,11 +216,15 @@ static void multiply(const struct quads *q, expr pass)
     for (int i = 0; i < q->sums.rows && !q->stages_rows; i++)
         rows[i] =
             kernel_clamp(k, "row", expr_offset(g, q->place.first_row, i), q->c->extents[AXIS_M]);
+    /* With both planes in one loop, compilers run out of registers. */
+    if (q->stages_panels)
+        kernel_open(k, "_Pragma(\"unroll 1\") for (int plane = 0; plane < %s; plane++)", q->planes);
     expr quad = q->stages_rows ? kernel_loop(k, "quad", count_quads(q)) : open_quads(q, 1);
-    open_planes(q);
+    if (!q->stages_panels)
+        open_planes(q);
     for (int j = 0; j < q->sums.vectors; j++) {
         const char *b = q->stages_panels
-                            ? kernel_format(k, "columns[%s][plane][%d]", emit_scalar(k, quad), j)
+                            ? kernel_format(k, "columns[plane][%s][%d]", emit_scalar(k, quad), j)
                             : column_plane(q, j, quad);
         kernel_line(k, "const %s b%d = %s;", q->vector, j, b);
     }
@@ -267,6 +280,8 @@ static void compute_block(struct quads *q, const struct target *target, expr blo
     expr pass = kernel_loop(k, "pass", passes);
     expr tile = kernel_name(k, "tile", index_combine(g, block, most_passes, pass), tiles);
     q->place.first_row = expr_scale(g, tile, s->item_m);
+    if (target->cache_bytes > 0)
+        prefetch_results(&q->sums, g, q->c, &q->place);
     declare_sums(q);
     multiply(q, pass);
     store_register_tile(&q->sums, g, target, q->c, &q->place);
