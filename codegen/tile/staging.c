@@ -218,7 +218,8 @@ static void start_copy(const struct stage *s, struct fetch fetch, expr vector,
     }
     const char *to = chunk_address(s->k, g, &s->tile, fetch.line, fetch.column);
     const char *from = emit_pointer(s->k, expr_replace(g, found.load, lane, expr_index(g, 0)));
-    kernel_line(s->k, "%s(%s, %s, %s);", copy->start, to, from, emit_scalar(s->k, found.is_inside));
+    kernel_line(s->k, "%s(%s, %s, %s);", s->is_hot ? copy->start_hot : copy->start, to, from,
+                emit_scalar(s->k, found.is_inside));
 }
 
 void fill_tile(struct stage *s, const expr *origin, const struct async_copy *copy)

@@ -79,6 +79,7 @@ struct stage {
 
     expr element; /* f32 or a widened byte, over variables with numbers below MAX_AXES */
     int overflow; /* for emit_overflow_watch(), if the tile holds halves */
+    bool is_hot;  /* many groups read the same few cache lines of it, and nothing writes those */
     struct staged_axis lines;
     struct staged_axis columns;
     int width; /* of the vectors; a whole chunk if the tile holds halves or bytes */
@@ -132,9 +133,10 @@ void store_fetched(const struct stage *s, struct fetch fetch, const char *vector
 
 /* The macros of a device that copies from global to local memory in the background. */
 struct async_copy {
-    const char *start;  /* (chunk_address(), pointer, is_inside): copies a chunk, or else zeros */
-    const char *commit; /* (): closes a batch of copies, which may be empty */
-    const char *await;  /* (n): waits for all but this work-item's last n batches */
+    const char *start; /* (chunk_address(), pointer, is_inside): copies a chunk, or else zeros */
+    const char *start_hot; /* the same, and keeps the chunk in the compute unit's own cache */
+    const char *commit;    /* (): closes a batch of copies, which may be empty */
+    const char *await;     /* (n): waits for all but this work-item's last n batches */
 };
 
 /* Fills the tile without keeping registers. Chunks that can be copied are, unless `copy` is NULL,

@@ -15,9 +15,11 @@ const char nvidia_definitions[] =
     "    : \"=r\"(tiles_at)); local float4 *const tiles = (local float4 *)(size_t)tiles_at\n"
     "#define DECLARE_TILES(bytes) SHARED_ARRAY(\"\", bytes)\n"
     "#define DECLARE_LARGE_TILES(bytes) SHARED_ARRAY(\"" HOPPER_MARK "\", bytes)\n"
-    "#define COPY_CHUNK(to, from, is_inside) \\\n"
-    "    asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\" \\\n"
+    "#define COPY(cache, to, from, is_inside) \\\n"
+    "    asm volatile(\"cp.async.\" cache \".shared.global [%0], [%1], 16, %2;\" \\\n"
     "        :: \"r\"(to), \"l\"(from), \"r\"((is_inside) ? 16 : 0))\n"
+    "#define COPY_CHUNK(to, from, is_inside) COPY(\"cg\", to, from, is_inside)\n"
+    "#define COPY_HOT_CHUNK(to, from, is_inside) COPY(\"ca\", to, from, is_inside)\n"
     "#define COMMIT_COPIES() asm volatile(\"cp.async.commit_group;\")\n"
     "#define AWAIT_COPIES(n) asm volatile(\"cp.async.wait_group \" #n \";\")\n"
     "#define LOAD_MATRICES(how, r, from) asm volatile( \\\n"
@@ -69,7 +71,8 @@ void declare_nvidia_tiles(struct kernel *k, int bytes)
     kernel_tiles(k, kernel_format(k, "DECLARE_%sTILES(%d);", size, bytes), bytes);
 }
 
-const struct async_copy nvidia_copy = {"COPY_CHUNK", "COMMIT_COPIES", "AWAIT_COPIES"};
+const struct async_copy nvidia_copy = {"COPY_CHUNK", "COPY_HOT_CHUNK", "COMMIT_COPIES",
+                                       "AWAIT_COPIES"};
 const struct half_pairs nvidia_halves = {"pack_halves", "unpack_halves"};
 static const struct fast_load ldmatrix = {"LOAD_FRAGMENTS", "LOAD_TRANSPOSED_FRAGMENTS", 4};
 

@@ -117,6 +117,7 @@ static const char warp_macros[] =
     "#define MEMORY_ (local uint4 *)tiles\n"
     "#define COPY_CHUNK(to, from, is_inside) start_copy_(MEMORY_, started_, \\\n"
     "    (to) - tiles_at, (is_inside) ? (global const uint4 *)(from) : 0)\n"
+    "#define COPY_HOT_CHUNK COPY_CHUNK\n"
     "#define TILES_PARAMETER \\\n"
     "    const uint tiles_at, local float4 *tiles, local uint *post_, pending_ *started_\n"
     "#define TILES_ARGUMENT tiles_at, tiles, post_, started_\n"

@@ -6,7 +6,9 @@
 #include <math.h>
 
 enum {
-    LONGEST_RUN = 16
+    LONGEST_RUN = 16,
+    MOST_HOT_BYTES = 8192,
+    LEAST_HOT_READERS = 256
 };
 
 /* In each row of an instruction's sums, a lane has `adjacent` columns, and `across` lanes lie side
@@ -43,6 +45,17 @@ int matrix_steps_ahead(const struct mma *mma, const struct schedule *s)
     return mma->copy ? s->stages - 1 : 1;
 }
 
+/* A small weight lies in a few slices of the device's cache, where many groups would queue. */
+static bool is_hot(const struct matrix *t, const struct operand *operand)
+{
+    struct graph *g = t->gemm.g;
+    const expr *extents = t->gemm.c->extents;
+    expr size = expr_mul(g, extents[AXIS_BATCH], expr_mul(g, extents[AXIS_N], extents[AXIS_K]));
+    return operand->own == AXIS_N && operand->packs_at_load &&
+           typical_size(g, size) <= MOST_HOT_BYTES / (int64_t)dtype_size(t->mma->operand) &&
+           typical_size(g, extents[AXIS_M]) / t->gemm.s->tile_m >= LEAST_HOT_READERS;
+}
+
 static struct stage make_stage(const struct matrix *t, const struct operand *operand)
 {
     const struct gemm *gemm = &t->gemm;
@@ -52,6 +65,7 @@ static struct stage make_stage(const struct matrix *t, const struct operand *ope
         stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K, width);
     stage.tile =
         swizzled_tile(staged_type(gemm->c, operand), stage.lines.size, stage.columns.size / width);
+    stage.is_hot = is_hot(t, operand);
     stage.overflow = operand_overflow(gemm->g, gemm->c->node, operand->element);
     stage.halves = t->mma->halves;
     stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
