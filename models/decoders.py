@@ -15,11 +15,12 @@ from typing import Any, Protocol
 import numpy as np
 import onnx
 import onnxruntime
-from compare import BUILD, Array, Inputs, StepError, open_reference, relative_error
+from compare import BUILD, Array, Inputs, StepError, open_reference, relative_error, usable_cores
 from start import CACHES
 
 PAST, PRESENT = "past_key_values.", "present."
 CHECKED_STEPS = 3
+WARM_ROUNDS = 2  # of llama-bench
 WORDS = 251  # that the prompts use, so that any vocabulary has them
 
 Figures = dict[str, Any]
@@ -170,17 +171,20 @@ def time_onnxruntime(model: Path, dims: dict[str, int], timing: Timing, threads:
 
 
 def time_llama_cpp(program: Path, model: Path, timing: Timing, timeout: int) -> Figures:
-    """With these batch sizes it reads a long prompt faster than with its default ones."""
+    """It gets its best settings: batches that read a long prompt faster than its default ones, and
+    the faster of two numbers of threads. Its first rounds, which record CUDA graphs, do not count.
+    """
     command = [str(program), "-m", str(model), "-b", "4096", "-ub", "2048", "-o", "json"]
-    command += ["-r", str(timing.rounds)]
+    command += ["-r", str(WARM_ROUNDS + timing.rounds), "-t", f"2,{usable_cores()}"]
     contexts = ",".join(map(str, timing.contexts))
-    figures = {}
+    figures: Figures = {}
     for test in ["-p", contexts, "-n", "0"], ["-p", "0", "-n", str(timing.tokens), "-d", contexts]:
         done = subprocess.run(command + test, capture_output=True, text=True, timeout=timeout)
         if done.returncode != 0:
             raise StepError(f"{program} ended with status {done.returncode}: {done.stderr[-500:]}")
         for row in json.loads(done.stdout):
             name = f"decode {row['n_depth']}" if row["n_gen"] else f"prefill {row['n_prompt']}"
-            figures[name] = statistics.median(row["samples_ts"])
+            rate = statistics.median(row["samples_ts"][WARM_ROUNDS:])
+            figures[name] = max(rate, figures.get(name, 0))
             figures["device"] = row["gpu_info"] or row["cpu_info"]
     return figures

@@ -87,7 +87,7 @@ class Subject:
             model = self.folder / "model.gguf"
             apart(write_gguf, self.llama, model)
             # Its first start can be slow, while the system reads its large libraries.
-            once = replace(self.timing, tokens=1, rounds=1)
+            once = Timing(self.timing.contexts[:1], tokens=1, rounds=1)
             decoders.time_llama_cpp(self.args.llama_cpp, model, once, self.args.timeout)
 
     def check_stand_in(self) -> None:

@@ -15,13 +15,13 @@ struct lifetime {
     bool is_moved; /* it changes memory with another, so would spread a large arena's size */
     int first;
     int last;
-    int64_t typical_bytes;
+    int64_t expected_bytes;       /* at the largest sizes, where memory matters most */
     struct lifetime *next_to_end; /* at the same step */
     int owner;
 };
 
 struct free_arena {
-    int64_t typical_bytes;
+    int64_t expected_bytes;
     int buffer;
 };
 
@@ -29,7 +29,6 @@ struct allocator {
     struct graph *g;
     struct plan *plan;
     struct planner *planner;
-    const int64_t *typical_sizes;
     struct lifetime *lifetimes;          /* by owner */
     LIST(struct free_arena) free_arenas; /* smallest first */
 };
@@ -101,7 +100,7 @@ static int find_larger_arena(const struct allocator *a, int64_t bytes)
     int high = a->free_arenas.count;
     while (low < high) {
         const int middle = low + (high - low) / 2;
-        if (a->free_arenas.items[middle].typical_bytes <= bytes)
+        if (a->free_arenas.items[middle].expected_bytes <= bytes)
             low = middle + 1;
         else
             high = middle;
@@ -115,11 +114,11 @@ static int take_arena(struct allocator *a, struct lifetime *life)
     if (a->free_arenas.count == 0 || life->is_moved)
         return add_buffer(a, (struct buffer){.kind = ARENA_BUFFER, .bytes = expr_index(a->g, 0)});
     struct free_arena *arenas = a->free_arenas.items;
-    int best = find_larger_arena(a, life->typical_bytes - 1);
+    int best = find_larger_arena(a, life->expected_bytes - 1);
     if (best < a->free_arenas.count)
-        life->typical_bytes = arenas[best].typical_bytes;
+        life->expected_bytes = arenas[best].expected_bytes;
     /* The last of equals leaves the fewest to move up. */
-    best = find_larger_arena(a, life->typical_bytes) - 1;
+    best = find_larger_arena(a, life->expected_bytes) - 1;
     const int buffer = arenas[best].buffer;
     a->free_arenas.count--;
     memmove(&arenas[best], &arenas[best + 1],
@@ -129,10 +128,10 @@ static int take_arena(struct allocator *a, struct lifetime *life)
 
 static void release_arena(struct allocator *a, const struct lifetime *life)
 {
-    const struct free_arena arena = {life->typical_bytes, a->plan->buffer_of[life->owner]};
+    const struct free_arena arena = {life->expected_bytes, a->plan->buffer_of[life->owner]};
     if (life->is_moved || a->plan->buffers.items[arena.buffer].kind != ARENA_BUFFER)
         return;
-    const int slot = find_larger_arena(a, arena.typical_bytes);
+    const int slot = find_larger_arena(a, arena.expected_bytes);
     list_push(a->g->arena, &a->free_arenas, arena);
     struct free_arena *arenas = a->free_arenas.items;
     memmove(&arenas[slot + 1], &arenas[slot],
@@ -201,8 +200,9 @@ static void note_uses(struct allocator *a, int position, const struct span *loop
                 life->last = loops[i].last;
         }
         if (step->kind == STEP_RESERVE || step->kind == STEP_EXTEND) {
-            const int64_t bytes = expr_evaluate(a->g, step->number, a->typical_sizes).i;
-            life->typical_bytes = bytes > life->typical_bytes ? bytes : life->typical_bytes;
+            const int64_t bytes =
+                expr_evaluate(a->g, step->number, a->planner->gen.largest_sizes).i;
+            life->expected_bytes = bytes > life->expected_bytes ? bytes : life->expected_bytes;
         }
     }
 }
@@ -261,7 +261,6 @@ void assign_buffers(struct planner *p)
     struct allocator a = {.g = g,
                           .plan = plan,
                           .planner = p,
-                          .typical_sizes = graph_typical_sizes(g),
                           .lifetimes = arena_array(g->arena, count, sizeof *a.lifetimes)};
     plan->fault_buffer = NO_BUFFER;
     plan->counter_buffer = NO_BUFFER;

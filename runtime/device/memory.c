@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* OpenCL has no empty buffers. */
 enum {
-    EMPTY_BUFFER_BYTES = 64
+    EMPTY_BUFFER_BYTES = 64, /* OpenCL has no empty buffers */
+    DOUBLED_BYTES = 2 << 20  /* beyond this, spare room costs more than copying does */
 };
 
 clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes)
@@ -54,9 +54,10 @@ clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
 {
     if (memory->handle && bytes <= memory->bytes)
         return NULL;
-    const uint64_t doubled = 2 * memory->bytes;
+    const uint64_t step = memory->bytes < DOUBLED_BYTES ? memory->bytes : DOUBLED_BYTES;
+    const uint64_t grown = memory->bytes + (memory->bytes / 8 > step ? memory->bytes / 8 : step);
     const uint64_t ample =
-        doubled < device->about.max_allocation ? doubled : device->about.max_allocation;
+        grown < device->about.max_allocation ? grown : device->about.max_allocation;
     if (ample > bytes && ample <= SIZE_MAX / 2)
         bytes = ample;
     if (!keeps_contents)

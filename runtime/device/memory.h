@@ -18,7 +18,8 @@ clonx_error *clx_check_allocation(const clonx_device *device, uint64_t bytes);
  * device's limit, the call fails and changes nothing. */
 clonx_error *clx_memory_reserve(const clonx_device *device, struct clx_memory *memory,
                                 uint64_t bytes);
-/* The same for sizes that rise in small steps: the buffer at least doubles, if the device allows.
+/* The same for sizes that rise in small steps: a small buffer at least doubles, and a large one
+ * gains an eighth, if the device allows.
  * It does not wait. */
 clonx_error *clx_memory_grow(const clonx_device *device, cl_command_queue queue,
                              struct clx_memory *memory, uint64_t bytes, bool keeps_contents);

@@ -82,7 +82,7 @@ clonx_error *clx_fill_new_states(clonx_session *session)
     return NULL;
 }
 
-/* A cache starts with room for its typical length, and doubles from there. */
+/* A cache starts with room for its typical length, and grows in steps from there. */
 clonx_error *clx_reserve_state(clonx_session *session, size_t buffer, uint64_t bytes)
 {
     const clonx_model *model = session->model;
