@@ -34,7 +34,8 @@ static void check(struct arena *arena, const char *text, const char *target,
 
 static void dot_products_are_right(void **state)
 {
-    check(*state, SIGNED, "gpu", &(struct schedule){"tiled", 4, 4, 4, 32, 32, 64, 2, 0});
+    check(*state, BYTE_DYNAMIC("i8") BYTE_DENSE PICTURE, "gpu",
+          &(struct schedule){"tiled", 4, 4, 4, 32, 32, 64, 2, 0});
 }
 
 static void warps_are_right(void **state)
