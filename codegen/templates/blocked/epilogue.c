@@ -106,10 +106,13 @@ void store_register_tile(const struct register_tile *t, struct graph *g,
 {
     const struct epilogue e = {g, c, t, place};
     const int width = epilogue_width(g, c, t->width);
+    /* A requantisation is worth computing in vectors even if their lanes are stored apart. */
+    const bool scatters = width == 1 && dtype_is_byte(c->stores.items[0].target->type) &&
+                          expr_divisible(g, c->extents[AXIS_N], t->width);
     if (width == t->width && !(target->runs_items_serially && has_long_epilogue(&e)))
         store_vectors(&e);
     else
-        store_in_loops(&e, width);
+        store_in_loops(&e, scatters ? t->width : width);
 }
 
 void prefetch_results(const struct register_tile *t, struct graph *g, const struct contraction *c,
