@@ -87,7 +87,7 @@ def winograd():
     return c, {"n": 1, "h": 3, "w": 2}, {"n": 16, "h": 56, "w": 56}
 
 
-def attention(queries=11, keys=37, size=12):
+def attention(queries=19, keys=37, size=12):
     c = Cases()
     scores = c.step("MatMul", c.input(1, "m", size), c.input(1, size, "n"))
     weights = c.step("Softmax", c.step("Add", scores, c.input("n")))

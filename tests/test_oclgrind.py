@@ -14,7 +14,7 @@ COMMON = {"map", "maps", "transpose", "window", "row", "matvec", "attention", "s
 SORTING = {"sort", "sort_runs", "sort_merge", "sort_order", "scatter"}
 SIDE_BY_SIDE = {"scan_totals", "scatter_destinations", "scatter_sorted"}
 ON_CPU = COMMON | SORTING | {"blocked"}
-ON_GPU = COMMON | SORTING | SIDE_BY_SIDE | {"tiled", "matvecs"}
+ON_GPU = COMMON | SORTING | SIDE_BY_SIDE | {"tiled", "matvecs", "attention_of_few", "merge"}
 slow = pytest.mark.slow
 
 

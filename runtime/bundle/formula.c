@@ -248,7 +248,7 @@ void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes)
     union clx_value *values = c->values;
     if (!c->updates)
         clx_evaluate(c->manifest, sizes, values);
-    for (size_t i = 0; i < c->update_count; i++) {
+    for (size_t i = 0; c->updates && i < c->update_count; i++) {
         const struct clx_update *u = &c->updates[i];
         const uint32_t *from = u->operands;
         values[u->formula] =

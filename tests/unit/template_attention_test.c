@@ -263,7 +263,9 @@ static void assert_parts_agree(struct arena *arena, const char *target, int64_t 
         assert_tensor_close(device_outputs(session, g, sizes, inputs),
                             interpret_outputs(g, sizes, inputs), tolerance_for(f));
     }
-    assert_int_equal(count_launches(session, "row") + count_launches(session, "window"), 1);
+    assert_int_equal(count_launches(session, "row") + count_launches(session, "window") +
+                         count_launches(session, "merge"),
+                     1);
     clonx_session_close(session);
 }
 

@@ -46,6 +46,14 @@ enum {
     MOST_PARTS = 32
 };
 
+/* The stores of an attention over parts. */
+enum part_result {
+    PART_SUMS,
+    PART_LARGEST,
+    PART_TOTALS,
+    PART_RESULTS
+};
+
 /* The shortest that needs no more parts than that. */
 expr even_part_length(struct graph *g, const struct attention *a);
 /* An attention over each of `count` parts of `length` keys. Its mixture also stores each row's

@@ -10,13 +10,15 @@
 enum {
     KEY_LANES = 8, /* neighbours that read one cache line of a key */
     FEW_WIDTH = 4,
-    LARGEST_FEW_HEAD = 256
+    LARGEST_FEW_HEAD = 256,
+    MOST_TURNS = 64
 };
 
 /* The template's view. Several work-groups may share a row's tiles of keys, by taking turns. */
 struct key_turns {
     const struct attention *results; /* of each turn; or the whole attention */
     expr count;
+    const struct key_turns *merged; /* for the launch that joins the results of these; else NULL */
 };
 
 /* In few_template.c. The shapes that the template serves. */

@@ -7,6 +7,8 @@
 #include "codegen/tile/early_load.h"
 #include "codegen/tile/slices.h"
 
+#include <math.h>
+
 enum {
     MOST_HELD = 16,            /* vectors of keys in a work-item, and of values */
     KEY_STRIDE = KEY_LANES + 1 /* between keys' products; the padding spreads them over the banks */
@@ -80,17 +82,6 @@ static void place(struct few *f)
     f->turn = kernel_name(w->k, "turn", p.at[1], grid.dims[1]);
     f->first_row =
         expr_scale(g, kernel_name(w->k, "row_tile", p.at[2], grid.dims[2]), w->s->item_m);
-}
-
-static void declare_local_memory(const struct few *f)
-{
-    struct kernel *k = f->w.k;
-    const int rows = f->w.s->item_m;
-    kernel_local_array(k, TYPE_F32, FEW_WIDTH, "scratch", f->sizes.scratch_vectors);
-    kernel_local_array(k, TYPE_F32, FEW_WIDTH, "queries", rows * f->sizes.team_vectors * KEY_LANES);
-    kernel_local_array(k, TYPE_F32, rows, "scores", f->w.s->tile_n);
-    kernel_local_array(k, TYPE_F32, rows, "tops", f->sizes.slices);
-    kernel_local_array(k, TYPE_F32, rows, "totals", f->sizes.slices);
 }
 
 /* The last row stands in for those past the end. */
@@ -348,9 +339,78 @@ static void store_results(const struct few *f)
     emit_results(&out, &finished, features, "result", FEW_WIDTH);
 }
 
+static void start_softmax(const struct few *f)
+{
+    kernel_line(f->w.k, "%s largest, total;", kernel_type(f->w.k, TYPE_F32, f->softmax.lane));
+    softmax_start(&f->softmax);
+    declare_zeros(f->w.k, "float4", "sums", f->w.s->item_m, 0);
+}
+
+static void attend(struct few *f)
+{
+    struct kernel *k = f->w.k;
+    const int rows = f->w.s->item_m;
+    kernel_local_array(k, TYPE_F32, FEW_WIDTH, "queries", rows * f->sizes.team_vectors * KEY_LANES);
+    kernel_local_array(k, TYPE_F32, rows, "scores", f->w.s->tile_n);
+    expr start = open_window(f);
+    fetch_keys(f, start);
+    fetch_values(f, start);
+    stage_queries(f);
+    start_softmax(f);
+    walk_keys(f, start);
+}
+
+/* What one of this slice's turns has stored for the row, or `otherwise` if there is no such turn.
+ */
+static expr turn_result(const struct few *f, int number, enum part_result which, double otherwise)
+{
+    struct graph *g = f->w.g;
+    const struct key_turns *turns = f->turns->merged;
+    expr turn = slice_key(f, number);
+    expr vector = expr_min(g, index_digit(g, f->w.item, 1, f->sizes.feature_lanes),
+                           expr_index(g, f->w.a->extents[ATTENTION_FEATURE]->min / FEW_WIDTH - 1));
+    const expr index[] = {expr_add(g, expr_mul(g, f->w.batch, turns->count), turn), f->first_row,
+                          which == PART_SUMS ? index_combine(g, vector, FEW_WIDTH, f->lane)
+                                             : expr_index(g, 0)};
+    return expr_select(g, expr_less(g, turn, turns->count),
+                       expr_load(g, turns->results->mixture->stores.items[which].target, index),
+                       expr_number(g, TYPE_F32, otherwise));
+}
+
+/* A turn counts as a key, with its largest score, its sums as the value, and its own total. */
+static void merge_turns(const struct few *f)
+{
+    struct kernel *k = f->w.k;
+    const int count =
+        (int)divide_up(smaller(f->turns->merged->count->max, MOST_TURNS), f->sizes.slices);
+    const char *weights[MOST_TURNS];
+    start_softmax(f);
+    kernel_open(k, "%s", "");
+    softmax_begin_tile(&f->softmax);
+    for (int i = 0; i < count; i++) {
+        weights[i] = kernel_format(k, "weight%d", i);
+        kernel_line(k, "float %s = %s;", weights[i],
+                    emit_scalar(k, turn_result(f, i, PART_LARGEST, -INFINITY)));
+        softmax_observe(&f->softmax, weights[i]);
+    }
+    kernel_line(k, "largest = top;");
+    softmax_weigh(&f->softmax, weights, count);
+    kernel_line(k, "total = 0.0f;");
+    for (int i = 0; i < count; i++) {
+        kernel_line(k, "total += %s * %s;", weights[i],
+                    emit_scalar(k, turn_result(f, i, PART_TOTALS, 0)));
+        kernel_line(k, "sums[0] += %s * %s;", weights[i],
+                    emit_vector(k, turn_result(f, i, PART_SUMS, 0), f->lane));
+    }
+    kernel_close_to(k, 0);
+}
+
 void write_few_queries(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct few f = {begin_attention(p, s, "attention_of_few"), p->view,
+    const struct key_turns *turns = p->view;
+    const struct schedule one_row = {.item_m = 1, .item_n = 1, .tile_n = s->tile_n / s->item_n};
+    s = turns->merged ? &one_row : s;
+    struct few f = {begin_attention(p, s, turns->merged ? "merge" : "attention_of_few"), turns,
                     .sizes = measure(p->attention, s)};
     struct kernel *k = f.w.k;
     f.lane = kernel_lane(k, FEW_WIDTH);
@@ -364,15 +424,13 @@ void write_few_queries(const struct problem *p, const struct schedule *s, struct
                                  f.w.a->drops_nan,
                                  f.w.a->mixture->precision == PRECISION_FP16};
     place(&f);
-    declare_local_memory(&f);
-    expr start = open_window(&f);
-    fetch_keys(&f, start);
-    fetch_values(&f, start);
-    stage_queries(&f);
-    kernel_line(k, "%s largest, total;", kernel_type(k, TYPE_F32, f.softmax.lane));
-    softmax_start(&f.softmax);
-    declare_zeros(k, "float4", "sums", s->item_m, 0);
-    walk_keys(&f, start);
+    kernel_local_array(k, TYPE_F32, FEW_WIDTH, "scratch", f.sizes.scratch_vectors);
+    kernel_local_array(k, TYPE_F32, s->item_m, "tops", f.sizes.slices);
+    kernel_local_array(k, TYPE_F32, s->item_m, "totals", f.sizes.slices);
+    if (turns->merged)
+        merge_turns(&f);
+    else
+        attend(&f);
     publish_slices(&f);
     store_results(&f);
     add_launch(p, k, out);

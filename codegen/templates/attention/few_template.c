@@ -11,9 +11,7 @@ enum {
     MOST_ROWS = 2 * FEW_QUERIES, /* if the batch is too small to fill the device */
     MOST_ITEM_KEYS = 4,
     MOST_FETCHED_FLOATS = 64, /* of keys and values, in a work-item */
-    SPARE_REGISTERS = 74,
-    MOST_TURNS = 64,
-    MERGING_SLICES = 32
+    SPARE_REGISTERS = 74
 };
 
 static bool suits_head(expr extent)
@@ -40,7 +38,7 @@ expr suits_few_queries(const struct problem *p)
 static expr match(struct problem *p)
 {
     struct graph *g = p->gen.g;
-    const struct key_turns whole = {p->attention, expr_index(g, 1)};
+    const struct key_turns whole = {p->attention, expr_index(g, 1), NULL};
     p->view = arena_copy(g->arena, &whole, sizeof whole);
     return suits_few_queries(p);
 }
@@ -105,6 +103,15 @@ static expr count_spare_groups(const struct problem *p, const struct schedule *s
                     expr_index(g, MOST_TURNS));
 }
 
+static const struct problem *with_turns(const struct problem *p, struct node *node,
+                                        struct key_turns turns)
+{
+    struct problem *copy = arena_copy(p->gen.g->arena, p, sizeof *p);
+    copy->node = node;
+    copy->view = arena_copy(p->gen.g->arena, &turns, sizeof turns);
+    return copy;
+}
+
 static void add_turns(const struct problem *p, const struct schedule *s, expr is_split,
                       struct variants *out)
 {
@@ -115,16 +122,11 @@ static void add_turns(const struct problem *p, const struct schedule *s, expr is
     /* With no turns, their results take no memory. */
     count = expr_select(g, is_split, count, expr_index(g, 0));
     const struct attention parts = split_keys(g, a, keys, count);
-    const struct key_turns turns = {arena_copy(g->arena, &parts, sizeof parts), count};
-    struct problem *shared = arena_copy(g->arena, p, sizeof *p);
-    shared->node = parts.mixture;
-    shared->view = arena_copy(g->arena, &turns, sizeof turns);
+    const struct key_turns turns = {arena_copy(g->arena, &parts, sizeof parts), count, NULL};
+    const struct problem *shared = with_turns(p, parts.mixture, turns);
+    const struct key_turns whole = {a, expr_index(g, 1), shared->view};
     add_variant(shared, *s, is_split, out);
-    /* The typical sizes may have no turns, and so say nothing of how to merge them. */
-    static const struct schedule merging = {"row", FEW_WIDTH, .slices = MERGING_SLICES};
-    choose_kernels(
-        &(struct problem){p->gen, .node = merge_parts(g, a, &parts, count), .forced = &merging},
-        is_split, out);
+    add_variant(with_turns(p, merge_parts(g, a, &parts, count), whole), *s, is_split, out);
 }
 
 static void choose_variants(const struct problem *p, struct variants *out)

@@ -5,13 +5,6 @@
 
 #include <math.h>
 
-enum result {
-    SUMS,
-    LARGEST,
-    TOTALS,
-    RESULTS
-};
-
 expr even_part_length(struct graph *g, const struct attention *a)
 {
     expr most = expr_index(g, (int64_t)PART_KEYS * MOST_PARTS);
@@ -33,7 +26,7 @@ static struct node *store_parts(struct graph *g, struct attention *parts)
         if (position.at[i]->op == OP_VAR)
             parts->point[position.at[i]->number] = expr_var(g, (int)axes[i], shape.dims[i]);
     }
-    for (int i = 0; i < RESULTS; i++) {
+    for (int i = 0; i < PART_RESULTS; i++) {
         const struct store store = {graph_add_value(g, TYPE_F32, &shape), position,
                                     expr_acc(g, i, TYPE_F32)};
         list_push(g->arena, &node->stores, store);
@@ -73,15 +66,15 @@ static expr accumulate_parts(struct graph *g, struct node *node, const struct at
     expr part = node_add_inner(g, node, count);
     const expr index[] = {expr_add(g, expr_mul(g, flat[ATTENTION_BATCH], count), part),
                           flat[ATTENTION_ROW], flat[ATTENTION_FEATURE]};
-    expr loads[RESULTS];
-    for (int i = 0; i < RESULTS; i++)
+    expr loads[PART_RESULTS];
+    for (int i = 0; i < PART_RESULTS; i++)
         loads[i] = expr_load(g, parts->mixture->stores.items[i].target, index);
-    expr softmax[2] = {node_accumulate(g, node, OP_MAX, loads[LARGEST])};
-    expr fade = expr_unary(g, OP_EXP, expr_sub(g, loads[LARGEST], softmax[0]));
-    softmax[1] = node_accumulate(g, node, OP_ADD, expr_mul(g, loads[TOTALS], fade));
+    expr softmax[2] = {node_accumulate(g, node, OP_MAX, loads[PART_LARGEST])};
+    expr fade = expr_unary(g, OP_EXP, expr_sub(g, loads[PART_LARGEST], softmax[0]));
+    softmax[1] = node_accumulate(g, node, OP_ADD, expr_mul(g, loads[PART_TOTALS], fade));
     if (a->drops_nan)
         fade = expr_select(g, expr_equal(g, fade, fade), fade, expr_number(g, TYPE_F32, 1));
-    expr sum = node_accumulate(g, node, OP_ADD, expr_mul(g, loads[SUMS], fade));
+    expr sum = node_accumulate(g, node, OP_ADD, expr_mul(g, loads[PART_SUMS], fade));
     return expr_mul(g, sum, expr_at(g, a->scale, flat, softmax));
 }
 

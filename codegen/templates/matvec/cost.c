@@ -151,7 +151,8 @@ struct schedule choose_stream(const struct problem *p, int rows)
         blocks * typical_batch(p) * divide_up(extents[AXIS_N]->max, s.item_n) * s.slices;
     const int64_t passes = divide_up(items, target->busy_items / (s.item_m > 2 ? 2 : 1));
     const int most_passes = (int)smaller(s.slices, MOST_TEAM_OUTPUTS) / (s.item_m * s.item_n);
-    s.stages = (int)larger(1, divide_up(passes, larger(1, divide_up(passes, most_passes))));
+    s.stages =
+        (int)larger(1, divide_up(passes, larger(1, divide_up(passes, larger(1, most_passes)))));
     while (!stream_fits(p, &s))
         s.stages--;
     return s;

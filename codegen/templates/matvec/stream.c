@@ -52,7 +52,7 @@ struct stream {
     expr first_row;
 };
 
-/* The padding of the chunks and of the parts spreads them over the banks. */
+/* The padding of the parts spreads them over the banks. */
 static struct geometry measure(const struct problem *p, const struct schedule *s)
 {
     const struct weight_layout *layout = p->view;
@@ -67,7 +67,7 @@ static struct geometry measure(const struct problem *p, const struct schedule *s
         z.adders /= 2;
     z.parts_stride = z.group_size + z.adders;
     z.local_vectors =
-        (int)larger((int64_t)s->item_m * s->slices * (z.vectors + 1),
+        (int)larger((int64_t)s->item_m * s->slices * z.vectors,
                     divide_up((int64_t)z.team_outputs * z.parts_stride, layout->width));
     return z;
 }
@@ -165,12 +165,15 @@ static void fetch_pass(const struct stream *m, expr turn)
     }
 }
 
+/* Chunks are rotated by different amounts, so that neighbours read theirs from different banks. */
 static const char *staged_vector(const struct stream *m, int row, expr slice, expr vector)
 {
-    expr chunk = expr_offset(m->g, slice, (int64_t)row * m->s->slices);
-    return kernel_format(
-        m->k, "staged[%s]",
-        emit_scalar(m->k, index_combine(m->g, chunk, m->sizes.vectors + 1, vector)));
+    struct graph *g = m->g;
+    const int count = m->sizes.vectors;
+    expr chunk = expr_offset(g, slice, (int64_t)row * m->s->slices);
+    expr turned = expr_add(g, vector, index_quotient(g, slice, MOST_VECTORS / count));
+    expr place = index_combine(g, chunk, count, index_digit(g, turned, 1, count));
+    return kernel_format(m->k, "staged[%s]", emit_scalar(m->k, place));
 }
 
 /* The rows pass through local memory, so that neighbours read neighbouring vectors of them. */
