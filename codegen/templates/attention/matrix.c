@@ -3,7 +3,8 @@
  * layout that the second wants of its operand, so the weights never leave registers; an instruction
  * without that property cannot run this kernel. Values arrive while scores are computed, and the
  * next keys while values are summed. Slices of the group may take different keys, each with a
- * softmax of its own, and are merged at the end. */
+ * softmax of its own, and are merged at the end. An instruction with a main loop of its own
+ * reads the tiles itself, and takes each product whole. */
 #include "codegen/templates/attention/attention.h"
 
 #include "base/integers.h"
@@ -148,12 +149,14 @@ static struct schedule choose_whole_tiles(const struct problem *p)
     const struct attention_sizes *sizes = p->view;
     const struct mma *const *instructions = p->gen.target->matrix_unit->instructions;
     const int many = p->gen.target->gpu->attention->many_queries;
-    if (sizes->batch * sizes->rows < many || sizes->rows < LONG_WALK || p->attention->extents[ATTENTION_KEY]->max < LONG_WALK)
+    if (sizes->batch * sizes->rows < many || sizes->rows < LONG_WALK ||
+        p->attention->extents[ATTENTION_KEY]->max < LONG_WALK)
         return (struct schedule){0};
     for (int i = 0; i < MOST_INSTRUCTIONS && instructions[i]; i++) {
         const struct mma *mma = instructions[i];
         const int keys = sizes->features > mma->m ? WISHED_KEYS / 2 : WISHED_KEYS;
-        const struct schedule s = {"attention", mma->lanes, mma->m, keys, mma->m, keys, .slices = 1};
+        const struct schedule s = {"attention", mma->lanes, mma->m,     keys,
+                                   mma->m,      keys,       .slices = 1};
         if (mma->main_loop && fits(p, &s))
             return s;
     }
