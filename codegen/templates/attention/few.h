@@ -1,5 +1,5 @@
 /* Attention of a few queries over many keys on a GPU, as when decoding. Reading the keys and values
- * takes all the time and each is used once, so they go straight into registers, half a tile ahead.
+ * takes all the time and each is used once, so they go straight into registers, a tile ahead.
  * A work-group has `item_m` rows and takes `tile_n` keys at a time, of which each team of KEY_LANES
  * work-items multiplies `item_n`. */
 #ifndef CODEGEN_TEMPLATES_ATTENTION_FEW_H

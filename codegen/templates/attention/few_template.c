@@ -48,15 +48,17 @@ static int64_t head_sizes(const struct attention *a)
     return a->extents[ATTENTION_DEPTH]->min + a->extents[ATTENTION_FEATURE]->min;
 }
 
+/* Roughly, by what NVIDIA's assembler allots. */
 static int count_registers(const struct attention *a, const struct schedule *s)
 {
     return (int)(s->item_n * head_sizes(a) / KEY_LANES) * 3 / 2 + SPARE_REGISTERS;
 }
 
 /* In a chain a second launch costs little, and other kernels want two groups on a compute unit. */
-static bool is_chained(const struct target *target)
+static bool is_chained(const struct problem *p)
 {
-    return target->matrix_unit && target->matrix_unit->chaining;
+    const struct matrix_unit *unit = p->gen.target->matrix_unit;
+    return unit && unit->chaining && typical_size(p->gen.g, suits_few_queries(p));
 }
 
 /* The heads that share a key. */
@@ -77,9 +79,8 @@ static struct schedule choose(const struct problem *p)
     if (rows > MOST_ROWS)
         rows = rows_per_query(p->gen.g, extent);
     struct schedule s = {"few_queries", .item_m = rows > 2 ? FEW_WIDTH : (int)larger(rows, 1)};
-    const int registers = is_chained(target)
-                              ? target->gpu->units.registers / (2 * target->group_size)
-                              : target->gpu->attention_registers;
+    const int registers = is_chained(p) ? target->gpu->units.registers / (2 * target->group_size)
+                                        : target->gpu->attention_registers;
     s.item_n = MOST_ITEM_KEYS;
     while (s.item_n > 1 && (count_registers(p->attention, &s) > registers ||
                             s.item_n * head_sizes(p->attention) / KEY_LANES > MOST_FETCHED_FLOATS))
@@ -133,9 +134,8 @@ static void choose_variants(const struct problem *p, struct variants *out)
 {
     struct graph *g = p->gen.g;
     const struct schedule s = choose(p);
-    const int64_t most_keys = is_chained(p->gen.target) ? 0
-                                                        : p->gen.target->gpu->attention->long_walk /
-                                                              head_sizes(p->attention);
+    const int long_walk = is_chained(p) ? 0 : p->gen.target->gpu->attention->long_walk;
+    const int64_t most_keys = long_walk / head_sizes(p->attention);
     expr is_long = expr_less(g, expr_index(g, most_keys), p->attention->extents[ATTENTION_KEY]);
     expr is_split = expr_and(g, is_long, expr_less(g, expr_index(g, 1), count_spare_groups(p, &s)));
     add_variant(p, s, expr_not(g, is_split), out);

@@ -136,23 +136,28 @@ static struct schedule shape_teams(const struct problem *p, struct schedule s)
     return best;
 }
 
-/* A group takes as many passes as lets all the groups run at once. */
+/* As many as let all the groups run at once. If a group cannot take so many, the waves are even. */
+static int count_passes(const struct problem *p, const struct schedule *s, int64_t row_blocks)
+{
+    const int64_t teams =
+        row_blocks * typical_batch(p) * divide_up(p->contraction->extents[AXIS_N]->max, s->item_n);
+    const int64_t room = p->gen.target->busy_items / (s->item_m > 2 ? 2 : 1);
+    const int64_t passes = larger(1, divide_up(teams * s->slices, room));
+    const int64_t most =
+        larger(1, smaller(s->slices, MOST_TEAM_OUTPUTS) / ((int64_t)s->item_m * s->item_n));
+    return (int)divide_up(passes, divide_up(passes, most));
+}
+
 struct schedule choose_stream(const struct problem *p, int rows)
 {
-    const struct target *target = p->gen.target;
     const struct weight_layout *layout = p->view;
-    const expr *extents = p->contraction->extents;
-    const int most_rows = (target->gpu->item_registers - STREAM_REGISTERS) / layout->chunk;
+    const int most_rows = (p->gen.target->gpu->item_registers - STREAM_REGISTERS) / layout->chunk;
     const int64_t blocks = divide_up(rows, smaller(most_rows, FEW_ROWS));
     struct schedule s = {"matvec", .item_m = (int)divide_up(rows, blocks), .stages = 1};
     s.item_n = s.item_m > 1 ? MOST_STREAMED_COLUMNS / 2 : MOST_STREAMED_COLUMNS;
     s = shape_teams(p, s);
-    const int64_t items =
-        blocks * typical_batch(p) * divide_up(extents[AXIS_N]->max, s.item_n) * s.slices;
-    const int64_t passes = divide_up(items, target->busy_items / (s.item_m > 2 ? 2 : 1));
-    const int most_passes = (int)smaller(s.slices, MOST_TEAM_OUTPUTS) / (s.item_m * s.item_n);
-    s.stages =
-        (int)larger(1, divide_up(passes, larger(1, divide_up(passes, larger(1, most_passes)))));
+    ensure(p->gen.g->arena, s.item_m > 0 && s.item_n > 0);
+    s.stages = count_passes(p, &s, blocks);
     while (!stream_fits(p, &s))
         s.stages--;
     return s;

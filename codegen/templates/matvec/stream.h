@@ -48,8 +48,7 @@ bool suits_stream(const struct target *target, const struct contraction *c,
 struct schedule choose_stream(const struct problem *p, int rows);
 
 /* In prologue.c. */
-/* NULL if the node is no such normalisation. `keeps_row` says that other kernels read its result.
- */
+/* NULL if the node is no such normalisation. With `keeps_row`, other kernels read its result. */
 const struct prologue *find_prologue(const struct node *norm, bool keeps_row,
                                      const struct variant *product);
 
