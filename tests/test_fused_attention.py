@@ -100,5 +100,6 @@ def test_a_layer_is_one_launch_and_memory_is_linear(form, plan, tmp_path):
         inputs = decoder_inputs(*shape)
         assert_close(run_model(bundle, inputs, plan), run_onnxruntime(model, inputs))
     short, long = (bench(bundle, plan, tokens) for tokens in (128, 512))
-    assert long["launches"] <= LAYERS + 1  # the past and the fresh keys are joined first
+    assert short["launches"] <= LAYERS + 1  # the past and the fresh keys are joined first
+    assert long["launches"] <= short["launches"] + 2  # these find all the layers' visible keys
     assert long["device_bytes"] <= 4 * short["device_bytes"]
