@@ -38,18 +38,13 @@ struct span {
     int last;
 };
 
-struct tensor_uses {
-    const struct step *step;
-    int next;
-};
-
 expr value_bytes(struct graph *g, const struct value *value)
 {
     return expr_scale(g, shape_size(g, &value->shape), (int64_t)dtype_size(value->type));
 }
 
 /* The step's tensors one by one, and then NULL. */
-static const struct value *next_tensor(struct tensor_uses *uses)
+const struct value *next_tensor(struct tensor_uses *uses)
 {
     const struct step *step = uses->step;
     const int count = step->launch ? step->launch->parameters.count : 2;

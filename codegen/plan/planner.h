@@ -82,4 +82,12 @@ bool move_to_load_time(struct planner *p, const struct step *step, bool is_helpe
 /* In memory.c. Gives every tensor of the steps a buffer. Call this last. */
 void assign_buffers(struct planner *p);
 
+struct tensor_uses {
+    const struct step *step;
+    int next;
+};
+
+/* NULL after the last. */
+const struct value *next_tensor(struct tensor_uses *uses);
+
 #endif
