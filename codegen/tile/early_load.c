@@ -3,8 +3,9 @@
 struct early_load declare_early_load(struct kernel *k, const char *name, expr like, expr lane)
 {
     const bool is_packed = expr_holds_halves(like);
-    kernel_line(k, "%s %s;",
-                is_packed ? kernel_packed_type(k, TYPE_F16, lane) : kernel_type(k, like->type, lane), name);
+    kernel_line(
+        k, "%s %s;",
+        is_packed ? kernel_packed_type(k, TYPE_F16, lane) : kernel_type(k, like->type, lane), name);
     return (struct early_load){k, name, is_packed ? TYPE_F16 : like->type, lane};
 }
 

@@ -178,9 +178,9 @@ static expr dequantise_integer(const struct mixture *m, enum layer layer, struct
     struct op *op = m->op;
     const struct blocks b = find_block(m, layer, at);
     struct value *zeros = op_optional_input(op, ZERO_POINTS + (int)layer, 1U << TYPE_U8);
-    const expr zero = zeros ? load_field(op, zeros, code->type, b.shape, b.at,
-                                         "the zero points given and needed")
-                            : expr_number(op->g, code->type, 1 << (dtype_bits(code->type) - 1));
+    const expr zero =
+        zeros ? load_field(op, zeros, code->type, b.shape, b.at, "the zero points given and needed")
+              : expr_number(op->g, code->type, 1 << (dtype_bits(code->type) - 1));
     return expr_mul(op->g, centre(op->g, code, zero), load_scale(m, layer, &b));
 }
 
@@ -212,7 +212,8 @@ static expr load_weight(const struct mixture *m, enum layer layer, struct positi
     struct op *op = m->op;
     const enum dtype type = weight_type(m, layer);
     const bool is_bytes = m->format != PLAIN && m->format != FP8;
-    struct value *stored = op_input_of(op, weights_input(m, layer), 1U << (is_bytes ? TYPE_U8 : type));
+    struct value *stored =
+        op_input_of(op, weights_input(m, layer), 1U << (is_bytes ? TYPE_U8 : type));
     struct shape shape = layer_shape(m, layer);
     struct position place = at;
     if (m->format == INTEGER && is_prepacked(m))
@@ -267,7 +268,8 @@ static struct value *swiglu(struct op *op, struct value *gate, struct value *lin
     const bool limits_after = attr_flag(op, "swiglu_limit_after_activation", false);
     const struct setting alpha = {"alpha", .number = attr_float(op, "activation_alpha", 1)};
     gate = limits_after ? gate : limited(op, gate, -INFINITY, limit, 0);
-    gate = delegate(op, (struct delegation){.name = "Swish", .inputs = {gate}, .settings = {alpha}});
+    gate =
+        delegate(op, (struct delegation){.name = "Swish", .inputs = {gate}, .settings = {alpha}});
     gate = limits_after ? limited(op, gate, -INFINITY, limit, 0) : gate;
     linear = limited(op, linear, -limit, limit, attr_float(op, "activation_beta", 0));
     return delegate_plain(op, "Mul", gate, linear);
@@ -328,8 +330,10 @@ static struct mixture read_mixture(struct op *op, expr hidden)
 {
     /* Each applies to some activations or formats only. The last permits less precision. */
     static const char *const optional[] = {
-        "activation_alpha",       "activation_beta", "swiglu_limit", "swiglu_limit_after_activation",
-        "fc3_expert_weight_bits", "weights_prepacked", "accuracy_level"};
+        "activation_alpha",       "activation_beta",
+        "swiglu_limit",           "swiglu_limit_after_activation",
+        "fc3_expert_weight_bits", "weights_prepacked",
+        "accuracy_level"};
     for (int i = 0; i < COUNT_OF(optional); i++)
         attr_ignore(op, optional[i]);
     for (int i = ACTIVATION_SCALES; i < INPUTS; i++)
@@ -367,7 +371,8 @@ static struct value *lower_mixture(struct graph *g, struct op *op)
     const struct shape leading = shape_between(&x->shape, 0, last);
     const expr at[] = {shape_flatten(g, &leading, nest.at),
                        node_add_inner(g, nest.node, routes.shares->shape.dims[1])};
-    const expr result = widen(g, load_from_tiles(g, &m.tiling, results, at[0], at[1], nest.at[last]));
+    const expr result =
+        widen(g, load_from_tiles(g, &m.tiling, results, at[0], at[1], nest.at[last]));
     const expr term = expr_mul(g, expr_load(g, routes.shares, at), result);
     return nest_store_as(g, &nest, x->type, nest_sum(g, &nest, term));
 }

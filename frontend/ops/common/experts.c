@@ -52,7 +52,8 @@ static struct tally tally_pairs(struct op *op, const struct tiling *t, expr expe
     struct graph *g = op->g;
     const struct nest scan = nest_along(g, NODE_SCAN, &(struct shape){2, {experts, pairs}}, 1);
     const expr is_own = expr_equal(g, choice_of(g, t, scan.at[1]), scan.at[0]);
-    struct tally tally = {.rows = rows, .so_far = nest_store(g, &scan, count_where(g, &scan, is_own))};
+    struct tally tally = {.rows = rows,
+                          .so_far = nest_store(g, &scan, count_where(g, &scan, is_own))};
 
     const struct nest sum = nest_begin(op, NODE_REDUCE, &(struct shape){1, {experts}});
     const expr other = node_add_inner(g, sum.node, experts);
@@ -74,7 +75,8 @@ static void describe_tiles(struct op *op, struct tiling *t, const struct tally *
     const struct nest map = map_begin(op, &sum.shape);
     const expr expert = below(g, load_place(g, t->tile_experts, map.at), t->experts);
     const expr earlier = expr_sub(g, map.at[0], load_place(g, tally->starts, &expert));
-    const expr left = expr_sub(g, count_pairs_of(g, tally, expert), expr_mul(g, earlier, tally->rows));
+    const expr left =
+        expr_sub(g, count_pairs_of(g, tally, expert), expr_mul(g, earlier, tally->rows));
     t->tile_fills = nest_store_as(g, &map, TYPE_I32, left);
 }
 
@@ -103,8 +105,9 @@ struct tiling tile_by_expert(struct op *op, struct value *choices, expr experts)
     const expr is_sorted = expr_less(g, expr_scale(g, experts, MOST_UNSORTED), pairs);
     const expr rows = choose_rows(g, pairs, experts);
     /* At worst, each expert's last tile has a single row. */
-    const expr tiles =
-        expr_add(g, expr_floor_div(g, expr_max(g, expr_sub(g, pairs, experts), expr_index(g, 0)), rows), experts);
+    const expr tiles = expr_add(
+        g, expr_floor_div(g, expr_max(g, expr_sub(g, pairs, experts), expr_index(g, 0)), rows),
+        experts);
     struct tiling t = {.choices = choices, .experts = experts, .is_sorted = is_sorted};
     t.shape = (struct shape){2,
                              {expr_select(g, is_sorted, tiles, pairs),
@@ -143,17 +146,17 @@ struct value *gather_into_tiles(struct op *op, const struct tiling *tiling, stru
     const expr pair = look_up(g, tiling, tiling->slot_pairs, slot, map.at[0]);
     const expr each = expr_max(g, tiling->choices->shape.dims[1], expr_index(g, 1));
     const expr token = below(g, expr_floor_div(g, pair, each), x->shape.dims[0]);
-    return nest_store(g, &map,
-                      zero_unless(g, is_filled(g, tiling, map.at),
-                                  expr_load(g, x, (expr[]){token, map.at[2]})));
+    return nest_store(
+        g, &map,
+        zero_unless(g, is_filled(g, tiling, map.at), expr_load(g, x, (expr[]){token, map.at[2]})));
 }
 
 expr load_from_tiles(struct graph *g, const struct tiling *tiling, struct value *x, expr token,
                      expr choice, expr feature)
 {
     const expr pair = shape_flatten(g, &tiling->choices->shape, (expr[]){token, choice});
-    const expr slot = below(g, look_up(g, tiling, tiling->pair_slots, pair, pair),
-                            shape_size(g, &tiling->shape));
+    const expr slot =
+        below(g, look_up(g, tiling, tiling->pair_slots, pair, pair), shape_size(g, &tiling->shape));
     const struct position at = shape_unflatten(g, &tiling->shape, slot);
     return expr_load(g, x, (expr[]){at.at[0], at.at[1], feature});
 }
