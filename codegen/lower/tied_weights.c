@@ -19,6 +19,24 @@ static expr unclamp(struct graph *g, expr e, const expr *args, void *context)
     return expr_is_const(args[0]) ? args[1] : expr_is_const(args[1]) ? args[0] : NULL;
 }
 
+/* Sets the copy's axes to the point that would copy the weight's element at that address. */
+static bool find_point(struct graph *g, const struct node *copy, expr wanted, expr *point)
+{
+    expr address = expr_rewrite(g, load_address(g, copy->stores.items[0].element), unclamp, NULL);
+    return solve_address(g, copy, address, node_extent(g, copy, UINT64_MAX), wanted, point);
+}
+
+/* A product may take only a slice of the weight, and then its copy lacks the rest. */
+static bool copies_all(struct graph *g, const struct node *copy)
+{
+    expr load = copy->stores.items[0].element;
+    expr size = shape_size(g, &load->source->shape);
+    expr any = expr_var(g, 0, size);
+    expr point[MAX_AXES] = {0};
+    return node_extent(g, copy, UINT64_MAX)->min >= size->max && find_point(g, copy, any, point) &&
+           expr_substitute(g, load_address(g, load), point, MAX_AXES) == any;
+}
+
 static expr load_from_copy(struct graph *g, expr e, const expr *args, void *context)
 {
     const struct node *copy = context;
@@ -26,10 +44,8 @@ static expr load_from_copy(struct graph *g, expr e, const expr *args, void *cont
     if (e->op != OP_LOAD || e->source != store->element->source)
         return NULL;
     expr wanted = shape_flatten(g, &e->source->shape, args);
-    expr address = expr_rewrite(g, load_address(g, store->element), unclamp, NULL);
     expr point[MAX_AXES] = {0};
-    if (!(wanted->has & HAS_LOAD) ||
-        !solve_address(g, copy, address, node_extent(g, copy, UINT64_MAX), wanted, point))
+    if (!(wanted->has & HAS_LOAD) || !copies_all(g, copy) || !find_point(g, copy, wanted, point))
         return NULL;
     return expr_substitute(g, expr_load(g, store->target, store->position.at), point, MAX_AXES);
 }

@@ -54,23 +54,43 @@ static void packing_and_joining_keep_the_results(void **state)
     check(*state, network, 1, 7);
 }
 
+/* A lookup in 50 rows, and a product with the first so many of them. */
+static struct graph *tied_graph(struct arena *arena, int rows)
+{
+    return parse_graph(
+        arena, arena_printf(
+                   arena,
+                   "symbol n 1:6:40; input %%ids: i64[n]; const %%q: u8[50, 32] = random(0, 256)\n"
+                   "map [i:n, k:64] { %%x: f32[n, 64] at [i, k] =\n"
+                   "  f32(u4(shift_right(%%q[(index(%%ids[i]) + i + 25) %% 50, k // 2], u8(4*(k %% "
+                   "2))))) }\n"
+                   "contract [i:n, o:%d] over [k:64] {\n"
+                   "  a = dot %%x[i, k], f32(u4(shift_right(%%q[o, k // 2], u8(4*(k %% 2)))))\n"
+                   "  %%y: f32[n, %d] at [i, o] = a }\n"
+                   "output \"y\" %%y",
+                   rows, rows));
+}
+
 /* Its 50 columns do not fill the last panel. */
 static void a_tied_weight_is_read_only_by_its_packing(void **state)
 {
-    struct graph *g = parse_graph(
-        *state, "symbol n 1:6:40; input %ids: i64[n]; const %q: u8[50, 32] = random(0, 256)\n"
-                "map [i:n, k:64] { %x: f32[n, 64] at [i, k] =\n"
-                "  f32(u4(shift_right(%q[index(%ids[i]) % 50, k // 2], u8(4*(k % 2))))) }\n"
-                "contract [i:n, o:50] over [k:64] {\n"
-                "  a = dot %x[i, k], f32(u4(shift_right(%q[o, k // 2], u8(4*(k % 2)))))\n"
-                "  %y: f32[n, 50] at [i, o] = a }\n"
-                "output \"y\" %y");
+    struct graph *g = tied_graph(*state, 50);
     struct graph *copy = lowered(g, find_target("cpu"));
     assert_same_results(copy, g, (int64_t[]){40}, 1e-6);
     const struct value *weight = copied_weight(copy->nodes.items[0]);
     assert_non_null(weight);
     for (int i = 1; i < copy->nodes.count; i++)
         assert_false(node_reads(copy, copy->nodes.items[i], weight));
+}
+
+/* The second fills enough panels for all the rows, but with repeats of its own last one. */
+static void a_lookup_reaches_the_rows_that_a_product_leaves_out(void **state)
+{
+    const int rows[] = {32, 49};
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        struct graph *g = tied_graph(*state, rows[i]);
+        assert_same_results(lowered(g, find_target("cpu")), g, (int64_t[]){40}, 1e-6);
+    }
 }
 
 static void chunks_keep_the_results(void **state)
@@ -125,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(packing_and_joining_keep_the_results),
         arena_test(a_tied_weight_is_read_only_by_its_packing),
+        arena_test(a_lookup_reaches_the_rows_that_a_product_leaves_out),
         arena_test(chunks_keep_the_results),
         arena_test(a_plan_is_the_same_whichever_others_are_built),
         arena_test(each_pass_is_verified),
