@@ -412,3 +412,17 @@ def test_wrong_options(tmp_path):
     with pytest.raises(clonx.InvalidArgument, match="`output`"):
         clonx.compile(path.read_bytes())
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_large_results_that_are_kept_stay_their_own_also_around_a_failed_run():
+    ours, theirs = sessions(
+        parse("(float[3, 40000] x, int64[n] i) => (float[n, 40000] y) { y = Gather(x, i) }")
+    )
+    x = np.random.default_rng(0).random((3, 40000), np.float32)
+    feeds = [{"x": x, "i": np.array(rows)} for rows in ([0], [1], [2], [0], [1, 2], [2, 0], [1])]
+    kept = [ours.run(None, feed)[0] for feed in feeds[:4]]
+    with pytest.raises(clonx.InvalidArgument, match="index"):
+        ours.run(None, {"x": x, "i": np.array([3])})
+    kept += [ours.run(None, feed)[0] for feed in feeds[4:]]
+    for result, feed in zip(kept, feeds, strict=True):
+        np.testing.assert_array_equal(result, theirs.run(None, feed)[0])

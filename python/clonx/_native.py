@@ -58,6 +58,8 @@ _FALLIBLE: dict[str, list[type]] = {
     "session_stats": [c_void_p, _OUT],
     "set_input": [c_void_p, c_int32, POINTER(Tensor)],
     "run": [c_void_p],
+    "enqueue": [c_void_p, c_void_p, c_void_p],
+    "wait": [c_void_p, c_int64],
     "output_shape": [c_void_p, c_int32, POINTER(Tensor)],
     "read_output": [c_void_p, c_int32, c_void_p, c_uint64],
     "reset": [c_void_p],

@@ -42,10 +42,14 @@ class Reader:
         self._describe, self._read, self._session, self._index = describe, read, session, index
         self._element, self._tensor = element, Tensor(sizeof(Tensor))
 
-    def read(self) -> Array:
+    def allocate(self) -> Array:
         tensor = self._tensor
         check(self._describe(self._session, self._index, tensor))
-        array = np.empty(tensor.dims[: tensor.rank], self._element.dtype)
+        return np.empty(tensor.dims[: tensor.rank], self._element.dtype)
+
+    def read(self, array: Array | None = None) -> Array:
+        """Into an array from allocate(), or a new one."""
+        array = self.allocate() if array is None else array
         check(self._read(self._session, self._index, array.ctypes.data, array.nbytes))
         unpack(array, self._element)
         return array

@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
+_FRESH_PAGES_BYTES = 131072  # from this size on, malloc may take new pages from the system
 _BORROW_BUNDLE = 8  # CLONX_BORROW_BUNDLE
 
 
@@ -191,19 +192,22 @@ class Runner:
         self._watch, self._has_run = model.watch, False
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
+        self._result_bytes = 0  # of the last run
         self._quick_size = -1  # runs on up to so many elements should be quick
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
         size = _count_elements(inputs)
         start = time.monotonic()
         if self._is_quick(size):
-            results = self._run(inputs, outputs, draw)
+            overlaps = self._result_bytes >= _FRESH_PAGES_BYTES
+            results = self._run(inputs, outputs, draw, overlaps)
         else:
             # Some drivers, such as PoCL, finish building each kernel at its first launch.
             with contextlib.nullcontext() if self._has_run else progress("first run"):
                 results = interruptibly(
                     lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
                 )
+        self._result_bytes = sum(array.nbytes for array in results)
         was_quick = time.monotonic() - start < _QUICK_SECONDS
         # The margin is for inputs that grow a little each time, such as a decoder's mask.
         self._quick_size = max(size + size // 2, self._quick_size) if was_quick else -1
@@ -259,16 +263,40 @@ class Runner:
         if self._running is inputs:
             library().clonx_cancel(self._handle)
 
-    def _run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
-        api = library()
+    def _run(
+        self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw, overlaps: bool = False
+    ) -> list[Array]:
         with self._lock:
             for name, writer in self._inputs.items():
                 writer.write(inputs[name])
-            if self._report["draws"]:
-                api.clonx_set_seed(self._handle, *seeded(draw))
+            readers = [self._outputs[name] for name in outputs]
+            if overlaps and (arrays := self._run_while_allocating(readers, draw)):
+                return [reader.read(array) for reader, array in zip(readers, arrays, strict=True)]
+            self._seed(draw)
             try:
                 self._running = inputs
-                check(api.clonx_run(self._handle))
+                check(library().clonx_run(self._handle))
             finally:
                 self._running = None
-            return [self._outputs[name].read() for name in outputs]
+            return [reader.read() for reader in readers]
+
+    def _seed(self, draw: Draw) -> None:
+        if self._report["draws"]:
+            library().clonx_set_seed(self._handle, *seeded(draw))
+
+    def _run_while_allocating(self, readers: list[Reader], draw: Draw) -> list[Array]:
+        """Faulting in the results' pages can take as long as a decoder's step, so it is done while
+        the device works. Gives nothing if the run fails: clonx_run can then recover, or say why."""
+        api, arrays = library(), []
+        self._seed(draw)
+        if error := api.clonx_enqueue(self._handle, None, None):
+            api.clonx_error_free(error)
+            return []
+        try:
+            arrays = [reader.allocate() for reader in readers]
+            for array in arrays:
+                array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE] = 0
+        finally:
+            error = api.clonx_wait(self._handle, -1)
+            api.clonx_error_free(error)
+        return [] if error else arrays

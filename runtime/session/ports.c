@@ -84,7 +84,7 @@ static clonx_error *place_input(clonx_session *session, struct clx_port *input,
         session->is_bound = session->is_bound && input->dims[axis] == given->dims[axis];
     clx_set_dims(input, given->dims);
     if (!error)
-        error = clx_memory_reserve(device, &input->memory, given->bytes);
+        error = clx_memory_grow(device, session->queue.handle, &input->memory, given->bytes, false);
     input->is_set = !error;
     session->is_bound = session->is_bound && !error;
     return error;
@@ -270,7 +270,8 @@ clonx_error *clx_reserve_output(clonx_session *session, size_t output, uint64_t 
     port->is_set = true;
     if (clx_uses_lent_buffer(port))
         return name_port(check_room(&port->lent, bytes), "output", port);
-    return clx_memory_reserve(session->model->device, &port->memory, bytes);
+    return clx_memory_grow(session->model->device, session->queue.handle, &port->memory, bytes,
+                           false);
 }
 
 clonx_error *clx_deliver_outputs(clonx_session *session)
@@ -294,8 +295,11 @@ clonx_error *clx_stage_outputs(clonx_session *session)
     clonx_error *error = NULL;
     for (int32_t i = 0; !error && i < clonx_model_count(session->model, CLONX_OUTPUT); i++) {
         struct clx_port *port = &session->ports[CLONX_OUTPUT][i];
-        port->is_staged =
-            session->may_block && is_worth_staging(port, MOST_STAGED_OUTPUT) && !port->lent.handle;
+        /* Making room in pinned memory waits for the queue. */
+        const bool has_room =
+            port->staging.mapped && port->tensor.bytes <= port->staging.pinned.bytes;
+        port->is_staged = (session->may_block || has_room) &&
+                          is_worth_staging(port, MOST_STAGED_OUTPUT) && !port->lent.handle;
         port->was_copied = false;
         if (port->is_staged)
             error = clx_mapping_download(&port->staging, session->model->device,

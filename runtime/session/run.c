@@ -34,7 +34,7 @@ static clonx_error *reserve_buffer(clonx_session *session, size_t index)
             return clx_reserve_state(session, index, (uint64_t)bytes);
         return clx_reserve_output(session, buffer->index, (uint64_t)bytes);
     case BUNDLE__BUFFER_KIND__BUFFER_ARENA:
-        return clx_memory_reserve(device, memory, (uint64_t)bytes);
+        return clx_memory_grow(device, session->queue.handle, memory, (uint64_t)bytes, false);
     case BUNDLE__BUFFER_KIND__BUFFER_FAULT:
         return clx_fault_word_reserve(device, memory);
     case BUNDLE__BUFFER_KIND__BUFFER_COUNTER:
