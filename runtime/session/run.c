@@ -58,7 +58,8 @@ static clonx_error *check_outputs_fit(const clonx_session *session)
 static clonx_error *bind_launches(clonx_session *session)
 {
     clonx_error *error = check_outputs_fit(session);
-    for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
+    const size_t count = clx_binds_every_run(session) ? 0 : session->model->plan->n_run;
+    for (size_t i = 0; !error && i < count; i++)
         error = clx_bind_step(session, i);
     return error;
 }

@@ -113,8 +113,11 @@ CLX_NEVER_NULL clonx_error *clx_failed_requirement(const clonx_session *session,
 /* In steps.c. */
 /* Sets a launch's grid and arguments, once the formulas that it uses have their values. */
 clonx_error *clx_bind_step(clonx_session *session, size_t index);
-/* The two ways to run a plan. The first is for a plan that has only launches, which are already
- * bound. The second interprets steps of any kind. */
+/* With state or random draws, each run has new arguments. Each launch is then bound just before it
+ * is enqueued, so that the device need not wait for them all. */
+bool clx_binds_every_run(const clonx_session *session);
+/* The two ways to run a plan. The first is for a plan that has only launches, which are otherwise
+ * bound already. The second interprets steps of any kind. */
 clonx_error *clx_enqueue_launches(clonx_session *session);
 clonx_error *clx_run_steps(clonx_session *session);
 

@@ -241,10 +241,16 @@ clonx_error *clx_run_steps(clonx_session *session)
     return run_range(&(struct runner){.session = session}, 0, session->model->plan->n_run);
 }
 
+bool clx_binds_every_run(const clonx_session *session)
+{
+    return session->draws || session->model->bundle.manifest->n_states > 0;
+}
+
 clonx_error *clx_enqueue_launches(clonx_session *session)
 {
+    const bool binds = clx_binds_every_run(session);
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
-        error = session->draws ? bind_and_launch(session, i) : enqueue_launch(session, i);
+        error = binds ? bind_and_launch(session, i) : enqueue_launch(session, i);
     return error;
 }
