@@ -104,6 +104,24 @@ def test_ranks_that_follow_sizes_or_data(tmp_path):
     assert [port["dims"] for port in described["outputs"]] == [["N", 3], [None]]
 
 
+def test_only_a_later_form_takes_a_shape_from_the_data(tmp_path):
+    model = parse(
+        """(float[N] x) => (y) {
+            size = Size(x) is_short = Less(size, three)
+            z = If(is_short) <
+                then_branch = a () => (t) { t = Neg(x) },
+                else_branch = b () => (e) { at = NonZero(x) e = Cast<to=1>(at) }>
+            y = Reshape(z, flat)
+        }""",
+        **{"three": np.array(3), "flat": ints(-1)},
+    )
+    runs = [[noise(2)]] * 2 + [[noise(4)]] * 4 + [[np.float32([0, 1, 0, 1])]]
+    assert count_forms(check(model, tmp_path, *runs)) == 2
+    session = package.InferenceSession(model.SerializeToString(), plan="cpu")
+    for inputs in (feed(model, arrays) for arrays in runs):
+        assert_close(session.run(None, inputs), run_onnxruntime(model, inputs))
+
+
 SQUEEZE_IF_ONE = """
     shape{0} = Shape({1}) last{0} = Gather(shape{0}, back) is_one{0} = Equal(last{0}, one)
     {2} = If(is_one{0}) <

@@ -162,6 +162,9 @@ class Model:
         session = runners[0].lend(inputs)
         if not session or not can_repeat([*inputs.values(), *results]):
             return None
+        self.watch.refresh()  # a run may have added forms in which the data decides a shape
+        if self.report["enqueue_blocks"]:
+            return None
         return Repeat(
             session,
             {name: (self.inputs[name], array) for name, array in inputs.items()},

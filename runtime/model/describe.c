@@ -19,12 +19,15 @@ static void write_rejections(struct clx_text *json, const clonx_model *model)
     clx_print(json, "]");
 }
 
-static bool waits_in_mid_run(const Bundle__Plan *plan)
+static bool waits_in_mid_run(const clonx_model *model)
 {
-    for (size_t i = 0; i < plan->n_run; i++)
-        if (plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_READ ||
-            plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_WHILE)
-            return true;
+    for (size_t f = 0; f < model->form_count; f++) {
+        const Bundle__Plan *plan = model->forms[f]->plan;
+        for (size_t i = 0; i < plan->n_run; i++)
+            if (plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_READ ||
+                plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_WHILE)
+                return true;
+    }
     return false;
 }
 
@@ -49,7 +52,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
         clx_json_raw(&text, "bundle_from_cache", model->bundle_from_cache ? "true" : "false");
     clx_json_integer(&text, "kernels", (int64_t)model->kernels.used);
     clx_json_integer(&text, "kernels_built", (int64_t)atomic_load(&model->kernels.built));
-    clx_json_raw(&text, "enqueue_blocks", waits_in_mid_run(model->plan) ? "true" : "false");
+    clx_json_raw(&text, "enqueue_blocks", waits_in_mid_run(model) ? "true" : "false");
     clx_json_integer(&text, "kernels_from_binaries",
                      (int64_t)atomic_load(&model->kernels.from_bundle));
     clx_json_raw(&text, "draws", clx_draws(model) ? "true" : "false");
