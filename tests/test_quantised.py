@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cases import Cases
-from harness import PLANS, clonx, compile_model, run_model, run_onnxruntime
+from harness import PLANS, clonx, compile_model, relative_l2, run_model, run_onnxruntime
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
@@ -191,6 +191,44 @@ def test_block_quantised_weights():
         c.add("GatherBlockQuantized", *operands, bits=bits, **blocks)
         c.add("GatherBlockQuantized", *operands, zeros, bits=bits, **blocks)
     c.check({"M": 1}, {"M": 11}, atol=1e-4)
+
+
+def test_one_row_times_nibbles_is_as_accurate_as_floats(tmp_path):
+    """A CPU splits the row into digits, except in the blocks where that would lose something."""
+    c = QuantisedCases()
+    a = c.input(1, 128)
+    for columns, block, has_zeros in ((64, 32, False), (43, 64, True)):
+        blocks = columns, 128 // block
+        weights = c.integers(u8, *blocks, block // 2)
+        zeros = c.integers(u8, columns, 1) if has_zeros else None
+        weights[:2] = [[[0]], [[255]]]
+        if has_zeros:
+            zeros[:2] = [[255], [0]]
+        # The first two channels are pruned.
+        weights[:, 0, 0] = (zeros[:, 0] & 15) * 17 if has_zeros else 0x88
+        sizes = {"K": 128, "N": columns, "block_size": block, **MICROSOFT}
+        c.add("MatMulNBits", a, weights, c.scales(*blocks), zeros, **sizes)
+    signed = c.integers(ml_dtypes.int4, 1024, 128)
+    signed[:, :2] = 0
+    weight = c.step("DequantizeLinear", signed, c.scales(1024, 4), block_size=32)
+    c.add("Gemm", a, weight, transB=1)
+    model = c.model()
+    bundle = compile_model(model, tmp_path, "--target", "cpu")
+    clonx("inspect", bundle, "--kernels", tmp_path / "kernels")
+    assert (tmp_path / "kernels/cpu.cl").read_text().count("= split_block(") == 3
+
+    usual = c.weight(1, 128)
+    outliers, infinite = usual.copy(), usual.copy()
+    outliers[0, :2] = 1e6
+    infinite[0, 70] = np.inf
+    # These have the largest digits of each sign.
+    extremes = [np.full_like(usual, x) for x in (2**22 - 0.25, 0.25 - 2**22, 0x3F7F7F, 0x3F8080)]
+    for row in (usual, usual * f32(1e-33), usual * f32(1e33), outliers, infinite, *extremes):
+        results = run_model(bundle, {a: row}), run_onnxruntime(model, {a: row})
+        for actual, expected in zip(*results, strict=True):
+            finite = np.isfinite(expected)
+            np.testing.assert_array_equal(actual[~finite], expected[~finite])
+            assert relative_l2(actual[finite], expected[finite]) < 1e-6
 
 
 def test_weights_in_the_formats_of_bitsandbytes():

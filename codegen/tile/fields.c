@@ -17,7 +17,7 @@ static bool is_small_integer(enum dtype type)
     return !dtype_is_float(type) && type != TYPE_BOOL && dtype_bits(type) <= 8;
 }
 
-static struct field as_field(struct graph *g, expr e)
+struct field as_field(struct graph *g, expr e)
 {
     if (e->op != OP_CAST || e->type != TYPE_F32 || !is_small_integer(e->args[0]->type))
         return (struct field){0};

@@ -25,6 +25,8 @@ struct weight_layout {
     struct field field;
 };
 
+/* All zeros unless the float is one such integer. */
+struct field as_field(struct graph *g, expr e);
 /* The longest chunks that fill words; at most `widest` unless they lie along k. Each is one vector.
  * All zeros if the operand has no such fields. */
 struct weight_layout find_words(struct graph *g, const struct contraction *c,

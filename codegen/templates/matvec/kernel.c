@@ -1,6 +1,7 @@
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"
+#include "codegen/templates/matvec/digits.h"
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
 
@@ -10,7 +11,8 @@ enum {
     CPU_UNROLLED = 8,
     LONGEST_BLOCK = 32,
     STEPS_IN_A_BYTE = 2,
-    PREFETCHED_BYTES = 2048, /* ahead */
+    PREFETCHED_STEPS = 512, /* ahead */
+    LINE_BYTES = 64,
     MOST_UNROLLED_FLOATS = 256,
     MOST_COMBINED_AT_ONCE = 8
 };
@@ -263,16 +265,103 @@ static int find_block(const struct matvec *m)
     return 0;
 }
 
-static void prefetch_weights(const struct matvec *m, expr weights, expr step)
+static bool is_in_lines(struct graph *g, const struct expr_list *lines, expr load, expr address)
 {
-    const struct expr_list parts = expr_parts(m->g, m->g->arena, &weights, 1);
-    for (int i = 0; i < parts.count && m->target->cache_bytes > 0; i++) {
-        expr load = parts.items[i];
-        if (load->op != OP_LOAD || is_same_in_runs(m->g, m->c, load, CPU_UNROLLED))
-            continue;
-        expr address = in_chunk(m, load_address(m->g, load), 0, step, expr_index(m->g, 0));
-        emit_prefetch(m->k, load->source, expr_offset(m->g, address, PREFETCHED_BYTES));
+    for (int i = lines->count - 1; i >= 0; i--) {
+        expr gap = expr_sub(g, address, lines->items[i]);
+        if (gap->min >= 0 && gap->max < LINE_BYTES / (int64_t)dtype_size(load->type))
+            return true;
     }
+    return false;
+}
+
+static void prefetch_load(const struct matvec *m, expr load, expr place, expr first, int length)
+{
+    struct graph *g = m->g;
+    const int steps = is_same_in_runs(g, m->c, load, length) ? 1 : length;
+    struct expr_list lines = {0};
+    for (int i = 0; i < m->s->item_n * steps; i++) {
+        expr unit = index_combine(g, place, m->s->item_n, expr_index(g, i / steps));
+        const expr point[FLAT_AXES] = {[AXIS_BATCH] = m->batch,
+                                       [AXIS_N] = expr_scale(g, unit, unit_columns(m->layout)),
+                                       [AXIS_K] = expr_offset(g, first, i % steps)};
+        expr address = expr_substitute(g, load_address(g, load), point, FLAT_AXES);
+        if (is_in_lines(g, &lines, load, address))
+            continue;
+        list_push(g->arena, &lines, address);
+        emit_prefetch(m->k, load->source, address);
+    }
+}
+
+/* The weights and scales of a later block. After the last come the first of the next work-item,
+ * which the same core usually runs. */
+static void prefetch_block(const struct matvec *m, expr number, int length)
+{
+    struct graph *g = m->g;
+    const int64_t blocks = m->c->extents[AXIS_K]->max / length;
+    expr later = expr_offset(g, number, smaller(PREFETCHED_STEPS / length, blocks));
+    expr place = expr_add(g, m->first_place, index_quotient(g, later, blocks));
+    expr first = expr_scale(g, index_digit(g, later, 1, blocks), length);
+    const struct expr_list parts = expr_parts(g, g->arena, &m->c->b.element, 1);
+    for (int i = 0; i < parts.count; i++) {
+        expr load = parts.items[i];
+        if (load->op == OP_LOAD && (load->vars & var_bit(AXIS_K)) &&
+            !(load_address(g, load)->has & HAS_LOAD))
+            prefetch_load(m, load, place, first, length);
+    }
+}
+
+/* Several rows share the unpacking to floats, which then costs less than digits would. */
+static bool suits_digits(const struct matvec *m, int block)
+{
+    return block == DIGITS_BLOCK && m->s->item_m == 1 && m->s->item_n % DIGITS_VECTORS == 0 &&
+           m->layout->chunk == DIGITS_WIDTH && m->layout->width == DIGITS_WIDTH;
+}
+
+static void multiply_digits(const struct matvec *m, const struct nibbles *weights, expr first,
+                            int unit)
+{
+    struct graph *g = m->g;
+    struct kernel *k = m->k;
+    const char *zeros[DIGITS_VECTORS];
+    for (int i = 0; i < DIGITS_VECTORS; i++)
+        zeros[i] = emit_vector(k, in_chunk(m, weights->zero, unit + i, first, m->lane), m->lane);
+    const char *runs[2];
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        /* A unit that was clamped may lie in the middle of a run. */
+        expr run = index_quotient(g, m->units[unit + 2 * i], DIGITS_RUN / DIGITS_WIDTH);
+        const expr point[FLAT_AXES] = {
+            [AXIS_BATCH] = m->batch, [AXIS_N] = expr_scale(g, run, DIGITS_RUN), [AXIS_K] = first};
+        runs[i] = emit_pointer(k, expr_substitute(g, weights->field.load, point, FLAT_AXES));
+    }
+    kernel_line(k, "float8 four%d[] = {%s, %s, %s, %s};", unit, zeros[0], zeros[1], zeros[2],
+                zeros[3]);
+    kernel_line(k, "multiply_block(four%d, &digits, %s, %s, %d, %u);", unit, runs[0], runs[1],
+                (int)weights->stride, field_sign_bit(&weights->field));
+    for (int i = 0; i < DIGITS_VECTORS; i++)
+        kernel_line(k, "%s = four%d[%d];", sum_name(m, 0, unit + i, 0), unit, i);
+}
+
+/* Sets the sums of a block by digits.h, and opens the branch for one that must keep to floats. */
+static void try_digits(const struct matvec *m, const struct nibbles *weights, expr first)
+{
+    struct graph *g = m->g;
+    struct kernel *k = m->k;
+    const int depth = kernel_depth(k);
+    const char *row[DIGITS_BLOCK / DIGITS_WIDTH];
+    for (int i = 0; i < COUNT_OF(row); i++) {
+        expr step = expr_add(g, first, expr_offset(g, m->lane, (int64_t)i * DIGITS_WIDTH));
+        row[i] = emit_vector(k, operand_at(g, &m->c->a, m->batch, m->rows[0], step), m->lane);
+    }
+    define_digits(k);
+    kernel_line(k, "const float8 row[] = {%s, %s, %s, %s};", row[0], row[1], row[2], row[3]);
+    kernel_line(k, "block_digits digits;");
+    kernel_line(k, "const bool is_split = split_block(&digits, row);");
+    kernel_open(k, "if (is_split)");
+    for (int unit = 0; unit < m->s->item_n; unit += DIGITS_VECTORS)
+        multiply_digits(m, weights, first, unit);
+    kernel_close_to(k, depth);
+    kernel_open(k, "if (!is_split)");
 }
 
 /* Scales the sum of each block, instead of each weight. */
@@ -284,14 +373,18 @@ static void walk_blocks(const struct matvec *m, int block)
     struct matvec unscaled = *m;
     unscaled.b.unscaled = b.unscaled;
     unscaled.sums = "unscaled";
-    expr first = expr_scale(
-        g, kernel_loop(m->k, "block", index_quotient(g, m->c->extents[AXIS_K], block)), block);
+    expr number = kernel_loop(m->k, "block", index_quotient(g, m->c->extents[AXIS_K], block));
+    expr first = expr_scale(g, number, block);
+    if (m->target->cache_bytes > 0)
+        prefetch_block(m, number, block);
     declare_sums(&unscaled);
     const int inside = kernel_depth(m->k);
+    struct nibbles nibbles;
+    if (suits_digits(m, block) && find_nibbles(g, m->c, b.unscaled, &nibbles))
+        try_digits(&unscaled, &nibbles, first);
     /* Unrolling further makes compilers unpack too far ahead, and run out of registers. */
     expr set = kernel_short_loop(m->k, "k", block / STEPS_IN_A_BYTE, false);
     expr step = index_combine(g, set, STEPS_IN_A_BYTE, first);
-    prefetch_weights(m, b.unscaled, step);
     add_steps(&unscaled, step, STEPS_IN_A_BYTE);
     kernel_close_to(m->k, inside);
     for (int i = 0; i < m->s->item_m * m->s->item_n * sums_per_unit(m); i++) {
