@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
+_PLAN_CHANGE_SECONDS = 0.002  # it adds at least this to a run, even with every cache warm
 _FRESH_PAGES_BYTES = 131072  # from this size on, malloc may take new pages from the system
 _BORROW_BUNDLE = 8  # CLONX_BORROW_BUNDLE
 
@@ -196,6 +197,7 @@ class Runner:
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
         self._result_bytes = 0  # of the last run
+        self._usual_seconds = 0.0  # the last run's, if that was quick
         self._quick_size = -1  # runs on up to so many elements should be quick
 
     def run(self, inputs: dict[str, Array], outputs: Sequence[str], draw: Draw) -> list[Array]:
@@ -211,10 +213,13 @@ class Runner:
                     lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
                 )
         self._result_bytes = sum(array.nbytes for array in results)
-        was_quick = time.monotonic() - start < _QUICK_SECONDS
+        seconds = time.monotonic() - start
+        was_quick = seconds < _QUICK_SECONDS
         # The margin is for inputs that grow a little each time, such as a decoder's mask.
         self._quick_size = max(size + size // 2, self._quick_size) if was_quick else -1
-        if not self._has_run or not was_quick:  # changing plans takes a while
+        was_delayed = not was_quick or seconds > self._usual_seconds + _PLAN_CHANGE_SECONDS
+        self._usual_seconds = seconds if was_quick else 0.0
+        if not self._has_run or was_delayed:
             self._has_run = True
             self._watch.refresh()
         return results
