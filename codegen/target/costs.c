@@ -85,25 +85,49 @@ const struct gpu large_gpu = {
 
 /* From the published figures of an RX 6600 XT; not measured. Vega keeps only one wave on a SIMD if
  * that takes over 128 registers. */
-const struct gpu amd_gpu = {
-    .units = {.count = 32, .registers = 65536, .local_bytes = 65536},
-    .subgroup_size = 32,
-    .lanes = 64,
-    .dot_lanes = 64,
-    .cycles_per_local_read = 0.125,
-    .cycles_per_fetched_float = 0.3,
-    .item_registers = 128,
-    .staged_floats = 24,
-    .rolled_steps = 8,
-    .attention_registers = 112,
-    .staged_quads = 3,
-    .unrolled_steps = 2,
-    .window_floats = 112,
-    .row_registers = 64,
-    .flops_per_launch = 40e6,
-    .flops_per_byte = 14,
-    AS_ON_AN_H200,
+#define AS_ON_AN_RX_6600_XT                                                                        \
+    .units = {.count = 32, .registers = 65536, .local_bytes = 65536}, .subgroup_size = 32,         \
+    .lanes = 64, .dot_lanes = 64, .cycles_per_local_read = 0.125, .cycles_per_fetched_float = 0.3, \
+    .item_registers = 128, .staged_floats = 24, .rolled_steps = 8, .attention_registers = 112,     \
+    .staged_quads = 3, .unrolled_steps = 2, .window_floats = 112, .row_registers = 64,             \
+    .flops_per_launch = 40e6, .flops_per_byte = 14, AS_ON_AN_H200
+
+const struct gpu amd_gpu = {AS_ON_AN_RX_6600_XT};
+
+/* The matrix units of an RX 7800 XT, an RX 9070 XT and an MI210, from AMD's published figures; not
+ * measured. A unit has half the lanes of an H200's, so work on single elements takes twice as long.
+ * RDNA 3 reads each operand from local memory twice, once for each half of a wave. */
+#define AS_ON_AMDS_MATRIX_UNITS                                                                    \
+    .registers_per_sum = 1.25, .subgroup_spare_registers = 64, .fetched_bytes_per_cycle = 24,      \
+    .cycles_per_gathered_element = 0.5, .cycles_per_unpacked_element = 0.08,                       \
+    .cycles_per_sum = 0.19, .cycles_per_sliced_sum = 0.11, .memory_latency = 800,                  \
+    .step_cycles = 50, .launch_cycles = 10000
+
+static const struct matrix_costs rdna3_matrix = {
+    .units = {.count = 60, .registers = 65536, .local_bytes = 65536},
+    .subgroup_products = 256,
+    .local_bytes_per_cycle = 64,
+    AS_ON_AMDS_MATRIX_UNITS,
 };
+
+static const struct matrix_costs rdna4_matrix = {
+    .units = {.count = 64, .registers = 98304, .local_bytes = 65536},
+    .subgroup_products = 512,
+    .local_bytes_per_cycle = 128,
+    AS_ON_AMDS_MATRIX_UNITS,
+};
+
+static const struct matrix_costs cdna_matrix = {
+    .units = {.count = 104, .registers = 131072, .local_bytes = 65536},
+    .subgroup_products = 512,
+    .local_bytes_per_cycle = 128,
+    AS_ON_AMDS_MATRIX_UNITS,
+};
+
+/* Their other kernels are those of `gpu-amd`, which a bundle then holds only once. */
+const struct gpu rdna3_gpu = {AS_ON_AN_RX_6600_XT, .matrix = &rdna3_matrix};
+const struct gpu rdna4_gpu = {AS_ON_AN_RX_6600_XT, .matrix = &rdna4_matrix};
+const struct gpu cdna_gpu = {AS_ON_AN_RX_6600_XT, .matrix = &cdna_matrix};
 
 /* From the published figures of Iris Xe and its successors; not measured. A thread's 4 KB of
  * registers leave each of eight work-items 128, and addresses take two each. */

@@ -116,6 +116,9 @@ struct core {
 
 extern const struct gpu large_gpu;
 extern const struct gpu amd_gpu;
+extern const struct gpu rdna3_gpu;
+extern const struct gpu rdna4_gpu;
+extern const struct gpu cdna_gpu;
 extern const struct gpu intel_gpu;
 extern const struct core usual_core;
 

@@ -14,6 +14,9 @@
     .has_slow_builtins = true, .widens_bytes_quickly = true, .widens_halves_slowly = true,         \
     .needs_mixed_signs = true, .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
+#define LIKE_AN_AMD_UNIT                                                                           \
+    .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .plain = "gpu-amd",                        \
+    .matrix_local_bytes = 32768
 
 const struct target targets[] = {
     {.name = "nvidia-sm90",
@@ -25,6 +28,9 @@ const struct target targets[] = {
      LIKE_A_LARGE_GPU,
      .matrix_unit = &nvidia_sm80,
      .matrix_local_bytes = 48128},
+    {.name = "amd-cdna", LIKE_AN_AMD_UNIT, .gpu = &cdna_gpu, .matrix_unit = &amd_cdna},
+    {.name = "amd-gfx12", LIKE_AN_AMD_UNIT, .gpu = &rdna4_gpu, .matrix_unit = &amd_gfx12},
+    {.name = "amd-gfx11", LIKE_AN_AMD_UNIT, .gpu = &rdna3_gpu, .matrix_unit = &amd_gfx11},
     {.name = "gpu-amd", .family = "amd", LIKE_ANY_GPU, .gpu = &amd_gpu, .busy_items = 16384},
     {.name = "gpu-intel", .family = "intel", LIKE_ANY_GPU, .gpu = &intel_gpu, .busy_items = 8192},
     {.name = "gpu", LIKE_A_LARGE_GPU},

@@ -57,6 +57,9 @@ struct target {
 /* The matrix units that the table names. A target only points at one, and does not look inside. */
 extern const struct matrix_unit nvidia_sm80;
 extern const struct matrix_unit nvidia_sm90;
+extern const struct matrix_unit amd_gfx11;
+extern const struct matrix_unit amd_gfx12;
+extern const struct matrix_unit amd_cdna;
 
 /* Best first. */
 extern const struct target targets[];

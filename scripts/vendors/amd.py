@@ -1,12 +1,17 @@
-"""AMD's GPUs, through clang. On Debian it needs the packages clang-19 and rocm-device-libs."""
+"""AMD's GPUs, through clang. On Debian it needs the packages clang-19 and rocm-device-libs.
 
+The libraries of a ROCm installation are preferred; ROCM_PATH says where that is.
+"""
+
+import os
 import re
 import shutil
 from pathlib import Path
 
 from vendors import BUILD_OPTION, Gpu, ToolError, Usage, call, number
 
-LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode", "/opt/rocm/amdgcn/bitcode")
+ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
+LIBRARY_FOLDERS = (ROCM / "amdgcn/bitcode", Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"))
 
 
 def find_clang() -> str:
@@ -16,42 +21,60 @@ def find_clang() -> str:
     return "clang"
 
 
-def amd_libraries(gpu: str) -> list[Path]:
+def find_libraries(gpu: str) -> list[Path]:
     """Libraries older than the GPU lend the version of the last one that they know."""
-    folder = next((Path(name) for name in LIBRARY_FOLDERS if Path(name).is_dir()), None)
+    folder = next((path for path in LIBRARY_FOLDERS if path.is_dir()), None)
     if not folder:
         raise ToolError("AMD's device libraries are missing; install rocm-device-libs")
-    wanted = int(gpu.removeprefix("gfx"))
+    wanted = int(gpu.removeprefix("gfx"), 16)
     known = [path.stem.removeprefix("oclc_isa_version_") for path in folder.glob("oclc_isa_*")]
-    version = max(int(name) for name in known if name.isdigit() and int(name) <= wanted)
+    versions = [int(name, 16) for name in known if "generic" not in name]
     settings = [
-        "abi_version_400",
+        "abi_version_500",
         "correctly_rounded_sqrt_on",
         "daz_opt_off",
         "finite_only_off",
         "unsafe_math_off",
-        f"wavefrontsize64_{'on' if wanted < 1000 else 'off'}",
-        f"isa_version_{version}",
+        f"wavefrontsize64_{'on' if wanted < 0x1000 else 'off'}",
+        f"isa_version_{max(version for version in versions if version <= wanted):x}",
     ]
     names = ["opencl", "ocml", "ockl", *(f"oclc_{setting}" for setting in settings)]
     return [folder / f"{name}.bc" for name in names]
 
 
-def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
+def clang_command(gpu: str) -> list[str | Path]:
     command: list[str | Path] = [find_clang(), "-cl-std=CL1.2", "-target", "amdgcn-amd-amdhsa"]
-    command += [f"-mcpu={gpu}", "-mcode-object-version=4", "-nogpulib", "-O3", BUILD_OPTION, "-w"]
-    for library in amd_libraries(gpu):
+    command += [f"-mcpu={gpu}", "-mcode-object-version=5", "-nogpulib", "-O3", BUILD_OPTION, "-w"]
+    for library in find_libraries(gpu):
         command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", library]
-    metadata = call(*command, "-S", "-o", "-", source).partition("amdhsa.kernels:")[2]
+    return [*command, "-DCLONX_DIVIDES_EXACTLY"]
+
+
+def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
+    code, _, metadata = call(*clang_command(gpu), "-S", "-o", "-", source).partition(
+        "amdhsa.kernels:"
+    )
     usages = {}
     for entry in metadata.split("\n  - .")[1:]:
         name = re.findall(r"\.symbol:\s+(\w+)\.kd", entry)[0]
+        body = code.partition(f"\n{name}:")[2].partition(".Lfunc_end")[0]
+        instructions = " ".join(sorted(set(re.findall(r"\n\t(v_\w+)", body))))
         keys = (".vgpr_spill_count", ".sgpr_spill_count", ".private_segment_fixed_size")
-        usages[name] = Usage(any(number(entry, key) for key in keys), number(entry, ".vgpr_count"))
+        spills = any(number(entry, key) for key in keys)
+        usages[name] = Usage(spills, number(entry, ".vgpr_count"), instructions)
     return usages
 
 
+def chip(target: str = "gpu-amd", halves: str = "", of_bytes: str = "") -> Gpu:
+    intended = {"MULTIPLY_F16": halves, "MULTIPLY_BYTES": of_bytes, r"dot_[iu]8": "v_dot4"}
+    return Gpu((target, "gpu-amd"), find_clang(), compile_kernels, intended if halves else {})
+
+
 GPUS = {
-    name: Gpu(("gpu-amd",), find_clang(), compile_kernels)
-    for name in ("gfx902", "gfx1032", "gfx1100")
+    "gfx902": chip(),
+    "gfx90a": chip("amd-cdna", "v_mfma_f32_16x16x16f16", "v_mfma_i32_16x16x16i8"),
+    "gfx942": chip("amd-cdna", "v_mfma_f32_16x16x16_f16", "v_mfma_i32_16x16x32_i8"),
+    "gfx1032": chip(),
+    "gfx1100": chip("amd-gfx11", "v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8"),
+    "gfx1201": chip("amd-gfx12", "v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8"),
 }
