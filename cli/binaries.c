@@ -3,6 +3,7 @@
 #include "cli/model.h"
 #include "cli/terminal.h"
 #include "codegen/bundle/manifest.h"
+#include "runtime/device/loader.h"
 #include "runtime/device/program.h"
 #include "runtime/model/model.h"
 #include "tune/process.h"

@@ -12,9 +12,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-# The user's system provides these: OpenCL's loader, and what manylinux lets a wheel count on. The
-# wheel carries any other library that its binaries need.
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|z|OpenCL)[.]|ld-")
+# The user's system provides these, which manylinux lets a wheel count on. The wheel carries any
+# other library that its binaries need.
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|z)[.]|ld-")
 BINARIES = "clonx", "libclonx.so", "libclonx-compiler.so"
 PROVIDER = "libclonx-onnxruntime.so"
 

@@ -33,8 +33,8 @@ def test_the_library_is_small_and_needs_little(tmp_path):
     call("strip", "-o", stripped, BUILD / "libclonx.so")
     assert stripped.stat().st_size <= 220_000
     needed = set(re.findall(r"NEEDED.*\[lib(\w+)\.so", call("readelf", "-d", stripped)))
-    # An older glibc keeps its threads in a library of their own.
-    assert {"c", "OpenCL"} <= needed <= {"c", "m", "pthread", "OpenCL"}
+    # An older glibc keeps its threads and dlopen in libraries of their own.
+    assert {"c"} <= needed <= {"c", "m", "pthread", "dl"}
 
 
 @pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "x86_64-w64-mingw32-gcc"])
@@ -67,7 +67,7 @@ def test_threads_agree_and_memory_is_flat(dense):
 def test_threads_are_clean_under_thread_sanitizer(dense, tmp_path):
     program = tmp_path / "soak"
     sources = [*SOURCES, ROOT / "tests" / "tools" / "soak.c"]
-    libraries = ["-lprotobuf-c", "-lOpenCL", "-lm", "-pthread"]
+    libraries = ["-lprotobuf-c", "-ldl", "-lm", "-pthread"]
     call("cc", *FLAGS, "-g", "-fsanitize=thread", *sources, "-o", program, *libraries)
     # The driver is not instrumented, so the sanitizer cannot see how it synchronises.
     options = "halt_on_error=1 ignore_noninstrumented_modules=1"

@@ -114,7 +114,7 @@ def check_python(folder, *pip_arguments, env=None):
     licences = (native / "LICENSES").read_text()
     for binary in native / "clonx", *native.glob("*.so*"):
         for name in needed(binary):
-            if not re.match(r"lib(c|m|dl|pthread|z|OpenCL)\.|ld-", name):
+            if not re.match(r"lib(c|m|dl|pthread|z)\.|ld-", name):
                 assert set(re.findall(rf"{re.escape(name)} => (.*)/", loaded)) == {str(native)}
                 assert f"==== {name.split('.so')[0]}." in licences
 
@@ -162,7 +162,7 @@ def test_manual_page_has_every_option(tmp_path):
 def test_deb(tmp_path):
     call("scripts/make-deb", tmp_path, cwd=ROOT, env={"DPKG_DEB_COMPRESSOR_LEVEL": 0})
     [package] = tmp_path.glob(f"clonx_{VERSION}_*.deb")
-    assert "libopencl" in call("dpkg-deb", "--field", package, "Depends")
+    assert "libopencl" in call("dpkg-deb", "--field", package, "Recommends")
     call("dpkg-deb", "--extract", package, "root")
     check_tree(tmp_path / "root/usr")
 

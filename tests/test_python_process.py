@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import clonx
 import numpy as np
-import pytest
 from cli_models import WEIGHT, X, Y, dense, sum_over_given_axes
 from harness import ROOT, assert_close, save_model
 from harness_install import call
@@ -122,13 +121,3 @@ def test_ctrl_c_ends_a_run_that_has_released_the_gil(tmp_path):
         assert (child.communicate(timeout=120)[0], child.returncode) == ("3.0\n", 0)
     finally:
         child.kill()
-
-
-@pytest.mark.parametrize(
-    "arguments", [["-m", "clonx", "devices"], ["-c", "import clonx; clonx.devices()"]]
-)
-def test_a_missing_loader_is_named_with_its_package(tmp_path, arguments):
-    (tmp_path / "libOpenCL.so.1").touch()
-    env = os.environ | PACKAGE | {"LD_LIBRARY_PATH": str(tmp_path)}
-    result = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
-    assert result.returncode == 1 and "install ocl-icd-libopencl1" in result.stderr

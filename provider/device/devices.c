@@ -15,7 +15,7 @@ static void close_handle(const OrtApi *api, void *handle)
 static void release_queue(const OrtApi *api, void *queue)
 {
     (void)api;
-    (void)clReleaseCommandQueue(queue);
+    (void)OPENCL(clReleaseCommandQueue)(queue);
 }
 
 static void describe(const struct scope *s, struct device *device)
@@ -39,7 +39,7 @@ static void open_device(const struct scope *s, void *context)
     cl_int status = CL_SUCCESS;
     device->context = clonx_device_context(device->handle);
     device->queue =
-        clCreateCommandQueue(device->context, clonx_device_id(device->handle), 0, &status);
+        OPENCL(clCreateCommandQueue)(device->context, clonx_device_id(device->handle), 0, &status);
     must(s, ort_opencl_error(s->ort, status, "making a queue"));
     scope_defer(&lasting, release_queue, device->queue);
     device->pool = opening->pool;

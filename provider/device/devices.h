@@ -10,6 +10,9 @@
 #include <pthread.h>
 #include <unistd.h>
 
+/* The plug-in links no OpenCL, so that it loads where there is none. */
+#define OPENCL(function) ((__typeof__(function) *)clonx_opencl_function(#function))
+
 struct device {
     struct device *next;
     clonx_device *handle;

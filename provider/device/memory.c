@@ -32,31 +32,31 @@ static size_t round_size(size_t bytes)
 static bool create_block(struct block *block)
 {
     const cl_mem_flags flags = CL_MEM_READ_WRITE | (block->is_pinned ? CL_MEM_ALLOC_HOST_PTR : 0);
-    block->buffer = clCreateBuffer(block->device->context, flags, block->bytes, NULL, NULL);
+    block->buffer = OPENCL(clCreateBuffer)(block->device->context, flags, block->bytes, NULL, NULL);
     if (!block->buffer)
         return false;
     if (block->is_pinned)
-        block->address =
-            clEnqueueMapBuffer(block->device->queue, block->buffer, CL_TRUE,
-                               CL_MAP_READ | CL_MAP_WRITE, 0, block->bytes, 0, NULL, NULL, NULL);
+        block->address = OPENCL(clEnqueueMapBuffer)(block->device->queue, block->buffer, CL_TRUE,
+                                                    CL_MAP_READ | CL_MAP_WRITE, 0, block->bytes, 0,
+                                                    NULL, NULL, NULL);
     else
         block->address = mmap(NULL, block->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block->address && block->address != MAP_FAILED)
         return true;
-    (void)clReleaseMemObject(block->buffer);
+    (void)OPENCL(clReleaseMemObject)(block->buffer);
     return false;
 }
 
 static void destroy_block(const struct block *block)
 {
     if (block->is_pinned) {
-        (void)clEnqueueUnmapMemObject(block->device->queue, block->buffer, block->address, 0, NULL,
-                                      NULL);
-        (void)clFinish(block->device->queue);
+        (void)OPENCL(clEnqueueUnmapMemObject)(block->device->queue, block->buffer, block->address,
+                                              0, NULL, NULL);
+        (void)OPENCL(clFinish)(block->device->queue);
     } else {
         (void)munmap(block->address, block->bytes);
     }
-    (void)clReleaseMemObject(block->buffer);
+    (void)OPENCL(clReleaseMemObject)(block->buffer);
 }
 
 /* How many blocks start at or before the address. */

@@ -2,7 +2,7 @@
 
 static void await(struct copies *copies)
 {
-    const cl_int status = copies->pending ? clFinish(copies->pending->queue) : CL_SUCCESS;
+    const cl_int status = copies->pending ? OPENCL(clFinish)(copies->pending->queue) : CL_SUCCESS;
     copies->pending = NULL;
     if (copies->status == CL_SUCCESS)
         copies->status = status;
@@ -11,13 +11,13 @@ static void await(struct copies *copies)
 static cl_int enqueue(cl_command_queue queue, struct place to, struct place from, size_t bytes)
 {
     if (!to.device)
-        return clEnqueueReadBuffer(queue, from.buffer, CL_TRUE, from.offset, bytes, to.host, 0,
-                                   NULL, NULL);
+        return OPENCL(clEnqueueReadBuffer)(queue, from.buffer, CL_TRUE, from.offset, bytes, to.host,
+                                           0, NULL, NULL);
     if (!from.device)
-        return clEnqueueWriteBuffer(queue, to.buffer, CL_TRUE, to.offset, bytes, from.host, 0, NULL,
-                                    NULL);
-    return clEnqueueCopyBuffer(queue, from.buffer, to.buffer, from.offset, to.offset, bytes, 0,
-                               NULL, NULL);
+        return OPENCL(clEnqueueWriteBuffer)(queue, to.buffer, CL_TRUE, to.offset, bytes, from.host,
+                                            0, NULL, NULL);
+    return OPENCL(clEnqueueCopyBuffer)(queue, from.buffer, to.buffer, from.offset, to.offset, bytes,
+                                       0, NULL, NULL);
 }
 
 /* Two devices have no context in common. */

@@ -16,7 +16,6 @@ import numpy as np
 
 from ._binaries import COMMAND
 from ._errors import Fail, InvalidArgument
-from ._native import library
 from ._options import CompileOptions, Options
 from ._source import Source
 
@@ -36,7 +35,6 @@ def compile_on_device(
     device: int | str | None,
 ) -> list[str]:
     """Returns the notices."""
-    library()  # explains a missing OpenCL loader, which the command needs too
     with tempfile.TemporaryDirectory(prefix="clonx-") as name:
         folder = Path(name)
         model = source.path or folder / "model.onnx"

@@ -110,12 +110,7 @@ def library() -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(locate("libclonx.so"))
     except OSError as error:
-        if "libOpenCL" not in str(error):
-            raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None
-        raise _errors.Fail(
-            f"OpenCL's loader is missing or broken ({error}); install ocl-icd-libopencl1 on Debian "
-            "or Ubuntu, or ocl-icd elsewhere, and a driver: your GPU's, or pocl-opencl-icd"
-        ) from None
+        raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None
     for name, arguments in _FALLIBLE.items():
         function = getattr(loaded, f"clonx_{name}")
         function.argtypes, function.restype = arguments, c_void_p

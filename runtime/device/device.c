@@ -2,6 +2,7 @@
 #include "runtime/device/device.h"
 
 #include "runtime/device/driver_notes.h"
+#include "runtime/device/loader.h"
 #include "runtime/device/pocl_cache.h"
 #include "runtime/device/ranking.h"
 #include "runtime/device/spares.h"
@@ -44,9 +45,9 @@ static clonx_error *list_devices(struct clx_device_list *list)
 {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
-    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS)
+    clonx_error *error = clx_load_opencl();
+    if (!error && clGetPlatformIDs(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS)
         count = 0;
-    clonx_error *error = NULL;
     for (cl_uint i = 0; !error && i < count && i < MAX_PLATFORMS; i++)
         error = list_platform(platforms[i], list);
     if (error || list->count > 0)
@@ -54,13 +55,9 @@ static clonx_error *list_devices(struct clx_device_list *list)
     error = list->lacks_pocl ? clx_check_pocl_cache(CLONX_NO_DEVICE) : NULL;
     if (error)
         return error;
-    return clx_error(
-        CLONX_NO_DEVICE,
-        "no OpenCL device: %s. Install your GPU's OpenCL driver (on Debian and Ubuntu: "
-        "intel-opencl-icd, mesa-opencl-icd or nvidia-opencl-icd), or pocl-opencl-icd "
-        "to run on the CPU. Mesa's driver also needs RUSTICL_ENABLE set, for example "
-        "to radeonsi",
-        count ? "the installed drivers report none" : "no driver is installed");
+    return clx_error(CLONX_NO_DEVICE, "no OpenCL device: %s. %s",
+                     count ? "the installed drivers report none" : "no driver is installed",
+                     clx_driver_remedy);
 }
 
 static const char *default_selector(void)
@@ -201,6 +198,9 @@ clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_device **de
         *device = NULL;
     if (!context || !device_id || !device)
         return clx_null_argument(__func__);
+    clonx_error *error = clx_load_opencl();
+    if (error)
+        return error;
     if (!has_device(context, device_id))
         return clx_error(CLONX_INVALID, "the device is not one of the context's; give a cl_context "
                                         "and a cl_device_id that it was made with");
@@ -210,7 +210,7 @@ clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_device **de
     if (status != CL_SUCCESS)
         return clx_driver_error(status, "clGetDeviceInfo");
     struct clx_description about;
-    clonx_error *error = clx_description_read(platform, device_id, &about);
+    error = clx_description_read(platform, device_id, &about);
     if (error)
         return error;
     (void)clRetainContext(context);

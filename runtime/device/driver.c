@@ -1,5 +1,6 @@
 /* Asks the driver about a device, and notes which workarounds that driver needs. */
 #include "runtime/device/device.h"
+#include "runtime/device/loader.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,7 @@
 #include "runtime/device/lent.h"
 
+#include "runtime/device/loader.h"
+
 #include <inttypes.h>
 
 /* Of OpenCL's widest vector. Kernels load aligned vectors, and some drivers take any address. */

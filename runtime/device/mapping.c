@@ -1,5 +1,7 @@
 #include "runtime/device/mapping.h"
 
+#include "runtime/device/loader.h"
+
 #include <string.h>
 
 /* Nothing can be mapped for no bytes, and every buffer has at least one. */

@@ -1,5 +1,7 @@
 #include "runtime/device/memory.h"
 
+#include "runtime/device/loader.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -6,6 +6,7 @@
 #include "runtime/bundle/format.h"
 #include "runtime/device/cache.h"
 #include "runtime/device/driver_notes.h"
+#include "runtime/device/loader.h"
 #include "runtime/device/pocl_cache.h"
 #include "runtime/device/spares.h"
 #include "runtime/device/workers.h"

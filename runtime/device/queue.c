@@ -1,5 +1,6 @@
 #include "runtime/device/queue.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/support/os.h"
 
 /* OpenCL has no wait with a timeout, so we poll, and sleep an eighth of the time waited so far. */

@@ -1,5 +1,6 @@
 #include "runtime/device/spares.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/device/program.h"
 #include "runtime/support/os.h"
 

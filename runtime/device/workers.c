@@ -5,6 +5,7 @@
 
 #include "runtime/bundle/format.h"
 #include "runtime/device/cache.h"
+#include "runtime/device/loader.h"
 #include "runtime/device/program.h"
 #include "runtime/support/os.h"
 

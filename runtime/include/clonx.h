@@ -235,6 +235,10 @@ CLONX_API clonx_error *clonx_device_wrap(void *context, void *device_id, clonx_d
 /* Its cl_context and cl_device_id, for making buffers and queues. The device owns them. */
 CLONX_API void *clonx_device_context(const clonx_device *device);
 CLONX_API void *clonx_device_id(const clonx_device *device);
+/* An OpenCL function, such as "clCreateBuffer", from the library that libclonx has found. Cast it
+ * to its type. NULL if there is no such function, or no OpenCL. */
+typedef void clonx_function(void);
+CLONX_API clonx_function *clonx_opencl_function(const char *name);
 /* Its entry in the list of clonx_devices, without "default". */
 CLONX_API clonx_error *clonx_device_describe(const clonx_device *device, char **json);
 CLONX_API void clonx_device_close(clonx_device *device);

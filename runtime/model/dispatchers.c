@@ -1,5 +1,7 @@
 #include "runtime/model/dispatchers.h"
 
+#include "runtime/device/loader.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "runtime/model/kernels.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/device/program.h"
 #include "runtime/device/workers.h"
 #include "runtime/model/batches.h"

@@ -1,6 +1,7 @@
 #include "runtime/model/launch.h"
 
 #include "runtime/device/driver_notes.h"
+#include "runtime/device/loader.h"
 #include "runtime/model/loop_guard.h"
 
 #include <inttypes.h>

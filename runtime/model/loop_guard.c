@@ -1,5 +1,6 @@
 #include "runtime/model/loop_guard.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/model/launch.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+#include "runtime/device/loader.h"
 #include "runtime/model/loop_guard.h"
 
 /* Everything is NULL until it has been created. */

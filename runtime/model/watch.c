@@ -1,5 +1,6 @@
 #include "runtime/model/watch.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/model/launch.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* Uploads a plan's weights, and runs the kernels that pack them. Each buffer exists only from its
  * first use to its last, so the device never holds two copies of all the weights. */
 #include "runtime/bundle/validate.h"
+#include "runtime/device/loader.h"
 #include "runtime/model/launch.h"
 #include "runtime/model/loop_guard.h"
 #include "runtime/support/os.h"

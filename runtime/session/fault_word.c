@@ -1,5 +1,7 @@
 #include "runtime/session/fault_word.h"
 
+#include "runtime/device/loader.h"
+
 #include <string.h>
 
 /* From cl_nv_create_buffer. */

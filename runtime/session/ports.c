@@ -1,4 +1,5 @@
 /* A session's inputs and outputs: copied, mapped, or in the application's buffers. */
+#include "runtime/device/loader.h"
 #include "runtime/session/session.h"
 #include "runtime/support/abi.h"
 

@@ -1,5 +1,6 @@
 #include "runtime/session/profile.h"
 
+#include "runtime/device/loader.h"
 #include "runtime/session/session.h"
 #include "runtime/support/os.h"
 

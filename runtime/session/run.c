@@ -2,6 +2,7 @@
  * but enqueue each kernel. */
 #include "runtime/bundle/validate.h"
 #include "runtime/device/driver_notes.h"
+#include "runtime/device/loader.h"
 #include "runtime/model/loop_guard.h"
 #include "runtime/session/fault_word.h"
 #include "runtime/session/session.h"

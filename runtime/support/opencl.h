@@ -6,7 +6,8 @@
 #undef CL_TARGET_OPENCL_VERSION
 #define CL_TARGET_OPENCL_VERSION 110
 
-#ifdef __APPLE__
+#if defined(__APPLE__) && !__has_include(<CL/cl.h>)
+#define CL_SILENCE_DEPRECATION
 #include <OpenCL/cl.h>
 #else
 #include <CL/cl.h>

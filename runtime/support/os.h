@@ -31,6 +31,12 @@ void clx_print_system_version(struct clx_text *text);
 /* Runs an executable with two arguments and no input or output, and waits for it to end. */
 void clx_run_program(const char *path, const char *first, const char *second);
 
+/* Loads a shared library for good, or appends to `why` and gives NULL. With `is_global`, libraries
+ * that are loaded already can find its names. Windows looks only in its system folder. */
+void *clx_open_library(const char *name, bool is_global, struct clx_text *why);
+/* Without a library, it looks where the dynamic linker would. NULL if there is no such function. */
+clonx_function *clx_find_function(void *library, const char *name);
+
 /* Draws from the system's source of randomness. Returns false if that fails. */
 bool clx_random_seed(uint64_t *seed);
 

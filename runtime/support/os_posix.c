@@ -1,6 +1,9 @@
-/* For madvise, which is not POSIX: glibc's posix_madvise ignores the advice that we need. */
-#ifndef _DEFAULT_SOURCE
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier)
+/* For RTLD_DEFAULT, and for madvise: glibc's posix_madvise ignores the advice that we need. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier)
+#endif
+#ifndef _DARWIN_C_SOURCE
+#define _DARWIN_C_SOURCE // NOLINT(bugprone-reserved-identifier)
 #endif
 
 #include "runtime/support/os.h"
@@ -8,6 +11,7 @@
 #ifndef _WIN32
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -23,7 +27,7 @@
 #include <time.h>
 #include <unistd.h>
 
-extern char **environ;
+extern char **environ; // NOLINT(readability-redundant-declaration): only glibc declares it
 
 enum {
     SECOND = 1000000000
@@ -232,6 +236,19 @@ void clx_run_program(const char *path, const char *first, const char *second)
     (void)posix_spawn_file_actions_destroy(&actions);
     while (!cause && waitpid(child, NULL, 0) < 0 && errno == EINTR)
         continue;
+}
+
+void *clx_open_library(const char *name, bool is_global, struct clx_text *why)
+{
+    void *library = dlopen(name, RTLD_LAZY | (is_global ? RTLD_GLOBAL : RTLD_LOCAL));
+    if (!library)
+        clx_print(why, "%s", dlerror());
+    return library;
+}
+
+clonx_function *clx_find_function(void *library, const char *name)
+{
+    return (clonx_function *)dlsym(library ? library : RTLD_DEFAULT, name);
 }
 
 int64_t clx_nanoseconds(void)

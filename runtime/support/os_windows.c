@@ -237,6 +237,23 @@ void clx_run_program(const char *path, const char *first, const char *second)
     free(line.data);
 }
 
+/* The usual search would also run a file of that name from the working folder or the PATH. If the
+ * application has loaded one from elsewhere, this gives that one. */
+void *clx_open_library(const char *name, bool is_global, struct clx_text *why)
+{
+    (void)is_global;
+    HMODULE library = LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
+    if (!library)
+        clx_print(why, "%s: Windows error %lu", name, GetLastError());
+    return library;
+}
+
+/* Windows binds each name to one library, so there is nowhere else to look. */
+clonx_function *clx_find_function(void *library, const char *name)
+{
+    return library ? (clonx_function *)GetProcAddress(library, name) : NULL;
+}
+
 int64_t clx_nanoseconds(void)
 {
     LARGE_INTEGER ticks;

@@ -1,6 +1,7 @@
 /* The least that a run can cost: launches a kernel of one work-item on the default device, and
  * waits for it. For each count on its input, it does that so often and prints each time in
  * nanoseconds. models/call.py takes turns with it. */
+#include "runtime/device/loader.h"
 #include "runtime/device/program.h"
 #include "runtime/support/os.h"
 
