@@ -131,24 +131,40 @@ const struct gpu cdna_gpu = {AS_ON_AN_RX_6600_XT, .matrix = &cdna_matrix};
 
 /* From the published figures of Iris Xe and its successors; not measured. A thread's 4 KB of
  * registers leave each of eight work-items 128, and addresses take two each. */
-const struct gpu intel_gpu = {
-    .units = {.count = 8, .registers = 114688, .local_bytes = 65536},
-    .subgroup_size = 8,
-    .lanes = 128,
-    .dot_lanes = 128,
-    .cycles_per_local_read = 0.125,
-    .cycles_per_fetched_float = 0.2,
-    .item_registers = 112,
-    .staged_floats = 16,
-    .attention_registers = 112,
-    .staged_quads = 3,
-    .unrolled_steps = 2,
-    .window_floats = INT_MAX,
-    .row_registers = 32,
-    .flops_per_launch = 15e6,
-    .flops_per_byte = 14,
-    AS_ON_AN_H200,
+#define LIKE_IRIS_XE                                                                               \
+    .units = {.count = 8, .registers = 114688, .local_bytes = 65536}, .subgroup_size = 8,          \
+    .lanes = 128, .dot_lanes = 128, .cycles_per_local_read = 0.125,                                \
+    .cycles_per_fetched_float = 0.2, .item_registers = 112, .staged_floats = 16,                   \
+    .attention_registers = 112, .staged_quads = 3, .unrolled_steps = 2, .window_floats = INT_MAX,  \
+    .row_registers = 32, .flops_per_launch = 15e6, .flops_per_byte = 14, AS_ON_AN_H200
+
+const struct gpu intel_gpu = {LIKE_IRIS_XE};
+
+/* Arc's matrix kernels take 256 registers for each work-item, however few they need. */
+#define LIKE_ANY_XMX                                                                               \
+    .registers_per_sum = 0, .subgroup_spare_registers = 256, .cycles_per_gathered_element = 0.257, \
+    .cycles_per_unpacked_element = 0.06, .cycles_per_sum = 0.094, .cycles_per_sliced_sum = 0.07,   \
+    .memory_latency = 900, .step_cycles = 60, .launch_cycles = 12000
+
+/* From the published figures of an Arc A750 and an Arc B580; not measured. */
+static const struct matrix_costs alchemist_matrix = {
+    .units = {.count = 28, .registers = 131072, .local_bytes = 131072},
+    .subgroup_products = 1024,
+    .local_bytes_per_cycle = 128,
+    .fetched_bytes_per_cycle = 32,
+    LIKE_ANY_XMX,
 };
+
+static const struct matrix_costs battlemage_matrix = {
+    .units = {.count = 20, .registers = 131072, .local_bytes = 131072},
+    .subgroup_products = 2048,
+    .local_bytes_per_cycle = 256,
+    .fetched_bytes_per_cycle = 48,
+    LIKE_ANY_XMX,
+};
+
+const struct gpu intel_alchemist = {LIKE_IRIS_XE, .matrix = &alchemist_matrix};
+const struct gpu intel_battlemage = {LIKE_IRIS_XE, .matrix = &battlemage_matrix};
 
 /* A recent x86-64 or AArch64 core. A driver takes about 40 cycles to start a work-item. */
 const struct core usual_core = {

@@ -120,6 +120,8 @@ extern const struct gpu rdna3_gpu;
 extern const struct gpu rdna4_gpu;
 extern const struct gpu cdna_gpu;
 extern const struct gpu intel_gpu;
+extern const struct gpu intel_alchemist;
+extern const struct gpu intel_battlemage;
 extern const struct core usual_core;
 
 #endif

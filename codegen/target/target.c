@@ -17,6 +17,8 @@
 #define LIKE_AN_AMD_UNIT                                                                           \
     .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .plain = "gpu-amd",                        \
     .matrix_local_bytes = 32768
+#define LIKE_AN_INTEL_GPU LIKE_ANY_GPU, .busy_items = 8192
+#define LIKE_AN_ARC LIKE_AN_INTEL_GPU, .plain = "gpu-intel", .matrix_local_bytes = 65536
 
 const struct target targets[] = {
     {.name = "nvidia-sm90",
@@ -32,7 +34,9 @@ const struct target targets[] = {
     {.name = "amd-gfx12", LIKE_AN_AMD_UNIT, .gpu = &rdna4_gpu, .matrix_unit = &amd_gfx12},
     {.name = "amd-gfx11", LIKE_AN_AMD_UNIT, .gpu = &rdna3_gpu, .matrix_unit = &amd_gfx11},
     {.name = "gpu-amd", .family = "amd", LIKE_ANY_GPU, .gpu = &amd_gpu, .busy_items = 16384},
-    {.name = "gpu-intel", .family = "intel", LIKE_ANY_GPU, .gpu = &intel_gpu, .busy_items = 8192},
+    {.name = "intel-dpas16", LIKE_AN_ARC, .gpu = &intel_battlemage, .matrix_unit = &intel_dpas16},
+    {.name = "intel-dpas8", LIKE_AN_ARC, .gpu = &intel_alchemist, .matrix_unit = &intel_dpas8},
+    {.name = "gpu-intel", .family = "intel", LIKE_AN_INTEL_GPU, .gpu = &intel_gpu},
     {.name = "gpu", LIKE_A_LARGE_GPU},
     {.name = "cpu-wide",
      LIKE_ANY_CPU,

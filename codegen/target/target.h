@@ -55,6 +55,8 @@ struct target {
 };
 
 /* The matrix units that the table names. A target only points at one, and does not look inside. */
+extern const struct matrix_unit intel_dpas8;
+extern const struct matrix_unit intel_dpas16;
 extern const struct matrix_unit nvidia_sm80;
 extern const struct matrix_unit nvidia_sm90;
 extern const struct matrix_unit amd_gfx11;
