@@ -384,7 +384,7 @@ static const struct option options[] = {
      "keep the nodes with such names in float32"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(compile),
      "some of portable, gpu, gpu-amd, amd-gfx11, amd-gfx12, amd-cdna, gpu-intel, intel-dpas8, "
-     "intel-dpas16, cpu, cpu-wide, "
+     "intel-dpas16, gpu-small, cpu, cpu-wide, "
      "nvidia-sm80, nvidia-sm90"},
     {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.tuning),
      "use what --tune found, with no device; --tune adds to it"},

@@ -38,6 +38,7 @@ def run_specimen(specimen, plan, folder):
     ("plan", "templates"),
     [
         ("gpu", ON_GPU),
+        pytest.param("gpu-small", ON_GPU, marks=slow),
         pytest.param("gpu-amd", ON_GPU, marks=slow),
         pytest.param("gpu-intel", ON_GPU, marks=slow),
         ("cpu", ON_CPU),

@@ -166,6 +166,29 @@ static const struct matrix_costs battlemage_matrix = {
 const struct gpu intel_alchemist = {LIKE_IRIS_XE, .matrix = &alchemist_matrix};
 const struct gpu intel_battlemage = {LIKE_IRIS_XE, .matrix = &battlemage_matrix};
 
+/* From Arm's and Qualcomm's guides; not measured. A Mali gives a work-item 64 registers at most.
+ * The units are more than a phone has, as tiles that fill many also fill few. */
+const struct gpu small_gpu = {
+    .units = {.count = 64, .registers = 32768, .local_bytes = 65536},
+    .subgroup_size = 16,
+    .lanes = 64,
+    .dot_lanes = 64,
+    .cycles_per_local_read = 0.25,
+    .cycles_per_fetched_float = 0.25,
+    .item_registers = 64,
+    .staged_floats = 12,
+    .rolled_steps = 8,
+    .attention_registers = 88,
+    .staged_quads = 3,
+    .spilling_attention = 2,
+    .unrolled_steps = 2,
+    .window_floats = 80,
+    .row_registers = 16,
+    .flops_per_launch = 15e6,
+    .flops_per_byte = 14,
+    AS_ON_AN_H200,
+};
+
 /* A recent x86-64 or AArch64 core. A driver takes about 40 cycles to start a work-item. */
 const struct core usual_core = {
     .count = 8,

@@ -96,6 +96,9 @@ struct gpu {
     int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */
     int window_floats;  /* that a pool or a depthwise convolution loads: AMD's holds them all */
     int row_registers;  /* for the elements of a row that is reduced */
+    /* How many times slower an attention is past its limits, which a large head may have to pass; 0
+     * if it is then left as three launches. */
+    double spilling_attention;
 
     const struct tiled_costs *tiled;
     const struct attention_costs *attention;
@@ -122,6 +125,7 @@ extern const struct gpu cdna_gpu;
 extern const struct gpu intel_gpu;
 extern const struct gpu intel_alchemist;
 extern const struct gpu intel_battlemage;
+extern const struct gpu small_gpu;
 extern const struct core usual_core;
 
 #endif

@@ -19,6 +19,10 @@
     .matrix_local_bytes = 32768
 #define LIKE_AN_INTEL_GPU LIKE_ANY_GPU, .busy_items = 8192
 #define LIKE_AN_ARC LIKE_AN_INTEL_GPU, .plain = "gpu-intel", .matrix_local_bytes = 65536
+#define LIKE_A_SMALL_GPU(items, bytes)                                                             \
+    .suits = GPU_DEVICE, .vector_width = 4, .vector_registers = 12, .group_size = (items),         \
+    .efficient_group_size = (items) / 2, .local_bytes = (bytes), .has_local_memory = true,         \
+    .doubles_narrow_vectors = true, .gpu = &small_gpu, .busy_items = 16384
 
 const struct target targets[] = {
     {.name = "nvidia-sm90",
@@ -37,7 +41,8 @@ const struct target targets[] = {
     {.name = "intel-dpas16", LIKE_AN_ARC, .gpu = &intel_battlemage, .matrix_unit = &intel_dpas16},
     {.name = "intel-dpas8", LIKE_AN_ARC, .gpu = &intel_alchemist, .matrix_unit = &intel_dpas8},
     {.name = "gpu-intel", .family = "intel", LIKE_AN_INTEL_GPU, .gpu = &intel_gpu},
-    {.name = "gpu", LIKE_A_LARGE_GPU},
+    {.name = "gpu", LIKE_A_LARGE_GPU, .small_twin = "gpu-small"},
+    {.name = "gpu-small", LIKE_A_SMALL_GPU(128, 16384)},
     {.name = "cpu-wide",
      LIKE_ANY_CPU,
      .suits_vector_width = 16,

@@ -359,7 +359,7 @@ static void large_heads_are_one_launch(void **state)
 /* A template is picked once for all sizes, so it must have a schedule for each. */
 static void every_target_has_schedules_for_common_head_sizes(void **state)
 {
-    const int heads[] = {1, 16, 26, 32, 40, 64, 80, 96, 128, 256, 512};
+    const int heads[] = {1, 16, 26, 32, 40, 64, 80, 96, 128, 160, 256, 512};
     for (int i = 0; i < COUNT_OF(heads) * target_count; i++) {
         const struct target *target = &targets[i % target_count];
         const int size = heads[i / target_count];

@@ -86,6 +86,8 @@ static struct schedule choose(const struct problem *p)
                             s.item_n * head_sizes(p->attention) / KEY_LANES > MOST_FETCHED_FLOATS))
         s.item_n /= 2;
     s.tile_n = s.item_n * target->group_size / KEY_LANES;
+    while (s.item_m > 1 && !few_queries_fit(p, &s))
+        s.item_m /= 2;
     return s;
 }
 

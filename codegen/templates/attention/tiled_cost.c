@@ -10,7 +10,7 @@ enum {
     MOST_SUMS = 16, /* quads of results, in a work-item */
     MOST_ITEM_KEYS = 8,
     MOST_ITEMS_DOWN = 32,
-    MOST_DEPTH_STEPS = 32
+    MOST_DEPTH_ITEMS = 8192 /* steps along the depth, times the work-items of the largest group */
 };
 
 static bool divides_work_evenly(const struct schedule *s)
@@ -72,7 +72,8 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
     t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
                             weights + t->value_keys * t->value_pitch);
-    return t->value_keys > 0 && t->local_quads <= room && t->fetches <= target->gpu->staged_quads;
+    return t->value_keys > 0 && t->local_quads <= room &&
+           (t->fetches <= target->gpu->staged_quads || target->gpu->spilling_attention > 0);
 }
 
 /* The counts are for one work-item and one tile of keys. */
@@ -85,7 +86,10 @@ static double tiled_cycles(const struct target *target, const struct attention_s
     /* Compilers load well ahead, which doubles what the sums take. */
     const double registers = fit->spare_registers +
                              2 * s->item_m * (s->item_n + QUAD * t->item_quads) + QUAD * t->fetches;
-    if (items < target->efficient_group_size || registers > gpu->attention_registers)
+    const double excess =
+        fmax(registers / gpu->attention_registers, (double)t->fetches / gpu->staged_quads);
+    const double slowdown = excess > 1 ? gpu->spilling_attention * excess * excess : 1;
+    if (items < target->efficient_group_size || slowdown == 0)
         return INFINITY;
     const double depth = t->depth_steps * s->tile_k;
     const double keys = (double)s->tile_n / s->slices;
@@ -118,8 +122,8 @@ static double tiled_cycles(const struct target *target, const struct attention_s
                                     (double)t->local_quads * QUAD * sizeof(float)};
     const struct occupancy unit =
         find_occupancy(&gpu->units, group, sizes->batch * ceil(sizes->rows / s->tile_m));
-    return hypot(unit.groups * tiles * busy,
-                 ceil(unit.waves) * (tiles * latency + fit->start_cycles + finish));
+    return slowdown * hypot(unit.groups * tiles * busy,
+                            ceil(unit.waves) * (tiles * latency + fit->start_cycles + finish));
 }
 
 struct search {
@@ -137,7 +141,7 @@ static void try_stagings(const struct search *search, struct schedule s, struct 
 {
     const int quads = (search->sizes.depth + QUAD - 1) / QUAD;
     int tried = 0;
-    for (int steps = 1; steps <= MOST_DEPTH_STEPS; steps++) {
+    for (int steps = 1; steps <= MOST_DEPTH_ITEMS / search->target->group_size; steps++) {
         s.tile_k = (quads + steps - 1) / steps * QUAD;
         for (s.slices = 1; s.slices <= s.tile_n / s.item_n && s.tile_k != tried; s.slices *= 2) {
             struct attention_tiles tiles;

@@ -152,7 +152,7 @@ struct schedule choose_stream(const struct problem *p, int rows)
 {
     const struct weight_layout *layout = p->view;
     const int most_rows = (p->gen.target->gpu->item_registers - STREAM_REGISTERS) / layout->chunk;
-    const int64_t blocks = divide_up(rows, smaller(most_rows, FEW_ROWS));
+    const int64_t blocks = divide_up(rows, larger(1, smaller(most_rows, FEW_ROWS)));
     struct schedule s = {"matvec", .item_m = (int)divide_up(rows, blocks), .stages = 1};
     s.item_n = s.item_m > 1 ? MOST_STREAMED_COLUMNS / 2 : MOST_STREAMED_COLUMNS;
     s = shape_teams(p, s);

@@ -124,6 +124,8 @@ static struct schedule choose(const struct problem *p)
     int side = target->cache_bytes > 0 ? TILE_SIDE / 2 : target->vector_width;
     if (target->has_local_memory)
         side = points / POINTS_PER_ITEM < target->busy_items ? TILE_SIDE / 2 : TILE_SIDE;
+    while (target->has_local_memory && side * (side + 1) * (int)sizeof(float) > target->local_bytes)
+        side /= 2;
     struct schedule s = {"transpose", widest_vector(p), .tile_m = tile_side(g, &t->read, side)};
     s.tile_n = tile_side(g, &t->written, side * side / s.tile_m);
     if (s.tile_n < side)
