@@ -1,6 +1,8 @@
-"""When kernels are built from source, and by which process, on a driver that acts like NVIDIA's."""
+"""How kernels are built: when and by which process on a driver like NVIDIA's, and on PoCL."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 from drivers import preload
-from harness import ROOT, make_model, port, save_model
+from harness import ROOT, clonx, make_model, port, save_model
 from onnx.helper import make_node
 
 RUN = """
@@ -72,3 +74,14 @@ def test_the_cache_serves_shapes_in_any_order(builders, tmp_path):
     assert len(builders(model, 1)) == 1
     assert len(builders(model, 500, 1)) == 1
     assert builders(model, 1, 500) == builders(model, 500) == []
+
+
+def test_a_dispatched_product_keeps_its_wide_vectors(tmp_path):
+    model = products(tmp_path, 96, [64, 128])
+    caches = {"POCL_CACHE_DIR": str(tmp_path / "pocl")}
+    report = json.loads(clonx("bench", model, "--runs", 1, "--json", env=caches).stdout)
+    if "avx512" not in report["device"]:
+        pytest.skip("PoCL does not compile for AVX-512 here")
+    [library] = (tmp_path / "pocl").rglob("dispatch_1.so")
+    code = subprocess.check_output(["objdump", "-d", library], text=True)
+    assert set(re.findall(r"vfmadd\w+ps .*%(.)mm", code)) == {"z"}

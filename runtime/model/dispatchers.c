@@ -64,14 +64,17 @@ bool clx_can_be_dispatched(const Bundle__Kernel *kernel)
 }
 
 /* The kernel's body becomes that of a loop over a group. The function is kept out of line, so that
- * it is optimised by itself, and only once. */
+ * it is optimised by itself, and only once. Unless it asks for 512 bits, LLVM splits its vectors in
+ * two on a CPU that has them, and runs out of registers. */
 static void print_member(struct clx_text *source, const Bundle__Manifest *manifest,
                          const struct clx_member *member)
 {
     const Bundle__Step *step = member->step;
     const Bundle__Kernel *kernel = manifest->kernels[step->kernel];
     const struct outline o = find_outline(kernel);
-    clx_print(source, "%.*s__attribute__((noinline%s)) void %s(size_t own_group%s%.*s\n",
+    clx_print(source,
+              "%.*s__attribute__((noinline, min_vector_width(512)%s))\n"
+              "void %s(size_t own_group%s%.*s\n",
               (int)(o.head - kernel->source), kernel->source,
               member->bytes_touched <= LITTLE_WORK_BYTES ? ", optnone" : "", kernel->name,
               step->n_arguments > 0 ? "," : "", (int)(o.body - o.parameters), o.parameters + 1);
