@@ -178,10 +178,10 @@ def ask(supplier, cache, all_plans=0, **device):
     [
         ({"kind": b"cpu"}, ["cpu", "portable"]),
         ({"kind": b"cpu", "vector_width": 16}, ["cpu-wide", "cpu", "portable"]),
-        ({"kind": b"gpu", "family": b"amd"}, ["gpu-amd", "gpu", "gpu-small", "portable"]),
+        ({"kind": b"gpu", "family": b"amd"}, ["gpu-amd", "gpu", "portable"]),
         (
             {"kind": b"gpu", "matrix_units": b"nvidia-sm80"},
-            ["nvidia-sm80", "gpu", "gpu-small", "portable"],
+            ["nvidia-sm80", "gpu", "portable"],
         ),
         ({"kind": b"other"}, ["portable"]),
     ],

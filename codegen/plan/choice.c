@@ -64,7 +64,7 @@ static bool improves_on(const struct graph *g, const struct plan *plan, const st
     if (plan->target->matrix_unit)
         return has_work_for(plan->target->matrix_unit, g) ||
                count_saved_launches(plan) >= LEAST_SAVED_LAUNCHES;
-    return !generic || plan == generic || plan->target->suits != GPU_DEVICE ||
+    return !plan->target->family || !generic ||
            !launches_alike(plan, &plan->run, generic, &generic->run) ||
            !launches_alike(plan, &plan->prepare, generic, &generic->prepare);
 }
@@ -188,7 +188,7 @@ static void order_target(const struct planning *p, const struct target *target,
         list_push(arena, orders, own);
 }
 
-/* A bundle for all devices leaves out the other GPUs' plans that are just like this one. */
+/* A bundle for all devices leaves out the families' plans that are just like this one. */
 static const struct plan *find_generic(const struct planning *p, const struct order_list *orders)
 {
     for (int i = 0; !p->options->device && i < orders->count; i++) {
