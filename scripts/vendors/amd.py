@@ -47,7 +47,8 @@ def clang_command(gpu: str) -> list[str | Path]:
     command += [f"-mcpu={gpu}", "-mcode-object-version=5", "-nogpulib", "-O3", BUILD_OPTION, "-w"]
     for library in find_libraries(gpu):
         command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", library]
-    return [*command, "-DCLONX_DIVIDES_EXACTLY"]
+    # AMD's driver defines the first, and clonx's runtime the second.
+    return [*command, "-D__OPENCL_VERSION__=200", "-DCLONX_DIVIDES_EXACTLY"]
 
 
 def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
