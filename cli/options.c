@@ -383,7 +383,8 @@ static const struct option options[] = {
     {"--keep-fp32", "GLOB", COMPILING | NEEDS_ONNX, parse_kept, FIELD(compile),
      "keep the nodes with such names in float32"},
     {"--target", "LIST", COMPILING | NEEDS_ONNX, parse_targets, FIELD(compile),
-     "some of portable, gpu, gpu-amd, amd-gfx11, amd-gfx12, amd-cdna, gpu-intel, intel-dpas8, "
+     "some of portable, gpu, gpu-amd, amd-dot, amd-gfx11, amd-gfx12, amd-cdna, gpu-intel, "
+     "intel-dpas8, "
      "intel-dpas16, gpu-small, cpu, cpu-wide, "
      "nvidia-sm80, nvidia-sm90"},
     {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.tuning),

@@ -23,6 +23,7 @@ from vendors import ToolError, Usage, amd, call, intel
 BUILD = Path(__file__).resolve().parent.parent / "build"
 GPUS = amd.GPUS | intel.GPUS
 KERNELS_AT_ONCE = 8
+USES_UNIT = re.compile("void matrix|dot_f16")
 KERNEL_START = re.compile(r"kernel void (\w+)\(")
 
 
@@ -42,9 +43,9 @@ def find_programs(args: argparse.Namespace, model: Path, precision: str) -> dict
         options = ["--precision", precision, "--target", targets, "--kernels", folder]
         call(args.clonx, "inspect", model, *options)
         programs = {path.stem: path.read_text() for path in Path(folder).glob("*.cl")}
-    # A default bundle has a plan for a matrix unit only if some kernel uses that.
+    # A default bundle has a plan for a unit only if some kernel uses that.
     return {
-        gpu: next(programs[t] for t in choices if t == choices[-1] or "void matrix" in programs[t])
+        gpu: next(programs[t] for t in choices if t == choices[-1] or USES_UNIT.search(programs[t]))
         for gpu, choices in wanted.items()
     }
 

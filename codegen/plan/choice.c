@@ -15,7 +15,7 @@ enum {
 static bool has_work_for(const struct matrix_unit *unit, const struct graph *g)
 {
     for (int i = 0; i < g->nodes.count; i++) {
-        if (suits_matrix_unit(unit, g->nodes.items[i]))
+        if (suits_matrix_unit(unit, g->nodes.items[i]) || suits_half_dots(unit, g->nodes.items[i]))
             return true;
     }
     return false;

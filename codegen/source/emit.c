@@ -105,34 +105,49 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
            (has_vector_form(e->type) && is_aligned_vector(k->g, address, lane));
 }
 
-static const char *vector_access(struct kernel *k, expr load, const char *type, expr lane)
+/* The C type of a load's lanes as they lie in memory. */
+static const char *stored_type(struct kernel *k, expr e, expr lane)
 {
-    expr start = expr_sub(k->g, load_address(k->g, load), lane);
-    return kernel_format(k, "*(global const %s *)(%s)", type,
-                         pointer_text(k, load->source, false, start));
+    const enum dtype type = load_behind(e)->type;
+    if ((type == TYPE_F16 && dtype_is_float(e->type)) || fills_words_with_bytes(type, lane))
+        return kernel_packed_type(k, type, lane);
+    return kernel_format(k, "%s%s", memory_type(k, type), width_suffix(k, lane_count(lane)));
+}
+
+static expr first_address(struct kernel *k, expr e, expr lane)
+{
+    return expr_sub(k->g, load_address(k->g, load_behind(e)), lane);
+}
+
+static const char *stored_text(struct kernel *k, expr e, expr address, expr lane)
+{
+    const struct value *source = load_behind(e)->source;
+    if (lane->op == OP_VAR) {
+        const char *type = stored_type(k, e, lane);
+        return kernel_format(k, "*(global const %s *)(%s)", type,
+                             pointer_text(k, source, false, address));
+    }
+    const char *index = emit_scalar(k, address);
+    return kernel_format(k, "%s[%s]", tensor_parameter(k, source, false), index);
+}
+
+/* From the stored form of a load to the one in registers. */
+static const char *converted_text(struct kernel *k, expr e, const char *stored, expr lane)
+{
+    const enum dtype type = load_behind(e)->type;
+    const int width = lane_count(lane);
+    if (type == TYPE_F16 && dtype_is_float(e->type))
+        return widen_text(k, width, stored);
+    if (lane->op != OP_VAR)
+        return decode_text(k, e->type, stored);
+    if (fills_words_with_bytes(type, lane))
+        return widen_bytes_text(k, type, width, stored);
+    return dtype_bits(type) == 32 ? stored : kernel_format(k, "convert_int%d(%s)", width, stored);
 }
 
 static const char *plain_access_text(struct kernel *k, expr e, expr lane)
 {
-    expr load = load_behind(e);
-    const int width = lane_count(lane);
-    const bool widens = load->type == TYPE_F16 && dtype_is_float(e->type);
-    if (lane->op != OP_VAR) {
-        const char *address = emit_scalar(k, load_address(k->g, load));
-        const char *element =
-            kernel_format(k, "%s[%s]", tensor_parameter(k, load->source, false), address);
-        return widens ? widen_text(k, 1, element) : decode_text(k, e->type, element);
-    }
-    if (widens)
-        return widen_text(k, width, vector_access(k, load, packed_halves_type(k, width), lane));
-    if (fills_words_with_bytes(load->type, lane)) {
-        const char *words = vector_access(k, load, kernel_packed_type(k, load->type, lane), lane);
-        return widen_bytes_text(k, load->type, width, words);
-    }
-    const char *type = kernel_format(k, "%s%d", memory_type(k, load->type), width);
-    const char *vector = vector_access(k, load, type, lane);
-    return dtype_bits(load->type) == 32 ? vector
-                                        : kernel_format(k, "convert_int%d(%s)", width, vector);
+    return converted_text(k, e, stored_text(k, e, first_address(k, e, lane), lane), lane);
 }
 
 /* A failed check stands for index 0, which an empty dimension does not have. */
@@ -180,6 +195,29 @@ static bool is_guarded_access(struct kernel *k, expr select, expr lane)
            !(load_address(k->g, load_behind(select->args[1]))->has & (HAS_LOAD | HAS_CHECK));
 }
 
+/* Where the guard fails, this reads the tensor's start and discards that. Only a tensor that may be
+ * empty needs a branch, which all work-items then take alike, and which converts nothing. */
+static const char *branchless_access_text(struct kernel *k, expr select, expr lane)
+{
+    struct graph *g = k->g;
+    expr e = select->args[1];
+    expr address = expr_select(g, select->args[0], first_address(k, e, lane), expr_index(g, 0));
+    expr has_room = expr_less_equal(g, expr_index(g, lane_count(lane)),
+                                    shape_size(g, &load_behind(e)->source->shape));
+    const char *type = stored_type(k, e, lane);
+    const char *stored = stored_text(k, e, address, lane);
+    if (!expr_is(has_room, 1))
+        stored = kernel_format(k, "%s ? %s : (%s)0", emit_scalar(k, has_room), stored, type);
+    stored = define(k, kernel_depth(k), type, stored).text;
+    const char *condition = emit_scalar(k, select->args[0]);
+    if (expr_is(select->args[2], 0))
+        return converted_text(k, e, kernel_format(k, "(%s ? %s : (%s)0)", condition, stored, type),
+                              lane);
+    const char *converted = converted_text(k, e, stored, lane);
+    return kernel_format(k, "%s ? %s : %s", condition, converted,
+                         emit_vector(k, select->args[2], lane));
+}
+
 /* Evaluates only the side that is taken. All lanes take the same. */
 static struct code emit_branches(struct kernel *k, expr e, expr lane)
 {
@@ -187,6 +225,9 @@ static struct code emit_branches(struct kernel *k, expr e, expr lane)
     const char *type = type_in_lanes(k, e, lane);
     const char *condition = emit_scalar(k, e->args[0]);
     if (is_guarded_access(k, e, lane)) {
+        const enum dtype stored = load_behind(e->args[1])->type;
+        if (k->loads_without_branches && (stored == TYPE_F16 || dtype_is_byte(stored)))
+            return define(k, depth, type, branchless_access_text(k, e, lane));
         const char *access = access_text(k, e->args[1], lane);
         return define(
             k, depth, type,

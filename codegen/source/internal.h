@@ -47,6 +47,7 @@ struct kernel {
     struct writer declarations;
     LIST(struct scope) scopes;
     expr tiles_address; /* or NULL */
+    bool loads_without_branches;
     int scopes_opened;
     int variables;
     int temporaries;

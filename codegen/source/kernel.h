@@ -59,6 +59,9 @@ struct kernel;
 
 /* `largest_sizes` are the symbols' sizes up to which indices must not overflow. */
 struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *largest_sizes);
+/* Has guarded loads that are converted, as halves are, stay out of branches. For compilers that
+ * wait for each such load at the end of its branch. */
+void kernel_loads_without_branches(struct kernel *k);
 /* Closes the scopes that are still open, and frees the kernel. */
 struct launch *kernel_finish(struct kernel *k);
 

@@ -14,9 +14,9 @@
     .has_slow_builtins = true, .widens_bytes_quickly = true, .widens_halves_slowly = true,         \
     .needs_mixed_signs = true, .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
-#define LIKE_AN_AMD_UNIT                                                                           \
-    .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .plain = "gpu-amd",                        \
-    .matrix_local_bytes = 32768
+#define LIKE_AN_AMD_GPU                                                                            \
+    .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .waits_for_loads_early = true
+#define LIKE_AN_AMD_UNIT LIKE_AN_AMD_GPU, .plain = "gpu-amd", .matrix_local_bytes = 32768
 #define LIKE_AN_INTEL_GPU LIKE_ANY_GPU, .busy_items = 8192
 #define LIKE_AN_ARC LIKE_AN_INTEL_GPU, .plain = "gpu-intel", .matrix_local_bytes = 65536
 #define LIKE_A_SMALL_GPU(items, bytes)                                                             \
@@ -37,7 +37,8 @@ const struct target targets[] = {
     {.name = "amd-cdna", LIKE_AN_AMD_UNIT, .gpu = &cdna_gpu, .matrix_unit = &amd_cdna},
     {.name = "amd-gfx12", LIKE_AN_AMD_UNIT, .gpu = &rdna4_gpu, .matrix_unit = &amd_gfx12},
     {.name = "amd-gfx11", LIKE_AN_AMD_UNIT, .gpu = &rdna3_gpu, .matrix_unit = &amd_gfx11},
-    {.name = "gpu-amd", .family = "amd", LIKE_ANY_GPU, .gpu = &amd_gpu, .busy_items = 16384},
+    {.name = "amd-dot", LIKE_AN_AMD_UNIT, .gpu = &amd_gpu, .matrix_unit = &amd_dot},
+    {.name = "gpu-amd", LIKE_AN_AMD_GPU, .gpu = &amd_gpu},
     {.name = "intel-dpas16", LIKE_AN_ARC, .gpu = &intel_battlemage, .matrix_unit = &intel_dpas16},
     {.name = "intel-dpas8", LIKE_AN_ARC, .gpu = &intel_alchemist, .matrix_unit = &intel_dpas8},
     {.name = "gpu-intel", .family = "intel", LIKE_AN_INTEL_GPU, .gpu = &intel_gpu},

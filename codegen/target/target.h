@@ -50,8 +50,9 @@ struct target {
     bool doubles_narrow_vectors; /* a load takes as long for 4 halves or bytes as for 8 */
     bool widens_bytes_quickly;   /* a vector of them becomes floats as it is loaded */
     bool widens_halves_slowly;   /* a scalar one takes several instructions to become a float */
-    const struct gpu *gpu;       /* the costs of a target with local memory, */
-    const struct core *core;     /* or else those of one without */
+    bool waits_for_loads_early; /* its compiler ends a branch only once what it converts is there */
+    const struct gpu *gpu;      /* the costs of a target with local memory, */
+    const struct core *core;    /* or else those of one without */
 };
 
 /* The matrix units that the table names. A target only points at one, and does not look inside. */
@@ -62,6 +63,7 @@ extern const struct matrix_unit nvidia_sm90;
 extern const struct matrix_unit amd_gfx11;
 extern const struct matrix_unit amd_gfx12;
 extern const struct matrix_unit amd_cdna;
+extern const struct matrix_unit amd_dot;
 
 /* Best first. */
 extern const struct target targets[];

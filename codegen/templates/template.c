@@ -167,7 +167,10 @@ struct attention_list find_fused_attentions(const struct generator *gen)
 
 struct kernel *begin_launch(const struct problem *p, const char *kind)
 {
-    return kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
+    struct kernel *k = kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
+    if (p->gen.target->waits_for_loads_early)
+        kernel_loads_without_branches(k);
+    return k;
 }
 
 void add_launch(const struct problem *p, struct kernel *k, struct step_list *out)

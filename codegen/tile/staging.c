@@ -63,6 +63,23 @@ const char *tile_elements(struct kernel *k, struct graph *g, const struct shared
     return kernel_format(k, "((local %s *)tiles)[%s]", type, index);
 }
 
+enum dtype staged_element_type(const struct stage *s)
+{
+    if (s->tile.type != TYPE_I32)
+        return s->tile.type;
+    return s->element->type == TYPE_I32 ? TYPE_U8 : TYPE_F16;
+}
+
+static bool stages_halves(const struct stage *s)
+{
+    return staged_element_type(s) == TYPE_F16;
+}
+
+static bool interleaves_lines(const struct stage *s)
+{
+    return s->tile.type == TYPE_I32 && stages_halves(s) && !s->transposes;
+}
+
 int count_fetches(const struct stage *s)
 {
     return (int)divide_up(s->lines.size * s->columns.size / s->width, s->group_size);
@@ -135,7 +152,7 @@ static bool stages_bytes(const struct stage *s)
 const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
 {
     expr lane = kernel_lane(s->k, s->width);
-    if (s->overflow && s->tile.type == TYPE_F16)
+    if (s->overflow && stages_halves(s))
         emit_overflow_watch(s->k, emit_vector(s->k, vector, lane), lane, s->overflow);
     return (as_halves || stages_bytes(s) ? emit_packed : emit_vector)(s->k, vector, lane);
 }
@@ -146,7 +163,7 @@ void store_fetched(const struct stage *s, struct fetch fetch, const char *vector
     if (!s->transposes)
         kernel_line(k, "%s = %s;",
                     tile_elements(k, s->g, &s->tile, fetch.line, fetch.column, s->width), vector);
-    const int in_word = stages_bytes(s) ? WORD_BYTES : 1;
+    const int in_word = WORD_BYTES / (int)dtype_size(staged_element_type(s));
     for (int i = 0; s->transposes && i < s->width / in_word; i++) {
         expr row = expr_offset(s->g, index_quotient(s->g, fetch.column, in_word), i);
         kernel_line(k, "%s = %s%s;", tile_elements(k, s->g, &s->tile, row, fetch.line, 1), vector,
@@ -158,22 +175,39 @@ void declare_prefetched(struct stage *s, const char *name)
 {
     expr lane = kernel_lane(s->k, s->width);
     s->registers = name;
-    s->prefetches_halves = s->tile.type == TYPE_F16 || expr_holds_halves(s->element);
+    s->prefetches_halves = stages_halves(s) || expr_holds_halves(s->element);
     const char *type = kernel_type(s->k, TYPE_F32, lane);
     if (s->prefetches_halves || stages_bytes(s))
         type = kernel_packed_type(s->k, stages_bytes(s) ? TYPE_U8 : TYPE_F16, lane);
+    if (interleaves_lines(s))
+        type = s->width > 1 ? "uint4" : "uint2";
     kernel_line(s->k, "%s %s[%d];", type, name, count_fetches(s));
 }
 
+/* Two lines wait in the two halves of a register, as interleaving them would wait for the loads. */
 void prefetch(struct stage *s, const expr *origin)
 {
     const int depth = kernel_depth(s->k);
+    const int lines = interleaves_lines(s) ? 2 : 1;
     for (int i = 0; i < count_fetches(s); i++) {
-        expr vector = locate_fetched(s, s->element, origin, open_fetch(s, i));
-        kernel_line(s->k, "%s[%d] = %s;", s->registers, s->first_register + i,
-                    emit_fetched(s, vector, s->prefetches_halves));
+        const struct fetch first = open_fetch(s, i);
+        for (int j = 0; j < lines; j++) {
+            const struct fetch fetch = {index_combine(s->g, first.line, lines, expr_index(s->g, j)),
+                                        first.column};
+            expr vector = locate_fetched(s, s->element, origin, fetch);
+            const char *part = j == 0 ? ".lo" : ".hi";
+            kernel_line(s->k, "%s[%d]%s = %s;", s->registers, s->first_register + i,
+                        lines > 1 ? part : "", emit_fetched(s, vector, s->prefetches_halves));
+        }
         kernel_close_to(s->k, depth);
     }
+}
+
+static const char *interleaved(const struct stage *s, const char *lines)
+{
+    if (s->width == 1)
+        return kernel_format(s->k, "%s.lo | %s.hi << 16", lines, lines);
+    return kernel_format(s->k, "as_int4(as_ushort8(%s).s04152637)", lines);
 }
 
 void put_prefetched(const struct stage *s)
@@ -184,7 +218,7 @@ void put_prefetched(const struct stage *s)
         const char *vector = kernel_format(s->k, "%s[%d]", s->registers, s->first_register + i);
         if (s->prefetches_halves && s->tile.type == TYPE_F32)
             vector = emit_widened(s->k, vector, kernel_lane(s->k, s->width));
-        store_fetched(s, fetch, vector);
+        store_fetched(s, fetch, interleaves_lines(s) ? interleaved(s, vector) : vector);
         kernel_close_to(s->k, depth);
     }
 }

@@ -22,7 +22,7 @@ static inline int chunk_elements(enum dtype type)
 
 /* A matrix in `tiles`. Without padding or a swizzle, a whole column would fall in one bank. */
 struct shared_tile {
-    enum dtype type; /* f32, f16, i8 or u8; or i32 for words of four bytes */
+    enum dtype type; /* f32, f16, i8 or u8; or i32 for words of four bytes or two halves */
     expr start;      /* this, the row's length and the pitch count chunks */
     int rows;
     int row_chunks;
@@ -89,6 +89,8 @@ struct stage {
     int run;
     int band;
 
+    /* A word of two halves lies along the lines if the stage transposes. If not, it lies across
+     * them: each row of the tile interleaves two lines, and `lines.size` counts those pairs. */
     struct shared_tile tile;
     bool transposes; /* lines become the tile's columns, not its rows; only for floats and words */
     expr line_order; /* NULL, or the line that each row holds, over the lines' variable */
@@ -106,6 +108,8 @@ struct stage {
     LIST(struct clamped_index) clamps; /* those that are named already */
 };
 
+/* The type of the elements in its tile, also where those make words. */
+enum dtype staged_element_type(const struct stage *s);
 /* How many vectors each work-item fetches. */
 int count_fetches(const struct stage *s);
 /* Gives the stage an array of its own, in which halves and bytes stay packed. */

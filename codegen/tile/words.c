@@ -54,7 +54,7 @@ void stage_as_words(struct stage *s, struct weight_layout words)
 {
     if (!words.field.value || (int)words.axis != s->columns.variable)
         return;
-    const int chunk = chunk_elements(s->tile.type);
+    const int chunk = chunk_elements(staged_element_type(s));
     const int narrowest = larger(chunk, WORD_BITS / words.field.bits);
     words.width = larger(chunk, HALF_WORD_BITS / words.field.bits);
     words.chunk = smaller(words.chunk, s->columns.size);
@@ -225,7 +225,7 @@ static void put_floats(const struct held_words *held, const expr *origin, expr o
     for (int j = 0; j < s.words.chunk / s.width; j++) {
         expr vector = unpack_fields(s.k, s.g, &s.words, element, offsets, words, j);
         vector = at_fetch(&s, vector, origin, fetch);
-        store_fetched(&s, fetch, emit_fetched(&s, vector, s.tile.type == TYPE_F16));
+        store_fetched(&s, fetch, emit_fetched(&s, vector, staged_element_type(&s) == TYPE_F16));
         fetch.column = expr_offset(s.g, fetch.column, s.width);
     }
 }

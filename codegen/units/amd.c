@@ -135,3 +135,6 @@ const struct matrix_unit amd_gfx12 = {.extension = "amd-gfx12",
                                       .instructions = {&gfx12_f16, &gfx12_bytes}};
 const struct matrix_unit amd_cdna = {.extension = "amd-cdna",
                                      .instructions = {&cdna_f16, &cdna_bytes}};
+
+/* Vega 20 and RDNA 2 have no matrix instruction, but multiply two pairs of halves at once. */
+const struct matrix_unit amd_dot = {.extension = "amd-dot", .dots_halves = true};

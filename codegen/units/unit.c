@@ -37,6 +37,12 @@ bool suits_matrix_unit(const struct matrix_unit *unit, const struct node *node)
            find_instruction(unit, matrix_operand_type(node), 0);
 }
 
+bool suits_half_dots(const struct matrix_unit *unit, const struct node *node)
+{
+    return unit && unit->dots_halves && may_narrow_floats(node) &&
+           matrix_operand_type(node) == TYPE_F16;
+}
+
 /* The compiler has measured the weights. */
 int operand_overflow(struct graph *g, const struct node *node, expr operand)
 {

@@ -28,7 +28,8 @@ struct chaining {
 struct matrix_unit {
     const char *extension; /* that the device must have, as the runtime describes it */
     const struct mma *instructions[MOST_INSTRUCTIONS]; /* those with a `call` come first */
-    const struct chaining *chaining;                   /* or NULL */
+    bool dots_halves;                /* the tiled templates multiply pairs of halves (dot.h) */
+    const struct chaining *chaining; /* or NULL */
     const struct binary_edit *edits;
     int edit_count;
     /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */
@@ -40,6 +41,8 @@ const struct mma *find_instruction(const struct matrix_unit *unit, enum dtype op
 /* Whether the node is a contraction for which the unit has an instruction, and which loses nothing
  * by that, or may lose what it does. `unit` may be NULL. */
 bool suits_matrix_unit(const struct matrix_unit *unit, const struct node *node);
+/* The same for the unit's dot product of halves. */
+bool suits_half_dots(const struct matrix_unit *unit, const struct node *node);
 /* TYPE_F16, TYPE_F32 for tf32, or TYPE_I8 for an integer product. */
 enum dtype matrix_operand_type(const struct node *node);
 /* The fault for emit_overflow_watch(), where a unit takes an operand of the node as halves. */

@@ -66,16 +66,17 @@ def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
     return usages
 
 
-def chip(target: str = "gpu-amd", halves: str = "", of_bytes: str = "") -> Gpu:
-    intended = {"MULTIPLY_F16": halves, "MULTIPLY_BYTES": of_bytes, r"dot_[iu]8": "v_dot4"}
-    return Gpu((target, "gpu-amd"), find_clang(), compile_kernels, intended if halves else {})
+def chip(target: str, halves: str, of_bytes: str) -> Gpu:
+    intended = {"MULTIPLY_F16|dot_f16": halves, "MULTIPLY_BYTES|dot_[iu]8": of_bytes}
+    return Gpu((target, "gpu-amd"), find_clang(), compile_kernels, intended)
 
 
 GPUS = {
-    "gfx902": chip(),
+    "gfx902": Gpu(("gpu-amd",), find_clang(), compile_kernels),
+    "gfx906": chip("amd-dot", "v_dot2c?_f32_f16", "v_dot4"),
     "gfx90a": chip("amd-cdna", "v_mfma_f32_16x16x16f16", "v_mfma_i32_16x16x16i8"),
     "gfx942": chip("amd-cdna", "v_mfma_f32_16x16x16_f16", "v_mfma_i32_16x16x32_i8"),
-    "gfx1032": chip(),
+    "gfx1032": chip("amd-dot", "v_dot2c?_f32_f16", "v_dot4"),
     "gfx1100": chip("amd-gfx11", "v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8"),
     "gfx1201": chip("amd-gfx12", "v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8"),
 }

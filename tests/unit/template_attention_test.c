@@ -6,6 +6,7 @@
 #include "tests/unit/device_support.h"
 
 #include <math.h>
+#include <string.h>
 
 static const double tolerance = 2e-5;
 static const double rounded_products = 5e-4;
@@ -133,7 +134,9 @@ static void check(struct arena *arena, const char *target, const struct schedule
     for (int i = 0; i < COUNT_OF(sizes); i++)
         assert_device_agrees(session, g, sizes[i], tolerance_for(f));
     assert_special_values_agree(session, g, f);
-    assert_int_equal(count_launches(session, f.is_fp16 ? "matrix_attention" : "attention"), 1);
+    const bool is_on_unit =
+        f.is_fp16 && find_instruction(find_target(target)->matrix_unit, TYPE_F16, 0);
+    assert_int_equal(count_launches(session, is_on_unit ? "matrix_attention" : "attention"), 1);
     if (f.skips)
         assert_hidden_tiles_are_skipped(session, g, f);
     clonx_session_close(session);
@@ -174,6 +177,20 @@ static void matrix_units_round_floats_of_any_head_size(void **state)
     const struct schedule s = {"attention", 32, 16, 32, 32, 32, .slices = 1};
     check(*state, "nvidia-sm90", &s,
           (struct recipe){74, 7, "select(n <= m + 290, a, -inf)", .is_fp16 = true});
+}
+
+static void pairs_of_halves_lie_along_the_depth_and_the_keys(void **state)
+{
+    const struct schedule s = {"attention", 4, 4, 4, 16, 64, 16, .slices = 2};
+    const struct recipe f = {26, 21, "select(n <= m + 290, a, -inf)", .is_fp16 = true,
+                             .stores_halves = true};
+    const struct plan *plan = plan_for_target(make_graph(*state, f), find_target("amd-dot"), &s);
+    int dotting = 0;
+    for (const struct step *step = plan->run.items; step < plan->run.items + plan->run.count;
+         step++)
+        dotting += step->launch && strstr(step->launch->definition, "dot_f16_f16(");
+    assert_true(dotting > 0);
+    check(*state, "amd-dot", &s, f);
 }
 
 static void warpgroups_multiply_whole_tiles(void **state)
@@ -400,6 +417,7 @@ int main(void)
         arena_test(softmax_may_have_a_floor),
         arena_test(matrix_units_copy_halves_and_merge_slices),
         arena_test(matrix_units_round_floats_of_any_head_size),
+        arena_test(pairs_of_halves_lie_along_the_depth_and_the_keys),
         arena_test(warpgroups_multiply_whole_tiles),
         arena_test(any_instruction_serves_whose_sums_are_operands),
         arena_test(an_infinite_score_may_precede_many_tiles),

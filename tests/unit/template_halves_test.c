@@ -1,6 +1,8 @@
 /* Each template reading and writing halves, as vectors and one at a time. */
 #include "tests/unit/device_support.h"
 
+#include <string.h>
+
 /* A sum in another order may round to the neighbouring half. */
 static const double tolerance = 1e-3;
 
@@ -50,11 +52,33 @@ static void rows_and_maps_are_right(void **state)
     check(*state, rows_and_maps);
 }
 
+/* Windows over halves and bytes, with zeros or another padding, as vectors and one at a time. */
+#define WINDOW(name, type, channels, element, padding)                                             \
+    "input %" name "0: " type "[N, " channels "]\n"                                                \
+    "map [x:N + 2, c:" channels "] { %" name ": f32[N + 2, " channels "] at [x, c] =\n"            \
+    "  f32(select(x < N, " element "(%" name "0[x, c]), " padding ")) + 1.0 }\n"                   \
+    "output \"" name "\" %" name "\n"
+
+static void guarded_loads_need_no_branch_for_amd(void **state)
+{
+    struct graph *g = parse_graph(*state, "symbol N 0:5:9\n" WINDOW("a", "f16", "8", "f32", "0.0")
+                                              WINDOW("b", "f16", "3", "f32", "-inf")
+                                                  WINDOW("c", "u8", "16", "i32", "7"));
+    const struct plan *plan = plan_for_target(g, find_target("gpu-amd"), NULL);
+    for (int i = 0; i < plan->run.count; i++)
+        assert_null(strstr(plan->run.items[i].launch->definition, "? widen_half4(*"));
+    clonx_session *session = open_on_device(g, "gpu-amd", NULL);
+    for (int64_t rows = 0; rows <= 5; rows += 5)
+        assert_device_agrees(session, g, &rows, tolerance);
+    clonx_session_close(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(contractions_are_right),
         arena_test(rows_and_maps_are_right),
+        arena_test(guarded_loads_need_no_branch_for_amd),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }

@@ -64,6 +64,11 @@ static void tiles_of_floats_are_right(void **state)
           &(struct schedule){"tiled", 4, 4, 4, 16, 32, 32, 1, 0});
 }
 
+static void tiles_of_pairs_are_right(void **state)
+{
+    check(*state, BLOCKS BYTES, "amd-dot", &(struct schedule){"tiled", 4, 4, 4, 16, 32, 32, 1, 0});
+}
+
 static void warps_are_right(void **state)
 {
     check(*state, COLUMNS BYTES CRUMBS, "nvidia-sm80", MATRIX(32, 16, 32, 16, 32, 64, 2, 2));
@@ -113,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(tiles_of_floats_are_right),
+        arena_test(tiles_of_pairs_are_right),
         arena_test(warps_are_right),
         arena_test(warpgroups_are_right),
         arena_test(a_decoder_gets_tiles_for_long_prompts),

@@ -2,10 +2,14 @@
  * step of the depth at a time, agrees on each row's largest score, and then multiplies the weights
  * by the values a few keys at a time. Each stage is fetched while the one before is multiplied.
  *
- * `tiles` holds either [row or key][depth], or weights as [key][row] and then [key][feature]. */
+ * `tiles` holds either [row or key][depth], or weights as [key][row] and then [key][feature].
+ * Where the GPU has a dot product of halves, a word of two of them takes each float's place. Those
+ * are neighbours along the depth in the first product, and neighbouring keys in the second. */
 #include "codegen/templates/attention/tiled.h"
 
 #include "codegen/tile/slices.h"
+#include "codegen/units/dot.h"
+#include "codegen/units/unit.h"
 
 struct tiled {
     struct attention_writer w;
@@ -14,6 +18,7 @@ struct tiled {
     struct stage keys;
     struct stage values;
     struct shared_tile weights;
+    const char *dot;           /* the function that multiplies words of halves, or NULL */
     struct softmax softmax[2]; /* for each quad of rows */
     struct partials shares;    /* what each work-item across knows of its rows' softmax */
     expr first_quad;           /* of the group's rows */
@@ -37,7 +42,23 @@ static expr reading_loop(const struct tiled *t, const char *name, int extent)
 static const char *quad_in(const struct tiled *t, const struct shared_tile *tile, expr line,
                            expr quad)
 {
-    return tile_elements(t->w.k, t->w.g, tile, line, expr_scale(t->w.g, quad, QUAD), QUAD);
+    const int width = chunk_elements(tile->type);
+    return tile_elements(t->w.k, t->w.g, tile, line, expr_scale(t->w.g, quad, width), width);
+}
+
+static void read_quad(const struct tiled *t, const char *name, int number,
+                      const struct shared_tile *tile, expr line, expr quad)
+{
+    const char *read = quad_in(t, tile, line, quad);
+    if (t->dot)
+        kernel_line(t->w.k, "const uint4 %s_%d = as_uint4(%s);", name, number, read);
+    else
+        kernel_line(t->w.k, "const float4 %s_%d = %s;", name, number, read);
+}
+
+static void add_dot(const struct tiled *t, const char *sum, const char *a, const char *b)
+{
+    kernel_line(t->w.k, "%s = %s(%s, %s, %s);", sum, t->dot, a, b, sum);
 }
 
 /* Fetches the `step`th block of columns, from line `first` on. */
@@ -58,7 +79,8 @@ static void fetch_queries_and_keys(const struct tiled *t, expr tile, expr step)
 static void fetch_values(const struct tiled *t, expr tile, expr part)
 {
     struct graph *g = t->w.g;
-    expr first = index_combine(g, part, t->tiles.value_keys, first_key_in(&t->w, tile));
+    expr first =
+        index_combine(g, part, t->tiles.value_rows * t->tiles.in_word, first_key_in(&t->w, tile));
     fetch(t, t->values, first, expr_index(g, 0));
 }
 
@@ -69,7 +91,7 @@ static void open_last_round(const struct tiled *t, expr round, int rounds)
         kernel_open(t->w.k, "if (%s == %d)", emit_scalar(t->w.k, round), rounds - 1);
 }
 
-/* Within the tile: this work-item's `r`th quad of rows, and its `j`th key. */
+/* Within the tile: this work-item's `r`th quad of rows, and the line with its `j`th key. */
 static expr own_quad(const struct tiled *t, int r)
 {
     return expr_offset(t->w.g, t->y, (int64_t)r * t->tiles.down);
@@ -80,10 +102,38 @@ static expr own_key(const struct tiled *t, int j)
     return expr_offset(t->w.g, t->x, (int64_t)j * t->tiles.across);
 }
 
+/* A work-item's keys come in whole words, but neighbouring work-items read neighbouring lines. */
+static expr key_in_line(const struct tiled *t, expr line)
+{
+    struct graph *g = t->w.g;
+    const int in_word = t->tiles.in_word;
+    const int across = t->tiles.across;
+    if (in_word == 1)
+        return line;
+    expr word = index_combine(g, index_quotient(g, line, across * in_word), across,
+                              index_digit(g, line, 1, across));
+    return index_combine(g, word, in_word, index_digit(g, line, across, in_word));
+}
+
 static expr own_rows(const struct tiled *t, int r)
 {
     return rows_in_lanes(&t->w, expr_add(t->w.g, t->first_quad, own_quad(t, r)),
                          kernel_lane(t->w.k, QUAD));
+}
+
+/* Adds word `c` of key `j` times that of a quad of queries to their scores. */
+static void add_to_scores(const struct tiled *t, int j, int r, int c)
+{
+    struct kernel *k = t->w.k;
+    const int i = r * QUAD;
+    if (!t->dot)
+        kernel_line(k,
+                    "scores[%d][%d] += (float4)(query_%d.s%d, query_%d.s%d, query_%d.s%d, "
+                    "query_%d.s%d) * key_%d.s%d;",
+                    j, r, i, c, i + 1, c, i + 2, c, i + 3, c, j, c);
+    for (int n = 0; t->dot && n < QUAD; n++)
+        add_dot(t, kernel_format(k, "scores[%d][%d].s%d", j, r, n),
+                kernel_format(k, "query_%d.s%d", i + n, c), kernel_format(k, "key_%d.s%d", j, c));
 }
 
 static void multiply_queries_by_keys(const struct tiled *t)
@@ -91,22 +141,16 @@ static void multiply_queries_by_keys(const struct tiled *t)
     struct kernel *k = t->w.k;
     const struct schedule *s = t->w.s;
     const int depth = kernel_depth(k);
-    expr quad = reading_loop(t, "depth", s->tile_k / QUAD);
+    expr quad = reading_loop(t, "depth", t->keys.tile.row_chunks);
     for (int i = 0; i < s->item_m; i++) {
         expr row = index_combine(t->w.g, own_quad(t, i / QUAD), QUAD, expr_index(t->w.g, i % QUAD));
-        kernel_line(k, "const float4 query_%d = %s;", i, quad_in(t, &t->queries.tile, row, quad));
+        read_quad(t, "query", i, &t->queries.tile, row, quad);
     }
     for (int j = 0; j < s->item_n; j++) {
-        kernel_line(k, "const float4 key_%d = %s;", j,
-                    quad_in(t, &t->keys.tile, own_key(t, j), quad));
+        read_quad(t, "key", j, &t->keys.tile, own_key(t, j), quad);
         for (int c = 0; c < QUAD; c++) {
-            for (int r = 0; r < row_quads(t); r++) {
-                const int i = r * QUAD;
-                kernel_line(k,
-                            "scores[%d][%d] += (float4)(query_%d.s%d, query_%d.s%d, query_%d.s%d, "
-                            "query_%d.s%d) * key_%d.s%d;",
-                            j, r, i, c, i + 1, c, i + 2, c, i + 3, c, j, c);
-            }
+            for (int r = 0; r < row_quads(t); r++)
+                add_to_scores(t, j, r, c);
         }
     }
     kernel_close_to(k, depth);
@@ -153,7 +197,7 @@ static void finish_scores(const struct tiled *t, expr tile)
         softmax_begin_tile(&t->softmax[r]);
     }
     for (int j = 0; j < w->s->item_n; j++) {
-        expr wanted = expr_add(t->w.g, first_key, own_key(t, j));
+        expr wanted = expr_add(t->w.g, first_key, key_in_line(t, own_key(t, j)));
         expr key = kernel_clamp(k, "key", wanted, keys);
         for (int r = 0; r < row_quads(t); r++)
             emit_score(w, &t->softmax[r], rows[r], wanted, key,
@@ -162,6 +206,24 @@ static void finish_scores(const struct tiled *t, expr tile)
     for (int r = 0; r < row_quads(t); r++)
         kernel_line(k, "%s = %s;", share_of(t, t->x, r), t->softmax[r].top);
     kernel_barrier(k);
+}
+
+/* The weights of this work-item's `j`th word of keys, as a quad of the tile. */
+static const char *weigh_word(const struct tiled *t, int j, int r)
+{
+    struct kernel *k = t->w.k;
+    const int in_word = t->tiles.in_word;
+    const char *held[2];
+    for (int i = 0; i < in_word; i++) {
+        held[i] = kernel_format(k, "scores[%d][%d]", j * in_word + i, r);
+        softmax_weigh(&t->softmax[r], &held[i], 1);
+    }
+    if (!t->dot)
+        return held[0];
+    expr lane = kernel_lane(k, 2 * QUAD);
+    const char *pairs = kernel_format(k, "((float8)(%s, %s)).s04152637", held[0], held[1]);
+    return kernel_format(k, "as_int4(%s)",
+                         emit_packed(k, kernel_register(k, pairs, TYPE_F32, lane), lane));
 }
 
 /* Scales all that has been summed to the new largest score, and stages the weights. */
@@ -177,9 +239,8 @@ static void weigh_scores(const struct tiled *t, int r)
         for (int c = 0; c < t->tiles.item_quads; c++)
             kernel_line(k, "sums[%d][%d] *= %s.s%d;", r * QUAD + i, c, fade, i);
     }
-    for (int j = 0; j < t->w.s->item_n; j++) {
-        const char *held = kernel_format(k, "scores[%d][%d]", j, r);
-        softmax_weigh(softmax, &held, 1);
+    for (int j = 0; j < t->w.s->item_n / t->tiles.in_word; j++) {
+        const char *held = weigh_word(t, j, r);
         kernel_line(k, "%s = %s;", quad_in(t, &t->weights, own_key(t, j), own_quad(t, r)), held);
     }
 }
@@ -190,25 +251,34 @@ static expr own_features(const struct tiled *t, int c)
     return expr_offset(t->w.g, t->column, (int64_t)c * (t->tiles.across / t->w.s->slices));
 }
 
+static void add_to_sums(const struct tiled *t, int i, int c)
+{
+    struct kernel *k = t->w.k;
+    const char *weight = kernel_format(k, "weights_%d.s%d", i / QUAD, i % QUAD);
+    if (!t->dot)
+        kernel_line(k, "sums[%d][%d] += %s * value_%d;", i, c, weight, c);
+    for (int n = 0; t->dot && n < QUAD; n++)
+        add_dot(t, kernel_format(k, "sums[%d][%d].s%d", i, c, n), weight,
+                kernel_format(k, "value_%d.s%d", c, n));
+}
+
 static void multiply_weights_by_values(const struct tiled *t, expr part)
 {
     struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const struct schedule *s = t->w.s;
     const int depth = kernel_depth(k);
-    expr round = reading_loop(t, "round", t->tiles.value_keys / s->slices);
+    expr round = reading_loop(t, "round", t->tiles.value_rows / s->slices);
     expr key = index_combine(t->w.g, round, s->slices, t->slice);
-    expr in_tile = index_combine(g, part, t->tiles.value_keys, key);
+    expr in_tile = index_combine(g, part, t->tiles.value_rows, key);
     for (int r = 0; r < row_quads(t); r++)
-        kernel_line(k, "const float4 weights_%d = %s;", r,
-                    quad_in(t, &t->weights, in_tile, own_quad(t, r)));
+        read_quad(t, "weights", r, &t->weights, in_tile, own_quad(t, r));
     for (int c = 0; c < t->tiles.item_quads; c++) {
         expr quad =
             kernel_clamp(k, "quad", own_features(t, c), expr_index(g, t->tiles.value_quads));
-        kernel_line(k, "const float4 value_%d = %s;", c, quad_in(t, &t->values.tile, key, quad));
+        read_quad(t, "value", c, &t->values.tile, key, quad);
         for (int i = 0; i < s->item_m; i++)
-            kernel_line(k, "sums[%d][%d] += weights_%d.s%d * value_%d;", i, c, i / QUAD, i % QUAD,
-                        c);
+            add_to_sums(t, i, c);
     }
     kernel_close_to(k, depth);
 }
@@ -218,7 +288,7 @@ static void walk_values(const struct tiled *t, expr tile)
     struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const int outside = kernel_depth(k);
-    const int count = t->w.s->tile_n / t->tiles.value_keys;
+    const int count = t->weights.rows / t->tiles.value_rows;
     expr parts = expr_index(g, count);
     expr part = kernel_loop(k, "part", parts);
     const int inside = kernel_depth(k);
@@ -327,42 +397,65 @@ static void place_work_item(struct tiled *t)
                            expr_index(g, s->slices));
 }
 
-/* The three stages share the registers `next`. What lies past the last query or key is never used,
- * so the last one will do there. */
+/* The three stages share the registers `next`, where halves wait as they are if widening them would
+ * wait for the loads. */
+static void declare_registers(struct tiled *t)
+{
+    const struct attention_writer *w = &t->w;
+    struct stage *const stages[] = {&t->queries, &t->keys, &t->values};
+    bool are_halves = w->target->waits_for_loads_early;
+    for (int i = 0; i < COUNT_OF(stages); i++)
+        are_halves &= expr_holds_halves(stages[i]->element);
+    for (int i = 0; i < COUNT_OF(stages); i++) {
+        const struct node *reader = stages[i] == &t->values ? w->a->mixture : w->a->products;
+        stages[i]->registers = "next";
+        stages[i]->prefetches_halves = t->dot || are_halves;
+        stages[i]->overflow = operand_overflow(w->g, reader, stages[i]->element);
+    }
+    t->keys.first_register = count_fetches(&t->queries);
+    const char *widened_later = are_halves ? "uint2" : "float4";
+    kernel_line(w->k, "%s next[%d];", t->dot ? "uint4" : widened_later, t->tiles.fetches);
+}
+
+/* What lies past the last query or key is never used, so the last one will do there. */
 static void lay_out_tiles(struct tiled *t)
 {
     const struct attention_writer *w = &t->w;
     const struct schedule *s = w->s;
     const struct attention_tiles *l = &t->tiles;
-    struct shared_tile tile = {TYPE_F32, expr_index(w->g, 0), s->tile_m, s->tile_k / QUAD,
-                               .pitch = l->depth_pitch};
-    t->weights = (struct shared_tile){TYPE_F32, tile.start, s->tile_n, s->tile_m / QUAD,
+    const enum dtype element = t->dot ? TYPE_F16 : TYPE_F32;
+    const enum dtype word = t->dot ? TYPE_I32 : TYPE_F32;
+    struct shared_tile tile = {element, expr_index(w->g, 0), s->tile_m,
+                               s->tile_k / chunk_elements(element), .pitch = l->depth_pitch};
+    t->weights = (struct shared_tile){word, tile.start, s->tile_n / l->in_word, s->tile_m / QUAD,
                                       .pitch = l->row_pitch};
     t->queries = stage_for(w, ATTENTION_ROW, ATTENTION_DEPTH, tile);
     tile.start = expr_index(w->g, tile_chunks(&tile));
     tile.rows = s->tile_n;
     t->keys = stage_for(w, ATTENTION_KEY, ATTENTION_DEPTH, tile);
-    tile = (struct shared_tile){TYPE_F32, expr_index(w->g, tile_chunks(&t->weights)), l->value_keys,
+    if (t->dot)
+        t->keys.line_order =
+            key_in_line(t, expr_var(w->g, ATTENTION_KEY, expr_index(w->g, s->tile_n)));
+    tile = (struct shared_tile){word, expr_index(w->g, tile_chunks(&t->weights)), l->value_rows,
                                 l->value_quads, .pitch = l->value_pitch};
     t->values = stage_for(w, ATTENTION_KEY, ATTENTION_FEATURE, tile);
     t->queries.lines.is_clamped = t->keys.lines.is_clamped = true;
-    t->queries.registers = t->keys.registers = t->values.registers = "next";
-    t->keys.first_register = count_fetches(&t->queries);
     t->shares = (struct partials){
         w->k,   w->g,      "shares", TYPE_F32,     QUAD,
         OP_ADD, l->across, 1,        l->row_pitch, w->target->gpu->unrolled_steps};
     kernel_local_array(w->k, TYPE_F32, QUAD, "tiles", l->local_quads);
     kernel_local_array(w->k, TYPE_F32, QUAD, "shares", l->across * l->row_pitch);
-    kernel_line(w->k, "float4 next[%d];", l->fetches);
 }
 
 static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
     struct tiled t = {.w = begin_attention(p, s, "attention")};
     struct kernel *k = t.w.k;
-    lay_out_attention(t.w.target, p->view, s, &t.tiles);
+    lay_out_attention(p, s, &t.tiles);
+    t.dot = t.tiles.in_word > 1 ? use_dot_product(k, TYPE_F16, TYPE_F16) : NULL;
     place_work_item(&t);
     lay_out_tiles(&t);
+    declare_registers(&t);
     declare_zeros(k, "float4", "sums", s->item_m, t.tiles.item_quads);
     kernel_line(k, "float4 largest[%d], totals[%d];", row_quads(&t), row_quads(&t));
     for (int r = 0; r < row_quads(&t); r++) {
@@ -378,13 +471,16 @@ static void write(const struct problem *p, const struct schedule *s, struct step
 
 static expr match(struct problem *p)
 {
-    return match_attention(p, p->gen.target->has_local_memory);
+    expr sizes = match_attention(p, p->gen.target->has_local_memory);
+    if (!expr_is(sizes, 0))
+        ((struct attention_sizes *)p->view)->stages_halves = attention_dots_halves(p);
+    return sizes;
 }
 
 static bool fits(const struct problem *p, const struct schedule *s)
 {
     struct attention_tiles tiles;
-    return lay_out_attention(p->gen.target, p->view, s, &tiles);
+    return lay_out_attention(p, s, &tiles);
 }
 
 const struct kernel_template tiled_attention_template = {

@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "codegen/tile/occupancy.h"
+#include "codegen/units/unit.h"
 
 #include <math.h>
 
@@ -13,13 +14,23 @@ enum {
     MOST_DEPTH_ITEMS = 8192 /* steps along the depth, times the work-items of the largest group */
 };
 
-static bool divides_work_evenly(const struct schedule *s)
+/* An attention over parts of the keys (parts.c) has few rows, and no second product of its own. */
+bool attention_dots_halves(const struct problem *p)
+{
+    const struct matrix_unit *unit = p->gen.target->matrix_unit;
+    return p->attention->mixture->accumulators.count > 0 &&
+           suits_half_dots(unit, p->attention->products) &&
+           suits_half_dots(unit, p->attention->mixture);
+}
+
+static bool divides_work_evenly(const struct schedule *s, int in_word)
 {
     return (s->item_m == QUAD || s->item_m == 2 * QUAD) && s->item_n > 0 &&
            s->item_n <= MOST_ITEM_KEYS && s->tile_m % s->item_m == 0 &&
            s->tile_n % s->item_n == 0 && is_power_of_two(s->tile_m / s->item_m) &&
            is_power_of_two(s->tile_n / s->item_n) && is_power_of_two(s->slices) &&
-           s->slices <= s->tile_n / s->item_n && s->tile_k > 0 && s->tile_k % QUAD == 0;
+           s->slices <= s->tile_n / s->item_n && s->tile_k > 0 &&
+           s->tile_k % (QUAD * in_word) == 0 && s->item_n % in_word == 0;
 }
 
 /* The least pitch at which neighbouring lines, each read `side_by_side` quads at a time, fall in
@@ -32,24 +43,28 @@ static int pitch_for(const struct gpu *gpu, int quads, int side_by_side)
 }
 
 /* As many as there is room for, but no more fetches than queries and keys take. 0 if none fit. */
-static int count_value_keys(const struct gpu *gpu, const struct schedule *s,
+static int count_value_rows(const struct gpu *gpu, const struct schedule *s,
                             const struct attention_tiles *t, int room)
 {
     const int least = gpu->staged_quads < QUAD ? gpu->staged_quads : QUAD;
     const int fetched = larger(t->fetches, least) * t->across * t->down;
-    for (int parts = 1; parts * s->slices <= s->tile_n; parts++) {
-        const int keys = s->tile_n / parts;
-        if (s->tile_n % (parts * s->slices) == 0 && keys * t->value_pitch <= room &&
-            keys * t->value_quads <= fetched)
-            return keys;
+    const int words = s->tile_n / t->in_word;
+    for (int parts = 1; parts * s->slices <= words; parts++) {
+        const int rows = words / parts;
+        if (words % (parts * s->slices) == 0 && rows * t->value_pitch <= room &&
+            rows * t->value_quads <= fetched)
+            return rows;
     }
     return 0;
 }
 
-bool lay_out_attention(const struct target *target, const struct attention_sizes *sizes,
-                       const struct schedule *s, struct attention_tiles *t)
+/* `t->in_word` is set already. */
+static bool lay_out(const struct target *target, const struct attention_sizes *sizes,
+                    const struct schedule *s, struct attention_tiles *t)
 {
-    if (s->width != QUAD || !divides_work_evenly(s) || s->tile_k >= sizes->depth + QUAD)
+    const int in_quad = QUAD * t->in_word;
+    if (s->width != QUAD || !divides_work_evenly(s, t->in_word) ||
+        s->tile_k >= sizes->depth + in_quad)
         return false;
     t->across = s->tile_n / s->item_n;
     t->down = s->tile_m / s->item_m;
@@ -58,25 +73,31 @@ bool lay_out_attention(const struct target *target, const struct attention_sizes
     t->item_quads = divide_up(t->value_quads, t->across / s->slices);
     if (t->across > target->group_size / t->down || s->item_m * t->item_quads > MOST_SUMS)
         return false;
-    t->depth_pitch = pitch_for(target->gpu, s->tile_k / QUAD, 1);
+    t->depth_pitch = pitch_for(target->gpu, s->tile_k / in_quad, 1);
     t->row_pitch = pitch_for(target->gpu, s->tile_m / QUAD, t->down > 1 ? 2 : 1);
     t->value_pitch = s->slices > 1 ? pitch_for(target->gpu, t->value_quads, t->across / s->slices)
                                    : t->value_quads;
     const int items = t->across * t->down;
     const int room = target->local_bytes / (QUAD * (int)sizeof(float)) - t->across * t->row_pitch;
-    const int weights = s->tile_n * t->row_pitch;
-    t->fetches = divide_up(s->tile_m * s->tile_k / QUAD, items) +
-                 divide_up(s->tile_n * s->tile_k / QUAD, items);
-    t->value_keys = count_value_keys(target->gpu, s, t, room - weights);
-    t->fetches = larger(t->fetches, divide_up(t->value_keys * t->value_quads, items));
+    const int weights = s->tile_n / t->in_word * t->row_pitch;
+    t->fetches = divide_up(s->tile_m * s->tile_k / in_quad, items) +
+                 divide_up(s->tile_n * s->tile_k / in_quad, items);
+    t->value_rows = count_value_rows(target->gpu, s, t, room - weights);
+    t->fetches = larger(t->fetches, divide_up(t->value_rows * t->value_quads, items));
     const int partial_sums = (items - items / s->slices) * s->item_m * t->item_quads;
     t->local_quads = larger(larger((s->tile_m + s->tile_n) * t->depth_pitch, partial_sums),
-                            weights + t->value_keys * t->value_pitch);
-    return t->value_keys > 0 && t->local_quads <= room &&
+                            weights + t->value_rows * t->value_pitch);
+    return t->value_rows > 0 && t->local_quads <= room &&
            (t->fetches <= target->gpu->staged_quads || target->gpu->spilling_attention > 0);
 }
 
-/* The counts are for one work-item and one tile of keys. */
+bool lay_out_attention(const struct problem *p, const struct schedule *s, struct attention_tiles *t)
+{
+    t->in_word = attention_dots_halves(p) ? 2 : 1;
+    return lay_out(p->gen.target, p->view, s, t);
+}
+
+/* The counts are for one work-item and one tile of keys. Depths and keys count words. */
 static double tiled_cycles(const struct target *target, const struct attention_sizes *sizes,
                            const struct schedule *s, const struct attention_tiles *t)
 {
@@ -91,14 +112,15 @@ static double tiled_cycles(const struct target *target, const struct attention_s
     const double slowdown = excess > 1 ? gpu->spilling_attention * excess * excess : 1;
     if (items < target->efficient_group_size || slowdown == 0)
         return INFINITY;
-    const double depth = t->depth_steps * s->tile_k;
-    const double keys = (double)s->tile_n / s->slices;
+    const double depth = (double)t->depth_steps * s->tile_k / t->in_word;
+    const double all_keys = (double)s->tile_n / t->in_word;
+    const double keys = all_keys / s->slices;
     const double row_quads = (double)s->item_m / QUAD;
     const double reads = (s->item_m + s->item_n) * depth / QUAD +
                          (row_quads + t->item_quads) * keys + row_quads * t->across;
     const double factors = (s->tile_m + s->tile_n) * depth / QUAD / items;
-    const double staged = factors + s->tile_n * t->value_quads / items;
-    const double stages = t->depth_steps + (double)s->tile_n / t->value_keys;
+    const double staged = factors + all_keys * t->value_quads / items;
+    const double stages = t->depth_steps + all_keys / t->value_rows;
     const double instructions = s->item_m * (s->item_n * (depth + fit->instructions_per_score) +
                                              t->item_quads * QUAD * keys + t->across) +
                                 reads + fit->instructions_per_fetch * staged +
@@ -108,7 +130,7 @@ static double tiled_cycles(const struct target *target, const struct attention_s
         stages * fit->stage_cycles;
     /* A subgroup's read takes whole cycles. Runs far shorter than a cache line cost double. */
     const double width = gpu->subgroup_size;
-    const bool has_short_runs = 2 * s->tile_k * (int)sizeof(float) < gpu->line_bytes;
+    const bool has_short_runs = 2 * s->tile_k / t->in_word * WORD_BYTES < gpu->line_bytes;
     const double staging_cycles =
         width * fmax(fit->cycles_per_staged_quad, QUAD * gpu->cycles_per_fetched_float);
     const double traffic = floor(width * gpu->cycles_per_local_read) * reads +
@@ -130,6 +152,7 @@ struct search {
     const struct kernel_template *kind; /* sets this key apart from others in the memo */
     const struct target *target;
     struct attention_sizes sizes;
+    int64_t in_word;
 };
 
 struct best {
@@ -139,13 +162,14 @@ struct best {
 
 static void try_stagings(const struct search *search, struct schedule s, struct best *best)
 {
-    const int quads = (search->sizes.depth + QUAD - 1) / QUAD;
+    struct attention_tiles tiles = {.in_word = (int)search->in_word};
+    const int in_quad = QUAD * tiles.in_word;
+    const int quads = (search->sizes.depth + in_quad - 1) / in_quad;
     int tried = 0;
     for (int steps = 1; steps <= MOST_DEPTH_ITEMS / search->target->group_size; steps++) {
-        s.tile_k = (quads + steps - 1) / steps * QUAD;
+        s.tile_k = (quads + steps - 1) / steps * in_quad;
         for (s.slices = 1; s.slices <= s.tile_n / s.item_n && s.tile_k != tried; s.slices *= 2) {
-            struct attention_tiles tiles;
-            if (!lay_out_attention(search->target, &search->sizes, &s, &tiles))
+            if (!lay_out(search->target, &search->sizes, &s, &tiles))
                 continue;
             const double cycles = tiled_cycles(search->target, &search->sizes, &s, &tiles);
             if (cycles < best->cycles)
@@ -158,7 +182,8 @@ static void try_stagings(const struct search *search, struct schedule s, struct 
 /* The search is long, and a model's layers ask the same question, so its answer is kept. */
 struct schedule choose_tiled_attention(const struct problem *p)
 {
-    const struct search search = {p->kind, p->gen.target, *(const struct attention_sizes *)p->view};
+    const struct search search = {p->kind, p->gen.target, *(const struct attention_sizes *)p->view,
+                                  attention_dots_halves(p) ? 2 : 1};
     bool is_new = false;
     struct best *best = memo_lookup(p->gen.g->arena, &p->gen.g->memo, &search, sizeof search,
                                     sizeof *best, &is_new);

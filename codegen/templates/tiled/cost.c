@@ -39,7 +39,7 @@ void list_tiled_candidates(const struct problem *p, struct candidates *out)
     while (turn(&s.slices, 1, 32) || turn(&s.tile_k, 8, 128) || turn(&s.tile_n, 4, 128) ||
            turn(&s.tile_m, 4, 256) || turn(&s.item_n, 4, 8) || turn(&s.item_m, 4, 8)) {
         struct schedule in_elements = s;
-        in_elements.tile_k *= elements_in_word(p->contraction);
+        in_elements.tile_k *= elements_in_word(p);
         if (is_sensible(p->gen.target, &s))
             offer(p, in_elements, out);
     }
@@ -65,7 +65,8 @@ static double instructions(const struct gpu *gpu, const struct product *p, const
 static double busy_cycles(const struct gpu *gpu, const struct product *p, const struct schedule *s)
 {
     const double items = tiled_group_size(s);
-    const double dots = p->element_bytes == 1 ? (double)s->tile_m * s->tile_n * s->tile_k : 0;
+    const double dots =
+        p->element_bytes < WORD_BYTES ? (double)s->tile_m * s->tile_n * s->tile_k : 0;
     const double issue = fmax(items * instructions(gpu, p, s) / gpu->lanes, dots / gpu->dot_lanes);
     const double local = items * local_reads(s) * gpu->cycles_per_local_read +
                          staged_floats(s) * gpu->tiled->cycles_per_local_write;
@@ -104,6 +105,6 @@ static double cycles(const struct gpu *gpu, const struct product *p, const struc
 
 double tiled_cycles(const struct problem *problem, const struct schedule *s)
 {
-    const struct schedule words = tiled_in_words(problem->contraction, s);
+    const struct schedule words = tiled_in_words(problem, s);
     return cycles(problem->gen.target->gpu, problem->view, &words);
 }

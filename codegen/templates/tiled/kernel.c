@@ -3,12 +3,13 @@
  * device, `slices` sets of work-items each take a part of every step along k (split-K).
  *
  * In an integer product, a word of four bytes along k takes the place of each float, and their dot
- * product that of a multiplication. */
+ * product that of a multiplication. So does a word of two halves, on a GPU with that product. */
 #include "codegen/templates/tiled/tiled.h"
 
 #include "base/integers.h"
 #include "codegen/tile/words.h"
 #include "codegen/units/dot.h"
+#include "codegen/units/unit.h"
 
 enum {
     FETCHED_DEPTH = 16 /* words along k that neighbouring work-items fetch together */
@@ -16,6 +17,7 @@ enum {
 
 struct tiled {
     struct gemm gemm;
+    int in_word;
     int down; /* how many work-items divide the tile's rows, and its columns */
     int across;
     expr y; /* this work-item's first quad of rows, and of columns */
@@ -28,15 +30,10 @@ int tiled_group_size(const struct schedule *s)
     return s->tile_m / s->item_m * (s->tile_n / s->item_n) * s->slices;
 }
 
-int elements_in_word(const struct contraction *c)
-{
-    return c->sum_type == TYPE_I32 ? DOT_BYTES : 1;
-}
-
-struct schedule tiled_in_words(const struct contraction *c, const struct schedule *s)
+struct schedule tiled_in_words(const struct problem *p, const struct schedule *s)
 {
     struct schedule words = *s;
-    words.tile_k /= elements_in_word(c);
+    words.tile_k /= elements_in_word(p);
     return words;
 }
 
@@ -45,32 +42,39 @@ static enum flat_axis staging_axis(const struct contraction *c, const struct ope
     return operand->runs_along_own && c->sum_type == TYPE_F32 ? operand->own : AXIS_K;
 }
 
-int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand)
+int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand,
+                  int in_word)
 {
-    const int in_word = elements_in_word(c);
-    return loads_vectors_along(g, c, operand, staging_axis(c, operand), QUAD * in_word) ? QUAD : 1;
+    const enum flat_axis axis = staging_axis(c, operand);
+    return loads_vectors_along(g, c, operand, axis, axis == AXIS_K ? QUAD * in_word : QUAD) ? QUAD
+                                                                                            : 1;
 }
 
 /* `readers` work-items divide the operand's own axis when they multiply. What lies past its end
  * only reaches sums that are never stored. */
-static struct stage make_stage(const struct gemm *gemm, const struct operand *operand, int readers)
+static struct stage make_stage(const struct tiled *t, const struct operand *operand, int readers)
 {
+    const struct gemm *gemm = &t->gemm;
     const struct contraction *c = gemm->c;
-    const int depth = gemm->s->tile_k / elements_in_word(c);
-    const int words = staging_width(gemm->g, c, operand);
+    const int depth = gemm->s->tile_k / t->in_word;
+    const int words = staging_width(gemm->g, c, operand, t->in_word);
+    const enum flat_axis axis = staging_axis(c, operand);
     struct stage stage =
-        stage_operand(gemm, operand, staging_axis(c, operand), words * elements_in_word(c));
+        stage_operand(gemm, operand, axis, axis == AXIS_K ? words * t->in_word : words);
     struct staged_axis *own = is_staged_across_k(&stage) ? &stage.columns : &stage.lines;
     own->is_clamped = true;
-    stage.tile = (struct shared_tile){c->sum_type, .rows = depth, .row_chunks = own->size / QUAD,
-                                      .pitch = own->size / QUAD};
+    stage.tile = (struct shared_tile){t->in_word > 1 ? TYPE_I32 : TYPE_F32, .rows = depth,
+                                      .row_chunks = own->size / QUAD, .pitch = own->size / QUAD};
     stage.transposes = !is_staged_across_k(&stage);
+    stage.overflow = operand_overflow(gemm->g, c->node, operand->element);
+    if (!stage.transposes)
+        stage.lines.size = depth;
     stage_as_words(&stage, operand_words(gemm->g, c, operand));
     if (!stage.transposes)
         return stage;
 
     /* Vectors along k are written down the tile's columns, so each needs a swizzle of its own. */
-    const int fetched = smaller(depth, FETCHED_DEPTH) * elements_in_word(c);
+    const int fetched = smaller(depth, FETCHED_DEPTH) * t->in_word;
     stage.run = operand->runs_along_own ? 1 : larger(1, fetched / stage.width);
     stage.band = own->size;
     stage.tile.swizzle.span = smaller(readers, CHUNKS_ACROSS_BANKS);
@@ -95,7 +99,7 @@ static void read_quads(const struct stage *stage, char name, expr k, expr first,
     }
 }
 
-/* `dot` is the function that multiplies words of bytes, or NULL for floats. */
+/* `dot` is the function that multiplies words, or NULL for floats. */
 static void multiply_quad(struct kernel *k, const char *dot, int i, int j)
 {
     const char *sums = kernel_format(k, "acc[%d][%d]", i, j);
@@ -111,8 +115,11 @@ static void multiply(const struct tiled *t)
     const struct gemm *gemm = &t->gemm;
     const struct schedule *s = gemm->s;
     const struct contraction *c = gemm->c;
-    const char *dot =
-        c->sum_type == TYPE_I32 ? use_dot_product(gemm->k, c->a.bytes, c->b.bytes) : NULL;
+    const char *dot = NULL;
+    if (c->sum_type == TYPE_I32)
+        dot = use_dot_product(gemm->k, c->a.bytes, c->b.bytes);
+    else if (t->in_word > 1)
+        dot = use_dot_product(gemm->k, TYPE_F16, TYPE_F16);
     const int depth = gemm->a.tile.rows / s->slices;
     expr k = index_combine(gemm->g, t->slice, depth, kernel_unrolled_loop(gemm->k, "k", depth));
     read_quads(&gemm->a, 'a', k, t->y, t->down);
@@ -176,17 +183,18 @@ void write_tiled(const struct problem *p, const struct schedule *s, struct step_
 {
     const struct contraction *c = p->contraction;
     struct kernel *k = begin_launch(p, "tiled");
-    struct tiled t = {begin_gemm(k, p->gen.g, c, s, tiled_group_size(s)),
+    struct tiled t = {begin_gemm(k, p->gen.g, c, s, tiled_group_size(s)), elements_in_word(p),
                       .down = s->tile_m / s->item_m, .across = s->tile_n / s->item_n};
-    const struct schedule words = tiled_in_words(c, s);
+    const struct schedule words = tiled_in_words(p, s);
     const int bytes = gemm_local_bytes(&words, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1);
     kernel_local_array(k, TYPE_F32, QUAD, "tiles", bytes / CHUNK_BYTES);
     place_work_item(&t);
-    t.gemm.a = make_stage(&t.gemm, &c->a, t.down);
-    t.gemm.b = make_stage(&t.gemm, &c->b, t.across);
+    t.gemm.a = make_stage(&t, &c->a, t.down);
+    t.gemm.b = make_stage(&t, &c->b, t.across);
     expr row;
     expr quad;
-    kernel_line(k, "%s acc[%d][%d];", quad_type(&t.gemm.a), s->item_m, s->item_n / QUAD);
+    kernel_line(k, "%s acc[%d][%d];", kernel_type(k, c->sum_type, kernel_lane(k, QUAD)), s->item_m,
+                s->item_n / QUAD);
     kernel_line(k, "%s = 0;", open_sums(&t, &row, &quad));
     kernel_close_to(k, 0);
     open_prefetching_loop(&t.gemm, p->gen.target->gpu->rolled_steps);

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "codegen/lower/packing.h"
+#include "codegen/units/unit.h"
 
 enum {
     MOST_FETCHES = 32 /* of one operand, by one work-item for each step */
@@ -12,28 +13,53 @@ static expr match(struct problem *p)
     return p->gen.target->has_local_memory ? match_matrices(p) : expr_bool(p->gen.g, false);
 }
 
-/* Floats are best read along the operand's own axis, and bytes along k. */
-static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand)
+int elements_in_word(const struct problem *p)
+{
+    return WORD_BYTES / ((const struct product *)p->view)->element_bytes;
+}
+
+/* Quantised weights are unpacked along their words, so they make pairs only if those lie along k.
+ */
+static enum dtype choose_staged_type(const struct problem *p)
+{
+    const struct contraction *c = p->contraction;
+    if (c->sum_type == TYPE_I32)
+        return TYPE_U8;
+    if (!suits_half_dots(p->gen.target->matrix_unit, c->node))
+        return TYPE_F32;
+    const struct weight_layout a = operand_words(p->gen.g, c, &c->a);
+    const struct weight_layout words = a.field.value ? a : operand_words(p->gen.g, c, &c->b);
+    return words.field.value && words.axis != AXIS_K ? TYPE_F32 : TYPE_F16;
+}
+
+/* Floats and halves are best read along the operand's own axis, and bytes along k. */
+static void pack_for_tiles(struct graph *g, const struct contraction *c, struct operand *operand,
+                           enum dtype type)
 {
     const bool is_bytes = c->sum_type == TYPE_I32;
     const bool is_ready = expr_as_load(operand->element) && operand->runs_along_own != is_bytes &&
-                          staging_width(g, c, operand) > 1;
+                          staging_width(g, c, operand, WORD_BYTES / (int)dtype_size(type)) > 1 &&
+                          (type != TYPE_F16 || expr_holds_halves(operand->element));
     if (!operand->packs_at_load || is_ready || !expr_is_const(operand->readable) ||
         operand->readable->min == 0)
         return;
+    const int64_t whole_quads = (operand->readable->min + 3) / 4 * 4;
     if (is_bytes)
         pack_operand_as(g, c, operand, 1, operand->bytes, CHUNK_BYTES);
+    else if (type == TYPE_F16)
+        pack_operand_as(g, c, operand, whole_quads, type, 1);
     else
-        pack_operand(g, c, operand, (operand->readable->min + 3) / 4 * 4);
+        pack_operand(g, c, operand, whole_quads);
 }
 
 /* Also turns a quantised operand along its words. */
 static struct staging tiled_staging(struct graph *g, const struct contraction *c,
-                                    struct operand *operand)
+                                    struct operand *operand, enum dtype type)
 {
     const struct weight_layout words = operand_words(g, c, operand);
     if (!words.field.value)
-        return (struct staging){.width = staging_width(g, c, operand)};
+        return (struct staging){
+            .width = staging_width(g, c, operand, WORD_BYTES / (int)dtype_size(type))};
     operand->runs_along_own = words.axis != AXIS_K;
     return (struct staging){QUAD, .bits = words.field.bits};
 }
@@ -42,13 +68,14 @@ static void prepare(struct problem *p)
 {
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
+    const enum dtype type = choose_staged_type(p);
     if (c->sum_type == TYPE_F32 && !expr_as_load(c->a.element))
-        store_reused_rows(p, TYPE_F32);
-    pack_for_tiles(g, c, &c->a);
-    pack_for_tiles(g, c, &c->b);
-    set_product(p, (struct product){.a = tiled_staging(g, c, &c->a),
-                                    .b = tiled_staging(g, c, &c->b),
-                                    .element_bytes = WORD_BYTES / elements_in_word(c)});
+        store_reused_rows(p, type);
+    pack_for_tiles(g, c, &c->a, type);
+    pack_for_tiles(g, c, &c->b, type);
+    set_product(p, (struct product){.a = tiled_staging(g, c, &c->a, type),
+                                    .b = tiled_staging(g, c, &c->b, type),
+                                    .element_bytes = (int)dtype_size(type)});
 }
 
 static bool fits_in_words(const struct target *target, const struct schedule *s)
@@ -67,7 +94,7 @@ static bool fits_in_words(const struct target *target, const struct schedule *s)
 
 static bool fits(const struct problem *p, const struct schedule *s)
 {
-    const struct schedule words = tiled_in_words(p->contraction, s);
+    const struct schedule words = tiled_in_words(p, s);
     return is_power_of_two(s->tile_k) && fits_in_words(p->gen.target, &words);
 }
 

@@ -9,14 +9,16 @@ enum {
     QUAD = 4 /* words in the vectors that it works with */
 };
 
+/* In template.c. Of the operands in local memory: one float, two halves or four bytes. */
+int elements_in_word(const struct problem *p);
+
 /* In kernel.c. */
 int tiled_group_size(const struct schedule *s);
-/* Of the operands: one float, or four bytes. */
-int elements_in_word(const struct contraction *c);
 /* The schedule with a `tile_k` that counts words. */
-struct schedule tiled_in_words(const struct contraction *c, const struct schedule *s);
-/* How many words one load of the operand fetches. */
-int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand);
+struct schedule tiled_in_words(const struct problem *p, const struct schedule *s);
+/* How many words one fetch of the operand brings, if each has `in_word` elements. */
+int staging_width(struct graph *g, const struct contraction *c, const struct operand *operand,
+                  int in_word);
 void write_tiled(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 /* In cost.c. */
