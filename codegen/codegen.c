@@ -2,6 +2,7 @@
 
 #include "base/writer.h"
 #include "codegen/bundle/manifest.h"
+#include "codegen/bundle/trials.h"
 
 bool codegen_check_options(const struct codegen_options *options, struct arena *arena,
                            struct error *err)
@@ -35,6 +36,8 @@ bool codegen_write_bundle(const struct form_list *forms, const struct codegen_op
         if (!(p.form == 0 ? choose_plans(&p) : match_plans(&p, &first)) ||
             !add_to_manifest(&manifest, forms, form, p.plans.items, p.plans.count, err))
             return false;
+        if (p.form == 0)
+            add_trials(form->graph, &p.plans, manifest.forms.items[0]);
         first = p.form == 0 ? p.plans : first;
     }
     *bundle = lay_out_bundle(arena, &manifest);

@@ -6,7 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char *const kinds[] = {[CLX_MODEL_ENTRY] = "models", [CLX_PROGRAM_ENTRY] = "programs"};
+static const char *const kinds[] = {[CLX_MODEL_ENTRY] = "models",
+                                    [CLX_PROGRAM_ENTRY] = "programs",
+                                    [CLX_VERDICT_ENTRY] = "verdicts"};
 
 static void print_as_json(struct cli *cli, const char *folder, const struct clx_cache_usage *usage)
 {
@@ -39,9 +41,10 @@ bool command_cache(struct cli *cli)
         return error_set(cli->err, "there is no cache, as HOME is not set; set CLONX_CACHE_DIR");
     const struct clx_cache_usage usage =
         clx_trim_cache(folder.data, cli->args.clear ? 0 : UINT64_MAX);
-    if (cli->args.clear && usage.entries[CLX_MODEL_ENTRY] + usage.entries[CLX_PROGRAM_ENTRY] > 0)
-        return error_set(cli->err, "%s: cannot remove its entries; check its permissions",
-                         folder.data);
+    for (int kind = 0; cli->args.clear && kind < CLX_ENTRY_KINDS; kind++)
+        if (usage.entries[kind] > 0)
+            return error_set(cli->err, "%s: cannot remove its entries; check its permissions",
+                             folder.data);
     if (cli->args.json)
         print_as_json(cli, folder.data, &usage);
     else

@@ -154,15 +154,16 @@ static bool is_for_device(const struct planning *p, const struct tuning *tuning)
     return tuning->form == p->form && (!device || strcmp(tuning->device, device->name) == 0);
 }
 
-/* A GPU that was tuned for another target than its family's has no use for that one. */
+/* A GPU that was tuned for another target than its family's, and not for a matrix unit, has no use
+ * for that one. */
 static bool suits_device(const struct planning *p, const struct target *target)
 {
     const struct device_traits *device = p->options->device;
     if (!device)
         return true;
-    for (int i = 0; target->family && i < p->options->tunings.count; i++) {
+    for (int i = 0; target->family && !target->plain && i < p->options->tunings.count; i++) {
         const struct tuning *tuning = &p->options->tunings.items[i];
-        if (is_for_device(p, tuning) && tuning->target != target)
+        if (is_for_device(p, tuning) && tuning->target != target && !tuning->target->plain)
             return false;
     }
     return (target->suits == ANY_DEVICE || target->suits == device->kind) &&

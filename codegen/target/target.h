@@ -24,7 +24,6 @@ struct target {
     enum device_kind suits;
     const char *family;     /* as the runtime names it; NULL for any */
     int suits_vector_width; /* the least native width */
-    const char *small_twin; /* NULL, or the target that the family "small" takes instead */
 
     /* What its kernels may use. */
     int vector_width;      /* floats in a vector */
@@ -38,7 +37,7 @@ struct target {
     int matrix_local_bytes;                /* what that unit's kernels may use */
     bool needs_mixed_signs;                /* an integer product must have u8 rows and i8 columns */
     /* NULL, or the target whose products that unit must match and beat on a device before the plan
-     * runs there (codegen/plan/trial.h). */
+     * runs there (codegen/bundle/trials.h). */
     const char *plain;
 
     /* What makes its kernels fast. */

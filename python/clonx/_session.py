@@ -101,11 +101,14 @@ class InferenceSession:
         return get_available_providers()
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        """Under "OpenCLExecutionProvider", the device, driver and plan in use."""
+        """Under "OpenCLExecutionProvider", the device, driver and plan in use, and any trials."""
         report = self._program.model().report if self._program else {}
         in_use: dict[str, str] = {
             key: report[key] for key in ("device", "driver", "plan") if key in report
         }
+        if trials := report.get("trials"):
+            line = "{plan} in {operands}: {verdict}; {reason}"
+            in_use["trials"] = "\n".join(line.format_map(trial) for trial in trials)
         return {name: in_use if name == PROVIDER else {} for name in self.get_providers()}
 
     def set_providers(

@@ -34,10 +34,11 @@ enum {
     BUNDLE_KEY_WORD_BITS = 30
 };
 
-/* A file in the cache is named by a key in hexadecimal, and one of the first two suffixes. While it
- * is being written, the third follows, and then a few more characters. */
+/* A file in the cache is named by a key in hexadecimal, and one of the first three suffixes. While
+ * it is being written, the last follows, and then a few more characters. */
 #define CACHE_MODEL_SUFFIX ".clonx-model"
 #define CACHE_PROGRAM_SUFFIX ".clonx-program"
+#define CACHE_VERDICT_SUFFIX ".clonx-verdict"
 #define CACHE_UNFINISHED_SUFFIX ".part-"
 enum {
     CACHE_KEY_DIGITS = 32

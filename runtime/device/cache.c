@@ -69,10 +69,11 @@ static const char *after(const char *text, const char *prefix)
 /* An unfinished entry counts as one, so what a killed writer leaves is evicted in its turn. */
 static bool is_entry(const char *name, enum clx_entry_kind kind)
 {
+    static const char suffixes[][sizeof CACHE_PROGRAM_SUFFIX] = {
+        CACHE_MODEL_SUFFIX, CACHE_PROGRAM_SUFFIX, CACHE_VERDICT_SUFFIX};
     if (strlen(name) > LONGEST_NAME || strspn(name, "0123456789abcdef") != CACHE_KEY_DIGITS)
         return false;
-    const char *rest = after(name + CACHE_KEY_DIGITS,
-                             kind == CLX_MODEL_ENTRY ? CACHE_MODEL_SUFFIX : CACHE_PROGRAM_SUFFIX);
+    const char *rest = after(name + CACHE_KEY_DIGITS, suffixes[kind]);
     return rest && (!*rest || after(rest, CACHE_UNFINISHED_SUFFIX));
 }
 

@@ -1,6 +1,6 @@
 /* The cache: one folder, with one limit on its size, for the programs that the driver builds
- * (program.c) and the models that a supplier compiles. It needs no lock. An entry appears whole, by
- * a rename, and any process may remove one at any time. */
+ * (program.c), the verdicts of trials (verdict.c) and the models that a supplier compiles. It needs
+ * no lock. An entry appears whole, by a rename, and any process may remove one at any time. */
 #ifndef RUNTIME_DEVICE_CACHE_H
 #define RUNTIME_DEVICE_CACHE_H
 
@@ -9,6 +9,7 @@
 enum clx_entry_kind {
     CLX_MODEL_ENTRY,
     CLX_PROGRAM_ENTRY,
+    CLX_VERDICT_ENTRY,
     CLX_ENTRY_KINDS
 };
 

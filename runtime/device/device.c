@@ -6,6 +6,7 @@
 #include "runtime/device/pocl_cache.h"
 #include "runtime/device/ranking.h"
 #include "runtime/device/spares.h"
+#include "runtime/device/verdict.h"
 #include "runtime/support/abi.h"
 #include "runtime/support/os.h"
 
@@ -86,6 +87,8 @@ static void write_device(struct clx_text *json, const struct clx_description *ab
     clx_json_integer(json, "vector_width", about->vector_width);
     clx_json_integer(json, "vendor_id", about->vendor_id);
     clx_json_raw(json, "float64", clx_has_extension(about, "cl_khr_fp64") ? "true" : "false");
+    clx_json_string(json, "matrix_units", about->matrix_units);
+    clx_write_cached_verdicts(json, about);
 }
 
 clonx_error *clonx_devices(char **json)

@@ -37,6 +37,7 @@ struct clx_description {
     const char *matrix_units; /* their names; a plan may need one, like an extension */
     const char *family;       /* the family of GPUs that a plan may suit, or "" */
     bool is_gpu;
+    bool is_mesa;
     bool is_clover;
     bool shares_memory; /* with the host, so mapping a buffer copies nothing */
     /* The driver compiles a kernel at its first launch, as PoCL does. Each kernel and each
@@ -50,6 +51,7 @@ struct clx_description {
     bool saves_binaries;   /* whether our cache of programs is worth its cost */
     enum clx_class device_class;
     cl_uint vendor_id;
+    cl_uint compute_capability; /* NVIDIA's number for a chip, such as 86; 0 for others */
     cl_uint compute_units;
     cl_uint unit_lanes; /* about how many floats one of those multiplies in a cycle */
     cl_uint megahertz;

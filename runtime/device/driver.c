@@ -1,5 +1,5 @@
 /* Asks the driver about a device, and notes which workarounds that driver needs. */
-#include "runtime/device/device.h"
+#include "runtime/device/chips.h"
 #include "runtime/device/loader.h"
 
 #include <stdio.h>
@@ -73,11 +73,6 @@ static void query_limits(struct query *q)
         about->max_group_size = item_sizes[0];
 }
 
-static bool is_mesa(const struct clx_description *about)
-{
-    return about->is_clover || strstr(about->platform, "rusticl");
-}
-
 static enum clx_class class_of(const struct clx_description *about, cl_device_type type)
 {
     if (about->cuts_loops_short || strstr(about->name, "Oclgrind") ||
@@ -105,7 +100,8 @@ static void classify(struct query *q)
     about->cuts_loops_short = strstr(about->name, "llvmpipe");
     const bool is_oclgrind = strstr(about->name, "Oclgrind");
     about->is_clover = strstr(about->platform, "Clover");
-    about->builds_serially = is_oclgrind || is_mesa(about);
+    about->is_mesa = about->is_clover || strstr(about->platform, "rusticl");
+    about->builds_serially = is_oclgrind || about->is_mesa;
     about->needs_workers = strncmp(about->vendor, "NVIDIA", strlen("NVIDIA")) == 0;
     about->has_timer = timer_resolution > 0;
     about->shares_memory = shares_memory;
@@ -118,31 +114,6 @@ static void classify(struct query *q)
 
     /* Oclgrind's search for uninitialised values also fails on optimised code. */
     about->keeps_buffers = is_oclgrind && getenv("OCLGRIND_UNINITIALIZED");
-}
-
-static const char *family_of(const struct clx_description *about)
-{
-    static const struct {
-        const char *vendor; /* how its name starts */
-        const char *family;
-    } families[] = {{"AMD", "amd"}, {"Advanced Micro Devices", "amd"}, {"Intel", "intel"}};
-    for (size_t i = 0; about->is_gpu && i < sizeof families / sizeof *families; i++)
-        if (strncmp(about->vendor, families[i].vendor, strlen(families[i].vendor)) == 0)
-            return families[i].family;
-    return "";
-}
-
-/* Each maker counts something else as a compute unit. Intel's driver counts execution units, and
- * Mesa their groups of 16. AMD's counts pairs of units from gfx1000 on, which is RDNA. */
-static cl_uint count_unit_lanes(const struct clx_description *about)
-{
-    if (!about->is_gpu)
-        return 1;
-    if (strcmp(about->family, "intel") == 0)
-        return is_mesa(about) ? 128 : 8;
-    if (strcmp(about->family, "amd") == 0)
-        return !is_mesa(about) && strncmp(about->name, "gfx1", strlen("gfx1")) == 0 ? 128 : 64;
-    return strstr(about->vendor, "NVIDIA") ? 128 : 64;
 }
 
 /* AMD's driver names a device after its instruction set, such as gfx1032. Mesa has no such query.
@@ -166,35 +137,16 @@ static void find_title(struct query *q)
         q->status = CL_OUT_OF_HOST_MEMORY;
 }
 
-static bool has_word(const char *list, const char *word)
-{
-    while (*list) {
-        const size_t length = strcspn(list, " ");
-        if (length == strlen(word) && memcmp(list, word, length) == 0)
-            return true;
-        list += length + strspn(list + length, " ");
-    }
-    return false;
-}
-
-/* NVIDIA's number for a chip's instructions, such as 86; 0 for other devices. */
 static cl_uint query_compute_capability(struct query *q)
 {
     cl_uint major = 0;
     cl_uint minor = 0;
-    if (q->status == CL_SUCCESS && has_word(q->about->extensions, "cl_nv_device_attribute_query")) {
+    if (q->status == CL_SUCCESS &&
+        clx_has_word(q->about->extensions, "cl_nv_device_attribute_query")) {
         query_value(q, COMPUTE_CAPABILITY_MAJOR, &major, sizeof major);
         query_value(q, COMPUTE_CAPABILITY_MINOR, &minor, sizeof minor);
     }
     return major * 10 + minor;
-}
-
-/* Later generations keep the instructions of 8, but not those of 9. */
-static const char *find_matrix_units(cl_uint capability)
-{
-    if (capability < 80)
-        return "";
-    return capability / 10 == 9 ? "nvidia-sm80 nvidia-sm90" : "nvidia-sm80";
 }
 
 /* The option that lets kernels use this CPU's dot product of bytes. PoCL as distributions build it
@@ -215,7 +167,7 @@ static const char *find_vnni_option(const struct clx_description *about)
 
 /* Some drivers print warnings on stderr. Without CLONX_DIVIDES_EXACTLY, kernels mend the quotients
  * whose last bit matters. CLONX_NVIDIA tells them which instructions they may use. */
-static void choose_build_options(struct query *q, cl_uint capability)
+static void choose_build_options(struct query *q)
 {
     cl_device_fp_config floats = 0;
     query_value(q, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
@@ -225,8 +177,8 @@ static void choose_build_options(struct query *q, cl_uint capability)
     else if (floats & EXACT_DIVISION)
         options = " -cl-fp32-correctly-rounded-divide-sqrt -DCLONX_DIVIDES_EXACTLY";
     char chip[32] = "";
-    if (capability > 0)
-        snprintf(chip, sizeof chip, " -DCLONX_NVIDIA=%u", capability);
+    if (q->about->compute_capability > 0)
+        snprintf(chip, sizeof chip, " -DCLONX_NVIDIA=%u", q->about->compute_capability);
     snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s%s", options, chip,
              find_vnni_option(q->about));
 }
@@ -245,11 +197,10 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     about->extensions = query_text(&q, CL_DEVICE_EXTENSIONS);
     query_limits(&q);
     classify(&q);
-    const cl_uint capability = query_compute_capability(&q);
-    about->matrix_units = find_matrix_units(capability);
-    choose_build_options(&q, capability);
-    about->family = family_of(about);
-    about->unit_lanes = count_unit_lanes(about);
+    about->compute_capability = query_compute_capability(&q);
+    choose_build_options(&q);
+    if (q.status == CL_SUCCESS)
+        clx_recognise_chip(about);
     find_title(&q);
     if (q.status == CL_SUCCESS)
         return NULL;
@@ -272,7 +223,8 @@ void clx_description_free(struct clx_description *about)
 
 bool clx_has_extension(const struct clx_description *about, const char *extension)
 {
-    return has_word(about->extensions, extension) || has_word(about->matrix_units, extension);
+    return clx_has_word(about->extensions, extension) ||
+           clx_has_word(about->matrix_units, extension);
 }
 
 bool clx_is_pocl(cl_platform_id platform)

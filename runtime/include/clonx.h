@@ -223,7 +223,9 @@ CLONX_API void clonx_prepare_environment(void);
 
 /* [{"index", "name", "short_name", "kind": "gpu"|"cpu", "default": bool, "vendor", "platform",
  * "driver", "version", "compute_units", "memory_bytes", "max_allocation_bytes", "local_bytes",
- *   "max_group_size", "vector_width", "vendor_id", "float64": bool}].
+ *   "max_group_size", "vector_width", "vendor_id", "float64": bool, "matrix_units", "trials"}].
+ * "matrix_units" has names with spaces between. "trials" lists those that the cache remembers for
+ * the device, as clonx_model_describe does.
  * With no device at all, this fails with CLONX_NO_DEVICE. */
 CLONX_API clonx_error *clonx_devices(char **json);
 /* The selector is an index from that list, or part of a device's, vendor's or platform's name in
@@ -275,9 +277,11 @@ CLONX_API clonx_error *clonx_work(const char *job);
  * "kernels_from_binaries" counts those of "kernels_built" whose binaries the bundle carried.
  * "draws" is true if the model has random operators.
  * "failed" is true of a plan that was tried, and did not build or run.
- * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
- * also has "output", the name of what feeds it, and "append_axis" if it grows in place.
- * An output that stands for strings has "strings", a list in which its elements are positions. One
+ * "trials": [{"plan", "against", "operands", "verdict", "reason", "gigaops", "plain_gigaops"}] says
+ * how matrix units fared on the device (docs/devices.md). The rates are 0 if they were not
+ * measured. Each of `dims` is a number, a symbol's name, or null for a size computed from symbols.
+ * A state also has "output", the name of what feeds it, and "append_axis" if it grows in place. An
+ * output that stands for strings has "strings", a list in which its elements are positions. One
  * whose rows stand for maps has "keys", a text or an integer for each column.
  * "metadata" is the ONNX model's. A bundle from clonx 0.1 has none. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);

@@ -19,6 +19,18 @@ static void write_rejections(struct clx_text *json, const clonx_model *model)
     clx_print(json, "]");
 }
 
+static void write_trials(struct clx_text *json, const clonx_model *model)
+{
+    clx_json_raw(json, "trials", "[");
+    for (size_t i = 0; i < model->bundle.manifest->n_plans; i++) {
+        const struct clx_text *verdicts = &model->rejections[i].verdicts;
+        json->failed |= verdicts->failed;
+        if (verdicts->data)
+            clx_json_raw(json, NULL, verdicts->data);
+    }
+    clx_print(json, "]");
+}
+
 static bool waits_in_mid_run(const clonx_model *model)
 {
     for (size_t f = 0; f < model->form_count; f++) {
@@ -56,6 +68,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     clx_json_integer(&text, "kernels_from_binaries",
                      (int64_t)atomic_load(&model->kernels.from_bundle));
     clx_json_raw(&text, "draws", clx_draws(model) ? "true" : "false");
+    write_trials(&text, model);
     clx_describe_bundle(&text, &model->bundle);
     clx_print(&text, "}");
     return clx_export_json(&text, json);

@@ -42,8 +42,11 @@ static void inherit_failures(clonx_model *successor, const clonx_model *model,
         if (!earlier->has_failed && !(cause && manifest->plans[i] == model->plan))
             continue;
         const char *reason = clonx_error_message(earlier->has_failed ? earlier->reason : cause);
-        successor->rejections[i] =
-            (struct clx_rejection){clx_error(CLONX_NO_PLAN, "%s", reason), true};
+        struct clx_rejection *later = &successor->rejections[i];
+        later->reason = clx_error(CLONX_NO_PLAN, "%s", reason);
+        later->has_failed = true;
+        if (earlier->verdicts.data)
+            clx_print(&later->verdicts, "%s", earlier->verdicts.data);
     }
 }
 

@@ -304,8 +304,10 @@ void clonx_model_close(clonx_model *model)
         return;
     clx_fallback_close(&model->fallback);
     clx_unload_weights(model);
-    for (size_t i = 0; i < model->bundle.manifest->n_plans; i++)
+    for (size_t i = 0; i < model->bundle.manifest->n_plans; i++) {
         clonx_error_free(model->rejections[i].reason);
+        free(model->rejections[i].verdicts.data);
+    }
     clx_close_kernels(model);
     for (size_t i = 1; i < model->form_count; i++)
         free(model->forms[i]);

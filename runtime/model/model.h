@@ -8,10 +8,11 @@
 #include "runtime/model/fallback.h"
 #include "runtime/model/kernels.h"
 
-/* Why a plan was passed over. */
+/* Why a plan was passed over, and how its trials went. */
 struct clx_rejection {
-    clonx_error *reason; /* NULL if it was not */
-    bool has_failed;     /* it was tried and failed, rather than ruled out beforehand */
+    clonx_error *reason;      /* NULL if it was not */
+    bool has_failed;          /* it was tried and failed, rather than ruled out beforehand */
+    struct clx_text verdicts; /* JSON objects, with commas between */
 };
 
 /* Each later form of a bundle is a clonx_model too, which the first form owns. Only its `first`,
@@ -45,6 +46,9 @@ clonx_error *clx_check_suits(const Bundle__Plan *plan, const struct clx_descript
 /* Takes the first plan that suits the device and loads there, skipping those that have failed
  * before. It sets `plan`, `rejections`, `kernels` and `memories`. */
 clonx_error *clx_choose_plan(clonx_model *model, const clonx_model_options *options);
+/* In trial.c. Gives the plan's rejection a reason if it fails one of its `trials`, now or as the
+ * cache remembers. */
+void clx_judge_plan(const clonx_model *model, size_t position, const clonx_model_options *options);
 /* Runs a kernel that is built, as `self_checks` in runtime/bundle.proto describes. */
 clonx_error *clx_run_self_check(const clonx_model *model, uint32_t kernel);
 /* Uploads a form's weights and runs its prepare steps, which fills its `memories`. */

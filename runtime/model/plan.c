@@ -92,6 +92,8 @@ static clonx_error *try_plan(clonx_model *model, size_t position,
     rejection->reason = check_tuning(plan, &model->device->about);
     if (!rejection->reason)
         rejection->reason = check_needs(model, plan);
+    if (!rejection->reason)
+        clx_judge_plan(model, position, options);
     if (rejection->reason)
         return NULL;
     clonx_error *error = NULL;
@@ -109,7 +111,8 @@ static clonx_error *try_plan(clonx_model *model, size_t position,
     clx_unload_weights(model);
     clx_close_kernels(model);
     model->plan = NULL;
-    *rejection = (struct clx_rejection){error, true};
+    rejection->reason = error;
+    rejection->has_failed = true;
     return NULL;
 }
 

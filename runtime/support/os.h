@@ -22,6 +22,11 @@ bool clx_remove_file(const char *path);
 typedef void clx_file_visitor(void *context, const char *name, uint64_t bytes, int64_t modified_at);
 void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *context);
 
+/* Waits so long for the other processes and threads that have locked the folder, which it makes if
+ * need be. A lock ends with its process. Returns -1 if there is none to be had. */
+intptr_t clx_lock_folder(const char *folder, int milliseconds);
+void clx_unlock_folder(intptr_t lock);
+
 /* Appends a variable of the environment; false if it is empty or not set. */
 bool clx_print_environment(struct clx_text *text, const char *name);
 /* Appends the user's cache directory; false if there is none. */

@@ -19,6 +19,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -190,6 +191,33 @@ void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *conte
             visit(context, item->d_name, (uint64_t)status.st_size, modified_at(&status));
     }
     (void)closedir(listing);
+}
+
+intptr_t clx_lock_folder(const char *folder, int milliseconds)
+{
+    struct clx_text path = {0};
+    clx_print(&path, "%s/", folder);
+    if (!path.failed)
+        make_parents(path.data);
+    free(path.data);
+    const int file = open(folder, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    while (file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || (milliseconds -= 10) < 0) {
+            (void)close(file);
+            return -1;
+        }
+        clx_sleep(SECOND / 100);
+    }
+    return file;
+}
+
+/* Closing alone would leave the lock to any child that was forked meanwhile. */
+void clx_unlock_folder(intptr_t lock)
+{
+    if (lock >= 0) {
+        (void)flock((int)lock, LOCK_UN);
+        (void)close((int)lock);
+    }
 }
 
 bool clx_print_environment(struct clx_text *text, const char *name)

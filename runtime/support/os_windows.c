@@ -190,6 +190,28 @@ void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *conte
     (void)FindClose(search);
 }
 
+/* A folder cannot be locked here, so one mutex stands for all of this login's. */
+intptr_t clx_lock_folder(const char *folder, int milliseconds)
+{
+    (void)folder;
+    HANDLE mutex = CreateMutexW(NULL, FALSE, L"Local\\clonx-cache");
+    if (!mutex)
+        return -1;
+    const DWORD outcome = WaitForSingleObject(mutex, (DWORD)milliseconds);
+    if (outcome == WAIT_OBJECT_0 || outcome == WAIT_ABANDONED)
+        return (intptr_t)mutex;
+    (void)CloseHandle(mutex);
+    return -1;
+}
+
+void clx_unlock_folder(intptr_t lock)
+{
+    if (lock != -1) {
+        (void)ReleaseMutex((HANDLE)lock);
+        (void)CloseHandle((HANDLE)lock);
+    }
+}
+
 bool clx_print_environment(struct clx_text *text, const char *name)
 {
     wchar_t *wide_name = widen(name);

@@ -58,6 +58,17 @@ const char *clx_text_string(const struct clx_text *text)
     return text->data ? text->data : "";
 }
 
+bool clx_has_word(const char *list, const char *word)
+{
+    while (*list) {
+        const size_t length = strcspn(list, " ");
+        if (length == strlen(word) && memcmp(list, word, length) == 0)
+            return true;
+        list += length + strspn(list + length, " ");
+    }
+    return false;
+}
+
 void clx_json_raw(struct clx_text *json, const char *key, const char *value)
 {
     if (json->length > 0 && !strchr("[{:", json->data[json->length - 1]))

@@ -30,6 +30,8 @@ void clx_vprint(struct clx_text *text, const char *format, va_list args) CLX_PRI
 void clx_replace_all(struct clx_text *text, const char *find, const char *replacement);
 /* Never NULL. */
 const char *clx_text_string(const struct clx_text *text);
+/* The list has spaces between its words. */
+bool clx_has_word(const char *list, const char *word);
 
 /* Each writes a comma where one is due, then the key unless that is NULL, then the value. */
 void clx_json_raw(struct clx_text *json, const char *key, const char *value);

@@ -9,41 +9,11 @@
  *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "event" fails them as AMD's
  *                   driver does, in their events alone; "list" crashes at once
  *   SHOW_EVENTS     each launch prints "e" on stderr if its event is asked for, else "-" */
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/support/opencl.h"
-
-#include <dlfcn.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
-
-static const char *setting(const char *name)
-{
-    const char *value = getenv(name);
-    return value ? value : "";
-}
-
-static cl_ulong number(const char *name)
-{
-    return strtoull(setting(name), NULL, 10);
-}
+#include "tests/preloads/preload.h"
 
 static bool has_fault(const char *name)
 {
     return strcmp(setting("FAULT"), name) == 0;
-}
-
-static cl_int answer(const void *data, size_t bytes, void *value, size_t *size)
-{
-    if (size)
-        *size = bytes;
-    if (value)
-        memcpy(value, data, bytes);
-    return CL_SUCCESS;
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the headers' names vary

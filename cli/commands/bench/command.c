@@ -2,6 +2,7 @@
 #include "base/timing.h"
 #include "cli/commands/bench/profile.h"
 #include "cli/commands/common/inputs.h"
+#include "cli/commands/common/trials.h"
 #include "cli/terminal.h"
 
 #include <math.h>
@@ -103,7 +104,8 @@ static void add_setting(struct bench *b)
 {
     static const char *const keys[] = {"device",     "driver",         "plan",
                                        "tuned",      "rejected_plans", "precision",
-                                       "from_cache", "kernels_built",  "kernels_from_binaries"};
+                                       "from_cache", "kernels_built",  "kernels_from_binaries",
+                                       "trials"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, b->model.description, keys[i]);
     if (b->model.is_onnx)
@@ -144,6 +146,7 @@ static void print_setting(struct cli *cli, const cJSON *report)
                json_text(report, "driver"));
     print_line(cli, "plan      %s, %s%s", json_text(report, "plan"), json_text(report, "precision"),
                cJSON_IsTrue(json_field(report, "tuned")) ? ", tuned" : "");
+    print_trials(cli, "trial     ", report);
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, json_field(report, "shapes"))
         print_line(cli, "input     %s [%s]", item->string, json_join(cli, item));

@@ -1,4 +1,5 @@
 /* clonx devices */
+#include "cli/commands/common/trials.h"
 #include "cli/commands/devices/devices.h"
 #include "cli/terminal.h"
 
@@ -19,6 +20,9 @@ static void print_device(struct cli *cli, const cJSON *device)
                bytes_text(cli, json_number(device, "max_allocation_bytes")));
     print_line(cli, "   groups of up to %.0f work-items and %.0f KiB of local memory",
                json_number(device, "max_group_size"), json_number(device, "local_bytes") / 1024);
+    if (json_text(device, "matrix_units")[0])
+        print_line(cli, "   matrix units: %s", json_text(device, "matrix_units"));
+    print_trials(cli, "   trial of ", device);
 }
 
 static void print_check(struct cli *cli, const cJSON *check)
