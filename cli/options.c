@@ -386,7 +386,7 @@ static const struct option options[] = {
      "some of portable, gpu, gpu-amd, amd-dot, amd-gfx11, amd-gfx12, amd-cdna, gpu-intel, "
      "intel-dpas8, "
      "intel-dpas16, gpu-small, cpu, cpu-wide, "
-     "nvidia-sm80, nvidia-sm90"},
+     "nvidia-sm75, nvidia-sm80, nvidia-sm90, nvidia-plain"},
     {"--tuning", "FILE", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.tuning),
      "use what --tune found, with no device; --tune adds to it"},
     {"--dump-ir", "DIR", COMPILING | NEEDS_ONNX, parse_text, FIELD(compile.dump_ir),

@@ -10,14 +10,14 @@ from harness import BUILD, ROOT, sanitizer_settings
 PROGRAMS = sorted(path.stem for path in (ROOT / "tests" / "unit").rglob("*_test.c"))
 
 
-def run_program(name):
+def run_program(name, *arguments):
     environment = {
         **os.environ,
         "CMOCKA_MESSAGE_OUTPUT": "stdout",
         **(sanitizer_settings() if name.endswith("_san") else {}),
     }
     return subprocess.run(
-        [BUILD / "tests" / name],
+        [BUILD / "tests" / name, *arguments],
         cwd=ROOT,
         env=environment,
         stdout=subprocess.PIPE,
@@ -39,3 +39,9 @@ def test_program(name, record_property):
     record_property("failed", max(started - passed, 1))
     assert [result.returncode for result in results] == [0, 0], output
     assert passed > 0, output
+
+
+@pytest.mark.slow
+def test_every_matrix_unit_takes_every_variation():
+    result = run_program("matrix_instruction_test", "thorough")
+    assert result.returncode == 0, result.stdout

@@ -1,7 +1,7 @@
 #include "codegen/bundle/manifest.h"
 
 #include "codegen/bundle/formulas.h"
-#include "codegen/units/unit.h"
+#include "codegen/units/self_check.h"
 #include "ir/text.h"
 #include "runtime/bundle/format.h"
 
@@ -373,8 +373,9 @@ static void describe_matrix_unit(struct builder *b, Bundle__Plan *message,
         edit.replace = (char *)unit->edits[i].replace;
         message->binary_edits[i] = KEEP(b, edit);
     }
-    if (unit->write_self_check) {
-        const uint32_t kernel = shared_kernel(b->shared, unit->write_self_check(b->g));
+    const struct launch *check = write_unit_check(b->g, unit);
+    if (check) {
+        const uint32_t kernel = shared_kernel(b->shared, check);
         message->self_checks = KEEP(b, kernel);
         message->n_self_checks = 1;
     }

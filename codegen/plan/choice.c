@@ -29,7 +29,7 @@ bool codegen_wants_target(const struct graph *g, const struct codegen_options *o
             return true;
     }
     const struct matrix_unit *unit = target->matrix_unit;
-    return options->targets.count == 0 &&
+    return options->targets.count == 0 && !target->must_be_named &&
            (!unit || has_work_for(unit, g) ||
             (unit->chaining && g->nodes.count > LEAST_SAVED_LAUNCHES));
 }

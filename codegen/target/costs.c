@@ -52,6 +52,7 @@ static const struct matrix_costs h200_matrix = {
     .memory_latency = 1270,
     .step_cycles = 25,
     .launch_cycles = 8000,
+    .item_registers = 255,
     .chained_points = 1 << 25,
     .chained_matrix_points = 1 << 30,
     .chained_waves = 1.6,
@@ -63,25 +64,36 @@ static const struct matrix_costs h200_matrix = {
     .attention = &h200_attention
 
 /* Fitted to what the tuner measures on an H200. Tiles that fill it also fill smaller GPUs. */
-const struct gpu large_gpu = {
-    .units = {.count = 132, .registers = 65536, .local_bytes = 220000},
-    .subgroup_size = 32,
-    .lanes = 139,
-    .dot_lanes = 64,
-    .cycles_per_local_read = 0.078,
-    .cycles_per_fetched_float = 0.096,
+#define LIKE_AN_H200                                                                               \
+    .units = {.count = 132, .registers = 65536, .local_bytes = 220000}, .subgroup_size = 32,       \
+    .lanes = 139, .dot_lanes = 64, .cycles_per_local_read = 0.078,                                 \
+    .cycles_per_fetched_float = 0.096, .item_registers = 255, .staged_floats = 32,                 \
+    .attention_registers = 255, .staged_quads = 16, .unrolled_steps = INT_MAX,                     \
+    .window_floats = INT_MAX, .row_registers = MOST_ROW_REGISTERS, .flops_per_launch = 175e6,      \
+    .flops_per_byte = 14, AS_ON_AN_H200
+
+const struct gpu large_gpu = {LIKE_AN_H200, .matrix = &h200_matrix};
+
+/* From the published figures of an RTX 2070; not measured. Its unit has half the lanes of an
+ * H200's, and adds to floats at half its full rate. */
+static const struct matrix_costs turing_matrix = {
+    .units = {.count = 36, .registers = 65536, .local_bytes = 65536},
+    .subgroup_products = 256,
+    .registers_per_sum = 1.1,
+    .subgroup_spare_registers = 45,
+    .local_bytes_per_cycle = 64,
+    .fetched_bytes_per_cycle = 24,
+    .cycles_per_gathered_element = 0.5,
+    .cycles_per_unpacked_element = 0.08,
+    .cycles_per_sum = 0.19,
+    .cycles_per_sliced_sum = 0.11,
+    .memory_latency = 800,
+    .step_cycles = 50,
+    .launch_cycles = 8000,
     .item_registers = 255,
-    .staged_floats = 32,
-    .attention_registers = 255,
-    .staged_quads = 16,
-    .unrolled_steps = INT_MAX,
-    .window_floats = INT_MAX,
-    .row_registers = MOST_ROW_REGISTERS,
-    .flops_per_launch = 175e6,
-    .flops_per_byte = 14,
-    AS_ON_AN_H200,
-    .matrix = &h200_matrix,
 };
+
+const struct gpu turing_gpu = {LIKE_AN_H200, .matrix = &turing_matrix};
 
 /* From the published figures of an RX 6600 XT; not measured. Vega keeps only one wave on a SIMD if
  * that takes over 128 registers. */

@@ -66,6 +66,7 @@ struct matrix_costs {
     double memory_latency;
     double step_cycles;
     double launch_cycles;
+    int item_registers; /* the most that a work-item may plan to use; 0 if there is no limit */
 
     /* A launch joins a chain only within these limits; a longer one would be slowed down. */
     double chained_points; /* of its loop nest, without and with the matrix unit */
@@ -118,6 +119,7 @@ struct core {
 };
 
 extern const struct gpu large_gpu;
+extern const struct gpu turing_gpu;
 extern const struct gpu amd_gpu;
 extern const struct gpu rdna3_gpu;
 extern const struct gpu rdna4_gpu;

@@ -19,6 +19,7 @@ enum {
 
 struct target {
     const char *name;
+    bool must_be_named; /* a bundle has its plan only on request */
 
     /* Which devices should choose its plan. Only the runtime acts on these. */
     enum device_kind suits;
@@ -57,6 +58,8 @@ struct target {
 /* The matrix units that the table names. A target only points at one, and does not look inside. */
 extern const struct matrix_unit intel_dpas8;
 extern const struct matrix_unit intel_dpas16;
+extern const struct matrix_unit nvidia_plain;
+extern const struct matrix_unit nvidia_sm75;
 extern const struct matrix_unit nvidia_sm80;
 extern const struct matrix_unit nvidia_sm90;
 extern const struct matrix_unit amd_gfx11;

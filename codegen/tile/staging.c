@@ -157,9 +157,35 @@ const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
     return (as_halves || stages_bytes(s) ? emit_packed : emit_vector)(s->k, vector, lane);
 }
 
+static void store_pieces(const struct stage *s, struct fetch fetch, const char *vector)
+{
+    struct kernel *k = s->k;
+    struct graph *g = s->g;
+    const int piece = s->scatter.piece;
+    const int depth = kernel_depth(k);
+    const char *type = kernel_packed_type(k, s->tile.type, kernel_lane(k, piece));
+    const char *pieces = kernel_format(k, "%s%d", type, s->width / piece);
+    kernel_open(k, "%s", "");
+    kernel_line(k, "const %s pieces = as_%s(%s);", pieces, pieces, vector);
+    for (int i = 0; i < s->width; i += piece) {
+        expr point[MAX_AXES] = {0};
+        point[s->lines.variable] = fetch.line;
+        point[s->columns.variable] = expr_offset(g, fetch.column, i);
+        expr row = expr_substitute(g, s->scatter.row, point, MAX_AXES);
+        expr column = expr_substitute(g, s->scatter.column, point, MAX_AXES);
+        kernel_line(k, "%s = pieces.s%x;", tile_elements(k, g, &s->tile, row, column, piece),
+                    (unsigned)(i / piece));
+    }
+    kernel_close_to(k, depth);
+}
+
 void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
 {
     struct kernel *k = s->k;
+    if (s->scatter.piece) {
+        store_pieces(s, fetch, vector);
+        return;
+    }
     if (!s->transposes)
         kernel_line(k, "%s = %s;",
                     tile_elements(k, s->g, &s->tile, fetch.line, fetch.column, s->width), vector);

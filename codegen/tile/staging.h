@@ -94,6 +94,13 @@ struct stage {
     struct shared_tile tile;
     bool transposes; /* lines become the tile's columns, not its rows; only for floats and words */
     expr line_order; /* NULL, or the line that each row holds, over the lines' variable */
+    /* For any other arrangement: a vector is stored in pieces of so many elements, each at the row
+     * and column that these give over the variables of the lines and columns. */
+    struct {
+        int piece; /* 0 if vectors are stored whole, with the lines as the tile's rows */
+        expr row;
+        expr column;
+    } scatter;
 
     /* For quantised weights; see words.h. `halves` may be NULL. */
     struct weight_layout words;

@@ -3,7 +3,7 @@
 #include "base/integers.h"
 #include "codegen/lower/axes.h"
 
-static expr coordinate(struct graph *g, const struct digit *digits, expr lane, expr value)
+static expr join_digits(struct graph *g, const struct digit *digits, expr lane, expr value)
 {
     expr sum = expr_index(g, 0);
     for (int i = MOST_DIGITS - 1; i >= 0; i--) {
@@ -18,15 +18,26 @@ static expr coordinate(struct graph *g, const struct digit *digits, expr lane, e
 struct place locate_value(struct graph *g, const struct fragment_layout *layout, expr lane,
                           expr value)
 {
-    return (struct place){coordinate(g, layout->row, lane, value),
-                          coordinate(g, layout->column, lane, value)};
+    return (struct place){join_digits(g, layout->row, lane, value),
+                          join_digits(g, layout->column, lane, value)};
 }
 
-static int values_along(const struct digit *digits)
+int coordinate_of(const struct digit *coordinate, int lane, int value)
+{
+    int sum = 0;
+    for (int i = MOST_DIGITS - 1; i >= 0; i--) {
+        const struct digit *d = &coordinate[i];
+        if (d->count)
+            sum = sum * d->count + (d->is_of_lane ? lane : value) / d->stride % d->count;
+    }
+    return sum;
+}
+
+int values_along(const struct digit *coordinate)
 {
     int count = 1;
-    for (int i = 0; i < MOST_DIGITS && digits[i].count; i++)
-        count *= digits[i].is_of_lane ? 1 : digits[i].count;
+    for (int i = 0; i < MOST_DIGITS && coordinate[i].count; i++)
+        count *= coordinate[i].is_of_lane ? 1 : coordinate[i].count;
     return count;
 }
 
@@ -35,30 +46,48 @@ int count_values(const struct fragment_layout *layout)
     return values_along(layout->row) * values_along(layout->column);
 }
 
-int adjacent_values(const struct digit *coordinate)
+int fragment_words(const struct mma *mma, const struct fragment_layout *layout)
 {
-    return !coordinate->is_of_lane && coordinate->stride == 1 ? coordinate->count : 1;
-}
-
-static int values_in_word(const struct mma *mma)
-{
-    return WORD_BYTES / (int)dtype_size(mma->operand);
-}
-
-static int fragment_words(const struct mma *mma, const struct fragment_layout *layout)
-{
-    return count_values(layout) / values_in_word(mma);
-}
-
-static int fragment_rows(const struct mma *mma, const struct fragment_layout *layout)
-{
-    return layout == &mma->a ? mma->m : mma->n;
+    return count_values(layout) * (int)dtype_size(mma->operand) / WORD_BYTES;
 }
 
 int loaded_rows(const struct mma *mma, const struct fragment_layout *layout)
 {
     const int fragments = mma->load ? mma->load->words / fragment_words(mma, layout) : 1;
-    return fragments * fragment_rows(mma, layout);
+    return fragments * (layout == &mma->a ? mma->m : mma->n);
+}
+
+/* Between the digits of the sums' own column, and those of a column in runs: first the values, then
+ * the fragments of a run, then the lanes. */
+static expr move_digits(struct graph *g, const struct mma *mma, int run, expr x, bool into_runs)
+{
+    const struct digit *digits = mma->sums.column;
+    const int values = values_along(digits);
+    const int fragments = run / values;
+    if (fragments == 1 && coordinate_of(digits, 0, values - 1) == values - 1)
+        return x;
+    const int span = mma->n * fragments;
+    expr moved =
+        index_combine(g, index_digit(g, x, into_runs ? mma->n : values, fragments),
+                      into_runs ? values : mma->n, expr_scale(g, index_quotient(g, x, span), span));
+    int in_runs[] = {1, run};
+    for (int i = 0, own = 1; i < MOST_DIGITS && digits[i].count; own *= digits[i++].count) {
+        int *other = &in_runs[digits[i].is_of_lane];
+        moved = index_combine(g, index_digit(g, x, into_runs ? own : *other, digits[i].count),
+                              into_runs ? *other : own, moved);
+        *other *= digits[i].count;
+    }
+    return moved;
+}
+
+expr column_in_runs(struct graph *g, const struct mma *mma, int run, expr row)
+{
+    return move_digits(g, mma, run, row, true);
+}
+
+expr row_for_runs(struct graph *g, const struct mma *mma, int run, expr column)
+{
+    return move_digits(g, mma, run, column, false);
 }
 
 void declare_tiles(struct kernel *k, const struct mma *mma, int bytes)
@@ -72,86 +101,40 @@ void declare_tiles(struct kernel *k, const struct mma *mma, int bytes)
         kernel_local_array(k, TYPE_F32, chunk_elements(TYPE_F32), "tiles", bytes / CHUNK_BYTES);
 }
 
-/* Where a lane's value lies in the tile, in the fragment that starts at `first` in the operand. */
-static struct place in_tile(struct graph *g, const struct fragments *f, struct place first,
-                            expr lane, expr value)
+const char *pack_pair(const struct subgroup *s, const char *low, const char *high)
 {
-    const struct place place = locate_value(g, f->layout, lane, value);
-    expr row = expr_add(g, first.row, place.row);
-    expr depth = expr_add(g, first.column, place.column);
-    return f->is_transposed ? (struct place){depth, row} : (struct place){row, depth};
+    struct kernel *k = s->k;
+    if (s->mma->pack)
+        return kernel_format(k, "%s(%s, %s)", s->mma->pack, low, high);
+    expr lane = kernel_lane(k, 2);
+    const char *pair = kernel_format(k, "(float2)(%s, %s)", low, high);
+    return emit_packed(k, kernel_register(k, pair, TYPE_F32, lane), lane);
 }
 
-/* Each word's block starts where lane 0 has that word. */
-static void load_at_once(const struct subgroup *s, const struct fragments *f, struct place first,
-                         const char *words)
-{
-    struct graph *g = s->g;
-    const struct mma *mma = s->mma;
-    const int block_rows = mma->lanes / mma->load->words;
-    const int count = fragment_words(mma, f->layout);
-    first.row = index_combine(g, index_quotient(g, s->lane, block_rows * count),
-                              fragment_rows(mma, f->layout), first.row);
-    expr value = expr_scale(g, index_digit(g, s->lane, block_rows, count), values_in_word(mma));
-    const struct place block = in_tile(g, f, first, expr_index(g, 0), value);
-    expr row = expr_add(g, block.row, index_digit(g, s->lane, 1, block_rows));
-    kernel_line(s->k, "%s(%s, %s);",
-                f->is_transposed ? mma->load->transposed_call : mma->load->call, words,
-                chunk_address(s->k, g, f->tile, row, block.column));
-}
-
-/* Each lane reads its own values, in vectors as far as they lie side by side in the tile. */
-static void load_by_lane(const struct subgroup *s, const struct fragments *f, struct place first,
-                         const char *words)
-{
-    const int in_word = values_in_word(s->mma);
-    const int width =
-        smaller(adjacent_values(f->is_transposed ? f->layout->row : f->layout->column),
-                chunk_elements(s->mma->operand));
-    for (int i = 0; i < count_values(f->layout); i += width) {
-        const struct place at = in_tile(s->g, f, first, s->lane, expr_index(s->g, i));
-        const char *read = tile_elements(s->k, s->g, f->tile, at.row, at.column, width);
-        const int word = i / in_word;
-        if (width > in_word)
-            kernel_line(s->k, "vstore%d(as_uint%d(%s), 0, %s + %d);", width / in_word,
-                        width / in_word, read, words, word);
-        else if (width == in_word)
-            kernel_line(s->k, "(%s)[%d] = as_uint(%s);", words, word, read);
-        else
-            kernel_line(s->k, "(%s)[%d] %s (uint)%s << %d;", words, word, i % in_word ? "|=" : "=",
-                        read, i % in_word * dtype_bits(s->mma->operand));
-    }
-}
-
-static const char *pointer_to(const struct subgroup *s, struct fragment f, int size)
+const char *fragment_pointer(const struct subgroup *s, struct fragment f, int size)
 {
     return kernel_format(s->k, "%s + %s", f.array,
                          emit_scalar(s->k, expr_scale(s->g, f.number, size)));
 }
 
-void load_fragments(const struct subgroup *s, const struct fragments *f, expr row, expr depth)
+static const char *part_pointer(const struct subgroup *s, struct fragment f,
+                                const struct fragment_layout *layout, int part)
 {
-    const struct mma *mma = s->mma;
-    const int outside = kernel_depth(s->k);
-    const int rows = loaded_rows(mma, f->layout);
-    const int count = rows / fragment_rows(mma, f->layout) * fragment_words(mma, f->layout);
-    kernel_line(s->k, "uint %s[%d];", f->array, f->rows / rows * count);
-    expr load = kernel_unrolled_loop(s->k, "i", f->rows / rows);
-    const struct place first = {index_combine(s->g, load, rows, row), depth};
-    const char *words = pointer_to(s, (struct fragment){f->array, load}, count);
-    (mma->load ? load_at_once : load_by_lane)(s, f, first, words);
-    for (int i = 0; mma->round && i < count; i++)
-        kernel_line(s->k, "(%s)[%d] = %s((%s)[%d]);", words, i, mma->round, words, i);
-    kernel_close_to(s->k, outside);
+    const int parts = (int)larger(s->mma->joined, 1);
+    f.number = index_combine(s->g, f.number, parts, expr_index(s->g, part));
+    return fragment_pointer(s, f, fragment_words(s->mma, layout) / parts);
 }
 
 void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b)
 {
     const struct mma *mma = s->mma;
-    const char *to = pointer_to(s, sums, count_values(&mma->sums));
-    const char *left = pointer_to(s, a, fragment_words(mma, &mma->a));
-    kernel_line(s->k, "%s(%s, %s, %s%s);", mma->call, to, left,
-                pointer_to(s, b, fragment_words(mma, &mma->b)), s->signs ? s->signs : "");
+    const char *to = fragment_pointer(s, sums, count_values(&mma->sums));
+    for (int part = 0; part < larger(mma->joined, 1); part++) {
+        const char *left = part_pointer(s, a, &mma->a, part);
+        const char *right = part_pointer(s, b, &mma->b, part);
+        kernel_line(s->k, "%s(%s, %s, %s%s);", mma->call, to, mma->is_swapped ? right : left,
+                    mma->is_swapped ? left : right, s->signs ? s->signs : "");
+    }
 }
 
 int count_sums(const struct schedule *s)

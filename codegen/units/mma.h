@@ -4,7 +4,7 @@
  * and sums are floats, or ints for bytes. Kernels are written against the description, and know no
  * vendor.
  *
- * A subgroup is `lanes` consecutive work-items. */
+ * A subgroup is `lanes` consecutive work-items. All counts and strides are powers of two. */
 #ifndef CODEGEN_UNITS_MMA_H
 #define CODEGEN_UNITS_MMA_H
 
@@ -50,7 +50,7 @@ struct mma {
     enum dtype operand; /* f16; f32, of which it may read fewer digits; or i8, for any bytes */
     struct fragment_layout a;
     struct fragment_layout b; /* as n x k, so that k is the column of both operands */
-    /* A lane's columns must be adjacent, and its values must run along those first. */
+    /* If a lane has several columns, its values must run along those first. */
     struct fragment_layout sums;
     /* A macro (sums, const uint *a, const uint *b). For bytes it also takes the types of A and B,
      * each as the token i8 or u8. */
@@ -61,13 +61,19 @@ struct mma {
     const char *attribute; /* of the kernel, such as one that sets the size of subgroups */
     const char *round;     /* uint (uint): applied to each word of an operand */
     const char *pack;      /* uint (float low, float high): rounds to two halves */
-    const char *exchange;  /* a macro (to, x, mask): `to` takes the float x of lane ^ mask */
+    /* A macro (to, x, mask): `to` takes the bits of the float x of lane ^ mask. Attention needs it
+     * if both the rows and the columns of the sums are spread over lanes. */
+    const char *exchange;
     const struct half_pairs *halves; /* for unpacking quantised weights */
     const struct fast_load *load;
     const struct async_copy *copy;
     void (*declare_tiles)(struct kernel *k, int bytes); /* where a local array would not do */
     /* For an instruction that reads its operands from the tiles, and has no `a`, `b` or `call`. */
     const struct main_loop *main_loop;
+
+    /* Only derived descriptions have these (derived.h). */
+    bool is_swapped; /* `call` takes the description's B first */
+    int joined;      /* if not 0, so many calls make the instruction, with fragments end to end */
 };
 
 struct place {
@@ -78,10 +84,18 @@ struct place {
 struct place locate_value(struct graph *g, const struct fragment_layout *layout, expr lane,
                           expr value);
 int count_values(const struct fragment_layout *layout);
-/* How many of a lane's consecutive values lie side by side along a coordinate. */
-int adjacent_values(const struct digit *coordinate);
+/* How many places along a coordinate a lane's values have. */
+int values_along(const struct digit *coordinate);
+/* The same as locate_value() for one coordinate, with numbers. */
+int coordinate_of(const struct digit *coordinate, int lane, int value);
+int fragment_words(const struct mma *mma, const struct fragment_layout *layout);
 /* How many rows of an operand are loaded at once. `layout` is the instruction's `a` or `b`. */
 int loaded_rows(const struct mma *mma, const struct fragment_layout *layout);
+
+/* The rows of B's tile may hold the output's columns in any order. In this one, a lane's sums from
+ * neighbouring fragments make runs of `run` adjacent columns. Each function undoes the other. */
+expr column_in_runs(struct graph *g, const struct mma *mma, int run, expr row);
+expr row_for_runs(struct graph *g, const struct mma *mma, int run, expr column);
 
 /* Gives the kernel its array `tiles`, and the instruction's definitions. */
 void declare_tiles(struct kernel *k, const struct mma *mma, int bytes);
@@ -94,17 +108,8 @@ struct subgroup {
     const char *signs; /* the further arguments of an instruction for bytes, as ", u8, i8" */
 };
 
-/* Fragments of an operand, for `rows` consecutive rows, one after another in a private array. */
-struct fragments {
-    const char *array;
-    const struct fragment_layout *layout;
-    int rows; /* a multiple of loaded_rows() */
-    const struct shared_tile *tile;
-    bool is_transposed; /* k runs down the tile's columns, not along its rows */
-};
-
-/* Declares the array, and loads the fragments that start at that row and k of the operand. */
-void load_fragments(const struct subgroup *s, const struct fragments *f, expr row, expr depth);
+/* Rounds two C numbers to halves, in a uint. */
+const char *pack_pair(const struct subgroup *s, const char *low, const char *high);
 
 /* The `number`th fragment in a private array. */
 struct fragment {
@@ -112,6 +117,8 @@ struct fragment {
     expr number;
 };
 
+/* A C pointer to it, if each fragment has `size` elements. */
+const char *fragment_pointer(const struct subgroup *s, struct fragment f, int size);
 void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b);
 
 /* A subgroup's share of a GEMM: item_m x item_n sums of the group's tile, over one slice of each

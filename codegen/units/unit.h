@@ -32,7 +32,9 @@ struct matrix_unit {
     const struct chaining *chaining; /* or NULL */
     const struct binary_edit *edits;
     int edit_count;
-    /* NULL, or writes a kernel that sets its one int to 1 if the instructions work. */
+    /* A self-check follows from the descriptions (self_check.h), unless the unit is known to work
+     * wherever the runtime reports it, or writes its own. */
+    bool is_proven;
     struct launch *(*write_self_check)(struct graph *g);
 };
 

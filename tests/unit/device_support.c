@@ -67,9 +67,10 @@ clonx_session *open_for_target(struct graph *g, const struct target *target,
     struct error err;
     if (!build_manifest(g, &plan, 1, &manifest, &err))
         fail_msg("%s", err.message);
+    /* Self-checks have tests of their own. */
+    manifest.forms.items[0]->plans[0]->n_self_checks = 0;
     if (plan->target->matrix_unit && !getenv("CLONX_REAL_MATRIX_UNIT"))
         use_software_matrix_unit(g->arena, manifest.forms.items[0]);
-    emulate_described_instructions(g->arena, target->matrix_unit, manifest.forms.items[0]);
 
     const clonx_session_options profiling = {.size = sizeof profiling, .flags = CLONX_PROFILE};
     clonx_model *model = open_manifest(g->arena, &manifest, target->name);

@@ -88,6 +88,30 @@
                           "  %bu: i32[B, M, N] at [b, m, n] = a }\n"                               \
                           "output \"bu\" %bu\n"
 
+/* Quantised weights, for use after WEIGHTS and with shorten_scales(). */
+#define PRODUCT(name, n, k, weights)                                                               \
+    "contract [i:M, n:" #n "] over [k:" #k "] fp16 { s = dot f32(%x[i, k]), " weights "\n"         \
+    "  %" name ": f32[M, " #n "] at [i, n] = s }; output \"" name "\" %" name "\n"
+
+#define FIELD(type, bits, byte, number)                                                            \
+    "f32(" type "(shift_right(" byte ", u8(" #bits "*((" number ") % (8 // " #bits "))))))"
+
+#define WEIGHTS                                                                                    \
+    "symbol M 17:21:64; input %x: f16[M, 352]\n"                                                   \
+    "const %q: u8[19, 11, 16] = random(0, 256); const %z: u8[19, 6] = random(0, 256)\n"            \
+    "const %s: f16[19, 11] = random(0, 0.1); const %p: u8[1600] = random(0, 256)\n"                \
+    "const %b: i8[77, 48] = random(-128, 128); const %t: f32[4, 32] = random(0, 0.1)\n"
+
+/* As MatMulNBits has them, and as DequantizeLinear does. */
+#define BLOCKS                                                                                     \
+    PRODUCT("blocks", 19, 352,                                                                     \
+            "(" FIELD("u4", 4, "%q[n, k // 32, k // 2 % 16]", "k") " - " FIELD(                    \
+                "u4", 4, "%z[n, k // 64]", "k // 32") ") * f32(%s[n, k // 32])")
+#define COLUMNS                                                                                    \
+    PRODUCT("columns", 32, 100, FIELD("i4", 4, "%p[16*k + n // 2]", "n") " * %t[k // 32, n]")
+#define BYTES PRODUCT("bytes", 77, 48, "(f32(%b[n, k]) - 3.0) * f32(%s[n % 19, k // 16])")
+#define CRUMBS PRODUCT("crumbs", 75, 80, FIELD("i2", 2, "%p[20*n + k // 4]", "k"))
+
 #define MATRIX(...) (&(struct schedule){"matrix", __VA_ARGS__})
 
 #endif

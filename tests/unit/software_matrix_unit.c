@@ -1,6 +1,8 @@
 #include "tests/unit/software_matrix_unit.h"
 
 #include "base/writer.h"
+#include "codegen/target/target.h"
+#include "tests/unit/described_unit.h"
 
 #include <string.h>
 
@@ -40,23 +42,7 @@ static const char queue_functions[] =
 static const char warp_functions[] =
     "#define ITEM_ ((int)get_local_id(0))\n"
     "#define POSTED_(lane, word) post_[(ITEM_ / 32 * 32 + (lane)) * 8 + (word)]\n"
-    "#define HALF_(word, i) half_of_((word) >> (i) * 16)\n"
     "#define WAIT_() barrier(CLK_LOCAL_MEM_FENCE)\n"
-    "float half_of_(ushort bits) { return vload_half(0, (half *)&bits); }\n"
-    "uint pack_halves(float low, float high)\n"
-    "{\n"
-    "    uint both;\n"
-    "    vstore_half2((float2)(low, high), 0, (half *)&both);\n"
-    "    return both;\n"
-    "}\n"
-    "uint unpack_halves(uint word, uint bytes, uint mask, uint flips, uint offsets, uint scales)\n"
-    "{\n"
-    "    const uint x = (word >> bytes % 4 * 8 & 255 | (word >> (bytes >> 8) * 8) << 16) & mask ^ "
-    "flips;\n"
-    "    const uint y = pack_halves(HALF_(x, 0) - HALF_(offsets, 0), HALF_(x, 1) - HALF_(offsets, "
-    "1));\n"
-    "    return pack_halves(HALF_(y, 0) * HALF_(scales, 0), HALF_(y, 1) * HALF_(scales, 1));\n"
-    "}\n"
     "uint round_to_tf32(uint bits) { return (bits + 0x1000) & ~0x1fffU; }\n"
     "void load_fragments_(local uint4 *memory_, local uint *post_, uint *r, uint from, bool "
     "transposes)\n"
@@ -136,6 +122,12 @@ static const char warp_macros[] =
     "#define MULTIPLY_F16(c, a, b) multiply_(post_, c, a, b, true)\n"
     "#define MULTIPLY_TF32(c, a, b) multiply_(post_, c, a, b, false)\n"
     "#define MULTIPLY_BYTES(c, a, b, x, y) multiply_bytes_(post_, c, a, b, (uint2)(x##_, y##_))\n"
+    /* Turing's instructions are Ampere's with zeros in the rest of the operands. */
+    "#define MULTIPLY_16X8X8(c, a, b) { \\\n"
+    "    const uint a_[4] = {(a)[0], (a)[1]}, b_[2] = {(b)[0]}; MULTIPLY_F16(c, a_, b_); }\n"
+    "#define MULTIPLY_8X8X16(c, a, b, x, y) { \\\n"
+    "    const uint a_[4] = {(a)[0]}, b_[2] = {(b)[0]}; int c_[4] = {(c)[0], (c)[1]}; \\\n"
+    "    MULTIPLY_BYTES(c_, a_, b_, x, y); (c)[0] = c_[0]; (c)[1] = c_[1]; }\n"
     "#define EXCHANGE(to, x, mask) (to = exchange_(post_, x, mask))\n";
 
 static const char warpgroup_functions[] =
@@ -201,22 +193,11 @@ static const char last_group_first[] =
     "#undef get_group_id\n"
     "#define get_group_id reversed_group_\n";
 
-/* With a barrier in each instruction, unrolled loops take a CPU driver minutes to compile. */
-static void append_rolled(struct writer *w, const char *source)
-{
-    static const char pragma[] = "#pragma unroll";
-    for (const char *at = strstr(source, pragma); at; at = strstr(source, pragma)) {
-        writer_printf(w, "%.*s#pragma nounroll", (int)(at - source), source);
-        source = at + strlen(pragma);
-    }
-    writer_append(w, source);
-}
-
-static char *with_software_instructions(struct arena *arena, const char *source)
+static const char *with_nvidias_instructions(struct arena *arena, const char *source)
 {
     struct writer w = {.arena = arena};
-    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s%s", queue_functions, warp_functions,
-                  warp_macros, warpgroup_functions, last_group_first);
+    writer_printf(&w, "#ifndef DECLARE_TILES\n%s%s%s%s%s%s", software_halves, queue_functions,
+                  warp_functions, warp_macros, warpgroup_functions, last_group_first);
     for (int n = 64; n <= 256; n += 64)
         writer_printf(
             &w,
@@ -228,103 +209,30 @@ static char *with_software_instructions(struct arena *arena, const char *source)
                       "start_product_(started_, %d, c, a, b, x, y)\n"
                       "#define START_BYTES_%d(c, a, b, x, y) START_F16_%d(c, a, b, x##_, y##_)\n",
                       n, n, n, n);
-    writer_append(&w, "#endif\n");
-    append_rolled(&w, source);
-    return (char *)writer_text(&w);
+    writer_printf(&w, "#endif\n%s", source);
+    return writer_text(&w);
+}
+
+/* With a barrier in each instruction, unrolled loops take a CPU driver minutes to compile. */
+char *with_software_instructions(struct arena *arena, const char *source)
+{
+    const char *result = source;
+    if (strstr(source, "DECLARE_TILES"))
+        result = with_nvidias_instructions(arena, source);
+    for (int i = 0; result == source && i < target_count; i++)
+        result = with_described_unit(arena, targets[i].matrix_unit, source);
+    if (result == source)
+        return (char *)source;
+    return replace_all(arena, result, "#pragma unroll", "#pragma nounroll //");
 }
 
 void use_software_matrix_unit(struct arena *arena, Bundle__Manifest *manifest)
 {
-    for (size_t i = 0; i < manifest->n_kernels; i++) {
-        Bundle__Kernel *kernel = manifest->kernels[i];
-        if (strstr(kernel->source, "DECLARE_TILES"))
-            kernel->source = with_software_instructions(arena, kernel->source);
-    }
+    for (size_t i = 0; i < manifest->n_kernels; i++)
+        manifest->kernels[i]->source =
+            with_software_instructions(arena, manifest->kernels[i]->source);
     for (size_t i = 0; i < manifest->n_plans; i++) {
         manifest->plans[i]->n_needs_extensions = 0;
         manifest->plans[i]->n_binary_edits = 0;
-    }
-}
-
-/* The coordinate of value `v` in `lane`, as C. */
-static const char *coordinate_text(struct arena *arena, const struct digit *digits)
-{
-    struct writer w = {.arena = arena};
-    int weight = 1;
-    for (int i = 0; i < MOST_DIGITS && digits[i].count; weight *= digits[i++].count)
-        writer_printf(&w, "%s%s / %d %% %d * %d", i > 0 ? " + " : "",
-                      digits[i].is_of_lane ? "lane" : "v", digits[i].stride, digits[i].count,
-                      weight);
-    return writer_text(&w);
-}
-
-static const char *value_text(struct arena *arena, enum dtype type, const char *operand)
-{
-    if (type == TYPE_F16)
-        return arena_printf(arena, "widen_(%s[v / 2] >> v %% 2 * 16)", operand);
-    if (type == TYPE_F32)
-        return arena_printf(arena, "as_float(%s[v])", operand);
-    return arena_printf(arena, "(int)((%s[v / 4] >> v %% 4 * 8 & 255) ^ %s_sign) - %s_sign",
-                        operand, operand, operand);
-}
-
-static void write_posting(struct writer *w, const struct mma *mma, const char *operand,
-                          const struct fragment_layout *layout)
-{
-    writer_line(w, "for (int v = 0; v < %d; v++)", count_values(layout));
-    writer_line(w, "    posted_%s[(%s) * %d + %s] = %s;", operand,
-                coordinate_text(w->arena, layout->row), mma->k,
-                coordinate_text(w->arena, layout->column),
-                value_text(w->arena, mma->operand, operand));
-}
-
-/* Each subgroup has a part of the local array `posted_` for its A and B. Floats hold a product of
- * two bytes exactly. */
-static void write_emulation(struct writer *w, const struct mma *mma)
-{
-    const bool is_bytes = dtype_is_byte(mma->operand);
-    const char *sum = is_bytes ? "int" : "float";
-    writer_line(w, "#ifndef %s\n#define SIGN_i8 128\n#define SIGN_u8 0", mma->call);
-    writer_line(w, "float widen_(ushort bits) { return vload_half(0, (const half *)&bits); }");
-    writer_line(w, "#define %s(c, a, b%s) %s_(posted_, c, a, b, %s)", mma->call,
-                is_bytes ? ", x, y" : "", mma->call, is_bytes ? "SIGN_##x, SIGN_##y" : "0, 0");
-    writer_line(w, "void %s_(local float *posted, %s *c, const uint *a, const uint *b,", mma->call,
-                sum);
-    writer_line(w, "    int a_sign, int b_sign)\n{");
-    writer_line(w, "const int lane = get_local_id(0) %% %d;", mma->lanes);
-    writer_line(w, "local float *posted_a = posted + get_local_id(0) / %d * %d;", mma->lanes,
-                (mma->m + mma->n) * mma->k);
-    writer_line(w, "local float *posted_b = posted_a + %d;", mma->m * mma->k);
-    write_posting(w, mma, "a", &mma->a);
-    write_posting(w, mma, "b", &mma->b);
-    writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);");
-    writer_line(w, "for (int v = 0; v < %d; v++)", count_values(&mma->sums));
-    writer_line(w, "    for (int k = 0; k < %d; k++)", mma->k);
-    writer_line(w, "        c[v] += (%s)(posted_a[(%s) * %d + k] * posted_b[(%s) * %d + k]);", sum,
-                coordinate_text(w->arena, mma->sums.row), mma->k,
-                coordinate_text(w->arena, mma->sums.column), mma->k);
-    writer_line(w, "barrier(CLK_LOCAL_MEM_FENCE);\n}\n#endif");
-}
-
-static void emulate_in_kernel(struct arena *arena, const struct mma *mma, Bundle__Kernel *kernel)
-{
-    const char *tiles = strstr(kernel->source, "local float4 tiles[");
-    if (!tiles || !strstr(tiles, mma->call))
-        return;
-    struct writer w = {.arena = arena};
-    write_emulation(&w, mma);
-    writer_printf(&w, "%.*slocal float posted_[%d];\n", (int)(tiles - kernel->source),
-                  kernel->source,
-                  (int)kernel->group_size / mma->lanes * (mma->m + mma->n) * mma->k);
-    append_rolled(&w, tiles);
-    kernel->source = (char *)writer_text(&w);
-}
-
-void emulate_described_instructions(struct arena *arena, const struct matrix_unit *unit,
-                                    Bundle__Manifest *manifest)
-{
-    for (int i = 0; unit && i < MOST_INSTRUCTIONS && unit->instructions[i]; i++) {
-        for (size_t j = 0; !unit->instructions[i]->declare_tiles && j < manifest->n_kernels; j++)
-            emulate_in_kernel(arena, unit->instructions[i], manifest->kernels[j]);
     }
 }

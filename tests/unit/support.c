@@ -24,6 +24,18 @@ int arena_tear_down(void **state)
     return 0;
 }
 
+void shorten_scales(struct graph *g)
+{
+    for (int i = 0; i < g->values.count; i++) {
+        const struct value *v = g->values.items[i];
+        for (int64_t j = 0; v->data && dtype_is_float(v->type) && j < shape_size(g, &v->shape)->min;
+             j++) {
+            const double scale = ceil(scalar_load(v->type, v->data, j).f * 64) / 512;
+            scalar_store(v->type, (void *)v->data, j, (union scalar){.f = scale});
+        }
+    }
+}
+
 void assert_verifies(struct graph *g)
 {
     struct error err;

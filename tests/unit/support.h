@@ -27,6 +27,9 @@ void assert_verifies(struct graph *g);
 void assert_graph_is(struct graph *g, const char *expected);
 void assert_contains(const char *text, const char *part);
 
+/* With scales of three bits, no quantised weight is rounded on its way to a half. */
+void shorten_scales(struct graph *g);
+
 /* In all that follows, `sizes` has one size for each symbol; NULL stands for the typical ones. */
 
 /* One tensor for each input, within random_default_range() and seeded by the input's name. */

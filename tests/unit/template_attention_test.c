@@ -2,7 +2,6 @@
 #include "base/writer.h"
 #include "codegen/lower/key_ranges.h"
 #include "codegen/templates/attention/attention.h"
-#include "codegen/units/unit.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>
@@ -203,50 +202,18 @@ static void warpgroups_multiply_whole_tiles(void **state)
     clonx_session_close(session);
 }
 
-/* The layouts of AMD's CDNA with its operands exchanged, which transposes the sums. Each lane's
- * first float in the emulation's scratch memory serves the exchange. */
-static const struct mma sixty_four_lanes = {
-    .m = 16,
-    .n = 16,
-    .k = 16,
-    .lanes = 64,
-    .operand = TYPE_F16,
-    .a = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
-    .b = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
-    .sums = {.row = {LANE(1, 16)}, .column = {VALUE(1, 4), LANE(16, 4)}},
-    .call = "MULTIPLY",
-    .pack = "pack",
-    .exchange = "SWAP",
-    .definitions = "#ifndef SWAP\n"
-                   "#define SWAP(to, x, mask) posted_[item] = x; barrier(CLK_LOCAL_MEM_FENCE); \\\n"
-                   "    to = posted_[item ^ mask]; barrier(CLK_LOCAL_MEM_FENCE)\n"
-                   "uint pack(float x, float y) { uint h; vstore_half2((float2)(x, y), 0, (half "
-                   "*)&h); return h; }\n"
-                   "#endif\n",
-};
-
 /* There are so few keys that the kernel has no loop over their tiles. */
-static void any_instruction_serves_whose_sums_are_operands(void **state)
+static void many_rows_read_keys_that_are_stored_as_halves(void **state)
 {
-    struct mma mma = sixty_four_lanes;
-    const struct matrix_unit unit = {.extension = "nvidia-sm80", .instructions = {&mma}};
-    struct target target = *find_target("nvidia-sm80");
-    target.matrix_unit = &unit;
     struct graph *g = make_graph(*state, (struct recipe){24, 20, .is_fp16 = true, .most_keys = 96});
-    const struct schedule s = {"attention", 64, 16, 48, 32, 96, .slices = 2};
-    clonx_session *session = open_for_target(g, &target, &s);
+    const struct schedule s = {"attention", 64, 16, 64, 32, 128, .slices = 2};
+    clonx_session *session = open_on_device(g, "amd-cdna", &s);
     assert_device_agrees(session, g, NULL, rounded_products);
     assert_int_equal(count_launches(session, "matrix_attention"), 1);
-    /* For so many rows the keys are first stored as halves. The values fill no whole chunks. */
+    /* The values fill no whole chunks. */
     assert_device_agrees(session, g, (int64_t[]){4, 520, 5}, rounded_products);
     assert_int_equal(count_launches(session, "map"), 1);
     clonx_session_close(session);
-
-    mma.sums = (struct fragment_layout){.row = {VALUE(1, 4), LANE(16, 4)}, .column = {LANE(1, 16)}};
-    const struct plan *plan = plan_for_target(g, &target, NULL);
-    assert_true(plan->run.count > 0);
-    for (int i = 0; i < plan->run.count; i++)
-        assert_string_not_equal(plan->run.items[i].launch->kind, "matrix_attention");
 }
 
 /* After an infinite score every factor that rescales the sums is NaN, and must not inflate them. */
@@ -419,7 +386,7 @@ int main(void)
         arena_test(matrix_units_round_floats_of_any_head_size),
         arena_test(pairs_of_halves_lie_along_the_depth_and_the_keys),
         arena_test(warpgroups_multiply_whole_tiles),
-        arena_test(any_instruction_serves_whose_sums_are_operands),
+        arena_test(many_rows_read_keys_that_are_stored_as_halves),
         arena_test(an_infinite_score_may_precede_many_tiles),
         arena_test(few_rows_share_many_keys_among_groups),
         arena_test(masks_are_known_by_their_structure),

@@ -2,45 +2,7 @@
 #include "tests/unit/device_support.h"
 #include "tests/unit/matrix_graphs.h"
 
-#include <math.h>
-
 static const double exact_products = 2e-5;
-
-#define PRODUCT(name, n, k, weights)                                                               \
-    "contract [i:M, n:" #n "] over [k:" #k "] fp16 { s = dot f32(%x[i, k]), " weights "\n"         \
-    "  %" name ": f32[M, " #n "] at [i, n] = s }; output \"" name "\" %" name "\n"
-
-#define FIELD(type, bits, byte, number)                                                            \
-    "f32(" type "(shift_right(" byte ", u8(" #bits "*((" number ") % (8 // " #bits "))))))"
-
-#define WEIGHTS                                                                                    \
-    "symbol M 17:21:64; input %x: f16[M, 352]\n"                                                   \
-    "const %q: u8[19, 11, 16] = random(0, 256); const %z: u8[19, 6] = random(0, 256)\n"            \
-    "const %s: f16[19, 11] = random(0, 0.1); const %p: u8[1600] = random(0, 256)\n"                \
-    "const %b: i8[77, 48] = random(-128, 128); const %t: f32[4, 32] = random(0, 0.1)\n"
-
-/* As MatMulNBits has them, and as DequantizeLinear does. */
-#define BLOCKS                                                                                     \
-    PRODUCT("blocks", 19, 352,                                                                     \
-            "(" FIELD("u4", 4, "%q[n, k // 32, k // 2 % 16]", "k") " - " FIELD(                    \
-                "u4", 4, "%z[n, k // 64]", "k // 32") ") * f32(%s[n, k // 32])")
-#define COLUMNS                                                                                    \
-    PRODUCT("columns", 32, 100, FIELD("i4", 4, "%p[16*k + n // 2]", "n") " * %t[k // 32, n]")
-#define BYTES PRODUCT("bytes", 77, 48, "(f32(%b[n, k]) - 3.0) * f32(%s[n % 19, k // 16])")
-#define CRUMBS PRODUCT("crumbs", 75, 80, FIELD("i2", 2, "%p[20*n + k // 4]", "k"))
-
-/* With scales of three bits, no weight is rounded on its way to a half. */
-static void shorten_scales(struct graph *g)
-{
-    for (int i = 0; i < g->values.count; i++) {
-        const struct value *v = g->values.items[i];
-        for (int64_t j = 0; v->data && dtype_is_float(v->type) && j < shape_size(g, &v->shape)->min;
-             j++) {
-            const double scale = ceil(scalar_load(v->type, v->data, j).f * 64) / 512;
-            scalar_store(v->type, (void *)v->data, j, (union scalar){.f = scale});
-        }
-    }
-}
 
 static void check(struct arena *arena, const char *products, const char *target,
                   const struct schedule *schedule)

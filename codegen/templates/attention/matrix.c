@@ -1,14 +1,15 @@
 /* Attention on a matrix unit, in halves, as in FlashAttention-2. A subgroup takes the rows of one
- * instruction and `item_n` keys of each tile. Its scores come out of the first product in the
- * layout that the second wants of its operand, so the weights never leave registers; an instruction
- * without that property cannot run this kernel. Values arrive while scores are computed, and the
- * next keys while values are summed. Slices of the group may take different keys, each with a
- * softmax of its own, and are merged at the end. An instruction with a main loop of its own
- * reads the tiles itself, and takes each product whole. */
+ * instruction and `item_n` keys of each tile. Its scores come out of the first product as the
+ * second wants its operand, so the weights never leave registers (units/derived.h). Values arrive
+ * while scores are computed, and the next keys while values are summed. Slices of the group may
+ * take different keys, each with a softmax of its own, and are merged at the end. An instruction
+ * with a main loop of its own reads the tiles itself, and takes each product whole. */
 #include "codegen/templates/attention/attention.h"
 
 #include "base/integers.h"
 #include "codegen/tile/slices.h"
+#include "codegen/units/derived.h"
+#include "codegen/units/fragments.h"
 #include "codegen/units/unit.h"
 
 #include <math.h>
@@ -16,58 +17,40 @@
 enum {
     MOST_SUMS = 160, /* scores and results, in a work-item */
     MOST_OWN = 8,    /* of the values in a fragment of sums, that one lane holds */
+    SPARE_REGISTERS = 56,
     MOST_SLICES = 4,
+    FEWEST_ITEMS = 128,
     WISHED_KEYS = 128,
     LONG_WALK = 512,
     MOST_LOCAL_BYTES = 48 << 10
 };
 
+/* The queries, the keys or the values. */
+struct factor {
+    struct stage stage;
+    struct fragments fragments;
+};
+
 struct matrix {
     struct attention_writer w;
     struct subgroup subgroup;
-    struct stage queries;
-    struct stage keys;
-    struct stage values;
+    struct factor queries;
+    struct factor keys;
+    struct factor values;
     int rows; /* a lane holds `rows` x `columns` of each fragment of scores or sums */
     int columns;
+    int width; /* of the vectors in which results are merged and stored */
     struct softmax softmax[MOST_OWN];
     expr slice;
     expr subgroup_row; /* the first, within the group's */
     expr group_row;
 };
 
-static bool same_digits(const struct digit *a, const struct digit *b)
+/* The target's instruction for so many lanes, or with 0 its first, as this kernel uses it. */
+static bool find_chained(const struct target *target, int lanes, struct mma *chained)
 {
-    bool same = true;
-    for (int i = 0; i < MOST_DIGITS; i++)
-        same &= a[i].is_of_lane == b[i].is_of_lane && a[i].stride == b[i].stride &&
-                a[i].count == b[i].count;
-    return same;
-}
-
-/* Whether k / n fragments of sums, side by side, have the layout of one fragment of operand A, and
- * the description has the rest of what this kernel calls. */
-static bool can_chain_products(const struct mma *mma)
-{
-    struct fragment_layout joined = mma->sums;
-    int last = 0;
-    while (last < MOST_DIGITS - 1 && joined.column[last].count)
-        last++;
-    if (mma->k > mma->n)
-        joined.column[last] = (struct digit)VALUE(count_values(&mma->sums), mma->k / mma->n);
-    return same_digits(joined.row, mma->a.row) && same_digits(joined.column, mma->a.column) &&
-           mma->pack && mma->exchange && loaded_rows(mma, &mma->a) == mma->m &&
-           count_values(&mma->sums) <= MOST_OWN;
-}
-
-static const struct mma *instruction_of(const struct target *target)
-{
-    return find_instruction(target->matrix_unit, TYPE_F16, 0);
-}
-
-static const struct mma *instruction_for(const struct target *target, const struct schedule *s)
-{
-    return find_instruction(target->matrix_unit, TYPE_F16, s->width);
+    const struct mma *mma = find_instruction(target->matrix_unit, TYPE_F16, lanes);
+    return mma && chain_instruction(mma, chained) && count_values(&chained->sums) <= MOST_OWN;
 }
 
 /* Keys, depth and features are padded to whole instructions and whole loads. */
@@ -77,9 +60,11 @@ static int padded(const struct mma *mma, int length)
     return divide_up(length, block) * block;
 }
 
-static struct shared_tile tile_for(const struct mma *mma, int lines, int length)
+static int factor_chunks(const struct mma *mma, const struct fragment_layout *layout,
+                         bool is_across_k, int rows, int depth)
 {
-    return swizzled_tile(TYPE_F16, lines, padded(mma, length) / chunk_elements(TYPE_F16));
+    const struct shared_tile tile = fragment_tile(mma, layout, is_across_k, rows, depth);
+    return tile_chunks(&tile);
 }
 
 static int slice_size(const struct schedule *s)
@@ -91,11 +76,13 @@ static int slice_size(const struct schedule *s)
 static int local_bytes(const struct mma *mma, const struct attention_sizes *sizes,
                        const struct schedule *s)
 {
-    const struct shared_tile factors = tile_for(mma, s->tile_m + s->tile_n, sizes->depth);
-    const struct shared_tile values = tile_for(mma, s->tile_n, sizes->features);
-    const int merged = s->tile_m * (2 * s->slices + (s->slices - 1) * padded(mma, sizes->features));
-    return larger((tile_chunks(&factors) + tile_chunks(&values)) * CHUNK_BYTES,
-                  merged * (int)sizeof(float));
+    const int depth = padded(mma, sizes->depth);
+    const int features = padded(mma, sizes->features);
+    const int chunks = factor_chunks(mma, &mma->a, false, s->tile_m, depth) +
+                       factor_chunks(mma, &mma->b, false, s->tile_n, depth) +
+                       factor_chunks(mma, &mma->b, true, features, s->tile_n);
+    const int merged = s->tile_m * (2 * s->slices + (s->slices - 1) * features);
+    return larger(chunks * CHUNK_BYTES, merged * (int)sizeof(float));
 }
 
 static bool may_multiply_halves(const struct target *target, const struct node *node)
@@ -106,9 +93,10 @@ static bool may_multiply_halves(const struct target *target, const struct node *
 static expr match(struct problem *p)
 {
     const struct target *target = p->gen.target;
+    struct mma mma;
     expr sizes = match_attention(p, may_multiply_halves(target, p->attention->products) &&
                                         may_multiply_halves(target, p->attention->mixture) &&
-                                        can_chain_products(instruction_of(target)));
+                                        find_chained(target, 0, &mma));
     if (!expr_is(sizes, 0))
         ((struct attention_sizes *)p->view)->stages_halves = true;
     return sizes;
@@ -118,7 +106,7 @@ static bool suits_instruction(const struct mma *mma, const struct attention_size
                               const struct schedule *s)
 {
     if (!mma->main_loop)
-        return can_chain_products(mma);
+        return true;
     const int multiple = mma->main_loop->head_multiple;
     return s->slices == 1 && sizes->depth % multiple == 0 && sizes->features % multiple == 0;
 }
@@ -129,17 +117,30 @@ static int most_local_bytes(const struct mma *mma)
     return MOST_LOCAL_BYTES * (mma->main_loop ? 2 : 1);
 }
 
+/* Without asynchronous copies, a work-item also holds its share of the next tile. */
+static bool has_registers(const struct target *target, const struct mma *mma,
+                          const struct attention_sizes *sizes, const struct schedule *s)
+{
+    const int sums = (s->item_n + sizes->features) * mma->m / mma->lanes;
+    const int limit = target->gpu->matrix->item_registers;
+    const int staged = s->tile_n * padded(mma, larger(sizes->depth, sizes->features)) / 2 /
+                       (slice_size(s) * s->slices);
+    return sums <= MOST_SUMS && (mma->copy || !limit || sums + staged + SPARE_REGISTERS <= limit);
+}
+
 static bool fits(const struct problem *p, const struct schedule *s)
 {
     const struct target *target = p->gen.target;
     const struct attention_sizes *sizes = p->view;
-    const struct mma *mma = s->width > 0 ? instruction_for(target, s) : NULL;
-    return mma && suits_instruction(mma, sizes, s) && s->item_m == mma->m && s->tile_k == 0 &&
-           s->item_n > 0 && s->item_n == padded(mma, s->item_n) &&
-           (s->item_n + sizes->features) * mma->m / mma->lanes <= MOST_SUMS && s->tile_m > 0 &&
-           s->tile_m % mma->m == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
+    struct mma mma;
+    return s->width > 0 && find_chained(target, s->width, &mma) &&
+           suits_instruction(&mma, sizes, s) && s->item_m == mma.m && s->tile_k == 0 &&
+           s->item_n > 0 && s->item_n == padded(&mma, s->item_n) && s->tile_m > 0 &&
+           s->tile_m % mma.m == 0 && s->slices > 0 && s->slices <= MOST_SLICES &&
            s->tile_n == s->item_n * s->slices && slice_size(s) <= target->group_size / s->slices &&
-           local_bytes(mma, sizes, s) <= smaller(most_local_bytes(mma), target->matrix_local_bytes);
+           has_registers(target, &mma, sizes, s) &&
+           local_bytes(&mma, sizes, s) <=
+               smaller(most_local_bytes(&mma), target->matrix_local_bytes);
 }
 
 /* An instruction that takes whole tiles is faster where a walk is long, and there are rows enough.
@@ -163,23 +164,12 @@ static struct schedule choose_whole_tiles(const struct problem *p)
     return (struct schedule){0};
 }
 
-/* Four subgroups divide the rows, if there are enough to fill the device, and else the keys. */
-static struct schedule choose(const struct problem *p)
+/* So many subgroups divide the rows, and as many as fit of the others divide the keys. */
+static struct schedule choose_keys(const struct problem *p, const struct mma *mma, int down,
+                                   int slices)
 {
-    const struct target *target = p->gen.target;
-    const struct attention_sizes *sizes = p->view;
-    const struct mma *mma = instruction_of(target);
-    const struct schedule whole = choose_whole_tiles(p);
-    if (whole.width > 0)
-        return whole;
-    const double row_blocks = ceil(sizes->rows / mma->m);
-    const double schedulers = target->gpu->units.count * floor(target->gpu->lanes / mma->lanes);
-    int down = 1;
-    while (down < MOST_SLICES && down < row_blocks &&
-           sizes->batch * row_blocks * MOST_SLICES > 1.5 * schedulers * down)
-        down *= 2;
     struct schedule s = {"attention", mma->lanes, mma->m, .tile_m = down * mma->m};
-    for (s.slices = MOST_SLICES / down; s.slices > 0; s.slices /= 2) {
+    for (s.slices = slices; s.slices > 0; s.slices /= 2) {
         for (s.item_n = WISHED_KEYS / larger(s.slices, 2); s.item_n > 0; s.item_n /= 2) {
             s.tile_n = s.item_n * s.slices;
             if (fits(p, &s))
@@ -189,17 +179,47 @@ static struct schedule choose(const struct problem *p)
     return (struct schedule){0};
 }
 
+/* A group's subgroups divide the rows, if there are enough to fill the device, and else the keys.
+ */
+static struct schedule choose(const struct problem *p)
+{
+    const struct target *target = p->gen.target;
+    const struct attention_sizes *sizes = p->view;
+    struct schedule s = choose_whole_tiles(p);
+    struct mma mma;
+    if (s.width > 0 || !find_chained(target, 0, &mma))
+        return s;
+    const int subgroups = larger(MOST_SLICES, FEWEST_ITEMS / mma.lanes);
+    const double row_blocks = ceil(sizes->rows / mma.m);
+    const double schedulers = target->gpu->units.count * floor(target->gpu->lanes / mma.lanes);
+    int down = subgroups / MOST_SLICES;
+    while (down < subgroups && down < row_blocks &&
+           sizes->batch * row_blocks * subgroups > 1.5 * schedulers * down)
+        down *= 2;
+    s = choose_keys(p, &mma, down, subgroups / down);
+    /* A smaller group has more to prefetch in each work-item, and a larger one more queries. */
+    for (down = subgroups; s.width == 0 && !mma.copy && down > 0; down /= 2)
+        s = choose_keys(p, &mma, down, 1);
+    return s;
+}
+
 /* Starts to fill the stage's tile, from line `first` on. */
 static void fill(const struct matrix *t, struct stage stage, expr first)
 {
     expr origin[MAX_AXES] = {t->w.batch};
     origin[stage.lines.variable] = first;
-    fill_tile(&stage, origin, t->subgroup.mma->copy);
+    if (stage.registers)
+        prefetch(&stage, origin);
+    else
+        fill_tile(&stage, origin, t->subgroup.mma->copy);
 }
 
-static void await_tiles(const struct matrix *t)
+/* The stage is the one that was last filled. */
+static void await_tiles(const struct matrix *t, const struct stage *stage)
 {
     const struct async_copy *copy = t->subgroup.mma->copy;
+    if (stage->registers)
+        put_prefetched(stage);
     if (copy) {
         kernel_line(t->w.k, "%s();", copy->commit);
         kernel_line(t->w.k, "%s(0);", copy->await);
@@ -238,18 +258,17 @@ static void multiply_queries_by_keys(const struct matrix *t)
     struct kernel *k = t->w.k;
     const struct mma *mma = t->subgroup.mma;
     const int outside = kernel_depth(k);
-    const struct fragments queries = {"queries", &mma->a, mma->m, &t->queries.tile, false};
-    const struct fragments keys = {"keys", &mma->b, t->w.s->item_n, &t->keys.tile, false};
+    const struct fragments keys = t->keys.fragments;
     kernel_line(k, "float scores[%d] = {0};", own_share(t, keys.rows));
     if (mma->main_loop) {
-        mma->main_loop->multiply(&(struct whole_product){"scores", keys.rows, t->keys.columns.size,
-                                                         NULL, &t->queries, t->subgroup_row,
-                                                         .b = &t->keys});
+        mma->main_loop->multiply(
+            &(struct whole_product){"scores", keys.rows, t->keys.stage.columns.size, NULL,
+                                    &t->queries.stage, t->subgroup_row, .b = &t->keys.stage});
         return;
     }
-    expr depth =
-        expr_scale(g, kernel_unrolled_loop(k, "depth", t->keys.columns.size / mma->k), mma->k);
-    load_fragments(&t->subgroup, &queries, t->subgroup_row, depth);
+    expr depth = expr_scale(
+        g, kernel_unrolled_loop(k, "depth", t->keys.stage.columns.size / mma->k), mma->k);
+    load_fragments(&t->subgroup, &t->queries.fragments, t->subgroup_row, depth);
     multiply(t, "scores", (struct fragment){"queries", expr_index(g, 0)}, keys,
              (struct place){expr_scale(g, t->slice, keys.rows), depth});
     kernel_close_to(k, outside);
@@ -262,11 +281,10 @@ static void multiply_weights_by_values(const struct matrix *t)
     const struct mma *mma = t->subgroup.mma;
     const int outside = kernel_depth(k);
     const int keys = t->w.s->item_n;
-    const struct fragments values = {"values", &mma->b, t->values.columns.size, &t->values.tile,
-                                     true};
+    const struct fragments values = t->values.fragments;
     if (mma->main_loop) {
-        mma->main_loop->multiply(&(struct whole_product){"sums", values.rows, keys, "weights",
-                                                         .b = &t->values, .b_is_transposed = true});
+        mma->main_loop->multiply(&(struct whole_product){
+            "sums", values.rows, keys, "weights", .b = &t->values.stage, .b_is_transposed = true});
         return;
     }
     expr step = kernel_unrolled_loop(k, "step", keys / mma->k);
@@ -299,13 +317,13 @@ static expr own_row(const struct matrix *t, int r)
         locate_value(g, &s->mma->sums, s->lane, expr_index(g, (int64_t)r * t->columns)).row);
 }
 
-/* The first of the lane's columns in a fragment. */
-static expr own_column(const struct matrix *t, expr fragment)
+/* The first of the lane's keys or features in a fragment, if B's tile has those in such runs. */
+static expr own_column(const struct matrix *t, expr fragment, int run)
 {
     struct graph *g = t->w.g;
     const struct subgroup *s = &t->subgroup;
-    return index_combine(g, fragment, s->mma->n,
-                         locate_value(g, &s->mma->sums, s->lane, expr_index(g, 0)).column);
+    expr column = locate_value(g, &s->mma->sums, s->lane, expr_index(g, 0)).column;
+    return column_in_runs(g, s->mma, run, index_combine(g, fragment, s->mma->n, column));
 }
 
 static void finish_scores(const struct matrix *t, expr first_key)
@@ -320,8 +338,8 @@ static void finish_scores(const struct matrix *t, expr first_key)
         softmax_begin_tile(&t->softmax[r]);
     }
     expr fragment = open_fragments(t, w->s->item_n);
-    expr first =
-        expr_add(g, first_key, index_combine(g, t->slice, w->s->item_n, own_column(t, fragment)));
+    expr own = own_column(t, fragment, chained_run(t->subgroup.mma));
+    expr first = expr_add(g, first_key, index_combine(g, t->slice, w->s->item_n, own));
     for (int c = 0; c < t->columns; c++) {
         expr wanted = expr_offset(g, first, c);
         expr key = kernel_clamp(w->k, "key", wanted, w->a->extents[ATTENTION_KEY]);
@@ -354,34 +372,58 @@ static void rescale_sums(const struct matrix *t, int r)
 {
     const int depth = kernel_depth(t->w.k);
     const char *fade = softmax_rescale(&t->softmax[r]);
-    expr fragment = open_fragments(t, t->values.columns.size);
+    expr fragment = open_fragments(t, t->values.stage.columns.size);
     for (int c = 0; c < t->columns; c++)
         kernel_line(t->w.k, "%s *= %s;", own_value(t, "sums", fragment, r * t->columns + c), fade);
     kernel_close_to(t->w.k, depth);
+}
+
+static const char *weights_word(const struct matrix *t, expr fragment, int words, int i)
+{
+    expr word = index_combine(t->w.g, fragment, words, expr_index(t->w.g, i));
+    return kernel_format(t->w.k, "weights[%s]", emit_scalar(t->w.k, word));
+}
+
+/* Sets the `i`th of the lane's words in a fragment. Where two lanes need the same operand, each has
+ * computed half of it. */
+static void put_weights(const struct matrix *t, expr fragment, int i, const char *word)
+{
+    struct kernel *k = t->w.k;
+    const struct mma *mma = t->subgroup.mma;
+    const int words = t->rows * t->columns / 2;
+    const int twin = twin_lane(mma);
+    if (!twin) {
+        kernel_line(k, "%s = %s;", weights_word(t, fragment, words, i), word);
+        return;
+    }
+    const char *is_second = emit_scalar(k, index_digit(t->w.g, t->subgroup.lane, twin, 2));
+    kernel_line(k, "const uint own_%d = %s;", i, word);
+    kernel_line(k, "%s(other, as_float(own_%d), %d);", mma->exchange, i, twin);
+    kernel_line(k, "%s = %s ? as_uint(other) : own_%d;", weights_word(t, fragment, 2 * words, i),
+                is_second, i);
+    kernel_line(k, "%s = %s ? own_%d : as_uint(other);",
+                weights_word(t, fragment, 2 * words, words + i), is_second, i);
 }
 
 /* Each fragment is packed as soon as it is weighed. With a second loop for that, NVIDIA's compiler
  * moves the next barrier ahead of the exponentials, and the kernel is slower. */
 static void weigh_scores(const struct matrix *t)
 {
-    struct graph *g = t->w.g;
     struct kernel *k = t->w.k;
     const int depth = kernel_depth(k);
     const int count = t->rows * t->columns;
     for (int r = 0; r < t->rows; r++)
         rescale_sums(t, r);
-    kernel_line(k, "uint weights[%d];", own_share(t, t->w.s->item_n) / 2);
+    kernel_line(k, "uint weights[%d];",
+                own_share(t, t->w.s->item_n) / (twin_lane(t->subgroup.mma) ? 1 : 2));
     expr fragment = open_fragments(t, t->w.s->item_n);
     const char *scores[MOST_OWN];
     for (int i = 0; i < count; i++)
         scores[i] = own_value(t, "scores", fragment, i);
     for (int i = 0; i < count; i += t->columns)
         softmax_weigh(&t->softmax[i / t->columns], &scores[i], t->columns);
-    for (int i = 0; i + 1 < count; i += 2) {
-        expr word = index_combine(g, fragment, count / 2, expr_index(g, i / 2));
-        kernel_line(k, "weights[%s] = %s(%s, %s);", emit_scalar(k, word), t->subgroup.mma->pack,
-                    scores[i], scores[i + 1]);
-    }
+    for (int i = 0; i + 1 < count; i += 2)
+        put_weights(t, fragment, i / 2, pack_pair(&t->subgroup, scores[i], scores[i + 1]));
     kernel_close_to(k, depth);
 }
 
@@ -392,21 +434,21 @@ static void walk_keys(const struct matrix *t)
     expr tiles = t->w.tile_count;
     expr zero = expr_index(g, 0);
     kernel_guard(k, "tile", zero, tiles);
-    fill(t, t->queries, t->group_row);
-    fill(t, t->keys, first_key_in(&t->w, zero));
+    fill(t, t->queries.stage, t->group_row);
+    fill(t, t->keys.stage, first_key_in(&t->w, zero));
     kernel_close_to(k, 0);
     expr tile = kernel_loop(k, "tile", tiles);
     const int depth = kernel_depth(k);
     expr first_key = first_key_in(&t->w, tile);
-    await_tiles(t);
-    fill(t, t->values, first_key);
+    await_tiles(t, &t->keys.stage);
+    fill(t, t->values.stage, first_key);
     multiply_queries_by_keys(t);
     finish_scores(t, first_key);
     reduce_across_lanes(t, OP_MAX);
     weigh_scores(t);
-    await_tiles(t);
+    await_tiles(t, &t->values.stage);
     if (tiles->max > 1) {
-        fill(t, t->keys,
+        fill(t, t->keys.stage,
              first_key_in(&t->w, kernel_guard(k, "tile", expr_offset(g, tile, 1), tiles)));
         kernel_close_to(k, depth);
     }
@@ -426,22 +468,28 @@ static struct partials partials_from(const struct matrix *t, int start, int widt
     return (struct partials){k, t->w.g, array, TYPE_F32, width, op, t->w.s->slices, 1, stride, 0};
 }
 
-/* A C vector of the lane's sums in its row `r` of a fragment. */
-static const char *own_sums(const struct matrix *t, expr fragment, int r)
+/* A lane's sums in a fragment make so many vectors, row after row. */
+static int count_vectors(const struct matrix *t)
 {
-    struct kernel *k = t->w.k;
-    const char *list = own_value(t, "sums", fragment, r * t->columns);
-    for (int c = 1; c < t->columns; c++)
-        list = kernel_format(k, "%s, %s", list, own_value(t, "sums", fragment, r * t->columns + c));
-    return kernel_format(k, "(%s)(%s)", kernel_type(k, TYPE_F32, kernel_lane(k, t->columns)), list);
+    return t->rows * t->columns / t->width;
 }
 
-/* Where those lie among the slices' results. The first slice keeps its own, so it has no room. */
-static expr place_of_sums(const struct matrix *t, const struct partials *sums, expr fragment, int r)
+/* The `i`th of those, in C. */
+static const char *own_sums(const struct matrix *t, expr fragment, int i)
+{
+    struct kernel *k = t->w.k;
+    const char *list = own_value(t, "sums", fragment, i * t->width);
+    for (int c = 1; c < t->width; c++)
+        list = kernel_format(k, "%s, %s", list, own_value(t, "sums", fragment, i * t->width + c));
+    return kernel_format(k, "(%s)(%s)", kernel_type(k, TYPE_F32, kernel_lane(k, t->width)), list);
+}
+
+/* Where it lies among the slices' results. The first slice keeps its own, so it has no room. */
+static expr place_of_sums(const struct matrix *t, const struct partials *sums, expr fragment, int i)
 {
     struct graph *g = t->w.g;
     const int items = slice_size(t->w.s);
-    expr vector = index_combine(g, fragment, t->rows, expr_index(g, r));
+    expr vector = index_combine(g, fragment, count_vectors(t), expr_index(g, i));
     return expr_offset(g, index_combine(g, vector, items, index_digit(g, t->w.item, 1, items)),
                        -sums->stride);
 }
@@ -468,11 +516,11 @@ static void merge_softmaxes(const struct matrix *t, const struct partials *sums)
                     t->softmax[r].total);
     }
     kernel_open(k, "if (%s > 0)", emit_scalar(k, t->slice));
-    expr fragment = open_fragments(t, t->values.columns.size);
-    for (int r = 0; r < t->rows; r++)
+    expr fragment = open_fragments(t, t->values.stage.columns.size);
+    for (int i = 0; i < count_vectors(t); i++)
         kernel_line(k, "%s = %s;",
-                    partial_result(sums, place_of_sums(t, sums, fragment, r), t->slice),
-                    own_sums(t, fragment, r));
+                    partial_result(sums, place_of_sums(t, sums, fragment, i), t->slice),
+                    own_sums(t, fragment, i));
     kernel_close_to(k, 0);
     kernel_barrier(k);
     kernel_open(k, "if (%s == 0)", emit_scalar(k, t->slice));
@@ -489,30 +537,46 @@ static void finish_row(const struct matrix *t, const struct partials *sums, int 
     const struct finished_row row = {kernel_guard(k, "row", number, w->a->extents[ATTENTION_ROW]),
                                      t->softmax[r].largest, t->softmax[r].total};
     const char *scale = emit_scale(w, &t->softmax[r], row.number);
-    expr fragment = open_fragments(t, t->values.columns.size);
-    kernel_line(k, "%s results = %s;", kernel_type(k, TYPE_F32, kernel_lane(k, t->columns)),
-                own_sums(t, fragment, r));
-    merge_other_slices(sums, place_of_sums(t, sums, fragment, r), "results");
-    kernel_line(k, "results *= %s;", scale);
-    emit_results(w, &row, index_quotient(w->g, own_column(t, fragment), t->columns), "results",
-                 t->columns);
+    expr fragment = open_fragments(t, t->values.stage.columns.size);
+    const int vectors = t->columns / t->width;
+    for (int i = 0; i < vectors; i++) {
+        const char *results = i > 0 ? kernel_format(k, "results_%d", i) : "results";
+        kernel_line(k, "%s %s = %s;", kernel_type(k, TYPE_F32, kernel_lane(k, t->width)), results,
+                    own_sums(t, fragment, r * vectors + i));
+        merge_other_slices(sums, place_of_sums(t, sums, fragment, r * vectors + i), results);
+        kernel_line(k, "%s *= %s;", results, scale);
+        expr run = index_quotient(w->g, own_column(t, fragment, t->columns), t->width);
+        emit_results(w, &row, expr_offset(w->g, run, i), results, t->width);
+    }
     kernel_close_to(k, depth);
 }
 
-/* Its tile follows that of the stage before, if there is one. */
-static struct stage make_stage(const struct matrix *t, enum attention_axis lines,
-                               enum attention_axis columns, const struct stage *before)
+/* Its tile follows that of the factor before, if there is one. */
+static void stage_factor(const struct matrix *t, struct factor *f, enum attention_axis lines,
+                         enum attention_axis columns, const struct factor *before)
 {
     const struct attention_writer *w = &t->w;
-    struct shared_tile tile =
-        tile_for(t->subgroup.mma, lines == ATTENTION_ROW ? w->s->tile_m : w->s->tile_n,
-                 (int)w->a->extents[columns]->min);
-    tile.start = before ? expr_offset(w->g, before->tile.start, tile_chunks(&before->tile))
-                        : expr_index(w->g, 0);
-    struct stage stage = stage_for(w, lines, columns, tile);
-    stage.overflow = operand_overflow(
-        w->g, columns == ATTENTION_DEPTH ? w->a->products : w->a->mixture, stage.element);
-    return stage;
+    const struct mma *mma = t->subgroup.mma;
+    const bool is_query = lines == ATTENTION_ROW;
+    const bool is_value = columns == ATTENTION_FEATURE;
+    const int length = padded(mma, (int)w->a->extents[columns]->min);
+    f->stage = stage_for(w, lines, columns,
+                         swizzled_tile(TYPE_F16, is_query ? w->s->tile_m : w->s->tile_n,
+                                       length / chunk_elements(TYPE_F16)));
+    f->fragments.layout = is_query ? &mma->a : &mma->b;
+    f->fragments.rows = is_query ? mma->m : is_value ? length : w->s->item_n;
+    f->fragments.tile = &f->stage.tile;
+    stage_fragments(&f->stage, mma, &f->fragments, is_value,
+                    is_query   ? 0
+                    : is_value ? t->columns
+                               : chained_run(mma));
+    f->stage.tile.start =
+        before ? expr_offset(w->g, before->stage.tile.start, tile_chunks(&before->stage.tile))
+               : expr_index(w->g, 0);
+    f->stage.overflow =
+        operand_overflow(w->g, is_value ? w->a->mixture : w->a->products, f->stage.element);
+    if (!mma->copy && !is_query)
+        declare_prefetched(&f->stage, is_value ? "next_values" : "next_keys");
 }
 
 static void place_work_item(struct matrix *t, const struct mma *mma)
@@ -525,21 +589,26 @@ static void place_work_item(struct matrix *t, const struct mma *mma)
     t->subgroup_row =
         expr_scale(g, index_digit(g, t->w.item, mma->lanes, s->tile_m / mma->m), mma->m);
     t->slice = index_digit(g, t->w.item, slice_size(s), s->slices);
-    t->columns = adjacent_values(mma->sums.column);
-    t->rows = count_values(&mma->sums) / t->columns;
+    t->columns = values_along(mma->sums.column);
+    t->rows = values_along(mma->sums.row);
+    t->width = s->slices > 1 ? smaller(t->columns, chunk_elements(TYPE_F32)) : t->columns;
 }
 
 static void write(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
-    struct matrix t = {.w = begin_attention(p, s, "matrix_attention")};
+    struct matrix t = {.w = begin_attention(p, s, "matrix_attention"),
+                       .queries.fragments.array = "queries",
+                       .keys.fragments.array = "keys",
+                       .values.fragments.array = "values"};
     struct kernel *k = t.w.k;
-    const struct mma *mma = instruction_for(t.w.target, s);
-    place_work_item(&t, mma);
-    declare_tiles(k, mma, local_bytes(mma, p->view, s));
-    t.queries = make_stage(&t, ATTENTION_ROW, ATTENTION_DEPTH, NULL);
-    t.keys = make_stage(&t, ATTENTION_KEY, ATTENTION_DEPTH, &t.queries);
-    t.values = make_stage(&t, ATTENTION_KEY, ATTENTION_FEATURE, &t.keys);
-    const int features = t.values.columns.size;
+    struct mma mma;
+    find_chained(t.w.target, s->width, &mma);
+    place_work_item(&t, &mma);
+    declare_tiles(k, &mma, local_bytes(&mma, p->view, s));
+    stage_factor(&t, &t.queries, ATTENTION_ROW, ATTENTION_DEPTH, NULL);
+    stage_factor(&t, &t.keys, ATTENTION_KEY, ATTENTION_DEPTH, &t.queries);
+    stage_factor(&t, &t.values, ATTENTION_KEY, ATTENTION_FEATURE, &t.keys);
+    const int features = t.values.stage.columns.size;
     kernel_line(k, "float sums[%d] = {0}, largest[%d], totals[%d], other;", own_share(&t, features),
                 t.rows, t.rows);
     for (int r = 0; r < t.rows; r++) {
@@ -548,8 +617,8 @@ static void write(const struct problem *p, const struct schedule *s, struct step
         softmax_start(&t.softmax[r]);
     }
     walk_keys(&t);
-    const struct partials sums = partials_from(&t, 2 * s->slices * s->tile_m, t.columns, OP_ADD,
-                                               s->tile_m * features / t.columns);
+    const struct partials sums = partials_from(&t, 2 * s->slices * s->tile_m, t.width, OP_ADD,
+                                               s->tile_m * features / t.width);
     if (s->slices > 1)
         merge_softmaxes(&t, &sums);
     for (int r = 0; r < t.rows; r++)

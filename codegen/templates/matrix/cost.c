@@ -42,7 +42,7 @@ static struct footprint footprint(const struct matrix_costs *fit, const struct m
                                   const struct schedule *s, double steps)
 {
     const double registers =
-        count_sums(s) * fit->registers_per_sum +
+        count_sums(s) * fit->registers_per_sum + prefetched_registers(mma, s) +
         (mma->main_loop ? fit->warpgroup_spare_registers : fit->subgroup_spare_registers);
     return (struct footprint){registers * matrix_group_size(s), matrix_local_bytes(mma, s, steps)};
 }

@@ -18,6 +18,8 @@ struct matrix {
     struct gemm gemm;
     struct team team;
     const struct mma *mma;
+    struct fragments a;
+    struct fragments b;
     int adjacent;
     int across;
     int run;
@@ -45,6 +47,16 @@ int matrix_steps_ahead(const struct mma *mma, const struct schedule *s)
     return mma->copy ? s->stages - 1 : 1;
 }
 
+int prefetched_registers(const struct mma *mma, const struct schedule *s)
+{
+    if (mma->copy)
+        return 0;
+    const int at_once = matrix_group_size(s) * chunk_elements(mma->operand);
+    const int64_t chunks =
+        divide_up(s->tile_m * s->tile_k, at_once) + divide_up(s->tile_n * s->tile_k, at_once);
+    return (int)chunks * CHUNK_BYTES / WORD_BYTES;
+}
+
 /* A small weight lies in a few slices of the device's cache, where many groups would queue. */
 static bool is_hot(const struct matrix *t, const struct operand *operand)
 {
@@ -56,32 +68,42 @@ static bool is_hot(const struct matrix *t, const struct operand *operand)
            typical_size(g, extents[AXIS_M]) / t->gemm.s->tile_m >= LEAST_HOT_READERS;
 }
 
-static struct stage make_stage(const struct matrix *t, const struct operand *operand)
+/* Which work-item fetches which vector, where the tile does not decide that alone. */
+static void share_fetches(const struct matrix *t, const struct operand *operand, struct staging how,
+                          struct stage *stage)
+{
+    const int width = chunk_elements(t->mma->operand);
+    if (stages_words(stage)) {
+        /* Neighbouring work-items fill one panel's rows, so that they write to different banks. */
+        const int panel = stage->scatter.piece ? width : stage->tile.pitch * width;
+        stage->run = larger(1, panel / stage->width);
+        stage->band = CHUNKS_ACROSS_BANKS / stage->run;
+        return;
+    }
+    /* In a small window, one line's elements lie further apart than neighbouring lines' do. Then
+     * neighbouring work-items go down the tile. */
+    const bool has_short_runs = how.width < width && t->gemm.c->k_run->max < width;
+    if (!how.is_transposed && (operand->runs_along_own || has_short_runs)) {
+        stage->run = 1;
+        stage->band = t->gemm.group_size * width / stage->columns.size;
+    }
+}
+
+/* `run` is as for stage_fragments(). */
+static struct stage make_stage(const struct matrix *t, const struct operand *operand,
+                               struct fragments *f, int run)
 {
     const struct gemm *gemm = &t->gemm;
     const struct staging how = matrix_staging(gemm->g, gemm->c, operand);
-    const int width = chunk_elements(t->mma->operand);
-    struct stage stage =
-        stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K, width);
-    stage.tile =
-        swizzled_tile(staged_type(gemm->c, operand), stage.lines.size, stage.columns.size / width);
+    struct stage stage = stage_operand(gemm, operand, how.is_transposed ? operand->own : AXIS_K,
+                                       chunk_elements(t->mma->operand));
+    stage.tile.type = staged_type(gemm->c, operand);
+    stage_fragments(&stage, t->mma, f, how.is_transposed, run);
     stage.is_hot = is_hot(t, operand);
     stage.overflow = operand_overflow(gemm->g, gemm->c->node, operand->element);
     stage.halves = t->mma->halves;
     stage_as_words(&stage, operand_words(gemm->g, gemm->c, operand));
-    if (stages_words(&stage)) {
-        /* Neighbouring work-items fill one panel's rows, so that they write to different banks. */
-        stage.run = larger(1, stage.tile.pitch * width / stage.width);
-        stage.band = CHUNKS_ACROSS_BANKS / stage.run;
-        return stage;
-    }
-    /* In a small window, one line's elements lie further apart than neighbouring lines' do. Then
-     * neighbouring work-items go down the tile. */
-    const bool has_short_runs = how.width < width && gemm->c->k_run->max < width;
-    if (!how.is_transposed && (operand->runs_along_own || has_short_runs)) {
-        stage.run = 1;
-        stage.band = gemm->group_size / stage.tile.row_chunks;
-    }
+    share_fetches(t, operand, how, &stage);
     return stage;
 }
 
@@ -92,25 +114,13 @@ static int choose_run(const struct matrix *t)
     const struct contraction *c = t->gemm.c;
     const struct schedule *s = t->gemm.s;
     const enum dtype stored = s->slices > 1 ? TYPE_F32 : c->stores.items[0].target->type;
-    int run = is_staged_across_k(&t->gemm.b) ? t->adjacent : LONGEST_RUN;
+    const bool is_across_k = matrix_staging(t->gemm.g, c, &c->b).is_transposed;
+    int run = can_order_rows(t->mma, &t->mma->b, is_across_k) ? LONGEST_RUN : t->adjacent;
     while (run > t->adjacent &&
            (s->item_n % (t->across * run) != 0 || run > chunk_elements(stored) ||
             count_sums(s) < run * s->slices || !stores_whole_vectors(t->gemm.g, c, run)))
         run /= 2;
     return run;
-}
-
-/* Which column of the output each row of B's tile holds. */
-static expr order_columns(const struct matrix *t)
-{
-    struct graph *g = t->gemm.g;
-    expr row = expr_var(g, AXIS_N, expr_index(g, t->gemm.s->tile_n));
-    expr run = index_combine(g, index_quotient(g, row, t->across * t->run), t->across,
-                             index_digit(g, row, t->adjacent, t->across));
-    expr instruction = index_digit(g, row, t->mma->n, t->run / t->adjacent);
-    return index_combine(
-        g, run, t->run,
-        index_combine(g, instruction, t->adjacent, index_digit(g, row, 1, t->adjacent)));
 }
 
 static struct team place_team(struct gemm *gemm, const struct mma *mma)
@@ -131,22 +141,29 @@ static struct team place_team(struct gemm *gemm, const struct mma *mma)
                          .slice = index_digit(g, gemm->item, slice_size(s), s->slices)};
 }
 
+/* Without asynchronous copies registers are scarce, so A's fragments are loaded as they are used.
+ */
 static void multiply(const struct matrix *t)
 {
-    const struct gemm *gemm = &t->gemm;
+    struct graph *g = t->gemm.g;
+    struct kernel *k = t->gemm.k;
     const struct mma *mma = t->mma;
-    const struct schedule *s = gemm->s;
-    const struct fragments a = {"a", &mma->a, s->item_m, &gemm->a.tile,
-                                is_staged_across_k(&gemm->a)};
-    const struct fragments b = {"b", &mma->b, s->item_n, &gemm->b.tile,
-                                is_staged_across_k(&gemm->b)};
+    const struct subgroup *subgroup = &t->team.subgroup;
+    struct fragments a = t->a;
     expr depth = open_depths(&t->team);
-    load_fragments(&t->team.subgroup, &a, t->team.first_row, depth);
-    load_fragments(&t->team.subgroup, &b, t->team.first_column, depth);
-    expr i = kernel_unrolled_loop(gemm->k, "i", s->item_m / mma->m);
-    expr j = kernel_unrolled_loop(gemm->k, "j", s->item_n / mma->n);
-    emit_mma(&t->team.subgroup,
-             (struct fragment){"sums", index_combine(gemm->g, i, s->item_n / mma->n, j)},
+    if (mma->copy)
+        load_fragments(subgroup, &a, t->team.first_row, depth);
+    load_fragments(subgroup, &t->b, t->team.first_column, depth);
+    expr block = expr_index(g, 0);
+    if (!mma->copy) {
+        a.rows = loaded_rows(mma, &mma->a);
+        block = kernel_unrolled_loop(k, "block", t->a.rows / a.rows);
+        load_fragments(subgroup, &a, index_combine(g, block, a.rows, t->team.first_row), depth);
+    }
+    expr i = kernel_unrolled_loop(k, "i", a.rows / mma->m);
+    expr j = kernel_unrolled_loop(k, "j", t->b.rows / mma->n);
+    expr row = index_combine(g, block, a.rows / mma->m, i);
+    emit_mma(subgroup, (struct fragment){"sums", index_combine(g, row, t->b.rows / mma->n, j)},
              (struct fragment){"a", i}, (struct fragment){"b", j});
 }
 
@@ -225,8 +242,8 @@ static expr guard_own_row(const struct matrix *t, expr row)
 static void finish_total(const struct matrix *t, expr m, expr row, expr run)
 {
     struct graph *g = t->gemm.g;
-    run = index_combine(g, run, t->across,
-                        index_quotient(g, place_of_row(t, row).column, t->adjacent));
+    expr column = column_in_runs(g, t->mma, t->adjacent, place_of_row(t, row).column);
+    run = index_combine(g, run, t->across, index_quotient(g, column, t->adjacent));
     finish_run(&t->gemm, m, expr_add(g, index_quotient(g, t->team.first_column, t->run), run),
                t->run, "total");
 }
@@ -256,16 +273,18 @@ static void finish_slices(const struct matrix *t)
 void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out)
 {
     const struct contraction *c = p->contraction;
-    const struct mma *mma = matrix_instruction(p, s);
+    const struct mma joined = join_instructions(matrix_instruction(p, s));
+    const struct mma *mma = &joined;
     struct kernel *k = begin_launch(p, "matrix");
     struct matrix t = {begin_gemm(k, p->gen.g, c, s, matrix_group_size(s)), .mma = mma,
-                       .adjacent = adjacent_values(mma->sums.column)};
+                       .adjacent = values_along(mma->sums.column)};
     t.across = mma->n / t.adjacent;
     t.team = place_team(&t.gemm, mma);
-    t.gemm.a = make_stage(&t, &c->a);
-    t.gemm.b = make_stage(&t, &c->b);
     t.run = choose_run(&t);
-    t.gemm.b.line_order = t.run > t.adjacent ? order_columns(&t) : NULL;
+    t.a = (struct fragments){"a", &mma->a, s->item_m, .tile = &t.gemm.a.tile};
+    t.b = (struct fragments){"b", &mma->b, s->item_n, .tile = &t.gemm.b.tile};
+    t.gemm.a = make_stage(&t, &c->a, &t.a, 0);
+    t.gemm.b = make_stage(&t, &c->b, &t.b, t.run);
     declare_tiles(k, mma, matrix_local_bytes(mma, s, (double)t.gemm.steps->max));
     kernel_line(k, "%s sums[%d];", kernel_type(k, c->sum_type, kernel_lane(k, 1)), count_sums(s));
     kernel_line(k, "sums[%s] = 0;", emit_scalar(k, kernel_unrolled_loop(k, "i", count_sums(s))));

@@ -8,6 +8,8 @@
 #define CODEGEN_TEMPLATES_MATRIX_MATRIX_H
 
 #include "codegen/templates/ladder.h"
+#include "codegen/units/derived.h"
+#include "codegen/units/fragments.h"
 #include "codegen/units/unit.h"
 
 /* In template.c. */
@@ -19,12 +21,17 @@ struct staging matrix_staging(struct graph *g, const struct contraction *c,
 /* NULL if the target has none for that schedule. */
 const struct mma *matrix_instruction(const struct problem *p, const struct schedule *s);
 
+/* In tilings.c. */
+void list_matrix_tilings(const struct problem *p, struct candidates *out);
+
 /* In kernel.c. */
 int matrix_group_size(const struct schedule *s);
 /* For a sum of that many steps: a short one needs fewer buffers. */
 int matrix_local_bytes(const struct mma *mma, const struct schedule *s, double steps);
 /* How many steps are being fetched while one is multiplied. */
 int matrix_steps_ahead(const struct mma *mma, const struct schedule *s);
+/* Those of one work-item in which the next step waits. None with asynchronous copies. */
+int prefetched_registers(const struct mma *mma, const struct schedule *s);
 void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 /* In cost.c. */

@@ -8,7 +8,8 @@ enum {
     MOST_SUMS = 128,   /* in one work-item */
     MOST_FETCHES = 16, /* of chunks, by one work-item for each step */
     MOST_STAGES = 8,
-    LARGEST_SIZE = 512
+    LARGEST_SIZE = 512,
+    ADDRESS_REGISTERS = 24
 };
 
 enum dtype staged_type(const struct contraction *c, const struct operand *operand)
@@ -62,85 +63,6 @@ const struct mma *matrix_instruction(const struct problem *p, const struct sched
                             s->width);
 }
 
-/* Each as the subgroups in a team, item_m, item_n, tile_m, tile_n, tile_k, slices and stages. Teams
- * of four are for an instruction that so many subgroups run together. */
-static const int tilings[][8] = {
-    {4, 64, 256, 128, 256, 64, 1, 4},
-    {4, 64, 192, 128, 192, 64, 1, 5},
-    {4, 128, 128, 256, 128, 64, 1, 4},
-    {4, 64, 128, 128, 128, 64, 1, 3},
-    {4, 64, 128, 128, 128, 64, 1, 6},
-    {4, 64, 96, 128, 96, 64, 1, 4},
-    {4, 64, 64, 128, 64, 64, 1, 4},
-    {4, 64, 64, 128, 64, 64, 1, 3},
-    {4, 128, 64, 256, 64, 64, 1, 2},
-    {4, 64, 64, 128, 64, 128, 1, 4},
-    {4, 64, 128, 64, 128, 64, 1, 3},
-    {4, 64, 64, 64, 64, 64, 1, 4},
-    {4, 64, 64, 64, 64, 128, 2, 5},
-    {4, 64, 32, 64, 32, 128, 2, 6},
-    {4, 64, 32, 64, 32, 256, 2, 4},
-    {4, 64, 96, 64, 96, 128, 2, 5},
-    {1, 64, 64, 128, 128, 32, 1, 3},
-    {1, 64, 32, 128, 128, 32, 1, 3},
-    {1, 32, 64, 128, 64, 32, 1, 4},
-    {1, 32, 32, 128, 64, 32, 1, 4},
-    {1, 32, 32, 64, 128, 32, 1, 4},
-    {1, 32, 32, 128, 32, 32, 1, 4},
-    {1, 32, 32, 64, 64, 32, 1, 4},
-    {1, 32, 32, 64, 64, 64, 1, 3},
-    {1, 16, 32, 64, 64, 64, 1, 3},
-    {1, 16, 32, 64, 32, 32, 1, 4},
-    {1, 32, 32, 64, 32, 64, 4, 4},
-    {1, 16, 32, 32, 64, 64, 2, 4},
-    {1, 16, 16, 32, 32, 64, 1, 4},
-    {1, 16, 32, 32, 32, 128, 4, 3},
-    {1, 16, 32, 32, 32, 256, 4, 5},
-    {1, 16, 32, 16, 32, 128, 8, 4},
-    {1, 16, 32, 16, 32, 256, 8, 6},
-    {1, 32, 16, 32, 16, 256, 8, 6},
-    {1, 16, 16, 16, 16, 256, 8, 3},
-    {1, 16, 16, 16, 16, 256, 8, 8},
-    {1, 16, 16, 16, 16, 64, 4, 4},
-    {1, 16, 32, 16, 128, 64, 2, 2},
-    /* For tf32, whose elements are twice as large. */
-    {1, 64, 64, 128, 128, 16, 1, 3},
-    {1, 32, 32, 128, 64, 16, 1, 4},
-    {1, 32, 32, 64, 64, 32, 2, 3},
-    {1, 16, 32, 32, 32, 64, 4, 3},
-    {1, 16, 16, 16, 16, 128, 8, 3},
-};
-
-/* Quantised weights are on their way for only one step, so long steps suit them. */
-static const int quantised_tilings[][8] = {
-    {4, 64, 128, 128, 128, 128, 1, 3}, {4, 64, 64, 64, 64, 256, 2, 3},
-    {1, 16, 16, 16, 16, 512, 8, 2},    {1, 16, 32, 16, 32, 512, 8, 2},
-    {1, 16, 16, 16, 16, 256, 8, 2},    {1, 32, 32, 64, 64, 64, 1, 2},
-    {1, 64, 32, 128, 128, 32, 1, 2},
-};
-
-static struct schedule as_schedule(const struct problem *p, const int *t)
-{
-    const int lanes = p->gen.target->matrix_unit->instructions[0]->lanes;
-    return (struct schedule){"matrix", t[0] * lanes, t[1], t[2], t[3], t[4], t[5], t[6], t[7]};
-}
-
-static void list_candidates(const struct problem *p, struct candidates *out)
-{
-    const struct product *product = p->view;
-    for (int i = 0; (product->a.bits || product->b.bits) && i < COUNT_OF(quantised_tilings); i++)
-        offer(p, as_schedule(p, quantised_tilings[i]), out);
-    for (int i = 0; i < COUNT_OF(tilings); i++) {
-        struct schedule s = as_schedule(p, tilings[i]);
-        offer(p, s, out);
-        /* The tiles have room for twice as many bytes as halves. */
-        s.tile_k *= 2;
-        if (p->contraction->sum_type == TYPE_I32)
-            offer(p, s, out);
-    }
-    out->sizes = describe_staging(p);
-}
-
 static bool has_whole_teams(const struct target *target, const struct mma *mma,
                             const struct schedule *s)
 {
@@ -151,8 +73,9 @@ static bool has_whole_teams(const struct target *target, const struct mma *mma,
             return false;
     }
     return s->item_m % loaded_rows(mma, &mma->a) == 0 &&
-           s->item_n % loaded_rows(mma, &mma->b) == 0 && s->tile_k % (mma->k * s->slices) == 0 &&
-           s->tile_m % s->item_m == 0 && s->tile_n % s->item_n == 0 && count_sums(s) <= MOST_SUMS &&
+           s->item_n % loaded_rows(mma, &mma->b) == 0 &&
+           s->tile_k % (joined_depth(mma) * s->slices) == 0 && s->tile_m % s->item_m == 0 &&
+           s->tile_n % s->item_n == 0 && count_sums(s) <= MOST_SUMS &&
            is_power_of_two(matrix_group_size(s)) && matrix_group_size(s) <= target->group_size;
 }
 
@@ -160,8 +83,23 @@ static bool has_whole_teams(const struct target *target, const struct mma *mma,
 static bool rows_fit(const struct mma *mma, const struct schedule *s, int length)
 {
     const int chunks = length / chunk_elements(mma->operand);
-    return is_power_of_two(chunks) && chunks >= CHUNKS_ACROSS_BANKS / 2 &&
+    return is_power_of_two(chunks) &&
+           chunks >= (loads_by_lane(mma) ? 1 : CHUNKS_ACROSS_BANKS / 2) &&
            chunks <= matrix_group_size(s);
+}
+
+/* A work-item holds its sums, the next step, its team's fragments of B, and two of A. */
+static bool has_registers(const struct target *target, const struct mma *mma,
+                          const struct schedule *s)
+{
+    const int limit = target->gpu->matrix->item_registers;
+    if (!limit || mma->copy)
+        return true;
+    const int fragments =
+        s->item_n / mma->n * fragment_words(mma, &mma->b) + 2 * fragment_words(mma, &mma->a);
+    return count_sums(s) + prefetched_registers(mma, s) + fragments * joined_depth(mma) / mma->k +
+               ADDRESS_REGISTERS <=
+           limit;
 }
 
 static bool fits(const struct problem *problem, const struct schedule *s)
@@ -176,7 +114,7 @@ static bool fits(const struct problem *problem, const struct schedule *s)
     const int step_chunks = (s->tile_m + s->tile_n) * s->tile_k / chunk_elements(mma->operand);
     return rows_fit(mma, s, p->a.is_transposed ? s->tile_m : s->tile_k) &&
            rows_fit(mma, s, p->b.is_transposed ? s->tile_n : s->tile_k) &&
-           step_chunks <= MOST_FETCHES * matrix_group_size(s) &&
+           step_chunks <= MOST_FETCHES * matrix_group_size(s) && has_registers(target, mma, s) &&
            matrix_local_bytes(mma, s, s->stages) <= target->matrix_local_bytes;
 }
 
@@ -185,7 +123,7 @@ const struct kernel_template matrix_template = {
     .match = match,
     .prepare = prepare,
     .fits = fits,
-    .candidates = list_candidates,
+    .candidates = list_matrix_tilings,
     .cost = matrix_cycles,
     .choose_variants = choose_along_ladder,
     .write = write_matrix,
