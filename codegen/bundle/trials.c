@@ -26,11 +26,12 @@ static const struct product products[] = {
     {"int8", TYPE_I8, "u8", "i8", "i32", "a", "n, k"},
 };
 
-static bool has_products(const struct graph *g, const struct target *target, enum dtype operand)
+static bool has_products(const struct graph *g, const struct matrix_unit *unit, enum dtype operand)
 {
     for (int i = 0; i < g->nodes.count; i++) {
         const struct node *node = g->nodes.items[i];
-        if (suits_matrix_unit(target->matrix_unit, node) && matrix_operand_type(node) == operand)
+        if ((suits_matrix_unit(unit, node) || suits_half_dots(unit, node)) &&
+            matrix_operand_type(node) == operand)
             return true;
     }
     return false;
@@ -79,7 +80,7 @@ void add_trials(const struct graph *g, const struct plan_list *plans, Bundle__Ma
         Bundle__Plan *message = form->plans[i];
         message->trials = arena_array(g->arena, COUNT_OF(products), sizeof(Bundle__Trial *));
         for (int j = 0; target->plain && j < COUNT_OF(products); j++) {
-            if (has_products(g, target, products[j].operand))
+            if (has_products(g, target->matrix_unit, products[j].operand))
                 message->trials[message->n_trials++] = make_trial(g->arena, target, &products[j]);
         }
     }
