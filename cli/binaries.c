@@ -46,18 +46,12 @@ static clonx_error *build_the_rest(struct clx_kernels *k)
     return error;
 }
 
-static cl_int launch_idly(cl_command_queue queue, const struct clx_kernel *item)
+static cl_int launch_idly(cl_context context, cl_command_queue queue, const struct clx_kernel *item)
 {
-    const Bundle__Step no_member = {.kernel = UINT32_MAX};
-    const size_t one = 1;
-    cl_int status = CL_SUCCESS;
-    cl_kernel kernel = clx_create_dispatcher(item->program, &item->dispatcher, &status);
-    if (status != CL_SUCCESS)
-        return status;
-    status = clx_order_dispatch(kernel, &no_member, one);
-    if (status == CL_SUCCESS)
-        status = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL);
-    (void)clReleaseKernel(kernel);
+    struct clx_script empty = {0};
+    const struct clx_dispatch dispatch = {context, item->program, &item->dispatcher, &empty,
+                                          .threads = 1};
+    const cl_int status = clx_dispatch(&dispatch, queue, NULL);
     return status == CL_SUCCESS ? clFinish(queue) : status;
 }
 
@@ -69,7 +63,7 @@ static clonx_error *launch_dispatchers(const struct clx_kernels *k)
         clCreateCommandQueue(k->device->context, k->device->about.id, 0, &status);
     for (size_t i = 0; status == CL_SUCCESS && i < k->bundle->manifest->n_kernels; i++)
         if (k->items[i].program && k->items[i].dispatcher.name)
-            status = launch_idly(queue, &k->items[i]);
+            status = launch_idly(k->device->context, queue, &k->items[i]);
     if (queue)
         (void)clReleaseCommandQueue(queue);
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "launching a dispatcher");

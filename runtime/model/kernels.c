@@ -169,7 +169,7 @@ static bool gets_dispatcher(const struct clx_kernels *k, size_t index)
 {
     const struct clx_description *about = &k->device->about;
     return about->compiles_at_launch && !about->is_gpu && k->items[index].step &&
-           clx_can_be_dispatched(k->bundle->manifest->kernels[index]);
+           clx_can_be_dispatched(k->bundle->manifest->kernels[index], k->items[index].step);
 }
 
 static struct clx_member as_member(struct clx_kernel *item, bool is_likely)

@@ -24,12 +24,11 @@ static clonx_error *create_kernel(struct clx_launch *launch, const clonx_model *
     const char *name = model->bundle.manifest->kernels[step->kernel]->name;
     cl_int status = CL_SUCCESS;
     const struct clx_kernel *built = &model->kernels.items[step->kernel];
+    launch->is_dispatched = built->dispatcher.name;
+    if (!launch->is_dispatched)
+        launch->kernel = clCreateKernel(built->program, name, &status);
     launch->model = model;
-    launch->step = step;
-    launch->dispatcher = built->dispatcher.name ? &built->dispatcher : NULL;
-    launch->kernel = launch->dispatcher
-                         ? clx_create_dispatcher(built->program, launch->dispatcher, &status)
-                         : clCreateKernel(built->program, name, &status);
+    launch->step = status == CL_SUCCESS ? step : NULL;
     return status == CL_SUCCESS ? NULL : clx_driver_error(status, "clCreateKernel");
 }
 
@@ -54,18 +53,19 @@ static clonx_error *bind_argument(struct clx_launch *launch, cl_uint position,
     const bool is_long = argument->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG;
     if (!is_buffer && !is_long && (value < INT32_MIN || value > INT32_MAX))
         return out_of_range(value);
-    const cl_uint parameter =
-        launch->dispatcher ? clx_dispatched_position(launch->dispatcher, launch->step, position)
-                           : position;
+    if (launch->is_dispatched) {
+        launch->arguments[position] = value;
+        return NULL;
+    }
     const cl_int narrow = (cl_int)value;
     cl_int status = CL_SUCCESS;
     if (is_buffer)
-        status = clSetKernelArg(launch->kernel, parameter, sizeof(cl_mem),
+        status = clSetKernelArg(launch->kernel, position, sizeof(cl_mem),
                                 &memories[argument->index]->handle);
-    else if (is_long || launch->dispatcher)
-        status = clSetKernelArg(launch->kernel, parameter, sizeof value, &value);
+    else if (is_long)
+        status = clSetKernelArg(launch->kernel, position, sizeof value, &value);
     else
-        status = clSetKernelArg(launch->kernel, parameter, sizeof narrow, &narrow);
+        status = clSetKernelArg(launch->kernel, position, sizeof narrow, &narrow);
     if (status != CL_SUCCESS) {
         launch->known_arguments = 0;
         return clx_driver_error(status, "clSetKernelArg");
@@ -87,7 +87,7 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
     const size_t group_size = model->kernels.items[step->kernel].group_size;
     if (items < 0 || (uint64_t)items + group_size > largest_grid)
         return clx_step_error(out_of_range(items), model, step);
-    clonx_error *error = launch->kernel ? NULL : create_kernel(launch, model, step);
+    clonx_error *error = launch->step ? NULL : create_kernel(launch, model, step);
     for (cl_uint i = 0; !error && i < step->n_arguments; i++)
         error =
             bind_argument(launch, i, step->arguments[i],
@@ -96,17 +96,14 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
         return clx_step_error(error, model, step);
     const size_t groups = ((size_t)items + group_size - 1) / group_size;
     cl_int status = CL_SUCCESS;
-    if (!launch->dispatcher)
+    if (!launch->is_dispatched)
         status = clx_bind_loop_guard(model->device, launch->kernel, step->n_arguments,
                                      memories[model->plan->n_buffers]->handle);
-    else if (groups != launch->groups)
-        status = clx_order_dispatch(launch->kernel, step, groups);
-    launch->groups = status == CL_SUCCESS ? groups : 0;
     if (status != CL_SUCCESS)
         return clx_step_error(clx_driver_error(status, "clSetKernelArg"), model, step);
     launch->known_arguments = step->n_arguments;
-    launch->group_size = launch->dispatcher ? 1 : group_size;
-    launch->global_size = launch->dispatcher ? clx_dispatcher_grid(groups) : groups * group_size;
+    launch->group_size = group_size;
+    launch->global_size = groups * group_size;
     return NULL;
 }
 

@@ -9,10 +9,9 @@ struct clx_launch {
     const clonx_model *model;
     const Bundle__Step *step;
     cl_kernel kernel;
-    const struct clx_dispatcher *dispatcher; /* what `kernel` is, or NULL */
-    size_t global_size;                      /* 0 skips the step */
+    bool is_dispatched; /* it has no `kernel`, and is run by a relay */
+    size_t global_size; /* 0 skips the step */
     size_t group_size;
-    size_t groups;      /* of the step's own kernel, as last bound */
     int64_t *arguments; /* as last set: a number, or a buffer's generation */
     size_t known_arguments;
     struct clx_proof proof;

@@ -4,6 +4,7 @@
 #include "runtime/device/loader.h"
 #include "runtime/model/launch.h"
 #include "runtime/model/loop_guard.h"
+#include "runtime/model/relay.h"
 #include "runtime/support/os.h"
 
 #include <stdlib.h>
@@ -74,6 +75,16 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
     return error;
 }
 
+/* At once, so that the buffers which it is the last to read can be freed. */
+static clonx_error *dispatch_alone(const struct loader *l, const struct clx_launch *launch)
+{
+    if (launch->global_size == 0)
+        return NULL;
+    struct clx_relay relay = {0};
+    clonx_error *error = clx_relay_add(&relay, l->queue, launch, l->memories, 0);
+    return error ? error : clx_relay_flush(&relay, l->queue, NULL);
+}
+
 static clonx_error *run_prepare_step(struct loader *l, const Bundle__Step *step)
 {
     clonx_error *error = NULL;
@@ -85,7 +96,8 @@ static clonx_error *run_prepare_step(struct loader *l, const Bundle__Step *step)
     struct clx_launch launch = {0};
     error = clx_launch_bind(&launch, l->model, step, l->model->bundle.typical, l->memories);
     if (!error)
-        error = clx_launch_enqueue(&launch, l->queue, &l->watch, NULL);
+        error = launch.is_dispatched ? dispatch_alone(l, &launch)
+                                     : clx_launch_enqueue(&launch, l->queue, &l->watch, NULL);
     clx_launch_release(&launch);
     for (size_t i = 0; i < step->n_arguments; i++)
         if (is_buffer(step->arguments[i]) && --l->uses_left[step->arguments[i]->index] == 0)

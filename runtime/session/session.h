@@ -6,7 +6,7 @@
 #include "runtime/device/lent.h"
 #include "runtime/device/mapping.h"
 #include "runtime/device/queue.h"
-#include "runtime/model/launch.h"
+#include "runtime/model/relay.h"
 #include "runtime/session/profile.h"
 
 struct clx_port {
@@ -59,6 +59,7 @@ struct clonx_session {
     enum clx_misfit misfit;       /* why that form does not fit the current run */
     struct clx_queue queue;
     struct clx_watch watch;
+    struct clx_relay relay;    /* empty between runs */
     struct clx_port *ports[2]; /* the manifest's inputs and outputs */
     struct clx_memory fault;   /* allocated only if the plan has one */
     uint64_t flush_every;

@@ -12,7 +12,8 @@ enum {
 };
 
 enum {
-    VALUES_PER_READ = 16
+    VALUES_PER_READ = 16,
+    OPERATIONS_PER_BYTE = 8 /* that a CPU does in the time that it takes to move one */
 };
 
 /* Counts of launches, as they were when each last happened. */
@@ -38,6 +39,39 @@ static clonx_error *blame_plan(clonx_session *session, clonx_error *error)
     return error;
 }
 
+/* Anything else that uses the queue, or frees a buffer, must come after this. */
+static clonx_error *flush_relay(clonx_session *session, cl_event *event)
+{
+    clonx_error *error = clx_relay_flush(&session->relay, session->queue.handle, event);
+    return error ? blame_plan(session, error) : NULL;
+}
+
+static clonx_error *add_to_relay(clonx_session *session, const struct clx_launch *launch,
+                                 cl_event *event)
+{
+    struct clx_form_tables *form = session->form;
+    const double flops = (double)clx_calculate(&form->calculator, launch->step->flops);
+    const double bytes = (double)clx_calculate(&form->calculator, launch->step->bytes_moved);
+    clonx_error *error = clx_relay_add(&session->relay, session->queue.handle, launch,
+                                       form->memories, flops + OPERATIONS_PER_BYTE * bytes);
+    return error || !event ? error : flush_relay(session, event);
+}
+
+static clonx_error *hand_over(clonx_session *session, struct clx_launch *launch, cl_event *event)
+{
+    if (launch->is_dispatched)
+        return add_to_relay(session, launch, event);
+    clonx_error *error = flush_relay(session, NULL);
+    return error ? error
+                 : clx_launch_enqueue(launch, session->queue.handle, &session->watch, event);
+}
+
+static clonx_error *end_batch(clonx_session *session)
+{
+    clonx_error *error = flush_relay(session, NULL);
+    return error ? error : clx_queue_end_batch(&session->queue, session->may_block);
+}
+
 static clonx_error *enqueue_launch(clonx_session *session, size_t index)
 {
     struct clx_launch *launch = &session->form->launches[index];
@@ -48,8 +82,7 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
         return error;
     cl_event event = NULL;
     const int64_t enqueued_at = session->form->profile ? clx_nanoseconds() : 0;
-    error = clx_launch_enqueue(launch, session->queue.handle, &session->watch,
-                               session->form->profile ? &event : NULL);
+    error = hand_over(session, launch, session->form->profile ? &event : NULL);
     if (error)
         return blame_plan(session, error);
     session->launch_count++;
@@ -57,7 +90,7 @@ static clonx_error *enqueue_launch(clonx_session *session, size_t index)
         error = clx_profile_add(session, index, event, enqueued_at);
     if (!error && session->flush_every &&
         (uint64_t)session->launch_count % session->flush_every == 0)
-        error = clx_queue_end_batch(&session->queue, session->may_block);
+        error = end_batch(session);
     return error;
 }
 
@@ -67,7 +100,7 @@ clonx_error *clx_bind_step(clonx_session *session, size_t index)
     const union clx_value *values = session->form->calculator.values;
     struct clx_launch *launch = &session->form->launches[index];
     clonx_error *error = NULL;
-    if (!launch->kernel && values[step->items].integer != 0)
+    if (!launch->step && values[step->items].integer != 0)
         error = blame_plan(session, clx_kernels_provide(&session->model->kernels, index, values));
     return error ? error
                  : clx_launch_bind(launch, session->model, step, values, session->form->memories);
@@ -122,9 +155,10 @@ static clonx_error *read_variables(struct runner *r, const Bundle__Step *step)
     if (step->n_variables > source->bytes / sizeof *values)
         return clx_invalid_bundle("a step reads beyond its buffer");
     r->flushed_at = r->waited_at = session->launch_count;
+    clonx_error *error = flush_relay(session, NULL);
     /* After a fault the numbers mean nothing, and might ask for any amount of memory or time. */
-    clonx_error *error =
-        session->fault.handle ? clx_read_fault(session, session->queue.handle) : NULL;
+    if (!error && session->fault.handle)
+        error = clx_read_fault(session, session->queue.handle);
     error = clx_watch_check(&session->watch, error);
     for (size_t first = 0; !error && first < step->n_variables; first += VALUES_PER_READ) {
         const size_t left = step->n_variables - first;
@@ -176,9 +210,12 @@ static clonx_error *grow_buffer(clonx_session *session, uint32_t buffer, int64_t
     if (bytes < 0)
         return clx_error(CLONX_BAD_DATA,
                          "a tensor's size comes out negative; check the inputs' values and shapes");
-    return clx_memory_grow(session->model->device, session->queue.handle,
-                           session->form->memories[buffer], (uint64_t)bytes,
-                           keeps || clx_is_appended(session->model, buffer));
+    struct clx_memory *memory = session->form->memories[buffer];
+    clonx_error *error = (uint64_t)bytes > memory->bytes ? flush_relay(session, NULL) : NULL;
+    return error
+               ? error
+               : clx_memory_grow(session->model->device, session->queue.handle, memory,
+                                 (uint64_t)bytes, keeps || clx_is_appended(session->model, buffer));
 }
 
 /* Each buffer must still have the size that the plan gives it, whatever memory it now holds. */
@@ -236,9 +273,19 @@ static clonx_error *run_range(struct runner *r, size_t first, size_t end)
     return error;
 }
 
+/* The launches before a step that failed still run, since a fault in them is the cause. */
+static clonx_error *end_steps(clonx_session *session, clonx_error *error)
+{
+    clonx_error *later = flush_relay(session, NULL);
+    if (error)
+        clonx_error_free(later);
+    return error ? error : later;
+}
+
 clonx_error *clx_run_steps(clonx_session *session)
 {
-    return run_range(&(struct runner){.session = session}, 0, session->model->plan->n_run);
+    struct runner runner = {.session = session};
+    return end_steps(session, run_range(&runner, 0, session->model->plan->n_run));
 }
 
 bool clx_binds_every_run(const clonx_session *session)
@@ -252,5 +299,5 @@ clonx_error *clx_enqueue_launches(clonx_session *session)
     clonx_error *error = NULL;
     for (size_t i = 0; !error && i < session->model->plan->n_run; i++)
         error = binds ? bind_and_launch(session, i) : enqueue_launch(session, i);
-    return error;
+    return end_steps(session, error);
 }

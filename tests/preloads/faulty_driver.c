@@ -10,11 +10,12 @@
  * - ONE_CONTEXT: only the process that creates this file gets a context.
  * - STALL_AFTER: all launches hang once this tuning file has a trial. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
-#include "runtime/support/opencl.h"
+#include "runtime/model/script.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,20 +25,15 @@
 
 enum {
     NOT_A_ROW = 0,
-    MOST_SOURCE_BYTES = 1 << 20,
-    MOST_ORDERS = 4096
+    MOST_SOURCE_BYTES = 1 << 20
 };
 
 static const char row_start[] = " void row_";
 static cl_event row_event;
 static int row_event_width;
 
-/* The latest orders that dispatchers were given: see runtime/model/dispatchers.h. */
-static struct order {
-    cl_kernel kernel;
-    cl_ulong member;
-} orders[MOST_ORDERS];
-static size_t order_count;
+/* The first kernel in the latest script. A profiled run's scripts have no other. */
+static cl_long dispatched_member;
 
 static bool has_fault(const char *name)
 {
@@ -77,20 +73,18 @@ static const char *source_of(cl_program program)
     return source;
 }
 
-cl_int clSetKernelArg(cl_kernel kernel, cl_uint arg_index, size_t arg_size, const void *arg_value)
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host_ptr,
+                      cl_int *errcode_ret)
 {
-    if (arg_index == 0 && arg_size == sizeof(cl_ulong4))
-        orders[order_count++ % MOST_ORDERS] = (struct order){kernel, *(const cl_ulong *)arg_value};
-    return REAL(clSetKernelArg)(kernel, arg_index, arg_size, arg_value);
+    if (flags & CL_MEM_COPY_HOST_PTR && size > offsetof(struct clx_script, words))
+        dispatched_member = ((const struct clx_script *)host_ptr)->words[0];
+    return REAL(clCreateBuffer)(context, flags, size, host_ptr, errcode_ret);
 }
 
-static void name_member(cl_kernel dispatcher, const char *source, char name[64])
+static void name_member(const char *source, char name[64])
 {
-    size_t i = order_count - 1;
-    while (orders[i % MOST_ORDERS].kernel != dispatcher)
-        i--;
     char label[32];
-    (void)snprintf(label, sizeof label, "case %u: ", (unsigned)orders[i % MOST_ORDERS].member);
+    (void)snprintf(label, sizeof label, "case %u: ", (unsigned)dispatched_member);
     (void)sscanf(strstr(source, label) + strlen(label), "%63[^(]", name);
 }
 
@@ -103,7 +97,7 @@ static int kernel_width(cl_kernel kernel)
     (void)clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
     const char *source = source_of(program);
     if (strstr(name, "dispatch_"))
-        name_member(kernel, source, name);
+        name_member(source, name);
     (void)snprintf(start, sizeof start, " void %s(", name);
     return width_of(strstr(source, start));
 }

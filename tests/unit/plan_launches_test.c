@@ -124,7 +124,6 @@ static void layers_that_differ_in_numbers_share_a_kernel(void **state)
     check(*state, "cpu", text, (struct count){"map", 4}, (struct count){"maps", 0});
 }
 
-/* On PoCL, each work-item of a dispatcher then runs two groups, and the last only one. */
 static void a_launch_may_have_very_many_groups(void **state)
 {
     struct graph *g = parse_graph(*state, "symbol N 0:3:99999; input %x: f32[N, 2]\n"

@@ -210,11 +210,21 @@ static clonx_model *open_model(clonx_device *device, clonx_error **error)
     return model;
 }
 
+/* As on a driver other than PoCL, where each step is a launch. */
+static clonx_model *open_without_dispatchers(clonx_device *device)
+{
+    const bool has_dispatchers = device->about.compiles_at_launch;
+    device->about.compiles_at_launch = false;
+    clonx_error *error = NULL;
+    clonx_model *model = open_model(device, &error);
+    device->about.compiles_at_launch = has_dispatchers;
+    assert_ok(error);
+    return model;
+}
+
 static void a_repeat_run_only_enqueues(void **state)
 {
-    clonx_error *error = NULL;
-    clonx_model *model = open_model(*state, &error);
-    assert_ok(error);
+    clonx_model *model = open_without_dispatchers(*state);
     clonx_session *session = NULL;
     assert_ok(clonx_session_create(model, NULL, &session));
     assert_ok(sample_run(session, 9));
@@ -226,12 +236,11 @@ static void a_repeat_run_only_enqueues(void **state)
     assert_int_equal(spy.calls, 3);
     assert_int_equal(spy.live_objects, 0);
 
-    /* A smaller shape keeps every buffer, and changes one number in each kernel. A dispatcher is
-     * also told of a new grid. */
+    /* A smaller shape keeps every buffer, and changes one number in each kernel. */
     assert_ok(sample_set_inputs(session, 6));
     spy = (struct spy){0};
     assert_ok(clonx_enqueue(session, NULL, NULL));
-    assert_in_range(spy.arguments, 3, model->kernels.items[K_AFFINE].dispatcher.name ? 5 : 3);
+    assert_int_equal(spy.arguments, 3);
     assert_int_equal(spy.calls, spy.arguments + 3);
     assert_ok(sample_check_output(session, 6));
     clonx_session_close(session);
@@ -240,8 +249,7 @@ static void a_repeat_run_only_enqueues(void **state)
 
 static void small_copies_share_the_wait_of_their_run(void **state)
 {
-    clonx_error *error = NULL;
-    clonx_model *model = open_model(*state, &error);
+    clonx_model *model = open_without_dispatchers(*state);
     clonx_session *session = NULL;
     assert_ok(clonx_session_create(model, NULL, &session));
     assert_ok(sample_run(session, 9));
