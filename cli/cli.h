@@ -41,6 +41,7 @@ struct arguments {
     double atol;
     const char *kernels;
     bool test;
+    bool bench;
     int timeout;
     bool clear;
 };

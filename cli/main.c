@@ -32,7 +32,7 @@ static const struct command commands[] = {
     {"inspect", FOR_INSPECT, command_inspect, 1, 1, {"BUNDLE|MODEL.onnx"},
      "Show inputs, outputs, and a bundle's plans or a model's operators."},
     {"devices", FOR_DEVICES, command_devices, 0, 0, {""},
-     "List the OpenCL devices, or test every plan on them."},
+     "List the OpenCL devices, test every plan on them, or measure one."},
     {"cache", FOR_CACHE, command_cache, 0, 0, {""},
      "Show or clear the cache of compiled models and kernels."},
     {CLONX_WORKER_ARGUMENT, 0, command_build_worker, 1, 1, {"JOB"}, NULL},

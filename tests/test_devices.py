@@ -298,7 +298,7 @@ def test_the_test_passes_on_a_sound_device():
     (device,) = json.loads(plan_report({}, "--json"))
     (plan,) = device["plans"]
     assert (plan["plan"], plan["result"], plan["suits"]) == ("portable", "ok", True)
-    assert [check["result"] for check in plan["checks"]] == ["ok"] * 10
+    assert [check["result"] for check in plan["checks"]] == ["ok"] * 12
 
 
 @pytest.mark.parametrize(
@@ -312,13 +312,13 @@ def test_the_test_passes_on_a_sound_device():
 def test_the_test_names_a_fault_and_goes_on(disguise, fault, words):
     env = {**disguise, **GPU, "FAULT": fault, "FAULTY_KERNEL": "attention"}
     report = plan_report(env, status=1)
-    for part in ["clonx 0.", "FAIL  portable: 8 of 10", "attention in fp16, failed", *words]:
+    for part in ["clonx 0.", "FAIL  portable: 10 of 12", "attention in fp16, failed", *words]:
         assert part in report
 
 
 def test_the_test_finds_a_device_that_only_claims_to_divide_exactly(disguise):
     report = plan_report({**disguise, "DIVISION": "lying"}, status=1)
-    assert "9 of 10" in report
+    assert "11 of 12" in report
     assert "quotients, failed: a wrong result in 'floor'" in report
 
 

@@ -8,6 +8,7 @@
  *   FAULT           "build", "launch", "wrong", "crash" or "hang" for the kernels whose names start
  *                   with FAULTY_KERNEL, after GOOD_LAUNCHES of them; "event" fails them as AMD's
  *                   driver does, in their events alone; "list" crashes at once
+ *   DRIVER_NOTE     what it tells the context of an "event"
  *   SHOW_EVENTS     each launch prints "e" on stderr if its event is asked for, else "-" */
 #include "tests/preloads/preload.h"
 
@@ -115,7 +116,8 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
 
 static cl_int fail_in_event(cl_command_queue queue, cl_event *done)
 {
-    tell_context("the dispatch failed", NULL, 0, context_data);
+    tell_context(*setting("DRIVER_NOTE") ? setting("DRIVER_NOTE") : "the dispatch failed", NULL, 0,
+                 context_data);
     if (!done)
         return CL_SUCCESS;
     if (!failed_event)

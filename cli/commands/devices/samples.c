@@ -1,4 +1,4 @@
-#include "cli/commands/devices/devices.h"
+#include "cli/commands/devices/samples.h"
 
 static const char elementwise[] =
     "symbol N 1:131:999; input %x: f32[N, 68]; input %z: f32[68, N]\n"
@@ -35,13 +35,13 @@ static const char products[] =
     "output \"matrices\" %y; output \"matrix and vector\" %z";
 
 static const char attention[] =
-    "input %q: f32[3, 70, 32]; input %k: f32[3, 90, 32]; input %v: f32[3, 90, 32]\n"
-    "contract [h:3, m:70, n:90] over [d:32] { a = dot %q[h, m, d], %k[h, n, d]\n"
-    "  %s: f32[3, 70, 90] at [h, m, n] = a * 0.5 }\n"
+    "input %q: f32[3, 70, 64]; input %k: f32[3, 90, 64]; input %v: f32[3, 90, 64]\n"
+    "contract [h:3, m:70, n:90] over [d:64] { a = dot %q[h, m, d], %k[h, n, d]\n"
+    "  %s: f32[3, 70, 90] at [h, m, n] = a * 0.35 }\n"
     "reduce [h:3, m:70] over [n:90] { top = max %s[h, m, n]; total = sum exp(%s[h, m, n] - top)\n"
     "  %p: f32[3, 70, 90] at [h, m, n] = exp(%s[h, m, n] - top) / total }\n"
-    "contract [h:3, m:70, f:32] over [n:90] { a = dot %p[h, m, n], %v[h, n, f]\n"
-    "  %y: f32[3, 70, 32] at [h, m, f] = a }\n"
+    "contract [h:3, m:70, f:64] over [n:90] { a = dot %p[h, m, n], %v[h, n, f]\n"
+    "  %y: f32[3, 70, 64] at [h, m, f] = a }\n"
     "output \"y\" %y";
 
 static const char indices[] =
@@ -60,7 +60,8 @@ static const char quotients[] =
     "  %r: i32[64, 64] at [i, j] = i32(round((n + 0.5) * d / d)) }\n"
     "output \"floor\" %f; output \"cast\" %c; output \"round\" %r";
 
-/* Bytes of both signs, over their whole range. The padding is a zero point. */
+/* Bytes of both signs, over their whole range. The first is a convolution, padded with a zero
+ * point. */
 static const char integer_products[] =
     "input %x: f32[150, 48]; const %w: i8[80, 3, 48] = random(-128, 128)\n"
     "const %v: i8[72, 80] = random(-128, 128)\n"
@@ -72,17 +73,37 @@ static const char integer_products[] =
     "  %y: i32[150, 72] at [i, f] = a }\n"
     "output \"y\" %y";
 
+/* One token of a language model: a normalisation, quantised weights, and a few queries. */
+static const char decoding[] =
+    "input %x: f32[1, 608]; const %w: i8[192, 608] = random(-128, 128)\n"
+    "input %k: f16[2, 333, 32]; input %v: f16[2, 333, 32]\n"
+    "reduce [i:1] over [c:608] { squares = sum %x[i, c] * %x[i, c]\n"
+    "  %n: f32[1, 608] at [i, c] = %x[i, c] / sqrt(squares) }\n"
+    "contract [j:192] over [c:608] { a = dot %n[0, c], f32(%w[j, c]) * 0.01\n"
+    "  %q: f32[192] at [j] = a }\n"
+    "contract [h:2, m:3, n:333] over [d:32] { a = dot %q[h * 96 + m * 32 + d], f32(%k[h, n, d])\n"
+    "  %s: f32[2, 3, 333] at [h, m, n] = a }\n"
+    "reduce [h:2, m:3] over [n:333] { top = max %s[h, m, n]; total = sum exp(%s[h, m, n] - top)\n"
+    "  %p: f32[2, 3, 333] at [h, m, n] = exp(%s[h, m, n] - top) / total }\n"
+    "contract [h:2, m:3, f:32] over [n:333] { a = dot %p[h, m, n], f32(%v[h, n, f])\n"
+    "  %y: f32[2, 3, 32] at [h, m, f] = a }\n"
+    "output \"y\" %y";
+
 const struct sample_graph sample_graphs[] = {
-    {"elementwise", PRECISION_FP32, elementwise},
-    {"reductions", PRECISION_FP32, reductions},
-    {"products", PRECISION_FP32, products},
-    {"convolution", PRECISION_FP32, convolution},
-    {"attention", PRECISION_FP32, attention},
-    {"indices", PRECISION_FP32, indices},
-    {"quotients", PRECISION_FP32, quotients},
-    {"integer products", PRECISION_FP32, integer_products},
-    {"convolution in fp16", PRECISION_FP16, convolution},
-    {"attention in fp16", PRECISION_FP16, attention},
+    {"elementwise", .text = elementwise},
+    {"reductions", .text = reductions},
+    {"products", .text = products},
+    {"convolution", .text = convolution},
+    {"attention", .text = attention},
+    {"decoding", .text = decoding},
+    {"indices", .text = indices},
+    {"quotients", .text = quotients},
+    {"integer products", PRECISION_FP32, integer_products, TYPE_I8},
+    {"products in fp16", PRECISION_FP16, products, TYPE_F16},
+    {"convolution in fp16", PRECISION_FP16, convolution, TYPE_F16},
+    {"attention in fp16", PRECISION_FP16, attention, TYPE_F16},
+    {"products in tf32", PRECISION_TF32, products, TYPE_F32},
+    {"convolution in tf32", PRECISION_TF32, convolution, TYPE_F32},
 };
 
 const int sample_graph_count = COUNT_OF(sample_graphs);

@@ -1,4 +1,4 @@
-/* Finds out why there is no OpenCL device. */
+/* Names the system, and finds out why it has no OpenCL device. */
 #include "cli/commands/devices/devices.h"
 
 #include "base/writer.h"
@@ -9,6 +9,7 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 static const char usual_folder[] = "/etc/OpenCL/vendors";
@@ -115,14 +116,19 @@ static void explain_gpus(struct cli *cli, struct writer *w)
     globfree(&found);
 }
 
-void explain_absent_devices(struct cli *cli)
+const char *explain_absent_devices(struct cli *cli)
 {
-    static const char start[] = "no OpenCL device:";
-    if (strncmp(cli->err->message, start, strlen(start)) != 0)
-        return;
     struct writer w = {.arena = cli->arena};
-    writer_printf(&w, "%s. On this machine:", cli->err->message);
     explain_drivers(cli, &w);
     explain_gpus(cli, &w);
-    error_format(cli->err, "%s", writer_text(&w));
+    return writer_text(&w);
+}
+
+const char *describe_system(struct cli *cli, bool with_whole_release)
+{
+    struct utsname system = {0};
+    (void)uname(&system);
+    if (!with_whole_release)
+        system.release[strspn(system.release, "0123456789.")] = '\0';
+    return arena_printf(cli->arena, "%s %s, %s", system.sysname, system.release, system.machine);
 }
