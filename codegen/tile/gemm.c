@@ -237,6 +237,7 @@ expr merge_runs(const struct gemm *t, expr slice, expr run, int width, const cha
     struct partials partials = partial_sums(k, t->g, kernel_format(k, "((local %s *)tiles)", type),
                                             width, t->s->slices, runs);
     partials.type = t->c->sum_type;
+    partials.unrolled = t->merged_floats / width;
     kernel_line(k, "%s = %s;", partial_result(&partials, run, slice), sums);
     kernel_close_to(k, 0);
     kernel_barrier(k);

@@ -21,6 +21,7 @@ struct gemm {
     struct stage a; /* the template sets these two, starting from stage_operand() */
     struct stage b;
     struct held_words held; /* the next step's quantised weights */
+    int merged_floats;      /* the most of the slices' sums that are read at once; 0 for all */
 };
 
 /* For that many buffers. The slices' sums later take their place. */

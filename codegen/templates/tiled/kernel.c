@@ -188,6 +188,7 @@ void write_tiled(const struct problem *p, const struct schedule *s, struct step_
     const struct schedule words = tiled_in_words(p, s);
     const int bytes = gemm_local_bytes(&words, TYPE_F32, t.gemm.steps->max > 1 ? 2 : 1);
     kernel_local_array(k, TYPE_F32, QUAD, "tiles", bytes / CHUNK_BYTES);
+    t.gemm.merged_floats = p->gen.target->gpu->row_registers;
     place_work_item(&t);
     t.gemm.a = make_stage(&t, &c->a, t.down);
     t.gemm.b = make_stage(&t, &c->b, t.across);
