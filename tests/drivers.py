@@ -1,5 +1,6 @@
 """The OpenCL drivers that Debian packages besides PoCL, and how a test selects one."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,21 @@ def use_driver(driver, monkeypatch):
     """For all the commands that the test runs."""
     for name, value in environment_for(driver).items():
         monkeypatch.setenv(name, value)
+
+
+def intel_runtime(folder, **settings):
+    """Intel's CPU runtime under tests/preloads/intel_gpu.c, with a cache in `folder`.
+
+    CLONX_INTEL_RUNTIME names the prefix that holds conda-forge's package intel-opencl-rt.
+    """
+    if "CLONX_INTEL_RUNTIME" not in os.environ:
+        pytest.skip("needs Intel's CPU runtime; see docs/contributing.md")
+    prefix = Path(os.environ["CLONX_INTEL_RUNTIME"])
+    environment = preload("intel_gpu", folder)
+    environment["LD_PRELOAD"] += f" {prefix}/lib/libstdc++.so.6"
+    environment["OCL_ICD_VENDORS"] = str(prefix / "etc/OpenCL/vendors/intel-ocl-cpu.icd")
+    environment |= {"OCL_ICD_FILENAMES": "", "CLONX_DEVICE": "0", "CLONX_CACHE_DIR": str(folder)}
+    return environment | {name: str(value) for name, value in settings.items()}
 
 
 def preload(name, folder):

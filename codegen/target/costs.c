@@ -156,7 +156,7 @@ const struct gpu intel_gpu = {LIKE_IRIS_XE};
 #define LIKE_ANY_XMX                                                                               \
     .registers_per_sum = 0, .subgroup_spare_registers = 256, .cycles_per_gathered_element = 0.257, \
     .cycles_per_unpacked_element = 0.06, .cycles_per_sum = 0.094, .cycles_per_sliced_sum = 0.07,   \
-    .memory_latency = 900, .step_cycles = 60, .launch_cycles = 12000
+    .memory_latency = 900, .step_cycles = 60, .launch_cycles = 12000, .item_registers = 256
 
 /* From the published figures of an Arc A750 and an Arc B580; not measured. */
 static const struct matrix_costs alchemist_matrix = {

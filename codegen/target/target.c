@@ -15,9 +15,10 @@
     .needs_mixed_signs = true, .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
 #define LIKE_AN_AMD_GPU                                                                            \
-    .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .waits_for_loads_early = true
+    .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .waits_for_loads_early = true,             \
+    .may_shuffle = true
 #define LIKE_AN_AMD_UNIT LIKE_AN_AMD_GPU, .plain = "gpu-amd", .matrix_local_bytes = 32768
-#define LIKE_AN_INTEL_GPU LIKE_ANY_GPU, .busy_items = 8192
+#define LIKE_AN_INTEL_GPU LIKE_ANY_GPU, .may_shuffle = true, .busy_items = 8192
 #define LIKE_AN_ARC LIKE_AN_INTEL_GPU, .plain = "gpu-intel", .matrix_local_bytes = 65536
 #define LIKE_A_SMALL_GPU(items, bytes)                                                             \
     .suits = GPU_DEVICE, .vector_width = 4, .vector_registers = 12, .group_size = (items),         \

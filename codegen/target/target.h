@@ -30,6 +30,7 @@ struct target {
     int vector_width;      /* floats in a vector */
     int vector_registers;  /* that one work-item may fill */
     bool has_local_memory; /* and barriers, so that the work-items of a group can cooperate */
+    bool may_shuffle;      /* a kernel may try subgroup reductions, behind guards */
     int group_size;        /* the most work-items that cooperate; 1 without local memory */
     int local_bytes;
     bool has_large_private_memory;         /* a work-item may keep hundreds of KB in arrays */

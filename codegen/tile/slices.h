@@ -29,6 +29,12 @@ expr partial_index(const struct partials *p, expr first, expr slice);
 /* A C lvalue. */
 const char *partial_result(const struct partials *p, expr first, expr slice);
 
+/* For a target that may shuffle, and slices that are consecutive work-items. Each of the `count` C
+ * variables is a float, and gets the whole result in all slices. That takes one barrier, or none if
+ * a subgroup holds all the slices. */
+void merge_neighbours(const struct partials *each, const char *const *variables, int count,
+                      expr first, expr slice);
+
 /* The rest follow a barrier. `into` is a C variable. */
 
 /* Merges the results of all slices but the first into what `into` holds. */

@@ -67,6 +67,18 @@ static const char *find_amd_units(const struct clx_description *about)
     return "";
 }
 
+static cl_uint query_least_subgroup(const struct clx_description *about)
+{
+    size_t sizes[8] = {0};
+    if (!clx_has_word(about->extensions, "cl_intel_required_subgroup_size") ||
+        clGetDeviceInfo(about->id, SUBGROUP_SIZES, sizeof sizes, sizes, NULL) != CL_SUCCESS)
+        return 0;
+    size_t least = sizes[0];
+    for (size_t i = 1; i < sizeof sizes / sizeof *sizes && sizes[i] > 0; i++)
+        least = sizes[i] < least ? sizes[i] : least;
+    return (cl_uint)least;
+}
+
 /* The instruction needs the device's smallest subgroup. Meteor Lake has none, whatever its driver
  * lists. Drivers before 2023 give the IP version in a form whose top bits are 0. */
 static const char *find_intel_units(const struct clx_description *about)
@@ -74,13 +86,9 @@ static const char *find_intel_units(const struct clx_description *about)
     if (!clx_has_word(about->extensions, "cl_intel_subgroup_matrix_multiply_accumulate"))
         return "";
     const cl_uint release = query_number(about, IP_VERSION) >> 14;
-    size_t sizes[8] = {0};
-    if (release >> 8 > XE3 || release == METEOR_LAKE_U || release == METEOR_LAKE_H ||
-        clGetDeviceInfo(about->id, SUBGROUP_SIZES, sizeof sizes, sizes, NULL) != CL_SUCCESS)
+    if (release >> 8 > XE3 || release == METEOR_LAKE_U || release == METEOR_LAKE_H)
         return "";
-    size_t least = sizes[0];
-    for (size_t i = 1; i < sizeof sizes / sizeof *sizes && sizes[i] > 0; i++)
-        least = sizes[i] < least ? sizes[i] : least;
+    const cl_uint least = about->least_subgroup;
     return least == 8 ? "intel-dpas8" : least == 16 ? "intel-dpas16" : "";
 }
 
@@ -128,6 +136,7 @@ void clx_recognise_chip(struct clx_description *about)
 {
     about->family = "";
     about->unit_lanes = 1;
+    about->least_subgroup = query_least_subgroup(about);
     about->matrix_units = find_nvidia_units(about->compute_capability);
     if (!about->is_gpu)
         return;

@@ -4,7 +4,8 @@
 
 #include "runtime/device/device.h"
 
-/* Sets `family`, `unit_lanes` and `matrix_units` from the rest of the description. */
+/* Sets `family`, `unit_lanes`, `least_subgroup` and `matrix_units` from the rest of the
+ * description. */
 void clx_recognise_chip(struct clx_description *about);
 
 #endif

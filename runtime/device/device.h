@@ -53,7 +53,8 @@ struct clx_description {
     cl_uint vendor_id;
     cl_uint compute_capability; /* NVIDIA's number for a chip, such as 86; 0 for others */
     cl_uint compute_units;
-    cl_uint unit_lanes; /* about how many floats one of those multiplies in a cycle */
+    cl_uint least_subgroup; /* the smallest size that the driver may pick; 0 if it does not say */
+    cl_uint unit_lanes;     /* about how many floats one of those multiplies in a cycle */
     cl_uint megahertz;
     cl_uint vector_width;
     cl_uint address_bits;

@@ -166,7 +166,8 @@ static const char *find_vnni_option(const struct clx_description *about)
 }
 
 /* Some drivers print warnings on stderr. Without CLONX_DIVIDES_EXACTLY, kernels mend the quotients
- * whose last bit matters. CLONX_NVIDIA tells them which instructions they may use. */
+ * whose last bit matters. CLONX_NVIDIA and CLONX_SUBGROUP tell them which instructions they may
+ * use. */
 static void choose_build_options(struct query *q)
 {
     cl_device_fp_config floats = 0;
@@ -179,6 +180,8 @@ static void choose_build_options(struct query *q)
     char chip[32] = "";
     if (q->about->compute_capability > 0)
         snprintf(chip, sizeof chip, " -DCLONX_NVIDIA=%u", q->about->compute_capability);
+    else if (q->about->least_subgroup > 0)
+        snprintf(chip, sizeof chip, " -DCLONX_SUBGROUP=%u", q->about->least_subgroup);
     snprintf(q->about->build_options, sizeof q->about->build_options, "-w%s%s%s", options, chip,
              find_vnni_option(q->about));
 }
@@ -198,9 +201,9 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
     query_limits(&q);
     classify(&q);
     about->compute_capability = query_compute_capability(&q);
-    choose_build_options(&q);
     if (q.status == CL_SUCCESS)
         clx_recognise_chip(about);
+    choose_build_options(&q);
     find_title(&q);
     if (q.status == CL_SUCCESS)
         return NULL;

@@ -1,9 +1,13 @@
 /* Each tile of keys takes three steps, with barriers between. Teams multiply the keys by the
  * queries. Then a work-item for each score adds up its team's products. Last, slices of the group
- * divide the keys and weigh their values, each with an online softmax of its own. */
+ * divide the keys and weigh their values, each with an online softmax of its own.
+ *
+ * Where shuffles can add up a team's products, the first barrier goes. The scores then need two
+ * buffers, which tiles take in turn. */
 #include "codegen/templates/attention/few.h"
 
 #include "base/integers.h"
+#include "codegen/source/shuffles.h"
 #include "codegen/tile/early_load.h"
 #include "codegen/tile/slices.h"
 
@@ -36,7 +40,8 @@ struct few {
     expr lane;
     expr first_row;
     expr turn;
-    expr end; /* of the keys that some row of the group can see */
+    expr first_score; /* the place in `scores` of this tile's first key */
+    expr end;         /* of the keys that some row of the group can see */
 };
 
 static struct geometry measure(const struct attention *a, const struct schedule *s)
@@ -54,6 +59,11 @@ static struct geometry measure(const struct attention *a, const struct schedule 
     return z;
 }
 
+static int count_scores(const struct target *target, const struct schedule *s)
+{
+    return s->tile_n * (target->may_shuffle ? 2 : 1);
+}
+
 bool few_queries_fit(const struct problem *p, const struct schedule *s)
 {
     if (!is_power_of_two(s->item_m) || s->item_m > FEW_WIDTH || !is_power_of_two(s->item_n) ||
@@ -62,7 +72,7 @@ bool few_queries_fit(const struct problem *p, const struct schedule *s)
         return false;
     const struct geometry z = measure(p->attention, s);
     const int floats = FEW_WIDTH * (z.scratch_vectors + s->item_m * z.team_vectors * KEY_LANES) +
-                       s->item_m * (s->tile_n + 2 * z.slices);
+                       s->item_m * (count_scores(p->gen.target, s) + 2 * z.slices);
     return z.slices > 0 && s->item_n * z.team_vectors <= MOST_HELD && z.slice_keys <= MOST_HELD &&
            floats * (int)sizeof(float) <= p->gen.target->local_bytes;
 }
@@ -186,6 +196,31 @@ static const char *of_row(const struct few *f, const char *vector, int row)
     return f->w.s->item_m > 1 ? kernel_format(f->w.k, "%s.s%d", vector, row) : vector;
 }
 
+/* Opens a block for devices on which teams add up their products in local memory, unless that is
+ * all devices. */
+static void open_unless_shuffled(const struct few *f)
+{
+    if (f->w.target->may_shuffle)
+        kernel_if_lanes_cover(f->w.k, KEY_LANES, false);
+}
+
+/* A team's products are dealt out among its work-items. */
+static void shuffle_products(const struct few *f, const char *products, int number)
+{
+    struct kernel *k = f->w.k;
+    const int depth = kernel_depth(k);
+    const char *lane = emit_scalar(k, depth_vector(f, 0));
+    kernel_if_lanes_cover(k, KEY_LANES, true);
+    for (int row = 0; row < f->w.s->item_m; row++) {
+        const int job = number * f->w.s->item_m + row;
+        const char *product = of_row(f, products, row);
+        kernel_line(k, "%s = %s;", product, emit_team_sum(k, product, KEY_LANES));
+        kernel_line(k, "if (%s == %d)", lane, job % KEY_LANES);
+        kernel_line(k, "    dealt[%d] = %s;", job / KEY_LANES, product);
+    }
+    kernel_close_to(k, depth);
+}
+
 static void multiply_key(const struct few *f, int number)
 {
     struct graph *g = f->w.g;
@@ -205,8 +240,32 @@ static void multiply_key(const struct few *f, int number)
                         emit_scalar(k, depth_vector(f, row * vectors + i)), key[i]);
         kernel_line(k, "%s = %s;", of_row(f, products, row), sum_of_lanes(k, sum, FEW_WIDTH));
     }
+    const int depth = kernel_depth(k);
+    if (f->w.target->may_shuffle)
+        shuffle_products(f, products, number);
+    open_unless_shuffled(f);
     expr place = index_combine(g, team_key(f, number), KEY_STRIDE, depth_vector(f, 0));
     kernel_line(k, "((local %s *)scratch)[%s] = %s;", type, emit_scalar(k, place), products);
+    kernel_close_to(k, depth);
+}
+
+static int count_rounds(const struct few *f)
+{
+    return (int)divide_up((int64_t)f->w.s->item_m * f->w.s->tile_n, f->sizes.group_size);
+}
+
+/* Opens an `if` for a work-item that has a score in this round. Returns that score's number. */
+static expr open_score(const struct few *f, expr round)
+{
+    struct graph *g = f->w.g;
+    const struct schedule *s = f->w.s;
+    if (!f->w.target->may_shuffle)
+        return kernel_guard(f->w.k, "job", index_combine(g, round, f->sizes.group_size, f->w.item),
+                            expr_index(g, (int64_t)s->item_m * s->tile_n));
+    expr own = kernel_guard(f->w.k, "job", index_combine(g, round, KEY_LANES, depth_vector(f, 0)),
+                            expr_index(g, (int64_t)s->item_m * s->item_n));
+    expr key = index_combine(g, index_quotient(g, own, s->item_m), f->sizes.teams, team_key(f, 0));
+    return index_combine(g, key, s->item_m, index_digit(g, own, 1, s->item_m));
 }
 
 static void write_scores(const struct few *f, expr first)
@@ -214,24 +273,28 @@ static void write_scores(const struct few *f, expr first)
     struct graph *g = f->w.g;
     struct kernel *k = f->w.k;
     const int rows = f->w.s->item_m;
-    const int count = rows * f->w.s->tile_n;
     const int depth = kernel_depth(k);
-    expr round = kernel_unrolled_loop(k, "round", (int)divide_up(count, f->sizes.group_size));
-    expr job = kernel_guard(k, "job", index_combine(g, round, f->sizes.group_size, f->w.item),
-                            expr_index(g, count));
+    expr round = kernel_unrolled_loop(k, "round", count_rounds(f));
+    expr job = open_score(f, round);
+    const int inside = kernel_depth(k);
     expr place = index_quotient(g, job, rows);
     expr row = index_digit(g, job, 1, rows);
     const struct partials products =
         partial_sums(k, g, "((local float *)scratch)", 1, KEY_LANES, rows);
     kernel_line(k, "float product;");
+    if (f->w.target->may_shuffle)
+        kernel_line(k, "product = dealt[%s];", emit_scalar(k, round));
+    open_unless_shuffled(f);
     merge_slices(&products, index_combine(g, place, (int64_t)KEY_STRIDE * rows, row), "product");
+    kernel_close_to(k, inside);
     expr key = expr_add(g, first, place);
     const expr point[MAX_AXES] = {f->w.batch, [ATTENTION_ROW] = row_at(f, row),
                                   [ATTENTION_KEY] =
                                       kernel_clamp(k, "key", key, f->w.a->extents[ATTENTION_KEY])};
     expr product = kernel_register(k, "product", TYPE_F32, kernel_lane(k, 1));
     const char *score = emit_scalar(k, expr_at(g, f->w.a->score, point, &product));
-    kernel_line(k, "((local float *)scores)[%s] = %s ? %s : -INFINITY;", emit_scalar(k, job),
+    kernel_line(k, "((local float *)scores)[%s] = %s ? %s : -INFINITY;",
+                emit_scalar(k, index_combine(g, f->first_score, rows, job)),
                 emit_scalar(k, expr_less(g, key, f->end)), score);
     kernel_close_to(k, depth);
 }
@@ -251,7 +314,7 @@ static void weigh_values(const struct few *f)
     for (int i = 0; i < f->sizes.slice_keys; i++) {
         weights[i] = kernel_format(k, "weight%d", i);
         kernel_line(k, "%s %s = scores[%s];", kernel_type(k, TYPE_F32, f->softmax.lane), weights[i],
-                    emit_scalar(k, slice_key(f, i)));
+                    emit_scalar(k, expr_add(f->w.g, f->first_score, slice_key(f, i))));
         softmax_observe(&f->softmax, weights[i]);
     }
     rescale_sums(f);
@@ -270,12 +333,25 @@ static void walk_keys(struct few *f, expr start)
     expr step = expr_scale(g, f->turns->count, f->w.s->tile_n);
     const char *from = emit_scalar(k, start);
     const char *end = emit_scalar(k, f->end);
+    if (f->w.target->may_shuffle) {
+        kernel_line(k, "int buffer = 0;");
+        declare_zeros(k, "float", "dealt", count_rounds(f), 0);
+    }
     kernel_open(k, "for (int tile = %s; tile < %s; tile += %s)", from, end, emit_scalar(k, step));
     expr first = kernel_variable(k, "tile", f->w.a->extents[ATTENTION_KEY]);
+    const int depth = kernel_depth(k);
+    f->first_score = expr_index(g, 0);
+    if (f->w.target->may_shuffle) {
+        kernel_line(k, "buffer ^= 1;");
+        f->first_score =
+            expr_scale(g, kernel_variable(k, "buffer", expr_index(g, 2)), f->w.s->tile_n);
+    }
     for (int i = 0; i < f->w.s->item_n; i++)
         multiply_key(f, i);
     fetch_keys(f, expr_add(g, first, step));
+    open_unless_shuffled(f);
     kernel_barrier(k);
+    kernel_close_to(k, depth);
     write_scores(f, first);
     kernel_barrier(k);
     weigh_values(f);
@@ -351,7 +427,7 @@ static void attend(struct few *f)
     struct kernel *k = f->w.k;
     const int rows = f->w.s->item_m;
     kernel_local_array(k, TYPE_F32, FEW_WIDTH, "queries", rows * f->sizes.team_vectors * KEY_LANES);
-    kernel_local_array(k, TYPE_F32, rows, "scores", f->w.s->tile_n);
+    kernel_local_array(k, TYPE_F32, rows, "scores", count_scores(f->w.target, f->w.s));
     expr start = open_window(f);
     fetch_keys(f, start);
     fetch_values(f, start);

@@ -1,6 +1,7 @@
 #include "codegen/templates/matvec/matvec.h"
 
 #include "base/integers.h"
+#include "codegen/source/shuffles.h"
 #include "codegen/templates/matvec/digits.h"
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
@@ -415,6 +416,16 @@ static expr part_index(const struct matvec *m, expr output, expr item)
     return index_combine(m->g, output, parts_stride(m->target, m->layout, m->s), item);
 }
 
+/* How many neighbouring slices shuffles should add up, which saves the fold and its barrier. 1 if
+ * there is nothing to save. */
+static int shuffled_slices(const struct matvec *m)
+{
+    const int low = low_slices(m->layout, m->s);
+    const int at_once = 2 * MOST_COMBINED_AT_ONCE;
+    return m->target->may_shuffle && m->s->slices > at_once && m->s->slices <= low * at_once ? low
+                                                                                             : 1;
+}
+
 static void publish_sums(const struct matvec *m)
 {
     const int columns = unit_columns(m->layout);
@@ -427,6 +438,8 @@ static void publish_sums(const struct matvec *m)
             sum = sum_of_lanes(m->k, sum, width);
         else if (width > 1)
             sum = kernel_format(m->k, "%s.s%x", sum, (unsigned)(i % width));
+        if (shuffled_slices(m) > 1)
+            sum = emit_team_sum(m->k, sum, shuffled_slices(m));
         kernel_line(m->k, "parts[%s] = %s;",
                     emit_scalar(m->k, part_index(m, expr_index(m->g, i), m->item)), sum);
     }
@@ -452,6 +465,9 @@ static int fold_many_slices(const struct matvec *m)
     while (2 * kept <= MOST_COMBINED_AT_ONCE && 2 * kept * outputs <= sums.slices)
         kept *= 2;
     const int items = kept * m->s->tile_n;
+    const int outside = kernel_depth(m->k);
+    if (shuffled_slices(m) > 1)
+        kernel_if_lanes_cover(m->k, shuffled_slices(m), false);
     const int depth = kernel_depth(m->k);
     expr job = share_jobs(m, outputs * items);
     kernel_line(m->k, "float total;");
@@ -459,21 +475,40 @@ static int fold_many_slices(const struct matvec *m)
                 kept, "total");
     kernel_close_to(m->k, depth);
     kernel_barrier(m->k);
+    kernel_close_to(m->k, outside);
     return kept;
+}
+
+/* Sets `total` to an output's sum, of which the fold, if it ran, has left so many slices. */
+static void merge_output(const struct matvec *m, expr output, expr place, int slices)
+{
+    const int depth = kernel_depth(m->k);
+    const struct partials folded = slice_sums(m, slices);
+    const int team = shuffled_slices(m);
+    expr first = part_index(m, output, expr_scale(m->g, place, folded.adjacent));
+    kernel_line(m->k, "float total;");
+    if (team > 1) {
+        const struct partials teams =
+            partial_sums(m->k, m->g, "parts", 1, m->s->slices / team, folded.stride);
+        kernel_if_lanes_cover(m->k, team, true);
+        merge_slices(&teams, first, "total");
+        kernel_close_to(m->k, depth);
+        kernel_if_lanes_cover(m->k, team, false);
+    }
+    merge_slices(&folded, first, "total");
+    kernel_close_to(m->k, depth);
 }
 
 static void store_outputs(const struct matvec *m, int slices)
 {
     struct graph *g = m->g;
     const int places = m->s->tile_n;
-    const struct partials sums = slice_sums(m, slices);
     const int outputs = count_outputs(m->layout, m->s);
     const int columns = outputs / m->s->item_m;
     expr job = share_jobs(m, outputs * places);
     expr place = index_digit(g, job, 1, places);
     expr output = index_digit(g, job, places, outputs);
-    kernel_line(m->k, "float total;");
-    merge_slices(&sums, part_index(m, output, expr_scale(g, place, sums.adjacent)), "total");
+    merge_output(m, output, place, slices);
     expr row = expr_add(g, m->first_row, index_digit(g, output, columns, m->s->item_m));
     expr column = index_combine(g, expr_add(g, m->first_place, place), columns,
                                 index_digit(g, output, 1, columns));

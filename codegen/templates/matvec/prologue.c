@@ -1,6 +1,7 @@
 /* Runs a normalisation inside the matrix-vector product that reads it. */
 #include "codegen/templates/matvec/stream.h"
 
+#include "codegen/source/shuffles.h"
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
 
@@ -91,13 +92,11 @@ static void place_vector(const struct prologue_site *site, expr vector, expr *po
     point[AXIS_K] = expr_add(g, expr_mul(g, vector, site->lane->extent), site->lane);
 }
 
-/* Every work-item gets the result. */
-static expr merge_work_items(const struct prologue_site *site, enum expr_op op, const char *name)
+static void merge_in_two_rounds(const struct prologue_site *site, struct partials parts,
+                                const char *name)
 {
     struct kernel *k = site->k;
     const int depth = kernel_depth(k);
-    struct partials parts = partial_sums(k, site->g, "parts", 1, site->group_size, 1);
-    parts.op = op;
     kernel_line(k, "parts[item] = %s;", name);
     kernel_barrier(k);
     fold_slices(&parts, kernel_guard(k, "at", site->item, expr_index(site->g, SLICE_MULTIPLE)),
@@ -106,6 +105,23 @@ static expr merge_work_items(const struct prologue_site *site, enum expr_op op, 
     kernel_barrier(k);
     parts.slices = SLICE_MULTIPLE;
     merge_slices(&parts, expr_index(site->g, 0), name);
+}
+
+/* Every work-item gets the result. */
+static expr merge_work_items(const struct prologue_site *site, enum expr_op op, const char *name)
+{
+    struct kernel *k = site->k;
+    const int depth = kernel_depth(k);
+    struct partials parts = partial_sums(k, site->g, "parts", 1, site->group_size, 1);
+    parts.op = op;
+    if (site->may_shuffle) {
+        kernel_if_shuffles(k, true);
+        merge_neighbours(&parts, &name, 1, expr_index(site->g, 0), site->item);
+        kernel_close_to(k, depth);
+        kernel_if_shuffles(k, false);
+    }
+    merge_in_two_rounds(site, parts, name);
+    kernel_close_to(k, depth);
     kernel_barrier(k);
     return kernel_register(k, name, TYPE_F32, kernel_lane(k, 1));
 }

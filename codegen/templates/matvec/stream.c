@@ -36,6 +36,7 @@ struct stream {
     const struct weight_layout *layout;
     const struct schedule *s;
     const struct prologue *prologue;
+    bool may_shuffle;
     struct geometry sizes;
     struct scaled_weights b;
     expr factors[MOST_FACTORS]; /* loads that a whole chunk shares: scales and zero points */
@@ -311,17 +312,34 @@ static void add_parts(const struct stream *m)
     kernel_barrier(m->k);
 }
 
-static void store_outputs(const struct stream *m)
+/* Opens an `if` for the work-items that get an output's whole `total`. Returns which output. */
+static expr merge_adders(const struct stream *m)
 {
     struct graph *g = m->g;
     struct kernel *k = m->k;
     const struct geometry *z = &m->sizes;
     const struct partials totals = partial_sums(k, g, "parts", 1, z->adders, 1);
+    if (m->may_shuffle && z->adders > 1) {
+        expr adder = index_digit(g, m->item, 1, z->adders);
+        merge_neighbours(&totals, &(const char *){"total"}, 1, expr_sub(g, m->item, adder), adder);
+        kernel_guard(k, "adder", adder, expr_index(g, 1));
+        return kernel_guard(k, "output", index_quotient(g, m->slice, z->adders),
+                            expr_index(g, z->team_outputs));
+    }
     kernel_line(k, "parts[item] = total;");
     kernel_barrier(k);
     expr output = kernel_guard(k, "output", m->slice, expr_index(g, z->team_outputs));
     merge_slices(&totals, index_combine(g, output, z->adders, expr_sub(g, m->item, m->slice)),
                  "total");
+    return output;
+}
+
+static void store_outputs(const struct stream *m)
+{
+    struct graph *g = m->g;
+    struct kernel *k = m->k;
+    const struct geometry *z = &m->sizes;
+    expr output = merge_adders(m);
     expr row = expr_add(g, m->first_row, index_quotient(g, output, z->team_columns));
     expr column =
         index_combine(g, m->team, z->team_columns, index_digit(g, output, 1, z->team_columns));
@@ -341,7 +359,8 @@ static expr run_prologue(const struct stream *m)
         m->sizes.group_size,
         m->lane,
         m->tile,
-        (int)divide_up(m->c->extents[AXIS_N]->max, (int64_t)m->sizes.team_columns * m->s->tile_n)};
+        (int)divide_up(m->c->extents[AXIS_N]->max, (int64_t)m->sizes.team_columns * m->s->tile_n),
+        m->may_shuffle};
     return emit_prologue(&site, m->prologue);
 }
 
@@ -386,7 +405,14 @@ struct launch *write_stream(const struct problem *p, const struct schedule *s,
 {
     struct graph *g = p->gen.g;
     struct kernel *k = begin_launch(p, "matvec");
-    struct stream m = {g, k, p->contraction, p->view, s, extras.prologue, .sizes = measure(p, s)};
+    struct stream m = {g,
+                       k,
+                       p->contraction,
+                       p->view,
+                       s,
+                       extras.prologue,
+                       p->gen.target->may_shuffle,
+                       .sizes = measure(p, s)};
     m.lane = kernel_lane(k, m.layout->width);
     place(&m);
     kernel_local_array(k, TYPE_F32, m.layout->width, "staged", m.sizes.local_vectors);

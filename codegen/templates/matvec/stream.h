@@ -66,6 +66,7 @@ struct prologue_site {
     expr lane;
     expr group; /* among the `groups` that have this row */
     int groups;
+    bool may_shuffle;
 };
 
 /* Reduces the row through `parts`, a local array of a float for each work-item. Returns its element

@@ -4,6 +4,7 @@
  * column is contiguous. */
 #include "codegen/templates/row/row.h"
 
+#include "codegen/source/shuffles.h"
 #include "codegen/tile/slices.h"
 #include "ir/address.h"
 #include "ir/expr_map.h"
@@ -22,9 +23,10 @@ struct row {
     const struct node *node;
     struct axis_list inner;
     int slices;
-    int rows;    /* in a group, counting a vector of columns as one */
-    int width;   /* of the vectors along the row */
-    expr across; /* the lane of the vectors across rows */
+    bool may_shuffle; /* the slices are neighbours, on a target that may */
+    int rows;         /* in a group, counting a vector of columns as one */
+    int width;        /* of the vectors along the row */
+    expr across;      /* the lane of the vectors across rows */
     expr slice;
     expr place;     /* of this work-item's row in its group */
     expr is_inside; /* whether that row exists */
@@ -199,8 +201,7 @@ static struct partials partial_results(const struct row *r, int number, int slic
     return p;
 }
 
-/* Leaves the whole row's results with every work-item that shares it. */
-static void combine_slices(struct row *r, const struct pass *pass)
+static void combine_in_local_memory(struct row *r, const struct pass *pass)
 {
     struct kernel *k = r->k;
     const int depth = kernel_depth(k);
@@ -225,6 +226,35 @@ static void combine_slices(struct row *r, const struct pass *pass)
         const struct partials p = partial_results(r, i, left);
         merge_slices(&p, first, sum_name(r, "acc", i));
     }
+}
+
+static void combine_by_shuffles(struct row *r, const struct pass *pass)
+{
+    const int count = pass->end - pass->first;
+    struct partials *each = arena_array(r->g->arena, (size_t)count, sizeof *each);
+    const char **names = arena_array(r->g->arena, (size_t)count, sizeof *names);
+    for (int i = 0; i < count; i++) {
+        each[i] = partial_results(r, pass->first + i, r->slices);
+        names[i] = sum_name(r, "acc", pass->first + i);
+    }
+    merge_neighbours(each, names, count, expr_scale(r->g, r->place, r->slices), r->slice);
+}
+
+/* Leaves the whole row's results with every work-item that shares it. */
+static void combine_slices(struct row *r, const struct pass *pass)
+{
+    const int depth = kernel_depth(r->k);
+    bool shuffles = r->may_shuffle;
+    for (int i = pass->first; i < pass->end; i++)
+        shuffles &= r->node->accumulators.items[i].term->type == TYPE_F32;
+    if (shuffles) {
+        kernel_if_shuffles(r->k, true);
+        combine_by_shuffles(r, pass);
+        kernel_close_to(r->k, depth);
+        kernel_if_shuffles(r->k, false);
+    }
+    combine_in_local_memory(r, pass);
+    kernel_close_to(r->k, depth);
 }
 
 static void accumulate(struct row *r, int first, int end)
@@ -390,6 +420,7 @@ void write_row(const struct problem *p, const struct schedule *s, struct step_li
         .node = node,
         .inner = axes_by_stride(g, node, node->inner, address),
         .slices = s->slices,
+        .may_shuffle = p->gen.target->may_shuffle && !rows_are_columns(g, node),
         .rows = rows_in_group(g, node, p->gen.target, s->slices),
         .width = s->width / across_width,
         .across = kernel_lane(k, across_width),
