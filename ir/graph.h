@@ -312,7 +312,8 @@ void node_add_store(struct graph *g, struct node *node, struct store store);
 void node_add_key(struct graph *g, struct node *node, expr key, bool descending);
 /* The sort's only store. In `index` the inner axis is the rank in the order, and the element
  * (accumulator 0, as i32) is the point of the inner axis that has this rank. If the node is given
- * a `limit`, a uniform index, only ranks below that are worked out, and the others hold 0. */
+ * a `limit`, a uniform index, kernels store only the ranks below that, so nothing may use others.
+ */
 struct value *node_store_order(struct graph *g, struct node *node, const struct shape *shape,
                                const expr *index);
 

@@ -102,12 +102,14 @@ def attention_in_parts():
 def scans():
     c = Cases()
     c.add("CumSum", c.input(2, "n", dtype=np.int32, low=-9, high=9), np.array(1))
+    c.add("CumSum", c.input(3, "n"), np.array(0))
     return c, {"n": 201}, {"n": 201}
 
 
 def sorts():
     c = Cases()
     c.add("TopK", c.input(1, "n"), ints(70), outputs=2)
+    c.add("TopK", c.input(2, "n"), ints(5), outputs=2)
     c.add("TopK", c.input(2, 13), ints(3), outputs=2)
     return c, {"n": 131}, {"n": 131}
 
@@ -116,13 +118,13 @@ def scatters():
     c = Cases()
     places = c.input("n", dtype=np.int32, low=-9, high=9)
     c.add("ScatterElements", c.input(9), places, c.input("n"), reduction="add")
-    c.add("ScatterND", c.input(5, 3), c.given(ints(4, 0).reshape(2, 1)), c.input(2, 3))
+    c.add("ScatterND", c.input(5, 7), c.given(ints(4, 0).reshape(2, 1)), c.input(2, 7))
     return c, {"n": 261}, {"n": 261}
 
 
 def filters():
     c = Cases()
-    boxes, scores = c.input(1, 21, 4, low=0, high=9), c.input(1, 2, 21)
+    boxes, scores = c.input(1, 53, 4, low=0, high=9), c.input(1, 2, 53)
     c.add("NonMaxSuppression", boxes, scores, ints(9), c.given(floats(0.3)), floats(-1))
     return c, {}, {}
 

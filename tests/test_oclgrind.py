@@ -10,11 +10,15 @@ from harness import clonx, save_model, save_tensor
 from specimens import MICROSOFT, SPECIMENS, dim_options, winograd
 
 CHECKS = ("DATA_RACES", "UNINITIALIZED", "CHECK_API", "INST_COUNTS")
-COMMON = {"map", "maps", "transpose", "window", "row", "matvec", "attention", "scan", "filter"}
+COMMON = {"map", "maps", "transpose", "window", "row", "matvec", "attention", "scan"}
 SORTING = {"sort", "sort_runs", "sort_merge", "sort_order", "scatter"}
 SIDE_BY_SIDE = {"scan_totals", "scatter_destinations", "scatter_sorted"}
-ON_CPU = COMMON | SORTING | {"blocked"}
-ON_GPU = COMMON | SORTING | SIDE_BY_SIDE | {"tiled", "matvecs", "attention_of_few", "merge"}
+ON_CPU = COMMON | SORTING | {"blocked", "filter", "sort_select"}
+ON_PORTABLE = COMMON | SORTING | SIDE_BY_SIDE | {"blocked", "filter"}
+IN_BANDS = {"filter_pairs", "filter_winners"}
+ON_GPU = (
+    COMMON | SORTING | SIDE_BY_SIDE | IN_BANDS | {"tiled", "matvecs", "attention_of_few", "merge"}
+)
 slow = pytest.mark.slow
 
 
@@ -43,7 +47,7 @@ def run_specimen(specimen, plan, folder):
         pytest.param("gpu-intel", ON_GPU, marks=slow),
         ("cpu", ON_CPU),
         pytest.param("cpu-wide", ON_CPU, marks=slow),
-        ("portable", ON_CPU | SIDE_BY_SIDE),
+        ("portable", ON_PORTABLE),
     ],
 )
 def test_every_template_is_clean(plan, templates, tmp_path):

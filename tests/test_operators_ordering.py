@@ -201,6 +201,20 @@ def test_non_max_suppression():
     c.check({"n": 60}, {"n": 1}, {"n": 0})
 
 
+@pytest.mark.parametrize("plan", ["gpu", "cpu"])
+def test_suppression_where_classes_have_few_candidates_or_none(plan):
+    c = Cases()
+    boxes = c.given(random_boxes(c.random, 1, 400, 100))
+    scores = c.random.uniform(0, 1, (1, 3, 400)).astype(np.float32) ** floats(1, 30, 1)[:, None]
+    scores[0, 1, ::7], scores[0, 2] = np.nan, 0
+    threshold = c.made(np.float32, [1], lambda least: [least])
+    c.add("NonMaxSuppression", boxes, c.given(scores), ints(50), floats(0.3), threshold)
+    model = c.model()
+    for least in (0.9, 2):
+        inputs = c.inputs(least=least)
+        assert_close(run_model(model, inputs, plan), run_onnxruntime(model, inputs))
+
+
 def test_an_overlap_threshold_out_of_range_is_refused():
     c = Cases()
     c.add("NonMaxSuppression", c.input(1, 3, 4), c.input(1, 1, 3), ints(1), c.given(floats(1.5)))

@@ -8,25 +8,32 @@ static const char *const plans[] = {"gpu", "cpu", "portable"};
 #define SIZES "symbol R 0:2:8; symbol L 0:1000:100000\n"
 
 static const char scans[] =
-    SIZES "input %n: i64[R, L]; input %x: f32[L, R]; input %y: f32[3, 5]\n"
+    SIZES "input %n: i64[R, L]; input %x: f32[L, R]; input %y: f32[3, 300]\n"
           "scan [r:R] over [i:L] { total = sum %n[r, i]; top = max %x[i, r]\n"
           "  %total: i64[R, L] at [r, i] = total; %top: f32[L, R] at [L - 1 - i, r] = top }\n"
-          "scan [c:5] over [i:3] { p = product %y[i, c]; %short: f32[3, 5] at [i, c] = p }\n"
+          "scan [c:300] over [i:3] { p = product %y[i, c]; %short: f32[3, 300] at [i, c] = p }\n"
+          "scan [c:4] over [i:L] { s = sum i64(i + c); %wide: i64[L, 4] at [i, c] = s }\n"
+          "output \"wide\" %wide\n"
           "output \"total\" %total; output \"top\" %top; output \"short\" %short\n";
 
 /* The second key is NaN for half the points, and the first may be -0. */
-static const char sorts[] =
-    SIZES "input %n: i32[R, L]; input %x: f32[R, L]; input %y: f16[29, 3]; input %z: u64[700]\n"
-          "sort [r:R] over [i:L] { first = max f32(%n[r, i]) * select(i % 2 == 0, 1.0, -1.0)\n"
-          "  second = min select(%x[r, i] < 0.0, nan, %x[r, i])\n"
-          "  %long: i32[R, L] at [r, i] = first }\n"
-          "sort [r:R] over [i:L] { limit 37 * R - 40\n"
-          "  key = min %n[r, i]; %least: i32[R, L] at [r, i] = key }\n"
-          "sort [] over [i:29] { limit 5; key = min %z[i]; %few: i32[29] at [i] = key }\n"
-          "output \"least\" %least; output \"few\" %few\n"
-          "sort [c:3] over [i:29] { key = max f32(%y[i, c]); %short: i32[29, 3] at [i, c] = key }\n"
-          "sort [] over [i:700] { key = min %z[i]; %fixed: i32[700] at [i] = key }\n"
-          "output \"long\" %long; output \"short\" %short; output \"fixed\" %fixed\n";
+static const char sorts[] = SIZES
+    "input %n: i32[R, L]; input %x: f32[R, L]; input %y: f16[29, 3]; input %z: u64[700]\n"
+    "sort [r:R] over [i:L] { first = max f32(%n[r, i]) * select(i % 2 == 0, 1.0, -1.0)\n"
+    "  second = min select(%x[r, i] < 0.0, nan, %x[r, i])\n"
+    "  %long: i32[R, L] at [r, i] = first }\n"
+    "sort [r:R] over [i:L] { limit 37 * R - 40\n"
+    "  key = min %n[r, i]; %least: i32[R, L] at [r, i] = key }\n"
+    "map [r:R, i:L] { %used: i32[R, L] at [r, i] = select(i < 37 * R - 40, %least[r, i], 0) }\n"
+    "sort [r:R] over [i:L] { limit 3; key = max select(i % 97 == 50, nan, f32(i // 9))\n"
+    "  %top: i32[R, L] at [r, i] = key }\n"
+    "map [r:R, i:L] { %three: i32[R, L] at [r, i] = select(i < 3, %top[r, i], 0) }\n"
+    "sort [] over [i:29] { limit 5; key = min %z[i]; %few: i32[29] at [i] = key }\n"
+    "map [i:5] { %five: i32[5] at [i] = %few[i] }\n"
+    "output \"used\" %used; output \"three\" %three; output \"five\" %five\n"
+    "sort [c:3] over [i:29] { key = max f32(%y[i, c]); %short: i32[29, 3] at [i, c] = key }\n"
+    "sort [] over [i:700] { key = min %z[i]; %fixed: i32[700] at [i] = key }\n"
+    "output \"long\" %long; output \"short\" %short; output \"fixed\" %fixed\n";
 
 static const char scatters[] =
     SIZES "fault 0 \"out of range\"\n"
@@ -84,7 +91,7 @@ static void test_scatters(void **state)
 
 static void test_filters(void **state)
 {
-    check(*state, filters, 512);
+    check(*state, filters, 2100);
 }
 
 int main(void)

@@ -5,6 +5,11 @@
 
 #include "codegen/templates/common.h"
 
+enum {
+    ORDERED_GROUP = 64, /* the wished size */
+    WIDEST_STRIP = 256
+};
+
 struct ordered {
     const struct problem *problem;
     struct graph *g;
@@ -27,6 +32,8 @@ void write_filter(const struct ordered *o);
 
 /* Finishes the kernel and appends it, to run where `runs` holds too. */
 void ordered_finish(const struct ordered *o, struct kernel *k, expr runs);
+/* The same with fewer work-items than the kernel was written for. */
+void ordered_finish_with(const struct ordered *o, struct kernel *k, expr items, expr runs);
 
 struct task {
     expr row;
@@ -36,6 +43,23 @@ struct task {
 /* Starts a kernel with one work-item for each part of each row. Neighbouring work-items share a
  * row, or if `across_rows` a part. */
 struct task ordered_tasks(const struct ordered *o, struct kernel *k, expr parts, bool across_rows);
+/* Declares `first` and `end`, for that part of a row. */
+void ordered_span(const struct ordered *o, struct kernel *k, expr part, expr part_length);
+
+/* Where neighbouring rows lie side by side in memory, a CPU's work-item takes a strip of them. It
+ * crosses the strip at each place, and so walks memory in order. Elsewhere a strip is one row. */
+struct strip {
+    expr axis; /* the outer one that it lies along, or NULL */
+    struct task task;
+};
+
+expr count_strips(const struct ordered *o);
+/* As ordered_tasks(), across the strips. */
+struct strip strip_tasks(const struct ordered *o, struct kernel *k, expr parts);
+/* Opens the loop across the strip, if it needs one, in which `across` counts from 0. Returns the
+ * row. */
+expr cross_strip(const struct ordered *o, struct kernel *k, const struct strip *strip);
+
 /* Opens a loop from `first` up to `end`, which are C text, along a row. */
 expr ordered_loop(const struct ordered *o, struct kernel *k, const char *name, const char *first,
                   const char *end);

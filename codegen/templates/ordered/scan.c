@@ -20,7 +20,7 @@ static void divide_rows(struct scan *scan)
 {
     const struct ordered *o = scan->o;
     struct graph *g = o->g;
-    const int64_t rows = typical_size(g, o->rows);
+    const int64_t rows = typical_size(g, count_strips(o));
     int64_t wished = o->problem->gen.target->busy_items / (rows > 0 ? rows : 1);
     wished = wished < 1 ? 1 : (wished > MOST_PARTS_WISHED ? MOST_PARTS_WISHED : wished);
     const int shortest =
@@ -32,48 +32,62 @@ static void divide_rows(struct scan *scan)
                       : expr_ceil_div(g, o->length, scan->part_length);
 }
 
-static const char *sum_name(struct kernel *k, int number)
+/* One of its kernels. */
+struct walker {
+    const struct scan *scan;
+    struct kernel *k;
+    struct strip strip;
+};
+
+static const char *sum_name(const struct walker *w, int number)
 {
-    return kernel_format(k, "acc%d", number);
+    return kernel_format(w->k, w->strip.axis ? "acc%d[across]" : "acc%d", number);
 }
 
-static struct task begin_part(const struct scan *scan, struct kernel *k)
+static struct walker begin_part(const struct scan *scan, const char *kind)
 {
     const struct ordered *o = scan->o;
-    const struct task task = ordered_tasks(o, k, scan->parts, true);
+    struct kernel *k = begin_launch(o->problem, kind);
+    const struct walker w = {scan, k, strip_tasks(o, k, scan->parts)};
+    const struct accumulator *all = o->node->accumulators.items;
     for (int i = 0; i < o->node->accumulators.count; i++)
-        declare_accumulator(k, o->g, sum_name(k, i), &o->node->accumulators.items[i],
-                            kernel_lane(k, 1));
-    return task;
-}
-
-static void fold(const struct ordered *o, struct kernel *k, int number, expr term)
-{
-    const struct accumulator step = {o->node->accumulators.items[number].op, term, NULL};
-    emit_accumulate(k, sum_name(k, number), &step, kernel_lane(k, 1));
-}
-
-/* Opens the loop along the part, and folds the terms at the place that it returns. */
-static expr walk_part(const struct scan *scan, struct kernel *k, struct task task)
-{
-    const struct ordered *o = scan->o;
-    const char *most = emit_scalar(k, scan->part_length);
-    kernel_line(k, "const int first = %s * (%s);", emit_scalar(k, task.part), most);
-    kernel_line(k, "const int end = first + min((int)(%s), (int)(%s) - first);", most,
-                emit_scalar(k, o->length));
-    expr place = ordered_loop(o, k, "at", "first", "end");
+        kernel_line(k, "%s acc%d%s;", kernel_type(k, all[i].term->type, kernel_lane(k, 1)), i,
+                    w.strip.axis ? kernel_format(k, "[%d]", WIDEST_STRIP) : "");
+    cross_strip(o, k, &w.strip);
     for (int i = 0; i < o->node->accumulators.count; i++)
-        fold(o, k, i, ordered_at(o, o->node->accumulators.items[i].term, task.row, place));
-    return place;
+        kernel_line(
+            k, "%s = %s;", sum_name(&w, i),
+            emit_scalar(k, expr_const(o->g, all[i].term->type, accumulator_identity(&all[i]))));
+    kernel_close_to(k, 0);
+    return w;
 }
 
-static const expr *current_sums(const struct ordered *o, struct kernel *k)
+static void fold(const struct walker *w, int number, expr term)
 {
+    const struct accumulator step = {w->scan->o->node->accumulators.items[number].op, term, NULL};
+    emit_accumulate(w->k, sum_name(w, number), &step, kernel_lane(w->k, 1));
+}
+
+/* Opens the loops over the part, and folds the terms at the row and place that it returns. */
+static struct task walk_part(const struct walker *w)
+{
+    const struct ordered *o = w->scan->o;
+    ordered_span(o, w->k, w->strip.task.part, w->scan->part_length);
+    expr place = ordered_loop(o, w->k, "at", "first", "end");
+    expr row = cross_strip(o, w->k, &w->strip);
+    for (int i = 0; i < o->node->accumulators.count; i++)
+        fold(w, i, ordered_at(o, o->node->accumulators.items[i].term, row, place));
+    return (struct task){row, place};
+}
+
+static const expr *current_sums(const struct walker *w)
+{
+    const struct ordered *o = w->scan->o;
     const int count = o->node->accumulators.count;
     expr *sums = arena_array(o->g->arena, (size_t)count, sizeof(expr));
     for (int i = 0; i < count; i++)
-        sums[i] = kernel_register(k, sum_name(k, i), o->node->accumulators.items[i].term->type,
-                                  kernel_lane(k, 1));
+        sums[i] = kernel_register(w->k, sum_name(w, i), o->node->accumulators.items[i].term->type,
+                                  kernel_lane(w->k, 1));
     return sums;
 }
 
@@ -82,29 +96,31 @@ static void write_totals(struct scan *scan)
     const struct ordered *o = scan->o;
     struct graph *g = o->g;
     const int count = o->node->accumulators.count;
-    struct kernel *k = begin_launch(o->problem, "scan_totals");
-    const struct task task = begin_part(scan, k);
-    walk_part(scan, k, task);
-    kernel_close_to(k, 0);
-    const expr *sums = current_sums(o, k);
+    const struct walker w = begin_part(scan, "scan_totals");
+    walk_part(&w);
+    kernel_close_to(w.k, 0);
+    expr row = cross_strip(o, w.k, &w.strip);
+    const expr *sums = current_sums(&w);
     scan->totals = arena_array(g->arena, (size_t)count, sizeof(struct value *));
     for (int i = 0; i < count; i++) {
         scan->totals[i] = scratch_create(g, sums[i]->type, scan->parts, o->rows);
-        scratch_store(k, g, scan->totals[i], task.part, task.row, sums[i]);
+        scratch_store(w.k, g, scan->totals[i], w.strip.task.part, row, sums[i]);
     }
-    ordered_finish(o, k, expr_less(g, expr_index(g, 1), scan->parts));
+    ordered_finish(o, w.k, expr_less(g, expr_index(g, 1), scan->parts));
 }
 
-static void fold_earlier_parts(const struct scan *scan, struct kernel *k, struct task task)
+static void fold_earlier_parts(const struct walker *w)
 {
-    const struct ordered *o = scan->o;
-    kernel_open(k, "for (int earlier = 0; earlier < %s; earlier++)", emit_scalar(k, task.part));
-    expr earlier = kernel_variable(k, "earlier", scan->parts);
+    const struct ordered *o = w->scan->o;
+    kernel_open(w->k, "for (int earlier = 0; earlier < %s; earlier++)",
+                emit_scalar(w->k, w->strip.task.part));
+    expr earlier = kernel_variable(w->k, "earlier", w->scan->parts);
+    expr row = cross_strip(o, w->k, &w->strip);
     for (int i = 0; i < o->node->accumulators.count; i++) {
-        expr total = scratch_load(o->g, scan->totals[i], earlier, task.row);
-        fold(o, k, i, expr_cast(o->g, o->node->accumulators.items[i].term->type, total));
+        expr total = scratch_load(o->g, w->scan->totals[i], earlier, row);
+        fold(w, i, expr_cast(o->g, o->node->accumulators.items[i].term->type, total));
     }
-    kernel_close_to(k, 0);
+    kernel_close_to(w->k, 0);
 }
 
 void write_scan(const struct ordered *o)
@@ -113,11 +129,10 @@ void write_scan(const struct ordered *o)
     divide_rows(&scan);
     if (!expr_is(scan.parts, 1))
         write_totals(&scan);
-    struct kernel *k = begin_launch(o->problem, "scan");
-    const struct task task = begin_part(&scan, k);
+    const struct walker w = begin_part(&scan, "scan");
     if (scan.totals)
-        fold_earlier_parts(&scan, k, task);
-    expr place = walk_part(&scan, k, task);
-    ordered_store(o, k, task.row, place, current_sums(o, k));
-    ordered_finish(o, k, expr_bool(o->g, true));
+        fold_earlier_parts(&w);
+    const struct task at = walk_part(&w);
+    ordered_store(o, w.k, at.row, at.part, current_sums(&w));
+    ordered_finish(o, w.k, expr_bool(o->g, true));
 }

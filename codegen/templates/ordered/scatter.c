@@ -17,29 +17,62 @@ struct destinations {
     struct value *order;
 };
 
-static void update(const struct ordered *o, struct kernel *k, expr row, expr place)
+static struct position position_at(const struct ordered *o, expr row, expr place)
 {
-    struct graph *g = o->g;
     const struct store *store = &o->node->stores.items[0];
     struct position position = {0};
     for (int d = 0; d < store->target->shape.rank; d++)
         position.at[d] = ordered_at(o, store->position.at[d], row, place);
-    expr element = ordered_at(o, store->element, row, place);
-    kernel_updates(k, store->target);
-    if (o->node->combine != COMBINE_REPLACE)
-        element =
-            expr_binary(g, o->node->combine, expr_load(g, store->target, position.at), element);
-    emit_store(k, store->target, shape_flatten(g, &store->target->shape, position.at), element,
+    return position;
+}
+
+/* What the point makes of the element that is there. */
+static expr updated(const struct ordered *o, expr old, expr row, expr place)
+{
+    expr element = ordered_at(o, o->node->stores.items[0].element, row, place);
+    return o->node->combine == COMBINE_REPLACE ? element
+                                               : expr_binary(o->g, o->node->combine, old, element);
+}
+
+static void store_to(const struct ordered *o, struct kernel *k, const struct position *position,
+                     expr element)
+{
+    const struct value *target = o->node->stores.items[0].target;
+    emit_store(k, target, shape_flatten(o->g, &target->shape, position->at), element,
                kernel_lane(k, 1));
+}
+
+static void update(const struct ordered *o, struct kernel *k, expr row, expr place)
+{
+    struct value *target = o->node->stores.items[0].target;
+    const struct position position = position_at(o, row, place);
+    kernel_updates(k, target);
+    store_to(o, k, &position, updated(o, expr_load(o->g, target, position.at), row, place));
+}
+
+/* Indices that a whole strip shares are loaded and checked first, which leaves a loop that
+ * compilers vectorise. */
+static void find_shared_indices(const struct ordered *o, struct kernel *k,
+                                const struct strip *strip, expr place)
+{
+    const struct store *store = &o->node->stores.items[0];
+    if (!strip->axis || !expr_is(o->node->condition, 1))
+        return;
+    for (int d = 0; d < store->target->shape.rank; d++) {
+        if (!(store->position.at[d]->vars & ~o->node->inner))
+            emit_scalar(k, ordered_at(o, store->position.at[d], expr_index(o->g, 0), place));
+    }
 }
 
 static void write_in_order(const struct ordered *o, expr runs)
 {
     struct kernel *k = begin_launch(o->problem, "scatter");
-    const struct task task = ordered_tasks(o, k, expr_index(o->g, 1), true);
+    const struct strip strip = strip_tasks(o, k, expr_index(o->g, 1));
     expr place = kernel_loop(k, "at", o->length);
-    kernel_if(k, ordered_at(o, o->node->condition, task.row, place));
-    update(o, k, task.row, place);
+    find_shared_indices(o, k, &strip, place);
+    expr row = cross_strip(o, k, &strip);
+    kernel_if(k, ordered_at(o, o->node->condition, row, place));
+    update(o, k, row, place);
     ordered_finish(o, k, runs);
 }
 
@@ -89,6 +122,39 @@ static const char *destination(const struct ordered *o, struct kernel *k,
     return emit_scalar(k, scratch_load(o->g, to->offsets, line, place));
 }
 
+/* Declares the `last` rank with the destination `own`, in steps that double and then halve. */
+static void find_last(const struct ordered *o, struct kernel *k, const struct destinations *to,
+                      expr line, const char *own)
+{
+    kernel_line(k, "int last = rank;");
+    kernel_open(k, "for (uint step = 1, grows = 1; step > 0; step = grows ? 2 * step : step / 2)");
+    kernel_line(k, "const int probe = last + min(step, (uint)(count - 1 - last));");
+    kernel_line(k, "const bool is_same = probe > last && %s == %s;",
+                destination(o, k, to, line, "probe"), own);
+    kernel_line(k, "last = is_same ? probe : last;");
+    kernel_line(k, "grows &= is_same;");
+    kernel_close_to(k, 0);
+}
+
+/* The loop neither stores nor tests what it loads, so its loads can overlap. */
+static void combine_up_to_last(const struct ordered *o, struct kernel *k,
+                               const struct destinations *to, expr line, struct task task)
+{
+    struct value *target = o->node->stores.items[0].target;
+    expr lane = kernel_lane(k, 1);
+    const struct position position =
+        position_at(o, task.row, scratch_place(o, k, to->order, line, task.part));
+    kernel_updates(k, target);
+    const char *start = emit_scalar(k, expr_load(o->g, target, position.at));
+    kernel_line(k, "%s so_far = %s;", kernel_type(k, target->type, lane), start);
+    expr place =
+        scratch_place(o, k, to->order, line, ordered_loop(o, k, "next", "rank", "last + 1"));
+    expr old = kernel_register(k, "so_far", target->type, lane);
+    kernel_line(k, "so_far = %s;", emit_scalar(k, updated(o, old, task.row, place)));
+    kernel_close_to(k, 0);
+    store_to(o, k, &position, kernel_register(k, "so_far", target->type, lane));
+}
+
 /* Of the points that share a destination, the last replaces it, or the first combines them all. */
 static void write_by_destination(const struct ordered *o, const struct destinations *to)
 {
@@ -104,13 +170,12 @@ static void write_by_destination(const struct ordered *o, const struct destinati
     kernel_line(k, "if (%s < 0 || (beside != rank && %s == %s))", own,
                 destination(o, k, to, line, "beside"), own);
     kernel_line(k, "    return;");
-    expr rank = task.part;
-    if (!replaces) {
-        rank = ordered_loop(o, k, "next", "rank", "count");
-        kernel_line(k, "if (%s != %s)", destination(o, k, to, line, "next"), own);
-        kernel_line(k, "    break;");
+    if (replaces) {
+        update(o, k, task.row, scratch_place(o, k, to->order, line, task.part));
+    } else {
+        find_last(o, k, to, line, own);
+        combine_up_to_last(o, k, to, line, task);
     }
-    update(o, k, task.row, scratch_place(o, k, to->order, line, rank));
     ordered_finish(o, k, expr_bool(o->g, true));
 }
 

@@ -16,13 +16,19 @@ static void require_countable(struct op *op, expr length)
                "it takes at most %d elements at a time", INT32_MAX);
 }
 
+struct nest sort_begin(struct op *op, const struct shape *shape, int axis, expr wanted)
+{
+    require_countable(op, shape->dims[axis]);
+    const struct nest sort = nest_along(op->g, NODE_SORT, shape, axis);
+    sort.node->limit = wanted;
+    return sort;
+}
+
 struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending, expr wanted)
 {
     struct graph *g = op->g;
-    require_countable(op, x->shape.dims[axis]);
-    const struct nest sort = nest_along(g, NODE_SORT, &x->shape, axis);
+    const struct nest sort = sort_begin(op, &x->shape, axis, wanted);
     node_add_key(g, sort.node, load_wide(g, x, sort.at), descending);
-    sort.node->limit = wanted;
     return node_store_order(g, sort.node, &sort.shape, sort.at);
 }
 

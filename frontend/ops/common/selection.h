@@ -10,6 +10,8 @@ struct nest line_begin(struct op *op, enum node_kind kind, expr length);
 /* The places of the elements in sorted order along an axis. Ties keep their order. Only
  * the first `wanted` mean anything, unless that is NULL. */
 struct value *sorted_places(struct op *op, struct value *x, int axis, bool descending, expr wanted);
+/* Such a sort, for the caller to give a key. */
+struct nest sort_begin(struct op *op, const struct shape *shape, int axis, expr wanted);
 
 struct selection {
     expr count;           /* read from the device */
