@@ -142,8 +142,8 @@ static bool is_close(enum dtype type, union scalar actual, union scalar expected
     return fabs(actual.f - expected.f) <= tolerance * (1 + fabs(expected.f));
 }
 
-int64_t find_difference(const struct tensor *actual, const struct tensor *expected,
-                        double tolerance)
+int64_t first_difference(const struct tensor *actual, const struct tensor *expected,
+                         double tolerance)
 {
     const enum dtype type = expected->type;
     assert_int_equal(actual->type, type);
@@ -158,7 +158,7 @@ int64_t find_difference(const struct tensor *actual, const struct tensor *expect
 void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
                          double tolerance)
 {
-    const int64_t i = find_difference(actual, expected, tolerance);
+    const int64_t i = first_difference(actual, expected, tolerance);
     if (i >= 0)
         fail_msg("element %" PRId64 " is %.17g, not %.17g", i, tensor_element(actual, i),
                  tensor_element(expected, i));

@@ -45,8 +45,8 @@ double tensor_element(const struct tensor *tensor, int64_t position);
 void assert_tensor_close(const struct tensor *actual, const struct tensor *expected,
                          double tolerance);
 /* The first element that is not close in that way, or -1. */
-int64_t find_difference(const struct tensor *actual, const struct tensor *expected,
-                        double tolerance);
+int64_t first_difference(const struct tensor *actual, const struct tensor *expected,
+                         double tolerance);
 #define assert_elements(tensor, ...)                                                               \
     check_elements(tensor, (const double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
 void check_elements(const struct tensor *tensor, const double *expected, int count);

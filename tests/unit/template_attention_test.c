@@ -2,6 +2,7 @@
 #include "base/writer.h"
 #include "codegen/lower/key_ranges.h"
 #include "codegen/templates/attention/attention.h"
+#include "codegen/units/unit.h"
 #include "tests/unit/device_support.h"
 
 #include <math.h>

@@ -126,7 +126,7 @@ static bool survives(struct arena *arena, const char *wait, const char *wrong)
     const struct tensor *actual = device_outputs(session, g, NULL, NULL);
     clonx_session_close(session);
     clonx_model_close(model);
-    return find_difference(actual, interpret_outputs(g, NULL, NULL), exact_products) < 0;
+    return first_difference(actual, interpret_outputs(g, NULL, NULL), exact_products) < 0;
 }
 
 /* A wait for more than is needed is only slow. */
