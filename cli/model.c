@@ -1,5 +1,6 @@
 #include "cli/model.h"
 
+#include "base/writer.h"
 #include "cli/terminal.h"
 #include "tune/process.h"
 
@@ -88,12 +89,40 @@ static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struc
     return true;
 }
 
-/* Takes a new description, and tells of the plans that have failed since the last. */
+static bool lists_kernel(const cJSON *description, const char *name)
+{
+    const cJSON *kernel = NULL;
+    cJSON_ArrayForEach (kernel, json_field(description, "replaced_kernels")) {
+        if (strcmp(json_text(kernel, "kernel"), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* One line names them all, with the reason for the first. */
+static void tell_of_replacements(struct cli *cli, const struct model *model, const cJSON *earlier)
+{
+    struct writer names = {.arena = model->arena};
+    const char *reason = NULL;
+    const cJSON *kernel = NULL;
+    cJSON_ArrayForEach (kernel, json_field(model->description, "replaced_kernels")) {
+        if (lists_kernel(earlier, json_text(kernel, "kernel")))
+            continue;
+        writer_printf(&names, "%s%s", reason ? ", " : "", json_text(kernel, "kernel"));
+        reason = reason ? reason : json_text(kernel, "reason");
+    }
+    if (reason)
+        print_notice(cli, "%s: using a smaller form of %s: %s", model->path, writer_text(&names),
+                     reason);
+}
+
+/* Takes a new description, and tells of the plans and kernels that have failed since the last. */
 static bool describe(struct cli *cli, struct model *model)
 {
     char *text = NULL;
     if (!succeeded(cli, clonx_model_describe(model->handle, &text)))
         return false;
+    const cJSON *earlier = model->description;
     model->description = json_take(model->arena, text);
     int failures = 0;
     const cJSON *plan = NULL;
@@ -104,6 +133,7 @@ static bool describe(struct cli *cli, struct model *model)
                          json_text(plan, "reason"));
     }
     model->failures_shown = failures;
+    tell_of_replacements(cli, model, earlier);
     return true;
 }
 

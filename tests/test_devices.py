@@ -91,16 +91,18 @@ def test_a_family_gets_no_plan_that_repeats_the_generic_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "reason"),
-    [({"POCL_MAX_WORK_GROUP_SIZE": "64"}, "work-items"), ({"LOCAL_BYTES": "16384"}, "local")],
+    ("limit", "plan"),
+    [
+        ({"POCL_MAX_WORK_GROUP_SIZE": "64"}, "gpu-small"),
+        ({"LOCAL_BYTES": "16384"}, "gpu-small"),
+        ({"LOCAL_BYTES": "1024"}, "portable"),
+    ],
 )
-def test_a_small_gpu_takes_a_plan_that_fits(layer, disguise, limit, reason):
+def test_a_small_gpu_takes_a_plan_that_fits(layer, disguise, limit, plan):
     env = {**disguise, **GPU, **limit}
     if "POCL_MAX_WORK_GROUP_SIZE" in limit and "Portable" not in clonx("devices").stdout:
         pytest.skip("only PoCL has this setting")
-    report = layer.report(env)
-    assert report["plan"] == "portable"
-    assert reason in next(p["reason"] for p in report["rejected_plans"] if p["plan"] == "gpu")
+    assert layer.report(env)["plan"] == plan
     layer.run(env)
 
 

@@ -252,7 +252,10 @@ static void describe_launch(struct builder *b, const struct plan *plan, const st
                             Bundle__Step *message)
 {
     message->kernel = shared_kernel(b->shared, step->launch);
-    message->items = formula(b, step->items);
+    message->is_substitute = step->is_substitute;
+    message->items = formula(b, step->is_substitute ? expr_index(plan->g, 0) : step->items);
+    if (step->is_substitute)
+        message->formula = formula(b, step->items);
     message->n_arguments = (size_t)step->launch->parameters.count;
     message->arguments = POINTERS(b, message->n_arguments);
     for (size_t i = 0; i < message->n_arguments; i++)
@@ -350,7 +353,7 @@ static void add_needs(Bundle__Plan *message, const struct step_list *steps)
 {
     for (int i = 0; i < steps->count; i++) {
         const struct launch *launch = steps->items[i].launch;
-        if (!launch)
+        if (!launch || steps->items[i].substitute_count > 0)
             continue;
         if (!launch->any_group_size && (uint32_t)launch->group_size > message->needs_group_size)
             message->needs_group_size = (uint32_t)launch->group_size;

@@ -40,6 +40,7 @@ uint32_t shared_kernel(struct shared *shared, const struct launch *launch)
                                  launch->attribute, kernel.name, launch->definition);
     kernel.group_size = (uint32_t)launch->group_size;
     kernel.any_group_size = launch->any_group_size;
+    kernel.local_bytes = (uint32_t)launch->local_bytes;
     list_push(arena, &shared->kernels, arena_copy(arena, &kernel, sizeof kernel));
     return position;
 }

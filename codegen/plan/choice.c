@@ -108,6 +108,7 @@ static void fill_order(void *context, size_t index, struct arena *arena)
     struct error err;
     request.observer = batch->p->observer;
     request.arena = arena;
+    request.has_substitutes = !request.target->matrix_unit; /* that gives way to a plain plan */
     struct plan *last = order->plan = make_plan(batch->p->g, &request, &err);
     const int64_t bytes = last ? largest_weight_bytes(last) : 0;
     if (order->offers_pieces && bytes > SURE_ALLOCATION_BYTES) {

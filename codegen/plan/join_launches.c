@@ -104,7 +104,8 @@ static bool join_twins(struct planner *p, struct joinable *next)
 }
 
 /* The normalisation keeps its own launch for the shapes at which another variant reads it. */
-static void take_in_normalisation(struct planner *p, struct joinable *next, struct step *previous)
+static void take_in_normalisation(struct planner *p, struct joinable *next, struct step *previous,
+                                  struct step *step)
 {
     struct graph *g = p->gen.g;
     const struct variant *product = next->members;
@@ -118,6 +119,9 @@ static void take_in_normalisation(struct planner *p, struct joinable *next, stru
     node_inherit_origins(g, product->problem->node, norm);
     next->launch = write_stream(product->problem, &product->schedule,
                                 (struct stream_extras){.prologue = next->prologue});
+    const struct step alone = *step;
+    step->launch = next->launch;
+    join_substitutes(p, previous, &alone, step);
     restrict_launch(g, previous, expr_not(g, product->applies));
     if (expr_is(previous->items, 0))
         remove_step(p, previous);
@@ -131,12 +135,14 @@ void join_with_previous(struct planner *p, const struct variant *variant, struct
     struct step *previous = p->previous.launch ? find_previous(p) : NULL;
     if (previous && (join_maps(p, &next) || join_matvecs(p, &next) || join_twins(p, &next))) {
         node_inherit_origins(g, variant->problem->node, previous->node);
-        remove_step(p, previous);
-        *step = (struct step){.launch = next.launch, .items = next.launch->items};
+        const struct step alone = *step;
+        *step =
+            (struct step){.node = alone.node, .launch = next.launch, .items = next.launch->items};
         restrict_launch(g, step, variant->applies);
+        join_substitutes(p, previous, &alone, step);
+        remove_step(p, previous);
     } else if (previous) {
-        take_in_normalisation(p, &next, previous);
-        step->launch = next.launch;
+        take_in_normalisation(p, &next, previous, step);
     }
     p->previous = next;
 }

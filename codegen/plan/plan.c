@@ -51,6 +51,14 @@ void make_room(struct planner *p, enum step_kind kind, const struct node *node,
     place->has_room = true;
 }
 
+void make_room_for_results(struct planner *p, const struct step *step)
+{
+    for (int i = 0; i < step->launch->parameters.count; i++) {
+        if (step->launch->parameters.items[i].is_written)
+            make_room(p, STEP_RESERVE, step->node, step->launch->parameters.items[i].value);
+    }
+}
+
 /* A product of sizes that have no range is the usual case, and only a run can decide it. */
 static expr fits_in_int(struct graph *g, expr bound)
 {
@@ -71,6 +79,8 @@ static void check_index_bounds(struct planner *p, const struct step *step)
 {
     struct graph *g = p->gen.g;
     expr holds = expr_bool(g, true);
+    for (int i = 0; i < step->substitute_count; i++)
+        check_index_bounds(p, &step->substitutes[i]);
     for (int i = 0; i < step->launch->must_fit_int.count; i++) {
         expr bound = step->launch->must_fit_int.items[i];
         if (bound->moment > 0 || p->depth > 0) {
@@ -88,24 +98,27 @@ static void check_index_bounds(struct planner *p, const struct step *step)
                                       .message = "a tensor is too large for 32-bit indices"});
 }
 
-static void add_launches(struct planner *p, const struct lowered_node *n, struct step_list steps)
+static void add_launches(struct planner *p, const struct node *node, struct step_list steps)
 {
-    struct graph *g = p->gen.g;
-    const struct problem *problem = &n->problem;
-    const struct node *node =
-        problem->attention ? attention_summary(g, problem->attention) : problem->node;
     for (int i = 0; i < steps.count; i++) {
         struct step *step = &steps.items[i];
-        step->node = node;
-        if (problem->node->runs)
-            restrict_launch(g, step, problem->node->runs);
+        if (node->runs)
+            restrict_launch(p->gen.g, step, node->runs);
         check_index_bounds(p, step);
-        for (int j = 0; j < step->launch->parameters.count; j++) {
-            if (step->launch->parameters.items[j].is_written)
-                make_room(p, STEP_RESERVE, node, step->launch->parameters.items[j].value);
-        }
+        make_room_for_results(p, step);
         add_run_step(p, *step);
     }
+}
+
+static void write_launches(struct planner *p, const struct variant *variant,
+                           const struct node *summary, struct step_list *steps)
+{
+    const int first = steps->count;
+    write_variant(variant, steps);
+    for (int i = first; i < steps->count; i++)
+        steps->items[i].node = summary;
+    if (p->has_substitutes && steps->count == first + 1)
+        write_substitutes(variant, &steps->items[first]);
 }
 
 /* False if they have moved to load time. */
@@ -118,21 +131,22 @@ static bool plan_kernels(struct planner *p, struct lowered_node *n)
         choose_kernels(&n->problem, expr_bool(g, true), &n->variants);
     struct step_list steps = {0};
     const struct variant *variant = NULL;
+    const struct node *summary =
+        n->problem.attention ? attention_summary(g, n->problem.attention) : node;
     for (int i = 0; i < n->variants.list.count; i++) {
         variant = &n->variants.list.items[i];
         if (!p->is_trial || typical_size(g, variant->applies))
-            write_variant(variant, &steps);
+            write_launches(p, variant, summary, &steps);
     }
     /* Only lowering may add nodes: nothing would run these. */
     ensure(g->arena, g->nodes.count == node_count);
     if (steps.count == 0)
         return true;
-    steps.items[0].node = node;
     if (steps.count == 1 && !is_ordered(node) && move_to_load_time(p, steps.items, n->is_helper))
         return false;
     if (!p->is_trial && !n->is_helper && !node->runs && !n->problem.attention)
         join_with_previous(p, variant, &steps.items[steps.count - 1]);
-    add_launches(p, n, steps);
+    add_launches(p, node, steps);
     return true;
 }
 
@@ -188,6 +202,7 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
     struct planner p = {.gen = lowered.gen,
                         .plan = arena_alloc(g->arena, sizeof *p.plan),
                         .is_trial = request->is_trial,
+                        .has_substitutes = request->has_substitutes,
                         .packings = {.arena = g->arena},
                         .index_bounds = {.arena = g->arena}};
     *p.plan = (struct plan){g, request->target, .has_pieces = request->piece_bytes > 0};
@@ -200,6 +215,7 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
         share_kernels(&p);
         chain_launches(&p);
     }
+    place_substitutes(&p);
     assign_buffers(&p);
     return p.plan;
 }

@@ -32,6 +32,7 @@ struct plan_request {
     const struct schedule *forced; /* for tests: every node that this schedule fits gets it */
     /* For the tuner: no launch does another node's work, and only the typical shapes are served. */
     bool is_trial;
+    bool has_substitutes;                 /* see substitutes.c */
     const struct pass_observer *observer; /* or NULL */
     struct arena *arena;                  /* for the plan; NULL for the graph's */
 };

@@ -24,6 +24,10 @@ struct step {
     expr items;
     const struct step *members; /* the launches that a chain stands for */
     int member_count;
+    /* Smaller launches that together do this one's work. In a finished plan they also follow it. */
+    const struct step *substitutes;
+    int substitute_count;
+    bool is_substitute;
     const struct definition *definitions;
     int definition_count;
     expr number;

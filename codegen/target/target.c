@@ -76,6 +76,11 @@ const struct target targets[] = {
      .core = &usual_core},
 };
 
+const struct target substitute_targets[SUBSTITUTE_TARGETS] = {
+    {.name = "64 work-items", LIKE_A_SMALL_GPU(64, 8192)},
+    {.name = "32 work-items", LIKE_A_SMALL_GPU(32, 4096)},
+};
+
 const int target_count = COUNT_OF(targets);
 
 const struct target *find_target(const char *name)

@@ -14,6 +14,7 @@ enum device_kind {
 };
 
 enum {
+    SUBSTITUTE_TARGETS = 2,
     SURE_ALLOCATION_BYTES = 128 << 20 /* OpenCL promises a buffer of this size */
 };
 
@@ -71,6 +72,9 @@ extern const struct matrix_unit amd_dot;
 /* Best first. */
 extern const struct target targets[];
 extern const int target_count;
+
+/* Largest first. They have no plans, only single kernels: see codegen/plan/substitutes.c. */
+extern const struct target substitute_targets[SUBSTITUTE_TARGETS];
 
 /* NULL if there is none of that name. */
 const struct target *find_target(const char *name);

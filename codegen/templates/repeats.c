@@ -153,6 +153,7 @@ static void add_problem(struct outline *o, const struct problem *p, const struct
     int64_t schedule[sizeof *s / sizeof(int64_t) + 1] = {0};
     memcpy(schedule, s, sizeof *s);
     add_word(o, (intptr_t)p->kind->write);
+    add_word(o, (intptr_t)p->gen.target);
     for (int i = 0; i < COUNT_OF(schedule); i++)
         add_word(o, schedule[i]);
     add_exprs(o, (expr[]){p->sizes, p->walk.first, p->walk.step}, 3);

@@ -179,6 +179,10 @@ static void log_plans(const struct scope *s, void *context)
         if (json_is_true(plan, "failed"))
             ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using plan %s, as %s failed: %s",
                     json_text(about, "plan"), json_text(plan, "plan"), json_text(plan, "reason"));
+    const cJSON *kernel = NULL;
+    cJSON_ArrayForEach (kernel, cJSON_GetObjectItemCaseSensitive(about, "replaced_kernels"))
+        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using a smaller form of %s: %s",
+                json_text(kernel, "kernel"), json_text(kernel, "reason"));
     ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "opened the plan '%s', %s%s", json_text(about, "plan"),
             json_text(about, "precision"), json_is_true(about, "tuned") ? ", tuned" : "");
 }

@@ -78,13 +78,17 @@ class PlanWatch:
         self.report: dict[str, Any] = {}
 
     def refresh(self) -> None:
-        """Warns of the plans that have failed since the last call."""
+        """Warns of the plans and kernels that have failed since the last call."""
+        known = self.report.pop("replaced_kernels", [])
         self.report.update(_take_json(_create(library().clonx_model_describe, self._handle)))
         failed = [plan for plan in self.report["rejected_plans"] if plan["failed"]]
         news, self._failures = failed[self._failures :], len(failed)
         for plan in news:
             message = f"using plan {self.report['plan']}, as {plan['plan']} failed"
             warn(f"{message}: {plan['reason']}")
+        if replaced := [k for k in self.report.get("replaced_kernels", []) if k not in known]:
+            names = ", ".join(kernel["kernel"] for kernel in replaced)
+            warn(f"using a smaller form of {names}: {replaced[0]['reason']}")
 
 
 class Model:

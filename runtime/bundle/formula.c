@@ -190,7 +190,7 @@ static void mark_manifest(const struct clx_calculator *c, uint8_t *marks)
 }
 
 static void mark_plan(const struct clx_calculator *c, uint8_t *marks, const Bundle__Plan *plan,
-                      bool profiles)
+                      bool counts_work)
 {
     for (size_t i = 0; i < plan->n_requirements; i++)
         need(c, marks, &plan->requirements[i]->holds, 1);
@@ -199,7 +199,7 @@ static void mark_plan(const struct clx_calculator *c, uint8_t *marks, const Bund
     for (size_t i = 0; i < plan->n_run; i++) {
         const Bundle__Step *step = plan->run[i];
         const uint32_t own[] = {step->items, step->formula, step->flops, step->bytes_moved};
-        need(c, marks, own, profiles ? 4 : 2);
+        need(c, marks, own, counts_work ? 4 : 2);
         need(c, marks, step->values, step->n_values);
         for (size_t k = 0; k < step->n_arguments; k++)
             if (step->arguments[k]->kind != BUNDLE__ARGUMENT_KIND__ARGUMENT_BUFFER)
@@ -225,14 +225,14 @@ static void list_updates(struct clx_calculator *c, uint8_t *marks)
     }
 }
 
-bool clx_calculator_focus(struct clx_calculator *c, const Bundle__Plan *plan, bool profiles)
+bool clx_calculator_focus(struct clx_calculator *c, const Bundle__Plan *plan, bool counts_work)
 {
     const Bundle__Manifest *m = c->manifest;
     uint8_t *marks = calloc(m->n_formulas + 1, sizeof *marks);
     c->updates = marks ? calloc(m->n_formulas + 1, sizeof *c->updates) : NULL;
     if (c->updates) {
         mark_manifest(c, marks);
-        mark_plan(c, marks, plan, profiles);
+        mark_plan(c, marks, plan, counts_work);
         for (size_t i = m->n_formulas; i-- > 0;)
             if (marks[i])
                 need(c, marks, m->formulas[i]->operands, m->formulas[i]->n_operands);

@@ -47,7 +47,7 @@ bool clx_calculator_init(struct clx_calculator *c, const Bundle__Manifest *manif
 void clx_calculator_free(struct clx_calculator *c);
 /* From now on, new symbols reach only the formulas of the ports and of that plan. A decoder has new
  * ones for every token, and most of a bundle's formulas are other plans'. False without memory. */
-bool clx_calculator_focus(struct clx_calculator *c, const Bundle__Plan *plan, bool profiles);
+bool clx_calculator_focus(struct clx_calculator *c, const Bundle__Plan *plan, bool counts_work);
 void clx_set_symbols(struct clx_calculator *c, const int64_t *sizes);
 void clx_set_variable(struct clx_calculator *c, uint32_t variable, int64_t value);
 void clx_set_run(struct clx_calculator *c, uint64_t seed, uint64_t run);

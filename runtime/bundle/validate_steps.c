@@ -100,11 +100,12 @@ static const char *check_launch(const struct clx_checker *c, const Bundle__Plan 
     if (step->kernel >= c->manifest->n_kernels)
         return "a step names a kernel that does not exist";
     const char *flaw = check_use_at(c, step->items, position);
-    /* Only a run's steps are profiled. */
-    if (!flaw && position != AT_LOAD)
-        flaw = check_use_at(c, step->flops, position);
-    if (!flaw && position != AT_LOAD)
-        flaw = check_use_at(c, step->bytes_moved, position);
+    if (!flaw && step->is_substitute)
+        flaw = check_use_at(c, step->formula, position);
+    const uint32_t work[] = {step->flops, step->bytes_moved};
+    for (size_t i = 0; !flaw && i < 2; i++)
+        flaw =
+            position == AT_LOAD ? clx_check_use(c, work[i], 0) : check_use_at(c, work[i], position);
     for (size_t i = 0; !flaw && i < step->n_arguments; i++)
         flaw = check_argument(c, plan, step->arguments[i], position);
     return flaw;
@@ -137,6 +138,9 @@ static const char *check_run_step(const struct clx_checker *c, const Bundle__Pla
     const char *flaw = NULL;
     if (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH && step->n_arguments > 0)
         flaw = "a step that launches nothing has arguments";
+    if (step->is_substitute && (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH || position == 0 ||
+                                plan->run[position - 1]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH))
+        return "a substitute follows no launch";
     switch (step->kind) {
     case BUNDLE__STEP_KIND__STEP_LAUNCH:
         return check_launch(c, plan, step, position);

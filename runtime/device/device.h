@@ -45,6 +45,7 @@ struct clx_description {
     bool compiles_at_launch;
     bool cuts_loops_short; /* see runtime/model/loop_guard.h */
     bool has_timer;        /* else its events give no times, or made-up ones */
+    bool has_watchdog;     /* see watchdog.h */
     bool builds_serially;  /* it crashes if two threads build at once */
     bool needs_workers;    /* its builds take turns within a process: see workers.h */
     bool keeps_buffers;    /* no buffer is freed, as the driver misjudges reused memory */

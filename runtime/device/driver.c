@@ -1,6 +1,7 @@
 /* Asks the driver about a device, and notes which workarounds that driver needs. */
 #include "runtime/device/chips.h"
 #include "runtime/device/loader.h"
+#include "runtime/device/watchdog.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -205,6 +206,7 @@ clonx_error *clx_description_read(cl_platform_id platform, cl_device_id id,
         clx_recognise_chip(about);
     choose_build_options(&q);
     find_title(&q);
+    about->has_watchdog = q.status == CL_SUCCESS && clx_has_watchdog(about);
     if (q.status == CL_SUCCESS)
         return NULL;
     clx_description_free(about);

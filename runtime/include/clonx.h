@@ -273,6 +273,8 @@ CLONX_API clonx_error *clonx_work(const char *job);
  *  "metadata": {"producer_name", "producer_version", "domain", "description", "graph_name",
  *               "graph_description", "version": number or null, "properties": {KEY: VALUE}}}
  * "passed_over", if it is there, says why a better device is not in use.
+ * "replaced_kernels": [{"kernel", "reason"}], if it is there, has those that were too large for the
+ * device, and run in a smaller form.
  * "from_cache" is of the kernels. A supplied model also has "bundle_from_cache": bool.
  * "kernels_from_binaries" counts those of "kernels_built" whose binaries the bundle carried.
  * "draws" is true if the model has random operators.

@@ -20,7 +20,7 @@ static void locate_record(struct clx_kernels *k)
     const Bundle__Manifest *manifest = k->bundle->manifest;
     uint64_t key = 0;
     for (size_t i = 0; i < manifest->n_kernels; i++) {
-        const bool is_left = k->items[i].step && !atomic_load(&k->items[i].is_built);
+        const bool is_left = k->items[i].is_planned && !atomic_load(&k->items[i].is_built);
         key = add_text(key, is_left ? manifest->kernels[i]->source : "-");
     }
     if (clx_locate_cache(&k->record, &k->options))

@@ -31,6 +31,28 @@ static void write_trials(struct clx_text *json, const clonx_model *model)
     clx_print(json, "]");
 }
 
+/* Only if there are any. Later forms share the first one's kernels, but each builds its own. */
+static void write_replacements(struct clx_text *json, const clonx_model *model)
+{
+    const Bundle__Manifest *manifest = model->bundle.manifest;
+    bool has_any = false;
+    for (size_t i = 0; i < manifest->n_kernels; i++) {
+        const clonx_error *excess = NULL;
+        for (size_t f = 0; !excess && f < model->form_count; f++)
+            excess = atomic_load(&model->forms[f]->kernels.items[i].excess);
+        if (!excess)
+            continue;
+        if (!has_any)
+            clx_json_raw(json, "replaced_kernels", "[");
+        has_any = true;
+        clx_json_raw(json, NULL, "{");
+        clx_json_string(json, "kernel", manifest->kernels[i]->name);
+        clx_json_string(json, "reason", clonx_error_message(excess));
+        clx_print(json, "}");
+    }
+    clx_print(json, "%s", has_any ? "]" : "");
+}
+
 static bool waits_in_mid_run(const clonx_model *model)
 {
     for (size_t f = 0; f < model->form_count; f++) {
@@ -58,6 +80,7 @@ clonx_error *clonx_model_describe(const clonx_model *model, char **json)
     clx_json_string(&text, "driver", model->device->about.driver);
     clx_json_string(&text, "plan", model->plan->target);
     write_rejections(&text, model);
+    write_replacements(&text, model);
     clx_json_raw(&text, "tuned", model->plan->tuned_for[0] ? "true" : "false");
     clx_json_raw(&text, "from_cache", model->kernels.from_cache ? "true" : "false");
     if (model->fallback.origin.supplier)

@@ -4,10 +4,10 @@
 #include "runtime/device/program.h"
 #include "runtime/device/workers.h"
 #include "runtime/model/batches.h"
+#include "runtime/model/limits.h"
 #include "runtime/model/loop_guard.h"
 #include "runtime/support/os.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,14 +31,6 @@ struct piece {
     clonx_error *error;
 };
 
-clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed)
-{
-    if (needed <= allowed)
-        return NULL;
-    return clx_error(CLONX_NO_PLAN, "it needs %" PRIu64 " %s and the device allows %" PRIu64,
-                     needed, what, allowed);
-}
-
 static double bytes_at_load(const struct clx_kernels *k, const Bundle__Step *step)
 {
     double bytes = 0;
@@ -50,21 +42,24 @@ static double bytes_at_load(const struct clx_kernels *k, const Bundle__Step *ste
     return bytes;
 }
 
-static void note_launch(struct clx_kernels *k, const Bundle__Step *step, double bytes)
+static bool is_substitute(Bundle__Step *const *steps, size_t count, size_t index)
 {
-    struct clx_kernel *item = &k->items[step->kernel];
-    k->used += !item->step;
-    item->step = step;
-    item->bytes_touched += bytes;
+    return index < count && steps[index]->is_substitute;
 }
 
-static void survey_launches(struct clx_kernels *k)
+static void survey_launches(struct clx_kernels *k, Bundle__Step *const *steps, size_t count)
 {
-    for (size_t i = 0; i < k->plan->n_prepare; i++)
-        note_launch(k, k->plan->prepare[i], bytes_at_load(k, k->plan->prepare[i]));
-    for (size_t i = 0; i < k->plan->n_run; i++)
-        if (k->plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
-            note_launch(k, k->plan->run[i], INFINITY);
+    for (size_t i = 0; i < count; i++) {
+        const Bundle__Step *step = steps[i];
+        if (step->kind != BUNDLE__STEP_KIND__STEP_LAUNCH)
+            continue;
+        struct clx_kernel *item = &k->items[step->kernel];
+        k->used += !item->is_planned && !step->is_substitute;
+        item->is_planned |= !step->is_substitute;
+        item->is_essential |= step->is_substitute || !is_substitute(steps, count, i + 1);
+        item->step = step;
+        item->bytes_touched += steps == k->plan->prepare ? bytes_at_load(k, step) : INFINITY;
+    }
 }
 
 static void want(struct clx_kernels *k, uint32_t kernel, bool is_likely)
@@ -73,10 +68,22 @@ static void want(struct clx_kernels *k, uint32_t kernel, bool is_likely)
     k->items[kernel].is_likely |= is_likely && k->items[kernel].is_wanted;
 }
 
+static void want_step(struct clx_kernels *k, Bundle__Step *const *steps, size_t count, size_t index,
+                      bool is_likely)
+{
+    if (steps[index]->kind != BUNDLE__STEP_KIND__STEP_LAUNCH || steps[index]->is_substitute)
+        return;
+    if (!clx_is_replaced(k, steps[index]->kernel))
+        want(k, steps[index]->kernel, is_likely);
+    else
+        while (is_substitute(steps, count, ++index))
+            want(k, steps[index]->kernel, is_likely);
+}
+
 static void want_for_loading(struct clx_kernels *k, bool checks_itself)
 {
     for (size_t i = 0; i < k->plan->n_prepare; i++)
-        want(k, k->plan->prepare[i]->kernel, true);
+        want_step(k, k->plan->prepare, k->plan->n_prepare, i, true);
     for (size_t i = 0; checks_itself && i < k->plan->n_self_checks; i++)
         want(k, k->plan->self_checks[i], true);
 }
@@ -87,10 +94,10 @@ static void want_run_steps(struct clx_kernels *k, size_t first, const union clx_
     const bool *is_unknown = k->bundle->follows_variables;
     for (size_t i = first; i < k->plan->n_run; i++) {
         const Bundle__Step *step = k->plan->run[i];
-        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH && is_unknown[step->items])
-            want(k, step->kernel, k->bundle->typical[step->items].integer != 0);
-        else if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH && values[step->items].integer != 0)
-            want(k, step->kernel, true);
+        if (step->kind == BUNDLE__STEP_KIND__STEP_LAUNCH &&
+            (is_unknown[step->items] || values[step->items].integer != 0))
+            want_step(k, k->plan->run, k->plan->n_run, i,
+                      !is_unknown[step->items] || k->bundle->typical[step->items].integer != 0);
         if (step->kind == BUNDLE__STEP_KIND__STEP_IF &&
             (is_unknown[step->formula] || values[step->formula].integer == 0))
             i += step->length;
@@ -103,7 +110,7 @@ static bool builds_all_at_once(const struct clx_kernels *k)
     const Bundle__Manifest *manifest = k->bundle->manifest;
     size_t bytes_left = 0;
     for (size_t i = 0; i < manifest->n_kernels; i++)
-        if (k->items[i].step && !k->items[i].is_wanted && !atomic_load(&k->items[i].is_built))
+        if (k->items[i].is_planned && !k->items[i].is_wanted && !atomic_load(&k->items[i].is_built))
             bytes_left += strlen(manifest->kernels[i]->source);
     return k->options.flags & CLONX_BUILD_ALL || manifest->n_states > 0 ||
            (k->device->about.compiles_at_launch && bytes_left <= WORTH_A_PROGRAM_BYTES);
@@ -114,9 +121,8 @@ static void want_for_running(struct clx_kernels *k, size_t first, const union cl
     want_run_steps(k, first, values);
     if (!builds_all_at_once(k))
         return;
-    for (uint32_t i = 0; i < k->bundle->manifest->n_kernels; i++)
-        if (k->items[i].step)
-            want(k, i, false);
+    for (size_t i = 0; i < k->plan->n_run; i++)
+        want_step(k, k->plan->run, k->plan->n_run, i, false);
 }
 
 /* Workers open the device one after another, so n of them pay only for n * n times some source.
@@ -242,44 +248,14 @@ static void build_pieces(const struct clx_kernels *k, struct piece *pieces, size
             clx_thread_join(threads[p]);
 }
 
-/* A built kernel may allow a smaller group than its device does, as registers run out. */
-static clonx_error *fit_kernel(const struct clx_kernels *k, cl_program program,
-                               const Bundle__Kernel *kernel, size_t *group_size)
-{
-    const struct clx_description *about = &k->device->about;
-    cl_int status = CL_SUCCESS;
-    cl_kernel handle = clCreateKernel(program, kernel->name, &status);
-    if (status != CL_SUCCESS)
-        return clx_driver_error(status, "clCreateKernel");
-    size_t limit = 0;
-    cl_ulong local_bytes = 0;
-    status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit,
-                                      &limit, NULL);
-    if (status == CL_SUCCESS)
-        status = clGetKernelWorkGroupInfo(handle, about->id, CL_KERNEL_LOCAL_MEM_SIZE,
-                                          sizeof local_bytes, &local_bytes, NULL);
-    (void)clReleaseKernel(handle);
-    if (status != CL_SUCCESS)
-        return clx_driver_error(status, "clGetKernelWorkGroupInfo");
-    if (limit > about->max_group_size)
-        limit = about->max_group_size;
-    if (kernel->any_group_size && limit > 0 && *group_size > limit)
-        *group_size = limit;
-    clonx_error *error = clx_check_limit("work-items in a group", *group_size, limit);
-    if (error || k->plan->n_binary_edits > 0)
-        return error;
-    return clx_check_limit("bytes of local memory", local_bytes, about->local_bytes);
-}
-
 static clonx_error *publish_kernel(struct clx_kernels *k, size_t index, cl_program program)
 {
     const Bundle__Kernel *kernel = k->bundle->manifest->kernels[index];
     struct clx_kernel *item = &k->items[index];
     item->group_size = kernel->group_size;
-    clonx_error *error =
-        item->dispatcher.name ? NULL : fit_kernel(k, program, kernel, &item->group_size);
+    clonx_error *error = item->dispatcher.name ? NULL : clx_fit_kernel(k, index, program);
     if (error)
-        return clx_error_wrap(error, "kernel %s", kernel->name);
+        return error;
     (void)clRetainProgram(program);
     item->program = program;
     atomic_store(&item->is_built, true);
@@ -384,6 +360,19 @@ static const char *keep_copy(struct clx_text *copy, const char *text)
     return copy->data;
 }
 
+/* A second round builds the substitutes for the kernels that turn out too large. */
+static clonx_error *build_for(struct clx_kernels *k, enum clx_readiness readiness)
+{
+    const size_t replaced = k->replaced_in_builds;
+    want_for_loading(k, readiness >= CLX_READY_TO_CHECK);
+    if (readiness == CLX_READY_FOR_TYPICAL || k->options.flags & CLONX_BUILD_ALL)
+        want_for_running(k, 0, k->bundle->typical);
+    bool from_cache = false;
+    clonx_error *error = build_wanted(k, &from_cache);
+    k->from_cache = k->from_cache && from_cache;
+    return error || k->replaced_in_builds == replaced ? error : build_for(k, readiness);
+}
+
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
                               const clonx_model_options *options, enum clx_readiness readiness)
@@ -403,12 +392,17 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
     if (!kernels->building || !kernels->items || !kernels->batches || kernels->cache_dir.failed ||
         kernels->command.failed)
         return clx_out_of_memory();
-    survey_launches(kernels);
+    survey_launches(kernels, plan->prepare, plan->n_prepare);
+    survey_launches(kernels, plan->run, plan->n_run);
     kernels->used += readiness >= CLX_READY_TO_CHECK ? plan->n_self_checks : 0;
-    want_for_loading(kernels, readiness >= CLX_READY_TO_CHECK);
-    if (readiness == CLX_READY_FOR_TYPICAL || options->flags & CLONX_BUILD_ALL)
-        want_for_running(kernels, 0, bundle->typical);
-    return build_wanted(kernels, &kernels->from_cache);
+    kernels->from_cache = true;
+    clonx_error *error = clx_replace_oversized(kernels);
+    return error ? error : build_for(kernels, readiness);
+}
+
+clonx_error *clx_kernels_provide_for_loading(struct clx_kernels *kernels)
+{
+    return build_for(kernels, CLX_READY_TO_LOAD);
 }
 
 static clonx_error *build_in_batches(struct clx_kernels *k, size_t step,
@@ -430,9 +424,11 @@ static clonx_error *build_in_batches(struct clx_kernels *k, size_t step,
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
                                  const union clx_value *values)
 {
-    const struct clx_kernel *kernel = &kernels->items[kernels->plan->run[step]->kernel];
-    if (atomic_load(&kernel->is_built))
+    const uint32_t kernel = kernels->plan->run[step]->kernel;
+    if (atomic_load(&kernels->items[kernel].is_built) || clx_is_replaced(kernels, kernel))
         return NULL;
+    while (kernels->plan->run[step]->is_substitute)
+        step--;
     clx_mutex_lock(kernels->building);
     clonx_error *error = build_in_batches(kernels, step, values);
     clx_mutex_unlock(kernels->building);
@@ -443,9 +439,11 @@ clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
 
 void clx_kernels_close(struct clx_kernels *kernels)
 {
-    for (size_t i = 0; kernels->items && i < kernels->bundle->manifest->n_kernels; i++)
+    for (size_t i = 0; kernels->items && i < kernels->bundle->manifest->n_kernels; i++) {
         if (kernels->items[i].program)
             (void)clReleaseProgram(kernels->items[i].program);
+        clonx_error_free(atomic_load(&kernels->items[i].excess));
+    }
     clx_mutex_free(kernels->building);
     free(kernels->items);
     free(kernels->batches);

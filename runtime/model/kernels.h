@@ -14,6 +14,11 @@ struct clx_kernel {
     cl_program program;
     size_t group_size;
     struct clx_dispatcher dispatcher;
+    bool is_essential; /* some step that launches it has no substitutes, or is one */
+    bool is_planned;   /* some step that launches it is no substitute */
+    /* Why it is too large for the device, or NULL. Once set, this stays. Its steps then take their
+     * substitutes, or smaller groups if it takes any size. */
+    clonx_error *_Atomic excess;
     bool is_wanted; /* by the build in progress */
     size_t piece;   /* which of that build's programs holds it */
     bool is_likely; /* to be launched soon after that build */
@@ -32,6 +37,7 @@ struct clx_kernels {
     uint32_t *batches;
     struct clx_text record; /* their path in the cache: see batches.h */
     size_t used;            /* how many of those the plan uses */
+    size_t replaced_in_builds;
     atomic_size_t built;
     atomic_size_t from_bundle; /* how many of those came as binaries in the bundle */
     bool from_cache;           /* everything that was built on opening came from the cache */
@@ -48,8 +54,10 @@ enum clx_readiness {
 clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *device,
                               const struct clx_bundle *bundle, const Bundle__Plan *plan,
                               const clonx_model_options *options, enum clx_readiness readiness);
-/* Makes sure that a run step's kernel is built. If it must be built now, so are those of the later
- * steps that a run with these values of the formulas will need. */
+/* Makes sure that the kernels that load the weights are built. */
+clonx_error *clx_kernels_provide_for_loading(struct clx_kernels *kernels);
+/* Makes sure that a run step's kernel is built, unless it is replaced. If it must be built now, so
+ * are those of the later steps that a run with these values of the formulas will need. */
 clonx_error *clx_kernels_provide(struct clx_kernels *kernels, size_t step,
                                  const union clx_value *values);
 void clx_kernels_close(struct clx_kernels *kernels);
@@ -57,8 +65,5 @@ void clx_kernels_close(struct clx_kernels *kernels);
  */
 void clx_print_program(struct clx_text *source, struct clx_kernels *kernels,
                        const Bundle__Program *program);
-
-/* Fails with CLONX_NO_PLAN if a plan needs more of something than the device allows. */
-clonx_error *clx_check_limit(const char *what, uint64_t needed, uint64_t allowed);
 
 #endif

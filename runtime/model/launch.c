@@ -2,6 +2,7 @@
 
 #include "runtime/device/driver_notes.h"
 #include "runtime/device/loader.h"
+#include "runtime/device/watchdog.h"
 #include "runtime/model/loop_guard.h"
 
 #include <inttypes.h>
@@ -74,17 +75,34 @@ static clonx_error *bind_argument(struct clx_launch *launch, cl_uint position,
     return NULL;
 }
 
+/* The pieces are even, and none has fewer work-items than the device has lanes: that would take as
+ * long. */
+static void cut_into_pieces(struct clx_launch *launch, const clonx_model *model,
+                            const Bundle__Step *step, const union clx_value *values)
+{
+    const struct clx_description *about = &model->device->about;
+    const double share = clx_submission_share(
+        about, (double)values[step->flops].integer, (double)values[step->bytes_moved].integer,
+        !model->bundle.manifest->kernels[step->kernel]->any_group_size);
+    const size_t lanes = (size_t)about->compute_units * about->unit_lanes;
+    const size_t most = launch->global_size / (lanes > 0 ? lanes : 1);
+    const size_t count = share >= (double)most ? most : share > 0 ? (size_t)share + 1 : 1;
+    const size_t groups = launch->global_size / launch->group_size;
+    if (count > 1)
+        launch->piece_size = (groups + count - 1) / count * launch->group_size;
+    launch->piece_share = share * (double)launch->piece_size / (double)launch->global_size;
+}
+
 clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model,
-                             const Bundle__Step *step, const union clx_value *values,
+                             const Bundle__Step *step, int64_t items, const union clx_value *values,
                              struct clx_memory *const *memories)
 {
-    const int64_t items = values[step->items].integer;
     const uint64_t largest_grid =
         model->device->about.address_bits < 64 ? UINT32_MAX : SIZE_MAX / 2;
     launch->global_size = 0;
     if (items == 0)
         return NULL;
-    const size_t group_size = model->kernels.items[step->kernel].group_size;
+    const size_t group_size = clx_group_size(&model->kernels, step->kernel);
     if (items < 0 || (uint64_t)items + group_size > largest_grid)
         return clx_step_error(out_of_range(items), model, step);
     clonx_error *error = launch->step ? NULL : create_kernel(launch, model, step);
@@ -104,30 +122,43 @@ clonx_error *clx_launch_bind(struct clx_launch *launch, const clonx_model *model
     launch->known_arguments = step->n_arguments;
     launch->group_size = group_size;
     launch->global_size = groups * group_size;
+    launch->piece_size = launch->global_size;
+    if (model->device->about.has_watchdog)
+        cut_into_pieces(launch, model, step, values);
     return NULL;
 }
 
-static clonx_error *enqueue(const struct clx_launch *launch, cl_command_queue queue,
-                            cl_event *event)
+/* Flushes first, if the piece would overfill the submission that the driver is gathering. */
+static clonx_error *enqueue(const struct clx_launch *launch, size_t first, cl_command_queue queue,
+                            struct clx_watch *watch, cl_event *event)
 {
-    const cl_int status = clEnqueueNDRangeKernel(
-        queue, launch->kernel, 1, NULL, &launch->global_size, &launch->group_size, 0, NULL, event);
+    if (watch->unflushed > 0 && watch->unflushed + launch->piece_share > 1) {
+        watch->unflushed = 0;
+        const cl_int status = clFlush(queue);
+        if (status != CL_SUCCESS)
+            return clx_driver_error(status, "clFlush");
+    }
+    watch->unflushed += launch->piece_share;
+    const size_t left = launch->global_size - first;
+    const size_t size = left < launch->piece_size ? left : launch->piece_size;
+    const cl_int status = clEnqueueNDRangeKernel(queue, launch->kernel, 1, first ? &first : NULL,
+                                                 &size, &launch->group_size, 0, NULL, event);
     if (status == CL_SUCCESS)
         return NULL;
+    watch->culprit = (struct clx_watched){NULL, launch->model, launch->step, launch->group_size};
     return clx_step_error(clx_driver_error(status, "clEnqueueNDRangeKernel"), launch->model,
                           launch->step);
 }
 
-clonx_error *clx_launch_enqueue(struct clx_launch *launch, cl_command_queue queue,
+clonx_error *clx_launch_enqueue(struct clx_launch *launch, size_t first, cl_command_queue queue,
                                 struct clx_watch *watch, cl_event *event)
 {
-    if (launch->global_size == 0)
-        return NULL;
     if (!clx_needs_watching(watch, &launch->proof, launch->global_size))
-        return enqueue(launch, queue, event);
-    struct clx_watched watched = {NULL, launch->model, launch->step};
-    clonx_error *error =
-        clx_watch_reserve(watch) ? enqueue(launch, queue, &watched.event) : clx_out_of_memory();
+        return enqueue(launch, first, queue, watch, event);
+    struct clx_watched watched = {NULL, launch->model, launch->step, launch->group_size};
+    clonx_error *error = clx_watch_reserve(watch)
+                             ? enqueue(launch, first, queue, watch, &watched.event)
+                             : clx_out_of_memory();
     if (error) {
         launch->proof = (struct clx_proof){0};
         return error;

@@ -3,6 +3,7 @@
 #include "runtime/device/loader.h"
 #include "runtime/model/launch.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* A guard writes minus one minus its kernel's position. The kernels that follow then do nothing,
@@ -16,6 +17,19 @@
     "    if (guard_turns < 4 && *loop_guard == 0)\n"                                               \
     "        *loop_guard = -1 - %zu;\n"
 
+/* A global offset moves get_global_id(), but not get_group_id(). */
+static void print_for_pieces(struct clx_text *source, const Bundle__Kernel *kernel)
+{
+    static const char query[] = "get_group_id(0)";
+    const char *rest = kernel->source;
+    for (const char *at = strstr(rest, query); at; at = strstr(rest, query)) {
+        clx_print(source, "%.*s(%s + get_global_offset(0) / %" PRIu32 ")", (int)(at - rest), rest,
+                  query, kernel->group_size);
+        rest = at + strlen(query);
+    }
+    clx_print(source, "%s\n", rest);
+}
+
 void clx_print_kernel(struct clx_text *source, const clonx_device *device,
                       const Bundle__Manifest *manifest, size_t index)
 {
@@ -24,6 +38,10 @@ void clx_print_kernel(struct clx_text *source, const clonx_device *device,
     const char *bracket = head ? strchr(head, ')') : NULL;
     const char *body = bracket ? strchr(bracket, '{') : NULL;
     const char *end = body ? strrchr(body, '}') : NULL;
+    if (device->about.has_watchdog) {
+        print_for_pieces(source, manifest->kernels[index]);
+        return;
+    }
     /* Unguarded where it should not be, the kernel refuses the guard's argument. */
     if (!end) {
         clx_print(source, "%s\n", text);

@@ -6,7 +6,8 @@
 
 #include "runtime/model/model.h"
 
-/* Appends the source of the manifest's kernel at `index`, guarded if the device needs that. */
+/* Appends the source of the manifest's kernel at `index`, guarded if the device needs that, or
+ * ready to run in pieces if it has a watchdog. */
 void clx_print_kernel(struct clx_text *source, const clonx_device *device,
                       const Bundle__Manifest *manifest, size_t index);
 /* Sets the argument that follows the kernel's own `count`, if it has one. */

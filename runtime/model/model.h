@@ -6,7 +6,7 @@
 #include "runtime/bundle/bundle.h"
 #include "runtime/device/memory.h"
 #include "runtime/model/fallback.h"
-#include "runtime/model/kernels.h"
+#include "runtime/model/limits.h"
 
 /* Why a plan was passed over, and how its trials went. */
 struct clx_rejection {

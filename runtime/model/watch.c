@@ -42,9 +42,11 @@ static void collect(struct clx_watch *watch, bool waits)
         const cl_int state = find_state(launch->event, waits);
         if (state > CL_COMPLETE)
             break;
-        if (state < CL_COMPLETE && !watch->failure)
+        if (state < CL_COMPLETE && !watch->failure) {
             watch->failure =
                 clx_step_error(clx_driver_error(state, "its launch"), launch->model, launch->step);
+            watch->culprit = *launch;
+        }
         (void)clReleaseEvent(launch->event);
     }
     watch->count -= ended;
@@ -80,6 +82,14 @@ clonx_error *clx_watch_check(struct clx_watch *watch, clonx_error *error)
         return error;
     clonx_error_free(error);
     return clx_error(clonx_error_code(watch->failure), "%s", clonx_error_message(watch->failure));
+}
+
+bool clx_shrink_culprit(struct clx_watch *watch, const clonx_error *cause)
+{
+    const struct clx_watched culprit = watch->culprit;
+    watch->culprit = (struct clx_watched){0};
+    return culprit.model && clx_shrink_kernel(&culprit.model->kernels, culprit.step->kernel,
+                                              culprit.group_size, cause);
 }
 
 void clx_watch_clear(struct clx_watch *watch)

@@ -11,13 +11,16 @@ struct clx_watched {
     cl_event event;
     const clonx_model *model;
     const Bundle__Step *step;
+    size_t group_size;
 };
 
 struct clx_watch {
     struct clx_watched *items; /* oldest first */
     size_t count;
     size_t capacity;
-    clonx_error *failure; /* the first that was found, or NULL */
+    clonx_error *failure;       /* the first that was found, or NULL */
+    struct clx_watched culprit; /* that launch, or one that the driver refused; or zeros */
+    double unflushed; /* the share of a submission that is queued; see runtime/device/watchdog.h */
     uint64_t clearings;
     uint64_t run; /* the number of the current run, which the owner advances */
 };
@@ -40,6 +43,9 @@ void clx_watch_add(struct clx_watch *watch, struct clx_watched launch);
 /* Waits for the watched launches. If one has failed, this returns that failure instead of `error`,
  * since whatever went wrong later is a consequence of it. `error` may be NULL. */
 clonx_error *clx_watch_check(struct clx_watch *watch, clonx_error *error);
+/* If a launch has failed with `cause`, this tries to give its kernel a smaller form, and says
+ * whether it has. */
+bool clx_shrink_culprit(struct clx_watch *watch, const clonx_error *cause);
 /* Forgets the failure, and frees everything. Every step will then be watched again. */
 void clx_watch_clear(struct clx_watch *watch);
 

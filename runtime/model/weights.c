@@ -16,6 +16,8 @@ struct loader {
     struct clx_memory **memories;
     struct clx_memory fault; /* allocated only for loop guards */
     size_t *uses_left;       /* of each buffer; those by run steps never go */
+    bool is_replacing;       /* the last step's substitutes are to run */
+    bool has_shrunk;         /* a launch failed, and its kernel now has a smaller form */
 };
 
 static bool is_buffer(const Bundle__Argument *argument)
@@ -78,8 +80,6 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
 /* At once, so that the buffers which it is the last to read can be freed. */
 static clonx_error *dispatch_alone(const struct loader *l, const struct clx_launch *launch)
 {
-    if (launch->global_size == 0)
-        return NULL;
     struct clx_relay relay = {0};
     clonx_error *error = clx_relay_add(&relay, l->queue, launch, l->memories, 0);
     return error ? error : clx_relay_flush(&relay, l->queue, NULL);
@@ -94,10 +94,16 @@ static clonx_error *run_prepare_step(struct loader *l, const Bundle__Step *step)
     if (error)
         return error;
     struct clx_launch launch = {0};
-    error = clx_launch_bind(&launch, l->model, step, l->model->bundle.typical, l->memories);
-    if (!error)
-        error = launch.is_dispatched ? dispatch_alone(l, &launch)
-                                     : clx_launch_enqueue(&launch, l->queue, &l->watch, NULL);
+    const union clx_value *values = l->model->bundle.typical;
+    if (!step->is_substitute)
+        l->is_replacing = clx_is_replaced(&l->model->kernels, step->kernel);
+    if ((bool)step->is_substitute == l->is_replacing)
+        error = clx_launch_bind(&launch, l->model, step, values[clx_items_formula(step)].integer,
+                                values, l->memories);
+    for (size_t first = 0; !error && first < launch.global_size; first += launch.piece_size)
+        error = launch.is_dispatched
+                    ? dispatch_alone(l, &launch)
+                    : clx_launch_enqueue(&launch, first, l->queue, &l->watch, NULL);
     clx_launch_release(&launch);
     for (size_t i = 0; i < step->n_arguments; i++)
         if (is_buffer(step->arguments[i]) && --l->uses_left[step->arguments[i]->index] == 0)
@@ -142,9 +148,18 @@ static clonx_error *load(struct loader *l)
             error = load_buffer(l, i);
     status = clFinish(l->queue);
     error = clx_watch_check(&l->watch, error);
+    l->has_shrunk = clx_shrink_culprit(&l->watch, error);
     clx_watch_clear(&l->watch);
     (void)clReleaseCommandQueue(l->queue);
     return error || status == CL_SUCCESS ? error : clx_driver_error(status, "clFinish");
+}
+
+static void unload_form(clonx_model *form)
+{
+    for (size_t i = 0; form->memories && i < form->plan->n_buffers; i++)
+        clx_memory_release(&form->memories[i]);
+    free(form->memories);
+    form->memories = NULL;
 }
 
 clonx_error *clx_load_weights(clonx_model *model)
@@ -162,16 +177,17 @@ clonx_error *clx_load_weights(clonx_model *model)
         error = clx_check_weights(&model->first->bundle);
     free(l.memories);
     free(l.uses_left);
+    if (l.has_shrunk) {
+        clonx_error_free(error);
+        unload_form(model);
+        error = clx_kernels_provide_for_loading(&model->kernels);
+        return error ? error : clx_load_weights(model);
+    }
     return error ? clx_error_wrap(error, "loading the weights") : NULL;
 }
 
 void clx_unload_weights(clonx_model *model)
 {
-    for (size_t f = 0; f < model->form_count; f++) {
-        clonx_model *form = model->forms[f];
-        for (size_t i = 0; form->memories && i < form->plan->n_buffers; i++)
-            clx_memory_release(&form->memories[i]);
-        free(form->memories);
-        form->memories = NULL;
-    }
+    for (size_t f = 0; f < model->form_count; f++)
+        unload_form(model->forms[f]);
 }

@@ -52,17 +52,19 @@ clonx_error *clx_profile_collect(struct clx_profile *profile)
     return NULL;
 }
 
-clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
-                             int64_t enqueued_at)
+clonx_error *clx_profile_add(clonx_session *session, size_t step, bool is_first_piece,
+                             cl_event event, int64_t enqueued_at)
 {
     struct clx_profile *profile = session->form->profile;
     const Bundle__Step *launch = session->model->plan->run[step];
     struct clx_step_totals *totals = &profile->steps[step];
     totals->launches++;
-    totals->flops =
-        clx_add(totals->flops, clx_calculate(&session->form->calculator, launch->flops));
-    totals->bytes =
-        clx_add(totals->bytes, clx_calculate(&session->form->calculator, launch->bytes_moved));
+    if (is_first_piece) {
+        totals->flops =
+            clx_add(totals->flops, clx_calculate(&session->form->calculator, launch->flops));
+        totals->bytes =
+            clx_add(totals->bytes, clx_calculate(&session->form->calculator, launch->bytes_moved));
+    }
     if (!session->model->device->about.has_timer)
         return time_on_host(event, enqueued_at, totals);
     profile->pending[profile->pending_count].event = event;

@@ -28,8 +28,8 @@ struct clx_profile {
 /* Records a launch of a run step, and takes ownership of its event. It waits if too many events are
  * pending. It also waits if the device has no timer, and then times the launch on the host's clock,
  * from `enqueued_at`. */
-clonx_error *clx_profile_add(clonx_session *session, size_t step, cl_event event,
-                             int64_t enqueued_at);
+clonx_error *clx_profile_add(clonx_session *session, size_t step, bool is_first_piece,
+                             cl_event event, int64_t enqueued_at);
 /* Waits for the pending launches, and adds their times. */
 clonx_error *clx_profile_collect(struct clx_profile *profile);
 void clx_profile_clear(struct clx_profile *profile, size_t step_count);

@@ -125,6 +125,7 @@ static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_eve
     session->running = session->model;
     session->runs_started++;
     session->watch.run++;
+    session->watch.unflushed = 0;
     session->launch_count = 0;
     if (session->form->profile)
         clx_profile_clear(session->form->profile, session->model->plan->n_run);
@@ -144,12 +145,15 @@ static clonx_error *enqueue_steps(clonx_session *session, cl_event after, cl_eve
 }
 
 /* What was enqueued ends first, so that it cannot fail a later run. Returns whether this one may be
- * tried again, as the session now has another plan. */
+ * tried again, as a kernel now has a smaller form or the session has another plan. */
 static bool recover(clonx_session *session, const clonx_error *cause)
 {
     clonx_error *error = clonx_wait(session, -1);
-    bool has_moved = false;
-    if (!error && session->plan_has_failed && clx_fall_back(session->model->first, cause)) {
+    const bool blames_plan = !error && session->plan_has_failed;
+    bool has_moved = blames_plan && clx_shrink_culprit(&session->watch, cause);
+    if (has_moved) {
+        session->is_bound = false;
+    } else if (blames_plan && clx_fall_back(session->model->first, cause)) {
         error = clx_follow_latest_plan(session);
         has_moved = !error;
     }

@@ -96,8 +96,10 @@ static bool allocate_plan_tables(struct clx_form_tables *form, const clonx_model
         form->profile =
             calloc(1, sizeof *form->profile + plan->n_run * sizeof *form->profile->steps);
     return clx_calculator_init(&form->calculator, bundle->manifest, bundle->follows_variables) &&
-           clx_calculator_focus(&form->calculator, plan, profiles) && form->sizes && form->arenas &&
-           form->memories && form->launches && (form->profile || !profiles);
+           clx_calculator_focus(&form->calculator, plan,
+                                profiles || model->device->about.has_watchdog) &&
+           form->sizes && form->arenas && form->memories && form->launches &&
+           (form->profile || !profiles);
 }
 
 static void read_plan(clonx_session *session)

@@ -75,6 +75,7 @@ struct clonx_session {
     bool is_predicted;     /* the outputs have their shapes for the next run */
     bool plan_has_failed;  /* a kernel failed to build or to launch in the last run */
     bool was_out_of_order; /* a chain's work-groups once started out of order */
+    bool is_replacing;     /* the substitutes of the step that was last bound are to run */
     bool has_mappings;
     bool fault_is_clear;
     atomic_bool is_cancelled;
@@ -112,7 +113,7 @@ CLX_NEVER_NULL clonx_error *clx_failed_requirement(const clonx_session *session,
                                                    const char *message);
 
 /* In steps.c. */
-/* Sets a launch's grid and arguments, once the formulas that it uses have their values. */
+/* Sets a launch's grid and arguments. Call this for the steps in their order. */
 clonx_error *clx_bind_step(clonx_session *session, size_t index);
 /* With state or random draws, each run has new arguments. Each launch is then bound just before it
  * is enqueued, so that the device need not wait for them all. */

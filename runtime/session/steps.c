@@ -57,13 +57,14 @@ static clonx_error *add_to_relay(clonx_session *session, const struct clx_launch
     return error || !event ? error : flush_relay(session, event);
 }
 
-static clonx_error *hand_over(clonx_session *session, struct clx_launch *launch, cl_event *event)
+static clonx_error *hand_over(clonx_session *session, struct clx_launch *launch, size_t first,
+                              cl_event *event)
 {
     if (launch->is_dispatched)
         return add_to_relay(session, launch, event);
     clonx_error *error = flush_relay(session, NULL);
     return error ? error
-                 : clx_launch_enqueue(launch, session->queue.handle, &session->watch, event);
+                 : clx_launch_enqueue(launch, first, session->queue.handle, &session->watch, event);
 }
 
 static clonx_error *end_batch(clonx_session *session)
@@ -72,49 +73,73 @@ static clonx_error *end_batch(clonx_session *session)
     return error ? error : clx_queue_end_batch(&session->queue, session->may_block);
 }
 
-static clonx_error *enqueue_launch(clonx_session *session, size_t index)
+static clonx_error *enqueue_piece(clonx_session *session, size_t index, size_t first)
 {
-    struct clx_launch *launch = &session->form->launches[index];
-    if (launch->global_size == 0)
-        return NULL;
     clonx_error *error = check_not_cancelled(session);
     if (error)
         return error;
     cl_event event = NULL;
     const int64_t enqueued_at = session->form->profile ? clx_nanoseconds() : 0;
-    error = hand_over(session, launch, session->form->profile ? &event : NULL);
+    error = hand_over(session, &session->form->launches[index], first,
+                      session->form->profile ? &event : NULL);
     if (error)
         return blame_plan(session, error);
     session->launch_count++;
     if (session->form->profile)
-        error = clx_profile_add(session, index, event, enqueued_at);
+        error = clx_profile_add(session, index, first == 0, event, enqueued_at);
     if (!error && session->flush_every &&
         (uint64_t)session->launch_count % session->flush_every == 0)
         error = end_batch(session);
     return error;
 }
 
+static clonx_error *enqueue_launch(clonx_session *session, size_t index)
+{
+    const struct clx_launch *launch = &session->form->launches[index];
+    clonx_error *error = NULL;
+    for (size_t first = 0; !error && first < launch->global_size; first += launch->piece_size)
+        error = enqueue_piece(session, index, first);
+    return error;
+}
+
+static void calculate_operands(clonx_session *session, const Bundle__Step *step)
+{
+    struct clx_calculator *calculator = &session->form->calculator;
+    for (size_t i = 0; i < step->n_arguments; i++)
+        if (step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
+            step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
+            (void)clx_calculate(calculator, step->arguments[i]->index);
+    if (session->model->device->about.has_watchdog) {
+        (void)clx_calculate(calculator, step->flops);
+        (void)clx_calculate(calculator, step->bytes_moved);
+    }
+}
+
+/* Another session may replace the kernel meanwhile, so its substitutes do not ask again. */
 clonx_error *clx_bind_step(clonx_session *session, size_t index)
 {
     const Bundle__Step *step = session->model->plan->run[index];
-    const union clx_value *values = session->form->calculator.values;
+    struct clx_kernels *kernels = &session->model->kernels;
+    struct clx_calculator *calculator = &session->form->calculator;
     struct clx_launch *launch = &session->form->launches[index];
+    launch->global_size = 0;
+    if (step->is_substitute && !session->is_replacing)
+        return NULL;
+    const int64_t items = clx_calculate(calculator, clx_items_formula(step));
     clonx_error *error = NULL;
-    if (!launch->step && values[step->items].integer != 0)
-        error = blame_plan(session, clx_kernels_provide(&session->model->kernels, index, values));
-    return error ? error
-                 : clx_launch_bind(launch, session->model, step, values, session->form->memories);
+    if (!launch->step && items != 0)
+        error = blame_plan(session, clx_kernels_provide(kernels, index, calculator->values));
+    if (!step->is_substitute)
+        session->is_replacing = items != 0 && clx_is_replaced(kernels, step->kernel);
+    if (error || items == 0 || (session->is_replacing && !step->is_substitute))
+        return error;
+    calculate_operands(session, step);
+    return clx_launch_bind(launch, session->model, step, items, calculator->values,
+                           session->form->memories);
 }
 
 static clonx_error *bind_and_launch(clonx_session *session, size_t index)
 {
-    const Bundle__Step *step = session->model->plan->run[index];
-    if (clx_calculate(&session->form->calculator, step->items) == 0)
-        return NULL;
-    for (size_t i = 0; i < step->n_arguments; i++)
-        if (step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_INT ||
-            step->arguments[i]->kind == BUNDLE__ARGUMENT_KIND__ARGUMENT_LONG)
-            (void)clx_calculate(&session->form->calculator, step->arguments[i]->index);
     clonx_error *error = clx_bind_step(session, index);
     return error ? error : enqueue_launch(session, index);
 }

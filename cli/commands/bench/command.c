@@ -108,6 +108,8 @@ static void add_setting(struct bench *b)
                                        "trials"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         json_copy_field(b->report, b->model.description, keys[i]);
+    if (json_field(b->model.description, "replaced_kernels"))
+        json_copy_field(b->report, b->model.description, "replaced_kernels");
     if (b->model.is_onnx)
         json_copy_field(b->report, b->model.description, "bundle_from_cache");
     add_time(b, "load_ms", b->model.load_ms);

@@ -38,10 +38,10 @@ const bool *kernels_of_plan(struct cli *cli, const Bundle__Manifest *manifest,
 {
     bool *used = arena_array(cli->arena, manifest->n_kernels, sizeof *used);
     for (size_t i = 0; i < plan->n_prepare; i++)
-        used[plan->prepare[i]->kernel] = true;
+        used[plan->prepare[i]->kernel] |= !plan->prepare[i]->is_substitute;
     for (size_t i = 0; i < plan->n_run; i++)
         if (plan->run[i]->kind == BUNDLE__STEP_KIND__STEP_LAUNCH)
-            used[plan->run[i]->kernel] = true;
+            used[plan->run[i]->kernel] |= !plan->run[i]->is_substitute;
     return used;
 }
 
