@@ -117,3 +117,14 @@ DRIVERS = {
     "adreno": QUALCOMM.but(name="QUALCOMM Adreno(TM) 830"),
     "rusticl-adreno": RUSTICL.but(plain="gpu-small", name="FD630", vendor="Qualcomm"),
 }
+
+# Their best units have been run and timed, and so have no trial.
+AMPERE_UNITS = "nvidia-sm80", "nvidia-sm75"
+MEASURED_DRIVERS = {
+    "nvidia-ampere": NVIDIA.but(
+        *AMPERE_UNITS, name="GeForce RTX 3060", capability_major=8, capability_minor=6
+    ),
+    "nvidia-hopper": NVIDIA.but(
+        "nvidia-sm90", *AMPERE_UNITS, name="NVIDIA H100", capability_major=9, capability_minor=0
+    ),
+}

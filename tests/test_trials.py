@@ -20,7 +20,7 @@ from harness import (
     save_model,
 )
 from harness_install import call
-from mock_drivers import DRIVERS
+from mock_drivers import DRIVERS, MEASURED_DRIVERS
 from onnx.helper import make_node
 
 RANDOM = np.random.default_rng(0)
@@ -35,6 +35,8 @@ WORDS = {
     "intel-dpas8": "matrix_mad",
     "intel-dpas16": "matrix_mad",
     "nvidia-sm75": "mma.sync",
+    "nvidia-sm80": "mma.sync",
+    "nvidia-sm90": "mma.sync",
 }
 
 
@@ -76,7 +78,7 @@ class Machine:
     """A mock driver with an empty cache. Its unit is four times as fast as the plain plan."""
 
     def __init__(self, folder, libraries, name, computes):
-        self.driver, self.cache = DRIVERS[name], folder / "cache"
+        self.driver, self.cache = (DRIVERS | MEASURED_DRIVERS)[name], folder / "cache"
         chosen = libraries[:1] if computes else libraries
         self.env = {
             **libraries[0],
@@ -160,6 +162,7 @@ def test_a_driver_takes_the_right_plan(machine, halves, name):
 FAULTS = {
     "build": ({"unit_fault": "build"}, "failed", "the driver cannot build it"),
     "launch": ({"unit_fault": "launch"}, "failed", "OpenCL error -5"),
+    "check": ({"unit_fault": "check"}, "failed", "its self-check gave a wrong result"),
     "wrong": ({"unit_fault": "wrong"}, "wrong", "its product differs"),
     "slow": ({"unit_times": 40 * MILLISECOND}, "slower", "it ran at 30 billion"),
 }
@@ -185,6 +188,21 @@ def test_a_bad_unit_gives_way(machine, quantised, kind, name, fault):
     assert rejection["failed"] == (reason in first["notices"]) == (fault != "slow")
     again = m.load(getattr(quantised, kind))
     assert (again["plan"], again["trials"], again["timed"]) == (first["plan"], first["trials"], 0)
+
+
+def test_the_next_unit_gets_its_own_trial(machine, halves):
+    report = machine("adrenalin-apu").load(halves.model, unit_fault="build")
+    verdicts = [(trial["plan"], trial["verdict"]) for trial in report["trials"]]
+    assert verdicts == [("amd-gfx11", "failed"), ("amd-dot", "faster")]
+    assert report["plan"] == "amd-dot"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["build", "launch", "wrong", "slow"])
+def test_a_bad_dot_product_gives_way(machine, halves, fault):
+    settings, verdict, _ = FAULTS[fault]
+    report = machine("rocm-rdna2").load(halves.model, **settings)
+    assert (report["plan"], report["verdict"]) == ("gpu-amd", verdict)
 
 
 def test_a_verdict_serves_every_model_until_the_driver_changes(machine, halves, tmp_path):
@@ -227,7 +245,7 @@ print(clonx.InferenceSession(sys.argv[1]).get_provider_options())
     env = machine("neo-arc").settings(unit_fault="wrong", pythonpath=ROOT / "python")
     printed = call(sys.executable, "-c", script, halves.model, env=env)
     assert "using plan gpu-intel, as intel-dpas8 failed: its trial in fp16" in printed
-    assert "'trials': 'intel-dpas8 in fp16: wrong" in printed
+    assert "intel-dpas8 in fp16: wrong; its product differs" in printed
 
 
 @pytest.mark.parametrize(
@@ -251,6 +269,45 @@ def test_a_slow_unit_gets_further_chances_ever_more_rarely(machine, halves):
         report = m.load(halves.bundle, mock_seconds=60 * minute, **slow)
         assert (report["verdict"], report["timed"] > 0) == ("slower", is_timed)
     assert m.load(halves.bundle, mock_seconds=60 * 92)["plan"] == "intel-dpas8"
+
+
+def test_a_win_over_a_disturbed_plan_is_tried_again(machine, halves):
+    m = machine("neo-arc")
+    disturbed = " ".join(str(t * MILLISECOND) for t in (90, 50, 70, 60, 80))
+    slow = FAULTS["slow"][0]
+    assert m.load(halves.bundle, plain_times=disturbed, **slow)["verdict"] == "faster"
+    assert m.load(halves.bundle, mock_seconds=60 * 9, **slow)["timed"] == 0
+    assert m.load(halves.bundle, mock_seconds=60 * 11, **slow)["verdict"] == "slower"
+    assert m.load(halves.bundle, mock_seconds=60 * 99)["verdict"] == "faster"
+    assert m.load(halves.bundle, mock_seconds=10**9)["timed"] == 0
+
+
+@pytest.mark.parametrize("name", MEASURED_DRIVERS)
+def test_measured_units_hold_no_trial(machine, halves, name):
+    m = machine(name)
+    report = m.load(halves.model)
+    assert m.describe()["matrix_units"].split() == m.driver.units
+    assert report["plan"] == m.driver.units[0]
+    assert (report["trials"], report["timed"]) == ([], 0)
+    assert list(m.cache.glob("*.clonx-verdict")) == []
+
+
+def test_without_a_cache_a_device_holds_its_trial_once(machine, halves, tmp_path):
+    script = """
+import sys, clonx
+for _ in range(2):
+    print(clonx.InferenceSession(sys.argv[1]).get_provider_options(), file=sys.stderr)
+"""
+    (tmp_path / "file").touch()
+    env = machine("neo-arc").settings(
+        clonx_cache_dir=tmp_path / "file" / "cache", pythonpath=ROOT / "python"
+    )
+    command = [sys.executable, "-c", script, halves.bundle]
+    lines = subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True, check=True).stderr
+    *timed, first, second = lines.splitlines()
+    assert set(timed) == {"timed"}
+    assert "in fp16: faster" in first
+    assert first == second
 
 
 def test_a_forced_plan_is_checked_but_not_timed(machine, halves):

@@ -97,7 +97,7 @@ static const char *find_nvidia_units(cl_uint capability)
 {
     if (capability < 80)
         return capability < 75 ? "" : "nvidia-sm75";
-    return capability / 10 == 9 ? "nvidia-sm75 nvidia-sm80 nvidia-sm90" : "nvidia-sm75 nvidia-sm80";
+    return capability / 10 == 9 ? "nvidia-sm90 nvidia-sm80 nvidia-sm75" : "nvidia-sm80 nvidia-sm75";
 }
 
 /* Phones' GPUs report the limits of large ones, but have far fewer registers. Under a layer such as

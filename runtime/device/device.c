@@ -137,7 +137,10 @@ static clonx_error *adopt_context(cl_context context, struct clx_description *ab
                                   clonx_device **result)
 {
     clonx_device *device = calloc(1, sizeof *device);
-    if (!device) {
+    if (device)
+        device->trial_mutex = clx_mutex_create();
+    if (!device || !device->trial_mutex) {
+        free(device);
         (void)clReleaseContext(context);
         return clx_out_of_memory();
     }
@@ -247,6 +250,7 @@ void clonx_device_close(clonx_device *device)
     if (!device || atomic_fetch_sub(&device->references, 1) != 1)
         return;
     clx_spares_free(device->spares);
+    clx_mutex_free(device->trial_mutex);
     clonx_error_free(device->passed_over);
     (void)clReleaseContext(device->context);
     clx_description_free(&device->about);

@@ -2,6 +2,7 @@
 #ifndef RUNTIME_DEVICE_DEVICE_H
 #define RUNTIME_DEVICE_DEVICE_H
 
+#include "runtime/device/verdict.h"
 #include "runtime/support/error.h"
 #include "runtime/support/opencl.h"
 
@@ -72,6 +73,9 @@ struct clonx_device {
     size_t build_threads;
     struct clx_spares *spares; /* NULL if the selector matched no other device */
     clonx_error *passed_over;  /* why a better device is not in use, or NULL */
+    struct clx_mutex *trial_mutex;
+    struct clx_verdicts
+        verdicts; /* so that trials are not repeated where the cache cannot be written */
 };
 
 /* On success the device takes ownership of the description's strings. */

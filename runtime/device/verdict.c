@@ -10,41 +10,84 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct listing {
-    struct clx_text *json;
-    const struct clx_description *about;
-    struct clx_text folder;
+enum {
+    MOST_VERDICTS = sizeof(struct clx_verdicts) / sizeof(struct clx_verdict)
 };
 
-void clx_print_verdict_path(struct clx_text *path, const char *folder,
-                            const struct clx_description *about, uint64_t trial)
+struct entry {
+    uint64_t checksum; /* of the list */
+    struct clx_verdicts list;
+};
+
+/* The last position, if the list has none for this trial. */
+static size_t position_of(const struct clx_verdicts *list, uint64_t trial)
 {
-    clx_print(path, "%s/%016" PRIx64 "%016" PRIx64 CACHE_VERDICT_SUFFIX, folder,
-              clx_device_key(about), trial);
+    size_t i = 0;
+    while (i < MOST_VERDICTS - 1 && list->items[i].trial != trial)
+        i++;
+    return i;
 }
 
-static uint64_t checksum_of(const struct clx_verdict *verdict)
+void clx_recall_verdict(const struct clx_verdicts *list, struct clx_verdict *verdict)
 {
-    return clx_checksum((const char *)verdict + sizeof verdict->checksum,
-                        sizeof *verdict - sizeof verdict->checksum, 0);
+    const struct clx_verdict *found = &list->items[position_of(list, verdict->trial)];
+    if (found->trial == verdict->trial)
+        *verdict = *found;
 }
 
-void clx_load_verdict(const char *path, struct clx_verdict *verdict)
+void clx_keep_verdict(struct clx_verdicts *list, const struct clx_verdict *verdict)
 {
+    memmove(&list->items[1], list->items, position_of(list, verdict->trial) * sizeof *verdict);
+    list->items[0] = *verdict;
+}
+
+static bool is_sound(const struct entry *entry)
+{
+    for (size_t i = 0; i < MOST_VERDICTS; i++)
+        if (entry->list.items[i].outcome > CLX_FASTER)
+            return false;
+    return entry->checksum == clx_checksum(&entry->list, sizeof entry->list, 0);
+}
+
+/* Gives zeros if there is no sound entry. Returns its path for the caller to free, or NULL. */
+static char *read_entry(const char *folder, const struct clx_description *about,
+                        struct entry *entry)
+{
+    struct clx_text path = {0};
     void *data = NULL;
     uint64_t bytes = 0;
-    clx_map_own_file(path, &data, &bytes);
-    const struct clx_verdict *found = data;
-    const bool is_sound = bytes == sizeof *found && found->checksum == checksum_of(found) &&
-                          found->outcome <= CLX_FASTER;
-    *verdict = is_sound ? *found : (struct clx_verdict){0};
+    clx_print(&path, "%s/%0*" PRIx64 CACHE_VERDICT_SUFFIX, folder, CACHE_KEY_DIGITS,
+              clx_device_key(about));
+    if (!path.failed)
+        clx_map_own_file(path.data, &data, &bytes);
+    if (bytes == sizeof *entry && is_sound(data))
+        memcpy(entry, data, sizeof *entry);
+    else
+        memset(entry, 0, sizeof *entry);
     clx_unmap_file(data, bytes);
+    if (path.failed)
+        free(path.data);
+    return path.failed ? NULL : path.data;
 }
 
-void clx_store_verdict(const char *path, struct clx_verdict *verdict)
+void clx_load_verdict(const char *folder, const struct clx_description *about,
+                      struct clx_verdict *verdict)
 {
-    verdict->checksum = checksum_of(verdict);
-    clx_store_entry(path, verdict, sizeof *verdict);
+    struct entry entry;
+    free(read_entry(folder, about, &entry));
+    clx_recall_verdict(&entry.list, verdict);
+}
+
+void clx_store_verdict(const char *folder, const struct clx_description *about,
+                       const struct clx_verdict *verdict)
+{
+    struct entry entry;
+    char *path = read_entry(folder, about, &entry);
+    clx_keep_verdict(&entry.list, verdict);
+    entry.checksum = clx_checksum(&entry.list, sizeof entry.list, 0);
+    if (path)
+        clx_store_entry(path, &entry, sizeof entry);
+    free(path);
 }
 
 void clx_write_verdict(struct clx_text *json, const struct clx_verdict *verdict)
@@ -62,29 +105,16 @@ void clx_write_verdict(struct clx_text *json, const struct clx_verdict *verdict)
     clx_print(json, "}");
 }
 
-static void write_if_own(void *context, const char *name, uint64_t bytes, int64_t modified_at)
-{
-    (void)modified_at;
-    const struct listing *l = context;
-    if (bytes != sizeof(struct clx_verdict) || strlen(name) < CACHE_KEY_DIGITS)
-        return;
-    struct clx_text path = {0};
-    struct clx_verdict verdict = {0};
-    clx_print_verdict_path(&path, l->folder.data, l->about,
-                           strtoull(name + CACHE_KEY_DIGITS / 2, NULL, 16));
-    if (!path.failed && strcmp(path.data + l->folder.length + 1, name) == 0)
-        clx_load_verdict(path.data, &verdict);
-    if (verdict.outcome != CLX_UNTRIED)
-        clx_write_verdict(l->json, &verdict);
-    free(path.data);
-}
-
 void clx_write_cached_verdicts(struct clx_text *json, const struct clx_description *about)
 {
-    struct listing l = {json, about, {0}};
+    struct clx_text folder = {0};
+    struct entry entry = {0};
+    if (about->matrix_units[0] && clx_locate_cache(&folder, &(clonx_model_options){0}))
+        free(read_entry(folder.data, about, &entry));
+    free(folder.data);
     clx_json_raw(json, "trials", "[");
-    if (about->matrix_units[0] && clx_locate_cache(&l.folder, &(clonx_model_options){0}))
-        clx_list_own_files(l.folder.data, write_if_own, &l);
+    for (size_t i = MOST_VERDICTS; i-- > 0;)
+        if (entry.list.items[i].outcome != CLX_UNTRIED)
+            clx_write_verdict(json, &entry.list.items[i]);
     clx_print(json, "]");
-    free(l.folder.data);
 }

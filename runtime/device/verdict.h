@@ -1,9 +1,13 @@
-/* The verdict of a matrix unit's trial on a device (runtime/model/trial.c), as the cache keeps it.
- * An entry's name is the key of the device and its driver, and then a checksum of the trial. */
+/* The verdicts of matrix units' trials (runtime/model/trial.c). The cache has one entry for each
+ * device and driver, with its latest verdicts. */
 #ifndef RUNTIME_DEVICE_VERDICT_H
 #define RUNTIME_DEVICE_VERDICT_H
 
-#include "runtime/device/device.h"
+#include "runtime/support/text.h"
+
+#include <stdint.h>
+
+struct clx_description;
 
 enum clx_outcome {
     CLX_UNTRIED,
@@ -16,22 +20,31 @@ enum clx_outcome {
 };
 
 struct clx_verdict {
-    uint64_t checksum;  /* of the rest */
+    uint64_t trial;     /* a checksum of its bundle */
     int64_t time;       /* in seconds since 1970 */
     int64_t gigaops[2]; /* of the unit, and of the plain plan */
     uint32_t outcome;
-    uint32_t setbacks; /* how often it has been failed or slower */
+    uint32_t doubts; /* how often in a row it has been one that a busy device may have caused */
     char plans[2][32];
     char operands[16];
     char reason[512];
 };
 
-/* Appends the path of a trial's entry in the cache's folder. */
-void clx_print_verdict_path(struct clx_text *path, const char *folder,
-                            const struct clx_description *about, uint64_t trial);
-/* Gives zeros if there is no sound entry. */
-void clx_load_verdict(const char *path, struct clx_verdict *verdict);
-void clx_store_verdict(const char *path, struct clx_verdict *verdict);
+/* A vacant one is all zeros. */
+struct clx_verdicts {
+    struct clx_verdict items[8];
+};
+
+/* Replaces `*verdict` with the list's for the same trial, if there is one. */
+void clx_recall_verdict(const struct clx_verdicts *list, struct clx_verdict *verdict);
+/* Puts it first. In a full list, the last makes way. */
+void clx_keep_verdict(struct clx_verdicts *list, const struct clx_verdict *verdict);
+
+/* The same for the device's entry in this folder of the cache. Any failure is ignored. */
+void clx_load_verdict(const char *folder, const struct clx_description *about,
+                      struct clx_verdict *verdict);
+void clx_store_verdict(const char *folder, const struct clx_description *about,
+                       const struct clx_verdict *verdict);
 
 void clx_write_verdict(struct clx_text *json, const struct clx_verdict *verdict);
 /* Writes "trials", a list of the device's verdicts in the default cache. */

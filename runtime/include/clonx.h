@@ -280,10 +280,10 @@ CLONX_API clonx_error *clonx_work(const char *job);
  * "draws" is true if the model has random operators.
  * "failed" is true of a plan that was tried, and did not build or run.
  * "trials": [{"plan", "against", "operands", "verdict", "reason", "gigaops", "plain_gigaops"}] says
- * how matrix units fared on the device (docs/devices.md). The rates are 0 if they were not
- * measured. Each of `dims` is a number, a symbol's name, or null for a size computed from symbols.
- * A state also has "output", the name of what feeds it, and "append_axis" if it grows in place. An
- * output that stands for strings has "strings", a list in which its elements are positions. One
+ * how matrix units fared on the device (docs/devices.md). A rate that was not measured is 0.
+ * Each of `dims` is a number, a symbol's name, or null for a size computed from symbols. A state
+ * also has "output", the name of what feeds it, and "append_axis" if it grows in place.
+ * An output that stands for strings has "strings", a list in which its elements are positions. One
  * whose rows stand for maps has "keys", a text or an integer for each column.
  * "metadata" is the ONNX model's. A bundle from clonx 0.1 has none. */
 CLONX_API clonx_error *clonx_model_describe(const clonx_model *model, char **json);

@@ -17,7 +17,7 @@ clonx_error *clx_entrant_open(struct clx_entrant *entrant, clonx_device *device,
     const Bundle__Manifest *manifest = entrant->model->bundle.manifest;
     if (manifest->n_plans != 2 || manifest->plans[0]->n_trials + manifest->plans[1]->n_trials > 0)
         return clx_invalid_bundle("a trial does not have two plans without trials");
-    entrant->best_time = INT64_MAX;
+    entrant->best_time = entrant->second_time = INT64_MAX;
     return NULL;
 }
 
@@ -100,8 +100,10 @@ clonx_error *clx_entrant_time(struct clx_entrant *entrant, int64_t *total)
     for (const char *at = strstr(stats, key); at; at = strstr(at + 1, key))
         time = clx_add(time, strtoll(at + strlen(key), NULL, 10));
     clonx_free(stats);
-    if (time > 0 && time < entrant->best_time) /* else the driver's timer has erred */
-        entrant->best_time = time;
+    if (time > 0 && time < entrant->second_time) { /* 0 is an error of the driver's timer */
+        entrant->second_time = time < entrant->best_time ? entrant->best_time : time;
+        entrant->best_time = time < entrant->best_time ? time : entrant->best_time;
+    }
     *total = clx_add(*total, time);
     return NULL;
 }

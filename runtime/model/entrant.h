@@ -10,6 +10,7 @@ struct clx_entrant {
     clonx_session *session;
     uint64_t checksum; /* of its output */
     int64_t best_time; /* on the device, in nanoseconds */
+    int64_t second_time;
 };
 
 /* Reads the trial's bundle. The entrant starts as zeros, and needs closing even after a failure. */

@@ -1,4 +1,4 @@
-/* Holds a plan's trials (see Trial in runtime/bundle.proto), unless the cache has their verdicts.
+/* Holds a plan's trials (see Trial in runtime/bundle.proto), unless their verdicts are known.
  * Processes that share a cache take turns. So they do not disturb each other's timings, and one
  * that finds an unfinished verdict knows that its writer has died. */
 #include "runtime/device/cache.h"
@@ -21,17 +21,17 @@ enum {
     LEAST_ROUNDS = 3,
     MOST_ROUNDS = 128,
     RACE_NANOSECONDS = 80000000, /* long enough for idle clocks to rise */
-    /* A busy device can make a unit slower, or fail it. Such a verdict lasts this many seconds, and
-     * eight times as long after each repetition, up to a month. */
-    FIRST_BAN = 600,
-    MOST_SETBACKS = 5
+    /* A busy device can make either plan slower, or fail the unit. A verdict that is in doubt lasts
+     * this many seconds, and eight times as long after each repetition, up to a month. */
+    FIRST_TERM = 600,
+    MOST_DOUBTS = 5
 };
 
 struct hearing {
     clonx_device *device;
     const clonx_model_options *options;
     const Bundle__Trial *trial;
-    struct clx_text path; /* empty if there is no cache */
+    const char *folder; /* NULL if there is no cache */
     struct clx_verdict verdict;
     struct clx_entrant entrants[2];
 };
@@ -42,27 +42,29 @@ static bool is_settled(const struct hearing *h)
     const struct clx_verdict *v = &h->verdict;
     if (h->options->plan)
         return v->outcome >= CLX_WRONG;
-    if (v->outcome != CLX_FAILED && v->outcome != CLX_SLOWER)
-        return v->outcome == CLX_WRONG || v->outcome == CLX_FASTER;
-    const uint32_t setbacks = v->setbacks < MOST_SETBACKS ? v->setbacks : MOST_SETBACKS;
-    return (uint64_t)time(NULL) - (uint64_t)v->time < (uint64_t)FIRST_BAN << 3 * setbacks >> 3;
+    if (v->outcome == CLX_WRONG || (v->outcome == CLX_FASTER && v->doubts == 0))
+        return true;
+    const uint32_t doubts = v->doubts < MOST_DOUBTS ? v->doubts : MOST_DOUBTS;
+    return (v->outcome == CLX_FAILED || v->outcome >= CLX_SLOWER) &&
+           (uint64_t)time(NULL) - (uint64_t)v->time < (uint64_t)FIRST_TERM << 3 * doubts >> 3;
 }
 
-static void recall(struct hearing *h)
+static bool recall(struct hearing *h)
 {
-    if (h->path.data)
-        clx_load_verdict(h->path.data, &h->verdict);
+    if (h->folder)
+        clx_load_verdict(h->folder, &h->device->about, &h->verdict);
+    return is_settled(h);
 }
 
 static void conclude(struct hearing *h, enum clx_outcome outcome, const char *reason)
 {
     struct clx_verdict *v = &h->verdict;
     v->outcome = outcome;
-    v->setbacks += outcome == CLX_FAILED || outcome == CLX_SLOWER;
     v->time = (int64_t)time(NULL);
     (void)snprintf(v->reason, sizeof v->reason, "%s", reason);
-    if (h->path.data)
-        clx_store_verdict(h->path.data, v);
+    clx_keep_verdict(&h->device->verdicts, v);
+    if (h->folder)
+        clx_store_verdict(h->folder, &h->device->about, v);
 }
 
 /* Noise only adds time, so each plan's best run counts. They take turns to go first, so that
@@ -79,11 +81,18 @@ static clonx_error *race(struct hearing *h)
     return error;
 }
 
+/* A win may be false only if the plain plan was disturbed, and then its best times differ. */
+static bool is_clear_win(const struct clx_entrant *unit, const struct clx_entrant *plain)
+{
+    return unit->best_time <= plain->best_time && plain->second_time < INT64_MAX &&
+           plain->second_time - plain->best_time <= plain->best_time / 32;
+}
+
 static clonx_error *compare_speeds(struct hearing *h)
 {
     const struct clx_entrant *entrants = h->entrants;
     clonx_error *error = race(h);
-    if (!error && entrants[UNIT].best_time > entrants[PLAIN].best_time)
+    if (!error && !is_clear_win(&entrants[UNIT], &entrants[PLAIN]))
         error = race(h);
     if (error)
         return error;
@@ -94,6 +103,7 @@ static clonx_error *compare_speeds(struct hearing *h)
     (void)snprintf(reason, sizeof reason,
                    "it ran at %" PRId64 " billion operations a second, and %s at %" PRId64,
                    rates[UNIT], h->verdict.plans[PLAIN], rates[PLAIN]);
+    h->verdict.doubts = is_clear_win(&entrants[UNIT], &entrants[PLAIN]) ? 0 : h->verdict.doubts + 1;
     conclude(h, entrants[UNIT].best_time > entrants[PLAIN].best_time ? CLX_SLOWER : CLX_FASTER,
              reason);
     return NULL;
@@ -111,6 +121,7 @@ static clonx_error *check_results(struct hearing *h)
         conclude(h, CLX_UNTRIED, "");
         return error;
     }
+    h->verdict.doubts += error != NULL;
     if (error)
         conclude(h, CLX_FAILED, clonx_error_message(error));
     else if (h->entrants[UNIT].checksum != h->entrants[PLAIN].checksum)
@@ -140,28 +151,28 @@ static clonx_error *hold_trial(struct hearing *h)
     return error || v->outcome != CLX_RIGHT || h->options->plan ? error : compare_speeds(h);
 }
 
-static clonx_error *find_verdict(struct hearing *h, const char *folder)
+static clonx_error *find_verdict(struct hearing *h)
 {
-    recall(h);
-    if (is_settled(h))
+    clx_recall_verdict(&h->device->verdicts, &h->verdict);
+    if (is_settled(h) || recall(h))
         return NULL;
-    const intptr_t lock = folder ? clx_lock_folder(folder, LONGEST_WAIT_MS) : -1;
-    recall(h);
+    const intptr_t lock = h->folder ? clx_lock_folder(h->folder, LONGEST_WAIT_MS) : -1;
+    const bool is_known = recall(h);
     const bool is_fatal = h->verdict.outcome == CLX_UNFINISHED && !h->options->plan;
-    clonx_error *error = is_fatal || is_settled(h) ? NULL : hold_trial(h);
+    clonx_error *error = is_known || is_fatal ? NULL : hold_trial(h);
     for (int i = 0; i < 2; i++)
         clx_entrant_close(&h->entrants[i]);
     clx_unlock_folder(lock);
     return error;
 }
 
-static void judge(struct hearing *h, const char *folder, struct clx_rejection *rejection)
+static void judge(struct hearing *h, struct clx_rejection *rejection)
 {
     const Bundle__Trial *trial = h->trial;
-    if (folder)
-        clx_print_verdict_path(&h->path, folder, &h->device->about,
-                               clx_checksum(trial->bundle.data, trial->bundle.len, 0));
-    clonx_error *error = h->path.failed ? clx_out_of_memory() : find_verdict(h, folder);
+    h->verdict.trial = clx_checksum(trial->bundle.data, trial->bundle.len, 0);
+    clx_mutex_lock(h->device->trial_mutex);
+    clonx_error *error = find_verdict(h);
+    clx_mutex_unlock(h->device->trial_mutex);
     const uint32_t outcome = h->verdict.outcome;
     rejection->has_failed = error || outcome < CLX_RIGHT;
     if (!error)
@@ -170,7 +181,6 @@ static void judge(struct hearing *h, const char *folder, struct clx_rejection *r
         error = clx_error(CLONX_NO_PLAN, "%s", h->verdict.reason);
     if (error)
         rejection->reason = clx_error_wrap(error, "its trial in %s", trial->operands);
-    free(h->path.data);
 }
 
 void clx_judge_plan(const clonx_model *model, size_t position, const clonx_model_options *options)
@@ -180,7 +190,8 @@ void clx_judge_plan(const clonx_model *model, size_t position, const clonx_model
     struct clx_text folder = {0};
     const bool has_cache = plan->n_trials > 0 && clx_locate_cache(&folder, options);
     for (size_t i = 0; !rejection->reason && i < plan->n_trials; i++)
-        judge(&(struct hearing){model->device, options, .trial = plan->trials[i]},
-              has_cache ? folder.data : NULL, rejection);
+        judge(&(struct hearing){model->device, options, plan->trials[i],
+                                .folder = has_cache ? folder.data : NULL},
+              rejection);
     free(folder.data);
 }

@@ -3,8 +3,9 @@
  *   ANSWER_XXXX   the bytes, in hexadecimal, that answer the query XXXX of a device or a platform
  *   UNIT_WORD     a program that holds this uses the unit
  *   SOFTWARE      a command that gives such a program its instructions in software
- *   UNIT_FAULT    such a program fails to "build" or to "launch", gives "wrong" results, makes the
- *                 driver "crash", or says "building" and then "waits" for a line of input
+ *   UNIT_FAULT    such a program fails to "build" or to "launch", gives "wrong" products, fails its
+ *                 self-"check", makes the driver "crash", or says "building" and then "waits" for
+ *                 a line of input
  *   UNIT_TIMES    the nanoseconds that its timed launches take; the last of the list repeats
  *   PLAIN_TIMES   the same for other programs
  *   MOCK_SECONDS  the time of day
@@ -84,6 +85,13 @@ static cl_ulong next_time(bool is_unit)
     if (*rest)
         lists[is_unit] = rest;
     return nanoseconds;
+}
+
+static bool is_spoilt(cl_kernel kernel)
+{
+    char name[64] = "";
+    (void)clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    return has_fault(strstr(name, "self_check") ? "check" : "wrong");
 }
 
 static bool is_timed(cl_command_queue queue)
@@ -181,7 +189,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
         return CL_OUT_OF_RESOURCES;
     const bool repeats = is_timed(queue) && repeats_trial(kernel);
     cl_int status = CL_SUCCESS;
-    if (!repeats && !(is_unit && has_fault("wrong") && is_timed(queue)))
+    if (!repeats && !(is_unit && is_spoilt(kernel)))
         status = REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, waits,
                                               events, done);
     else if (done)
