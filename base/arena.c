@@ -1,15 +1,13 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise()
-
 #include "base/arena.h"
 
 #include "base/format.h"
+#include "base/os/memory.h"
 
 #include <limits.h>
 #include <stdalign.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* Tells AddressSanitizer where each piece ends, which it cannot see inside a block. */
 #if defined(__SANITIZE_ADDRESS__)
@@ -123,8 +121,7 @@ static void ask_for_huge_pages(char *start, size_t size)
 {
     const size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
     if (size >= skipped + HUGE_PAGE_BYTES)
-        (void)madvise(start + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                      MADV_HUGEPAGE);
+        os_prefer_huge_pages(start + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
 }
 
 static char *add_block(struct arena *arena, size_t size)

@@ -6,12 +6,13 @@
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 
+#include "base/os/printf.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* What the arenas of one piece of work share. It is used by one thread at a time. */

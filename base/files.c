@@ -1,16 +1,13 @@
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for O_TMPFILE and sync_file_range()
-
 #include "base/files.h"
 
+#include "base/os/draft.h"
+#include "base/os/memory.h"
+#include "base/os/paths.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     FIRST_READ_BYTES = 4096,
@@ -48,28 +45,28 @@ struct bytes pieces_join(struct arena *arena, struct pieces pieces)
 
 bool path_exists(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0;
+    struct os_status status;
+    return os_path_status(path, &status);
 }
 
 bool is_folder(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    struct os_status status;
+    return os_path_status(path, &status) && status.kind == OS_FOLDER;
 }
 
 bool is_regular_file(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    struct os_status status;
+    return os_path_status(path, &status) && status.kind == OS_REGULAR;
 }
 
 bool is_same_file(const char *a, const char *b)
 {
-    struct stat first;
-    struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    struct os_status first;
+    struct os_status second;
+    return os_path_status(a, &first) && os_path_status(b, &second) && first.kind == second.kind &&
+           first.volume == second.volume && first.number == second.number;
 }
 
 bool has_extension(const char *path, const char *extension)
@@ -80,73 +77,91 @@ bool has_extension(const char *path, const char *extension)
 
 const char *path_join(struct arena *arena, const char *folder, const char *name)
 {
-    const bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
+    const bool needs_slash = *os_base_name(folder) != '\0';
     return arena_printf(arena, "%s%s%s", folder, needs_slash ? "/" : "", name);
 }
 
 const char *folder_of(struct arena *arena, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? arena_printf(arena, "%.*s", (int)(slash - path) + 1, path) : "./";
+    const int length = (int)(os_base_name(path) - path);
+    return length > 0 ? arena_printf(arena, "%.*s", length, path) : "./";
 }
 
-static bool make_folders(struct arena *arena, const char *path, mode_t mode, struct error *err)
+static bool make_folders(struct arena *arena, const char *path, bool is_private, struct error *err)
 {
     char *partial = arena_printf(arena, "%s/", path);
-    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        const int cause = mkdir(partial, mode) == 0 ? 0 : errno;
+    for (char *end = strpbrk(partial + os_root_length(partial), os_separators); end;
+         end = strpbrk(end + 1, os_separators)) {
+        const char separator = *end;
+        *end = '\0';
+        const int cause = os_make_folder(partial, is_private) ? 0 : errno;
         if (cause && !is_folder(partial))
             return error_set_as(err, ERROR_IO,
                                 "%s: cannot make this folder: %s; choose another path", partial,
                                 cause == EEXIST ? "a file has its name" : strerror(cause));
-        *slash = '/';
+        *end = separator;
     }
     return true;
 }
 
 bool folder_make(struct arena *arena, const char *path, struct error *err)
 {
-    return make_folders(arena, path, 0777, err);
+    return make_folders(arena, path, false, err);
 }
 
-/* An open file. Its arena closes it, and removes it if it is still under a temporary name. */
-struct open_file {
-    int descriptor;
-    const char *temporary;
-};
-
-static void discard(void *resource)
+static void close_listing(void *listing)
 {
-    const struct open_file *file = resource;
-    if (file->descriptor >= 0)
-        (void)close(file->descriptor);
-    if (file->temporary)
-        (void)unlink(file->temporary);
+    os_close_listing(listing);
 }
 
-static struct open_file *hold_file(struct arena *arena)
+static int compare_names(const void *a, const void *b)
 {
-    struct open_file *file = arena_copy(arena, &(struct open_file){.descriptor = -1}, sizeof *file);
-    arena_defer(arena, discard, file);
-    return file;
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+struct file_names folder_list(struct arena *arena, const char *path)
+{
+    struct arena scratch = {.heap = arena->heap};
+    struct os_listing *listing = arena_alloc(&scratch, sizeof *listing);
+    struct file_names names = {0};
+    os_list(path, listing);
+    arena_defer(&scratch, close_listing, listing);
+    while (os_next_name(listing))
+        if (strcmp(listing->name, ".") != 0 && strcmp(listing->name, "..") != 0)
+            list_push(arena, &names, arena_printf(arena, "%s", listing->name));
+    arena_free(&scratch);
+    if (names.count > 0)
+        qsort(names.items, (size_t)names.count, sizeof *names.items, compare_names);
+    return names;
+}
+
+static void close_file(void *file)
+{
+    os_close(*(os_file *)file);
+}
+
+/* The arena closes it. */
+static os_file open_file(struct arena *arena, const char *path, enum os_use use)
+{
+    os_file *file = arena_copy(arena, &(os_file){OS_NO_FILE}, sizeof *file);
+    arena_defer(arena, close_file, file);
+    return *file = os_open(path, use);
 }
 
 /* A pipe does not tell its size, so the buffer may have to grow. A failure leaves errno set. */
-static bool read_all(struct arena *arena, int descriptor, size_t limit, struct bytes *contents)
+static bool read_all(struct arena *arena, os_file file, size_t limit, struct bytes *contents)
 {
-    struct stat status;
+    struct os_status status;
     size_t capacity = FIRST_READ_BYTES;
-    if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode))
-        capacity += (size_t)status.st_size;
+    if (os_file_status(file, &status) && status.kind == OS_REGULAR)
+        capacity += (size_t)status.size;
     for (*contents = (struct bytes){0}; contents->size < limit; capacity *= 2) {
         capacity = capacity < limit ? capacity : limit;
         uint8_t *buffer = arena_alloc(arena, capacity);
         if (contents->size > 0)
             memcpy(buffer, contents->data, contents->size);
         for (contents->data = buffer; contents->size < capacity; arena_poll(arena)) {
-            const ssize_t got =
-                read(descriptor, buffer + contents->size, capacity - contents->size);
+            const int64_t got = os_read(file, buffer + contents->size, capacity - contents->size);
             if (got == 0 || (got < 0 && errno != EINTR))
                 return got == 0;
             contents->size += got > 0 ? (size_t)got : 0;
@@ -159,12 +174,12 @@ bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes
                struct error *err)
 {
     struct arena scratch = {.heap = arena->heap};
-    struct open_file *file = hold_file(&scratch);
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    const bool ok = file->descriptor >= 0 && read_all(arena, file->descriptor, limit, contents);
+    const os_file file = open_file(&scratch, path, OS_READ);
+    const bool ok = file != OS_NO_FILE && read_all(arena, file, limit, contents);
     const int cause = errno;
     arena_free(&scratch);
     const char *remedy = cause == EACCES   ? "check its permissions"
+                         : cause == EBUSY  ? "close the program that is using it"
                          : cause == EISDIR ? "name a file in it"
                                            : "check the path";
     return ok ||
@@ -174,116 +189,106 @@ bool file_read(struct arena *arena, const char *path, size_t limit, struct bytes
 static void unmap(void *resource)
 {
     const struct bytes *mapping = resource;
-    (void)munmap((void *)mapping->data, mapping->size);
+    if (mapping->data)
+        os_unmap(mapping->data, mapping->size);
 }
 
-bool file_map(struct arena *arena, const char *path, struct bytes *contents, struct stat *status)
+/* The arena unmaps what is put there. */
+static struct bytes *new_mapping(struct arena *arena)
 {
     struct bytes *mapping = arena_alloc(arena, sizeof *mapping);
-    /* Opening a named pipe would let its writer go on. */
-    const int descriptor =
-        is_regular_file(path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (descriptor < 0)
-        return false;
-    void *data = MAP_FAILED;
-    errno = 0;
-    if (fstat(descriptor, status) == 0 && (uint64_t)status->st_size <= SIZE_MAX / 2)
-        data = mmap(NULL, (size_t)status->st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    const int cause = errno;
-    (void)close(descriptor);
-    if (data == MAP_FAILED && cause == ENOMEM)
-        arena_exhausted(arena);
-    if (data == MAP_FAILED)
-        return false;
-    *contents = *mapping = (struct bytes){data, (size_t)status->st_size};
     arena_defer(arena, unmap, mapping);
-    return true;
+    return mapping;
 }
 
-/* The functions from here on leave errno set if they fail. */
-static bool write_all(struct arena *arena, int descriptor, struct pieces pieces)
+static bool map_whole(struct arena *arena, const char *path, bool is_held, struct bytes *contents,
+                      struct os_status *status)
+{
+    struct bytes *mapping = new_mapping(arena);
+    /* Opening a named pipe would let its writer go on. */
+    const os_file file = is_regular_file(path) ? os_open(path, OS_READ_NOW) : OS_NO_FILE;
+    if (file == OS_NO_FILE)
+        return false;
+    errno = 0;
+    if (os_file_status(file, status) && status->size > 0 && status->size <= SIZE_MAX / 2) {
+        mapping->size = (size_t)status->size;
+        mapping->data = is_held ? os_hold(file, mapping->size) : os_map(file, mapping->size, 0);
+    }
+    os_close(file);
+    if (!mapping->data && errno == ENOMEM)
+        arena_exhausted(arena);
+    if (mapping->data)
+        *contents = *mapping;
+    return mapping->data != NULL;
+}
+
+bool file_map(struct arena *arena, const char *path, struct bytes *contents,
+              struct os_status *status)
+{
+    return map_whole(arena, path, false, contents, status);
+}
+
+bool file_hold(struct arena *arena, const char *path, struct bytes *contents,
+               struct os_status *status)
+{
+    return map_whole(arena, path, true, contents, status);
+}
+
+const void *file_map_part(struct arena *arena, const char *path, enum os_use use, size_t size,
+                          uint64_t offset)
+{
+    struct bytes *mapping = new_mapping(arena);
+    const os_file file = os_open(path, use);
+    if (file != OS_NO_FILE)
+        *mapping = (struct bytes){os_map(file, size, offset), size};
+    os_close(file);
+    return mapping->data;
+}
+
+/* The functions from here on leave errno set if they fail. `draft` is the file's, or NULL. */
+static bool write_all(struct arena *arena, os_file file, const struct os_draft *draft,
+                      struct pieces pieces)
 {
     for (int i = 0; i < pieces.count; i++) {
         for (size_t done = 0; done < pieces.items[i].size; arena_poll(arena)) {
             const size_t left = pieces.items[i].size - done;
-            const ssize_t put = write(descriptor, pieces.items[i].data + done,
-                                      left < BYTES_BETWEEN_POLLS ? left : BYTES_BETWEEN_POLLS);
+            const int64_t put = os_write(file, pieces.items[i].data + done,
+                                         left < BYTES_BETWEEN_POLLS ? left : BYTES_BETWEEN_POLLS);
             if (put < 0 && errno != EINTR)
                 return false;
             done += put > 0 ? (size_t)put : 0;
-            /* The disk can work meanwhile, which leaves less for fsync() to wait for. */
-            if (put >= EAGERLY_SYNCED_BYTES)
-                (void)sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+            if (draft && put >= EAGERLY_SYNCED_BYTES)
+                os_draft_hurry(draft);
         }
     }
     return true;
 }
 
-/* A file without a name vanishes however the process ends, but not every system has them. Returns
- * the path by which linkat() can give it a name, or NULL. */
-static const char *open_nameless(struct arena *arena, const char *folder, mode_t mode,
-                                 struct open_file *file)
+static void close_draft(void *draft)
 {
-    file->descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-    if (file->descriptor < 0)
-        return NULL;
-    const char *alias = arena_printf(arena, "/proc/self/fd/%d", file->descriptor);
-    if (path_exists(alias))
-        return alias;
-    (void)close(file->descriptor);
-    file->descriptor = -1;
-    return NULL;
+    os_draft_close(draft);
 }
 
-/* Links the nameless file into the folder, or else creates a file there. */
-static bool take_temporary_name(struct arena *arena, const char *folder, const char *nameless,
-                                mode_t mode, struct open_file *file)
+/* The arena closes it. */
+static struct os_draft *new_draft(struct arena *arena)
 {
-    for (int attempt = 0;; attempt++) {
-        const char *name = arena_printf(arena, "%s.clonx-%ld-%d", folder, (long)getpid(), attempt);
-        if (!nameless)
-            file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        if (nameless ? linkat(AT_FDCWD, nameless, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
-                     : file->descriptor >= 0)
-            file->temporary = name;
-        if (file->temporary || errno != EEXIST)
-            return file->temporary != NULL;
-    }
-}
-
-/* `old` describes the file at `path`, or is NULL if there is none. */
-static bool replace(struct arena *arena, const char *path, const struct stat *old,
-                    struct pieces pieces)
-{
-    struct open_file *file = hold_file(arena);
-    const char *folder = folder_of(arena, path);
-    const mode_t mode = old ? old->st_mode & 0777 : 0666;
-    const char *nameless = open_nameless(arena, folder, mode, file);
-    if (!nameless && !take_temporary_name(arena, folder, NULL, mode, file))
-        return false;
-    if (old)
-        (void)fchmod(file->descriptor, mode); /* despite the umask; some file systems have none */
-    if (!write_all(arena, file->descriptor, pieces) ||
-        (fsync(file->descriptor) != 0 && errno != EINVAL) ||
-        (nameless && !take_temporary_name(arena, folder, nameless, mode, file)) ||
-        rename(file->temporary, path) != 0)
-        return false;
-    file->temporary = NULL;
-    return true;
+    struct os_draft *draft = arena_alloc(arena, sizeof *draft);
+    draft->file = OS_NO_FILE;
+    arena_defer(arena, close_draft, draft);
+    return draft;
 }
 
 static bool write_to_path(struct arena *arena, const char *path, struct pieces pieces)
 {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return replace(arena, path, NULL, pieces);
-    if (S_ISREG(status.st_mode)) {
-        char *resolved = arena_alloc(arena, PATH_MAX);
-        return replace(arena, realpath(path, resolved) ? resolved : path, &status, pieces);
+    struct os_status status;
+    if (os_path_status(path, &status) && status.kind != OS_REGULAR) {
+        const os_file device = open_file(arena, path, OS_WRITE);
+        return device != OS_NO_FILE && write_all(arena, device, NULL, pieces);
     }
-    struct open_file *file = hold_file(arena);
-    file->descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    return file->descriptor >= 0 && write_all(arena, file->descriptor, pieces);
+    char *resolved = arena_alloc(arena, OS_PATH_BYTES);
+    struct os_draft *draft = new_draft(arena);
+    return os_draft_open(draft, os_real_path(path, resolved) ? resolved : path) &&
+           write_all(arena, draft->file, draft, pieces) && os_draft_keep(draft);
 }
 
 bool file_write_pieces(struct arena *arena, const char *path, struct pieces pieces,
@@ -295,8 +300,9 @@ bool file_write_pieces(struct arena *arena, const char *path, struct pieces piec
     const bool ok = write_to_path(&scratch, path, pieces);
     const int cause = errno;
     arena_free(&scratch);
-    const char *remedy = cause == ENOSPC || cause == EDQUOT || cause == EFBIG
-                             ? "free some space or write elsewhere"
+    const char *remedy = os_is_full(cause) ? "free some space or write elsewhere"
+                         : cause == EBUSY
+                             ? "close the program that is using it"
                              : "choose a path in a folder that exists and that you may write to";
     return ok || error_set_as(err, ERROR_IO, "%s: cannot write it: %s; %s", path, strerror(cause),
                               remedy);
@@ -313,14 +319,10 @@ void file_write_private(struct arena *arena, const char *path, const char *suffi
 {
     struct arena scratch = {.heap = arena->heap};
     struct error ignored;
-    (void)make_folders(&scratch, folder_of(&scratch, path), S_IRWXU, &ignored);
-    char *temporary = arena_printf(&scratch, "%s%sXXXXXX", path, suffix);
-    struct open_file *file = hold_file(&scratch);
-    file->descriptor = mkostemp(temporary, O_CLOEXEC);
-    file->temporary = file->descriptor >= 0 ? temporary : NULL;
-    if (file->temporary &&
-        write_all(&scratch, file->descriptor, (struct pieces){&contents, 1, 1}) &&
-        rename(temporary, path) == 0)
-        file->temporary = NULL;
+    (void)make_folders(&scratch, folder_of(&scratch, path), true, &ignored);
+    struct os_draft *draft = new_draft(&scratch);
+    if (os_draft_open_private(draft, path, suffix) &&
+        write_all(&scratch, draft->file, NULL, (struct pieces){&contents, 1, 1}))
+        (void)os_draft_keep(draft);
     arena_free(&scratch);
 }

@@ -1,16 +1,15 @@
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for sched_getaffinity()
-
 #include "base/parallel.h"
 
-#include <locale.h>
+#include "base/os/system.h"
+#include "base/os/thread.h"
+
+#include <fenv.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
 
 enum {
     MOST_WORKERS = 16,
-    STACK_BYTES = 8 << 20,
     POLL_NANOSECONDS = 10000000,
     NANOSECONDS = 1000000000
 };
@@ -19,9 +18,13 @@ struct team {
     parallel_task *task;
     void *context;
     size_t count;
-    locale_t locale;
+    void *locale;
+    fenv_t arithmetic;
     atomic_size_t next;
     atomic_bool must_stop;
+    pthread_mutex_t mutex; /* for the rest */
+    pthread_cond_t ending;
+    size_t ended;
 };
 
 struct worker {
@@ -33,10 +36,7 @@ struct worker {
 
 static size_t count_workers(size_t tasks)
 {
-    cpu_set_t allowed;
-    if (tasks < 2 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return 1;
-    const size_t cores = (size_t)CPU_COUNT(&allowed);
+    const size_t cores = tasks < 2 ? 1 : os_core_count();
     const size_t most = cores < MOST_WORKERS ? cores : MOST_WORKERS;
     return tasks < most ? tasks : most;
 }
@@ -56,14 +56,19 @@ static void take_tasks(void *context)
     }
 }
 
-/* A new thread inherits the floating-point environment, but not the locale. */
+/* A new thread does not inherit the locale, nor on Windows the floating-point environment. */
 static void *work(void *context)
 {
     struct worker *w = context;
-    uselocale(w->team->locale);
+    os_use_locale(w->team->locale);
+    (void)fesetenv(&w->team->arithmetic);
     w->outcome = heap_run_apart(w->arena->heap, take_tasks, w, must_stop, w->team);
     if (w->outcome != HEAP_RETURNED)
         atomic_store(&w->team->must_stop, true);
+    pthread_mutex_lock(&w->team->mutex);
+    w->team->ended++;
+    pthread_cond_signal(&w->team->ending);
+    pthread_mutex_unlock(&w->team->mutex);
     return NULL;
 }
 
@@ -72,28 +77,50 @@ static bool start(struct worker *w)
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
-    const bool ok = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
+    const bool ok = pthread_attr_setstacksize(&attributes, OS_STACK_BYTES) == 0 &&
                     pthread_create(&w->thread, &attributes, work, w) == 0;
     (void)pthread_attr_destroy(&attributes);
     return ok;
 }
 
-/* Only the calling thread may ask the application whether to go on. */
-static void await(struct arena *arena, const struct worker *w)
+/* Waits a moment, and tells whether that many workers have ended. */
+static bool have_ended(struct team *team, size_t count)
 {
     struct timespec until;
+    (void)clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + POLL_NANOSECONDS) / NANOSECONDS;
+    until.tv_nsec = (until.tv_nsec + POLL_NANOSECONDS) % NANOSECONDS;
+    pthread_mutex_lock(&team->mutex);
+    if (team->ended < count)
+        (void)pthread_cond_timedwait(&team->ending, &team->mutex, &until);
+    const bool have_all = team->ended == count;
+    pthread_mutex_unlock(&team->mutex);
+    return have_all;
+}
+
+/* Only the calling thread may ask the application whether to go on. */
+static void await(struct arena *arena, struct team *team, const struct worker *workers,
+                  size_t count)
+{
     do {
         if (arena_is_cancelled(arena))
-            atomic_store(&w->team->must_stop, true);
-        (void)clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += (until.tv_nsec + POLL_NANOSECONDS) / NANOSECONDS;
-        until.tv_nsec = (until.tv_nsec + POLL_NANOSECONDS) % NANOSECONDS;
-    } while (pthread_timedjoin_np(w->thread, NULL, &until) != 0);
+            atomic_store(&team->must_stop, true);
+    } while (!have_ended(team, count));
+    for (size_t i = 0; i < count; i++)
+        pthread_join(workers[i].thread, NULL);
+    pthread_cond_destroy(&team->ending);
+    pthread_mutex_destroy(&team->mutex);
 }
 
 void run_in_parallel(struct arena *arena, size_t count, parallel_task *task, void *context)
 {
-    struct team team = {task, context, count, .locale = uselocale((locale_t)0)};
+    struct team team = {task,
+                        context,
+                        count,
+                        .locale = os_use_locale(NULL),
+                        .mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .ending = PTHREAD_COND_INITIALIZER};
+    (void)fegetenv(&team.arithmetic);
     struct worker workers[MOST_WORKERS];
     const size_t cores = count_workers(count);
     const size_t wanted = cores > 1 ? cores : 0;
@@ -102,8 +129,8 @@ void run_in_parallel(struct arena *arena, size_t count, parallel_task *task, voi
     size_t started = 0;
     while (started < wanted && start(&workers[started]))
         started++;
-    for (size_t i = 0; i < started; i++)
-        await(arena, &workers[i]);
+    if (started > 0)
+        await(arena, &team, workers, started);
     for (size_t i = 0; i < started; i++) {
         if (workers[i].outcome == HEAP_EXHAUSTED)
             arena_exhausted(arena);

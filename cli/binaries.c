@@ -21,7 +21,8 @@ struct program_list LIST_OF(Bundle__Program *);
 
 static bool load_bundle(struct cli *cli, struct bytes bundle, struct model *model)
 {
-    const clonx_model_options options = {.size = sizeof options, .command = OWN_EXECUTABLE};
+    const clonx_model_options options = {.size = sizeof options,
+                                         .command = own_executable(cli->arena)};
     if (!open_device(cli))
         return false;
     clonx_device *device = cli->device;

@@ -2,6 +2,7 @@
 
 #include "cli/formats/tensor_file.h"
 #include "cli/options.h"
+#include "cli/os/signals.h"
 #include "cli/terminal.h"
 #include "frontend/files/file_kind.h"
 #include "runtime/bundle/format.h"

@@ -1,11 +1,8 @@
 #include "cli/files.h"
 
-#include <signal.h>
-#include <string.h>
+#include "cli/os/signals.h"
 
-/* A signal handler can reach nothing else. */
-static volatile sig_atomic_t are_signals_held;
-static volatile sig_atomic_t waiting_signal;
+#include <string.h>
 
 bool write_pieces(struct cli *cli, const char *path, struct pieces pieces)
 {
@@ -42,40 +39,4 @@ const struct host_tensor *find_named_port(struct cli *cli, const struct names *p
         }
     }
     return NULL;
-}
-
-void hold_signals(void)
-{
-    are_signals_held = true;
-}
-
-void release_signals(void)
-{
-    are_signals_held = false;
-    if (waiting_signal)
-        (void)raise(waiting_signal);
-}
-
-bool is_signal_waiting(void)
-{
-    return waiting_signal != 0;
-}
-
-static void on_signal(int number)
-{
-    waiting_signal = number;
-    if (!are_signals_held)
-        (void)raise(number);
-}
-
-void catch_signals(void)
-{
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND};
-    for (int i = 0; i < COUNT_OF(endings); i++) {
-        struct sigaction old;
-        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(endings[i], &action, NULL);
-    }
-    (void)signal(SIGXFSZ, SIG_IGN);
 }

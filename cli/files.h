@@ -23,12 +23,4 @@ struct names index_ports(struct cli *cli, const struct tensor_list *ports);
 const struct host_tensor *find_named_port(struct cli *cli, const struct names *ports,
                                           const char *word, const char **path);
 
-/* Between these two calls, a signal to end the process waits, so that no temporary file is left
- * behind. A second signal does not wait. */
-void hold_signals(void);
-void release_signals(void);
-bool is_signal_waiting(void);
-/* Prepares for those, and makes a limit on the size of files an error like any other. */
-void catch_signals(void);
-
 #endif

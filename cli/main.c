@@ -1,6 +1,7 @@
 /* The clonx command: picks the subcommand and turns its result into an exit status. */
 #include "cli/files.h"
 #include "cli/options.h"
+#include "cli/os/signals.h"
 #include "cli/terminal.h"
 #include "tune/tuner.h"
 

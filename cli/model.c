@@ -166,7 +166,7 @@ static bool load(struct cli *cli, struct model *model)
     const clonx_model_options options = {.size = sizeof options,
                                          .flags = CLONX_BORROW_BUNDLE,
                                          .plan = cli->args.plan,
-                                         .command = OWN_EXECUTABLE};
+                                         .command = own_executable(cli->arena)};
     if (!open_device(cli))
         return false;
     show_progress(cli, "building the kernels of %s", model->path);

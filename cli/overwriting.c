@@ -5,7 +5,6 @@
 
 #include "frontend/frontend.h"
 
-#include <dirent.h>
 #include <string.h>
 
 struct search {
@@ -36,19 +35,18 @@ static void consider_word(struct search *search, const char *word, const char *r
 /* In ONNX's test layout. */
 static void consider_folder(struct search *search, const char *path, bool has_data_sets)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    if (!is_folder(path))
         return;
+    const struct file_names names = folder_list(search->cli->arena, path);
     consider_file(search, path_join(search->cli->arena, path, "../model.onnx"), "the model");
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        const char *inner = path_join(search->cli->arena, path, entry->d_name);
+    for (int i = 0; i < names.count; i++) {
+        const char *inner = path_join(search->cli->arena, path, names.items[i]);
         if (has_extension(inner, ".onnx") || has_extension(inner, ".pb") ||
             has_extension(inner, ".npy"))
             consider_file(search, inner, "a file of the test");
-        else if (has_data_sets && entry->d_name[0] != '.')
+        else if (has_data_sets && names.items[i][0] != '.')
             consider_folder(search, inner, false);
     }
-    (void)closedir(folder);
 }
 
 bool check_may_write(struct cli *cli, const char *path)
@@ -74,18 +72,15 @@ bool check_may_write(struct cli *cli, const char *path)
 
 static bool check_dumps(struct cli *cli, const char *path, int levels)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return true;
+    const struct file_names names = folder_list(cli->arena, path);
     bool ok = true;
-    for (const struct dirent *entry = readdir(folder); ok && entry; entry = readdir(folder)) {
-        const char *inner = path_join(cli->arena, path, entry->d_name);
+    for (int i = 0; ok && i < names.count; i++) {
+        const char *inner = path_join(cli->arena, path, names.items[i]);
         if (has_extension(inner, ".ir"))
             ok = check_may_write(cli, inner);
-        else if (levels > 0 && entry->d_name[0] != '.')
+        else if (levels > 0 && names.items[i][0] != '.')
             ok = check_dumps(cli, inner, levels - 1);
     }
-    (void)closedir(folder);
     return ok;
 }
 

@@ -1,17 +1,14 @@
 #include "cli/progress.h"
 
+#include "base/os/console.h"
 #include "base/timing.h"
+#include "cli/os/signals.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
-    DEFAULT_COLUMNS = 80,
     QUIET_SECONDS = 2
 };
 
@@ -25,10 +22,10 @@ struct progress_line {
     bool has_ticker;
 };
 
-static bool can_show_progress(void)
+static void rewrite(const char *text)
 {
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    os_write_text(stderr, "\r", 1);
+    os_overwrite_line(text);
 }
 
 /* A line that wraps cannot be erased, so it is cut. */
@@ -38,11 +35,12 @@ static void draw(const struct progress_line *line)
     const int seconds = (int)((milliseconds_now() - line->since_ms) / 1000);
     if (seconds >= QUIET_SECONDS)
         (void)snprintf(time, sizeof time, " (%d s)", seconds);
-    struct winsize window = {0};
-    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const int room = (window.ws_col > 0 ? window.ws_col : DEFAULT_COLUMNS) - 1 - (int)strlen(time);
-    if (room > 0)
-        (void)fprintf(stderr, "\r\033[K%.*s%s", room, line->text, time);
+    const int room = os_terminal_columns() - 1 - (int)strlen(time);
+    if (room <= 0)
+        return;
+    char shown[sizeof line->text + sizeof time];
+    (void)snprintf(shown, sizeof shown, "%.*s%s", room, line->text, time);
+    rewrite(shown);
 }
 
 static void *tick(void *context)
@@ -67,18 +65,13 @@ static struct progress_line *start_line(void)
     if (!line)
         return NULL;
     *line = (struct progress_line){PTHREAD_MUTEX_INITIALIZER, .ending = PTHREAD_COND_INITIALIZER};
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    line->has_ticker = pthread_create(&line->ticker, NULL, tick, line) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    line->has_ticker = start_deaf_thread(&line->ticker, tick, line);
     return line;
 }
 
 void show_progress(struct cli *cli, const char *format, ...)
 {
-    if (!cli->progress && can_show_progress())
+    if (!cli->progress && os_terminal_columns() > 0)
         cli->progress = start_line();
     struct progress_line *line = cli->progress;
     if (!line)
@@ -109,5 +102,5 @@ void clear_progress(struct cli *cli)
         pthread_join(line->ticker, NULL);
     free(line);
     cli->progress = NULL;
-    (void)fputs("\r\033[K", stderr);
+    rewrite("");
 }

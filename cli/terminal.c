@@ -1,5 +1,7 @@
 #include "cli/terminal.h"
 
+#include "base/os/console.h"
+
 enum {
     NOT_UTF8 = -1
 };
@@ -42,22 +44,27 @@ static bool steers_terminal(int32_t point)
 static void put_text(FILE *stream, const char *text, enum style style)
 {
     int length = 0;
-    for (const unsigned char *at = (const unsigned char *)text; *at; at += length) {
-        const int32_t point = decode(at, &length);
+    const char *unwritten = text;
+    for (; *text; text += length) {
+        const int32_t point = decode((const unsigned char *)text, &length);
         const bool is_layout =
             (style != ONE_LINE && point == '\n') || (style == JSON_TEXT && point == '\t');
-        if (is_layout || !steers_terminal(point))
-            (void)fwrite(at, 1, (size_t)length, stream);
+        /* Indented, so that a name with a line break cannot pose as another message. */
+        const bool indents = style == MANY_LINES && point == '\n' && text[1] != ' ';
+        if (!indents && (is_layout || !steers_terminal(point)))
+            continue;
+        os_write_text(stream, unwritten, (size_t)(text - unwritten));
+        unwritten = text + length;
+        if (indents)
+            (void)fputs("\n  ", stream);
         else if (style == JSON_TEXT)
             (void)fprintf(stream, "\\u%04x", point == NOT_UTF8 ? 0xfffd : (unsigned)point);
         else if (length == 1)
-            (void)fprintf(stream, "\\x%02x", *at);
+            (void)fprintf(stream, "\\x%02x", (unsigned char)*text);
         else
             (void)fprintf(stream, "\\u%04x", (unsigned)point);
-        /* Indented, so that a name with a line break cannot pose as another message. */
-        if (style == MANY_LINES && point == '\n' && at[1] != ' ')
-            (void)fputs("  ", stream);
     }
+    os_write_text(stream, unwritten, (size_t)(text - unwritten));
 }
 
 static void put_line(struct cli *cli, FILE *stream, const char *text, enum style style)
@@ -68,7 +75,9 @@ static void put_line(struct cli *cli, FILE *stream, const char *text, enum style
         (void)fputs("clonx: ", stream);
     }
     put_text(stream, text, style);
-    (void)fputc('\n', stream);
+    os_write_text(stream, "\n", 1);
+    if (stream == stderr)
+        (void)fflush(stream); /* Windows buffers it unless it is a console */
 }
 
 void print_line(struct cli *cli, const char *format, ...)

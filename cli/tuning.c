@@ -1,5 +1,6 @@
 /* The command's side of --tune: it words the search's progress, and writes the tuning file. */
 #include "cli/compiler.h"
+#include "cli/os/signals.h"
 #include "cli/terminal.h"
 #include "tune/tuner.h"
 

@@ -1,9 +1,9 @@
 #include "compiler/call.h"
 
+#include "base/os/thread.h"
 #include "base/timing.h"
 
 #include <fenv.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,17 +25,19 @@ struct call {
 
     struct compilation *compilation;
     struct listener application;
-    locale_t plain_locale;
-    locale_t callers_locale;
+    struct os_stack stack;
+    void *plain_locale;
+    void *callers_locale;
     fenv_t callers_arithmetic;
     double last_progress_ms;
     bool is_cancelled;
+    enum heap_outcome outcome;
     clonx_diagnostic *failure;
 };
 
 static void enter_library(struct call *call)
 {
-    call->callers_locale = uselocale(call->plain_locale);
+    call->callers_locale = os_use_locale(call->plain_locale);
     (void)fegetenv(&call->callers_arithmetic);
     (void)fesetenv(FE_DFL_ENV);
 }
@@ -43,17 +45,34 @@ static void enter_library(struct call *call)
 static void leave_library(struct call *call)
 {
     (void)fesetenv(&call->callers_arithmetic);
-    uselocale(call->callers_locale);
+    os_use_locale(call->callers_locale);
+}
+
+/* One of the two is NULL. */
+struct report {
+    struct call *call;
+    const clonx_diagnostic *notice;
+    const clonx_progress *progress;
+};
+
+static void tell_application(void *context)
+{
+    const struct report *report = context;
+    struct call *call = report->call;
+    const struct listener *application = &call->application;
+    leave_library(call);
+    if (report->notice)
+        application->on_notice(application->context, report->notice);
+    else
+        call->is_cancelled = application->on_progress(application->context, report->progress) != 0;
+    enter_library(call);
 }
 
 static void relay_notice(void *context, const clonx_diagnostic *notice)
 {
     struct call *call = context;
-    if (!call->application.on_notice)
-        return;
-    leave_library(call);
-    call->application.on_notice(call->application.context, notice);
-    enter_library(call);
+    if (call->application.on_notice)
+        os_call_back(&call->stack, tell_application, &(struct report){call, .notice = notice});
 }
 
 static int32_t relay_progress(void *context, const clonx_progress *progress)
@@ -61,9 +80,7 @@ static int32_t relay_progress(void *context, const clonx_progress *progress)
     struct call *call = context;
     if (!call->application.on_progress)
         return 0;
-    leave_library(call);
-    call->is_cancelled = call->application.on_progress(call->application.context, progress) != 0;
-    enter_library(call);
+    os_call_back(&call->stack, tell_application, &(struct report){call, .progress = progress});
     call->last_progress_ms = milliseconds_now();
     return call->is_cancelled;
 }
@@ -126,6 +143,12 @@ static void work_in_heap(void *context)
     call->failure = export_error(c->err);
 }
 
+static void run_heap(void *context)
+{
+    struct call *call = context;
+    call->outcome = heap_run(call->compilation->arena->heap, work_in_heap, call);
+}
+
 clonx_diagnostic *perform_call(call_step *start, call_step *work, void *context)
 {
     struct call *call = &(struct call){start, work, .context = context};
@@ -135,13 +158,14 @@ clonx_diagnostic *perform_call(call_step *start, call_step *work, void *context)
     struct compilation compilation = {
         .arena = &arena, .err = &err, .progress.size = sizeof(clonx_progress)};
     call->compilation = &compilation;
-    call->plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    call->plain_locale = os_plain_locale();
     if (!call->plain_locale)
         return (clonx_diagnostic *)&out_of_memory;
     enter_library(call);
-    const enum heap_outcome outcome = heap_run(&heap, work_in_heap, call);
+    const enum heap_outcome outcome =
+        os_call_deeply(&call->stack, run_heap, call) ? call->outcome : HEAP_EXHAUSTED;
     leave_library(call);
-    freelocale(call->plain_locale);
+    os_free_locale(call->plain_locale);
     if (outcome == HEAP_RETURNED)
         return call->failure;
     if (outcome == HEAP_BROKEN) {

@@ -1,10 +1,10 @@
 /* The option `keep_fp32`, and the run-time faults that tell the user to give it. */
 #include "passes/halves.h"
 
+#include "base/glob.h"
 #include "base/writer.h"
 #include "passes/pipeline.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 enum {
@@ -15,7 +15,7 @@ enum {
 static bool came_from(const struct node *node, const char *glob)
 {
     for (int i = 0; i < node->origins.count; i++) {
-        if (fnmatch(glob, node->origins.items[i], 0) == 0)
+        if (glob_matches(glob, node->origins.items[i]))
             return true;
     }
     return strcmp(glob, "*") == 0;

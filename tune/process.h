@@ -3,14 +3,11 @@
  * with its parent, and the two may exchange any struct that holds no pointers.
  *
  * A child never outlives its parent and dumps no core. What it prints is not shown, but quoted if
- * it crashes or hangs. process.c is all that depends on the operating system. */
+ * it crashes or hangs. spawn.h has what depends on the operating system. */
 #ifndef TUNE_PROCESS_H
 #define TUNE_PROCESS_H
 
 #include "base/files.h"
-
-/* It is this very file, however the program was started and even if it has since been replaced. */
-#define OWN_EXECUTABLE "/proc/self/exe"
 
 enum {
     MOST_CHILDREN = 16 /* in one call of children_await() */
@@ -31,12 +28,16 @@ struct message {
 
 /* All zeros is a child that is not running. */
 struct child {
-    int process;
-    int socket;
-    int log;      /* a file of what it has printed since its last message */
+    intptr_t process;
+    intptr_t job; /* on Windows, what ends it with its parent */
+    os_file channel;
+    os_file log;  /* a file of what it has printed since its last message */
     int patience; /* the seconds that its next message may take, or 0 if none is expected */
     double since_ms;
 };
+
+/* A path by which this program can be started again. */
+const char *own_executable(struct arena *arena);
 
 /* `command` is the child's argument. The program's main() must know it. */
 bool child_start(struct child *child, const char *command, struct error *err);
@@ -54,7 +55,7 @@ void children_stop(struct child *children, int count);
 
 /* The child's side. Sending and receiving end the process if the parent has gone. */
 struct parent {
-    int socket;
+    os_file channel;
 };
 
 /* Fails if child_start() did not start this process. */

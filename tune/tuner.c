@@ -1,12 +1,12 @@
 /* Shares the time among the kernels' searches, and keeps the workers busy. */
 #include "tune/tuner.h"
 
+#include "base/os/system.h"
 #include "base/timing.h"
 #include "runtime/support/os.h"
 #include "tune/search.h"
 
 #include <math.h>
-#include <unistd.h>
 
 enum {
     MOST_CHALLENGERS = MAX_ENTRANTS - 2,
@@ -169,7 +169,7 @@ static int count_workers(const struct tuner *t)
     double largest = 0;
     for (int i = 0; i < t->sites.count; i++)
         largest = fmax(largest, t->sites.items[i].bytes);
-    const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    const double host_bytes = (double)os_physical_memory();
     const double room =
         fmin(t->pool.device.memory_bytes, host_bytes) / 2 / (context_bytes + 3 * largest);
     return (int)fmax(1, fmin(fmin((double)clx_core_count(), MOST_WORKERS), room));

@@ -5,7 +5,6 @@
 #include "runtime/bundle/format.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 static const char *change_extension(struct cli *cli, const char *path, const char *from,
                                     const char *to)
@@ -87,8 +86,8 @@ bool command_compile(struct cli *cli)
     if (!check_paths(cli, model, is_bundle, output) ||
         !(is_bundle ? extend_bundle : compile_model)(cli, model, output))
         return false;
-    struct stat status;
-    if (stat(output, &status) == 0 && S_ISREG(status.st_mode))
-        print_line(cli, "wrote %s (%s)", output, bytes_text(cli, (double)status.st_size));
+    struct os_status status;
+    if (os_path_status(output, &status) && status.kind == OS_REGULAR)
+        print_line(cli, "wrote %s (%s)", output, bytes_text(cli, (double)status.size));
     return true;
 }

@@ -8,9 +8,7 @@
 #include "frontend/files/tensor.h"
 #include "runtime/bundle/format.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     OWN_BYTES = -1
@@ -212,12 +210,12 @@ bool entry_load(struct arena *arena, const char *folder, struct digest key,
 {
     const char *path = entry_path(arena, folder, key);
     struct bytes bytes;
-    struct stat status;
-    if (!file_map(arena, path, &bytes, &status) || status.st_uid != geteuid() ||
-        status.st_mode & (S_IWGRP | S_IWOTH) || !entry_decode(arena, key, held, bytes, entry))
+    struct os_status status;
+    if (!file_map(arena, path, &bytes, &status) || !status.is_own ||
+        !entry_decode(arena, key, held, bytes, entry))
         return false;
     /* Eviction goes by this time. */
-    (void)utimensat(AT_FDCWD, path, NULL, 0);
+    os_touch(path);
     return true;
 }
 

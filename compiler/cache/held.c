@@ -1,11 +1,7 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for madvise
-
 #include "compiler/cache/held.h"
 
+#include "base/os/memory.h"
 #include "frontend/files/tensor.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     MOST_HELD_FILES = 16384 /* Linux allows a process four times as many mappings */
@@ -28,7 +24,7 @@ static struct bytes hold(struct arena *arena, struct held_file file, struct held
 static struct held_file borrow(struct bytes contents, const char *path)
 {
     struct held_file file = {contents, .path = path};
-    if (path && stat(path, &file.status) != 0)
+    if (path && !os_path_status(path, &file.status))
         file.path = NULL;
     return file;
 }
@@ -40,7 +36,7 @@ static void hold_model(struct arena *arena, struct onnx_source *source, struct h
     if (source->contents.data)
         file = borrow(source->contents, source->path);
     else
-        file.is_mapped = file_map(arena, file.path, &file.contents, &file.status);
+        file.is_mapped = file_hold(arena, file.path, &file.contents, &file.status);
     if (file.contents.data)
         source->contents = hold(arena, file, held, key);
 }
@@ -53,8 +49,9 @@ static void hold_data(struct arena *arena, struct onnx_source *source, const cha
     if (given) {
         file = borrow(given->contents, source->path);
     } else {
-        file.is_mapped = source->path && held->count < MOST_HELD_FILES &&
-                         map_data_file(arena, source->path, location, &file.contents, &file.status);
+        file.is_mapped =
+            source->path && held->count < MOST_HELD_FILES &&
+            hold_data_file(arena, source->path, location, &file.contents, &file.status);
         if (!file.is_mapped)
             return;
         file.path = path_join(arena, folder_of(arena, source->path), location);
@@ -74,29 +71,16 @@ void hold_source(struct arena *arena, struct onnx_source *source, struct held_fi
     digest_add_number(arena, key, held->count);
 }
 
-/* Reading past the end of a mapped file kills the process, but a system call just fails. */
-static bool is_cut_short(struct bytes contents)
-{
-    int ends[2];
-    if (contents.size == 0 || pipe(ends) != 0)
-        return false;
-    const bool is_lost = write(ends[1], contents.data + contents.size - 1, 1) != 1;
-    (void)close(ends[0]);
-    (void)close(ends[1]);
-    return is_lost;
-}
-
 /* No program can set the time of a file's last change of status, which every write advances. A
  * file that has lost its name may still be written to under another. */
 static bool has_changed(struct arena *arena, const struct held_file *file, bool trusts_times)
 {
-    const struct stat *then = &file->status;
-    struct stat now;
-    if (trusts_times && stat(file->path, &now) == 0 && now.st_dev == then->st_dev &&
-        now.st_ino == then->st_ino && now.st_size == then->st_size &&
-        now.st_ctim.tv_sec == then->st_ctim.tv_sec && now.st_ctim.tv_nsec == then->st_ctim.tv_nsec)
+    const struct os_status *then = &file->status;
+    struct os_status now;
+    if (trusts_times && os_path_status(file->path, &now) && now.volume == then->volume &&
+        now.number == then->number && now.size == then->size && now.changed_at == then->changed_at)
         return false;
-    if (is_cut_short(file->contents))
+    if (file->contents.size > 0 && !os_is_readable(file->contents.data + file->contents.size - 1))
         return true;
     struct digest digest = {0};
     digest_add(arena, &digest, file->contents.data, file->contents.size);
@@ -115,6 +99,5 @@ void evict_held(const struct held_files *held)
 {
     for (int i = 0; i < held->count; i++)
         if (held->items[i].is_mapped)
-            (void)madvise((void *)held->items[i].contents.data, held->items[i].contents.size,
-                          MADV_DONTNEED);
+            os_evict(held->items[i].contents.data, held->items[i].contents.size);
 }

@@ -6,14 +6,12 @@
 #include "compiler/cache/digest.h"
 #include "frontend/frontend.h"
 
-#include <sys/stat.h>
-
 struct held_file {
     struct bytes contents;
     struct digest digest;
     bool is_mapped;   /* by us, rather than lent by the application */
     const char *path; /* where the bytes could be written to; NULL if nowhere */
-    struct stat status;
+    struct os_status status;
     const char *change; /* the message for when they have been */
 };
 

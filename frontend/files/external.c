@@ -1,17 +1,13 @@
 /* Tensor data in files beside the model. A model must not be able to read any other file. */
 #include "base/files.h"
+#include "base/os/paths.h"
 #include "frontend/files/file_kind.h"
 #include "frontend/files/tensor.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     LEAST_MAPPED_BYTES = 1 << 20 /* a process can have only so many mappings */
@@ -39,48 +35,40 @@ static bool read_number(const Onnx__TensorProto *proto, const char *key, int64_t
     return true;
 }
 
-static bool climbs(const char *location)
-{
-    for (const char *dots = strstr(location, ".."); dots; dots = strstr(dots + 1, ".."))
-        if ((dots == location || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
-            return true;
-    return false;
-}
-
 static bool lies_under(const char *resolved, const char *folder)
 {
-    char root[PATH_MAX];
-    if (!realpath(folder, root))
+    char root[OS_PATH_BYTES];
+    if (!os_real_path(folder, root))
         return false;
     const size_t length = strlen(root);
-    return strncmp(resolved, root, length) == 0 && (length == 1 || resolved[length] == '/');
+    return strncmp(resolved, root, length) == 0 &&
+           (root[length - 1] == '/' || resolved[length] == '/');
 }
 
 /* In a Hugging Face cache, the model and its data are both links into one folder of blobs, so the
  * folder that the model really lies in counts too. */
 static bool is_beside_model(struct arena *arena, const char *resolved, const char *path)
 {
-    char model[PATH_MAX];
+    char model[OS_PATH_BYTES];
     return lies_under(resolved, folder_of(arena, path)) ||
-           (realpath(path, model) && lies_under(resolved, folder_of(arena, model)));
+           (os_real_path(path, model) && lies_under(resolved, folder_of(arena, model)));
 }
 
 static bool resolve(struct arena *arena, const char *path, const char *location, char *resolved,
                     struct error *err)
 {
-    const bool relative = location[0] != '/' && !climbs(location);
-    if (relative && !realpath(path_join(arena, folder_of(arena, path), location), resolved))
+    const bool relative = os_stays_in_folder(location);
+    if (relative && !os_real_path(path_join(arena, folder_of(arena, path), location), resolved))
         return error_set_as(err, ERROR_IO, "%s; put the file beside the model", strerror(errno));
     if (!relative || !is_beside_model(arena, resolved, path))
         return error_set(err, "it lies outside the model's folder; keep the data beside the model");
     return true;
 }
 
-static bool read_range(int descriptor, uint8_t *data, size_t size, int64_t offset,
-                       struct error *err)
+static bool read_range(os_file file, uint8_t *data, size_t size, int64_t offset, struct error *err)
 {
     for (size_t done = 0; done < size;) {
-        const ssize_t got = pread(descriptor, data + done, size - done, offset + (int64_t)done);
+        const int64_t got = os_read_at(file, data + done, size - done, (uint64_t)offset + done);
         if (got < 0 && errno == EINTR)
             continue;
         if (got <= 0)
@@ -91,13 +79,13 @@ static bool read_range(int descriptor, uint8_t *data, size_t size, int64_t offse
     return true;
 }
 
-static bool read_part(const char *file, void *data, size_t size, int64_t offset, struct error *err)
+static bool read_part(const char *path, void *data, size_t size, int64_t offset, struct error *err)
 {
-    const int descriptor = open(file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (descriptor < 0)
+    const os_file file = os_open(path, OS_READ_RESOLVED);
+    if (file == OS_NO_FILE)
         return error_set_as(err, ERROR_IO, "cannot open it: %s", strerror(errno));
-    const bool ok = read_range(descriptor, data, size, offset, err);
-    (void)close(descriptor);
+    const bool ok = read_range(file, data, size, offset, err);
+    os_close(file);
     return ok;
 }
 
@@ -106,23 +94,6 @@ static bool is_usable_at(const Onnx__TensorProto *proto, uint64_t address)
 {
     return address % sizeof(int64_t) == 0 &&
            proto->data_type != ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
-}
-
-/* NULL if the file cannot be mapped. */
-static void *map_part(struct arena *arena, const char *file, size_t size, int64_t offset)
-{
-    const int64_t skipped = offset % sysconf(_SC_PAGESIZE);
-    struct bytes *mapping = arena_alloc(arena, sizeof *mapping);
-    const int descriptor = open(file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (descriptor < 0)
-        return NULL;
-    mapping->size = (size_t)skipped + size;
-    mapping->data = mmap(NULL, mapping->size, PROT_READ, MAP_PRIVATE, descriptor, offset - skipped);
-    (void)close(descriptor);
-    if (mapping->data == MAP_FAILED)
-        return NULL;
-    arena_defer(arena, unmap_bytes, mapping);
-    return (void *)(mapping->data + skipped);
 }
 
 static bool check_length(int64_t size, int64_t needed, struct error *err)
@@ -150,32 +121,34 @@ static bool read_from_file(struct arena *arena, const char *path, const char *lo
                            int64_t offset, size_t size, bool may_map, void **data,
                            struct error *err)
 {
-    char file[PATH_MAX];
-    struct stat status;
+    char file[OS_PATH_BYTES];
+    struct os_status status;
     if (!path)
         return error_set_as(err, ERROR_IO,
                             "the model is in memory; give its path too, or that data");
     if (!resolve(arena, path, location, file, err))
         return false;
-    if (stat(file, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!os_path_status(file, &status) || status.kind != OS_REGULAR)
         return error_set_as(err, ERROR_IO, "it is not a regular file");
-    if (!check_contents(file, status.st_size, offset + (int64_t)size, err))
+    if (!check_contents(file, (int64_t)status.size, offset + (int64_t)size, err))
         return false;
-    *data = may_map && size >= LEAST_MAPPED_BYTES ? map_part(arena, file, size, offset) : NULL;
+    *data = may_map && size >= LEAST_MAPPED_BYTES
+                ? (void *)file_map_part(arena, file, OS_READ_RESOLVED, size, (uint64_t)offset)
+                : NULL;
     if (*data)
         return true;
     *data = arena_alloc(arena, size);
     return read_part(file, *data, size, offset, err);
 }
 
-bool map_data_file(struct arena *arena, const char *path, const char *location,
-                   struct bytes *contents, struct stat *status)
+bool hold_data_file(struct arena *arena, const char *path, const char *location,
+                    struct bytes *contents, struct os_status *status)
 {
-    char file[PATH_MAX];
+    char file[OS_PATH_BYTES];
     struct error ignored;
     return resolve(arena, path, location, file, &ignored) &&
-           file_map(arena, file, contents, status) &&
-           check_contents(file, status->st_size, 0, &ignored);
+           file_hold(arena, file, contents, status) &&
+           check_contents(file, (int64_t)status->size, 0, &ignored);
 }
 
 const struct data_file *find_data_file(const struct onnx_source *source, const char *location)

@@ -4,11 +4,7 @@
 #include "frontend/limits.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Unpacking may take this much memory. A packed varint of one byte becomes eight, but an empty
  * message of two becomes hundreds, and only a hostile file is made of those. */
@@ -34,28 +30,23 @@ static bool check_size(uint64_t size, struct error *err)
                         "model with its weights as external data");
 }
 
-static bool map_descriptor(int descriptor, struct bytes *file, struct error *err)
+static bool map_file(struct arena *arena, const char *path, struct bytes *contents,
+                     struct error *err)
 {
-    struct stat status;
-    if (fstat(descriptor, &status) != 0)
-        return error_set_as(err, ERROR_IO, "cannot read the file: %s", strerror(errno));
-    if (S_ISDIR(status.st_mode))
+    struct os_status status;
+    if (!os_path_status(path, &status))
+        return error_set_as(err, ERROR_IO, "cannot open the file: %s; check the path",
+                            strerror(errno));
+    if (status.kind == OS_FOLDER)
         return error_set_as(err, ERROR_IO, "this is a folder; name the file inside it");
-    if (!S_ISREG(status.st_mode))
+    if (status.kind != OS_REGULAR)
         return error_set_as(err, ERROR_IO,
                             "this is not a regular file; save its contents to one first");
-    if (!check_size((uint64_t)status.st_size, err))
-        return false;
-    file->size = (size_t)status.st_size;
-    file->data = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    return file->data != MAP_FAILED ||
-           error_set_as(err, ERROR_IO, "cannot read the file: %s", strerror(errno));
-}
-
-void unmap_bytes(void *resource)
-{
-    const struct bytes *file = resource;
-    (void)munmap((void *)file->data, file->size);
+    return check_size(status.size, err) &&
+           (file_map(arena, path, contents, &status) ||
+            error_set_as(err, ERROR_IO, "cannot open the file: %s; check the path",
+                         strerror(errno))) &&
+           check_size(contents->size, err);
 }
 
 bool open_source(struct arena *arena, const struct onnx_source *source, struct bytes *contents,
@@ -66,21 +57,7 @@ bool open_source(struct arena *arena, const struct onnx_source *source, struct b
         return check_size(contents->size, err);
     if (source->has_read_files)
         *source->has_read_files = true;
-    /* O_NONBLOCK: opening a named pipe would otherwise wait for a writer. */
-    struct bytes *file = arena_alloc(arena, sizeof *file);
-    const int descriptor = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return error_set_as(err, ERROR_IO, "cannot open the file: %s; check the path",
-                            strerror(errno));
-    const bool is_mapped = map_descriptor(descriptor, file, err);
-    const bool lacks_memory = file->data == MAP_FAILED && errno == ENOMEM;
-    (void)close(descriptor);
-    if (lacks_memory)
-        arena_exhausted(arena);
-    if (is_mapped)
-        arena_defer(arena, unmap_bytes, file);
-    *contents = *file;
-    return is_mapped;
+    return map_file(arena, source->path, contents, err);
 }
 
 static void *budget_alloc(void *context, size_t size)

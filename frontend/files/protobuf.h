@@ -43,8 +43,6 @@ bool newer_messages(struct arena *arena, const ProtobufCMessage *message, uint32
 /* The source's bytes. A file is mapped for as long as the arena lives. */
 bool open_source(struct arena *arena, const struct onnx_source *source, struct bytes *contents,
                  struct error *err);
-/* For arena_defer(), with the `struct bytes` of a mapping. */
-void unmap_bytes(void *resource);
 /* The results live in the arena and hold no reference to the source. A model has a graph. */
 bool read_model(struct arena *arena, const struct onnx_source *source, Onnx__ModelProto **model,
                 struct error *err);

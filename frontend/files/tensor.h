@@ -42,8 +42,8 @@ const struct data_file *find_data_file(const struct onnx_source *source, const c
 /* A tensor's part of one of the source's data files. It has no data if there is no such part. */
 struct bytes find_external_part(const struct onnx_source *source, const Onnx__TensorProto *proto);
 /* Maps external data of the model at `path`. False if reading it would fail, or mapping does. */
-bool map_data_file(struct arena *arena, const char *path, const char *location,
-                   struct bytes *contents, struct stat *status);
+bool hold_data_file(struct arena *arena, const char *path, const char *location,
+                    struct bytes *contents, struct os_status *status);
 /* Reads a tensor's `size` bytes from one of the source's data files, or a file beside it. */
 bool read_external_data(struct arena *arena, const struct onnx_source *source,
                         const Onnx__TensorProto *proto, size_t size, void **data,

@@ -1,7 +1,6 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for MAP_ANONYMOUS
 #include "provider/device/memory.h"
 
-#include <sys/mman.h>
+#include "base/os/memory.h"
 
 enum {
     SMALLEST_BLOCK_BYTES = 256,
@@ -40,8 +39,8 @@ static bool create_block(struct block *block)
                                                     CL_MAP_READ | CL_MAP_WRITE, 0, block->bytes, 0,
                                                     NULL, NULL, NULL);
     else
-        block->address = mmap(NULL, block->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block->address && block->address != MAP_FAILED)
+        block->address = os_reserve_addresses(block->bytes);
+    if (block->address)
         return true;
     (void)OPENCL(clReleaseMemObject)(block->buffer);
     return false;
@@ -54,7 +53,7 @@ static void destroy_block(const struct block *block)
                                               0, NULL, NULL);
         (void)OPENCL(clFinish)(block->device->queue);
     } else {
-        (void)munmap(block->address, block->bytes);
+        os_release_addresses(block->address, block->bytes);
     }
     (void)OPENCL(clReleaseMemObject)(block->buffer);
 }

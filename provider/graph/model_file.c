@@ -1,10 +1,8 @@
 #include "provider/graph/model_file.h"
 
+#include "base/os/memory.h"
 #include "provider/graph/wire.h"
 #include "provider/support/files.h"
-
-#include <fcntl.h>
-#include <unistd.h>
 
 enum {
     MOST_DEPTH = 100
@@ -37,8 +35,8 @@ struct elements {
 };
 
 struct model_file {
-    int descriptor;
-    struct stat status;
+    os_file descriptor;
+    struct os_status status;
     struct wire_bytes contents;
     struct elements *tensors;
 };
@@ -62,20 +60,21 @@ static void list_tensors(const struct scope *s, struct model_file *file, enum me
 static void close_descriptor(const OrtApi *api, void *file)
 {
     (void)api;
-    (void)close(((struct model_file *)file)->descriptor);
+    os_close(((struct model_file *)file)->descriptor);
 }
 
 const struct model_file *model_file_open(const struct scope *s, const char *path)
 {
     struct model_file *file = NEW(s, struct model_file, 1);
-    file->descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (file->descriptor < 0)
+    file->descriptor = os_open(path, OS_READ_NOW);
+    if (file->descriptor == OS_NO_FILE)
         return NULL;
     scope_defer(s, close_descriptor, file);
-    if (fstat(file->descriptor, &file->status) != 0)
+    if (!os_file_status(file->descriptor, &file->status))
         return NULL;
-    file->contents.size = (size_t)file->status.st_size;
-    file->contents.data = map_and_close(s, dup(file->descriptor), file->contents.size);
+    file->contents.size = (size_t)file->status.size;
+    file->contents.data =
+        keep_mapped(s, os_hold(file->descriptor, file->contents.size), file->contents.size);
     if (!file->contents.data)
         return NULL;
     list_tensors(s, file, MODEL, file->contents, 0);
@@ -92,11 +91,11 @@ const void *model_file_find(const struct model_file *file, const void *data, siz
 
 bool model_file_has_changed(const struct model_file *file)
 {
-    struct stat now;
-    return fstat(file->descriptor, &now) != 0 || !is_unchanged(&file->status, &now);
+    struct os_status now;
+    return !os_file_status(file->descriptor, &now) || !is_unchanged(&file->status, &now);
 }
 
 void model_file_evict(const struct model_file *file)
 {
-    evict_mapping(file->contents.data, file->contents.size);
+    os_evict(file->contents.data, file->contents.size);
 }

@@ -1,8 +1,7 @@
 #include "provider/graph/store.h"
 
+#include "base/os/memory.h"
 #include "provider/support/files.h"
-
-#include <unistd.h>
 
 enum {
     LEAST_SPILLED_BYTES = 1 << 20, /* less is not worth a file */
@@ -33,17 +32,17 @@ static size_t total_bytes(clonx_data_file *const *contents, size_t count)
 static const char *spill(const struct scope *s, clonx_data_file *const *contents, size_t count,
                          size_t bytes)
 {
-    const int file = open_nameless_file(s);
-    bool ok = file >= 0;
+    const os_file file = os_open_temporary();
+    bool ok = file != OS_NO_FILE;
     for (size_t i = 0, offset = 0; ok && i < count; offset += padded(contents[i++]->bytes))
         ok = write_at(file, contents[i]->data, contents[i]->bytes, offset);
-    if (ok)
-        return map_and_close(s, file, bytes);
-    if (file >= 0)
-        (void)close(file);
+    const char *start = ok ? os_map(file, bytes, 0) : NULL;
+    os_close(file);
+    if (start)
+        return keep_mapped(s, start, bytes);
     ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING,
             "%zu MB of weights stay in memory too, as no temporary file can be written; set TMPDIR "
-            "to a folder with room",
+            "(TMP on Windows) to a folder with room",
             bytes >> 20);
     return NULL;
 }
@@ -85,7 +84,7 @@ void store_add(const struct scope *s, struct store *store, const char *model_pat
 void store_evict(const struct store *store)
 {
     for (const struct spill *spill = store->spills; spill; spill = spill->next)
-        evict_mapping(spill->start, spill->bytes);
+        os_evict(spill->start, spill->bytes);
     if (store->model_file)
         model_file_evict(store->model_file);
 }

@@ -1,10 +1,9 @@
 #include "provider/graph/weights.h"
 
+#include "base/os/memory.h"
 #include "provider/support/files.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 enum {
     DATA_IS_EXTERNAL = 1
@@ -20,16 +19,14 @@ struct external_file {
     struct external_file *next;
     const char *location;
     const char *path;
-    struct stat status;
+    struct os_status status;
 };
 
 struct weights weights_start(const struct scope *s, struct pool *pool, const OrtGraph *g)
 {
     const struct scope lasting = scope_into(s, pool);
-    const char *path = NULL;
-    must(s, s->api->Graph_GetModelPath(g, &path));
-    return (struct weights){pool,
-                            .model_path = path && *path ? absolute_path(&lasting, path) : NULL};
+    const char *path = model_path_of(s, g);
+    return (struct weights){pool, .model_path = path ? absolute_path(&lasting, path) : NULL};
 }
 
 static void put_layout(struct wire *w, ONNXTensorElementDataType element, struct shape shape)
@@ -89,7 +86,7 @@ static bool note_file(const struct scope *s, struct weights *weights, const char
                                  scope_printf(&lasting, "%s", location),
                                  path_beside(&lasting, weights->model_path, location),
                                  {0}};
-    if (!file.path || stat(file.path, &file.status) != 0)
+    if (!file.path || !os_path_status(file.path, &file.status))
         return false;
     weights->files = scope_copy(&lasting, &file, sizeof file);
     return true;
@@ -106,7 +103,7 @@ static bool put_external(struct wire *w, struct weights *weights, const struct v
     if (!info)
         return false;
     scope_defer(s, release_external_info, info);
-    const char *location = s->api->ExternalInitializerInfo_GetFilePath(info);
+    const char *location = path_from_ort(s, s->api->ExternalInitializerInfo_GetFilePath(info));
     if (!note_file(s, weights, location))
         return false;
     put_layout(w, value->element, value->shape);
@@ -163,9 +160,9 @@ void weights_detach(const struct scope *s, struct weights *weights, struct store
 /* The path of a file that has changed, or NULL. */
 static const char *find_change(const struct weights *weights)
 {
-    struct stat now;
+    struct os_status now;
     for (const struct external_file *file = weights->files; file; file = file->next)
-        if (stat(file->path, &now) != 0 || !is_unchanged(&file->status, &now))
+        if (!os_path_status(file->path, &now) || !is_unchanged(&file->status, &now))
             return file->path;
     const bool has_changed = weights->model_file && model_file_has_changed(weights->model_file);
     return has_changed ? weights->model_path : NULL;
@@ -197,9 +194,11 @@ const clonx_data_file *weights_in_memory(const struct scope *s, const struct wei
     for (const struct loose_weight *w = weights->loose; w; w = w->next)
         *next++ = w->contents;
     for (const struct external_file *file = weights->files; file; file = file->next) {
-        const size_t bytes = (size_t)file->status.st_size;
-        const void *data = map_and_close(s, open(file->path, O_RDONLY | O_CLOEXEC), bytes);
-        if (!data)
+        const size_t bytes = (size_t)file->status.size;
+        const os_file opened = os_open(file->path, OS_READ);
+        const void *data = opened != OS_NO_FILE ? os_map(opened, bytes, 0) : NULL;
+        os_close(opened);
+        if (!keep_mapped(s, data, bytes))
             scope_fail(s, ort_error(s->ort, ORT_FAIL, "cannot read %s", file->path));
         *next++ = (clonx_data_file){file->location, data, bytes};
     }

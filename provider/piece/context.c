@@ -1,5 +1,6 @@
 #include "provider/piece/context.h"
 
+#include "base/os/paths.h"
 #include "provider/support/files.h"
 #include "provider/support/progress.h"
 
@@ -21,17 +22,10 @@ bool is_our_context(const struct scope *s, const struct node *node)
     return source && strcmp(source, PROVIDER_NAME) == 0;
 }
 
-static const char *model_path(const struct scope *s, const OrtGraph *g)
-{
-    const char *path = NULL;
-    must(s, s->api->Graph_GetModelPath(g, &path));
-    return path && *path ? path : NULL;
-}
-
 static const char *find_bundle(const struct scope *s, const struct settings *settings,
                                const OrtGraph *g, const char *location)
 {
-    const char *model = model_path(s, g) ? model_path(s, g) : settings->context_path;
+    const char *model = model_path_of(s, g) ? model_path_of(s, g) : settings->context_path;
     if (!model)
         scope_fail(s, ort_error(s->ort, ORT_INVALID_GRAPH,
                                 "the model is in memory and its bundle '%s' in a file; give the "
@@ -75,10 +69,10 @@ void read_context(const struct scope *s, struct piece *piece, const struct node 
 static const char *output_stem(const struct scope *s, const struct settings *settings,
                                const OrtGraph *g)
 {
-    const char *path = settings->context_path ? settings->context_path : model_path(s, g);
+    const char *path = settings->context_path ? settings->context_path : model_path_of(s, g);
     if (!path)
         return NULL;
-    const char *dot = strrchr(base_name(path), '.');
+    const char *dot = strrchr(os_base_name(path), '.');
     return scope_printf(s, "%.*s%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path,
                         settings->context_path ? "" : "_ctx");
 }
@@ -113,7 +107,7 @@ OrtNode *write_context(const struct scope *s, const struct piece *piece, const c
     if (!embeds) {
         const char *path = scope_printf(s, "%s_%zu.clonx", stem, number);
         write_file(s, path, contents.data, contents.bytes);
-        contents = (struct bundle){(char *)base_name(path), strlen(base_name(path))};
+        contents = (struct bundle){(char *)os_base_name(path), strlen(os_base_name(path))};
     }
     OrtOpAttr **attributes = NEW(s, OrtOpAttr *, ATTRIBUTE_COUNT);
     scope_defer(s, release_attributes, attributes);

@@ -1,9 +1,7 @@
-#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): for getentropy
 #include "provider/piece/piece.h"
 
+#include "base/os/system.h"
 #include "provider/piece/stand_in.h"
-
-#include <unistd.h>
 
 struct program {
     struct program *next;
@@ -28,7 +26,7 @@ struct piece *piece_create(const struct scope *s, const struct settings *setting
     if (!piece)
         scope_fail(s, ort_out_of_memory(s->ort));
     *piece = (struct piece){.settings = settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    (void)!getentropy(&piece->seed, sizeof piece->seed);
+    piece->seed = os_random_seed();
     return piece;
 }
 

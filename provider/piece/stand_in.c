@@ -1,5 +1,7 @@
 #include "provider/piece/stand_in.h"
 
+#include "provider/support/files.h"
+
 DEFINE_RELEASE(release_env, Env)
 DEFINE_RELEASE(release_options, SessionOptions)
 DEFINE_RELEASE(release_session, Session)
@@ -11,10 +13,12 @@ static void give_weights(const struct scope *s, OrtSessionOptions *options,
 {
     size_t count = 0;
     const clonx_data_file *files = weights_in_memory(s, weights, &count);
-    for (size_t i = 0; i < count; i++)
-        must(s, s->api->AddExternalInitializersFromFilesInMemory(options, &files[i].location,
+    for (size_t i = 0; i < count; i++) {
+        const ORTCHAR_T *location = path_for_ort(s, files[i].location);
+        must(s, s->api->AddExternalInitializersFromFilesInMemory(options, &location,
                                                                  (char *[]){(char *)files[i].data},
                                                                  &(size_t){files[i].bytes}, 1));
+    }
 }
 
 OrtSession *stand_in_create(const struct scope *s, struct pool *pool, const struct source *source)

@@ -1,5 +1,6 @@
 #include "provider/session/options.h"
 
+#include "base/os/system.h"
 #include "provider/graph/source.h"
 #include "provider/support/command.h"
 #include "provider/support/files.h"
@@ -65,9 +66,10 @@ void read_options(const struct scope *s, struct pool *pool, const OrtSessionOpti
     must(s, devices_get(devices, device ? device : selector, &settings->device));
     settings->opening =
         (clonx_model_options){sizeof settings->opening, .command = find_command(&lasting)};
-    const char *usual_precision = getenv("CLONX_PRECISION");
+    char usual_precision[64];
     settings->precision = find(&lasting, pairs, PREFIX "precision");
-    if (!settings->precision && usual_precision && *usual_precision)
+    if (!settings->precision &&
+        os_environment("CLONX_PRECISION", usual_precision, sizeof usual_precision))
         settings->precision = scope_printf(&lasting, "%s", usual_precision);
     const char *tuning = find(s, pairs, PREFIX "tuning");
     settings->tuning = tuning ? absolute_path(&lasting, tuning) : NULL;

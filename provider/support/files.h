@@ -2,27 +2,25 @@
 #ifndef PROVIDER_SUPPORT_FILES_H
 #define PROVIDER_SUPPORT_FILES_H
 
+#include "base/os/files.h"
 #include "provider/support/scope.h"
-
-#include <sys/stat.h>
 
 /* So that it still holds after the application changes its working folder. */
 const char *absolute_path(const struct scope *s, const char *path);
-/* What follows the last slash. */
-const char *base_name(const char *path);
+/* As UTF-8. ONNX Runtime's paths are UTF-16 on Windows. */
+const char *path_from_ort(const struct scope *s, const ORTCHAR_T *path);
+const ORTCHAR_T *path_for_ort(const struct scope *s, const char *path);
+/* NULL if the graph's model is in memory. */
+const char *model_path_of(const struct scope *s, const OrtGraph *g);
 /* `location` in the folder of `path`. NULL if it is absolute or has a "..", as a model may not
  * reach outside its folder. */
 const char *path_beside(const struct scope *s, const char *path, const char *location);
 
-/* A descriptor for a temporary file, on a disk if possible; or -1. */
-int open_nameless_file(const struct scope *s);
-bool write_at(int file, const void *data, size_t bytes, size_t offset);
-/* The start of a file, for as long as the scope lasts; or NULL, as for the descriptor -1. */
-const void *map_and_close(const struct scope *s, int file, size_t bytes);
-/* Drops it from the process's resident memory. It can still be read. */
-void evict_mapping(const void *start, size_t bytes);
+bool write_at(os_file file, const void *data, size_t bytes, size_t offset);
+/* Takes what os_map() or os_hold() gave, even NULL, and unmaps it when the scope ends. */
+const void *keep_mapped(const struct scope *s, const void *start, size_t bytes);
 /* Whether a file has not been written to between two looks at it. */
-bool is_unchanged(const struct stat *then, const struct stat *now);
+bool is_unchanged(const struct os_status *then, const struct os_status *now);
 /* An old file is replaced only once the new one is whole. */
 void write_file(const struct scope *s, const char *path, const void *data, size_t bytes);
 

@@ -74,8 +74,8 @@ void ort_log(const struct ort *ort, OrtLoggingLevel level, const char *format, .
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    ort->api->ReleaseStatus(
-        ort->api->Logger_LogMessage(ort->logger, level, message, "clonx", 0, PROVIDER_NAME));
+    ort->api->ReleaseStatus(ort->api->Logger_LogMessage(ort->logger, level, message,
+                                                        ORT_TSTR("clonx"), 0, PROVIDER_NAME));
 }
 
 struct element_codes ort_element_codes(ONNXTensorElementDataType element)

@@ -4,13 +4,14 @@
 #ifndef PROVIDER_SUPPORT_ORT_H
 #define PROVIDER_SUPPORT_ORT_H
 
+#include "base/os/printf.h"
+
 #include <clonx_compiler.h>
 #include <onnxruntime_c_api.h>
 #include <stdarg.h>
 #include <stdbool.h>
 
 #define PROVIDER_NAME "OpenCLExecutionProvider"
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, position + 1)))
 
 /* Releases of ONNX Runtime, by the N of 1.N, which is also the version of their API. */
 enum {
@@ -38,7 +39,7 @@ struct ort {
             return failure;                                                                        \
     } while (0)
 
-PRINTF_LIKE(3)
+PRINTF_LIKE(3, 4)
 OrtStatus *ort_error(const struct ort *ort, OrtErrorCode code, const char *format, ...);
 OrtStatus *ort_out_of_memory(const struct ort *ort);
 /* These free what they are given. They return NULL for NULL, or for CL_SUCCESS. */
@@ -46,7 +47,8 @@ OrtStatus *ort_runtime_error(const struct ort *ort, clonx_error *error);
 OrtStatus *ort_compiler_error(const struct ort *ort, clonx_diagnostic *diagnostic);
 OrtStatus *ort_opencl_error(const struct ort *ort, int32_t status, const char *doing);
 
-PRINTF_LIKE(3) void ort_log(const struct ort *ort, OrtLoggingLevel level, const char *format, ...);
+PRINTF_LIKE(3, 4)
+void ort_log(const struct ort *ort, OrtLoggingLevel level, const char *format, ...);
 
 /* The codes that ONNX's files and libclonx have for one of ONNX Runtime's element types. Both are 0
  * if no kernel can hold the type. */

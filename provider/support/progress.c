@@ -1,12 +1,12 @@
 #include "provider/support/progress.h"
 
+#include "base/os/console.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
     QUIET_SECONDS = 2
@@ -32,19 +32,20 @@ static void *count_seconds(void *context)
     while (!progress->has_ended) {
         if (pthread_cond_timedwait(&progress->ending, &progress->mutex, &next) == 0)
             continue;
-        (void)fprintf(stderr, "\033[Kclonx: %s (%d s)\r", progress->doing, seconds++);
+        char line[256];
+        (void)snprintf(line, sizeof line, "clonx: %s (%d s)\r", progress->doing, seconds++);
+        os_overwrite_line(line);
         next.tv_sec++;
     }
     pthread_mutex_unlock(&progress->mutex);
     if (seconds > QUIET_SECONDS)
-        (void)fputs("\033[K", stderr);
+        os_overwrite_line("");
     return NULL;
 }
 
 struct progress *progress_begin(const char *doing)
 {
-    const char *terminal = getenv("TERM");
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    if (os_terminal_columns() == 0)
         return NULL;
     struct progress *progress = malloc(sizeof *progress);
     if (!progress)

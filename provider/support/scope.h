@@ -41,7 +41,7 @@ static inline void must(const struct scope *s, OrtStatus *status)
 #define NEW(s, type, count) ((type *)scope_alloc(s, count, sizeof(type)))
 void *scope_alloc(const struct scope *s, size_t count, size_t bytes);
 void *scope_copy(const struct scope *s, const void *data, size_t bytes);
-PRINTF_LIKE(2) char *scope_printf(const struct scope *s, const char *format, ...);
+PRINTF_LIKE(2, 3) char *scope_printf(const struct scope *s, const char *format, ...);
 void scope_defer(const struct scope *s, scope_release release, void *resource);
 /* Defines a scope_release for one of ONNX Runtime's types, named without its "Ort". */
 #define DEFINE_RELEASE(name, Type)                                                                 \

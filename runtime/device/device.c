@@ -61,10 +61,11 @@ static clonx_error *list_devices(struct clx_device_list *list)
                      clx_driver_remedy);
 }
 
-static const char *default_selector(void)
+/* Reads it into `text`, which the caller frees. */
+static const char *default_selector(struct clx_text *text)
 {
-    const char *selector = getenv("CLONX_DEVICE");
-    return selector ? selector : "";
+    clx_print_environment(text, "CLONX_DEVICE");
+    return clx_text_string(text);
 }
 
 /* Leaves the object open. */
@@ -99,8 +100,10 @@ clonx_error *clonx_devices(char **json)
     struct clx_device_list list = {0};
     clonx_error *error = list_devices(&list);
     if (!error) {
-        const struct clx_ranking ranking = clx_rank_devices(&list, default_selector());
-        struct clx_text text = {0};
+        struct clx_text usual = {0};
+        const struct clx_ranking ranking = clx_rank_devices(&list, default_selector(&usual));
+        struct clx_text text = {.failed = usual.failed};
+        free(usual.data);
         clx_print(&text, "[");
         for (size_t i = 0; i < list.count; i++) {
             const bool is_default = ranking.count > 0 && i == ranking.items[0];
@@ -173,15 +176,17 @@ clonx_error *clonx_device_open(const char *selector, clonx_device **device)
         return clx_null_argument(__func__);
     *device = NULL;
     const bool was_given = selector && selector[0];
+    struct clx_text usual = {0};
     if (!was_given)
-        selector = default_selector();
+        selector = default_selector(&usual);
     struct clx_device_list list = {0};
-    clonx_error *error = list_devices(&list);
+    clonx_error *error = usual.failed ? clx_out_of_memory() : list_devices(&list);
     if (!error) {
         const struct clx_ranking ranking = clx_rank_devices(&list, selector);
         error = ranking.count > 0 ? clx_open_best(&list, &ranking, device)
                                   : no_match(&list, selector, was_given);
     }
+    free(usual.data);
     free_list(&list);
     return error;
 }

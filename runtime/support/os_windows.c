@@ -5,15 +5,17 @@
 
 #ifdef _WIN32
 
-#define WIN32_LEAN_AND_MEAN
+#include "runtime/support/wide_path.h"
+
+#include <stdio.h>
 #include <stdlib.h>
-#include <wchar.h>
-#include <windows.h>
 
 enum {
     SECOND = 1000000000,
     MILLISECOND = 1000000,
-    LONGEST_WRITE = 1 << 30
+    LONGEST_WRITE = 1 << 30,
+    LONGEST_VARIABLE = WIDE_PATH_LENGTH,
+    MOST_BYTES_PER_UNIT = 3 /* of UTF-8, for one of UTF-16 */
 };
 
 struct clx_mutex {
@@ -38,9 +40,16 @@ static wchar_t *widen(const char *text)
 
 static clonx_error *read_error(DWORD cause)
 {
-    return clx_error(CLONX_IO,
-                     "cannot read the file (Windows error %lu); check its path and permissions",
-                     cause);
+    if (cause == ERROR_NOT_ENOUGH_MEMORY)
+        return clx_out_of_memory();
+    char number[32];
+    (void)snprintf(number, sizeof number, "Windows error %lu", cause);
+    return clx_error(CLONX_IO, "cannot read the file: %s; check its path and permissions",
+                     cause == ERROR_FILE_NOT_FOUND || cause == ERROR_PATH_NOT_FOUND
+                         ? "No such file or directory"
+                     : cause == ERROR_ACCESS_DENIED     ? "it is a directory, or access is denied"
+                     : cause == ERROR_SHARING_VIOLATION ? "another program is writing it"
+                                                        : number);
 }
 
 static clonx_error *map_handle(HANDLE file, void **data, uint64_t *bytes)
@@ -61,17 +70,11 @@ static clonx_error *map_handle(HANDLE file, void **data, uint64_t *bytes)
 
 static HANDLE open_file(const char *path, DWORD access)
 {
-    wchar_t *wide = widen(path);
-    if (!wide) {
-        SetLastError(ERROR_INVALID_NAME);
+    struct wide_path wide;
+    if (!widen_path(path, &wide))
         return INVALID_HANDLE_VALUE;
-    }
-    HANDLE file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
-                              OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, NULL);
-    const DWORD cause = GetLastError();
-    free(wide);
-    SetLastError(cause);
-    return file;
+    return CreateFileW(wide.text, access, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL, OPEN_EXISTING,
+                       FILE_ATTRIBUTE_NORMAL, NULL);
 }
 
 clonx_error *clx_map_file(const char *path, void **data, uint64_t *bytes)
@@ -146,21 +149,20 @@ bool clx_replace_file(const char *path, const char *suffix, const void *data, si
 {
     struct clx_text name = {0};
     clx_print(&name, "%s%s%lu", path, suffix, GetCurrentThreadId());
-    wchar_t *temporary = name.failed ? NULL : widen(name.data);
-    wchar_t *final = widen(path);
-    const bool replaced = temporary && final && write_and_rename(temporary, final, data, bytes);
+    struct wide_path temporary;
+    struct wide_path final;
+    const bool replaced = !name.failed && widen_path(name.data, &temporary) &&
+                          widen_path(path, &final) &&
+                          write_and_rename(temporary.text, final.text, data, bytes);
     free(name.data);
-    free(temporary);
-    free(final);
     return replaced;
 }
 
 bool clx_remove_file(const char *path)
 {
-    wchar_t *wide = widen(path);
-    const bool is_gone = wide && (DeleteFileW(wide) || GetLastError() == ERROR_FILE_NOT_FOUND);
-    free(wide);
-    return is_gone;
+    struct wide_path wide;
+    return widen_path(path, &wide) &&
+           (DeleteFileW(wide.text) || GetLastError() == ERROR_FILE_NOT_FOUND);
 }
 
 static uint64_t join_halves(DWORD high, DWORD low)
@@ -172,15 +174,16 @@ void clx_list_own_files(const char *folder, clx_file_visitor *visit, void *conte
 {
     struct clx_text pattern = {0};
     clx_print(&pattern, "%s/*", folder);
-    wchar_t *wide = pattern.failed ? NULL : widen(pattern.data);
+    struct wide_path wide;
     WIN32_FIND_DATAW item;
-    HANDLE search = wide ? FindFirstFileW(wide, &item) : INVALID_HANDLE_VALUE;
-    free(wide);
+    HANDLE search = !pattern.failed && widen_path(pattern.data, &wide)
+                        ? FindFirstFileW(wide.text, &item)
+                        : INVALID_HANDLE_VALUE;
     free(pattern.data);
     if (search == INVALID_HANDLE_VALUE)
         return;
     do {
-        char name[MAX_PATH];
+        char name[MOST_BYTES_PER_UNIT * MAX_PATH];
         const FILETIME time = item.ftLastWriteTime;
         if (!(item.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT)) &&
             WideCharToMultiByte(CP_UTF8, 0, item.cFileName, -1, name, sizeof name, NULL, NULL) > 0)
@@ -212,18 +215,17 @@ void clx_unlock_folder(intptr_t lock)
     }
 }
 
+/* _wgetenv() would miss what an application with another C library has set. */
 bool clx_print_environment(struct clx_text *text, const char *name)
 {
-    wchar_t *wide_name = widen(name);
-    const wchar_t *wide = wide_name ? _wgetenv(wide_name) : NULL;
-    free(wide_name);
-    const int bytes = wide ? WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL) : 0;
-    char *value = bytes > 1 ? calloc((size_t)bytes, 1) : NULL;
-    if (!value)
+    wchar_t wide_name[MAX_PATH];
+    wchar_t wide[LONGEST_VARIABLE] = L"";
+    char value[MOST_BYTES_PER_UNIT * LONGEST_VARIABLE];
+    if (MultiByteToWideChar(CP_UTF8, 0, name, -1, wide_name, MAX_PATH))
+        (void)GetEnvironmentVariableW(wide_name, wide, LONGEST_VARIABLE);
+    if (WideCharToMultiByte(CP_UTF8, 0, wide, -1, value, sizeof value, NULL, NULL) <= 1)
         return false;
-    (void)WideCharToMultiByte(CP_UTF8, 0, wide, -1, value, bytes, NULL, NULL);
     clx_print(text, "%s", value);
-    free(value);
     return true;
 }
 

@@ -10,7 +10,6 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -191,32 +190,31 @@ static bool check_data_set(struct cli *cli, struct test_case *test, const char *
     return run_and_compare(cli, test->model, &set);
 }
 
-static int names_data_set(const struct dirent *entry)
+static struct file_names list_data_sets(struct cli *cli, const char *folder)
 {
-    return strncmp(entry->d_name, "test_data_set", strlen("test_data_set")) == 0;
+    const struct file_names names = folder_list(cli->arena, folder);
+    struct file_names sets = {0};
+    for (int i = 0; i < names.count; i++)
+        if (strncmp(names.items[i], "test_data_set", strlen("test_data_set")) == 0 &&
+            is_folder(path_join(cli->arena, folder, names.items[i])))
+            list_push(cli->arena, &sets, names.items[i]);
+    return sets;
 }
 
 static bool check_case(struct cli *cli, struct test_case *test)
 {
     if (!is_folder(test->folder))
         return error_set(cli->err, "there is no such folder; check the path");
-    struct dirent **entries = NULL;
-    const int count = scandir(test->folder, &entries, names_data_set, alphasort);
-    bool ok = true;
-    int checked = 0;
-    for (int i = 0; i < count; i++) {
-        const char *folder = path_join(cli->arena, test->folder, entries[i]->d_name);
-        if (ok && is_folder(folder)) {
-            checked++;
-            ok = check_data_set(cli, test, folder);
-            if (!ok && count > 1)
-                error_prefix(cli->err, "%s", entries[i]->d_name);
-        }
-        free(entries[i]);
+    const struct file_names sets = list_data_sets(cli, test->folder);
+    for (int i = 0; i < sets.count; i++) {
+        if (check_data_set(cli, test, path_join(cli->arena, test->folder, sets.items[i])))
+            continue;
+        if (sets.count > 1)
+            error_prefix(cli->err, "%s", sets.items[i]);
+        return false;
     }
-    free(entries);
-    if (checked > 0)
-        return ok;
+    if (sets.count > 0)
+        return true;
     if (stored_path(cli, test->folder, "output", 0))
         return check_data_set(cli, test, test->folder);
     return error_set(cli->err, "it has no test_data_set_0 folder and no output_0.pb; name a folder "

@@ -1,5 +1,6 @@
 #include "cli/commands/common/inputs.h"
 
+#include "base/os/paths.h"
 #include "base/writer.h"
 #include "cli/formats/npz.h"
 #include "cli/formats/tensor_file.h"
@@ -112,8 +113,7 @@ static bool assign_unnamed(struct assignment *a)
 static void warn_if_swapped(const struct assignment *a, const char *path,
                             const struct host_tensor *port)
 {
-    char *stem =
-        arena_printf(a->cli->arena, "%s", strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+    char *stem = arena_printf(a->cli->arena, "%s", os_base_name(path));
     if (strrchr(stem, '.'))
         *strrchr(stem, '.') = '\0';
     const struct host_tensor *namesake = names_find(&a->ports, stem);

@@ -1,4 +1,5 @@
 /* clonx devices */
+#include "base/os/system.h"
 #include "cli/commands/common/trials.h"
 #include "cli/commands/devices/devices.h"
 #include "cli/terminal.h"
@@ -33,8 +34,8 @@ static void print_setting(struct cli *cli)
     print_line(cli, "clonx %d.%d.%d on %s", CLONX_VERSION_MAJOR, CLONX_VERSION_MINOR,
                CLONX_VERSION_PATCH, describe_system(cli, cli->args.test));
     for (int i = 0; cli->args.test && i < COUNT_OF(variables); i++) {
-        const char *value = getenv(variables[i]);
-        if (value)
+        char value[OS_PATH_BYTES];
+        if (os_environment(variables[i], value, sizeof value))
             print_line(cli, "%s=%s", variables[i], value);
     }
 }

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for dladdr
 #include "provider/support/command.h"
 
+#include "base/os/paths.h"
 #include "provider/support/files.h"
 
 #include <dlfcn.h>
@@ -18,7 +19,7 @@ const char *find_command(const struct scope *s)
         return NULL;
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
         const char *path =
-            scope_printf(s, "%.*s%s", (int)(base_name(library) - library), library, places[i]);
+            scope_printf(s, "%.*s%s", (int)(os_base_name(library) - library), library, places[i]);
         /* Another user's file did not come with it, and is not to be run. */
         struct stat found;
         if (stat(path, &found) == 0 && S_ISREG(found.st_mode) && found.st_uid == ours.st_uid)
