@@ -55,10 +55,37 @@ static expr in_lane(struct kernel *k, expr e, expr lane, int number)
     return lane->op == OP_VAR ? expr_replace(k->g, e, lane, expr_index(k->g, number)) : e;
 }
 
+bool is_contiguous_vector(struct graph *g, expr address, expr lane)
+{
+    return !(expr_sub(g, address, lane)->vars & lane->vars);
+}
+
 bool is_aligned_vector(struct graph *g, expr address, expr lane)
 {
     expr start = expr_sub(g, address, lane);
     return !(start->vars & lane->vars) && expr_divisible(g, start, lane_count(lane));
+}
+
+static bool is_one_vector(struct kernel *k, enum dtype type, expr address, expr lane)
+{
+    return k->allows_unaligned_vectors && type == TYPE_F32
+               ? is_contiguous_vector(k->g, address, lane)
+               : has_vector_form(type) && is_aligned_vector(k->g, address, lane);
+}
+
+/* PoCL's vloadn() and vstoren() move a vector in pieces. */
+static void write_unaligned_type(struct kernel *k, struct writer *w, int width)
+{
+    (void)k;
+    writer_printf(w, "typedef struct __attribute__((packed)) { float%d lanes; } unaligned%d;\n",
+                  width, width);
+}
+
+const char *unaligned_vector(struct kernel *k, const char *pointer, int width)
+{
+    const char *type =
+        use_function(k, kernel_format(k, "unaligned%d", width), write_unaligned_type, width);
+    return kernel_format(k, "((global %s *)(%s))->lanes", type, pointer);
 }
 
 const char *register_text(const struct kernel *k, const struct value *value)
@@ -75,6 +102,17 @@ static const char *pointer_text(struct kernel *k, const struct value *value, boo
 {
     const char *offset = as_operand(k, emit_code(k, address), BINDS_AS_PRODUCT);
     return kernel_format(k, "%s + %s", tensor_parameter(k, value, is_written), offset);
+}
+
+/* The vector that is_one_vector() found, as something to read or to assign to. */
+static const char *vector_in_memory(struct kernel *k, const char *type, const struct value *tensor,
+                                    bool is_written, expr start, expr lane)
+{
+    const char *pointer = pointer_text(k, tensor, is_written, start);
+    if (k->allows_unaligned_vectors && tensor->type == TYPE_F32 &&
+        !expr_divisible(k->g, start, lane_count(lane)))
+        return unaligned_vector(k, pointer, lane_count(lane));
+    return kernel_format(k, "*(global %s%s *)(%s)", is_written ? "" : "const ", type, pointer);
 }
 
 const char *emit_address(struct kernel *k, const struct value *tensor, expr address)
@@ -101,8 +139,7 @@ static bool is_single_access(struct kernel *k, expr e, expr lane)
     if (e->op != OP_LOAD || register_text(k, e->source))
         return false;
     expr address = load_address(k->g, e);
-    return lane->op != OP_VAR ||
-           (has_vector_form(e->type) && is_aligned_vector(k->g, address, lane));
+    return lane->op != OP_VAR || is_one_vector(k, e->type, address, lane);
 }
 
 /* The C type of a load's lanes as they lie in memory. */
@@ -122,11 +159,8 @@ static expr first_address(struct kernel *k, expr e, expr lane)
 static const char *stored_text(struct kernel *k, expr e, expr address, expr lane)
 {
     const struct value *source = load_behind(e)->source;
-    if (lane->op == OP_VAR) {
-        const char *type = stored_type(k, e, lane);
-        return kernel_format(k, "*(global const %s *)(%s)", type,
-                             pointer_text(k, source, false, address));
-    }
+    if (lane->op == OP_VAR)
+        return vector_in_memory(k, stored_type(k, e, lane), source, false, address, lane);
     const char *index = emit_scalar(k, address);
     return kernel_format(k, "%s[%s]", tensor_parameter(k, source, false), index);
 }
@@ -454,7 +488,7 @@ static void store_vector(struct kernel *k, const struct value *target, expr star
     } else if (dtype_bits(target->type) < 32) {
         vector = kernel_format(k, "convert_%s(%s)", type, vector);
     }
-    kernel_line(k, "*(global %s *)(%s) = %s;", type, pointer_text(k, target, true, start), vector);
+    kernel_line(k, "%s = %s;", vector_in_memory(k, type, target, true, start, lane), vector);
 }
 
 static void store_scalar(struct kernel *k, const struct value *target, expr address, expr element)
@@ -475,7 +509,7 @@ void emit_store(struct kernel *k, const struct value *target, expr address, expr
     if (element->type == TYPE_F16)
         element = half_to_store(k, element);
     if (lane->op == OP_VAR && has_vector_form(element->type)) {
-        if (is_aligned_vector(k->g, address, lane)) {
+        if (is_one_vector(k, target->type, address, lane)) {
             store_vector(k, target, expr_sub(k->g, address, lane), element, lane);
             return;
         }

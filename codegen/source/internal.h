@@ -48,6 +48,7 @@ struct kernel {
     LIST(struct scope) scopes;
     expr tiles_address; /* or NULL */
     bool loads_without_branches;
+    bool allows_unaligned_vectors;
     int scopes_opened;
     int variables;
     int temporaries;

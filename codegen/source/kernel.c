@@ -31,6 +31,11 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
     return k;
 }
 
+void kernel_allow_unaligned_vectors(struct kernel *k)
+{
+    k->allows_unaligned_vectors = true;
+}
+
 void kernel_loads_without_branches(struct kernel *k)
 {
     k->loads_without_branches = true;

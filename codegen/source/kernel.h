@@ -62,6 +62,8 @@ struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *la
 /* Has guarded loads that are converted, as halves are, stay out of branches. For compilers that
  * wait for each such load at the end of its branch. */
 void kernel_loads_without_branches(struct kernel *k);
+/* Has floats that lie side by side move as one vector, wherever they start. */
+void kernel_allow_unaligned_vectors(struct kernel *k);
 /* Closes the scopes that are still open, and frees the kernel. */
 struct launch *kernel_finish(struct kernel *k);
 
@@ -133,6 +135,8 @@ const char *emit_widened(struct kernel *k, const char *halves, expr lane);
 const char *emit_pointer(struct kernel *k, expr load);
 /* The same by row-major offset, which also serves where a constant's load would be a literal. */
 const char *emit_address(struct kernel *k, const struct value *tensor, expr address);
+/* The vector of floats at a pointer into global memory, which need not be aligned. */
+const char *unaligned_vector(struct kernel *k, const char *pointer, int width);
 /* variable = variable op term (* factor), for all lanes. */
 void emit_accumulate(struct kernel *k, const char *variable, const struct accumulator *a,
                      expr lane);
@@ -147,7 +151,9 @@ struct guarded_load {
 };
 
 bool find_guarded_load(struct graph *g, expr vector, expr lane, struct guarded_load *found);
-/* Whether the lanes lie side by side, starting at a multiple of their number. */
+/* Whether the lanes lie side by side. */
+bool is_contiguous_vector(struct graph *g, expr address, expr lane);
+/* And whether they also start at a multiple of their number. */
 bool is_aligned_vector(struct graph *g, expr address, expr lane);
 expr lane_variable(struct graph *g, int width);
 

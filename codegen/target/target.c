@@ -12,7 +12,7 @@
     .suits = CPU_DEVICE, .group_size = 1, .efficient_group_size = 1, .busy_items = 32,             \
     .cache_bytes = 512 * 1024, .runs_items_serially = true, .has_large_private_memory = true,      \
     .has_slow_builtins = true, .widens_bytes_quickly = true, .widens_halves_slowly = true,         \
-    .needs_mixed_signs = true, .core = &usual_core
+    .has_unaligned_vectors = true, .needs_mixed_signs = true, .core = &usual_core
 #define LIKE_A_LARGE_GPU LIKE_ANY_GPU, .gpu = &large_gpu, .busy_items = 65536
 #define LIKE_AN_AMD_GPU                                                                            \
     .family = "amd", LIKE_ANY_GPU, .busy_items = 16384, .waits_for_loads_early = true,             \

@@ -49,6 +49,7 @@ struct target {
     int cache_bytes;             /* of one core, which kernels block and prefetch for; or 0 */
     bool runs_items_serially;    /* on a few cores, so few long work-items beat many short ones */
     bool has_slow_builtins;      /* exp, tanh and erf are slower than a polynomial in vectors */
+    bool has_unaligned_vectors;  /* a vector of floats is as quick to move at any address */
     bool doubles_narrow_vectors; /* a load takes as long for 4 halves or bytes as for 8 */
     bool widens_bytes_quickly;   /* a vector of them becomes floats as it is loaded */
     bool widens_halves_slowly;   /* a scalar one takes several instructions to become a float */

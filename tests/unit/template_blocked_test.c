@@ -80,12 +80,50 @@ static void bands_and_passes_cover_every_row(void **state)
     check(*state, deep, (struct trial){"cpu-wide", &s, 0}, (int64_t[]){1, 401}, 2);
 }
 
+/* Groups of four under a guard, and of two with a stride and a long epilogue. */
+static void narrow_groups_share_vectors(void **state)
+{
+    static const char *const text =
+        "symbol W 1:9:30; input %x: f32[5, W, 32]; input %z: f32[5, 2*W + 1, 19]\n"
+        "const %w: f32[8, 4, 4, 3, 3] = random; const %b: f32[32] = random\n"
+        "const %v: f32[8, 2, 2, 3] = random\n"
+        "contract [y:5, x:W, g:8, o:4] over [i:3, j:3, c:4] { v = y + i - 1; u = x + j - 1\n"
+        "  a = dot select(0 <= v && v < 5 && 0 <= u && u < W, %x[v, u, 4*g + c], 0.0),"
+        " %w[g, o, c, i, j]\n"
+        "  %y: f32[5, W, 32] at [y, x, 4*g + o] = a + %b[4*g + o] }\n"
+        "contract [y:5, x:W, g:8, o:2] over [j:3, c:2] {\n"
+        "  a = dot %z[y, 2*x + j, 2*g + c + 3], %v[g, o, c, j]\n"
+        "  %p: f32[5, W, 16] at [y, x, 2*g + o] = tanh(a) }\n"
+        "output \"y\" %y; output \"p\" %p\n";
+    const struct variants chosen = variants_of(parse_graph(*state, text), "cpu", NULL);
+    assert_int_equal(chosen.list.items[0].schedule.width, 8);
+    assert_int_equal(chosen.list.items[0].schedule.item_n, 2);
+    check(*state, text, (struct trial){"cpu", NULL, 0}, (int64_t[]){1, 9}, 2);
+    check(*state, text, (struct trial){"cpu-wide", NULL, 0}, (int64_t[]){1, 9}, 2);
+}
+
+static void ragged_rows_are_stored_in_unaligned_vectors(void **state)
+{
+    static const char *const text =
+        "symbol N 0:77:99; input %x: f32[13, 9]; input %w: f32[9, N]; input %r: f32[13, 58]\n"
+        "const %v: f32[9, 58] = random\n"
+        "contract [m:13, n:N] over [k:9] { a = dot %x[m, k], %w[k, n]\n"
+        "  %y: f32[13, N] at [m, n] = a }\n"
+        "contract [m:13, n:58] over [k:9] { a = dot %x[m, k], %v[k, n]\n"
+        "  %z: f32[13, 58] at [m, n] = a + %r[m, n] }\n"
+        "output \"y\" %y; output \"z\" %z\n";
+    static const int64_t columns[] = {1, 15, 16, 48, 49, 99};
+    check(*state, text, (struct trial){"cpu-wide", NULL, 1}, columns, COUNT_OF(columns));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(quantised_weights_are_packed_once),
         arena_test(inputs_with_few_channels_are_copied_with_their_padding),
         arena_test(bands_and_passes_cover_every_row),
+        arena_test(narrow_groups_share_vectors),
+        arena_test(ragged_rows_are_stored_in_unaligned_vectors),
     };
     return cmocka_run_group_tests(tests, device_set_up, device_tear_down);
 }

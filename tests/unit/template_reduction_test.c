@@ -79,6 +79,39 @@ static void windows_that_share_loads_are_right(void **state)
     check_pointwise(*state, "gpu", &(struct schedule){"pointwise", 4, .item_m = 7});
 }
 
+/* The window's tensors are large enough to be prefetched. */
+static void vectors_overlap_where_rows_are_ragged(void **state)
+{
+    static const char *const text =
+        "input %p: f32[40, 32, 58]; const %f: f32[3, 3, 58] = random; input %b: f32[21]\n"
+        "map [y:40, c:21] { %part: f32[40, 21] at [y, c] = %p[y, 5, c + 3] * %b[c] }\n"
+        "contract [c:58, y:40, x:32] over [i:3, j:3] { v = y + i - 1; u = x + j - 1\n"
+        "  a = dot select(0 <= v && v < 40 && 0 <= u && u < 32, %p[v, u, c], 0.0), %f[i, j, c]\n"
+        "  %y: f32[40, 32, 58] at [y, x, c] = a }\n"
+        "output \"part\" %part; output \"y\" %y\n";
+    assert_int_equal(
+        variants_of(parse_graph(*state, text), "cpu-wide", NULL).list.items[0].schedule.width, 16);
+    struct graph *g = parse_graph(*state, text);
+    clonx_session *session = open_on_device(g, "cpu-wide", NULL);
+    assert_device_agrees(session, g, NULL, tolerance);
+    clonx_session_close(session);
+}
+
+/* Each lane in turn holds a NaN of either sign, and the last rows hold none. */
+static void the_largest_magnitude_keeps_a_nan(void **state)
+{
+    struct graph *g = parse_graph(
+        *state, "input %x: f32[36, 16]\n"
+                "map [r:36, i:16] { %y: f32[36, 16] at [r, i] =\n"
+                "  select(r == i, nan, select(r == i + 16, -nan, %x[r, i])) }\n"
+                "reduce [r:36] over [i:16] { a = max abs(%y[r, i]); %peak: f32[36] at [r] = a }\n"
+                "output \"peak\" %peak\n");
+    clonx_session *session = open_on_device(g, "cpu-wide", NULL);
+    assert_device_agrees(session, g, NULL, 0);
+    assert_int_equal(count_launches(session, "row"), 1);
+    clonx_session_close(session);
+}
+
 static void rows_are_right_under_each_plan(void **state)
 {
     for (int i = 0; i < COUNT_OF(plans); i++)
@@ -195,6 +228,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(maps_and_windows_are_right_under_each_plan),
         arena_test(windows_that_share_loads_are_right),
+        arena_test(vectors_overlap_where_rows_are_ragged),
+        arena_test(the_largest_magnitude_keeps_a_nan),
         arena_test(rows_are_right_under_each_plan),
         arena_test(rows_are_right_however_many_share_them),
         arena_test(a_long_row_is_split_and_stays_accurate),

@@ -17,6 +17,15 @@ int64_t stride_in_runs(struct graph *g, const struct contraction *c);
  * the padding read. */
 void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out);
 
+/* In groups.c. A grouped convolution may have fewer channels in a group than a vector has lanes.
+ * If `item_n` is below the width, neighbouring groups therefore share each vector. */
+bool can_share_vectors(const struct problem *p, int width);
+int groups_in_vector(const struct schedule *s);
+void pack_groups(struct graph *g, struct contraction *c, const struct schedule *s);
+/* In each lane, the `step`th float of that lane's group. */
+const char *spread_over_groups(struct kernel *k, const struct schedule *s, const char *vector,
+                               int step);
+
 /* In cost.c. */
 struct schedule choose_blocked(const struct problem *p);
 /* Steps through the register tiles, from a zeroed schedule. Returns false after the last. */
@@ -59,10 +68,14 @@ struct tile_place {
     expr batch;
     expr panel;
     expr first_row;
+    int groups; /* from `batch` on, that share its vectors; 0 stands for 1 */
 };
 
 /* The widest vectors, up to `width`, that the results can be stored in. */
 int epilogue_width(struct graph *g, const struct contraction *c, int width);
+/* Whether they are stored in unaligned vectors of `width` all the same, but for each row's end. */
+bool has_ragged_vectors(struct graph *g, const struct target *target, const struct contraction *c,
+                        int width);
 /* The lines that the epilogue will read and write then arrive while the sums are computed. */
 void prefetch_results(const struct register_tile *t, struct graph *g, const struct contraction *c,
                       const struct tile_place *place);

@@ -30,7 +30,9 @@ static struct workload find_workload(const struct problem *p)
                              (double)typical_size(g, c->extents[AXIS_M]),
                              (double)typical_size(g, c->extents[AXIS_N]),
                              (double)typical_size(g, c->extents[AXIS_K]),
-                             epilogue_width(g, c, p->gen.target->vector_width),
+                             has_ragged_vectors(g, p->gen.target, c, p->gen.target->vector_width)
+                                 ? p->gen.target->vector_width
+                                 : epilogue_width(g, c, p->gen.target->vector_width),
                              has_quantised_weights(g, c)};
 }
 
@@ -54,12 +56,17 @@ bool next_blocked_candidate(const struct target *target, struct schedule *s)
 
 double step_cycles(const struct core *core, const struct schedule *s)
 {
-    const double vectors = (double)s->item_n / s->width;
+    const double vectors = ceil((double)s->item_n / s->width);
     const double arithmetic =
         fmax(s->item_m * vectors / core->products_per_cycle, core->product_latency);
     /* The panel streams from a farther cache than the rows do. */
     const double loads = s->item_m / core->loads_per_cycle + vectors;
     return fmax(arithmetic, loads) + loads / 4;
+}
+
+static double count_panels(const struct workload *w, const struct schedule *s)
+{
+    return w->batches / groups_in_vector(s) * ceil(w->columns / s->item_n);
 }
 
 static double tile_cycles(const struct core *core, const struct workload *w,
@@ -78,7 +85,7 @@ static int choose_rows(const struct problem *p, const struct workload *w, const 
     if (!target->runs_items_serially)
         return s->item_m;
     const double tiles = fmax(ceil(w->rows / s->item_m), 1);
-    const double panels = fmax(w->batches * ceil(w->columns / s->item_n), 1);
+    const double panels = fmax(count_panels(w, s), 1);
     const double wished = w->is_quantised
                               ? UNPACKING_PASSES
                               : target->core->item_cycles / tile_cycles(target->core, w, s);
@@ -93,7 +100,7 @@ static int choose_rows(const struct problem *p, const struct workload *w, const 
 static double cycles(const struct problem *p, const struct workload *w, const struct schedule *s)
 {
     const struct target *target = p->gen.target;
-    const double panels = w->batches * ceil(w->columns / s->item_n);
+    const double panels = count_panels(w, s);
     const double tiles = ceil(w->rows / s->item_m);
     const double unpackings =
         unpacks_panels(target, p->contraction, s) ? ceil(w->rows / s->tile_m) : tiles;
@@ -121,6 +128,12 @@ struct schedule with_blocked_rows(const struct problem *p, const struct schedule
 struct schedule choose_blocked(const struct problem *p)
 {
     const struct workload w = find_workload(p);
+    const struct target *target = p->gen.target;
+    /* Each row takes a register for its inputs too. */
+    const int rows = (int)fmin(MOST_ROWS, target->vector_registers / 2.0 - 2);
+    if (can_share_vectors(p, target->vector_width))
+        return with_blocked_rows(
+            p, &(struct schedule){"blocked", target->vector_width, rows, .item_n = (int)w.columns});
     struct schedule best = {0};
     double best_cycles = INFINITY;
     for (struct schedule s = {0}; next_blocked_candidate(p->gen.target, &s);) {

@@ -31,8 +31,9 @@ struct blocked {
 bool blocked_fits(const struct problem *p, const struct schedule *s)
 {
     return s->width > 1 && s->width <= p->gen.target->vector_width && s->item_m > 0 &&
-           s->item_m <= MAX_REGISTER_ROWS && s->item_n > 0 && s->item_n % s->width == 0 &&
-           s->tile_m % s->item_m == 0;
+           s->item_m <= MAX_REGISTER_ROWS && s->item_n > 0 && s->tile_m % s->item_m == 0 &&
+           (s->item_n % s->width == 0 || (expr_is(p->contraction->extents[AXIS_N], s->item_n) &&
+                                          can_share_vectors(p, s->width)));
 }
 
 bool unpacks_panels(const struct target *target, const struct contraction *c,
@@ -78,12 +79,16 @@ static void find_block(struct blocked *b)
     expr blocks = index_ceiling(g, c->extents[AXIS_M], (int64_t)b->passes * b->s->item_m);
     expr panels = index_quotient(g, c->b.readable, b->s->item_n);
     expr band = blocks_in_band(b, blocks);
-    const struct shape grid = {
-        4, {c->extents[AXIS_BATCH], expr_ceil_div(g, blocks, band), panels, band}};
+    const int groups = groups_in_vector(b->s);
+    const struct shape grid = {4,
+                               {index_quotient(g, c->extents[AXIS_BATCH], groups),
+                                expr_ceil_div(g, blocks, band), panels, band}};
     expr item =
         kernel_independent_items(b->k, shape_size(g, &grid), b->target->efficient_group_size);
     const struct position p = shape_unflatten(g, &grid, item);
-    b->batch = name_batch(b->k, g, c, p.at[0]);
+    b->batch = groups > 1
+                   ? expr_scale(g, kernel_name(b->k, "groups", p.at[0], grid.dims[0]), groups)
+                   : name_batch(b->k, g, c, p.at[0]);
     b->panel = kernel_name(b->k, "panel", p.at[2], panels);
     expr in_band = kernel_name(b->k, "in_band", p.at[3], band);
     expr first = expr_mul(g, kernel_name(b->k, "band", p.at[1], grid.dims[1]), band);
@@ -195,17 +200,32 @@ static void prefetch_weights(const struct blocked *b, expr at)
                             b->band_tiles);
 }
 
-static void multiply(const struct blocked *b)
+static void multiply_groups(const struct blocked *b, expr run_start)
+{
+    struct graph *g = b->g;
+    struct kernel *k = b->k;
+    const struct schedule *s = b->s;
+    expr lane = kernel_lane(k, s->width);
+    expr group = expr_add(g, b->batch, index_quotient(g, lane, s->item_n));
+    expr column = index_digit(g, lane, 1, s->item_n);
+    for (int i = 0; i < s->item_m; i++)
+        kernel_line(k, "const %s inputs%d = %s;", kernel_type(k, TYPE_F32, lane), i,
+                    unaligned_vector(k, kernel_format(k, "a%d", i), s->width));
+    for (int step = 0; step < s->item_n; step++) {
+        expr weights = operand_at(g, &b->c->b, group, column, expr_offset(g, run_start, step));
+        for (int i = 0; i < s->item_m; i++)
+            add_product(&b->sums, i, 0,
+                        spread_over_groups(k, s, kernel_format(k, "inputs%d", i), step),
+                        emit_vector(k, weights, lane));
+    }
+}
+
+static void multiply_run(const struct blocked *b, expr run_start, int64_t stride)
 {
     struct graph *g = b->g;
     struct kernel *k = b->k;
     const struct contraction *c = b->c;
-    const int depth = kernel_depth(k);
     expr lane = kernel_lane(k, b->s->width);
-    expr run_start = expr_mul(g, loop_for_rows(b, "run", b->first_row, count_runs(g, c)), c->k_run);
-    const int64_t stride = stride_in_runs(g, c);
-    if (stride)
-        point_at_rows(b, run_start);
     expr step = kernel_loop(k, "k", c->k_run);
     expr at = expr_add(g, run_start, step);
     prefetch_weights(b, at);
@@ -220,7 +240,22 @@ static void multiply(const struct blocked *b)
                                    : emit_vector(k, panel_at(b, column, at), lane));
         }
     }
-    kernel_close_to(k, depth);
+}
+
+static void multiply(const struct blocked *b)
+{
+    struct graph *g = b->g;
+    const struct contraction *c = b->c;
+    const int depth = kernel_depth(b->k);
+    expr run_start = expr_mul(g, loop_for_rows(b, "run", b->first_row, count_runs(g, c)), c->k_run);
+    const int64_t stride = stride_in_runs(g, c);
+    if (stride)
+        point_at_rows(b, run_start);
+    if (groups_in_vector(b->s) > 1)
+        multiply_groups(b, run_start);
+    else
+        multiply_run(b, run_start, stride);
+    kernel_close_to(b->k, depth);
 }
 
 void write_blocked(const struct problem *p, const struct schedule *s, struct step_list *out)
@@ -241,7 +276,7 @@ void write_blocked(const struct problem *p, const struct schedule *s, struct ste
     if (b.unpacks)
         unpack_panel(&b);
     open_passes(&b);
-    const struct tile_place place = {b.batch, b.panel, b.first_row};
+    const struct tile_place place = {b.batch, b.panel, b.first_row, groups_in_vector(s)};
     if (exceeds_cache(&b, AXIS_M, AXIS_N))
         prefetch_results(&b.sums, b.g, c, &place);
     declare_registers(&b.sums);

@@ -4,7 +4,8 @@
 
 struct register_tile register_tile_for(struct kernel *k, const struct schedule *s)
 {
-    return (struct register_tile){k, s->item_m, s->item_n / s->width, s->width};
+    return (struct register_tile){k, s->item_m, s->item_n * groups_in_vector(s) / s->width,
+                                  s->width};
 }
 
 const char *open_register_loops(const struct register_tile *t, expr *i, expr *j)

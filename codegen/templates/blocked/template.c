@@ -55,7 +55,8 @@ static void simplify_rows(struct problem *p)
     struct contraction *c = p->contraction;
     const bool widens = p->gen.target->widens_halves_slowly && expr_holds_halves(c->a.element);
     if ((expr_as_load(c->a.element) && !widens) ||
-        (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) || pad_rows(&p->gen, c))
+        (c->k_run->max >= SHORT_RUN && stride_in_runs(g, c) > 0) ||
+        can_share_vectors(p, p->gen.target->vector_width) || pad_rows(&p->gen, c))
         return;
     if (widens)
         c->a.element = expr_rewrite(g, c->a.element, load_widened, (void *)c->node);
@@ -86,15 +87,18 @@ static void pack_panels(struct problem *p, struct schedule *s)
     struct graph *g = p->gen.g;
     struct contraction *c = p->contraction;
     *s = with_blocked_rows(p, s);
-    if (has_quantised_weights(g, c))
+    const int groups = groups_in_vector(s);
+    if (groups > 1)
+        pack_groups(g, c, s);
+    else if (has_quantised_weights(g, c))
         pack_quantised_weights(g, c, s->item_n);
     else if (!is_ready_for_blocks(g, c, s))
         pack_operand(g, c, &c->b, s->item_n);
-    if (expr_as_load(c->b.element) || unpacks_panels(p->gen.target, c, s))
+    if (groups == 1 && (expr_as_load(c->b.element) || unpacks_panels(p->gen.target, c, s)))
         join_runs(g, c);
     const int64_t stride = stride_in_runs(g, c);
     if (stride > 0 && c->a.element->op != OP_LOAD)
-        p->view = store_zeros(g, stride * c->k_run->max + 1);
+        p->view = store_zeros(g, stride * c->k_run->max * groups + 1);
 }
 
 /* The tuner may try register tiles that the cost model would never choose. */
@@ -102,6 +106,11 @@ static void list_candidates(const struct problem *p, struct candidates *out)
 {
     const struct target *target = p->gen.target;
     for (int width = target->vector_width; width >= 4; width /= 2) {
+        for (int rows = 1; rows <= MAX_REGISTER_ROWS && can_share_vectors(p, width); rows++)
+            offer(p,
+                  (struct schedule){"blocked", width, rows,
+                                    .item_n = (int)p->contraction->k_run->min},
+                  out);
         for (int vectors = 1; vectors <= MOST_TRIED_VECTORS; vectors++) {
             for (int rows = 1; rows * vectors < target->vector_registers; rows++)
                 offer(p, (struct schedule){"blocked", width, rows, .item_n = vectors * width}, out);

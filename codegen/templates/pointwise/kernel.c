@@ -54,9 +54,10 @@ bool pointwise_fits(const struct problem *p, const struct schedule *s)
     if (p->walk.first)
         return s->item_m == 1 && (s->width == 1 || walks_in_step(p, &outer, s->width));
     if (s->item_m == 1)
-        return expr_divisible(g, axes_extent(g, &outer), s->width);
+        return expr_divisible(g, axes_extent(g, &outer), s->width) || overlaps_vectors(p, s->width);
     return s->item_m <= MAX_ROWS && outer.count >= 2 &&
-           expr_divisible(g, outer.axes[outer.count - 1]->extent, s->width) &&
+           (expr_divisible(g, outer.axes[outer.count - 1]->extent, s->width) ||
+            overlaps_vectors(p, s->width)) &&
            expr_divisible(g, outer.axes[outer.count - 2]->extent, s->item_m);
 }
 
@@ -72,6 +73,23 @@ static void place_outputs(struct pointwise *p, struct axis_list outer, expr item
     expr first_row = expr_scale(g, expr_floor_div(g, flat, fastest->extent), p->count);
     for (int i = 0; i < p->count; i++) {
         p->outputs[i].point[fastest->number] = expr_floor_mod(g, flat, fastest->extent);
+        place_axes(g, &outer, expr_offset(g, first_row, i), p->outputs[i].point);
+    }
+}
+
+/* The last vector of each row starts early, and so repeats some results of the one before. */
+static void place_overlapping_outputs(struct pointwise *p, struct axis_list outer, expr item,
+                                      int width)
+{
+    struct graph *g = p->g;
+    expr fastest = outer.axes[--outer.count];
+    expr vectors = index_ceiling(g, fastest->extent, width);
+    expr last = expr_offset(g, fastest->extent, -width);
+    expr start = expr_min(g, expr_scale(g, expr_floor_mod(g, item, vectors), width), last);
+    start = kernel_name(p->k, "start", start, expr_offset(g, last, 1));
+    expr first_row = expr_scale(g, expr_floor_div(g, item, vectors), p->count);
+    for (int i = 0; i < p->count; i++) {
+        p->outputs[i].point[fastest->number] = expr_add(g, start, p->lane);
         place_axes(g, &outer, expr_offset(g, first_row, i), p->outputs[i].point);
     }
 }
@@ -121,9 +139,15 @@ static void accumulate(struct pointwise *p, int number)
     walk_inner_axes(p, a);
 }
 
-static expr count_items(struct graph *g, const struct node *node, const struct schedule *s)
+static expr count_items(const struct problem *p, const struct schedule *s)
 {
-    return index_quotient(g, node_extent(g, node, ~node->inner), (int64_t)s->width * s->item_m);
+    struct graph *g = p->gen.g;
+    if (!overlaps_vectors(p, s->width))
+        return index_quotient(g, node_extent(g, p->node, ~p->node->inner),
+                              (int64_t)s->width * s->item_m);
+    struct axis_list outer = output_axes(g, p->node);
+    expr vectors = index_ceiling(g, outer.axes[--outer.count]->extent, s->width);
+    return expr_mul(g, index_quotient(g, axes_extent(g, &outer), s->item_m), vectors);
 }
 
 static void open_walk(struct pointwise *p, const struct walk *walk)
@@ -144,7 +168,10 @@ static void write_item(struct kernel *k, const struct problem *problem, const st
     const struct node *node = problem->node;
     struct pointwise p = {
         .g = g, .k = k, .node = node, .lane = kernel_lane(k, s->width), .count = s->item_m};
-    place_outputs(&p, output_axes(g, node), item, s->width);
+    if (overlaps_vectors(problem, s->width))
+        place_overlapping_outputs(&p, output_axes(g, node), item, s->width);
+    else
+        place_outputs(&p, output_axes(g, node), item, s->width);
     if (problem->walk.first)
         open_walk(&p, &problem->walk);
     for (int i = 0; i < p.count; i++)
@@ -165,12 +192,15 @@ void write_pointwise(const struct problem *p, const struct schedule *s, struct s
     const struct target *target = p->gen.target;
     const struct node *node = p->node;
     struct kernel *k = begin_launch(p, node->kind == NODE_MAP ? "map" : "window");
-    expr items = count_items(g, node, s);
+    expr items = count_items(p, s);
     /* A large map is so quick for each work-item that starting small groups would limit it. */
     const bool is_large = target->group_size > WISHED_GROUP_SIZE && node->kind == NODE_MAP &&
                           typical_size(g, items) >= target->busy_items;
     const int group_size = is_large ? target->group_size : WISHED_GROUP_SIZE;
-    write_item(k, p, s, kernel_independent_items(k, items, group_size));
+    expr item = kernel_independent_items(k, items, group_size);
+    if (target->cache_bytes > 0 && s->item_m > 1 && node->kind != NODE_MAP)
+        prefetch_tensors(k, p, item, items);
+    write_item(k, p, s, item);
     add_launch(p, k, out);
 }
 
@@ -180,11 +210,11 @@ struct launch *write_maps(const struct variant *maps, int count)
     struct kernel *k = begin_launch(maps->problem, "maps");
     expr total = expr_index(g, 0);
     for (int i = 0; i < count; i++)
-        total = expr_add(g, total, count_items(g, maps[i].problem->node, &maps[i].schedule));
+        total = expr_add(g, total, count_items(maps[i].problem, &maps[i].schedule));
     expr item = kernel_independent_items(k, total, WISHED_GROUP_SIZE);
     expr start = expr_index(g, 0);
     for (int i = 0; i < count; i++) {
-        expr items = count_items(g, maps[i].problem->node, &maps[i].schedule);
+        expr items = count_items(maps[i].problem, &maps[i].schedule);
         expr own = item;
         if (i > 0) {
             kernel_open(k, "if (%s)", emit_scalar(k, expr_less_equal(g, start, item)));

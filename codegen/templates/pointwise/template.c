@@ -43,21 +43,12 @@ static void list_candidates(const struct problem *p, struct candidates *out)
     }
 }
 
-static bool vectors_follow_memory(struct graph *g, const struct node *node, int width)
+static bool vectors_follow_memory(const struct problem *p, int width)
 {
-    const struct axis_list outer = output_axes(g, node);
-    if (outer.count == 0 || expr_divisible(g, outer.axes[outer.count - 1]->extent, width))
-        return outer.count > 0;
-    /* Otherwise vectors straddle rows, which works only if nothing broadcasts along them. */
-    expr lane = lane_variable(g, width);
-    expr vector = expr_var(g, 0, index_quotient(g, axes_extent(g, &outer), width));
-    expr point[MAX_AXES] = {0};
-    place_axes(g, &outer, index_combine(g, vector, width, lane), point);
-    for (int i = 0; i < node->stores.count; i++) {
-        if (!loads_whole_vectors(g, expr_at(g, node->stores.items[i].element, point, NULL), lane))
-            return false;
-    }
-    return node->kind == NODE_MAP;
+    struct graph *g = p->gen.g;
+    const struct axis_list outer = output_axes(g, p->node);
+    return outer.count > 0 && (expr_divisible(g, outer.axes[outer.count - 1]->extent, width) ||
+                               lies_flat(g, p->node, width) || overlaps_vectors(p, width));
 }
 
 /* It takes the window to be square, and weighted; a further row of results adds a line of it. */
@@ -74,7 +65,7 @@ static struct schedule choose(const struct problem *p)
     const struct target *target = p->gen.target;
     const struct node *node = p->node;
     struct schedule s = {"pointwise", .width = first_width(p, ~node->inner), .item_m = 1};
-    while (s.width > 1 && !(pointwise_fits(p, &s) && vectors_follow_memory(g, node, s.width)))
+    while (s.width > 1 && !(pointwise_fits(p, &s) && vectors_follow_memory(p, s.width)))
         s.width /= 2;
     /* Results that share their work are all in registers at once. */
     const int registers = target->vector_registers * target->vector_width;

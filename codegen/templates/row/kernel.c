@@ -26,7 +26,8 @@ struct row {
     bool may_shuffle; /* the slices are neighbours, on a target that may */
     int rows;         /* in a group, counting a vector of columns as one */
     int width;        /* of the vectors along the row */
-    expr across;      /* the lane of the vectors across rows */
+    bool has_vector_unit;
+    expr across; /* the lane of the vectors across rows */
     expr slice;
     expr place;     /* of this work-item's row in its group */
     expr is_inside; /* whether that row exists */
@@ -189,6 +190,34 @@ static void fold_register(struct row *r, int number, const char *text)
     emit_accumulate(r->k, sum_name(r, "acc", number), &step, r->across);
 }
 
+/* A core folds a vector's halves in one instruction. A GPU's lanes are scalars anyway. */
+static void fold_lanes(struct row *r, int number)
+{
+    struct kernel *k = r->k;
+    const struct accumulator *a = &r->node->accumulators.items[number];
+    /* Magnitudes are in the order of their bits, with NaN last, and integers are quicker. */
+    const bool compares_bits = a->op == OP_MAX && a->term->op == OP_ABS;
+    const char *lanes = sum_name(r, "lanes", number);
+    int width = r->width;
+    for (; r->has_vector_unit && width > 2; width /= 2) {
+        expr lane = kernel_lane(k, width / 2);
+        const char *half = kernel_format(k, "%s_", lanes);
+        const char *type = kernel_type(k, TYPE_F32, lane);
+        const char *high = kernel_format(k, "%s.hi", lanes);
+        kernel_line(k, "%s %s = %s.lo;", type, half, lanes);
+        if (compares_bits)
+            kernel_line(k, "%s = as_%s(max(as_int%d(%s), as_int%d(%s)));", half, type, width / 2,
+                        half, width / 2, high);
+        else
+            emit_accumulate(
+                k, half,
+                &(struct accumulator){a->op, kernel_register(k, high, TYPE_F32, lane), NULL}, lane);
+        lanes = half;
+    }
+    for (int lane = 0; lane < width; lane++)
+        fold_register(r, number, kernel_format(k, "%s.s%x", lanes, (unsigned)lane));
+}
+
 static struct partials partial_results(const struct row *r, int number, int slices)
 {
     const struct accumulator *a = &r->node->accumulators.items[number];
@@ -270,10 +299,8 @@ static void accumulate(struct row *r, int first, int end)
                                 kernel_lane(k, r->width));
     }
     walk_vectors(r, r->width > 1 ? &by_lane : &whole);
-    for (int i = first; i < end && r->width > 1; i++) {
-        for (int lane = 0; lane < r->width; lane++)
-            fold_register(r, i, kernel_format(k, "lanes%d.s%x", i, (unsigned)lane));
-    }
+    for (int i = first; i < end && r->width > 1; i++)
+        fold_lanes(r, i);
     walk_tail(r, &whole);
     if (r->slices > 1)
         combine_slices(r, &whole);
@@ -423,6 +450,7 @@ void write_row(const struct problem *p, const struct schedule *s, struct step_li
         .may_shuffle = p->gen.target->may_shuffle && !rows_are_columns(g, node),
         .rows = rows_in_group(g, node, p->gen.target, s->slices),
         .width = s->width / across_width,
+        .has_vector_unit = p->gen.target->runs_items_serially,
         .across = kernel_lane(k, across_width),
         .slice = expr_index(g, 0),
         .is_inside = expr_bool(g, true),
