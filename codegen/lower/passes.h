@@ -47,9 +47,10 @@ bool look_up_in_copy(struct graph *g, struct node *reader, const struct node *co
 /* In vector_maths.c. CPU drivers compute some builtins slowly, or one lane at a time. These replace
  * f32 exp, expm1, tanh and erf by plain arithmetic, which stays in vectors. Each formula passes a
  * NaN on, and has a relative error under 4e-7. */
-expr vector_exp(struct graph *g, expr x);
 expr without_slow_functions(struct graph *g, expr e);
 void spell_out_slow_functions(struct graph *g, struct node *node);
+/* A cheaper exp for a softmax's weights: `x` is not positive, and what would be denormal is 0. */
+expr vector_weight(struct graph *g, expr x);
 /* Uses cheaper forms of erf and of division by a constant in a product's epilogue, where rounding
  * to a half loses more than they do. On a matrix unit, a GELU can cost more than the product. */
 void roughen_half_results(struct graph *g, struct node *node);

@@ -24,6 +24,7 @@ static const double log2_e = 1.44269504;
 static const double rounder = 0x1.8p23 + 127;
 /* Beyond these, exp is 0, infinite or lost beside 1, and tanh is 1. */
 static const double exp_lowest = -104;
+static const double exp_least_normal = -87;
 static const double exp_highest = 89;
 static const double exp_hidden = -18;
 static const double tanh_limit = 9.1;
@@ -85,12 +86,20 @@ static expr put_together(struct graph *g, const struct exponential *e)
 }
 
 /* A masked score gives 0 without underflowing, which is slow on many CPUs. */
-expr vector_exp(struct graph *g, expr x)
+static expr vector_exp(struct graph *g, expr x)
 {
     expr vanishes = expr_less(g, x, number(g, exp_lowest));
     const struct exponential e = take_apart(
         g, expr_select(g, vanishes, number(g, 0), expr_min(g, x, number(g, exp_highest))));
     return expr_select(g, vanishes, number(g, 0), put_together(g, &e));
+}
+
+expr vector_weight(struct graph *g, expr x)
+{
+    expr vanishes = expr_less(g, x, number(g, exp_least_normal));
+    const struct exponential e = take_apart(g, expr_select(g, vanishes, number(g, 0), x));
+    expr scale = power_of_two(g, e.rounded);
+    return expr_select(g, vanishes, number(g, 0), multiply_add(g, e.rest, scale, scale));
 }
 
 /* A sigmoid's divisor. The 1 hides what is tiny, so one power of two is enough. */

@@ -15,7 +15,8 @@ static const char *emit_weight(const struct softmax *s, const char *score, bool 
                              score, s->top);
     expr x = expr_sub(s->g, kernel_register(s->k, score, TYPE_F32, s->lane),
                       kernel_register(s->k, s->top, TYPE_F32, s->lane));
-    expr weight = s->target->has_slow_builtins ? vector_exp(s->g, x) : expr_unary(s->g, OP_EXP, x);
+    expr weight =
+        s->target->has_slow_builtins ? vector_weight(s->g, x) : expr_unary(s->g, OP_EXP, x);
     return emit_vector(s->k, weight, s->lane);
 }
 
