@@ -163,11 +163,7 @@ clonx_error *clx_launch_enqueue(struct clx_launch *launch, size_t first, cl_comm
         launch->proof = (struct clx_proof){0};
         return error;
     }
-    clx_watch_add(watch, watched);
-    if (event) {
-        (void)clRetainEvent(watched.event);
-        *event = watched.event;
-    }
+    clx_watch_add(watch, watched, event);
     return NULL;
 }
 

@@ -54,13 +54,20 @@ static void write_step(struct clx_relay *relay, const struct clx_launch *launch,
 }
 
 clonx_error *clx_relay_add(struct clx_relay *relay, cl_command_queue queue,
-                           const struct clx_launch *launch, struct clx_memory *const *memories,
-                           double work)
+                           struct clx_launch *launch, struct clx_memory *const *memories,
+                           struct clx_watch *watch, double work)
 {
     clonx_error *error =
         relay->first && !can_join(relay, launch) ? clx_relay_flush(relay, queue, NULL) : NULL;
     if (error)
         return error;
+    if (clx_needs_watching(watch, &launch->proof, launch->global_size)) {
+        if (!clx_watch_reserve(watch)) {
+            launch->proof = (struct clx_proof){0};
+            return clx_out_of_memory();
+        }
+        relay->watch = watch;
+    }
     if (!relay->first) {
         relay->model = launch->model;
         relay->first = launch->step;
@@ -89,7 +96,11 @@ clonx_error *clx_relay_flush(struct clx_relay *relay, cl_command_queue queue, cl
                                           .buffers = relay->buffers,
                                           .buffer_count = relay->buffer_count,
                                           .threads = relay->threads};
-    const cl_int status = clx_dispatch(&dispatch, queue, event);
+    struct clx_watched watched = {.model = relay->model, .step = first};
+    const cl_int status = clx_dispatch(&dispatch, queue, relay->watch ? &watched.event : event);
+    if (status == CL_SUCCESS && relay->watch)
+        clx_watch_add(relay->watch, watched, event);
+    relay->watch = NULL;
     relay->first = NULL;
     relay->work = 0;
     relay->word_count = relay->buffer_count = relay->script.steps = 0;

@@ -15,7 +15,8 @@
 struct clx_relay {
     const clonx_model *model;
     const Bundle__Step *first;
-    size_t threads; /* that it can keep busy */
+    struct clx_watch *watch; /* if any of its launches needs watching */
+    size_t threads;          /* that it can keep busy */
     double work;
     size_t word_count;
     size_t buffer_count;
@@ -27,8 +28,8 @@ struct clx_relay {
  * the plan's buffers, which must live until it is enqueued too. `work` is its rough cost, in
  * arithmetic operations. */
 clonx_error *clx_relay_add(struct clx_relay *relay, cl_command_queue queue,
-                           const struct clx_launch *launch, struct clx_memory *const *memories,
-                           double work);
+                           struct clx_launch *launch, struct clx_memory *const *memories,
+                           struct clx_watch *watch, double work);
 /* Enqueues the launches, if there are any, and empties the relay. `event` may be NULL. */
 clonx_error *clx_relay_flush(struct clx_relay *relay, cl_command_queue queue, cl_event *event);
 

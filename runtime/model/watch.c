@@ -70,9 +70,13 @@ bool clx_watch_reserve(struct clx_watch *watch)
     return true;
 }
 
-void clx_watch_add(struct clx_watch *watch, struct clx_watched launch)
+void clx_watch_add(struct clx_watch *watch, struct clx_watched launch, cl_event *shared)
 {
     watch->items[watch->count++] = launch;
+    if (shared) {
+        (void)clRetainEvent(launch.event);
+        *shared = launch.event;
+    }
 }
 
 clonx_error *clx_watch_check(struct clx_watch *watch, clonx_error *error)

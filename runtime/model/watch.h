@@ -38,8 +38,8 @@ struct clx_proof {
 bool clx_needs_watching(const struct clx_watch *watch, struct clx_proof *proof, size_t grid);
 /* Makes room for one more launch, without waiting. Returns false if there is no memory. */
 bool clx_watch_reserve(struct clx_watch *watch);
-/* Takes ownership of the event. */
-void clx_watch_add(struct clx_watch *watch, struct clx_watched launch);
+/* Takes ownership of the event. `shared`, unless it is NULL, gets a reference of its own. */
+void clx_watch_add(struct clx_watch *watch, struct clx_watched launch, cl_event *shared);
 /* Waits for the watched launches. If one has failed, this returns that failure instead of `error`,
  * since whatever went wrong later is a consequence of it. `error` may be NULL. */
 clonx_error *clx_watch_check(struct clx_watch *watch, clonx_error *error);

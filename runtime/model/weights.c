@@ -78,10 +78,10 @@ static clonx_error *load_buffer(const struct loader *l, size_t index)
 }
 
 /* At once, so that the buffers which it is the last to read can be freed. */
-static clonx_error *dispatch_alone(const struct loader *l, const struct clx_launch *launch)
+static clonx_error *dispatch_alone(struct loader *l, struct clx_launch *launch)
 {
     struct clx_relay relay = {0};
-    clonx_error *error = clx_relay_add(&relay, l->queue, launch, l->memories, 0);
+    clonx_error *error = clx_relay_add(&relay, l->queue, launch, l->memories, &l->watch, 0);
     return error ? error : clx_relay_flush(&relay, l->queue, NULL);
 }
 

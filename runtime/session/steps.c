@@ -46,14 +46,14 @@ static clonx_error *flush_relay(clonx_session *session, cl_event *event)
     return error ? blame_plan(session, error) : NULL;
 }
 
-static clonx_error *add_to_relay(clonx_session *session, const struct clx_launch *launch,
-                                 cl_event *event)
+static clonx_error *add_to_relay(clonx_session *session, struct clx_launch *launch, cl_event *event)
 {
     struct clx_form_tables *form = session->form;
     const double flops = (double)clx_calculate(&form->calculator, launch->step->flops);
     const double bytes = (double)clx_calculate(&form->calculator, launch->step->bytes_moved);
-    clonx_error *error = clx_relay_add(&session->relay, session->queue.handle, launch,
-                                       form->memories, flops + OPERATIONS_PER_BYTE * bytes);
+    clonx_error *error =
+        clx_relay_add(&session->relay, session->queue.handle, launch, form->memories,
+                      &session->watch, flops + OPERATIONS_PER_BYTE * bytes);
     return error || !event ? error : flush_relay(session, event);
 }
 
