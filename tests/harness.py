@@ -9,15 +9,19 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import caches  # noqa: F401
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+from resident import Resident
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 COMMAND = Path(os.environ.get("CLONX_COMMAND", BUILD / "clonx"))
 PLANS = ("portable", "gpu", "cpu")
+RESIDENT = Resident(BUILD / "tools" / "resident")
+SECONDS_PER_COMMAND = 1800
 
 
 def sanitizer_settings():
@@ -31,18 +35,30 @@ def sanitizer_settings():
     }
 
 
-def clonx(*args, status=0, env=None, **options):
-    """Runs the command, checks its exit status and returns the CompletedProcess."""
+def run_in_new_process(words, env, options):
     settings = sanitizer_settings() if COMMAND.name.endswith("_san") else {}
-    result = subprocess.run(
-        [COMMAND, *map(str, args)],
+    return subprocess.run(
+        words,
         env={**os.environ, **settings, **(env or {})},
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=1800,
+        timeout=SECONDS_PER_COMMAND,
         **options,
     )
+
+
+def clonx(*args, status=0, env=None, **options):
+    """Runs the command, checks its exit status and returns the CompletedProcess.
+
+    Commands that build kernels share a process, unless they have an `env`, even {}, or options.
+    """
+    words = [COMMAND, *map(str, args)]
+    is_plain = env is None and not options and "CLONX_COMMAND" not in os.environ
+    if is_plain and words[1:2] in (["run"], ["check"], ["bench"]) and RESIDENT.can_run(words):
+        result = RESIDENT.run(words, SECONDS_PER_COMMAND)
+    else:
+        result = run_in_new_process(words, env, options)
     assert result.returncode == status, result.stdout + result.stderr
     return result
 
