@@ -18,10 +18,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
 
-from vendors import ToolError, Usage, amd, call, intel
+from vendors import ToolError, Usage, amd, call, intel, nvidia
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
-GPUS = amd.GPUS | intel.GPUS
+GPUS = amd.GPUS | intel.GPUS | nvidia.GPUS
 KERNELS_AT_ONCE = 8
 USES_UNIT = re.compile("void matrix|dot_f16")
 KERNEL_START = re.compile(r"kernel void (\w+)\(")
