@@ -36,27 +36,18 @@ static const struct attention_costs h200_attention = {
     .long_walk = 1 << 16,
 };
 
+#define AS_ON_AN_H200S_UNIT                                                                        \
+    .units = {.count = 132, .registers = 65536, .local_bytes = 232448, .reserved_bytes = 1024},    \
+    .subgroup_products = 930, .registers_per_sum = 1.1, .subgroup_spare_registers = 45,            \
+    .local_bytes_per_cycle = 163, .fetched_bytes_per_cycle = 60,                                   \
+    .cycles_per_gathered_element = 0.257, .cycles_per_unpacked_element = 0.04,                     \
+    .cycles_per_sum = 0.094, .cycles_per_sliced_sum = 0.057, .step_cycles = 25,                    \
+    .launch_cycles = 8000, .item_registers = 255
+
 static const struct matrix_costs h200_matrix = {
-    .units = {.count = 132, .registers = 65536, .local_bytes = 232448, .reserved_bytes = 1024},
-    .subgroup_products = 930,
-    .warpgroup_products = 3460,
-    .registers_per_sum = 1.1,
-    .subgroup_spare_registers = 45,
-    .warpgroup_spare_registers = 30,
-    .local_bytes_per_cycle = 163,
-    .fetched_bytes_per_cycle = 60,
-    .cycles_per_gathered_element = 0.257,
-    .cycles_per_unpacked_element = 0.04,
-    .cycles_per_sum = 0.094,
-    .cycles_per_sliced_sum = 0.057,
-    .memory_latency = 1270,
-    .step_cycles = 25,
-    .launch_cycles = 8000,
-    .item_registers = 255,
-    .chained_points = 1 << 25,
-    .chained_matrix_points = 1 << 30,
-    .chained_waves = 1.6,
-    .chained_registers = 80,
+    AS_ON_AN_H200S_UNIT,    .warpgroup_products = 3460, .warpgroup_spare_registers = 30,
+    .memory_latency = 1270, .chained_points = 1 << 25,  .chained_matrix_points = 1 << 30,
+    .chained_waves = 1.6,   .chained_registers = 80,
 };
 
 #define AS_ON_AN_H200                                                                              \
@@ -73,6 +64,10 @@ static const struct matrix_costs h200_matrix = {
     .flops_per_byte = 14, AS_ON_AN_H200
 
 const struct gpu large_gpu = {LIKE_AN_H200, .matrix = &h200_matrix};
+
+/* Prefetches into registers take as long as the tiled template's. */
+static const struct matrix_costs plain_h200_matrix = {AS_ON_AN_H200S_UNIT, .memory_latency = 700};
+const struct gpu plain_large_gpu = {LIKE_AN_H200, .matrix = &plain_h200_matrix};
 
 /* From the published figures of an RTX 2070; not measured. Its unit has half the lanes of an
  * H200's, and adds to floats at half its full rate. */

@@ -119,6 +119,7 @@ struct core {
 };
 
 extern const struct gpu large_gpu;
+extern const struct gpu plain_large_gpu;
 extern const struct gpu turing_gpu;
 extern const struct gpu amd_gpu;
 extern const struct gpu rdna3_gpu;

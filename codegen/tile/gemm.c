@@ -4,6 +4,8 @@
 #include "codegen/lower/axes.h"
 #include "codegen/tile/slices.h"
 
+#include <limits.h>
+
 int gemm_local_bytes(const struct schedule *s, enum dtype type, int buffers)
 {
     const int tiles = buffers * (s->tile_m + s->tile_n) * s->tile_k * (int)dtype_size(type);
@@ -124,25 +126,65 @@ static void put_operand(const struct gemm *t, const struct stage *stage)
     }
 }
 
-void open_prefetching_loop(struct gemm *t, int rolled_steps)
+static void put_operands(struct gemm *t, expr step)
 {
-    declare_registers(&t->a, "next_a");
-    declare_registers(&t->b, "next_b");
-    prefetch_operands(t);
-    const int64_t count = expr_is_const(t->steps) ? t->steps->min : 0;
-    expr step = count > 1 && count <= rolled_steps
-                    ? kernel_partly_unrolled_loop(t->k, "step", (int)count, 1)
-                    : kernel_loop(t->k, "step", t->steps);
-    const int depth = kernel_depth(t->k);
     select_buffer(t, step, 2);
     t->origin[AXIS_K] = expr_scale(t->g, step, t->s->tile_k);
     put_operand(t, &t->a);
     put_operand(t, &t->b);
+}
+
+static void start_prefetching(struct gemm *t)
+{
+    declare_registers(&t->a, "next_a");
+    declare_registers(&t->b, "next_b");
+    prefetch_operands(t);
+}
+
+static void prefetch_next_step(struct gemm *t, expr step)
+{
+    const int depth = kernel_depth(t->k);
     kernel_barrier(t->k);
     expr next = expr_offset(t->g, step, 1);
     if (open_step(t, &next))
         prefetch_operands(t);
     kernel_close_to(t->k, depth);
+}
+
+static expr open_steps(const struct gemm *t, int rolled_steps)
+{
+    const int64_t count = expr_is_const(t->steps) ? t->steps->min : 0;
+    return count > 1 && count <= rolled_steps
+               ? kernel_partly_unrolled_loop(t->k, "step", (int)count, 1)
+               : kernel_loop(t->k, "step", t->steps);
+}
+
+void open_prefetching_loop(struct gemm *t, int rolled_steps)
+{
+    start_prefetching(t);
+    expr step = open_steps(t, rolled_steps);
+    put_operands(t, step);
+    prefetch_next_step(t, step);
+}
+
+expr open_overlapping_loop(struct gemm *t)
+{
+    const int depth = kernel_depth(t->k);
+    start_prefetching(t);
+    kernel_open(t->k, "%s", "");
+    put_operands(t, expr_index(t->g, 0));
+    kernel_close_to(t->k, depth);
+    expr step = open_steps(t, INT_MAX);
+    prefetch_next_step(t, step);
+    select_buffer(t, step, 2);
+    return step;
+}
+
+void put_next_step(struct gemm *t, expr step)
+{
+    expr next = expr_offset(t->g, step, 1);
+    if (open_step(t, &next))
+        put_operands(t, next);
 }
 
 static void fill_operand(const struct gemm *t, struct stage *stage, const struct async_copy *copy)

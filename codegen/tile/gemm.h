@@ -46,11 +46,15 @@ bool can_copy_operand(struct graph *g, const struct contraction *c, const struct
 /* Whether the stage's vectors lie along the operand's own axis, so that each line has one k. */
 bool is_staged_across_k(const struct stage *stage);
 
-/* The two main loops. In the body of either, the stages' tiles are those of the current step. */
+/* The main loops. In the body of each, the stages' tiles are those of the current step. */
 
 /* Two buffers are filled through registers. A loop of up to `rolled_steps` is kept from being
  * unrolled. The step's tiles are ready to be read. */
 void open_prefetching_loop(struct gemm *t, int rolled_steps);
+/* The same, but the body ends in put_next_step(). A matrix unit's step is short, and a compiler
+ * that sees no use for a load in the body moves it to the end, where nothing hides its latency. */
+expr open_overlapping_loop(struct gemm *t);
+void put_next_step(struct gemm *t, expr step);
 /* A ring of `stages` buffers is filled in the background, `ahead` steps early. Returns the step,
  * for which this work-item's copies have landed. The body must call prefetch_weights(), after any
  * fence, which would wait for the loads. It then needs a barrier, and must call fetch_ahead().

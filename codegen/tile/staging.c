@@ -157,24 +157,20 @@ const char *emit_fetched(const struct stage *s, expr vector, bool as_halves)
     return (as_halves || stages_bytes(s) ? emit_packed : emit_vector)(s->k, vector, lane);
 }
 
-static void store_pieces(const struct stage *s, struct fetch fetch, const char *vector)
+static void transpose_halves(const struct stage *s, struct fetch fetch, const char *vector)
 {
     struct kernel *k = s->k;
     struct graph *g = s->g;
-    const int piece = s->scatter.piece;
     const int depth = kernel_depth(k);
-    const char *type = kernel_packed_type(k, s->tile.type, kernel_lane(k, piece));
-    const char *pieces = kernel_format(k, "%s%d", type, s->width / piece);
     kernel_open(k, "%s", "");
-    kernel_line(k, "const %s pieces = as_%s(%s);", pieces, pieces, vector);
-    for (int i = 0; i < s->width; i += piece) {
+    kernel_line(k, "const ushort%d halves = as_ushort%d(%s);", s->width, s->width, vector);
+    for (int i = 0; i < s->width; i++) {
         expr point[MAX_AXES] = {0};
-        point[s->lines.variable] = fetch.line;
-        point[s->columns.variable] = expr_offset(g, fetch.column, i);
-        expr row = expr_substitute(g, s->scatter.row, point, MAX_AXES);
-        expr column = expr_substitute(g, s->scatter.column, point, MAX_AXES);
-        kernel_line(k, "%s = pieces.s%x;", tile_elements(k, g, &s->tile, row, column, piece),
-                    (unsigned)(i / piece));
+        expr row = point[s->columns.variable] = expr_offset(g, fetch.column, i);
+        if (s->column_order)
+            row = expr_substitute(g, s->column_order, point, MAX_AXES);
+        kernel_line(k, "%s = halves.s%x;", tile_elements(k, g, &s->tile, row, fetch.line, 1),
+                    (unsigned)i);
     }
     kernel_close_to(k, depth);
 }
@@ -182,8 +178,8 @@ static void store_pieces(const struct stage *s, struct fetch fetch, const char *
 void store_fetched(const struct stage *s, struct fetch fetch, const char *vector)
 {
     struct kernel *k = s->k;
-    if (s->scatter.piece) {
-        store_pieces(s, fetch, vector);
+    if (s->transposes && s->tile.type == TYPE_F16) {
+        transpose_halves(s, fetch, vector);
         return;
     }
     if (!s->transposes)

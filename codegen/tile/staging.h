@@ -92,15 +92,11 @@ struct stage {
     /* A word of two halves lies along the lines if the stage transposes. If not, it lies across
      * them: each row of the tile interleaves two lines, and `lines.size` counts those pairs. */
     struct shared_tile tile;
-    bool transposes; /* lines become the tile's columns, not its rows; only for floats and words */
+    bool transposes; /* lines become the tile's columns, not its rows; not for single bytes */
     expr line_order; /* NULL, or the line that each row holds, over the lines' variable */
-    /* For any other arrangement: a vector is stored in pieces of so many elements, each at the row
-     * and column that these give over the variables of the lines and columns. */
-    struct {
-        int piece; /* 0 if vectors are stored whole, with the lines as the tile's rows */
-        expr row;
-        expr column;
-    } scatter;
+    /* NULL, or for a transposed tile of halves, the row that holds each column, over its variable
+     */
+    expr column_order;
 
     /* For quantised weights; see words.h. `halves` may be NULL. */
     struct weight_layout words;

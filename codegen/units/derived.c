@@ -22,7 +22,7 @@ static struct mma swap_operands(const struct mma *mma)
 /* Both operands must divide k alike between lanes and values, with room for one more digit. */
 static bool can_reorder_depth(const struct mma *mma)
 {
-    bool can = loads_by_lane(mma) && !mma->a.column[MOST_DIGITS - 1].count;
+    bool can = loads_by_lane(mma) && !mma->block_load && !mma->a.column[MOST_DIGITS - 1].count;
     for (int i = 0; i < MOST_DIGITS; i++)
         can &= mma->a.column[i].is_of_lane == mma->b.column[i].is_of_lane &&
                mma->a.column[i].count == mma->b.column[i].count;

@@ -5,52 +5,24 @@
 
 enum {
     PANEL_CHUNKS = 4,
-    SCATTERED_BAND = 16
+    TRANSPOSED_BAND = 16
 };
-
-/* A lane that has adjacent rows, and only a few k of each, needs a turned tile. */
-static int choose_turn(const struct mma *mma, const struct fragment_layout *layout,
-                       bool is_across_k)
-{
-    if (!loads_by_lane(mma))
-        return is_across_k;
-    const int depth = values_along(layout->column);
-    const bool exceeds_word = depth * (int)dtype_size(mma->operand) > WORD_BYTES;
-    return layout->row->is_of_lane || exceeds_word ? 0 : depth;
-}
-
-static bool is_stored_whole(int turn, bool is_across_k)
-{
-    return turn == (is_across_k ? 1 : 0);
-}
 
 /* Narrow panels keep the banks apart, whether neighbouring lanes read one chunk of eight rows or
  * four chunks of two. */
-struct shared_tile fragment_tile(const struct mma *mma, const struct fragment_layout *layout,
-                                 bool is_across_k, int rows, int depth)
+struct shared_tile fragment_tile(const struct mma *mma, bool is_across_k, int rows, int depth)
 {
-    const int turn = choose_turn(mma, layout, is_across_k);
-    const int lines = turn ? depth / turn : rows;
-    const int chunks = (turn ? rows * turn : depth) / chunk_elements(mma->operand);
+    const int width = chunk_elements(mma->operand);
+    if (is_transposed_on_load(mma, is_across_k))
+        return swizzled_tile(mma->operand, depth, rows / width);
+    struct shared_tile tile = swizzled_tile(mma->operand, rows, depth / width);
     if (!loads_by_lane(mma))
-        return swizzled_tile(mma->operand, lines, chunks);
-    const int pitch = (int)smaller(chunks & -chunks, PANEL_CHUNKS);
-    return (struct shared_tile){mma->operand, NULL,  lines,
-                                chunks,       pitch, {pitch, pitch, CHUNKS_ACROSS_BANKS / pitch}};
-}
-
-bool can_order_rows(const struct mma *mma, const struct fragment_layout *layout, bool is_across_k)
-{
-    return !is_across_k || !is_stored_whole(choose_turn(mma, layout, true), true);
-}
-
-/* Where a row and k of the operand lie in the tile. */
-static struct place turned(struct graph *g, int turn, struct place place)
-{
-    if (turn == 0)
-        return place;
-    return (struct place){index_quotient(g, place.column, turn),
-                          index_combine(g, place.row, turn, index_digit(g, place.column, 1, turn))};
+        return tile;
+    const int widest = mma->block_load ? mma->k / width : PANEL_CHUNKS;
+    tile.pitch = (int)smaller(tile.row_chunks & -tile.row_chunks, widest);
+    tile.swizzle.span = tile.swizzle.patterns = mma->block_load ? 0 : tile.pitch;
+    tile.swizzle.period = CHUNKS_ACROSS_BANKS / tile.pitch;
+    return tile;
 }
 
 static expr variable_of(struct graph *g, const struct staged_axis *axis)
@@ -62,8 +34,8 @@ static expr variable_of(struct graph *g, const struct staged_axis *axis)
 static void spread_over_banks(struct stage *s)
 {
     const int vectors = s->columns.size / s->width;
-    s->run = s->scatter.piece ? (int)smaller(vectors & -vectors, 2) : s->tile.pitch;
-    s->band = s->scatter.piece ? SCATTERED_BAND : CHUNKS_ACROSS_BANKS / s->run;
+    s->run = s->transposes ? (int)smaller(vectors & -vectors, 2) : s->tile.pitch;
+    s->band = s->transposes ? TRANSPOSED_BAND : CHUNKS_ACROSS_BANKS / s->run;
     s->band = (int)smaller(s->band, s->lines.size & -s->lines.size);
 }
 
@@ -74,20 +46,14 @@ void stage_fragments(struct stage *stage, const struct mma *mma, struct fragment
     const struct staged_axis *rows = is_across_k ? &stage->columns : &stage->lines;
     const struct staged_axis *depth = is_across_k ? &stage->lines : &stage->columns;
     const enum dtype type = stage->tile.type;
-    stage->tile = fragment_tile(mma, f->layout, is_across_k, rows->size, depth->size);
+    stage->tile = fragment_tile(mma, is_across_k, rows->size, depth->size);
     stage->tile.type = type;
-    f->turn = choose_turn(mma, f->layout, is_across_k);
-    expr row = variable_of(g, rows);
-    if (run && is_across_k)
-        row = row_for_runs(g, mma, run, row);
-    else if (run)
-        stage->line_order = column_in_runs(g, mma, run, row);
-    if (!is_stored_whole(f->turn, is_across_k)) {
-        const struct place place = turned(g, f->turn, (struct place){row, variable_of(g, depth)});
-        stage->scatter.piece = is_across_k ? 1 : f->turn;
-        stage->scatter.row = place.row;
-        stage->scatter.column = place.column;
-    }
+    f->is_transposed = is_transposed_on_load(mma, is_across_k);
+    stage->transposes = is_across_k && !f->is_transposed;
+    if (run && stage->transposes)
+        stage->column_order = row_for_runs(g, mma, run, variable_of(g, rows));
+    else if (run && !is_across_k)
+        stage->line_order = column_in_runs(g, mma, run, variable_of(g, rows));
     if (loads_by_lane(mma))
         spread_over_banks(stage);
 }
@@ -98,7 +64,8 @@ static struct place in_tile(struct graph *g, const struct fragments *f, struct p
 {
     const struct place place = locate_value(g, f->layout, lane, value);
     expr row = expr_add(g, first.row, place.row);
-    return turned(g, f->turn, (struct place){row, expr_add(g, first.column, place.column)});
+    expr depth = expr_add(g, first.column, place.column);
+    return f->is_transposed ? (struct place){depth, row} : (struct place){row, depth};
 }
 
 static int values_in_word(const struct mma *mma)
@@ -124,18 +91,25 @@ static void load_at_once(const struct subgroup *s, const struct fragments *f, st
     expr value = expr_scale(g, index_digit(g, s->lane, block_rows, count), values_in_word(mma));
     const struct place block = in_tile(g, f, first, expr_index(g, 0), value);
     expr row = expr_add(g, block.row, index_digit(g, s->lane, 1, block_rows));
-    kernel_line(s->k, "%s(%s, %s);", f->turn ? mma->load->transposed_call : mma->load->call, words,
+    kernel_line(s->k, "%s(%s, %s);",
+                f->is_transposed ? mma->load->transposed_call : mma->load->call, words,
                 chunk_address(s->k, g, f->tile, row, block.column));
+}
+
+static void load_block(const struct subgroup *s, const struct fragments *f, struct place first,
+                       const char *words)
+{
+    kernel_line(
+        s->k, "%s(%s, &%s);", s->mma->block_load, words,
+        tile_elements(s->k, s->g, f->tile, first.row, first.column, values_in_word(s->mma)));
 }
 
 /* Which of a lane's values lies so many elements after its first in the tile; -1 if none does. */
 static int value_after(const struct fragments *f, int distance)
 {
-    const int row = f->turn ? distance / f->turn : 0;
-    const int depth = f->turn ? distance % f->turn : distance;
     for (int value = 0; value < count_values(f->layout); value++) {
-        if (coordinate_of(f->layout->row, 0, value) == row &&
-            coordinate_of(f->layout->column, 0, value) == depth)
+        if (coordinate_of(f->layout->row, 0, value) == 0 &&
+            coordinate_of(f->layout->column, 0, value) == distance)
             return value;
     }
     return -1;
@@ -197,7 +171,10 @@ void load_fragments(const struct subgroup *s, const struct fragments *f, expr ro
     expr load = kernel_unrolled_loop(s->k, "i", f->rows / rows);
     const struct place first = {index_combine(s->g, load, rows, row), depth};
     const char *words = fragment_pointer(s, (struct fragment){f->array, load}, count);
-    (mma->load ? load_at_once : load_by_lane)(s, f, first, words);
+    if (mma->block_load && f->layout == (mma->is_swapped ? &mma->b : &mma->a))
+        load_block(s, f, first, words);
+    else
+        (mma->load ? load_at_once : load_by_lane)(s, f, first, words);
     for (int i = 0; mma->round && i < count; i++)
         kernel_line(s->k, "(%s)[%d] = %s((%s)[%d]);", words, i, mma->round, words, i);
     kernel_close_to(s->k, outside);

@@ -67,9 +67,7 @@ static expr move_digits(struct graph *g, const struct mma *mma, int run, expr x,
     if (fragments == 1 && coordinate_of(digits, 0, values - 1) == values - 1)
         return x;
     const int span = mma->n * fragments;
-    expr moved =
-        index_combine(g, index_digit(g, x, into_runs ? mma->n : values, fragments),
-                      into_runs ? values : mma->n, expr_scale(g, index_quotient(g, x, span), span));
+    expr moved = expr_index(g, 0);
     int in_runs[] = {1, run};
     for (int i = 0, own = 1; i < MOST_DIGITS && digits[i].count; own *= digits[i++].count) {
         int *other = &in_runs[digits[i].is_of_lane];
@@ -77,7 +75,9 @@ static expr move_digits(struct graph *g, const struct mma *mma, int run, expr x,
                               into_runs ? *other : own, moved);
         *other *= digits[i].count;
     }
-    return moved;
+    moved = index_combine(g, index_quotient(g, x, span), span, moved);
+    return index_combine(g, index_digit(g, x, into_runs ? mma->n : values, fragments),
+                         into_runs ? values : mma->n, moved);
 }
 
 expr column_in_runs(struct graph *g, const struct mma *mma, int run, expr row)
@@ -117,24 +117,28 @@ const char *fragment_pointer(const struct subgroup *s, struct fragment f, int si
                          emit_scalar(s->k, expr_scale(s->g, f.number, size)));
 }
 
+int count_parts(const struct mma *mma)
+{
+    return (int)larger(mma->joined, 1);
+}
+
 static const char *part_pointer(const struct subgroup *s, struct fragment f,
                                 const struct fragment_layout *layout, int part)
 {
-    const int parts = (int)larger(s->mma->joined, 1);
+    const int parts = count_parts(s->mma);
     f.number = index_combine(s->g, f.number, parts, expr_index(s->g, part));
     return fragment_pointer(s, f, fragment_words(s->mma, layout) / parts);
 }
 
-void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b)
+void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b,
+              int part)
 {
     const struct mma *mma = s->mma;
     const char *to = fragment_pointer(s, sums, count_values(&mma->sums));
-    for (int part = 0; part < larger(mma->joined, 1); part++) {
-        const char *left = part_pointer(s, a, &mma->a, part);
-        const char *right = part_pointer(s, b, &mma->b, part);
-        kernel_line(s->k, "%s(%s, %s, %s%s);", mma->call, to, mma->is_swapped ? right : left,
-                    mma->is_swapped ? left : right, s->signs ? s->signs : "");
-    }
+    const char *left = part_pointer(s, a, &mma->a, part);
+    const char *right = part_pointer(s, b, &mma->b, part);
+    kernel_line(s->k, "%s(%s, %s, %s%s);", mma->call, to, mma->is_swapped ? right : left,
+                mma->is_swapped ? left : right, s->signs ? s->signs : "");
 }
 
 int count_sums(const struct schedule *s)

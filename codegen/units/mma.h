@@ -66,6 +66,9 @@ struct mma {
     const char *exchange;
     const struct half_pairs *halves; /* for unpacking quantised weights */
     const struct fast_load *load;
+    /* A macro (uint *words, const local uint *block): the subgroup loads a fragment of `a` from its
+     * m rows of k, which lie end to end. The tiles then have no swizzle. */
+    const char *block_load;
     const struct async_copy *copy;
     void (*declare_tiles)(struct kernel *k, int bytes); /* where a local array would not do */
     /* For an instruction that reads its operands from the tiles, and has no `a`, `b` or `call`. */
@@ -119,7 +122,11 @@ struct fragment {
 
 /* A C pointer to it, if each fragment has `size` elements. */
 const char *fragment_pointer(const struct subgroup *s, struct fragment f, int size);
-void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b);
+/* A joined instruction takes a call for each part. Each waits for the one before, so a kernel
+ * should do one part for several fragments of sums before the next. */
+int count_parts(const struct mma *mma);
+void emit_mma(const struct subgroup *s, struct fragment sums, struct fragment a, struct fragment b,
+              int part);
 
 /* A subgroup's share of a GEMM: item_m x item_n sums of the group's tile, over one slice of each
  * step. The C array `sums` holds their fragments, row after row. */

@@ -37,44 +37,58 @@ enum {
     "    return x;\n" \
     "}\n"
 
-const char nvidia_definitions[] =
-    "#ifndef DECLARE_TILES\n"
-    TILES
-    "#define DECLARE_LARGE_TILES(bytes) SHARED_ARRAY(\"" HOPPER_MARK "\", bytes)\n"
-    "#define COPY(cache, to, from, is_inside) \\\n"
-    "    asm volatile(\"cp.async.\" cache \".shared.global [%0], [%1], 16, %2;\" \\\n"
-    "        :: \"r\"(to), \"l\"(from), \"r\"((is_inside) ? 16 : 0))\n"
-    "#define COPY_CHUNK(to, from, is_inside) COPY(\"cg\", to, from, is_inside)\n"
-    "#define COPY_HOT_CHUNK(to, from, is_inside) COPY(\"ca\", to, from, is_inside)\n"
-    "#define COMMIT_COPIES() asm volatile(\"cp.async.commit_group;\")\n"
-    "#define AWAIT_COPIES(n) asm volatile(\"cp.async.wait_group \" #n \";\")\n"
-    FRAGMENT_LOADS
-    "#define MULTIPLY(how, sum, c, a, b) asm volatile(\"mma.sync.aligned.\" how \\\n"
-    "    \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n"
-    "    : sum((c)[0]), sum((c)[1]), sum((c)[2]), sum((c)[3]) \\\n"
-    "    : \"r\"((a)[0]), \"r\"((a)[1]), \"r\"((a)[2]), \"r\"((a)[3]), \"r\"((b)[0]), "
-    "\"r\"((b)[1]))\n"
-    "#define MULTIPLY_F16(c, a, b) MULTIPLY(\"m16n8k16.row.col.f32.f16.f16.f32\", \"+f\", c, a, "
-    "b)\n"
-    "#define MULTIPLY_TF32(c, a, b) MULTIPLY(\"m16n8k8.row.col.f32.tf32.tf32.f32\", \"+f\", c, a, "
-    "b)\n"
-    BYTE_TYPES
-    "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) MULTIPLY( \\\n"
-    "    \"m16n8k32.row.col.s32\" PTX_TYPE_##a_type PTX_TYPE_##b_type \".s32\", \"+r\", c, a, b)\n"
-    SHUFFLE
-    "uint pack_halves(float low, float high)\n"
-    "{\n"
-    "    uint both;\n"
-    "    asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(both) : \"f\"(high), \"f\"(low));\n"
-    "    return both;\n"
-    "}\n"
-    UNPACKING
-    "uint round_to_tf32(uint bits)\n"
-    "{\n"
-    "    uint rounded;\n"
-    "    asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(rounded) : \"f\"(as_float(bits)));\n"
-    "    return rounded;\n"
-    "}\n"
+#define AMPERE \
+    "#ifndef DECLARE_TILES\n" \
+    TILES \
+    "#define DECLARE_LARGE_TILES(bytes) SHARED_ARRAY(\"" HOPPER_MARK "\", bytes)\n" \
+    "#define COPY(cache, to, from, is_inside) \\\n" \
+    "    asm volatile(\"cp.async.\" cache \".shared.global [%0], [%1], 16, %2;\" \\\n" \
+    "        :: \"r\"(to), \"l\"(from), \"r\"((is_inside) ? 16 : 0))\n" \
+    "#define COPY_CHUNK(to, from, is_inside) COPY(\"cg\", to, from, is_inside)\n" \
+    "#define COPY_HOT_CHUNK(to, from, is_inside) COPY(\"ca\", to, from, is_inside)\n" \
+    "#define COMMIT_COPIES() asm volatile(\"cp.async.commit_group;\")\n" \
+    "#define AWAIT_COPIES(n) asm volatile(\"cp.async.wait_group \" #n \";\")\n" \
+    FRAGMENT_LOADS \
+    "#define MULTIPLY(how, sum, c, a, b) asm volatile(\"mma.sync.aligned.\" how \\\n" \
+    "    \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n" \
+    "    : sum((c)[0]), sum((c)[1]), sum((c)[2]), sum((c)[3]) \\\n" \
+    "    : \"r\"((a)[0]), \"r\"((a)[1]), \"r\"((a)[2]), \"r\"((a)[3]), \"r\"((b)[0]), " \
+    "\"r\"((b)[1]))\n" \
+    "#define MULTIPLY_F16(c, a, b) MULTIPLY(\"m16n8k16.row.col.f32.f16.f16.f32\", \"+f\", c, a, " \
+    "b)\n" \
+    "#define MULTIPLY_TF32(c, a, b) MULTIPLY(\"m16n8k8.row.col.f32.tf32.tf32.f32\", \"+f\", c, a, " \
+    "b)\n" \
+    BYTE_TYPES \
+    "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) MULTIPLY( \\\n" \
+    "    \"m16n8k32.row.col.s32\" PTX_TYPE_##a_type PTX_TYPE_##b_type \".s32\", \"+r\", c, a, b)\n" \
+    SHUFFLE \
+    "uint pack_halves(float low, float high)\n" \
+    "{\n" \
+    "    uint both;\n" \
+    "    asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(both) : \"f\"(high), \"f\"(low));\n" \
+    "    return both;\n" \
+    "}\n" \
+    UNPACKING \
+    "uint round_to_tf32(uint bits)\n" \
+    "{\n" \
+    "    uint rounded;\n" \
+    "    asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(rounded) : \"f\"(as_float(bits)));\n" \
+    "    return rounded;\n" \
+    "}\n" \
+    "#endif\n"
+
+const char nvidia_definitions[] = AMPERE;
+
+/* A lane's vectors each hold one row of A, but an instruction takes words of two rows in adjacent
+ * registers. ptxas copies them there again for each instruction, unless they are computed: here,
+ * from a zero that it cannot see. */
+static const char plain_definitions[] =
+    AMPERE
+    "#ifndef PLAIN_F16\n"
+    "#define WORD(a, i) ((a)[i] ^ (uint)get_group_id(1))\n"
+    "#define GATHER(a) const uint words[] = {WORD(a, 0), WORD(a, 1), WORD(a, 2), WORD(a, 3)}\n"
+    "#define PLAIN_F16(c, a, b) { GATHER(a); MULTIPLY_F16(c, words, b); }\n"
+    "#define PLAIN_BYTES(c, a, b, x, y) { GATHER(a); MULTIPLY_BYTES(c, words, b, x, y); }\n"
     "#endif\n";
 
 /* Turing's instructions are halves and quarters of Ampere's, whose layouts they then share. */
@@ -157,10 +171,10 @@ const struct matrix_unit nvidia_sm80 = {.extension = "nvidia-sm80",
                                         .is_proven = true};
 
 /* The same instructions with only what other vendors' units have, to time their path on these. */
-#define PLAINLY .definitions = nvidia_definitions, .declare_tiles = declare_nvidia_tiles
+#define PLAINLY .definitions = plain_definitions, .declare_tiles = declare_nvidia_tiles
 
-static const struct mma plain_f16 = {FOR_HALVES, PLAINLY, .call = "MULTIPLY_F16"};
-static const struct mma plain_bytes = {FOR_BYTES, PLAINLY, .call = "MULTIPLY_BYTES"};
+static const struct mma plain_f16 = {FOR_HALVES, PLAINLY, .call = "PLAIN_F16"};
+static const struct mma plain_bytes = {FOR_BYTES, PLAINLY, .call = "PLAIN_BYTES"};
 
 const struct matrix_unit nvidia_plain = {.extension = "nvidia-sm80",
                                          .instructions = {&plain_f16, &plain_bytes}};

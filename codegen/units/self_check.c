@@ -84,7 +84,7 @@ static void check_product(struct subgroup s, expr item, enum dtype a_type, enum 
     kernel_line(k, "sums[%s] = 64 * (item * %d + %s);", i, count, i);
     kernel_close_to(k, 1);
     emit_mma(&s, (struct fragment){"sums", zero}, (struct fragment){"a", zero},
-             (struct fragment){"b", zero});
+             (struct fragment){"b", zero}, 0);
     expr value = kernel_unrolled_loop(k, "i", count);
     const struct place place = locate_value(s.g, &mma->sums, s.lane, value);
     const int depth = kernel_depth(k);

@@ -32,6 +32,13 @@ static const char software_dpas[] =
     "#define uROWS ushort8\n"
     "#define cl_intel_subgroup_2d_block_io\n"
     "#endif\n"
+    /* From cl_intel_subgroup_local_block_io: a subgroup's lanes take adjacent elements. */
+    "#define cl_intel_subgroup_local_block_io\n"
+    "#define READ(type) type##8 read_##type(const local type *p) { type##8 x; \\\n"
+    "    for (int i = 0; i < 8; i++) x[i] = p[get_sub_group_local_id() + i * LANES]; return x; }\n"
+    "READ(uint) READ(ushort)\n"
+    "#define intel_sub_group_block_read8 read_uint\n"
+    "#define intel_sub_group_block_read_us8 read_ushort\n"
     "float half_(ushort bits) { return vload_half(0, (half *)&bits); }\n"
     "#define PRODUCT(name, A, B, sum, depth, decode_a, decode_b) \\\n"
     "__attribute__((noinline)) sum##8 intel_sub_group_##name(A a, B b, sum##8 sums) \\\n"

@@ -114,6 +114,24 @@ static void write_product(struct writer *w, const struct mma *mma)
                 is_bytes ? "SIGN_##x, SIGN_##y" : "0, 0");
 }
 
+/* The layouts for halves and for bytes take the same bytes of a block. */
+static void write_block_load(struct writer *w, const struct mma *mma)
+{
+    const char *element = dtype_is_byte(mma->operand) ? "uchar" : "ushort";
+    const char *name = mma->block_load;
+    writer_line(w, "#ifndef %s\n#define %s(words, block) %s_(words, block, ITEM_)", name, name,
+                name);
+    writer_line(w, "__attribute__((noinline)) void %s_(uint *words, local uint *block, int item)",
+                name);
+    writer_line(w, "{\nfor (int v = 0; v < %d; v++) {", count_values(&mma->a));
+    writer_line(w, "const uint x = ((local %s *)block)[(%s) * %d + %s];", element,
+                coordinate_text(w->arena, mma->a.row), mma->k,
+                coordinate_text(w->arena, mma->a.column));
+    writer_line(w, "const int bit = v * %d;", dtype_bits(mma->operand));
+    writer_line(
+        w, "words[bit / 32] = bit %% 32 ? words[bit / 32] | x << bit %% 32 : x;\n}\n}\n#endif");
+}
+
 static void write_alias(struct writer *w, const char *name, const char *function)
 {
     if (name)
@@ -123,6 +141,8 @@ static void write_alias(struct writer *w, const char *name, const char *function
 static void write_instruction(struct writer *w, const struct mma *mma)
 {
     write_product(w, mma);
+    if (mma->block_load)
+        write_block_load(w, mma);
     write_alias(w, mma->pack, "pack_halves");
     if (mma->exchange)
         writer_line(w, "#define %s(to, x, mask) (to = exchange_(posted_, x, mask))", mma->exchange);

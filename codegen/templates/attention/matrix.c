@@ -60,10 +60,9 @@ static int padded(const struct mma *mma, int length)
     return divide_up(length, block) * block;
 }
 
-static int factor_chunks(const struct mma *mma, const struct fragment_layout *layout,
-                         bool is_across_k, int rows, int depth)
+static int factor_chunks(const struct mma *mma, bool is_across_k, int rows, int depth)
 {
-    const struct shared_tile tile = fragment_tile(mma, layout, is_across_k, rows, depth);
+    const struct shared_tile tile = fragment_tile(mma, is_across_k, rows, depth);
     return tile_chunks(&tile);
 }
 
@@ -78,9 +77,9 @@ static int local_bytes(const struct mma *mma, const struct attention_sizes *size
 {
     const int depth = padded(mma, sizes->depth);
     const int features = padded(mma, sizes->features);
-    const int chunks = factor_chunks(mma, &mma->a, false, s->tile_m, depth) +
-                       factor_chunks(mma, &mma->b, false, s->tile_n, depth) +
-                       factor_chunks(mma, &mma->b, true, features, s->tile_n);
+    const int chunks = factor_chunks(mma, false, s->tile_m, depth) +
+                       factor_chunks(mma, false, s->tile_n, depth) +
+                       factor_chunks(mma, true, features, s->tile_n);
     const int merged = s->tile_m * (2 * s->slices + (s->slices - 1) * features);
     return larger(chunks * CHUNK_BYTES, merged * (int)sizeof(float));
 }
@@ -235,14 +234,15 @@ static void multiply(const struct matrix *t, const char *sums, struct fragment a
 {
     struct graph *g = t->w.g;
     const struct mma *mma = t->subgroup.mma;
-    const int at_once = loaded_rows(mma, &mma->b);
+    const int at_once = count_parts(mma) > 1 ? mma->k : loaded_rows(mma, &mma->b);
     expr block = kernel_unrolled_loop(t->w.k, "block", b.rows / at_once);
     b.rows = at_once;
     load_fragments(&t->subgroup, &b, index_combine(g, block, at_once, first.row), first.column);
-    for (int i = 0; i < at_once / mma->n; i++) {
-        expr number = index_combine(g, block, at_once / mma->n, expr_index(g, i));
-        emit_mma(&t->subgroup, (struct fragment){sums, number}, a,
-                 (struct fragment){b.array, expr_index(g, i)});
+    const int count = at_once / mma->n;
+    for (int i = 0; i < count * count_parts(mma); i++) {
+        expr own = expr_index(g, i % count);
+        emit_mma(&t->subgroup, (struct fragment){sums, index_combine(g, block, count, own)}, a,
+                 (struct fragment){b.array, own}, i / count);
     }
 }
 

@@ -41,9 +41,10 @@ static double busy_cycles(const struct matrix_costs *fit, const struct mma *mma,
 static struct footprint footprint(const struct matrix_costs *fit, const struct mma *mma,
                                   const struct schedule *s, double steps)
 {
+    const double spare =
+        mma->main_loop ? fit->warpgroup_spare_registers : fit->subgroup_spare_registers;
     const double registers =
-        count_sums(s) * fit->registers_per_sum + prefetched_registers(mma, s) +
-        (mma->main_loop ? fit->warpgroup_spare_registers : fit->subgroup_spare_registers);
+        fmax(count_sums(s) * fit->registers_per_sum + spare, held_registers(mma, s, steps));
     return (struct footprint){registers * matrix_group_size(s), matrix_local_bytes(mma, s, steps)};
 }
 

@@ -7,6 +7,7 @@
 
 enum {
     LONGEST_RUN = 16,
+    ADDRESS_REGISTERS = 24,
     MOST_HOT_BYTES = 8192,
     LEAST_HOT_READERS = 256
 };
@@ -47,14 +48,18 @@ int matrix_steps_ahead(const struct mma *mma, const struct schedule *s)
     return mma->copy ? s->stages - 1 : 1;
 }
 
-int prefetched_registers(const struct mma *mma, const struct schedule *s)
+/* Its sums, its share of the next step, its team's fragments of B, and two of A. */
+int held_registers(const struct mma *mma, const struct schedule *s, double steps)
 {
     if (mma->copy)
         return 0;
     const int at_once = matrix_group_size(s) * chunk_elements(mma->operand);
     const int64_t chunks =
         divide_up(s->tile_m * s->tile_k, at_once) + divide_up(s->tile_n * s->tile_k, at_once);
-    return (int)chunks * CHUNK_BYTES / WORD_BYTES;
+    const int fragments =
+        s->item_n / mma->n * fragment_words(mma, &mma->b) + 2 * fragment_words(mma, &mma->a);
+    return count_sums(s) + (steps > 1 ? (int)chunks * CHUNK_BYTES / WORD_BYTES : 0) +
+           fragments * joined_depth(mma) / mma->k + ADDRESS_REGISTERS;
 }
 
 /* A small weight lies in a few slices of the device's cache, where many groups would queue. */
@@ -75,7 +80,7 @@ static void share_fetches(const struct matrix *t, const struct operand *operand,
     const int width = chunk_elements(t->mma->operand);
     if (stages_words(stage)) {
         /* Neighbouring work-items fill one panel's rows, so that they write to different banks. */
-        const int panel = stage->scatter.piece ? width : stage->tile.pitch * width;
+        const int panel = stage->transposes ? width : stage->tile.pitch * width;
         stage->run = larger(1, panel / stage->width);
         stage->band = CHUNKS_ACROSS_BANKS / stage->run;
         return;
@@ -115,7 +120,7 @@ static int choose_run(const struct matrix *t)
     const struct schedule *s = t->gemm.s;
     const enum dtype stored = s->slices > 1 ? TYPE_F32 : c->stores.items[0].target->type;
     const bool is_across_k = matrix_staging(t->gemm.g, c, &c->b).is_transposed;
-    int run = can_order_rows(t->mma, &t->mma->b, is_across_k) ? LONGEST_RUN : t->adjacent;
+    int run = is_transposed_on_load(t->mma, is_across_k) ? t->adjacent : LONGEST_RUN;
     while (run > t->adjacent &&
            (s->item_n % (t->across * run) != 0 || run > chunk_elements(stored) ||
             count_sums(s) < run * s->slices || !stores_whole_vectors(t->gemm.g, c, run)))
@@ -160,14 +165,18 @@ static void multiply(const struct matrix *t)
         block = kernel_unrolled_loop(k, "block", t->a.rows / a.rows);
         load_fragments(subgroup, &a, index_combine(g, block, a.rows, t->team.first_row), depth);
     }
-    expr i = kernel_unrolled_loop(k, "i", a.rows / mma->m);
-    expr j = kernel_unrolled_loop(k, "j", t->b.rows / mma->n);
-    expr row = index_combine(g, block, a.rows / mma->m, i);
-    emit_mma(subgroup, (struct fragment){"sums", index_combine(g, row, t->b.rows / mma->n, j)},
-             (struct fragment){"a", i}, (struct fragment){"b", j});
+    const int outside = kernel_depth(k);
+    for (int part = 0; part < count_parts(mma); part++) {
+        expr i = kernel_unrolled_loop(k, "i", a.rows / mma->m);
+        expr j = kernel_unrolled_loop(k, "j", t->b.rows / mma->n);
+        expr row = index_combine(g, block, a.rows / mma->m, i);
+        emit_mma(subgroup, (struct fragment){"sums", index_combine(g, row, t->b.rows / mma->n, j)},
+                 (struct fragment){"a", i}, (struct fragment){"b", j}, part);
+        kernel_close_to(k, outside);
+    }
 }
 
-static void write_main_loop(struct matrix *t, const struct gpu *gpu)
+static void write_main_loop(struct matrix *t)
 {
     struct gemm *gemm = &t->gemm;
     if (t->mma->copy) {
@@ -176,10 +185,14 @@ static void write_main_loop(struct matrix *t, const struct gpu *gpu)
         prefetch_weights(gemm, step);
         kernel_barrier(gemm->k);
         fetch_ahead(gemm, t->mma->copy, step, ahead);
+        multiply(t);
     } else {
-        open_prefetching_loop(gemm, gpu->rolled_steps);
+        expr step = open_overlapping_loop(gemm);
+        const int depth = kernel_depth(gemm->k);
+        multiply(t);
+        kernel_close_to(gemm->k, depth);
+        put_next_step(gemm, step);
     }
-    multiply(t);
     kernel_close_to(gemm->k, 0);
 }
 
@@ -292,7 +305,7 @@ void write_matrix(const struct problem *p, const struct schedule *s, struct step
     if (mma->main_loop)
         mma->main_loop->write(&t.team);
     else
-        write_main_loop(&t, p->gen.target->gpu);
+        write_main_loop(&t);
     (s->slices > 1 ? finish_slices : finish_rows)(&t);
     add_launch(p, k, out);
 }

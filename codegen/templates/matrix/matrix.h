@@ -2,8 +2,8 @@
  *
  * A team of `width` work-items, which are the lanes of one instruction, keeps item_m x item_n sums.
  * The teams of a group cover tile_m x tile_n, and walk along k in steps of `tile_k`. With
- * asynchronous copies, local memory holds `stages` steps; without, it holds two. As in the tiled
- * template, `slices` sets of teams may each take a part of every step (split-K). */
+ * asynchronous copies, local memory holds `stages` steps; without, it holds two. As in the
+ * tiled template, `slices` sets of teams may each take a part of every step (split-K). */
 #ifndef CODEGEN_TEMPLATES_MATRIX_MATRIX_H
 #define CODEGEN_TEMPLATES_MATRIX_MATRIX_H
 
@@ -30,8 +30,8 @@ int matrix_group_size(const struct schedule *s);
 int matrix_local_bytes(const struct mma *mma, const struct schedule *s, double steps);
 /* How many steps are being fetched while one is multiplied. */
 int matrix_steps_ahead(const struct mma *mma, const struct schedule *s);
-/* Those of one work-item in which the next step waits. None with asynchronous copies. */
-int prefetched_registers(const struct mma *mma, const struct schedule *s);
+/* What a work-item needs without asynchronous copies; 0 with them. */
+int held_registers(const struct mma *mma, const struct schedule *s, double steps);
 void write_matrix(const struct problem *p, const struct schedule *s, struct step_list *out);
 
 /* In cost.c. */

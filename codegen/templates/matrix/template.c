@@ -8,8 +8,7 @@ enum {
     MOST_SUMS = 128,   /* in one work-item */
     MOST_FETCHES = 16, /* of chunks, by one work-item for each step */
     MOST_STAGES = 8,
-    LARGEST_SIZE = 512,
-    ADDRESS_REGISTERS = 24
+    LARGEST_SIZE = 512
 };
 
 enum dtype staged_type(const struct contraction *c, const struct operand *operand)
@@ -88,18 +87,15 @@ static bool rows_fit(const struct mma *mma, const struct schedule *s, int length
            chunks <= matrix_group_size(s);
 }
 
-/* A work-item holds its sums, the next step, its team's fragments of B, and two of A. */
-static bool has_registers(const struct target *target, const struct mma *mma,
-                          const struct schedule *s)
+/* Without asynchronous copies, a sum of one step may take a tile that is too large for two. */
+static bool has_room(const struct problem *p, const struct mma *mma, const struct schedule *s)
 {
-    const int limit = target->gpu->matrix->item_registers;
-    if (!limit || mma->copy)
-        return true;
-    const int fragments =
-        s->item_n / mma->n * fragment_words(mma, &mma->b) + 2 * fragment_words(mma, &mma->a);
-    return count_sums(s) + prefetched_registers(mma, s) + fragments * joined_depth(mma) / mma->k +
-               ADDRESS_REGISTERS <=
-           limit;
+    const struct target *target = p->gen.target;
+    const bool is_one_step = !mma->copy && p->contraction->extents[AXIS_K]->max <= s->tile_k;
+    const int steps = is_one_step ? 1 : s->stages;
+    const int registers = target->gpu->matrix->item_registers;
+    return (!registers || held_registers(mma, s, steps) <= registers) &&
+           matrix_local_bytes(mma, s, steps) <= target->matrix_local_bytes;
 }
 
 static bool fits(const struct problem *problem, const struct schedule *s)
@@ -114,8 +110,7 @@ static bool fits(const struct problem *problem, const struct schedule *s)
     const int step_chunks = (s->tile_m + s->tile_n) * s->tile_k / chunk_elements(mma->operand);
     return rows_fit(mma, s, p->a.is_transposed ? s->tile_m : s->tile_k) &&
            rows_fit(mma, s, p->b.is_transposed ? s->tile_n : s->tile_k) &&
-           step_chunks <= MOST_FETCHES * matrix_group_size(s) && has_registers(target, mma, s) &&
-           matrix_local_bytes(mma, s, s->stages) <= target->matrix_local_bytes;
+           step_chunks <= MOST_FETCHES * matrix_group_size(s) && has_room(problem, mma, s);
 }
 
 const struct kernel_template matrix_template = {
