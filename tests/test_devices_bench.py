@@ -125,3 +125,8 @@ def test_the_text_has_every_measurement():
     report = bench({}, "--plan", "portable")
     for words in "GB/s", " us ", "GFLOP/s", "GOP/s", "gpu.flops_per_byte":
         assert words in report
+
+
+def test_a_cpu_gets_no_costs_of_a_gpu():
+    device, _ = measure({}, "--plan", "nvidia-sm80")
+    assert device["kind"] != "cpu" or list(device["bench"]["costs"]) == ["core.count"]

@@ -133,7 +133,7 @@ static bool start_report(struct bench *b)
 static void print_ending(struct cli *cli, const cJSON *report)
 {
     if (!cJSON_IsTrue(json_field(report, "finished")))
-        print_line(cli, "   It ran out of time; measure the other plans with --plan.");
+        print_line(cli, "   It ran out of time; measure the rest with --plan.");
     const cJSON *costs = json_field(report, "costs");
     if (costs->child) {
         print_blank_line(cli);

@@ -68,9 +68,12 @@ void add_costs(cJSON *device)
     const double hertz = megahertz >= LEAST_TRUE_MEGAHERTZ ? megahertz * 1e6 : NAN;
     const double per_cycle = 0.5 / (count * hertz); /* from a rate to one unit's multiply-adds */
     const struct figure fp32 = best(report, "fp32", LANES);
-    if (fp32.target && fp32.target->suits == CPU_DEVICE) {
+    if (fp32.target ? fp32.target->suits == CPU_DEVICE
+                    : strcmp(json_text(device, "kind"), "cpu") == 0) {
         add(costs, "core.count", count);
-        add(costs, "core.products_per_cycle", fp32.rate * per_cycle / fp32.target->vector_width);
+        if (fp32.target)
+            add(costs, "core.products_per_cycle",
+                fp32.rate * per_cycle / fp32.target->vector_width);
         return;
     }
     const double launches = best(report, "launch", LANES).rate;
