@@ -84,11 +84,23 @@ static void the_dot_products_are_checked(void **state)
     }
 }
 
+/* In decoding, a matrix-vector product and an attention each have their own. */
+static void subgroup_reductions_are_checked(void **state)
+{
+    for (const struct target *t = targets; t < targets + target_count; t++) {
+        if (t->may_shuffle) {
+            assert_calls(*state, t, "reductions", "_of_lanes(", 1);
+            assert_calls(*state, t, "decoding", "_of_lanes(", 2);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(every_instruction_of_every_unit_is_checked),
         arena_test(the_dot_products_are_checked),
+        arena_test(subgroup_reductions_are_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
