@@ -131,8 +131,9 @@ struct node {
     LIST(const char *) origins; /* the model's nodes that this one came from */
     enum precision precision;   /* a kernel may round the operands of its products to this */
     int overflow;               /* 1 + the fault to report if that rounding overflows, or 0 */
-    bool rounds; /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
-    expr runs;   /* only in a lowered graph: the sizes at which the node runs; NULL for all */
+    bool rounds;   /* its casts to f16 are asked for by the model, so widen_halves() leaves them */
+    expr runs;     /* only in a lowered graph: the sizes at which the node runs; NULL for all */
+    int64_t batch; /* likewise, and unless 0: only larger batches need it, such as this one */
 
     expr condition;         /* scatter, filter, if, else and loop; else NULL */
     expr limit;             /* filter, and sort if it has one; else NULL */
@@ -203,7 +204,8 @@ struct graph {
      * schedule can serve the others. A key starts with something unique to its user. */
     struct names memo;
     LIST(struct symbol) symbols;
-    expr key[KEY_WORDS]; /* symbols for the words of the random key; NULL until used */
+    int64_t supposed_batch; /* unless 0, it replaces each input's typical sizes of 1 for a while */
+    expr key[KEY_WORDS];    /* symbols for the words of the random key; NULL until used */
     struct requirement_list requirements; /* checked before the run; control nodes hold others */
     LIST(struct fault) faults;
     LIST(struct port) inputs;

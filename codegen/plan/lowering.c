@@ -31,6 +31,8 @@ static void lower_node(struct lowering *l, struct lowered_node *n, node_pass pas
             next.problem.forced = n->problem.forced;
         next.problem.is_tuned = n->problem.is_tuned;
         node_restrict(g, added.items[i], runs);
+        added.items[i]->batch = node->batch ? node->batch : added.items[i]->batch;
+        next.problem.batch = added.items[i]->batch;
         lower_node(l, arena_copy(g->arena, &next, sizeof next), pass);
     }
     if (!is_replaced)

@@ -42,12 +42,14 @@ void add_run_step(struct planner *p, struct step step)
 void make_room(struct planner *p, enum step_kind kind, const struct node *node,
                const struct value *value)
 {
+    struct graph *g = p->gen.g;
     struct placement *place = placement_of(p, value);
-    if (!place->has_room)
-        add_run_step(p, (struct step){.kind = kind,
-                                      .node = node,
-                                      .number = value_bytes(p->gen.g, value),
-                                      .target = value});
+    if (place->has_room)
+        return;
+    expr bytes = value_bytes(g, value);
+    if (node && node->batch)
+        bytes = expr_select(g, node->runs, bytes, expr_index(g, 0));
+    add_run_step(p, (struct step){.kind = kind, .node = node, .number = bytes, .target = value});
     place->has_room = true;
 }
 
@@ -75,14 +77,14 @@ static bool is_new(struct expr_map *seen, expr e)
 }
 
 /* A bound that the inputs' shapes decide, and that every run needs, is checked before the run. */
-static void check_index_bounds(struct planner *p, const struct step *step)
+static void check_index_bounds(struct planner *p, const struct step *step, expr matters)
 {
     struct graph *g = p->gen.g;
     expr holds = expr_bool(g, true);
     for (int i = 0; i < step->substitute_count; i++)
-        check_index_bounds(p, &step->substitutes[i]);
+        check_index_bounds(p, &step->substitutes[i], matters);
     for (int i = 0; i < step->launch->must_fit_int.count; i++) {
-        expr bound = step->launch->must_fit_int.items[i];
+        expr bound = expr_select(g, matters, step->launch->must_fit_int.items[i], expr_index(g, 0));
         if (bound->moment > 0 || p->depth > 0) {
             holds = expr_and(g, holds, fits_in_int(g, bound));
         } else if (is_new(&p->index_bounds, bound)) {
@@ -100,11 +102,14 @@ static void check_index_bounds(struct planner *p, const struct step *step)
 
 static void add_launches(struct planner *p, const struct node *node, struct step_list steps)
 {
+    struct graph *g = p->gen.g;
     for (int i = 0; i < steps.count; i++) {
         struct step *step = &steps.items[i];
         if (node->runs)
-            restrict_launch(p->gen.g, step, node->runs);
-        check_index_bounds(p, step);
+            restrict_launch(g, step, node->runs);
+        check_index_bounds(p, step,
+                           step->is_for_batches ? expr_less(g, expr_index(g, 0), step->items)
+                                                : expr_bool(g, true));
         make_room_for_results(p, step);
         add_run_step(p, *step);
     }
@@ -142,7 +147,9 @@ static bool plan_kernels(struct planner *p, struct lowered_node *n)
     ensure(g->arena, g->nodes.count == node_count);
     if (steps.count == 0)
         return true;
-    if (steps.count == 1 && !is_ordered(node) && move_to_load_time(p, steps.items, n->is_helper))
+    /* Weights that only larger batches need would cost every user time and memory at load. */
+    if (steps.count == 1 && !is_ordered(node) && !node->batch &&
+        move_to_load_time(p, steps.items, n->is_helper))
         return false;
     if (!p->is_trial && !n->is_helper && !node->runs && !n->problem.attention)
         join_with_previous(p, variant, &steps.items[steps.count - 1]);

@@ -22,6 +22,7 @@ struct step {
     const struct node *node; /* the variants of a node are consecutive steps */
     const struct launch *launch;
     expr items;
+    bool is_for_batches;        /* its indices need to fit only where it runs */
     const struct step *members; /* the launches that a chain stands for */
     int member_count;
     /* Smaller launches that together do this one's work. In a finished plan they also follow it. */

@@ -1,6 +1,7 @@
 /* Walks the table of templates to choose a node's kernels. */
 #include "codegen/templates/template.h"
 
+#include "codegen/templates/batches.h"
 #include "codegen/templates/repeats.h"
 
 static bool is_forced(const struct problem *p)
@@ -85,6 +86,7 @@ static void schedule_and_pack(struct problem *p, struct variants *out)
 {
     const struct kernel_template *kind = p->kind;
     const int count = out->list.count;
+    const int64_t last_batch = suppose_batch(p->gen.g, p->batch);
     if (kind->prepare)
         kind->prepare(p);
     if (kind->choose_variants)
@@ -93,6 +95,7 @@ static void schedule_and_pack(struct problem *p, struct variants *out)
         add_variant(p, kind->choose ? kind->choose(p) : (struct schedule){0}, p->sizes, out);
     if (kind->pack && out->list.count > count && (out->obeys || !is_forced(p)))
         kind->pack(p, &out->list.items[count].schedule);
+    suppose_batch(p->gen.g, last_batch);
 }
 
 /* A forced schedule overrules the templates' guesses. */
@@ -103,8 +106,27 @@ static bool is_wanted(const struct problem *p)
 
 static bool reads_result(const struct problem *p, const struct node *helper)
 {
-    return p->contraction == p->fallback->contraction ||
-           expr_loads(p->gen.g, p->contraction->b.element, helper->stores.items[0].target);
+    return p->contraction &&
+           (p->contraction == p->fallback->contraction ||
+            expr_loads(p->gen.g, p->contraction->b.element, helper->stores.items[0].target));
+}
+
+/* A template that packs has one schedule. If another takes the typical shapes, it is for a batch.
+ */
+static void aim_at_own_sizes(struct problem *p)
+{
+    struct graph *g = p->gen.g;
+    if (p->kind->pack && !typical_size(g, p->sizes) && size_in_batch(g, p->sizes, FAVOURED_BATCH))
+        p->batch = p->batch ? p->batch : FAVOURED_BATCH;
+}
+
+static void keep_helpers_for_batches(const struct problem *p, int first)
+{
+    struct graph *g = p->gen.g;
+    for (int n = first; n < g->nodes.count; n++) {
+        node_restrict(g, g->nodes.items[n], p->sizes);
+        g->nodes.items[n]->batch = p->batch;
+    }
 }
 
 /* Shares the shapes in `rest` among the templates from `first` on. Returns the first taker. */
@@ -115,14 +137,20 @@ static const struct problem *share_out(const struct problem *asked, int first, e
     for (int i = first; i < template_count; i++) {
         struct problem *p = NULL;
         expr sizes = match_template(templates[i], asked, &p);
-        if (!p || !is_wanted(p))
+        const bool is_for_batches = p && !is_wanted(p);
+        if (is_for_batches)
+            sizes = match_larger_batches(templates[i], asked, &p);
+        if (!p)
             continue;
         const int first_helper = g->nodes.count;
         if (!expr_is(sizes, 1))
             p->fallback = share_out(asked, i + 1, expr_and(g, rest, expr_not(g, sizes)), out);
         const int end = g->nodes.count;
         p->sizes = expr_and(g, rest, sizes);
+        aim_at_own_sizes(p);
         schedule_and_pack(p, out);
+        if (is_for_batches)
+            keep_helpers_for_batches(p, end);
         /* The fallback's packing need not run at this template's shapes, unless they share it. */
         for (int n = first_helper; n < end; n++) {
             if (!reads_result(p, g->nodes.items[n]))
@@ -138,7 +166,10 @@ void choose_kernels(const struct problem *asked, expr sizes, struct variants *ou
     struct graph *g = asked->gen.g;
     const int node_count = g->nodes.count;
     struct variants chosen = {0};
-    if (!share_out(asked, 0, sizes, &chosen) || (asked->forced && !chosen.obeys)) {
+    const int64_t last_batch = suppose_batch(g, asked->batch);
+    const bool is_served = share_out(asked, 0, sizes, &chosen);
+    suppose_batch(g, last_batch);
+    if (!is_served || (asked->forced && !chosen.obeys)) {
         ensure(g->arena, asked->forced);
         struct problem unforced = *asked;
         unforced.forced = NULL;
@@ -188,7 +219,11 @@ void write_variant(const struct variant *variant, struct step_list *out)
     /* The planner may have given the node further stores since the view was made. */
     if (p->contraction)
         flatten_stores(p->gen.g, p->node, p->contraction);
+    const int64_t last_batch = suppose_batch(p->gen.g, p->batch);
     write_or_repeat(p, &variant->schedule, out);
-    for (int i = first; i < out->count; i++)
+    suppose_batch(p->gen.g, last_batch);
+    for (int i = first; i < out->count; i++) {
         restrict_launch(p->gen.g, &out->items[i], variant->applies);
+        out->items[i].is_for_batches = p->batch > 0;
+    }
 }

@@ -31,6 +31,7 @@ struct problem {
     struct walk walk;                  /* only for a map with an inner axis */
     const struct schedule *forced;     /* to use instead of the cost model's, if it fits; or NULL */
     bool is_tuned;                     /* `forced` is known to be fast only at the typical sizes */
+    int64_t batch;                     /* that its kernel is chosen for, if not 0; see batches.h */
 
     const struct kernel_template *kind;
     expr sizes;                     /* the shapes for which this template is to serve */

@@ -158,7 +158,9 @@ static union scalar evaluate_typical_symbol(const struct evaluator *v, expr symb
 {
     if (pool_settle(symbol) != symbol)
         return evaluate(v, pool_settle(symbol));
-    const int64_t wished = v->g->symbols.items[symbol->number].typical;
+    int64_t wished = v->g->symbols.items[symbol->number].typical;
+    if (wished == 1 && symbol->moment == 0 && v->g->supposed_batch)
+        wished = v->g->supposed_batch;
     const int64_t size = wished > symbol->max ? symbol->max : wished;
     return (union scalar){.i = size < symbol->min ? symbol->min : size};
 }

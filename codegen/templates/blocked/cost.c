@@ -2,6 +2,7 @@
 #include "codegen/templates/blocked/blocked.h"
 
 #include "codegen/lower/packing.h"
+#include "codegen/templates/batches.h"
 
 #include <math.h>
 
@@ -125,7 +126,8 @@ struct schedule with_blocked_rows(const struct problem *p, const struct schedule
     return whole;
 }
 
-struct schedule choose_blocked(const struct problem *p)
+/* Among those with the panels of `like`, unless that is NULL. */
+static struct schedule find_cheapest(const struct problem *p, const struct schedule *like)
 {
     const struct workload w = find_workload(p);
     const struct target *target = p->gen.target;
@@ -137,6 +139,8 @@ struct schedule choose_blocked(const struct problem *p)
     struct schedule best = {0};
     double best_cycles = INFINITY;
     for (struct schedule s = {0}; next_blocked_candidate(p->gen.target, &s);) {
+        if (like && (s.width != like->width || s.item_n != like->item_n))
+            continue;
         s.tile_m = choose_rows(p, &w, &s);
         const double estimate = cycles(p, &w, &s);
         if (estimate < best_cycles) {
@@ -145,4 +149,14 @@ struct schedule choose_blocked(const struct problem *p)
         }
     }
     return best;
+}
+
+/* The kernel for the typical sizes reads the same packed weights, so a batch must not change them.
+ */
+struct schedule choose_blocked(const struct problem *p)
+{
+    const int64_t batch = suppose_batch(p->gen.g, 0);
+    const struct schedule typical = find_cheapest(p, NULL);
+    suppose_batch(p->gen.g, batch);
+    return batch ? find_cheapest(p, &typical) : typical;
 }

@@ -1,6 +1,7 @@
 /* Chooses the pointwise schedule. Memory is the limit, so it wants many wide loads at once. */
 #include "codegen/templates/pointwise/pointwise.h"
 
+#include "codegen/templates/batches.h"
 #include "ir/address.h"
 
 #include <math.h>
@@ -99,5 +100,6 @@ const struct kernel_template pointwise_template = {
     .fits = pointwise_fits,
     .candidates = list_candidates,
     .choose = choose,
+    .choose_variants = choose_for_batches,
     .write = write_pointwise,
 };

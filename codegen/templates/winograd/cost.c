@@ -17,13 +17,19 @@ struct sizes {
     double tiles;
     double channels;
     double filters;
+    double fresh_bytes; /* of transformed filters, if each run writes them */
 };
 
-static struct sizes find_sizes(struct graph *g, const struct convolution *c, int side)
+static struct sizes find_sizes(const struct problem *p, int side)
 {
-    return (struct sizes){winograd_points(side) * winograd_points(side),
-                          (double)typical_size(g, count_tiles(g, c, side)),
-                          (double)c->channel_count->min, (double)c->filter_count->min};
+    struct graph *g = p->gen.g;
+    const struct convolution *c = p->view;
+    struct sizes n = {.points = winograd_points(side) * winograd_points(side),
+                      .tiles = (double)typical_size(g, count_tiles(g, c, side)),
+                      .channels = (double)c->channel_count->min,
+                      .filters = (double)c->filter_count->min};
+    n.fresh_bytes = p->batch ? n.points * n.channels * n.filters * sizeof(float) : 0;
+    return n;
 }
 
 /* The time of three launches, in flops. */
@@ -34,9 +40,10 @@ static double staged_flops(const struct gpu *gpu, const struct sizes *n)
         point_bytes * n->tiles * n->channels > SURE_ALLOCATION_BYTES)
         return INFINITY;
     const double bytes =
-        point_bytes * (2 * n->tiles * (n->channels + n->filters) + n->channels * n->filters);
+        point_bytes * (2 * n->tiles * (n->channels + n->filters) + n->channels * n->filters) +
+        n->fresh_bytes;
     return 2 * n->points * n->tiles * n->channels * n->filters + bytes * gpu->flops_per_byte +
-           2 * gpu->flops_per_launch;
+           (n->fresh_bytes > 0 ? 4 : 2) * gpu->flops_per_launch;
 }
 
 static double staged_share(const struct problem *p, int side, struct schedule *s)
@@ -47,7 +54,10 @@ static double staged_share(const struct problem *p, int side, struct schedule *s
     *s = (struct schedule){"winograd", .width = 8 / side, .slices = side};
     while (c->filter_count->min % s->width != 0)
         s->width /= 2;
-    const struct sizes n = find_sizes(g, c, side);
+    struct problem direct = *p;
+    if (p->batch && expr_is(match_matrices(&direct), 0)) /* which smaller batches need */
+        return INFINITY;
+    const struct sizes n = find_sizes(p, side);
     return staged_flops(p->gen.target->gpu, &n) /
            (2 * (double)typical_size(g, node_extent(g, c->node, UINT64_MAX)));
 }
@@ -76,7 +86,7 @@ static double whole_cycles(const struct target *target, const struct sizes *n,
     const bool stay_near = bytes * s->tile_n / n->filters <= target->cache_bytes;
     const double fetches = 1 + (stay_near ? 0 : (blocks - 1) / 4);
     return items * n->points * (multiplying + transforming) +
-           fetching_cycles(target, bytes * fetches);
+           fetching_cycles(target, bytes * fetches + 2 * n->fresh_bytes);
 }
 
 /* Tries the blocks that the register tile of `s` can make. `least` is the time of `*best`. */
@@ -120,7 +130,7 @@ static double whole_share(const struct problem *p, int side, struct schedule *be
     int width = p->gen.target->vector_width;
     while (width > 1 && (c->filter_count->min % width != 0 || !reads_vectors(g, c, width)))
         width /= 2;
-    const struct sizes n = find_sizes(g, c, side);
+    const struct sizes n = find_sizes(p, side);
     double least = INFINITY;
     for (struct schedule s = {0}; next_blocked_candidate(p->gen.target, &s);) {
         const struct schedule registers = {"winograd", s.width, s.item_m, s.item_n, .slices = side};
