@@ -426,3 +426,18 @@ def test_large_results_that_are_kept_stay_their_own_also_around_a_failed_run():
     kept += [ours.run(None, feed)[0] for feed in feeds[4:]]
     for result, feed in zip(kept, feeds, strict=True):
         np.testing.assert_array_equal(result, theirs.run(None, feed)[0])
+
+
+def test_a_large_result_keeps_its_memory_while_any_view_of_it_lives():
+    session, _ = sessions(parse("(float[n] x) => (float[n] y) { y = Neg(x) }"))
+
+    def run(value, size=100_000):
+        return session.run(None, {"x": np.full(size, -value, np.float32)})[0]
+
+    views = [run(n)[5:].reshape(-1, 5).T for n in range(4)]
+    address = run(9).ctypes.data
+    assert address in [run(9).ctypes.data for _ in range(2)]
+    np.testing.assert_array_equal(run(8, 60_000), np.full(60_000, 8))
+    for n, view in enumerate(views):
+        assert (view == n).all()
+        assert view.flags.writeable

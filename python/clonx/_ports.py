@@ -8,9 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from ctypes import sizeof
 
-import numpy as np
-
 from ._native import Tensor, check
+from ._pages import Pages
 from ._types import Array, ElementType, pack, unpack
 
 Call = Callable[..., int | None]  # of libclonx; it returns an error
@@ -37,15 +36,22 @@ class Reader:
     """The calls are clonx_output_shape and clonx_read_output, or the same for a state."""
 
     def __init__(
-        self, describe: Call, read: Call, session: int, index: int, element: ElementType
+        self,
+        describe: Call,
+        read: Call,
+        session: int,
+        index: int,
+        element: ElementType,
+        kept: int = 0,
     ) -> None:
         self._describe, self._read, self._session, self._index = describe, read, session, index
         self._element, self._tensor = element, Tensor(sizeof(Tensor))
+        self._pages = Pages(kept)
 
     def allocate(self) -> Array:
         tensor = self._tensor
         check(self._describe(self._session, self._index, tensor))
-        return np.empty(tensor.dims[: tensor.rank], self._element.dtype)
+        return self._pages.empty(tensor.dims[: tensor.rank], self._element.dtype)
 
     def read(self, array: Array | None = None) -> Array:
         """Into an array from allocate(), or a new one."""

@@ -22,6 +22,7 @@ from ._draws import Draw, seeded
 from ._errors import InvalidArgument, RecompileNeeded
 from ._labels import labels_of
 from ._native import ModelOptions, check, library
+from ._pages import FRESH_PAGES_BYTES
 from ._ports import Call, Reader, Writer
 from ._process import claim_driver, close_with, interruptibly
 from ._progress import progress
@@ -35,7 +36,7 @@ T = TypeVar("T")
 # A run this short may keep Ctrl-C waiting, which saves it the cost of changing threads.
 _QUICK_SECONDS = 0.05
 _PLAN_CHANGE_SECONDS = 0.002  # it adds at least this to a run, even with every cache warm
-_FRESH_PAGES_BYTES = 131072  # from this size on, malloc may take new pages from the system
+_KEPT_RESULTS = 2  # a caller usually still holds the last while it asks for the next
 _BORROW_BUNDLE = 8  # CLONX_BORROW_BUNDLE
 
 
@@ -191,7 +192,10 @@ class Runner:
         self._report, api = model.report, library()
         self._inputs = self._ports("inputs", Writer, api.clonx_set_input)
         self._outputs = self._ports(
-            "outputs", Reader, api.clonx_output_shape, api.clonx_read_output
+            "outputs",
+            functools.partial(Reader, kept=_KEPT_RESULTS),
+            api.clonx_output_shape,
+            api.clonx_read_output,
         )
         self._state_writers = self._ports("states", Writer, api.clonx_set_state)
         self._state_readers = self._ports(
@@ -208,7 +212,7 @@ class Runner:
         size = _count_elements(inputs)
         start = time.monotonic()
         if self._is_quick(size):
-            overlaps = self._result_bytes >= _FRESH_PAGES_BYTES
+            overlaps = self._result_bytes >= FRESH_PAGES_BYTES
             results = self._run(inputs, outputs, draw, overlaps)
         else:
             # Some drivers, such as PoCL, finish building each kernel at its first launch.
@@ -306,8 +310,6 @@ class Runner:
             return []
         try:
             arrays = [reader.allocate() for reader in readers]
-            for array in arrays:
-                array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE] = 0
         finally:
             error = api.clonx_wait(self._handle, -1)
             api.clonx_error_free(error)
