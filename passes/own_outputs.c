@@ -33,6 +33,18 @@ static bool has_no_other_use(const struct owners *o, const struct node *scatter,
     return o->usage[base->id].readers == 1;
 }
 
+/* As in v[i] = f(v[i - 1]). Once the scatter no longer reads it, the planner can drop its copy. */
+static void read_carried_base_first(struct graph *g, struct node *scatter)
+{
+    const struct value *base = scatter->moves.items[0].from;
+    expr *element = &scatter->stores.items[0].element;
+    if (!base->producer || base->producer->kind != NODE_LOOP || !expr_is(scatter->condition, 1) ||
+        !expr_loads(g, *element, base))
+        return;
+    expr stored = store_separately(g, scatter, *element);
+    *element = stored ? stored : *element;
+}
+
 static void own_moves(struct owners *o, struct node *node, const struct node *opener)
 {
     for (int i = 0; i < node->moves.count; i++) {
@@ -52,6 +64,8 @@ bool own_outputs(struct graph *g, struct error *err)
     struct region *region = region_of_graph(g->arena);
     for (int i = 0; i < nodes.count; i++) {
         struct node *node = nodes.items[i];
+        if (node->kind == NODE_SCATTER)
+            read_carried_base_first(g, node);
         if (node->kind == NODE_SCATTER || closes_region(node))
             own_moves(&o, node, region->opener);
         region = region_after(g->arena, region, node);

@@ -92,13 +92,13 @@ class Cases:
     def inputs(self, **sizes):
         return {name: make(sizes) for name, make in self.makers.items()}
 
-    def check(self, *runs, oracle=run_onnxruntime, **tolerances):
+    def check(self, *runs, oracle=run_onnxruntime, plan=None, **tolerances):
         """Runs once for each dict of sizes and compares with the oracle."""
         model = self.model()
         for sizes in runs or [{}]:
             inputs = self.inputs(**sizes)
             results = zip(
-                self.outputs, run_model(model, inputs), oracle(model, inputs), strict=True
+                self.outputs, run_model(model, inputs, plan), oracle(model, inputs), strict=True
             )
             for name, actual, expected in results:
                 try:

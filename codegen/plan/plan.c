@@ -164,7 +164,13 @@ static void plan_node(struct planner *p, struct lowered_node *n)
         plan_control(p, node);
         return;
     }
-    if (is_absorbed(n) || !fit_into_states(p, &n->problem) || !fit_into_regions(p, node))
+    if (is_absorbed(n)) {
+        const struct value_list sources = node_sources(p->gen.g, node);
+        for (int i = 0; i < sources.count; i++)
+            placement_of(p, sources.items[i])->is_read_late = true;
+        return;
+    }
+    if (!fit_into_states(p, &n->problem) || !fit_into_regions(p, node))
         return;
     if (!expr_is(node_extent(p->gen.g, node, ~node->inner), 0) && !plan_kernels(p, n))
         return;
@@ -220,6 +226,7 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
         plan_node(&p, lowered.nodes.items[i]);
     if (!request->is_trial && !request->forced) {
         share_kernels(&p);
+        run_loops_on_device(&p);
         chain_launches(&p);
     }
     place_substitutes(&p);

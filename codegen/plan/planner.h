@@ -14,6 +14,7 @@ struct placement {
     bool is_appended;    /* the output of a state that grows in place */
     bool is_in_place;    /* what that starts from, which its buffer holds already */
     bool has_room;       /* a step has seen to that */
+    bool is_read_late;   /* by a node that a later one has absorbed */
     struct value *stack; /* the stack that it is a part of, or NULL */
     expr counter;        /* of a stack: which part is being computed */
     bool is_filled;      /* of a stack: some step writes that part */
@@ -82,6 +83,9 @@ void place_substitutes(struct planner *p);
 
 /* In share_kernels.c. Lets run steps whose kernels differ only in a few numbers use one kernel. */
 void share_kernels(struct planner *p);
+
+/* In device_loops.c. Gives each loop with a small body a kernel that runs many iterations. */
+void run_loops_on_device(struct planner *p);
 
 /* In chains.c. Call this once all the steps are there. */
 void chain_launches(struct planner *p);

@@ -223,10 +223,45 @@ static void append_in_place(struct planner *p, struct node *map)
     *map = *added;
 }
 
+/* The result of the scatters that update `base` one after another in the rest of the loop's body.
+ * NULL if there are none, or if anything reads `carried` once they have begun. */
+static const struct value *follow_scatters(struct graph *g, const struct node *repeat,
+                                           const struct value *base, const struct value *carried)
+{
+    const struct value *latest = NULL;
+    for (int i = 0; i == 0 || g->nodes.items[i - 1] != repeat; i++) {
+        const struct node *node = g->nodes.items[i];
+        if (node->kind == NODE_SCATTER && node->moves.items[0].from == (latest ? latest : base))
+            latest = node->moves.items[0].to;
+        if (latest && node_reads(g, node, carried))
+            return NULL;
+    }
+    return latest;
+}
+
+/* A scatter starts from a copy of a carried value. If its result is the next value, it can update
+ * the carried one itself. So a loop that fills a tensor does not copy it in each iteration. */
+static bool updates_in_place(struct planner *p, const struct node *copy)
+{
+    struct graph *g = p->gen.g;
+    const struct value *base = copy->stores.items[0].target;
+    const struct value *carried = copy->stores.items[0].element->source;
+    if (!carried || !carried->producer || carried->producer->kind != NODE_LOOP ||
+        placement_of(p, carried)->is_read_late || !shape_equal(&base->shape, &carried->shape) ||
+        !copies_in_place(g, copy, carried))
+        return false;
+    const struct value *next =
+        follow_scatters(g, p->partners[carried->producer->moment], base, carried);
+    if (!next || placement_of(p, next)->carried != carried)
+        return false;
+    share_buffer(p, carried, base);
+    return true;
+}
+
 bool fit_into_regions(struct planner *p, struct node *node)
 {
     const bool is_plain_map = is_simple_map(node);
-    if (is_plain_map && becomes_output(p, node))
+    if (is_plain_map && (becomes_output(p, node) || updates_in_place(p, node)))
         return false;
     const int count = node->kind <= NODE_CONTRACT ? node->stores.count : 0;
     for (int i = 0; i < count; i++) {

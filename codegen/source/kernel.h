@@ -81,6 +81,8 @@ void kernel_definitions(struct kernel *k, const char *text);
 void kernel_attribute(struct kernel *k, const char *text);
 /* The name of a number that the host passes, so that launches that differ in it share a kernel. */
 const char *kernel_argument(struct kernel *k, expr number);
+/* The same in 64 bits, whatever its typical size. */
+const char *kernel_long_argument(struct kernel *k, expr number);
 /* Call this first for a tensor that the kernel both loads and stores. */
 void kernel_updates(struct kernel *k, const struct value *value);
 

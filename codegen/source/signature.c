@@ -9,7 +9,7 @@ static const char *add_parameter(struct kernel *k, struct parameter wanted, cons
     for (int i = 0; i < launch->parameters.count; i++) {
         const struct parameter *p = &launch->parameters.items[i];
         if (p->value == wanted.value && p->number == wanted.number &&
-            p->is_fault == wanted.is_fault)
+            p->is_fault == wanted.is_fault && p->is_long == wanted.is_long)
             return p->name;
         of_its_kind += p->name[0] == prefix[0];
     }
@@ -28,6 +28,11 @@ const char *kernel_argument(struct kernel *k, expr number)
 {
     return add_parameter(
         k, (struct parameter){.number = number, .is_long = is_long_index(k, number)}, "size");
+}
+
+const char *kernel_long_argument(struct kernel *k, expr number)
+{
+    return add_parameter(k, (struct parameter){.number = number, .is_long = true}, "size");
 }
 
 const char *fault_argument(struct kernel *k, int fault)
