@@ -5,6 +5,7 @@
 #include "passes/passes.h"
 
 #include "ir/address.h"
+#include "ir/layout.h"
 #include "passes/usage.h"
 
 struct layouts {
@@ -19,11 +20,7 @@ static expr load_moved(struct graph *g, expr e, const expr *args, void *context)
     const struct layouts *l = context;
     if (e->op != OP_LOAD || !l->moved[e->source->id])
         return NULL;
-    expr index[MAX_RANK];
-    for (int i = 0; i < e->count; i++)
-        index[i] = args[i];
-    move_to_end(index, e->count, l->moved_dim[e->source->id]);
-    return expr_load(g, l->moved[e->source->id], index);
+    return load_with_dim_last(g, l->moved[e->source->id], args, l->moved_dim[e->source->id]);
 }
 
 static expr last_axis_in(const struct node *node, uint64_t axes)

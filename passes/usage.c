@@ -93,11 +93,3 @@ bool *find_pinned(struct graph *g)
         pin_values(is_pinned, g->nodes.items[i]);
     return is_pinned;
 }
-
-void move_to_end(expr *items, int count, int from)
-{
-    expr item = items[from];
-    for (int i = from; i + 1 < count; i++)
-        items[i] = items[i + 1];
-    items[count - 1] = item;
-}

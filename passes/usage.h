@@ -26,9 +26,6 @@ bool fits_one_kernel(struct graph *g, const struct node *node);
 /* Removes the node's inner axes. Expressions that use them get 0 instead. */
 void drop_inner_axes(struct graph *g, struct node *node);
 
-/* Moves one dimension of a shape or a position behind the others. */
-void move_to_end(expr *items, int count, int from);
-
 /* Removes the kernels' nodes that have no stores left. */
 void drop_empty_nodes(struct graph *g);
 /* Of a value whose shape is static. */

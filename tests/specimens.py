@@ -5,6 +5,7 @@ bring out the schedules of large models at little cost.
 """
 
 import numpy as np
+import onnx
 from cases import Cases, floats, ints
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -129,6 +130,31 @@ def filters():
     return c, {}, {}
 
 
+def loops():
+    """A body that reads a condition, fills a tensor in place and stacks, and a counted one."""
+    c = Cases()
+    body = onnx.parser.parse_graph(
+        """body (int64 i, bool go, float[] v, float[] w) => (bool again, float[] v2, float[] filled,
+                                                             float[] top) {
+            one = Constant<value_float=1.0>() limit = Constant<value_float=6.0>()
+            shape = Constant<value_ints=[1, 1]>() at = Reshape(i, shape)
+            v2 = Add(v, one) top = ReduceMax(v2) filled = ScatterND(w, at, top)
+            again = Less(top, limit) }"""
+    )
+    c.add("Loop", None, np.array(True), c.input("n"), c.input(9), body=body, outputs=3)
+    c.add("GRU", c.input(3, 1, 5), c.weight(1, 48, 5), c.weight(1, 48, 16), hidden_size=16)
+    return c, {"n": 70}, {"n": 70}
+
+
+def samples():
+    c = Cases()
+    x = c.input(1, 8, "n", 11)
+    boxes = c.given(floats(0, 0, 10, 8, -4, 2, 1, 3, 5, 5, 5, 5).reshape(3, 4))
+    c.add("RoiAlign", x, boxes, c.given(ints(0, 0, 0)), output_height=2, output_width=3)
+    c.add("MaxPool", x, kernel_shape=[9, 9], pads=[4] * 4)
+    return c, {"n": 9}, {"n": 9}
+
+
 SPECIMENS = [
     maps,
     transposes,
@@ -145,6 +171,8 @@ SPECIMENS = [
     sorts,
     scatters,
     filters,
+    loops,
+    samples,
 ]
 
 

@@ -13,11 +13,11 @@ CHECKS = ("DATA_RACES", "UNINITIALIZED", "CHECK_API", "INST_COUNTS")
 COMMON = {"map", "maps", "transpose", "window", "row", "matvec", "attention", "scan"}
 SORTING = {"sort", "sort_runs", "sort_merge", "sort_order", "scatter"}
 SIDE_BY_SIDE = {"scan_totals", "scatter_destinations", "scatter_sorted"}
-ON_CPU = COMMON | SORTING | {"blocked", "filter", "sort_select"}
+ON_CPU = COMMON | SORTING | {"blocked", "filter", "sort_select", "loop"}
 ON_PORTABLE = COMMON | SORTING | SIDE_BY_SIDE | {"blocked", "filter"}
-IN_BANDS = {"filter_pairs", "filter_winners"}
+IN_GROUPS = {"filter_pairs", "filter_winners", "loop"}
 ON_GPU = (
-    COMMON | SORTING | SIDE_BY_SIDE | IN_BANDS | {"tiled", "matvecs", "attention_of_few", "merge"}
+    COMMON | SORTING | SIDE_BY_SIDE | IN_GROUPS | {"tiled", "matvecs", "attention_of_few", "merge"}
 )
 slow = pytest.mark.slow
 

@@ -29,6 +29,22 @@ def test_roi_align(opset):
     c.check(*SIZES, {"h": 3, "w": 3, "r": 0})
 
 
+@pytest.mark.parametrize("plan", ["cpu", "gpu"])
+def test_channels_share_their_coordinates(plan):
+    c = Cases(16)
+    x = c.input(2, 16, "h", "w")
+    # One box is far larger than the others, and two are empty.
+    odd = np.array([[-40, -40, 90, 70], [3, 3, 3, 3], [5, 4, 2, 1]], np.float32)
+    regions = c.step("Concat", boxes(c), odd, axis=0)
+    images = c.made(np.int64, ("all",), lambda r, **_: np.arange(r + 3) % 2)
+    c.add("RoiAlign", x, regions, images, output_height=2, output_width=3)
+    c.add("RoiAlign", x, regions, images, sampling_ratio=2, mode="max", output_width=2)
+    listed = c.step("Concat", c.step("Floor", c.input("r", 1, low=0)), boxes(c), axis=1)
+    c.add("MaxRoiPool", x, listed, pooled_shape=[2, 3])
+    c.add("GridSample", x, c.input(2, "r", 5, 2, low=-1.5, high=1.5))
+    c.check(SIZES[0], {"h": 3, "w": 3, "r": 0}, plan=plan, atol=3e-5)
+
+
 def test_max_roi_pool():
     c = Cases(16)
     images = c.step("Floor", c.input("r", 1, low=0))

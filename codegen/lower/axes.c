@@ -177,6 +177,27 @@ bool rows_are_columns(struct graph *g, const struct node *node)
     return unit_stride_axis(g, node, row_address(g, node)) & ~node->inner;
 }
 
+static expr end_under_guard(struct graph *g, const struct node *node, expr guard, expr axis)
+{
+    if (guard->op == OP_AND) {
+        expr end = end_under_guard(g, node, guard->args[0], axis);
+        return end ? end : end_under_guard(g, node, guard->args[1], axis);
+    }
+    if (guard->op != OP_LESS_EQUAL || guard->args[0]->type != TYPE_INDEX ||
+        (guard->vars & node->inner) != axis->vars)
+        return NULL;
+    expr last = expr_add(g, axis, expr_sub(g, guard->args[1], guard->args[0]));
+    return (last->has & HAS_LOAD) && !(last->vars & node->inner) ? expr_offset(g, last, 1) : NULL;
+}
+
+expr useful_extent(struct graph *g, const struct node *node, const struct accumulator *a, expr axis)
+{
+    if (a->factor || a->term->op != OP_SELECT ||
+        a->term->args[2] != expr_const(g, a->term->type, accumulator_identity(a)))
+        return NULL;
+    return end_under_guard(g, node, a->term->args[0], axis);
+}
+
 struct node *slice_map(struct graph *g, const struct node *map, expr axis, expr first, expr extent)
 {
     struct node frame = {0};

@@ -49,6 +49,11 @@ expr row_address(struct graph *g, const struct node *node);
 /* Whether neighbours in memory belong to different rows, so that vectors must lie across rows. */
 bool rows_are_columns(struct graph *g, const struct node *node);
 
+/* An index, found from data, from which on the inner axis adds nothing to the accumulator, because
+ * a guard leaves its identity there. It uses no inner axis. NULL if there is none. */
+expr useful_extent(struct graph *g, const struct node *node, const struct accumulator *a,
+                   expr axis);
+
 /* A new node that will do a part of another's work, and so has its origins. */
 struct node *create_helper(struct graph *g, enum node_kind kind, const struct node *helped);
 /* A copy of the map that covers only `extent` points of one axis, from `first` on. */

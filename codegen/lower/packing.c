@@ -267,6 +267,15 @@ bool store_padded_input(struct graph *g, struct node *node, int width)
     return true;
 }
 
+void pad_filtered_rows(struct graph *g, const struct target *target, struct node *node)
+{
+    expr term = node->accumulators.items[0].term;
+    if (target->runs_items_serially && term->op == OP_SELECT && term->type == TYPE_F32 &&
+        !rows_are_columns(g, node) &&
+        typical_size(g, node_extent(g, node, node->inner)) >= 2 * (int64_t)target->vector_width)
+        store_padded_input(g, node, target->vector_width);
+}
+
 void pack_filter(struct graph *g, struct node *node)
 {
     const struct axis_list outer = output_axes(g, node);
@@ -290,4 +299,49 @@ void pack_filter(struct graph *g, struct node *node)
     expr packed = store_separately(g, node, stored);
     if (packed)
         *filter = expr_replace(g, *filter, stored, packed);
+}
+
+/* The weights in a term that multiplies them by something which all points of the axis share. */
+static expr weights_of_term(struct graph *g, const struct node *node, expr term, expr axis)
+{
+    if (term->op != OP_MUL || term->type != TYPE_F32)
+        return NULL;
+    for (int i = 0; i < 2; i++) {
+        expr weights = term->args[i];
+        if (!(term->args[1 - i]->vars & axis->vars) && (weights->vars & axis->vars) &&
+            (weights->vars & node->inner) && reads_only_constants(g, weights))
+            return weights;
+    }
+    return NULL;
+}
+
+void pack_gates(struct graph *g, const struct target *target, struct node *node)
+{
+    const struct axis_list outer = output_axes(g, node);
+    if (!target->runs_items_serially || node->kind != NODE_REDUCE || outer.count == 0 ||
+        node_stores_inner(node) || node->axis_count >= MAX_RANK)
+        return;
+    expr fastest = outer.axes[outer.count - 1];
+    bool suits = expr_divisible(g, fastest->extent, target->vector_width);
+    for (int i = 0; i < node->accumulators.count; i++)
+        suits = suits && weights_of_term(g, node, node->accumulators.items[i].term, fastest);
+    if (!suits)
+        return;
+    struct node frame = {0};
+    expr renamed[MAX_AXES];
+    expr panel =
+        node_add_outer(g, &frame, index_quotient(g, fastest->extent, target->vector_width));
+    for (int i = 0; i < node->axis_count; i++) {
+        if (node->axes[i] != fastest)
+            renamed[i] = node_add_axis(g, &frame, node->axes[i]->extent, node->inner & var_bit(i));
+    }
+    expr lane = node_add_outer(g, &frame, expr_index(g, target->vector_width));
+    renamed[fastest->number] = index_combine(g, panel, target->vector_width, lane);
+    node_change_axes(g, node, &frame, renamed);
+    for (int i = 0; i < node->accumulators.count; i++) {
+        expr *term = &node->accumulators.items[i].term;
+        expr weights = weights_of_term(g, node, *term, lane);
+        if (weights)
+            *term = expr_replace(g, *term, weights, store_separately(g, node, weights));
+    }
 }

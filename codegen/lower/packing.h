@@ -27,7 +27,13 @@ void pack_quantised_weights(struct graph *g, struct contraction *c, int64_t pane
  * false if the node has no window, or the copy would be much larger than the input. */
 bool store_padded_input(struct graph *g, struct node *node, int width);
 
+/* Does that on a CPU for a long filter whose vectors lie along its taps. */
+void pad_filtered_rows(struct graph *g, const struct target *target, struct node *node);
+
 /* Transposes a depthwise filter, so that the axis along which vectors lie is its last. */
 void pack_filter(struct graph *g, struct node *node);
+/* For a reduction that multiplies one row by several matrices, as a recurrent layer's step does. On
+ * a CPU it gets them in panels, so that vectors lie along its results and its epilogue. */
+void pack_gates(struct graph *g, const struct target *target, struct node *node);
 
 #endif

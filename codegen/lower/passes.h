@@ -27,6 +27,13 @@ void split_long_rows(struct graph *g, const struct target *target, struct node *
  * only some shapes do, the chunked form is appended whole, and the node stays for the others. */
 void shorten_loops(struct graph *g, const struct target *target, struct node *node);
 
+/* In channels_last.c. Where a node samples an image, or slides a long window over it, this gives it
+ * a copy of the image with the channels last, and has it store its results that way too. */
+void put_channels_last(struct graph *g, const struct target *target, struct node *node);
+
+/* In separable.c. Appends a node that reduces each line of a pool's large windows. */
+void separate_windows(struct graph *g, struct node *node);
+
 /* In phases.c. With a stride of s, each output of a transposed convolution meets only every s-th
  * tap: its operand is guarded by (output - tap + c) mod s == 0. Where s divides the outputs, this
  * walks them phase by phase, which visits just those taps and needs no guard. */

@@ -38,8 +38,8 @@ struct windows find_windows(struct graph *g, const struct node *node)
     const struct accumulator *sum = &node->accumulators.items[0];
     expr address = main_address(g, sum->term);
     const struct axis_list taps = axes_by_stride(g, node, node->inner, address);
-    const struct axis_list outputs =
-        axes_by_stride(g, node, ~node->inner & sum->term->vars & ~sum->factor->vars, address);
+    const uint64_t fixed = node->inner | (sum->factor ? sum->factor->vars : 0);
+    const struct axis_list outputs = axes_by_stride(g, node, sum->term->vars & ~fixed, address);
     struct windows found = {0};
     for (int i = 0; i < taps.count && found.count < MAX_WINDOWS; i++) {
         for (int j = 0; j < outputs.count; j++) {

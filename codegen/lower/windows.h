@@ -25,7 +25,7 @@ struct windows {
     uint64_t axes; /* var_bit() of all the outputs and taps */
 };
 
-/* The windows of a contraction's term, along outputs that its factor does not depend on. */
+/* The windows of the first accumulator's term, along outputs that no factor depends on. */
 struct windows find_windows(struct graph *g, const struct node *node);
 
 #endif

@@ -7,7 +7,8 @@
 
 enum {
     ALWAYS_KEPT_BYTES = 16384,
-    MOST_PADDING = 64 /* times: a matrix of one column fills a whole panel */
+    KEPT_TABLE_BYTES = 4 << 20, /* of what is computed from nothing, such as sines */
+    MOST_PADDING = 64           /* times: a matrix of one column fills a whole panel */
 };
 
 /* Of a launch's tensors, either those that it reads or those that it writes. */
@@ -51,6 +52,8 @@ static bool is_large_expansion(struct graph *g, const struct launch *launch, boo
     const struct volume written = measure(g, launch, true);
     if (written.bytes <= ALWAYS_KEPT_BYTES || written.bytes <= read.bytes)
         return false;
+    if (read.bytes == 0)
+        return written.bytes > KEPT_TABLE_BYTES;
     if (written.elements > read.elements * (is_helper ? MOST_PADDING : 1.5))
         return true;
     const double read_width = read.bytes / read.elements;

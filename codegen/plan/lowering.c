@@ -63,6 +63,18 @@ static void bound_keys(struct lowering *l, struct lowered_node *n)
         attention->ranges = find_key_ranges(l->gen.g, l->gen.target, attention, &l->key_ranges);
 }
 
+static void arrange_channels(struct lowering *l, struct lowered_node *n)
+{
+    if (!n->problem.attention)
+        put_channels_last(l->gen.g, l->gen.target, n->problem.node);
+}
+
+static void separate_pools(struct lowering *l, struct lowered_node *n)
+{
+    if (!n->problem.attention)
+        separate_windows(l->gen.g, n->problem.node);
+}
+
 static void keep_loops_short(struct lowering *l, struct lowered_node *n)
 {
     if (!n->is_helper && !n->problem.attention)
@@ -102,12 +114,16 @@ static void pack_operands(struct lowering *l, struct lowered_node *n)
 {
     struct graph *g = l->gen.g;
     struct node *node = n->problem.node;
-    if (node->kind != NODE_CONTRACT || n->problem.attention)
+    if (n->problem.attention)
+        return;
+    pack_gates(g, l->gen.target, node);
+    if (node->kind != NODE_CONTRACT)
         return;
     choose_kernels(&n->problem, expr_bool(g, true), &n->variants);
     const struct problem *chosen = n->variants.list.items[0].problem;
     if (!chosen->kind->prepare && !chosen->kind->pack) {
         n->variants = (struct variants){0};
+        pad_filtered_rows(g, l->gen.target, node);
         pack_filter(g, node);
     } else if (chosen->contraction && g->nodes.count > 0 && !g->nodes.items[0]->runs) {
         unflatten_operands(g, chosen->contraction, node);
@@ -158,6 +174,8 @@ static const struct {
 } passes[] = {
     {"join-concats", join_concats},
     {"bound-keys", bound_keys},
+    {"arrange-channels", arrange_channels},
+    {"separate-pools", separate_pools},
     {"shorten-loops", keep_loops_short},
     {"cheapen-maths", cheapen_maths},
     {"reshape-reductions", reshape_reductions},

@@ -96,6 +96,12 @@ static void read_steps(struct op *op, const struct shape *shape, step_counter co
                (struct size_range){1, TYPICAL_STEPS, MAX_STEPS});
 }
 
+/* As a comparison of indices, which lets a kernel's loop stop there. */
+static expr is_among_first(struct graph *g, expr step, expr count)
+{
+    return expr_less(g, step, expr_cast(g, TYPE_INDEX, expr_cast(g, TYPE_I32, count)));
+}
+
 /* With no fixed ratio, samples are at most one element apart. */
 static expr count_samples(struct op *op, const struct shape *shape, expr region, int axis)
 {
@@ -124,13 +130,14 @@ static struct value *lower_roi_align(struct graph *g, struct op *op)
     for (int axis = Y; axis <= X; axis++) {
         const struct bins bins = align_bins(op, &shape, nest.at[0], axis);
         const expr count = count_samples(op, &shape, nest.at[0], axis);
-        const expr sample = expr_cast(g, type, node_add_inner(g, nest.node, steps[axis]));
+        const expr step = node_add_inner(g, nest.node, steps[axis]);
+        const expr sample = expr_cast(g, type, step);
         const expr bin =
             expr_add(g, bins.start, expr_mul(g, expr_cast(g, type, nest.at[2 + axis]), bins.size));
         const expr within = divide(g, expr_mul(g, plus(g, sample, 0.5), bins.size), count);
         taps[axis] = align_taps(g, expr_add(g, bin, within), x->shape.dims[2 + axis]);
         if (expr_is(ratio, 0))
-            taken = expr_and(g, taken, expr_less(g, sample, count));
+            taken = expr_and(g, taken, is_among_first(g, step, count));
         any = expr_and(g, any, at_least(g, count, 1));
         total = expr_mul(g, total, count);
     }
@@ -190,18 +197,21 @@ static struct value *lower_max_roi_pool(struct graph *g, struct op *op)
     const expr image = expr_load(g, op_input(op, 1), (expr[]){nest.at[0], expr_index(g, 0)});
     struct position source = {{checked_image(op, expr_cast(g, TYPE_I32, image)), nest.at[1]}};
     expr any = expr_bool(g, true);
+    expr taken = any;
     for (int axis = Y; axis <= X; axis++) {
         const expr dim = x->shape.dims[2 + axis];
         const struct bins bins = pool_bins(op, &shape, nest.at[0], axis);
         const expr first = bin_edge(g, bins, nest.at[2 + axis], OP_FLOOR, dim);
         const expr end = bin_edge(g, bins, expr_offset(g, nest.at[2 + axis], 1), OP_CEIL, dim);
-        const expr step = expr_cast(g, first->type, node_add_inner(g, nest.node, steps[axis]));
-        /* Spare steps read the bin's last element again. */
+        const expr step = node_add_inner(g, nest.node, steps[axis]);
         source.at[2 + axis] =
-            nearest_index(g, expr_min(g, expr_add(g, first, step), plus(g, end, -1)), dim);
+            nearest_index(g, expr_add(g, first, expr_cast(g, first->type, step)), dim);
+        taken = expr_and(g, taken, is_among_first(g, step, expr_sub(g, end, first)));
         any = expr_and(g, any, expr_less(g, first, end));
     }
-    const expr largest = node_accumulate(g, nest.node, OP_MAX, load_wide(g, x, source.at));
+    const expr element = load_wide(g, x, source.at);
+    const expr largest = node_accumulate(
+        g, nest.node, OP_MAX, expr_select(g, taken, element, number_like(g, element, -INFINITY)));
     return nest_store_as(g, &nest, x->type, zero_unless(g, any, largest));
 }
 

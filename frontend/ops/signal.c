@@ -59,12 +59,39 @@ struct transform {
     bool inverse;
 };
 
-/* One pass of Stockham's FFT. Sample k * M + m of `x` is bin k of the transform of the samples
- * m, m + M, m + 2M..., where M is `stride * radix`. The same holds afterwards for M = `stride`. */
-static struct value *fft_pass(struct op *op, const struct transform *t, struct value *twiddles,
-                              struct value *x, expr done, expr radix, expr stride)
+/* Turns sample j of each of the transforms that a pass joins by j * k, where k is its bin so far.
+ * All of them then share one matrix. */
+static struct value *turn_samples(struct op *op, const struct transform *t, struct value *x,
+                                  const struct shape *samples)
 {
     struct graph *g = op->g;
+    const expr *dims = samples->dims;
+    struct value *twiddles = make_twiddles(op, x->type, expr_mul(g, dims[0], dims[1]), t->inverse);
+    const struct nest map =
+        map_begin(op, &(struct shape){6,
+                                      {x->shape.dims[0], x->shape.dims[1], dims[0], dims[1],
+                                       dims[2], x->shape.dims[PART]}});
+    const expr sample = shape_flatten(g, samples, &map.at[2]);
+    const expr turn = expr_mul(g, map.at[2], map.at[3]);
+    expr terms[2];
+    for (int i = 0; i < 2; i++) {
+        const expr part = expr_index(g, i);
+        terms[i] = expr_mul(g, expr_load(g, x, (expr[]){map.at[0], map.at[1], sample, part}),
+                            expr_load(g, twiddles, (expr[]){turn, part, map.at[5]}));
+    }
+    return reshape_value(op, nest_store(g, &map, expr_add(g, terms[0], terms[1])), &x->shape);
+}
+
+/* One pass of Stockham's FFT. Sample k * M + m of `x` is bin k of the transform of the samples
+ * m, m + M, m + 2M..., where M is `stride * radix`. The same holds afterwards for M = `stride`. */
+static struct value *fft_pass(struct op *op, const struct transform *t, struct value *x, expr done,
+                              expr radix, expr stride)
+{
+    struct graph *g = op->g;
+    const struct shape samples = {3, {done, radix, stride}};
+    if (!expr_is(done, 1))
+        x = turn_samples(op, t, x, &samples);
+    struct value *twiddles = make_twiddles(op, x->type, radix, t->inverse);
     const bool is_last = expr_is(stride, 1);
     const expr bins = is_last && expr_is(done, 1) ? t->bins : radix;
     const expr parts = expr_index(g, is_last ? t->parts : 2);
@@ -76,10 +103,8 @@ static struct value *fft_pass(struct op *op, const struct transform *t, struct v
                    &(struct shape){6, {dims[0], dims[1], bins, done, stride, parts}});
     const expr j = node_add_inner(g, nest.node, radix);
     const expr part = node_add_inner(g, nest.node, dims[PART]);
-    const struct shape samples = {3, {done, radix, stride}};
     const expr sample = shape_flatten(g, &samples, (expr[]){nest.at[3], j, nest.at[4]});
-    const expr bin = expr_add(g, expr_mul(g, nest.at[2], done), nest.at[3]);
-    const expr turn = expr_floor_mod(g, expr_mul(g, expr_mul(g, j, bin), stride), t->length);
+    const expr turn = expr_floor_mod(g, expr_mul(g, j, nest.at[2]), radix);
     const expr term = expr_load(g, x, (expr[]){nest.at[0], nest.at[1], sample, part});
     const expr factor = expr_load(g, twiddles, (expr[]){turn, part, nest.at[5]});
     const expr sum = is_product ? node_contract(g, nest.node, term, factor)
@@ -93,13 +118,12 @@ static struct value *transform(struct op *op, const struct transform *t, struct 
                                bool bins_last)
 {
     struct graph *g = op->g;
-    struct value *twiddles = make_twiddles(op, x->type, t->length, t->inverse);
     expr done = expr_index(g, 1);
     expr stride = t->length;
     do {
         const expr radix = choose_radix(g, t->length, stride);
         stride = radix == stride ? expr_index(g, 1) : expr_floor_div(g, stride, radix);
-        x = fft_pass(op, t, twiddles, x, done, radix, stride);
+        x = fft_pass(op, t, x, done, radix, stride);
         done = expr_mul(g, done, radix);
     } while (!expr_is(stride, 1));
     const int place = bins_last ? 2 : 1;

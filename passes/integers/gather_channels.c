@@ -4,6 +4,7 @@
 
 #include "ir/address.h"
 #include "ir/centred.h"
+#include "ir/layout.h"
 #include "passes/usage.h"
 
 #include <string.h>
@@ -88,36 +89,6 @@ static expr find_depthwise_channel(const struct node *node, const struct centred
     return is_depthwise ? node->axes[__builtin_ctzll(own)] : NULL;
 }
 
-/* The dimension that the channel indexes, unless its neighbours are adjacent already; or -1. */
-static int scattered_dimension(struct graph *g, const struct value *value, const expr *index,
-                               expr channel)
-{
-    if (address_stride(g, shape_flatten(g, &value->shape, index), channel) == expr_index(g, 1))
-        return -1;
-    int dim = value->shape.rank - 1;
-    while (dim >= 0 && index[dim] != channel)
-        dim--;
-    return dim;
-}
-
-/* An output keeps its layout, so a map after the node copies the result to it. */
-static void store_channels_last(struct graph *g, struct node *node, int dim)
-{
-    struct store *store = node->stores.items;
-    struct store copy = *store;
-    struct shape shape = store->target->shape;
-    move_to_end(shape.dims, shape.rank, dim);
-    move_to_end(store->position.at, shape.rank, dim);
-    store->target = graph_add_value(g, store->target->type, &shape);
-    store->target->producer = node;
-    struct node *map = node_create_from(g, NODE_MAP, node);
-    copy.position = node_add_outers(g, map, &copy.target->shape);
-    struct position from = copy.position;
-    move_to_end(from.at, shape.rank, dim);
-    copy.element = expr_load(g, store->target, from.at);
-    node_add_store(g, map, copy);
-}
-
 /* Appends the node. Its vectors lie along the channels, so both its input and its result need them
  * last. */
 static void gather_depthwise(struct graph *g, struct node *node, struct centred *input,
@@ -133,7 +104,7 @@ static void gather_depthwise(struct graph *g, struct node *node, struct centred 
     const struct store *store = node->stores.items;
     dim = scattered_dimension(g, store->target, store->position.at, channel);
     if (dim >= 0 && node->stores.count == 1)
-        store_channels_last(g, node, dim);
+        store_with_dim_last(g, node, dim);
 }
 
 /* Whether a window slides over the load, and no axis indexes two of its dimensions. */

@@ -7,7 +7,7 @@
 
 enum {
     ORDERED_GROUP = 64, /* the wished size */
-    WIDEST_STRIP = 256
+    WIDEST_STRIP = 1024
 };
 
 struct ordered {

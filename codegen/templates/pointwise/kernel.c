@@ -105,6 +105,22 @@ static void add_terms(struct pointwise *p, const struct accumulator *a,
     }
 }
 
+/* Stops where the data leaves nothing more for any of the work-item's results. */
+static expr open_inner_loop(struct pointwise *p, const struct accumulator *a, expr axis)
+{
+    struct graph *g = p->g;
+    expr useful = useful_extent(g, p->node, a, axis);
+    expr end = expr_index(g, 0);
+    for (int i = 0; useful && i < p->count; i++)
+        end = expr_max(g, end, expr_at(g, useful, p->outputs[i].point, p->outputs[i].results));
+    if (!useful || (end->vars & p->lane->vars))
+        return kernel_loop(p->k, "r", axis->extent);
+    const char *limit = emit_scalar(p->k, expr_min(g, end, axis->extent));
+    const char *name = kernel_format(p->k, "step%d", axis->number);
+    kernel_open(p->k, "for (int %s = 0; %s < %s; %s++)", name, name, limit, name);
+    return kernel_variable(p->k, name, axis->extent);
+}
+
 static void walk_inner_axes(struct pointwise *p, const struct accumulator *a)
 {
     struct graph *g = p->g;
@@ -121,7 +137,7 @@ static void walk_inner_axes(struct pointwise *p, const struct accumulator *a)
     expr flat = expr_index(g, 0);
     for (int i = 0; i < inner.count; i++) {
         expr extent = inner.axes[i]->extent;
-        flat = expr_add(g, expr_mul(g, flat, extent), kernel_loop(p->k, "r", extent));
+        flat = expr_add(g, expr_mul(g, flat, extent), open_inner_loop(p, a, inner.axes[i]));
     }
     add_terms(p, a, &inner, flat);
     kernel_close_to(p->k, depth);

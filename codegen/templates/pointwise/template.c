@@ -19,12 +19,21 @@ static expr match(struct problem *p)
     return expr_bool(p->gen.g, p->walk.first || !node_stores_inner(p->node));
 }
 
+static bool has_length_from_data(struct graph *g, const struct node *node)
+{
+    for (int i = 0; i < node->axis_count; i++)
+        if ((node->inner & var_bit(i)) && !expr_is_const(node->axes[i]->extent) &&
+            useful_extent(g, node, node->accumulators.items, node->axes[i]))
+            return true;
+    return false;
+}
+
 /* A longer row is better shared among work-items. */
 static bool is_worthwhile(const struct problem *p)
 {
     struct graph *g = p->gen.g;
     const struct node *node = p->node;
-    if (node->kind == NODE_MAP)
+    if (node->kind == NODE_MAP || has_length_from_data(g, node))
         return true;
     const int64_t length = typical_size(g, node_extent(g, node, node->inner));
     const int64_t outputs = typical_size(g, node_extent(g, node, ~node->inner));

@@ -14,7 +14,9 @@ enum {
     MAX_UNROLLED_PARTS = 800,
     MAX_HOLDING_PARTS = 60,
     MAX_FLOATS_AHEAD = 8,
-    MAX_COMBINED_AT_ONCE = 16
+    MAX_COMBINED_AT_ONCE = 16,
+    STRANDS = 4,
+    LONG_ROW = 1024
 };
 
 struct row {
@@ -27,6 +29,7 @@ struct row {
     int rows;         /* in a group, counting a vector of columns as one */
     int width;        /* of the vectors along the row */
     bool has_vector_unit;
+    bool has_strands;
     expr across; /* the lane of the vectors across rows */
     expr slice;
     expr place;     /* of this work-item's row in its group */
@@ -149,6 +152,36 @@ static expr held_vector(struct row *r, int number)
     return r->held[number];
 }
 
+/* A CPU waits for each step of a long row's sum before it can take the next. So this walks the row
+ * in strands with sums of their own, folds those into the pass's, and returns where they end. */
+static expr walk_strands(struct row *r, const struct pass *pass)
+{
+    struct graph *g = r->g;
+    struct kernel *k = r->k;
+    const struct accumulator *all = r->node->accumulators.items;
+    expr lane = kernel_lane(k, r->width);
+    struct pass strands[STRANDS];
+    for (int s = 0; s < STRANDS; s++) {
+        strands[s] = (struct pass){pass->first, pass->end, kernel_format(k, "strand%d_", s)};
+        for (int i = pass->first; i < pass->end; i++)
+            declare_accumulator(k, g, sum_name(r, strands[s].sums, i), &all[i], lane);
+    }
+    const int depth = kernel_depth(k);
+    expr sets = index_quotient(g, count_vectors(r), STRANDS);
+    expr start = expr_scale(g, kernel_loop(k, "r", sets), STRANDS);
+    for (int s = 0; s < STRANDS; s++)
+        visit_vector(r, &strands[s], expr_offset(g, start, s), expr_bool(g, true));
+    kernel_close_to(k, depth);
+    for (int s = 0; s < STRANDS; s++) {
+        for (int i = pass->first; i < pass->end; i++) {
+            expr sum = kernel_register(k, sum_name(r, strands[s].sums, i), all[i].term->type, lane);
+            emit_accumulate(k, sum_name(r, pass->sums, i),
+                            &(struct accumulator){all[i].op, sum, NULL}, lane);
+        }
+    }
+    return expr_scale(g, sets, STRANDS);
+}
+
 static void walk_vectors(struct row *r, const struct pass *pass)
 {
     struct graph *g = r->g;
@@ -158,7 +191,9 @@ static void walk_vectors(struct row *r, const struct pass *pass)
         visit_vector(r, pass, held_vector(r, i), expr_less(g, wanted, vectors));
     }
     expr done = expr_index(g, (int64_t)r->held_count * r->slices);
-    if (!expr_proves_less_equal(g, vectors, done))
+    if (r->has_strands && pass->sums)
+        done = walk_strands(r, pass);
+    else if (!expr_proves_less_equal(g, vectors, done))
         done = walk_unrolled(r, pass, done);
     if (expr_proves_less_equal(g, vectors, done))
         return;
@@ -467,6 +502,8 @@ void write_row(const struct problem *p, const struct schedule *s, struct step_li
     place_axes(g, &outer, index_combine(g, row, across_width, r.across), r.point);
     if (s->slices > 1)
         plan_registers(&r);
+    r.has_strands = p->gen.target->runs_items_serially && r.width > 1 &&
+                    typical_size(g, axes_extent(g, &r.inner)) >= LONG_ROW;
     if (across_width == 1 && r.held_count * s->width <= MAX_FLOATS_AHEAD &&
         typical_size(g, row_count) * s->slices <= p->gen.target->busy_items)
         load_ahead(&r);
