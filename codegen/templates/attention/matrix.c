@@ -602,7 +602,8 @@ static void write(const struct problem *p, const struct schedule *s, struct step
                        .values.fragments.array = "values"};
     struct kernel *k = t.w.k;
     struct mma mma;
-    find_chained(t.w.target, s->width, &mma);
+    const bool is_found = find_chained(t.w.target, s->width, &mma);
+    ensure(p->gen.g->arena, is_found);
     place_work_item(&t, &mma);
     declare_tiles(k, &mma, local_bytes(&mma, p->view, s));
     stage_factor(&t, &t.queries, ATTENTION_ROW, ATTENTION_DEPTH, NULL);

@@ -213,7 +213,7 @@ static const char *weigh_word(const struct tiled *t, int j, int r)
 {
     struct kernel *k = t->w.k;
     const int in_word = t->tiles.in_word;
-    const char *held[2];
+    const char *held[2] = {0};
     for (int i = 0; i < in_word; i++) {
         held[i] = kernel_format(k, "scores[%d][%d]", j * in_word + i, r);
         softmax_weigh(&t->softmax[r], &held[i], 1);
