@@ -1,6 +1,7 @@
 /* The channel is a named pipe. A job object ends the child when its parent's handle closes. */
 #include "tune/spawn.h"
 
+#include "base/os/environment.h"
 #include "base/os/paths.h"
 #include "base/os/windows.h"
 

@@ -42,8 +42,6 @@ enum os_use {
 
 /* Others may still write, rename and remove the file. */
 os_file os_open(const char *path, enum os_use use);
-/* For reading and writing, on a disk if possible. It vanishes when it is closed. */
-os_file os_open_temporary(void);
 /* Takes OS_NO_FILE too, and keeps errno. */
 void os_close(os_file file);
 

@@ -106,19 +106,6 @@ os_file os_open(const char *path, enum os_use use)
     return (os_file)os_open_handle(path, use == OS_WRITE ? GENERIC_WRITE : GENERIC_READ);
 }
 
-os_file os_open_temporary(void)
-{
-    wchar_t folder[MAX_PATH + 1];
-    wchar_t path[MAX_PATH + 1];
-    HANDLE file = INVALID_HANDLE_VALUE;
-    if (GetTempPathW(MAX_PATH + 1, folder) && GetTempFileNameW(folder, L"clx", 0, path))
-        file = CreateFileW(path, GENERIC_READ | GENERIC_WRITE, 0, NULL, CREATE_ALWAYS,
-                           FILE_FLAG_DELETE_ON_CLOSE, NULL);
-    if (file == INVALID_HANDLE_VALUE)
-        os_fail();
-    return (os_file)file;
-}
-
 void os_close(os_file file)
 {
     if (file != OS_NO_FILE)

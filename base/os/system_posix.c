@@ -6,15 +6,8 @@
 #include "base/os/system.h"
 
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
-
-bool os_environment(const char *name, char *value, size_t size)
-{
-    return getenv(name) && snprintf(value, size, "%s", getenv(name)) > 0;
-}
 
 size_t os_core_count(void)
 {

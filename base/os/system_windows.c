@@ -6,18 +6,6 @@
 
 #include <stdlib.h>
 
-/* getenv() would miss what an application with another C library has set. */
-bool os_environment(const char *name, char *value, size_t size)
-{
-    wchar_t wide_name[MAX_PATH];
-    wchar_t wide[WIDE_PATH_LENGTH] = L"";
-    if (MultiByteToWideChar(CP_UTF8, 0, name, -1, wide_name, MAX_PATH))
-        (void)GetEnvironmentVariableW(wide_name, wide, WIDE_PATH_LENGTH);
-    memset(value, 0, size);
-    (void)WideCharToMultiByte(CP_UTF8, 0, wide, -1, value, (int)size - 1, NULL, NULL);
-    return value[0] != '\0';
-}
-
 size_t os_core_count(void)
 {
     DWORD_PTR allowed = 0;

@@ -1,5 +1,6 @@
 #include "provider/graph/store.h"
 
+#include "base/os/environment.h"
 #include "base/os/memory.h"
 #include "provider/support/files.h"
 

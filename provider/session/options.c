@@ -1,6 +1,6 @@
 #include "provider/session/options.h"
 
-#include "base/os/system.h"
+#include "base/os/environment.h"
 #include "provider/graph/source.h"
 #include "provider/support/command.h"
 #include "provider/support/files.h"

@@ -1,5 +1,5 @@
 /* clonx devices */
-#include "base/os/system.h"
+#include "base/os/environment.h"
 #include "cli/commands/common/trials.h"
 #include "cli/commands/devices/devices.h"
 #include "cli/terminal.h"
