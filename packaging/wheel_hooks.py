@@ -1,5 +1,9 @@
-"""Gives the wheel its version and its binaries, which ./configure and ninja build."""
+"""Gives the wheel its version and its binaries, which ./configure and ninja build.
 
+If CLONX_CROSS_BUILD names the folder of a finished cross-build, the wheel is for that system.
+"""
+
+import os
 import platform
 import re
 import shutil
@@ -17,6 +21,7 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|z)[.]|ld-")
 BINARIES = "clonx", "libclonx.so", "libclonx-compiler.so"
 PROVIDER = "libclonx-onnxruntime.so"
+WINDOWS_TAGS = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
 
 
 def output_of(root: Path, *command: str | Path) -> str:
@@ -64,6 +69,29 @@ def platform_tag() -> str:
     return system.replace("linux", "_".join(["manylinux", *version.split(".")[:2]]), 1)
 
 
+def own_contents(root: Path) -> tuple[dict[str, Path], str]:
+    """The files by their names in the wheel, and their platform."""
+    build(root, "wheel-contents")
+    folder = root / "build/wheel"
+    libraries: dict[str, Path] = {}
+    binaries = [*BINARIES, PROVIDER] if (folder / PROVIDER).exists() else BINARIES
+    for name in binaries:
+        libraries |= private_libraries(root, folder / name)
+    licences = output_of(root, "scripts/third-party-licences", *libraries.values())
+    (folder / "LICENSES").write_text(licences)
+    files = {name: folder / name for name in (*binaries, "LICENSES")}
+    return files | {"version": root / "build/version", **libraries}, platform_tag()
+
+
+def cross_contents(folder: Path) -> tuple[dict[str, Path], str]:
+    """All but the C library is linked in, and that is as new as this system's."""
+    files = {path.name: path for path in (*folder.glob("wheel/*"), folder / "version")}
+    machine = folder.name.partition("-")[0]
+    if folder.name.endswith("-mingw32"):
+        return files, WINDOWS_TAGS[machine]
+    return files, platform_tag().removesuffix(platform.machine()) + machine
+
+
 class VersionHook(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         metadata["version"] = output_of(Path(self.root), "scripts/version").strip()
@@ -75,17 +103,9 @@ class BinariesHook(BuildHookInterface):
         if version == "editable":
             build(root, "all")
             return
-        build(root, "wheel-contents")
-        folder = root / "build/wheel"
-        libraries: dict[str, Path] = {}
-        binaries = [*BINARIES, PROVIDER] if (folder / PROVIDER).exists() else BINARIES
-        for name in binaries:
-            libraries |= private_libraries(root, folder / name)
-        licences = output_of(root, "scripts/third-party-licences", *libraries.values())
-        (folder / "LICENSES").write_text(licences)
-        files = {name: folder / name for name in (*binaries, "LICENSES")}
-        files |= {"version": root / "build/version", **libraries}
+        cross_build = os.environ.get("CLONX_CROSS_BUILD")
+        files, tag = cross_contents(root / cross_build) if cross_build else own_contents(root)
         for name, path in files.items():
             build_data["force_include"][str(path)] = f"clonx/native/{name}"
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-{platform_tag()}"
+        build_data["tag"] = f"py3-none-{tag}"

@@ -7,7 +7,7 @@
 static const OrtHardwareDevice *find_hardware(const OrtApi *api, const struct listing *listing,
                                               const cJSON *device)
 {
-    const bool is_gpu = strcmp(json_text(device, "kind"), "gpu") == 0;
+    const bool is_gpu = strcmp(json_string_at(device, "kind"), "gpu") == 0;
     const OrtHardwareDevice *cpu = NULL;
     for (size_t i = 0; i < listing->hardware_count; i++) {
         const OrtHardwareDevice *hardware = listing->hardware[i];
@@ -30,7 +30,7 @@ static const OrtKeyValuePairs *describe(const struct scope *s, const cJSON *devi
     s->api->CreateKeyValuePairs(&metadata);
     scope_defer(s, release_pairs, metadata);
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
-        s->api->AddKeyValuePair(metadata, keys[i], json_text(device, keys[i]));
+        s->api->AddKeyValuePair(metadata, keys[i], json_string_at(device, keys[i]));
     s->api->AddKeyValuePair(metadata, "index",
                             scope_printf(s, "%" PRId64, json_integer(device, "index")));
     s->api->AddKeyValuePair(metadata, "default", is_default ? "1" : "0");

@@ -25,7 +25,7 @@ int wmain(int argc, wchar_t **wide)
         count++;
     if (count < argc) {
         (void)fputs("clonx: out of memory; close other programs\n", stderr);
-        return 1;
+        exit(1);
     }
     (void)_setmode(_fileno(stdout), _O_BINARY);
     (void)_setmode(_fileno(stderr), _O_BINARY);

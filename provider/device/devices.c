@@ -23,7 +23,7 @@ static void describe(const struct scope *s, struct device *device)
     char *text = NULL;
     must(s, ort_runtime_error(s->ort, clonx_device_describe(device->handle, &text)));
     const cJSON *about = scope_json(s, text, clonx_free);
-    device->name = json_text(about, "name");
+    device->name = json_string_at(about, "name");
     device->has_float64 = json_is_true(about, "float64");
 }
 

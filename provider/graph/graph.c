@@ -51,7 +51,7 @@ static void read_type(const struct scope *s, struct value *value)
         value->shape.rank = UNKNOWN_RANK;
 }
 
-struct value read_value(const struct scope *s, const OrtValueInfo *info)
+struct value read_value_info(const struct scope *s, const OrtValueInfo *info)
 {
     struct value value = {.info = info, .shape.rank = UNKNOWN_RANK};
     must(s, s->api->GetValueInfoName(info, &value.name));
@@ -120,10 +120,10 @@ static void read_values(const struct scope *s, struct graph *g, const OrtValueIn
     g->values = NEW(s, struct value, count);
     for (size_t i = 0; i < count; i++)
         if (i == 0 || all[i] != all[i - 1])
-            g->values[g->value_count++] = read_value(s, all[i]);
+            g->values[g->value_count++] = read_value_info(s, all[i]);
 }
 
-struct value *find_value(const struct graph *g, const OrtValueInfo *info)
+struct value *find_graph_value(const struct graph *g, const OrtValueInfo *info)
 {
     return bsearch(&info, g->values, g->value_count, sizeof *g->values, compare_addresses);
 }
@@ -134,7 +134,7 @@ static void link_node(const struct scope *s, const struct graph *g, struct node 
     node->uses = NEW(s, struct value *, node->use_count + node->output_count);
     node->outputs = node->uses + node->use_count;
     for (size_t i = 0; i < node->use_count + node->output_count; i++)
-        node->uses[i] = find_value(g, ends[i]);
+        node->uses[i] = find_graph_value(g, ends[i]);
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             node->outputs[i]->producer = node;

@@ -61,8 +61,8 @@ struct graph read_graph(const struct scope *s, const OrtGraph *handle);
 /* A graph of just one node, such as a fused one or the parent of a subgraph. */
 struct graph read_lone_node(const struct scope *s, const OrtNode *handle);
 /* NULL if no node of the graph uses or produces it. */
-struct value *find_value(const struct graph *g, const OrtValueInfo *info);
-struct value read_value(const struct scope *s, const OrtValueInfo *info);
+struct value *find_graph_value(const struct graph *g, const OrtValueInfo *info);
+struct value read_value_info(const struct scope *s, const OrtValueInfo *info);
 
 /* The values that one of ONNX Runtime's pairs of functions lists, such as Graph_GetInputs. */
 #define LIST_VALUES(s, owner, Kind, Things, list, count)                                           \

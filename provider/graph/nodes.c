@@ -92,7 +92,7 @@ void put_tensor_type(struct wire *w, ONNXTensorElementDataType element, const st
 static void put_subgraph_ports(struct wire *w, int field, const OrtValueInfo **infos, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct value value = read_value(w->scope, infos[i]);
+        const struct value value = read_value_info(w->scope, infos[i]);
         const size_t opened = wire_open(w, field);
         wire_text(w, VALUE_NAME, value.name);
         if (value.element)
@@ -118,10 +118,10 @@ static void put_subgraph(struct wire *w, struct weights *weights, const struct g
     LIST_VALUES(s, g->handle, Graph, Initializers, infos, count);
     struct value *constants = NEW(s, struct value, count);
     for (size_t i = 0; i < count; i++)
-        constants[i] = read_value(s, infos[i]);
+        constants[i] = read_value_info(s, infos[i]);
     qsort(constants, count, sizeof *constants, compare_value_names);
     for (size_t i = 0; i < count; i++) {
-        struct value *used = find_value(g, constants[i].info);
+        struct value *used = find_graph_value(g, constants[i].info);
         if (!constants[i].is_captured)
             put_initializer(w, weights, used ? used : &constants[i]);
     }

@@ -20,7 +20,7 @@ static bool is_supported(const struct search *search, const struct node *node)
     const char *name = operator_name(search->s, node);
     const cJSON *entry = NULL;
     cJSON_ArrayForEach (entry, search->operators)
-        if (strcmp(json_text(entry, "name"), name) == 0)
+        if (strcmp(json_string_at(entry, "name"), name) == 0)
             return json_is_true(entry, "supported");
     return false;
 }

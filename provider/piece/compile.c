@@ -178,13 +178,15 @@ static void log_plans(const struct scope *s, void *context)
     cJSON_ArrayForEach (plan, cJSON_GetObjectItemCaseSensitive(about, "rejected_plans"))
         if (json_is_true(plan, "failed"))
             ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using plan %s, as %s failed: %s",
-                    json_text(about, "plan"), json_text(plan, "plan"), json_text(plan, "reason"));
+                    json_string_at(about, "plan"), json_string_at(plan, "plan"),
+                    json_string_at(plan, "reason"));
     const cJSON *kernel = NULL;
     cJSON_ArrayForEach (kernel, cJSON_GetObjectItemCaseSensitive(about, "replaced_kernels"))
         ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using a smaller form of %s: %s",
-                json_text(kernel, "kernel"), json_text(kernel, "reason"));
-    ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "opened the plan '%s', %s%s", json_text(about, "plan"),
-            json_text(about, "precision"), json_is_true(about, "tuned") ? ", tuned" : "");
+                json_string_at(kernel, "kernel"), json_string_at(kernel, "reason"));
+    ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "opened the plan '%s', %s%s",
+            json_string_at(about, "plan"), json_string_at(about, "precision"),
+            json_is_true(about, "tuned") ? ", tuned" : "");
 }
 
 clonx_model *job_open(const struct scope *s, struct job *job)

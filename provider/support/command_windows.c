@@ -4,7 +4,8 @@
 #include "base/os/windows.h"
 #include "provider/support/files.h"
 
-/* Only from the plug-in's own folder, as any user may make one such as C:\bin. */
+/* Only from the plug-in's own folder, as any user may make one such as C:\bin. This also
+ * keeps the plug-in loaded for good, as a driver's threads may outlive its use. */
 const char *find_command(const struct scope *s)
 {
     static const char name[] = "clonx.exe";

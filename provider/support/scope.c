@@ -116,7 +116,7 @@ const cJSON *scope_json(const struct scope *s, char *text, void (*release)(void 
     return json;
 }
 
-const char *json_text(const cJSON *object, const char *key)
+const char *json_string_at(const cJSON *object, const char *key)
 {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
     return text ? text : "";

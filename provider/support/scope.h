@@ -53,7 +53,7 @@ void scope_defer(const struct scope *s, scope_release release, void *resource);
 /* Parses JSON from either library, and frees it with `release`. */
 const cJSON *scope_json(const struct scope *s, char *text, void (*release)(void *));
 /* "" and 0 for a member that is missing. */
-const char *json_text(const cJSON *object, const char *key);
+const char *json_string_at(const cJSON *object, const char *key);
 int64_t json_integer(const cJSON *object, const char *key);
 bool json_is_true(const cJSON *object, const char *key);
 

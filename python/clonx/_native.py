@@ -8,7 +8,7 @@ import os
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 
 from . import _errors
-from ._binaries import locate
+from ._binaries import locate_library
 from ._types import CODES, Array, ElementType, pack
 
 
@@ -108,7 +108,7 @@ def _take_exception(error: int) -> _errors.Error:
 def library() -> ctypes.CDLL:
     """Its calls release the GIL. Those that can fail return an error for check()."""
     try:
-        loaded = ctypes.CDLL(locate("libclonx.so"))
+        loaded = ctypes.CDLL(locate_library("clonx"))
     except OSError as error:
         raise _errors.Fail(f"cannot load libclonx ({error}); install clonx again") from None
     for name, arguments in _FALLIBLE.items():

@@ -5,7 +5,7 @@ import functools
 from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
 
-from ._binaries import locate
+from ._binaries import locate_library
 from ._errors import Fail
 from ._native import Tensor
 
@@ -155,7 +155,7 @@ _FALLIBLE: dict[str, list[type]] = {
 def library() -> ctypes.CDLL:
     """Its calls release the GIL. Those that can fail return a pointer to a Diagnostic."""
     try:
-        loaded = ctypes.CDLL(locate("libclonx-compiler.so"))
+        loaded = ctypes.CDLL(locate_library("clonx-compiler"))
     except OSError as error:
         raise Fail(f"cannot load libclonx-compiler ({error}); install clonx again") from None
     for name, arguments in _FALLIBLE.items():

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -40,7 +41,7 @@ def close_with(owner: object, close: Callable[[int], None], handle: int) -> None
 
 def release_free_memory() -> None:
     """glibc would keep much of what the compiler has freed, which is as large as the weights."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))
 
 

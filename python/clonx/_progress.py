@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 
 _QUIET_SECONDS = 2.0
 _TICK_SECONDS = 0.5
-_ERASE = "\r\x1b[K"
 
 
 @contextmanager
@@ -52,4 +51,6 @@ def _tick(doing: str | Callable[[], str], ended: threading.Event) -> None:
 def _draw(text: str) -> None:
     """A line that wraps cannot be erased, so it is cut."""
     columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    print(_ERASE + text[: columns - 1], end="", file=sys.stderr, flush=True)
+    # Windows' older console would print the escape sequence.
+    erase = "\r" + " " * (columns - 1) + "\r" if sys.platform == "win32" else "\r\x1b[K"
+    print(erase + text[: columns - 1], end="", file=sys.stderr, flush=True)

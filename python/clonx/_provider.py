@@ -2,7 +2,7 @@
 
 import os
 
-from ._binaries import locate
+from ._binaries import locate_library
 from ._errors import NoSuchFile
 
 PROVIDER = "OpenCLExecutionProvider"
@@ -15,7 +15,7 @@ def get_ep_name() -> str:
 
 def get_library_path() -> str:
     """The plug-in that holds that provider."""
-    path = locate("libclonx-onnxruntime.so")
+    path = locate_library("clonx-onnxruntime")
     if not os.path.isfile(path):
         raise NoSuchFile(
             f"{path}: this clonx was built without ONNX Runtime's headers, and so without the "

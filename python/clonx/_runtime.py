@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import json
-import mmap
 import os
 import threading
 import time
@@ -20,6 +19,7 @@ from ._binaries import COMMAND
 from ._bundle import Bundle
 from ._draws import Draw, seeded
 from ._errors import InvalidArgument, RecompileNeeded
+from ._held_file import evict
 from ._labels import labels_of
 from ._native import ModelOptions, check, library
 from ._pages import FRESH_PAGES_BYTES
@@ -135,8 +135,7 @@ class Model:
         data = np.frombuffer(contents, np.uint8)
         opener = library().clonx_model_open_memory
         self._open(opener, selector, data.ctypes.data, data.size, byref(options))
-        if isinstance(contents, mmap.mmap):
-            contents.madvise(mmap.MADV_DONTNEED)  # it is read again only if a plan fails
+        evict(contents)
         return data
 
     def _open(self, opener: Call, selector: str, *arguments: object) -> None:

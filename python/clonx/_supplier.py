@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import mmap
 import os
 import weakref
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from . import _native_compiler as native
 from ._bundle import Bundle
 from ._compiler import Listener, check, native_options, native_source
 from ._errors import Error, Fail
+from ._held_file import evict
 from ._options import Options
 from ._source import Source
 from ._warnings import warn
@@ -54,8 +54,7 @@ class Supplier:
         except Error as error:
             raise listener.failure or error from None
         finally:
-            if isinstance(self._data, mmap.mmap):
-                self._data.madvise(mmap.MADV_DONTNEED)  # it is read again only if a plan fails
+            evict(self._data)
         for notice in listener.notices:
             if notice not in self._told:
                 warn(notice)

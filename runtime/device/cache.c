@@ -34,7 +34,7 @@ bool clx_print_cache_folder(struct clx_text *folder, const char *chosen)
     } else if (!clx_print_environment(folder, "CLONX_CACHE_DIR")) {
         if (!clx_print_cache_home(folder))
             return false;
-        clx_print(folder, "/clonx");
+        clx_print(folder, "clonx");
     }
     return !folder->failed;
 }

@@ -29,7 +29,7 @@ void clx_unlock_folder(intptr_t lock);
 
 /* Appends a variable of the environment; false if it is empty or not set. */
 bool clx_print_environment(struct clx_text *text, const char *name);
-/* Appends the user's cache directory; false if there is none. */
+/* Appends the user's cache directory and a separator; false if there is none. */
 bool clx_print_cache_home(struct clx_text *path);
 void clx_print_system_version(struct clx_text *text);
 

@@ -234,9 +234,9 @@ bool clx_print_cache_home(struct clx_text *path)
     const char *cache = getenv("XDG_CACHE_HOME");
     const char *home = getenv("HOME");
     if (cache && cache[0] == '/')
-        clx_print(path, "%s", cache);
+        clx_print(path, "%s/", cache);
     else if (home && home[0])
-        clx_print(path, "%s/.cache", home);
+        clx_print(path, "%s/.cache/", home);
     else
         return false;
     return true;

@@ -231,7 +231,10 @@ bool clx_print_environment(struct clx_text *text, const char *name)
 
 bool clx_print_cache_home(struct clx_text *path)
 {
-    return clx_print_environment(path, "LOCALAPPDATA");
+    if (!clx_print_environment(path, "LOCALAPPDATA"))
+        return false;
+    clx_print(path, "\\");
+    return true;
 }
 
 /* A Windows driver brings its own compiler, so the driver's version says all that matters. */
