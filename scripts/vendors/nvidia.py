@@ -16,8 +16,8 @@ PRELUDE = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define asm __asm__
 #define fma __builtin_elementwise_fma
 #define native_exp2 __nvvm_ex2_approx_ftz_f
-#define vload_half(i, p) (float)(p)[i]
-#define vstore_half_rte(x, i, p) ((p)[i] = (half)(x))
+#define vload_half(i, p) __builtin_load_halff((p) + (i))
+#define vstore_half_rte(x, i, p) __builtin_store_halff(x, (p) + (i))
 """ + "".join(
     f"typedef half half{n} __attribute__((ext_vector_type({n})));\n"
     f"#define vload_half{n}(i, p) __builtin_convertvector(((const half{n} *)(p))[i], float{n})\n"

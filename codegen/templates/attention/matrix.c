@@ -116,15 +116,18 @@ static int most_local_bytes(const struct mma *mma)
     return MOST_LOCAL_BYTES * (mma->main_loop ? 2 : 1);
 }
 
-/* Without asynchronous copies, a work-item also holds its share of the next tile. */
+/* Without asynchronous copies, a work-item also holds its share of the next tile. Each score needs
+ * a second register, for its mask and then for its weight. */
 static bool has_registers(const struct target *target, const struct mma *mma,
                           const struct attention_sizes *sizes, const struct schedule *s)
 {
-    const int sums = (s->item_n + sizes->features) * mma->m / mma->lanes;
+    const int scores = s->item_n * mma->m / mma->lanes;
+    const int sums = scores + sizes->features * mma->m / mma->lanes;
     const int limit = target->gpu->matrix->item_registers;
     const int staged = s->tile_n * padded(mma, larger(sizes->depth, sizes->features)) / 2 /
                        (slice_size(s) * s->slices);
-    return sums <= MOST_SUMS && (mma->copy || !limit || sums + staged + SPARE_REGISTERS <= limit);
+    return sums <= MOST_SUMS &&
+           (mma->copy || !limit || sums + scores + staged + SPARE_REGISTERS <= limit);
 }
 
 static bool fits(const struct problem *p, const struct schedule *s)
@@ -368,10 +371,13 @@ static void reduce_across_lanes(const struct matrix *t, enum expr_op op)
     }
 }
 
+/* Where a lane holds whole rows, a branch keeps Intel's compiler from holding their sums twice. */
 static void rescale_sums(const struct matrix *t, int r)
 {
     const int depth = kernel_depth(t->w.k);
     const char *fade = softmax_rescale(&t->softmax[r]);
+    if (t->columns == t->subgroup.mma->n)
+        kernel_open(t->w.k, "if (%s != 1)", fade);
     expr fragment = open_fragments(t, t->values.stage.columns.size);
     for (int c = 0; c < t->columns; c++)
         kernel_line(t->w.k, "%s *= %s;", own_value(t, "sums", fragment, r * t->columns + c), fade);
