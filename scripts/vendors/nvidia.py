@@ -15,11 +15,15 @@ LIBRARY = "/usr/lib/clc/nvptx64--nvidiacl.bc"
 PRELUDE = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define asm __asm__
 #define fma __builtin_elementwise_fma
-#define native_exp2 __nvvm_ex2_approx_ftz_f
+#define native_exp2 fast_exp2
+#define OVERLOAD static __attribute__((overloadable))
+OVERLOAD float fast_exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 #define vload_half(i, p) __builtin_load_halff((p) + (i))
 #define vstore_half_rte(x, i, p) __builtin_store_halff(x, (p) + (i))
 """ + "".join(
     f"typedef half half{n} __attribute__((ext_vector_type({n})));\n"
+    f"OVERLOAD float{n} fast_exp2(float{n} x)\n"
+    f"{{ return (float{n})(fast_exp2(x.lo), fast_exp2(x.hi)); }}\n"
     f"#define vload_half{n}(i, p) __builtin_convertvector(((const half{n} *)(p))[i], float{n})\n"
     f"#define vstore_half{n}_rte(x, i, p) "
     f"(((half{n} *)(p))[i] = __builtin_convertvector(x, half{n}))\n"
