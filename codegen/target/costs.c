@@ -42,7 +42,7 @@ static const struct attention_costs h200_attention = {
     .local_bytes_per_cycle = 163, .fetched_bytes_per_cycle = 60,                                   \
     .cycles_per_gathered_element = 0.257, .cycles_per_unpacked_element = 0.04,                     \
     .cycles_per_sum = 0.094, .cycles_per_sliced_sum = 0.057, .step_cycles = 25,                    \
-    .launch_cycles = 8000, .item_registers = 255
+    .launch_cycles = 8000
 
 static const struct matrix_costs h200_matrix = {
     AS_ON_AN_H200S_UNIT,    .warpgroup_products = 3460, .warpgroup_spare_registers = 30,
@@ -65,8 +65,10 @@ static const struct matrix_costs h200_matrix = {
 
 const struct gpu large_gpu = {LIKE_AN_H200, .matrix = &h200_matrix};
 
-/* Prefetches into registers take as long as the tiled template's. */
-static const struct matrix_costs plain_h200_matrix = {AS_ON_AN_H200S_UNIT, .memory_latency = 700};
+/* Prefetches into registers take as long as the tiled template's. Of 255 registers, ptxas keeps a
+ * few for a window's guards. */
+static const struct matrix_costs plain_h200_matrix = {AS_ON_AN_H200S_UNIT, .memory_latency = 700,
+                                                      .item_registers = 232};
 const struct gpu plain_large_gpu = {LIKE_AN_H200, .matrix = &plain_h200_matrix};
 
 /* From the published figures of an RTX 2070; not measured. Its unit has half the lanes of an
