@@ -1,6 +1,5 @@
 #include "cli/model.h"
 
-#include "base/writer.h"
 #include "cli/terminal.h"
 #include "tune/process.h"
 
@@ -89,31 +88,14 @@ static bool list_ports(struct cli *cli, struct model *model, int32_t kind, struc
     return true;
 }
 
-static bool lists_kernel(const cJSON *description, const char *name)
-{
-    const cJSON *kernel = NULL;
-    cJSON_ArrayForEach (kernel, json_field(description, "replaced_kernels")) {
-        if (strcmp(json_text(kernel, "kernel"), name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* One line names them all, with the reason for the first. */
+/* There may be dozens, so one line gives their number and the reason for the first. */
 static void tell_of_replacements(struct cli *cli, const struct model *model, const cJSON *earlier)
 {
-    struct writer names = {.arena = model->arena};
-    const char *reason = NULL;
-    const cJSON *kernel = NULL;
-    cJSON_ArrayForEach (kernel, json_field(model->description, "replaced_kernels")) {
-        if (lists_kernel(earlier, json_text(kernel, "kernel")))
-            continue;
-        writer_printf(&names, "%s%s", reason ? ", " : "", json_text(kernel, "kernel"));
-        reason = reason ? reason : json_text(kernel, "reason");
-    }
-    if (reason)
-        print_notice(cli, "%s: using a smaller form of %s: %s", model->path, writer_text(&names),
-                     reason);
+    const cJSON *kernels = json_field(model->description, "replaced_kernels");
+    const int count = cJSON_GetArraySize(kernels);
+    if (count > cJSON_GetArraySize(json_field(earlier, "replaced_kernels")))
+        print_notice(cli, "%s: using a smaller form of %d of the kernels: %s", model->path, count,
+                     json_text(kernels->child, "reason"));
 }
 
 /* Takes a new description, and tells of the plans and kernels that have failed since the last. */

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
+from drivers import preload
 from harness import BUILD, compile_model, sanitizer_settings
 
 SWEEP = BUILD / "tools" / "fault_sweep"
@@ -44,14 +45,15 @@ MODELS = {
 }
 
 
-def bundle_of(kind, folder):
+def bundle_of(kind, folder, target="cpu"):
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> g {MODELS[kind]}')
     states = ["--state", "out_*=in_*"] if kind == "state" else []
-    return compile_model(model, folder, "--target", "cpu,portable", *states)
+    return compile_model(model, folder, "--target", f"{target},portable", *states)
 
 
-def sweep(*args):
-    environment = {**os.environ, **sanitizer_settings(), "ASAN_OPTIONS": "malloc_context_size=8"}
+def sweep(*args, **settings):
+    environment = {**os.environ, **sanitizer_settings(), **settings}
+    environment["ASAN_OPTIONS"] = "malloc_context_size=8:verify_asan_link_order=0"
     done = subprocess.run(
         [SWEEP, *args], env=environment, capture_output=True, text=True, timeout=900
     )
@@ -65,6 +67,15 @@ def test_any_failure_is_an_error_that_leaves_nothing_behind(kind, tmp_path):
     counts = re.findall(r"failed each of (\d+)", sweep(bundle_of(kind, tmp_path), cache))
     assert len(counts) == 4 and min(map(int, counts)) > 50
     assert {path.suffix for path in cache.iterdir()} == {".clonx-program"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("told_by", ["query", "launch"])
+def test_nor_does_it_while_kernels_are_replaced(told_by, tmp_path):
+    log = tmp_path / "log"
+    weak = preload("weak_gpu", tmp_path) | {"GROUP_LIMIT": "32", "TOLD_BY": told_by}
+    sweep(bundle_of("static", tmp_path, "gpu"), tmp_path / "cache", **weak, LOG=str(log))
+    assert re.search(r"launch row_\d+ 0 \d+ 32", log.read_text())
 
 
 def use_cache(bundle, cache):

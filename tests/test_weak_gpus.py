@@ -1,13 +1,15 @@
 """Kernels that are too large for a GPU, and launches that are too long for its watchdog."""
 
 import json
+import sys
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from cases import Cases
 from drivers import preload, save_case
-from harness import assert_close, clonx, compile_model, run_onnxruntime, save_model
+from harness import ROOT, assert_close, clonx, compile_model, run_onnxruntime, save_model
+from harness_install import call
 from specimens import MICROSOFT, SPECIMENS, dim_options
 
 slow = pytest.mark.slow
@@ -97,7 +99,7 @@ def test_only_the_kernel_that_is_too_large_is_replaced(layer, limit, told_by):
     assert set(usual.built) == kernels_of(usual, "")
     assert set(limited.built) == {*usual.built, small}
     assert kernels_of(limited, "") == kernels_of(usual, "") - {large} | {small}
-    assert f"using a smaller form of {large}: kernel {large}" in limited.notices
+    assert f"using a smaller form of 1 of the kernels: kernel {large}" in limited.notices
     assert len(limited.notices.splitlines()) == 1
 
 
@@ -111,14 +113,31 @@ def test_the_report_names_the_replaced_kernels(layer, limit):
 
 def test_an_onnx_file_keeps_its_plan_too(layer, limit):
     notices = layer.run(layer.model, **limit).notices
-    assert "using a smaller form of tiled" in notices
+    assert "using a smaller form of 1 of the kernels: kernel tiled" in notices
     assert "using plan" not in notices
+
+
+TWO_RUNS = """
+import sys, warnings, numpy as np, clonx
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    session = clonx.InferenceSession(sys.argv[1])
+    for _ in range(2):
+        session.run(None, {session.get_inputs()[0].name: np.load(sys.argv[2])})
+print(*(warning.message for warning in caught), sep="\\n")
+"""
+
+
+def test_python_warns_once(layer, limit):
+    env = {"PYTHONPATH": ROOT / "python", **layer.weak, **limit, "TOLD_BY": "launch"}
+    [line] = call(sys.executable, "-c", TWO_RUNS, layer.bundle, layer.input, env=env).splitlines()
+    assert line.startswith("using a smaller form of 1 of the kernels: kernel tiled")
 
 
 def test_a_kernel_that_takes_any_group_size_gets_smaller_groups_at_load(layer):
     outcome = layer.run(LIMITED_KERNEL="map", GROUP_LIMIT=64, TOLD_BY="launch")
     assert {launch.group for launch in outcome.launches if "map" in launch.kernel} == {32}
-    assert "using a smaller form of map" in outcome.notices
+    assert "using a smaller form of 1 of the kernels: kernel map" in outcome.notices
 
 
 @slow

@@ -62,7 +62,7 @@ void make_room_for_results(struct planner *p, const struct step *step)
 }
 
 /* A product of sizes that have no range is the usual case, and only a run can decide it. */
-static expr fits_in_int(struct graph *g, expr bound)
+expr fits_in_int(struct graph *g, expr bound)
 {
     expr limit = expr_index(g, INT32_MAX);
     return bound->max == INT64_MAX ? expr_undecided_less_equal(g, bound, limit)
@@ -81,8 +81,6 @@ static void check_index_bounds(struct planner *p, const struct step *step, expr 
 {
     struct graph *g = p->gen.g;
     expr holds = expr_bool(g, true);
-    for (int i = 0; i < step->substitute_count; i++)
-        check_index_bounds(p, &step->substitutes[i], matters);
     for (int i = 0; i < step->launch->must_fit_int.count; i++) {
         expr bound = expr_select(g, matters, step->launch->must_fit_int.items[i], expr_index(g, 0));
         if (bound->moment > 0 || p->depth > 0) {
@@ -115,15 +113,15 @@ static void add_launches(struct planner *p, const struct node *node, struct step
     }
 }
 
-static void write_launches(struct planner *p, const struct variant *variant,
-                           const struct node *summary, struct step_list *steps)
+static void write_launches(const struct variant *variant, const struct node *summary,
+                           struct step_list *steps)
 {
     const int first = steps->count;
     write_variant(variant, steps);
     for (int i = first; i < steps->count; i++)
         steps->items[i].node = summary;
-    if (p->has_substitutes && steps->count == first + 1)
-        write_substitutes(variant, &steps->items[first]);
+    if (steps->count == first + 1)
+        steps->items[first].variant = variant;
 }
 
 /* False if they have moved to load time. */
@@ -141,7 +139,7 @@ static bool plan_kernels(struct planner *p, struct lowered_node *n)
     for (int i = 0; i < n->variants.list.count; i++) {
         variant = &n->variants.list.items[i];
         if (!p->is_trial || typical_size(g, variant->applies))
-            write_launches(p, variant, summary, &steps);
+            write_launches(variant, summary, &steps);
     }
     /* Only lowering may add nodes: nothing would run these. */
     ensure(g->arena, g->nodes.count == node_count);
@@ -229,7 +227,8 @@ struct plan *make_plan(const struct graph *original, const struct plan_request *
         run_loops_on_device(&p);
         chain_launches(&p);
     }
-    place_substitutes(&p);
+    if (p.has_substitutes)
+        add_substitutes(&p);
     assign_buffers(&p);
     return p.plan;
 }

@@ -56,6 +56,7 @@ void add_run_step(struct planner *p, struct step step);
 void make_room(struct planner *p, enum step_kind kind, const struct node *node,
                const struct value *value);
 void make_room_for_results(struct planner *p, const struct step *step);
+expr fits_in_int(struct graph *g, expr bound);
 /* Plans a map that the planner has just appended to the graph. */
 void plan_last_node(struct planner *p);
 
@@ -73,13 +74,11 @@ bool fit_into_regions(struct planner *p, struct node *node);
 /* In join_launches.c. Merges the previous launch into the variant's `step`, where that pays. */
 void join_with_previous(struct planner *p, const struct variant *variant, struct step *step);
 
-/* In substitutes.c. Gives some to the variant's only launch, if it needs a whole work-group. */
-void write_substitutes(const struct variant *variant, struct step *step);
-/* A launch that does the work of two is replaced by those two, each in its smallest form. */
+/* In substitutes.c. A launch that does the work of two is replaced by those two. */
 void join_substitutes(struct planner *p, const struct step *first, const struct step *second,
                       struct step *joined);
 /* Puts each launch's substitutes after it. Call this once all other steps are there. */
-void place_substitutes(struct planner *p);
+void add_substitutes(struct planner *p);
 
 /* In share_kernels.c. Lets run steps whose kernels differ only in a few numbers use one kernel. */
 void share_kernels(struct planner *p);

@@ -1,7 +1,8 @@
 /* A driver may allow a kernel fewer work-items or less local memory than its device has, and says
  * so only once it has built it. So a launch whose work-items cooperate gets substitutes, which the
  * runtime builds only then. The same template writes them for a smaller target, from the same view
- * of the node, so they read the operands as this plan has packed them. */
+ * of the node, so they read the operands as this plan has packed them. They are written last,
+ * because a kernel's text follows the order in which its expressions were first made. */
 #include "codegen/plan/planner.h"
 
 static const struct target *target_below(int group_size)
@@ -27,25 +28,40 @@ static bool choose_one(const struct problem *p, struct schedule *s)
     return !p->kind->fits || (s->kind[0] && p->kind->fits(p, s));
 }
 
-void write_substitutes(const struct variant *variant, struct step *step)
+/* Appends nothing if the launch has no smaller form. */
+static bool write_smaller(const struct step *step, struct step_list *out)
 {
-    struct graph *g = variant->problem->gen.g;
-    struct problem smaller = *variant->problem;
-    smaller.gen.target = target_below(step->launch->group_size);
+    const struct target *target = target_below(step->launch->group_size);
+    if (!step->variant || step->launch->any_group_size || !target)
+        return false;
+    struct problem smaller = *step->variant->problem;
+    smaller.gen.target = target;
     smaller.forced = NULL;
-    struct variant substitute = {&smaller, .applies = expr_bool(g, true)};
-    if (step->launch->any_group_size || !smaller.gen.target ||
-        !choose_one(&smaller, &substitute.schedule))
-        return;
-    struct step_list steps = {0};
-    write_variant(&substitute, &steps);
-    for (int i = 0; i < steps.count; i++)
-        steps.items[i].node = step->node;
-    step->substitutes = steps.items;
-    step->substitute_count = steps.count;
+    struct variant substitute = {&smaller, .applies = expr_bool(smaller.gen.g, true)};
+    if (!choose_one(&smaller, &substitute.schedule))
+        return false;
+    const int first = out->count;
+    write_variant(&substitute, out);
+    for (int i = first; i < out->count; i++)
+        out->items[i].node = step->node;
+    return true;
 }
 
-static void append_smallest(struct arena *arena, const struct step *step, struct step_list *list)
+static struct step_list write_substitutes(struct graph *g, const struct step *step)
+{
+    const int node_count = g->nodes.count;
+    struct step_list steps = {0};
+    if (step->launch && step->substitute_count == 0)
+        write_smaller(step, &steps);
+    for (int i = 0; i < step->substitute_count; i++) {
+        if (!write_smaller(&step->substitutes[i], &steps))
+            list_push(g->arena, &steps, step->substitutes[i]);
+    }
+    ensure(g->arena, g->nodes.count == node_count); /* nothing would run a new one */
+    return steps;
+}
+
+static void append_parts(struct arena *arena, const struct step *step, struct step_list *list)
 {
     if (step->substitute_count == 0)
         list_push(arena, list, *step);
@@ -59,30 +75,44 @@ void join_substitutes(struct planner *p, const struct step *first, const struct 
     struct step_list steps = {0};
     if (!p->has_substitutes || joined->launch->any_group_size)
         return;
-    append_smallest(p->gen.g->arena, first, &steps);
-    append_smallest(p->gen.g->arena, second, &steps);
+    append_parts(p->gen.g->arena, first, &steps);
+    append_parts(p->gen.g->arena, second, &steps);
     joined->substitutes = steps.items;
     joined->substitute_count = steps.count;
 }
 
-static void place_in(struct planner *p, struct step_list *list)
+/* A check would cost every run. The runtime refuses a negative grid, but only if it launches it. */
+static void refuse_large_indices(struct graph *g, struct step *step)
 {
+    expr holds = expr_bool(g, true);
+    for (int i = 0; i < step->launch->must_fit_int.count; i++)
+        holds = expr_and(g, holds, fits_in_int(g, step->launch->must_fit_int.items[i]));
+    step->items = expr_select(g, holds, step->items, expr_index(g, -1));
+}
+
+static void add_to_list(struct planner *p, struct step_list *list)
+{
+    struct graph *g = p->gen.g;
     const struct step_list steps = *list;
     *list = (struct step_list){0};
     for (int i = 0; i < steps.count; i++) {
-        const struct step *step = &steps.items[i];
-        for (int j = 0; list == &p->plan->run && j < step->substitute_count; j++)
-            make_room_for_results(p, &step->substitutes[j]);
-        list_push(p->gen.g->arena, list, *step);
-        for (int j = 0; j < step->substitute_count; j++) {
-            list_push(p->gen.g->arena, list, step->substitutes[j]);
-            list->items[list->count - 1].is_substitute = true;
+        struct step step = steps.items[i];
+        const struct step_list substitutes = write_substitutes(g, &step);
+        step.substitutes = substitutes.items;
+        step.substitute_count = substitutes.count;
+        for (int j = 0; list == &p->plan->run && j < substitutes.count; j++)
+            make_room_for_results(p, &substitutes.items[j]);
+        list_push(g->arena, list, step);
+        for (int j = 0; j < substitutes.count; j++) {
+            substitutes.items[j].is_substitute = true;
+            refuse_large_indices(g, &substitutes.items[j]);
+            list_push(g->arena, list, substitutes.items[j]);
         }
     }
 }
 
-void place_substitutes(struct planner *p)
+void add_substitutes(struct planner *p)
 {
-    place_in(p, &p->plan->prepare);
-    place_in(p, &p->plan->run);
+    add_to_list(p, &p->plan->prepare);
+    add_to_list(p, &p->plan->run);
 }

@@ -25,6 +25,7 @@ struct step {
     bool is_for_batches;        /* its indices need to fit only where it runs */
     const struct step *members; /* the launches that a chain stands for */
     int member_count;
+    const struct variant *variant; /* of which this is the only launch; or NULL */
     /* Smaller launches that together do this one's work. In a finished plan they also follow it. */
     const struct step *substitutes;
     int substitute_count;

@@ -180,10 +180,10 @@ static void log_plans(const struct scope *s, void *context)
             ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using plan %s, as %s failed: %s",
                     json_string_at(about, "plan"), json_string_at(plan, "plan"),
                     json_string_at(plan, "reason"));
-    const cJSON *kernel = NULL;
-    cJSON_ArrayForEach (kernel, cJSON_GetObjectItemCaseSensitive(about, "replaced_kernels"))
-        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using a smaller form of %s: %s",
-                json_string_at(kernel, "kernel"), json_string_at(kernel, "reason"));
+    const cJSON *replaced = cJSON_GetObjectItemCaseSensitive(about, "replaced_kernels");
+    if (cJSON_GetArraySize(replaced) > 0)
+        ort_log(s->ort, ORT_LOGGING_LEVEL_WARNING, "using a smaller form of %d of the kernels: %s",
+                cJSON_GetArraySize(replaced), json_string_at(replaced->child, "reason"));
     ort_log(s->ort, ORT_LOGGING_LEVEL_INFO, "opened the plan '%s', %s%s",
             json_string_at(about, "plan"), json_string_at(about, "precision"),
             json_is_true(about, "tuned") ? ", tuned" : "");

@@ -87,9 +87,8 @@ class PlanWatch:
         for plan in news:
             message = f"using plan {self.report['plan']}, as {plan['plan']} failed"
             warn(f"{message}: {plan['reason']}")
-        if replaced := [k for k in self.report.get("replaced_kernels", []) if k not in known]:
-            names = ", ".join(kernel["kernel"] for kernel in replaced)
-            warn(f"using a smaller form of {names}: {replaced[0]['reason']}")
+        if len(replaced := self.report.get("replaced_kernels", [])) > len(known):
+            warn(f"using a smaller form of {len(replaced)} of the kernels: {replaced[0]['reason']}")
 
 
 class Model:
