@@ -45,10 +45,13 @@ MODELS = {
 }
 
 
-def bundle_of(kind, folder, target="cpu"):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> g {MODELS[kind]}')
+def parse(graph):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> g {graph}')
+
+
+def bundle_of(kind, folder):
     states = ["--state", "out_*=in_*"] if kind == "state" else []
-    return compile_model(model, folder, "--target", f"{target},portable", *states)
+    return compile_model(parse(MODELS[kind]), folder, "--target", "cpu,portable", *states)
 
 
 def sweep(*args, **settings):
@@ -74,8 +77,10 @@ def test_any_failure_is_an_error_that_leaves_nothing_behind(kind, tmp_path):
 def test_nor_does_it_while_kernels_are_replaced(told_by, tmp_path):
     log = tmp_path / "log"
     weak = preload("weak_gpu", tmp_path) | {"GROUP_LIMIT": "32", "TOLD_BY": told_by}
-    sweep(bundle_of("static", tmp_path, "gpu"), tmp_path / "cache", **weak, LOG=str(log))
-    assert re.search(r"launch row_\d+ 0 \d+ 32", log.read_text())
+    model = parse("(float[1,256] x) => (float[1,256] y) { y = Softmax(x) }")
+    bundle = compile_model(model, tmp_path, "--target", "gpu,portable")
+    sweep(bundle, tmp_path / "cache", **weak, LOG=str(log))
+    assert log.read_text().startswith("build row_0 1\nbuild row_1 1\nlaunch row_1 0 32 32\n")
 
 
 def use_cache(bundle, cache):

@@ -402,7 +402,9 @@ clonx_error *clx_kernels_open(struct clx_kernels *kernels, const clonx_device *d
 
 clonx_error *clx_kernels_provide_for_loading(struct clx_kernels *kernels)
 {
-    return build_for(kernels, CLX_READY_TO_LOAD);
+    bool from_cache = false;
+    want_for_loading(kernels, false);
+    return build_wanted(kernels, &from_cache);
 }
 
 static clonx_error *build_in_batches(struct clx_kernels *k, size_t step,
