@@ -11,6 +11,7 @@ from drivers import preload, save_case
 from harness import ROOT, assert_close, clonx, compile_model, run_onnxruntime, save_model
 from harness_install import call
 from specimens import MICROSOFT, SPECIMENS, dim_options
+from test_control_flow import loop
 
 slow = pytest.mark.slow
 
@@ -185,6 +186,15 @@ def test_every_template_has_substitutes(tmp_path, weak, specimen, plan):
     case = save_case(tmp_path / "case", c.model(), c.inputs(**sizes))
     options = ["--target", plan, "--plan", plan, *dim_options(typical)]
     clonx("check", case, *options, env={**weak, "GROUP_LIMIT": "64"})
+
+
+def test_a_loop_keeps_the_plan_of_a_small_gpu(tmp_path, weak):
+    c = Cases()
+    nodes = "again = Identity(go) v2 = Softmax(v)"
+    loop(c, np.array(20), None, [c.input(1, 2048)], "float[] v", "float[] v2", nodes, 1)
+    outcome = Subject(tmp_path, weak, c, {}).run(DEVICE_NAME="Adreno", GROUP_LIMIT=64)
+    assert "using plan" not in outcome.notices
+    assert {launch.group for launch in outcome.launches if "row" in launch.kernel} == {64}
 
 
 def join_pieces(launches):

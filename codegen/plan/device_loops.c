@@ -161,6 +161,10 @@ static bool survey(struct device_loop *l)
     const int most = target->has_local_memory ? MOST_TERMS_FOR_A_GROUP : MOST_TERMS_FOR_A_CORE;
     l->applies = expr_and(g, l->applies, expr_less_equal(g, total, expr_index(g, most)));
     l->team.size = l->fixes_team ? l->team.size : target->group_size;
+    /* A fixed team has no substitute. */
+    if (target->limits_built_kernels && l->fixes_team &&
+        l->team.size > substitute_targets[0].group_size)
+        return false;
     if (target->has_local_memory)
         l->applies = expr_and(g, l->applies, has_few_rounds(l));
     return typical_size(g, l->applies) && members_fit_one_kernel(l);

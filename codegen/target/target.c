@@ -23,7 +23,8 @@
 #define LIKE_A_SMALL_GPU(items, bytes)                                                             \
     .suits = GPU_DEVICE, .vector_width = 4, .vector_registers = 12, .group_size = (items),         \
     .efficient_group_size = (items) / 2, .local_bytes = (bytes), .has_local_memory = true,         \
-    .doubles_narrow_vectors = true, .gpu = &small_gpu, .busy_items = 16384
+    .limits_built_kernels = true, .doubles_narrow_vectors = true, .gpu = &small_gpu,               \
+    .busy_items = 16384
 
 const struct target targets[] = {
     {.name = "nvidia-sm90",

@@ -34,6 +34,7 @@ struct target {
     bool may_shuffle;      /* a kernel may try subgroup reductions, behind guards */
     int group_size;        /* the most work-items that cooperate; 1 without local memory */
     int local_bytes;
+    bool limits_built_kernels;             /* often, so a large kernel must have substitutes */
     bool has_large_private_memory;         /* a work-item may keep hundreds of KB in arrays */
     int most_loop_steps;                   /* in one work-item; 0 if there is no limit */
     const struct matrix_unit *matrix_unit; /* or NULL */
