@@ -216,7 +216,7 @@ static void random_programs_agree(void **state)
 }
 
 /* h = tanh(h W + x[t]), stacked. */
-static void a_recurrence_takes_one_launch_a_step(void **state)
+static void a_recurrence_takes_at_most_one_launch_a_step(void **state)
 {
     struct graph *g =
         parse_graph(*state, "symbol T 0:20:1000; input %x: f32[T, 5, 24]\n"
@@ -236,13 +236,15 @@ static void a_recurrence_takes_one_launch_a_step(void **state)
     struct value **results = loop_end(g, loop, expr_bool(g, true), &next, &next, 1);
     graph_add_output(g, "last", results[0]);
     graph_add_output(g, "all", results[1]);
-    static const char *const targets[] = {"cpu", "gpu"};
+    static const char *const targets[] = {"cpu", "gpu", "portable"};
     for (int i = 0; i < COUNT_OF(targets); i++) {
+        const bool runs_on_device = strcmp(targets[i], "portable") != 0;
         clonx_session *session = open_owned(g, targets[i]);
         static const int64_t steps[] = {3, 0, 500, 1};
         for (int j = 0; j < COUNT_OF(steps); j++) {
             assert_device_agrees(session, g, (int64_t[]){steps[j], 0}, 2e-5);
-            assert_int_equal(statistic(session, "launches"), 1 + steps[j]);
+            assert_int_equal(statistic(session, "launches"),
+                             1 + (runs_on_device ? steps[j] > 0 : steps[j]));
         }
         clonx_session_close(session);
     }
@@ -334,7 +336,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(random_programs_agree),
-        arena_test(a_recurrence_takes_one_launch_a_step),
+        arena_test(a_recurrence_takes_at_most_one_launch_a_step),
         arena_test(data_chooses_among_variants),
         arena_test(a_growing_value_is_appended_to),
         arena_test(a_branch_requires_only_if_it_runs),
