@@ -441,3 +441,20 @@ def test_a_large_result_keeps_its_memory_while_any_view_of_it_lives():
     for n, view in enumerate(views):
         assert (view == n).all()
         assert view.flags.writeable
+
+
+def test_results_that_are_computed_in_place_stay_as_they_were():
+    model = parse("""(float[n] x, int64[1] i) => (float[n] y, float[1] z, float[n] w) {
+                         y = Neg(x) z = Gather(x, i) w = Abs(x) }""")
+    session, peer = sessions(model)
+    runs = [(None, 300_000), (None, 300_000), (["y", "y"], 400_000), (["z"], 300_000), (None, 9)]
+    feeds = [
+        {"x": np.arange(n, dtype="f") - k, "i": np.array([k])} for k, (_, n) in enumerate(runs)
+    ]
+    results = [session.run(names, feed) for (names, _), feed in zip(runs, feeds, strict=True)]
+    session.run(None, feeds[0])
+    with pytest.raises(clonx.InvalidArgument, match="out of range"):
+        session.run(None, feeds[1] | {"i": np.array([10**6])})
+    results.append(session.run(None, feeds[0]))
+    for result, (names, _), feed in zip(results, [*runs, runs[0]], [*feeds, feeds[0]], strict=True):
+        assert_close(result, peer.run(names, feed))

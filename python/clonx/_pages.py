@@ -17,6 +17,7 @@ import numpy as np
 from ._types import Array
 
 FRESH_PAGES_BYTES = 131072  # from this size on, malloc may take new pages from the system
+_ALIGNMENT = 128  # that clonx_set_host_output needs
 
 
 class _Loan:
@@ -47,6 +48,7 @@ class Pages:
             if loan() is None and size <= block.size <= 2 * size:
                 del self._blocks[i]
                 return block
-        block = np.empty(size, np.uint8)
+        block = np.empty(size + _ALIGNMENT, np.uint8)
+        block = block[-block.ctypes.data % _ALIGNMENT :][:size]
         block[:: mmap.PAGESIZE] = 0
         return block

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from ctypes import sizeof
 
-from ._native import Tensor, check
+from ._native import Tensor, check, library
 from ._pages import Pages
 from ._types import Array, ElementType, pack, unpack
 
@@ -59,3 +59,13 @@ class Reader:
         check(self._read(self._session, self._index, array.ctypes.data, array.nbytes))
         unpack(array, self._element)
         return array
+
+    def lend(self, array: Array) -> bool:
+        """Has runs compute the output in an array from allocate(), if the device can."""
+        api, place = library(), (array.ctypes.data, array.nbytes)
+        error = api.clonx_set_host_output(self._session, self._index, *place)
+        api.clonx_error_free(error)
+        return not error
+
+    def end_loan(self) -> None:
+        check(library().clonx_set_output(self._session, self._index, None))

@@ -37,6 +37,7 @@ T = TypeVar("T")
 _QUICK_SECONDS = 0.05
 _PLAN_CHANGE_SECONDS = 0.002  # it adds at least this to a run, even with every cache warm
 _KEPT_RESULTS = 2  # a caller usually still holds the last while it asks for the next
+_IN_PLACE_BYTES = 1 << 20  # a smaller result is copied sooner than a run is bound again
 _BORROW_BUNDLE = 8  # CLONX_BORROW_BUNDLE
 
 
@@ -202,7 +203,8 @@ class Runner:
         self._watch, self._has_run = model.watch, False
         self._lock = threading.Lock()
         self._running: object = None  # the inputs of the run in progress
-        self._result_bytes = 0  # of the last run
+        self._may_lend = True  # the results' arrays to the device
+        self._result_bytes = self._largest_bytes = 0  # of the last run
         self._usual_seconds = 0.0  # the last run's, if that was quick
         self._quick_size = -1  # runs on up to so many elements should be quick
 
@@ -218,7 +220,8 @@ class Runner:
                 results = interruptibly(
                     lambda: self._run(inputs, outputs, draw), lambda: self._cancel(inputs)
                 )
-        self._result_bytes = sum(array.nbytes for array in results)
+        sizes = [array.nbytes for array in results]
+        self._result_bytes, self._largest_bytes = sum(sizes), max(sizes, default=0)
         seconds = time.monotonic() - start
         was_quick = seconds < _QUICK_SECONDS
         # The margin is for inputs that grow a little each time, such as a decoder's mask.
@@ -284,15 +287,39 @@ class Runner:
             for name, writer in self._inputs.items():
                 writer.write(inputs[name])
             readers = [self._outputs[name] for name in outputs]
+            if self._may_lend and self._largest_bytes >= _IN_PLACE_BYTES and self._predicts():
+                return self._run_in_place(inputs, readers, draw)
             if overlaps and (arrays := self._run_while_allocating(readers, draw)):
                 return [reader.read(array) for reader, array in zip(readers, arrays, strict=True)]
-            self._seed(draw)
-            try:
-                self._running = inputs
-                check(library().clonx_run(self._handle))
-            finally:
-                self._running = None
+            self._run_and_wait(inputs, draw)
             return [reader.read() for reader in readers]
+
+    def _run_and_wait(self, inputs: object, draw: Draw) -> None:
+        self._seed(draw)
+        try:
+            self._running = inputs
+            check(library().clonx_run(self._handle))
+        finally:
+            self._running = None
+
+    def _predicts(self) -> bool:
+        """Whether the outputs' shapes are known before the run, which tells of any error."""
+        api, are_known = library(), ctypes.c_int32()
+        api.clonx_error_free(api.clonx_predict_shapes(self._handle, byref(are_known)))
+        return bool(are_known)
+
+    def _run_in_place(self, inputs: object, readers: list[Reader], draw: Draw) -> list[Array]:
+        """A CPU computes large results in their arrays. Other devices refuse, once."""
+        arrays = {reader: reader.allocate() for reader in readers}
+        large = [reader for reader, array in arrays.items() if array.nbytes >= _IN_PLACE_BYTES]
+        try:
+            self._may_lend = all(r.lend(arrays[r]) for r in large)
+            self._run_and_wait(inputs, draw)
+            results = {reader: reader.read(array) for reader, array in arrays.items()}
+            return [results.pop(r) if r in results else arrays[r].copy() for r in readers]
+        finally:
+            for reader in large:
+                reader.end_loan()
 
     def _seed(self, draw: Draw) -> None:
         if self._report["draws"]:

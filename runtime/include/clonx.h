@@ -313,6 +313,11 @@ CLONX_API clonx_error *clonx_map_input(clonx_session *session, int32_t index,
 /* Has later runs write an output to the start of a cl_mem buffer, which must be readable too, and
  * overlap no other input or output. NULL goes back to the session's own memory. */
 CLONX_API clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem);
+/* The same with host memory that is aligned to 128 bytes, which only a CPU device takes. The
+ * results are there once clonx_read_output has been given that address, which then need copy
+ * nothing. */
+CLONX_API clonx_error *clonx_set_host_output(clonx_session *session, int32_t index, void *host,
+                                             uint64_t capacity);
 
 /* Works out the outputs' shapes before a run, so that buffers can be made for them. If that sets
  * `*are_known`, clonx_output_shape gives them. It does not if the run has state, a branch, a loop

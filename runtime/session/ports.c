@@ -241,6 +241,28 @@ clonx_error *clonx_set_output(clonx_session *session, int32_t index, void *mem)
     return name_port(error, "output", output);
 }
 
+clonx_error *clonx_set_host_output(clonx_session *session, int32_t index, void *host,
+                                   uint64_t capacity)
+{
+    if (!session || !host)
+        return clx_null_argument(__func__);
+    const clonx_device *device = session->model->device;
+    if (device->about.device_class != CLX_CPU)
+        return clx_error(CLONX_INVALID, "only a CPU computes in the host's memory; copy the output "
+                                        "with clonx_read_output");
+    clonx_error *error = clx_check_allocation(device, capacity);
+    if (error)
+        return error;
+    cl_int status = CL_SUCCESS;
+    cl_mem buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                   (size_t)capacity, host, &status);
+    if (status != CL_SUCCESS)
+        return clx_driver_error(status, "clCreateBuffer");
+    error = clonx_set_output(session, index, buffer);
+    (void)clReleaseMemObject(buffer);
+    return error;
+}
+
 static clonx_error *check_overlap(const clonx_session *session, const struct clx_port *output,
                                   int32_t kind)
 {

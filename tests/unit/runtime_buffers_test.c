@@ -164,6 +164,25 @@ static void predicts_a_shape_and_lends_the_output(void **state)
     close_app(&app);
 }
 
+static void computes_an_output_in_the_hosts_memory(void **state)
+{
+    const struct app app = open_app(*state, 0);
+    static _Alignas(PAGE) char host[PAGE];
+    assert_ok(set_x(&app, given, NULL));
+    assert_error(clonx_set_host_output(app.session, 0, host + 4, BYTES), CLONX_INVALID, "align");
+    assert_ok(clonx_set_host_output(app.session, 0, host, BYTES - 1));
+    assert_error(clonx_run(app.session), CLONX_INVALID, "give a larger one");
+    assert_ok(clonx_set_host_output(app.session, 0, host, BYTES));
+    assert_ok(clonx_run(app.session));
+    assert_ok(clonx_read_output(app.session, 0, host, BYTES));
+    assert_memory_equal(host, app.expected, BYTES);
+    assert_ok(clonx_set_output(app.session, 0, NULL));
+    host[0] = (char)~host[0];
+    assert_ok(clonx_run(app.session));
+    assert_memory_not_equal(host, app.expected, BYTES);
+    close_app(&app);
+}
+
 static void refuses_buffers_that_kernels_cannot_use(void **state)
 {
     const struct app app = open_app(*state, 0);
@@ -370,6 +389,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(uses_buffers_in_place),
         cmocka_unit_test(predicts_a_shape_and_lends_the_output),
+        cmocka_unit_test(computes_an_output_in_the_hosts_memory),
         cmocka_unit_test(refuses_buffers_that_kernels_cannot_use),
         cmocka_unit_test(refuses_an_output_over_an_input),
         cmocka_unit_test(delivers_an_output_that_grows_in_mid_run),
