@@ -225,6 +225,15 @@ static void fold_register(struct row *r, int number, const char *text)
     emit_accumulate(r->k, sum_name(r, "acc", number), &step, r->across);
 }
 
+/* Lane by lane, since Oclgrind takes `.hi` of 16 lanes for uninitialised. */
+static const char *high_half(struct kernel *k, const char *vector, const char *type, int width)
+{
+    const char *lanes = kernel_format(k, "%s.s%x", vector, (unsigned)width / 2);
+    for (int i = width / 2 + 1; i < width; i++)
+        lanes = kernel_format(k, "%s, %s.s%x", lanes, vector, (unsigned)i);
+    return kernel_format(k, "(%s)(%s)", type, lanes);
+}
+
 /* A core folds a vector's halves in one instruction. A GPU's lanes are scalars anyway. */
 static void fold_lanes(struct row *r, int number)
 {
@@ -238,7 +247,7 @@ static void fold_lanes(struct row *r, int number)
         expr lane = kernel_lane(k, width / 2);
         const char *half = kernel_format(k, "%s_", lanes);
         const char *type = kernel_type(k, TYPE_F32, lane);
-        const char *high = kernel_format(k, "%s.hi", lanes);
+        const char *high = high_half(k, lanes, type, width);
         kernel_line(k, "%s %s = %s.lo;", type, half, lanes);
         if (compares_bits)
             kernel_line(k, "%s = as_%s(max(as_int%d(%s), as_int%d(%s)));", half, type, width / 2,
