@@ -37,7 +37,10 @@ def test_the_library_is_small_and_needs_little(tmp_path):
     assert {"c"} <= needed <= {"c", "m", "pthread", "dl"}
 
 
-@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "x86_64-w64-mingw32-gcc"])
+@pytest.mark.parametrize(
+    "compiler",
+    ["aarch64-linux-gnu-gcc", pytest.param("x86_64-w64-mingw32-gcc", marks=pytest.mark.slow)],
+)
 def test_the_runtime_cross_compiles(compiler, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
