@@ -26,7 +26,8 @@
 #endif
 
 enum {
-    SMALL_BLOCK_BYTES = 32 * 1024, /* most scratch arenas need no more */
+    FIRST_BLOCK_BYTES = 8 * 1024, /* most scratch arenas need no more */
+    SMALL_BLOCK_BYTES = 32 * 1024,
     BLOCK_BYTES = 256 * 1024,
     HUGE_PAGE_BYTES = 2 << 20,
     LARGE_BLOCK_BYTES = 8 * HUGE_PAGE_BYTES
@@ -148,7 +149,7 @@ void arena_defer(struct arena *arena, void (*release)(void *resource), void *res
 static size_t next_block_bytes(const struct arena *arena)
 {
     if (arena->bytes < BLOCK_BYTES)
-        return SMALL_BLOCK_BYTES;
+        return arena->bytes == 0 ? FIRST_BLOCK_BYTES : SMALL_BLOCK_BYTES;
     return arena->bytes < LARGE_BLOCK_BYTES / 2 ? BLOCK_BYTES : LARGE_BLOCK_BYTES;
 }
 
@@ -219,10 +220,8 @@ char *arena_printf(struct arena *arena, const char *format, ...)
     return text;
 }
 
-void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size)
+void *arena_enlarge(struct arena *arena, void *items, int count, int *capacity, size_t size)
 {
-    if (items && count < *capacity)
-        return items;
     if (count > INT_MAX / 2)
         arena_exhausted(arena);
     *capacity = count < 2 ? 4 : 2 * count;

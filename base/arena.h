@@ -102,8 +102,15 @@ _Noreturn void arena_break(struct arena *arena, const char *message);
      (list)->items =                                                                               \
          arena_copy(arena, (list)->items, (size_t)(list)->count * sizeof *(list)->items))
 
-/* Returns `items`, or a larger copy if there is no room for one more. */
-void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size)
+/* Returns a larger copy of `items`. */
+void *arena_enlarge(struct arena *arena, void *items, int count, int *capacity, size_t size)
     __attribute__((returns_nonnull));
+
+/* Returns `items`, or a larger copy if there is no room for one more. */
+static inline void *arena_grow(struct arena *arena, void *items, int count, int *capacity,
+                               size_t size)
+{
+    return items && count < *capacity ? items : arena_enlarge(arena, items, count, capacity, size);
+}
 
 #endif

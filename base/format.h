@@ -7,7 +7,8 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-/* The same as vsnprintf(), but quicker if the format has only %s, %d and %c. `size` is not 0. */
+/* The same as vsnprintf(), but quicker if the format has only %s, %.*s, %d, PRId64 and %c.
+ * `size` is not 0. */
 int format_text(char *text, size_t size, const char *format, va_list args) PRINTF_LIKE(3, 0);
 
 #endif

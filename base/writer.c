@@ -48,8 +48,10 @@ void writer_printf(struct writer *w, const char *format, ...)
 
 void writer_vline(struct writer *w, const char *format, va_list args)
 {
-    for (int i = 0; i < w->depth; i++)
-        writer_append(w, "    ");
+    const size_t indent = w->depth > 0 ? 4 * (size_t)w->depth : 0;
+    reserve(w, indent + strlen(format));
+    memset(w->text + w->length, ' ', indent);
+    w->length += indent;
     append_formatted(w, format, args);
     writer_append(w, "\n");
 }

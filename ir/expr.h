@@ -98,9 +98,9 @@ struct expr_node {
     enum expr_op op;
     enum dtype type;
     union scalar constant; /* CONST */
-    int number;            /* VAR, SYMBOL, ACC, CHECKED */
     expr extent;           /* VAR */
     struct value *source;  /* LOAD */
+    int number;            /* VAR, SYMBOL, ACC, CHECKED */
     int count;
     const expr *args;
 

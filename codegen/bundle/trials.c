@@ -1,5 +1,6 @@
 #include "codegen/bundle/trials.h"
 
+#include "base/parallel.h"
 #include "base/writer.h"
 #include "codegen/bundle/manifest.h"
 #include "codegen/units/unit.h"
@@ -56,9 +57,17 @@ static struct plan *plan_product(struct arena *arena, const struct product *p, c
     return plan;
 }
 
-static Bundle__Trial *make_trial(struct arena *arena, const struct target *target,
-                                 const struct product *p)
+struct order {
+    const struct target *target;
+    const struct product *product;
+    Bundle__Trial **result;
+};
+
+static void make_trial(void *orders, size_t index, struct arena *arena)
 {
+    const struct order *order = (const struct order *)orders + index;
+    const struct target *target = order->target;
+    const struct product *p = order->product;
     struct plan *plans[] = {plan_product(arena, p, "n, k", target),
                             plan_product(arena, p, p->plain_order, find_target(target->plain))};
     struct manifest manifest;
@@ -70,18 +79,22 @@ static Bundle__Trial *make_trial(struct arena *arena, const struct target *targe
     trial.operands = (char *)p->operands;
     trial.operations = (uint64_t)2 * ROWS * SIDE * SIDE;
     trial.bundle = (ProtobufCBinaryData){bundle.size, (uint8_t *)bundle.data};
-    return arena_copy(arena, &trial, sizeof trial);
+    *order->result = arena_copy(arena, &trial, sizeof trial);
 }
 
 void add_trials(const struct graph *g, const struct plan_list *plans, Bundle__Manifest *form)
 {
+    LIST(struct order) orders = {0};
     for (int i = 0; i < plans->count; i++) {
         const struct target *target = plans->items[i]->target;
         Bundle__Plan *message = form->plans[i];
         message->trials = arena_array(g->arena, COUNT_OF(products), sizeof(Bundle__Trial *));
         for (int j = 0; target->plain && j < COUNT_OF(products); j++) {
             if (has_products(g, target->matrix_unit, products[j].operand))
-                message->trials[message->n_trials++] = make_trial(g->arena, target, &products[j]);
+                list_push(
+                    g->arena, &orders,
+                    ((struct order){target, &products[j], &message->trials[message->n_trials++]}));
         }
     }
+    run_in_parallel(g->arena, (size_t)orders.count, make_trial, orders.items);
 }

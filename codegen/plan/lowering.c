@@ -218,6 +218,7 @@ static bool finish(const struct lowering *l, const char *pass, struct error *err
     return finish_pass(l->gen.g, name, request->observer, err);
 }
 
+/* With so many targets, only the result is verified, unless an observer wants each pass. */
 bool lower_graph(const struct graph *g, const struct plan_request *request, struct lowering *out,
                  struct error *err)
 {
@@ -231,9 +232,9 @@ bool lower_graph(const struct graph *g, const struct plan_request *request, stru
     list_nodes(out);
     for (int i = 0; i < COUNT_OF(passes); i++) {
         lower_each(out, passes[i].run);
-        if (!finish(out, passes[i].name, err))
+        if (request->observer && !finish(out, passes[i].name, err))
             return false;
     }
     tie_weights(out);
-    return finish(out, "tie-weights", err);
+    return finish(out, request->observer ? "tie-weights" : "lowering", err);
 }

@@ -1,5 +1,6 @@
 #include "codegen/source/literals.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,12 +10,15 @@
 /* Each of these returns the end of what it matches at `c`; NULL if it does not, or `c` is NULL. */
 static const char *skip(const char *c, const char *text)
 {
-    return c && strncmp(c, text, strlen(text)) == 0 ? c + strlen(text) : NULL;
+    for (; c && *text; text++)
+        c = *c == *text ? c + 1 : NULL;
+    return c;
 }
 
 static const char *skip_some(const char *c, const char *characters)
 {
-    return c && strspn(c, characters) > 0 ? c + strspn(c, characters) : NULL;
+    const size_t length = c ? strspn(c, characters) : 0;
+    return length > 0 ? c + length : NULL;
 }
 
 static const char *either(const char *a, const char *b)
@@ -49,7 +53,8 @@ static void take_brackets(struct literal *literal)
 /* As in `* 0.5f` and `(float4)((-0.5f))`. */
 static bool match_float(const char *c, struct literal *literal)
 {
-    const char *point = strchr(" (", c[-1]) ? skip_some(either(skip(c, "-"), c), DIGITS) : NULL;
+    const char *point =
+        c[-1] == ' ' || c[-1] == '(' ? skip_some(either(skip(c, "-"), c), DIGITS) : NULL;
     if (!point || (*point != '.' && *point != 'e'))
         return false;
     char *suffix = NULL;
@@ -83,6 +88,37 @@ static const char *skip_divisor(const char *c)
     return end ? end - 1 : c;
 }
 
+static bool match_literal(const char *c, struct literal *literal)
+{
+    if (*c == 'i' || *c == 'o')
+        return match_offset(c, literal);
+    return *c == 'u' ? match_integer(c, literal) : match_float(c, literal);
+}
+
+/* Skips to what may start a literal or a division, judging by its neighbours. */
+static const char *next_candidate(const char *c)
+{
+    enum {
+        OTHER,
+        STOP,
+        NUMBER,
+        WORD
+    };
+    static const unsigned char kinds[UCHAR_MAX + 1] = {
+        [0] = STOP,     ['/'] = STOP,   ['-'] = NUMBER, ['0'] = NUMBER,
+        ['1'] = NUMBER, ['2'] = NUMBER, ['3'] = NUMBER, ['4'] = NUMBER,
+        ['5'] = NUMBER, ['6'] = NUMBER, ['7'] = NUMBER, ['8'] = NUMBER,
+        ['9'] = NUMBER, ['i'] = WORD,   ['o'] = WORD,   ['u'] = WORD};
+    for (;; c++) {
+        const int kind = kinds[(unsigned char)*c];
+        if (kind == OTHER)
+            continue;
+        if (kind == STOP || (kind == NUMBER ? c[-1] == ' ' || c[-1] == '('
+                                            : c[1] == 'n' || c[1] == 'u' || c[1] == 'i'))
+            return c;
+    }
+}
+
 const char *find_literals(struct arena *arena, const struct launch *launch,
                           struct literal_list *literals)
 {
@@ -90,13 +126,13 @@ const char *find_literals(struct arena *arena, const struct launch *launch,
     writer_printf(&outline, "%d %d %s", launch->group_size, launch->any_group_size,
                   launch->attribute);
     const char *copied = launch->definition;
-    for (const char *c = launch->body; (c = strpbrk(c, "iou-/" DIGITS)); c++) {
+    for (const char *c = launch->body; *(c = next_candidate(c)); c++) {
         if (*c == '/') {
             c = skip_divisor(c);
             continue;
         }
         struct literal literal;
-        if (!match_offset(c, &literal) && !match_float(c, &literal) && !match_integer(c, &literal))
+        if (!match_literal(c, &literal))
             continue;
         take_brackets(&literal);
         list_push(arena, literals, literal);

@@ -1,6 +1,7 @@
 #include "ir/address.h"
 
 #include "ir/expr/polynomial.h"
+#include "ir/expr/pool.h"
 
 expr load_address(struct graph *g, expr load)
 {
@@ -24,10 +25,14 @@ expr inner_store_address(struct graph *g, const struct node *node, const struct 
 
 expr address_stride(struct graph *g, expr address, expr var)
 {
+    struct recent asked = pool_question(g->pool, OP_VAR, address, var);
+    if (pool_recall(g->pool, &asked))
+        return asked.result;
     expr stride;
     expr rest;
     split_multiple(g, address, var, &stride, &rest);
-    return expr_is_uniform(stride) && !(rest->vars & var->vars) ? stride : NULL;
+    return pool_answer(g->pool, asked,
+                       expr_is_uniform(stride) && !(rest->vars & var->vars) ? stride : NULL);
 }
 
 static expr find_digit(struct graph *g, const struct node *node, expr address, expr stride)
@@ -155,7 +160,7 @@ bool reads_only_constants(struct graph *g, expr e)
 {
     if (!(e->has & HAS_LOAD) || (e->has & (HAS_SYMBOL | HAS_ACC | HAS_CHECK)))
         return false;
-    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    const struct expr_list parts = walk_parts(g, &e, 1);
     for (int i = 0; i < parts.count; i++) {
         expr part = parts.items[i];
         if (part->op == OP_LOAD && !part->source->data)

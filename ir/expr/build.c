@@ -22,12 +22,16 @@ expr expr_const(struct graph *g, enum dtype type, union scalar x)
                               : intern_constant(g, type, scalar_narrow(type, x));
 }
 
+static RARE_PATH expr intern_index(struct graph *g, int64_t x, expr *recent)
+{
+    return *recent = intern_constant(g, TYPE_INDEX, (union scalar){.i = x});
+}
+
 expr expr_index(struct graph *g, int64_t x)
 {
-    expr *recent = &g->pool->recent_indices[(uint64_t)x % RECENT_INDICES];
-    if (!*recent || (*recent)->constant.i != x)
-        *recent = intern_constant(g, TYPE_INDEX, (union scalar){.i = x});
-    return *recent;
+    expr *recent =
+        &g->pool->recent_indices[(uint32_t)x * 0x9e3779b9U / (UINT32_MAX / RECENT_INDICES + 1)];
+    return *recent && (*recent)->constant.i == x ? *recent : intern_index(g, x, recent);
 }
 
 expr expr_bool(struct graph *g, bool x)
@@ -61,6 +65,8 @@ bool expr_is_const(expr e)
 
 bool expr_is(expr e, double x)
 {
+    if (expr_is_const(e) && e->type == TYPE_INDEX)
+        return (double)e->constant.i == x;
     return expr_is_const(e) && scalar_cast(TYPE_F64, e->type, e->constant).f == x;
 }
 
@@ -250,21 +256,12 @@ static expr simplify_indices(struct graph *g, enum expr_op op, expr a, expr b)
     }
 }
 
-/* Proofs take most of the compiler's time, and each layer and each target asks for the same ones.
- */
-static expr recall_or_simplify_indices(struct graph *g, enum expr_op op, expr a, expr b)
+static RARE_PATH expr work_out(struct graph *g, enum expr_op op, expr a, expr b)
 {
-    struct expr_pool *pool = g->pool;
-    struct recent asked = {a, b, NULL, pool->version, (int)op + OP_COUNT * pool->nesting};
-    const uint64_t hash =
-        pool_entry(a)->hash + 3 * pool_entry(b)->hash + (uint64_t)asked.op_and_nesting;
-    const struct recent *known = &pool->recent[hash & (pool->recent_count - 1)];
-    if (known->a == a && known->b == b && known->version == asked.version &&
-        known->op_and_nesting == asked.op_and_nesting)
-        return known->result;
-    asked.result = simplify_indices(g, op, a, b);
-    pool->recent[hash & (pool->recent_count - 1)] = asked; /* the table may have grown */
-    return asked.result;
+    const struct recent asked = pool_question(g->pool, op, a, b);
+    expr simpler = pool_answer(g->pool, asked, simplify_indices(g, op, a, b));
+    return pool_settle(
+        simpler ? simpler : pool_binary(g, op, is_comparison(op) ? TYPE_BOOL : TYPE_INDEX, a, b));
 }
 
 static bool is_large_constant(expr e)
@@ -337,18 +334,38 @@ static expr simplify_logic(enum expr_op op, expr a, expr b)
     return NULL;
 }
 
+static RARE_PATH expr fold_indices(struct graph *g, enum expr_op op, expr a, expr b)
+{
+    return expr_const(g, is_comparison(op) ? TYPE_BOOL : TYPE_INDEX,
+                      op_apply(op, TYPE_INDEX, a->constant, b->constant));
+}
+
 /* Indices never wrap: a proof that tries a large bound must not see the sign flip. */
-static bool overflows_index(enum expr_op op, expr a, expr b)
+static expr combine_constants(struct graph *g, enum expr_op op, expr a, expr b)
 {
     const int64_t x = a->constant.i;
     const int64_t y = b->constant.i;
-    int64_t result;
-    return a->type == TYPE_INDEX && ((op == OP_ADD && __builtin_add_overflow(x, y, &result)) ||
-                                     (op == OP_SUB && __builtin_sub_overflow(x, y, &result)) ||
-                                     (op == OP_MUL && __builtin_mul_overflow(x, y, &result)));
+    int64_t result = 0;
+    if (op != OP_ADD && op != OP_SUB && op != OP_MUL)
+        return fold_indices(g, op, a, b);
+    const bool overflows = op == OP_ADD   ? __builtin_add_overflow(x, y, &result)
+                           : op == OP_SUB ? __builtin_sub_overflow(x, y, &result)
+                                          : __builtin_mul_overflow(x, y, &result);
+    return overflows ? work_out(g, op, a, b) : expr_index(g, result);
 }
 
-expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
+/* Most of what the compiler builds. */
+static expr combine_indices(struct graph *g, enum expr_op op, expr a, expr b)
+{
+    if (expr_is_const(a) && expr_is_const(b))
+        return combine_constants(g, op, a, b);
+    const bool swaps = expr_is_const(a) && is_commutative(op);
+    struct recent asked = pool_question(g->pool, op, swaps ? b : a, swaps ? a : b);
+    return pool_recall(g->pool, &asked) && asked.result ? pool_settle(asked.result)
+                                                        : work_out(g, op, asked.a, asked.b);
+}
+
+static RARE_PATH expr combine_others(struct graph *g, enum expr_op op, expr a, expr b)
 {
     const enum dtype type = is_comparison(op) ? TYPE_BOOL : a->type;
     const enum dtype arithmetic = dtype_for_arithmetic(a->type);
@@ -360,18 +377,19 @@ expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
     }
     a = pool_settle(a);
     b = pool_settle(b);
-    if (expr_is_const(a) && expr_is_const(b) && !overflows_index(op, a, b))
+    if (expr_is_const(a) && expr_is_const(b))
         return expr_const(g, type, op_apply(op, a->type, a->constant, b->constant));
     if (expr_is_const(a) && !expr_is_const(b) && is_commutative(op))
         return expr_binary(g, op, b, a);
-    expr simpler;
-    if (a->type == TYPE_INDEX)
-        simpler = recall_or_simplify_indices(g, op, a, b);
-    else if (a->type == TYPE_BOOL)
-        simpler = simplify_logic(op, a, b);
-    else
-        simpler = simplify_numbers(g, op, a, b);
+    expr simpler = a->type == TYPE_BOOL ? simplify_logic(op, a, b) : simplify_numbers(g, op, a, b);
     return pool_settle(simpler ? simpler : pool_binary(g, op, type, a, b));
+}
+
+expr expr_binary(struct graph *g, enum expr_op op, expr a, expr b)
+{
+    return a->type == TYPE_INDEX && b->type == TYPE_INDEX
+               ? combine_indices(g, op, pool_settle(a), pool_settle(b))
+               : combine_others(g, op, a, b);
 }
 
 expr expr_select(struct graph *g, expr condition, expr if_true, expr if_false)

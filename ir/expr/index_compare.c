@@ -153,7 +153,9 @@ static expr drop_small_terms(struct graph *g, expr e)
 static expr compare_sides(struct graph *g, enum expr_op op, expr e)
 {
     struct polynomial p;
-    struct polynomial sides[2] = {0};
+    struct polynomial sides[2];
+    polynomial_clear(&sides[0]);
+    polynomial_clear(&sides[1]);
     polynomial_of(&p, e);
     if (p.overflowed)
         return NULL;

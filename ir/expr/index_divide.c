@@ -126,16 +126,28 @@ static struct division divide(struct graph *g, expr x, expr d)
     return result;
 }
 
+/* Whoever asks for one result usually asks for the other next. */
+static struct division divide_and_remember(struct graph *g, expr x, expr d)
+{
+    const struct recent quotient = pool_question(g->pool, OP_FLOOR_DIV, x, d);
+    const struct recent remainder = pool_question(g->pool, OP_FLOOR_MOD, x, d);
+    const struct division result = divide(g, x, d);
+    if (d->min >= 0)
+        pool_answer(g->pool, quotient, result.quotient);
+    pool_answer(g->pool, remainder, result.remainder);
+    return result;
+}
+
 expr index_floor_div(struct graph *g, expr x, expr d)
 {
     if (d->max < 0 && d->min != INT64_MIN)
         return divide(g, expr_scale(g, x, -1), expr_scale(g, d, -1)).quotient;
-    return divide(g, x, d).quotient;
+    return divide_and_remember(g, x, d).quotient;
 }
 
 expr index_floor_mod(struct graph *g, expr x, expr d)
 {
-    return divide(g, x, d).remainder;
+    return divide_and_remember(g, x, d).remainder;
 }
 
 bool expr_divisible(struct graph *g, expr e, int64_t divisor)

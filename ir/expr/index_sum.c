@@ -4,14 +4,17 @@
 #include "ir/expr/polynomial.h"
 #include "ir/expr/pool.h"
 
+static bool is_division(expr e)
+{
+    return e->op == OP_FLOOR_DIV || e->op == OP_FLOOR_MOD;
+}
+
 static int count_divisions(const struct polynomial *p)
 {
     int count = 0;
     for (int i = 0; i < p->count; i++) {
-        for (int j = 0; j < p->terms[i].degree; j++) {
-            const enum expr_op op = p->terms[i].atoms[j]->op;
-            count += op == OP_FLOOR_DIV || op == OP_FLOOR_MOD;
-        }
+        for (int j = 0; j < p->terms[i].degree; j++)
+            count += is_division(p->terms[i].atoms[j]);
     }
     return count;
 }
@@ -42,7 +45,7 @@ static void spell_identity(struct polynomial *zero, expr whole, expr upper, expr
         divisor.terms[i].coefficient = -divisor.terms[i].coefficient;
         polynomial_add_multiple(zero, &divisor.terms[i], &multiplied);
     }
-    polynomial_add_term(zero, &(struct term){-1, 1, {modulo}});
+    polynomial_add_term(zero, &(struct term){-1, 1, .atoms = {modulo}});
 }
 
 /* d*((x/d) mod e) + x mod d = x mod (d*e) */
@@ -64,6 +67,39 @@ static bool join_digits(struct graph *g, struct polynomial *p, const struct term
     return false;
 }
 
+static bool has_atom(expr e, expr atom)
+{
+    for (int i = 0; (e->op == OP_ADD || e->op == OP_MUL) && i < e->count; i++) {
+        if (has_atom(e->args[i], atom))
+            return true;
+    }
+    return e == atom;
+}
+
+/* Whether the identity would plainly just trade this term's modulo for its quotient. */
+static bool cancels_nothing(const struct polynomial *p, const struct term *t, expr modulo)
+{
+    expr upper = pool_entry(modulo)->quotient;
+    if (t->degree > 1 || !is_division(upper) || modulo->args[1]->op != OP_CONST ||
+        has_atom(modulo->args[0], upper))
+        return false;
+    for (int i = 0; i < p->count; i++) {
+        for (int j = 0; j < p->terms[i].degree; j++) {
+            expr atom = p->terms[i].atoms[j];
+            if (atom == upper || (is_division(atom) && has_atom(modulo->args[0], atom)))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool join_quotient(struct polynomial *p, const struct term *times, expr modulo)
+{
+    struct polynomial zero;
+    spell_identity(&zero, modulo->args[0], pool_entry(modulo)->quotient, modulo);
+    return try_identity(p, times, &zero);
+}
+
 /* d*(x/d) + x mod d = x */
 static bool recombine_once(struct graph *g, struct polynomial *p)
 {
@@ -73,10 +109,9 @@ static bool recombine_once(struct graph *g, struct polynomial *p)
             if (modulo->op != OP_FLOOR_MOD || !pool_entry(modulo)->quotient)
                 continue;
             struct term times;
-            struct polynomial zero;
-            term_divide(&p->terms[i], &(struct term){1, 1, {modulo}}, &times);
-            spell_identity(&zero, modulo->args[0], pool_entry(modulo)->quotient, modulo);
-            if (try_identity(p, &times, &zero) || join_digits(g, p, &times, modulo))
+            term_divide(&p->terms[i], &(struct term){1, 1, .atoms = {modulo}}, &times);
+            if ((!cancels_nothing(p, &p->terms[i], modulo) && join_quotient(p, &times, modulo)) ||
+                join_digits(g, p, &times, modulo))
                 return true;
         }
     }
@@ -89,7 +124,9 @@ expr index_add(struct graph *g, expr a, expr b)
     struct polynomial other;
     polynomial_of(&sum, a);
     polynomial_of(&other, b);
-    polynomial_add_multiple(&sum, &(struct term){.coefficient = 1}, &other);
+    sum.overflowed |= other.overflowed;
+    for (int i = 0; i < other.count && !sum.overflowed; i++)
+        polynomial_add_term(&sum, &other.terms[i]);
     if (sum.overflowed)
         return pool_binary(g, OP_ADD, TYPE_INDEX, a, b);
     bool changed = g->pool->nesting < MAX_RULE_NESTING;

@@ -15,10 +15,8 @@ int64_t integer_gcd(int64_t a, int64_t b)
 }
 
 /* The order of terms in a sum: by their atoms, with the constant last. */
-static int compare_atoms(const void *left, const void *right)
+static inline int compare_atoms(const struct term *a, const struct term *b)
 {
-    const struct term *a = left;
-    const struct term *b = right;
     for (int i = 0; i < a->degree && i < b->degree; i++) {
         if (a->atoms[i] != b->atoms[i])
             return a->atoms[i]->id < b->atoms[i]->id ? -1 : 1;
@@ -50,6 +48,28 @@ static bool multiply_by_expr(struct term *t, expr e)
     return true;
 }
 
+static inline bool read_term(struct term *t, expr e)
+{
+    const bool is_scaled = e->op == OP_MUL && e->count == 2 && e->args[0]->op == OP_CONST;
+    t->coefficient = is_scaled ? e->args[0]->constant.i : 1;
+    t->degree = 0;
+    t->origin = e;
+    expr rest = is_scaled ? e->args[1] : e;
+    if (rest->op == OP_CONST || rest->op == OP_MUL)
+        return multiply_by_expr(t, rest);
+    t->atoms[t->degree++] = rest;
+    return true;
+}
+
+static inline bool same_atoms(const struct term *a, const struct term *b)
+{
+    for (int i = 0; i < a->degree && i < b->degree; i++) {
+        if (a->atoms[i] != b->atoms[i])
+            return false;
+    }
+    return a->degree == b->degree;
+}
+
 void polynomial_add_term(struct polynomial *p, const struct term *t)
 {
     if (t->coefficient == 0)
@@ -57,7 +77,7 @@ void polynomial_add_term(struct polynomial *p, const struct term *t)
     p->overflowed |= t->coefficient == INT64_MIN;
     for (int i = 0; i < p->count; i++) {
         int64_t *sum = &p->terms[i].coefficient;
-        if (compare_atoms(&p->terms[i], t) != 0)
+        if (!same_atoms(&p->terms[i], t))
             continue;
         p->overflowed |= __builtin_add_overflow(*sum, t->coefficient, sum) || *sum == INT64_MIN;
         if (*sum == 0)
@@ -70,19 +90,30 @@ void polynomial_add_term(struct polynomial *p, const struct term *t)
         p->terms[p->count++] = *t;
 }
 
-static void add_expr(struct polynomial *p, expr e)
+/* A sum usually has its terms in order, and then none need be looked for among the earlier ones.
+ * Returns whether that still holds. */
+static bool add_terms(struct polynomial *p, const expr *terms, int count, bool is_in_order)
 {
-    if (e->op == OP_ADD) {
-        for (int i = 0; i < e->count && !p->overflowed; i++)
-            add_expr(p, e->args[i]);
-        return;
+    for (int i = 0; i < count && !p->overflowed; i++) {
+        expr e = terms[i];
+        if (e->op == OP_ADD) {
+            is_in_order = add_terms(p, e->args, e->count, is_in_order);
+            continue;
+        }
+        struct term spare;
+        struct term *t = p->count < MAX_TERMS ? &p->terms[p->count] : &spare;
+        p->overflowed = !read_term(t, e);
+        is_in_order = is_in_order && t != &spare && t->coefficient != 0 &&
+                      t->coefficient != INT64_MIN && (p->count == 0 || compare_atoms(t - 1, t) < 0);
+        if (is_in_order)
+            p->count++;
+        else
+            polynomial_add_term(p, t);
     }
-    struct term t = {.coefficient = 1};
-    p->overflowed |= !multiply_by_expr(&t, e);
-    polynomial_add_term(p, &t);
+    return is_in_order;
 }
 
-static void clear(struct polynomial *p)
+void polynomial_clear(struct polynomial *p)
 {
     p->overflowed = false;
     p->count = 0;
@@ -90,8 +121,8 @@ static void clear(struct polynomial *p)
 
 void polynomial_of(struct polynomial *p, expr e)
 {
-    clear(p);
-    add_expr(p, e);
+    polynomial_clear(p);
+    add_terms(p, &e, 1, true);
 }
 
 void polynomial_copy(struct polynomial *to, const struct polynomial *from)
@@ -115,15 +146,35 @@ void polynomial_add_multiple(struct polynomial *p, const struct term *factor,
     }
 }
 
-expr term_expr(struct graph *g, const struct term *t)
+/* What the term was read from, if that is just the product that would be looked up; else NULL. */
+static inline expr unchanged_origin(const struct graph *g, const struct term *t)
+{
+    expr e = t->origin;
+    if (!e || t->degree != 1 || e->op != OP_MUL || e->count != 2 || e->args[1] != t->atoms[0])
+        return NULL;
+    const bool is_same = e->args[0]->op == OP_CONST && e->args[0]->constant.i == t->coefficient;
+    return is_same && pool_entry(e)->bounds_version == g->pool->version ? e : NULL;
+}
+
+static RARE_PATH expr look_up_term(struct graph *g, const struct term *t)
 {
     expr factors[MAX_FACTORS + 1];
     int count = 0;
-    if (t->coefficient != 1 || t->degree == 0)
+    if (t->coefficient != 1)
         factors[count++] = expr_index(g, t->coefficient);
     for (int i = 0; i < t->degree; i++)
         factors[count++] = t->atoms[i];
     return count == 1 ? factors[0] : pool_operator(g, OP_MUL, TYPE_INDEX, factors, count);
+}
+
+expr term_expr(struct graph *g, const struct term *t)
+{
+    if (t->degree == 0)
+        return expr_index(g, t->coefficient);
+    if (t->degree == 1 && t->coefficient == 1)
+        return t->atoms[0];
+    expr origin = unchanged_origin(g, t);
+    return origin ? origin : look_up_term(g, t);
 }
 
 expr polynomial_expr(struct graph *g, const struct polynomial *p)
@@ -147,7 +198,7 @@ expr polynomial_expr(struct graph *g, const struct polynomial *p)
 
 bool term_divide(const struct term *t, const struct term *divisor, struct term *quotient)
 {
-    if (t->coefficient % divisor->coefficient != 0)
+    if (t->degree < divisor->degree || t->coefficient % divisor->coefficient != 0)
         return false;
     *quotient = (struct term){.coefficient = t->coefficient / divisor->coefficient};
     int matched = 0;
@@ -219,7 +270,7 @@ void split_multiple(struct graph *g, expr e, expr divisor, expr *quotient, expr 
     struct polynomial times;
     polynomial_of(&rest, e);
     polynomial_of(&by, divisor);
-    clear(&times);
+    polynomial_clear(&times);
     if (rest.overflowed || by.overflowed || by.count == 0)
         return;
     const int terms_before = rest.count;

@@ -13,6 +13,7 @@ struct term {
     int64_t coefficient;
     int degree;
     expr atoms[MAX_FACTORS]; /* by ascending id */
+    expr origin;             /* NULL, or what it was read from; it may have changed since */
 };
 
 /* The constant, if any, is a term of degree 0. No coefficient is zero. All zeros is 0. */
@@ -22,6 +23,8 @@ struct polynomial {
     struct term terms[MAX_TERMS];
 };
 
+/* Sets it to 0, more quickly than an initialiser would. */
+void polynomial_clear(struct polynomial *p);
 void polynomial_of(struct polynomial *p, expr e);
 /* Quicker than an assignment, which copies the unused terms too. */
 void polynomial_copy(struct polynomial *to, const struct polynomial *from);

@@ -9,19 +9,13 @@ struct change {
     int64_t max;
 };
 
-/* The table is open-addressed. With the hash at hand, a search reads no entry but the right one. */
-struct pool_slot {
-    uint64_t hash;
-    struct pool_entry *entry; /* or NULL */
-};
-
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ (hash >> 29);
+    return ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static uint64_t hash_key(const struct expr_node *key)
+/* Never 0. */
+static inline uint32_t hash_key(const struct expr_node *key)
 {
     /* No operator has both an extent and a source, or a constant and either. */
     const uint64_t owner = key->extent   ? (uint64_t)key->extent->id
@@ -31,10 +25,10 @@ static uint64_t hash_key(const struct expr_node *key)
     hash = mix(hash, (uint64_t)key->constant.i ^ owner);
     for (int i = 0; i < key->count; i++)
         hash = mix(hash, (uint64_t)key->args[i]->id);
-    return hash;
+    return (uint32_t)(mix(hash, 0) >> 32) | 1U << 31;
 }
 
-static bool same_key(const struct expr_node *a, const struct expr_node *b)
+static inline bool same_key(const struct expr_node *a, const struct expr_node *b)
 {
     if (a->op != b->op || a->type != b->type || a->constant.i != b->constant.i ||
         a->number != b->number || a->extent != b->extent || a->source != b->source ||
@@ -47,28 +41,35 @@ static bool same_key(const struct expr_node *a, const struct expr_node *b)
     return true;
 }
 
-static void place(struct expr_pool *pool, struct pool_slot slot)
+static void place(struct expr_pool *pool, uint32_t hash, struct pool_entry *entry)
 {
-    size_t i = slot.hash & (pool->slot_count - 1);
-    while (pool->slots[i].entry)
+    size_t i = hash & (pool->slot_count - 1);
+    while (pool->hashes[i])
         i = (i + 1) & (pool->slot_count - 1);
-    pool->slots[i] = slot;
+    pool->hashes[i] = hash;
+    pool->slots[i] = entry;
 }
 
-static void grow_table(struct graph *g)
+/* One block has the recent questions, the slots and the hashes. */
+static RARE_PATH void grow_table(struct graph *g)
 {
     struct expr_pool *pool = g->pool;
-    const struct pool_slot *old = pool->slots;
+    struct pool_entry *const *old_slots = pool->slots;
+    const uint32_t *old_hashes = pool->hashes;
     const size_t old_count = pool->slot_count;
-    pool->slot_count = old_count ? 2 * old_count : 4096;
-    pool->slots = arena_array(g->arena, pool->slot_count, sizeof *pool->slots);
-    if (pool->recent_count < MOST_RECENT) {
+    const size_t slot_bytes = sizeof(struct pool_entry *) + sizeof *pool->hashes;
+    pool->spare = (char *)pool->recent;
+    pool->spare_bytes = pool->recent_count * sizeof *pool->recent + old_count * slot_bytes;
+    pool->slot_count = old_count ? 2 * old_count : 2048;
+    if (pool->recent_count < MOST_RECENT)
         pool->recent_count = pool->slot_count / SLOTS_PER_RECENT;
-        pool->recent = arena_array(g->arena, pool->recent_count, sizeof *pool->recent);
-    }
+    pool->recent = arena_alloc(g->arena, pool->recent_count * sizeof *pool->recent +
+                                             pool->slot_count * slot_bytes);
+    pool->slots = (struct pool_entry **)(pool->recent + pool->recent_count);
+    pool->hashes = (uint32_t *)(pool->slots + pool->slot_count);
     for (size_t i = 0; i < old_count; i++)
-        if (old[i].entry)
-            place(pool, old[i]);
+        if (old_hashes[i])
+            place(pool, old_hashes[i], old_slots[i]);
 }
 
 static bool is_device_only(const struct expr_node *e)
@@ -170,10 +171,8 @@ void pool_close_scope(struct graph *g)
 }
 
 /* A requirement may have narrowed a symbol since the expression was made. */
-static void refresh_bounds(struct graph *g, struct pool_entry *entry)
+static RARE_PATH void refresh_bounds(struct graph *g, struct pool_entry *entry)
 {
-    if (entry->bounds_version == g->pool->version)
-        return;
     entry->bounds_version = g->pool->version;
     struct expr_node fresh = entry->node;
     derive_bounds(&fresh);
@@ -181,14 +180,31 @@ static void refresh_bounds(struct graph *g, struct pool_entry *entry)
         pool_change(g, &entry->node)->node = fresh;
 }
 
-static struct pool_entry *add_entry(struct graph *g, const struct expr_node *e, uint64_t hash)
+static void *take_memory(struct graph *g, size_t bytes)
+{
+    struct expr_pool *pool = g->pool;
+    if (bytes > pool->spare_bytes)
+        return arena_alloc(g->arena, bytes);
+    pool->spare_bytes -= bytes;
+    return pool->spare + pool->spare_bytes;
+}
+
+/* Its arguments follow it in memory. */
+static struct pool_entry *add_entry(struct graph *g, const struct expr_node *e, uint32_t hash)
 {
     if (3 * (size_t)g->pool->count++ >= 2 * g->pool->slot_count)
         grow_table(g);
-    struct pool_entry *entry = arena_alloc(g->arena, sizeof *entry);
+    const size_t words =
+        ((size_t)e->count * sizeof(expr) + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    struct pool_entry *entry = take_memory(g, sizeof *entry + words * sizeof(uint64_t));
+    expr *args = (expr *)(entry + 1);
+    for (int i = 0; i < e->count; i++)
+        args[i] = e->args[i];
     entry->node = *e;
-    entry->hash = hash;
-    place(g->pool, (struct pool_slot){hash, entry});
+    entry->replacement = entry->quotient = NULL;
+    entry->bounds_version = entry->visit = 0;
+    entry->node.args = args;
+    place(g->pool, hash, entry);
     return entry;
 }
 
@@ -197,10 +213,9 @@ expr pool_adopt(struct graph *g, const struct expr_node *e)
     return &add_entry(g, e, hash_key(e))->node;
 }
 
-static expr add_new(struct graph *g, const struct expr_node *key, uint64_t hash)
+static RARE_PATH expr add_new(struct graph *g, const struct expr_node *key, uint32_t hash)
 {
     struct pool_entry *entry = add_entry(g, key, hash);
-    entry->node.args = arena_copy(g->arena, key->args, (size_t)key->count * sizeof(expr));
     entry->node.id = g->pool->next_id++;
     derive_contents(&entry->node);
     derive_bounds(&entry->node);
@@ -210,37 +225,34 @@ static expr add_new(struct graph *g, const struct expr_node *key, uint64_t hash)
     return &entry->node;
 }
 
-expr pool_intern(struct graph *g, const struct expr_node *key)
+static inline __attribute__((always_inline)) expr intern(struct graph *g,
+                                                         const struct expr_node *key)
 {
     struct expr_pool *pool = g->pool;
-    if (pool->count == 0)
-        return add_new(g, key, hash_key(key));
-    const uint64_t hash = hash_key(key);
-    for (uint64_t i = hash;; i++) {
-        const struct pool_slot slot = pool->slots[i & (pool->slot_count - 1)];
-        if (!slot.entry)
-            return add_new(g, key, hash);
-        if (slot.hash == hash && same_key(&slot.entry->node, key)) {
-            refresh_bounds(g, slot.entry);
-            return &slot.entry->node;
+    const uint32_t hash = hash_key(key);
+    const size_t mask = pool->slot_count - 1;
+    for (size_t i = hash & mask; pool->count > 0 && pool->hashes[i]; i = (i + 1) & mask) {
+        if (pool->hashes[i] == hash && same_key(&pool->slots[i]->node, key)) {
+            struct pool_entry *entry = pool->slots[i];
+            if (entry->bounds_version != pool->version)
+                refresh_bounds(g, entry);
+            return &entry->node;
         }
     }
+    return add_new(g, key, hash);
+}
+
+expr pool_intern(struct graph *g, const struct expr_node *key)
+{
+    return intern(g, key);
 }
 
 expr pool_operator(struct graph *g, enum expr_op op, enum dtype type, const expr *args, int count)
 {
-    return pool_intern(g,
-                       &(struct expr_node){.op = op, .type = type, .count = count, .args = args});
+    return intern(g, &(struct expr_node){.op = op, .type = type, .count = count, .args = args});
 }
 
 expr pool_binary(struct graph *g, enum expr_op op, enum dtype type, expr a, expr b)
 {
     return pool_operator(g, op, type, (expr[]){a, b}, 2);
-}
-
-expr pool_settle(expr e)
-{
-    while (pool_entry(e)->replacement)
-        e = pool_entry(e)->replacement;
-    return e;
 }

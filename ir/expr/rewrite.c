@@ -117,12 +117,19 @@ void collect_parts(struct arena *arena, struct expr_list *parts, expr e, uint64_
     list_push(arena, parts, e);
 }
 
+struct expr_list walk_parts(struct graph *g, const expr *roots, int count)
+{
+    const uint64_t visit = ++g->pool->visits;
+    g->pool->walked.count = 0;
+    for (int i = 0; i < count; i++)
+        collect_parts(g->arena, &g->pool->walked, roots[i], visit);
+    return g->pool->walked;
+}
+
 struct expr_list expr_parts(struct graph *g, struct arena *arena, const expr *roots, int count)
 {
-    struct expr_list parts = {0};
-    const uint64_t visit = ++g->pool->visits;
-    for (int i = 0; i < count; i++)
-        collect_parts(arena, &parts, roots[i], visit);
+    struct expr_list parts = walk_parts(g, roots, count);
+    list_unshare(arena, &parts);
     return parts;
 }
 
@@ -203,7 +210,7 @@ int64_t *typical_sizes_briefly(struct graph *g, const struct expr_list *parts)
 
 bool expr_loads(struct graph *g, expr e, const struct value *value)
 {
-    const struct expr_list parts = expr_parts(g, g->arena, &e, 1);
+    const struct expr_list parts = walk_parts(g, &e, 1);
     for (int i = 0; i < parts.count; i++) {
         if (parts.items[i]->source == value)
             return true;

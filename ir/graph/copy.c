@@ -44,7 +44,7 @@ static expr copy_expr(struct copier *c, expr e)
     const int known = expr_map_get(&c->position_of, e);
     if (known > 0 && known <= c->exprs.count)
         return c->exprs.items[known - 1];
-    expr *args = arena_array(c->to->arena, (size_t)e->count, sizeof(expr));
+    expr *args = arena_array(c->scratch, (size_t)e->count, sizeof(expr));
     for (int i = 0; i < e->count; i++)
         args[i] = copy_expr(c, e->args[i]);
     struct expr_node node = *e;

@@ -2,6 +2,7 @@
 #include "base/format.h"
 #include "tests/unit/support.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -33,6 +34,8 @@ static void text_is_the_same_wherever_it_is_cut(void **state)
     assert_as_libc("%s%c[%s] %s;", "a", '+', "", "100%d");
     assert_as_libc("%d %d %d %d", 0, -7, INT_MIN, INT_MAX);
     assert_as_libc("%d%%s %.2s %03d", 1, "abc", 5);
+    assert_as_libc("%" PRId64 " %" PRId64, INT64_MIN, INT64_MAX);
+    assert_as_libc("%.*s %.*s %.*s %.*s.", 2, "abc", 9, "abc", -1, "abc", 0, "abc");
 }
 
 int main(void)

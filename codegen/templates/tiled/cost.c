@@ -33,7 +33,7 @@ static bool is_sensible(const struct target *target, const struct schedule *s)
            item_registers(target->gpu, s) <= target->gpu->item_registers;
 }
 
-void list_tiled_candidates(const struct problem *p, struct candidates *out)
+static void offer_sensible(const struct problem *p, struct candidates *out)
 {
     struct schedule s = {"tiled", 4, 4, 4, 4, 4, 8, 1, 0};
     while (turn(&s.slices, 1, 32) || turn(&s.tile_k, 8, 128) || turn(&s.tile_n, 4, 128) ||
@@ -43,6 +43,20 @@ void list_tiled_candidates(const struct problem *p, struct candidates *out)
         if (is_sensible(p->gen.target, &s))
             offer(p, in_elements, out);
     }
+}
+
+/* They are the same for all products with elements of one size. */
+void list_tiled_candidates(const struct problem *p, struct candidates *out)
+{
+    struct graph *g = p->gen.g;
+    const intptr_t key[] = {(intptr_t)p->kind, (intptr_t)p->gen.target, elements_in_word(p)};
+    bool is_new = false;
+    struct candidates *all = memo_lookup(g->arena, &g->memo, key, sizeof key, sizeof *all, &is_new);
+    all->arena = g->arena;
+    if (is_new)
+        offer_sensible(p, all);
+    for (int i = 0; i < all->list.count; i++)
+        list_push(out->arena, &out->list, all->list.items[i]);
     out->sizes = describe_staging(p);
 }
 
