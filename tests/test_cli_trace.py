@@ -43,9 +43,9 @@ def test_a_step_in_a_loop_has_its_own_track(tmp_path):
         [port("again", bool, []), port("next", shape=[4])],
     )
     loop = make_node("Loop", ["count", "", "x"], ["y"], body=body)
-    model = make_model([loop], [port("x", shape=[4])], [port("y", shape=[4])], {"count": 100})
+    model = make_model([loop], [port("x", shape=[4])], [port("y", shape=[4])], {"count": 3000})
     slices, names = trace(save_model(model, tmp_path), tmp_path)
-    assert "sum of 100 launches" in [names[event["tid"]] for event in slices]
+    assert "sum of 3 launches" in [names[event["tid"]] for event in slices]
 
 
 def test_it_does_not_overwrite_the_model(tmp_path):

@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 from cases import Cases, ints
+from drivers import preload
 from harness import clonx, run_model, save_model, save_tensor
 from test_control_flow import changing, loop, runs
+from test_weak_gpus import Subject
 
 GO_ON = "again = Identity(go)"
 AT = "shape = Constant<value_ints=[1, 1]>() at = Reshape(i, shape)"
@@ -94,3 +96,14 @@ def test_recurrent_layers_in_whole_vectors(plan):
         weights = c.weight(2, gates * 16, 3), c.weight(2, gates * 16, 16, low=-0.2, high=0.2)
         c.add(op, x, *weights, None, lengths, hidden_size=16, direction="bidirectional", outputs=2)
     c.check({"t": 1100}, {"t": 1}, plan=plan)
+
+
+def test_a_weak_gpu_runs_the_loop_in_a_smaller_group(tmp_path):
+    c = Cases()
+    loop(
+        c, np.array(20), None, [c.input(300)], "float[] v", "float[] v2", f"{GO_ON} v2 = Sin(v)", 1
+    )
+    subject = Subject(tmp_path, preload("weak_gpu", tmp_path), c, {})
+    outcome = subject.run(DEVICE_NAME="Adreno", GROUP_LIMIT=64)
+    assert "using plan" not in outcome.notices
+    assert [launch.group for launch in outcome.launches if "loop" in launch.kernel] == [32]
