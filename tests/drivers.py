@@ -4,9 +4,11 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
-from harness import BUILD, ROOT, run_onnxruntime, save_tensor
+from harness import BUILD, ROOT, make_model, port, run_onnxruntime, save_tensor
+from onnx.helper import make_node
 
 VENDORS = Path("/etc/OpenCL/vendors")
 MESA = {"MESA_SHADER_CACHE_DIR": str(BUILD / "cache"), "CLONX_DEVICE": "llvmpipe"}
@@ -71,3 +73,17 @@ def save_case(folder, model, inputs):
     for i, array in enumerate(run_onnxruntime(model, inputs)):
         save_tensor(data / f"output_{i}.pb", array)
     return folder
+
+
+def save_relayed_case(folder):
+    """More layers and weights than one relay holds."""
+    random = np.random.default_rng(0)
+    weights = {f"w{i}": np.linalg.qr(random.normal(size=(32, 32)))[0] for i in range(150)}
+    weights = {name: weight.astype(np.float32) for name, weight in weights.items()}
+    nodes = []
+    for i in range(150):
+        nodes.append(make_node("MatMul", [f"x{i}", f"w{i}"], [f"y{i}"]))
+        nodes.append(make_node("Gather", [f"y{i}", "order"], [f"x{i + 1}"]))
+    weights["order"] = random.permutation(500)
+    model = make_model(nodes, [port("x0", shape=[500, 32])], [port("x150")], weights)
+    return save_case(folder, model, {"x0": random.normal(size=(500, 32)).astype(np.float32)})

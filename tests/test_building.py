@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from drivers import preload, save_case
+from drivers import preload, save_relayed_case
 from harness import ROOT, clonx, make_model, port, save_model
 from onnx.helper import make_node
 
@@ -89,15 +89,5 @@ def test_a_dispatched_product_keeps_its_wide_vectors(tmp_path):
 
 @pytest.mark.parametrize("threads", [1, 3, 20])
 def test_relayed_steps_wait_for_one_another(tmp_path, threads):
-    """More layers and weights than one relay holds, on more threads than there are cores."""
-    random = np.random.default_rng(0)
-    weights = {f"w{i}": np.linalg.qr(random.normal(size=(32, 32)))[0] for i in range(150)}
-    weights = {name: weight.astype(np.float32) for name, weight in weights.items()}
-    nodes = []
-    for i in range(150):
-        nodes.append(make_node("MatMul", [f"x{i}", f"w{i}"], [f"y{i}"]))
-        nodes.append(make_node("Gather", [f"y{i}", "order"], [f"x{i + 1}"]))
-    weights["order"] = random.permutation(500)
-    model = make_model(nodes, [port("x0", shape=[500, 32])], [port("x150")], weights)
-    case = save_case(tmp_path, model, {"x0": random.normal(size=(500, 32)).astype(np.float32)})
-    clonx("check", case, env={"POCL_MAX_PTHREAD_COUNT": str(threads)})
+    """Also on more threads than there are cores."""
+    clonx("check", save_relayed_case(tmp_path), env={"POCL_MAX_PTHREAD_COUNT": str(threads)})
