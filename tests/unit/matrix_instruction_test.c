@@ -37,13 +37,17 @@ struct sample {
     enum tiling tiling;
 };
 
-static const struct sample for_each_unit[] = {
-    {DENSE, LARGEST}, {BYTE_CONVOLUTION, CHOSEN}, {ATTENTION("2", "37"), CHOSEN}};
+static const struct sample for_each_unit[] = {{DENSE, LARGEST},
+                                              {CONVOLUTION, CHOSEN},
+                                              {BYTE_DENSE, SLICED},
+                                              {BYTE_CONVOLUTION, CHOSEN},
+                                              {ATTENTION("2", "37"), CHOSEN}};
 
-static const struct sample variations[] = {
-    {CONVOLUTION, CHOSEN},          {WEIGHTS BLOCKS, CHOSEN},  {TRANSPOSED, LARGEST},
-    {BYTE_DENSE, SLICED},           {WEIGHTS COLUMNS, CHOSEN}, {PLANAR_CONVOLUTION, CHOSEN},
-    {ATTENTION("99", "70"), CHOSEN}};
+static const struct sample variations[] = {{WEIGHTS BLOCKS, CHOSEN},
+                                           {TRANSPOSED, LARGEST},
+                                           {WEIGHTS COLUMNS, CHOSEN},
+                                           {PLANAR_CONVOLUTION, CHOSEN},
+                                           {ATTENTION("99", "70"), CHOSEN}};
 
 static const struct sample further_variations[] = {{DENSE, SLICED},
                                                    {WEIGHTS BYTES, LARGEST},
