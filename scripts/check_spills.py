@@ -1,5 +1,5 @@
 """Compiles models' kernels for AMD and Intel GPUs, with no such GPU. It fails if a kernel spills,
-or lacks the matrix or dot instruction that its source calls for.
+waits for its loads one at a time, or lacks the matrix or dot instruction that its source calls for.
 
 The files of scripts/vendors say which compilers it needs.
 """
@@ -23,6 +23,7 @@ from vendors import ToolError, Usage, amd, call, intel, nvidia
 BUILD = Path(__file__).resolve().parent.parent / "build"
 GPUS = amd.GPUS | intel.GPUS | nvidia.GPUS
 KERNELS_AT_ONCE = 8
+MOST_SERIAL_LOADS = 2
 USES_UNIT = re.compile("void matrix|dot_f16")
 KERNEL_START = re.compile(r"kernel void (\w+)\(")
 
@@ -105,6 +106,8 @@ def check(gpu: str, kernels: dict[str, str], args: argparse.Namespace) -> bool:
     passed = True
     for (source, place), usage in zip(kernels.items(), usages, strict=True):
         faults = ["spills"] if usage.spills else []
+        if usage.serial_loads > MOST_SERIAL_LOADS:
+            faults.append(f"waits for {usage.serial_loads} loads one at a time")
         for name in intended_instructions(gpu, source):
             if re.search(name, usage.instructions):
                 found[name] += 1

@@ -247,7 +247,10 @@ static const char *branchless_access_text(struct kernel *k, expr select, expr la
     if (expr_is(select->args[2], 0))
         return converted_text(k, e, kernel_format(k, "(%s ? %s : (%s)0)", condition, stored, type),
                               lane);
-    const char *converted = converted_text(k, e, stored, lane);
+    /* Converted within the choice, it would be loaded in a branch again. */
+    const char *converted =
+        define(k, kernel_depth(k), type_in_lanes(k, e, lane), converted_text(k, e, stored, lane))
+            .text;
     return kernel_format(k, "%s ? %s : %s", condition, converted,
                          emit_vector(k, select->args[2], lane));
 }

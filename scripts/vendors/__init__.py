@@ -18,6 +18,7 @@ class Usage:
     spills: bool  # or keeps an array in scratch memory, which is as slow
     registers: int  # of a work-item; on Intel, what the SIMD width leaves it
     instructions: str = ""  # the distinct names in its assembly, with spaces between
+    serial_loads: int = 0  # that have a branch to themselves, which waits for them
 
 
 @dataclass(frozen=True)

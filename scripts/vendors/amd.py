@@ -51,6 +51,15 @@ def clang_command(gpu: str) -> list[str | Path]:
     return [*command, "-D__OPENCL_VERSION__=200", "-DCLONX_DIVIDES_EXACTLY"]
 
 
+def count_serial_loads(body: str) -> int:
+    branches = re.findall(r"(?s)s_cbranch_execz((?:(?!s_cbranch|\n\.LBB).)*)", body)
+    waits = re.compile(r"(?s)global_load.*(vmcnt\(0\)|s_wait_loadcnt 0x0)")
+    return sum(
+        branch.count("global_load") == 1 and "_store" not in branch and bool(waits.search(branch))
+        for branch in branches
+    )
+
+
 def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
     code, _, metadata = call(*clang_command(gpu), "-S", "-o", "-", source).partition(
         "amdhsa.kernels:"
@@ -62,7 +71,8 @@ def compile_kernels(gpu: str, source: Path) -> dict[str, Usage]:
         instructions = " ".join(sorted(set(re.findall(r"\n\t(v_\w+)", body))))
         keys = (".vgpr_spill_count", ".sgpr_spill_count", ".private_segment_fixed_size")
         spills = any(number(entry, key) for key in keys)
-        usages[name] = Usage(spills, number(entry, ".vgpr_count"), instructions)
+        registers = number(entry, ".vgpr_count")
+        usages[name] = Usage(spills, registers, instructions, count_serial_loads(body))
     return usages
 
 
