@@ -114,6 +114,7 @@ const struct gpu amd_gpu = {AS_ON_AN_RX_6600_XT};
 
 static const struct matrix_costs rdna3_matrix = {
     .units = {.count = 60, .registers = 65536, .local_bytes = 65536},
+    .item_registers = 256,
     .subgroup_products = 256,
     .local_bytes_per_cycle = 64,
     AS_ON_AMDS_MATRIX_UNITS,
@@ -121,6 +122,7 @@ static const struct matrix_costs rdna3_matrix = {
 
 static const struct matrix_costs rdna4_matrix = {
     .units = {.count = 64, .registers = 98304, .local_bytes = 65536},
+    .item_registers = 256,
     .subgroup_products = 512,
     .local_bytes_per_cycle = 128,
     AS_ON_AMDS_MATRIX_UNITS,
@@ -128,6 +130,7 @@ static const struct matrix_costs rdna4_matrix = {
 
 static const struct matrix_costs cdna_matrix = {
     .units = {.count = 104, .registers = 131072, .local_bytes = 65536},
+    .item_registers = 200, /* it has 512, but two waves should share a SIMD */
     .subgroup_products = 512,
     .local_bytes_per_cycle = 128,
     AS_ON_AMDS_MATRIX_UNITS,

@@ -18,9 +18,6 @@
 #define IN_ALL_UNITS                                                                               \
     "#define IS_SIGNED_i8 1\n"                                                                     \
     "#define IS_SIGNED_u8 0\n"                                                                     \
-    "#define EXCHANGE(to, x, mask) to = as_float((mask) < 32 \\\n"                                 \
-    "    ? __builtin_amdgcn_ds_swizzle(as_int(x), (mask) % 32 << 10 | 31) \\\n"                    \
-    "    : __builtin_amdgcn_ds_bpermute(((int)get_local_id(0) ^ (mask)) * 4, as_int(x)))\n"        \
     "uint pack_halves(float low, float high)\n"                                                    \
     "{\n"                                                                                          \
     "    return as_uint((half2)((half)low, (half)high));\n"                                        \
@@ -31,6 +28,14 @@
     "    const uint x = __builtin_amdgcn_perm(0, word, (bytes & 3) | bytes >> 8 << 16);\n"         \
     "    return as_uint((as_half2((x & mask) ^ flips) - as_half2(offsets)) * as_half2(scales));\n" \
     "}\n"
+
+#define FROM_ANY_LANE "__builtin_amdgcn_ds_bpermute(((int)get_local_id(0) ^ (mask)) * 4, as_int(x))"
+
+/* The halves of a wave can swap values without the help of local memory. */
+#define EXCHANGE_ON_RDNA                                                                           \
+    "#define EXCHANGE(to, x, mask) to = as_float((mask) != 16 ? " FROM_ANY_LANE " \\\n"            \
+    "    : (int)__builtin_amdgcn_permlanex16( \\\n"                                                \
+    "        as_uint(x), as_uint(x), 0x76543210, 0xfedcba98, false, false))\n"
 
 static const struct half_pairs amd_halves = {"pack_halves", "unpack_halves"};
 
@@ -46,6 +51,7 @@ static const char gfx11_definitions[] =
             "    defined(__gfx1103__) || defined(__gfx1150__) || defined(__gfx1151__) || \\\n"
             "    defined(__gfx1152__) || defined(__gfx1153__)", 32)
     IN_ALL_UNITS
+    EXCHANGE_ON_RDNA
     "#define MULTIPLY_F16(c, a, b) vstore8(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32( \\\n"
     "    as_half16(vload8(0, a)), as_half16(vload8(0, b)), vload8(0, c)), 0, c)\n"
     "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) vstore8( \\\n"
@@ -53,19 +59,17 @@ static const char gfx11_definitions[] =
     "        IS_SIGNED_##b_type, as_int4(vload4(0, b)), vload8(0, c), false), 0, c)\n"
     "#endif\n";
 
-/* Two instructions for bytes make one, so that a lane loads 16 of them at once. */
 static const char gfx12_definitions[] =
     "#ifndef MULTIPLY_F16\n"
     REQUIRE("defined(__gfx1200__) || defined(__gfx1201__)", 32)
     IN_ALL_UNITS
+    EXCHANGE_ON_RDNA
     "#define MULTIPLY_F16(c, a, b) vstore8(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12( \\\n"
     "    as_half8(vload4(0, a)), as_half8(vload4(0, b)), vload8(0, c)), 0, c)\n"
-    "#define ADD_BYTES(sums, i, a, b, a_sign, b_sign) \\\n"
+    "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) vstore8( \\\n"
     "    __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12( \\\n"
-    "        a_sign, as_int2(vload2(i, a)), b_sign, as_int2(vload2(i, b)), sums, false)\n"
-    "#define MULTIPLY_BYTES(c, a, b, a_type, b_type) vstore8(ADD_BYTES( \\\n"
-    "    ADD_BYTES(vload8(0, c), 0, a, b, IS_SIGNED_##a_type, IS_SIGNED_##b_type), \\\n"
-    "    1, a, b, IS_SIGNED_##a_type, IS_SIGNED_##b_type), 0, c)\n"
+    "        IS_SIGNED_##a_type, as_int2(vload2(0, a)), \\\n"
+    "        IS_SIGNED_##b_type, as_int2(vload2(0, b)), vload8(0, c), false), 0, c)\n"
     "#endif\n";
 
 /* CDNA 3 multiplies twice as many bytes at once as its forerunners, and lacks their instruction.
@@ -75,6 +79,7 @@ static const char cdna_definitions[] =
     REQUIRE("defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx940__) || \\\n"
             "    defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)", 64)
     IN_ALL_UNITS
+    "#define EXCHANGE(to, x, mask) to = as_float(" FROM_ANY_LANE ")\n"
     "#define MULTIPLY_F16(c, a, b) vstore4(__builtin_amdgcn_mfma_f32_16x16x16f16( \\\n"
     "    as_half4(vload2(0, a)), as_half4(vload2(0, b)), vload4(0, c), 0, 0, 0), 0, c)\n"
     "uint4 add_signed_bytes(uint4 sums, uint2 a, uint2 b)\n"
@@ -122,7 +127,7 @@ static const struct mma gfx11_f16 = {GFX11_SHAPE, FOR_HALVES};
 static const struct mma gfx11_bytes = {GFX11_SHAPE, FOR_BYTES};
 static const struct mma gfx12_f16 = {SHAPE_IN_PARTS(2, 16), FOR_HALVES,
                                      .definitions = gfx12_definitions};
-static const struct mma gfx12_bytes = {SHAPE_IN_PARTS(2, 32), FOR_BYTES,
+static const struct mma gfx12_bytes = {SHAPE_IN_PARTS(2, 16), FOR_BYTES,
                                        .definitions = gfx12_definitions};
 static const struct mma cdna_f16 = {SHAPE_IN_PARTS(4, 16), FOR_HALVES,
                                     .definitions = cdna_definitions};
