@@ -263,7 +263,7 @@ static struct code emit_branches(struct kernel *k, expr e, expr lane)
     const char *condition = emit_scalar(k, e->args[0]);
     if (is_guarded_access(k, e, lane)) {
         const enum dtype stored = load_behind(e->args[1])->type;
-        if (k->loads_without_branches && (stored == TYPE_F16 || dtype_is_byte(stored)))
+        if (k->overlaps_loads && (stored == TYPE_F16 || dtype_is_byte(stored)))
             return define(k, depth, type, branchless_access_text(k, e, lane));
         const char *access = access_text(k, e->args[1], lane);
         return define(

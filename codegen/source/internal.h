@@ -47,7 +47,7 @@ struct kernel {
     struct writer declarations;
     LIST(struct scope) scopes;
     expr tiles_address; /* or NULL */
-    bool loads_without_branches;
+    bool overlaps_loads;
     bool allows_unaligned_vectors;
     int scopes_opened;
     int variables;

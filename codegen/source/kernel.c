@@ -36,9 +36,9 @@ void kernel_allow_unaligned_vectors(struct kernel *k)
     k->allows_unaligned_vectors = true;
 }
 
-void kernel_loads_without_branches(struct kernel *k)
+void kernel_overlap_loads(struct kernel *k)
 {
-    k->loads_without_branches = true;
+    k->overlaps_loads = true;
 }
 
 struct launch *kernel_finish(struct kernel *k)
@@ -81,6 +81,22 @@ void kernel_line(struct kernel *k, const char *format, ...)
 void kernel_barrier(struct kernel *k)
 {
     kernel_line(k, "barrier(CLK_LOCAL_MEM_FENCE);");
+}
+
+static void write_load_starter(struct kernel *k, struct writer *w, int variety)
+{
+    (void)k, (void)variety;
+    writer_append(w, "void start_loads(void)\n{\n"
+                     "#ifdef __AMDGCN__\n"
+                     "#if __has_builtin(__builtin_amdgcn_sched_barrier)\n"
+                     "    __builtin_amdgcn_sched_barrier(0);\n"
+                     "#endif\n#endif\n}\n");
+}
+
+void kernel_start_loads(struct kernel *k)
+{
+    if (k->overlaps_loads)
+        kernel_line(k, "%s();", use_function(k, "start_loads", write_load_starter, 0));
 }
 
 static void open_scope(struct kernel *k, const char *pragma, const char *opening)

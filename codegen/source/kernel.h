@@ -59,9 +59,9 @@ struct kernel;
 
 /* `largest_sizes` are the symbols' sizes up to which indices must not overflow. */
 struct kernel *kernel_begin(struct graph *g, const char *kind, const int64_t *largest_sizes);
-/* Has guarded loads that are converted, as halves are, stay out of branches. For compilers that
- * wait for each such load at the end of its branch. */
-void kernel_loads_without_branches(struct kernel *k);
+/* For a compiler that would wait for loads one at a time. Guarded loads that are converted, as
+ * halves are, then stay out of branches, and kernel_start_loads() has an effect. */
+void kernel_overlap_loads(struct kernel *k);
 /* Has floats that lie side by side move as one vector, wherever they start. */
 void kernel_allow_unaligned_vectors(struct kernel *k);
 /* Closes the scopes that are still open, and frees the kernel. */
@@ -90,6 +90,8 @@ void kernel_updates(struct kernel *k, const struct value *value);
 const char *kernel_format(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
 void kernel_line(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
 void kernel_barrier(struct kernel *k);
+/* Keeps the compiler from moving the loads so far down to where they are used. */
+void kernel_start_loads(struct kernel *k);
 void kernel_open(struct kernel *k, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Opens an `if`, unless the condition always holds. */
 void kernel_if(struct kernel *k, expr condition);

@@ -54,7 +54,7 @@ struct target {
     bool doubles_narrow_vectors; /* a load takes as long for 4 halves or bytes as for 8 */
     bool widens_bytes_quickly;   /* a vector of them becomes floats as it is loaded */
     bool widens_halves_slowly;   /* a scalar one takes several instructions to become a float */
-    bool waits_for_loads_early; /* its compiler ends a branch only once what it converts is there */
+    bool waits_for_loads_early; /* unless kept from it, its compiler waits for them one at a time */
     const struct gpu *gpu;      /* the costs of a target with local memory, */
     const struct core *core;    /* or else those of one without */
 };

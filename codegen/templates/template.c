@@ -200,7 +200,7 @@ struct kernel *begin_launch(const struct problem *p, const char *kind)
 {
     struct kernel *k = kernel_begin(p->gen.g, kind, p->gen.largest_sizes);
     if (p->gen.target->waits_for_loads_early)
-        kernel_loads_without_branches(k);
+        kernel_overlap_loads(k);
     if (p->gen.target->has_unaligned_vectors)
         kernel_allow_unaligned_vectors(k);
     return k;

@@ -130,6 +130,14 @@ static expr advance(struct stage *s, const struct staged_axis *axis, expr *point
     return expr_less(g, expr_divisible(g, axis->extent, width) ? first : *at, axis->extent);
 }
 
+/* The simplifier cannot always bound a line once it is reordered. */
+static bool has_all_lines(const struct stage *s, const expr *origin)
+{
+    expr first = origin[s->lines.variable] ? origin[s->lines.variable] : expr_index(s->g, 0);
+    return expr_is(expr_less(s->g, expr_offset(s->g, first, s->lines.size - 1), s->lines.extent),
+                   1);
+}
+
 expr locate_fetched(struct stage *s, expr e, const expr *origin, struct fetch fetch)
 {
     struct graph *g = s->g;
@@ -138,6 +146,8 @@ expr locate_fetched(struct stage *s, expr e, const expr *origin, struct fetch fe
     expr line = s->line_order ? expr_substitute(g, s->line_order, point, MAX_AXES) : fetch.line;
     memcpy(point, origin, sizeof point);
     expr has_line = advance(s, &s->lines, point, line, 1);
+    if (s->line_order && has_all_lines(s, origin))
+        has_line = expr_bool(g, true);
     expr has_column = advance(s, &s->columns, point, fetch.column, s->width);
     expr zero = expr_number(g, e->type, 0);
     expr vector = expr_substitute(g, e, point, MAX_AXES);
@@ -223,6 +233,7 @@ void prefetch(struct stage *s, const expr *origin)
         }
         kernel_close_to(s->k, depth);
     }
+    kernel_start_loads(s->k);
 }
 
 static const char *interleaved(const struct stage *s, const char *lines)
