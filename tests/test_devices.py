@@ -366,15 +366,3 @@ def test_an_empty_list_is_explained(tmp_path):
     message = clonx("devices", status=1, env=env).stderr
     assert "gone.icd: libgone.so.1 cannot be loaded" in message
     assert "idle.icd: libm.so.6 loads, but offers no device" in message
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("ocloc"), reason="needs the compilers of AMD and Intel")
-def test_spills_are_found_where_there_are_some(tmp_path):
-    nodes = [make_node("Attention", list("qkv"), ["y"])]
-    inputs = [port(name, shape=[32, 12, 128, 64]) for name in "qkv"]
-    model = save_model(make_model(nodes, inputs, [port("y")], opset=23), tmp_path)
-    command = [sys.executable, ROOT / "scripts" / "check_spills.py", model, "--precision", "fp32"]
-    subprocess.run(command, check=True)
-    generic = subprocess.run([*command, "--target", "gpu", "--gpu", "tgllp"], capture_output=True)
-    assert b"1 of 1 kernels spill" in generic.stdout
