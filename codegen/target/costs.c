@@ -105,16 +105,16 @@ const struct gpu amd_gpu = {AS_ON_AN_RX_6600_XT};
 
 /* The matrix units of an RX 7800 XT, an RX 9070 XT and an MI210, from AMD's published figures; not
  * measured. A unit has half the lanes of an H200's, so work on single elements takes twice as long.
- * RDNA 3 reads each operand from local memory twice, once for each half of a wave. */
+ * RDNA 3 reads each operand from local memory twice, once for each half of a wave. With 128 sums in
+ * a work-item, the compiler overruns RDNA's 256 registers. */
 #define AS_ON_AMDS_MATRIX_UNITS                                                                    \
-    .registers_per_sum = 1.25, .subgroup_spare_registers = 64, .fetched_bytes_per_cycle = 24,      \
-    .cycles_per_gathered_element = 0.5, .cycles_per_unpacked_element = 0.08,                       \
-    .cycles_per_sum = 0.19, .cycles_per_sliced_sum = 0.11, .memory_latency = 800,                  \
-    .step_cycles = 50, .launch_cycles = 10000
+    .item_registers = 192, .registers_per_sum = 1.25, .subgroup_spare_registers = 64,              \
+    .fetched_bytes_per_cycle = 24, .cycles_per_gathered_element = 0.5,                             \
+    .cycles_per_unpacked_element = 0.08, .cycles_per_sum = 0.19, .cycles_per_sliced_sum = 0.11,    \
+    .memory_latency = 800, .step_cycles = 50, .launch_cycles = 10000
 
 static const struct matrix_costs rdna3_matrix = {
     .units = {.count = 60, .registers = 65536, .local_bytes = 65536},
-    .item_registers = 256,
     .subgroup_products = 256,
     .local_bytes_per_cycle = 64,
     AS_ON_AMDS_MATRIX_UNITS,
@@ -122,7 +122,6 @@ static const struct matrix_costs rdna3_matrix = {
 
 static const struct matrix_costs rdna4_matrix = {
     .units = {.count = 64, .registers = 98304, .local_bytes = 65536},
-    .item_registers = 256,
     .subgroup_products = 512,
     .local_bytes_per_cycle = 128,
     AS_ON_AMDS_MATRIX_UNITS,
@@ -130,7 +129,6 @@ static const struct matrix_costs rdna4_matrix = {
 
 static const struct matrix_costs cdna_matrix = {
     .units = {.count = 104, .registers = 131072, .local_bytes = 65536},
-    .item_registers = 200, /* it has 512, but two waves should share a SIMD */
     .subgroup_products = 512,
     .local_bytes_per_cycle = 128,
     AS_ON_AMDS_MATRIX_UNITS,
