@@ -76,9 +76,10 @@ def package(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WINEPREFIX", str(CACHE / "wine"))
         patch.setenv("WINEDEBUG", "-all")
-        # No downloads, menus or debugger. NumPy needs the C library that comes with Python.
+        # No downloads, menus or debugger. NumPy and ONNX Runtime need the libraries beside Python.
         patch.setenv(
-            "WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b"
+            "WINEDLLOVERRIDES",
+            "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase,msvcp140=n,b",
         )
         patch.setenv("LC_ALL", "C.UTF-8")
         patch.delenv("CLONX_CACHE_DIR")
