@@ -5,6 +5,8 @@
  * because a kernel's text follows the order in which its expressions were first made. */
 #include "codegen/plan/planner.h"
 
+#include "codegen/templates/batches.h"
+
 static const struct target *target_below(int group_size)
 {
     for (int i = 0; i < SUBSTITUTE_TARGETS; i++) {
@@ -18,6 +20,7 @@ static const struct target *target_below(int group_size)
 static bool choose_one(const struct problem *p, struct schedule *s)
 {
     struct variants variants = {0};
+    const int64_t last_batch = suppose_batch(p->gen.g, p->batch);
     if (p->kind->choose) {
         *s = p->kind->choose(p);
     } else if (p->kind->choose_variants) {
@@ -25,7 +28,9 @@ static bool choose_one(const struct problem *p, struct schedule *s)
         if (variants.list.count > 0)
             *s = variants.list.items[0].schedule;
     }
-    return !p->kind->fits || (s->kind[0] && p->kind->fits(p, s));
+    const bool fits = !p->kind->fits || (s->kind[0] && p->kind->fits(p, s));
+    suppose_batch(p->gen.g, last_batch);
+    return fits;
 }
 
 /* Appends nothing if the launch has no smaller form. */
@@ -100,7 +105,8 @@ static void add_to_list(struct planner *p, struct step_list *list)
         const struct step_list substitutes = write_substitutes(g, &step);
         step.substitutes = substitutes.items;
         step.substitute_count = substitutes.count;
-        for (int j = 0; list == &p->plan->run && j < substitutes.count; j++)
+        /* A loop's kernel has no results but its members', which have their room. */
+        for (int j = 0; list == &p->plan->run && !step.members && j < substitutes.count; j++)
             make_room_for_results(p, &substitutes.items[j]);
         list_push(g->arena, list, step);
         for (int j = 0; j < substitutes.count; j++) {

@@ -97,8 +97,9 @@ void choose_for_batches(const struct problem *p, struct variants *out)
     struct graph *g = p->gen.g;
     const struct schedule usual = p->kind->choose(p);
     expr is_large = expr_bool(g, false);
-    if (grows_with_batch(p) && !is_chosen_for(p, FAVOURED_BATCH, &usual)) {
-        const struct schedule large = choose_for(p, FAVOURED_BATCH);
+    const struct schedule large = grows_with_batch(p) ? choose_for(p, FAVOURED_BATCH) : usual;
+    /* It is written for the typical sizes, at which the axes may sort in another order. */
+    if (!schedule_equal(&large, &usual) && p->kind->fits(p, &large)) {
         int64_t least = FAVOURED_BATCH;
         while (least > 2 && is_chosen_for(p, least / 2, &large))
             least /= 2;
