@@ -17,14 +17,15 @@
     "    if (guard_turns < 4 && *loop_guard == 0)\n"                                               \
     "        *loop_guard = -1 - %zu;\n"
 
-/* A global offset moves get_global_id(), but not get_group_id(). */
+/* A global offset moves get_global_id(), but not get_group_id(). The quotient is signed, or else
+ * AMD's compiler would fetch it by an unaligned vector load, which the whole kernel waits for. */
 static void print_for_pieces(struct clx_text *source, const Bundle__Kernel *kernel)
 {
     static const char query[] = "get_group_id(0)";
     const char *rest = kernel->source;
     for (const char *at = strstr(rest, query); at; at = strstr(rest, query)) {
-        clx_print(source, "%.*s(%s + get_global_offset(0) / %" PRIu32 ")", (int)(at - rest), rest,
-                  query, kernel->group_size);
+        clx_print(source, "%.*s(%s + (long)get_global_offset(0) / %" PRIu32 ")", (int)(at - rest),
+                  rest, query, kernel->group_size);
         rest = at + strlen(query);
     }
     clx_print(source, "%s\n", rest);
