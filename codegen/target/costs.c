@@ -146,7 +146,8 @@ const struct gpu cdna_gpu = {AS_ON_AN_RX_6600_XT, .matrix = &cdna_matrix};
     .lanes = 128, .dot_lanes = 128, .cycles_per_local_read = 0.125,                                \
     .cycles_per_fetched_float = 0.2, .item_registers = 112, .staged_floats = 16,                   \
     .attention_registers = 112, .staged_quads = 3, .unrolled_steps = 2, .window_floats = INT_MAX,  \
-    .row_registers = 32, .flops_per_launch = 15e6, .flops_per_byte = 14, AS_ON_AN_H200
+    .unrolled_depth = 4, .row_registers = 32, .flops_per_launch = 15e6, .flops_per_byte = 14,      \
+    AS_ON_AN_H200
 
 const struct gpu intel_gpu = {LIKE_IRIS_XE};
 

@@ -92,6 +92,7 @@ struct gpu {
     int item_registers; /* in the tiled template, as its cost model counts them */
     int staged_floats;  /* that it fetches ahead there */
     int rolled_steps;   /* up to so many, its compiler would unroll them and hold all their tiles */
+    int unrolled_depth; /* of a step there, or 0 for all: Intel's reads ahead until it spills */
     int attention_registers; /* as the first two, for attention */
     int staged_quads;
     int unrolled_steps; /* of attention's loops: compilers hold the loads of all of them at once */

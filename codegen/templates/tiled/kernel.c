@@ -110,7 +110,7 @@ static void multiply_quad(struct kernel *k, const char *dot, int i, int j)
         kernel_line(k, "%s.s%d = %s(%s, b_%d.s%d, %s.s%d);", sums, n, dot, a, j, n, sums, n);
 }
 
-static void multiply(const struct tiled *t)
+static void multiply(const struct tiled *t, int unrolled)
 {
     const struct gemm *gemm = &t->gemm;
     const struct schedule *s = gemm->s;
@@ -121,7 +121,9 @@ static void multiply(const struct tiled *t)
     else if (t->in_word > 1)
         dot = use_dot_product(gemm->k, TYPE_F16, TYPE_F16);
     const int depth = gemm->a.tile.rows / s->slices;
-    expr k = index_combine(gemm->g, t->slice, depth, kernel_unrolled_loop(gemm->k, "k", depth));
+    const int most = dot ? unrolled / 2 : unrolled; /* dot products take further registers */
+    expr turn = kernel_partly_unrolled_loop(gemm->k, "k", depth, most ? most : depth);
+    expr k = index_combine(gemm->g, t->slice, depth, turn);
     read_quads(&gemm->a, 'a', k, t->y, t->down);
     read_quads(&gemm->b, 'b', k, t->x, t->across);
     for (int i = 0; i < s->item_m; i++) {
@@ -199,7 +201,7 @@ void write_tiled(const struct problem *p, const struct schedule *s, struct step_
     kernel_line(k, "%s = 0;", open_sums(&t, &row, &quad));
     kernel_close_to(k, 0);
     open_prefetching_loop(&t.gemm, p->gen.target->gpu->rolled_steps);
-    multiply(&t);
+    multiply(&t, p->gen.target->gpu->unrolled_depth);
     kernel_close_to(k, 0);
     finish(&t);
     add_launch(p, k, out);
