@@ -68,7 +68,9 @@ def integer_products():
         return c.random.integers(0, 256, shape, np.uint8).view(dtype)
 
     for a, b in (np.uint8, np.int8), (np.int8, np.int8), (np.uint8, np.uint8):
-        c.add("MatMulInteger", c.given(any_bytes(a, 45, 336)), any_bytes(b, 336, 72))
+        x, weights = c.given(any_bytes(a, 45, 336)), any_bytes(b, 336, 72)
+        # With mixed signs and all eight bits, ONNX Runtime's sums saturate on CPUs that lack VNNI.
+        c.add("MatMulInteger", x, weights if a is b else weights >> 1)
     x = c.given(any_bytes(np.uint8, 2, 16, 9, 7))
     c.add("ConvInteger", x, any_bytes(np.uint8, 23, 16, 3, 3), np.uint8(7), pads=[1] * 4)
     return c, "matrix"
