@@ -98,11 +98,11 @@ static void write_preamble(FILE *out)
     if (dpas)
         fprintf(out, "#define LANES %d\n#define IS_WRONG %d\n%s", number("SMALLEST_SUBGROUP"),
                 strcmp(dpas, "wrong") == 0, software_dpas);
-    else
-        fprintf(out,
-                "#define reqd_work_group_size(x, y, z) reqd_work_group_size(x, y, z), "
-                "intel_reqd_sub_group_size(%d)\n",
-                number("PICKED_SUBGROUP"));
+    /* Left to itself, the runtime may pick a size below the smallest that is reported here. */
+    fprintf(out,
+            "#define reqd_work_group_size(x, y, z) reqd_work_group_size(x, y, z), "
+            "intel_reqd_sub_group_size(%d)\n",
+            number(dpas ? "SMALLEST_SUBGROUP" : "PICKED_SUBGROUP"));
 }
 
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **strings,
