@@ -96,7 +96,8 @@ def test_arms_threads_relay_steps(arm, tmp_path):
 def test_arm_multiplies_bytes(arm, tmp_path):
     """Debian's PoCL compiles for a generic core, so this takes plain arithmetic and not sdot."""
     random = np.random.default_rng(0)
-    weights = {"w": random.integers(-128, 128, (70, 37), np.int8), "zero": np.uint8(131)}
+    # With all eight bits, ONNX Runtime's sums saturate on CPUs that lack VNNI.
+    weights = {"w": random.integers(-64, 64, (70, 37), np.int8), "zero": np.uint8(131)}
     nodes = [make_node("MatMulInteger", ["x", "w", "zero"], ["y"])]
     model = make_model(nodes, [port("x", np.uint8, [19, 70])], [port("y", np.int32)], weights)
     case = save_case(tmp_path, model, {"x": random.integers(0, 256, (19, 70), np.uint8)})
