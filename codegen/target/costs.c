@@ -97,7 +97,7 @@ const struct gpu turing_gpu = {LIKE_AN_H200, .matrix = &turing_matrix};
 #define AS_ON_AN_RX_6600_XT                                                                        \
     .units = {.count = 32, .registers = 65536, .local_bytes = 65536}, .subgroup_size = 32,         \
     .lanes = 64, .dot_lanes = 64, .cycles_per_local_read = 0.125, .cycles_per_fetched_float = 0.3, \
-    .item_registers = 128, .staged_floats = 24, .rolled_steps = 8, .attention_registers = 112,     \
+    .item_registers = 128, .staged_floats = 24, .rolled_steps = 16, .attention_registers = 112,    \
     .staged_quads = 3, .unrolled_steps = 2, .window_floats = 112, .row_registers = 64,             \
     .flops_per_launch = 40e6, .flops_per_byte = 14, AS_ON_AN_H200
 
